@@ -1,0 +1,1 @@
+"""Files in, checked NumPy batches out. Nothing here imports Paddle."""

@@ -1,0 +1,91 @@
+"""Image lists: a `path label` pair a line, with an optional class list."""
+
+import posixpath
+from collections.abc import Sequence
+from pathlib import Path
+
+from readers.classification.labels import ClassList, name_labels
+from readers.classification.list_format import Row, parse_class_list, parse_rows
+from readers.classification.listing import Listing
+from readers.classification.settings import ClassificationDataConfig
+from readers.errors import DataError, some
+from readers.files import PathResolver, canonical
+from readers.text import Text, read_text
+
+_ENCODING_EVIDENCE_LINES = 200
+
+
+def read_class_list(path: Path, config: ClassificationDataConfig, detected: list[str]) -> ClassList:
+    text = read_text(path, config.encoding, max_line_bytes=config.max_line_bytes)
+    _report_encoding(path, text, detected)
+    return ClassList(str(path), *parse_class_list(path, text.lines()))
+
+
+def read_lists(
+    sources: Sequence[Path],
+    root: Path,
+    class_list: ClassList | None,
+    config: ClassificationDataConfig,
+    detected: list[str],
+) -> list[Listing]:
+    """A listing for each list. Without a class list, the first one defines the classes."""
+    resolver = PathResolver(root)
+    lists = {source: _read_rows(source, resolver, config, detected) for source in sources}
+    classes, class_of = name_labels(lists, class_list, config)
+    return [_resolve(Listing(source, root, classes), lists[source], class_of, resolver) for source in sources]
+
+
+def _report_encoding(path: Path, text: Text, detected: list[str]) -> None:
+    if text.guessed_encoding:
+        detected.append(f"{path.name} is not UTF-8 and was read as {text.guessed_encoding} (data.encoding).")
+
+
+def _read_rows(source: Path, resolver: PathResolver, config: ClassificationDataConfig, detected: list[str]) -> list[Row]:
+    def paths_exist(content: str) -> bool:
+        lines = [line for line in Text(content).lines() if not line.isascii()][:_ENCODING_EVIDENCE_LINES]
+        try:
+            rows, _ = parse_rows(source, lines, resolver.exists)
+        except DataError:
+            return True  # these lines are no evidence; if they are wrong, the full parse says where
+        paths = [row.path for row in rows if not row.path.isascii()]
+        return 2 * sum(resolver.resolve(path) is not None for path in paths) >= len(paths)
+
+    text = read_text(source, config.encoding, fits=paths_exist, max_line_bytes=config.max_line_bytes)
+    _report_encoding(source, text, detected)
+    rows, passed_over = parse_rows(source, text.lines(), resolver.exists)
+    if passed_over:
+        detected.append(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in passed_over)}.")
+    return rows
+
+
+def _resolve(listing: Listing, rows: Sequence[Row], class_of: dict[str, str], resolver: PathResolver) -> Listing:
+    """Fill the listing with the rows whose file is found and whose label is undisputed."""
+    source, findings = listing.source, listing.findings
+    written = [posixpath.normpath(row.path) for row in rows]
+    names = [resolver.resolve(name) for name in written]
+    if 2 * names.count(None) > len(rows):
+        first = names.index(None)
+        raise DataError(
+            f"{source}: {names.count(None)} of {len(rows)} listed files are missing, starting with "
+            f"{resolver.full(written[first])} (line {rows[first].line}); paths start from the root {resolver.root}, "
+            "so correct them or set data.image_root."
+        )
+    first_row: dict[str, Row] = {}
+    disputed: dict[str, Row] = {}
+    for row, name in zip(rows, names, strict=True):
+        if name is not None and class_of[first_row.setdefault(name, row).label] != class_of[row.label]:
+            disputed.setdefault(name, row)
+    for row, spelling, name in zip(rows, written, names, strict=True):
+        if name is None:
+            findings.skip("missing file", f"{source.name} line {row.line} ({spelling})")
+        elif name in disputed:
+            lines = f"lines {first_row[name].line} and {disputed[name].line}"
+            findings.skip("one path with different labels", f"{source.name} {lines} ({name})")
+        else:
+            if canonical(name) != canonical(spelling):
+                findings.repair("letter case differs from the disk", f"{source.name} line {row.line} ({name})")
+            if first_row[name] is not row:
+                findings.warn("repeated path kept", f"{source.name} lines {first_row[name].line} and {row.line}")
+            listing.add(name, class_of[row.label])
+    listing.listed_classes.update(class_of[row.label] for row in rows)
+    return listing

@@ -1,0 +1,176 @@
+"""From a path to checked splits: list, scan, hold out, and match the classes by name."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from readers.classification.dataset import LabelledImages
+from readers.classification.folders import EXPECTED
+from readers.classification.layout import find_layout
+from readers.classification.listing import Listing
+from readers.classification.settings import ClassificationDataConfig
+from readers.dataset import Data, Description, Split
+from readers.errors import DataError, some
+from readers.files import PathResolver, canonical
+from readers.findings import Findings
+from readers.images.decode import ImageProbe
+from readers.scan import Progress, scan
+from readers.settings import FromList
+
+
+class Classes(Description):
+    classes: Annotated[tuple[str, ...], FromList]
+    # The fingerprint of the data that validation was cut from, so that evaluation can repeat the cut.
+    held_out_from: str | None = None
+
+    def summary(self) -> dict[str, Any]:
+        return {"classes": list(self.classes)}
+
+
+class _Image(NamedTuple):
+    name: str
+    label: str
+    digest: str
+
+
+@dataclass(frozen=True)
+class _Checked:
+    listing: Listing
+    images: list[_Image]
+    findings: Findings
+
+
+def read_training_data(path: Path, config: ClassificationDataConfig, progress: Progress | None = None) -> Data[Classes]:
+    """The splits `train` (augmented) and `val`."""
+    layout = find_layout(path.absolute(), config)
+    if "train" not in layout.sources:
+        raise DataError(f"{path}: has {some(layout.sources)} but no training split; {EXPECTED}.")
+    detected = [layout.describe()]
+    listings = layout.read([split for split in ("train", "val") if split in layout.sources], config, detected)
+    classes = listings[0].classes
+    _check_training_classes(listings, layout.is_lists)
+    train = _check_images(listings[0], config, progress)
+    held_out_from = None
+    if len(listings) == 2:
+        val = _check_images(listings[1], config, progress)
+    else:
+        held_out_from = _fingerprint(train.images)
+        train, val = _hold_out(train, config)
+        detected.append(
+            f"There is no validation split, so {config.val_fraction:.0%} of each class is held out "
+            "(data.val_fraction, data.split_seed)."
+        )
+    in_training = {image.digest for image in train.images}
+    for image in val.images:
+        if image.digest in in_training:
+            val.findings.warn("also in training, so the score is inflated", image.name)
+    splits = {"train": _split(train, classes, config, True), "val": _split(val, classes, config, False)}
+    return Data(Classes(classes=tuple(classes), held_out_from=held_out_from), splits, detected)
+
+
+def read_split(
+    path: Path, split: str, known: Classes, config: ClassificationDataConfig, progress: Progress | None = None
+) -> Data[Classes]:
+    """One split, unaugmented and labelled with a trained model's classes."""
+    layout = find_layout(path.absolute(), config)
+    detected = [layout.describe()]
+    source = split if split in layout.sources else "train"
+    if source not in layout.sources or (source != split and split != "val" and not layout.is_unsplit):
+        raise DataError(f"{path}: has no split {split!r}, only {some(layout.sources)}; choose one with --split.")
+    (listing,) = layout.read([source], config, detected, known.classes)
+    _refuse_unknown_classes(listing, known.classes, "the model was not trained on")
+    checked = _check_images(listing, config, progress)
+    if source == "train" and "val" not in layout.sources:
+        if _fingerprint(checked.images) == known.held_out_from:
+            if split not in ("train", "val"):
+                raise DataError(f"{path}: has no split {split!r}, only train and val; choose one with --split.")
+            checked = _hold_out(checked, config)[split == "val"]
+        else:
+            detected.append("This is not data that the run split for itself, so all of it is scored.")
+    return Data(known, {split: _split(checked, known.classes, config, False)}, detected)
+
+
+def _refuse_unknown_classes(listing: Listing, classes: Iterable[str], reason: str) -> None:
+    if unknown := sorted(listing.listed_classes.difference(classes)):
+        raise DataError(
+            f"{listing.source}: has classes that {reason}: {some(map(repr, unknown))}; rename or remove them. "
+            f"Every split needs the classes of training, as in DIR/train/<class> and DIR/val/<class>."
+        )
+
+
+def _check_training_classes(listings: Sequence[Listing], is_lists: bool) -> None:
+    train = listings[0]
+    for name in train.classes:
+        if name not in train.listed_classes and not is_lists:
+            raise DataError(f"{train.source / name}: this class folder is empty; add images or remove it ({EXPECTED}).")
+    for other in listings[1:]:
+        _refuse_unknown_classes(other, train.listed_classes, "training lacks")
+    if len(train.listed_classes) < 2:
+        raise DataError(f"{train.source}: {some(train.listed_classes)!r} is the only class, and two are needed; {EXPECTED}.")
+
+
+def _check_images(listing: Listing, config: ClassificationDataConfig, progress: Progress | None) -> _Checked:
+    full_path, findings, images = PathResolver(listing.root).full, listing.findings, []
+    results = scan([(full_path(name),) for name in listing.names], ImageProbe(config.decoder()), config, progress)
+    for name, label, result in zip(listing.names, listing.labels, results, strict=True):
+        if cause := result.get("skip"):
+            detail = f" ({result['detail']})" if result["detail"] else ""
+            findings.skip(cause, name + detail, sample=cause != "not an image")
+            continue
+        for repair in result["repairs"]:
+            findings.repair(repair, name)
+        images.append(_Image(name, label, result["digest"]))
+    findings.enforce(str(listing.source), len(images), config)
+    if lost := sorted(listing.listed_classes - {image.label for image in images}):
+        raise DataError(
+            f"{listing.source}: no usable image is left of class {some(map(repr, lost))} "
+            f"({'; '.join(findings.lines())}); repair the files or remove the class."
+        )
+    return _Checked(listing, images, findings)
+
+
+def _hold_out(whole: _Checked, config: ClassificationDataConfig) -> tuple[_Checked, _Checked]:
+    """A stratified cut by a seeded hash of the names, so it is the same on every machine.
+
+    A path that is listed twice stays on one side. Every class keeps an image for training.
+    """
+
+    def rank(name: str) -> bytes:
+        return hashlib.blake2b(json.dumps([config.split_seed, canonical(name)]).encode(), digest_size=8).digest()
+
+    by_class: dict[str, set[str]] = {}
+    for image in whole.images:
+        by_class.setdefault(image.label, set()).add(image.name)
+    held_out: set[str] = set()
+    for names in by_class.values():
+        count = min(max(1, round(len(names) * config.val_fraction)), len(names) - 1)
+        held_out.update(sorted(names, key=rank)[:count])
+    if not held_out:
+        raise DataError(f"{whole.listing.source}: no class has two images, so none can be held out; add images.")
+    train = [image for image in whole.images if image.name not in held_out]
+    val = [image for image in whole.images if image.name in held_out]
+    return replace(whole, images=train), _Checked(whole.listing, val, Findings())
+
+
+def _fingerprint(images: Sequence[_Image]) -> str:
+    digest = hashlib.sha256()
+    for image in images:
+        digest.update(f"{image.digest} {image.label}\n".encode("utf-8", "surrogatepass"))
+    return digest.hexdigest()
+
+
+def _split(checked: _Checked, classes: Sequence[str], config: ClassificationDataConfig, training: bool) -> Split:
+    counts = Counter(image.label for image in checked.images)
+    for name in classes:
+        if not counts[name]:
+            checked.findings.warn(f"class without images is {'never learned' if training else 'unscored'}", name)
+    index_of = {name: index for index, name in enumerate(classes)}
+    names = [image.name for image in checked.images]
+    labels = [index_of[image.label] for image in checked.images]
+    dataset = LabelledImages(checked.listing.root, names, labels, config, augment=training)
+    details = {"class_counts": {name: counts[name] for name in classes}}
+    return Split(dataset, _fingerprint(checked.images), checked.findings, details)

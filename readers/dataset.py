@@ -1,0 +1,95 @@
+"""What a reader hands to the trainer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from readers.findings import Findings
+from readers.settings import Config
+
+Sample = dict[str, Any]
+# Every array has one row per sample, so that any batch can be cut into micro-batches.
+# Ragged parts are padded, or kept in an array of objects, which stays on the host.
+Batch = dict[str, np.ndarray]
+
+
+class Dataset(ABC):
+    """Samples by index. It is sent to the workers once, and must hold no changing state."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def load(self, index: int, rng: np.random.Generator) -> Sample:
+        """One sample. All its randomness must come from `rng`."""
+
+    def name(self, index: int) -> str:
+        """How messages refer to the sample."""
+        return f"sample {index}"
+
+    def collate(self, samples: Sequence[Sample]) -> Batch:
+        return {key: np.stack([sample[key] for sample in samples]) for key in samples[0]}
+
+
+def num_rows(batch: Batch) -> int:
+    return len(next(iter(batch.values())))
+
+
+def take_rows(batch: Batch, rows: slice) -> Batch:
+    return {key: array[rows] for key, array in batch.items()}
+
+
+def repeat_sample(sample: Sample, size: int) -> Batch:
+    """A batch of `size` read-only views of one sample, which costs no memory however large it is."""
+    return {key: np.broadcast_to(value, (size, *np.shape(value))) for key, value in sample.items()}
+
+
+class Description(Config):
+    """What a model must know of its data (classes, feature width, vocabulary). Stored with the weights."""
+
+    def summary(self) -> dict[str, Any]:
+        """The part that `check` shows."""
+        return self.model_dump(mode="json")
+
+
+DescriptionT = TypeVar("DescriptionT", bound=Description)
+
+
+@dataclass(frozen=True)
+class Split:
+    dataset: Dataset
+    fingerprint: str  # of the samples and labels, not of where they are stored
+    findings: Findings = field(default_factory=Findings)
+    details: Mapping[str, Any] = field(default_factory=dict)  # for `check`, such as class counts
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "samples": len(self.dataset),
+            **self.details,
+            **self.findings.to_json(),
+            "fingerprint": self.fingerprint,
+        }
+
+
+@dataclass(frozen=True)
+class Data(Generic[DescriptionT]):
+    description: DescriptionT
+    splits: Mapping[str, Split]
+    detected: Sequence[str] = ()  # what was worked out rather than set, one sentence each
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **self.description.summary(),
+            "detected": list(self.detected),
+            "splits": {name: split.to_json() for name, split in self.splits.items()},
+        }
+
+    def lines(self) -> list[str]:
+        lines = list(self.detected)
+        for name, split in self.splits.items():
+            lines.append(f"{name}: {len(split.dataset):,} samples")
+            lines.extend(f"  {line}" for line in split.findings.lines())
+        return lines

@@ -1,0 +1,24 @@
+"""Errors that the user can put right. Each message names the place, the cause and the remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A bad config, data set or checkpoint. Commands print the message and exit with status 2."""
+
+
+class DataError(InputError):
+    """Data that cannot be used as it is."""
+
+
+def some(items: Iterable[object], limit: int = 8) -> str:
+    """The first few items for a message, and how many more there are."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    matches = difflib.get_close_matches(word, list(choices), n=1, cutoff=cutoff)
+    return matches[0] if matches else None

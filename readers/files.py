@@ -1,0 +1,95 @@
+"""Listing folders and resolving listed paths, the same way on every system."""
+
+import os
+import re
+import unicodedata
+from pathlib import Path
+
+from readers.errors import DataError
+
+_LEFTOVERS = frozenset(
+    {
+        "__macosx",
+        "__pycache__",
+        "@eadir",
+        "$recycle.bin",
+        "system volume information",
+        "lost+found",
+        "thumbs.db",
+        "ehthumbs.db",
+        "desktop.ini",
+        "icon\r",
+    }
+)
+
+
+def is_leftover(name: str) -> bool:
+    """Hidden files, and what archivers, file browsers and notebooks leave behind."""
+    return name.startswith(".") or name.lower() in _LEFTOVERS or name.endswith(":Zone.Identifier")
+
+
+def canonical(name: str) -> str:
+    """One spelling for a name: macOS stores accents decomposed, and other systems composed."""
+    return unicodedata.normalize("NFC", name)
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts by code point, but runs of digits by value: 1, 2, 10."""
+    parts = re.split(r"([0-9]+)", canonical(name))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def list_folder(folder: Path) -> tuple[list[str], list[str]]:
+    """The names of the sub-folders and of the files, in natural order and without leftovers."""
+    try:
+        with os.scandir(folder) as entries:
+            found = [(entry.name, entry.is_dir()) for entry in entries if not is_leftover(entry.name)]
+    except OSError as error:
+        raise DataError(f"{folder}: cannot be listed ({error.strerror}); check the path and its permissions.") from error
+    found.sort(key=lambda entry: natural_key(entry[0]))
+    return [name for name, is_dir in found if is_dir], [name for name, is_dir in found if not is_dir]
+
+
+def find_named(names: list[str], wanted: tuple[str, ...], folder: Path, setting: str) -> str | None:
+    """The one entry of a folder that has any of the wanted names, in any letter case."""
+    matches = [name for name in names if name.lower() in wanted]
+    if len(matches) > 1:
+        raise DataError(f"{folder}: {' and '.join(matches)} could each be meant; keep one or set {setting}.")
+    return matches[0] if matches else None
+
+
+class PathResolver:
+    """Finds listed files under a root, forgiving letter case where only one file fits."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = str(root)
+        self._folders: dict[str, dict[str, list[str]]] = {}
+
+    def full(self, name: str) -> str:
+        return os.path.join(self.root, name)  # noqa: PTH118 (a Path for each of a million lines is slow)
+
+    def exists(self, name: str) -> bool:
+        return os.path.isfile(self.full(name))  # noqa: PTH113
+
+    def resolve(self, name: str) -> str | None:
+        """The name as the disk spells it, or None if no file, or more than one, matches."""
+        if self.exists(name):
+            return name
+        anchor = Path(name).anchor
+        candidates = [anchor]
+        for part in Path(name).parts[bool(anchor) :]:
+            candidates = [
+                Path(parent, match).as_posix() for parent in candidates for match in self._spellings(parent, part)
+            ]
+        matches = [candidate for candidate in candidates if self.exists(candidate)]
+        return matches[0] if len(matches) == 1 else None
+
+    def _spellings(self, parent: str, name: str) -> list[str]:
+        if parent not in self._folders:
+            spellings: dict[str, list[str]] = {"..": [".."]}
+            if os.path.isdir(folder := self.full(parent)):  # noqa: PTH112 (Path raises on an over-long name)
+                folders, files = list_folder(Path(folder))
+                for entry in folders + files:
+                    spellings.setdefault(canonical(entry).casefold(), []).append(entry)
+            self._folders[parent] = spellings
+        return self._folders[parent].get(canonical(name).casefold(), [])

@@ -1,0 +1,73 @@
+"""What reading a split found, counted by cause, and how much skipping is too much."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from readers.errors import DataError
+from readers.settings import DataConfig
+
+MAX_EXAMPLES = 3
+ALWAYS_SKIPPABLE = 10
+
+
+@dataclass
+class Tally:
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+
+
+class Findings:
+    """Skips, repairs and warnings of one split. A cause is a fixed phrase; an example names the record."""
+
+    def __init__(self) -> None:
+        self.skipped: dict[str, Tally] = {}
+        self.repaired: dict[str, Tally] = {}
+        self.warnings: dict[str, Tally] = {}
+        self.num_lost = 0
+
+    def skip(self, cause: str, example: str, *, sample: bool = True) -> None:
+        """`sample=False` is for what never was a sample of its own: a stray file, or one object of an image."""
+        self.num_lost += sample
+        _count(self.skipped, cause, example)
+
+    def repair(self, cause: str, example: str) -> None:
+        _count(self.repaired, cause, example)
+
+    def warn(self, cause: str, example: str) -> None:
+        _count(self.warnings, cause, example)
+
+    def enforce(self, where: str, num_usable: int, config: DataConfig) -> None:
+        """Refuse the split if too much of it was skipped."""
+        causes = "; ".join(_describe(cause, tally) for cause, tally in self.skipped.items())
+        total = num_usable + self.num_lost
+        if num_usable == 0:
+            raise DataError(f"{where}: no usable sample ({causes or 'none was found'}); check the files.")
+        if config.strict and self.skipped:
+            raise DataError(f"{where}: data.strict refuses every skip ({causes}); fix these or turn it off.")
+        if self.num_lost > max(ALWAYS_SKIPPABLE, config.max_skipped * total):
+            raise DataError(
+                f"{where}: {self.num_lost} of {total} samples are unusable ({causes}); "
+                f"fix them or raise data.max_skipped from {config.max_skipped:g}."
+            )
+
+    def lines(self) -> list[str]:
+        kinds = (("skipped", self.skipped), ("repaired", self.repaired), ("warning", self.warnings))
+        return [f"{kind}: {_describe(*entry)}" for kind, tallies in kinds for entry in tallies.items()]
+
+    def to_json(self) -> dict[str, Any]:
+        kinds = {"skipped": self.skipped, "repaired": self.repaired, "warnings": self.warnings}
+        counts = {kind: {cause: t.count for cause, t in tallies.items()} for kind, tallies in kinds.items()}
+        examples = {cause: t.examples for tallies in kinds.values() for cause, t in tallies.items()}
+        return {**counts, "examples": examples}
+
+
+def _count(tallies: dict[str, Tally], cause: str, example: str) -> None:
+    tally = tallies.setdefault(cause, Tally())
+    tally.count += 1
+    if len(tally.examples) < MAX_EXAMPLES:
+        tally.examples.append(example)
+
+
+def _describe(cause: str, tally: Tally) -> str:
+    more = ", ..." if tally.count > len(tally.examples) else ""
+    return f"{cause} x{tally.count}: {', '.join(tally.examples)}{more}"

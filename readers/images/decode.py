@@ -1,0 +1,201 @@
+"""Image files to 8-bit RGB arrays, by content and never by name. Training and prediction share this."""
+
+import hashlib
+import io
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import simplejpeg
+from PIL import Image
+
+from readers.errors import DataError
+from readers.images.deep import deep_pixels, is_deep, to_rgb8
+from readers.text import impostor
+
+MAX_PIXELS = 200_000_000
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif"),
+    *(".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm", ".jp2"),
+)
+BACKGROUND = (255, 255, 255)  # shows through transparent pixels
+
+# Only formats that are pure data: Pillow would hand PostScript to an interpreter.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000")
+_TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_ORIENTATION = 0x0112
+# libjpeg's warnings that mean it made pixels up. Its others (stray bytes, odd markers) are harmless.
+_JPEG_DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
+_DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, IndexError, KeyError, TypeError, struct.error)
+
+
+class BadImage(DataError):
+    """A file that gives no trustworthy pixels. A scan skips it."""
+
+    def __init__(self, name: str, cause: str, detail: str = "", remedy: str = "replace or remove it") -> None:
+        super().__init__(f"{name}: {cause}{f' ({detail})' if detail else ''}; {remedy}.")
+        self.cause = cause
+        self.detail = detail
+
+
+@dataclass(frozen=True)
+class Decoded:
+    pixels: np.ndarray  # [height, width, 3] uint8, as stored
+    orientation: int = 1  # EXIF's, 1 to 8
+    repairs: tuple[str, ...] = ()
+
+    @property
+    def upright(self) -> np.ndarray:
+        return orient(self.pixels, self.orientation)
+
+
+def orient(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Turn stored pixels as an EXIF orientation asks."""
+    if orientation >= 5:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return np.ascontiguousarray(pixels)
+
+
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+@contextmanager
+def _own_pixel_limit() -> Iterator[None]:
+    """Pillow's limit is lower than ours and can only be set for the whole process."""
+    saved, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        yield
+    finally:
+        Image.MAX_IMAGE_PIXELS = saved
+
+
+@contextmanager
+def opened(path: str, max_pixels: int) -> Iterator[tuple[Image.Image | None, io.BufferedReader]]:
+    """The undecoded image (None for a TIFF that Pillow cannot describe) and its file.
+
+    The size is checked first, and any decoder's failure inside the block becomes a `BadImage`.
+    """
+    try:
+        file = Path(path).open("rb")  # noqa: SIM115
+    except FileNotFoundError:
+        raise BadImage(path, "missing file", remedy="restore it or correct the path") from None
+    except OSError as error:
+        raise DataError(f"{path}: cannot be opened ({error.strerror}); check it and its permissions.") from error
+    with file, _own_pixel_limit():
+        head = file.read(512)
+        if not head:
+            raise BadImage(path, "empty file")
+        try:
+            try:
+                image = Image.open(file, formats=_FORMATS)
+            except Image.UnidentifiedImageError:
+                if not head.startswith(_TIFF_MARKS):
+                    cause = "undecodable image" if has_image_suffix(path) else "not an image"
+                    what = impostor(head)
+                    raise BadImage(path, cause, f"it is {what}" if what not in (None, "an image") else "") from None
+                image = None
+            if image is not None:
+                check_size(path, image.width, image.height, max_pixels)
+            yield image, file
+        except DataError:
+            raise
+        except _DECODER_ERRORS as error:
+            cut = any(word in str(error).lower() for word in ("truncated", "premature end"))
+            raise BadImage(path, "truncated image" if cut else "undecodable image", str(error)) from error
+
+
+def check_size(path: str, width: int, height: int, max_pixels: int) -> None:
+    if width * height > max_pixels:
+        raise BadImage(path, "over the pixel limit", f"{width}x{height}", "shrink it or raise data.max_pixels")
+
+
+@dataclass(frozen=True)
+class ImageDecoder:
+    max_pixels: int = MAX_PIXELS
+    value_range: tuple[float, float] | None = None
+    bands: tuple[int, ...] | None = None
+
+    def read(self, path: str) -> np.ndarray:
+        """The upright image, [height, width, 3] uint8."""
+        return self.decode(path).upright
+
+    def decode(self, path: str) -> Decoded:
+        with warnings.catch_warnings(record=True) as complaints, opened(path, self.max_pixels) as (image, file):
+            warnings.simplefilter("always")
+            if image is None or is_deep(image):
+                array, orientation = deep_pixels(file, image, lambda w, h: check_size(path, w, h, self.max_pixels))
+                return Decoded(self.from_array(array, path), orientation)
+            pixels, repairs = _rgb(image, file)
+            orientation = _orientation(image)
+            if orientation is None or any("exif" in str(c.message).lower() for c in complaints):
+                repairs = (*repairs, "unreadable EXIF ignored")
+        return Decoded(pixels, orientation or 1, repairs)
+
+    def from_array(self, array: np.ndarray, name: str) -> np.ndarray:
+        """[height, width] or [height, width, bands] of any depth to 8-bit RGB, under the same rules."""
+        return to_rgb8(array, name, self.value_range, self.bands)
+
+
+def _orientation(image: Image.Image) -> int | None:
+    """None if it cannot be read. Pillow has already turned a loaded TIFF and dropped its tag."""
+    try:
+        exif = image.getexif()
+        if raw := image.info.get("exif"):  # for a JPEG, `getexif` hides a failure to parse this
+            Image.Exif().load(raw)
+        value = exif.get(_ORIENTATION, 1)
+    except _DECODER_ERRORS:
+        return None
+    return max(value, 1) if isinstance(value, int) and 0 <= value <= 8 else None
+
+
+def _rgb(image: Image.Image, file: io.BufferedReader) -> tuple[np.ndarray, tuple[str, ...]]:
+    repairs = ("CMYK converted to RGB",) if image.mode == "CMYK" else ()
+    if image.format in ("JPEG", "MPO"):
+        file.seek(0)
+        try:
+            # Pillow and OpenCV both fill a damaged JPEG with grey and say nothing.
+            pixels = simplejpeg.decode_jpeg(file.read(), "CMYK" if repairs else "RGB", strict=True)
+            if not repairs:
+                return pixels, ()
+        except ValueError as error:
+            if any(sign in str(error).lower() for sign in _JPEG_DAMAGE):
+                raise
+    if image.has_transparency_data:
+        rgba = image.convert("RGBA")
+        if np.asarray(rgba.getchannel("A")).min() < 255:
+            rgba = Image.alpha_composite(Image.new("RGBA", rgba.size, BACKGROUND), rgba)
+            repairs = ("transparency laid over white",)
+        image = rgba
+    return np.asarray(image.convert("RGB")), repairs
+
+
+def file_digest(path: str) -> str:
+    digest = hashlib.blake2b(digest_size=8)
+    with Path(path).open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class ImageProbe:
+    """For `readers.scan`: decodes a file whole, and returns why it is skipped or what was repaired."""
+
+    decoder: ImageDecoder
+    version: int = 1
+
+    def __call__(self, path: str) -> dict[str, Any]:
+        try:
+            return {"repairs": self.decoder.decode(path).repairs, "digest": file_digest(path)}
+        except BadImage as bad:
+            return {"skip": bad.cause, "detail": bad.detail}

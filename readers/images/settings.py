@@ -1,0 +1,41 @@
+"""Settings that every kind of image data shares."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from readers.images.decode import MAX_PIXELS, ImageDecoder
+from readers.settings import DataConfig, FromList
+
+
+class ImageDataConfig(DataConfig):
+    mean: Annotated[tuple[float, float, float], FromList] = Field(
+        (0.485, 0.456, 0.406), description="Subtracted from RGB values scaled to 0..1."
+    )
+    std: Annotated[tuple[PositiveFloat, PositiveFloat, PositiveFloat], FromList] = Field(
+        (0.229, 0.224, 0.225), description="Divides RGB values after the mean is subtracted."
+    )
+    value_range: Annotated[tuple[float, float], FromList] | None = Field(
+        None, description="The values of black and white in 16-bit or floating-point images."
+    )
+    bands: Annotated[tuple[NonNegativeInt, ...], FromList] | None = Field(
+        None, description="The one or three bands, counted from 0, to take from many-band images."
+    )
+    max_pixels: PositiveInt = Field(MAX_PIXELS, description="Larger images are skipped undecoded.")
+
+    @field_validator("value_range")
+    @classmethod
+    def _rising(cls, value: tuple[float, float] | None) -> tuple[float, float] | None:
+        if value is not None and value[0] >= value[1]:
+            raise ValueError("expected [black, white] with black below white")
+        return value
+
+    @field_validator("bands")
+    @classmethod
+    def _grey_or_rgb(cls, value: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if value is not None and len(value) not in (1, 3):
+            raise ValueError("expected one band or three")
+        return value
+
+    def decoder(self) -> ImageDecoder:
+        return ImageDecoder(self.max_pixels, self.value_range, self.bands)

@@ -1,0 +1,76 @@
+"""Transforms of [height, width, 3] uint8 images. All randomness comes from the generator passed in."""
+
+import math
+
+import cv2
+import numpy as np
+
+_CROP_ATTEMPTS = 10
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Averages when shrinking, so that fine detail does not alias."""
+    shrinking = height < image.shape[0] and width < image.shape[1]
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+
+
+def centre_crop(image: np.ndarray, size: tuple[int, int], fraction: float) -> np.ndarray:
+    """The central `fraction` of the largest window of `size`'s shape, resized to `size`.
+
+    Cutting before resizing keeps a long thin image from growing huge on the way.
+    """
+    height, width = image.shape[:2]
+    scale = min(height / size[0], width / size[1]) * fraction
+    crop_height, crop_width = (max(1, round(side * scale)) for side in size)
+    top, left = (height - crop_height) // 2, (width - crop_width) // 2
+    return resize(image[top : top + crop_height, left : left + crop_width], *size)
+
+
+def random_window(
+    height: int, width: int, area: tuple[float, float], aspect: tuple[float, float], rng: np.random.Generator
+) -> tuple[slice, slice]:
+    """Rows and columns of a window with a random share of the area and a random width over height."""
+    for _ in range(_CROP_ATTEMPTS):
+        pixels = height * width * rng.uniform(*area)
+        ratio = math.exp(rng.uniform(math.log(aspect[0]), math.log(aspect[1])))
+        rows, columns = round(math.sqrt(pixels / ratio)), round(math.sqrt(pixels * ratio))
+        if 0 < rows <= height and 0 < columns <= width:
+            top, left = int(rng.integers(height - rows + 1)), int(rng.integers(width - columns + 1))
+            return slice(top, top + rows), slice(left, left + columns)
+    ratio = min(max(width / height, aspect[0]), aspect[1])  # none fitted: the largest central one
+    rows, columns = max(1, min(height, round(width / ratio))), max(1, min(width, round(height * ratio)))
+    top, left = (height - rows) // 2, (width - columns) // 2
+    return slice(top, top + rows), slice(left, left + columns)
+
+
+def rotate(image: np.ndarray, degrees: float) -> np.ndarray:
+    """Anticlockwise about the centre. The corners are filled by mirroring."""
+    height, width = image.shape[:2]
+    matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1.0)
+    return cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REFLECT_101)
+
+
+def adjust_colour(image: np.ndarray, brightness: float, contrast: float, saturation: float) -> np.ndarray:
+    """Each factor is 1 for no change. They apply in this order, as one affine map with one rounding."""
+    mean_grey = float(_LUMA @ cv2.mean(image)[:3]) * brightness
+    mix = saturation * np.eye(3) + (1 - saturation) * _LUMA
+    offset = np.full((3, 1), (1 - contrast) * mean_grey)
+    return cv2.transform(image, np.hstack([mix * brightness * contrast, offset]))
+
+
+def shift_hue(image: np.ndarray, turns: float) -> np.ndarray:
+    hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV_FULL)
+    hsv[..., 0] += np.uint8(round(turns * 256) % 256)
+    return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL)
+
+
+def jitter_colour(image: np.ndarray, strength: float, hue: float, rng: np.random.Generator) -> np.ndarray:
+    """Brightness, contrast and saturation factors within 1 ± `strength`; hue within ± `hue` turns."""
+    if strength:
+        image = adjust_colour(image, *rng.uniform(1 - strength, 1 + strength, 3))
+    return shift_hue(image, rng.uniform(-hue, hue)) if hue else image
+
+
+def blend(first: np.ndarray, second: np.ndarray, share_of_first: float) -> np.ndarray:
+    return cv2.addWeighted(first, share_of_first, second, 1 - share_of_first, 0)

@@ -1,0 +1,145 @@
+"""Checking many files: in parallel, and only once for as long as a file stays unchanged."""
+
+import hashlib
+import json
+import logging
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from readers.errors import DataError, some
+from readers.pool import WorkerLost, WorkerPool, usable_cores
+from readers.settings import DataConfig
+
+Item = tuple[str, ...]  # the files that are checked together, such as an image and its mask
+Progress = Callable[[int, int], None]  # called with (done, total)
+
+_CHUNK = 64
+_PARALLEL_FROM = 512  # with fewer files, starting the workers takes longer than the work
+_log = logging.getLogger(__name__)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("PADDLE_ZOO_CACHE") or platformdirs.user_cache_path("paddle-zoo"))
+
+
+class _Cache:
+    """Results by probe and file. A cache that cannot be used costs time, never the run."""
+
+    def __init__(self, enabled: bool) -> None:
+        self._path = cache_folder() / "scans.sqlite"
+        self._db: sqlite3.Connection | None = None
+        if enabled:
+            try:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                self._db = sqlite3.connect(self._path, timeout=30)
+                self._db.execute("PRAGMA synchronous = OFF")
+                self._db.execute(
+                    "CREATE TABLE IF NOT EXISTS scans (key BLOB PRIMARY KEY, stamp TEXT, result TEXT) WITHOUT ROWID"
+                )
+            except (OSError, sqlite3.Error) as error:
+                self._abandon(error)
+
+    def get(self, key: bytes, stamp: str) -> str | None:
+        if self._db is not None:
+            try:
+                found = self._db.execute("SELECT result FROM scans WHERE key = ? AND stamp = ?", (key, stamp))
+                return next((result for (result,) in found), None)
+            except sqlite3.Error as error:
+                self._abandon(error)
+        return None
+
+    def put(self, rows: Sequence[tuple[bytes, str, str]]) -> None:
+        if self._db is not None:
+            try:
+                with self._db:
+                    self._db.executemany("REPLACE INTO scans VALUES (?, ?, ?)", rows)
+            except sqlite3.Error as error:
+                self._abandon(error)
+
+    def _abandon(self, error: Exception) -> None:
+        _log.warning(
+            "The scan cache %s is unusable (%s), so every file is checked again; delete it or point "
+            "PADDLE_ZOO_CACHE at a writable folder.",
+            self._path,
+            error,
+        )
+        self.close()
+
+    def close(self) -> None:
+        if self._db is not None:
+            self._db.close()
+            self._db = None
+
+
+@dataclass(frozen=True)
+class _ProbeChunk:
+    probe: Callable[..., Any]
+
+    def __call__(self, items: Sequence[Item]) -> list[str]:
+        return [json.dumps(self.probe(*item)) for item in items]
+
+
+def _stamp(item: Item) -> str:
+    """Changes whenever one of the files does. Empty if one cannot be reached, which is never cached."""
+    try:
+        stats = [os.stat(path) for path in item]  # noqa: PTH116 (a Path for each of a million files is slow)
+    except (OSError, ValueError):
+        return ""
+    return " ".join(f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}" for stat in stats)
+
+
+def scan(
+    items: Sequence[Item], probe: Callable[..., Any], config: DataConfig, progress: Progress | None = None
+) -> Iterator[Any]:
+    """`probe(*item)` for every item, in order.
+
+    The probe returns plain JSON values. Its `repr` keys the cache, so make it a dataclass that holds every
+    setting that affects its answer, and a version to raise when its logic changes. An OSError says nothing
+    of a file's content, so the probe should let it through as a `DataError` instead of returning a verdict.
+    """
+    prefix = hashlib.blake2b(repr(probe).encode(), digest_size=8).digest()
+
+    def key(item: Item) -> bytes:
+        return prefix + "\0".join(item).encode("utf-8", "surrogatepass")
+
+    with closing(_Cache(config.cache)) as cache:
+        results: list[str | None] = []
+        stale: list[tuple[int, str]] = []
+        for index, item in enumerate(items):
+            stamp = _stamp(item)
+            results.append(cache.get(key(item), stamp) if stamp else None)
+            if results[-1] is None:
+                stale.append((index, stamp))
+        chunks = [stale[start : start + _CHUNK] for start in range(0, len(stale), _CHUNK)]
+        jobs = ([items[index] for index, _ in chunk] for chunk in chunks)
+        num_done = 0
+        for texts, chunk in zip(_probe_all(jobs, len(stale), probe, config), chunks, strict=True):
+            for (index, _), text in zip(chunk, texts, strict=True):
+                results[index] = text
+            cache.put([(key(items[i]), stamp, str(results[i])) for i, stamp in chunk if stamp])
+            num_done += len(chunk)
+            if progress is not None:
+                progress(num_done, len(stale))
+    return (json.loads(str(text)) for text in results)
+
+
+def _probe_all(
+    jobs: Iterator[list[Item]], num_items: int, probe: Callable[..., Any], config: DataConfig
+) -> Iterator[list[str]]:
+    workers = usable_cores() if config.workers == "auto" else config.workers
+    workers = min(workers, num_items // _CHUNK) if num_items >= _PARALLEL_FROM else 0
+    with WorkerPool(_ProbeChunk(probe), workers, config.prefetch, config.timeout_s) as pool:
+        try:
+            yield from pool.map(jobs)
+        except WorkerLost as lost:
+            raise DataError(
+                f"Every worker that checked {some(item[0] for item in lost.job)} {lost.cause}; "
+                "check those files and the free memory."
+            ) from lost

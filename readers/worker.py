@@ -1,0 +1,48 @@
+"""The program that a pool's worker runs: requests on standard input, replies on standard output.
+
+It is started as a script, so the parent's `__main__` is never imported again: a user's script needs no
+`if __name__` guard, and a notebook works. The pickles here pass only between a process and its own children.
+"""
+
+import os
+import pickle
+import queue
+import sys
+import threading
+import traceback
+from typing import BinaryIO
+
+
+def _receive(requests: BinaryIO, inbox: "queue.SimpleQueue[bytes]") -> None:
+    try:
+        while True:
+            inbox.put(pickle.load(requests))
+    finally:
+        os._exit(0)  # the pipe closed, so the parent has finished or died; leave even in mid-job
+
+
+def main() -> None:
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a data set prints must stay out of the replies
+    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_receive, args=(requests, inbox), daemon=True).start()
+    sys.path[:] = pickle.loads(inbox.get())
+    payload, function = inbox.get(), None
+    while True:
+        request = inbox.get()
+        try:
+            if function is None:
+                function, payload = pickle.loads(payload), b""
+            reply = pickle.dumps((function(pickle.loads(request)), None), protocol=5)
+        except Exception as error:
+            from readers.errors import InputError
+
+            message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            reply = pickle.dumps((None, (isinstance(error, InputError), message, traceback.format_exc())))
+        replies.write(reply)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+"""Entry point for tools that expect one; the metadata is in pyproject.toml."""
+
+from setuptools import setup
+
+setup()
