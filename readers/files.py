@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
 from readers.errors import DataError
@@ -45,9 +46,22 @@ def list_folder(folder: Path) -> tuple[list[str], list[str]]:
         with os.scandir(folder) as entries:
             found = [(entry.name, entry.is_dir()) for entry in entries if not is_leftover(entry.name)]
     except OSError as error:
-        raise DataError(f"{folder}: cannot be listed ({error.strerror}); check the path and its permissions.") from error
+        raise DataError(
+            f"{folder}: cannot be listed ({error.strerror}); check the path and its permissions."
+        ) from error
     found.sort(key=lambda entry: natural_key(entry[0]))
     return [name for name, is_dir in found if is_dir], [name for name, is_dir in found if not is_dir]
+
+
+def walk(folder: Path, parents: frozenset[Path] = frozenset()) -> Iterator[str]:
+    """The relative paths of all files below a folder, in natural order and without leftovers."""
+    real = folder.resolve()
+    if real in parents:
+        raise DataError(f"{folder}: this link leads back to a folder that contains it; remove it.")
+    folders, files = list_folder(folder)
+    yield from files
+    for name in folders:
+        yield from (f"{name}/{inner}" for inner in walk(folder / name, parents | {real}))
 
 
 def find_named(names: list[str], wanted: tuple[str, ...], folder: Path, setting: str) -> str | None:

@@ -55,9 +55,7 @@ class Loader:
 
     def __init__(self, datasets: Mapping[str, Dataset], config: DataConfig, seed: int = 0) -> None:
         self._datasets = datasets
-        self._pool = WorkerPool(
-            _BatchMaker(datasets, seed), num_workers(config), config.prefetch, config.timeout_s
-        )
+        self._pool = WorkerPool(_BatchMaker(datasets, seed), num_workers(config), config.prefetch, config.timeout_s)
 
     def __enter__(self) -> "Loader":
         return self

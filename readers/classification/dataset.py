@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from readers.classification.settings import ClassificationDataConfig
 from readers.dataset import Dataset, Sample
 from readers.images import transforms
+from readers.images.inputs import ImageInputs
 from readers.strings import StringTable
 
 
@@ -61,3 +63,12 @@ class LabelledImages(Dataset):
     def _image(self, index: int, rng: np.random.Generator) -> np.ndarray:
         image = self._decoder.read(self.name(index))
         return for_training(image, self._config, rng) if self._augment else for_evaluation(image, self._config)
+
+
+class UnlabelledImages(ImageInputs):
+    def __init__(self, inputs: Sequence[Any], config: ClassificationDataConfig) -> None:
+        super().__init__(inputs, config.decoder())
+        self._config = config
+
+    def load(self, index: int, rng: np.random.Generator) -> Sample:
+        return {"image": for_evaluation(self.image(index), self._config)}

@@ -1,11 +1,10 @@
 """Class folders: FOLDER/<class>/<image>."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from readers.classification.listing import Listing
 from readers.errors import DataError
-from readers.files import canonical, list_folder
+from readers.files import canonical, list_folder, walk
 from readers.images.decode import has_image_suffix
 
 EXPECTED = "expected DIR/train/<class>/<image> beside DIR/val, or DIR/<class>/<image>, or DIR/train.txt"
@@ -22,8 +21,9 @@ def list_class_folders(folder: Path, recursive: bool) -> Listing:
         listing.findings.skip("image outside the class folders", str(folder / name))
     for class_folder in class_folders:
         label = canonical(class_folder)
-        for name in _files(folder, class_folder, frozenset()):
-            if not recursive and name.count("/") > 1:
+        for inner in walk(folder / class_folder):
+            name = f"{class_folder}/{inner}"
+            if not recursive and "/" in inner:
                 if has_image_suffix(name):
                     raise DataError(
                         f"{folder / class_folder}: images are nested a level too deep, such as {name}; {EXPECTED}. "
@@ -33,13 +33,3 @@ def list_class_folders(folder: Path, recursive: bool) -> Listing:
             else:
                 listing.add(name, label)
     return listing
-
-
-def _files(root: Path, relative: str, parents: frozenset[Path]) -> Iterator[str]:
-    real = (root / relative).resolve()
-    if real in parents:
-        raise DataError(f"{root / relative}: this link leads back to a folder that contains it; remove it.")
-    folders, files = list_folder(root / relative)
-    yield from (f"{relative}/{name}" for name in files)
-    for name in folders:
-        yield from _files(root, f"{relative}/{name}", parents | {real})

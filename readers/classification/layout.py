@@ -12,11 +12,7 @@ from readers.classification.settings import ClassificationDataConfig
 from readers.errors import DataError, some
 from readers.files import find_named, list_folder
 
-_SPLIT_NAMES = {
-    "train": ("train", "training"),
-    "val": ("val", "valid", "validation"),
-    "test": ("test", "testing"),
-}
+_SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 _LIST_ENDINGS = (".txt", "_list.txt", ".csv", ".tsv")
 _CLASS_LISTS = ("label_list.txt", "labels.txt", "classes.txt")
 
@@ -68,7 +64,9 @@ def find_layout(path: Path, config: ClassificationDataConfig) -> Layout:
     if sources and (len(sources) == len(folders) or any(list_folder(folder)[0] for folder in sources.values())):
         return Layout(root, sources)
     if len(sources) > 1:
-        raise DataError(f"{root}: {some(found_name for found_name in found.values() if found_name)} hold no class folders; {EXPECTED}.")
+        raise DataError(
+            f"{root}: {some(found_name for found_name in found.values() if found_name)} hold no class folders; {EXPECTED}."
+        )
     return Layout(root, {"train": root}, is_unsplit=True)
 
 

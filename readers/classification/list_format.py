@@ -95,7 +95,13 @@ def parse_rows(source: Path, lines: Sequence[str], is_file: Callable[[str], bool
 
 
 def _row(
-    source: Path, number: int, line: str, fields: list[str], column: int | None, label_column: int | None, separator: str
+    source: Path,
+    number: int,
+    line: str,
+    fields: list[str],
+    column: int | None,
+    label_column: int | None,
+    separator: str,
 ) -> Row:
     where = f"{source}, line {number}"
     if column is None:

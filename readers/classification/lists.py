@@ -40,7 +40,9 @@ def _report_encoding(path: Path, text: Text, detected: list[str]) -> None:
         detected.append(f"{path.name} is not UTF-8 and was read as {text.guessed_encoding} (data.encoding).")
 
 
-def _read_rows(source: Path, resolver: PathResolver, config: ClassificationDataConfig, detected: list[str]) -> list[Row]:
+def _read_rows(
+    source: Path, resolver: PathResolver, config: ClassificationDataConfig, detected: list[str]
+) -> list[Row]:
     def paths_exist(content: str) -> bool:
         lines = [line for line in Text(content).lines() if not line.isascii()][:_ENCODING_EVIDENCE_LINES]
         try:

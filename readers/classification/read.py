@@ -110,7 +110,9 @@ def _check_training_classes(listings: Sequence[Listing], is_lists: bool) -> None
     for other in listings[1:]:
         _refuse_unknown_classes(other, train.listed_classes, "training lacks")
     if len(train.listed_classes) < 2:
-        raise DataError(f"{train.source}: {some(train.listed_classes)!r} is the only class, and two are needed; {EXPECTED}.")
+        raise DataError(
+            f"{train.source}: {some(train.listed_classes)!r} is the only class, and two are needed; {EXPECTED}."
+        )
 
 
 def _check_images(listing: Listing, config: ClassificationDataConfig, progress: Progress | None) -> _Checked:

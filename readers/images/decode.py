@@ -170,6 +170,13 @@ def _rgb(image: Image.Image, file: io.BufferedReader) -> tuple[np.ndarray, tuple
         except ValueError as error:
             if any(sign in str(error).lower() for sign in _JPEG_DAMAGE):
                 raise
+    pixels, more = flatten(image)
+    return pixels, repairs + more
+
+
+def flatten(image: Image.Image) -> tuple[np.ndarray, tuple[str, ...]]:
+    """An 8-bit image of any mode as RGB, and the repair if it had real transparency."""
+    repairs: tuple[str, ...] = ()
     if image.has_transparency_data:
         rgba = image.convert("RGBA")
         if np.asarray(rgba.getchannel("A")).min() < 255:

@@ -1,0 +1,53 @@
+"""The images given to `predict`: files, folders, arrays or Pillow images."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from readers.dataset import Dataset
+from readers.errors import DataError
+from readers.files import walk
+from readers.images.decode import ImageDecoder, flatten, has_image_suffix
+
+
+class ImageInputs(Dataset):
+    """A folder stands for every image below it, and a four-dimensional array for its rows."""
+
+    def __init__(self, inputs: Sequence[Any], decoder: ImageDecoder) -> None:
+        self._sources = [source for given in inputs for source in _expand(given)]
+        self._decoder = decoder
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def name(self, index: int) -> str:
+        source = self._sources[index]
+        return source if isinstance(source, str) else f"image {index}"
+
+    def image(self, index: int) -> np.ndarray:
+        """Upright, [height, width, 3] uint8."""
+        source = self._sources[index]
+        if isinstance(source, str):
+            return self._decoder.read(source)
+        if isinstance(source, Image.Image):
+            source = ImageOps.exif_transpose(source)
+            source = np.asarray(source) if source.mode.startswith(("I", "F")) else flatten(source)[0]
+        return self._decoder.from_array(source, self.name(index))
+
+
+def _expand(given: Any) -> Iterator[Any]:
+    if isinstance(given, np.ndarray | Image.Image):
+        yield from given if isinstance(given, np.ndarray) and given.ndim == 4 else [given]
+    elif not isinstance(given, str | os.PathLike):
+        raise DataError(f"Cannot predict a {type(given).__name__}; give a path, a NumPy array or a Pillow image.")
+    elif Path(given).is_dir():
+        names = [name for name in walk(Path(given)) if has_image_suffix(name)]
+        if not names:
+            raise DataError(f"{given}: holds no images; give image files or a folder of them.")
+        yield from (str(Path(given, name)) for name in names)
+    else:
+        yield os.fspath(given)

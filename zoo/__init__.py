@@ -1,0 +1,20 @@
+"""Faithful PaddlePaddle models on one trainer. Importing this package does not import Paddle."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+__all__ = ["Diverged", "InputError", "Run", "check", "load", "prepare", "sample", "train"]
+
+if TYPE_CHECKING:
+    from zoo.api import Diverged, InputError, Run, check, load, prepare, sample, train
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(importlib.import_module("zoo.api"), name)
+    raise AttributeError(f"module 'zoo' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,123 @@
+"""A finished or stopped run, from Python."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from zoo.config import Overrides, from_values, override, parse_overrides
+from zoo.engine import runtime
+from zoo.engine.checkpoint import Checkpoint, find, is_checkpoint, locate
+from zoo.engine.console import Console
+from zoo.engine.history import read_history
+from zoo.errors import CheckpointError
+from zoo.experiment import Experiment
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from paddle.nn import Layer
+
+    from zoo.engine.trained import Trained
+    from zoo.task import Task
+
+PathLike = str | os.PathLike[str]
+
+
+class Run:
+    """What `zoo.train` and `zoo.load` return. The model is loaded when it is first needed."""
+
+    def __init__(
+        self,
+        path: PathLike,
+        overrides: Overrides | None = None,
+        *,
+        checkpoint: Literal["best", "latest"] | None = None,
+        quiet: bool = False,
+    ) -> None:
+        self._given = Path(path).expanduser().absolute()
+        folder, _ = locate(self._given)
+        self.path = folder.parent.parent if is_checkpoint(folder) and folder.parent.name == "checkpoints" else folder
+        self._overrides = parse_overrides(overrides)
+        self._which = checkpoint
+        self._console = Console(quiet)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        path = self.path / "summary.json"
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (OSError, ValueError) as error:
+            raise CheckpointError(f"{path} cannot be read ({error}); `train --resume` writes it again.") from error
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The scores of the last evaluation."""
+        return dict(self.summary["metrics"])
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """The lines of metrics.jsonl."""
+        return read_history(self.path)
+
+    def plot(self, path: PathLike | None = None) -> Figure:
+        """Loss, scores and learning rate by step, also saved to `path` if one is given."""
+        from zoo.engine.curves import plot_history
+
+        figure = plot_history(self.history)
+        if path is not None:
+            figure.savefig(path)
+        return figure
+
+    @cached_property
+    def _checkpoint(self) -> Checkpoint:
+        return find(self._given, self._which, self._console.say)
+
+    @cached_property
+    def config(self) -> Experiment:
+        """As trained, with the overrides. The device is chosen anew, since this may be another machine."""
+        found = self._checkpoint
+        return from_values(found.manifest.config, str(found.folder), {"device": "auto", **self._overrides})
+
+    @cached_property
+    def _trained(self) -> Trained:
+        runtime.start(self.config.device, self.config.cpu)
+        from zoo.engine.trained import Trained
+
+        return Trained(self._checkpoint, self.config, self._console)
+
+    @property
+    def model(self) -> Layer:
+        """The Paddle layer with its weights, in evaluation mode."""
+        return self._trained.model
+
+    @property
+    def task(self) -> Task[Any, Any]:
+        """The task, whose `description` has what the model knows of its data, such as the class names."""
+        return self._trained.task
+
+    def evaluate(self, data: PathLike | None = None, split: str = "val") -> dict[str, Any]:
+        """Score a split of the run's own data, or of other data. Returns what `eval --json` prints."""
+        config = self.config if data is None else override(self.config, {"data.path": Path(data).expanduser()})
+        return self._trained.evaluate(config, split)
+
+    def predict(self, *inputs: Any, out: PathLike | None = None, keep_going: bool = False) -> list[dict[str, Any]]:
+        """A prediction for each input: paths, folders, arrays, or lists of them. `out` gets pictures and JSON.
+
+        With `keep_going`, an unreadable input gets an `error` entry instead of raising.
+        """
+        flat = [item for given in inputs for item in (given if _is_list(given) else [given])]
+        return self._trained.predict(flat, None if out is None else Path(out).expanduser(), keep_going)
+
+
+def _is_list(value: Any) -> bool:
+    return hasattr(value, "__next__") or (isinstance(value, Sequence) and not isinstance(value, str | bytes))

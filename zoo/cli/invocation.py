@@ -1,0 +1,93 @@
+"""What all commands share: their common flags, `--json`, and exit statuses."""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from readers.errors import InputError
+from zoo.engine.console import printable
+from zoo.errors import Diverged, Interrupted
+
+BAD_INPUT, DIVERGED = 2, 3
+Result = dict[str, Any]  # printed by `--json`; an `error` in it makes the exit status 2
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-c", "--config", required=True, help="a YAML file, or a shipped config's name such as vgg16")
+    add_data(parser)
+    add_overrides(parser)
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data", metavar="PATH", help="your data; its layout is detected")
+
+
+def add_overrides(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--override",
+        dest="overrides",
+        metavar="KEY=VALUE",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="change settings, such as train.epochs=3",
+    )
+
+
+def add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="RUN", help="a run's folder, or one of its checkpoints")
+    parser.add_argument("--checkpoint", choices=("best", "latest"), help="default: latest, or with early stopping best")
+    add_overrides(parser)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document; the rest goes to standard error")
+
+
+@contextlib.contextmanager
+def _only_json_on_stdout() -> Iterator[None]:
+    """Sends all output to standard error, that of native libraries too."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def invoke(run: Callable[[argparse.Namespace], Result], args: argparse.Namespace) -> int:
+    as_json = getattr(args, "json", False)
+    try:
+        with _only_json_on_stdout() if as_json else contextlib.nullcontext():
+            result = run(args)
+        status = BAD_INPUT if "error" in result else 0
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 128 + 13
+    except (InputError, Diverged, KeyboardInterrupt, PermissionError) as error:
+        if args.debug:
+            raise
+        result, status = _failure(error)
+    if "error" in result:
+        print(printable(result["error"], sys.stderr), file=sys.stderr)
+    if as_json:
+        print(json.dumps(result, indent=2, allow_nan=False))
+    return status
+
+
+def _failure(error: BaseException) -> tuple[Result, int]:
+    if isinstance(error, KeyboardInterrupt):
+        number = error.number if isinstance(error, Interrupted) else signal.SIGINT
+        return {"error": str(error) or "Interrupted."}, 128 + number
+    if isinstance(error, PermissionError):
+        return {"error": f"{error.filename}: permission denied; check its owner and mode."}, BAD_INPUT
+    return {"error": str(error)}, DIVERGED if isinstance(error, Diverged) else BAD_INPUT

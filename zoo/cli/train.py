@@ -1,0 +1,35 @@
+"""Train a model."""
+
+import argparse
+
+import zoo
+from zoo.cli.invocation import Result, add_config
+from zoo.engine.console import Console, duration
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument("--out", metavar="RUN", help="the run's folder (default: a new one under runs/)")
+    parser.add_argument(
+        "--resume",
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="CHECKPOINT",
+        help="continue the run in --out, this config's newest run, or the checkpoint named",
+    )
+
+
+def run(args: argparse.Namespace) -> Result:
+    finished = zoo.train(args.config, args.data, args.overrides, out=args.out, resume=args.resume)
+    from zoo.engine.evaluate import format_scores
+
+    summary, console = finished.summary, Console()
+    console.say(
+        f"Finished {summary['steps']:,} steps in {duration(summary['training_seconds'])}. "
+        f"{format_scores(summary['metrics'])}"
+    )
+    for cause, count in summary["skipped_steps"].items():
+        console.say(f"Steps skipped ({cause}): {count}")
+    console.say(f"Run: {finished.path}")
+    return summary

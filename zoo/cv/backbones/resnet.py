@@ -1,0 +1,164 @@
+"""ResNet (He et al., 2015) and SE-ResNeXt (Xie et al., 2016; Hu et al., 2017), with timm's layer names."""
+
+from collections.abc import Callable, Sequence
+
+import paddle
+from paddle import Tensor, nn
+from paddle.nn import functional as F
+from paddle.nn.initializer import Uniform
+
+from zoo.cv.layers import BatchNorm, conv
+
+BLOCKS_PER_STAGE = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
+_SE_REDUCTION = 16
+
+
+def _linear(in_features: int, out_features: int) -> nn.Linear:
+    bound = in_features**-0.5
+    return nn.Linear(in_features, out_features, weight_attr=paddle.ParamAttr(initializer=Uniform(-bound, bound)))
+
+
+def _shortcut(in_channels: int, out_channels: int, stride: int) -> nn.Layer | None:
+    if stride == 1 and in_channels == out_channels:
+        return None
+    return nn.Sequential(conv(in_channels, out_channels, 1, stride), BatchNorm(out_channels))
+
+
+class SqueezeExcite(nn.Layer):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.fc1 = _linear(channels, max(1, channels // _SE_REDUCTION))
+        self.fc2 = _linear(max(1, channels // _SE_REDUCTION), channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[N, C, H, W] -> the same"""
+        gate = F.sigmoid(self.fc2(F.relu(self.fc1(x.mean(axis=[2, 3])))))
+        return x * gate.unsqueeze([2, 3])
+
+
+class BasicBlock(nn.Layer):
+    def __init__(self, in_channels: int, out_channels: int, stride: int, last_scale: float = 1.0) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = conv(in_channels, out_channels, 3, stride), BatchNorm(out_channels)
+        self.conv2, self.bn2 = conv(out_channels, out_channels, 3), BatchNorm(out_channels, scale=last_scale)
+        self.downsample = _shortcut(in_channels, out_channels, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[N, C, H, W] -> [N, C', H / stride, W / stride]"""
+        y = F.relu(self.bn1(self.conv1(x)))
+        y = self.bn2(self.conv2(y))
+        y = y + (x if self.downsample is None else self.downsample(x))
+        return F.relu(y)
+
+
+class Bottleneck(nn.Layer):
+    """The 3x3 convolution carries the stride and the groups."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        inner: int,
+        out_channels: int,
+        stride: int,
+        groups: int = 1,
+        squeeze: bool = False,
+        last_scale: float = 1.0,
+    ) -> None:
+        super().__init__()
+        self.conv1, self.bn1 = conv(in_channels, inner, 1), BatchNorm(inner)
+        self.conv2, self.bn2 = conv(inner, inner, 3, stride, groups), BatchNorm(inner)
+        self.conv3, self.bn3 = conv(inner, out_channels, 1), BatchNorm(out_channels, scale=last_scale)
+        self.se = SqueezeExcite(out_channels) if squeeze else None
+        self.downsample = _shortcut(in_channels, out_channels, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[N, C, H, W] -> [N, C', H / stride, W / stride]"""
+        y = F.relu(self.bn1(self.conv1(x)))
+        y = F.relu(self.bn2(self.conv2(y)))
+        y = self.bn3(self.conv3(y))
+        if self.se is not None:
+            y = self.se(y)
+        y = y + (x if self.downsample is None else self.downsample(x))
+        return F.relu(y)
+
+
+class ResNet(nn.Layer):
+    """A stem and four stages. `num_classes=0` leaves the head out, for use as a backbone through `stages`.
+
+    `make_block(in_channels, stage, stride)` builds one block, whose output has `channels[stage]` channels.
+    """
+
+    def __init__(
+        self,
+        make_block: Callable[[int, int, int], nn.Layer],
+        num_blocks: Sequence[int],
+        channels: Sequence[int],
+        num_classes: int,
+        deep_stem: bool = False,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.channels = tuple(channels)
+        if deep_stem:
+            first, second = ((conv(3, 64, 3, 2), BatchNorm(64), nn.ReLU()), (conv(64, 64, 3), BatchNorm(64), nn.ReLU()))
+            self.conv1, width = nn.Sequential(*first, *second, conv(64, 128, 3)), 128
+        else:
+            self.conv1, width = conv(3, 64, 7, 2), 64
+        self.bn1 = BatchNorm(width)
+        for stage, count in enumerate(num_blocks):
+            blocks = [make_block(width, stage, 2 if stage else 1)]
+            width = channels[stage]
+            blocks += [make_block(width, stage, 1) for _ in range(count - 1)]
+            self.add_sublayer(f"layer{stage + 1}", nn.Sequential(*blocks))
+        self.dropout = nn.Dropout(dropout)
+        self.fc = _linear(width, num_classes) if num_classes else None
+
+    def stages(self, x: Tensor) -> list[Tensor]:
+        """[N, 3, H, W] -> the four stages' outputs, at strides 4, 8, 16 and 32"""
+        x = F.max_pool2d(F.relu(self.bn1(self.conv1(x))), 3, 2, 1)
+        outputs = []
+        for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
+            x = stage(x)
+            outputs.append(x)
+        return outputs
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[N, 3, H, W] -> logits [N, classes], or without a head the pooled features"""
+        x = self.stages(x)[-1].mean(axis=[2, 3])
+        return x if self.fc is None else self.fc(self.dropout(x))
+
+    def foreign_layers(self) -> dict[str, str]:
+        """Our path for each layer that timm's `legacy_seresnext` models call otherwise."""
+        paths = {path.replace(".se.", ".se_module."): path for path, _ in self.named_sublayers() if ".se." in path}
+        return {**paths, "layer0.conv1": "conv1", "layer0.bn1": "bn1", "last_linear": "fc"}
+
+
+def resnet(depth: int = 50, num_classes: int = 1000, dropout: float = 0.0, zero_init_residual: bool = False) -> ResNet:
+    """With `zero_init_residual`, every block starts as its shortcut, which steadies short runs."""
+    scale = 0.0 if zero_init_residual else 1.0
+    channels = [(64 if depth < 50 else 256) << stage for stage in range(4)]
+
+    def make_block(in_channels: int, stage: int, stride: int) -> nn.Layer:
+        if depth < 50:
+            return BasicBlock(in_channels, channels[stage], stride, scale)
+        return Bottleneck(in_channels, 64 << stage, channels[stage], stride, last_scale=scale)
+
+    return ResNet(make_block, BLOCKS_PER_STAGE[depth], channels, num_classes, dropout=dropout)
+
+
+def se_resnext(
+    depth: int = 50,
+    num_classes: int = 1000,
+    group_width: int = 4,
+    dropout: float = 0.0,
+    zero_init_residual: bool = False,
+) -> ResNet:
+    """32 groups, or at depth 152 a deep stem and 64 groups, each `group_width` wide in the first stage."""
+    groups = 64 if depth == 152 else 32
+    scale = 0.0 if zero_init_residual else 1.0
+    channels = [256 << stage for stage in range(4)]
+
+    def make_block(in_channels: int, stage: int, stride: int) -> nn.Layer:
+        return Bottleneck(in_channels, groups * group_width << stage, channels[stage], stride, groups, True, scale)
+
+    return ResNet(make_block, BLOCKS_PER_STAGE[depth], channels, num_classes, depth == 152, dropout)

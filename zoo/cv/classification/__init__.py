@@ -1,0 +1,1 @@
+"""Image classification: VGG, SE-ResNeXt and ResNet."""

@@ -1,0 +1,76 @@
+"""Settings of the classification task."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, JsonValue, PositiveFloat, PositiveInt, Tag
+
+from readers.classification import ClassificationDataConfig
+from readers.settings import Config
+from zoo.experiment import Experiment, ModelConfig
+from zoo.families import IMPORT_PATH
+
+_Probability = Annotated[float, Field(ge=0, lt=1)]
+
+
+class ClassifierConfig(ModelConfig):
+    num_classes: PositiveInt | None = Field(None, description="Unset: from the data. If set, the data must agree.")
+
+
+class VGGConfig(ClassifierConfig):
+    name: Literal["vgg"] = "vgg"
+    depth: Literal[11, 13, 16, 19] = Field(16, description="Layers with weights.")
+    batch_norm: bool = Field(False, description="BatchNorm after every convolution.")
+    conv_bias: bool = Field(True, description="As in torchvision; PaddleClas has none.")
+    dropout: _Probability = Field(0.5, description="After each hidden layer.")
+    width: PositiveFloat = Field(1.0, description="Multiplies every convolution's channels.")
+    hidden: PositiveInt = Field(4096, description="Width of the two hidden layers.")
+    pool_size: PositiveInt = Field(7, description="Side of the map that the hidden layers read.")
+
+
+class _ResidualConfig(ClassifierConfig):
+    dropout: _Probability = Field(0.0, description="Ahead of the classifier.")
+    zero_init_residual: bool = Field(False, description="Start each block as its shortcut.")
+
+
+class SEResNeXtConfig(_ResidualConfig):
+    name: Literal["se_resnext"] = "se_resnext"
+    depth: Literal[50, 101, 152] = Field(50, description="152 has 64 groups and a deep stem, the others 32 groups.")
+    group_width: PositiveInt = Field(4, description="Channels per group in the first stage.")
+
+
+class ResNetConfig(_ResidualConfig):
+    name: Literal["resnet"] = "resnet"
+    depth: Literal[18, 34, 50, 101, 152] = Field(50, description="Layers with weights.")
+
+
+class OwnModelConfig(ClassifierConfig):
+    name: str = Field(description="`package.module:Class`, a `paddle.nn.Layer` from images to logits.")
+    args: dict[str, JsonValue] = Field({}, description="Keyword arguments, passed beside `num_classes`.")
+
+
+def _kind(section: Any) -> Any:
+    name = section.get("name") if isinstance(section, dict) else getattr(section, "name", None)
+    return "own" if isinstance(name, str) and IMPORT_PATH.fullmatch(name) else str(name)
+
+
+AnyClassifier = Annotated[
+    Annotated[VGGConfig, Tag("vgg")]
+    | Annotated[SEResNeXtConfig, Tag("se_resnext")]
+    | Annotated[ResNetConfig, Tag("resnet")]
+    | Annotated[OwnModelConfig, Tag("own")],
+    Discriminator(
+        _kind,
+        custom_error_type="unknown_model",
+        custom_error_message="model.name must be vgg, se_resnext, resnet, or your own package.module:Class",
+    ),
+]
+
+
+class LossConfig(Config):
+    label_smoothing: _Probability = Field(0.0, description="Share of the target spread over all classes.")
+
+
+class ClassificationExperiment(Experiment):
+    model: AnyClassifier
+    data: ClassificationDataConfig = ClassificationDataConfig()
+    loss: LossConfig = LossConfig()

@@ -1,0 +1,1 @@
+"""Training, evaluation and storage for any task. Nothing here names a model."""

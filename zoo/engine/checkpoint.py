@@ -1,0 +1,217 @@
+"""Checkpoints on disk: a folder of safetensors files and a JSON manifest, with checksums and no pickle."""
+
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+from safetensors.numpy import load_file, save_file
+
+from zoo.engine.storage import file_sha256, sync, to_json, write_atomically, writing
+from zoo.errors import CheckpointError
+
+FORMAT_VERSION = 1
+FORMAT_NAME = "paddle-zoo"
+MANIFEST, WEIGHTS, STATE = "checkpoint.json", "model.safetensors", "state.safetensors"
+_NAME = re.compile(r"step-([0-9]+)")
+
+
+class Damaged(CheckpointError):
+    """The files are not as they were written."""
+
+
+class Progress(BaseModel):
+    """All that changes in training, apart from tensors. Data position, rate and randomness follow from `step`."""
+
+    step: int = 0
+    evaluated_step: int | None = None
+    metrics: dict[str, float] = {}
+    per_class: dict[str, dict[str, float | None]] = {}
+    best_step: int | None = None
+    best_score: float | None = None
+    score_to_beat: float | None = None  # for early stopping, which asks for a gain of `min_delta`
+    evaluations_without_gain: int = 0
+    micro_batch_size: int | None = None
+    loss_scale: float | None = None
+    loss_scale_good_steps: int = 0
+    skipped_steps: dict[str, int] = {}
+    bad_steps_in_a_row: int = 0
+    seconds: float = 0.0
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    config: dict[str, Any]
+    description: dict[str, Any]
+    fingerprints: dict[str, str]
+    progress: Progress
+    weights_sha256: str
+    files: dict[str, str] = {}  # name -> SHA-256
+
+
+def _checksum(content: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path, files: tuple[str, ...] = (WEIGHTS,)) -> "Checkpoint":
+        """Reads the manifest and verifies the files that will be needed."""
+
+        def damaged(cause: str) -> Damaged:
+            return Damaged(f"{folder} is damaged: {cause}; use an earlier checkpoint or copy it again.")
+
+        try:
+            content = json.loads((folder / MANIFEST).read_bytes())
+        except (FileNotFoundError, ValueError, RecursionError) as error:
+            raise damaged(f"{MANIFEST} is missing or cut short") from error
+        if not isinstance(content, dict) or content.pop("checksum", None) != _checksum(content):
+            raise damaged(f"{MANIFEST} does not match its checksum")
+        if content["format_version"] > FORMAT_VERSION:
+            raise CheckpointError(
+                f"{folder} has format version {content['format_version']}, and this paddle-zoo reads up to "
+                f"{FORMAT_VERSION}; upgrade it."
+            )
+        manifest = Manifest.model_validate(content)
+        for name in files:
+            if not (folder / name).is_file():
+                advice = " (weights alone cannot resume; fine-tune them with model.pretrained)" if name == STATE else ""
+                raise damaged(f"{name} is missing{advice}")
+            if file_sha256(folder / name) != manifest.files[name]:
+                raise damaged(f"{name} does not match its checksum")
+        return cls(folder, manifest)
+
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
+        return load_file(self.folder / name)
+
+
+class Checkpoints:
+    """The `checkpoints` folder of a run."""
+
+    def __init__(self, run: Path) -> None:
+        self.folder = run / "checkpoints"
+
+    def path(self, step: int) -> Path:
+        return self.folder / f"step-{step:08d}"
+
+    def steps(self) -> list[int]:
+        """Newest first."""
+        matches = (_NAME.fullmatch(path.name) for path in self.folder.glob("step-*"))
+        return sorted((int(match[1]) for match in matches if match), reverse=True)
+
+    def latest(self, files: tuple[str, ...], say: Callable[[str], None]) -> Checkpoint | None:
+        """The newest whole one, or None if none was ever written."""
+        errors = []
+        for step in self.steps():
+            try:
+                found = Checkpoint.open(self.path(step), files)
+            except Damaged as error:
+                errors.append(error)
+                continue
+            for problem in errors:
+                say(f"{str(problem).rpartition(';')[0]}; using {found.folder.name} instead.")
+            return found
+        if errors:
+            raise errors[0]
+        return None
+
+    def save(self, manifest: Manifest, weights: dict[str, np.ndarray], state: dict[str, np.ndarray]) -> None:
+        """The folder gets its name only once it is whole and on the disk."""
+        final = self.path(manifest.progress.step)
+        partial = final.with_name(f".{final.name}.partial")
+        with writing(final):
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir(parents=True)
+            try:
+                files = {}
+                for name, arrays in ((WEIGHTS, weights), (STATE, state)):
+                    save_file(arrays, partial / name, metadata={"format": FORMAT_NAME})
+                    (partial / name).chmod(partial.stat().st_mode & 0o666)  # safetensors makes it private
+                    sync(partial / name)
+                    files[name] = file_sha256(partial / name)
+                _write_manifest(partial, manifest.model_copy(update={"files": files}))
+                sync(partial)
+                partial.rename(final)
+                sync(self.folder)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+
+    def amend(self, manifest: Manifest) -> None:
+        """Replace the manifest of a step whose tensors are saved already."""
+        saved = Checkpoint.open(self.path(manifest.progress.step), files=())
+        _write_manifest(saved.folder, manifest.model_copy(update={"files": saved.manifest.files}))
+
+    def prune(self, keep: int) -> None:
+        """Keeps the newest, and the best that each of those knew of, in case a resume falls back on it."""
+        steps = self.steps()
+        wanted: set[int | None] = set(steps[:keep])
+        for step in steps[:keep]:
+            try:
+                wanted.add(Checkpoint.open(self.path(step), files=()).manifest.progress.best_step)
+            except Damaged:
+                return  # what it relied on is unknown, so all stay until it ages out
+        with writing(self.folder):
+            for step in set(steps) - wanted:
+                self.path(step).rename(self.folder / f".{self.path(step).name}.old")
+            for leftover in (*self.folder.glob(".step-*.partial"), *self.folder.glob(".step-*.old")):
+                shutil.rmtree(leftover)
+
+    def set_aside_after(self, step: int) -> None:
+        """Damaged checkpoints that a resume passed over would block their steps. They are kept, renamed."""
+        for later in self.steps():
+            if later > step:
+                copies = len(list(self.folder.glob(f"damaged-*-{self.path(later).name}")))
+                self.path(later).rename(self.folder / f"damaged-{copies + 1}-{self.path(later).name}")
+
+
+def _write_manifest(folder: Path, manifest: Manifest) -> None:
+    content = manifest.model_dump()
+    write_atomically(folder / MANIFEST, to_json({**content, "checksum": _checksum(content)}))
+
+
+def locate(path: Path) -> tuple[Path, str | None]:
+    """The run or checkpoint folder that a path means, and `best` or `latest` if it ends so."""
+    if path.name in ("best", "latest") and not path.exists():
+        return (path.parent.parent if path.parent.name == "checkpoints" else path.parent), path.name
+    if path.name in (MANIFEST, WEIGHTS, STATE, "model", "state", "checkpoint") and not path.is_dir():
+        return path.parent, None
+    return (path.parent if path.name == "checkpoints" and not is_run(path) else path), None
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / "config.yaml").is_file() and (folder / "checkpoints").is_dir()
+
+
+def is_checkpoint(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file() or (folder.is_dir() and _NAME.fullmatch(folder.name) is not None)
+
+
+def find(path: Path, which: str | None, say: Callable[[str], None], files: tuple[str, ...] = (WEIGHTS,)) -> Checkpoint:
+    """The checkpoint named, or a run's `best` or `latest`. A run defaults to its latest, or with early stopping its best."""
+    folder, named = locate(path)
+    if is_checkpoint(folder):
+        return Checkpoint.open(folder, files)
+    checkpoints = Checkpoints(folder)
+    latest = checkpoints.latest(files, say)
+    if latest is None:
+        if not path.exists():
+            raise CheckpointError(f"{path}: no such run or checkpoint; give the folder that `train` printed.")
+        raise CheckpointError(
+            f"{path} holds no checkpoint; give a run's folder once it has saved one. "
+            "Bare weights can be fine-tuned with model.pretrained."
+        )
+    progress = latest.manifest.progress
+    which = which or named or ("best" if latest.manifest.config["eval"]["patience"] else "latest")
+    if which == "latest" or progress.best_step in (None, progress.step):
+        return latest
+    return Checkpoint.open(checkpoints.path(progress.best_step or 0), files)

@@ -1,0 +1,52 @@
+"""Every use of Paddle's internals, and every difference between Paddle 3 and 2.6."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import paddle
+from paddle import Tensor
+from paddle.base import core, framework
+
+IS_PADDLE_2 = paddle.__version__.startswith("2.")
+
+
+def set_num_threads(count: int) -> None:
+    core.set_num_threads(count)
+
+
+def host_view(tensor: Tensor) -> np.ndarray:
+    """The values, for reading only, without a copy where Paddle allows it."""
+    if IS_PADDLE_2 or not tensor.place.is_cpu_place() or not tensor.ndim:
+        return tensor.numpy()
+    return np.from_dlpack(tensor.detach())
+
+
+def squared_norm(tensor: Tensor) -> Tensor:
+    """Shape [1], without a temporary of the tensor's size."""
+    return paddle._C_ops.squared_l2_norm(tensor).reshape([1])
+
+
+def create_slots(optimizer: paddle.optimizer.Optimizer, parameters: Sequence[Tensor]) -> None:
+    """Allocate the optimiser's state now. Paddle would wait for the first step."""
+    optimizer.helper = paddle.base.layer_helper.LayerHelper(type(optimizer).__name__)
+    optimizer._create_accumulators(framework.default_main_program().global_block(), list(parameters))
+
+
+def slots(optimizer: paddle.optimizer.Optimizer, parameter: Tensor) -> Iterator[tuple[str, Tensor]]:
+    """A parameter's state by slot. `state_dict` has it under names generated per process, which never match again."""
+    for slot, by_parameter in optimizer._accumulators.items():
+        if parameter.name in by_parameter:
+            yield slot, by_parameter[parameter.name]
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """From a backward pass, Paddle reports a failed allocation as an OSError or a RuntimeError."""
+    signs = ("ResourceExhausted", "Out of memory", "bad_alloc", "Fail to alloc", "MemoryError", "ALLOC_FAILED")
+    return isinstance(error, MemoryError) or (
+        isinstance(error, OSError | RuntimeError | SystemError) and any(sign in str(error) for sign in signs)
+    )
+
+
+def empty_cache() -> None:
+    if paddle.get_device() != "cpu":
+        paddle.device.cuda.empty_cache()

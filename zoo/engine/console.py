@@ -1,0 +1,94 @@
+"""What a run prints: a progress bar on a terminal, plain lines anywhere else."""
+
+import datetime
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_PLAIN_EVERY_S = 10
+
+
+def printable(text: str, stream: TextIO) -> str:
+    """Class and file names stay text: no control codes, and no crash on a stream that lacks their letters."""
+    text = _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def duration(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(seconds)))
+
+
+class Console:
+    def __init__(self, quiet: bool = False) -> None:
+        self._quiet = quiet
+        self._bars: Progress | None = None
+
+    def say(self, text: str) -> None:
+        if self._bars is not None:
+            self._bars.console.out(printable(text, sys.stdout), highlight=False)
+        elif not self._quiet:
+            print(printable(text, sys.stdout), flush=True)
+
+    @contextmanager
+    def bar(self, title: str) -> Iterator["Bar"]:
+        owner = self._bars is None and not self._quiet and sys.stdout.isatty()
+        if owner:
+            self._bars = _start_bars()
+        bar = Bar(self, self._bars, title)
+        try:
+            yield bar
+        finally:
+            bar.close()
+            if owner and self._bars is not None:
+                self._bars.stop()
+                self._bars = None
+
+
+def _start_bars() -> "Progress":
+    from rich import console, progress
+
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.fields[status]}", markup=False),
+        console=console.Console(file=sys.stdout),
+        transient=True,
+        refresh_per_second=4,
+    )
+    bars.start()
+    return bars
+
+
+class Bar:
+    """Called with (done, total). Without a terminal, it prints a line now and then instead."""
+
+    def __init__(self, console: Console, bars: "Progress | None", title: str) -> None:
+        self._console = console
+        self._title = title
+        self._bars = bars
+        self._id = bars.add_task(title, status="", visible=False) if bars is not None else None
+        self._last_line = time.monotonic()
+
+    @property
+    def is_live(self) -> bool:
+        return self._bars is not None
+
+    def __call__(self, done: int, total: int, status: str = "") -> None:
+        if self._bars is not None and self._id is not None:
+            self._bars.update(self._id, completed=done, total=total, status=status, visible=True)
+        elif time.monotonic() - self._last_line > _PLAIN_EVERY_S:
+            self._last_line = time.monotonic()
+            self._console.say(f"{self._title}: {done:,} of {total:,}")
+
+    def close(self) -> None:
+        if self._bars is not None and self._id is not None:
+            self._bars.remove_task(self._id)

@@ -1,0 +1,42 @@
+"""Where a command's data comes from: the configured path, or the task's built-in sample."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from readers.dataset import Data
+from zoo.config import override
+from zoo.engine.console import Console
+from zoo.experiment import Experiment
+from zoo.families import task_type
+from zoo.task import Task
+
+
+@contextmanager
+def _located(config: Experiment) -> Iterator[tuple[Experiment, Path]]:
+    """The built-in data is written afresh each time, so it can never be stale."""
+    if config.data.path is not None:
+        yield config, Path(config.data.path)
+        return
+    with tempfile.TemporaryDirectory(prefix="paddle-zoo-") as folder:
+        task_type(config.task).write_sample(Path(folder))
+        yield override(config, {"data.cache": False}), Path(folder)
+
+
+@contextmanager
+def training_data(config: Experiment, console: Console) -> Iterator[Data[Any]]:
+    with _located(config) as (reading, path):
+        with console.bar("Checking files") as bar:
+            data = task_type(config.task).read(reading, path, bar)
+        yield data if config.data.path is not None else replace(data, detected=())
+
+
+@contextmanager
+def evaluation_data(task: Task[Any, Any], split: str, console: Console) -> Iterator[Data[Any]]:
+    with _located(task.config) as (reading, path):
+        with console.bar("Checking files") as bar:
+            data = type(task)(reading, task.description).read_split(path, split, bar)
+        yield data if task.config.data.path is not None else replace(data, detected=())

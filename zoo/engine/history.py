@@ -1,0 +1,59 @@
+"""A run's curves: metrics.jsonl, and the same numbers for VisualDL."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from zoo.engine.storage import to_json, write_atomically, writing
+from zoo.errors import CheckpointError
+
+FILE_NAME = "metrics.jsonl"
+Record = dict[str, Any]
+
+
+def read_history(run: Path) -> list[Record]:
+    """A last line without its newline was torn by a kill, and is left out."""
+    path = run / FILE_NAME
+    records = []
+    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else [], 1):
+        try:
+            records += [json.loads(line)] if line.strip() else []
+        except ValueError as error:
+            raise CheckpointError(f"{path}, line {number}: not JSON ({error}); delete that line.") from None
+    return records
+
+
+class History:
+    """Starts from what was logged up to a checkpoint, so that no step appears twice. Use it in a `with`."""
+
+    def __init__(self, run: Path, step: int, evaluated_step: int | None, visualdl: bool) -> None:
+        self._path = run / FILE_NAME
+        kept = [r for r in read_history(run) if r["step"] <= ((evaluated_step or 0) if "split" in r else step)]
+        write_atomically(self._path, b"".join(to_json(record, None) for record in kept))
+        self._curves = None
+        if visualdl:
+            from visualdl import LogWriter
+
+            for earlier in (run / "visualdl").glob("vdlrecords.*"):
+                earlier.unlink()
+            self._curves = LogWriter(str(run / "visualdl"), max_queue=10, flush_secs=10)
+            for record in kept:
+                self._draw(record)
+
+    def __enter__(self) -> "History":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._curves is not None:
+            self._curves.close()
+
+    def add(self, record: Record) -> None:
+        with writing(self._path), self._path.open("ab") as file:
+            file.write(to_json(record, None))
+        self._draw(record)
+
+    def _draw(self, record: Record) -> None:
+        for name, value in record.items():
+            if self._curves is not None and name not in ("step", "epoch") and isinstance(value, int | float):
+                tag = f"{record.get('split', 'train')}/{name}".replace("%", " percent")  # VisualDL bans the sign
+                self._curves.add_scalar(tag, float(value), record["step"])

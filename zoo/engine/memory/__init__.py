@@ -1,0 +1,1 @@
+"""Predicting the memory that a step takes, and fitting the step into what there is."""

@@ -1,0 +1,77 @@
+"""Running a batch a few rows at a time, and halving the rows when memory runs out."""
+
+import gc
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from readers.dataset import Batch, num_rows, take_rows
+from zoo.engine import compat, cpu
+from zoo.errors import SetupError
+from zoo.task import Inputs, Task
+
+T = TypeVar("T")
+Carry = dict[str, Tensor]
+
+MEMORY_REMEDIES = (
+    "set train.recompute=true, use a smaller input or model, optimizer.name=sgd, or train.amp=auto on a GPU"
+)
+
+
+def to_tensor(array: np.ndarray) -> Tensor:
+    """Doubles are narrowed, since the models are float32 and NumPy's default is not."""
+    dtype = np.float32 if array.dtype == np.float64 else array.dtype
+    return paddle.to_tensor(np.ascontiguousarray(array, dtype))
+
+
+def even_parts(num_items: int, limit: int) -> list[slice]:
+    """The fewest parts of at most `limit`, larger first and as equal as can be: BatchNorm dislikes a sliver."""
+    count = -(-num_items // limit)
+    size, extra = divmod(num_items, count)
+    ends = [0, *itertools.accumulate(size + (part < extra) for part in range(count))]
+    return [slice(*pair) for pair in itertools.pairwise(ends)]
+
+
+class MicroBatches:
+    def __init__(self, task: Task[Any, Any], size: int, say: Callable[[str], None]) -> None:
+        self._task = task
+        self._say = say
+        self.size = size  # in the task's unit
+
+    def _parts(self, batch: Batch) -> list[slice]:
+        rows = num_rows(batch)
+        return even_parts(rows, max(1, self.size * rows // self._task.count(batch)))
+
+    def each(self, batch: Batch, carry: Carry, next_carry: Carry) -> Iterator[Inputs]:
+        """The inputs of each part. Once all are used, `next_carry` holds what the task left in them."""
+        carried: dict[str, list[Tensor]] = {}
+        for rows in self._parts(batch):
+            inputs = Inputs(take_rows(batch, rows), to_tensor, {name: state[rows] for name, state in carry.items()})
+            yield inputs
+            for name, state in inputs.carry.items():
+                carried.setdefault(name, []).append(state.detach())
+        next_carry.update({name: paddle.concat(states) for name, states in carried.items()})
+
+    def fit(self, batch: Batch, attempt: Callable[[], T], reset: Callable[[], None] = lambda: None) -> T:
+        """`attempt()`, tried again with half the micro-batch, after `reset()`, whenever memory runs out."""
+        while True:
+            try:
+                return attempt()
+            except Exception as error:
+                if not compat.is_out_of_memory(error):
+                    raise
+            # Out here the traceback is gone, and with it the frames that held the activations.
+            gc.collect()
+            reset()
+            cpu.keep_freed_memory(False)
+            cpu.return_freed_memory()
+            compat.empty_cache()
+            largest = take_rows(batch, self._parts(batch)[0])
+            if num_rows(largest) == 1:
+                raise SetupError(f"Out of memory with one sample at a time; free some memory, or {MEMORY_REMEDIES}.")
+            self.size = -(-self._task.count(largest) // 2)
+            self._say(f"Out of memory: trying again with micro-batches of {self.size} {self._task.unit}.")

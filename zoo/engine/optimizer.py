@@ -1,0 +1,76 @@
+"""Paddle's optimisers, with clipping in place and state keyed by each parameter's path in the model."""
+
+from collections.abc import Sequence
+
+import paddle
+from paddle import Tensor, nn
+
+from zoo.engine import compat
+from zoo.experiment import OptimizerConfig
+
+
+def _build(config: OptimizerConfig, parameters: Sequence[Tensor], decay: float) -> paddle.optimizer.Optimizer:
+    optimizers = paddle.optimizer
+    if config.name == "sgd":
+        return optimizers.SGD(config.lr, parameters)
+    if config.name == "momentum":
+        return optimizers.Momentum(config.lr, config.momentum, parameters, config.nesterov, decay or None)
+    if config.name == "rmsprop":
+        return optimizers.RMSProp(config.lr, config.rho, config.epsilon, config.momentum, parameters=parameters)
+    if config.name == "adam":
+        return optimizers.Adam(config.lr, *config.betas, config.epsilon, parameters)
+    return optimizers.AdamW(config.lr, *config.betas, config.epsilon, parameters, decay)
+
+
+class Optimizer:
+    def __init__(self, model: nn.Layer, config: OptimizerConfig) -> None:
+        self._config = config
+        self._parameters = {path: p for path, p in model.named_parameters() if not p.stop_gradient}
+        groups: dict[float, list[Tensor]] = {}
+        for parameter in self._parameters.values():
+            decays = config.decay_norm_and_bias or parameter.ndim > 1
+            groups.setdefault(config.weight_decay * decays, []).append(parameter)
+        self._groups = [(_build(config, group, decay), group, decay) for decay, group in groups.items()]
+        for optimizer, group, _ in self._groups:
+            compat.create_slots(optimizer, group)
+
+    def _gradients(self) -> list[Tensor]:
+        return [grad for parameter in self._parameters.values() if (grad := parameter.grad) is not None]
+
+    def gradient_norm(self) -> Tensor:
+        squares = [compat.squared_norm(grad).astype("float32") for grad in self._gradients()]
+        return paddle.concat(squares).sum().sqrt() if squares else paddle.zeros([])
+
+    @paddle.no_grad()
+    def prepare(self, norm: float, loss_scale: float) -> None:
+        """Unscale, clip and decay the gradients, given their unscaled norm. No weight changes yet."""
+        config = self._config
+        factor = (min(1.0, config.clip_norm / norm) if config.clip_norm and norm else 1.0) / loss_scale
+        for grad in self._gradients() if factor != 1 or config.clip_value else ():
+            grad.scale_(factor)
+            if config.clip_value:
+                grad.clip_(-config.clip_value, config.clip_value)
+        if config.name in ("sgd", "rmsprop", "adam"):  # for these, Paddle would copy all gradients at once
+            for _, group, decay in self._groups:
+                for parameter in group if decay else ():
+                    if parameter.grad is not None:
+                        parameter.grad.add_(parameter * decay)
+
+    def update(self, lr: float) -> None:
+        for optimizer, _, _ in self._groups:
+            optimizer.set_lr(lr)
+            optimizer.step()
+
+    def drop_gradients(self) -> None:
+        """Frees them, which is faster than zeroing and leaves more room for the forward pass."""
+        for parameter in self._parameters.values():
+            parameter.clear_gradient(False)
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors, by `path/slot`."""
+        return {
+            f"{path}/{slot}": tensor
+            for path, parameter in self._parameters.items()
+            for optimizer, _, _ in self._groups
+            for slot, tensor in compat.slots(optimizer, parameter)
+        }

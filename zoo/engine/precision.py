@@ -1,0 +1,101 @@
+"""Mixed precision: real on a GPU, imitated by rounding on a CPU, with one loss scale for both.
+
+Weights, gradients and optimiser state stay float32. Paddle's `GradScaler` does nothing on a CPU, so the
+scale is kept here, where tests on any machine run the very code that a GPU does.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import paddle
+from paddle import Tensor, nn
+
+from zoo.engine.patching import wrapped
+from zoo.errors import SetupError
+from zoo.experiment import TrainConfig
+
+FLOAT32_OPERATORS = frozenset({"softmax", "log_softmax", "roi_align", "exp", "log", "sum", "reduce_sum"})
+_DTYPES = {"fp16": "float16", "bf16": "bfloat16"}
+_PRODUCT_LAYERS = (
+    nn.Linear,
+    nn.Conv1D,
+    nn.Conv2D,
+    nn.Conv3D,
+    nn.Conv1DTranspose,
+    nn.Conv2DTranspose,
+    nn.Conv3DTranspose,
+)
+_FIRST_BF16_CAPABILITY = 8
+_MAX_SCALE = 2.0**24
+
+
+@dataclass(frozen=True)
+class Precision:
+    name: str = "fp32"  # or fp16, bf16
+    emulated: bool = False
+    note: str | None = None  # for the user, once
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """For the forward pass."""
+        if self.name == "fp32" or self.emulated:
+            return nullcontext()
+        return paddle.amp.auto_cast(level="O1", dtype=_DTYPES[self.name], custom_black_list=set(FLOAT32_OPERATORS))
+
+    def emulation(self, model: nn.Layer) -> AbstractContextManager[Any]:
+        """For both passes, since a recomputed block runs forward in the backward one."""
+        if not self.emulated:
+            return nullcontext()
+        layers = [layer for layer in model.sublayers(include_self=True) if isinstance(layer, _PRODUCT_LAYERS)]
+        return wrapped(layers, self._rounded_call)
+
+    def _round(self, tensor: Tensor) -> Tensor:
+        """The casts round, overflow and underflow the gradient on its way back as well."""
+        return tensor.astype(_DTYPES[self.name]).astype(tensor.dtype)
+
+    def _rounded_call(
+        self, layer: nn.Layer, forward: Callable[..., Tensor], x: Tensor, *args: Any, **kwargs: Any
+    ) -> Tensor:
+        vars(layer)["weight"] = self._round(layer.weight)  # shadows the float32 master for this call
+        try:
+            return self._round(forward(self._round(x), *args, **kwargs))
+        finally:
+            del vars(layer)["weight"]
+
+
+def choose_precision(config: TrainConfig, on_gpu: bool) -> Precision:
+    if config.amp == "off":
+        return Precision(note="train.amp_emulate does nothing while train.amp is off." if config.amp_emulate else None)
+    if on_gpu:
+        has_bf16 = paddle.device.cuda.get_device_capability()[0] >= _FIRST_BF16_CAPABILITY
+        if config.amp == "bf16" and not has_bf16:
+            raise SetupError("train.amp=bf16 needs an Ampere or newer card; set train.amp=fp16.")
+        name = config.amp if config.amp != "auto" else "bf16" if has_bf16 else "fp16"
+        return Precision(name, note=f"Mixed precision: {name}.")
+    if config.amp_emulate:
+        name = "fp16" if config.amp == "auto" else config.amp
+        return Precision(
+            name, True, f"Emulating {name} by rounding: it previews stability, and saves no time or memory."
+        )
+    return Precision(
+        note=f"train.amp={config.amp}, but the CPU has no half-precision kernels, so this runs in float32 "
+        "(train.amp_emulate=true imitates the rounding)."
+    )
+
+
+@dataclass
+class LossScale:
+    """Halves after an overflow, down to 1, and doubles after `interval` good steps."""
+
+    value: float
+    interval: int
+    num_good_steps: int = 0
+
+    def overflowed(self) -> None:
+        self.value, self.num_good_steps = max(self.value / 2, 1.0), 0
+
+    def succeeded(self) -> None:
+        self.num_good_steps += 1
+        if self.num_good_steps >= self.interval:
+            self.value, self.num_good_steps = max(self.value, min(self.value * 2, _MAX_SCALE)), 0

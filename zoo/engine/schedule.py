@@ -1,0 +1,32 @@
+"""The learning rate as a pure function of the step, so that it has no state to save."""
+
+import math
+
+from zoo.experiment import Experiment
+
+
+class Schedule:
+    def __init__(self, config: Experiment, steps_per_epoch: int) -> None:
+        train = config.train
+        self._config = config.schedule
+        self._peak = config.optimizer.lr
+        self._steps_per_unit = steps_per_epoch if config.schedule.unit == "epochs" else 1
+        self._length = train.epochs * steps_per_epoch if train.epochs else train.max_steps or 0
+        self.last_step = min(self._length, train.max_steps or self._length)
+
+    def __call__(self, step: int) -> float:
+        """The rate for the update that follows `step` earlier ones."""
+        config = self._config
+        warmup = math.ceil(config.warmup * self._steps_per_unit)
+        if config.name == "noam":
+            return self._peak * config.model_width**-0.5 * min((step + 1) ** -0.5, (step + 1) * warmup**-1.5)
+        rate = self._peak
+        if config.name == "piecewise":
+            rate *= config.gamma ** sum(step >= milestone * self._steps_per_unit for milestone in config.milestones)
+        if step < warmup:
+            return rate * (config.warmup_from + (1 - config.warmup_from) * (step + 1) / warmup)
+        if config.name in ("constant", "piecewise"):
+            return rate
+        done = min((step - warmup) / max(self._length - warmup, 1), 1.0)
+        left = (1 + math.cos(math.pi * done)) / 2 if config.name == "cosine" else (1 - done) ** config.power
+        return config.end_lr + (rate - config.end_lr) * left

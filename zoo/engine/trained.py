@@ -1,0 +1,105 @@
+"""A model loaded from a checkpoint, for `eval` and `predict`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from readers.dataset import Dataset, Sample
+from readers.errors import DataError
+from readers.loader import Loader
+from readers.order import Stream, generator
+from zoo.engine import weights
+from zoo.engine.checkpoint import WEIGHTS, Checkpoint
+from zoo.engine.console import Console
+from zoo.engine.data import evaluation_data
+from zoo.engine.evaluate import Predictor
+from zoo.engine.microbatch import MicroBatches
+from zoo.engine.storage import to_json, write_atomically, writing
+from zoo.errors import CheckpointError
+from zoo.experiment import Experiment
+from zoo.families import task_type
+
+_MAX_STEM = 60
+
+
+class Trained:
+    def __init__(self, found: Checkpoint, config: Experiment, console: Console) -> None:
+        kind = task_type(config.task)
+        self.task = kind(config, kind.description_type.model_validate(found.manifest.description))
+        self.model = self.task.build_model()
+        self.model.eval()
+        self._found = found
+        self._console = console
+        tensors = weights.named_tensors(self.model)
+        weights.assign(tensors, found.arrays(WEIGHTS), str(found.folder), "leave the run's model settings as they are")
+        size = config.train.micro_batch_size
+        if size == "auto":
+            size = config.eval.batch_size or found.manifest.progress.micro_batch_size or config.train.batch_size
+        self._predictor = Predictor(self.task, self.model, MicroBatches(self.task, size, console.say))
+
+    def evaluate(self, config: Experiment, split: str) -> dict[str, Any]:
+        """`config` says where the data is."""
+        with evaluation_data(type(self.task)(config, self.task.description), split, self._console) as data:
+            for line in data.lines():
+                self._console.say(line)
+            dataset = data.splits[split].dataset
+            with Loader({split: dataset}, config.data, config.seed) as loader:
+                try:
+                    metric = self._predictor.score(loader, split, dataset, self._console)
+                except FloatingPointError as error:
+                    raise self._unusable(error) from error
+        assert metric is not None
+        return {
+            "metrics": metric.scores(),
+            "per_class": metric.per_class(),
+            "split": split,
+            "checkpoint": str(self._found.folder),
+            "step": self._found.manifest.progress.step,
+            **data.splits[split].to_json(),
+        }
+
+    def predict(self, inputs: Sequence[Any], out: Path | None, keep_going: bool) -> list[dict[str, Any]]:
+        """A report for each input. With `keep_going`, an unreadable one gets an `error` instead of ending it all."""
+        dataset = self.task.read_inputs(inputs)
+        if out is not None:
+            with writing(out):
+                out.mkdir(parents=True, exist_ok=True)
+        reports: list[dict[str, Any]] = [{"input": dataset.name(index)} for index in range(len(dataset))]
+        with self._console.bar("Predicting") as bar:
+            for samples in self._readable(dataset, reports, keep_going):
+                try:
+                    ((_, predictions),) = self._predictor.run([dataset.collate(list(samples.values()))])
+                except FloatingPointError as error:
+                    raise self._unusable(error) from error
+                for index, prediction in zip(samples, predictions, strict=True):
+                    reports[index].update(self.task.report(prediction))
+                    if out is not None:
+                        # The number keeps a/1.jpg and b/1.jpg apart.
+                        name = re.sub(r"[^\w.-]+", "_", Path(dataset.name(index)).stem)[:_MAX_STEM]
+                        with writing(out):
+                            pictures = self.task.draw(dataset, index, prediction, out / f"{index:05d}-{name}")
+                        reports[index]["pictures"] = [str(path) for path in pictures]
+                bar(max(samples) + 1, len(dataset))
+        if out is not None:
+            write_atomically(out / "predictions.json", to_json({"predictions": reports}))
+        return reports
+
+    def _readable(
+        self, dataset: Dataset, reports: list[dict[str, Any]], keep_going: bool
+    ) -> Iterator[dict[int, Sample]]:
+        order = self.task.order(dataset, training=False)
+        for step in range(len(order)):
+            samples = {}
+            for index in order.indices(0, step).tolist():
+                try:
+                    samples[index] = dataset.load(index, generator(Stream.SAMPLE, self.task.config.seed, 0, index))
+                except DataError as error:
+                    if not keep_going:
+                        raise
+                    reports[index]["error"] = str(error)
+            if samples:
+                yield samples
+
+    def _unusable(self, error: FloatingPointError) -> CheckpointError:
+        return CheckpointError(f"With {self._found.folder}, {error}; use an earlier checkpoint, or check the inputs.")

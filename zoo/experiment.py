@@ -1,0 +1,150 @@
+"""The settings that every task shares. A task adds its own `model` and `data` sections."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from readers.settings import Config, DataConfig, FromList, PathText
+
+_BelowOne = Annotated[float, Field(ge=0, lt=1)]
+
+
+def parse_bytes(value: Any) -> int:
+    """A number of bytes, or text such as `16GB`. Units are powers of 1024, as on a graphics card's box."""
+    match = re.fullmatch(r"\s*([0-9]*\.?[0-9]+)\s*(?:([kmgt])i?)?b?\s*", str(value), re.IGNORECASE)
+    size = int(float(match[1]) * 1024 ** " kmgt".index((match[2] or " ").lower())) if match else 0
+    if size < 1024:
+        raise ValueError("expected a size with its unit, such as 16GB or 500MB")
+    return size
+
+
+class ModelConfig(Config):
+    pretrained: PathText | None = Field(
+        None, description="Starting weights: a Hugging Face name, a safetensors file, or a run."
+    )
+
+
+class TrainConfig(Config):
+    epochs: PositiveInt | None = Field(None, description="Length of training, and of the schedule.")
+    max_steps: PositiveInt | None = Field(
+        None, description="Stop after this step. It is the schedule's length only if `epochs` is unset."
+    )
+    batch_size: PositiveInt = Field(description="Samples in one optimiser step.")
+    micro_batch_size: PositiveInt | Literal["auto"] = Field(
+        "auto", description="Samples in one forward pass; `auto` takes the most that fit."
+    )
+    memory_limit: Annotated[int, BeforeValidator(parse_bytes)] | None = Field(
+        None, description="Memory that training may take, such as `8GB`. Unset: what is free."
+    )
+    amp: Literal["off", "fp16", "bf16", "auto"] = Field(
+        "off", description="Mixed precision; `auto` is bf16 where the GPU has it, else fp16."
+    )
+    amp_emulate: bool = Field(False, description="On a CPU, imitate `amp` by rounding to half precision.")
+    loss_scale: float = Field(65536.0, ge=1, le=2.0**64, description="The first loss scale of fp16.")
+    loss_scale_interval: PositiveInt = Field(1000, description="Good steps before the loss scale doubles.")
+    recompute: bool = Field(False, description="Redo each block's forward pass instead of storing it.")
+    drop_last: bool = Field(False, description="Leave out an epoch's short last batch.")
+    max_bad_steps: PositiveInt = Field(10, description="Non-finite steps in a row that end the run.")
+
+    @field_validator("amp", mode="before")
+    @classmethod
+    def _false_is_off(cls, value: Any) -> Any:
+        return "off" if value is False else value  # YAML 1.1 tools rewrite `off` as false
+
+    @model_validator(mode="after")
+    def _has_an_end(self) -> "TrainConfig":
+        if self.epochs is None and self.max_steps is None:
+            raise ValueError("set train.epochs or train.max_steps")
+        return self
+
+
+class OptimizerConfig(Config):
+    name: Literal["sgd", "momentum", "rmsprop", "adam", "adamw"] = Field("momentum", description="The update rule.")
+    lr: PositiveFloat = Field(description="The peak learning rate; for `noam`, a factor.")
+    momentum: _BelowOne = Field(0.9, description="For `momentum` and `rmsprop`.")
+    nesterov: bool = Field(False, description="For `momentum`.")
+    rho: _BelowOne = Field(0.9, description="Decay of `rmsprop`'s mean square.")
+    betas: Annotated[tuple[_BelowOne, _BelowOne], FromList] = Field((0.9, 0.999), description="For `adam` and `adamw`.")
+    epsilon: PositiveFloat = Field(1e-8, description="For `rmsprop` (inside the root), `adam` and `adamw`.")
+    weight_decay: NonNegativeFloat = Field(0.0, description="Added to the gradient; decoupled in `adamw`.")
+    decay_norm_and_bias: bool = Field(True, description="Also decay biases and norm layers' parameters.")
+    clip_norm: PositiveFloat | None = Field(None, description="Largest global norm of the gradient.")
+    clip_value: PositiveFloat | None = Field(None, description="Largest size of one gradient element.")
+
+
+class ScheduleConfig(Config):
+    name: Literal["constant", "piecewise", "cosine", "polynomial", "noam"] = Field(
+        "cosine", description="How the rate falls after the warm-up."
+    )
+    unit: Literal["epochs", "steps"] = Field("epochs", description="Of `warmup` and `milestones`.")
+    warmup: NonNegativeFloat = Field(0.0, description="Length of the linear warm-up.")
+    warmup_from: _BelowOne = Field(0.0, description="Share of the rate that the warm-up rises from.")
+    milestones: Annotated[tuple[PositiveFloat, ...], FromList] = Field((), description="Where `piecewise` drops.")
+    gamma: PositiveFloat = Field(0.1, description="`piecewise` multiplies the rate by this at each milestone.")
+    power: PositiveFloat = Field(0.9, description="Exponent of `polynomial`.")
+    end_lr: NonNegativeFloat = Field(0.0, description="Where `cosine` and `polynomial` end.")
+    model_width: PositiveInt = Field(512, description="The d of `noam`'s d^-0.5.")
+
+    @model_validator(mode="after")
+    def _complete(self) -> "ScheduleConfig":
+        if self.name == "noam" and not self.warmup:
+            raise ValueError("the noam schedule needs schedule.warmup")
+        if self.name == "piecewise" and not self.milestones:
+            raise ValueError("the piecewise schedule needs schedule.milestones")
+        return self
+
+
+class EvalConfig(Config):
+    every_epochs: PositiveInt = Field(1, description="Evaluate this often, and always at the end.")
+    every_steps: PositiveInt | None = Field(None, description="Replaces `every_epochs`.")
+    batch_size: PositiveInt | None = Field(None, description="Unset: `train.batch_size`, cut into micro-batches.")
+    patience: PositiveInt | None = Field(None, description="Stop after this many evaluations without progress.")
+    min_delta: NonNegativeFloat = Field(0.0, description="The least gain that `patience` counts as progress.")
+
+
+class CheckpointConfig(Config):
+    every_steps: PositiveInt | None = Field(None, description="Save this often, besides at every evaluation.")
+    keep: PositiveInt = Field(2, description="How many of the newest checkpoints to keep, besides the best.")
+
+
+class LogConfig(Config):
+    every_steps: PositiveInt = Field(10, description="Steps per line of metrics.jsonl.")
+    visualdl: bool = Field(True, description="Also write VisualDL curves.")
+
+
+class CpuConfig(Config):
+    tune: bool = Field(True, description="Use the CPU speed levers; false runs Paddle as installed.")
+    threads: PositiveInt | Literal["auto"] = Field(
+        "auto", description="`auto` is OMP_NUM_THREADS if set, else the usable physical cores."
+    )
+
+
+class Experiment(Config):
+    task: str = Field(description="A built-in task, or your own as `package.module:Class`.")
+    seed: int = Field(0, ge=0, lt=2**63, description="Decides initial weights, order, augmentation and dropout.")
+    device: str = Field("auto", description="`auto`, `cpu`, `gpu` or `gpu:N`.")
+    model: ModelConfig = ModelConfig()
+    data: DataConfig = DataConfig()
+    train: TrainConfig
+    optimizer: OptimizerConfig
+    schedule: ScheduleConfig = ScheduleConfig()
+    eval: EvalConfig = EvalConfig()
+    checkpoint: CheckpointConfig = CheckpointConfig()
+    log: LogConfig = LogConfig()
+    cpu: CpuConfig = CpuConfig()
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, value: str) -> str:
+        if not re.fullmatch(r"auto|cpu|gpu(:[0-9]+)?", value):
+            raise ValueError("expected auto, cpu, gpu or gpu:N")
+        return value

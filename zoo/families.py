@@ -1,0 +1,41 @@
+"""The built-in tasks, and how a name in a config becomes a class."""
+
+import importlib
+import re
+import sys
+from pathlib import Path
+from typing import Any, TypeVar
+
+from readers.errors import nearest
+from zoo.errors import ConfigError
+from zoo.task import Task
+
+TASKS = {"classification": "zoo.cv.classification.task:Classification"}
+
+IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
+T = TypeVar("T")
+
+
+def task_type(name: str) -> type[Task[Any, Any]]:
+    if name not in TASKS and not IMPORT_PATH.fullmatch(name):
+        guess = nearest(name, TASKS)
+        hint = f"did you mean {guess}?" if guess else f"choose {', '.join(TASKS)}, or your own package.module:Class."
+        raise ConfigError(f"task: {name!r} is unknown; {hint}")
+    return import_class(TASKS.get(name, name), Task, "task")  # type: ignore[type-abstract]
+
+
+def import_class(path: str, base: type[T], key: str) -> type[T]:
+    """The class at `package.module:Class`, installed or in the current folder. Nothing but a `base` is accepted."""
+    module_name, _, class_name = path.partition(":")
+    if not module_name.startswith("zoo.") and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # it stays, so that reader workers find the module too
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"{key}: cannot import {module_name} ({error}); install it, or put its folder on PYTHONPATH."
+        ) from error
+    found = getattr(module, class_name, None)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ConfigError(f"{key}: {path} is not a subclass of {base.__name__}; name one that is.")
+    return found
