@@ -1,4 +1,4 @@
 # ResNet-101 with the classic 90-epoch ImageNet recipe.
-base: resnet50
+base: resnet18
 
 model: {depth: 101}

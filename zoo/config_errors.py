@@ -76,7 +76,7 @@ def explain(
     by_key: dict[str, list[Any]] = {}
     for problem in error.errors():
         by_key.setdefault(_key_of(problem["loc"], values, problem["type"] == "missing"), []).append(problem)
-    lines = []
+    lines: list[str] = []
     for key, problems in by_key.items():
         where, first = places.get(key, source), problems[0]
         if first["type"] == "extra_forbidden":

@@ -130,6 +130,10 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         """The costliest batch of `size` units. Build it with `repeat_sample`, so that it takes no memory."""
 
+    def smaller_input(self) -> dict[str, Any]:
+        """Overrides that shrink the input, whose saving `estimate` shows."""
+        return {}
+
     # Model
 
     @abstractmethod

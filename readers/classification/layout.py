@@ -64,9 +64,7 @@ def find_layout(path: Path, config: ClassificationDataConfig) -> Layout:
     if sources and (len(sources) == len(folders) or any(list_folder(folder)[0] for folder in sources.values())):
         return Layout(root, sources)
     if len(sources) > 1:
-        raise DataError(
-            f"{root}: {some(found_name for found_name in found.values() if found_name)} hold no class folders; {EXPECTED}."
-        )
+        raise DataError(f"{root}: {some(s.name for s in sources.values())} hold no class folders; {EXPECTED}.")
     return Layout(root, {"train": root}, is_unsplit=True)
 
 

@@ -133,8 +133,8 @@ class ImageDecoder:
         with warnings.catch_warnings(record=True) as complaints, opened(path, self.max_pixels) as (image, file):
             warnings.simplefilter("always")
             if image is None or is_deep(image):
-                array, orientation = deep_pixels(file, image, lambda w, h: check_size(path, w, h, self.max_pixels))
-                return Decoded(self.from_array(array, path), orientation)
+                array, turn = deep_pixels(file, image, lambda w, h: check_size(path, w, h, self.max_pixels))
+                return Decoded(self.from_array(array, path), turn)
             pixels, repairs = _rgb(image, file)
             orientation = _orientation(image)
             if orientation is None or any("exif" in str(c.message).lower() for c in complaints):

@@ -11,7 +11,8 @@ from zoo.engine.checkpoint import is_run
 from zoo.engine.console import Console
 from zoo.engine.data import training_data
 from zoo.engine.storage import writing
-from zoo.experiment import CpuConfig
+from zoo.errors import ConfigError
+from zoo.experiment import CpuConfig, parse_bytes
 from zoo.families import task_type
 
 
@@ -88,3 +89,35 @@ def sample(config: PathLike, out: PathLike, overrides: Overrides | None = None) 
 def prepare(device: str = "auto", threads: int | Literal["auto"] = "auto") -> str:
     """For a loop of your own: import Paddle quietly, choose the device and tune the CPU. Returns the device."""
     return runtime.start(device, CpuConfig(threads=threads)).name
+
+
+def estimate(
+    config: PathLike,
+    data: PathLike | None = None,
+    overrides: Overrides | None = None,
+    *,
+    memory: str | int | None = None,
+    device: Literal["cpu", "gpu"] | None = None,
+    verify: bool = False,
+) -> dict[str, Any]:
+    """Predict the full recipe's peak memory on `device`, which need not be here. Returns `estimate --json`'s values.
+
+    `memory`, such as "16GB", adds the largest batch that fits; `verify` adds a measurement of real steps.
+    """
+    experiment = load_config(config, overrides, data)
+    if device not in (None, "cpu", "gpu"):
+        raise ConfigError(f"device is {device!r}; expected cpu or gpu.")
+    try:
+        memory_bytes = experiment.train.memory_limit if memory is None else parse_bytes(memory)
+    except ValueError as error:
+        raise ConfigError(f"--memory is {memory!r}; {error}.") from None
+    kind, wanted = task_type(experiment.task), device or experiment.device
+    present = runtime.start("cpu" if wanted == "cpu" else "auto", experiment.cpu)
+    from zoo.engine.memory.report import Report
+
+    description = kind.reference_description(experiment)
+    if experiment.data.path is not None:
+        with training_data(experiment, Console(quiet=True)) as checked:
+            description = checked.description
+    report = Report(kind(experiment, description), wanted.startswith("gpu") or present.is_gpu)
+    return report.build(memory_bytes) | (report.verify(present.is_gpu) if verify else {})

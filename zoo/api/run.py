@@ -90,10 +90,10 @@ class Run:
 
     @cached_property
     def _trained(self) -> Trained:
-        runtime.start(self.config.device, self.config.cpu)
+        device = runtime.start(self.config.device, self.config.cpu)
         from zoo.engine.trained import Trained
 
-        return Trained(self._checkpoint, self.config, self._console)
+        return Trained(self._checkpoint, self.config, device.is_gpu, self._console)
 
     @property
     def model(self) -> Layer:

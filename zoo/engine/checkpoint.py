@@ -197,7 +197,7 @@ def is_checkpoint(folder: Path) -> bool:
 
 
 def find(path: Path, which: str | None, say: Callable[[str], None], files: tuple[str, ...] = (WEIGHTS,)) -> Checkpoint:
-    """The checkpoint named, or a run's `best` or `latest`. A run defaults to its latest, or with early stopping its best."""
+    """The checkpoint named, or a run's `best` or `latest`: by default its latest, or with early stopping its best."""
     folder, named = locate(path)
     if is_checkpoint(folder):
         return Checkpoint.open(folder, files)

@@ -50,3 +50,34 @@ def is_out_of_memory(error: BaseException) -> bool:
 def empty_cache() -> None:
     if paddle.get_device() != "cpu":
         paddle.device.cuda.empty_cache()
+
+
+def allocated_bytes() -> int:
+    """Of tensors, on the device in use."""
+    if paddle.get_device() != "cpu":
+        return int(paddle.device.cuda.memory_allocated())
+    return int(core.host_memory_stat_current_value("Allocated", 0))
+
+
+def peak_bytes() -> int:
+    if paddle.get_device() != "cpu":
+        return int(paddle.device.cuda.max_memory_allocated())
+    return int(core.host_memory_stat_peak_value("Allocated", 0))
+
+
+def reset_peak_bytes() -> None:
+    """Paddle 2.6 cannot, so there a peak is that of the whole process."""
+    if IS_PADDLE_2:
+        return
+    if paddle.get_device() != "cpu":
+        paddle.device.cuda.reset_max_memory_allocated()
+    else:
+        core.host_memory_stat_reset_peak_value("Allocated", 0)
+
+
+def free_gpu_bytes() -> int:
+    """What the card has left, with what Paddle has reserved on it and is not using."""
+    cuda = paddle.device.cuda
+    if hasattr(core, "gpu_memory_available"):
+        return int(core.gpu_memory_available() + cuda.memory_reserved() - cuda.memory_allocated())
+    return int(cuda.get_device_properties().total_memory - cuda.memory_allocated())

@@ -58,9 +58,20 @@ def _latest(folder: Path, config: Experiment, console: Console) -> Checkpoint | 
     return found
 
 
+def _earlier_size(found: Checkpoint | None, config: Experiment) -> int | None:
+    """The micro-batch that the run was using, unless the user has just asked for another."""
+    if found is None or config.train.micro_batch_size not in (
+        "auto",
+        found.manifest.config["train"]["micro_batch_size"],
+    ):
+        return None
+    return found.manifest.progress.micro_batch_size
+
+
 def _train_in(folder: Path, config: Experiment, data: Data[Any], found: Checkpoint | None, console: Console) -> None:
     device = runtime.start(config.device, config.cpu)
     from zoo.engine.evaluate import Predictor
+    from zoo.engine.memory.plan import Planner
     from zoo.engine.microbatch import MicroBatches
     from zoo.engine.precision import choose_precision
     from zoo.engine.pretrained import load_pretrained
@@ -73,7 +84,9 @@ def _train_in(folder: Path, config: Experiment, data: Data[Any], found: Checkpoi
     precision = choose_precision(config.train, device.is_gpu)
     if precision.note:
         console.say(precision.note)
-    size = config.train.batch_size if config.train.micro_batch_size == "auto" else config.train.micro_batch_size
+    planner = Planner(task, device.is_gpu, precision, console.say)
+    size = planner.training(len(data.splits["train"].dataset), _earlier_size(found, config))
+    eval_size = planner.evaluation()
     model = build_model(task)
     if found is None and config.model.pretrained:
         load_pretrained(task, model, config.model.pretrained, console.say)
@@ -88,5 +101,5 @@ def _train_in(folder: Path, config: Experiment, data: Data[Any], found: Checkpoi
     write_atomically(folder / "config.yaml", config_yaml.dump(config.model_dump(mode="json")).encode())
     if found is not None:
         snapshots.save()
-    predictor = Predictor(task, model, MicroBatches(task, size, console.say))
+    predictor = Predictor(task, model, MicroBatches(task, eval_size, console.say))
     Trainer(step, predictor, data, snapshots, console).run(folder)

@@ -59,6 +59,7 @@ class Meter:
         """PaddlePaddle/benchmark's parser needs `ips:` to be followed by a bare number."""
         return (
             f"[TRAIN] epoch: {record['epoch']}, iter: {record['step']}/{self._last_step}, loss: {record['loss']:.4f}, "
-            f"lr: {record['lr']:.6f}, batch_cost: {record['batch_cost']:.4f}, reader_cost: {record['reader_cost']:.5f}, "
+            f"lr: {record['lr']:.6f}, batch_cost: {record['batch_cost']:.4f}, "
+            f"reader_cost: {record['reader_cost']:.5f}, "
             f"ips: {record['ips']:.4f} {self._unit}/s, eta: {duration(self.seconds_left())}"
         )

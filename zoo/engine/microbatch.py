@@ -22,10 +22,13 @@ MEMORY_REMEDIES = (
 )
 
 
-def to_tensor(array: np.ndarray) -> Tensor:
+def tensor_dtype(array: np.ndarray) -> np.dtype:
     """Doubles are narrowed, since the models are float32 and NumPy's default is not."""
-    dtype = np.float32 if array.dtype == np.float64 else array.dtype
-    return paddle.to_tensor(np.ascontiguousarray(array, dtype))
+    return np.dtype(np.float32) if array.dtype == np.float64 else array.dtype
+
+
+def to_tensor(array: np.ndarray) -> Tensor:
+    return paddle.to_tensor(np.ascontiguousarray(array, tensor_dtype(array)))
 
 
 def even_parts(num_items: int, limit: int) -> list[slice]:

@@ -4,8 +4,8 @@ Weights, gradients and optimiser state stay float32. Paddle's `GradScaler` does 
 scale is kept here, where tests on any machine run the very code that a GPU does.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,12 +43,21 @@ class Precision:
             return nullcontext()
         return paddle.amp.auto_cast(level="O1", dtype=_DTYPES[self.name], custom_black_list=set(FLOAT32_OPERATORS))
 
-    def emulation(self, model: nn.Layer) -> AbstractContextManager[Any]:
+    def applied_to(self, model: nn.Layer) -> AbstractContextManager[Any]:
         """For both passes, since a recomputed block runs forward in the backward one."""
-        if not self.emulated:
+        if self.name == "fp32":
             return nullcontext()
         layers = [layer for layer in model.sublayers(include_self=True) if isinstance(layer, _PRODUCT_LAYERS)]
-        return wrapped(layers, self._rounded_call)
+        return wrapped(layers, self._rounded_call if self.emulated else self._call_with_half_bias)
+
+    def _call_with_half_bias(
+        self, layer: nn.Layer, forward: Callable[..., Tensor], *args: Any, **kwargs: Any
+    ) -> Tensor:
+        """`auto_cast` would let a float32 bias promote the layer's output, and all after it, back to float32."""
+        if layer.bias is None:
+            return forward(*args, **kwargs)
+        with _shadowed(layer, "bias", layer.bias.astype(_DTYPES[self.name])):
+            return forward(*args, **kwargs)
 
     def _round(self, tensor: Tensor) -> Tensor:
         """The casts round, overflow and underflow the gradient on its way back as well."""
@@ -57,11 +66,18 @@ class Precision:
     def _rounded_call(
         self, layer: nn.Layer, forward: Callable[..., Tensor], x: Tensor, *args: Any, **kwargs: Any
     ) -> Tensor:
-        vars(layer)["weight"] = self._round(layer.weight)  # shadows the float32 master for this call
-        try:
+        with _shadowed(layer, "weight", self._round(layer.weight)):
             return self._round(forward(self._round(x), *args, **kwargs))
-        finally:
-            del vars(layer)["weight"]
+
+
+@contextmanager
+def _shadowed(layer: nn.Layer, name: str, tensor: Tensor) -> Iterator[None]:
+    """The layer sees `tensor` in place of its float32 parameter, which still receives the gradient."""
+    vars(layer)[name] = tensor
+    try:
+        yield
+    finally:
+        del vars(layer)[name]
 
 
 def choose_precision(config: TrainConfig, on_gpu: bool) -> Precision:

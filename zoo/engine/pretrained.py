@@ -88,7 +88,8 @@ def _open(name: str, say: Callable[[str], None]) -> _Source:
     if path.is_dir():
         held = some(sorted(entry.name for entry in path.iterdir())) or "nothing"
         raise CheckpointError(
-            f"model.pretrained: {path} holds {held}, and no checkpoint or {checkpoint.WEIGHTS}; give a run or a safetensors file."
+            f"model.pretrained: {path} holds {held}, and no checkpoint or {checkpoint.WEIGHTS}; "
+            "give a run or a safetensors file."
         )
     hub = _HUB_NAME.fullmatch(name)
     if hub is None or name.endswith(_WEIGHT_SUFFIXES) or (hub[1] == name and path.parent.is_dir()):

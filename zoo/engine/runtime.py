@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import logging
 import os
 import platform
 import shutil
@@ -67,11 +68,16 @@ def _import_paddle() -> None:
         return
     cpu.requested_threads()
     saved = os.environ.pop("OMP_NUM_THREADS", None)  # Paddle scolds about it, or sets it for all children
+    os.environ.setdefault("GLOG_minloglevel", "2")  # its C++ side reports errors, and no chatter
+    root = logging.getLogger()
+    level, handlers = root.level, root.handlers[:]
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             importlib.import_module("paddle")
     finally:
+        root.setLevel(level)  # Paddle turns on every library's INFO messages
+        root.handlers[:] = handlers
         os.environ.pop("OMP_NUM_THREADS", None)
         if saved is not None:
             os.environ["OMP_NUM_THREADS"] = saved

@@ -95,7 +95,7 @@ class Step:
         weights = self.task.loss_weights(batch)
         totals: dict[str, Tensor] = {}
         carry: Carry = {}
-        with self.precision.emulation(self.model):
+        with self.precision.applied_to(self.model):
             for inputs in self.micro_batches.each(batch, self.carry, carry):
                 for name, term in self._backward(inputs, weights, scale).items():
                     totals[name] = totals[name] + term if name in totals else term
@@ -114,7 +114,7 @@ class Step:
         with replay, self.precision.autocast():
             terms = weighted_losses(self.task, self.model, inputs, weights)
         statistics = self._copy_statistics() if self._blocks else None
-        (sum(terms.values()) * scale).backward()
+        paddle.scale(sum(terms.values()), scale).backward()
         if statistics is not None:
             self._restore_statistics(statistics)
         return {name: term.detach().astype("float32").reshape([]) for name, term in terms.items()}

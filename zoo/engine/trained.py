@@ -14,7 +14,9 @@ from zoo.engine.checkpoint import WEIGHTS, Checkpoint
 from zoo.engine.console import Console
 from zoo.engine.data import evaluation_data
 from zoo.engine.evaluate import Predictor
+from zoo.engine.memory.plan import Planner
 from zoo.engine.microbatch import MicroBatches
+from zoo.engine.precision import Precision
 from zoo.engine.storage import to_json, write_atomically, writing
 from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
@@ -24,18 +26,16 @@ _MAX_STEM = 60
 
 
 class Trained:
-    def __init__(self, found: Checkpoint, config: Experiment, console: Console) -> None:
+    def __init__(self, found: Checkpoint, config: Experiment, on_gpu: bool, console: Console) -> None:
         kind = task_type(config.task)
         self.task = kind(config, kind.description_type.model_validate(found.manifest.description))
+        size = Planner(self.task, on_gpu, Precision(), console.say).evaluation()
         self.model = self.task.build_model()
         self.model.eval()
         self._found = found
         self._console = console
         tensors = weights.named_tensors(self.model)
         weights.assign(tensors, found.arrays(WEIGHTS), str(found.folder), "leave the run's model settings as they are")
-        size = config.train.micro_batch_size
-        if size == "auto":
-            size = config.eval.batch_size or found.manifest.progress.micro_batch_size or config.train.batch_size
         self._predictor = Predictor(self.task, self.model, MicroBatches(self.task, size, console.say))
 
     def evaluate(self, config: Experiment, split: str) -> dict[str, Any]:

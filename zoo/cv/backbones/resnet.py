@@ -18,6 +18,11 @@ def _linear(in_features: int, out_features: int) -> nn.Linear:
     return nn.Linear(in_features, out_features, weight_attr=paddle.ParamAttr(initializer=Uniform(-bound, bound)))
 
 
+def _global_mean(x: Tensor) -> Tensor:
+    """[N, C, H, W] -> [N, C]. On a CPU, the backward pass of `mean` is thirty times slower than pooling's."""
+    return F.adaptive_avg_pool2d(x, 1).flatten(1)
+
+
 def _shortcut(in_channels: int, out_channels: int, stride: int) -> nn.Layer | None:
     if stride == 1 and in_channels == out_channels:
         return None
@@ -32,7 +37,7 @@ class SqueezeExcite(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> the same"""
-        gate = F.sigmoid(self.fc2(F.relu(self.fc1(x.mean(axis=[2, 3])))))
+        gate = F.sigmoid(self.fc2(F.relu(self.fc1(_global_mean(x)))))
         return x * gate.unsqueeze([2, 3])
 
 
@@ -124,7 +129,7 @@ class ResNet(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, 3, H, W] -> logits [N, classes], or without a head the pooled features"""
-        x = self.stages(x)[-1].mean(axis=[2, 3])
+        x = _global_mean(self.stages(x)[-1])
         return x if self.fc is None else self.fc(self.dropout(x))
 
     def foreign_layers(self) -> dict[str, str]:

@@ -66,6 +66,10 @@ class Classification(Task[ClassificationExperiment, Classes]):
             sample.update(other_label=np.int64(0), share=np.float32(0.5))
         return repeat_sample(sample, size)
 
+    def smaller_input(self) -> dict[str, Any]:
+        height, width = (max(1, side * 5 // 7) for side in self.config.data.size)  # half the area; 160 for 224
+        return {"data.image_size": height if height == width else [height, width]}
+
     def build_model(self) -> Layer:
         from zoo.cv.classification.model import build
 

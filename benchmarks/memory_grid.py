@@ -1,0 +1,55 @@
+"""The memory estimate against the CPU allocator's measured peak, as a Markdown table.
+
+Exits with status 1 if a case lies outside its tolerance. Give words to run only the cases that contain them.
+"""
+
+import sys
+
+import zoo
+
+LOW, HIGH = -0.02, 0.05
+RECOMPUTE = "train.recompute=true"
+# (config, batch, overrides)
+CASES = [
+    ("vgg16", 1, "data.image_size=224"),
+    ("vgg16", 4, "data.image_size=224 optimizer.name=sgd"),
+    ("vgg16", 16, "data.image_size=64 optimizer.name=adam"),
+    ("vgg16", 8, "data.image_size=128 model.hidden=512"),
+    ("vgg16", 8, f"data.image_size=128 model.hidden=512 {RECOMPUTE}"),
+    ("vgg11", 64, "data.image_size=32 model.hidden=256 optimizer.name=rmsprop"),
+    ("vgg16_bn", 16, "data.image_size=96 model.width=0.5 model.hidden=256"),
+    ("vgg16_bn", 16, f"data.image_size=96 model.width=0.5 model.hidden=256 {RECOMPUTE}"),
+    ("vgg19_bn", 16, "data.image_size=64 model.hidden=256 train.micro_batch_size=8 optimizer.name=adamw"),
+    ("se_resnext50", 2, "data.image_size=64"),
+    ("se_resnext50", 8, "data.image_size=128"),
+    ("se_resnext50", 8, f"data.image_size=128 {RECOMPUTE}"),
+    ("se_resnext50", 4, "data.image_size=224 optimizer.name=adamw"),
+    ("se_resnext50", 8, f"data.image_size=224 optimizer.name=sgd {RECOMPUTE}"),
+    ("se_resnext101", 8, "data.image_size=96 train.micro_batch_size=4 optimizer.name=rmsprop"),
+    ("se_resnext152", 2, "data.image_size=96"),
+    ("resnet18", 2, "data.image_size=96"),
+    ("resnet18", 32, "data.image_size=96"),
+    ("resnet18", 32, f"data.image_size=128 optimizer.name=adam {RECOMPUTE}"),
+    ("resnet18", 16, "data.image_size=96 train.amp=bf16 train.amp_emulate=true"),
+    ("resnet50", 4, "data.image_size=[160,256] optimizer.name=sgd"),
+]
+
+
+def main() -> int:
+    print("| Config | Batch | Overrides | Predicted, MiB | Measured, MiB | Error | Error in evaluation |")
+    print("|---|---|---|---|---|---|---|")
+    num_outside = 0
+    for config, batch, overrides in CASES:
+        if all(word in f"{config} {batch} {overrides}" for word in sys.argv[1:]):
+            settings = [f"train.batch_size={batch}", *overrides.split()]
+            checked = zoo.estimate(config, overrides=settings, device="cpu", verify=True)["verification"]
+            (ours, real), (eval_ours, eval_real) = checked["training"].values(), checked["evaluation"].values()
+            errors = (ours / real - 1, eval_ours / eval_real - 1)
+            num_outside += not all(LOW <= error <= HIGH for error in errors)
+            cells = [config, batch, f"`{overrides}`", f"{ours / 2**20:,.0f}", f"{real / 2**20:,.0f}"]
+            print("|", " | ".join([*map(str, cells), *(f"{error:+.1%}" for error in errors)]), "|", flush=True)
+    return int(num_outside > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,48 @@
+"""Shared set-up. Every test runs in a folder of its own, with its own scan cache and one Paddle thread."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["OMP_NUM_THREADS"] = "1"  # the suite runs one process a core
+
+import zoo
+from tests.support import ROOT, write_class_folders
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    zoo.prepare("cpu", threads=1)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PADDLE_ZOO_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Three classes told apart by colour: 10 training and 3 validation images each. Never change it."""
+    root = tmp_path_factory.mktemp("photos")
+    write_class_folders(root / "train", {"red": 10, "green": 10, "blue": 10})
+    write_class_folders(root / "val", {"red": 3, "green": 3, "blue": 3}, seed=1)
+    return root
+
+
+@pytest.fixture
+def shared_data():
+    """Gives the path of a real data set, or skips the test."""
+
+    def find(name):
+        path = Path(os.environ.get("PADDLE_ZOO_TEST_DATA") or ROOT.parent / "shared" / "data") / name
+        if not path.exists():
+            pytest.skip(f"the real data set {name} is not in PADDLE_ZOO_TEST_DATA")
+        return path
+
+    return find

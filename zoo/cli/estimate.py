@@ -1,0 +1,64 @@
+"""Predict the memory that training takes, and the largest batch that fits, without allocating it."""
+
+import argparse
+from collections.abc import Iterator
+
+import zoo
+from zoo.cli.invocation import Result, add_config, add_json
+from zoo.cli.table import table
+from zoo.engine.console import Console
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
+    parser.add_argument("--memory", metavar="SIZE", help="find the largest batch for this much, such as 16GB")
+    parser.add_argument("--device", choices=("cpu", "gpu"), help="it need not be here (default: what train would use)")
+    parser.add_argument("--verify", action="store_true", help="also run real steps here and measure them")
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> Result:
+    report = zoo.estimate(
+        args.config, args.data, args.overrides, memory=args.memory, device=args.device, verify=args.verify
+    )
+    if not args.json:
+        Console().say("\n\n".join(_paragraphs(report)))
+    return report
+
+
+def _paragraphs(report: Result) -> Iterator[str]:
+    from zoo.engine.memory.budget import format_bytes as size
+
+    unit, formula, evaluation = report["unit"], report["formula"], report["evaluation"]
+    yield from report["notes"]
+    yield (
+        f"Training {report['micro_batch_size']} {unit} at a time on a {report['device'].upper()} in "
+        f"{report['precision']} peaks at {size(report['peak_bytes'])} ({report['method']}).\n"
+        f"Near this batch: {size(formula['fixed_bytes'])} + {size(formula['bytes_per_unit'])} x {unit}.\n"
+        f"Evaluating {evaluation['batch_size']} at a time peaks at {size(evaluation['peak_bytes'])}."
+    )
+    if "max_batch_size" in report:
+        fits = report["max_batch_size"]
+        remedy = "" if fits >= report["batch_size"] else " `train` accumulates micro-batches up to the recipe's batch."
+        yield (
+            f"Largest batch in {size(report['memory_bytes'])}: {fits} in training, {evaluation['max_batch_size']} in "
+            f"evaluation.{remedy if fits else ' Not one sample fits; see the changes below.'}"
+        )
+    parts = [
+        [name.replace("_", " "), size(report["parts"][name]), size(most)]
+        for name, most in report["largest_parts"].items()
+    ]
+    yield table(["Tensors", "at the peak", "at their most"], parts)
+    if report["allowances"]:
+        rows = [[name.replace("_", " "), size(value)] for name, value in report["allowances"].items()]
+        yield table(["Device overhead (uncalibrated allowances)", ""], rows)
+    else:
+        yield "On a CPU, Python and Paddle themselves and the reader workers come on top."
+    if report["layers"]:
+        rows = [[row["name"], size(row["parameter_bytes"]), size(row["activation_bytes"])] for row in report["layers"]]
+        yield table(["Costliest layers", "weights, gradients, state", "activations kept"], rows)
+    yield table(["With -o", "saves"], [[row["change"], size(row["saves_bytes"])] for row in report["alternatives"]])
+    if checked := report.get("verification"):
+        pairs = {name: tuple(checked[name].values()) for name in ("training", "evaluation")}
+        rows = [[name, size(ours), size(real), f"{ours / real - 1:+.1%}"] for name, (ours, real) in pairs.items()]
+        yield table([f"Tensors on this {checked['device'].upper()}", "predicted", "measured", "error"], rows)

@@ -1,0 +1,38 @@
+"""A step as a list of operators and the values that they read and write, free of Paddle's types."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from math import prod
+
+HOLD = "hold"  # does nothing, but its inputs are still referenced from Python, as when a layer returns
+
+
+@dataclass(frozen=True)
+class Value:
+    key: Hashable
+    shape: tuple[int, ...] = field(compare=False)
+    item_bytes: int = field(compare=False)
+    is_float32: bool = field(compare=False)
+
+    @property
+    def num_bytes(self) -> int:
+        return prod(self.shape) * self.item_bytes
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str  # Paddle 3's, such as conv2d or conv2d_grad
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...] = ()
+    shape_only: frozenset[Value] = frozenset()  # inputs whose memory it does not need
+    layer: str = ""  # path of the innermost layer that ran it
+    is_backward: bool = False
+
+
+@dataclass(frozen=True)
+class Graph:
+    operators: tuple[Operator, ...]  # the forward pass, then the backward one
+    weights: frozenset[Value]  # parameters and buffers
+    trainable: tuple[Value, ...] = ()
+    gradients: frozenset[Value] = frozenset()  # of the trainable ones
+    blocks: tuple[range, ...] = ()  # the operators of each call of a block that could be recomputed

@@ -1,0 +1,44 @@
+"""How Paddle's eager operators use memory beyond their inputs and outputs. Facts of kernels, never of models.
+
+The workspaces are those of the CPU kernels, measured against the allocator by `benchmarks/memory_grid.py`.
+An operator that is not listed is taken to need none.
+"""
+
+from collections.abc import Callable
+from math import prod
+
+from zoo.engine.memory.graph import Operator
+
+# The first output shares the memory of the input.
+VIEWS = frozenset(
+    {f"{name}{suffix}" for name in ("reshape", "flatten", "squeeze", "unsqueeze") for suffix in ("", "_grad")}
+)
+# The first output overwrites the incoming gradient, if nothing else needs that.
+IN_PLACE = frozenset(
+    f"{name}_grad" for name in ("relu", "sigmoid", "tanh", "exp", "add", "subtract", "clip", "rsqrt", "sqrt")
+)
+# Under mixed precision these compute in half, and norm layers take half inputs beside float32 parameters.
+PRODUCTS = frozenset({"conv2d", "conv2d_transpose", "conv3d", "depthwise_conv2d", "matmul", "linear", "bmm", "einsum"})
+NORMS = frozenset({"batch_norm", "sync_batch_norm", "layer_norm", "group_norm", "instance_norm"})
+
+
+def _columns(op: Operator) -> int:
+    """A convolution unfolds one image at a time into a matrix, unless it is a plain 1x1."""
+    image, kernel = op.inputs[:2]
+    result = op.inputs[2] if op.is_backward else op.outputs[0]
+    if prod(kernel.shape[2:]) == 1 and image.shape[2:] == result.shape[2:]:
+        return 0
+    return prod(kernel.shape[1:]) * prod(result.shape[2:]) * image.item_bytes
+
+
+_CPU_WORKSPACES: dict[str, Callable[[Operator], int]] = {
+    "conv2d": _columns,
+    "conv2d_grad": _columns,
+    "depthwise_conv2d": _columns,
+    "depthwise_conv2d_grad": _columns,
+}
+
+
+def cpu_workspace(op: Operator) -> int:
+    rule = _CPU_WORKSPACES.get(op.name)
+    return rule(op) if rule else 0

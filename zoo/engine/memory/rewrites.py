@@ -1,0 +1,93 @@
+"""A traced step as it would be with recomputation, or with a GPU's mixed precision."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from zoo.engine.memory.graph import HOLD, Graph, Operator, Value
+from zoo.engine.memory.operators import NORMS, PRODUCTS
+from zoo.engine.precision import FLOAT32_OPERATORS
+
+
+def _renamed(op: Operator, names: Mapping[Value, Value]) -> Operator:
+    def new(values: tuple[Value, ...] | frozenset[Value]) -> tuple[Value, ...]:
+        return tuple(names.get(value, value) for value in values)
+
+    return replace(op, inputs=new(op.inputs), outputs=new(op.outputs), shape_only=frozenset(new(op.shape_only)))
+
+
+def forward_sources(graph: Graph) -> dict[int, int]:
+    """For each backward operator's position, that of the forward one it differentiates.
+
+    The backward pass mirrors the forward one, so one sweep pairs them by name and shared values.
+    """
+    forward = [op for op in graph.operators if not op.is_backward]
+    known = graph.weights.union(*(op.outputs for op in forward), *(op.inputs for op in forward))
+    sources, position = {}, len(forward)
+    for index, op in enumerate(graph.operators[len(forward) :], len(forward)):
+        if op.name.endswith("_grad"):
+            shared = known.intersection(op.inputs)
+            for earlier in range(position - 1, -1, -1):
+                candidate = forward[earlier]
+                if f"{candidate.name}_grad" == op.name and shared <= {*candidate.inputs, *candidate.outputs}:
+                    position = earlier
+                    break
+        sources[index] = position
+    return sources
+
+
+def with_recompute(graph: Graph) -> Graph:
+    """Each block runs again just before its backward operators, which then read the second run's values."""
+    block_of = {position: block for block in graph.blocks for position in block}
+    spans: dict[range, list[int]] = {}
+    for index, source in forward_sources(graph).items():
+        if source in block_of and graph.operators[index].name != HOLD:
+            spans.setdefault(block_of[source], []).append(index)
+    replacements: dict[int, list[Operator]] = {}
+    for block, indices in spans.items():
+        ran = [graph.operators[position] for position in block]
+        copies = {v: replace(v, key=(v.key, "again")) for op in ran for v in op.outputs if v not in graph.weights}
+        backward = [_renamed(graph.operators[index], copies) for index in indices]
+        replay = [_renamed(op, copies) for op in ran]
+        local = graph.weights.union(*(op.outputs for op in (*replay, *backward)))
+        entering = tuple({value for op in backward for value in op.inputs if value not in local})
+        replacements.update({index: [op] for index, op in zip(indices, backward, strict=True)})
+        replacements[indices[0]][:0] = replay
+        # The block's arguments and results, and the gradient that came in, stay until its backward pass returns.
+        replacements[indices[-1]].append(Operator(HOLD, replay[-1].inputs + entering, is_backward=True))
+    operators = [new for index, op in enumerate(graph.operators) for new in replacements.get(index, [op])]
+    return replace(graph, operators=tuple(operators), blocks=())
+
+
+def with_half_precision(graph: Graph) -> Graph:
+    """Follows Paddle's documented O1 rules, since a CPU build cannot trace under `auto_cast`."""
+    half: dict[Value, Value] = {}
+    casts: dict[int, dict[Value, Value]] = {}
+    sources = forward_sources(graph)
+    operators: list[Operator] = []
+    starts: list[int] = []
+    products: set[Value] = set()
+    for index, op in enumerate(graph.operators):
+        starts.append(len(operators))
+        floats = [value for value in op.inputs if value.is_float32 and len(value.shape) > 0]
+        if op.is_backward:
+            in_half = any(value in half for value in floats) or graph.operators[sources[index]].name in PRODUCTS
+            op = _renamed(op, casts.get(sources[index], {}))
+        elif op.name in PRODUCTS:
+            in_half = True
+            casts[index] = {v: replace(v, key=(v.key, index), item_bytes=2) for v in floats if v not in half}
+            operators += [Operator("cast", (old,), (new,), layer=op.layer) for old, new in casts[index].items()]
+            op = _renamed(op, casts[index])
+            products.update(op.outputs)
+        else:
+            # A float32 parameter promotes the result, except in a norm layer or as a product's bias.
+            deciding = [value for value in floats if value.shape != (1,)]
+            if op.name in NORMS or (op.name == "add" and op.inputs[0] in products):
+                deciding = deciding[:1]
+            in_half = op.name not in FLOAT32_OPERATORS and op.name != "cast" and bool(deciding)
+            in_half = in_half and all(value in half for value in deciding)
+        for value in op.outputs if in_half else ():
+            if value.is_float32 and value not in graph.gradients and value not in graph.weights:
+                half[value] = replace(value, item_bytes=2)
+        operators.append(_renamed(op, half))
+    blocks = tuple(range(starts[block.start], starts[block.stop]) for block in graph.blocks)
+    return replace(graph, operators=tuple(operators), blocks=blocks)
