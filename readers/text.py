@@ -81,6 +81,11 @@ def read_text(
                 f"(bytes {raw[error.start : error.start + 4].hex(' ')}); {encoding_remedy}."
             ) from None
         text = guess
+    else:
+        # Short GBK words can happen to be valid UTF-8.
+        if fits is not None and not declared and not raw.isascii() and not fits(text.content):
+            fitting = [legacy for legacy in _legacy_readings(raw) if fits(legacy.content)]
+            text = fitting[0] if len(fitting) == 1 else text
     if (position := text.content.find("\0")) >= 0:
         line = text.content.count("\n", 0, position) + 1
         raise DataError(
@@ -113,8 +118,12 @@ def _check_line_length(path: Path, raw: bytes, limit: int) -> None:
         start = end + 1
 
 
+def _legacy_readings(raw: bytes) -> list[Text]:
+    return [Text(content, name) for name in _LEGACY if (content := _decoded(raw, name)) is not None]
+
+
 def _guess_legacy(raw: bytes, fits: Callable[[str], bool] | None) -> Text | None:
-    candidates = [Text(content, name) for name in _LEGACY if (content := _decoded(raw, name)) is not None]
+    candidates = _legacy_readings(raw)
     if fits is not None and len(fitting := [text for text in candidates if fits(text.content)]) < 2:
         return fitting[0] if fitting else None
     foreign = [line for line in raw.split(b"\n") if not line.isascii()]
@@ -133,10 +142,11 @@ def _decoded(raw: bytes, encoding: str) -> str | None:
 
 
 def _reads_as_chinese(content: str) -> bool:
-    """Nearly all characters are everyday ones (GB2312). Western bytes pair up into rare ones."""
+    """Nearly all characters are everyday ones (GB2312). Western bytes pair up into rare ones, inside Latin words."""
     foreign = [char for char in content if not char.isascii()]
     common = sum(len(char.encode("gb2312", "ignore")) == 2 for char in foreign)
-    return common >= 0.9 * len(foreign)
+    embedded = len(re.findall(r"(?<=[A-Za-z])[^\x00-\x7f](?=[a-z])", content))
+    return common >= 0.9 * len(foreign) and 2 * embedded < len(foreign)
 
 
 def _reads_as_western(content: str) -> bool:

@@ -13,6 +13,7 @@ from zoo.config import load_config
 from zoo.families import task_type
 
 ROOT = Path(__file__).resolve().parents[1]
+TOY = ROOT / "tests" / "engine" / "toy.yaml"
 # Has BatchNorm, dropout and every augmentation, and takes a few milliseconds a step.
 TINY = {
     "model": {"depth": 11, "batch_norm": True, "width": 0.0625, "hidden": 32, "pool_size": 1, "dropout": 0.1},

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ _SAMPLE_LINES = 200
 _MAX_HEADER_LINES = 10
 _LABEL_HEADS = {"label", "labels", "class", "category", "target", "class_id", "class_name", "标签", "类别"}
 _CLASS_HEADS = _LABEL_HEADS | {"id", "index", "idx", "name", "label_id", "label_name", "编号", "名称"}
-_MENTIONS_IMAGE = re.compile(rf"(?i)\w(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b")
+_MENTIONS_IMAGE = re.compile(rf"(?i)\S(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b")
 _QUOTED_PATH = re.compile(r"""("(?:[^"]|"")*"|'[^']*')\s+(\S.*)""")
 _INDEX_FIRST = re.compile(r"""["']?([0-9]{1,9})["']?(?:\s*[,;|:]\s*|\s+)(\S.*)""")
 _INDEX_LAST = re.compile(r"""(.*?[^\s,;|:])(?:\s*[,;|:]\s*|\s+)["']?([0-9]{1,9})["']?""")
@@ -57,8 +57,13 @@ def _filled_lines(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
     return ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip(' \t\r\xa0\u3000,;|"'))
 
 
-def parse_rows(source: Path, lines: Sequence[str], is_file: Callable[[str], bool]) -> tuple[list[Row], list[str]]:
-    """The rows of an image list, and the header or title lines that were passed over."""
+def parse_rows(
+    source: Path, lines: Sequence[str], is_file: Callable[[str], bool], classes: Collection[str] = ()
+) -> tuple[list[Row], list[str]]:
+    """The rows of an image list, and the header or title lines that were passed over.
+
+    Where spaces separate the fields, a label with spaces in it must be quoted or be one of `classes`.
+    """
 
     def is_path(field: str) -> bool:
         return has_image_suffix(field) or is_file(field.replace("\\", "/"))
@@ -76,6 +81,9 @@ def parse_rows(source: Path, lines: Sequence[str], is_file: Callable[[str], bool
         fields = _fields(line, separator)
         if len(fields) < 2 or path_column(fields) is None:  # tabs and spaces are often mixed
             fields = max(fields, _fields(line, " "), key=lambda found: path_column(found) is not None)
+        if path_column(fields) is None and (suffix := _MENTIONS_IMAGE.search(line)):
+            path, label = line[: suffix.end()], line[suffix.end() :].strip()
+            fields = [path, label] if canonical(label) in classes else fields
         column = path_column(fields)
         if column is None and not _MENTIONS_IMAGE.search(line):
             if line.startswith("#"):

@@ -30,7 +30,8 @@ def read_lists(
 ) -> list[Listing]:
     """A listing for each list. Without a class list, the first one defines the classes."""
     resolver = PathResolver(root)
-    lists = {source: _read_rows(source, resolver, config, detected) for source in sources}
+    known = frozenset(class_list.names if class_list else ())
+    lists = {source: _read_rows(source, resolver, known, config, detected) for source in sources}
     classes, class_of = name_labels(lists, class_list, config)
     return [_resolve(Listing(source, root, classes), lists[source], class_of, resolver) for source in sources]
 
@@ -41,12 +42,12 @@ def _report_encoding(path: Path, text: Text, detected: list[str]) -> None:
 
 
 def _read_rows(
-    source: Path, resolver: PathResolver, config: ClassificationDataConfig, detected: list[str]
+    source: Path, resolver: PathResolver, classes: frozenset[str], config: ClassificationDataConfig, detected: list[str]
 ) -> list[Row]:
     def paths_exist(content: str) -> bool:
         lines = [line for line in Text(content).lines() if not line.isascii()][:_ENCODING_EVIDENCE_LINES]
         try:
-            rows, _ = parse_rows(source, lines, resolver.exists)
+            rows, _ = parse_rows(source, lines, resolver.exists, classes)
         except DataError:
             return True  # these lines are no evidence; if they are wrong, the full parse says where
         paths = [row.path for row in rows if not row.path.isascii()]
@@ -54,7 +55,7 @@ def _read_rows(
 
     text = read_text(source, config.encoding, fits=paths_exist, max_line_bytes=config.max_line_bytes)
     _report_encoding(source, text, detected)
-    rows, passed_over = parse_rows(source, text.lines(), resolver.exists)
+    rows, passed_over = parse_rows(source, text.lines(), resolver.exists, classes)
     if passed_over:
         detected.append(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in passed_over)}.")
     return rows

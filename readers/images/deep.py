@@ -19,7 +19,8 @@ def is_deep(image: Image.Image) -> bool:
     if image.format == "TIFF":
         tags = image.tag_v2  # type: ignore[attr-defined]
         unnamed_band = 0 in tags.get(_EXTRA_SAMPLES, ()) or tags.get(_SAMPLES_PER_PIXEL, 1) > len(image.getbands())
-        return unnamed_band or max(tags.get(_BITS_PER_SAMPLE, (1,))) > 8
+        has_pages = image.is_animated  # type: ignore[attr-defined]
+        return unnamed_band or has_pages or max(tags.get(_BITS_PER_SAMPLE, (1,))) > 8
     arguments = image.tile[0][3] if image.tile else None  # type: ignore[attr-defined]
     if image.format == "PPM" and isinstance(arguments, tuple):
         return isinstance(arguments[-1], int) and arguments[-1] > 255
@@ -36,12 +37,12 @@ def deep_pixels(
 
         with tifffile.TiffFile(file) as tiff:
             page = tiff.pages.first
-            check_size(page.imagewidth, page.imagelength)
+            series = tiff.series[0]  # pages of one size are bands; a thumbnail page is another series
+            check_size(page.imagewidth, page.imagelength * max(1, series.size // page.size // 3))
             if page.compression in tifffile.TIFF.DECOMPRESSORS:
-                array = page.asarray()
-                orientation = int(page.tags.valueof("Orientation", 1))
-                return (np.moveaxis(array, 0, -1) if page.axes.startswith("S") else array), orientation
-            if page.samplesperpixel not in (1, 3):
+                array = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [0, 1])
+                return array.reshape(*array.shape[:2], -1), int(page.tags.valueof("Orientation", 1))
+            if page.samplesperpixel not in (1, 3) or series.size > page.size:
                 raise ValueError(f"{page.compression.name} with many bands needs `pip install imagecodecs`")
         file.seek(0)
     array = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
