@@ -7,7 +7,7 @@ data:
   augment: {crop_area: [0.35, 1.0]}
 loss: {label_smoothing: 0.1}
 train: {epochs: 10, batch_size: 32}
-optimizer: {lr: 0.02, nesterov: true, weight_decay: 5e-4}
+optimizer: {name: adamw, lr: 5e-4, weight_decay: 0.05, decay_norm_and_bias: false}
 schedule: {warmup: 1}
 
 demo:

@@ -31,11 +31,33 @@ def _columns(op: Operator) -> int:
     return prod(kernel.shape[1:]) * prod(result.shape[2:]) * image.item_bytes
 
 
+def _transposed_columns(op: Operator) -> int:
+    image, kernel = op.inputs[:2]
+    return prod(kernel.shape[1:]) * prod(image.shape[2:]) * image.item_bytes
+
+
+def _broadcast_copies(count: int) -> Callable[[Operator], int]:
+    """The gradient of an operand that was broadcast over the batch, as a bias is, is summed from full-size copies."""
+
+    def workspace(op: Operator) -> int:
+        full = op.inputs[-1]
+        is_broadcast = any(len(v.shape) == len(full.shape) > 2 and v.shape[0] < full.shape[0] for v in op.outputs)
+        return count * full.num_bytes * is_broadcast
+
+    return workspace
+
+
 _CPU_WORKSPACES: dict[str, Callable[[Operator], int]] = {
     "conv2d": _columns,
     "conv2d_grad": _columns,
     "depthwise_conv2d": _columns,
     "depthwise_conv2d_grad": _columns,
+    "conv2d_transpose": _transposed_columns,
+    "conv2d_transpose_grad": _transposed_columns,
+    "add_grad": _broadcast_copies(2),
+    "subtract_grad": _broadcast_copies(2),
+    "multiply_grad": _broadcast_copies(1),
+    "layer_norm_grad": lambda op: 2 * op.inputs[0].num_bytes,
 }
 
 

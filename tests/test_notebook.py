@@ -1,0 +1,68 @@
+"""One cell, run again and again in a real Jupyter kernel."""
+
+import os
+import sys
+
+import psutil
+import pytest
+from jupyter_client import KernelManager
+from jupyter_client.kernelspec import KernelSpec
+
+from tests.support import tiny_config
+
+CELL = """
+import zoo
+settings = {{"model.hidden": {hidden}, "model.depth": {depth}, "train.epochs": 1}}
+settings.update({{"data.workers": 1, "log.visualdl": True}})
+run = zoo.train({config!r}, data={data!r}, overrides={{**settings, "train.max_steps": 2}})
+run = zoo.train({config!r}, data={data!r}, overrides=settings, out=run.path, resume=True)
+assert zoo.load(run.path).predict({data!r} + "/val/red/0.png")[0]["label"] in ("red", "green", "blue")
+print("digest", run.summary["weights_sha256"])
+run.plot()
+"""
+STATE = """
+import gc, threading
+from zoo.engine import compat, cpu
+gc.collect(), cpu.return_freed_memory()
+print(compat.allocated_bytes(), threading.active_count())
+"""
+
+
+@pytest.fixture
+def kernel():
+    manager = KernelManager(transport="tcp" if os.name == "nt" else "ipc")
+    manager._kernel_spec = KernelSpec(argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"])
+    manager.start_kernel()
+    client = manager.client()
+    client.start_channels()
+    try:
+        client.wait_for_ready(timeout=120)
+        yield client, psutil.Process(manager.provisioner.pid)
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+
+
+def execute(client, code):
+    messages = []
+    reply = client.execute_interactive(code, timeout=300, output_hook=lambda m: messages.append(m["content"]))
+    assert reply["content"]["status"] == "ok", "\n".join(reply["content"]["traceback"])
+    assert [m["text"] for m in messages if m.get("name") == "stderr"] == []
+    return "".join(m.get("text", "") for m in messages), [kind for m in messages for kind in m.get("data", ())]
+
+
+def test_a_cell_can_be_rerun_and_changed_without_leaks(kernel, photos):
+    client, process = kernel
+    digests, states, resident = [], [], []
+    for hidden, depth in [(2048, 11), (2048, 11), (1024, 13), (2048, 11), (2048, 11)]:
+        text, shown = execute(
+            client, CELL.format(config=str(tiny_config()), data=str(photos), hidden=hidden, depth=depth)
+        )
+        assert "image/png" in shown
+        assert process.children(recursive=True) == []
+        digests.append(text.split("digest")[1])
+        states.append(execute(client, STATE)[0])
+        resident.append(process.memory_info().rss)
+    assert digests[0] == digests[1] == digests[4] != digests[2]
+    assert states[1] == states[4]
+    assert resident[4] - resident[1] < 32 << 20  # one leaked model with its optimiser's state would be 34 MiB
