@@ -17,7 +17,7 @@ from zoo.families import task_type
 
 CONFIGS = ("vgg16_bn", "se_resnext50")
 SHAPE = ["data.image_size=128", "train.batch_size=8", "device=cpu"]
-NUM_ROUNDS, NUM_TIMED_STEPS = 3, 2
+NUM_ROUNDS, NUM_WARM_STEPS, NUM_TIMED_STEPS = 3, 2, 2  # the heap is still growing in the second step
 
 
 def measure(name: str, tune: str) -> float:
@@ -31,9 +31,10 @@ def measure(name: str, tune: str) -> float:
     task = kind(config, kind.reference_description(config))
     step = Step(task, build_model(task), MicroBatches(task, size, print), Precision())
     batch = task.synthetic_batch(size, training=True)
-    step(batch, 0, 1e-5)  # warm-up
+    for index in range(NUM_WARM_STEPS):
+        step(batch, index, 1e-5)
     started = time.perf_counter()
-    results = [step(batch, index + 1, 1e-5) for index in range(NUM_TIMED_STEPS)]
+    results = [step(batch, NUM_WARM_STEPS + index, 1e-5) for index in range(NUM_TIMED_STEPS)]
     if any(result.skipped for result in results):
         raise SystemExit("A step was not finite, which voids the timing.")
     return size * NUM_TIMED_STEPS / (time.perf_counter() - started)

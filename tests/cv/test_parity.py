@@ -43,14 +43,13 @@ def test_parameter_counts(config, overrides, expected):
 
 @pytest.mark.parametrize("config", ["vgg16_bn", "se_resnext50"])
 def test_logits_and_gradients_match_in_float64(config):
-    """In float32 a single ReLU that rounds the other way moves deep gradients by more than 1e-4."""
+    """Float64, since in float32 a ReLU or pooling window that rounds the other way hides real differences."""
     torch.manual_seed(0)
     twin = torchvision.models.vgg16_bn(dropout=0) if config == "vgg16_bn" else timm.create_model("seresnext50_32x4d")
     for layer in twin.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             torch.nn.init.uniform_(layer.weight, 0.5, 1.5)  # timm starts some at zero, which hides whole branches
             torch.nn.init.normal_(layer.bias, std=0.1)
-            layer.eps = float(np.float32(layer.eps))  # Paddle passes it to its kernel as a float32
     twin.double()
     task = make_task(config, "model.dropout=0")
     paddle.set_default_dtype("float64")
@@ -86,7 +85,7 @@ def test_logits_and_gradients_match_in_float64(config):
 @pytest.mark.parametrize(
     ("config", "make_twin"),
     [
-        ("vgg11_bn", lambda: torchvision.models.vgg11_bn()),
+        ("vgg11_bn", lambda: torchvision.models.vgg11_bn(init_weights=False)),
         ("vgg11", lambda: timm.create_model("vgg11")),
         ("se_resnext50", lambda: timm.create_model("seresnext50_32x4d", zero_init_last=False)),
     ],

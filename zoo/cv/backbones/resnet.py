@@ -19,8 +19,8 @@ def _linear(in_features: int, out_features: int) -> nn.Linear:
 
 
 def _global_mean(x: Tensor) -> Tensor:
-    """[N, C, H, W] -> [N, C]. On a CPU, the backward pass of `mean` is thirty times slower than pooling's."""
-    return F.adaptive_avg_pool2d(x, 1).flatten(1)
+    """[N, C, H, W] -> [N, C]. On a CPU, the backward pass of a mean over two axes is far slower than over one."""
+    return x.flatten(2).mean(axis=2)
 
 
 def _shortcut(in_channels: int, out_channels: int, stride: int) -> nn.Layer | None:
