@@ -9,7 +9,7 @@ demo: .venv/installed
 	.venv/$(BIN)/python tools/train.py -c configs/vgg16.yaml
 
 test: .venv-test/installed
-	$(TEST)/python -m pytest -n 2 --dist loadfile
+	$(TEST)/python -m pytest -n 2 --dist worksteal
 
 lint: .venv-test/installed
 	$(TEST)/ruff check .

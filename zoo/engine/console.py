@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-_PLAIN_EVERY_S = 10
+_MAX_SILENCE_S = 30
 
 
 def printable(text: str, stream: TextIO) -> str:
@@ -30,8 +30,10 @@ class Console:
     def __init__(self, quiet: bool = False) -> None:
         self._quiet = quiet
         self._bars: Progress | None = None
+        self.last_said = time.monotonic()
 
     def say(self, text: str) -> None:
+        self.last_said = time.monotonic()
         if self._bars is not None:
             self._bars.console.out(printable(text, sys.stdout), highlight=False)
         elif not self._quiet:
@@ -69,14 +71,13 @@ def _start_bars() -> "Progress":
 
 
 class Bar:
-    """Called with (done, total). Without a terminal, it prints a line now and then instead."""
+    """Called with (done, total). Without a terminal, it prints a line whenever the console has long been silent."""
 
     def __init__(self, console: Console, bars: "Progress | None", title: str) -> None:
         self._console = console
         self._title = title
         self._bars = bars
         self._id = bars.add_task(title, status="", visible=False) if bars is not None else None
-        self._last_line = time.monotonic()
 
     @property
     def is_live(self) -> bool:
@@ -85,9 +86,8 @@ class Bar:
     def __call__(self, done: int, total: int, status: str = "") -> None:
         if self._bars is not None and self._id is not None:
             self._bars.update(self._id, completed=done, total=total, status=status, visible=True)
-        elif time.monotonic() - self._last_line > _PLAIN_EVERY_S:
-            self._last_line = time.monotonic()
-            self._console.say(f"{self._title}: {done:,} of {total:,}")
+        elif time.monotonic() - self._console.last_said > _MAX_SILENCE_S:
+            self._console.say(f"{self._title}: {done:,} of {total:,}  {status}".rstrip())
 
     def close(self) -> None:
         if self._bars is not None and self._id is not None:

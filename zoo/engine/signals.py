@@ -1,5 +1,6 @@
 """Turning Ctrl-C and SIGTERM into a request to stop at the next safe point."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ def deferred_signals() -> Iterator[StopRequest]:
         if request.number is not None and number == signal.SIGINT:
             raise KeyboardInterrupt
         request.number = number
+        if os.isatty(2):  # a step can take minutes; `print` is not safe in a handler
+            os.write(2, b"\nFinishing this step and saving. Press Ctrl-C again to stop without saving.\n")
 
     in_main = threading.current_thread() is threading.main_thread()
     earlier = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM) if in_main}

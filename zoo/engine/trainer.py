@@ -81,6 +81,7 @@ class Trainer:
 
     def _loop(self, loader: Loader, history: History, bar: Bar, stop: StopRequest) -> None:
         progress, config = self._progress, self._config
+        bar(progress.step, self._schedule.last_step)
         batches = loader.batches("train", self._order, progress.step, self._schedule.last_step)
         while stop.number is None:
             if self._evaluation_is_due():
@@ -113,8 +114,7 @@ class Trainer:
         total_s = time.perf_counter() - started
         progress.seconds += total_s
         self._meter.add(progress.step, lr, result, self._task.count(batch), total_s, waiting_s)
-        if bar.is_live:
-            bar(progress.step, self._schedule.last_step, self._meter.status)
+        bar(progress.step, self._schedule.last_step, self._meter.status)
         self._warn_of_length()
         self._count_skip(result)
 

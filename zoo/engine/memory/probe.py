@@ -58,7 +58,7 @@ def measure(task: Task[Any, Any], batch_size: int, micro_batch_size: int, precis
         evaluation_bytes = compat.peak_bytes() - before
         step = Step(task, model, micro_batches, precision)
         # Every micro-batch after the second costs what the second does.
-        batch = task.synthetic_batch(min(batch_size, 2 * micro_batch_size), training=True)
+        batch = task.synthetic_batch(micro_batch_size * (1 + (micro_batch_size < batch_size)), training=True)
         compat.reset_peak_bytes()
         for index in range(_NUM_STEPS):
             step(batch, index, _HARMLESS_LR)
