@@ -1,0 +1,31 @@
+"""A font that has the letters of a text, for every family's pictures."""
+
+import functools
+
+from PIL import ImageFont
+
+FONT_SIZE = 16
+
+
+@functools.lru_cache(maxsize=256)
+def _font_file(letters: frozenset[str]) -> str | None:
+    """The first installed font that has all these letters, trying Matplotlib's own first."""
+    from matplotlib import font_manager, ft2font
+
+    installed = sorted(font_manager.findSystemFonts(), key=lambda path: ("Regular" not in path, path))
+    for path in (str(font_manager.findfont("DejaVu Sans")), *installed):
+        try:
+            face = ft2font.FT2Font(path)
+        except (OSError, RuntimeError):
+            continue  # one of the system's fonts is damaged or bitmap-only; another will do
+        if face.scalable and all(face.get_char_index(ord(letter)) for letter in letters):
+            return path
+    return None
+
+
+def legible(text: str, size: int = FONT_SIZE) -> tuple[str, ImageFont.FreeTypeFont]:
+    """The text and a font for it. With no such font installed, escapes stand in for the missing letters."""
+    path = _font_file(frozenset(letter for letter in text if not letter.isascii()))
+    if path is None:
+        text, path = text.encode("ascii", "backslashreplace").decode(), _font_file(frozenset())
+    return text, ImageFont.truetype(str(path), size)
