@@ -4,10 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["Diverged", "InputError", "Run", "check", "estimate", "load", "prepare", "sample", "train"]
+__all__ = ["Diverged", "InputError", "Run", "check", "estimate", "load", "prepare", "sample", "score", "train"]
 
 if TYPE_CHECKING:
-    from zoo.api import Diverged, InputError, Run, check, estimate, load, prepare, sample, train
+    from zoo.api import Diverged, InputError, Run, check, estimate, load, prepare, sample, score, train
 
 
 def __getattr__(name: str) -> Any:

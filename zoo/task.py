@@ -17,6 +17,7 @@ import numpy as np
 from readers.dataset import Batch, Data, Dataset, Description, DescriptionT, num_rows
 from readers.order import Order, Sequential, Shuffled
 from readers.scan import Progress
+from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 
 if TYPE_CHECKING:
@@ -65,6 +66,19 @@ class Metric(ABC):
     def per_class(self) -> dict[str, dict[str, float | None]]:
         """For each score that has one, its value by class; None where a class is unscored."""
         return {}
+
+    def write(self, folder: Path) -> list[Path]:
+        """For `eval --out`: write the predictions in the field's own format, and return the files' paths."""
+        return []
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A file of predictions, scored."""
+
+    metric: Metric
+    details: Mapping[str, Any]  # for `--json`
+    lines: Sequence[str]  # what was detected and found in the data
 
 
 @dataclass(frozen=True)
@@ -181,6 +195,11 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
 
     @abstractmethod
     def metric(self) -> Metric: ...
+
+    @classmethod
+    def score_file(cls, config: ExperimentT, results: Path, path: Path, split: str) -> Scored:
+        """Score predictions such as `Metric.write` writes against the data at `path`, without a model."""
+        raise ConfigError(f"task: {config.task} cannot score a file of results; give `eval` a run instead.")
 
     @abstractmethod
     def report(self, prediction: Any) -> dict[str, Any]:

@@ -75,6 +75,26 @@ def check(
         return checked.to_json()
 
 
+def score(
+    config: PathLike,
+    results: PathLike,
+    data: PathLike | None = None,
+    overrides: Overrides | None = None,
+    *,
+    split: str = "val",
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Score a file of predictions by a config's metric, without a model or Paddle."""
+    experiment, console = load_config(config, overrides, data), Console(quiet)
+    if experiment.data.path is None:
+        raise DataError(f"{results}: there is nothing to score it against; give the annotations with --data.")
+    kind = task_type(experiment.task)
+    scored = kind.score_file(experiment, Path(results).expanduser(), Path(experiment.data.path), split)
+    for line in scored.lines:
+        console.say(line)
+    return {"metrics": scored.metric.scores(), "per_class": scored.metric.per_class(), "split": split, **scored.details}
+
+
 def sample(config: PathLike, out: PathLike, overrides: Overrides | None = None) -> Path:
     """Write the built-in data, in the layout to copy, into a new or empty folder."""
     kind, folder = task_type(load_config(config, overrides, demo=True).task), Path(out).expanduser()

@@ -105,10 +105,13 @@ class Run:
         """The task, whose `description` has what the model knows of its data, such as the class names."""
         return self._trained.task
 
-    def evaluate(self, data: PathLike | None = None, split: str = "val") -> dict[str, Any]:
-        """Score a split of the run's own data, or of other data. Returns what `eval --json` prints."""
+    def evaluate(self, data: PathLike | None = None, split: str = "val", out: PathLike | None = None) -> dict[str, Any]:
+        """Score a split of the run's own data, or of other data. Returns what `eval --json` prints.
+
+        `out` gets that as scores.json, and the task's result files.
+        """
         config = self.config if data is None else override(self.config, {"data.path": Path(data).expanduser()})
-        return self._trained.evaluate(config, split)
+        return self._trained.evaluate(config, split, None if out is None else Path(out).expanduser())
 
     def predict(self, *inputs: Any, out: PathLike | None = None, keep_going: bool = False) -> list[dict[str, Any]]:
         """A prediction for each input: paths, folders, arrays, or lists of them. `out` gets pictures and JSON.

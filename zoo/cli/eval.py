@@ -1,24 +1,36 @@
-"""Score a trained model."""
+"""Score a trained model, or a file of its results."""
 
 import argparse
+from pathlib import Path
 
 import zoo
 from zoo.cli.invocation import Result, add_data, add_json, add_run
 from zoo.cli.table import table
-from zoo.engine.console import Console
+from zoo.engine.console import Console, format_scores
+from zoo.errors import ConfigError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     add_data(parser)
     parser.add_argument("--split", default="val", metavar="NAME", help="train, val (the default) or test")
+    parser.add_argument("--out", metavar="DIR", help="write scores.json, and the task's result files and pictures")
+    parser.add_argument("-c", "--config", help="with a file of results in place of RUN: the config that scores it")
     add_json(parser)
 
 
-def run(args: argparse.Namespace) -> Result:
-    report = zoo.load(args.folder, args.overrides, checkpoint=args.checkpoint).evaluate(args.data, args.split)
-    from zoo.engine.evaluate import format_scores
+def _report(args: argparse.Namespace) -> Result:
+    if args.config is not None:
+        if args.out or args.checkpoint or Path(args.folder).is_dir():
+            raise ConfigError("-c scores a file of results, so it goes with neither a run, --out nor --checkpoint.")
+        return zoo.score(args.config, args.folder, args.data, args.overrides, split=args.split)
+    if Path(args.folder).is_file() and Path(args.folder).suffix in (".json", ".txt"):
+        raise ConfigError(f"{args.folder}: to score a file of results, add -c CONFIG and --data PATH.")
+    return zoo.load(args.folder, args.overrides, checkpoint=args.checkpoint).evaluate(args.data, args.split, args.out)
 
+
+def run(args: argparse.Namespace) -> Result:
+    report = _report(args)
     console, per_class = Console(), report["per_class"]
     if per_class and not args.json:
         rows = [
@@ -26,5 +38,8 @@ def run(args: argparse.Namespace) -> Result:
             for name in next(iter(per_class.values()))
         ]
         console.say(f"\n{table(['class', *per_class], rows)}\n")
-    console.say(f"Step {report['step']} on {args.split}: {format_scores(report['metrics'])}")
+    scored = f"Step {report['step']}" if "step" in report else args.folder
+    console.say(f"{scored} on {args.split}: {format_scores(report['metrics']) or 'no labels to score against'}")
+    if args.out:
+        console.say(f"Results: {args.out}")
     return report

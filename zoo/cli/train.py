@@ -4,7 +4,7 @@ import argparse
 
 import zoo
 from zoo.cli.invocation import Result, add_config
-from zoo.engine.console import Console, duration
+from zoo.engine.console import Console, duration, format_scores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Result:
     finished = zoo.train(args.config, args.data, args.overrides, out=args.out, resume=args.resume)
-    from zoo.engine.evaluate import format_scores
-
     summary, console = finished.summary, Console()
     console.say(
         f"Finished {summary['steps']:,} steps in {duration(summary['training_seconds'])}. "

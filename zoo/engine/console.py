@@ -92,3 +92,7 @@ class Bar:
     def close(self) -> None:
         if self._bars is not None and self._id is not None:
             self._bars.remove_task(self._id)
+
+
+def format_scores(scores: dict[str, float]) -> str:
+    return ", ".join(f"{name}: {value:.4f}" for name, value in scores.items())

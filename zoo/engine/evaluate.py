@@ -46,7 +46,3 @@ class Predictor:
                 if stop() and done < len(order):
                     return None
         return metric
-
-
-def format_scores(scores: dict[str, float]) -> str:
-    return ", ".join(f"{name}: {value:.4f}" for name, value in scores.items())

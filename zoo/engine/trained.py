@@ -38,8 +38,11 @@ class Trained:
         weights.assign(tensors, found.arrays(WEIGHTS), str(found.folder), "leave the run's model settings as they are")
         self._predictor = Predictor(self.task, self.model, MicroBatches(self.task, size, console.say))
 
-    def evaluate(self, config: Experiment, split: str) -> dict[str, Any]:
+    def evaluate(self, config: Experiment, split: str, out: Path | None = None) -> dict[str, Any]:
         """`config` says where the data is."""
+        if out is not None:
+            with writing(out):
+                out.mkdir(parents=True, exist_ok=True)
         with evaluation_data(type(self.task)(config, self.task.description), split, self._console) as data:
             for line in data.lines():
                 self._console.say(line)
@@ -50,14 +53,22 @@ class Trained:
                 except FloatingPointError as error:
                     raise self._unusable(error) from error
         assert metric is not None
-        return {
+        written = {}
+        if out is not None:
+            with writing(out):
+                written["files"] = [str(path) for path in metric.write(out)]
+        report = {
             "metrics": metric.scores(),
             "per_class": metric.per_class(),
             "split": split,
             "checkpoint": str(self._found.folder),
             "step": self._found.manifest.progress.step,
             **data.splits[split].to_json(),
+            **written,
         }
+        if out is not None:
+            write_atomically(out / "scores.json", to_json(report))
+        return report
 
     def predict(self, inputs: Sequence[Any], out: Path | None, keep_going: bool) -> list[dict[str, Any]]:
         """A report for each input. With `keep_going`, an unreadable one gets an `error` instead of ending it all."""

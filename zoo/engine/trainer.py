@@ -10,8 +10,8 @@ from readers.dataset import Batch, Data
 from readers.errors import InputError, some
 from readers.loader import Loader
 from zoo.engine.checkpoint import Progress
-from zoo.engine.console import Bar, Console, duration
-from zoo.engine.evaluate import Predictor, format_scores
+from zoo.engine.console import Bar, Console, duration, format_scores
+from zoo.engine.evaluate import Predictor
 from zoo.engine.history import History
 from zoo.engine.meter import Meter
 from zoo.engine.schedule import Schedule
