@@ -1,0 +1,31 @@
+"""JSON for annotations and results: errors with their place, and no key may repeat."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from readers.errors import DataError
+
+
+def parse_json(content: str, source: Path) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            value = json.dumps(found[key], ensure_ascii=False)[:80]
+            raise DataError(f"{source}: the key {key!r} is repeated, the last time with {value}; keep one.")
+        return found
+
+    try:
+        return json.loads(content, object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        rest = content[error.pos : error.pos + 30]
+        is_cut = not rest.strip() or error.msg.startswith("Unterminated")
+        found = "the file is cut off; download it again" if is_cut else f"found {rest!r}; correct it"
+        raise DataError(
+            f"{source}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}): {found}."
+        ) from None
+    except DataError:
+        raise
+    except (RecursionError, ValueError) as error:
+        raise DataError(f"{source}: is nested too deeply or holds an absurd number ({error}); check it.") from None

@@ -1,0 +1,204 @@
+"""One array out of a feature file: .npy, .npz, .csv, .mat, HDF5 or a pickle."""
+
+import math
+import pickle
+import struct
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, Any
+
+import numpy as np
+
+from readers.errors import DataError, some
+from readers.temporal.pickles import pickled_arrays
+from readers.temporal.tables import Row, number, split_rows
+from readers.text import impostor, read_text
+
+HDF5_SUFFIXES = (".h5", ".hdf5")
+SUFFIXES = (".npy", ".npz", ".csv", ".mat", ".pkl", ".pickle", *HDF5_SUFFIXES)
+ENTRY_MARK = "::"  # between an HDF5 file and one video's entry in it
+
+_KNOWN_KEYS = ("features", "feature", "feats", "feat", "scores", "data", "c3d_features")
+_INDEX_HEADS = ("", "unnamed: 0", "index", "id", "frame", "step", "time", "timestamp")
+_MISSING = ("", "na", "n/a", "#n/a", "null", "none")
+# What the parsers raise on damaged content.
+_DAMAGE = (
+    *(ValueError, TypeError, LookupError, AttributeError, EOFError, OSError, OverflowError, NotImplementedError),
+    *(SyntaxError, TokenError, pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, struct.error),
+)
+
+
+class Unusable(DataError):
+    """One video's features are at fault, so the others can be used. Any other `DataError` refuses them all."""
+
+    def __init__(self, source: str, cause: str, detail: str = "") -> None:
+        super().__init__(f"{source}: {cause}{f' ({detail})' if detail else ''}; extract or download it again.")
+        self.source, self.cause, self.detail = source, cause, detail
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unusable, (self.source, self.cause, self.detail)
+
+
+def _h5py(source: object) -> Any:
+    try:
+        import h5py
+    except ImportError:
+        raise DataError(f"{source}: reading HDF5 needs h5py; run `pip install paddle-zoo[hdf5]`.") from None
+    return h5py
+
+
+def hdf5_entries(path: Path) -> list[str]:
+    try:
+        with _h5py(path).File(path, "r") as file:
+            return list(file)
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read as HDF5 ({error}); download it again.") from error
+
+
+def split_location(location: str) -> tuple[Path, str]:
+    """The file, and the entry in it if it is an HDF5 file of many videos."""
+    file, _, entry = location.partition(ENTRY_MARK)
+    return (Path(file), entry) if file.lower().endswith(HDF5_SUFFIXES) else (Path(location), "")
+
+
+@dataclass(frozen=True)
+class ArrayReader:
+    key: str | None
+    encoding: str | None
+    max_bytes: int
+
+    def read(self, location: str) -> np.ndarray:
+        """As stored. The format is told by content, except for CSV."""
+        path, entry = split_location(location)
+        with self._opened(path, location, is_shared=bool(entry)) as file:
+            head = file.read(512)
+            file.seek(0)
+            if not head:
+                raise Unusable(location, "empty features")
+            if head.startswith(b"\x93NUMPY"):
+                return self._npy(file, location)
+            if head.startswith(b"PK\x03\x04"):
+                return self._npz(file, location)
+            if head.startswith(b"MATLAB 7.3"):
+                return self._hdf5(path, entry, location).T  # MATLAB stores columns first
+            if what := impostor(head):
+                raise Unusable(location, "unreadable features", f"the file is {what}")
+            if head.startswith(b"\x89HDF") or path.suffix.lower() in HDF5_SUFFIXES:
+                return self._hdf5(path, entry, location)
+            if path.suffix.lower() == ".mat":
+                return self._mat(file, location)
+            if path.suffix.lower() == ".csv":
+                return self._csv(path)
+            arrays = pickled_arrays(file, location)
+            return arrays[self._choose(arrays, location)].to_numpy()
+
+    @contextmanager
+    def _opened(self, path: Path, location: str, is_shared: bool) -> Iterator[IO[bytes]]:
+        try:
+            self._check_size(0 if is_shared else path.stat().st_size, location)
+            file = path.open("rb")
+        except OSError as error:
+            raise DataError(f"{path}: cannot be read ({error.strerror}); check the path and permissions.") from error
+        with file:
+            try:
+                yield file
+            except DataError:
+                raise
+            except _DAMAGE as error:
+                raise Unusable(location, "truncated or damaged features", str(error)[:120]) from error
+
+    def _check_size(self, num_bytes: int, location: str) -> None:
+        if num_bytes > self.max_bytes:
+            raise DataError(f"{location}: takes {num_bytes:,} bytes, over {self.max_bytes:,}; see data.max_file_bytes.")
+
+    def _choose(self, keys: Collection[str], location: str) -> str:
+        if list(keys) == [""]:
+            return ""
+        if not keys:
+            raise DataError(f"{location}: holds no plain array of numbers; save the features with numpy.save.")
+        if self.key is not None:
+            fitting = [key for key in keys if key == self.key]
+        else:
+            fitting = [key for key in keys if len(keys) == 1 or key.lower() in _KNOWN_KEYS]
+        if len(fitting) != 1:
+            problem = "which are the features is unclear" if self.key is None else f"none is {self.key!r}"
+            raise DataError(f"{location}: holds the arrays {some(keys)}, and {problem}; set data.feature_key.")
+        return fitting[0]
+
+    def _npy(self, file: IO[bytes], location: str) -> np.ndarray:
+        npy = np.lib.format
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        if dtype.hasobject:
+            raise DataError(
+                f"{location}: holds Python objects, and loading them could run code, so nothing was run. "
+                "Save the features as one plain array."
+            )
+        self._check_size(math.prod(shape) * dtype.itemsize, location)
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)
+
+    def _npz(self, file: IO[bytes], location: str) -> np.ndarray:
+        with zipfile.ZipFile(file) as archive:
+            keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+            with archive.open(f"{self._choose(keys, location)}.npy") as member:
+                return self._npy(member, location)
+
+    def _mat(self, file: IO[bytes], location: str) -> np.ndarray:
+        from scipy.io import matlab
+
+        try:
+            listed = matlab.whosmat(file)
+            shapes = {name: shape for name, shape, kind in listed if kind in ("single", "double") or "int" in kind}
+            key = self._choose(shapes, location)
+            self._check_size(math.prod(shapes[key]) * 4, location)
+            return matlab.loadmat(file, variable_names=[key])[key]
+        except matlab.MatReadError as error:
+            raise ValueError(error) from error
+
+    def _hdf5(self, path: Path, entry: str, location: str) -> np.ndarray:
+        h5py = _h5py(location)
+        with h5py.File(path, "r") as file:
+            node = file[entry or "/"]
+            if isinstance(node, h5py.Group):
+                node = node[self._choose([key for key in node if isinstance(node[key], h5py.Dataset)], location)]
+            self._check_size(node.nbytes, location)
+            return np.asarray(node)
+
+    def _csv(self, path: Path) -> np.ndarray:
+        try:
+            text = read_text(path, self.encoding, max_bytes=self.max_bytes)
+        except DataError as error:
+            raise Unusable(str(path), "unreadable features", str(error).removeprefix(str(path))[2:]) from error
+        rows, first_column = _without_header(split_rows(path, text.lines()))
+        if ragged := next((row for row in rows if len(row.fields) != len(rows[0].fields)), None):
+            raise ValueError(f"line {ragged.line} has {len(ragged.fields)} values, the first {len(rows[0].fields)}")
+        try:
+            return np.array([row.fields[first_column:] for row in rows], np.float64)
+        except ValueError:  # the slow way, which knows decimal commas and names the line
+            has_commas = any("," in field and number(field) is not None for row in rows for field in row.fields)
+            return np.array([[_cell(row, field, has_commas) for field in row.fields[first_column:]] for row in rows])
+
+
+def _without_header(rows: list[Row]) -> tuple[list[Row], int]:
+    """The rows of values, and their first column: 1 if the header shows a column of row numbers or times."""
+
+    def is_heading(fields: list[str]) -> bool:
+        counted = [field for field in fields if field]
+        is_numbered = len(counted) > 2 and counted == list(map(str, range(len(counted))))  # as pandas writes
+        return is_numbered or all(number(field.replace(",", ".")) is None for field in fields)
+
+    start = next((index for index, row in enumerate(rows) if not is_heading(row.fields)), len(rows))
+    return rows[start:], int(start > 0 and rows[start - 1].fields[0].lower() in _INDEX_HEADS)
+
+
+def _cell(row: Row, text: str, has_decimal_commas: bool) -> float:
+    value = math.nan if text.lower() in _MISSING else number(text.replace(",", ".") if has_decimal_commas else text)
+    if value is None:
+        raise ValueError(f"line {row.line}: {text[:40]!r} is not a plain number")
+    return value

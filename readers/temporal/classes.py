@@ -1,0 +1,96 @@
+"""From written labels, which are names or numbers, to class indices."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from readers.classification.list_format import parse_class_list
+from readers.errors import DataError, nearest, some
+from readers.files import natural_key
+from readers.temporal.annotations import Annotations, Entry
+from readers.temporal.segments import IGNORED
+from readers.temporal.settings import TemporalDataConfig
+from readers.temporal.tables import load_text
+
+_HEADS = ("action", "label", "name", "class")
+_MAX_NUMBERED = 100_000
+
+
+def read_class_list(path: Path, config: TemporalDataConfig, detected: list[str]) -> list[str]:
+    lines = load_text(path, config, detected).lines()
+    if path.suffix.lower() == ".csv" and lines[0].strip(' ",;').lower() in _HEADS:
+        lines[0] = ""
+    detected.append(f"Classes: {path.name} (data.class_list).")
+    return parse_class_list(path, lines)[0]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The meaning of the labels in one set of annotations."""
+
+    listed: Sequence[str]  # in the order that numbers refer to
+    source: str  # of the classes, for messages
+    first: int  # the number of the first class
+    ignored: Collection[str]
+
+    @property
+    def classes(self) -> list[str]:
+        return [name for name in self.listed if name not in self.ignored]
+
+    def indices(self, entries: Iterable[Entry], known: Sequence[str] | None = None) -> dict[str | int, int]:
+        """For each label that is written, its index among the `known` classes of a model, or among its own."""
+        places = {mark.label: entry.place for entry in entries for mark in entry.marks}
+        names = {label: self._name(label, places) for label in places}
+        classes, source = (self.classes, self.source) if known is None else (known, "the model's classes")
+        index_of = {name: index for index, name in enumerate(classes)} | dict.fromkeys(self.ignored, IGNORED)
+        if unknown := [label for label, name in names.items() if name not in index_of]:
+            guess = nearest(names[unknown[0]], classes)
+            raise DataError(
+                f"{places[unknown[0]]}: found the labels {some(repr(names[label]) for label in unknown)}, which are "
+                f"not among {source} ({some(classes)}); {f'did you mean {guess!r}? ' if guess else ''}"
+                "correct them, or name them in data.class_list or data.ignore_labels."
+            )
+        return {label: index_of[name] for label, name in names.items()}
+
+    def _name(self, label: str | int, places: dict[str | int, str]) -> str:
+        number = _as_number(label)
+        if number is None or str(label) in self.ignored or (isinstance(label, str) and label in self.listed):
+            return str(label)
+        if not 0 <= number - self.first < len(self.listed):
+            seen = [found for written in places if (found := _as_number(written)) is not None]
+            raise DataError(
+                f"{places[label]}: the labels run from {min(seen)} to {max(seen)}, but the {len(self.listed)} classes "
+                f"of {self.source} are numbered from {self.first}; set data.label_offset or correct the labels."
+            )
+        return self.listed[number - self.first]
+
+
+def _as_number(label: str | int) -> int | None:
+    return label if isinstance(label, int) else int(label) if label.isdecimal() and len(label) < 10 else None
+
+
+def find_labels(
+    annotations: Annotations,
+    class_list: Path | None,
+    config: TemporalDataConfig,
+    training: Iterable[Entry],
+    detected: list[str],
+) -> Labels:
+    """The classes are those of the class list, or those that the file lists, or else the labels of `training`."""
+    first, ignored = annotations.first_label or config.label_offset, config.ignore_labels
+    if class_list is not None:
+        listed, source = read_class_list(class_list, config, detected), class_list.name
+    else:
+        listed, source = list(annotations.classes), "the known classes"
+    if listed:
+        return Labels(listed, source, first, ignored)
+    places = {mark.label: entry.place for entry in training for mark in entry.marks if str(mark.label) not in ignored}
+    numbers = [number for label in places if (number := _as_number(label)) is not None]
+    if not numbers or len(numbers) < len(places):
+        return Labels(sorted(set(map(str, places)), key=natural_key), "the labels of training", first, ignored)
+    if (min(numbers) != first and annotations.first_label is None) or max(numbers) > _MAX_NUMBERED:
+        raise DataError(
+            f"{next(iter(places.values()))}: the labels run from {min(numbers)} to {max(numbers)}, but the first class "
+            f"is numbered {first}; set data.label_offset={min(numbers)}, or name the classes in labels.txt."
+        )
+    return Labels([str(number) for number in range(first, max(numbers) + 1)], "the labels of training", first, ignored)

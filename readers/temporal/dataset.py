@@ -1,0 +1,96 @@
+"""Videos as samples.
+
+Training: `features` [length, width], and for each anchor `labels` [A] and `offsets` [A, 2].
+Evaluation: `video`, a `Windows` that stays on the host, and `features`, the first of its windows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from readers.dataset import Dataset, Sample
+from readers.errors import DataError
+from readers.temporal import transforms
+from readers.temporal.anchors import targets
+from readers.temporal.features import FeatureReader, join
+from readers.temporal.segments import Segments
+from readers.temporal.settings import TemporalDataConfig
+from readers.temporal.timing import Grid
+from readers.temporal.truth import Truth
+
+
+@dataclass(frozen=True)
+class Video:
+    truth: Truth
+    grid: Grid
+    shape: tuple[int, int]  # rows and width, once joined
+    files: tuple[tuple[str, bool], ...]  # each stream's location, and whether its channels come first
+    digest: str
+
+    def segments_on_rows(self) -> Segments:
+        """Clipped to the rows. One that lies in the margin which no row is centred on takes the nearest row."""
+        inside = self.truth.segments.within(0, self.grid.duration_s)
+        spans, num_rows = self.grid.positions(inside.spans).clip(0, self.shape[0]), self.shape[0]
+        spans[spans[:, 1] <= 0], spans[spans[:, 0] >= num_rows] = (0, 1), (num_rows - 1, num_rows)
+        return inside.at(spans)
+
+
+@dataclass(frozen=True)
+class Windows:
+    features: np.ndarray  # [W, length, width]
+    spans_s: np.ndarray  # [W, 2]
+    duration_s: float
+    truth: Truth | None
+
+
+def evaluation_sample(features: np.ndarray, grid: Grid, truth: Truth | None, config: TemporalDataConfig) -> Sample:
+    rows = transforms.sliding_windows(len(features), config.window, config.window_overlap)
+    windows = np.stack([transforms.resize(features[a:b], config.length, config.eval_resize) for a, b in rows])
+    return {"features": windows[0], "video": np.array(Windows(windows, grid.seconds(rows), grid.duration_s, truth))}
+
+
+def training_sample(
+    features: np.ndarray, segments: Segments, config: TemporalDataConfig, rng: np.random.Generator
+) -> Sample:
+    if config.augment.move:
+        features, segments = transforms.random_move(features, segments, rng)
+    if config.window is not None:
+        features, segments = transforms.random_window(features, segments, config.window, rng)
+    if config.augment.crop:
+        features, segments = transforms.random_crop(features, segments, config.augment.min_crop, rng)
+    labels, offsets = targets(segments.at(segments.spans * (config.length / len(features))), config.length)
+    features = transforms.resize(features, config.length, rng.choice(list(transforms.INTERPOLATIONS)))
+    return {"features": features, "labels": labels, "offsets": offsets}
+
+
+class Videos(Dataset):
+    def __init__(self, videos: Sequence[Video], config: TemporalDataConfig, training: bool) -> None:
+        self.videos = videos
+        self._config = config
+        self._reader = FeatureReader.of(config)
+        self._training = training
+
+    def __len__(self) -> int:
+        return len(self.videos)
+
+    def name(self, index: int) -> str:
+        return self.videos[index].files[0][0]
+
+    def features(self, index: int) -> np.ndarray:
+        """[rows, width], at the stored rate."""
+        video = self.videos[index]
+        streams = [self._reader.read(file).T if flipped else self._reader.read(file) for file, flipped in video.files]
+        features = join(streams, self.name(index))
+        if features.shape != video.shape:
+            raise DataError(
+                f"{self.name(index)}: changed from the shape {list(video.shape)} to {list(features.shape)} after it "
+                "was checked; start again once the files are complete."
+            )
+        return features
+
+    def load(self, index: int, rng: np.random.Generator) -> Sample:
+        video = self.videos[index]
+        if self._training:
+            return training_sample(self.features(index), video.segments_on_rows(), self._config, rng)
+        return evaluation_sample(self.features(index), video.grid, video.truth, self._config)

@@ -1,0 +1,132 @@
+"""The features given to `predict`: files, folders or arrays."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from readers.dataset import Dataset, Sample
+from readers.errors import DataError
+from readers.findings import Findings
+from readers.temporal import features
+from readers.temporal.annotations import Entry
+from readers.temporal.arrays import HDF5_SUFFIXES, split_location
+from readers.temporal.dataset import evaluation_sample
+from readers.temporal.description import Actions
+from readers.temporal.layout import Layout
+from readers.temporal.read import Source
+from readers.temporal.settings import TemporalDataConfig
+from readers.temporal.stores import Store, starred_part
+from readers.temporal.timing import DECLARE_GRID, Grid, find_grid
+from readers.temporal.truth import SegmentChecker, Truth
+
+
+@dataclass(frozen=True)
+class _Input:
+    id: str
+    parts: tuple[Any, ...]  # an array, or the location of each stream; None where one is missing
+
+
+class FeatureInputs(Dataset):
+    """A file of one stream brings the other streams along. A file of the run's own data brings its truth."""
+
+    def __init__(self, inputs: Sequence[Any], known: Actions, config: TemporalDataConfig) -> None:
+        self._known, self._config = known, config
+        self._reader = features.FeatureReader.of(config)
+        self._stores: dict[tuple[Path, str], Store] = {}
+        self._inputs = [found for given in inputs for found in self._expand(given)]
+
+    def __len__(self) -> int:
+        return len(self._inputs)
+
+    def name(self, index: int) -> str:
+        return next((part for part in self._inputs[index].parts if isinstance(part, str)), f"array {index}")
+
+    def _expand(self, given: Any) -> Iterator[_Input]:
+        if isinstance(given, np.ndarray):
+            yield _Input("", (given,))
+            return
+        if not isinstance(given, str | os.PathLike):
+            raise DataError(f"Cannot predict a {type(given).__name__}; give a path or an array of [rows, width].")
+        path = Path(given)
+        is_shared = any(stream.folder.lower().endswith(HDF5_SUFFIXES) for stream in self._known.streams)
+        if not path.is_dir() and not (is_shared and path.suffix.lower() in HDF5_SUFFIXES):
+            yield self._with_partners(os.fspath(given))
+            return
+        locations = [location for found in Store(path).locations.values() for location in found]
+        if not locations:
+            raise DataError(f"{given}: holds no feature files; give such files or a folder of them.")
+        yield from dict.fromkeys(map(self._with_partners, locations))
+
+    def _with_partners(self, location: str) -> _Input:
+        file, entry = split_location(location)
+        root, name, streams = (file if entry else file.parent).absolute(), entry or file.stem, self._known.streams
+        keys = [key for stream in streams if (key := starred_part(name, stream.pattern))]
+        video = self._config.id_pattern.replace("*", keys[0]) if keys else name
+        is_one_folder = len({stream.folder for stream in streams}) == 1
+        if len(streams) == 1 or not keys or not (is_one_folder or root.name in [stream.folder for stream in streams]):
+            return _Input(video, (location,))
+        places = [(root if is_one_folder else root.parent / stream.folder, stream.pattern) for stream in streams]
+        stores = [self._stores.setdefault(place, Store(*place)) for place in places]
+        parts = tuple(store.find(keys[0]) if store.root.exists() else None for store in stores)
+        return _Input(video, parts if any(parts) else (location,))
+
+    def _features(self, index: int) -> np.ndarray:
+        parts, streams = self._inputs[index].parts, self._known.streams
+        widths = [self._known.feature_width] if len(parts) == 1 else [stream.width for stream in streams]
+        matrices = []
+        for part, width, stream in zip(parts, widths, streams, strict=False):
+            if part is None:
+                raise DataError(f"{self.name(index)}: its partner {stream.folder}/{stream.pattern} is missing; add it.")
+            source = part if isinstance(part, str) else self.name(index)
+            matrix = self._reader.read(part) if isinstance(part, str) else self._reader.matrix(part, source)
+            flip = features.is_channels_first(matrix.shape, width, self._config.feature_layout, stream.layout, source)
+            features.refuse_faults(features.value_faults(matrix), flip, source)
+            matrices.append(matrix.T if flip else matrix)
+        return features.join(matrices, self.name(index))
+
+    @cached_property
+    def _source(self) -> Source:
+        return Source(Path(self._config.path or "."), self._config)
+
+    @cached_property
+    def _video_info(self) -> dict[str, Entry]:
+        return Layout(Path(self._config.path or "."), self._config).video_info([]) if self._config.video_info else {}
+
+    def _annotated(self, index: int) -> Entry | None:
+        """The input's record, if it lies in the run's own data."""
+        given, config = self._inputs[index], self._config
+        if config.path is None or not given.id or not Path(config.path).exists():
+            return None
+        root, file = Layout(Path(config.path), config).root, split_location(self.name(index))[0].resolve()
+        homes = [root / name for name in config.features] or [root, root / "features"]
+        is_own = any(file.is_relative_to(home.resolve()) for home in homes)
+        return self._source.annotations.entries.get(given.id) if is_own else None
+
+    def _grid(self, index: int, entry: Entry | None, num_rows: int) -> Grid:
+        video, config = self._inputs[index].id, self._config
+        entry = entry or self._video_info.get(video) or Entry(video, self.name(index))
+        is_placed = (config.fps or entry.fps) if config.stride else entry.duration_s
+        if is_placed:
+            return find_grid(entry, num_rows, config)
+        if self._known.grid_s is None:
+            raise DataError(
+                f"{self.name(index)}: its duration is unknown, and the training videos shared no rate of rows; "
+                f"set data.video_info to a file of `video seconds` lines, or {DECLARE_GRID}."
+            )
+        origin_s, step_s = self._known.grid_s
+        return Grid(origin_s, step_s, entry.duration_s or 2 * origin_s + num_rows * step_s)
+
+    def _truth(self, entry: Entry, num_rows: int) -> Truth | None:
+        indices = self._source.labels(known=self._known.classes).indices([entry], self._known.classes)
+        truth = SegmentChecker(self._source.annotations.unit, indices, self._config, Findings()).check(entry, num_rows)
+        return truth if truth and truth.in_seconds else None
+
+    def load(self, index: int, rng: np.random.Generator) -> Sample:
+        matrix, entry = self._features(index), self._annotated(index)
+        truth = self._truth(entry, len(matrix)) if entry else None
+        return evaluation_sample(matrix, self._grid(index, entry, len(matrix)), truth, self._config)

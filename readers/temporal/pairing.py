@@ -1,0 +1,141 @@
+"""Each annotated video with its checked feature files."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+from readers.errors import DataError
+from readers.findings import Findings
+from readers.scan import Progress, scan
+from readers.temporal import features
+from readers.temporal.annotations import Entry
+from readers.temporal.arrays import Unusable
+from readers.temporal.dataset import Video
+from readers.temporal.description import Stream
+from readers.temporal.settings import TemporalDataConfig
+from readers.temporal.stores import Store, starred_part
+from readers.temporal.timing import find_grid, implied_stride, length_mismatch
+from readers.temporal.truth import SegmentChecker
+
+
+@dataclass(frozen=True)
+class Probed:
+    entry: Entry
+    locations: Sequence[str]  # one for each stream
+    probes: Sequence[Mapping[str, Any]]
+
+
+def probe_features(
+    entries: Sequence[Entry],
+    stores: Sequence[Store],
+    config: TemporalDataConfig,
+    findings: Findings,
+    progress: Progress | None,
+) -> list[Probed]:
+    """The videos whose files are all there and readable."""
+    for store in stores:
+        store.refuse_if_mostly_missing([entry.id for entry in entries], config.id_pattern)
+    located = []
+    for entry in entries:
+        found = [store.find(starred_part(entry.id, config.id_pattern)) for store in stores]
+        if None in found:
+            findings.skip("missing features", f"{entry.id} (in {stores[found.index(None)]})")
+        else:
+            located.append((entry, [str(location) for location in found]))
+    items = [(location,) for _, locations in located for location in locations]
+    results, probed = scan(items, features.FeatureReader.of(config), config, progress), []
+    for entry, locations in located:
+        probes = [next(results) for _ in locations]
+        if bad := next((probe for probe in probes if "skip" in probe), None):
+            _skip(findings, entry, bad["skip"], bad["detail"])
+        else:
+            probed.append(Probed(entry, locations, probes))
+    return probed
+
+
+def _skip(findings: Findings, entry: Entry, cause: str, detail: str) -> None:
+    findings.skip(cause, f"{entry.id} ({detail})" if detail else entry.id)
+
+
+def find_streams(
+    probed: Sequence[Probed], stores: Sequence[Store], config: TemporalDataConfig, total: int | None
+) -> tuple[Stream, ...]:
+    """The width and layout of each store. `total` is the width that a setting or a trained model demands."""
+    streams = []
+    for position, store in enumerate(stores):
+        shapes = [video.probes[position]["shape"] for video in probed]
+        share = None if total is None else total // len(stores)
+        is_shown = any(share in shape for shape in shapes)
+        width = share if share and is_shown else features.common_width(shapes, config.feature_layout)
+        layout = features.common_layout(shapes, width) if config.feature_layout == "auto" else config.feature_layout
+        streams.append(Stream(width=width, layout=layout, folder=store.root.name, pattern=store.pattern))
+    if total not in (None, sum(stream.width for stream in streams)):
+        shown = " and ".join(str(probe["shape"]) for probe in probed[0].probes)
+        raise DataError(
+            f"{' and '.join(probed[0].locations)}: found the shape {shown}, but the model takes [rows, {total}]. "
+            "Check data.features (is RGB or flow missing?); to train on these, change or remove data.feature_width."
+        )
+    return tuple(streams)
+
+
+def _orient(
+    video: Probed, streams: Sequence[Stream], config: TemporalDataConfig, findings: Findings
+) -> tuple[int, list[bool]]:
+    """The number of rows, and for each stream whether its channels come first."""
+    counts, flips = [], []
+    for location, probe, stream in zip(video.locations, video.probes, streams, strict=True):
+        flip = features.is_channels_first(probe["shape"], stream.width, config.feature_layout, stream.layout, location)
+        features.refuse_faults(probe, flip, location)
+        counts.append(probe["shape"][flip])
+        flips.append(flip)
+    num_rows = features.shared_rows(counts, video.entry.id)
+    if any(flips) and config.feature_layout == "auto":
+        findings.repair("channels first", video.entry.id)
+    if max(counts) > num_rows:
+        findings.repair("streams one step apart, so the tail is trimmed", video.entry.id)
+    return num_rows, flips
+
+
+def pair(
+    probed: Sequence[Probed],
+    streams: Sequence[Stream],
+    checker: SegmentChecker,
+    config: TemporalDataConfig,
+    findings: Findings,
+) -> list[Video]:
+    videos, mismatched = [], []
+    for video in probed:
+        entry = video.entry
+        try:
+            num_rows, flips = _orient(video, streams, config, findings)
+        except Unusable as error:
+            _skip(findings, entry, error.cause, error.detail)
+            continue
+        if mismatch := length_mismatch(entry, num_rows, config):
+            _skip(findings, entry, "length disagrees with the annotations", mismatch)
+            mismatched.append((entry, num_rows))
+        elif truth := checker.check(entry, num_rows):
+            shape = (num_rows, sum(stream.width for stream in streams))
+            files = tuple(zip(video.locations, flips, strict=True))
+            digest = "".join(probe["digest"] for probe in video.probes)
+            videos.append(Video(truth, find_grid(entry, num_rows, config), shape, files, digest))
+    if 2 * len(mismatched) > len(probed):
+        raise _wrong_lengths(mismatched, len(probed), config)
+    return videos
+
+
+def _wrong_lengths(mismatched: Sequence[tuple[Entry, int]], total: int, config: TemporalDataConfig) -> DataError:
+    entry, num_rows = mismatched[0]
+    strides = [stride for video in mismatched if (stride := implied_stride(*video, config)) is not None]
+    if strides and config.stride and (config.rescale_steps or not entry.num_rows):
+        remedy = (
+            f"The data implies a stride of {median(strides):.3g} frames, not {config.stride:g}; correct data.stride"
+        )
+        remedy += " or data.fps, or unset data.stride and data.clip_frames to spread the rows evenly"
+    else:
+        remedy = "If the list was made for other features of the same videos, set data.rescale_steps=true"
+    return DataError(
+        f"{entry.place}: {length_mismatch(entry, num_rows, config)}, and {len(mismatched):,} of {total:,} videos "
+        f"disagree like this. {remedy}."
+    )

@@ -1,0 +1,165 @@
+"""From a path to checked splits."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from readers.dataset import Data, Split
+from readers.errors import DataError, some
+from readers.findings import Findings
+from readers.scan import Progress
+from readers.temporal.annotations import Entry
+from readers.temporal.classes import Labels, find_labels
+from readers.temporal.dataset import Video, Videos
+from readers.temporal.description import Actions, Stream
+from readers.temporal.layout import EXPECTED, Layout
+from readers.temporal.pairing import find_streams, pair, probe_features
+from readers.temporal.settings import TemporalDataConfig
+from readers.temporal.subsets import Subsets
+from readers.temporal.survey import describe, shared_grid, survey
+from readers.temporal.timing import DECLARE_GRID
+from readers.temporal.truth import SegmentChecker, Truth
+
+
+class Source:
+    """A data folder with its annotations read. `detected` gathers what was worked out on the way."""
+
+    def __init__(self, path: Path, config: TemporalDataConfig) -> None:
+        if not path.exists():
+            raise DataError(f"{path}: does not exist; {EXPECTED}.")
+        self.path, self.config = path, config
+        self.detected: list[str] = []
+        self.layout = Layout(path.absolute(), config)
+        self.annotations = self.layout.annotations(self.detected)
+        entries, excluded = self.annotations.entries, set(config.exclude)
+        if excluded:
+            named = (video if video in entries else f"{video} (not in the data)" for video in config.exclude)
+            self.detected.append(f"Left out by data.exclude: {', '.join(named)}.")
+        self.subsets = Subsets([entry for entry in entries.values() if entry.id not in excluded], path, config)
+
+    def labels(self, training: Sequence[Entry] | None = None, known: Sequence[str] = ()) -> Labels:
+        """Unless the data lists its classes, they are the `known` ones, or the labels of `training`, or all labels."""
+        annotations = replace(self.annotations, classes=self.annotations.classes or known)
+        entries = annotations.entries.values() if training is None else training
+        return find_labels(annotations, self.layout.class_list(), self.config, entries, self.detected)
+
+    def truth(self, entries: Sequence[Entry], indices: Mapping[str | int, int]) -> tuple[list[Truth], Findings]:
+        """The annotations alone, checked without features."""
+        findings = Findings()
+        checker = SegmentChecker(self.annotations.unit, indices, self.config, findings)
+        truths = [truth for entry in entries if (truth := checker.check(entry, None))]
+        checker.finish(entries)
+        findings.enforce(str(self.path), len(truths), self.config)
+        return truths, findings
+
+    def videos(
+        self,
+        name: str,
+        entries: Sequence[Entry],
+        indices: Mapping[str | int, int],
+        width: int | None,
+        progress: Progress | None,
+    ) -> tuple[list[Video], tuple[Stream, ...], Findings]:
+        config, findings, where = self.config, Findings(), f"{self.path}, split {name}"
+        if not (stores := self.layout.stores()):
+            truths, findings = self.truth(entries, indices)
+            raise DataError(
+                "\n  ".join([f"{where}: the annotations give {len(truths):,} usable videos.", *findings.lines()])
+                + f"\nBut no features were found; {EXPECTED}, or set data.features."
+            )
+        if (line := f"Features: {' joined with '.join(map(str, stores))} (data.features).") not in self.detected:
+            self.detected.append(line)
+        probed = probe_features(entries, stores, config, findings, progress)
+        if not probed:
+            findings.enforce(where, 0, config)
+        streams = find_streams(probed, stores, config, width)
+        checker = SegmentChecker(self.annotations.unit, indices, config, findings)
+        videos = pair(probed, streams, checker, config, findings)
+        checker.finish(entries)
+        findings.enforce(where, len(videos), config)
+        kept = {label for video in videos for label in video.truth.segments.labels.tolist()}
+        written = {mark.label for entry in entries for mark in entry.marks}
+        if lost := sorted(str(label) for label in written if indices[label] >= 0 and indices[label] not in kept):
+            raise DataError(
+                f"{where}: no usable segment is left of class {some(lost)} ({'; '.join(findings.lines())}); "
+                "repair these videos, or list them in data.exclude."
+            )
+        return videos, streams, findings
+
+    def split(
+        self, name: str, videos: Sequence[Video], classes: Sequence[str], findings: Findings, training: bool
+    ) -> Split:
+        counts = Counter(label for video in videos for label in video.truth.segments.labels.tolist())
+        for index, label in enumerate(classes):
+            if not counts[index]:
+                findings.warn(f"class without segments is {'never learned' if training else 'unscored'}", label)
+        for video in videos:
+            if not training and not video.grid.in_seconds:
+                findings.warn(
+                    f"no duration, so no results in seconds (set data.video_info, or {DECLARE_GRID})", video.truth.id
+                )
+        details: dict[str, Any] = survey(videos, self.annotations.entries, self.config, findings)
+        self.detected.append(describe(name, details))
+        details["class_counts"] = {label: counts[index] for index, label in enumerate(classes)}
+        details["excluded"] = list(self.config.exclude)
+        return Split(Videos(videos, self.config, training), _fingerprint(videos), findings, details)
+
+    def describe_timing(self) -> str:
+        config = self.config
+        if config.stride is not None:
+            rate = "each video's own rate" if config.fps is None else f"{config.fps:g} frames a second"
+            return f"Time: a row every {config.stride:g} frames, each from {config.clip_frames:g}, at {rate}."
+        if config.use_feature_frame and any(entry.covered_share for entry in self.annotations.entries.values()):
+            return "Time: rows spread evenly over each video's feature_frame frames (data.use_feature_frame)."
+        return "Time: rows spread evenly over each video (data.stride and data.clip_frames give an exact grid)."
+
+
+def _fingerprint(videos: Sequence[Video]) -> str:
+    digest = hashlib.sha256()
+    for video in videos:
+        segments = video.segments_on_rows()
+        digest.update(video.digest.encode() + segments.spans.round(6).tobytes() + segments.labels.tobytes())
+    return digest.hexdigest()
+
+
+def read_training_data(path: Path, config: TemporalDataConfig, progress: Progress | None = None) -> Data[Actions]:
+    """The splits `train` (augmented) and `val`."""
+    source = Source(path, config)
+    entries = {name: source.subsets.split(name, source.detected) for name in ("train", "val")}
+    labels = source.labels(source.subsets.training())
+    indices = labels.indices([*entries["train"], *entries["val"]])
+    source.detected.append(source.describe_timing())
+    train, streams, train_findings = source.videos("train", entries["train"], indices, config.feature_width, progress)
+    val, _, val_findings = source.videos("val", entries["val"], indices, train[0].shape[1], progress)
+    for name, videos in (("train", train), ("val", val)):
+        if not any(len(video.truth.segments.actions) for video in videos):
+            raise DataError(f"{path}: no video of the split {name} has a segment; check data.{name}_subset.")
+    in_training = {video.digest for video in train}
+    for video in val:
+        if video.digest in in_training:
+            val_findings.warn("same features as a training video, so the score is inflated", video.truth.id)
+    splits = {
+        "train": source.split("train", train, labels.classes, train_findings, True),
+        "val": source.split("val", val, labels.classes, val_findings, False),
+    }
+    held_out_from = source.subsets.fingerprint() if source.subsets.holds_out else None
+    actions = Actions(
+        classes=tuple(labels.classes), streams=streams, grid_s=shared_grid(train), held_out_from=held_out_from
+    )
+    return Data(actions, splits, source.detected)
+
+
+def read_split(
+    path: Path, split: str, known: Actions, config: TemporalDataConfig, progress: Progress | None = None
+) -> Data[Actions]:
+    """One split, unaugmented and labelled with a trained model's classes."""
+    source = Source(path, config)
+    is_own_cut = source.subsets.holds_out and source.subsets.fingerprint() == known.held_out_from
+    entries = source.subsets.split(split, source.detected, may_hold_out=is_own_cut)
+    indices = source.labels(known=known.classes).indices(entries, known.classes)
+    source.detected.append(source.describe_timing())
+    videos, _, findings = source.videos(split, entries, indices, known.feature_width, progress)
+    return Data(known, {split: source.split(split, videos, known.classes, findings, False)}, source.detected)

@@ -1,0 +1,87 @@
+"""Which videos make which split."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from readers.errors import DataError, some
+from readers.temporal.annotations import Entry
+from readers.temporal.settings import TemporalDataConfig
+
+_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
+_VAL_FRACTION = 0.2
+
+
+def _key(subset: str | None) -> str:
+    name = (subset or "").lower()
+    return _SPELLINGS.get(name, name)
+
+
+class Subsets:
+    def __init__(self, entries: Sequence[Entry], source: Path, config: TemporalDataConfig) -> None:
+        self._source = source
+        self._config = config
+        self._groups: dict[str, list[Entry]] = {}
+        for entry in entries:
+            self._groups.setdefault(_key(entry.subset), []).append(entry)
+        if "" in self._groups and len(self._groups) > 1:
+            raise DataError(f"{self._groups[''][0].place}: has no subset, though other videos do; give it one.")
+        has_labelled_test = any(entry.marks for entry in self._groups.get("test", ()))
+        # THUMOS14 has no untrimmed training videos: everyone trains on `validation` and scores `test`.
+        is_thumos = set(self._groups) == {"val", "test"} and has_labelled_test and config.val_subset is None
+        self._train = _key(config.train_subset or ("val" if is_thumos else "" if "" in self._groups else "train"))
+        spare = [key for key in ("val", "test")[: 1 + has_labelled_test] if key in self._groups and key != self._train]
+        self._val = _key(config.val_subset) if config.val_subset else next(iter(spare), None)
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether validation is cut from the training videos."""
+        return self._train in self._groups and (self._val is None or self._config.val_fraction is not None)
+
+    def named(self, name: str, setting: str) -> list[Entry]:
+        if _key(name) not in self._groups:
+            found = some(f"{group[0].subset or 'none'} ({len(group):,})" for group in self._groups.values())
+            raise DataError(f"{self._source}: no video is in the subset {name!r}; found {found}. Set {setting}.")
+        return self._groups[_key(name)]
+
+    def training(self) -> list[Entry]:
+        """With the videos that may be held out."""
+        return self.named(self._config.train_subset or self._train, "data.train_subset")
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(sorted(entry.id for entry in self.training())).encode()).hexdigest()
+
+    def split(self, name: str, detected: list[str], may_hold_out: bool = True) -> list[Entry]:
+        """`train`, `val`, or a subset by its own name."""
+        if name in ("train", "val") and self.holds_out and may_hold_out:
+            return self._hold_out(name, detected)
+        if "" in self._groups and not may_hold_out:
+            detected.append("The videos have no subsets, so all of them are scored.")
+            return self._groups[""]
+        if name == "train":
+            entries = self.training()
+        elif name == "val":
+            entries = self.named(self._config.val_subset or self._val or name, "data.val_subset or --split")
+            if self._val == self._train:
+                raise DataError(f"{self._source}: {self._val!r} would be in two splits; change data.val_subset.")
+        else:
+            return self.named(name, "--split")
+        if _key(entries[0].subset) != name:
+            detected.append(f"The split {name} is the subset {entries[0].subset} (data.{name}_subset).")
+        return entries
+
+    def _hold_out(self, name: str, detected: list[str]) -> list[Entry]:
+        """A cut by a seeded hash of the ids, so it is the same on every machine."""
+        entries, share = self.training(), self._config.val_fraction or _VAL_FRACTION
+        if len(entries) < 2:
+            raise DataError(f"{self._source}: has one video, so none can be held out for validation; add videos.")
+
+        def rank(entry: Entry) -> bytes:
+            return hashlib.blake2b(json.dumps([self._config.split_seed, entry.id]).encode(), digest_size=8).digest()
+
+        count = min(max(1, round(len(entries) * share)), len(entries) - 1)
+        held_out = {entry.id for entry in sorted(entries, key=rank)[:count]}
+        if name == "val":
+            detected.append(f"{count:,} training videos are held out to validate (data.val_fraction, data.split_seed).")
+        return [entry for entry in entries if (entry.id in held_out) == (name == "val")]

@@ -1,0 +1,97 @@
+"""Checked segments in seconds: what is skipped, what is repaired, and when the unit must be wrong."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from readers.errors import DataError
+from readers.findings import ALWAYS_SKIPPABLE, Findings
+from readers.temporal.annotations import Entry
+from readers.temporal.segments import Segments
+from readers.temporal.settings import TemporalDataConfig, TimeUnit
+from readers.temporal.timing import find_grid, spans_in_seconds
+
+EMPTY_OR_REVERSED = "empty or reversed segment"
+
+_ROUNDING_S = 0.01
+_FRACTION_EVIDENCE_S = 5
+
+
+@dataclass(frozen=True)
+class Truth:
+    """One video's segments as annotated, so they may overrun its ends."""
+
+    id: str
+    result_id: str
+    segments: Segments
+    in_seconds: bool = True
+
+
+class SegmentChecker:
+    """For one split: call `check` on each video, then `finish`."""
+
+    def __init__(
+        self, unit: TimeUnit, indices: Mapping[str | int, int], config: TemporalDataConfig, findings: Findings
+    ) -> None:
+        self._unit = unit if config.time_unit == "auto" else config.time_unit
+        self._indices = indices
+        self._config = config
+        self._findings = findings
+        self._num_checked = 0
+        self._suspects: list[str] = []
+
+    def check(self, entry: Entry, num_rows: int | None) -> Truth | None:
+        """None if the video had actions and all of them are unusable."""
+        if len(entry.marks) > self._config.max_segments:
+            raise DataError(f"{entry.place}: has {len(entry.marks):,} segments; is that right? See data.max_segments.")
+        spans = spans_in_seconds(entry, self._unit, num_rows, self._config)
+        rows = num_rows or entry.num_rows
+        grid = find_grid(entry, rows, self._config) if rows else None
+        duration_s = grid.duration_s if grid else entry.duration_s or math.inf
+        kept: dict[tuple[float, float, int], None] = {}
+        for mark, (start, end) in zip(entry.marks, spans.tolist(), strict=True):
+            example, key = f"{entry.id} [{mark.start:g}, {mark.end:g}]", (start, end, self._indices[mark.label])
+            cause = _fault(start, end, duration_s)
+            if cause or end > 2 * duration_s:
+                self._suspects.append(f"{entry.place}: [{mark.start:g}, {mark.end:g}] in a video of {duration_s:g}")
+            if cause:
+                self._findings.skip(cause, example, sample=False)
+            elif key in kept:
+                self._findings.repair("duplicate segment", example)
+            else:
+                kept[key] = None
+                if start < -_ROUNDING_S or end > duration_s + _ROUNDING_S:
+                    self._findings.repair("segment overruns the video (clipped in training only)", example)
+        self._num_checked += len(spans)
+        segments = Segments.of([key[:2] for key in kept], [key[2] for key in kept])
+        if not len(segments.actions) and any(self._indices[mark.label] >= 0 for mark in entry.marks):
+            self._findings.skip("video has no usable segment", entry.id)
+            return None
+        return Truth(entry.id, entry.result_id or entry.id, segments, grid is None or grid.in_seconds)
+
+    def finish(self, entries: Sequence[Entry]) -> None:
+        remedy = "set data.time_unit to seconds, frames, steps or fractions"
+        num_bad, total = len(self._suspects), self._num_checked
+        allowed = max(min(ALWAYS_SKIPPABLE, max(2, total / 2)), self._config.max_skipped * total)
+        if num_bad > allowed or num_bad == total > 0:
+            raise DataError(
+                f"{num_bad:,} of {total:,} segments are empty, reversed or far too late, as in {self._suspects[0]}. "
+                f"The times are probably not (start, end) in {self._unit}; {remedy}, or raise data.max_skipped."
+            )
+        ends = np.array([mark.end for entry in entries for mark in entry.marks])
+        long = [entry for entry in entries if entry.marks and (entry.duration_s or 0) > _FRACTION_EVIDENCE_S]
+        if self._config.time_unit == "auto" and len(long) > 1 and (ends <= 1).all():
+            raise DataError(
+                f"{long[0].place}: no segment anywhere ends after 1, though this video lasts {long[0].duration_s:g} s, "
+                f"so the times look like fractions; {remedy}."
+            )
+
+
+def _fault(start: float, end: float, duration_s: float) -> str | None:
+    if not (math.isfinite(start) and math.isfinite(end)):
+        return "non-finite segment"
+    if end <= start:
+        return EMPTY_OR_REVERSED
+    return "segment outside the video" if start >= duration_s or end <= 0 else None
