@@ -1,0 +1,156 @@
+"""C-TCN (Li et al., 2019), as PaddlePaddle/models 1.8 released it for ActivityNet.
+
+Maps are [N, channels, time, concepts]. Every convolution has a kernel of (k, 1), so all concepts share its
+filters, and only each head's last layer mixes them.
+"""
+
+from collections.abc import Sequence
+
+import paddle
+from paddle import Tensor, nn
+from paddle.nn import functional as F
+from paddle.nn.initializer import Uniform
+
+from readers.temporal.anchors import ANCHORS_PER_CELL, level_strides
+
+_STAGE_WIDTHS = (64, 128, 256, 512)
+_EXPANSION = 4
+_OFFSET_BOUND = 5.0
+
+
+def _uniform(fan_in: int) -> paddle.ParamAttr:
+    return paddle.ParamAttr(initializer=Uniform(-(fan_in**-0.5), fan_in**-0.5))
+
+
+def _conv(in_channels: int, out_channels: int, kernel: int, stride: int = 1, bias: bool = True) -> nn.Conv2D:
+    return nn.Conv2D(
+        in_channels,
+        out_channels,
+        (kernel, 1),
+        (stride, 1),
+        (kernel // 2, 0),
+        weight_attr=_uniform(in_channels * kernel),
+        bias_attr=None if bias else False,
+    )
+
+
+class ConvNorm(nn.Layer):
+    def __init__(self, in_channels: int, out_channels: int, kernel: int, stride: int = 1, relu: bool = True) -> None:
+        super().__init__()
+        self.conv = _conv(in_channels, out_channels, kernel, stride, bias=False)
+        self.norm = nn.BatchNorm2D(out_channels)
+        self._relu = relu
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.norm(self.conv(x))
+        return F.relu(x) if self._relu else x
+
+
+class Bottleneck(nn.Layer):
+    def __init__(self, in_channels: int, width: int, stride: int, is_first: bool) -> None:
+        super().__init__()
+        self.reduce = ConvNorm(in_channels, width, 1)
+        self.temporal = ConvNorm(width, width, 3, stride)
+        self.expand = ConvNorm(width, width * _EXPANSION, 1, relu=False)
+        self.shortcut = ConvNorm(in_channels, width * _EXPANSION, 1, stride, relu=False) if is_first else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu(self.expand(self.temporal(self.reduce(x))) + (x if self.shortcut is None else self.shortcut(x)))
+
+
+class Pyramid(nn.Layer):
+    def __init__(self, in_channels: Sequence[int], channels: int, num_levels: int) -> None:
+        super().__init__()
+        self.laterals = nn.LayerList(_conv(count, channels, 1) for count in in_channels)
+        self.smoothing = nn.LayerList(_conv(channels, channels, 3) for _ in in_channels[:-1])
+        extra_inputs = [in_channels[-1], *[channels] * (num_levels - len(in_channels) - 1)]
+        self.extra = nn.LayerList(_conv(count, channels, 3, 2) for count in extra_inputs)
+
+    def forward(self, stages: Sequence[Tensor]) -> list[Tensor]:
+        """C2..C5 -> P2 and up, each half as long as the one before"""
+        merged = self.laterals[-1](stages[-1])
+        levels = [merged]
+        for index in reversed(range(len(self.smoothing))):
+            upsampled = F.interpolate(merged, list(stages[index].shape[2:]), mode="bilinear", align_corners=True)
+            merged = upsampled + self.laterals[index](stages[index])
+            levels.insert(0, self.smoothing[index](merged))
+        for index, conv in enumerate(self.extra):
+            levels.append(conv(F.relu(levels[-1]) if index else stages[-1]))
+        return levels
+
+
+class LevelEncoder(nn.Layer):
+    """The part of a head that runs once for each level."""
+
+    def __init__(self, in_channels: int, channels: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(dropout, mode="downscale_in_infer")
+        self.conv = _conv(in_channels, channels, 3)
+
+    def forward(self, level: Tensor) -> Tensor:
+        """[N, in_channels, T, concepts] -> [N, T, channels * concepts]"""
+        return self.conv(self.dropout(level)).transpose([0, 2, 1, 3]).flatten(2)
+
+
+class Head(nn.Layer):
+    """The release ends in a (1, concepts) convolution on each level, and so makes that layer's gradient, 1.2 GB
+    at the reference size, once for each. Joining the levels first gives the same output from one matrix product.
+    """
+
+    def __init__(self, in_channels: int, channels: int, concepts: int, num_outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.encoder = LevelEncoder(in_channels, channels, dropout)
+        self.mix = nn.Linear(channels * concepts, ANCHORS_PER_CELL * num_outputs, _uniform(channels * concepts))
+        self._num_outputs = num_outputs
+
+    def forward(self, levels: Sequence[Tensor]) -> Tensor:
+        """-> [N, anchors, outputs], by level, then time, then anchor"""
+        cells = self.mix(paddle.concat([self.encoder(level) for level in levels], axis=1))
+        return cells.reshape([0, cells.shape[1] * ANCHORS_PER_CELL, self._num_outputs])
+
+
+class CTCN(nn.Layer):
+    def __init__(
+        self,
+        feature_width: int = 402,
+        num_classes: int = 200,
+        length: int = 512,
+        concepts: int | None = None,
+        width: float = 1.0,
+        depth: Sequence[int] = (3, 4, 6, 3),
+        dropout: float = 0.5,
+    ) -> None:
+        """`num_classes` leaves out the background, which is output 0."""
+        super().__init__()
+
+        def scaled(channels: int) -> int:
+            return max(1, round(channels * width))
+
+        self.projection = None if concepts is None else nn.Linear(feature_width, concepts, _uniform(feature_width))
+        self.stem = nn.Sequential(ConvNorm(1, scaled(32), 7, 2), ConvNorm(scaled(32), scaled(64), 7, 2))
+        self.stages = nn.LayerList()
+        channels = [scaled(64)]
+        for stage, (num_blocks, inner) in enumerate(zip(depth, map(scaled, _STAGE_WIDTHS), strict=True)):
+            first = Bottleneck(channels[-1], inner, 2 if stage else 1, is_first=True)
+            rest = (Bottleneck(inner * _EXPANSION, inner, 1, is_first=False) for _ in range(num_blocks - 1))
+            self.stages.append(nn.Sequential(first, *rest))
+            channels.append(inner * _EXPANSION)
+        self.pyramid = Pyramid(channels[1:], scaled(512), len(level_strides(length)))
+        self.location = Head(scaled(512), scaled(256), concepts or feature_width, 2, dropout)
+        self.classes = Head(scaled(512), scaled(512), concepts or feature_width, num_classes + 1, dropout)
+
+    def blocks(self) -> list[nn.Layer]:
+        """What is worth running twice to save memory."""
+        bottlenecks = [block for stage in self.stages for block in stage]
+        return [self.stem, *bottlenecks, self.pyramid, self.location.encoder, self.classes.encoder]
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """[N, length, feature_width] -> offsets [N, anchors, 2] and logits [N, anchors, 1 + classes], in float32"""
+        x = self.stem((features if self.projection is None else self.projection(features)).unsqueeze(1))
+        stages = []
+        for stage in self.stages:
+            x = stage(x)
+            stages.append(x)
+        levels = self.pyramid(stages)
+        offsets = paddle.scale(F.sigmoid(self.location(levels).astype("float32")), 2 * _OFFSET_BOUND, -_OFFSET_BOUND)
+        return offsets, self.classes(levels).astype("float32")

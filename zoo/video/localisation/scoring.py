@@ -1,0 +1,48 @@
+"""Scoring a file of detections against annotations, with no model and no features."""
+
+from pathlib import Path
+
+from readers.errors import DataError, some
+from readers.temporal.read import Source
+from readers.temporal.results import read_results
+from readers.temporal.segments import Detections, Segments
+from readers.temporal.timing import DECLARE_GRID
+from readers.temporal.truth import Truth
+from zoo.task import Scored
+from zoo.video.localisation.config import LocalisationExperiment
+from zoo.video.localisation.metric import MeanAP, Prediction
+
+
+def score_results(results: Path, path: Path, split: str, config: LocalisationExperiment) -> Scored:
+    """As in the official evaluators, a detection in a video that the split lacks is a false positive."""
+    source = Source(path, config.data)
+    entries, labels = source.subsets.split(split, source.detected), source.labels()
+    truths, findings = source.truth(entries, labels.indices(entries))
+    if not any(len(truth.segments.actions) for truth in truths):
+        raise DataError(f"{path}: the split {split} has no segments to score against; choose another with --split.")
+    if untimed := [truth.id for truth in truths if not truth.in_seconds]:
+        raise DataError(
+            f"{path}: times are in rows, and the duration of {some(untimed, 3)} is unknown; "
+            f"set data.video_info, or {DECLARE_GRID}."
+        )
+    numbers = source.annotations.class_numbers or dict(enumerate(labels.listed, labels.first))
+    found = read_results(results, labels.classes, numbers, config.data, source.detected)
+    if not any(truth.id in found or truth.result_id in found for truth in truths):
+        raise DataError(
+            f"{results}: has detections in {some(found, 3) or 'no video'}, but the split {split} has the videos "
+            f"{some((truth.id for truth in truths), 3)}; check --split and the ids."
+        )
+    predictions = []
+    for truth in truths:
+        parts = [found.pop(key) for key in dict.fromkeys((truth.id, truth.result_id)) if key in found]
+        if not parts:
+            findings.warn("video without detections", truth.id)
+        predictions.append(Prediction(Detections.join(parts).ranked(), 0.0, truth))
+    excluded = {key for video in config.data.exclude for key in (video, video.removeprefix("v_"))}
+    for video in sorted(found.keys() - excluded):
+        findings.warn("video outside the split, whose detections count as false", video)
+        predictions.append(Prediction(found[video].ranked(), 0.0, Truth(video, video, Segments.of())))
+    metric = MeanAP(labels.classes, config.metric)
+    metric.update(predictions, {})
+    details = {"samples": len(truths), "excluded": list(config.data.exclude), **findings.to_json()}
+    return Scored(metric, details, [*source.detected, f"{split}: {len(truths):,} videos", *findings.lines()])
