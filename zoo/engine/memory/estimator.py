@@ -92,8 +92,8 @@ class Estimator:
             graph = rewrites.with_recompute(graph)
         sizes = [value.num_bytes for value in graph.trainable]
         footprint = self._simulated(graph, setup, _num_slots(setup.optimizer) * sum(sizes), accumulating)
-        # Weight decay makes a copy of one parameter at a time, when all the gradients are there.
-        copy = max(sizes) if setup.optimizer.weight_decay and setup.optimizer.name != "adamw" else 0
+        # Unless the update's kernel applies it, weight decay copies one parameter at a time, beside all gradients.
+        copy = max(sizes) if setup.optimizer.weight_decay and setup.optimizer.name not in ("momentum", "adamw") else 0
         update = {**footprint.parts, "gradients": sum(sizes), "activations": 0, "temporaries": copy}
         if sum(update.values()) > footprint.tensor_bytes:
             footprint = replace(footprint, parts=update)
