@@ -32,6 +32,12 @@ CASES = [
     ("resnet18", 32, f"data.image_size=128 optimizer.name=adam {RECOMPUTE}"),
     ("resnet18", 16, "data.image_size=96 train.amp=bf16 train.amp_emulate=true"),
     ("resnet50", 4, "data.image_size=[160,256] optimizer.name=sgd"),
+    ("ctcn", 1, ""),
+    ("ctcn", 1, RECOMPUTE),
+    ("ctcn", 4, f"model.width=0.0625 model.depth=[1,1,1,1] data.length=64 {RECOMPUTE}"),
+    ("ctcn_i3d", 1, ""),
+    ("small/ctcn", 8, "data.feature_width=128 model.num_classes=17"),
+    ("small/ctcn", 8, f"data.feature_width=128 model.num_classes=17 {RECOMPUTE}"),
 ]
 
 

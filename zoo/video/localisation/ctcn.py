@@ -71,8 +71,8 @@ class Pyramid(nn.Layer):
         merged = self.laterals[-1](stages[-1])
         levels = [merged]
         for index in reversed(range(len(self.smoothing))):
-            upsampled = F.interpolate(merged, list(stages[index].shape[2:]), mode="bilinear", align_corners=True)
-            merged = upsampled + self.laterals[index](stages[index])
+            merged = F.interpolate(merged, list(stages[index].shape[2:]), mode="bilinear", align_corners=True)
+            merged = merged + self.laterals[index](stages[index])
             levels.insert(0, self.smoothing[index](merged))
         for index, conv in enumerate(self.extra):
             levels.append(conv(F.relu(levels[-1]) if index else stages[-1]))
@@ -140,17 +140,17 @@ class CTCN(nn.Layer):
         self.classes = Head(scaled(512), scaled(512), concepts or feature_width, num_classes + 1, dropout)
 
     def blocks(self) -> list[nn.Layer]:
-        """What is worth running twice to save memory."""
-        bottlenecks = [block for stage in self.stages for block in stage]
-        return [self.stem, *bottlenecks, self.pyramid, self.location.encoder, self.classes.encoder]
+        """What is worth running twice to save memory. The heads are not: the backward pass begins with them."""
+        return [self.stem, *(block for stage in self.stages for block in stage), self.pyramid]
+
+    def _stage_outputs(self, features: Tensor) -> list[Tensor]:
+        outputs = [self.stem((features if self.projection is None else self.projection(features)).unsqueeze(1))]
+        for stage in self.stages:
+            outputs.append(stage(outputs[-1]))
+        return outputs[1:]
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """[N, length, feature_width] -> offsets [N, anchors, 2] and logits [N, anchors, 1 + classes], in float32"""
-        x = self.stem((features if self.projection is None else self.projection(features)).unsqueeze(1))
-        stages = []
-        for stage in self.stages:
-            x = stage(x)
-            stages.append(x)
-        levels = self.pyramid(stages)
+        levels = self.pyramid(self._stage_outputs(features))
         offsets = paddle.scale(F.sigmoid(self.location(levels).astype("float32")), 2 * _OFFSET_BOUND, -_OFFSET_BOUND)
         return offsets, self.classes(levels).astype("float32")
