@@ -93,7 +93,7 @@ class Twin(nn.Module):
         return offsets, torch.cat([run(self.classify, level, self.classes) for level in levels], 1)
 
     def from_zoo(self, arrays: Sequence[np.ndarray]) -> Mapping[str, Tensor]:
-        """The zoo model's trainable tensors (or their gradients), in its order, under this model's names and layouts."""
+        """The zoo model's trainable tensors (or their gradients), in its order, in this model's names and shapes."""
         converted = {}
         for (name, own), array in zip(self.named_parameters(), arrays, strict=True):
             converted[name] = torch.tensor(array.T if array.ndim == 2 else array).reshape(own.shape)

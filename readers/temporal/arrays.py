@@ -175,18 +175,30 @@ class ArrayReader:
             text = read_text(path, self.encoding, max_bytes=self.max_bytes)
         except DataError as error:
             raise Unusable(str(path), "unreadable features", str(error).removeprefix(str(path))[2:]) from error
-        rows, first_column = _without_header(split_rows(path, text.lines()))
+        header, rows = _without_header(split_rows(path, text.lines()))
         if ragged := next((row for row in rows if len(row.fields) != len(rows[0].fields)), None):
             raise ValueError(f"line {ragged.line} has {len(ragged.fields)} values, the first {len(rows[0].fields)}")
+        columns = _value_columns(header, len(rows[0].fields) if rows else 0)
         try:
-            return np.array([row.fields[first_column:] for row in rows], np.float64)
+            return np.array([[row.fields[column] for column in columns] for row in rows], np.float64)
         except ValueError:  # the slow way, which knows decimal commas and names the line
             has_commas = any("," in field and number(field) is not None for row in rows for field in row.fields)
-            return np.array([[_cell(row, field, has_commas) for field in row.fields[first_column:]] for row in rows])
+            return np.array([[_cell(row, row.fields[column], has_commas) for column in columns] for row in rows])
 
 
-def _without_header(rows: list[Row]) -> tuple[list[Row], int]:
-    """The rows of values, and their first column: 1 if the header shows a column of row numbers or times."""
+def _value_columns(header: list[str], count: int) -> list[int]:
+    """Those named f0, f1, ..., in that order; or else all but a first one of row numbers or times."""
+    if len(header) != count or not header:
+        return list(range(count))
+    named = {name.lower(): column for column, name in enumerate(header)}
+    numbered = [named[f"f{index}"] for index in range(count) if f"f{index}" in named]
+    if numbered and len(numbered) >= count - 1 and "f0" in named:
+        return numbered
+    return list(range(header[0].lower() in _INDEX_HEADS, count))
+
+
+def _without_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
+    """The last row of the heading, if there is one, and the rows of values."""
 
     def is_heading(fields: list[str]) -> bool:
         counted = [field for field in fields if field]
@@ -194,7 +206,7 @@ def _without_header(rows: list[Row]) -> tuple[list[Row], int]:
         return is_numbered or all(number(field.replace(",", ".")) is None for field in fields)
 
     start = next((index for index, row in enumerate(rows) if not is_heading(row.fields)), len(rows))
-    return rows[start:], int(start > 0 and rows[start - 1].fields[0].lower() in _INDEX_HEADS)
+    return rows[start - 1].fields if start else [], rows[start:]
 
 
 def _cell(row: Row, text: str, has_decimal_commas: bool) -> float:

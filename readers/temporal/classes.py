@@ -10,18 +10,22 @@ from readers.files import natural_key
 from readers.temporal.annotations import Annotations, Entry
 from readers.temporal.segments import IGNORED
 from readers.temporal.settings import TemporalDataConfig
-from readers.temporal.tables import load_text
+from readers.temporal.tables import load_text, split_rows
 
-_HEADS = ("action", "label", "name", "class")
+_MAX_TITLE_ROWS = 5
 _MAX_NUMBERED = 100_000
 
 
 def read_class_list(path: Path, config: TemporalDataConfig, detected: list[str]) -> list[str]:
     lines = load_text(path, config, detected).lines()
-    if path.suffix.lower() == ".csv" and lines[0].strip(' ",;').lower() in _HEADS:
-        lines[0] = ""
     detected.append(f"Classes: {path.name} (data.class_list).")
-    return parse_class_list(path, lines)[0]
+    rows = split_rows(path, lines, ",") if path.suffix.lower() == ".csv" else []
+    for position, row in enumerate(rows[:_MAX_TITLE_ROWS]):
+        if "action" in (heads := [field.lower() for field in row.fields]):  # BSN's action_name.csv
+            names = {row.line: row.fields[heads.index("action") :][:1] for row in rows[position + 1 :]}
+            lines = ["".join(names.get(number, ())) for number in range(1, len(lines) + 1)]
+            break
+    return [" ".join(name.split()) for name in parse_class_list(path, lines)[0]]
 
 
 @dataclass(frozen=True)

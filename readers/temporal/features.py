@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,7 +65,7 @@ def value_faults(matrix: np.ndarray) -> dict[str, Any]:
     return {} if matrix.any() else {"all_zero": True}
 
 
-def refuse_faults(faults: dict[str, Any], is_transposed: bool, source: str) -> None:
+def refuse_faults(faults: Mapping[str, Any], is_transposed: bool, source: str) -> None:
     if "first_bad" in faults:
         raise Unusable(source, "non-finite features", f"first at step {faults['first_bad'][is_transposed]}")
     if "all_zero" in faults:

@@ -35,7 +35,7 @@ def to_span(record: Any, place: str) -> tuple[float, float]:
 
 def to_label(value: Any, place: str) -> str | int:
     if isinstance(value, str) and value.strip():
-        return canonical(value.strip())
+        return canonical(" ".join(value.split()))
     if type(value) is int or (type(value) is float and value.is_integer()):
         return int(value)
     raise DataError(f'{place}: "label" is {shown(value)}; give a class name or a whole number.')

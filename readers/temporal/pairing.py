@@ -59,16 +59,18 @@ def _skip(findings: Findings, entry: Entry, cause: str, detail: str) -> None:
 
 
 def find_streams(
-    probed: Sequence[Probed], stores: Sequence[Store], config: TemporalDataConfig, total: int | None
+    probed: Sequence[Probed], stores: Sequence[Store], config: TemporalDataConfig, known: Sequence[Stream]
 ) -> tuple[Stream, ...]:
-    """The width and layout of each store. `total` is the width that a setting or a trained model demands."""
-    streams = []
+    """The width and layout of each store. `known` are those of training, or empty if this is training."""
+    streams, total = [], sum(stream.width for stream in known) or config.feature_width
     for position, store in enumerate(stores):
         shapes = [video.probes[position]["shape"] for video in probed]
         share = None if total is None else total // len(stores)
-        is_shown = any(share in shape for shape in shapes)
+        is_shown = 2 * sum(share in shape for shape in shapes) >= len(shapes)
         width = share if share and is_shown else features.common_width(shapes, config.feature_layout)
         layout = features.common_layout(shapes, width) if config.feature_layout == "auto" else config.feature_layout
+        if layout == "auto" and len(known) == len(stores):
+            layout = known[position].layout
         streams.append(Stream(width=width, layout=layout, folder=store.root.name, pattern=store.pattern))
     if total not in (None, sum(stream.width for stream in streams)):
         shown = " and ".join(str(probe["shape"]) for probe in probed[0].probes)

@@ -5,6 +5,7 @@ Not even NumPy's own constructors are called: stand-ins note their arguments, an
 
 import pickle
 import re
+from collections.abc import Callable
 from typing import IO, Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def _from_buffer(content: Any, dtype: Any, shape: Any, order: Any, *axis_order: 
     return array
 
 
-_STAND_INS = {
+_STAND_INS: dict[str, Callable[..., Any]] = {
     "numpy.ndarray": PickledArray,
     "numpy.dtype": _Dtype,
     "numpy.core.multiarray._reconstruct": PickledArray,

@@ -60,7 +60,7 @@ class Source:
         name: str,
         entries: Sequence[Entry],
         indices: Mapping[str | int, int],
-        width: int | None,
+        known: Sequence[Stream],
         progress: Progress | None,
     ) -> tuple[list[Video], tuple[Stream, ...], Findings]:
         config, findings, where = self.config, Findings(), f"{self.path}, split {name}"
@@ -75,7 +75,7 @@ class Source:
         probed = probe_features(entries, stores, config, findings, progress)
         if not probed:
             findings.enforce(where, 0, config)
-        streams = find_streams(probed, stores, config, width)
+        streams = find_streams(probed, stores, config, known)
         checker = SegmentChecker(self.annotations.unit, indices, config, findings)
         videos = pair(probed, streams, checker, config, findings)
         checker.finish(entries)
@@ -129,11 +129,12 @@ def read_training_data(path: Path, config: TemporalDataConfig, progress: Progres
     """The splits `train` (augmented) and `val`."""
     source = Source(path, config)
     entries = {name: source.subsets.split(name, source.detected) for name in ("train", "val")}
+    source.detected += source.subsets.unused()
     labels = source.labels(source.subsets.training())
     indices = labels.indices([*entries["train"], *entries["val"]])
     source.detected.append(source.describe_timing())
-    train, streams, train_findings = source.videos("train", entries["train"], indices, config.feature_width, progress)
-    val, _, val_findings = source.videos("val", entries["val"], indices, train[0].shape[1], progress)
+    train, streams, train_findings = source.videos("train", entries["train"], indices, (), progress)
+    val, _, val_findings = source.videos("val", entries["val"], indices, streams, progress)
     for name, videos in (("train", train), ("val", val)):
         if not any(len(video.truth.segments.actions) for video in videos):
             raise DataError(f"{path}: no video of the split {name} has a segment; check data.{name}_subset.")
@@ -161,5 +162,5 @@ def read_split(
     entries = source.subsets.split(split, source.detected, may_hold_out=is_own_cut)
     indices = source.labels(known=known.classes).indices(entries, known.classes)
     source.detected.append(source.describe_timing())
-    videos, _, findings = source.videos(split, entries, indices, known.feature_width, progress)
+    videos, _, findings = source.videos(split, entries, indices, known.streams, progress)
     return Data(known, {split: source.split(split, videos, known.classes, findings, False)}, source.detected)

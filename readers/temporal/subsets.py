@@ -49,6 +49,12 @@ class Subsets:
         """With the videos that may be held out."""
         return self.named(self._config.train_subset or self._train, "data.train_subset")
 
+    def unused(self) -> list[str]:
+        """A sentence on the subsets that training leaves alone, in which a misspelt one shows."""
+        used = (self._train,) if self.holds_out else (self._train, self._val)
+        rest = [f"{group[0].subset} ({len(group):,})" for key, group in self._groups.items() if key not in used]
+        return [f"Subsets that training does not use: {some(rest)}."] if rest else []
+
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(sorted(entry.id for entry in self.training())).encode()).hexdigest()
 

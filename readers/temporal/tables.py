@@ -30,10 +30,10 @@ def load_text(path: Path, config: TemporalDataConfig, detected: list[str], long_
     return text
 
 
-def split_rows(source: Path, lines: Sequence[str]) -> list[Row]:
-    """The fields of each line that is neither blank nor a # comment. White space separates if nothing else does."""
+def split_rows(source: Path, lines: Sequence[str], fallback: str = " ") -> list[Row]:
+    """The fields of each line that is neither blank nor a # comment. `fallback` separates if nothing else does."""
     filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip(' \t\xa0,;|"')[:1] not in ("", "#")]
-    separator = _separator([line for _, line in filled[:_SAMPLE_LINES]])
+    separator = _separator([line for _, line in filled[:_SAMPLE_LINES]], fallback)
     rows = []
     for number, line in filled:
         try:
@@ -47,12 +47,14 @@ def split_rows(source: Path, lines: Sequence[str]) -> list[Row]:
     return rows
 
 
-def _separator(lines: Sequence[str]) -> str:
+def _separator(lines: Sequence[str], fallback: str) -> str:
     bare = [re.sub(r'"[^"]*"', "", line) for line in lines]
     counts = Counter(separator for line in bare for separator in _SEPARATORS if separator in line.strip())
-    found = next((separator for separator in _SEPARATORS if 2 * counts[separator] > len(lines)), " ")
-    is_spaced = 2 * sum(re.search(r"[^\s,;|] +[^\s,;|]", line) is not None for line in bare) > len(lines)
-    return " " if is_spaced and found in "\t," else found
+    found = next((separator for separator in _SEPARATORS if 2 * counts[separator] > len(lines)), fallback)
+    # Where spaces part the numbers, a tab is just more space, and a comma between digits is a decimal mark.
+    is_spaced = 2 * sum(re.search(r"[^\s,;|] +[+-]?[0-9]", line) is not None for line in bare) > len(lines)
+    has_list_commas = any(re.search(r"[^0-9],|,[^0-9]", line) for line in bare)
+    return " " if is_spaced and (found == "\t" or (found == "," and not has_list_commas)) else found
 
 
 def number(text: str) -> float | None:
@@ -69,7 +71,8 @@ def numbers(source: Path, row: Row, fields: Sequence[str], expected: str) -> lis
     values = [number(field) for field in fields]
     if None in values:
         raise DataError(
-            f"{source}, line {row.line}: {fields[values.index(None)]!r} is not a plain number; expected {expected}."
+            f"{source}, line {row.line}: {fields[values.index(None)]!r} is not a plain number like 1234.5; "
+            f"expected {expected}."
         )
     return [value for value in values if value is not None]
 

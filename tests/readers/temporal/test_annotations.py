@@ -45,7 +45,7 @@ def write_bsn():
     (ROOT / "anet_anno_action.json").write_text(json.dumps(records))
     rows = [f"{name},{25 * v['duration']},{v['duration']},25,25,{v['subset']},0" for name, v in database().items()]
     (ROOT / "video_info_new.csv").write_text("\n".join(["video,numFrame,seconds,fps,rfps,subset,featureFrame", *rows]))
-    (ROOT / "action_name.csv").write_text("action\njump\nrun\n")
+    (ROOT / "action_name.csv").write_text("My classes\n\naction,remark\njump,two feet\nrun,\n")
 
 
 def write_actionformer():
@@ -202,6 +202,13 @@ def test_ambiguous_is_no_class_and_videos_are_left_out_only_by_name():
     assert data.splits["train"].dataset.videos[0].truth.segments.labels.tolist() == [IGNORED]
     assert len(data.splits["train"].dataset) == 3
     assert "Left out by data.exclude: v1, gone (not in the data)." in data.lines()
+
+
+def test_a_misspelt_subset_shows():
+    videos = database()
+    videos["v0"]["subset"] = "trainng"
+    write(videos)
+    assert "Subsets that training does not use: trainng (1)." in read().lines()
 
 
 def test_an_unknown_label_is_refused():

@@ -60,6 +60,7 @@ SAVERS = {
     "bare.pkl": lambda path, x: path.write_bytes(pickle.dumps(x)),
     "plain.csv": save_table,
     "bsn.csv": lambda path, x: save_table(path, x, "f0,f1,f2,f3,f4,f5\n"),
+    "reversed.csv": lambda path, x: save_table(path, x[:, ::-1], "f5,f4,f3,f2,f1,f0\n"),
     "pandas.csv": lambda path, x: save_table(path, x, ",0,1,2,3,4,5\n", numbered=True),
     "german.csv": lambda path, x: save_table(path, x, "Merkmale\n", ";", ","),
 }
@@ -158,6 +159,8 @@ def test_square_files_need_a_layout_unless_the_others_show_it():
     np.testing.assert_array_equal(training(feature_layout="channels_first").dataset.features(0), matrix(0, 6).T)
     write(make=lambda index: matrix(index, rows=6 + index).T)
     np.testing.assert_array_equal(training().dataset.features(0), matrix(0, 6))
+    write(make=lambda index: matrix(index, rows=6 if index > 3 else None).T)
+    np.testing.assert_array_equal(read().splits["val"].dataset.features(0), matrix(4, 6))
 
 
 def test_another_width_is_refused_with_both_shapes():
