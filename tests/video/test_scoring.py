@@ -72,6 +72,21 @@ def test_detections_outside_the_split_are_false_unless_the_video_is_excluded():
     assert (excluding["per_class"]["map"]["run"], excluding["excluded"]) == (1, ["v0"])
 
 
+def test_annotations_without_subsets_are_scored_whole():
+    write_annotations({name: {**video, "subset": None} for name, video in database().items()})
+    Path("results.txt").write_text("".join(f"v{index} 1 4 run 0.5\n" for index in range(3)))
+    report = zoo.score("ctcn", "results.txt", ROOT, quiet=True)
+    assert (report["samples"], report["per_class"]["map"]["run"]) == (6, 0.5)
+
+
+def test_activitynets_sample_submission_is_scored_against_bsns_prefixed_ids(shared_data):
+    folder = shared_data("formats_tal")
+    results = folder / "activitynet_submission/sample_detection_prediction.json"
+    report = zoo.score("ctcn", results, folder / "bmn", quiet=True)
+    assert report["samples"] == 118
+    assert report["warnings"]["video without detections"] < 118
+
+
 @pytest.mark.parametrize(
     ("results", "message"),
     [

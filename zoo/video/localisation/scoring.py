@@ -1,8 +1,11 @@
 """Scoring a file of detections against annotations, with no model and no features."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from readers.errors import DataError, some
+from readers.findings import Findings
+from readers.temporal.classes import Labels
 from readers.temporal.read import Source
 from readers.temporal.results import read_results
 from readers.temporal.segments import Detections, Segments
@@ -13,20 +16,30 @@ from zoo.video.localisation.config import LocalisationExperiment
 from zoo.video.localisation.metric import MeanAP, Prediction
 
 
+def _truth(source: Source, split: str, labels: Labels, videos: Collection[str]) -> tuple[list[Truth], Findings]:
+    """Annotations without subsets are scored whole, unless the `videos` of the results keep to a run's own cut."""
+    entries = source.subsets.split(split, [])
+    names = {name for entry in entries for name in (entry.id, entry.result_id)}
+    may_hold_out = entries[0].subset is not None or names.issuperset(videos)
+    entries = source.subsets.split(split, source.detected, may_hold_out)
+    truths, findings = source.truth(entries, labels.indices(entries))
+    if not any(len(truth.segments.actions) for truth in truths):
+        raise DataError(f"{source.path}: the split {split} has no segments to score; choose another with --split.")
+    if untimed := [truth.id for truth in truths if not truth.in_seconds]:
+        raise DataError(
+            f"{source.path}: times are in rows, and the duration of {some(untimed, 3)} is unknown; "
+            f"set data.video_info, or {DECLARE_GRID}."
+        )
+    return truths, findings
+
+
 def score_results(results: Path, path: Path, split: str, config: LocalisationExperiment) -> Scored:
     """As in the official evaluators, a detection in a video that the split lacks is a false positive."""
     source = Source(path, config.data)
-    entries, labels = source.subsets.split(split, source.detected), source.labels()
-    truths, findings = source.truth(entries, labels.indices(entries))
-    if not any(len(truth.segments.actions) for truth in truths):
-        raise DataError(f"{path}: the split {split} has no segments to score against; choose another with --split.")
-    if untimed := [truth.id for truth in truths if not truth.in_seconds]:
-        raise DataError(
-            f"{path}: times are in rows, and the duration of {some(untimed, 3)} is unknown; "
-            f"set data.video_info, or {DECLARE_GRID}."
-        )
+    labels = source.labels()
     numbers = source.annotations.class_numbers or dict(enumerate(labels.listed, labels.first))
     found = read_results(results, labels.classes, numbers, config.data, source.detected)
+    truths, findings = _truth(source, split, labels, found)
     if not any(truth.id in found or truth.result_id in found for truth in truths):
         raise DataError(
             f"{results}: has detections in {some(found, 3) or 'no video'}, but the split {split} has the videos "
