@@ -2,23 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from readers.classification.list_format import Row
 from readers.classification.settings import ClassificationDataConfig
 from readers.errors import DataError, nearest, some
 from readers.files import natural_key
+from readers.images.list_files import ClassList
+from readers.images.list_format import Row
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _NO_VALUE = {"nan", "n/a", "#n/a", "null", "?", "-"}
-
-
-@dataclass(frozen=True)
-class ClassList:
-    source: str  # for messages
-    names: Sequence[str]
-    first_index: int = 0
 
 
 def _number(label: str) -> float | None:

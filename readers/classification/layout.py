@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from readers.classification.folders import EXPECTED, list_class_folders
-from readers.classification.labels import ClassList
 from readers.classification.listing import Listing
-from readers.classification.lists import read_class_list, read_lists
+from readers.classification.lists import read_lists
 from readers.classification.settings import ClassificationDataConfig
 from readers.errors import DataError, some
 from readers.files import find_named, list_folder
-
-_SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
-_LIST_ENDINGS = (".txt", "_list.txt", ".csv", ".tsv")
-_CLASS_LISTS = ("label_list.txt", "labels.txt", "classes.txt")
+from readers.images.list_files import CLASS_LISTS, ClassList, read_class_list
+from readers.splits import LIST_ENDINGS, SPLIT_NAMES
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ def find_layout(path: Path, config: ClassificationDataConfig) -> Layout:
             return layout
         if config.layout == "lists":
             raise DataError(f"{root}: holds no train.txt; add one or set data.train_list.")
-    found = {split: find_named(folders, names, root, "--data") for split, names in _SPLIT_NAMES.items()}
+    found = {split: find_named(folders, names, root, "--data") for split, names in SPLIT_NAMES.items()}
     sources = {split: root / name for split, name in found.items() if name is not None}
     # A class may be called "train" too, as in VOC: then it holds images, and it has other classes beside it.
     if sources and (len(sources) == len(folders) or any(list_folder(folder)[0] for folder in sources.values())):
@@ -71,8 +68,8 @@ def find_layout(path: Path, config: ClassificationDataConfig) -> Layout:
 def _find_lists(root: Path, given: Path | None, files: list[str], config: ClassificationDataConfig) -> Layout | None:
     declared = {"train": config.train_list, "val": config.val_list}
     sources = {}
-    for split, stems in _SPLIT_NAMES.items():
-        names = tuple(stem + ending for stem in stems for ending in _LIST_ENDINGS)
+    for split, stems in SPLIT_NAMES.items():
+        names = tuple(stem + ending for stem in stems for ending in LIST_ENDINGS)
         if given is not None and given.name.lower() in names:
             sources[split] = given
         elif name := declared.get(split) or find_named(files, names, root, f"data.{split}_list"):
@@ -82,5 +79,5 @@ def _find_lists(root: Path, given: Path | None, files: list[str], config: Classi
         sources = {"train": given, **({"val": root / config.val_list} if config.val_list else {})}
     if not sources:
         return None
-    class_list = config.class_list or next((f for name in _CLASS_LISTS for f in files if f.lower() == name), None)
+    class_list = config.class_list or next((f for name in CLASS_LISTS for f in files if f.lower() == name), None)
     return Layout(root, sources, True, is_unsplit and len(sources) == 1, root / class_list if class_list else None)

@@ -4,21 +4,13 @@ import posixpath
 from collections.abc import Sequence
 from pathlib import Path
 
-from readers.classification.labels import ClassList, name_labels
-from readers.classification.list_format import Row, parse_class_list, parse_rows
+from readers.classification.labels import name_labels
 from readers.classification.listing import Listing
 from readers.classification.settings import ClassificationDataConfig
 from readers.errors import DataError, some
 from readers.files import PathResolver, canonical
-from readers.text import Text, read_text
-
-_ENCODING_EVIDENCE_LINES = 200
-
-
-def read_class_list(path: Path, config: ClassificationDataConfig, detected: list[str]) -> ClassList:
-    text = read_text(path, config.encoding, max_line_bytes=config.max_line_bytes)
-    _report_encoding(path, text, detected)
-    return ClassList(str(path), *parse_class_list(path, text.lines()))
+from readers.images.list_files import ClassList, paths_exist, read_lines
+from readers.images.list_format import Row, parse_rows
 
 
 def read_lists(
@@ -36,26 +28,14 @@ def read_lists(
     return [_resolve(Listing(source, root, classes), lists[source], class_of, resolver) for source in sources]
 
 
-def _report_encoding(path: Path, text: Text, detected: list[str]) -> None:
-    if text.guessed_encoding:
-        detected.append(f"{path.name} is not UTF-8 and was read as {text.guessed_encoding} (data.encoding).")
-
-
 def _read_rows(
     source: Path, resolver: PathResolver, classes: frozenset[str], config: ClassificationDataConfig, detected: list[str]
 ) -> list[Row]:
-    def paths_exist(content: str) -> bool:
-        lines = [line for line in Text(content).lines() if not line.isascii()][:_ENCODING_EVIDENCE_LINES]
-        try:
-            rows, _ = parse_rows(source, lines, resolver.exists, classes)
-        except DataError:
-            return True  # these lines are no evidence; if they are wrong, the full parse says where
-        paths = [row.path for row in rows if not row.path.isascii()]
-        return 2 * sum(resolver.resolve(path) is not None for path in paths) >= len(paths)
+    def paths_in(lines: list[str]) -> list[str]:
+        return [row.path for row in parse_rows(source, lines, resolver.exists, classes)[0]]
 
-    text = read_text(source, config.encoding, fits=paths_exist, max_line_bytes=config.max_line_bytes)
-    _report_encoding(source, text, detected)
-    rows, passed_over = parse_rows(source, text.lines(), resolver.exists, classes)
+    lines = read_lines(source, config, detected, paths_exist(paths_in, resolver))
+    rows, passed_over = parse_rows(source, lines, resolver.exists, classes)
     if passed_over:
         detected.append(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in passed_over)}.")
     return rows

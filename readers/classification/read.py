@@ -1,7 +1,6 @@
 """From a path to checked splits: list, scan, hold out, and match the classes by name."""
 
 import hashlib
-import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -15,11 +14,12 @@ from readers.classification.listing import Listing
 from readers.classification.settings import ClassificationDataConfig
 from readers.dataset import Data, Description, Split
 from readers.errors import DataError, some
-from readers.files import PathResolver, canonical
+from readers.files import PathResolver
 from readers.findings import Findings
 from readers.images.decode import ImageProbe
 from readers.scan import Progress, scan
 from readers.settings import FromList
+from readers.splits import hold_out
 
 
 class Classes(Description):
@@ -140,17 +140,12 @@ def _hold_out(whole: _Checked, config: ClassificationDataConfig) -> tuple[_Check
 
     A path that is listed twice stays on one side. Every class keeps an image for training.
     """
-
-    def rank(name: str) -> bytes:
-        return hashlib.blake2b(json.dumps([config.split_seed, canonical(name)]).encode(), digest_size=8).digest()
-
     by_class: dict[str, set[str]] = {}
     for image in whole.images:
         by_class.setdefault(image.label, set()).add(image.name)
     held_out: set[str] = set()
     for names in by_class.values():
-        count = min(max(1, round(len(names) * config.val_fraction)), len(names) - 1)
-        held_out.update(sorted(names, key=rank)[:count])
+        held_out.update(hold_out(names, config.val_fraction, config.split_seed))
     if not held_out:
         raise DataError(f"{whole.listing.source}: no class has two images, so none can be held out; add images.")
     train = [image for image in whole.images if image.name not in held_out]

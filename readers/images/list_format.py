@@ -12,10 +12,10 @@ from readers.images.decode import IMAGE_SUFFIXES, has_image_suffix
 
 _SEPARATORS = ("\t", ",", ";", "|", " ")
 _SAMPLE_LINES = 200
-_MAX_HEADER_LINES = 10
+MAX_HEADER_LINES = 10
 _LABEL_HEADS = {"label", "labels", "class", "category", "target", "class_id", "class_name", "标签", "类别"}
 _CLASS_HEADS = _LABEL_HEADS | {"id", "index", "idx", "name", "label_id", "label_name", "编号", "名称"}
-_MENTIONS_IMAGE = re.compile(rf"(?i)\S(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b")
+MENTIONS_IMAGE = re.compile(rf"(?i)\S(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b")
 _QUOTED_PATH = re.compile(r"""("(?:[^"]|"")*"|'[^']*')\s+(\S.*)""")
 _INDEX_FIRST = re.compile(r"""["']?([0-9]{1,9})["']?(?:\s*[,;|:]\s*|\s+)(\S.*)""")
 _INDEX_LAST = re.compile(r"""(.*?[^\s,;|:])(?:\s*[,;|:]\s*|\s+)["']?([0-9]{1,9})["']?""")
@@ -27,14 +27,14 @@ class Row(NamedTuple):
     label: str
 
 
-def _unquote(field: str) -> str:
+def unquote(field: str) -> str:
     field = field.strip()
     if len(field) > 1 and field[0] == field[-1] and field[0] in "\"'":
         return field[1:-1].replace(field[0] * 2, field[0]).strip()
     return field
 
 
-def _fields(line: str, separator: str) -> list[str]:
+def split_fields(line: str, separator: str) -> list[str]:
     if separator == " ":
         if quoted := _QUOTED_PATH.fullmatch(line):
             fields = list(quoted.groups())
@@ -46,13 +46,13 @@ def _fields(line: str, separator: str) -> list[str]:
         fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     else:
         fields = line.split(separator)
-    fields = [_unquote(field) for field in fields]
+    fields = [unquote(field) for field in fields]
     while fields and not fields[-1]:
         fields.pop()
     return fields
 
 
-def _filled_lines(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
+def filled_lines(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
     """Numbered lines, without the blank ones. A spreadsheet writes a blank row as bare separators."""
     return ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip(' \t\r\xa0\u3000,;|"'))
 
@@ -71,24 +71,26 @@ def parse_rows(
     def path_column(fields: list[str]) -> int | None:
         return next((column for column, field in enumerate(fields) if is_path(field)), None)
 
-    filled = list(_filled_lines(lines))
+    filled = list(filled_lines(lines))
     sample = [line for _, line in filled[:_SAMPLE_LINES]]
-    separator = max(_SEPARATORS, key=lambda s: sum(path_column(_fields(line, s)[:-1]) is not None for line in sample))
+    separator = max(
+        _SEPARATORS, key=lambda s: sum(path_column(split_fields(line, s)[:-1]) is not None for line in sample)
+    )
     rows: list[Row] = []
     passed_over: list[str] = []
     label_column = None
     for number, line in filled:
-        fields = _fields(line, separator)
+        fields = split_fields(line, separator)
         if len(fields) < 2 or path_column(fields) is None:  # tabs and spaces are often mixed
-            fields = max(fields, _fields(line, " "), key=lambda found: path_column(found) is not None)
-        if path_column(fields) is None and (suffix := _MENTIONS_IMAGE.search(line)):
+            fields = max(fields, split_fields(line, " "), key=lambda found: path_column(found) is not None)
+        if path_column(fields) is None and (suffix := MENTIONS_IMAGE.search(line)):
             path, label = line[: suffix.end()], line[suffix.end() :].strip()
             fields = [path, label] if canonical(label) in classes else fields
         column = path_column(fields)
-        if column is None and not _MENTIONS_IMAGE.search(line):
+        if column is None and not MENTIONS_IMAGE.search(line):
             if line.startswith("#"):
                 continue
-            if not rows and len(passed_over) < _MAX_HEADER_LINES:
+            if not rows and len(passed_over) < MAX_HEADER_LINES:
                 passed_over.append(line)
                 named = [i for i, field in enumerate(fields) if field.lower() in _LABEL_HEADS]
                 label_column = named[0] if len(named) == 1 and separator != " " else None
@@ -135,13 +137,13 @@ def _row(
 
 def parse_class_list(source: Path, lines: Sequence[str]) -> tuple[list[str], int]:
     """The names in index order, and the first index. Lines are `name`, `index name` or `name index`."""
-    filled = [(number, line.rstrip(",;|").strip()) for number, line in _filled_lines(lines)]
+    filled = [(number, line.rstrip(",;|").strip()) for number, line in filled_lines(lines)]
     if len(filled) > 1:
-        heads = [_unquote(field).lower() for field in re.split(r"[\s,;|]+", filled[0][1])]
+        heads = [unquote(field).lower() for field in re.split(r"[\s,;|]+", filled[0][1])]
         if len(heads) == 2 and _CLASS_HEADS.issuperset(heads):
             filled = filled[1:]
     indexed = _indexed(source, filled)
-    entries = sorted(indexed or [(index, number, _unquote(line)) for index, (number, line) in enumerate(filled)])
+    entries = sorted(indexed or [(index, number, unquote(line)) for index, (number, line) in enumerate(filled)])
     seen: dict[str, int] = {}
     for _, number, name in entries:
         if (first := seen.setdefault(canonical(name), number)) != number:
@@ -156,7 +158,7 @@ def _indexed(source: Path, filled: list[tuple[int, str]]) -> list[tuple[int, int
     problem = None
     for pattern, index_group, name_group in ((_INDEX_FIRST, 1, 2), (_INDEX_LAST, 2, 1)):
         matches = [(number, pattern.fullmatch(line) if len(line) < 1000 else None) for number, line in filled]
-        entries = [(int(match[index_group]), number, _unquote(match[name_group])) for number, match in matches if match]
+        entries = [(int(match[index_group]), number, unquote(match[name_group])) for number, match in matches if match]
         if len(entries) < 2 or (first := min(entries)[0]) > 1:
             continue
         unnumbered = [number for number, match in matches if match is None]
