@@ -77,6 +77,7 @@ class OptimizerConfig(Config):
     epsilon: PositiveFloat = Field(1e-8, description="For `rmsprop` (inside the root), `adam` and `adamw`.")
     weight_decay: NonNegativeFloat = Field(0.0, description="Added to the gradient; decoupled in `adamw`.")
     decay_norm_and_bias: bool = Field(True, description="Also decay biases and norm layers' parameters.")
+    decay_depthwise: bool = Field(True, description="Also decay the kernels of depthwise convolutions.")
     clip_norm: PositiveFloat | None = Field(None, description="Largest global norm of the gradient.")
     clip_value: PositiveFloat | None = Field(None, description="Largest size of one gradient element.")
 

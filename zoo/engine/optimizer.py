@@ -22,13 +22,20 @@ def _build(config: OptimizerConfig, parameters: Sequence[Tensor], decay: float) 
     return optimizers.AdamW(config.lr, *config.betas, config.epsilon, parameters, decay)
 
 
+def _depthwise_kernels(model: nn.Layer) -> set[int]:
+    """The `id` of every kernel whose groups read one channel each."""
+    convolutions = (layer for layer in model.sublayers() if isinstance(layer, nn.Conv1D | nn.Conv2D | nn.Conv3D))
+    return {id(layer.weight) for layer in convolutions if layer._groups > 1 and layer.weight.shape[1] == 1}
+
+
 class Optimizer:
     def __init__(self, model: nn.Layer, config: OptimizerConfig) -> None:
         self._config = config
         self._parameters = {path: p for path, p in model.named_parameters() if not p.stop_gradient}
         groups: dict[float, list[Tensor]] = {}
+        exempt = set() if config.decay_depthwise else _depthwise_kernels(model)
         for parameter in self._parameters.values():
-            decays = config.decay_norm_and_bias or parameter.ndim > 1
+            decays = (config.decay_norm_and_bias or parameter.ndim > 1) and id(parameter) not in exempt
             groups.setdefault(config.weight_decay * decays, []).append(parameter)
         self._groups = [(_build(config, group, decay), group, decay) for decay, group in groups.items()]
         for optimizer, group, _ in self._groups:
