@@ -1,6 +1,8 @@
 """Layers that the image models share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import paddle
 from paddle import Tensor, nn
@@ -14,8 +16,8 @@ class BatchNorm(nn.BatchNorm2D):
     One value has no statistics of its own, so it is normalised with the running ones.
     """
 
-    def __init__(self, channels: int, epsilon: float = 1e-5, scale: float = 1.0) -> None:
-        super().__init__(channels, epsilon=epsilon, weight_attr=paddle.ParamAttr(initializer=Constant(scale)))
+    def __init__(self, channels: int, epsilon: float = 1e-5, scale: float = 1.0, momentum: float = 0.9) -> None:
+        super().__init__(channels, momentum, epsilon, weight_attr=paddle.ParamAttr(initializer=Constant(scale)))
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> the same"""
@@ -28,21 +30,114 @@ class BatchNorm(nn.BatchNorm2D):
         )
 
 
+class FrozenBatchNorm(BatchNorm):
+    """Always normalises with the stored statistics, and never changes them. Scale and shift still learn."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[N, C, H, W] -> the same"""
+        return F.batch_norm(x, self._mean, self._variance, self.weight, self.bias, False, self._momentum, self._epsilon)
+
+
+@dataclass(frozen=True)
+class Norm:
+    """Makes a network's normalisation layers. The kinds other than `group` hold the same tensors."""
+
+    kind: Literal["batch", "sync", "frozen", "group"] = "batch"
+    epsilon: float = 1e-5
+    momentum: float = 0.9  # the old value's share in the running statistics
+    max_groups: int = 32
+
+    def __call__(self, channels: int, scale: float = 1.0) -> nn.Layer:
+        weight = paddle.ParamAttr(initializer=Constant(scale))
+        if self.kind == "group":
+            groups = max(count for count in range(1, self.max_groups + 1) if channels % count == 0)
+            return nn.GroupNorm(groups, channels, self.epsilon, weight)
+        if self.kind == "sync":
+            return nn.SyncBatchNorm(channels, self.momentum, self.epsilon, weight)
+        return (FrozenBatchNorm if self.kind == "frozen" else BatchNorm)(channels, self.epsilon, scale, self.momentum)
+
+
+BATCH_NORM = Norm()
+
+
+def on_several_gpus() -> bool:
+    """Whether BatchNorm can be synchronised, for which Paddle has no CPU kernel."""
+    return paddle.get_device().startswith("gpu") and paddle.distributed.get_world_size() > 1
+
+
 def conv(
-    in_channels: int, out_channels: int, kernel: int, stride: int = 1, groups: int = 1, bias: bool = False
+    in_channels: int,
+    out_channels: int,
+    kernel: int,
+    stride: int = 1,
+    groups: int = 1,
+    bias: bool = False,
+    dilation: int = 1,
+    std: float | None = None,
 ) -> nn.Conv2D:
-    """Padded to keep the size, and He-initialised by fan-out as in torchvision."""
-    std = (2 / (out_channels * kernel * kernel)) ** 0.5
+    """Padded to keep the size, and unless `std` is given, He-initialised by fan-out as in torchvision."""
     return nn.Conv2D(
         in_channels,
         out_channels,
         kernel,
         stride,
-        padding=kernel // 2,
+        padding=kernel // 2 * dilation,
+        dilation=dilation,
         groups=groups,
-        weight_attr=paddle.ParamAttr(initializer=Normal(std=std)),
+        weight_attr=paddle.ParamAttr(initializer=Normal(std=std or (2 / (out_channels * kernel * kernel)) ** 0.5)),
         bias_attr=None if bias else False,
     )
+
+
+class ConvNorm(nn.Layer):
+    """A convolution, a normalisation and, unless `relu` is false, a ReLU."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel: int,
+        norm: Norm,
+        stride: int = 1,
+        relu: bool = True,
+        bias: bool = False,
+    ) -> None:
+        super().__init__()
+        self.conv, self.bn = conv(in_channels, out_channels, kernel, stride, bias=bias), norm(out_channels)
+        self._relu = relu
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[N, C, H, W] -> [N, C', H / stride, W / stride]"""
+        x = self.bn(self.conv(x))
+        return F.relu(x) if self._relu else x
+
+
+class SeparableConv(nn.Layer):
+    """A depthwise 3x3 and a pointwise convolution, each normalised. `relus` says which of them a ReLU follows."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        norm: Norm,
+        stride: int = 1,
+        dilation: int = 1,
+        relus: tuple[bool, bool] = (True, True),
+        bias: bool = False,
+    ) -> None:
+        super().__init__()
+        # Each depthwise kernel has nine inputs and nine outputs, however many channels there are.
+        self.conv_dw = conv(in_channels, in_channels, 3, stride, in_channels, bias, dilation, std=1 / 3)
+        self.bn_dw = norm(in_channels)
+        self.conv_pw, self.bn_pw = conv(in_channels, out_channels, 1, bias=bias), norm(out_channels)
+        self._relus = relus
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[N, C, H, W] -> [N, C', H / stride, W / stride]"""
+        x = self.bn_dw(self.conv_dw(x))
+        x = F.relu(x) if self._relus[0] else x
+        x = self.bn_pw(self.conv_pw(x))
+        return F.relu(x) if self._relus[1] else x
 
 
 def normalise(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:

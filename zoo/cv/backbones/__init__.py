@@ -2,5 +2,6 @@
 
 from zoo.cv.backbones.resnet import ResNet, resnet, se_resnext
 from zoo.cv.backbones.vgg import VGG
+from zoo.cv.backbones.xception import Xception
 
-__all__ = ["VGG", "ResNet", "resnet", "se_resnext"]
+__all__ = ["VGG", "ResNet", "Xception", "resnet", "se_resnext"]

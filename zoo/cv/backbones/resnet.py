@@ -7,7 +7,7 @@ from paddle import Tensor, nn
 from paddle.nn import functional as F
 from paddle.nn.initializer import Uniform
 
-from zoo.cv.layers import BatchNorm, conv
+from zoo.cv.layers import BATCH_NORM, Norm, conv
 
 BLOCKS_PER_STAGE = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
 _SE_REDUCTION = 16
@@ -23,10 +23,13 @@ def _global_mean(x: Tensor) -> Tensor:
     return x.flatten(2).mean(axis=2)
 
 
-def _shortcut(in_channels: int, out_channels: int, stride: int) -> nn.Layer | None:
+def _shortcut(in_channels: int, out_channels: int, stride: int, norm: Norm, pooled: bool) -> nn.Layer | None:
     if stride == 1 and in_channels == out_channels:
         return None
-    return nn.Sequential(conv(in_channels, out_channels, 1, stride), BatchNorm(out_channels))
+    if pooled:
+        pool = nn.AvgPool2D(stride, stride, ceil_mode=True) if stride > 1 else nn.Identity()
+        return nn.Sequential(pool, conv(in_channels, out_channels, 1), norm(out_channels))
+    return nn.Sequential(conv(in_channels, out_channels, 1, stride), norm(out_channels))
 
 
 class SqueezeExcite(nn.Layer):
@@ -42,11 +45,20 @@ class SqueezeExcite(nn.Layer):
 
 
 class BasicBlock(nn.Layer):
-    def __init__(self, in_channels: int, out_channels: int, stride: int, last_scale: float = 1.0) -> None:
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        stride: int,
+        last_scale: float = 1.0,
+        dilation: int = 1,
+        norm: Norm = BATCH_NORM,
+        pooled_shortcut: bool = False,
+    ) -> None:
         super().__init__()
-        self.conv1, self.bn1 = conv(in_channels, out_channels, 3, stride), BatchNorm(out_channels)
-        self.conv2, self.bn2 = conv(out_channels, out_channels, 3), BatchNorm(out_channels, scale=last_scale)
-        self.downsample = _shortcut(in_channels, out_channels, stride)
+        self.conv1, self.bn1 = conv(in_channels, out_channels, 3, stride, dilation=dilation), norm(out_channels)
+        self.conv2, self.bn2 = conv(out_channels, out_channels, 3, dilation=dilation), norm(out_channels, last_scale)
+        self.downsample = _shortcut(in_channels, out_channels, stride, norm, pooled_shortcut)
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> [N, C', H / stride, W / stride]"""
@@ -57,7 +69,7 @@ class BasicBlock(nn.Layer):
 
 
 class Bottleneck(nn.Layer):
-    """The 3x3 convolution carries the stride and the groups."""
+    """The 3x3 convolution carries the stride, the dilation and the groups."""
 
     def __init__(
         self,
@@ -68,13 +80,16 @@ class Bottleneck(nn.Layer):
         groups: int = 1,
         squeeze: bool = False,
         last_scale: float = 1.0,
+        dilation: int = 1,
+        norm: Norm = BATCH_NORM,
+        pooled_shortcut: bool = False,
     ) -> None:
         super().__init__()
-        self.conv1, self.bn1 = conv(in_channels, inner, 1), BatchNorm(inner)
-        self.conv2, self.bn2 = conv(inner, inner, 3, stride, groups), BatchNorm(inner)
-        self.conv3, self.bn3 = conv(inner, out_channels, 1), BatchNorm(out_channels, scale=last_scale)
+        self.conv1, self.bn1 = conv(in_channels, inner, 1), norm(inner)
+        self.conv2, self.bn2 = conv(inner, inner, 3, stride, groups, dilation=dilation), norm(inner)
+        self.conv3, self.bn3 = conv(inner, out_channels, 1), norm(out_channels, last_scale)
         self.se = SqueezeExcite(out_channels) if squeeze else None
-        self.downsample = _shortcut(in_channels, out_channels, stride)
+        self.downsample = _shortcut(in_channels, out_channels, stride, norm, pooled_shortcut)
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> [N, C', H / stride, W / stride]"""
@@ -90,36 +105,46 @@ class Bottleneck(nn.Layer):
 class ResNet(nn.Layer):
     """A stem and four stages. `num_classes=0` leaves the head out, for use as a backbone through `stages`.
 
-    `make_block(in_channels, stage, stride)` builds one block, whose output has `channels[stage]` channels.
+    `make_block(in_channels, stage, stride, dilation)` builds one block, whose output has `channels[stage]`
+    channels. A stage that would pass `output_stride` is dilated instead of strided, and `multi_grid`
+    multiplies the dilations of the last stage's blocks. A deep stem's first two layers are `stem_width` wide.
     """
 
     def __init__(
         self,
-        make_block: Callable[[int, int, int], nn.Layer],
+        make_block: Callable[[int, int, int, int], nn.Layer],
         num_blocks: Sequence[int],
         channels: Sequence[int],
         num_classes: int,
         deep_stem: bool = False,
         dropout: float = 0.0,
+        stem_width: int = 64,
+        output_stride: int = 32,
+        multi_grid: Sequence[int] = (1, 1, 1),
+        norm: Norm = BATCH_NORM,
     ) -> None:
         super().__init__()
         self.channels = tuple(channels)
         if deep_stem:
-            first, second = ((conv(3, 64, 3, 2), BatchNorm(64), nn.ReLU()), (conv(64, 64, 3), BatchNorm(64), nn.ReLU()))
-            self.conv1, width = nn.Sequential(*first, *second, conv(64, 128, 3)), 128
+            first = (conv(3, stem_width, 3, 2), norm(stem_width), nn.ReLU())
+            second = (conv(stem_width, stem_width, 3), norm(stem_width), nn.ReLU())
+            self.conv1, width = nn.Sequential(*first, *second, conv(stem_width, 2 * stem_width, 3)), 2 * stem_width
         else:
             self.conv1, width = conv(3, 64, 7, 2), 64
-        self.bn1 = BatchNorm(width)
+        self.bn1 = norm(width)
         for stage, count in enumerate(num_blocks):
-            blocks = [make_block(width, stage, 2 if stage else 1)]
-            width = channels[stage]
-            blocks += [make_block(width, stage, 1) for _ in range(count - 1)]
+            dilation = max(1, (4 << stage) // output_stride)
+            blocks = []
+            for index in range(count):
+                stride = 2 if stage and not index and dilation == 1 else 1
+                blocks.append(make_block(width, stage, stride, dilation * (multi_grid[index] if stage == 3 else 1)))
+                width = channels[stage]
             self.add_sublayer(f"layer{stage + 1}", nn.Sequential(*blocks))
         self.dropout = nn.Dropout(dropout)
         self.fc = _linear(width, num_classes) if num_classes else None
 
     def stages(self, x: Tensor) -> list[Tensor]:
-        """[N, 3, H, W] -> the four stages' outputs, at strides 4, 8, 16 and 32"""
+        """[N, 3, H, W] -> the four stages' outputs, at strides 4, 8, 16 and 32, or `output_stride` if less"""
         x = F.max_pool2d(F.relu(self.bn1(self.conv1(x))), 3, 2, 1)
         outputs = []
         for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
@@ -138,17 +163,30 @@ class ResNet(nn.Layer):
         return {**paths, "layer0.conv1": "conv1", "layer0.bn1": "bn1", "last_linear": "fc"}
 
 
-def resnet(depth: int = 50, num_classes: int = 1000, dropout: float = 0.0, zero_init_residual: bool = False) -> ResNet:
-    """With `zero_init_residual`, every block starts as its shortcut, which steadies short runs."""
+def resnet(
+    depth: int = 50,
+    num_classes: int = 1000,
+    dropout: float = 0.0,
+    zero_init_residual: bool = False,
+    vd: bool = False,
+    output_stride: int = 32,
+    multi_grid: Sequence[int] = (1, 1, 1),
+    norm: Norm = BATCH_NORM,
+) -> ResNet:
+    """With `zero_init_residual`, every block starts as its shortcut, which steadies short runs.
+
+    `vd` is Paddle's name for ResNet-D (He et al., 2018): a stem of three 3x3 layers, and shortcuts that average.
+    """
     scale = 0.0 if zero_init_residual else 1.0
     channels = [(64 if depth < 50 else 256) << stage for stage in range(4)]
 
-    def make_block(in_channels: int, stage: int, stride: int) -> nn.Layer:
+    def make_block(in_channels: int, stage: int, stride: int, dilation: int) -> nn.Layer:
         if depth < 50:
-            return BasicBlock(in_channels, channels[stage], stride, scale)
-        return Bottleneck(in_channels, 64 << stage, channels[stage], stride, last_scale=scale)
+            return BasicBlock(in_channels, channels[stage], stride, scale, dilation, norm, vd)
+        return Bottleneck(in_channels, 64 << stage, channels[stage], stride, 1, False, scale, dilation, norm, vd)
 
-    return ResNet(make_block, BLOCKS_PER_STAGE[depth], channels, num_classes, dropout=dropout)
+    num_blocks = BLOCKS_PER_STAGE[depth]
+    return ResNet(make_block, num_blocks, channels, num_classes, vd, dropout, 32, output_stride, multi_grid, norm)
 
 
 def se_resnext(
@@ -163,7 +201,8 @@ def se_resnext(
     scale = 0.0 if zero_init_residual else 1.0
     channels = [256 << stage for stage in range(4)]
 
-    def make_block(in_channels: int, stage: int, stride: int) -> nn.Layer:
-        return Bottleneck(in_channels, groups * group_width << stage, channels[stage], stride, groups, True, scale)
+    def make_block(in_channels: int, stage: int, stride: int, dilation: int) -> nn.Layer:
+        inner = groups * group_width << stage
+        return Bottleneck(in_channels, inner, channels[stage], stride, groups, True, scale, dilation)
 
     return ResNet(make_block, BLOCKS_PER_STAGE[depth], channels, num_classes, depth == 152, dropout)
