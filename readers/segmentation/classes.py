@@ -1,0 +1,66 @@
+"""Where the names and colours of the classes come from."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from readers.errors import DataError
+from readers.files import list_folder
+from readers.images.list_files import CLASS_LISTS, ClassList, read_class_list, read_lines
+from readers.segmentation.colors import BUILT_IN, CITYSCAPES, VOC, Color, ColorTable, distinct_colors, parse_color_table
+from readers.segmentation.listing import Listing
+from readers.segmentation.settings import SegmentationDataConfig
+
+_CLASS_LISTS = (*CLASS_LISTS, "class_names.txt")
+_COLOR_TABLES = ("labelmap.txt", "class_dict.csv", "label_colors.txt")
+_VOC_IMAGE = re.compile(r"JPEGImages/20(0[7-9]|1[0-2])_[0-9]{6}\.jpg$")
+
+
+def _find_file(root: Path, names: tuple[str, ...]) -> str | None:
+    _, files = list_folder(root)
+    return next((file for name in names for file in files if file.lower() == name), None)
+
+
+def find_color_table(root: Path, config: SegmentationDataConfig, detected: list[str]) -> ColorTable | None:
+    if config.color_table in BUILT_IN:
+        return BUILT_IN[str(config.color_table)]
+    if (name := config.color_table or _find_file(root, _COLOR_TABLES)) is None:
+        return None
+    if config.color_table is None:
+        detected.append(f"{name} gives the colours of colour-coded masks (data.color_table).")
+    return parse_color_table(root / name, read_lines(root / name, config, detected))
+
+
+def find_classes(
+    root: Path, listing: Listing, table: ColorTable | None, config: SegmentationDataConfig, detected: list[str]
+) -> ClassList | None:
+    """From a class list, else the colour table, else the benchmark that the files belong to."""
+    if name := config.class_list or _find_file(root, _CLASS_LISTS):
+        found = read_class_list(root / name, config, detected)
+        if found.first_index > config.label_offset:
+            raise DataError(
+                f"{found.source}: classes are numbered from {found.first_index}; if the masks are too, set "
+                f"data.label_offset={found.first_index}, and otherwise renumber the list from 0."
+            )
+        if found.names[0] == "__ignore__":  # LabelMe's name for -1
+            found = replace(found, names=found.names[1:])
+        if table is not None and set(table.names) == set(found.names) and list(table.names) != list(found.names):
+            raise DataError(f"{found.source} and {table.source} order the classes differently; make them agree.")
+        return found
+    if table is None:
+        if config.value_map == "cityscapes" or all("_gtFine_label" in mask for _, mask in listing.pairs):
+            table = CITYSCAPES
+        elif all(_VOC_IMAGE.search(image) for image, _ in listing.pairs):
+            table = VOC
+        if table is None or not listing.pairs or isinstance(config.value_map, dict):
+            return None
+        detected.append(f"There is no class list, so the classes are those of {table.source} (data.class_list).")
+    return ClassList(table.source, table.names)
+
+
+def class_colors(classes: ClassList, table: ColorTable | None) -> tuple[Color, ...]:
+    """For drawing predictions."""
+    for known in (table, CITYSCAPES):
+        if known is not None and known.names == tuple(classes.names):
+            return known.colors
+    return distinct_colors(len(classes.names))

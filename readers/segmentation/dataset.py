@@ -1,0 +1,77 @@
+"""Images and masks as samples: `image` [height, width, 3] uint8 and `mask` [height, width] int16."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from readers.dataset import Batch, Dataset, Sample
+from readers.errors import DataError
+from readers.images.decode import orient
+from readers.images.inputs import ImageInputs
+from readers.segmentation.augment import augment
+from readers.segmentation.masks import MaskDecoder
+from readers.segmentation.settings import SegmentationDataConfig
+from readers.segmentation.values import ValueMap
+from readers.strings import StringTable
+
+
+def _collate(samples: Sequence[Sample]) -> Batch:
+    """Images of different sizes go into arrays of objects, unpadded."""
+    if len(samples) == 1:
+        return {key: value[None] for key, value in samples[0].items()}
+    if len({sample["image"].shape for sample in samples}) == 1:
+        return {key: np.stack([sample[key] for sample in samples]) for key in samples[0]}
+    return {key: np.fromiter((sample[key] for sample in samples), object) for key in samples[0]}
+
+
+class MaskedImages(Dataset):
+    """Random crops for training; otherwise whole upright images, with their masks at full size.
+
+    A pair is the image's path, the mask's path, and the EXIF orientation that turns the mask upright.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        pairs: Sequence[tuple[str, str, int]],
+        decoder: MaskDecoder,
+        values: ValueMap,
+        num_classes: int,
+        config: SegmentationDataConfig,
+        training: bool,
+    ) -> None:
+        self._root = root
+        self._images = StringTable(image for image, _, _ in pairs)
+        self._masks = StringTable(mask for _, mask, _ in pairs)
+        self._turns = bytes(turn for _, _, turn in pairs)
+        self._decoder, self._values, self._num_classes = decoder, values, num_classes
+        self._config = config
+        self._training = training
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def name(self, index: int) -> str:
+        return str(self._root / self._images[index])
+
+    def load(self, index: int, rng: np.random.Generator) -> Sample:
+        image, mask_path = self._config.decoder().read(self.name(index)), str(self._root / self._masks[index])
+        stored = orient(self._decoder.decode(mask_path).values, self._turns[index])
+        if stored.shape != image.shape[:2]:
+            raise DataError(f"{self.name(index)}: it or {mask_path} changed size after the check; restore the file.")
+        mask = self._values.apply(stored, self._num_classes, mask_path)
+        if self._training:
+            image, mask = augment(image, mask, self._config, rng)
+        return {"image": image, "mask": mask}
+
+    def collate(self, samples: Sequence[Sample]) -> Batch:
+        return _collate(samples)
+
+
+class UnlabelledImages(ImageInputs):
+    def load(self, index: int, rng: np.random.Generator) -> Sample:
+        return {"image": self.image(index)}
+
+    def collate(self, samples: Sequence[Sample]) -> Batch:
+        return _collate(samples)

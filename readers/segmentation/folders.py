@@ -1,0 +1,122 @@
+"""Pairing a folder of images with a folder of masks: by name, never by order."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from readers.errors import DataError
+from readers.files import canonical, walk
+from readers.images.decode import has_image_suffix
+from readers.images.list_format import filled_lines, unquote
+from readers.segmentation.listing import Listing
+
+_CITYSCAPES_IMAGE = "_leftImg8bit"
+_CITYSCAPES_MASKS = ("_gtFine_labelIds", "_gtFine_labelTrainIds", "_gtCoarse_labelIds", "_gtCoarse_labelTrainIds")
+_SAME_FOLDER_SUFFIX = "_mask"
+
+
+@dataclass(frozen=True)
+class Folders:
+    images: Path
+    masks: Path  # may be the same folder
+
+
+def _stem(name: str) -> str:
+    return canonical(name.rpartition(".")[0] if has_image_suffix(name) else name)
+
+
+def _by_key(names: Iterable[str], suffix: str) -> dict[str, list[str]]:
+    """The files whose names end in the suffix, by what they are called without it, in any letter case."""
+    found: dict[str, list[str]] = {}
+    for name in names:
+        if (key := _stem(name).casefold()).endswith(suffix.casefold()):
+            found.setdefault(key.removesuffix(suffix.casefold()), []).append(name)
+    return found
+
+
+def _detect_suffix(images: Sequence[str], masks: Sequence[str], folder: Path) -> str:
+    """What the masks' names add to the images', if none is called just like its image."""
+    keys, stems = set(_by_key(images, "")), [_stem(name) for name in masks]
+    if any(stem.casefold() in keys for stem in stems):
+        return ""
+    cuts = ((stem[: gap.start()], stem[gap.start() :]) for stem in stems for gap in re.finditer(r"[_.\- ]", stem))
+    counts = Counter(suffix for head, suffix in cuts if head.casefold() in keys).most_common(2)
+    if len(counts) == 2 and 2 * counts[1][1] > counts[0][1]:
+        raise DataError(
+            f"{folder}: names ending in {counts[0][0]} and in {counts[1][0]} could each be the masks; "
+            "set data.mask_suffix."
+        )
+    return counts[0][0] if counts else ""
+
+
+class Pairing:
+    """The images and masks of two folders, by name."""
+
+    def __init__(self, folders: Folders, root: Path, suffix: str | None, detected: list[str]) -> None:
+        self._folders, self._root = folders, root
+        self._prefixes = [Path(os.path.relpath(path, root)).as_posix() for path in (folders.images, folders.masks)]
+        files = {folder: list(walk(folder)) for folder in (folders.images, folders.masks)}
+        self._strays = [
+            folder / name for folder, names in files.items() for name in names if not has_image_suffix(name)
+        ]
+        images, masks = ([n for n in files[f] if has_image_suffix(n)] for f in (folders.images, folders.masks))
+        self.is_cityscapes = bool(images) and all(_stem(name).endswith(_CITYSCAPES_IMAGE) for name in images)
+        if self.is_cityscapes and suffix is None:
+            suffix = next((ending for ending in _CITYSCAPES_MASKS if _by_key(masks, ending)), None)
+        self.is_cityscapes &= suffix in _CITYSCAPES_MASKS
+        if folders.images == folders.masks:
+            suffix = suffix or _SAME_FOLDER_SUFFIX
+            images = [name for name in images if not _stem(name).casefold().endswith(suffix.casefold())]
+        if suffix is None and (suffix := _detect_suffix(images, masks, folders.masks)):
+            detected.append(f"The names in {self._prefixes[1]} add {suffix} to the images' (data.mask_suffix).")
+        self._suffix = suffix
+        self._images = _by_key(images, _CITYSCAPES_IMAGE if self.is_cityscapes else "")
+        self._masks = _by_key(masks, suffix)
+        if not self._images.keys() & self._masks.keys():
+            raise DataError(
+                f"{folders.images} and {folders.masks}: no image ({images[0] if images else 'there is none'}) is named "
+                f"like a mask ({masks[0] if masks else 'there is none'}); name each mask as its image, set "
+                "data.mask_suffix, or list the pairs in train.txt."
+            )
+
+    def everything(self) -> Listing:
+        listing = self._listing(self._folders.images)
+        for key, names in self._images.items():
+            self._add(listing, key, names[0])
+        for key, names in self._masks.items():
+            if key not in self._images:
+                listing.findings.skip("mask without an image", f"{self._prefixes[1]}/{names[0]}")
+        for path in self._strays if not self.is_cityscapes else ():  # Cityscapes keeps polygons beside its masks
+            listing.findings.skip("not an image", str(path), sample=False)
+        return listing
+
+    def named(self, source: Path, lines: Sequence[str]) -> Listing:
+        """The pairs that a list of bare names selects, as in VOC's ImageSets."""
+        listing, first_line = self._listing(source), dict[str, int]()
+        for number, line in filled_lines(lines):
+            name = unquote(line.strip(",;|")).replace("\\", "/").removeprefix(f"{self._prefixes[0]}/")
+            key = _stem(name).casefold()
+            if line.startswith("#") and key not in self._images:
+                continue
+            if (first := first_line.setdefault(key, number)) != number:
+                listing.findings.warn("repeated path kept", f"{source.name} lines {first} and {number}")
+            self._add(listing, key, f"{source.name} line {number} ({name[:120]})")
+        return listing
+
+    def _listing(self, source: Path) -> Listing:
+        return Listing(source, self._root, raw_cityscapes=self.is_cityscapes and self._suffix.endswith("_labelIds"))
+
+    def _add(self, listing: Listing, key: str, where: str) -> None:
+        images, masks = self._images.get(key, []), self._masks.get(key, [])
+        if not images or not masks:
+            listing.findings.skip("image without a mask" if images else "missing file", where)
+            return
+        for folder, names, what in ((self._folders.images, images, "image"), (self._folders.masks, masks, "mask")):
+            if len(names) > 1:
+                raise DataError(f"{folder}: {' and '.join(names)} could each be the {what} of one pair; keep one.")
+        if not self.is_cityscapes and _stem(images[0]) + self._suffix != _stem(masks[0]):
+            listing.findings.repair("letter case differs between image and mask", f"{images[0]} and {masks[0]}")
+        listing.pairs.append((f"{self._prefixes[0]}/{images[0]}", f"{self._prefixes[1]}/{masks[0]}"))

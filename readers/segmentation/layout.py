@@ -1,0 +1,117 @@
+"""Working out, from a path alone, where each split's images and masks are."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from readers.errors import DataError, some
+from readers.files import find_named, list_folder
+from readers.images.list_format import MENTIONS_IMAGE
+from readers.segmentation.folders import Folders, Pairing
+from readers.segmentation.listing import Listing
+from readers.segmentation.lists import list_pairs, read_list
+from readers.segmentation.settings import SegmentationDataConfig
+from readers.splits import LIST_ENDINGS, SPLIT_NAMES
+
+EXPECTED = (
+    "expected DIR/train.txt with `image mask` lines, DIR/images beside DIR/masks (either may be split into train and "
+    "val, or stand in DIR/train and DIR/val), PASCAL VOC or Cityscapes"
+)
+_IMAGE_FOLDERS = ("images", "image", "imgs", "img", "img_dir", "photos", "jpegimages", "leftimg8bit")
+_MASK_FOLDERS = (
+    *("masks", "mask", "labels", "label", "annotations", "ann_dir", "gt", "segmentations"),
+    *("segmentationclass", "gtfine"),
+)
+_MASK_ENDINGS = ("annot", "_labels", "_masks")  # train beside trainannot
+_VOC_WRAPPERS = ("vocdevkit", "voc2012", "voc2007")
+_VOC_LISTS = "ImageSets/Segmentation"
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+    sources: dict[str, Path | Folders]  # a list or two folders for each split found
+    is_unsplit: bool = False  # the one source has no split's name
+
+    def describe(self) -> str:
+        def names(source: Path | Folders) -> str:
+            paths = [source] if isinstance(source, Path) else dict.fromkeys([source.images, source.masks])
+            return " with ".join(Path(os.path.relpath(path, self.root)).as_posix() for path in paths)
+
+        return f"Found images and masks in {self.root}: {', '.join(map(names, self.sources.values()))}."
+
+    def read(self, split: str, config: SegmentationDataConfig, detected: list[str]) -> Listing:
+        source = self.sources[split]
+        if isinstance(source, Folders):
+            return Pairing(source, self.root, config.mask_suffix, detected).everything()
+        root = self.root / (config.image_root or "")
+        lines = read_list(source, root, config, detected)
+        if not any(len(MENTIONS_IMAGE.findall(line)) > 1 for line in lines) and (pair := _folder_pair(root, config)):
+            folders = _split_folders(pair).get(split, pair)
+            return Pairing(folders, root, config.mask_suffix, detected).named(source, lines)
+        return list_pairs(source, lines, root, detected)
+
+
+def find_layout(path: Path, config: SegmentationDataConfig) -> Layout:
+    if not path.exists():
+        raise DataError(f"{path}: no such folder; correct --data.")
+    root = path if path.is_dir() else path.parent
+    folders, _ = list_folder(root)
+    if path.is_file() or config.layout == "auto":
+        layout = _find_lists(root, path if path.is_file() else None, config)
+        if layout is not None:
+            return layout
+    sources: dict[str, Path | Folders] = {}
+    for split, names in SPLIT_NAMES.items():
+        if name := find_named(folders, names, root, "--data"):
+            beside = find_named(folders, tuple(name.lower() + end for end in _MASK_ENDINGS), root, "--data")
+            sources[split] = _folder_pair(root / name, config) or Folders(root / name, root / (beside or name))
+    if not sources and (pair := _folder_pair(root, config)):
+        sources.update(_split_folders(pair))
+        return Layout(root, sources) if sources else Layout(root, {"train": pair}, is_unsplit=True)
+    if sources:
+        return Layout(root, sources)
+    if inner := find_named(folders, _VOC_WRAPPERS, root, "--data"):
+        return find_layout(root / inner, config)
+    raise DataError(
+        f"{root}: holds {f'the folders {some(folders)}' if folders else 'no list and no folder'}; {EXPECTED}. "
+        "For folders of other names, set data.image_dir and data.mask_dir."
+    )
+
+
+def _find_lists(root: Path, given: Path | None, config: SegmentationDataConfig) -> Layout | None:
+    folder = root / _VOC_LISTS if (root / _VOC_LISTS).is_dir() else root
+    _, files = list_folder(folder)
+    declared = {"train": config.train_list, "val": config.val_list}
+    sources: dict[str, Path | Folders] = {}
+    for split, stems in SPLIT_NAMES.items():
+        names = tuple(stem + ending for stem in stems for ending in LIST_ENDINGS)
+        if given is not None and given.name.lower() in names:
+            sources[split] = given
+        elif name := declared.get(split):
+            sources[split] = folder / name if name in files else root / name
+        elif name := find_named(files, names, folder, f"data.{split}_list"):
+            sources[split] = folder / name
+    if given is not None and given not in sources.values():
+        sources = {"train": given, **({"val": sources["val"]} if config.val_list else {})}
+        return Layout(root, sources, is_unsplit=len(sources) == 1)
+    return Layout(root, sources) if sources else None
+
+
+def _folder_pair(parent: Path, config: SegmentationDataConfig) -> Folders | None:
+    folders, _ = list_folder(parent)
+    images = config.image_dir or find_named(folders, _IMAGE_FOLDERS, parent, "data.image_dir")
+    masks = config.mask_dir or find_named(folders, _MASK_FOLDERS, parent, "data.mask_dir")
+    return Folders(parent / images, parent / masks) if images and masks else None
+
+
+def _split_folders(pair: Folders) -> dict[str, Folders]:
+    """The splits of images/train with masks/train."""
+    in_images, in_masks = list_folder(pair.images)[0], list_folder(pair.masks)[0]
+    splits = {}
+    for split, names in SPLIT_NAMES.items():
+        if images := find_named(in_images, names, pair.images, "data.image_dir"):
+            masks = find_named(in_masks, names, pair.masks, "data.mask_dir")
+            if masks or split != "test":  # a test set's masks are often withheld
+                splits[split] = Folders(pair.images / images, pair.masks / (masks or images))
+    return splits

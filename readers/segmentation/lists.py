@@ -1,0 +1,116 @@
+"""Lists of pairs: an image's path and its mask's path on each line."""
+
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from readers.errors import DataError, some
+from readers.files import PathResolver, canonical
+from readers.images.decode import has_image_suffix
+from readers.images.list_files import paths_exist, read_lines
+from readers.images.list_format import MAX_HEADER_LINES, MENTIONS_IMAGE, filled_lines, split_fields, unquote
+from readers.segmentation.listing import Listing
+from readers.settings import DataConfig
+
+_GAP = re.compile(r"[\s,;|]+")
+_MASK_HEAD = re.compile(r"(?i)mask|label|annot|\bgt|seg|target|标签|标注|掩")
+_IMAGE_HEAD = re.compile(r"(?i)image|img|photo|input|图")
+_MAX_LINE = 8192  # two paths of the greatest length
+
+
+class Row(NamedTuple):
+    line: int
+    image: str
+    mask: str
+
+
+def _readings(line: str) -> list[tuple[str, str]]:
+    """Every way to find two image paths in the line, those with a hard separator first."""
+    columns = [split_fields(line, separator) for separator in "\t,;|" if separator in line]
+    line = line.strip(",;| \t")
+    halves = [[unquote(line[: gap.start()]), unquote(line[gap.end() :])] for gap in _GAP.finditer(line)]
+    paths = ([field.replace("\\", "/") for field in fields if has_image_suffix(field)] for fields in columns + halves)
+    return list(dict.fromkeys((found[0], found[1]) for found in paths if len(found) == 2))
+
+
+def _mask_comes_first(header: str) -> bool:
+    heads = [head for head in re.split(r"[\t,;|]" if re.search(r"[\t,;|]", header) else " ", header) if head.strip()]
+    if len(heads) < 2 or (len(heads) > 2 and " " in header and not re.search(r"[\t,;|]", header)):
+        return False  # a title
+    kinds = [bool(_MASK_HEAD.search(head)) for head in heads if _MASK_HEAD.search(head) or _IMAGE_HEAD.search(head)]
+    return kinds == [True, False]
+
+
+def parse_pairs(source: Path, lines: Sequence[str], is_file: Callable[[str], bool]) -> tuple[list[Row], list[str]]:
+    """The rows, and the header or title lines that were passed over. The disk decides where a doubtful line splits."""
+    rows: list[Row] = []
+    passed_over: list[str] = []
+    step = 1
+    for number, line in filled_lines(lines):
+        readings = _readings(line) if len(line) <= _MAX_LINE else []
+        if len(readings) > 1 or line.startswith("#"):
+            existing = [reading for reading in readings if all(map(is_file, reading))]
+            if len(existing) > 1:
+                raise DataError(
+                    f"{source}, line {number}: can be split as {existing[0]} or as {existing[1]}, and all these files "
+                    "exist; put a tab between the two paths, or quote them."
+                )
+            if not existing and line.startswith("#"):
+                continue
+            readings = existing or readings
+        if readings:
+            rows.append(Row(number, *readings[0][::step]))
+        elif not rows and len(passed_over) < MAX_HEADER_LINES and not MENTIONS_IMAGE.search(line):
+            passed_over.append(line)
+            step = -1 if _mask_comes_first(line) else 1
+        else:
+            raise DataError(
+                f"{source}, line {number}: expected an image's path and then its mask's, found {line[:120]!r}; "
+                "complete or remove the line (is the file cut off?)."
+            )
+    if not rows:
+        raise DataError(f"{source}: no line names an image and its mask; write one `image mask` pair a line.")
+    return rows, passed_over
+
+
+def read_list(source: Path, root: Path, config: DataConfig, detected: list[str]) -> list[str]:
+    resolver = PathResolver(root)
+    fits = paths_exist(lambda lines: [row.image for row in parse_pairs(source, lines, resolver.exists)[0]], resolver)
+    return read_lines(source, config, detected, fits)
+
+
+def list_pairs(source: Path, lines: Sequence[str], root: Path, detected: list[str]) -> Listing:
+    resolver, listing = PathResolver(root), Listing(source, root)
+    rows, passed_over = parse_pairs(source, lines, lambda name: resolver.resolve(name) is not None)
+    if passed_over:
+        detected.append(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in passed_over)}.")
+    missing: list[tuple[int, str]] = []
+    first: dict[str, tuple[int, str]] = {}
+    for row in rows:
+        where, written = f"{source.name} line {row.line}", [posixpath.normpath(row.image), posixpath.normpath(row.mask)]
+        image, mask = map(resolver.resolve, written)
+        if image is None or mask is None:
+            missing.append((row.line, written[image is not None]))
+            listing.findings.skip("missing file", f"{where} ({missing[-1][1]})")
+            continue
+        if image == mask:
+            raise DataError(f"{source}, line {row.line}: {image} is given as its own mask; correct the line.")
+        line, first_mask = first.setdefault(image, (row.line, mask))
+        if first_mask != mask:
+            raise DataError(
+                f"{source}, lines {line} and {row.line}: {image} has two masks, {first_mask} and {mask}; keep one."
+            )
+        if line != row.line:
+            listing.findings.warn("repeated path kept", f"{source.name} lines {line} and {row.line}")
+        if [canonical(image), canonical(mask)] != [canonical(name) for name in written]:
+            listing.findings.repair("letter case differs from the disk", f"{where} ({image}, {mask})")
+        listing.pairs.append((image, mask))
+    if 2 * len(missing) > len(rows):
+        raise DataError(
+            f"{source}: {len(missing)} of {len(rows)} lines name a missing file, starting with "
+            f"{resolver.full(missing[0][1])} (line {missing[0][0]}); paths start from the root {root}, "
+            "so correct them or set data.image_root."
+        )
+    return listing

@@ -1,0 +1,163 @@
+"""Mask files to the values that they store, and whether a mask fits its image."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from readers.errors import DataError, some
+from readers.images.decode import MAX_PIXELS, BadImage, Decoded, ImageDecoder, check_size, file_digest, opened
+from readers.images.deep import deep_pixels, is_deep
+from readers.segmentation.colors import Color
+
+_PIECE = 1 << 22
+_MAX_VALUES = 1 << 16
+_STRETCHED = {"L;2": 85, "L;4": 17}  # Pillow stretches 2-bit and 4-bit grey to 0..255
+
+
+def pieces(mask: np.ndarray) -> Iterator[np.ndarray]:
+    """Flat runs of pixels. Counting and indexing widen each to 8 bytes, which is too much for a huge mask at once."""
+    flat = mask.reshape(-1)
+    return (flat[start : start + _PIECE] for start in range(0, len(flat), _PIECE))
+
+
+def count_values(mask: np.ndarray) -> dict[int, int]:
+    """The number of pixels of each value that occurs, in rising order of the values."""
+    totals: Counter[int] = Counter()
+    for piece in pieces(mask):
+        if piece.dtype in (np.uint8, np.uint16):
+            values = np.flatnonzero(counts := np.bincount(piece))
+            counts = counts[values]
+        else:
+            values, counts = np.unique(piece, return_counts=True)
+        totals.update(dict(zip(values.tolist(), counts.tolist(), strict=True)))
+    return dict(sorted(totals.items()))
+
+
+@dataclass(frozen=True)
+class Mask:
+    values: np.ndarray  # [height, width] whole numbers
+    repairs: tuple[str, ...] = ()
+    is_lossy: bool = False
+
+
+@dataclass(frozen=True)
+class MaskDecoder:
+    """A palette gives its indices, never its colours. `colors` is for masks that store red, green and blue."""
+
+    max_pixels: int = MAX_PIXELS
+    colors: tuple[tuple[Color, int], ...] | None = None
+
+    def decode(self, path: str) -> Mask:
+        with opened(path, self.max_pixels) as (image, file):
+            is_lossy = image is not None and image.format in ("JPEG", "MPO")
+            array = self._stored(path, image, file)
+        if array.dtype.kind == "f":
+            if not (np.abs(array) < 2**31).all() or (array != np.rint(array)).any():
+                raise DataError(f"{path}: the mask holds fractions or non-finite values; save whole class numbers.")
+            array = array.astype(np.int32)
+        if array.ndim == 2:
+            return Mask(array, (), is_lossy)
+        if array.shape[2] in (2, 4) and (array[..., -1] == np.iinfo(array.dtype).max).all():
+            array = array[..., :-1]
+        if array.shape[2] not in (1, 3):
+            raise DataError(
+                f"{path}: the mask has transparent pixels or {array.shape[2]} bands; save one class number a pixel."
+            )
+        if array.shape[2] == 1:
+            return Mask(np.ascontiguousarray(array[..., 0]), (), is_lossy)
+        if self.colors is None and (array[..., 1:] == array[..., :1]).all():
+            return Mask(np.ascontiguousarray(array[..., 0]), ("three equal mask channels read as one",), is_lossy)
+        return Mask(self._from_colors(path, array), (), is_lossy)
+
+    def _stored(self, path: str, image: Image.Image | None, file: io.BufferedReader) -> np.ndarray:
+        if image is None or (is_deep(image) and not image.mode.startswith(("I", "F"))):
+            return deep_pixels(file, image, lambda width, height: check_size(path, width, height, self.max_pixels))[0]
+        stretch = _STRETCHED.get(str(image.tile[0][3]), 1) if image.format == "PNG" else 1  # type: ignore[attr-defined]
+        array = np.asarray(image)
+        if array.dtype == bool:
+            return array.astype(np.uint8)
+        return array // stretch if stretch > 1 else array.astype(array.dtype.newbyteorder("="), copy=False)
+
+    def _from_colors(self, path: str, array: np.ndarray) -> np.ndarray:
+        if array.dtype != np.uint8:
+            raise DataError(f"{path}: the mask has three different {array.dtype} bands; save one class number a pixel.")
+        packed = array[..., 0].astype(np.int32) << 16 | array[..., 1].astype(np.int32) << 8 | array[..., 2]
+        table = {red << 16 | green << 8 | blue: value for (red, green, blue), value in self.colors or ()}
+        counts = count_values(packed)
+        if unknown := sorted(counts.keys() - table.keys(), key=lambda color: -counts[color]):
+            listed = some(f"({c >> 16}, {c >> 8 & 255}, {c & 255}) in {counts[c]:,} pixels" for c in unknown)
+            if self.colors is None:
+                raise DataError(
+                    f"{path}: the mask holds colours instead of class numbers: {listed}; set data.color_table to "
+                    "voc, cityscapes, or a file of `name r g b` lines. (If this is the photo, swap it with its mask.)"
+                )
+            raise DataError(
+                f"{path}: has colours that data.color_table lacks: {listed}; add them to the table, or if they are "
+                "blends along the edges, export the masks again as PNG without smoothing."
+            )
+        values = np.empty(packed.shape, np.uint16)
+        for color in counts:
+            values[packed == color] = table[color]
+        return values
+
+
+def _solid_values(mask: np.ndarray) -> list[int]:
+    """The values that fill a 3x3 patch somewhere. Those that come from blending along an edge do not."""
+    across = (mask[:, :-2] == mask[:, 1:-1]) & (mask[:, 2:] == mask[:, 1:-1])
+    centre = mask[1:-1, 1:-1]
+    solid = across[:-2] & across[1:-1] & across[2:] & (mask[:-2, 1:-1] == centre) & (mask[2:, 1:-1] == centre)
+    return list(count_values(centre[solid]))
+
+
+@dataclass(frozen=True)
+class PairProbe:
+    """For `readers.scan`: decodes an image and its mask, and returns why they are skipped or what they hold."""
+
+    images: ImageDecoder
+    masks: MaskDecoder
+    drawn_on: str = "auto"
+    version: int = 1
+
+    def __call__(self, image_path: str, mask_path: str) -> dict[str, Any]:
+        try:
+            image = self.images.decode(image_path)
+        except BadImage as bad:
+            return {"skip": bad.cause, "detail": bad.detail}
+        try:
+            mask = self.masks.decode(mask_path)
+        except BadImage as bad:
+            return {"skip": f"mask: {bad.cause}", "detail": bad.detail}
+        frame = self._frame(image_path, image, mask.values.shape)
+        if frame is None:
+            height, width = (image.pixels if self.drawn_on == "stored" else image.upright).shape[:2]
+            detail = f"image {width}x{height}, mask {mask.values.shape[1]}x{mask.values.shape[0]}"
+            return {"skip": "mask and image differ in size", "detail": detail}
+        counts = count_values(mask.values)
+        if len(counts) > _MAX_VALUES:
+            raise DataError(f"{mask_path}: holds {len(counts):,} different values; is it a mask of class numbers?")
+        turned = [f"EXIF rotation, with a mask that fits the {frame} image"] if image.orientation != 1 else []
+        return {
+            "repairs": [*image.repairs, *mask.repairs, *turned],
+            "turn_mask": image.orientation if frame == "stored" else 1,
+            "counts": list(counts.items()),
+            "solid": _solid_values(mask.values),
+            "lossy": mask.is_lossy,
+            "digests": [file_digest(image_path), file_digest(mask_path)],
+        }
+
+    def _frame(self, path: str, image: Decoded, mask_shape: tuple[int, ...]) -> str | None:
+        """Which view of the image the mask was drawn on, or None if it fits neither."""
+        stored = image.pixels.shape[:2]
+        shapes = {"upright": stored[::-1] if image.orientation >= 5 else stored, "stored": stored}
+        fitting = [frame for frame, shape in shapes.items() if shape == mask_shape and self.drawn_on in ("auto", frame)]
+        if len(fitting) == 2 and image.orientation != 1:
+            raise DataError(
+                f"{path}: has EXIF orientation {image.orientation}, and its mask fits both the turned and the stored "
+                "pixels; set data.masks_drawn_on=upright if the labelling tool turned the image, else stored."
+            )
+        return fitting[0] if fitting else None

@@ -1,0 +1,218 @@
+"""From a path to checked splits: pair, scan, judge the masks' values, and hold out."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from readers.dataset import Data, Description, Split
+from readers.errors import DataError, some
+from readers.files import PathResolver
+from readers.findings import Findings
+from readers.images.list_files import ClassList
+from readers.scan import Progress, scan
+from readers.segmentation.classes import class_colors, find_classes, find_color_table
+from readers.segmentation.colors import Color, ColorTable
+from readers.segmentation.dataset import MaskedImages
+from readers.segmentation.layout import EXPECTED, find_layout
+from readers.segmentation.listing import Listing
+from readers.segmentation.masks import MaskDecoder, PairProbe
+from readers.segmentation.settings import SegmentationDataConfig
+from readers.segmentation.values import Census, ValueMap, count_classes, refuse_one_class, refuse_stray_values
+from readers.settings import FromList
+from readers.splits import hold_out
+
+
+class PixelClasses(Description):
+    classes: Annotated[tuple[str, ...], FromList]
+    colors: Annotated[tuple[Annotated[Color, FromList], ...], FromList]
+    pixel_counts: Annotated[tuple[int, ...], FromList]  # in the training masks
+    # The fingerprint of the data that validation was cut from, so that evaluation can repeat the cut.
+    held_out_from: str | None = None
+
+    def summary(self) -> dict[str, Any]:
+        return {"classes": list(self.classes)}
+
+
+class _Pair(NamedTuple):
+    image: str
+    mask: str
+    turn_mask: int
+    image_digest: str
+    mask_digest: str
+    pixels: dict[int, int]  # by class number
+
+
+@dataclass(frozen=True)
+class _Checked:
+    listing: Listing
+    pairs: list[_Pair]
+    findings: Findings
+    census: Census
+    decoder: MaskDecoder
+    values: ValueMap
+
+
+def read_training_data(
+    path: Path, config: SegmentationDataConfig, progress: Progress | None = None, num_classes: int | None = None
+) -> Data[PixelClasses]:
+    """The splits `train` (augmented) and `val`. Classes that the data does not name are numbered."""
+    layout = find_layout(path.absolute(), config)
+    if "train" not in layout.sources:
+        raise DataError(f"{path}: has {some(layout.sources)} but no training split; {EXPECTED}.")
+    detected = [layout.describe()]
+    table = find_color_table(layout.root, config, detected)
+    listings = [layout.read(split, config, detected) for split in ("train", "val") if split in layout.sources]
+    declared = find_classes(layout.root, listings[0], table, config, detected)
+    parts = [_check_pairs(listing, table, config, progress, detected) for listing in listings]
+    refuse_one_class(parts[0].census, parts[0].values)
+    for part in parts:
+        part.findings.enforce(str(part.listing.source), len(part.pairs), config)
+    classes = _settle_classes(declared, num_classes, parts[0], detected)
+    for part in parts:
+        refuse_stray_values(part.census, part.values, classes)
+    held_out_from = None
+    if len(parts) == 1:
+        held_out_from, parts = _fingerprint(parts[0].pairs), list(_hold_out(parts[0], config))
+        detected.append(
+            f"There is no validation split, so {len(parts[1].pairs):,} of the images serve as one "
+            "(data.val_fraction, data.split_seed)."
+        )
+    in_training = {pair.image_digest for pair in parts[0].pairs}
+    for pair in parts[1].pairs:
+        if pair.image_digest in in_training:
+            parts[1].findings.warn("also in training, so the score is inflated", pair.image)
+    train, val = _split(parts[0], classes.names, config, True), _split(parts[1], classes.names, config, False)
+    description = PixelClasses(
+        classes=tuple(classes.names),
+        colors=class_colors(classes, table),
+        pixel_counts=tuple(train.details["pixel_counts"].values()),
+        held_out_from=held_out_from,
+    )
+    return Data(description, {"train": train, "val": val}, list(dict.fromkeys(detected)))
+
+
+def read_split(
+    path: Path, split: str, known: PixelClasses, config: SegmentationDataConfig, progress: Progress | None = None
+) -> Data[PixelClasses]:
+    """One split, unaugmented and labelled with a trained model's classes."""
+    layout = find_layout(path.absolute(), config)
+    detected = [layout.describe()]
+    source = split if split in layout.sources else "train"
+    if source not in layout.sources or (source != split and split != "val" and not layout.is_unsplit):
+        raise DataError(f"{path}: has no split {split!r}, only {some(layout.sources)}; choose one with --split.")
+    table = find_color_table(layout.root, config, detected)
+    listing = layout.read(source, config, detected)
+    _refuse_other_classes(find_classes(layout.root, listing, table, config, detected), known.classes)
+    checked = _check_pairs(listing, table, config, progress, detected)
+    checked.findings.enforce(str(listing.source), len(checked.pairs), config)
+    refuse_stray_values(checked.census, checked.values, ClassList("the model", known.classes))
+    if set(checked.census.pixels) == {0, 255} and len(known.classes) == 2:
+        refuse_one_class(checked.census, checked.values)
+    if source == "train" and "val" not in layout.sources:
+        if _fingerprint(checked.pairs) == known.held_out_from:
+            if split not in ("train", "val"):
+                raise DataError(f"{path}: has no split {split!r}, only train and val; choose one with --split.")
+            checked = _hold_out(checked, config)[split == "val"]
+        else:
+            detected.append("This is not data that the run split for itself, so all of it is scored.")
+    return Data(known, {split: _split(checked, known.classes, config, False)}, detected)
+
+
+def _check_pairs(
+    listing: Listing,
+    table: ColorTable | None,
+    config: SegmentationDataConfig,
+    progress: Progress | None,
+    detected: list[str],
+) -> _Checked:
+    decoder = MaskDecoder(config.max_pixels, table.values() if table else None)
+    values, findings = ValueMap(config, listing.raw_cityscapes), listing.findings
+    if values.is_cityscapes:
+        detected.append("Cityscapes' raw ids are mapped to its 19 scored classes (data.value_map).")
+    checked = _Checked(listing, [], findings, Census(str(listing.source)), decoder, values)
+    full_path, probe = PathResolver(listing.root).full, PairProbe(config.decoder(), decoder, config.masks_drawn_on)
+    results = scan([(full_path(image), full_path(mask)) for image, mask in listing.pairs], probe, config, progress)
+    for (image, mask), result in zip(listing.pairs, results, strict=True):
+        if cause := result.get("skip"):
+            name = mask if cause.startswith("mask:") else image
+            findings.skip(cause, f"{name} ({result['detail']})" if result["detail"] else name)
+            continue
+        checked.census.add(mask, dict(result["counts"]), result["solid"], result["lossy"])
+        pixels: dict[int, int] = {}
+        for value, count in result["counts"]:
+            if (index := values.class_of(value)) is not None:
+                pixels[index] = pixels.get(index, 0) + count
+        if not pixels:
+            findings.skip("mask entirely ignored", mask)
+            continue
+        for repair in result["repairs"]:
+            findings.repair(repair, image)
+        if result["lossy"]:
+            findings.warn("JPEG mask, whose edges are unreliable", mask)
+        image_digest, mask_digest = result["digests"]
+        checked.pairs.append(_Pair(image, mask, result["turn_mask"], image_digest, mask_digest, pixels))
+    return checked
+
+
+def _settle_classes(declared: ClassList | None, count: int | None, train: _Checked, detected: list[str]) -> ClassList:
+    if declared is not None:
+        if count not in (None, len(declared.names)):
+            raise DataError(
+                f"{declared.source}: has {len(declared.names)} classes, but model.num_classes is {count}; "
+                "set model.num_classes=null to take the count from the data."
+            )
+        return declared
+    source = "model.num_classes" if count else "the training split"
+    if count is None:
+        count = count_classes(train.census, train.values)
+        detected.append(
+            f"There is no labels.txt, so the masks' values give {count} classes, 0 to {count - 1}; "
+            "if one of them means void, set data.ignore_index."
+        )
+    return ClassList(source, [str(index) for index in range(count)])
+
+
+def _refuse_other_classes(declared: ClassList | None, known: Sequence[str]) -> None:
+    """A mask's values would mean one thing to the data and another to the model."""
+    for index, (theirs, ours) in enumerate(zip(declared.names if declared else (), known, strict=False)):
+        if declared is not None and ours not in (theirs, str(index)):
+            raise DataError(
+                f"{declared.source}: class {index} is {theirs!r}, but the model learned {ours!r}; give data with the "
+                "model's classes, or set data.value_map to renumber the masks and data.class_list to match."
+            )
+
+
+def _hold_out(whole: _Checked, config: SegmentationDataConfig) -> tuple[_Checked, _Checked]:
+    """A single image stands on both sides, which is enough to check a format."""
+    held_out = set(hold_out({pair.image for pair in whole.pairs}, config.val_fraction, config.split_seed))
+    train = [pair for pair in whole.pairs if pair.image not in held_out]
+    val = [pair for pair in whole.pairs if pair.image in held_out]
+    return replace(whole, pairs=train), replace(whole, pairs=val or train, findings=Findings())
+
+
+def _fingerprint(pairs: Sequence[_Pair]) -> str:
+    digest = hashlib.sha256()
+    for pair in pairs:
+        digest.update(f"{pair.image_digest} {pair.mask_digest} {sorted(pair.pixels.items())}\n".encode())
+    return digest.hexdigest()
+
+
+def _split(checked: _Checked, classes: Sequence[str], config: SegmentationDataConfig, training: bool) -> Split:
+    images: Counter[int] = Counter()
+    pixels: Counter[int] = Counter()
+    for pair in checked.pairs:
+        images.update(pair.pixels.keys())
+        pixels.update(pair.pixels)
+    for index, name in enumerate(classes):
+        if not images[index]:
+            checked.findings.warn(f"class without pixels is {'never learned' if training else 'unscored'}", name)
+    pairs = [(pair.image, pair.mask, pair.turn_mask) for pair in checked.pairs]
+    dataset = MaskedImages(checked.listing.root, pairs, checked.decoder, checked.values, len(classes), config, training)
+    details = {
+        "class_counts": {name: images[index] for index, name in enumerate(classes)},
+        "pixel_counts": {name: pixels[index] for index, name in enumerate(classes)},
+    }
+    return Split(dataset, _fingerprint(checked.pairs), checked.findings, details)

@@ -1,0 +1,94 @@
+"""Settings of segmentation data."""
+
+import itertools
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
+
+from readers.images.settings import ImageDataConfig
+from readers.settings import Config, Fraction, FromList, PathText
+
+Size = PositiveInt | Annotated[tuple[PositiveInt, PositiveInt], FromList]
+MaskValue = Annotated[int, Field(ge=-(2**31), lt=2**32)]
+
+
+def height_and_width(size: int | tuple[int, int]) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else size
+
+
+def value_range(key: str) -> tuple[int, int]:
+    """The first and last value that a key of `value_map` stands for."""
+    match = re.fullmatch(r"(-?[0-9]{1,10})(?:-([0-9]{1,10}))?", key)
+    if match is None or int(match[2] or match[1]) < int(match[1]):
+        raise ValueError(f"expected keys such as 255 or 128-255, as in -o data.value_map.255=1, but one is {key!r}")
+    return int(match[1]), int(match[2] or match[1])
+
+
+class Augmentation(Config):
+    scale: Annotated[tuple[Annotated[float, Field(ge=0.01, le=100)], ...], FromList] = Field(
+        (0.5, 2.0),
+        min_length=2,
+        description="Range of the random scale. With more numbers, each range between two is equally likely.",
+    )
+    scale_step: NonNegativeFloat = Field(0.0, description="Draw the scale in steps of this size; 0 is any value.")
+    flip: bool = Field(True, description="Mirror half of the samples left to right.")
+    color_jitter: Fraction = Field(0.0, description="Brightness, contrast and saturation vary by this share.")
+    hue: float = Field(0.0, ge=0, le=0.5, description="Largest hue shift, in turns of the colour wheel.")
+
+    @field_validator("scale")
+    @classmethod
+    def _rising_scales(cls, scales: tuple[float, ...]) -> tuple[float, ...]:
+        if list(scales) != sorted(scales):
+            raise ValueError("expected [low, high]")
+        return scales
+
+
+class SegmentationDataConfig(ImageDataConfig):
+    image_size: Size = Field(512, description="The training crop: one side, or [height, width].")
+    short_side: PositiveInt | None = Field(
+        None, description="Shrink larger images to this short side. Scores stay at the masks' own size."
+    )
+    augment: Augmentation = Augmentation()
+    ignore_index: MaskValue | None = Field(255, description="The mask value that is neither learned nor scored.")
+    value_map: dict[str, MaskValue] | Literal["cityscapes"] | None = Field(
+        None, description="Replaces stored mask values, or ranges of them, before anything else reads them."
+    )
+    label_offset: NonNegativeInt = Field(0, description="The mask value of the first class.")
+    color_table: PathText | None = Field(
+        None, description="For colour-coded masks: `voc`, `cityscapes`, or a file of `name r g b` lines."
+    )
+    masks_drawn_on: Literal["auto", "upright", "stored"] = Field(
+        "auto", description="For images with an EXIF rotation: how they were shown when the masks were drawn."
+    )
+    layout: Literal["auto", "folders"] = Field("auto", description="`folders` passes over any lists.")
+    train_list: PathText | None = Field(None, description="The training list, if not `train.txt`.")
+    val_list: PathText | None = Field(None, description="The validation list, if not `val.txt`.")
+    class_list: PathText | None = Field(None, description="The class list, if not `labels.txt`.")
+    image_root: PathText | None = Field(None, description="The folder that listed paths start from.")
+    image_dir: PathText | None = Field(None, description="The folder of images, if its name is unusual.")
+    mask_dir: PathText | None = Field(None, description="The folder of masks, if its name is unusual.")
+    mask_suffix: PathText | None = Field(
+        None, description="What a mask's name adds to its image's, such as `_mask`. Unset: detected."
+    )
+    val_fraction: float = Field(0.2, gt=0, lt=1, description="Share held out when there is no validation split.")
+    split_seed: NonNegativeInt = Field(0, description="Picks the held-out images, whatever `seed` is.")
+
+    @field_validator("value_map", mode="before")
+    @classmethod
+    def _separate_ranges(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for (_, end), (start, _) in itertools.pairwise(sorted(value_range(str(key)) for key in given)):
+            if start <= end:
+                raise ValueError(f"expected each value once, but {start} is mapped twice")
+        return {str(key): value for key, value in given.items()}
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """(height, width)"""
+        return height_and_width(self.image_size)
+
+    def shrinkage(self, height: int, width: int) -> float:
+        """The factor that `short_side` applies to an image of this size."""
+        return 1.0 if self.short_side is None else min(1.0, self.short_side / min(height, width))

@@ -1,0 +1,149 @@
+"""The meaning of the values in masks: which class each one is, and which are not allowed."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from readers.errors import DataError, some
+from readers.images.list_files import ClassList
+from readers.segmentation.colors import CITYSCAPES_IDS
+from readers.segmentation.masks import count_values, pieces
+from readers.segmentation.settings import SegmentationDataConfig, value_range
+
+IGNORED = -1  # in the masks that a data set gives out, whatever the files hold
+MAX_CLASSES = np.iinfo(np.int16).max
+_LAST_CITYSCAPES_ID = 33
+
+
+class ValueMap:
+    """`data.value_map` replaces a stored value; then it is ignored, or `data.label_offset` is taken off."""
+
+    def __init__(self, config: SegmentationDataConfig, raw_cityscapes: bool = False) -> None:
+        self._ignored, self._offset = config.ignore_index, config.label_offset
+        declared = config.value_map if isinstance(config.value_map, dict) else {}
+        self._ranges = [(*value_range(key), value) for key, value in declared.items()]
+        self.is_cityscapes = config.value_map == "cityscapes" or (raw_cityscapes and not declared)
+
+    def class_of(self, stored: int) -> int | None:
+        """None if the value is ignored. The number may be one that no class has."""
+        if self.is_cityscapes and 0 <= stored <= _LAST_CITYSCAPES_ID:
+            return CITYSCAPES_IDS.index(stored) if stored in CITYSCAPES_IDS else None
+        value = next((value for low, high, value in self._ranges if low <= stored <= high), stored)
+        return None if value == self._ignored else value - self._offset
+
+    def apply(self, mask: np.ndarray, num_classes: int, name: str) -> np.ndarray:
+        """Stored values -> int16 class numbers, or `IGNORED`."""
+        found = {value: self.class_of(value) for value in count_values(mask)}
+        if stray := [value for value, index in found.items() if index is not None and not 0 <= index < num_classes]:
+            raise DataError(f"{name}: has changed since it was checked, and now holds {some(stray)}; restore it.")
+        values = np.array(list(found), mask.dtype)
+        classes = np.array([IGNORED if index is None else index for index in found.values()], np.int16)
+        if mask.dtype == np.uint8:
+            table = np.zeros(256, np.int16)
+            table[values] = classes
+            mapped = [table.take(piece) for piece in pieces(mask)]
+        else:
+            mapped = [classes[np.searchsorted(values, piece)] for piece in pieces(mask)]
+        return np.concatenate(mapped).reshape(mask.shape)
+
+
+@dataclass
+class Census:
+    """The stored values of one split's masks."""
+
+    source: str
+    pixels: Counter[int] = field(default_factory=Counter)
+    first_mask: dict[int, str] = field(default_factory=dict)
+    solid: set[int] = field(default_factory=set)  # seen as an area, and not just along edges
+    lossy_mask: str | None = None
+
+    def add(self, name: str, counts: Mapping[int, int], solid: Iterable[int], is_lossy: bool) -> None:
+        self.pixels.update(counts)
+        self.first_mask.update({value: name for value in counts if value not in self.first_mask})
+        self.solid.update(solid)
+        self.lossy_mask = self.lossy_mask or (name if is_lossy else None)
+
+    def classes(self, values: ValueMap) -> dict[int, int]:
+        """The class number of each stored value that is not ignored."""
+        return {value: index for value in sorted(self.pixels) if (index := values.class_of(value)) is not None}
+
+    def describe(self, values: Iterable[int]) -> str:
+        return some(f"{value} ({self.pixels[value]:,} pixels)" for value in values)
+
+
+_EDGES = (
+    "they look like edge values from JPEG or smooth resizing. Export the masks again as PNG with nearest-neighbour "
+    "resizing, or cover the values with data.value_map, as in -o data.value_map.0-127=0 data.value_map.128-255=1"
+)
+
+
+def refuse_one_class(census: Census, values: ValueMap) -> None:
+    classes = census.classes(values)
+    if len(set(classes.values())) > 1 or not census.pixels:
+        return
+    if set(census.pixels) == {0, 255} and 255 not in classes:
+        raise DataError(
+            f"{census.source}: the masks hold only {census.describe([0, 255])}, and 255 means ignore, so no "
+            "foreground would be learned; if 255 is the foreground, set -o data.value_map.255=1."
+        )
+    raise DataError(
+        f"{census.source}: the masks hold only {census.describe(sorted(census.pixels))}, which leaves fewer than two "
+        "classes to tell apart; check the masks, data.ignore_index and data.value_map."
+    )
+
+
+def count_classes(census: Census, values: ValueMap) -> int:
+    """For data that does not name its classes. Only an unbroken run of numbers from 0 is beyond doubt."""
+    classes = census.classes(values)
+    numbers = set(classes.values())
+    solid = {classes[value] for value in census.solid if value in classes}
+    declare = "name the classes in labels.txt or set model.num_classes"
+    if census.lossy_mask:
+        raise DataError(
+            f"{census.lossy_mask}: JPEG changes a mask's values, so the classes cannot be told from these: "
+            f"{census.describe(classes)}; save the masks as PNG, or {declare} and cover the rest with data.value_map."
+        )
+    if solid and len(thin := [value for value, index in classes.items() if index not in solid]) > len(solid):
+        raise DataError(
+            f"{census.source}: the mask values {census.describe(thin)}, first in {census.first_mask[thin[0]]}, never "
+            f"fill an area; {_EDGES}. If they are thin classes, {declare}."
+        )
+    if numbers != set(range(len(numbers))) or len(numbers) > MAX_CLASSES:
+        remedy = _renumbering(classes, len(numbers)) or "renumber them with data.value_map"
+        raise DataError(
+            f"{census.source}: the mask values {census.describe(classes)} do not run 0, 1, 2, ... without a gap; "
+            f"{remedy}. If one means void, set data.ignore_index to it; if some classes never occur, {declare}."
+        )
+    return len(numbers)
+
+
+def refuse_stray_values(census: Census, values: ValueMap, declared: ClassList) -> None:
+    classes, count = census.classes(values), len(declared.names)
+    stray = [value for value, index in classes.items() if not 0 <= index < count]
+    if not stray:
+        return
+    if census.lossy_mask or (census.solid and len(set(stray) - census.solid) > len(stray) / 2 and len(stray) > 2):
+        remedy = _renumbering(classes, count) or _EDGES
+    elif len(stray) == 1:
+        void = f"if {stray[0]} means void, set data.ignore_index={stray[0]}"
+        remedy = f"{void}; {_renumbering(classes, count) or 'if it is a class, add it or map it with data.value_map'}"
+    else:
+        remedy = _renumbering(classes, count) or "add the classes, or set data.value_map and data.ignore_index"
+    raise DataError(
+        f"{census.source}: the masks hold {census.describe(stray)}, first in {census.first_mask[stray[0]]}, "
+        f"but {declared.source} has {count} classes, numbered 0 to {count - 1}; {remedy}."
+    )
+
+
+def _renumbering(classes: Mapping[int, int], count: int) -> str | None:
+    """The setting for a numbering that is often met."""
+    numbers = set(classes.values())
+    if min(numbers) >= 1 and max(numbers) == count:
+        return "if the first class is 1, set data.label_offset=1"
+    if 18 < max(classes) <= _LAST_CITYSCAPES_ID and 2 * len(classes.keys() & CITYSCAPES_IDS) > len(classes) > 3:
+        return "if these are raw Cityscapes ids, set data.value_map=cityscapes"
+    if numbers == set(range(count + 1)):
+        return "if 0 is void and the first class is 1, set data.ignore_index=0 and data.label_offset=1"
+    return None
