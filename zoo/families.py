@@ -10,7 +10,10 @@ from readers.errors import nearest
 from zoo.errors import ConfigError
 from zoo.task import Task
 
-TASKS = {"classification": "zoo.cv.classification.task:Classification"}
+TASKS = {
+    "classification": "zoo.cv.classification.task:Classification",
+    "segmentation": "zoo.cv.segmentation.task:Segmentation",
+}
 
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
 T = TypeVar("T")

@@ -1,6 +1,7 @@
 """Text on pictures, in a font that has the letters."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -33,8 +34,10 @@ def legible(text: str, size: int = _FONT_SIZE) -> tuple[str, ImageFont.FreeTypeF
     return text, ImageFont.truetype(str(path), size)
 
 
-def with_bars(pixels: np.ndarray, rows: list[tuple[str, float]]) -> Image.Image:
-    """The image at a readable size, above one labelled bar for each (text, share)."""
+def with_bars(
+    pixels: np.ndarray, rows: list[tuple[str, float]], swatches: Sequence[tuple[int, int, int]] = ()
+) -> Image.Image:
+    """The image at a readable size, above one labelled bar for each (text, share), with its colour if given."""
     image = Image.fromarray(pixels)
     scale = min(max(1.0, _MIN_WIDTH / image.width), _MAX_SIDE / max(image.size))
     image = image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
@@ -44,7 +47,10 @@ def with_bars(pixels: np.ndarray, rows: list[tuple[str, float]]) -> Image.Image:
     pen = ImageDraw.Draw(canvas)
     for position, (text, share) in enumerate(rows):
         top = image.height + position * row_height
-        pen.rectangle((0, top + 1, share * width, top + row_height - 1), fill=(173, 214, 255))
+        left = row_height if swatches else 0
+        pen.rectangle((left, top + 1, left + share * (width - left), top + row_height - 1), fill=(173, 214, 255))
+        if swatches:
+            pen.rectangle((0, top + 1, left - 2, top + row_height - 1), fill=swatches[position])
         text, font = legible(f"{share:.1%}  {' '.join(text.split())}")
-        pen.text((_MARGIN, top + row_height / 2), text, fill="black", font=font, anchor="lm")
+        pen.text((left + _MARGIN, top + row_height / 2), text, fill="black", font=font, anchor="lm")
     return canvas

@@ -1,0 +1,75 @@
+"""Settings of the segmentation task."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from readers.segmentation import SegmentationDataConfig
+from readers.segmentation.settings import Size, height_and_width
+from readers.settings import Config, FromList
+from zoo.experiment import EvalConfig, Experiment, ModelConfig
+from zoo.families import IMPORT_PATH
+
+BACKBONES = ("xception65", *(f"resnet{depth}{vd}" for vd in ("", "_vd") for depth in (18, 34, 50, 101, 152)))
+NormName = Literal["batch", "frozen", "group"]
+_BelowOne = Annotated[float, Field(ge=0, lt=1)]
+
+
+class DeepLabConfig(ModelConfig):
+    name: Literal["deeplabv3p"] = "deeplabv3p"
+    num_classes: int | None = Field(
+        None, ge=2, le=32767, description="Unset: from the data. If set, a class list must agree."
+    )
+    backbone: str = Field("xception65", description="`xception65`, `resnet50`, `resnet50_vd`, ..., or your own class.")
+    output_stride: Literal[8, 16] = Field(16, description="How much smaller the backbone's last map is.")
+    multi_grid: Annotated[tuple[PositiveInt, PositiveInt, PositiveInt], FromList] = Field(
+        (1, 1, 1), description="Multiplies the dilations of the blocks in a ResNet's last stage."
+    )
+    zero_init_residual: bool = Field(False, description="Start each block of a ResNet as its shortcut.")
+    xception_width: PositiveFloat = Field(1.0, description="Multiplies Xception's channels.")
+    xception_middle_blocks: NonNegativeInt = Field(16, description="Blocks in Xception's middle flow.")
+    head: Literal["reference", "paddleseg"] = Field("reference", description="Whose ASPP and decoder to follow.")
+    head_channels: PositiveInt = Field(256, description="Width of ASPP and the decoder.")
+    align_corners: bool = Field(True, description="Of the bilinear resizes; true suits crops of 16n + 1 pixels.")
+    dropout: _BelowOne = Field(0.1, description="After ASPP.")
+    norm: NormName = Field("batch", description="`frozen` is BatchNorm whose statistics stay as they were loaded.")
+    head_norm: NormName | None = Field(None, description="Of ASPP and the decoder. Unset: as `norm`.")
+    norm_momentum: _BelowOne = Field(0.9, description="The old value's share in BatchNorm's running statistics.")
+    sync_batch_norm: bool = Field(True, description="On several GPUs, take BatchNorm's statistics over all of them.")
+
+    @field_validator("backbone")
+    @classmethod
+    def _known_backbone(cls, name: str) -> str:
+        if name not in BACKBONES and not IMPORT_PATH.fullmatch(name):
+            raise ValueError(f"expected {', '.join(BACKBONES)}, or your own package.module:Class")
+        return name
+
+
+class LossConfig(Config):
+    class_weights: Annotated[tuple[NonNegativeFloat, ...], FromList] | Literal["auto"] | None = Field(
+        None, description="One per class; `auto` is 1 / ln(1.02 + the class's share of the training pixels)."
+    )
+
+
+class SegmentationEvalConfig(EvalConfig):
+    batch_size: PositiveInt | None = Field(None, description="Images read at a time. Unset: one.")
+    window: Size | None = Field(
+        None, description="The most that the model sees at once; larger images are slid over. Unset: the crop."
+    )
+    overlap: float = Field(1 / 3, ge=0, le=0.9, description="The least share of a window that the next one repeats.")
+    scales: Annotated[tuple[Annotated[float, Field(gt=0, le=8)], ...], FromList] = Field(
+        (1.0,), min_length=1, description="Average the predictions at these multiples of the image's size."
+    )
+    flip: bool = Field(False, description="Also average with the prediction for the mirrored image.")
+
+
+class SegmentationExperiment(Experiment):
+    model: DeepLabConfig = DeepLabConfig()
+    data: SegmentationDataConfig = SegmentationDataConfig()
+    loss: LossConfig = LossConfig()
+    eval: SegmentationEvalConfig = SegmentationEvalConfig()
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """(height, width) of the largest input in evaluation."""
+        return height_and_width(self.eval.window or self.data.image_size)

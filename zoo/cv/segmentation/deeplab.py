@@ -1,0 +1,96 @@
+"""DeepLabv3+ (Chen et al., 2018), as plain Paddle layers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import paddle
+from paddle import Tensor, nn
+from paddle.nn import functional as F
+
+from zoo.cv.layers import BATCH_NORM, ConvNorm, Norm, SeparableConv, conv
+
+_RATES_AT_STRIDE_16 = (6, 12, 18)
+_TAP_CHANNELS = 48
+_MIN_POOLED_GROUP = 8
+
+
+@dataclass(frozen=True)
+class Head:
+    """How ASPP and the decoder are built.
+
+    PaddleSeg's head keeps its convolutions' biases, has no ReLU after a depthwise convolution, and joins the
+    pooled branch last instead of first.
+    """
+
+    channels: int = 256
+    norm: Norm = BATCH_NORM
+    dropout: float = 0.1
+    align_corners: bool = True
+    paddleseg: bool = False
+
+    def pointwise(self, in_channels: int, out_channels: int) -> nn.Layer:
+        return ConvNorm(in_channels, out_channels, 1, self.norm, bias=self.paddleseg)
+
+    def separable(self, in_channels: int, dilation: int = 1) -> nn.Layer:
+        relus = (not self.paddleseg, True)
+        return SeparableConv(in_channels, self.channels, self.norm, 1, dilation, relus, self.paddleseg)
+
+    def resize(self, x: Tensor, size: Sequence[int]) -> Tensor:
+        return F.interpolate(x, list(size), mode="bilinear", align_corners=self.align_corners)
+
+
+class ASPP(nn.Layer):
+    """Atrous spatial pyramid pooling: the features seen at four dilations and as a whole."""
+
+    def __init__(self, in_channels: int, rates: Sequence[int], head: Head) -> None:
+        super().__init__()
+        self._pooled_last = head.paddleseg
+        # On a 1x1 map a group has only its channels to take statistics from, so it must have several.
+        max_groups = max(1, min(head.norm.max_groups, head.channels // _MIN_POOLED_GROUP))
+        self.pooled = ConvNorm(in_channels, head.channels, 1, replace(head.norm, max_groups=max_groups))
+        self.branches = nn.LayerList(
+            [head.pointwise(in_channels, head.channels), *(head.separable(in_channels, rate) for rate in rates)]
+        )
+        self.project = head.pointwise((len(rates) + 2) * head.channels, head.channels)
+        self.dropout = nn.Dropout(head.dropout)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[N, C, H, W] -> [N, channels, H, W]"""
+        pooled = self.pooled(x.mean(axis=[2, 3], keepdim=True)).expand([-1, -1, *x.shape[2:]])
+        branches = [branch(x) for branch in self.branches]
+        joined = paddle.concat([*branches, pooled] if self._pooled_last else [pooled, *branches], axis=1)
+        return self.dropout(self.project(joined))
+
+
+class Decoder(nn.Layer):
+    def __init__(self, tap_channels: int, head: Head) -> None:
+        super().__init__()
+        self._head = head
+        self.tap = head.pointwise(tap_channels, _TAP_CHANNELS)
+        self.fuse = nn.Sequential(head.separable(head.channels + _TAP_CHANNELS), head.separable(head.channels))
+
+    def forward(self, context: Tensor, tapped: Tensor) -> Tensor:
+        """[N, channels, h, w] and [N, C, H, W] -> [N, channels, H, W]"""
+        return self.fuse(paddle.concat([self._head.resize(context, tapped.shape[2:]), self.tap(tapped)], axis=1))
+
+
+class DeepLabV3Plus(nn.Layer):
+    """`backbone.stages(x)` gives feature maps with `backbone.channels` channels.
+
+    The decoder taps the first, and ASPP reads the last, which is at `output_stride`.
+    """
+
+    def __init__(self, backbone: nn.Layer, num_classes: int, output_stride: int = 16, head: Head | None = None) -> None:
+        super().__init__()
+        self._head = head = head or Head()
+        self.backbone = backbone
+        self.aspp = ASPP(backbone.channels[-1], [rate * 16 // output_stride for rate in _RATES_AT_STRIDE_16], head)
+        self.decoder = Decoder(backbone.channels[0], head)
+        self.classifier = conv(head.channels, num_classes, 1, bias=True, std=0.01)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Normalised [N, 3, H, W] -> float32 logits [N, classes, H, W]"""
+        tapped, *_, last = self.backbone.stages(x)
+        del _  # or evaluation would hold the middle stages to the end
+        logits = self.classifier(self.decoder(self.aspp(last), tapped))
+        return self._head.resize(logits.astype("float32"), x.shape[2:])

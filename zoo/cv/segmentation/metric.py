@@ -1,0 +1,38 @@
+"""Intersection over union and pixel accuracy, from pixel counts over the whole split."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from readers.dataset import Batch
+from readers.segmentation import IGNORED
+from readers.segmentation.masks import pieces
+from zoo.task import Metric
+
+
+class IoU(Metric):
+    """A class that no mask holds is unscored. Predicting it still costs the true class its pixels."""
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self._classes = classes
+        self._counts = np.zeros((3, len(classes)), np.int64)  # true, predicted and correct pixels by class
+
+    def update(self, predictions: Sequence[np.ndarray], batch: Batch) -> None:
+        for prediction, mask in zip(predictions, batch["mask"], strict=True):
+            assert prediction.shape == mask.shape
+            for predicted, true in zip(pieces(prediction), pieces(mask), strict=True):
+                valid = true != IGNORED
+                counted = (true[valid], predicted[valid], true[true == predicted])
+                self._counts += [np.bincount(values, minlength=len(self._classes)) for values in counted]
+
+    def merge(self, other: "IoU") -> None:
+        self._counts += other._counts
+
+    def scores(self) -> dict[str, float]:
+        scored = [iou for iou in self.per_class()["iou"].values() if iou is not None]
+        true, _, correct = self._counts.sum(axis=1).tolist()
+        return {"miou": sum(scored) / len(scored), "pixel_accuracy": correct / true}
+
+    def per_class(self) -> dict[str, dict[str, float | None]]:
+        rows = zip(self._classes, *self._counts.tolist(), strict=True)
+        return {"iou": {name: both / (true + given - both) if true else None for name, true, given, both in rows}}
