@@ -17,7 +17,8 @@ class BatchNorm(nn.BatchNorm2D):
     """
 
     def __init__(self, channels: int, epsilon: float = 1e-5, scale: float = 1.0, momentum: float = 0.9) -> None:
-        super().__init__(channels, momentum, epsilon, weight_attr=paddle.ParamAttr(initializer=Constant(scale)))
+        weight = paddle.ParamAttr(initializer=Constant(scale))
+        super().__init__(channels, momentum=momentum, epsilon=epsilon, weight_attr=weight)
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> the same"""
@@ -38,6 +39,20 @@ class FrozenBatchNorm(BatchNorm):
         return F.batch_norm(x, self._mean, self._variance, self.weight, self.bias, False, self._momentum, self._epsilon)
 
 
+class CrossImageBatchNorm(BatchNorm):
+    """For inputs that describe the whole image. One image alone is normalised with the running statistics.
+
+    Its own mean would cancel whatever is the same all over the image, and with it that part's gradient.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[N, C, H, W] -> the same"""
+        training = self.training and x.shape[0] > 1
+        return F.batch_norm(
+            x, self._mean, self._variance, self.weight, self.bias, training, self._momentum, self._epsilon
+        )
+
+
 @dataclass(frozen=True)
 class Norm:
     """Makes a network's normalisation layers. The kinds other than `group` hold the same tensors."""
@@ -46,15 +61,17 @@ class Norm:
     epsilon: float = 1e-5
     momentum: float = 0.9  # the old value's share in the running statistics
     max_groups: int = 32
+    cross_image: bool = False  # for `batch`: see `CrossImageBatchNorm`
 
     def __call__(self, channels: int, scale: float = 1.0) -> nn.Layer:
         weight = paddle.ParamAttr(initializer=Constant(scale))
         if self.kind == "group":
             groups = max(count for count in range(1, self.max_groups + 1) if channels % count == 0)
-            return nn.GroupNorm(groups, channels, self.epsilon, weight)
+            return nn.GroupNorm(groups, channels, self.epsilon, weight_attr=weight)
         if self.kind == "sync":
-            return nn.SyncBatchNorm(channels, self.momentum, self.epsilon, weight)
-        return (FrozenBatchNorm if self.kind == "frozen" else BatchNorm)(channels, self.epsilon, scale, self.momentum)
+            return nn.SyncBatchNorm(channels, self.momentum, self.epsilon, weight_attr=weight)
+        layer = FrozenBatchNorm if self.kind == "frozen" else CrossImageBatchNorm if self.cross_image else BatchNorm
+        return layer(channels, self.epsilon, scale, self.momentum)
 
 
 BATCH_NORM = Norm()

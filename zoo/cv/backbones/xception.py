@@ -84,4 +84,4 @@ class Xception(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, 3, H, W] -> the pooled features, [N, C]"""
-        return self.stages(x)[-1].mean(axis=[2, 3])
+        return F.adaptive_avg_pool2d(self.stages(x)[-1], 1).flatten(1)

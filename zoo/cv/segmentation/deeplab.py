@@ -51,12 +51,13 @@ class ASPP(nn.Layer):
         self.branches = nn.LayerList(
             [head.pointwise(in_channels, head.channels), *(head.separable(in_channels, rate) for rate in rates)]
         )
-        self.project = head.pointwise((len(rates) + 2) * head.channels, head.channels)
+        joining = replace(head, norm=replace(head.norm, cross_image=True))
+        self.project = joining.pointwise((len(rates) + 2) * head.channels, head.channels)
         self.dropout = nn.Dropout(head.dropout)
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> [N, channels, H, W]"""
-        pooled = self.pooled(x.mean(axis=[2, 3], keepdim=True)).expand([-1, -1, *x.shape[2:]])
+        pooled = self.pooled(F.adaptive_avg_pool2d(x, 1)).expand([-1, -1, *x.shape[2:]])
         branches = [branch(x) for branch in self.branches]
         joined = paddle.concat([*branches, pooled] if self._pooled_last else [pooled, *branches], axis=1)
         return self.dropout(self.project(joined))

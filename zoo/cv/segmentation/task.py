@@ -71,9 +71,15 @@ class Segmentation(Task[SegmentationExperiment, PixelClasses]):
         return Sequential(len(dataset), self.config.eval.batch_size or 1)  # whole images, which may be huge
 
     def synthetic_batch(self, size: int, training: bool) -> Batch:
+        """In evaluation the device sees one window at a time, however many images a batch has."""
         shape, rng = self.config.data.size if training else self.config.window, np.random.default_rng(0)
         mask = rng.integers(len(self.description.classes), size=shape, dtype=np.int16)
-        return repeat_sample({"image": rng.integers(256, size=(*shape, 3), dtype=np.uint8), "mask": mask}, size)
+        image = rng.integers(256, size=(*shape, 3), dtype=np.uint8)
+        return repeat_sample({"image": image, "mask": mask}, size if training else 1)
+
+    def smaller_input(self) -> dict[str, Any]:
+        height, width = (max(1, side * 5 // 7) for side in self.config.data.size)  # half the area
+        return {"data.image_size": height if height == width else [height, width]}
 
     def build_model(self) -> Layer:
         from zoo.cv.segmentation.model import build
