@@ -32,6 +32,12 @@ CASES = [
     ("resnet18", 32, f"data.image_size=128 optimizer.name=adam {RECOMPUTE}"),
     ("resnet18", 16, "data.image_size=96 train.amp=bf16 train.amp_emulate=true"),
     ("resnet50", 4, "data.image_size=[160,256] optimizer.name=sgd"),
+    ("deeplabv3p", 2, "data.image_size=129 eval.window=129"),
+    ("deeplabv3p", 2, f"data.image_size=257 eval.window=257 model.xception_width=0.25 model.norm=batch {RECOMPUTE}"),
+    ("deeplabv3p", 2, "data.image_size=193 eval.window=385 model.xception_width=0.25 train.micro_batch_size=1"),
+    ("deeplabv3p_resnet50", 1, "data.image_size=[96,192] eval.window=[96,192] model.norm=frozen"),
+    ("small/deeplabv3p", 4, "model.num_classes=11"),
+    ("small/deeplabv3p", 2, f"model.num_classes=150 {RECOMPUTE}"),
 ]
 
 

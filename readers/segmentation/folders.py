@@ -66,7 +66,7 @@ class Pairing:
         self.is_cityscapes = bool(images) and all(_stem(name).endswith(_CITYSCAPES_IMAGE) for name in images)
         if self.is_cityscapes and suffix is None:
             suffix = next((ending for ending in _CITYSCAPES_MASKS if _by_key(masks, ending)), None)
-        self.is_cityscapes &= suffix in _CITYSCAPES_MASKS
+        self.is_cityscapes &= suffix is not None and suffix.startswith("_gt")
         if folders.images == folders.masks:
             suffix = suffix or _SAME_FOLDER_SUFFIX
             images = [name for name in images if not _stem(name).casefold().endswith(suffix.casefold())]

@@ -57,6 +57,8 @@ def find_layout(path: Path, config: SegmentationDataConfig) -> Layout:
         raise DataError(f"{path}: no such folder; correct --data.")
     root = path if path.is_dir() else path.parent
     folders, _ = list_folder(root)
+    if inner := _voc_inside(path, config):
+        return find_layout(inner, config)
     if path.is_file() or config.layout == "auto":
         layout = _find_lists(root, path if path.is_file() else None, config)
         if layout is not None:
@@ -71,12 +73,19 @@ def find_layout(path: Path, config: SegmentationDataConfig) -> Layout:
         return Layout(root, sources) if sources else Layout(root, {"train": pair}, is_unsplit=True)
     if sources:
         return Layout(root, sources)
-    if inner := find_named(folders, _VOC_WRAPPERS, root, "--data"):
-        return find_layout(root / inner, config)
     raise DataError(
         f"{root}: holds {f'the folders {some(folders)}' if folders else 'no list and no folder'}; {EXPECTED}. "
         "For folders of other names, set data.image_dir and data.mask_dir."
     )
+
+
+def _voc_inside(path: Path, config: SegmentationDataConfig) -> Path | None:
+    """VOC unpacks into VOCdevkit/VOC2012. Lists beside such a folder come first."""
+    if path.is_file() or (config.train_list and (path / config.train_list).is_file()):
+        return None
+    folders, files = list_folder(path)
+    inner = None if "train.txt" in files else find_named(folders, _VOC_WRAPPERS, path, "--data")
+    return path / inner if inner else None
 
 
 def _find_lists(root: Path, given: Path | None, config: SegmentationDataConfig) -> Layout | None:

@@ -151,10 +151,13 @@ class SeparableConv(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> [N, C', H / stride, W / stride]"""
-        x = self.bn_dw(self.conv_dw(x))
-        x = F.relu(x) if self._relus[0] else x
-        x = self.bn_pw(self.conv_pw(x))
-        return F.relu(x) if self._relus[1] else x
+        for convolution, norm, relu in zip(
+            (self.conv_dw, self.conv_pw), (self.bn_dw, self.bn_pw), self._relus, strict=True
+        ):
+            x = convolution(x)  # a statement each, so that evaluation frees every map as soon as it is read
+            x = norm(x)
+            x = F.relu(x) if relu else x
+        return x
 
 
 def normalise(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:

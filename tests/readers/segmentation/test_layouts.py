@@ -152,7 +152,9 @@ def test_a_line_without_a_pair_is_refused(tmp_path, line):
         read(tmp_path)
 
 
-paths = st.tuples(st.sampled_from("ab图("), st.text("ab图()_ ,./", max_size=8), st.sampled_from([".png", ".JPG"])).map("".join)
+paths = st.tuples(st.sampled_from("ab图("), st.text("ab图()_ ,./", max_size=8), st.sampled_from([".png", ".JPG"])).map(
+    "".join
+)
 
 
 @given(st.lists(st.tuples(paths, paths), min_size=1, max_size=4), st.sampled_from([" ", "   ", "\t", ",", "; ", "|"]))

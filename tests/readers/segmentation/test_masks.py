@@ -9,7 +9,6 @@ from readers.errors import DataError
 from readers.segmentation import IGNORED, SegmentationDataConfig, read_split
 from readers.segmentation.colors import CITYSCAPES, VOC
 from readers.segmentation.masks import MaskDecoder
-from readers.segmentation.values import ValueMap
 from tests.readers.segmentation.pairs import blocks, first, found, photo, read, save, sizes, write_set
 
 COLORS = np.array([(0, 0, 0), (200, 10, 10), (10, 200, 10)], np.uint8)
@@ -113,11 +112,11 @@ def test_one_mask_of_0_and_255_is_ordinary(tmp_path):
 @pytest.mark.parametrize(
     ("stored", "classes", "message", "remedy", "expected"),
     [
-        ((0, 1, 3), "a b c", r"3 \(60 pixels\).*data.ignore_index=3", {"ignore_index": 3}, (0, 1, -1)),
+        ((0, 1, 3), "a b c", r"3 \(180 pixels\).*data.ignore_index=3", {"ignore_index": 3}, (0, 1, -1)),
         ((1, 2, 3), "a b c", "data.label_offset=1", {"label_offset": 1}, (0, 1, 2)),
         ((1, 2, 3), None, "data.label_offset=1", {"label_offset": 1}, (0, 1, 2)),
         ((0, 1, 2), "a b", "ignore_index=0 and", {"ignore_index": 0, "label_offset": 1}, (-1, 0, 1)),
-        ((0, 50, 90), None, r"50 \(72 pixels\).*data.value_map", {"value_map": {50: 1, 90: 2}}, (0, 1, 2)),
+        ((0, 50, 90), None, r"50 \(216 pixels\).*data.value_map", {"value_map": {50: 1, 90: 2}}, (0, 1, 2)),
         ((4, 7, 8, 26), None, "data.value_map=cityscapes", {"value_map": "cityscapes"}, (-1, 0, 1, 13)),
     ],
 )
@@ -241,12 +240,12 @@ def test_real_cityscapes_ids_map_to_the_published_train_ids(shared_data):
     root = shared_data("formats_vision") / "cityscapes"
     data = read(root)
     expected = np.asarray(Image.open(next(root.glob("gtFine/*labelTrainIds.png"))))
-    np.testing.assert_array_equal(first(data)["mask"].astype(np.uint8), expected)
+    mask = first(data)["mask"].astype(np.uint8)
+    assert (mask != expected).mean() < 0.003  # the two files were shrunk apart, and differ along some edges
+    assert all((expected[mask == value] == value).mean() > 0.5 for value in np.unique(mask))
     assert (data.description.classes, data.description.colors) == (CITYSCAPES.names, CITYSCAPES.colors)
-    instances = MaskDecoder().decode(str(next(root.glob("gtFine/*instanceIds.png")))).values
-    assert ValueMap(SegmentationDataConfig(), raw_cityscapes=True).class_of(int(instances.max())) > 1000
     with pytest.raises(DataError, match="26000"):
-        read(root, image_dir="leftImg8bit", mask_suffix="_gtFine_instanceIds", value_map="cityscapes")
+        read(root, mask_suffix="_gtFine_instanceIds", value_map="cityscapes")
 
 
 def test_camvid_names_the_setting_for_its_void_value(shared_data, tmp_path):

@@ -37,9 +37,13 @@ class XceptionBlock(nn.Layer):
         """[N, C, H, W] -> [N, C', H / stride, W / stride], and with `tap` also the second convolution's output"""
         if not self._residual:
             return self.stack(x)
-        second = self.stack.conv2(F.relu(self.stack.conv1(F.relu(x))))
-        y = self.stack.conv3(F.relu(second)) + (x if self.shortcut is None else self.shortcut(x))
-        return (y, second) if tap else y
+        y, tapped = x, None
+        for layer in self.stack.children():
+            tapped = y if tap and layer is self.stack.conv3 else None
+            y = F.relu(y)
+            y = layer(y)
+        y = y + (x if self.shortcut is None else self.shortcut(x))
+        return y if tapped is None else (y, tapped)
 
 
 class Xception(nn.Layer):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import paddle
 from paddle import Tensor, nn
@@ -45,22 +46,24 @@ class ASPP(nn.Layer):
     def __init__(self, in_channels: int, rates: Sequence[int], head: Head) -> None:
         super().__init__()
         self._pooled_last = head.paddleseg
-        # On a 1x1 map a group has only its channels to take statistics from, so it must have several.
+        # The pooled branch is the same all over an image, so statistics of one channel of one image would cancel it.
         max_groups = max(1, min(head.norm.max_groups, head.channels // _MIN_POOLED_GROUP))
-        self.pooled = ConvNorm(in_channels, head.channels, 1, replace(head.norm, max_groups=max_groups))
+        wide = replace(head.norm, max_groups=max_groups, cross_image=True)
+        self.pooled = ConvNorm(in_channels, head.channels, 1, wide)
         self.branches = nn.LayerList(
             [head.pointwise(in_channels, head.channels), *(head.separable(in_channels, rate) for rate in rates)]
         )
-        joining = replace(head, norm=replace(head.norm, cross_image=True))
-        self.project = joining.pointwise((len(rates) + 2) * head.channels, head.channels)
+        self.project = ConvNorm((len(rates) + 2) * head.channels, head.channels, 1, wide, bias=head.paddleseg)
         self.dropout = nn.Dropout(head.dropout)
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> [N, channels, H, W]"""
+        return self.dropout(self.project(self._joined(x)))
+
+    def _joined(self, x: Tensor) -> Tensor:
         pooled = self.pooled(F.adaptive_avg_pool2d(x, 1)).expand([-1, -1, *x.shape[2:]])
         branches = [branch(x) for branch in self.branches]
-        joined = paddle.concat([*branches, pooled] if self._pooled_last else [pooled, *branches], axis=1)
-        return self.dropout(self.project(joined))
+        return paddle.concat([*branches, pooled] if self._pooled_last else [pooled, *branches], axis=1)
 
 
 class Decoder(nn.Layer):
@@ -91,7 +94,9 @@ class DeepLabV3Plus(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         """Normalised [N, 3, H, W] -> float32 logits [N, classes, H, W]"""
-        tapped, *_, last = self.backbone.stages(x)
-        del _  # or evaluation would hold the middle stages to the end
-        logits = self.classifier(self.decoder(self.aspp(last), tapped))
-        return self._head.resize(logits.astype("float32"), x.shape[2:])
+        return self._head.resize(self.classifier(self._features(x)).astype("float32"), x.shape[2:])
+
+    def _features(self, x: Tensor) -> Tensor:
+        tapped, x = itemgetter(0, -1)(self.backbone.stages(x))
+        x = self.aspp(x)
+        return self.decoder(x, tapped)
