@@ -18,18 +18,22 @@ def _renamed(op: Operator, names: Mapping[Value, Value]) -> Operator:
 def forward_sources(graph: Graph) -> dict[int, int]:
     """For each backward operator's position, that of the forward one it differentiates.
 
-    The backward pass mirrors the forward one, so one sweep pairs them by name and shared values.
+    The backward pass mirrors the forward one, so one sweep pairs them by name and shared values. Parallel
+    branches take turns in it, so an operator that the sweep has passed is looked for among those left behind.
     """
     forward = [op for op in graph.operators if not op.is_backward]
     known = graph.weights.union(*(op.outputs for op in forward), *(op.inputs for op in forward))
     sources, position = {}, len(forward)
+    unpaired: dict[str, list[int]] = {}
+    for index, op in enumerate(forward):
+        unpaired.setdefault(f"{op.name}_grad", []).append(index)
     for index, op in enumerate(graph.operators[len(forward) :], len(forward)):
         if op.name.endswith("_grad"):
             shared = known.intersection(op.inputs)
-            for earlier in range(position - 1, -1, -1):
-                candidate = forward[earlier]
-                if f"{candidate.name}_grad" == op.name and shared <= {*candidate.inputs, *candidate.outputs}:
+            for earlier in sorted(unpaired.get(op.name, ()), key=lambda at: (at >= position, -at)):
+                if shared <= {*forward[earlier].inputs, *forward[earlier].outputs}:
                     position = earlier
+                    unpaired[op.name].remove(earlier)
                     break
         sources[index] = position
     return sources
@@ -50,10 +54,10 @@ def with_recompute(graph: Graph) -> Graph:
         replay = [_renamed(op, copies) for op in ran]
         local = graph.weights.union(*(op.outputs for op in (*replay, *backward)))
         entering = tuple({value for op in backward for value in op.inputs if value not in local})
-        replacements.update({index: [op] for index, op in zip(indices, backward, strict=True)})
-        replacements[indices[0]][:0] = replay
         # The block's arguments and results, and the gradient that came in, stay until its backward pass returns.
-        replacements[indices[-1]].append(Operator(HOLD, replay[-1].inputs + entering, is_backward=True))
+        hold = Operator(HOLD, replay[-1].inputs + entering, is_backward=True)
+        replacements.update({index: [] for index in indices})
+        replacements[indices[0]] = [*replay, *backward, hold]  # in one piece, as no other branch runs meanwhile
     operators = [new for index, op in enumerate(graph.operators) for new in replacements.get(index, [op])]
     return replace(graph, operators=tuple(operators), blocks=())
 
