@@ -22,6 +22,7 @@ _MASK_FOLDERS = (
     *("masks", "mask", "labels", "label", "annotations", "ann_dir", "gt", "segmentations"),
     *("segmentationclass", "gtfine"),
 )
+_IMAGE_ENDINGS = ("", "_images")
 _MASK_ENDINGS = ("annot", "_labels", "_masks")  # train beside trainannot
 _VOC_WRAPPERS = ("vocdevkit", "voc2012", "voc2007")
 _VOC_LISTS = "ImageSets/Segmentation"
@@ -64,19 +65,23 @@ def find_layout(path: Path, config: SegmentationDataConfig) -> Layout:
         if layout is not None:
             return layout
     sources: dict[str, Path | Folders] = {}
-    for split, names in SPLIT_NAMES.items():
-        if name := find_named(folders, names, root, "--data"):
-            beside = find_named(folders, tuple(name.lower() + end for end in _MASK_ENDINGS), root, "--data")
-            sources[split] = _folder_pair(root / name, config) or Folders(root / name, root / (beside or name))
-    if not sources and (pair := _folder_pair(root, config)):
-        sources.update(_split_folders(pair))
-        return Layout(root, sources) if sources else Layout(root, {"train": pair}, is_unsplit=True)
+    for split, stems in SPLIT_NAMES.items():
+        if images := find_named(folders, _joined(stems, _IMAGE_ENDINGS), root, "--data"):
+            masks = find_named(folders, _joined(stems, _MASK_ENDINGS), root, "--data") or images
+            sources[split] = _folder_pair(root / images, config) or Folders(root / images, root / masks)
+    if "train" not in sources and (pair := _folder_pair(root, config)):
+        splits = _split_folders(pair)
+        return Layout(root, {**splits}) if splits else Layout(root, {**sources, "train": pair}, is_unsplit=not sources)
     if sources:
         return Layout(root, sources)
     raise DataError(
         f"{root}: holds {f'the folders {some(folders)}' if folders else 'no list and no folder'}; {EXPECTED}. "
         "For folders of other names, set data.image_dir and data.mask_dir."
     )
+
+
+def _joined(stems: tuple[str, ...], endings: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(stem + ending for stem in stems for ending in endings)
 
 
 def _voc_inside(path: Path, config: SegmentationDataConfig) -> Path | None:
@@ -94,7 +99,7 @@ def _find_lists(root: Path, given: Path | None, config: SegmentationDataConfig) 
     declared = {"train": config.train_list, "val": config.val_list}
     sources: dict[str, Path | Folders] = {}
     for split, stems in SPLIT_NAMES.items():
-        names = tuple(stem + ending for stem in stems for ending in LIST_ENDINGS)
+        names = _joined(stems, LIST_ENDINGS)
         if given is not None and given.name.lower() in names:
             sources[split] = given
         elif name := declared.get(split):

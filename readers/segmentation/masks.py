@@ -100,10 +100,10 @@ class MaskDecoder:
                 f"{path}: has colours that data.color_table lacks: {listed}; add them to the table, or if they are "
                 "blends along the edges, export the masks again as PNG without smoothing."
             )
-        values = np.empty(packed.shape, np.uint16)
-        for color in counts:
-            values[packed == color] = table[color]
-        return values
+        colors, values = np.array(list(counts), np.int32), np.array([table[color] for color in counts], np.uint16)
+        return np.concatenate([values[np.searchsorted(colors, piece)] for piece in pieces(packed)]).reshape(
+            packed.shape
+        )
 
 
 def _solid_values(mask: np.ndarray) -> list[int]:

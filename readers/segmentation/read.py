@@ -73,6 +73,10 @@ def read_training_data(
     classes = _settle_classes(declared, num_classes, parts[0], detected)
     for part in parts:
         refuse_stray_values(part.census, part.values, classes)
+    if config.ignore_index is not None and 0 <= (index := config.ignore_index - config.label_offset) < len(
+        classes.names
+    ):
+        detected.append(f"Class {classes.names[index]!r} has the value of data.ignore_index, so it is left out.")
     held_out_from = None
     if len(parts) == 1:
         held_out_from, parts = _fingerprint(parts[0].pairs), list(_hold_out(parts[0], config))

@@ -23,6 +23,7 @@ def write_lists(root, names, line="{} {}", head="", encoding="utf-8"):
     [
         ("images/{split}/{n}.png", "annotations/{split}/{n}.png", {}),
         ("{split}/Images/{n}.png", "{split}/Masks/{n}.tif", {}),
+        ("{split}_images/{n}.png", "{split}_masks/{n}_mask.bmp", {}),
         ("{split}/{n}.png", "{split}annot/{n}.png", {}),
         ("{split}/{n}.png", "{split}_labels/{n}_L.png", {}),
         ("{split}/{n}.png", "{split}/{n}_mask.png", {}),
@@ -73,6 +74,7 @@ def test_unknown_layouts_say_what_is_expected(tmp_path):
 
 def test_the_held_out_part_is_the_same_in_evaluation(tmp_path):
     write_set(tmp_path, images="images/{n}.png", masks="masks/{n}.png")
+    save(tmp_path / "test/unlabelled.png", photo())
     data = read(tmp_path, val_fraction=0.4)
     names = [{split.dataset.name(i) for i in range(len(split.dataset))} for split in data.splits.values()]
     assert (sizes(data), names[0] & names[1]) == ([3, 2], set())

@@ -43,6 +43,7 @@ def test_more_than_256_classes(tmp_path):
     write_set(tmp_path, blocks((0, 255, 299, 65535), np.uint16), classes=None)
     mask = first(read(tmp_path, 300, ignore_index=65535))["mask"]
     np.testing.assert_array_equal(mask, blocks((0, 255, 299, IGNORED), np.int16))
+    assert "Class '255' has the value of data.ignore_index" in read(tmp_path, 300, value_map={65535: 1}).detected[-1]
 
 
 def test_a_negative_void_value(tmp_path):
