@@ -89,7 +89,9 @@ def compare_xception(size: tuple[int, int] = (65, 49)) -> tuple[float, float]:
     return _errors(ours, theirs, output, expected)
 
 
-def compare_deeplab(settings: dict[str, Any], size: tuple[int, int] = (305, 17), dtype: str = "float64") -> tuple[float, float]:
+def compare_deeplab(
+    settings: dict[str, Any], size: tuple[int, int] = (305, 17), dtype: str = "float64"
+) -> tuple[float, float]:
     """In training mode, through a weighted loss with ignored pixels. 305 rows use ASPP's widest rate."""
     import paddle
     import torch
