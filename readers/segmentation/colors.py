@@ -14,6 +14,7 @@ Color = tuple[int, int, int]
 _TRIPLE = r"([0-9]{1,3})[\s,;|\"']+([0-9]{1,3})[\s,;|\"']+([0-9]{1,3})"
 _NAME_FIRST = re.compile(rf"(.*?[^\s,;|:])[\s,;|:]+[\"'(\[]*{_TRIPLE}[\"')\]]*(?::.*|[\s,;|]*)")
 _NAME_LAST = re.compile(rf"[\"'(\[]*{_TRIPLE}[\"')\]]*[\s,;|:]+(.*[^\s,;|])[\s,;|]*")
+_CHANNEL = re.compile(r"\b(?:r|g|b|red|green|blue)\b")
 _MAX_LINE = 300
 
 
@@ -80,14 +81,17 @@ BUILT_IN = {"voc": VOC, "cityscapes": CITYSCAPES}
 
 
 def parse_color_table(source: Path, lines: Sequence[str]) -> ColorTable:
-    """A class a line, in order: `name r g b`, `r g b name`, or CVAT's `name:r,g,b::`."""
+    """A class a line, in order: `name r g b`, `r g b name`, or CVAT's `name:r,g,b::`. A header may reorder r, g and b."""
+    order = "rgb"
     names: dict[str, int] = {}
     colors: dict[Color, int] = {}
     for position, (number, line) in enumerate(filled_lines(lines)):
         if line.startswith("#"):
             continue
-        entry = _entry(line) if len(line) <= _MAX_LINE else None
+        entry = _entry(line, order) if len(line) <= _MAX_LINE else None
         if entry is None and not names and position < MAX_HEADER_LINES and len(re.findall("[0-9]+", line)) < 2:
+            channels = "".join(word[0] for word in _CHANNEL.findall(line.lower()))
+            order = channels if sorted(channels) == sorted(order) else order
             continue  # a title or header
         if entry is None or max(entry[1]) > 255:
             raise DataError(
@@ -102,11 +106,14 @@ def parse_color_table(source: Path, lines: Sequence[str]) -> ColorTable:
     return ColorTable(str(source), tuple(names), tuple(colors))
 
 
-def _entry(line: str) -> tuple[str, Color] | None:
+def _entry(line: str, order: str) -> tuple[str, Color] | None:
     if match := _NAME_FIRST.fullmatch(line):
-        name, red, green, blue = match.groups()
+        name, *numbers = match.groups()
     elif match := _NAME_LAST.fullmatch(line):
-        red, green, blue, name = match.groups()
+        *numbers, name = match.groups()
     else:
         return None
-    return canonical(unquote(name)), (int(red), int(green), int(blue))
+    if name == unquote(name) and re.search(r'[,;|"]', name):
+        return None  # a further column
+    red, green, blue = (int(numbers[order.index(channel)]) for channel in "rgb")
+    return canonical(unquote(name)), (red, green, blue)

@@ -72,9 +72,9 @@ class Pairing:
             images = [name for name in images if not _stem(name).casefold().endswith(suffix.casefold())]
         if suffix is None and (suffix := _detect_suffix(images, masks, folders.masks)):
             detected.append(f"The names in {self._prefixes[1]} add {suffix} to the images' (data.mask_suffix).")
-        self._suffix = suffix
+        self._suffix = suffix or ""
         self._images = _by_key(images, _CITYSCAPES_IMAGE if self.is_cityscapes else "")
-        self._masks = _by_key(masks, suffix)
+        self._masks = _by_key(masks, self._suffix)
         if not self._images.keys() & self._masks.keys():
             raise DataError(
                 f"{folders.images} and {folders.masks}: no image ({images[0] if images else 'there is none'}) is named "

@@ -68,6 +68,7 @@ def test_three_equal_channels_are_repaired(tmp_path, mode):
         "a 0 0 0\nb b 200 10 10\nc 10 200 10\n",
         "0 0 0\ta\n200 10 10\t\tb b\n10 200 10 c",
         'name,r,g,b\na, 0, 0, 0\n"b b",200,10,10\nc,10,200,10\n',
+        "B;G;R;class\n0;0;0;a\n10;10;200;b b\n10;200;10;c\n",
         "# label:color_rgb:parts:actions\na:0,0,0::\nb b:200,10,10::\nc:10,200,10::\n",
     ],
 )
@@ -87,7 +88,12 @@ def test_colours_need_a_table(tmp_path, table):
 
 @pytest.mark.parametrize(
     ("table", "message"),
-    [("a 0 0 0\nb 0 0 0", "lines 1 and 2"), ("a 0 0 0\nb 300 0 0", "line 2"), ("a 0 0\nb 1 1 1", "line 1")],
+    [
+        ("a 0 0 0\nb 0 0 0", "lines 1 and 2"),
+        ("a 0 0 0\nb 300 0 0", "line 2"),
+        ("a 0 0\nb 1 1 1", "line 1"),
+        ("a,0,0,0,255", "line 1"),
+    ],
 )
 def test_a_bad_colour_table_is_refused(tmp_path, table, message):
     write_set(tmp_path)
