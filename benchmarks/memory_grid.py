@@ -38,6 +38,12 @@ CASES = [
     ("ctcn_i3d", 1, ""),
     ("small/ctcn", 8, "data.feature_width=128 model.num_classes=17"),
     ("small/ctcn", 8, f"data.feature_width=128 model.num_classes=17 {RECOMPUTE}"),
+    ("deeplabv3p", 2, "data.image_size=129 eval.window=129"),
+    ("deeplabv3p", 2, f"data.image_size=193 eval.window=193 model.xception_width=0.25 model.norm=batch {RECOMPUTE}"),
+    ("deeplabv3p", 2, "data.image_size=193 eval.window=289 model.xception_width=0.25 train.micro_batch_size=1"),
+    ("deeplabv3p_resnet50", 1, "data.image_size=[96,192] eval.window=[96,192] model.norm=frozen"),
+    ("small/deeplabv3p", 4, "model.num_classes=11"),
+    ("small/deeplabv3p", 2, f"model.num_classes=150 {RECOMPUTE}"),
 ]
 
 

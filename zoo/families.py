@@ -13,6 +13,7 @@ from zoo.task import Task
 TASKS = {
     "classification": "zoo.cv.classification.task:Classification",
     "localisation": "zoo.video.localisation.task:Localisation",
+    "segmentation": "zoo.cv.segmentation.task:Segmentation",
 }
 
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
