@@ -1,6 +1,7 @@
 """From a path to checked splits: list, scan, hold out, and match the classes by name."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -64,6 +65,7 @@ def read_training_data(path: Path, config: ClassificationDataConfig, progress: P
             f"There is no validation split, so {config.val_fraction:.0%} of each class is held out "
             "(data.val_fraction, data.split_seed)."
         )
+    _warn_of_lookalikes(classes, train.findings)
     in_training = {image.digest for image in train.images}
     for image in val.images:
         if image.digest in in_training:
@@ -113,6 +115,14 @@ def _check_training_classes(listings: Sequence[Listing], is_lists: bool) -> None
         raise DataError(
             f"{train.source}: {some(train.listed_classes)!r} is the only class, and two are needed; {EXPECTED}."
         )
+
+
+def _warn_of_lookalikes(classes: Iterable[str], findings: Findings) -> None:
+    first: dict[str, str] = {}
+    for name in classes:
+        key = re.sub(r"[\s_.,;'\"-]+", " ", name.casefold()).strip()
+        if (other := first.setdefault(key, name)) != name:
+            findings.warn("separate classes that differ only in case or punctuation", f"{other!r} and {name!r}")
 
 
 def _check_images(listing: Listing, config: ClassificationDataConfig, progress: Progress | None) -> _Checked:

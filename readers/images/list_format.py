@@ -71,11 +71,16 @@ def parse_rows(
     def path_column(fields: list[str]) -> int | None:
         return next((column for column, field in enumerate(fields) if is_path(field)), None)
 
+    def fitness(separator: str) -> tuple[int, int]:
+        """The lines that it cuts into a path and what follows; failing those, into a label and then a path."""
+        split = [split_fields(line, separator) for _, line in filled[:_SAMPLE_LINES]]
+        return (
+            sum(path_column(fields[:-1]) is not None for fields in split),
+            sum(len(fields) > 1 and is_path(fields[-1]) for fields in split) if separator != " " else 0,
+        )
+
     filled = list(filled_lines(lines))
-    sample = [line for _, line in filled[:_SAMPLE_LINES]]
-    separator = max(
-        _SEPARATORS, key=lambda s: sum(path_column(split_fields(line, s)[:-1]) is not None for line in sample)
-    )
+    separator = max(_SEPARATORS, key=fitness)
     rows: list[Row] = []
     passed_over: list[str] = []
     label_column = None

@@ -48,6 +48,7 @@ def samples(data, split="train"):
         "sep=;\n" + lines("{};{}") + ";\n",
         "# exported\n" + lines() + "# end\n",
         "label,path,width\n" + lines("{1},{0},640"),
+        "label,path\n" + lines("{1},{0}"),
         ",path,label\n" + lines("7,{},{}"),
         lines().replace("/", "\\"),
         lines("{}\t{}", PAIRS[:3]) + lines("{} {}", PAIRS[3:]),
@@ -173,3 +174,9 @@ def test_any_text_gives_rows_or_a_message(written):
         assert str(error).startswith("list")
     else:
         assert all(row.path and row.label for row in rows)
+
+
+def test_class_names_that_differ_only_in_spelling_are_pointed_out():
+    data = read(lines("{},{}", zip(NAMES, ["sea lion", "Sea_lion", "c++", "c"], strict=True)), "v.png,c\n")
+    (tally,) = data.splits["train"].findings.warnings.values()
+    assert tally.examples == ["'Sea_lion' and 'sea lion'"]
