@@ -28,6 +28,7 @@ def run(args: argparse.Namespace) -> Result:
 
 def _paragraphs(report: Result) -> Iterator[str]:
     from zoo.engine.memory.budget import format_bytes as size
+    from zoo.engine.memory.estimator import MAX_BATCH
 
     unit, formula, evaluation = report["unit"], report["formula"], report["evaluation"]
     yield from report["notes"]
@@ -40,8 +41,9 @@ def _paragraphs(report: Result) -> Iterator[str]:
     if "max_batch_size" in report:
         fits = report["max_batch_size"]
         remedy = "" if fits >= report["batch_size"] else " `train` accumulates micro-batches up to the recipe's batch."
+        evaluated = "any" if evaluation["max_batch_size"] == MAX_BATCH else evaluation["max_batch_size"]
         yield (
-            f"Largest batch in {size(report['memory_bytes'])}: {fits} in training, {evaluation['max_batch_size']} in "
+            f"Largest batch in {size(report['memory_bytes'])}: {fits} in training, {evaluated} in "
             f"evaluation.{remedy if fits else ' Not one sample fits; see the changes below.'}"
         )
     parts = [

@@ -20,7 +20,7 @@ from zoo.task import Task
 # Allowances for a GPU. None of them has been calibrated on a card.
 _CUDNN_WORKSPACE_BYTES = 512 << 20  # Paddle's default FLAGS_conv_workspace_size_limit
 _FRAGMENTATION = 0.10
-_MAX_BATCH = 1 << 30
+MAX_BATCH = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ class Estimator:
         return self._with_allowances(Footprint(parts, largest=parts), None, setup)
 
 
-def largest_size(peak: Callable[[int], int], budget: int, start: int, ceiling: int = _MAX_BATCH) -> int:
+def largest_size(peak: Callable[[int], int], budget: int, start: int, ceiling: int = MAX_BATCH) -> int:
     """The largest size up to `ceiling` whose peak is within the budget; 0 if not even 1 is.
 
     The peak grows along a few straight lines, so drawing one through the last two trials soon lands on it.
@@ -146,7 +146,9 @@ def largest_size(peak: Callable[[int], int], budget: int, start: int, ceiling: i
     while high - low > 1:
         cost = peak(size)
         low, high = (size, high) if cost <= budget else (low, size)
-        if previous is not None and (slope := (cost - previous[1]) / (size - previous[0])) > 0:
+        if previous is not None and cost == previous[1] and cost <= budget:
+            guess = ceiling  # the size may not matter at all, as where evaluation takes one window at a time
+        elif previous is not None and (slope := (cost - previous[1]) / (size - previous[0])) > 0:
             guess = int(size + (budget - cost) / slope)
         else:
             guess = size * 2 if cost <= budget else size // 2
