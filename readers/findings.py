@@ -44,7 +44,7 @@ class Findings:
             raise DataError(f"{where}: no usable sample ({causes or 'none was found'}); check the files.")
         if config.strict and self.skipped:
             raise DataError(f"{where}: data.strict refuses every skip ({causes}); fix these or turn it off.")
-        if self.num_lost > max(ALWAYS_SKIPPABLE, config.max_skipped * total):
+        if is_too_many(self.num_lost, total, config):
             raise DataError(
                 f"{where}: {self.num_lost} of {total} samples are unusable ({causes}); "
                 f"fix them or raise data.max_skipped from {config.max_skipped:g}."
@@ -59,6 +59,10 @@ class Findings:
         counts = {kind: {cause: t.count for cause, t in tallies.items()} for kind, tallies in kinds.items()}
         examples = {cause: t.examples for tallies in kinds.values() for cause, t in tallies.items()}
         return {**counts, "examples": examples}
+
+
+def is_too_many(num_lost: int, total: int, config: DataConfig) -> bool:
+    return num_lost > max(ALWAYS_SKIPPABLE, config.max_skipped * total)
 
 
 def _count(tallies: dict[str, Tally], cause: str, example: str) -> None:

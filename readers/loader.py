@@ -1,11 +1,11 @@
 """Batches from data sets, made by the worker pool."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from readers.dataset import Batch, Dataset, Sample
+from readers.dataset import Batch, Dataset
 from readers.errors import DataError, InputError, some
 from readers.order import Order, Stream, generator
 from readers.pool import WorkerLost, WorkerPool, usable_cores
@@ -22,40 +22,76 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Loaded:
+    """What could be read of a request."""
+
+    batch: Batch | None  # None if that is no sample at all
+    failures: Mapping[int, str] = field(default_factory=dict)  # index -> a sentence that names the sample
+
+
+@dataclass(frozen=True)
+class _Job:
+    request: Request
+    lethal: Mapping[int, str]  # the samples that are known to defeat a worker, and so are not tried again
+
+
+@dataclass(frozen=True)
 class _BatchMaker:
     datasets: Mapping[str, Dataset]
     seed: int
 
-    def __call__(self, request: Request) -> Batch:
+    def __call__(self, job: _Job) -> Loaded:
+        request, samples, failures = job.request, {}, dict(job.lethal)
         dataset = self.datasets[request.split]
-        samples = [self._load(dataset, request.epoch, int(index)) for index in request.indices]
+        for row, index in enumerate(request.indices.tolist()):
+            try:
+                if index not in job.lethal:
+                    samples[row] = dataset.load(index, generator(Stream.SAMPLE, self.seed, request.epoch, index))
+            except MemoryError:
+                raise  # no fault of the sample's
+            except (InputError, OSError) as error:
+                failures[index] = _describe(dataset.name(index), error)
+            except Exception as error:  # a fault in the code, which skipping would hide
+                raise DataError(_describe(dataset.name(index), error)) from error
         try:
-            return dataset.collate(samples)
+            return Loaded(dataset.collate(list(samples.values())) if samples else None, failures)
         except ValueError as error:
-            names = some(dataset.name(int(index)) for index in request.indices)
+            names = some(dataset.name(int(request.indices[row])) for row in samples)
             raise DataError(f"These samples cannot form one batch ({error}): {names}.") from error
 
-    def _load(self, dataset: Dataset, epoch: int, index: int) -> Sample:
-        try:
-            return dataset.load(index, generator(Stream.SAMPLE, self.seed, epoch, index))
-        except MemoryError:
-            raise  # no fault of the sample's
-        except Exception as error:
-            name = dataset.name(index)
-            cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            raise DataError(cause if name in cause else f"Could not load {name}: {cause}") from error
+
+def _describe(name: str, error: Exception) -> str:
+    cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return cause if name in cause else f"Could not load {name}: {cause}"
 
 
-def num_workers(config: DataConfig) -> int:
-    return min(usable_cores() - 1, MAX_AUTO_WORKERS) if config.workers == "auto" else config.workers
+def num_workers(config: DataConfig, num_trainers: int = 1) -> int:
+    """For each of the trainers that share this machine."""
+    if config.workers != "auto":
+        return config.workers
+    return min(max(usable_cores() // num_trainers - 1, 0), MAX_AUTO_WORKERS)
+
+
+def requests(split: str, order: Order, start: int = 0, stop: int | None = None) -> Iterator[Request]:
+    """Those of steps `start` to `stop`, counted across epochs. By default, the first epoch."""
+    for epoch, step in (divmod(step, len(order)) for step in range(start, len(order) if stop is None else stop)):
+        yield Request(split, epoch, order.indices(epoch, step))
 
 
 class Loader:
-    """Serves every split from one pool of workers. Use it in a `with`."""
+    """Serves every split from one pool of workers. Use it in a `with`. `say` hears of replaced workers."""
 
-    def __init__(self, datasets: Mapping[str, Dataset], config: DataConfig, seed: int = 0) -> None:
+    def __init__(
+        self,
+        datasets: Mapping[str, Dataset],
+        config: DataConfig,
+        seed: int = 0,
+        say: Callable[[str], None] | None = None,
+    ) -> None:
         self._datasets = datasets
-        self._pool = WorkerPool(_BatchMaker(datasets, seed), num_workers(config), config.prefetch, config.timeout_s)
+        self._lethal: dict[str, dict[int, str]] = {split: {} for split in datasets}
+        maker = _BatchMaker(datasets, seed)
+        self._pool = WorkerPool(maker, num_workers(config), config.prefetch, config.timeout_s, say)
 
     def __enter__(self) -> "Loader":
         return self
@@ -64,26 +100,41 @@ class Loader:
         self._pool.close()
 
     def batches(self, split: str, order: Order, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
-        """The batches of steps `start` to `stop`, counted across epochs. By default, the first epoch."""
-        steps = (divmod(step, len(order)) for step in range(start, len(order) if stop is None else stop))
-        return self.load(Request(split, epoch, order.indices(epoch, step)) for epoch, step in steps)
+        """The whole batches of `requests(...)`. A sample that cannot be read is an error."""
+        for loaded in self.load(requests(split, order, start, stop)):
+            if loaded.failures:
+                raise DataError(next(iter(loaded.failures.values())))
+            assert loaded.batch is not None
+            yield loaded.batch
 
-    def load(self, requests: Iterable[Request]) -> Iterator[Batch]:
-        try:
-            yield from self._pool.map(requests)
-        except WorkerLost as lost:
-            suspects = self._find_culprit(lost.job)
-            names = some(self._datasets[suspects.split].name(int(index)) for index in suspects.indices)
-            raise DataError(
-                f"Every reader worker that loaded {names} {lost.cause}; check the data and the free memory, "
-                "or set data.workers=0 to debug it in the main process."
-            ) from lost
+    def load(self, wanted: Iterable[Request]) -> Iterator[Loaded]:
+        """Leaves out, and reports, a sample whose file is bad or that kills or stalls every worker."""
+        return self._pool.map(map(self._job, wanted), self._recover)
 
-    def _find_culprit(self, request: Request) -> Request:
-        """The one sample that defeats a worker by itself, or else the whole request."""
-        try:
-            for index in request.indices:
-                next(self._pool.map([replace(request, indices=np.array([index]))]))
-        except WorkerLost as lost:
-            return lost.job
-        return request
+    def _job(self, request: Request) -> _Job:
+        known = self._lethal[request.split]
+        return _Job(request, {index: known[index] for index in request.indices.tolist() if index in known})
+
+    def _recover(self, lost: WorkerLost) -> Loaded:
+        """Finds the samples that defeat a worker by themselves, and loads the rest."""
+        request = lost.job.request
+        if len(request.indices) == 1:
+            self._condemn(lost)
+        else:
+            alone = (self._job(replace(request, indices=np.array([index]))) for index in request.indices)
+            for _ in self._pool.map(alone, self._condemn):
+                pass
+        return next(self._pool.map([self._job(request)], self._give_up))
+
+    def _condemn(self, lost: WorkerLost) -> Loaded:
+        split, index = lost.job.request.split, int(lost.job.request.indices[0])
+        self._lethal[split][index] = f"Every reader worker that loaded {self._datasets[split].name(index)} {lost.cause}"
+        return Loaded(None)
+
+    def _give_up(self, lost: WorkerLost) -> Loaded:
+        request = lost.job.request
+        names = some(self._datasets[request.split].name(int(index)) for index in request.indices)
+        raise DataError(
+            f"Every reader worker that loaded the batch of {names} {lost.cause}, and no one sample is to blame; "
+            "check the free memory, or set data.workers=0 to debug it in the main process."
+        ) from lost

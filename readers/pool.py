@@ -107,9 +107,15 @@ class WorkerPool(Generic[JobT, ResultT]):
     """Runs a stateless `function` on jobs; with no workers, in the calling process. Use it in a `with`."""
 
     def __init__(
-        self, function: Callable[[JobT], ResultT], num_workers: int, prefetch: int = 2, timeout_s: float = 600
+        self,
+        function: Callable[[JobT], ResultT],
+        num_workers: int,
+        prefetch: int = 2,
+        timeout_s: float = 600,
+        say: Callable[[str], None] | None = None,
     ) -> None:
         self._function = function
+        self._say = say
         self._max_pending = num_workers * prefetch
         self._timeout_s = timeout_s
         self._payload = cloudpickle.dumps(function) if num_workers else b""
@@ -130,8 +136,20 @@ class WorkerPool(Generic[JobT, ResultT]):
         with self._lock:
             return [worker.process.pid for worker in self._workers]
 
-    def map(self, jobs: Iterable[JobT]) -> Iterator[ResultT]:
-        """Results in the order of the jobs, never more than workers x prefetch ahead of the caller."""
+    def map(self, jobs: Iterable[JobT], recover: Callable[[WorkerLost], ResultT] | None = None) -> Iterator[ResultT]:
+        """Results in the order of the jobs, never more than workers x prefetch ahead of the caller.
+
+        `recover` gives the result of a job that defeats every worker, and may use the pool to find it.
+        """
+
+        def result(future: Future[ResultT]) -> ResultT:
+            try:
+                return future.result()
+            except WorkerLost as lost:
+                if recover is None:
+                    raise
+                return recover(lost)
+
         if self._threads is None:
             yield from map(self._function, jobs)
             return
@@ -140,9 +158,9 @@ class WorkerPool(Generic[JobT, ResultT]):
             for job in jobs:
                 pending.append(self._threads.submit(self._run, job))
                 if len(pending) > self._max_pending:
-                    yield pending.popleft().result()
+                    yield result(pending.popleft())
             while pending:
-                yield pending.popleft().result()
+                yield result(pending.popleft())
         finally:
             for future in pending:
                 future.cancel()
@@ -176,12 +194,17 @@ class WorkerPool(Generic[JobT, ResultT]):
                 with self._lock:
                     self._workers.discard(worker)
                 worker.close()
+                if self._say is not None and not self._closed:
+                    self._say(f"A reader worker {self._fate(worker)}, and is replaced.")
                 continue
             self._idle.put(worker)
             if failure is None:
                 return result
             is_bad_input, message, trace = failure
             raise (DataError if is_bad_input else RuntimeError)(message) from WorkerTraceback(trace)
+        raise WorkerLost(job, self._fate(worker))
+
+    def _fate(self, worker: _Worker) -> str:
         if worker.stalled:
-            raise WorkerLost(job, f"gave no answer within {self._timeout_s:g} s (data.timeout_s)")
-        raise WorkerLost(job, f"died with status {worker.process.returncode}")
+            return f"gave no answer within {self._timeout_s:g} s (data.timeout_s)"
+        return f"died with status {worker.process.returncode}"

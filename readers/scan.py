@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ Progress = Callable[[int, int], None]  # called with (done, total)
 
 _CHUNK = 64
 _PARALLEL_FROM = 512  # with fewer files, starting the workers takes longer than the work
+_LETHAL = "defeats every reader worker"  # never cached, since the fault may be the machine's
 _log = logging.getLogger(__name__)
 
 
@@ -103,6 +105,7 @@ def scan(
     The probe returns plain JSON values. Its `repr` keys the cache, so make it a dataclass that holds every
     setting that affects its answer, and a version to raise when its logic changes. An OSError says nothing
     of a file's content, so the probe should let it through as a `DataError` instead of returning a verdict.
+    A file that cannot be used is `{"skip": cause, "detail": text}`, as is one that kills or stalls the probe.
     """
     prefix = hashlib.blake2b(repr(probe).encode(), digest_size=8).digest()
 
@@ -123,7 +126,8 @@ def scan(
         for texts, chunk in zip(_probe_all(jobs, len(stale), probe, config), chunks, strict=True):
             for (index, _), text in zip(chunk, texts, strict=True):
                 results[index] = text
-            cache.put([(key(items[i]), stamp, str(results[i])) for i, stamp in chunk if stamp])
+            rows = ((key(items[index]), stamp, str(results[index])) for index, stamp in chunk if stamp)
+            cache.put([row for row in rows if _LETHAL not in row[2]])
             num_done += len(chunk)
             if progress is not None:
                 progress(num_done, len(stale))
@@ -136,10 +140,19 @@ def _probe_all(
     workers = usable_cores() if config.workers == "auto" else config.workers
     workers = min(workers, num_items // _CHUNK) if num_items >= _PARALLEL_FROM else 0
     with WorkerPool(_ProbeChunk(probe), workers, config.prefetch, config.timeout_s) as pool:
-        try:
-            yield from pool.map(jobs)
-        except WorkerLost as lost:
-            raise DataError(
-                f"Every worker that checked {some(item[0] for item in lost.job)} {lost.cause}; "
-                "check those files and the free memory."
-            ) from lost
+        yield from pool.map(jobs, partial(_probe_singly, pool))
+
+
+def _probe_singly(pool: WorkerPool[Sequence[Item], list[str]], lost: WorkerLost) -> list[str]:
+    """A file that kills or stalls every worker by itself is skipped."""
+
+    def condemn(single: WorkerLost) -> list[str]:
+        return [json.dumps({"skip": _LETHAL, "detail": f"each {single.cause}"})]
+
+    texts = [text for (text,) in pool.map(([item] for item in lost.job), condemn)]
+    if len(texts) > 1 and all(_LETHAL in text for text in texts):
+        raise DataError(
+            f"Every worker that checked {some(item[0] for item in lost.job)} {lost.cause}; "
+            "check those files and the free memory."
+        ) from lost
+    return texts

@@ -4,13 +4,23 @@ It is started as a script, so the parent's `__main__` is never imported again: a
 `if __name__` guard, and a notebook works. The pickles here pass only between a process and its own children.
 """
 
+import ctypes
 import os
 import pickle
 import queue
+import signal
 import sys
 import threading
 import traceback
 from typing import BinaryIO
+
+_PR_SET_PDEATHSIG = 1
+
+
+def die_with_parent() -> None:
+    """Have Linux kill this process when the thread that started it ends, even if it is frozen or deep in C code."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
 
 def _receive(requests: BinaryIO, inbox: "queue.SimpleQueue[bytes]") -> None:
@@ -22,6 +32,8 @@ def _receive(requests: BinaryIO, inbox: "queue.SimpleQueue[bytes]") -> None:
 
 
 def main() -> None:
+    die_with_parent()
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler signals a whole job, and the trainer still needs us
     requests = os.fdopen(os.dup(0), "rb")
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a data set prints must stay out of the replies

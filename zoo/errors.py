@@ -18,7 +18,11 @@ class SetupError(InputError):
 
 
 class Diverged(RuntimeError):
-    """Training stopped because its numbers are no longer finite. Commands exit with status 3."""
+    """Training stopped because its numbers are no longer finite, or have exploded. Commands exit with status 3."""
+
+
+class RankLost(RuntimeError):
+    """One of a job's processes died or stalled. Commands exit with status 4."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -27,3 +31,14 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, number: int, advice: str) -> None:
         super().__init__(f"Stopped by {signal.Signals(number).name}. {advice}")
         self.number = number
+        self.advice = advice
+
+    def __reduce__(self) -> tuple[type["Interrupted"], tuple[int, str]]:
+        return Interrupted, (self.number, self.advice)
+
+
+def exit_status(error: BaseException) -> int:
+    if isinstance(error, KeyboardInterrupt):
+        return 128 + (error.number if isinstance(error, Interrupted) else signal.SIGINT)
+    statuses = ((InputError, 2), (Diverged, 3), (RankLost, 4))
+    return next((status for kind, status in statuses if isinstance(error, kind)), 1)

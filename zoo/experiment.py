@@ -7,6 +7,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     field_validator,
@@ -38,7 +39,7 @@ class TrainConfig(Config):
     max_steps: PositiveInt | None = Field(
         None, description="Stop after this step. It is the schedule's length only if `epochs` is unset."
     )
-    batch_size: PositiveInt = Field(description="Samples in one optimiser step.")
+    batch_size: PositiveInt = Field(description="Samples in one optimiser step, over all ranks.")
     micro_batch_size: PositiveInt | Literal["auto"] = Field(
         "auto", description="Samples in one forward pass; `auto` takes the most that fit."
     )
@@ -53,7 +54,10 @@ class TrainConfig(Config):
     loss_scale_interval: PositiveInt = Field(1000, description="Good steps before the loss scale doubles.")
     recompute: bool = Field(False, description="Redo each block's forward pass instead of storing it.")
     drop_last: bool = Field(False, description="Leave out an epoch's short last batch.")
-    max_bad_steps: PositiveInt = Field(10, description="Non-finite steps in a row that end the run.")
+    max_bad_steps: PositiveInt = Field(10, description="Non-finite or exploding steps in a row that end the run.")
+    explosion_factor: Annotated[float, Field(gt=1)] | None = Field(
+        1000.0, description="A loss or gradient this many times that of the first steps has exploded. Unset: never."
+    )
 
     @field_validator("amp", mode="before")
     @classmethod
@@ -129,6 +133,11 @@ class CpuConfig(Config):
     )
 
 
+class DistributedConfig(Config):
+    timeout_s: PositiveFloat = Field(900.0, description="How long the ranks wait for one that makes no progress.")
+    max_restarts: NonNegativeInt = Field(0, description="How often the job resumes by itself after losing a rank.")
+
+
 class Experiment(Config):
     task: str = Field(description="A built-in task, or your own as `package.module:Class`.")
     seed: int = Field(0, ge=0, lt=2**63, description="Decides initial weights, order, augmentation and dropout.")
@@ -142,6 +151,7 @@ class Experiment(Config):
     checkpoint: CheckpointConfig = CheckpointConfig()
     log: LogConfig = LogConfig()
     cpu: CpuConfig = CpuConfig()
+    distributed: DistributedConfig = DistributedConfig()
 
     @field_validator("device")
     @classmethod

@@ -3,6 +3,18 @@
 from readers.errors import InputError
 from zoo.api.calls import check, estimate, load, prepare, sample, score, train
 from zoo.api.run import Run
-from zoo.errors import Diverged
+from zoo.errors import Diverged, RankLost
 
-__all__ = ["Diverged", "InputError", "Run", "check", "estimate", "load", "prepare", "sample", "score", "train"]
+__all__ = [
+    "Diverged",
+    "InputError",
+    "RankLost",
+    "Run",
+    "check",
+    "estimate",
+    "load",
+    "prepare",
+    "sample",
+    "score",
+    "train",
+]

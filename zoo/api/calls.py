@@ -10,6 +10,7 @@ from zoo.engine import launch, runtime
 from zoo.engine.checkpoint import is_run
 from zoo.engine.console import Console
 from zoo.engine.data import training_data
+from zoo.engine.job import Job
 from zoo.engine.storage import writing
 from zoo.errors import ConfigError
 from zoo.experiment import CpuConfig, parse_bytes
@@ -23,12 +24,13 @@ def train(
     *,
     out: PathLike | None = None,
     resume: bool | PathLike = False,
+    nproc: int = 1,
     quiet: bool = False,
 ) -> Run:
     """Train a config, given by path or by name. Without data, its `demo` section trains on the built-in data.
 
     `out` defaults to a new folder under runs/. `resume` continues the run there, or starts it if there is
-    none; it may also be the path of a checkpoint.
+    none; it may also be the path of a checkpoint. `nproc` processes, each with its own GPU, share every batch.
     """
     path = find_config(config)
     experiment = load_config(path, overrides, data, demo=True)
@@ -42,7 +44,7 @@ def train(
     if is_stored and resume is True and folder is None:
         folder = path.parent
     checkpoint = resume if isinstance(resume, bool) else Path(resume).expanduser()
-    folder = launch.train(experiment, _run_name(path, is_stored), folder, checkpoint, console)
+    folder = launch.train(Job(experiment, _run_name(path, is_stored), folder, checkpoint, quiet), nproc)
     return Run(folder, quiet=quiet)
 
 

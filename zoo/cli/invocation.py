@@ -4,16 +4,15 @@ import argparse
 import contextlib
 import json
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from readers.errors import InputError
 from zoo.engine.console import printable
-from zoo.errors import Diverged, Interrupted
+from zoo.errors import Diverged, RankLost, exit_status
 
-BAD_INPUT, DIVERGED = 2, 3
+BAD_INPUT = 2
 Result = dict[str, Any]  # printed by `--json`; an `error` in it makes the exit status 2
 
 
@@ -73,7 +72,7 @@ def invoke(run: Callable[[argparse.Namespace], Result], args: argparse.Namespace
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 128 + 13
-    except (InputError, Diverged, KeyboardInterrupt, PermissionError) as error:
+    except (InputError, Diverged, RankLost, KeyboardInterrupt, PermissionError) as error:
         if args.debug:
             raise
         result, status = _failure(error)
@@ -85,9 +84,6 @@ def invoke(run: Callable[[argparse.Namespace], Result], args: argparse.Namespace
 
 
 def _failure(error: BaseException) -> tuple[Result, int]:
-    if isinstance(error, KeyboardInterrupt):
-        number = error.number if isinstance(error, Interrupted) else signal.SIGINT
-        return {"error": str(error) or "Interrupted."}, 128 + number
     if isinstance(error, PermissionError):
         return {"error": f"{error.filename}: permission denied; check its owner and mode."}, BAD_INPUT
-    return {"error": str(error)}, DIVERGED if isinstance(error, Diverged) else BAD_INPUT
+    return {"error": str(error) or "Interrupted."}, exit_status(error)

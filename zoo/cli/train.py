@@ -5,6 +5,7 @@ import argparse
 import zoo
 from zoo.cli.invocation import Result, add_config
 from zoo.engine.console import Console, duration, format_scores
+from zoo.engine.ranks.placement import Placement
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,10 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CHECKPOINT",
         help="continue the run in --out, this config's newest run, or the checkpoint named",
     )
+    parser.add_argument("--nproc", type=int, default=1, metavar="N", help="share each batch among N processes or GPUs")
 
 
 def run(args: argparse.Namespace) -> Result:
-    finished = zoo.train(args.config, args.data, args.overrides, out=args.out, resume=args.resume)
+    finished = zoo.train(args.config, args.data, args.overrides, out=args.out, resume=args.resume, nproc=args.nproc)
+    if Placement.from_environment().rank:
+        return {}  # the folder may be on another machine
     summary, console = finished.summary, Console()
     console.say(
         f"Finished {summary['steps']:,} steps in {duration(summary['training_seconds'])}. "
@@ -29,5 +33,7 @@ def run(args: argparse.Namespace) -> Result:
     )
     for cause, count in summary["skipped_steps"].items():
         console.say(f"Steps skipped ({cause}): {count}")
+    for split, samples in summary["skipped_samples"].items():
+        console.say(f"Samples that went bad during the run ({split}): {len(samples)}")
     console.say(f"Run: {finished.path}")
     return summary

@@ -26,6 +26,12 @@ class Damaged(CheckpointError):
     """The files are not as they were written."""
 
 
+class BadStep(BaseModel):
+    step: int
+    cause: str
+    samples: list[str]
+
+
 class Progress(BaseModel):
     """All that changes in training, apart from tensors. Data position, rate and randomness follow from `step`."""
 
@@ -42,6 +48,9 @@ class Progress(BaseModel):
     loss_scale_good_steps: int = 0
     skipped_steps: dict[str, int] = {}
     bad_steps_in_a_row: int = 0
+    last_bad_step: BadStep | None = None
+    first_steps: list[tuple[float, float]] = []  # their loss and gradient norm, to tell an explosion by
+    skipped_samples: dict[str, dict[str, str]] = {}  # those that went bad during the run: split -> name -> cause
     seconds: float = 0.0
 
 

@@ -1,5 +1,6 @@
 """Every use of Paddle's internals, and every difference between Paddle 3 and 2.6."""
 
+import os
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -81,3 +82,13 @@ def free_gpu_bytes() -> int:
     if hasattr(core, "gpu_memory_available"):
         return int(core.gpu_memory_available() + cuda.memory_reserved() - cuda.memory_allocated())
     return int(cuda.get_device_properties().total_memory - cuda.memory_allocated())
+
+
+def open_store_without_waiting() -> None:
+    """On rank 0, create the store that `init_parallel_env` will use, which would block until all ranks have come."""
+    size = os.environ["PADDLE_TRAINERS_NUM"]
+    os.environ["PADDLE_TRAINERS_NUM"] = "1"
+    try:
+        core.create_or_get_global_tcp_store()
+    finally:
+        os.environ["PADDLE_TRAINERS_NUM"] = size

@@ -4,7 +4,7 @@ import datetime
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
@@ -27,12 +27,14 @@ def duration(seconds: float) -> str:
 
 
 class Console:
-    def __init__(self, quiet: bool = False) -> None:
+    def __init__(self, quiet: bool = False, on_activity: Callable[[], None] = lambda: None) -> None:
         self._quiet = quiet
+        self.on_activity = on_activity
         self._bars: Progress | None = None
         self.last_said = time.monotonic()
 
     def say(self, text: str) -> None:
+        self.on_activity()
         self.last_said = time.monotonic()
         if self._bars is not None:
             self._bars.console.out(printable(text, sys.stdout), highlight=False)
@@ -84,6 +86,7 @@ class Bar:
         return self._bars is not None
 
     def __call__(self, done: int, total: int, status: str = "") -> None:
+        self._console.on_activity()
         if self._bars is not None and self._id is not None:
             self._bars.update(self._id, completed=done, total=total, status=status, visible=True)
         elif time.monotonic() - self._console.last_said > _MAX_SILENCE_S:

@@ -50,6 +50,13 @@ def num_threads(config: CpuConfig) -> int:
     return requested_threads() or min(usable_cores(), psutil.cpu_count(logical=False) or 1)
 
 
+def share_of(config: CpuConfig, num_ranks: int) -> CpuConfig:
+    """For each of the ranks on this machine. A number that the user gave is each rank's."""
+    if num_ranks == 1 or config.threads != "auto" or requested_threads():
+        return config
+    return config.model_copy(update={"threads": max(num_threads(config) // num_ranks, 1)})
+
+
 def choose_fast_mkl_path() -> None:
     """Paddle's MKL takes a slow path on AMD unless told otherwise before its first matrix product."""
     info = _cpu_info()

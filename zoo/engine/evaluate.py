@@ -1,21 +1,32 @@
 """Running a model over batches without gradients, always in float32."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import paddle
 from paddle import nn
 
 from readers.dataset import Batch, Dataset
-from readers.loader import Loader
+from readers.errors import DataError
+from readers.loader import Loader, requests
 from zoo.engine.console import Console
-from zoo.engine.microbatch import Carry, MicroBatches
-from zoo.task import Metric, Task
+from zoo.engine.microbatch import Carry, MicroBatches, to_tensor
+from zoo.engine.ranks.collectives import gather_objects
+from zoo.engine.ranks.group import Ranks
+from zoo.task import Inputs, Metric, Task
+
+
+def _refuse(split: str, causes: Mapping[int, str]) -> None:
+    if causes:
+        raise DataError(next(iter(causes.values())))
 
 
 class Predictor:
-    def __init__(self, task: Task[Any, Any], model: nn.Layer, micro_batches: MicroBatches) -> None:
+    def __init__(
+        self, task: Task[Any, Any], model: nn.Layer, micro_batches: MicroBatches, ranks: Ranks | None = None
+    ) -> None:
+        self._ranks = ranks or Ranks()
         self.task = task
         self.model = model
         self.micro_batches = micro_batches
@@ -35,14 +46,58 @@ class Predictor:
             return [p for inputs in parts for p in self.task.predict(self.model, inputs)], next_carry
 
     def score(
-        self, loader: Loader, split: str, dataset: Dataset, console: Console, stop: Callable[[], bool] = lambda: False
+        self,
+        loader: Loader,
+        split: str,
+        dataset: Dataset,
+        console: Console,
+        stop: Callable[[], bool] = lambda: False,
+        skip: Callable[[str, Mapping[int, str]], None] = _refuse,
     ) -> Metric | None:
-        """Scores every sample once. None if `stop` cut it short."""
-        metric, order = self.task.metric(), self.task.order(dataset, training=False)
-        with console.bar(f"Evaluating {split}") as bar:
-            for done, (batch, predictions) in enumerate(self.run(loader.batches(split, order)), 1):
-                metric.update(predictions, batch)
-                bar(done, len(order))
-                if stop() and done < len(order):
-                    return None
+        """Scores every sample once, on whichever rank. None if `stop` cut it short.
+
+        Ranks take whole batches, so the scores are those of one process. `skip` hears of unreadable samples.
+        """
+        metric, order, ranks = self.task.metric(), self.task.order(dataset, training=False), self._ranks
+        steps, bad, problem, is_cut = self._own_steps(len(order)), dict[int, str](), None, False
+
+        def readable() -> Iterator[Batch]:
+            for loaded in loader.load(requests(split, order, steps.start, steps.stop)):
+                if loaded.failures and self._is_recurrent:
+                    _refuse(split, loaded.failures)  # the rows after it would get the wrong state
+                bad.update(loaded.failures)
+                if loaded.batch is not None:
+                    yield loaded.batch
+
+        try:
+            with console.bar(f"Evaluating {split}") as bar:
+                for done, (batch, predictions) in enumerate(self.run(readable()), 1):
+                    metric.update(predictions, batch)
+                    bar(done, len(steps))
+                    ranks.check()
+                    if is_cut := stop() and done < len(steps):
+                        break
+        except DataError as error:
+            problem = error
+        reports = ranks.gather_unless(problem, [is_cut, list(bad.items())])
+        skip(split, {index: cause for _, causes in reports for index, cause in causes})
+        if any(is_cut for is_cut, _ in reports):
+            return None
+        metric, *others = (part for part in gather_objects(ranks, metric if steps else None) if part is not None)
+        for other in others:
+            metric.merge(other)
         return metric
+
+    def _own_steps(self, count: int) -> range:
+        rank, size = self._ranks.rank, self._ranks.size
+        if size > 1 and self._is_recurrent:  # each batch needs the state of the one before
+            return range(count if rank == 0 else 0)
+        return range(-(-count * rank // size), -(-count * (rank + 1) // size))
+
+    @cached_property
+    def _is_recurrent(self) -> bool:
+        inputs = Inputs(self.task.synthetic_batch(1, training=False), to_tensor)
+        self.model.eval()
+        with paddle.no_grad():
+            self.task.infer(self.model, inputs)
+        return bool(inputs.carry)

@@ -1,45 +1,120 @@
-"""From a config to a running trainer. All that can be refused is refused before the run's folder is written."""
+"""From a job to its ranks, each with its data, and the first with the run's folder and checkpoint.
+
+All that can be refused is refused before the folder is written.
+"""
 
 import gc
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from readers.dataset import Data
-from zoo import config_yaml
-from zoo.config import load_config
+from readers.errors import some
+from zoo.config import differences, load_config
 from zoo.engine import checkpoint, cpu, run_folder, runtime
 from zoo.engine.checkpoint import STATE, WEIGHTS, Checkpoint, Checkpoints
 from zoo.engine.console import Console
 from zoo.engine.data import training_data
+from zoo.engine.job import Job
+from zoo.engine.ranks.group import Ranks, join
+from zoo.engine.ranks.placement import Placement
+from zoo.engine.ranks.supervisor import supervise
 from zoo.engine.resume import check_resumable, check_same_recipe
-from zoo.engine.storage import write_atomically, writing
+from zoo.errors import ConfigError, SetupError
 from zoo.experiment import Experiment
-from zoo.families import task_type
+
+# What the machines of one job may each set for themselves.
+_OWN = ("device", "cpu.", "data.path", "data.workers", "data.prefetch", "data.cache", "train.memory_limit")
 
 
-def train(config: Experiment, name: str, out: Path | None, resume: bool | Path, console: Console) -> Path:
-    """Train into `out`, or a new folder under runs/, and return the folder. `resume` may name a checkpoint."""
+def train(job: Job, nproc: int = 1) -> Path:
+    """Train into the job's folder, or a new one under runs/, and return it."""
     runtime.require_paddle()
-    named = None
-    if isinstance(resume, Path):
-        named = checkpoint.find(resume, None if resume.name == "best" else "latest", console.say, (WEIGHTS, STATE))
-        out, resume = _folder_for(named, out)
-    elif resume and out is None:
-        out = run_folder.newest_run(name)
-    if out is not None:
-        run_folder.check_usable(out, resume)
-    with run_folder.claim(out, name, resume) as folder, training_data(config, console) as data:
+    placement = Placement.from_environment()
+    if type(nproc) is not int or nproc < 1:
+        raise ConfigError(f"--nproc is {nproc!r}; expected a number of processes, 1 or more.")
+    if nproc > 1 and placement.size > 1:
+        raise ConfigError("--nproc cannot be used under Paddle's launcher, which starts the processes; leave it out.")
+    if nproc > 1 or job.config.distributed.max_restarts:
+        return supervise(job, nproc, placement, Console(job.quiet).say)
+    return train_rank(job, placement)
+
+
+def train_rank(
+    job: Job,
+    placement: Placement,
+    on_folder: Callable[[Path], None] = lambda folder: None,
+    last_words: Callable[[BaseException], None] | None = None,
+) -> Path:
+    config = job.config
+    with join(placement, config.distributed.timeout_s, last_words) as ranks, ExitStack() as stack:
+        console = Console(job.quiet or not ranks.is_first, ranks.tick)
+        _check_same_config(config, ranks)
+        folder, named, resume = stack.enter_context(_claimed(job, console)) if ranks.is_first else (None, None, False)
+        folder = Path(ranks.from_first(str(folder)))
+        on_folder(folder)
+        data = stack.enter_context(_data(config, ranks, console))
         for line in data.lines():
             console.say(line)
         found = named or (_latest(folder, config, console) if resume else None)
         if found is not None:
             check_resumable(found, config, data, console.say)
+        device = runtime.start(config.device, cpu.share_of(config.cpu, placement.local_size), placement.card)
+        from zoo.engine.assembly import assemble
+
+        def alert(text: str) -> None:
+            speaker = console if ranks.is_first else Console(job.quiet, ranks.tick)
+            speaker.say(f"Rank {ranks.rank}: " * (ranks.size > 1) + text)
+
         try:
-            _train_in(folder, config, data, found, console)
+            assemble(config, data, folder, found, device, ranks, console, alert).run(folder, alert)
         finally:
             gc.collect()  # Paddle's layers hold cycles, and a notebook would keep every model until the next sweep
             cpu.return_freed_memory()
     return folder
+
+
+def _check_same_config(config: Experiment, ranks: Ranks) -> None:
+    first, *others = ranks.gather(config.model_dump(mode="json"))
+    for rank, other in enumerate(others, 1):
+        if keys := [key for key in differences(first, other) if not key.startswith(_OWN)]:
+            raise ConfigError(f"Ranks 0 and {rank} differ in {some(keys)}; give every machine the same config.")
+
+
+@contextmanager
+def _claimed(job: Job, console: Console) -> Iterator[tuple[Path, Checkpoint | None, bool]]:
+    """The locked folder, the checkpoint if the job names one, and whether the folder's own run continues."""
+    named, out, resume = None, job.out, job.resume
+    if isinstance(resume, Path):
+        named = checkpoint.find(resume, None if resume.name == "best" else "latest", console.say, (WEIGHTS, STATE))
+        out, resume = _folder_for(named, out)
+    elif resume and out is None:
+        out = run_folder.newest_run(job.name)
+    if out is not None:
+        run_folder.check_usable(out, resume)
+    with run_folder.claim(out, job.name, resume) as folder:
+        yield folder, named, resume
+
+
+@contextmanager
+def _data(config: Experiment, ranks: Ranks, console: Console) -> Iterator[Data[Any]]:
+    """One rank on each machine checks the files, and the others then find its results in the cache."""
+    if ranks.placement.local_rank:
+        ranks.gather()
+    with training_data(config, console) as data:
+        if not ranks.placement.local_rank:
+            ranks.gather()
+        if ranks.size > 1:
+            description = hashlib.sha256(ascii(data.description.model_dump(mode="json")).encode()).hexdigest()
+            found = ranks.gather([description, {name: split.fingerprint for name, split in data.splits.items()}])
+            if others := [rank for rank in range(ranks.size) if found[rank] != found[0]]:
+                raise SetupError(
+                    f"Rank {some(others)} found other data than rank 0; compare `zoo check` on their machines, "
+                    "and give each the same files."
+                )
+        yield data
 
 
 def _folder_for(named: Checkpoint, out: Path | None) -> tuple[Path | None, bool]:
@@ -56,50 +131,3 @@ def _latest(folder: Path, config: Experiment, console: Console) -> Checkpoint | 
             check_same_recipe(load_config(folder).model_dump(mode="json"), config, str(folder), console.say, [])
         console.say(f"{folder} has no checkpoint to resume, so training starts at step 0.")
     return found
-
-
-def _earlier_size(found: Checkpoint | None, config: Experiment) -> int | None:
-    """The micro-batch that the run was using, unless the user has just asked for another."""
-    if found is None or config.train.micro_batch_size not in (
-        "auto",
-        found.manifest.config["train"]["micro_batch_size"],
-    ):
-        return None
-    return found.manifest.progress.micro_batch_size
-
-
-def _train_in(folder: Path, config: Experiment, data: Data[Any], found: Checkpoint | None, console: Console) -> None:
-    device = runtime.start(config.device, config.cpu)
-    from zoo.engine.evaluate import Predictor
-    from zoo.engine.memory.plan import Planner
-    from zoo.engine.microbatch import MicroBatches
-    from zoo.engine.precision import choose_precision
-    from zoo.engine.pretrained import load_pretrained
-    from zoo.engine.snapshot import Snapshots
-    from zoo.engine.step import Step, build_model
-    from zoo.engine.trainer import Trainer
-
-    console.say(f"Device: {device.label}")
-    task = task_type(config.task)(config, data.description)
-    precision = choose_precision(config.train, device.is_gpu)
-    if precision.note:
-        console.say(precision.note)
-    planner = Planner(task, device.is_gpu, precision, console.say)
-    size = planner.training(len(data.splits["train"].dataset), _earlier_size(found, config))
-    eval_size = planner.evaluation()
-    model = build_model(task)
-    if found is None and config.model.pretrained:
-        load_pretrained(task, model, config.model.pretrained, console.say)
-    step = Step(task, model, MicroBatches(task, size, console.say), precision)
-    snapshots = Snapshots(folder, step, data, runtime.environment(device))
-    if found is not None:
-        snapshots.restore(found)
-        console.say(f"Resuming from step {snapshots.progress.step}.")
-    with writing(folder):
-        Checkpoints(folder).folder.mkdir(exist_ok=True)
-        Checkpoints(folder).set_aside_after(snapshots.progress.step)
-    write_atomically(folder / "config.yaml", config_yaml.dump(config.model_dump(mode="json")).encode())
-    if found is not None:
-        snapshots.save()
-    predictor = Predictor(task, model, MicroBatches(task, eval_size, console.say))
-    Trainer(step, predictor, data, snapshots, console).run(folder)

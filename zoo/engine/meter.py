@@ -13,7 +13,8 @@ _STEPS_FOR_ETA = 50
 
 
 class Meter:
-    def __init__(self, unit: str, steps_per_epoch: int, last_step: int) -> None:
+    def __init__(self, unit: str, steps_per_epoch: int, last_step: int, num_ranks: int = 1) -> None:
+        self._num_ranks = num_ranks
         self._unit = unit
         self._steps_per_epoch = steps_per_epoch
         self._last_step = last_step
@@ -35,9 +36,9 @@ class Meter:
         return (self._last_step - self._latest["step"]) * sum(self._recent_s) / len(self._recent_s)
 
     def flush(self) -> Record | None:
-        """The window's record, or None if it has no step with a finite loss."""
+        """The window's record, or None if it has no step with a sound loss."""
         window, self._window = self._window, []
-        finite = [result for result, *_ in window if result.skipped != "non-finite"]
+        finite = [result for result, *_ in window if result.losses and not result.is_bad]
         if not finite:
             return None
         count, total_s, waiting_s = (sum(column) for column in list(zip(*window, strict=True))[1:])
@@ -56,10 +57,11 @@ class Meter:
         }
 
     def line(self, record: Record) -> str:
-        """PaddlePaddle/benchmark's parser needs `ips:` to be followed by a bare number."""
+        """PaddlePaddle/benchmark's parser needs `ips:` to be followed by a bare number, that of one card."""
         return (
             f"[TRAIN] epoch: {record['epoch']}, iter: {record['step']}/{self._last_step}, loss: {record['loss']:.4f}, "
             f"lr: {record['lr']:.6f}, batch_cost: {record['batch_cost']:.4f}, "
             f"reader_cost: {record['reader_cost']:.5f}, "
-            f"ips: {record['ips']:.4f} {self._unit}/s, eta: {duration(self.seconds_left())}"
+            f"ips: {record['ips'] / self._num_ranks:.4f} {self._unit}/s{' a rank' * (self._num_ranks > 1)}, "
+            f"eta: {duration(self.seconds_left())}"
         )

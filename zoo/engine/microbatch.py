@@ -45,14 +45,14 @@ class MicroBatches:
         self._say = say
         self.size = size  # in the task's unit
 
-    def _parts(self, batch: Batch) -> list[slice]:
+    def parts(self, batch: Batch) -> list[slice]:
         rows = num_rows(batch)
         return even_parts(rows, max(1, self.size * rows // self._task.count(batch)))
 
     def each(self, batch: Batch, carry: Carry, next_carry: Carry) -> Iterator[Inputs]:
         """The inputs of each part. Once all are used, `next_carry` holds what the task left in them."""
         carried: dict[str, list[Tensor]] = {}
-        for rows in self._parts(batch):
+        for rows in self.parts(batch):
             inputs = Inputs(take_rows(batch, rows), to_tensor, {name: state[rows] for name, state in carry.items()})
             yield inputs
             for name, state in inputs.carry.items():
@@ -73,7 +73,7 @@ class MicroBatches:
             cpu.keep_freed_memory(False)
             cpu.return_freed_memory()
             compat.empty_cache()
-            largest = take_rows(batch, self._parts(batch)[0])
+            largest = take_rows(batch, self.parts(batch)[0])
             if num_rows(largest) == 1:
                 raise SetupError(f"Out of memory with one sample at a time; free some memory, or {MEMORY_REMEDIES}.")
             self.size = -(-self._task.count(largest) // 2)

@@ -1,22 +1,32 @@
 """Whether a checkpoint may continue under today's config and data."""
 
+import gzip
+import json
+import zlib
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
-from readers.dataset import Data
+from readers.dataset import Data, Dataset
+from readers.errors import some
 from zoo.config import differences, from_values
 from zoo.engine.checkpoint import Checkpoint
+from zoo.engine.storage import to_json, write_atomically
 from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
 
 # Settings of the machine, the logs or the checks. The data itself is compared by fingerprint.
 _FREE = (
-    *("device", "cpu.", "log.", "checkpoint.", "eval.", "model.pretrained"),
+    *("device", "cpu.", "log.", "checkpoint.", "eval.", "distributed.", "model.pretrained"),
     *("data.path", "data.workers", "data.prefetch", "data.timeout_s", "data.cache", "data.strict", "data.max_"),
     *("train.micro_batch_size", "train.memory_limit", "train.recompute", "train.max_bad_steps"),
+    "train.explosion_factor",
 )
 # These change what follows, but are what people resume for, so they are only reported.
 _REPORTED = ("train.epochs", "train.max_steps", "train.amp", "train.loss_scale")
+_LISTING = "samples.json.gz"
+_MAX_LISTED = 2_000_000  # in a split
+_MAX_LISTING_BYTES = 1 << 30
 
 
 def check_same_recipe(
@@ -38,9 +48,9 @@ def check_same_recipe(
 
 
 def check_resumable(found: Checkpoint, config: Experiment, data: Data[Any], say: Callable[[str], None]) -> None:
-    manifest = found.manifest
+    manifest, listing = found.manifest, found.folder.parent.parent / _LISTING
     changes = [
-        f"the {name} data differs"
+        f"the {name} data differs{_how(listing, name, split.dataset)}"
         for name, split in data.splits.items()
         if manifest.fingerprints.get(name) != split.fingerprint
     ]
@@ -50,3 +60,28 @@ def check_resumable(found: Checkpoint, config: Experiment, data: Data[Any], say:
         for key, (a, b) in differences(old, data.description.summary()).items()
     ]
     check_same_recipe(manifest.config, config, str(found.folder), say, changes)
+
+
+def _names(dataset: Dataset) -> list[str]:
+    return [dataset.name(index) for index in range(len(dataset))]
+
+
+def list_samples(run: Path, data: Data[Any], is_new: bool) -> None:
+    """So that a refused resume can say which have come and gone."""
+    if is_new or not (run / _LISTING).exists():
+        names = {name: _names(s.dataset) for name, s in data.splits.items() if len(s.dataset) <= _MAX_LISTED}
+        write_atomically(run / _LISTING, gzip.compress(to_json(names, None), compresslevel=1, mtime=0))
+
+
+def _how(listing: Path, split: str, dataset: Dataset) -> str:
+    try:
+        with gzip.open(listing) as file:
+            old = list(json.loads(file.read(_MAX_LISTING_BYTES))[split])
+    except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError):
+        return f" (now {len(dataset):,} samples; the earlier ones are not on record)"
+    new = _names(dataset)
+    gone, added = sorted(set(old) - set(new)), sorted(set(new) - set(old))
+    parts = [f"{what}: {some(names, 3)}" for what, names in (("gone or unusable", gone), ("new", added)) if names]
+    if not parts:
+        return " (the samples have the same names, so their content, labels or order changed)"
+    return f" ({len(old):,} samples, now {len(new):,}; {'; '.join(parts)})"

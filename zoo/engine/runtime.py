@@ -39,7 +39,8 @@ def require_paddle() -> None:
         )
 
 
-def start(device: str, config: CpuConfig) -> Device:
+def start(device: str, config: CpuConfig, card: int | None = None) -> Device:
+    """`card` is the one that a launcher gave this rank."""
     require_paddle()
     threads = cpu.num_threads(config)
     if config.tune:
@@ -49,7 +50,7 @@ def start(device: str, config: CpuConfig) -> Device:
 
     from zoo.engine import compat
 
-    obstacle = None if device == "cpu" else _gpu_obstacle(int(device.partition(":")[2] or 0))
+    obstacle = None if device == "cpu" else _gpu_obstacle(first_card(device) if card is None else card)
     if device != "cpu" and obstacle is None:
         return Device(paddle.get_device(), f"{paddle.get_device()}, {paddle.device.cuda.get_device_name()}")
     if device.startswith("gpu"):
@@ -60,6 +61,10 @@ def start(device: str, config: CpuConfig) -> Device:
         cpu.keep_freed_memory(True)
     label = f"CPU, {threads} thread{'s' if threads > 1 else ''}"
     return Device("cpu", f"{label} (no GPU: {obstacle})" if obstacle else label)
+
+
+def first_card(device: str) -> int:
+    return int(device.partition(":")[2] or 0)
 
 
 def _import_paddle() -> None:

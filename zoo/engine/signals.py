@@ -19,10 +19,10 @@ def deferred_signals() -> Iterator[StopRequest]:
     request = StopRequest()
 
     def handle(number: int, frame: object) -> None:
-        if request.number is not None and number == signal.SIGINT:
+        if request.number == number == signal.SIGINT:
             raise KeyboardInterrupt
         request.number = number
-        if os.isatty(2):  # a step can take minutes; `print` is not safe in a handler
+        if number == signal.SIGINT and os.isatty(2):  # a step can take minutes; `print` is not safe in a handler
             os.write(2, b"\nFinishing this step and saving. Press Ctrl-C again to stop without saving.\n")
 
     in_main = threading.current_thread() is threading.main_thread()

@@ -9,6 +9,7 @@ from readers.dataset import Data
 from readers.errors import some
 from zoo.engine import weights
 from zoo.engine.checkpoint import FORMAT_VERSION, STATE, WEIGHTS, Checkpoint, Checkpoints, Manifest, Progress
+from zoo.engine.ranks import collectives
 from zoo.engine.step import Step
 from zoo.engine.storage import to_json, write_atomically
 from zoo.errors import Diverged
@@ -46,8 +47,25 @@ class Snapshots:
         if progress.best_step not in (progress.step, *self._checkpoints.steps()):
             progress.best_step = progress.best_score = None  # it stayed behind in the run that this one branches from
 
+    def spread(self) -> None:
+        """Give every rank the first one's state. Only that one reads and writes the folder."""
+        step, ranks = self._step, self._step.ranks
+        if ranks.size == 1:
+            return
+        scale = step.loss_scale and [step.loss_scale.value, step.loss_scale.num_good_steps]
+        progress, scale = ranks.from_first([self.progress.model_dump(), scale])
+        self.progress = Progress.model_validate(progress)
+        if step.loss_scale is not None:
+            step.loss_scale.value, step.loss_scale.num_good_steps = scale
+        slots = step.optimizer.state() if self.progress.step else {}
+        collectives.copy_from_first(ranks, [*weights.named_tensors(step.model).values(), *slots.values()])
+        carry = collectives.gather_objects(ranks, {name: state.numpy() for name, state in step.carry.items()})[0]
+        step.carry = {name: paddle.to_tensor(state) for name, state in carry.items()}
+
     def save(self) -> None:
         step, progress = self._step, self.progress
+        if not step.ranks.is_first:
+            return
         progress.micro_batch_size = step.micro_batches.size
         if step.loss_scale is not None:
             progress.loss_scale, progress.loss_scale_good_steps = (
@@ -83,6 +101,8 @@ class Snapshots:
 
     def summarise(self, status: Literal["finished", "interrupted", "diverged"]) -> None:
         progress, saved = self.progress, self._saved
+        if not self._step.ranks.is_first:
+            return
 
         def relative(step: int) -> str:
             return self._checkpoints.path(step).relative_to(self._folder).as_posix()
@@ -100,6 +120,9 @@ class Snapshots:
             "checkpoint": saved and relative(saved.progress.step),
             "best": best,
             "skipped_steps": progress.skipped_steps,
+            "last_bad_step": progress.last_bad_step and progress.last_bad_step.model_dump(),
+            "skipped_samples": progress.skipped_samples,
+            "ranks": self._step.ranks.size,
             "micro_batch_size": self._step.micro_batches.size,
             "precision": self._step.precision.name + " (emulated)" * self._step.precision.emulated,
             "loss_scale": self._step.loss_scale and self._step.loss_scale.value,

@@ -3,18 +3,22 @@
 import math
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from readers.dataset import Batch
+from readers.dataset import Batch, num_rows
 from readers.order import Stream, generator
 from zoo.engine import compat
 from zoo.engine.microbatch import MEMORY_REMEDIES, Carry, MicroBatches
 from zoo.engine.optimizer import Optimizer
 from zoo.engine.precision import LossScale, Precision
+from zoo.engine.ranks.exchange import Exchange, Outcome, Share
+from zoo.engine.ranks.group import Ranks
 from zoo.engine.recompute import recomputing
 from zoo.engine.weights import running_statistics
 from zoo.errors import SetupError
@@ -25,16 +29,28 @@ from zoo.task import Inputs, Task
 class StepResult:
     losses: dict[str, float]
     gradient_norm: float
-    # An overflow is the loss scale's fault and is cured by lowering it; "non-finite" is the model's or the data's.
-    skipped: Literal["overflow", "non-finite"] | None = None
+    skipped: Literal["overflow", "non-finite", "exploding", "no readable sample"] | None = None
 
     @property
     def loss(self) -> float:
         return sum(self.losses.values())
 
+    @property
+    def is_bad(self) -> bool:
+        """By the model's or the data's fault. An overflow is the loss scale's, and is cured by lowering it."""
+        return self.skipped in ("non-finite", "exploding")
 
-def seed_paddle(stream: Stream, seed: int, step: int = 0) -> None:
-    paddle.seed(int(generator(stream, seed, step).integers(1, 2**31)))
+
+@dataclass(frozen=True)
+class Ceiling:
+    """Above either, a step has exploded."""
+
+    loss: float = math.inf
+    gradient_norm: float = math.inf
+
+
+def seed_paddle(stream: Stream, seed: int, step: int = 0, rank: int = 0) -> None:
+    paddle.seed(int(generator(stream, seed, step, rank).integers(1, 2**31)))
 
 
 def build_model(task: Task[Any, Any]) -> nn.Layer:
@@ -51,63 +67,131 @@ def weighted_losses(
 
 class Step:
     def __init__(
-        self, task: Task[Any, Any], model: nn.Layer, micro_batches: MicroBatches, precision: Precision
+        self,
+        task: Task[Any, Any],
+        model: nn.Layer,
+        micro_batches: MicroBatches,
+        precision: Precision,
+        ranks: Ranks | None = None,
     ) -> None:
         self.task = task
         self.model = model
         self.micro_batches = micro_batches
         self.precision = precision
+        self.ranks = ranks or Ranks()
         self.optimizer = Optimizer(model, task.config.optimizer)
         train = task.config.train
         self.loss_scale = LossScale(train.loss_scale, train.loss_scale_interval) if precision.name == "fp16" else None
-        self.carry: Carry = {}
+        self.ceiling = Ceiling()
+        self.carry: Carry = {}  # of the whole batch, on every rank
         self._blocks = task.recompute_blocks(model) if train.recompute else []
         self._statistics = running_statistics(model)
+        self._exchange = Exchange(self.ranks, model, self._statistics)
 
-    def __call__(self, batch: Batch, index: int, lr: float) -> StepResult:
-        """Update the weights from one batch, or leave all as it was if its loss or gradient is not finite.
+    @property
+    def can_run_alone(self) -> bool:
+        """Whether a forward pass needs no other rank."""
+        return not self._exchange.in_lockstep
+
+    def __call__(self, batch: Batch | None, index: int, lr: float, share: Share | None = None) -> StepResult:
+        """Update the weights from one batch, or leave all as it was if its loss or gradient is unsound.
 
         Randomness is drawn afresh from the seed and `index`, so a redone or resumed step is the same step.
+        `share` is needed if `batch` is only a part, perhaps none, of the step's batch.
         """
+        if share is None:
+            assert batch is not None
+            share = Share(np.arange(num_rows(batch)), num_rows(batch), 1.0, self.task.loss_weights(batch))
+        if not share.weights:
+            return StepResult({}, 0.0, "no readable sample")
         self.model.train()
         statistics = self._copy_statistics()
-
-        def reset() -> None:
-            self.optimizer.drop_gradients()
-            self._restore_statistics(statistics)
-
-        result, carry = self.micro_batches.fit(batch, lambda: self._gradients(batch, index), reset)
+        try:
+            outcome = self._whole_batch(batch, index, share, statistics)
+        except BaseException:
+            self._reset(statistics)
+            raise
+        result = self._judge(outcome)
         if result.skipped:
-            reset()
+            self._reset(statistics)
         else:
-            self._update(lr)
-        if result.skipped != "non-finite":
-            self.carry = carry
+            self._update(result.gradient_norm, lr)
+        if not result.is_bad:
+            self.carry = outcome.carry
         if self.loss_scale is not None and result.skipped == "overflow":
             self.loss_scale.overflowed()
         elif self.loss_scale is not None and not result.skipped:
             self.loss_scale.succeeded()
         return result
 
-    def _gradients(self, batch: Batch, index: int) -> tuple[StepResult, Carry]:
-        seed_paddle(Stream.STEP, self.task.config.seed, index)
-        scale = self.loss_scale.value if self.loss_scale else 1.0
-        weights = self.task.loss_weights(batch)
+    def losses(self, batch: Batch, index: int, share: Share, carry: Carry) -> dict[str, float]:
+        """What step `index` would find with today's weights, judging by this rank's rows. Changes nothing."""
+        self.model.train()
+        statistics = self._copy_statistics()
+
+        def attempt() -> dict[str, float]:
+            seed_paddle(Stream.STEP, self.task.config.seed, index, self.ranks.rank)
+            totals: dict[str, float] = {}
+            with paddle.no_grad(), self.precision.applied_to(self.model), self.precision.autocast():
+                for inputs in self.micro_batches.each(batch, share.own(carry), {}):
+                    for name, term in weighted_losses(self.task, self.model, inputs, share.weights).items():
+                        totals[name] = totals.get(name, 0.0) + term.item() / share.fraction
+            return totals
+
+        try:
+            return self.micro_batches.fit(batch, attempt)
+        finally:
+            self._restore_statistics(statistics)
+
+    @property
+    def _scale(self) -> float:
+        return self.loss_scale.value if self.loss_scale else 1.0
+
+    def _whole_batch(self, batch: Batch | None, index: int, share: Share, statistics: list[Tensor]) -> Outcome:
+        def own_rows() -> Outcome:
+            if batch is None:
+                return Outcome({}, 0.0, {})
+            attempt = partial(self._gradients, batch, index, share)
+            return self.micro_batches.fit(batch, attempt, partial(self._reset, statistics))
+
+        if self.ranks.size == 1:
+            return own_rows()
+        self._exchange.check_lockstep(self.micro_batches, batch)
+        outcome = own_rows()
+        # After one rank ran out of memory all take its size, so that the one number in a checkpoint repeats the run.
+        while len(sizes := {report["size"] for report in self._exchange.meet(outcome, self.micro_batches.size)}) > 1:
+            if self.micro_batches.size > min(sizes):
+                self.micro_batches.size = min(sizes)
+                self._reset(statistics)
+                outcome = own_rows()
+        return self._exchange.combine(outcome.carry, share, statistics, self.optimizer.gradient_norm)
+
+    def _gradients(self, batch: Batch, index: int, share: Share) -> Outcome:
+        seed_paddle(Stream.STEP, self.task.config.seed, index, self.ranks.rank)
         totals: dict[str, Tensor] = {}
         carry: Carry = {}
         with self.precision.applied_to(self.model):
-            for inputs in self.micro_batches.each(batch, self.carry, carry):
-                for name, term in self._backward(inputs, weights, scale).items():
+            for inputs in self.micro_batches.each(batch, share.own(self.carry), carry):
+                for name, term in self._backward(inputs, share.weights, self._scale).items():
                     totals[name] = totals[name] + term if name in totals else term
-        # The step's only transfer to the host.
-        *values, norm = paddle.stack([*totals.values(), self.optimizer.gradient_norm()]).tolist()
-        losses, norm = dict(zip(totals, values, strict=True)), norm / scale
-        if not all(map(math.isfinite, values)) or (not math.isfinite(norm) and scale == 1):
-            return StepResult(losses, norm, "non-finite"), carry
-        if not math.isfinite(norm):
-            return StepResult(losses, norm, "overflow"), carry
-        self.optimizer.prepare(norm, scale)
-        return StepResult(losses, norm), carry
+        own_norm = self.optimizer.gradient_norm() if self.ranks.size == 1 else paddle.zeros([])
+        # On one process, the step's only transfer to the host.
+        *values, norm = paddle.stack([*totals.values(), own_norm]).tolist()
+        return Outcome(dict(zip(totals, values, strict=True)), norm, share.whole(carry))
+
+    def _judge(self, outcome: Outcome) -> StepResult:
+        result = StepResult(outcome.losses, outcome.gradient_norm / self._scale)
+        if not math.isfinite(result.loss) or (not math.isfinite(result.gradient_norm) and self._scale == 1):
+            return replace(result, skipped="non-finite")
+        if abs(result.loss) > self.ceiling.loss:
+            return replace(result, skipped="exploding")
+        if not math.isfinite(result.gradient_norm):
+            return replace(result, skipped="overflow")
+        return replace(result, skipped="exploding") if result.gradient_norm > self.ceiling.gradient_norm else result
+
+    def _reset(self, statistics: list[Tensor]) -> None:
+        self.optimizer.drop_gradients()
+        self._restore_statistics(statistics)
 
     def _backward(self, inputs: Inputs, weights: Mapping[str, float], scale: float) -> dict[str, Tensor]:
         replay = recomputing(self._blocks, self.precision.autocast) if self._blocks else nullcontext()
@@ -119,8 +203,9 @@ class Step:
             self._restore_statistics(statistics)
         return {name: term.detach().astype("float32").reshape([]) for name, term in terms.items()}
 
-    def _update(self, lr: float) -> None:
+    def _update(self, norm: float, lr: float) -> None:
         try:
+            self.optimizer.prepare(norm, self._scale)
             self.optimizer.update(lr)
         except Exception as error:
             if not compat.is_out_of_memory(error):

@@ -1,28 +1,32 @@
-"""The training loop: steps, evaluation, checkpoints and stopping."""
+"""The training loop: steps, evaluation, checkpoints and stopping. Every rank runs it, and takes the same turns."""
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from readers.dataset import Batch, Data
-from readers.errors import InputError, some
-from readers.loader import Loader
+from readers.dataset import Data
+from readers.errors import DataError
+from readers.loader import Loader, num_workers
 from zoo.engine.checkpoint import Progress
 from zoo.engine.console import Bar, Console, duration, format_scores
+from zoo.engine.divergence import REMEDY, Divergence
 from zoo.engine.evaluate import Predictor
-from zoo.engine.history import History
+from zoo.engine.feed import Feed, Portion, SkipPolicy
+from zoo.engine.history import History, Record
 from zoo.engine.meter import Meter
+from zoo.engine.microbatch import Carry
 from zoo.engine.schedule import Schedule
 from zoo.engine.signals import StopRequest, deferred_signals
 from zoo.engine.snapshot import Snapshots
-from zoo.engine.step import Step, StepResult
-from zoo.errors import Diverged, Interrupted
+from zoo.engine.step import Step
+from zoo.errors import Diverged, Interrupted, RankLost
 from zoo.experiment import Experiment
 
 _LONG_RUN_S = 6 * 3600
-_DIVERGENCE_REMEDY = "Lower optimizer.lr, add schedule.warmup or optimizer.clip_norm, and check the samples"
 
 
 class Trainer:
@@ -34,39 +38,63 @@ class Trainer:
         self._data = data
         self._snapshots = snapshots
         self._console = console
-        self._task = step.task
+        self._task, self._ranks = step.task, step.ranks
         self._config: Experiment = step.task.config
         self._progress: Progress = snapshots.progress
         self._order = self._task.order(data.splits["train"].dataset, training=True)
         self._schedule = Schedule(self._config, len(self._order))
-        self._meter = Meter(self._task.unit, len(self._order), self._schedule.last_step)
+        self._meter = Meter(self._task.unit, len(self._order), self._schedule.last_step, self._ranks.size)
+        self._divergence = Divergence(self._config, self._progress, console.say)
+        self._policy = SkipPolicy(data, self._config.data, self._progress.skipped_samples, console.say)
         self._eval_every = self._config.eval.every_steps or self._config.eval.every_epochs * len(self._order)
+        self._history: History | None = None
+        self._last_update: tuple[int, Portion, Carry] | None = None  # until its result has been checked
         self._warned_of_length = False
 
-    def run(self, folder: Path) -> None:
-        """Train to the end. Raises `Interrupted` or `Diverged`, with the summary written, if it cannot."""
+    def run(self, folder: Path, alert: Callable[[str], None]) -> None:
+        """Train to the end, or raise why not, with the summary written. `alert` speaks for this rank alone."""
         progress, config = self._progress, self._config
         datasets = {name: split.dataset for name, split in self._data.splits.items()}
+        reading = config.data.model_copy(update={"workers": num_workers(config.data, self._ranks.placement.local_size)})
         self._console.say(f"{self._schedule.last_step:,} steps, {len(self._order):,} an epoch, into {folder}")
         self._snapshots.summarise("interrupted")  # true until shown otherwise, also after a kill
-        with (
-            deferred_signals() as stop,
-            Loader(datasets, config.data, config.seed) as loader,
-            History(folder, progress.step, progress.evaluated_step, config.log.visualdl) as history,
-        ):
+        with deferred_signals() as stop, Loader(datasets, reading, config.seed, alert) as loader, ExitStack() as stack:
+            if self._ranks.is_first:
+                history = History(folder, progress.step, progress.evaluated_step, config.log.visualdl)
+                self._history = stack.enter_context(history)
             try:
-                with self._console.bar("Training") as bar:
-                    self._loop(loader, history, bar, stop)
-                self._snapshots.save()
+                self._train_and_save(loader, stop)
             except Diverged:
                 self._snapshots.summarise("diverged")
                 raise
             is_done = self._is_done() and progress.evaluated_step == progress.step
             self._snapshots.summarise("finished" if is_done else "interrupted")
-        if stop.number is not None:
-            raise Interrupted(stop.number, f"Step {progress.step} is saved in {folder}; add --resume to continue.")
+            number = self._signal(stop)
+        if number is not None:
+            raise Interrupted(number, f"Step {progress.step} is saved in {folder}; add --resume to continue.")
         if self._ran_out_of_patience():
             self._console.say(f"Stopped early: {config.eval.patience} evaluations without a better {self._task.score}.")
+
+    def _train_and_save(self, loader: Loader, stop: StopRequest) -> None:
+        try:
+            with self._console.bar("Training") as bar:
+                try:
+                    self._loop(loader, bar, stop)
+                finally:
+                    self._log(bar)
+            self._save()
+        except DataError:
+            self._save()  # the steps so far are good, and a resume can follow the repair
+            raise
+        except RankLost:
+            if self._ranks.is_first and self._step.can_run_alone:
+                self._check_last_update()
+                self._snapshots.save()
+            raise
+
+    def _signal(self, stop: StopRequest) -> int | None:
+        """One that any rank has received."""
+        return next(filter(None, self._ranks.gather(stop.number)), None)
 
     def _ran_out_of_patience(self) -> bool:
         patience = self._config.eval.patience
@@ -79,44 +107,60 @@ class Trainer:
         step = self._progress.step
         return step > 0 and self._progress.evaluated_step != step and (step % self._eval_every == 0 or self._is_done())
 
-    def _loop(self, loader: Loader, history: History, bar: Bar, stop: StopRequest) -> None:
+    def _loop(self, loader: Loader, bar: Bar, stop: StopRequest) -> None:
         progress, config = self._progress, self._config
         bar(progress.step, self._schedule.last_step)
-        batches = loader.batches("train", self._order, progress.step, self._schedule.last_step)
-        while stop.number is None:
+        steps = range(progress.step, self._schedule.last_step)
+        feed = Feed(self._task, self._order, loader, self._ranks, self._policy, steps)
+        while self._signal(stop) is None:
             if self._evaluation_is_due():
-                self._log(history, bar)
-                self._evaluate(loader, history, stop)
+                self._log(bar)
+                self._evaluate(loader, stop)
             elif self._is_done():
                 break
             else:
-                self._train_step(batches, history, bar)
+                self._train_step(feed, bar)
                 if progress.step % config.log.every_steps == 0:
-                    self._log(history, bar)
+                    self._log(bar)
                 if config.checkpoint.every_steps and progress.step % config.checkpoint.every_steps == 0:
-                    self._snapshots.save()
-        self._log(history, bar)
+                    self._save()
 
-    def _train_step(self, batches: Iterator[Batch], history: History, bar: Bar) -> None:
-        progress, started = self._progress, time.perf_counter()
-        try:
-            batch = next(batches)
-        except InputError:
-            self._log(history, bar)
-            self._snapshots.save()  # the steps so far are good, and a resume can follow the repair
-            raise
+    def _train_step(self, feed: Feed, bar: Bar) -> None:
+        progress, index, started = self._progress, self._progress.step, time.perf_counter()
+        portion = feed.next()
         waiting_s = time.perf_counter() - started
-        if progress.step % len(self._order) == 0:
+        if index % len(self._order) == 0:
             self._step.carry = {}
-        lr = self._schedule(progress.step)
-        result = self._step(batch, progress.step, lr)
+        lr, carry = self._schedule(index), self._step.carry
+        self._step.ceiling = self._divergence.ceiling()
+        result = self._step(portion.batch, index, lr, portion.share)
         progress.step += 1
+        if not result.skipped:
+            self._last_update = (index, portion, carry)
         total_s = time.perf_counter() - started
         progress.seconds += total_s
-        self._meter.add(progress.step, lr, result, self._task.count(batch), total_s, waiting_s)
+        self._meter.add(progress.step, lr, result, portion.count, total_s, waiting_s)
         bar(progress.step, self._schedule.last_step, self._meter.status)
         self._warn_of_length()
-        self._count_skip(result)
+        self._divergence.note(result, partial(self._samples, index), self._is_done())
+
+    def _samples(self, index: int) -> list[str]:
+        dataset = self._data.splits["train"].dataset
+        return [dataset.name(int(sample)) for sample in self._order.indices(*divmod(index, len(self._order)))]
+
+    def _check_last_update(self) -> None:
+        """A step is judged before its update, so one that ruins the weights would pass until the next step."""
+        if self._last_update is not None:
+            index, portion, carry = self._last_update
+            if portion.batch is not None:
+                losses = self._step.losses(portion.batch, index, portion.share, carry)
+                self._divergence.check_weights(losses, index + 1, partial(self._samples, index))
+            self._last_update = None
+
+    def _save(self) -> None:
+        self._check_last_update()
+        self._ranks.gather()
+        self._snapshots.save()
 
     def _warn_of_length(self) -> None:
         if not self._warned_of_length and (seconds := self._meter.seconds_left()) > _LONG_RUN_S:
@@ -126,57 +170,37 @@ class Trainer:
                 "the configs named small/* are sized for a CPU."
             )
 
-    def _count_skip(self, result: StepResult) -> None:
-        progress = self._progress
-        if result.skipped:
-            progress.skipped_steps[result.skipped] = progress.skipped_steps.get(result.skipped, 0) + 1
-        if result.skipped != "non-finite":
-            progress.bad_steps_in_a_row = progress.bad_steps_in_a_row if result.skipped else 0
-            return
-        progress.bad_steps_in_a_row += 1
-        terms = [f"{name} is {value}" for name, value in result.losses.items() if not math.isfinite(value)]
-        dataset = self._data.splits["train"].dataset
-        indices = self._order.indices(*divmod(progress.step - 1, len(self._order)))
-        cause = (
-            f"{', '.join(terms) or 'the gradient is not finite'} on {some((dataset.name(int(i)) for i in indices), 3)}"
-        )
-        # A run too short to reach the limit must not pass for finished either.
-        mostly_bad = self._is_done() and 2 * progress.bad_steps_in_a_row >= progress.step
-        if progress.bad_steps_in_a_row >= self._config.train.max_bad_steps or mostly_bad:
-            raise Diverged(
-                f"Diverged at step {progress.step}, after {progress.bad_steps_in_a_row} non-finite steps in a row: "
-                f"{cause}. {_DIVERGENCE_REMEDY}."
-            )
-        self._console.say(f"Step {progress.step} is skipped: {cause}.")
+    def _record(self, record: Record) -> None:
+        if self._history is not None:
+            self._history.add(record)
 
-    def _log(self, history: History, bar: Bar) -> None:
+    def _log(self, bar: Bar) -> None:
         if (record := self._meter.flush()) is not None:
             if self._step.loss_scale is not None:
                 record["loss_scale"] = self._step.loss_scale.value
-            history.add(record)
+            self._record(record)
             if not bar.is_live:
                 self._console.say(self._meter.line(record))
 
-    def _evaluate(self, loader: Loader, history: History, stop: StopRequest) -> None:
+    def _evaluate(self, loader: Loader, stop: StopRequest) -> None:
         progress, dataset = self._progress, self._data.splits["val"].dataset
+        self._check_last_update()
         try:
-            metric = self._predictor.score(loader, "val", dataset, self._console, lambda: stop.number is not None)
+            metric = self._predictor.score(
+                loader, "val", dataset, self._console, lambda: stop.number is not None, self._policy.admit
+            )
             if metric is None:
                 return
-            scores = metric.scores()
+            scores = self._ranks.from_first(metric.scores() if self._ranks.is_first else None)
             if not all(map(math.isfinite, scores.values())):
                 raise FloatingPointError(format_scores(scores))
         except FloatingPointError as error:
-            raise Diverged(
-                f"Diverged by step {progress.step}: in evaluation, {error}. {_DIVERGENCE_REMEDY}."
-            ) from error
-        except InputError:
-            self._snapshots.save()
-            raise
-        progress.evaluated_step, progress.metrics, progress.per_class = (progress.step, scores, metric.per_class())
+            raise Diverged(f"Diverged by step {progress.step}: in evaluation, {error}. {REMEDY}.") from error
+        progress.evaluated_step, progress.metrics = progress.step, scores
+        progress.per_class = metric.per_class() if self._ranks.is_first else {}
         is_best = self._rank(scores[self._task.score])
         epoch = -(-progress.step // len(self._order))
-        history.add({"step": progress.step, "epoch": epoch, "split": "val", **scores})
+        self._record({"step": progress.step, "epoch": epoch, "split": "val", **scores})
         self._console.say(f"[EVAL] epoch: {epoch}, iter: {progress.step}, {format_scores(scores)}{' (best)' * is_best}")
         self._snapshots.save()
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 
 from readers.loader import num_workers
+from zoo.engine.ranks.placement import Placement
 from zoo.experiment import Experiment
 
 GPU_CONTEXT_BYTES = 600 << 20  # an allowance, like the others in `estimator`
@@ -65,16 +66,17 @@ def _address_room() -> int | None:
     return None if limit == psutil.RLIM_INFINITY else limit - psutil.Process().memory_info().vms
 
 
-def free_memory(on_gpu: bool, num_readers: int = 0) -> Budget:
+def free_memory(on_gpu: bool, num_readers: int = 0, num_ranks: int = 1) -> Budget:
+    """For each of `num_ranks` on this machine, which have `num_readers` workers each."""
     if on_gpu:
         from zoo.engine import compat
 
         # The context exists by now, and the estimate counts it too.
         return Budget(compat.free_gpu_bytes() + GPU_CONTEXT_BYTES, "free on the card", fails_softly=True)
-    readers = num_readers * _WORKER_BYTES
-    budgets = [Budget(psutil.virtual_memory().available - readers, "free memory")]
+    readers, whose = num_readers * _WORKER_BYTES, f", shared by {num_ranks} ranks" * (num_ranks > 1)
+    budgets = [Budget(psutil.virtual_memory().available // num_ranks - readers, f"free memory{whose}")]
     if (room := container_room()) is not None:
-        budgets.append(Budget(room - readers, "free within the container's limit"))
+        budgets.append(Budget(room // num_ranks - readers, f"free within the container's limit{whose}"))
     if (room := _address_room()) is not None:
         budgets.append(Budget(room, "free within the address-space limit", fails_softly=True))
     least = min(budgets, key=lambda budget: budget.num_bytes)
@@ -84,4 +86,5 @@ def free_memory(on_gpu: bool, num_readers: int = 0) -> Budget:
 def find_budget(config: Experiment, on_gpu: bool) -> Budget:
     if config.train.memory_limit is not None:
         return Budget(config.train.memory_limit, "train.memory_limit")
-    return free_memory(on_gpu, num_workers(config.data))
+    num_ranks = Placement.from_environment().local_size
+    return free_memory(on_gpu, num_workers(config.data, num_ranks), num_ranks)

@@ -1,0 +1,97 @@
+"""Each rank's share of each training batch, and the skip policy for samples that go bad during a run."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from readers.dataset import Batch, Data
+from readers.errors import DataError, some
+from readers.findings import is_too_many
+from readers.loader import Loaded, Loader, Request, requests
+from readers.order import Order
+from readers.settings import DataConfig
+from zoo.engine.ranks.exchange import Share, add_by_name
+from zoo.engine.ranks.group import Ranks
+from zoo.task import Task
+
+Casualties = dict[str, dict[str, str]]  # split -> sample's name -> cause
+
+
+class SkipPolicy:
+    """The limits of the check before training, applied to what it skipped and what has gone bad since, together."""
+
+    def __init__(self, data: Data[Any], config: DataConfig, known: Casualties, say: Callable[[str], None]) -> None:
+        self._data = data
+        self._config = config
+        self._known = known
+        self._say = say
+
+    def admit(self, split: str, causes: Mapping[int, str]) -> None:
+        """Records these samples as skipped, or raises if that is not allowed."""
+        part, known = self._data.splits[split], self._known.get(split, {})
+        new = {name: cause.rstrip(".") for i, cause in causes.items() if (name := part.dataset.name(i)) not in known}
+        if causes and self._config.strict:
+            cause = next(iter(causes.values())).rstrip(".")
+            raise DataError(f"{cause}. data.strict refuses to skip it; repair it or turn that off, and add --resume.")
+        if not new:
+            return
+        num_bad, before = len(known) + len(new), part.findings.num_lost
+        if num_bad >= len(part.dataset) or is_too_many(before + num_bad, before + len(part.dataset), self._config):
+            raise DataError(
+                f"{num_bad} {split} samples have gone bad during the run ({some(new.values(), 2)}); repair them or "
+                f"raise data.max_skipped from {self._config.max_skipped:g}, and add --resume."
+            )
+        self._known[split] = known | new
+        for cause in new.values():
+            self._say(f"Skipping a {split} sample: {cause}.")
+
+
+@dataclass(frozen=True)
+class Portion:
+    batch: Batch | None  # None if this rank has no sample
+    share: Share
+    count: int  # of the whole batch, in the task's unit
+
+
+class Feed:
+    """The batches of `steps`. A rank reads only its own rows, a contiguous part of each."""
+
+    def __init__(
+        self, task: Task[Any, Any], order: Order, loader: Loader, ranks: Ranks, policy: SkipPolicy, steps: range
+    ) -> None:
+        self._task = task
+        self._ranks = ranks
+        self._policy = policy
+        self._wanted, ahead = itertools.tee(requests("train", order, steps.start, steps.stop))
+        self._loaded = loader.load(replace(request, indices=request.indices[self._rows(request)]) for request in ahead)
+
+    def _rows(self, request: Request) -> np.ndarray:
+        return np.array_split(np.arange(len(request.indices)), self._ranks.size)[self._ranks.rank]
+
+    def next(self) -> Portion:
+        """Raises a DataError on every rank if it must on one."""
+        request, problem = next(self._wanted), None
+        try:
+            loaded = next(self._loaded)
+        except DataError as error:
+            loaded, problem = Loaded(None), error
+        batch, rows = loaded.batch, self._rows(request)
+        rows = rows[~np.isin(request.indices[rows], list(loaded.failures))] if loaded.failures else rows
+        own = {} if batch is None else self._task.loss_weights(batch)
+        reports = self._ranks.gather_unless(
+            problem,
+            {
+                "bad": list(loaded.failures.items()),
+                "rows": len(rows),
+                "count": 0 if batch is None else int(self._task.count(batch)),
+                "weights": {name: float(weight) for name, weight in own.items()},
+            },
+        )
+        self._policy.admit("train", {index: cause for report in reports for index, cause in report["bad"]})
+        weights = add_by_name(report["weights"] for report in reports)
+        fraction = len(rows) / max(sum(report["rows"] for report in reports), 1)
+        share = Share(rows, len(request.indices), fraction, weights)
+        return Portion(batch, share, sum(report["count"] for report in reports))

@@ -1,0 +1,1 @@
+"""Data parallelism: several processes, called ranks, that train one model together."""

@@ -1,0 +1,61 @@
+"""Which rank of which job this process is, in the environment variables of Paddle's launcher."""
+
+import os
+import socket
+from dataclasses import dataclass
+
+from zoo.errors import SetupError
+
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Placement:
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0  # among those on this machine
+    local_size: int = 1
+    card: int | None = None
+    host: str = LOOPBACK  # where the ranks meet: rank 0 listens there
+    port: int = 0
+
+    @classmethod
+    def from_environment(cls) -> "Placement":
+        get = os.environ.get
+        if get("PADDLE_TRAINERS_NUM", "1") == "1":
+            return cls()
+        try:
+            host, port = (get("PADDLE_MASTER") or os.environ["PADDLE_TRAINER_ENDPOINTS"].split(",")[0]).rsplit(":", 1)
+            rank, size = int(os.environ["PADDLE_TRAINER_ID"]), int(os.environ["PADDLE_TRAINERS_NUM"])
+            if not 0 <= rank < size:
+                raise ValueError(f"rank {rank} of {size}")
+            card = int(cards.split(",")[0]) if (cards := get("FLAGS_selected_gpus")) else None
+            local = int(get("PADDLE_LOCAL_RANK", 0)), int(get("PADDLE_LOCAL_SIZE", 1))
+            return cls(rank, size, *local, card, host, int(port))
+        except (KeyError, ValueError) as error:
+            raise SetupError(
+                f"PADDLE_TRAINERS_NUM is set, but the other variables of a job are missing or wrong ({error}); "
+                "start it with --nproc or `python -m paddle.distributed.launch`, or unset that variable."
+            ) from None
+
+
+def local_environments(size: int, first_card: int) -> list[dict[str, str]]:
+    """What each rank of a new job on this machine adds to the environment."""
+    master = f"{LOOPBACK}:{free_port(LOOPBACK)}"
+    return [
+        {
+            **dict.fromkeys(("PADDLE_TRAINER_ID", "PADDLE_LOCAL_RANK"), str(rank)),
+            **dict.fromkeys(("PADDLE_TRAINERS_NUM", "PADDLE_LOCAL_SIZE"), str(size)),
+            # Paddle insists on an endpoint for each rank, and opens none of them.
+            **dict.fromkeys(("PADDLE_MASTER", "PADDLE_CURRENT_ENDPOINT"), master),
+            "PADDLE_TRAINER_ENDPOINTS": ",".join([master] * size),
+            "FLAGS_selected_gpus": str(first_card + rank),
+        }
+        for rank in range(size)
+    ]
+
+
+def free_port(host: str) -> int:
+    with socket.socket() as probe:
+        probe.bind((host, 0))
+        return int(probe.getsockname()[1])
