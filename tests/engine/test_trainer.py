@@ -82,8 +82,14 @@ def test_a_resume_with_another_recipe_or_data_lists_the_differences(photos):
     shutil.copytree(photos, "data")
     train_tiny("data", "train.max_steps=1", out="run")
     write_image("data/train/red/0.png", seed=99)
-    with pytest.raises(InputError, match="train data differs; train.batch_size was 8, now 4.*model.pretrained"):
+    with pytest.raises(
+        InputError, match="train data differs .*same names.*; train.batch_size was 8, now 4.*pretrained"
+    ):
         train_tiny("data", "train.batch_size=4", out="run", resume=True)
+    Path("data/val/red/1.png").rename("data/val/red/new.png")
+    Path("data/val/blue/2.png").write_bytes(b"")
+    with pytest.raises(InputError, match=r"9 samples, now 8; gone or unusable: \S*2.png, \S*1.png; new: \S*new.png"):
+        train_tiny("data", out="run", resume=True)
     assert train_tiny(photos, out="run", resume=True).summary["steps"] == 12  # the same data, elsewhere
 
 
@@ -107,33 +113,6 @@ def test_recurrent_state_survives_micro_batches_and_a_resume_and_all_are_scored_
     assert cut.metrics == pytest.approx(whole.metrics, rel=1e-3)
     assert cut.metrics["scored"] == 11
     assert whole.history[0]["loss"] == pytest.approx(whole.history[0]["loss/fit"] + whole.history[0]["loss/size"])
-
-
-def test_an_isolated_nan_is_skipped_and_counted(capsys):
-    run = zoo.train(TOY, overrides=["data.poisoned=[5]"])
-    assert (run.summary["status"], run.summary["skipped_steps"]) == ("finished", {"non-finite": 4})
-    assert "is skipped: fit is nan" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize("stop", ["train.max_bad_steps=4", "train.max_steps=2"])
-def test_persistent_nans_end_the_run(stop):
-    with pytest.raises(zoo.Diverged, match=r"at step \d.*fit is nan.*on sample \d.*optimizer.lr"):
-        zoo.train(TOY, overrides=[f"data.poisoned={list(range(24))}", stop], out="run")
-    assert json.loads(Path("run/summary.json").read_text())["status"] == "diverged"
-
-
-def test_a_file_that_goes_bad_is_named_and_the_steps_so_far_are_kept(photos, monkeypatch):
-    from zoo.engine.step import Step
-
-    shutil.copytree(photos, "data")
-    victim, real = Path("data/train/red/3.png"), Step.__call__
-    with monkeypatch.context() as patch:
-        patch.setattr(Step, "__call__", lambda *a: (a[2] == 4 and victim.write_bytes(b""), real(*a))[1])
-        with pytest.raises(InputError, match="3.png: empty file"):
-            train_tiny("data", out="run")
-    assert zoo.load("run").summary["steps"] > 4
-    shutil.copy(photos / "train/red/3.png", victim)
-    assert digest(train_tiny("data", out="run", resume=True)) == digest(train_tiny(photos))
 
 
 def test_visualdl_has_each_step_once_after_a_resume():

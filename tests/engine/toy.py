@@ -6,35 +6,20 @@ import numpy as np
 import paddle
 from paddle import nn
 
-from readers.dataset import Data, Dataset, Description, Split, repeat_sample
-from readers.settings import DataConfig
+from readers.dataset import Data, Description, Split, repeat_sample
+from tests.engine.rows import Rows, ToyData
 from zoo.experiment import Experiment, ModelConfig
 from zoo.task import Metric, Task
 
 
 class ToyModel(ModelConfig):
-    fault: Literal["none", "reads_values"] = "none"
-
-
-class ToyData(DataConfig):
-    poisoned: list[int] = []
+    fault: Literal["none", "reads_values", "rank_1_lacks_memory", "synchronised"] = "none"
+    recurrent: bool = True
 
 
 class ToyExperiment(Experiment):
     model: ToyModel = ToyModel()
     data: ToyData = ToyData(workers=0)
-
-
-class Rows(Dataset):
-    def __init__(self, size, poisoned=()):
-        self.size, self.poisoned = size, poisoned
-
-    def __len__(self):
-        return self.size
-
-    def load(self, index, rng):
-        x = np.random.default_rng(index).normal(size=4)  # float64, as NumPy makes it
-        return {"x": x * np.nan if index in self.poisoned else x, "y": x[:1] * 2, "counted": np.float32(index % 3 > 0)}
 
 
 class Error(Metric):
@@ -51,6 +36,11 @@ class Error(Metric):
         return {"mae": float(np.mean(self.errors)), "scored": len(self.errors)}
 
 
+class Synchronised(nn.SyncBatchNorm):
+    def forward(self, x):
+        return x  # the real one has no CPU kernel
+
+
 class Toy(Task):
     config_type = ToyExperiment
     score = "mae"
@@ -62,7 +52,8 @@ class Toy(Task):
 
     @classmethod
     def read(cls, config, path, progress):
-        return Data(Description(), {"train": Split(Rows(24, config.data.poisoned), "a"), "val": Split(Rows(11), "b")})
+        val = Rows(11, ToyData(unreadable=config.data.unreadable_in_val))
+        return Data(Description(), {"train": Split(Rows(24, config.data), "a"), "val": Split(val, "b")})
 
     @classmethod
     def reference_description(cls, config):
@@ -78,7 +69,8 @@ class Toy(Task):
         return repeat_sample(Rows(2).load(1, None), size)
 
     def build_model(self):
-        return nn.Sequential(nn.Sequential(nn.Linear(4, 256), nn.Tanh()), nn.Linear(256, 1))
+        extra = [Synchronised(256)] if self.config.model.fault == "synchronised" else []
+        return nn.Sequential(nn.Sequential(nn.Linear(4, 256), nn.Tanh(), *extra), nn.Linear(256, 1))
 
     def loss_weights(self, batch):
         return {"fit": len(batch["x"]), "size": batch["counted"].sum()}
@@ -86,6 +78,10 @@ class Toy(Task):
     def infer(self, model, inputs):
         if self.config.model.fault == "reads_values":
             inputs["x"].numpy()
+        if self.config.model.fault == "rank_1_lacks_memory" and paddle.in_dynamic_mode() and model.training:
+            np.ones(1 << 50 if paddle.distributed.get_rank() == 1 and len(inputs.host["x"]) > 2 else 1)
+        if not self.config.model.recurrent:
+            return {"y": model(inputs["x"])}
         inputs.carry["y"] = model(inputs["x"]) + 0.1 * inputs.carry.get("y", 0)
         return {"y": inputs.carry["y"]}
 

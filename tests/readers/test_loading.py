@@ -21,7 +21,7 @@ from readers.order import Shuffled, Stream, generator
 from readers.pool import WorkerPool
 from readers.scan import cache_folder, scan
 from readers.settings import DataConfig
-from tests.support import wait_until
+from tests.support import is_gone, wait_until
 
 
 @given(st.integers(1, 200), st.integers(1, 40), st.integers(0, 2**63 - 1), st.integers(0, 99), st.booleans())
@@ -111,14 +111,7 @@ def test_a_script_needs_no_main_guard_and_its_workers_die_with_it():
     with subprocess.Popen([sys.executable, "script.py"], stdout=subprocess.PIPE) as parent:
         worker = psutil.Process(int(parent.stdout.readline()))
         parent.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
-
-    def is_gone():
-        try:
-            return worker.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    wait_until(is_gone, 10)
+    wait_until(lambda: is_gone(worker), 10)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Tensors between ranks, by paddle.distributed: NCCL on GPUs, Gloo on CPUs."""
 
+import io
 import ipaddress
 import os
 import socket
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stderr
 from typing import Any
 
 import numpy as np
@@ -34,7 +36,7 @@ def start(ranks: Ranks, on_gpu: bool) -> None:
         if is_local and interface:
             _confine(port, interface)
     os.environ["PADDLE_MASTER"] = f"{host}:{ranks.from_first(port)}"
-    with ranks.collective():
+    with ranks.collective(), redirect_stderr(io.StringIO()):  # it lists the flags that Paddle itself has changed
         distributed.init_parallel_env()
     os.environ["PADDLE_MASTER"] = given or f"{host}:{ranks.placement.port}"  # for this process's next job
 
