@@ -81,7 +81,7 @@ BUILT_IN = {"voc": VOC, "cityscapes": CITYSCAPES}
 
 
 def parse_color_table(source: Path, lines: Sequence[str]) -> ColorTable:
-    """A class a line, in order: `name r g b`, `r g b name`, or CVAT's `name:r,g,b::`. A header may reorder r, g and b."""
+    """A class a line, in order: `name r g b`, `r g b name`, or CVAT's `name:r,g,b::`. A header may reorder r, g, b."""
     order = "rgb"
     names: dict[str, int] = {}
     colors: dict[Color, int] = {}

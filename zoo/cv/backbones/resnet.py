@@ -95,7 +95,8 @@ class Bottleneck(nn.Layer):
         """[N, C, H, W] -> [N, C', H / stride, W / stride]"""
         y = F.relu(self.bn1(self.conv1(x)))
         y = F.relu(self.bn2(self.conv2(y)))
-        y = self.bn3(self.conv3(y))
+        y = self.conv3(y)  # a statement of its own, so that evaluation frees its input before the norm runs
+        y = self.bn3(y)
         if self.se is not None:
             y = self.se(y)
         y = y + (x if self.downsample is None else self.downsample(x))

@@ -85,6 +85,9 @@ class Localisation(Task[LocalisationExperiment, Actions]):
         video = Windows(features[None], np.array([[0.0, length]]), length, Truth("synthetic", "synthetic", segments))
         return repeat_sample({"features": features, "video": np.array(video)}, size)
 
+    def smaller_input(self) -> dict[str, Any]:
+        return {"data.length": self.config.data.length // 2}
+
     def build_model(self) -> Layer:
         from zoo.video.localisation.ctcn import CTCN
 
