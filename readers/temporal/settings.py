@@ -29,6 +29,7 @@ def _has_one_star(pattern: str) -> str:
     return pattern
 
 
+MIN_LENGTH = 64
 _OneOrMore = BeforeValidator(_as_tuple)
 _Texts = Annotated[tuple[PathText, ...], _OneOrMore]
 _Pattern = Annotated[str, AfterValidator(_has_one_star)]
@@ -92,7 +93,7 @@ class TemporalDataConfig(DataConfig):
     @field_validator("length")
     @classmethod
     def _halves_down_to_one(cls, length: int) -> int:
-        if length < 64 or length & (length - 1):
+        if length < MIN_LENGTH or length & (length - 1):
             raise ValueError("expected a power of two, at least 64; data.window may be any number of rows")
         return length
 

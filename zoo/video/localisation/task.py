@@ -19,6 +19,7 @@ from readers.temporal.description import Stream
 from readers.temporal.inputs import FeatureInputs
 from readers.temporal.results import to_records
 from readers.temporal.segments import Segments
+from readers.temporal.settings import MIN_LENGTH
 from readers.temporal.truth import Truth
 from zoo.task import Inputs, Scored, Task, WeightPlan
 from zoo.video.localisation.config import LocalisationExperiment
@@ -86,7 +87,7 @@ class Localisation(Task[LocalisationExperiment, Actions]):
         return repeat_sample({"features": features, "video": np.array(video)}, size)
 
     def smaller_input(self) -> dict[str, Any]:
-        return {"data.length": self.config.data.length // 2}
+        return {"data.length": self.config.data.length // 2} if self.config.data.length > MIN_LENGTH else {}
 
     def build_model(self) -> Layer:
         from zoo.video.localisation.ctcn import CTCN
