@@ -16,6 +16,8 @@ import psutil
 from safetensors.numpy import load_file
 
 from benchmarks.processes import FAMILIES, Training, run_through, summary, train_command
+from zoo.engine.checkpoint import STATE, WEIGHTS
+from zoo.engine.history import read_history
 
 # No BatchNorm and no dropout, so nothing depends on how a batch is cut.
 PLAIN = ["model.batch_norm=false", "model.dropout=0", "train.max_steps=10", "cpu.threads=1", "data.workers=0"]
@@ -34,13 +36,19 @@ def families(folder: Path) -> None:
         print(f"{config}: {done['status']}, {done['steps']} steps on {done['ranks']} ranks; {scores}", flush=True)
 
 
+def difference(run: Path, alone: Path, file: str) -> float:
+    """The largest, over the largest value."""
+    ours, theirs = (load_file(path / summary(path)["checkpoint"] / file) for path in (run, alone))
+    return max(np.abs(ours[name] - theirs[name]).max() for name in ours) / max(np.abs(a).max() for a in theirs.values())
+
+
 def compare(label: str, run: Path, alone: Path) -> None:
-    ours, theirs = (load_file(path / summary(path)["checkpoint"] / "model.safetensors") for path in (run, alone))
-    error = max(np.abs(ours[name] - theirs[name]).max() for name in ours) / max(
-        map(np.max, map(np.abs, theirs.values()))
+    """A few steps barely move the weights, so the momentum, a sum of gradients, is the sharper test."""
+    weights, momentum = difference(run, alone, WEIGHTS), difference(run, alone, STATE)
+    print(
+        f"{label}: weights differ by {weights:.1e}, momentum by {momentum:.1e}; {summary(run)['metrics']}", flush=True
     )
-    print(f"{label}: weights differ by {error:.1e} of the largest; {summary(run)['metrics']}", flush=True)
-    if error > 1e-4 or summary(run)["metrics"] != summary(alone)["metrics"]:
+    if momentum > 1e-3 or any(summary(run)[key] != summary(alone)[key] for key in ("metrics", "per_class")):
         raise SystemExit(f"That is not what one process gives: {summary(alone)['metrics']}")
 
 
@@ -72,7 +80,9 @@ def _on_two_machines(folder: Path) -> None:
     with ExitStack() as stack:
         entries = []
         for _ in ADDRESSES:
-            holder = subprocess.Popen(["unshare", "-n", "sh", "-c", "echo; cat"], stdin=-1, stdout=-1)
+            holder = subprocess.Popen(
+                ["unshare", "-n", "sh", "-c", "echo; cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            )
             stack.enter_context(holder).stdout.readline()
             entries.append(["nsenter", "-n", "-t", str(holder.pid)])
         shell([], f"ip link add cable0 netns {entries[0][-1]} type veth peer name cable1 netns {entries[1][-1]}")
@@ -85,9 +95,7 @@ def _on_two_machines(folder: Path) -> None:
         compare("Two machines against one process", folder / "calm-0", alone)
 
         first, second = launch("hit", [*PLAIN, "distributed.max_restarts=1"])
-        first.wait_for(
-            lambda: (folder / "hit-0" / "metrics.jsonl").exists() and (folder / "hit-0/metrics.jsonl").stat().st_size
-        )
+        first.wait_for(lambda: read_history(folder / "hit-0"))
         max(second.descendants(), key=psutil.Process.create_time).kill()
         for job in (first, second):
             job.finish()
@@ -99,7 +107,8 @@ def _on_two_machines(folder: Path) -> None:
 
 def main() -> None:
     if sys.argv[1:2] == ["--inside"]:
-        return _on_two_machines(Path(sys.argv[2]))
+        _on_two_machines(Path(sys.argv[2]))
+        return
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     for part in (families, agreement, machines):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
