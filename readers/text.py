@@ -49,6 +49,11 @@ def impostor(head: bytes) -> str | None:
     return next((what for pattern, what in _IMPOSTORS if re.match(pattern, head, re.DOTALL)), None)
 
 
+def marked_encoding(head: bytes) -> str | None:
+    """The encoding that a byte-order mark declares."""
+    return next((name for mark, name in _MARKS if head.startswith(mark)), None)
+
+
 def read_text(
     path: Path,
     encoding: str | None = None,
@@ -68,11 +73,11 @@ def read_text(
         raise DataError(f"{path}: starts like {what}, not like text; download, unpack or export it as text.")
     if max_line_bytes is not None:
         _check_line_length(path, raw, max_line_bytes)
-    declared = next((name for mark, name in _MARKS if raw.startswith(mark)), encoding)
+    declared = marked_encoding(raw) or encoding
     try:
         text = Text(raw.decode(declared or "utf-8").removeprefix("\ufeff"))
     except UnicodeDecodeError as error:
-        guess = None if declared else _guess_legacy(raw, fits)
+        guess = None if declared else guess_legacy(raw, fits)
         if guess is None:
             line = raw[: error.start].decode(declared or "utf-8", "replace").count("\n") + 1
             cut = "is cut off inside a character or " if error.end == len(raw) else ""
@@ -122,7 +127,8 @@ def _legacy_readings(raw: bytes) -> list[Text]:
     return [Text(content, name) for name in _LEGACY if (content := _decoded(raw, name)) is not None]
 
 
-def _guess_legacy(raw: bytes, fits: Callable[[str], bool] | None) -> Text | None:
+def guess_legacy(raw: bytes, fits: Callable[[str], bool] | None = None) -> Text | None:
+    """Bytes that are not UTF-8, as GB18030 or Windows-1252 if exactly one of them clearly fits."""
     candidates = _legacy_readings(raw)
     if fits is not None and len(fitting := [text for text in candidates if fits(text.content)]) < 2:
         return fitting[0] if fitting else None
