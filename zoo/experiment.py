@@ -83,14 +83,15 @@ class OptimizerConfig(Config):
 
 
 class ScheduleConfig(Config):
-    name: Literal["constant", "piecewise", "cosine", "polynomial", "noam"] = Field(
+    name: Literal["constant", "piecewise", "exponential", "cosine", "polynomial", "noam"] = Field(
         "cosine", description="How the rate falls after the warm-up."
     )
-    unit: Literal["epochs", "steps"] = Field("epochs", description="Of `warmup` and `milestones`.")
+    unit: Literal["epochs", "steps"] = Field("epochs", description="Of `warmup`, `milestones` and `hold`.")
     warmup: NonNegativeFloat = Field(0.0, description="Length of the linear warm-up.")
     warmup_from: _BelowOne = Field(0.0, description="Share of the rate that the warm-up rises from.")
     milestones: Annotated[tuple[PositiveFloat, ...], FromList] = Field((), description="Where `piecewise` drops.")
-    gamma: PositiveFloat = Field(0.1, description="`piecewise` multiplies the rate by this at each milestone.")
+    hold: PositiveInt = Field(1, description="`exponential` keeps the peak this long, then drops after every unit.")
+    gamma: PositiveFloat = Field(0.1, description="`piecewise` and `exponential` multiply the rate by this at a drop.")
     power: PositiveFloat = Field(0.9, description="Exponent of `polynomial`.")
     end_lr: NonNegativeFloat = Field(0.0, description="Where `cosine` and `polynomial` end.")
     model_width: PositiveInt = Field(512, description="The d of `noam`'s d^-0.5.")

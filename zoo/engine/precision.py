@@ -16,7 +16,7 @@ from zoo.engine.patching import wrapped
 from zoo.errors import SetupError
 from zoo.experiment import TrainConfig
 
-FLOAT32_OPERATORS = frozenset({"softmax", "log_softmax", "roi_align", "exp", "log", "sum", "reduce_sum"})
+FLOAT32_OPERATORS = frozenset({"softmax", "log_softmax", "roi_align", "exp", "log", "sum", "reduce_sum", "rnn"})
 _DTYPES = {"fp16": "float16", "bf16": "bfloat16"}
 _PRODUCT_LAYERS = (
     nn.Linear,
@@ -47,7 +47,8 @@ class Precision:
         """For both passes, since a recomputed block runs forward in the backward one."""
         if self.name == "fp32":
             return nullcontext()
-        layers = [layer for layer in model.sublayers(include_self=True) if isinstance(layer, _PRODUCT_LAYERS)]
+        kinds = (*_PRODUCT_LAYERS, nn.LSTM) if self.emulated else _PRODUCT_LAYERS
+        layers = [layer for layer in model.sublayers(include_self=True) if isinstance(layer, kinds)]
         return wrapped(layers, self._rounded_call if self.emulated else self._call_with_half_bias)
 
     def _call_with_half_bias(
@@ -65,9 +66,20 @@ class Precision:
 
     def _rounded_call(
         self, layer: nn.Layer, forward: Callable[..., Tensor], x: Tensor, *args: Any, **kwargs: Any
-    ) -> Tensor:
+    ) -> Any:
+        if isinstance(layer, nn.LSTM):
+            return self._rounded_lstm(layer, forward, x, *args, **kwargs)
         with _shadowed(layer, "weight", self._round(layer.weight)):
             return self._round(forward(self._round(x), *args, **kwargs))
+
+    def _rounded_lstm(self, layer: nn.Layer, forward: Callable[..., Any], x: Tensor, *args: Any, **kwargs: Any) -> Any:
+        """The fused kernel reads its weights from a list. From one time step to the next it stays in float32."""
+        weights = layer._all_weights
+        vars(layer)["_all_weights"] = [self._round(weight) for weight in weights]
+        try:
+            return paddle.utils.map_structure(self._round, forward(self._round(x), *args, **kwargs))
+        finally:
+            vars(layer)["_all_weights"] = weights
 
 
 @contextmanager

@@ -23,9 +23,11 @@ class Schedule:
         rate = self._peak
         if config.name == "piecewise":
             rate *= config.gamma ** sum(step >= milestone * self._steps_per_unit for milestone in config.milestones)
+        if config.name == "exponential":
+            rate *= config.gamma ** max(step // self._steps_per_unit + 1 - config.hold, 0)
         if step < warmup:
             return rate * (config.warmup_from + (1 - config.warmup_from) * (step + 1) / warmup)
-        if config.name in ("constant", "piecewise"):
+        if config.name in ("constant", "piecewise", "exponential"):
             return rate
         done = min((step - warmup) / max(self._length - warmup, 1), 1.0)
         left = (1 + math.cos(math.pi * done)) / 2 if config.name == "cosine" else (1 - done) ** config.power

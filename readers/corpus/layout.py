@@ -1,0 +1,68 @@
+"""Which file of a corpus folder is which split, and which is the vocabulary."""
+
+import re
+from pathlib import Path
+
+from readers.corpus.settings import StreamDataConfig
+from readers.errors import DataError, some
+from readers.files import find_named, list_folder
+from readers.splits import SPLIT_NAMES
+
+EXPECTED = "expected one text file, or a folder with train.txt and perhaps valid.txt and test.txt"
+_WORDS = {**SPLIT_NAMES, "val": (*SPLIT_NAMES["val"], "dev")}
+_VOCABULARIES = ("vocab.txt", "vocab.json", "vocabulary.txt", "vocabulary.json")
+_NOT_TEXT = {"zip", "gz", "tgz", "bz2", "xz", "npy", "npz", "bin", "pkl", "py", "sh", "log", "yaml", "md"}
+
+
+def _parts(name: str) -> list[str]:
+    return re.split(r"[\W_]+", name.lower())
+
+
+class Layout:
+    def __init__(self, path: Path, config: StreamDataConfig) -> None:
+        if not path.exists():
+            raise DataError(f"{path}: does not exist; {EXPECTED}.")
+        self.path, self._config = path, config
+        self._folder = path if path.is_dir() else path.parent
+        names = list_folder(path)[1] if path.is_dir() else []
+        self._names = [name for name in names if _parts(name)[-1] not in _NOT_TEXT]
+
+    def file(self, split: str) -> Path | None:
+        """The file that is set for a split, or named after it, as ptb.valid.txt and wiki.train.tokens are."""
+        if split not in _WORDS:
+            raise DataError(f"{self.path}: has no split {split!r}; choose {', '.join(_WORDS)}.")
+        if self.path.is_dir() and (name := getattr(self._config, f"{split}_file")):
+            return self._named(name, f"data.{split}_file")
+        names = [name for name in self._names if set(_parts(name)) & set(_WORDS[split])]
+        # Penn Treebank comes with a second copy, spelt out letter by letter.
+        names = [name for name in names if "char" not in _parts(name)] or names
+        if len(names) > 1:
+            raise DataError(f"{self.path}: {some(names)} could each be the split {split}; set data.{split}_file.")
+        return self.path / names[0] if names else None
+
+    def only_text(self) -> Path:
+        """The text of data that has no file named as a split."""
+        if not self.path.is_dir():
+            return self.path
+        others = (*_VOCABULARIES, "readme.txt", "license.txt", Path(self._config.vocabulary or "").name.lower())
+        texts = [name for name in self._names if name.lower().endswith(".txt") and name.lower() not in others]
+        if len(texts) != 1 or any(self.file(split) == self.path / texts[0] for split in _WORDS):
+            folders, files = list_folder(self.path)
+            held = some([*files, *(f"{name}/" for name in folders)]) or "nothing"
+            raise DataError(f"{self.path}: holds {held}; {EXPECTED}. Rename the files or set data.train_file.")
+        return self.path / texts[0]
+
+    def vocabulary(self, must_exist: bool = True) -> Path | None:
+        """A trained model has its own, so for it the file may be gone."""
+        if self._config.vocabulary:
+            return self._named(self._config.vocabulary, "data.vocabulary" if must_exist else None)
+        name = find_named(self._names, _VOCABULARIES, self.path, "data.vocabulary")
+        return None if name is None else self.path / name
+
+    def _named(self, name: str, setting: str | None) -> Path | None:
+        for path in (self._folder / Path(name).expanduser(), Path(name)):
+            if path.is_file():
+                return path
+        if setting is None:
+            return None
+        raise DataError(f"{self._folder / name}: does not exist; correct {setting}.")

@@ -1,0 +1,170 @@
+"""From a path to the checked splits of a language model."""
+
+import hashlib
+import itertools
+import json
+from array import array
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+
+from readers.corpus.layout import Layout
+from readers.corpus.lines import read_lines
+from readers.corpus.settings import StreamDataConfig
+from readers.corpus.streams import TokenWindows
+from readers.corpus.vocabulary import (
+    SPELLINGS,
+    Role,
+    Unit,
+    Vocabulary,
+    check_coverage,
+    check_same,
+    is_unspaced,
+    read_vocabulary,
+    split_tokens,
+)
+from readers.dataset import Data, Description, Split
+from readers.errors import DataError
+from readers.findings import Findings
+from readers.settings import FromList
+
+ROLES: tuple[Role, ...] = ("unknown", "end")
+_LINE_END = 0
+
+
+class Language(Description):
+    unit: Unit
+    vocabulary: Annotated[tuple[str, ...], FromList]
+    vocabulary_sha256: str = ""
+    # The fingerprint of the text whose end was held out, so that evaluation can repeat the cut.
+    held_out_from: str | None = None
+
+    def summary(self) -> dict[str, Any]:
+        shown = self.model_dump(include={"unit", "vocabulary_sha256"})
+        return {"classes": [], "vocabulary_size": len(self.vocabulary), **shown}
+
+
+@dataclass(frozen=True)
+class _Text:
+    """Four bytes a token, numbered as they first appear, so that one pass serves both counting and encoding."""
+
+    name: str
+    types: list[str]
+    ids: np.ndarray
+    findings: Findings
+
+    def counts(self) -> dict[str, int]:
+        """Without the ends of lines."""
+        counts = np.zeros(len(self.types), np.int64)
+        np.add.at(counts, self.ids, 1)
+        return {token: count for token, count in zip(self.types[1:], counts[1:].tolist(), strict=True) if count}
+
+    def fingerprint(self) -> str:
+        return _sha256(self.types, self.ids)
+
+    def cut(self, fraction: float) -> tuple["_Text", "_Text"]:
+        """The start and the end. The cut moves to the start of a line, if one is near."""
+        size = max(round(fraction * len(self.ids)), 1)
+        at = len(self.ids) - size
+        if at < 2:
+            raise DataError(f"{self.name}: {len(self.ids)} tokens are too few to hold any out; give more text.")
+        first = at - min(size, at) // 4
+        ends = np.flatnonzero(self.ids[first:at] == _LINE_END)
+        at = first + int(ends[-1]) + 1 if len(ends) else at
+        end = _Text(f"the end of {self.name}", self.types, self.ids[at:], Findings())
+        return replace(self, ids=self.ids[:at]), end
+
+
+def _sha256(tokens: Any, ids: np.ndarray | None = None) -> str:
+    digest = hashlib.sha256(json.dumps(tokens).encode())
+    digest.update(b"" if ids is None else ids.data)
+    return digest.hexdigest()
+
+
+def _read(path: Path, unit: Unit, config: StreamDataConfig, detected: list[str]) -> _Text:
+    findings, ids, length = Findings(), array("i"), 0
+    numbers: dict[str, int] = defaultdict(itertools.count(_LINE_END + 1).__next__, {"\n": _LINE_END})
+    for line in read_lines(path, config, findings, detected):
+        tokens = split_tokens(line, unit)
+        if tokens or length:  # blank lines count, except before and after the text
+            ids.extend(map(numbers.__getitem__, tokens))
+            ids.append(_LINE_END)
+            length = len(ids) if tokens else length
+    return _Text(str(path), list(numbers), np.frombuffer(ids, np.intc)[:length], findings)
+
+
+def _split(
+    name: str, text: _Text, vocabulary: Vocabulary, unit: Unit, config: StreamDataConfig, detected: list[str]
+) -> Split:
+    counts, end = text.counts(), vocabulary.special("end")
+    remedy = "train with data.unit=characters, " if unit == "words" else ""
+    remedy += "a vocabulary that fits (data.vocabulary, data.max_vocabulary, data.min_count)"
+    rate = check_coverage(vocabulary, counts, text.name, config.max_unknown, f"{remedy}, or raise data.max_unknown")
+    if unit == "words" and is_unspaced(counts):
+        text.findings.warn("words look like whole phrases; try data.unit=characters", Path(text.name).name)
+    table = np.array([end, *vocabulary.encode(text.types[1:])], np.min_scalar_type(len(vocabulary)))
+    tokens = table[text.ids]
+    detected.append(f"{name}: {len(tokens):,} tokens of {text.name}, {rate:.2%} of them unknown.")
+    windows = TokenWindows(tokens, config.window, end, text.name)
+    return Split(windows, _sha256([], tokens), text.findings, {"tokens": len(tokens), "unknown_rate": rate})
+
+
+def _vocabulary(layout: Layout, training: _Text, config: StreamDataConfig, detected: list[str]) -> Vocabulary:
+    if path := layout.vocabulary():
+        vocabulary = read_vocabulary(path, ROLES, config, detected)
+        detected.append(f"Vocabulary: the {len(vocabulary):,} {config.unit} of {path.name} (data.vocabulary).")
+        return vocabulary
+    counts = training.counts()
+    min_count = config.min_count
+    if min_count == "auto":
+        min_count = 1 if SPELLINGS["unknown"][0] in counts else 2
+    vocabulary = Vocabulary.from_counts(counts, ROLES, config.max_vocabulary, min_count)
+    detected.append(
+        f"Vocabulary: {len(vocabulary):,} {config.unit} from the training text "
+        f"(data.unit, data.max_vocabulary={config.max_vocabulary}, data.min_count={min_count})."
+    )
+    return vocabulary
+
+
+def read_training_data(path: Path, config: StreamDataConfig) -> Data[Language]:
+    """The splits `train` and `val`. The vocabulary sees only the first."""
+    layout, unit, held_out_from = Layout(path, config), config.unit, None
+    if not path.is_dir() and (config.train_file or config.val_file):
+        raise DataError(f"{path}: is a file, but data.train_file and data.val_file need --data to be their folder.")
+    detected: list[str] = []
+    train = _read(layout.file("train") or layout.only_text(), unit, config, detected)
+    if val_path := layout.file("val"):
+        val = _read(val_path, unit, config, detected)
+        if val.fingerprint() == train.fingerprint():
+            val.findings.warn("same text as training, so the score is inflated", val_path.name)
+    else:
+        held_out_from = train.fingerprint()
+        train, val = train.cut(config.val_fraction)
+        detected.append(f"No validation file, so the last {config.val_fraction:.0%} is held out (data.val_fraction).")
+    vocabulary = _vocabulary(layout, train, config, detected)
+    texts = {"train": train, "val": val}
+    splits = {name: _split(name, text, vocabulary, unit, config, detected) for name, text in texts.items()}
+    tokens = vocabulary.tokens
+    language = Language(unit=unit, vocabulary=tokens, vocabulary_sha256=_sha256(tokens), held_out_from=held_out_from)
+    return Data(language, splits, detected)
+
+
+def read_split(path: Path, split: str, known: Language, config: StreamDataConfig) -> Data[Language]:
+    """One split in a trained model's vocabulary. A lone text is scored whole, unless the model was trained on it."""
+    layout = Layout(path, config)
+    detected: list[str] = []
+    if listed := layout.vocabulary(must_exist=False):
+        check_same(read_vocabulary(listed, ROLES, config, detected), known.vocabulary, listed)
+    own, training = layout.file(split), None
+    if own is None:
+        training = layout.file("train")
+    text = _read(own or training or layout.only_text(), known.unit, config, detected)
+    if text.fingerprint() == known.held_out_from and split != "test":
+        text = text.cut(config.val_fraction)[split == "val"]
+    elif own is None and (training or text.fingerprint() == known.held_out_from):
+        raise DataError(f"{path}: has no file for the split {split}; give one with --data, or set data.{split}_file.")
+    found = _split(split, text, Vocabulary(known.vocabulary), known.unit, config, detected)
+    return Data(known, {split: found}, detected)
