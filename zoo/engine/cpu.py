@@ -54,7 +54,8 @@ def choose_fast_mkl_path() -> None:
     """Paddle's MKL takes a slow path on AMD unless told otherwise before its first matrix product."""
     info = _cpu_info()
     if "AuthenticAMD" in info and " avx2" in info:
-        os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")
+        has_avx512 = all(f" avx512{part}" in info for part in ("f", "cd", "bw", "dq", "vl"))
+        os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "7" if has_avx512 else "5")
 
 
 def keep_freed_memory(keep: bool) -> None:
