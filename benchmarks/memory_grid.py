@@ -44,6 +44,14 @@ CASES = [
     ("deeplabv3p_resnet50", 1, "data.image_size=[96,192] eval.window=[96,192] model.norm=frozen"),
     ("small/deeplabv3p", 4, "model.num_classes=11"),
     ("small/deeplabv3p", 2, f"model.num_classes=150 {RECOMPUTE}"),
+    ("lstm_ptb", 20, ""),
+    ("lstm_ptb", 64, "data.max_vocabulary=100 data.window=100"),
+    ("lstm_ptb", 64, f"data.max_vocabulary=100 data.window=100 {RECOMPUTE}"),
+    ("lstm_ptb_medium", 20, "train.micro_batch_size=10"),
+    ("lstm_ptb_large", 20, ""),
+    ("lstm_series", 64, ""),
+    ("lstm_series", 256, "data.window=96 data.horizon=24 model.num_layers=3"),
+    ("lstm_series", 256, f"data.window=96 data.horizon=24 model.num_layers=3 {RECOMPUTE}"),
 ]
 
 

@@ -15,6 +15,7 @@ TASKS = {
     "language": "zoo.nlp.language.task:LanguageModelling",
     "localisation": "zoo.video.localisation.task:Localisation",
     "segmentation": "zoo.cv.segmentation.task:Segmentation",
+    "series": "zoo.series.task:Forecasting",
 }
 
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")

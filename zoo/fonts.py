@@ -1,6 +1,8 @@
 """A font that has the letters of a text, for every family's pictures."""
 
 import functools
+from pathlib import Path
+from typing import Any
 
 from PIL import ImageFont
 
@@ -29,3 +31,9 @@ def legible(text: str, size: int = FONT_SIZE) -> tuple[str, ImageFont.FreeTypeFo
     if path is None:
         text, path = text.encode("ascii", "backslashreplace").decode(), _font_file(frozenset())
     return text, ImageFont.truetype(str(path), size)
+
+
+def text_style(text: str) -> tuple[str, dict[str, Any]]:
+    """A user's text as one short line, and the arguments with which Matplotlib draws it as it is."""
+    text, font = legible(" ".join(text.split())[:60])
+    return text, {"font": Path(str(font.path)), "parse_math": False, "fontsize": 10}

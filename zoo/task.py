@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from readers.dataset import Batch, Data, Dataset, Description, DescriptionT, num_rows
+from readers.errors import DataError
 from readers.order import Order, Sequential, Shuffled
 from readers.scan import Progress
 from zoo.errors import ConfigError
@@ -111,6 +112,11 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
     @abstractmethod
     def write_sample(cls, folder: Path) -> None:
         """Write the built-in data into an empty folder, the same every time, in the layout users should copy."""
+
+    @classmethod
+    def store(cls, value: Any, folder: Path) -> Path:
+        """Write data that was given from Python into an empty folder, as one file that `read` takes."""
+        raise DataError(f"data is a {type(value).__name__}, but this task reads files; give their path.")
 
     @classmethod
     @abstractmethod

@@ -59,4 +59,6 @@ class Prompts(Dataset):
                 tokens = list(line.lstrip())  # a final space says that the word is over
             ids += [self._vocabulary.special("end"), *self._vocabulary.encode(tokens)]
             unknown += [token for token in tokens if token not in self._vocabulary.ids]
-        return {"prompt": np.array(Prompt("\n".join(lines), ids, list(dict.fromkeys(unknown)), int(rng.integers(2**63))))}
+        return {
+            "prompt": np.array(Prompt("\n".join(lines), ids, list(dict.fromkeys(unknown)), int(rng.integers(2**63))))
+        }

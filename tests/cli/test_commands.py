@@ -146,6 +146,8 @@ def test_a_missing_gpu_is_explained(photos, capsys):
     ("info", "users", "expected"),
     [
         ("AuthenticAMD avx2", None, "5"),
+        ("AuthenticAMD avx2 avx512f avx512dq avx512cd avx512bw avx512vl", None, "7"),
+        ("AuthenticAMD avx2 avx512f", None, "5"),
         ("AuthenticAMD avx2", "3", "3"),
         ("AuthenticAMD avx", None, None),
         ("GenuineIntel avx2", None, None),

@@ -9,16 +9,22 @@ from zoo.config import Overrides, find_config, load_config, shipped_configs
 from zoo.engine import launch, runtime
 from zoo.engine.checkpoint import is_run
 from zoo.engine.console import Console
-from zoo.engine.data import training_data
+from zoo.engine.data import is_path, stored, training_data
 from zoo.engine.storage import writing
 from zoo.errors import ConfigError
-from zoo.experiment import CpuConfig, parse_bytes
+from zoo.experiment import CpuConfig, Experiment, parse_bytes
 from zoo.families import task_type
+
+
+def _load(config: PathLike, overrides: Overrides | None, data: Any, console: Console, demo: bool = False) -> Experiment:
+    if data is not None and not is_path(data):
+        data = stored(load_config(config, overrides).task, data, console)
+    return load_config(config, overrides, data, demo=demo)
 
 
 def train(
     config: PathLike,
-    data: PathLike | None = None,
+    data: Any = None,
     overrides: Overrides | None = None,
     *,
     out: PathLike | None = None,
@@ -27,13 +33,13 @@ def train(
 ) -> Run:
     """Train a config, given by path or by name. Without data, its `demo` section trains on the built-in data.
 
+    `data` is a path, or for a task that takes them, values such as arrays (X, Y) or a data frame.
     `out` defaults to a new folder under runs/. `resume` continues the run there, or starts it if there is
     none; it may also be the path of a checkpoint.
     """
-    path = find_config(config)
-    experiment = load_config(path, overrides, data, demo=True)
+    path, console = find_config(config), Console(quiet)
+    experiment = _load(path, overrides, data, console, demo=True)
     runtime.require_paddle()
-    console = Console(quiet)
     if experiment.data.path is None:
         name = task_type(experiment.task).sample_name
         console.say(f"No data given: training the demo recipe on {name}. Use --data PATH for your own.")
@@ -65,11 +71,11 @@ def load(
 
 
 def check(
-    config: PathLike, data: PathLike | None = None, overrides: Overrides | None = None, *, quiet: bool = False
+    config: PathLike, data: Any = None, overrides: Overrides | None = None, *, quiet: bool = False
 ) -> dict[str, Any]:
     """Read and check data as training would, without Paddle. Returns what `check --json` prints."""
     console = Console(quiet)
-    with training_data(load_config(config, overrides, data, demo=True), console) as checked:
+    with training_data(_load(config, overrides, data, console, demo=True), console) as checked:
         for line in checked.lines():
             console.say(line)
         return checked.to_json()
@@ -113,7 +119,7 @@ def prepare(device: str = "auto", threads: int | Literal["auto"] = "auto") -> st
 
 def estimate(
     config: PathLike,
-    data: PathLike | None = None,
+    data: Any = None,
     overrides: Overrides | None = None,
     *,
     memory: str | int | None = None,
@@ -124,7 +130,7 @@ def estimate(
 
     `memory`, such as "16GB", adds the largest batch that fits; `verify` adds a measurement of real steps.
     """
-    experiment = load_config(config, overrides, data)
+    experiment = _load(config, overrides, data, Console(quiet=True))
     if device not in (None, "cpu", "gpu"):
         raise ConfigError(f"device is {device!r}; expected cpu or gpu.")
     try:

@@ -13,6 +13,7 @@ from zoo.config import Overrides, from_values, override, parse_overrides
 from zoo.engine import runtime
 from zoo.engine.checkpoint import Checkpoint, find, is_checkpoint, locate
 from zoo.engine.console import Console
+from zoo.engine.data import is_path, stored
 from zoo.engine.history import read_history
 from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
@@ -105,11 +106,13 @@ class Run:
         """The task, whose `description` has what the model knows of its data, such as the class names."""
         return self._trained.task
 
-    def evaluate(self, data: PathLike | None = None, split: str = "val", out: PathLike | None = None) -> dict[str, Any]:
+    def evaluate(self, data: Any = None, split: str = "val", out: PathLike | None = None) -> dict[str, Any]:
         """Score a split of the run's own data, or of other data. Returns what `eval --json` prints.
 
         `out` gets that as scores.json, and the task's result files.
         """
+        if data is not None and not is_path(data):
+            data = stored(self.config.task, data, self._console)
         config = self.config if data is None else override(self.config, {"data.path": Path(data).expanduser()})
         return self._trained.evaluate(config, split, None if out is None else Path(out).expanduser())
 

@@ -1,5 +1,7 @@
-"""Where a command's data comes from: the configured path, or the task's built-in sample."""
+"""Where a command's data comes from: the configured path, values from Python, or the task's built-in sample."""
 
+import hashlib
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,11 +10,35 @@ from pathlib import Path
 from typing import Any
 
 from readers.dataset import Data
+from readers.scan import cache_folder
 from zoo.config import override
 from zoo.engine.console import Console
+from zoo.engine.storage import writing
 from zoo.experiment import Experiment
 from zoo.families import task_type
 from zoo.task import Task
+
+
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def stored(task: str, value: Any, console: Console) -> Path:
+    """Values from Python as a file in the cache, so that a run can be resumed and evaluated like any other.
+
+    The file is named after its content: the same values always have the same path, and take room once.
+    """
+    home = cache_folder() / "data"
+    with writing(home):
+        home.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=home) as folder:
+            written, digest = task_type(task).store(value, Path(folder)), hashlib.sha256()
+            with written.open("rb") as file:
+                while chunk := file.read(1 << 20):
+                    digest.update(chunk)
+            path = written.replace(home / f"{digest.hexdigest()[:16]}-{written.name}")
+    console.say(f"The data is kept as {path}, for resuming and evaluating.")
+    return path
 
 
 @contextmanager

@@ -86,6 +86,7 @@ class Estimator:
         graph = self.graph(size, True, setup)
         if graph is None:
             return self._extrapolated(size, True, setup)
+        graph = rewrites.with_reserves(graph)
         if setup.precision.name != "fp32" and not setup.precision.emulated:
             graph = rewrites.with_half_precision(graph)
         if setup.recompute:

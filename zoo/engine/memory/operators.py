@@ -47,6 +47,26 @@ def _broadcast_copies(count: int) -> Callable[[Operator], int]:
     return workspace
 
 
+def recurrent_reserve(op: Operator) -> int:
+    """What a fused LSTM keeps for its backward pass: each layer's gates, cell and activated cell, and a byte mask.
+
+    cuDNN is taken to keep as much.
+    """
+    result, states = op.outputs[0], op.inputs[1]
+    num_layers = states.shape[0] * states.shape[2] // result.shape[2]
+    return (7 * num_layers - 1) * result.num_bytes + prod(result.shape)
+
+
+def _gates(op: Operator) -> int:
+    """The four gates of all time steps, unless a reserve holds them, and a few states."""
+    x, states = op.inputs[:2]
+    step_bytes = states.num_bytes // states.shape[0]
+    if not op.is_backward:
+        return step_bytes if op.outputs[-1].item_bytes == 1 and op.outputs[-1].num_bytes > 1 else (4 * x.shape[0] + 3) * step_bytes
+    unwanted = x.num_bytes * all(value.shape != x.shape for value in op.outputs)  # the input's gradient
+    return (4 * x.shape[0] + 4) * step_bytes + unwanted
+
+
 _CPU_WORKSPACES: dict[str, Callable[[Operator], int]] = {
     "conv2d": _columns,
     "conv2d_grad": _columns,
@@ -57,6 +77,8 @@ _CPU_WORKSPACES: dict[str, Callable[[Operator], int]] = {
     "add_grad": _broadcast_copies(2),
     "subtract_grad": _broadcast_copies(2),
     "multiply_grad": _broadcast_copies(1),
+    "rnn": _gates,
+    "rnn_grad": _gates,
     "layer_norm_grad": lambda op: 2 * op.inputs[0].num_bytes,
 }
 

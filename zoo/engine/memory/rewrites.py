@@ -1,10 +1,10 @@
-"""A traced step as it would be with recomputation, or with a GPU's mixed precision."""
+"""A traced step as it would be with its kernels' reserves, with recomputation, or with a GPU's mixed precision."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 from zoo.engine.memory.graph import HOLD, Graph, Operator, Value
-from zoo.engine.memory.operators import NORMS, PRODUCTS
+from zoo.engine.memory.operators import NORMS, PRODUCTS, recurrent_reserve
 from zoo.engine.precision import FLOAT32_OPERATORS
 
 
@@ -13,6 +13,22 @@ def _renamed(op: Operator, names: Mapping[Value, Value]) -> Operator:
         return tuple(names.get(value, value) for value in values)
 
     return replace(op, inputs=new(op.inputs), outputs=new(op.outputs), shape_only=frozenset(new(op.shape_only)))
+
+
+def with_reserves(graph: Graph) -> Graph:
+    """A trace leaves the size of a recurrent kernel's reserve open."""
+    reserves: dict[Value, Value] = {}
+    operators = []
+    for op in graph.operators:
+        if op.name == "rnn":
+            reserve = Value((op.outputs[0].key, "reserve"), (recurrent_reserve(op),), 1, False)
+            reserves[op.outputs[0]] = reserve
+            op = replace(op, outputs=(*op.outputs, reserve))
+        elif op.name == "rnn_grad":
+            # The layer's input may be an earlier layer's result; its own result comes later in the list.
+            op = replace(op, inputs=(*op.inputs, [reserves[value] for value in op.inputs if value in reserves][-1]))
+        operators.append(op)
+    return replace(graph, operators=tuple(operators))
 
 
 def forward_sources(graph: Graph) -> dict[int, int]:

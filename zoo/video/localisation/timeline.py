@@ -1,7 +1,6 @@
 """A picture of one video's detections against its truth."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from readers.temporal.segments import Segments, lengths
-from zoo.fonts import legible
+from zoo.fonts import text_style
 from zoo.video.localisation.metric import Prediction
 
 _TRUTH, _FOUND, _IGNORED = "#444444", "#1f8fe0", "#f3e3b3"
 _SHOWN_SHARE = 0.25  # of the best score
 _MAX_SHOWN, _MAX_EXTRA_CLASSES = 300, 8
-
-
-def _text(text: str) -> tuple[str, dict[str, Any]]:
-    text, font = legible(" ".join(text.split())[:60])
-    return text, {"font": Path(str(font.path)), "parse_math": False, "fontsize": 10}
 
 
 def _bars(axes: Axes, spans: np.ndarray, bottoms: np.ndarray, heights: Any, **style: Any) -> None:
@@ -49,10 +43,10 @@ def draw_timeline(prediction: Prediction, classes: Sequence[str], title: str) ->
     axes.set_yticks(np.arange(len(lanes)) + 0.5, [""] * len(lanes))
     axes.tick_params(axis="y", length=0)
     for lane, label in enumerate(lanes):
-        text, style = _text(classes[label])
+        text, style = text_style(classes[label])
         axes.text(-0.008, lane + 0.5, text, ha="right", va="center", transform=axes.get_yaxis_transform(), **style)
         axes.axhline(lane, color="#dddddd", linewidth=0.6, zorder=0)
-    text, style = _text(title)
+    text, style = text_style(title)
     axes.set_title(text, loc="left", **style)
     keys = [Patch(facecolor=(_FOUND, 0.35), edgecolor=_FOUND, label="detection, as tall as its score")]
     keys += [Patch(color=_TRUTH, label="truth")] * bool(len(actions))

@@ -1,0 +1,1 @@
+"""Time series: tables with a time column, or ready-made windows."""

@@ -1,0 +1,230 @@
+"""Ready-made windows X and their targets Y, in an .npz file or as .npy files in a folder."""
+
+import hashlib
+import re
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from readers.dataset import Data, Split
+from readers.errors import DataError, some
+from readers.files import list_folder
+from readers.findings import Findings
+from readers.series.description import Origin, Series
+from readers.series.numbers import without_markers
+from readers.series.settings import SeriesDataConfig
+from readers.series.tabular import split_ends
+from readers.series.windows import Spans, Windows, fit_columns
+from readers.splits import SPLIT_NAMES
+from readers.temporal.arrays import ArrayReader
+
+_ROLES = {"x": "X", "inputs": "X", "features": "X", "arr_0": "X", "y": "Y", "targets": "Y", "labels": "Y", "arr_1": "Y"}
+_EXPECTED = "expected X [samples, window, columns] and Y [samples, horizon, targets], or X_train, Y_train, X_val, ..."
+_NUM_COMPARED = 200
+
+
+def _role(key: str) -> tuple[str, str] | None:
+    """Such as (X, val) for x_valid or validX; the split is empty if the name has none."""
+    for split, spellings in SPLIT_NAMES.items():
+        for spelling in spellings:
+            rest = re.sub(f"^{spelling}_?|_?{spelling}$", "", key.lower())
+            if rest != key.lower() and rest in _ROLES:
+                return _ROLES[rest], split
+    return (_ROLES[key.lower()], "") if key.lower() in _ROLES else None
+
+
+def real(array: np.ndarray, where: str) -> np.ndarray:
+    if array.dtype.kind not in "fiub":
+        raise DataError(f"{where}: holds {array.dtype} values; give real numbers, such as with astype(float).")
+    return array
+
+
+def load_arrays(path: Path, config: SeriesDataConfig) -> dict[tuple[str, str], np.ndarray]:
+    """By role and split. A lone .npy file is X."""
+    if path.is_dir():
+        places = {Path(name).stem: (path / name, None) for name in list_folder(path)[1] if name.endswith(".npy")}
+    elif path.suffix.lower() == ".npy":
+        places = {"X": (path, None)}
+    else:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                keys = [name.removesuffix(".npy") for name in archive.namelist()]
+        except (zipfile.BadZipFile, OSError) as error:
+            raise DataError(f"{path}: is cut off or no .npz file ({error}); write it with numpy.savez.") from error
+        places = {key: (path, key) for key in keys}  # type: ignore[misc]
+    arrays = {}
+    for key, (file, member) in places.items():
+        if (role := _role(key)) in arrays:
+            raise DataError(f"{path}: two of {some(places)} could each be {' '.join(role or ())}; keep one.")
+        if role is not None:
+            arrays[role] = real(ArrayReader(member, None, config.max_file_bytes).read(str(file)), f"{path}, {key}")
+    if not any(role == "X" for role, _ in arrays):
+        raise DataError(f"{path}: holds {some(places) or 'nothing'}; {_EXPECTED}")
+    return arrays
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    """All splits end to end. Y is [samples, values] until it is known which of them are steps."""
+
+    x: np.ndarray
+    y: np.ndarray
+    given: dict[str, np.ndarray]  # the positions of each split that the file names
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for array in (self.x, self.y):
+            for start in range(0, len(array), 1024):
+                digest.update(array[start : start + 1024].astype("<f8").tobytes())
+        return digest.hexdigest()
+
+
+def _pairs(path: Path, config: SeriesDataConfig) -> _Pairs:
+    arrays, xs, ys, given = load_arrays(path, config), list[np.ndarray](), list[np.ndarray](), {}
+    for split in (split for split in ("", *SPLIT_NAMES) if ("X", split) in arrays or ("Y", split) in arrays):
+        x, y, label = arrays.get(("X", split)), arrays.get(("Y", split)), f"_{split}" * bool(split)
+        if x is None or y is None:
+            raise DataError(f"{path}: has no {'X' if x is None else 'Y'}{label}; {_EXPECTED}")
+        shapes = f"X{label} is {list(x.shape)} and Y{label} is {list(y.shape)}"
+        if x.ndim not in (2, 3) or y.ndim not in (1, 2, 3) or len(x) != len(y) or not x.size or not y.size:
+            raise DataError(f"{path}: {shapes}; {_EXPECTED.partition(', or')[0]}, with as many samples in each.")
+        x, y = np.atleast_3d(x), y.reshape(len(y), 1) if y.ndim == 1 else y
+        if xs and (x.shape[1:], y.shape[1:]) != (xs[0].shape[1:], ys[0].shape[1:]):
+            raise DataError(f"{path}: {shapes}, unlike the other splits; give all the same window and columns.")
+        if (split or "train") in given:
+            raise DataError(f"{path}: has both X and X_train; keep one.")
+        given[split or "train"] = sum(map(len, xs)) + np.arange(len(x))
+        xs.append(x)
+        ys.append(y)
+    return _Pairs(*(parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in (xs, ys)), given)  # type: ignore[call-arg]
+
+
+def _positions(pairs: _Pairs, origin: Origin, overlap: int) -> dict[str, np.ndarray]:
+    """The splits that the file lacks come from the end of training. `overlap` samples share targets with the next."""
+    splits = dict(pairs.given)
+    if "val" not in splits:
+        rows = splits["train"]
+        first, second = split_ends(len(rows), origin.val_fraction, 0 if "test" in splits else origin.test_fraction)
+        has_test = second < len(rows)
+        splits |= {"train": rows[: max(first - overlap, 0)], "val": rows[first : max(second - overlap * has_test, 0)]}
+        splits |= {"test": rows[second:]} if has_test else {}
+    return splits
+
+
+def _continued(x: np.ndarray, y: np.ndarray) -> tuple[int, ...] | None:
+    """For each target the column of X in which it turns up, if each window is the one before moved on by a row."""
+    count, sources = min(len(x) - 1, _NUM_COMPARED), []
+    for first in y[:count, 0].T.astype(np.float64):
+        matches = np.isclose(x[1 : count + 1, -1].astype(np.float64), first[:, None], 1e-6, 0, True).sum(axis=0)
+        if count < 2 or matches.max() < 0.9 * count or (first == first[0]).all():
+            return None
+        sources.append(int(matches.argmax()))
+    return tuple(sources)
+
+
+def _interpret(path: Path, pairs: _Pairs, config: SeriesDataConfig) -> tuple[np.ndarray, tuple[int, ...] | None]:
+    """Y as [samples, horizon, targets], and the columns of X that the targets continue."""
+    x, y, sources = pairs.x, pairs.y, None
+    if config.target is not None:
+        texts = [text.strip().removeprefix("x") for name in config.target for text in name.split(",")]
+        if not all(text.isdecimal() and int(text) < x.shape[2] for text in texts):
+            raise DataError(f"{path}: X has the columns 0 to {x.shape[2] - 1}; correct data.target.")
+        sources = tuple(map(int, texts))
+    if y.ndim == 2:
+        slides = len(y) > 2 and y.shape[1] > 1 and np.array_equal(y[1:3, :-1], y[:2, 1:]) and y[0, 0] != y[0, 1]
+        horizon = config.horizon or (y.shape[1] // len(sources) if sources else y.shape[1] if slides else 1)
+        y = y.reshape(len(y), horizon, -1) if horizon and y.shape[1] % horizon == 0 else y[:, None]
+    if config.horizon not in (None, y.shape[1]) or (sources and len(sources) != y.shape[2]):
+        raise DataError(f"{path}: Y is {list(pairs.y.shape)}, which data.horizon or data.target contradicts; unset it.")
+    return y, sources or _continued(x, y)
+
+
+def _spans(
+    path: Path, name: str, x: np.ndarray, y: np.ndarray, rows: np.ndarray, config: SeriesDataConfig, findings: Findings
+) -> tuple[Spans, Spans, np.ndarray]:
+    if not len(rows):
+        raise DataError(
+            f"{path}: {len(x):,} samples leave none for the split {name}; "
+            "give more, or change data.val_fraction and data.test_fraction."
+        )
+    is_bad = np.zeros(len(rows), bool)
+    for start in range(0, len(rows), 1024):
+        for array in (x, y):
+            values = without_markers(array[rows[start : start + 1024]].astype(np.float64), config)
+            is_bad[start : start + 1024] |= np.isnan(values).any(axis=(1, 2))
+    for row in rows[is_bad]:
+        findings.skip("window with a missing value", f"sample {row}")
+    rows = rows[~is_bad]
+    findings.enforce(f"{path}, {name}", len(rows), config)
+    past, future = (Spans(a.reshape(-1, a.shape[2]), rows * a.shape[1], a.shape[1]) for a in (x, y))
+    return past, future, rows
+
+
+def _split(path: Path, spans: tuple[Spans, Spans, np.ndarray], series: Series, findings: Findings) -> Split:
+    windows = Windows(spans[0], spans[1], series, str(path), spans[2])
+    return Split(windows, windows.fingerprint(), findings)
+
+
+def _overlap(horizon: int, sources: tuple[int, ...] | None) -> int:
+    return horizon - 1 if sources else 0
+
+
+def read_training_arrays(path: Path, config: SeriesDataConfig) -> Data[Series]:
+    pairs = _pairs(path, config)
+    if "train" not in pairs.given:
+        raise DataError(f"{path}: has nothing to train on; {_EXPECTED}")
+    if config.features is not None or config.series_id or config.fill != "never":
+        raise DataError(f"{path}: data.features, data.series_id and data.fill are for tables; unset them.")
+    x, (y, sources) = pairs.x, _interpret(path, pairs, config)
+    origin = Origin(
+        fingerprint=pairs.fingerprint(), val_fraction=config.val_fraction, test_fraction=config.test_fraction
+    )
+    rows, findings = _positions(pairs, origin, _overlap(y.shape[1], sources)), {"train": Findings(), "val": Findings()}
+    spans = {name: _spans(path, name, x, y, rows[name], config, findings[name]) for name in findings}
+    names = ([f"x{at}" for at in range(x.shape[2])], [f"y{at}" for at in range(y.shape[2])])
+    inputs, targets = fit_columns(*spans["train"][:2], names, sources, findings["train"])
+    series = Series(
+        kind="arrays",
+        inputs=inputs,
+        targets=targets,
+        sources=sources,
+        horizon=y.shape[1],
+        window=x.shape[1],
+        levels=config.levels,
+        origin=origin,
+    )
+    detected = [
+        f"X: {len(x):,} windows of {x.shape[1]} rows and {x.shape[2]} columns, {x.dtype}. "
+        f"Y: horizon {y.shape[1]}, targets {y.shape[2]} (data.horizon).",
+        f"Y continues column {some(sources)} of X, whose last value is the baseline (data.target)."
+        if sources
+        else "Y is not known to continue a column of X (data.target), so the baseline is the training mean.",
+    ]
+    if "val" not in pairs.given:
+        held = f", and the last {len(rows['test']):,} for `eval --split test`" * (rows.keys() - pairs.given > {"val"})
+        detected.append(f"The samples are taken to be in time order: {len(rows['val']):,} are to validate{held}.")
+    return Data(series, {name: _split(path, spans[name], series, findings[name]) for name in spans}, detected)
+
+
+def read_arrays_split(path: Path, split: str, known: Series, config: SeriesDataConfig) -> Data[Series]:
+    """The arrays that were trained on are cut as they were then. Others are scored whole, unless they name splits."""
+    pairs, findings, detected = _pairs(path, config), Findings(), []
+    shape = (known.horizon, len(known.targets))
+    fits = pairs.y.shape[1:] in (shape, (shape[0] * shape[1],))
+    if pairs.x.shape[2] != len(known.inputs) or not fits:
+        raise DataError(
+            f"{path}: X is {list(pairs.x.shape)} and Y is {list(pairs.y.shape)}, but the model takes "
+            f"{len(known.inputs)} columns and gives {list(shape)}; give arrays like those it was trained on."
+        )
+    splits = pairs.given
+    if known.origin is not None and known.origin.fingerprint == pairs.fingerprint():
+        splits = _positions(pairs, known.origin, _overlap(known.horizon, known.sources))
+    elif len(splits) == 1:
+        splits = {split: np.arange(len(pairs.x))}
+        detected.append(f"{path.name} is not what was trained on, so all of it is scored.")
+    if split not in splits:
+        raise DataError(f"{path}: has no split {split}, only {some(splits)}; choose one, or give other --data.")
+    spans = _spans(path, split, pairs.x, pairs.y.reshape(-1, *shape), splits[split], config, findings)
+    return Data(known, {split: _split(path, spans, known, findings)}, detected)

@@ -1,0 +1,237 @@
+"""A delimited text file as named columns of text: its separator, its header, and rows of one width."""
+
+import csv
+import itertools
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from readers.corpus.lines import read_lines
+from readers.errors import DataError, nearest, some
+from readers.files import canonical
+from readers.findings import Findings
+from readers.series.dates import looks_like_time
+from readers.series.numbers import MISSING, looks_like_number
+from readers.series.settings import SeriesDataConfig
+
+_SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
+_SAMPLE_LINES = 400
+_CHUNK_CELLS = 1 << 18
+_MAX_LISTED = 30
+
+Row = tuple[int, list[str]]  # the line on which it starts, and its cells
+
+
+def folded(name: str) -> str:
+    return " ".join(canonical(name).casefold().split())
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    names: list[str]
+    separator: str  # by name
+    lines: np.ndarray
+    is_blank: np.ndarray
+    # A column is a few long strings, which take no more room than the file.
+    chunks: list[list[str]]
+
+    def cells(self, name: str, limit: int | None = None) -> list[str]:
+        chunks = self.chunks[self.names.index(name)]
+        return list(itertools.islice((cell for chunk in chunks for cell in chunk.split("\0")), limit))
+
+    def place(self, row: int, name: str) -> str:
+        return f"{self.source}, line {self.lines[row]}, column {name}"
+
+    def find(self, wanted: Iterable[str], setting: str) -> list[str]:
+        """The columns that a setting names, in any letter case. `a,b` is two, unless a column is called that."""
+        found = []
+        for name in wanted:
+            matches = [name] if name in self.names else [own for own in self.names if folded(own) == folded(name)]
+            if not matches and "," in name:
+                found += self.find(filter(None, map(str.strip, name.split(","))), setting)
+            elif len(matches) == 1:
+                found += matches
+            else:
+                guess = nearest(folded(name), map(folded, self.names))
+                hint = next((f" (did you mean {own}?)" for own in self.names if folded(own) == guess), "")
+                raise DataError(
+                    f"{self.source}: has no column {name!r}{hint}, only {some(self.names, _MAX_LISTED)}; "
+                    f"correct the header or {setting}."
+                )
+        return list(dict.fromkeys(found))
+
+
+def read_table(path: Path, config: SeriesDataConfig, findings: Findings, detected: list[str]) -> Table:
+    if path.is_file() and (size := path.stat().st_size) > config.max_file_bytes:
+        raise DataError(f"{path}: takes {size:,} bytes, over {config.max_file_bytes:,}; see data.max_file_bytes.")
+    return parse_table(str(path), read_lines(path, config, findings, detected), config, detected)
+
+
+def parse_table(source: str, lines: Iterator[str], config: SeriesDataConfig, detected: list[str]) -> Table:
+    head = list(itertools.islice(lines, _SAMPLE_LINES + (config.header_line or 0)))
+    separator = config.separator or _separator(head[max((config.header_line or 0) - 1, 0) :])
+    sample = [(number, _loose_cells(line, separator)) for number, line in enumerate(head, 1) if line.strip()]
+    if config.header_line is None:
+        header, first = _find_header(source, sample)
+    else:
+        header = next((row for row in sample if row[0] == config.header_line), None)
+        first = config.header_line + 1
+        if header is None and config.header_line:
+            raise DataError(f"{source}, line {config.header_line}: is blank or absent; correct data.header_line.")
+    titles = header[1] if header else [""] * _usual_width(cells for _, cells in sample)
+    if header is None:
+        detected.append("No header, so the columns are called column_1, column_2, ... (data.header_line).")
+    elif header != sample[0]:
+        detected.append(f"The header is on line {header[0]} (data.header_line).")
+    rows = _rows(source, itertools.chain(head[first - 1 :], lines), separator, first)
+    return _collect(source, titles, rows, separator)
+
+
+def _loose_cells(line: str, separator: str) -> list[str]:
+    """For looking at a line that may be a title."""
+    line = " ".join(line.split()) if separator == "space" else line
+    reader = csv.reader([line[: csv.field_size_limit()]], delimiter=_SEPARATORS[separator], skipinitialspace=True)
+    return [cell.strip() for cell in next(reader, [])]
+
+
+def _usual_width(rows: Iterable[list[str]]) -> int:
+    widths = Counter(len(cells) for cells in rows if any(cells))
+    return max(widths, key=lambda width: (widths[width], width), default=1)
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """The one that cuts the most lines into the same number of cells."""
+    filled = [line for line in lines if line.strip() and not line.startswith("#")]
+
+    def agreeing(separator: str) -> int:
+        rows = [_loose_cells(line, separator) for line in filled]
+        width = _usual_width(rows)
+        return sum(len(cells) == width for cells in rows) if width > 1 else 0
+
+    best = max(("tab", "semicolon", "bar", "comma"), key=agreeing)
+    is_one_column = not re.search(r"[,;|\t]", filled[0]) if filled else True
+    if best == "comma" and is_one_column and all(looks_like_number(line) for line in filled[1:] if "," in line):
+        return "tab" if not any('"' in line for line in filled) else best  # the commas are inside the numbers
+    if agreeing(best) or not filled:
+        return best
+    return "space" if agreeing("space") and not looks_like_number(filled[-1].strip()) else "comma"
+
+
+def _is_value(cell: str) -> bool:
+    return looks_like_number(cell) or looks_like_time(cell)
+
+
+def _find_header(source: str, sample: list[Row]) -> tuple[Row | None, int]:
+    """The header, which is the wordiest row above the first values, and the line on which the data starts."""
+    sample = [row for row in sample if any(row[1])]
+    width = _usual_width(cells for _, cells in sample)
+    body = [cells for _, cells in sample[len(sample) // 2 :] if len(cells) == width][:40]
+    key = next((at for at in range(width) if 2 * sum(_is_value(cells[at]) for cells in body) > len(body)), None)
+    if key is None:
+        key = next((at for at in range(width) if any(_is_value(cells[at]) for cells in body)), None)
+
+    def is_data(cells: list[str]) -> bool:
+        filled = [cell for cell in cells if cell]
+        is_numbered = len(filled) > 1 and filled == list(map(str, range(len(filled))))  # as pandas names columns
+        if key is None or len(cells) <= key or len(filled) < min(width, 2) or is_numbered or cells[0].startswith("#"):
+            return False
+        return _is_value(cells[key]) or (bool(cells[key]) and cells[key].lower() in MISSING)
+
+    start = next((at for at, (_, cells) in enumerate(sample) if is_data(cells)), None)
+    if start is None:
+        found = some(sample[0][1], _MAX_LISTED)[:200] if sample else "only separators"
+        raise DataError(
+            f"{source}: found no rows of numbers under {found}; "
+            "give a table with a row for each time, or set data.separator and data.header_line."
+        )
+
+    def wordiness(at: int) -> tuple[bool, int, int]:
+        cells = sample[at][1]
+        return len(cells) == width, sum(bool(cell) and not _is_value(cell) for cell in cells), at
+
+    above = [at for at in range(start) if len(sample[at][1]) > 1 or width == 1 or not sample[at][1][0].startswith("#")]
+    if not above:
+        return None, sample[start][0]
+    at = max(above, key=wordiness)
+    if width > 1 and len(sample[at][1]) == 1:
+        return None, sample[start][0]  # only a title
+    line, titles = sample[at]
+    # A row of units may follow the header. Anything with a value in it is data, to be read or refused.
+    first = next(number for number, cells in sample[at + 1 :] if is_data(cells) or any(map(_is_value, cells)))
+    return (line, [re.sub(r"^#\s+", "", titles[0]), *titles[1:]]), first
+
+
+def _rows(source: str, lines: Iterable[str], separator: str, first: int) -> Iterator[Row]:
+    mark = _SEPARATORS[separator]
+    padding = re.compile(f'" +(?={re.escape(mark)}|$)')
+
+    def prepared(line: str) -> str:
+        if separator == "space":
+            return " ".join(line.split()) + "\n"
+        return (padding.sub('"', line) if '" ' in line else line) + "\n"
+
+    reader, line = csv.reader(map(prepared, lines), delimiter=mark, skipinitialspace=True, strict=True), first
+    try:
+        for cells in reader:
+            yield line, list(map(str.strip, cells))
+            line = first + reader.line_num
+    except csv.Error as error:
+        raise DataError(
+            f"{source}, line {line}: a quotation mark is out of place or the file is cut off ({error}); correct it."
+        ) from None
+
+
+def _names(source: str, titles: list[str]) -> list[str]:
+    names = [" ".join(title.split()) or f"column_{at}" for at, title in enumerate(titles, 1)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"{source}: {some(repeated)} is repeated in the header {some(names, _MAX_LISTED)}; rename one.")
+    return names
+
+
+def _collect(source: str, titles: list[str], rows: Iterable[Row], separator: str) -> Table:
+    names, width = _names(source, titles), len(titles)
+    needed = max((at for at, title in enumerate(titles, 1) if title), default=width)  # a separator may end each line
+    chunks: list[list[str]] = [[] for _ in names]
+    lines, is_blank, pending = array("q"), array("b"), list[list[str]]()
+    blanks: list[int] = []
+
+    def flush() -> None:
+        for chunk, cells in zip(chunks, zip(*pending, strict=True), strict=False):
+            chunk.append("\0".join(cells))
+        pending.clear()
+
+    def add(line: int, cells: list[str]) -> None:
+        lines.append(line)
+        is_blank.append(not any(cells))
+        pending.append(cells)
+        if len(pending) * width >= _CHUNK_CELLS:
+            flush()
+
+    for line, cells in rows:
+        if not any(cells):
+            # Between rows of values, a row of empty cells is a row of missing ones.
+            blanks += [line] if lines and max(len(cells), 1) == width else []
+            continue
+        if len(cells) == 1 < width and cells[0].startswith("#"):
+            continue
+        if len(cells) < needed or any(cells[width:]):
+            raise DataError(
+                f"{source}, line {line}: has {len(cells)} cells, but the columns are the {width} of "
+                f"{some(names, _MAX_LISTED)}; correct the line, or set data.separator or data.header_line."
+            )
+        if cells == titles and not all(map(_is_value, cells)):
+            raise DataError(f"{source}, line {line}: repeats the header {some(names, _MAX_LISTED)}; remove the line.")
+        for blank in blanks:
+            add(blank, [""] * width)
+        blanks.clear()
+        add(line, cells if len(cells) == width else (cells + [""] * width)[:width])
+    flush()
+    if not lines:
+        raise DataError(f"{source}: has no rows under the header {some(names, _MAX_LISTED)}; export it again.")
+    return Table(source, names, separator, np.array(lines), np.array(is_blank, bool), chunks)

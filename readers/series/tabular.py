@@ -1,0 +1,205 @@
+"""From a table to the windows of each split, cut by time."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from readers.dataset import Data, Split
+from readers.errors import DataError
+from readers.findings import Findings
+from readers.series.clock import spell
+from readers.series.description import Column, Origin, Series
+from readers.series.history import History, read_history
+from readers.series.settings import SeriesDataConfig
+from readers.series.table import read_table
+from readers.series.windows import Spans, Windows, fit_columns
+
+SPLITS = ("train", "val", "test")
+_MAX_CATEGORIES = 100
+_GAP, _BLANK = "window across a gap in time", "window with a missing value"
+
+
+def split_ends(count: int, val_fraction: float, test_fraction: float) -> tuple[int, int]:
+    """Where training and validation end."""
+    test = round(count * test_fraction)
+    return count - test - round(count * val_fraction), count - test
+
+
+def _split_of_rows(history: History, origin: Origin) -> np.ndarray:
+    """Positions in SPLITS. All series are cut at the same times, or without times each at the same share."""
+    fractions = (origin.val_fraction, origin.test_fraction)
+    if history.times is not None:
+        distinct, ranks = np.unique(history.times, return_inverse=True)
+        return np.searchsorted(split_ends(len(distinct), *fractions), ranks, "right")
+    counts = np.bincount(history.series).tolist()
+    return np.concatenate([np.searchsorted(split_ends(n, *fractions), np.arange(n), "right") for n in counts])
+
+
+def _first_in(flags: np.ndarray, starts: np.ndarray, length: int) -> np.ndarray:
+    """The first flagged row of each run of rows, or -1."""
+    flagged = np.append(np.flatnonzero(flags), len(flags) + length)
+    first = flagged[np.searchsorted(flagged, starts)]
+    return np.where(first < starts + length, first, -1)
+
+
+@dataclass(frozen=True)
+class _Cutter:
+    history: History
+    config: SeriesDataConfig
+    horizon: int
+
+    def spans(self, name: str, rows: np.ndarray, findings: Findings) -> tuple[Spans, Spans]:
+        """The windows whose targets all lie in `rows`. Their inputs may be earlier rows, which are known by then."""
+        history, window, horizon = self.history, self.config.window, self.horizon
+        starts = np.arange(max(len(rows) - window - horizon + 1, 0))
+        if len(starts):
+            is_inside = _first_in(~rows, starts + window, horizon) < 0
+            starts = starts[is_inside & (history.series[starts] == history.series[starts + window + horizon - 1])]
+        if not len(starts):
+            raise self._too_short(name, int(rows.sum()))
+        inputs, targets = history.inputs(self.config), history.values[:, : history.num_targets]
+        gaps = _first_in(history.follows_gap(self.config), starts + 1, window + horizon - 1)
+        unknown = _first_in(np.isnan(inputs).any(axis=1), starts, window)
+        blanks = np.where(unknown >= 0, unknown, _first_in(np.isnan(targets).any(axis=1), starts + window, horizon))
+        self._count(findings, _GAP, gaps)
+        self._count(findings, _BLANK, np.where(gaps < 0, blanks, -1))
+        usable = starts[(gaps < 0) & (blanks < 0)]
+        self._enforce(name, findings, len(usable))
+        past = Spans(inputs, usable, window)
+        for row in np.flatnonzero(past.covered() & np.isnan(history.values).any(axis=1)):
+            findings.repair("missing input was filled from the past", self._place(_BLANK, row))
+        for code in np.setdiff1d(history.series[rows], history.series[usable]) if history.series_names else ():
+            findings.warn("series without a usable window", (history.series_names or [])[code])
+        return past, Spans(targets, usable + window, horizon)
+
+    def _place(self, cause: str, row: int) -> str:
+        line = self.history.lines[row]
+        if cause == _GAP:
+            return f"before line {line}"
+        return f"line {line} ({self.history.names[np.isnan(self.history.values[row]).argmax()]})"
+
+    def _count(self, findings: Findings, cause: str, culprits: np.ndarray) -> None:
+        """Each row is an example once, however many windows it spoils."""
+        rows, counts = np.unique(culprits[culprits >= 0], return_counts=True)
+        for row in rows:
+            findings.skip(cause, self._place(cause, row))
+        if len(rows):
+            findings.skipped[cause].count += int(counts.sum()) - len(rows)
+            findings.num_lost += int(counts.sum()) - len(rows)
+
+    def _enforce(self, name: str, findings: Findings, num_usable: int) -> None:
+        remedies = {
+            _GAP: " If gaps such as weekends do not matter, set data.consecutive=true.",
+            _BLANK: " data.fill=previous fills inputs from the past; data.target and data.features leave columns out.",
+        }
+        try:
+            findings.enforce(f"{self.history.source}, {name}", num_usable, self.config)
+        except DataError as error:
+            raise DataError(str(error) + "".join(remedies.get(cause, "") for cause in findings.skipped)) from None
+
+    def _too_short(self, name: str, num_rows: int) -> DataError:
+        config, window, horizon = self.config, self.config.window, self.horizon
+        each = " of one series" if self.history.series_names else ""
+        whole = ""
+        if num_rows < len(self.history.lines):
+            shares = (1 - config.val_fraction - config.test_fraction, config.val_fraction, config.test_fraction or 1)
+            rows = max((window + horizon + 1) / shares[0], horizon / shares[1], horizon / shares[2])
+            whole = f", and all splits together about {math.ceil(rows):,}"
+        needed = f"{window + horizon:,} rows{each} (window {window} + horizon {horizon})"
+        if name != "train" and whole:
+            needed = f"{horizon:,} rows{each} (the horizon) after a window of {window}"
+        return DataError(
+            f"{self.history.source}: the split {name} has {num_rows:,} of the {len(self.history.lines):,} rows, but "
+            f"needs {needed}{whole}; give more rows, lower data.window or data.horizon, or change data.val_fraction "
+            "and data.test_fraction."
+        )
+
+
+def _split(history: History, past: Spans, future: Spans, series: Series, findings: Findings) -> Split:
+    windows = Windows(past, future, series, history.source, history.lines[past.starts])
+    rows = future.covered()
+    details: dict[str, object] = {"target_rows": int(rows.sum())}
+    if history.times is not None and history.clock is not None:
+        ends = np.array([history.times[rows].min(), history.times[rows].max()])
+        details["first_target"], details["last_target"] = spell(ends, history.clock)
+    return Split(windows, windows.fingerprint(), findings, details)
+
+
+def _with_categories(history: History, columns: tuple[Column, ...], past: Spans) -> tuple[Column, ...]:
+    def categories(at: int, name: str) -> Column:
+        codes = np.unique(past.rows[past.covered(), at]).astype(int)
+        if len(codes) > _MAX_CATEGORIES:
+            raise DataError(
+                f"{history.source}: the text column {name} has {len(codes):,} different values, too many for "
+                f"categories (at most {_MAX_CATEGORIES}); take it out of data.features."
+            )
+        return Column(name=name, categories=tuple(history.labels[name][code] for code in codes))
+
+    return tuple(categories(at, c.name) if c.name in history.labels else c for at, c in enumerate(columns))
+
+
+def read_training_table(path: Path, config: SeriesDataConfig) -> Data[Series]:
+    """What is found in the file as a whole is counted under `train`."""
+    findings = {"train": Findings(), "val": Findings()}
+    detected: list[str] = []
+    history = read_history(read_table(path, config, findings["train"], detected), config, findings["train"], detected)
+    origin = Origin(
+        fingerprint=history.fingerprint(), val_fraction=config.val_fraction, test_fraction=config.test_fraction
+    )
+    split_of, horizon = _split_of_rows(history, origin), config.horizon or 1
+    if history.times is not None and len(times := history.times[split_of == 0]):
+        origin = origin.model_copy(update={"first_time": float(times.min()), "last_time": float(times.max())})
+    past, future = _Cutter(history, config, horizon).spans("train", split_of == 0, findings["train"])
+    sources = tuple(range(history.num_targets))
+    names = (history.names, history.names[: history.num_targets])
+    inputs, targets = fit_columns(past, future, names, sources, findings["train"])
+    series = Series(
+        inputs=_with_categories(history, inputs, past),
+        targets=targets,
+        sources=sources,
+        horizon=horizon,
+        levels=config.levels,
+        clock=history.clock,
+        decimal=history.decimal,
+        origin=origin,
+    )
+    history = history.recoded(series.inputs, findings["val"])
+    cutter = _Cutter(history, config, horizon)
+    spans = {
+        "train": (Spans(history.inputs(config), past.starts, past.length), future)
+        if history.labels
+        else (past, future),
+        "val": cutter.spans("val", split_of == 1, findings["val"]),
+    }
+    counts = np.bincount(split_of, minlength=3)
+    if config.test_fraction and counts[2] < horizon:
+        cutter.spans("test", split_of == 2, Findings())
+    detected.append(
+        f"Split by time: {counts[0]:,} rows to train, {counts[1]:,} to validate, and the last {counts[2]:,} for "
+        f"`eval --split test`. Windows of {config.window} rows forecast {horizon} (data.window, data.horizon)."
+    )
+    return Data(series, {name: _split(history, *spans[name], series, findings[name]) for name in spans}, detected)
+
+
+def read_table_split(path: Path, split: str, known: Series, config: SeriesDataConfig) -> Data[Series]:
+    """The table that was trained on is cut as it was then. Any other is scored whole."""
+    findings, origin = Findings(), known.origin
+    detected: list[str] = []
+    history = read_history(read_table(path, config, findings, detected), config, findings, detected, known)
+    is_same = origin is not None and origin.fingerprint == history.fingerprint()
+    if origin is not None and is_same:
+        if split == "test" and not origin.test_fraction:
+            raise DataError(f"{path}: nothing was kept for a test (data.test_fraction); give later rows with --data.")
+        rows = _split_of_rows(history, origin) == SPLITS.index(split)
+    else:
+        rows = np.ones(len(history.lines), bool)
+        detected.append(f"{path.name} is not the table that was trained on, so all of it is scored.")
+    history = history.recoded(known.inputs, findings)
+    past, future = _Cutter(history, config, known.horizon).spans(split, rows, findings)
+    if not is_same and origin and history.times is not None and None not in (origin.first_time, origin.last_time):
+        times = history.times[future.covered()]
+        if count := np.count_nonzero((times >= origin.first_time) & (times <= origin.last_time)):
+            findings.warn("overlaps the time of training, so the score may be inflated", f"{count:,} rows")
+    return Data(known, {split: _split(history, past, future, known, findings)}, detected)
