@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from readers.classification.list_format import parse_class_list
 from readers.errors import DataError, nearest, some
 from readers.files import natural_key
+from readers.images.list_format import parse_class_list
 from readers.temporal.annotations import Annotations, Entry
 from readers.temporal.segments import IGNORED
 from readers.temporal.settings import TemporalDataConfig
