@@ -11,7 +11,7 @@ from readers.splits import SPLIT_NAMES
 EXPECTED = "expected one text file, or a folder with train.txt and perhaps valid.txt and test.txt"
 _WORDS = {**SPLIT_NAMES, "val": (*SPLIT_NAMES["val"], "dev")}
 _VOCABULARIES = ("vocab.txt", "vocab.json", "vocabulary.txt", "vocabulary.json")
-_NOT_TEXT = {"zip", "gz", "tgz", "bz2", "xz", "npy", "npz", "bin", "pkl", "py", "sh", "log", "yaml", "md"}
+_NOT_TEXT = re.compile("zip|gz|tgz|bz2|xz|npy|npz|bin|pkl|py|ipynb|sh|log|yaml|md|csv|jsonl|pdf|png|docx")
 
 
 def _parts(name: str) -> list[str]:
@@ -25,7 +25,7 @@ class Layout:
         self.path, self._config = path, config
         self._folder = path if path.is_dir() else path.parent
         names = list_folder(path)[1] if path.is_dir() else []
-        self._names = [name for name in names if _parts(name)[-1] not in _NOT_TEXT]
+        self._names = [name for name in names if not _NOT_TEXT.fullmatch(_parts(name)[-1])]
 
     def file(self, split: str) -> Path | None:
         """The file that is set for a split, or named after it, as ptb.valid.txt and wiki.train.tokens are."""

@@ -156,7 +156,7 @@ def is_regular(steps: np.ndarray, step: float) -> np.ndarray:
 
 def _months(step: float) -> int:
     count = round(step / _DAY / 30.44)
-    return count if count and abs(step / _DAY - 30.44 * count) < 2.6 and (step / _DAY) % 7 else 0
+    return count if count and abs(step / _DAY - 30.44 * count) < 2.6 else 0
 
 
 def describe_step(step: float, is_date: bool) -> str:
@@ -164,7 +164,7 @@ def describe_step(step: float, is_date: bool) -> str:
         return f"{step:g}"
     units = {"day": _DAY, "hour": _DAY / 24, "minute": 60 * dates.SECOND, "second": dates.SECOND}
     unit = next((name for name, size in units.items() if step % size == 0), "second")
-    count, unit = (_months(step), "month") if _months(step) else (step / units[unit], unit)
+    count, unit = (_months(step), "month") if _months(step) and step != 28 * _DAY else (step / units[unit], unit)
     return f"{count:g} {unit}{'s' * (count != 1)}"
 
 
@@ -193,10 +193,11 @@ def following(past: np.ndarray, clock: Clock, count: int) -> np.ndarray:
     if stamps is None or clock.step % _DAY:
         return past[-1] + clock.step * leads
     local, days = stamps.tz_localize(None), round(clock.step / _DAY)
-    if months := _months(clock.step) or (days == 28 and local.day.nunique() == 1):
-        is_at_end = local.is_month_end.all()
+    is_at_end = local.is_month_end.all()
+    is_by_calendar = is_at_end or local.day.nunique() == 1 or local.diff().nunique() > 1
+    if (months := _months(clock.step)) and is_by_calendar:
         offsets = [pd.offsets.MonthEnd(n) if is_at_end else pd.DateOffset(months=n) for n in (months * leads).tolist()]
-    elif days == 1 and (local.dayofweek < 5).all() and (local[-1] - local[0]).days >= 7:
+    elif days == 1 and (local.day_of_week < 5).all() and (local[-1] - local[0]).days >= 7:
         offsets = [pd.offsets.BDay(n) for n in leads.tolist()]
     else:
         offsets = [pd.Timedelta(days=days * n) for n in leads.tolist()]

@@ -1,7 +1,6 @@
 """A forecast as JSON values, as a table and as a picture."""
 
 import csv
-import datetime
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -96,7 +95,8 @@ def _draw_panel(
         xs = np.concatenate([part.times, part.next_times])
         if clock.is_date:
             xs = to_stamps(xs, clock).tz_localize(None).to_numpy()
-            axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(dates.AutoDateLocator(), datetime.timezone.utc))
+            axes.xaxis.set_major_locator(locator := dates.AutoDateLocator())
+            axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     baseline, label, start = series.targets[target].mean, "training mean", count
     if series.sources is not None:
         past = part.rows[:, series.sources[target]]

@@ -18,6 +18,8 @@ def _renamed(op: Operator, names: Mapping[Value, Value]) -> Operator:
 def with_reserves(graph: Graph) -> Graph:
     """A trace leaves the size of a recurrent kernel's reserve open."""
     reserves: dict[Value, Value] = {}
+    # The kernel copies a transposed gradient, whose original stays meanwhile.
+    originals = {op.outputs[0]: op.inputs[-1] for op in graph.operators if op.name == "transpose_grad"}
     operators = []
     for op in graph.operators:
         if op.name == "rnn":
@@ -26,7 +28,8 @@ def with_reserves(graph: Graph) -> Graph:
             op = replace(op, outputs=(*op.outputs, reserve))
         elif op.name == "rnn_grad":
             # The layer's input may be an earlier layer's result; its own result comes later in the list.
-            op = replace(op, inputs=(*op.inputs, [reserves[value] for value in op.inputs if value in reserves][-1]))
+            reserve = [reserves[value] for value in op.inputs if value in reserves][-1]
+            op = replace(op, inputs=(*op.inputs, reserve, *(originals[v] for v in op.inputs if v in originals)))
         operators.append(op)
     return replace(graph, operators=tuple(operators))
 
