@@ -43,6 +43,7 @@ def real(array: np.ndarray, where: str) -> np.ndarray:
 
 def load_arrays(path: Path, config: SeriesDataConfig) -> dict[tuple[str, str], np.ndarray]:
     """By role and split. A lone .npy file is X."""
+    places: dict[str, tuple[Path, str | None]]
     if path.is_dir():
         places = {Path(name).stem: (path / name, None) for name in list_folder(path)[1] if name.endswith(".npy")}
     elif path.suffix.lower() == ".npy":
@@ -53,7 +54,7 @@ def load_arrays(path: Path, config: SeriesDataConfig) -> dict[tuple[str, str], n
                 keys = [name.removesuffix(".npy") for name in archive.namelist()]
         except (zipfile.BadZipFile, OSError) as error:
             raise DataError(f"{path}: is cut off or no .npz file ({error}); write it with numpy.savez.") from error
-        places = {key: (path, key) for key in keys}  # type: ignore[misc]
+        places = {key: (path, key) for key in keys}
     arrays = {}
     for key, (file, member) in places.items():
         if (role := _role(key)) in arrays:
@@ -98,7 +99,8 @@ def _pairs(path: Path, config: SeriesDataConfig) -> _Pairs:
         given[split or "train"] = sum(map(len, xs)) + np.arange(len(x))
         xs.append(x)
         ys.append(y)
-    return _Pairs(*(parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in (xs, ys)), given)  # type: ignore[call-arg]
+    x, y = (parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in (xs, ys))
+    return _Pairs(x, y, given)
 
 
 def _positions(pairs: _Pairs, origin: Origin, overlap: int) -> dict[str, np.ndarray]:

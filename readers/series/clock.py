@@ -17,6 +17,7 @@ from readers.series.table import Table, folded
 
 _DAY = 86400 * dates.SECOND
 _SAMPLE_ROWS = 200
+_SERIAL_OF_1970 = 25569  # spreadsheets count days from the end of 1899
 _PARTS = {
     "year": ("year", "yr", "yyyy", "年", "年份"),
     "month": ("month", "mon", "mo", "mnth", "月", "月份"),
@@ -26,7 +27,7 @@ _PARTS = {
     "second": ("second", "sec", "秒"),
 }
 _TIME_NAMES = re.compile(
-    r"(unix|epoch)?_?(date_?time|time_?stamp|date|time|time_?step|step|ds|ts|时间|日期|时间戳)(_?m?s)?"
+    r"(unix|epoch)?_?(date_?time|time_?stamp|date|time|time_?step|step|ds|ts|时间|日期|时间戳)(_m?s)?"
 )
 # These are also names of measurements, so their values must rise or fall throughout.
 _WEAK_NAMES = ("t", "period", "week", "epoch", *(name for names in _PARTS.values() for name in names))
@@ -100,7 +101,9 @@ class Times:
     clock: Clock
 
 
-def read_times(table: Table, columns: list[str], config: SeriesDataConfig, trained: Clock | None) -> Times:
+def read_times(
+    table: Table, columns: list[str], series: np.ndarray, config: SeriesDataConfig, trained: Clock | None
+) -> Times:
     """The clock's step is left for `usual_step`, since the rows must be sorted first."""
     texts = [table.cells(name) for name in columns]
     rows = [row for row, cells in enumerate(zip(*texts, strict=True)) if not any(is_missing(c, config) for c in cells)]
@@ -115,10 +118,13 @@ def read_times(table: Table, columns: list[str], config: SeriesDataConfig, train
     is_spelt = config.time_format or len(columns) > 1 or all(map(dates.is_compact_date, cells))
     numbers = None if is_spelt or _mostly(cells, dates.looks_like_date) else read_numbers(cells, place, config)
     if numbers is None:
-        instants = dates.read_dates(cells, place, config, trained.date_order if trained else None)
+        instants = dates.read_dates(cells, series[rows], place, config, trained.date_order if trained else None)
         values[rows] = instants.values
         return Times(values, Clock(columns=tuple(columns), zone=instants.zone, date_order=instants.order))
     values[rows] = numbers.values((), table.separator)
+    if re.search("date|日期", _key(columns[0])) and np.nanmin(values) > 1e4 and np.nanmax(values) < 8e4:
+        seconds = np.round((values - _SERIAL_OF_1970) * 86400)
+        return Times(seconds * dates.SECOND, Clock(columns=tuple(columns)))
     # Seconds since 1970, or their thousandths and so on, from 1990 to 2096.
     for per_second in (1, 1e3, 1e6, 1e9):
         if 6.3e8 * per_second < np.nanmin(values) and np.nanmax(values) < 4e9 * per_second:

@@ -158,7 +158,7 @@ def _offset(zone: str) -> float:
 
 
 def _in_utc(
-    local: np.ndarray, zones: list[str], describe: Callable[[int], str], timezone: str | None
+    local: np.ndarray, zones: list[str], series: np.ndarray, describe: Callable[[int], str], timezone: str | None
 ) -> tuple[np.ndarray, str | float | None]:
     codes, distinct = pd.factorize(np.array(zones, object))
     offsets = np.array([_offset(zone) for zone in distinct])[codes]
@@ -172,7 +172,8 @@ def _in_utc(
     values, rest = local - offsets * SECOND, np.flatnonzero(np.isnan(offsets))
     naive = pd.DatetimeIndex(local[rest].astype(np.int64).view("datetime64[us]"))
     # When the clocks go back an hour comes twice, and the second time it is winter.
-    stamps = naive.tz_localize(timezone, ambiguous=~naive.duplicated() ^ _falls(local[rest]), nonexistent="NaT")
+    is_second = pd.DataFrame({"series": series[rest], "time": local[rest]}).duplicated().to_numpy()
+    stamps = naive.tz_localize(timezone, ambiguous=~is_second ^ _falls(local[rest]), nonexistent="NaT")
     values[rest] = _microseconds(stamps)
     if np.isnan(values).any():
         raise DataError(f"{describe(int(np.isnan(values).argmax()))} never was in {timezone}; correct data.timezone.")
@@ -191,7 +192,11 @@ def _falls(values: np.ndarray) -> bool:
 
 
 def read_dates(
-    cells: Sequence[str], place: Callable[[int], str], config: SeriesDataConfig, usual: DateOrder | None = None
+    cells: Sequence[str],
+    series: np.ndarray,
+    place: Callable[[int], str],
+    config: SeriesDataConfig,
+    usual: DateOrder | None = None,
 ) -> Instants:
     """`usual` settles an order that these cells leave open: it is that of the data which a model was trained on."""
 
@@ -207,7 +212,7 @@ def read_dates(
         local, zones = days + np.round(np.array([part.seconds for part in parts]) * SECOND), [p.zone for p in parts]
     if np.isnan(local).any():
         raise DataError(f"{describe(int(np.isnan(local).argmax()))} is not a time; correct it or data.time_format.")
-    return Instants(*_in_utc(local, zones, describe, config.timezone), order)
+    return Instants(*_in_utc(local, zones, series, describe, config.timezone), order)
 
 
 def _formatted(cells: Sequence[str], spelling: str) -> np.ndarray:

@@ -39,6 +39,8 @@ class Series(Description):
     targets: Annotated[tuple[Column, ...], FromList]
     # For each target, the input whose last value is the baseline. Without them it is the training mean.
     sources: Annotated[tuple[int, ...], FromList] | None
+    # For each input, its place among the others in the table, which is the order that `predict` takes arrays in.
+    table_order: Annotated[tuple[int, ...], FromList] | None = None
     horizon: int
     window: int | None = None  # of arrays; a table's is a setting
     levels: bool = True

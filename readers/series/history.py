@@ -27,6 +27,7 @@ class History:
     source: str
     names: list[str]  # the targets come first
     num_targets: int
+    positions: list[int]  # of these columns in the file
     values: np.ndarray  # [rows, columns], NaN where missing; a text column holds positions in `labels`
     labels: dict[str, list[str]]
     lines: np.ndarray
@@ -78,7 +79,8 @@ def read_history(
     time_columns = [] if trained and not usual else clocks.find_time_columns(table, config)
     if usual and not time_columns and config.time is None:
         time_columns = table.find(usual.columns, "data.time")
-    times = clocks.read_times(table, time_columns, config, usual) if time_columns else None
+    series, series_names = _series(table, id_column)
+    times = clocks.read_times(table, time_columns, series, config, usual) if time_columns else None
     others = [name for name in table.names if name not in (*time_columns, id_column)]
     numbers = {name: _numbers(table, name, config) for name in others}
     if trained is None:
@@ -89,24 +91,35 @@ def read_history(
         targets = names[: len(trained.targets)]
         texts = [name for name, column in zip(names, trained.inputs, strict=True) if column.categories is not None]
     values, labels, decimal = _values(table, names, texts, numbers, config, trained)
-    series, series_names = _series(table, id_column)
     history = History(
-        *(table.source, names, len(targets), values, labels, table.lines, series, series_names),
-        *((times.values, times.clock) if times else (None, None)),
-        decimal,
+        source=table.source,
+        names=names,
+        num_targets=len(targets),
+        positions=list(map(table.names.index, names)),
+        values=values,
+        labels=labels,
+        lines=table.lines,
+        series=series,
+        series_names=series_names,
+        times=times.values if times else None,
+        clock=times.clock if times else None,
+        decimal=decimal,
     )
-    history = _in_order(history, table, config, findings)
+    return _with_step(_in_order(history, table, config, findings), usual, config, detected)
+
+
+def _with_step(history: History, usual: Clock | None, config: SeriesDataConfig, detected: list[str]) -> History:
     if history.times is None or history.clock is None:
         detected.append("No time column, so the rows are taken in the file's order (data.time).")
         return history
     step = clocks.usual_step(np.diff(history.times)[~history.starts_series()[1:]])
     clock = history.clock.model_copy(update={"step": step})
     if usual is not None and usual.step is not None:
-        _check_step(table.source, clock, usual, config)
+        _check_step(history.source, clock, usual, config)
         clock = clock.model_copy(update={"step": usual.step if clock.is_date == usual.is_date else step})
     first, last = clocks.spell(np.array([history.times.min(), history.times.max()]), clock)
     every = f", every {clocks.describe_step(clock.step, clock.is_date)}" if clock.step else ""
-    detected.append(f"Time: {some(time_columns)} (data.time), from {first} to {last}{every}.")
+    detected.append(f"Time: {some(clock.columns)} (data.time), from {first} to {last}{every}.")
     return replace(history, clock=clock)
 
 

@@ -70,6 +70,9 @@ class Requests(Dataset):
             table = read_table(path, config, findings, [])
         elif isinstance(given, pd.DataFrame | pd.Series) and is_table:
             config = config.model_copy(update={"separator": "comma", "header_line": 1, "decimal": "point"})
+            kinds = (given.index.dtype, *np.atleast_1d(given.dtypes))
+            if any(map(pd.api.types.is_datetime64_any_dtype, kinds)):
+                config = config.model_copy(update={"time_format": None})
             table = parse_table(name, iter(as_csv(given).split("\n")), config, [])
         else:
             return self._from_array(as_array(given, name), name)
@@ -120,4 +123,5 @@ class Requests(Dataset):
         if len(missing := np.argwhere(np.isnan(windows))):
             position = missing[0] + np.array(array.shape) - windows.shape
             raise DataError(f"{name}: the value at {position.tolist()} is missing or infinite; complete the window.")
+        windows = windows[..., list(self._series.table_order or range(len(columns)))]
         return Request([Recent(rows) for rows in windows.reshape(-1, window, len(columns))], array.ndim == 3)

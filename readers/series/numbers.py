@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ MISSING = frozenset(
     | {"missing", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "inf", "+inf", "-inf", "infinity", "-infinity", "∞"}
 )
 _LARGEST = 1e150  # beyond it, a square is infinite
+_LONGEST = 400
 _SPACES = "[ \xa0\u202f\u2009'’]"
 _CELL = re.compile(
     r"(?P<open>\()?(?P<sign>[-+−]?)(?P<before>[$€£¥￥₹]?)\s*(?P<sign2>[-+−]?)"
@@ -33,9 +35,17 @@ _MARKS: dict[DecimalMark, tuple[str, str]] = {"point": (".", ","), "comma": (","
 _GRAMMARS = {name: _grammar(*marks) for name, marks in _MARKS.items()}
 
 
+def _match(cell: str) -> re.Match[str] | None:
+    """Chinese keyboards type full-width digits, and ledgers put the minus last."""
+    if len(cell) > _LONGEST:
+        return None
+    cell = re.sub("[＋-９]", lambda match: unicodedata.normalize("NFKC", match[0]), cell)
+    match = _CELL.fullmatch(f"-{cell[:-1]}" if cell.endswith("-") else cell)
+    return match if match and _marks(match) else None
+
+
 def looks_like_number(cell: str) -> bool:
-    match = _CELL.fullmatch(cell) if len(cell) < 400 else None
-    return match is not None and bool(_marks(match))
+    return _match(cell) is not None
 
 
 def _digits(match: re.Match[str]) -> str:
@@ -97,7 +107,7 @@ def read_numbers(cells: Sequence[str], place: Callable[[int], str], config: Seri
         example = next((cell for cell in distinct if "." in cell), None)
         marked = None if example is None else (place(cells.index(example)), example)
         return Numbers({"point": _spread(cells, distinct, plain, config)}, marked=marked)
-    matches = [_CELL.fullmatch(cell) if looks_like_number(cell) else None for cell in distinct]
+    matches = list(map(_match, distinct))
     readable = {cell for cell, match in zip(distinct, matches, strict=True) if match}
     unreadable = set(distinct) - readable
     if unreadable and sum(cell in unreadable for cell in cells) >= sum(cell in readable for cell in cells):

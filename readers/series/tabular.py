@@ -159,6 +159,7 @@ def read_training_table(path: Path, config: SeriesDataConfig) -> Data[Series]:
         inputs=_with_categories(history, inputs, past),
         targets=targets,
         sources=sources,
+        table_order=tuple(np.argsort(np.argsort(history.positions)).tolist()),
         horizon=horizon,
         levels=config.levels,
         clock=history.clock,

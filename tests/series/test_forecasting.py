@@ -67,6 +67,8 @@ def test_a_file_a_frame_and_an_array_give_one_forecast_past_the_end(town):
     others = run.predict(frame.set_index("time").tail(30), frame[["demand", "temperature"]].to_numpy())
     assert [other["forecast"] for other in others] == [report["forecast"]] * 2
     assert report["times"] == [f"2024-05-13 {hour:02}:00:00" for hour in range(12)]
+    with pytest.raises(zoo.InputError, match="data.horizon is 48, but the model forecasts 12 rows"):
+        zoo.load(run, ["data.horizon=48"]).predict("recent.csv")
     picture, table = report["pictures"]
     assert Image.open(picture).width == 1000
     np.testing.assert_allclose(pd.read_csv(table)[report["columns"]], report["forecast"])

@@ -16,6 +16,7 @@ from readers.series.description import Column, Series
 from readers.series.inputs import Requests
 from readers.series.read import read_split, read_training_data, store
 from readers.series.windows import Scaler
+from zoo.errors import ConfigError
 from zoo.series.config import SeriesExperiment
 from zoo.series.forecast import Forecast, draw_forecast, to_json, write_table
 from zoo.series.metric import ForecastErrors
@@ -35,6 +36,14 @@ class Forecasting(Task[SeriesExperiment, Series]):
     higher_is_better = False
     unit = "windows"
     sample_name = "a made-up town's hourly demand for electricity"
+
+    def __init__(self, config: SeriesExperiment, description: Series) -> None:
+        if config.data.horizon not in (None, description.horizon):
+            raise ConfigError(
+                f"data.horizon is {config.data.horizon}, but the model forecasts {description.horizon} rows; "
+                "remove the override, or train for that horizon."
+            )
+        super().__init__(config, description)
 
     @classmethod
     def write_sample(cls, folder: Path) -> None:

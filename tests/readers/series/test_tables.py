@@ -89,6 +89,11 @@ SAME = {
     "ISO with a zone": lines(row="{t:%Y-%m-%dT%H:%M:%S.000}Z,{a},{b}"),
     "bare midnights": [row.replace(" 00:00", "") for row in lines()],
     "digits": lines(row="{t:%Y%m%d%H%M},{a},{b}"),
+    "spreadsheet days": ["date,a,b", *(f"{44205 + n / 4},{A[n]},{B[n]}" for n in range(40))],
+    "ledger": [
+        "time,a,b",
+        *(f"{t},{str(a).replace('.5', '．５')},{abs(b)}-" for t, a, b in zip(TIMES, A, B, strict=True)),
+    ],
     "Unix time": lines("timestamp,a,b", "{s}000,{a},{b}"),
     "date and time": lines("Date,Time,a,b", "{t:%d-%b-%Y},{t:%H.%M.%S},{a},{b}"),
     "date and hour": lines("date,a,hour,b,month", "{t:%Y/%m/%d},{a},{t.hour},{b},{t.month}"),
@@ -210,6 +215,23 @@ def test_several_series_are_cut_at_the_same_time_and_never_mixed():
     data, wanted = read(rows, series_id="Shop"), expected(range(25, 30))
     np.testing.assert_array_equal(windows(data, "val"), np.concatenate([wanted, wanted * [-1, 1]]))
     assert data.splits["train"].findings.lines() == []
+
+
+def test_each_series_has_its_own_repeated_autumn_hour():
+    rows = lines("time,a,b,id", ISO + ",{a},{b},1", AUTUMN) + lines(row=ISO + ",{a},{b},2", times=AUTUMN)[1:]
+    data = read(rows, series_id="id", timezone="Europe/Paris")
+    np.testing.assert_array_equal(windows(data), expected([*range(24)] * 2))
+
+
+def test_an_array_to_forecast_from_has_its_columns_in_the_order_of_the_table():
+    rows = lines("time,a,b,c", ISO + ",{a},{b},7{n}")
+    requests = Requests(
+        ["data.csv", np.array([[A[n], B[n], int(f"7{n + 1}")] for n in (37, 38, 39)])],
+        read(rows, target="c").description,
+        config(),
+    )
+    from_file, from_array = (requests.load(at, None)["request"].item().parts[0].rows[-3:] for at in (0, 1))
+    np.testing.assert_array_equal(from_array, from_file)
 
 
 def test_scales_and_categories_come_from_the_training_rows_alone():
