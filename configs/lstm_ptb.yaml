@@ -33,9 +33,9 @@ log:
 
 # Applied when no data is given: a narrow model on made-up sentences.
 demo:
-  model: {hidden: 48}
+  model: {hidden: 48, init_scale: 0.3}
   data: {max_vocabulary: 100}
-  train: {epochs: 12}
+  train: {epochs: 8}
   optimizer: {name: adam, lr: 0.02}
-  schedule: {hold: 9}
+  schedule: {hold: 5}
   log: {every_steps: 20}

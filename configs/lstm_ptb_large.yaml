@@ -8,6 +8,6 @@ optimizer: {clip_norm: 10.0}
 schedule: {hold: 14, gamma: 0.8695652173913044}  # 1 / 1.15
 
 demo:
-  model: {hidden: 96, dropout: 0.2}
-  train: {epochs: 20}
-  schedule: {hold: 15}
+  model: {hidden: 96, dropout: 0.2, init_scale: 0.2}
+  train: {epochs: 12}
+  schedule: {hold: 8}

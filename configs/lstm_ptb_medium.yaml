@@ -7,6 +7,6 @@ train: {epochs: 39}
 schedule: {hold: 6, gamma: 0.8}
 
 demo:
-  model: {hidden: 64, dropout: 0.1}
-  train: {epochs: 20}
-  schedule: {hold: 15}
+  model: {hidden: 64, dropout: 0.1, init_scale: 0.3}
+  train: {epochs: 12}
+  schedule: {hold: 8}

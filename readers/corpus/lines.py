@@ -113,7 +113,8 @@ def _undecodable(path: Path, encoding: str, line: int, decoder: codecs.Increment
 def _split(path: Path, encoding: str, max_bytes: int) -> Iterator[str]:
     """Carriage returns end lines only in a file without a line feed."""
     end = "\n" if any("\n" in text for text in _decoded(path, encoding)) else "\r"
-    number, parts, num_chars = 1, [], 0
+    number, num_chars = 1, 0
+    parts: list[str] = []
 
     def too_long() -> DataError:
         return DataError(

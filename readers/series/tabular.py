@@ -68,7 +68,7 @@ class _Cutter:
         usable = starts[(gaps < 0) & (blanks < 0)]
         self._enforce(name, findings, len(usable))
         past = Spans(inputs, usable, window)
-        for row in np.flatnonzero(past.covered() & np.isnan(history.values).any(axis=1)):
+        for row in np.flatnonzero(past.covered() & np.isnan(history.values).any(axis=1)).tolist():
             findings.repair("missing input was filled from the past", self._place(_BLANK, row))
         for code in np.setdiff1d(history.series[rows], history.series[usable]) if history.series_names else ():
             findings.warn("series without a usable window", (history.series_names or [])[code])

@@ -105,6 +105,10 @@ def _draw_panel(
     axes.plot(
         xs[start:], np.full(len(values), baseline), "--" if len(values) > 1 else "_", color=_BASELINE, label=label
     )
-    marks = {"marker": "o", "markersize": 3 if len(values) > 4 else 5, "markevery": slice(count - start, None)}
+    marks: dict[str, Any] = {
+        "marker": "o",
+        "markersize": 3 if len(values) > 4 else 5,
+        "markevery": slice(count - start, None),
+    }
     axes.plot(xs[start:], values, color=_FORECAST, label="forecast", **marks)
     axes.grid(color="#eeeeee")

@@ -62,7 +62,8 @@ def _gates(op: Operator) -> int:
     x, states = op.inputs[:2]
     step_bytes = states.num_bytes // states.shape[0]
     if not op.is_backward:
-        return step_bytes if op.outputs[-1].item_bytes == 1 and op.outputs[-1].num_bytes > 1 else (4 * x.shape[0] + 3) * step_bytes
+        has_reserve = op.outputs[-1].num_bytes == recurrent_reserve(op)
+        return step_bytes if has_reserve else (4 * x.shape[0] + 3) * step_bytes
     unwanted = x.num_bytes * all(value.shape != x.shape for value in op.outputs)  # the input's gradient
     return (4 * x.shape[0] + 4) * step_bytes + unwanted
 

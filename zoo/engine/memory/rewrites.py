@@ -58,6 +58,19 @@ def forward_sources(graph: Graph) -> dict[int, int]:
     return sources
 
 
+def _with_copied_gradient(op: Operator, entering: tuple[Value, ...]) -> Operator:
+    """A block's backward pass starts from a copy of the incoming gradient, which a recurrent kernel cannot reuse."""
+    if op.name != "rnn_grad":
+        return op
+    # If it came transposed there are two already.
+    sides = sorted(op.inputs[0].shape[:2])
+    sequences = [v for v in op.inputs[1:] if v in entering and len(v.shape) == 3 and sorted(v.shape[:2]) == sides]
+    if len(sequences) != 1:
+        return op
+    copy = Value((sequences[0].key, "copy"), (sequences[0].num_bytes,), 1, False)
+    return replace(op, outputs=(*op.outputs, copy))
+
+
 def with_recompute(graph: Graph) -> Graph:
     """Each block runs again just before its backward operators, which then read the second run's values."""
     block_of = {position: block for block in graph.blocks for position in block}
@@ -73,6 +86,7 @@ def with_recompute(graph: Graph) -> Graph:
         replay = [_renamed(op, copies) for op in ran]
         local = graph.weights.union(*(op.outputs for op in (*replay, *backward)))
         entering = tuple({value for op in backward for value in op.inputs if value not in local})
+        backward = [_with_copied_gradient(op, entering) for op in backward]
         # The block's arguments and results, and the gradient that came in, stay until its backward pass returns.
         hold = Operator(HOLD, replay[-1].inputs + entering, is_backward=True)
         replacements.update({index: [] for index in indices})
