@@ -114,7 +114,9 @@ def _json_entries(path: Path, config: DataConfig, detected: list[str]) -> list[t
         raise DataError(f"{path}: holds no tokens; expected a list of them, or an object of token: id.")
     for position, (token, index) in enumerate(pairs, 1):
         if not isinstance(token, str) or type(index) is not int:
-            raise DataError(f"{path}, entry {position}: {some([token, index])[:80]} is not a token and its id; fix it.")
+            raise DataError(
+                f"{path}, entry {position}: {str([token, index])[:80]} is not a text and an integer; fix it."
+            )
     return [(f"entry {position}", token, index) for position, (token, index) in enumerate(pairs, 1)]
 
 

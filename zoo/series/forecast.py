@@ -97,14 +97,17 @@ def _draw_panel(
             xs = to_stamps(xs, clock).tz_localize(None).to_numpy()
             axes.xaxis.set_major_locator(locator := dates.AutoDateLocator())
             axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    baseline, label, start = series.targets[target].mean, "training mean", count
-    if series.sources is not None:
+    else:
+        axes.locator_params(axis="x", integer=True)
+    column, start = series.targets[target], count
+    if series.sources is None:
+        axes.axhline(column.mean, linestyle="--", color=_BASELINE, label="training mean")
+        axes.update_datalim([(0, column.mean - column.deviation), (len(values) + 1, column.mean + column.deviation)])
+    else:
         past = part.rows[:, series.sources[target]]
+        start, values = count - 1, np.append(past[-1], values)
         axes.plot(xs[:count], past, color=_PAST, linewidth=1.2, label="past")
-        baseline, label, start, values = past[-1], "last value", count - 1, np.append(past[-1], values)
-    axes.plot(
-        xs[start:], np.full(len(values), baseline), "--" if len(values) > 1 else "_", color=_BASELINE, label=label
-    )
+        axes.plot(xs[start:], np.full(len(values), past[-1]), "--", color=_BASELINE, label="last value")
     marks: dict[str, Any] = {
         "marker": "o",
         "markersize": 3 if len(values) > 4 else 5,

@@ -50,7 +50,7 @@ class _Program3:
     def operators(self) -> Iterator[tuple[Any, Operator | None]]:
         for op in self._block.ops:
             dialect, _, name = op.name().partition(".")
-            if dialect == "builtin":
+            if dialect == "builtin" or name == "coalesce_tensor":  # an LSTM packs its weights once, when it is built
                 yield op.id(), None
                 continue
             sources = [handle for handle in op.operands_source() if handle.initialized()]
