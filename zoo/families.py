@@ -12,8 +12,10 @@ from zoo.task import Task
 
 TASKS = {
     "classification": "zoo.cv.classification.task:Classification",
+    "language": "zoo.nlp.language.task:LanguageModelling",
     "localisation": "zoo.video.localisation.task:Localisation",
     "segmentation": "zoo.cv.segmentation.task:Segmentation",
+    "series": "zoo.series.task:Forecasting",
 }
 
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")

@@ -1,10 +1,10 @@
-"""A traced step as it would be with recomputation, or with a GPU's mixed precision."""
+"""A traced step as it would be with its kernels' reserves, with recomputation, or with a GPU's mixed precision."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 from zoo.engine.memory.graph import HOLD, Graph, Operator, Value
-from zoo.engine.memory.operators import NORMS, PRODUCTS
+from zoo.engine.memory.operators import NORMS, PRODUCTS, recurrent_reserve
 from zoo.engine.precision import FLOAT32_OPERATORS
 
 
@@ -13,6 +13,25 @@ def _renamed(op: Operator, names: Mapping[Value, Value]) -> Operator:
         return tuple(names.get(value, value) for value in values)
 
     return replace(op, inputs=new(op.inputs), outputs=new(op.outputs), shape_only=frozenset(new(op.shape_only)))
+
+
+def with_reserves(graph: Graph) -> Graph:
+    """A trace leaves the size of a recurrent kernel's reserve open."""
+    reserves: dict[Value, Value] = {}
+    # The kernel copies a transposed gradient, whose original stays meanwhile.
+    originals = {op.outputs[0]: op.inputs[-1] for op in graph.operators if op.name == "transpose_grad"}
+    operators = []
+    for op in graph.operators:
+        if op.name == "rnn":
+            reserve = Value((op.outputs[0].key, "reserve"), (recurrent_reserve(op),), 1, False)
+            reserves[op.outputs[0]] = reserve
+            op = replace(op, outputs=(*op.outputs, reserve))
+        elif op.name == "rnn_grad":
+            # The layer's input may be an earlier layer's result; its own result comes later in the list.
+            reserve = [reserves[value] for value in op.inputs if value in reserves][-1]
+            op = replace(op, inputs=(*op.inputs, reserve, *(originals[v] for v in op.inputs if v in originals)))
+        operators.append(op)
+    return replace(graph, operators=tuple(operators))
 
 
 def forward_sources(graph: Graph) -> dict[int, int]:
@@ -39,6 +58,19 @@ def forward_sources(graph: Graph) -> dict[int, int]:
     return sources
 
 
+def _with_copied_gradient(op: Operator, entering: tuple[Value, ...]) -> Operator:
+    """A block's backward pass starts from a copy of the incoming gradient, which a recurrent kernel cannot reuse."""
+    if op.name != "rnn_grad":
+        return op
+    # If it came transposed there are two already.
+    sides = sorted(op.inputs[0].shape[:2])
+    sequences = [v for v in op.inputs[1:] if v in entering and len(v.shape) == 3 and sorted(v.shape[:2]) == sides]
+    if len(sequences) != 1:
+        return op
+    copy = Value((sequences[0].key, "copy"), (sequences[0].num_bytes,), 1, False)
+    return replace(op, outputs=(*op.outputs, copy))
+
+
 def with_recompute(graph: Graph) -> Graph:
     """Each block runs again just before its backward operators, which then read the second run's values."""
     block_of = {position: block for block in graph.blocks for position in block}
@@ -54,6 +86,7 @@ def with_recompute(graph: Graph) -> Graph:
         replay = [_renamed(op, copies) for op in ran]
         local = graph.weights.union(*(op.outputs for op in (*replay, *backward)))
         entering = tuple({value for op in backward for value in op.inputs if value not in local})
+        backward = [_with_copied_gradient(op, entering) for op in backward]
         # The block's arguments and results, and the gradient that came in, stay until its backward pass returns.
         hold = Operator(HOLD, replay[-1].inputs + entering, is_backward=True)
         replacements.update({index: [] for index in indices})
