@@ -4,10 +4,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["Diverged", "InputError", "Run", "check", "estimate", "load", "prepare", "sample", "score", "train"]
+__all__ = [
+    "Diverged",
+    "InputError",
+    "Run",
+    "average",
+    "check",
+    "estimate",
+    "load",
+    "prepare",
+    "sample",
+    "score",
+    "train",
+]
 
 if TYPE_CHECKING:
-    from zoo.api import Diverged, InputError, Run, check, estimate, load, prepare, sample, score, train
+    from zoo.api import Diverged, InputError, Run, average, check, estimate, load, prepare, sample, score, train
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,7 @@ TASKS = {
     "classification": "zoo.cv.classification.task:Classification",
     "localisation": "zoo.video.localisation.task:Localisation",
     "segmentation": "zoo.cv.segmentation.task:Segmentation",
+    "translation": "zoo.nlp.translation.task:Translation",
 }
 
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")

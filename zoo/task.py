@@ -118,6 +118,13 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
         """Find and check the splits `train` and `val`."""
 
     @classmethod
+    def read_for_fine_tuning(
+        cls, config: ExperimentT, path: Path, progress: Progress | None, earlier: Mapping[str, Any]
+    ) -> Data[DescriptionT]:
+        """In place of `read` if `model.pretrained` is a run of this task, whose description is `earlier`."""
+        return cls.read(config, path, progress)
+
+    @classmethod
     @abstractmethod
     def reference_description(cls, config: ExperimentT) -> DescriptionT:
         """The data of the published recipe, for commands that need none."""
@@ -212,3 +219,7 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
     def draw(self, inputs: Dataset, index: int, prediction: Any, stem: Path) -> list[Path]:
         """Write pictures of one prediction, with names that start like `stem`, and return their paths."""
         return []
+
+    def write_reports(self, reports: Sequence[Mapping[str, Any]], folder: Path) -> None:
+        """For `predict --out`: write all reports, those with an `error` too, in the field's own format."""
+        return

@@ -1,8 +1,20 @@
 """The Python calls, which `import zoo` offers and the commands wrap."""
 
 from readers.errors import InputError
-from zoo.api.calls import check, estimate, load, prepare, sample, score, train
+from zoo.api.calls import average, check, estimate, load, prepare, sample, score, train
 from zoo.api.run import Run
 from zoo.errors import Diverged
 
-__all__ = ["Diverged", "InputError", "Run", "check", "estimate", "load", "prepare", "sample", "score", "train"]
+__all__ = [
+    "Diverged",
+    "InputError",
+    "Run",
+    "average",
+    "check",
+    "estimate",
+    "load",
+    "prepare",
+    "sample",
+    "score",
+    "train",
+]

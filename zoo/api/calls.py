@@ -64,6 +64,14 @@ def load(
     return opened
 
 
+def average(run: PathLike, last: int | None = None, out: PathLike | None = None, *, quiet: bool = False) -> Path:
+    """Write the mean of a run's `last` checkpoints, by default of all it kept. Returns a folder that `load` takes."""
+    runtime.start("cpu", CpuConfig())
+    from zoo.engine.average import average
+
+    return average(Path(run).expanduser(), last, None if out is None else Path(out).expanduser(), Console(quiet).say)
+
+
 def check(
     config: PathLike, data: PathLike | None = None, overrides: Overrides | None = None, *, quiet: bool = False
 ) -> dict[str, Any]:

@@ -13,7 +13,9 @@ from zoo.errors import ConfigError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     add_data(parser)
-    parser.add_argument("--split", default="val", metavar="NAME", help="train, val (the default) or test")
+    parser.add_argument(
+        "--split", default="val", metavar="NAME", help="train, val (the default), test or a corpus's name"
+    )
     parser.add_argument("--out", metavar="DIR", help="write scores.json, and the task's result files and pictures")
     parser.add_argument("-c", "--config", help="with a file of results in place of RUN: the config that scores it")
     add_json(parser)
@@ -40,6 +42,8 @@ def run(args: argparse.Namespace) -> Result:
         console.say(f"\n{table(['class', *per_class], rows)}\n")
     scored = f"Step {report['step']}" if "step" in report else args.folder
     console.say(f"{scored} on {args.split}: {format_scores(report['metrics']) or 'no labels to score against'}")
+    if "signature" in report:
+        console.say(f"Signature: {report['signature']}")
     if args.out:
         console.say(f"Results: {args.out}")
     return report

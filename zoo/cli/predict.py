@@ -9,8 +9,10 @@ from zoo.engine.console import Console
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
-    parser.add_argument("inputs", metavar="INPUT", nargs="+", help="files, or folders of them")
-    parser.add_argument("--out", metavar="DIR", help="write a picture of each prediction, and predictions.json")
+    parser.add_argument(
+        "inputs", metavar="INPUT", nargs="+", help="files, folders of them, or text for a model of text"
+    )
+    parser.add_argument("--out", metavar="DIR", help="write predictions.json, and the task's pictures or text")
     add_json(parser)
 
 

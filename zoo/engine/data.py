@@ -9,6 +9,7 @@ from typing import Any
 
 from readers.dataset import Data
 from zoo.config import override
+from zoo.engine import checkpoint
 from zoo.engine.console import Console
 from zoo.experiment import Experiment
 from zoo.families import task_type
@@ -26,11 +27,27 @@ def _located(config: Experiment) -> Iterator[tuple[Experiment, Path]]:
         yield override(config, {"data.cache": False}), Path(folder)
 
 
+def _earlier_description(config: Experiment) -> dict[str, Any] | None:
+    """That of `model.pretrained`, if it is a run of the same task."""
+    if not config.model.pretrained:
+        return None
+    path = Path(config.model.pretrained).expanduser()
+    folder, _ = checkpoint.locate(path)
+    if not checkpoint.is_checkpoint(folder) and not checkpoint.Checkpoints(folder).steps():
+        return None
+    manifest = checkpoint.find(path, None, lambda _: None, files=()).manifest  # loading its weights reports damage
+    return manifest.description if manifest.config["task"] == config.task else None
+
+
 @contextmanager
 def training_data(config: Experiment, console: Console) -> Iterator[Data[Any]]:
+    kind, earlier = task_type(config.task), _earlier_description(config)
     with _located(config) as (reading, path):
         with console.bar("Checking files") as bar:
-            data = task_type(config.task).read(reading, path, bar)
+            if earlier is None:
+                data = kind.read(reading, path, bar)
+            else:
+                data = kind.read_for_fine_tuning(reading, path, bar, earlier)
         yield data if config.data.path is not None else replace(data, detected=())
 
 

@@ -77,6 +77,7 @@ class Trained:
             with writing(out):
                 out.mkdir(parents=True, exist_ok=True)
         reports: list[dict[str, Any]] = [{"input": dataset.name(index)} for index in range(len(dataset))]
+        num_done = 0
         with self._console.bar("Predicting") as bar:
             for samples in self._readable(dataset, reports, keep_going):
                 try:
@@ -91,9 +92,11 @@ class Trained:
                         with writing(out):
                             pictures = self.task.draw(dataset, index, prediction, out / f"{index:05d}-{name}")
                         reports[index]["pictures"] = [str(path) for path in pictures]
-                bar(max(samples) + 1, len(dataset))
+                bar(num_done := num_done + len(samples), len(dataset))
         if out is not None:
             write_atomically(out / "predictions.json", to_json({"predictions": reports}))
+            with writing(out):
+                self.task.write_reports(reports, out)
         return reports
 
     def _readable(

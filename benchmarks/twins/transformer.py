@@ -1,0 +1,90 @@
+"""The Transformer from PyTorch's stock layers, as an oracle for tests and a rival for benchmarks."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+PAD = 0
+
+
+class Transformer(nn.Module):
+    def __init__(
+        self,
+        vocabulary_size: int,
+        width: int = 512,
+        ffn_width: int = 2048,
+        heads: int = 8,
+        encoder_layers: int = 6,
+        decoder_layers: int = 6,
+        pre_norm: bool = True,
+        share_embeddings: bool = True,
+        dropout: float = 0.1,
+    ) -> None:
+        super().__init__()
+        shape = (width, heads, ffn_width, dropout)
+        self.embeddings = nn.ModuleList(
+            nn.Embedding(vocabulary_size, width) for _ in range(1 if share_embeddings else 3)
+        )
+        for table in self.embeddings:
+            nn.init.normal_(table.weight, std=width**-0.5)
+        self.dropout = nn.Dropout(dropout)
+        self.encoder = nn.TransformerEncoder(
+            nn.TransformerEncoderLayer(*shape, batch_first=True, norm_first=pre_norm),
+            encoder_layers,
+            nn.LayerNorm(width) if pre_norm else None,
+            enable_nested_tensor=False,
+        )
+        self.decoder = nn.TransformerDecoder(
+            nn.TransformerDecoderLayer(*shape, batch_first=True, norm_first=pre_norm),
+            decoder_layers,
+            nn.LayerNorm(width) if pre_norm else None,
+        )
+
+    def _embed(self, ids: Tensor, table: nn.Embedding) -> Tensor:
+        half, like = table.embedding_dim // 2, {"dtype": table.weight.dtype, "device": ids.device}
+        angles = torch.outer(torch.arange(ids.shape[1], **like), 1e4 ** -torch.linspace(0, 1, half, **like))
+        x = table(ids) * (ids != PAD)[..., None] * math.sqrt(2 * half)
+        return self.dropout(x + torch.cat([angles.sin(), angles.cos()], 1))
+
+    def forward(self, source: Tensor, prefix: Tensor) -> Tensor:
+        """Logits, [rows, length, vocabulary]."""
+        padding = source == PAD
+        future = torch.ones(prefix.shape[1], prefix.shape[1], dtype=torch.bool, device=prefix.device).triu(1)
+        memory = self.encoder(self._embed(source, self.embeddings[0]), src_key_padding_mask=padding)
+        x = self._embed(prefix, self.embeddings[len(self.embeddings) // 2])
+        states = self.decoder(x, memory, tgt_mask=future, memory_key_padding_mask=padding)
+        return F.linear(states, self.embeddings[-1].weight)
+
+
+def loss(model: Transformer, source: Tensor, prefix: Tensor, target: Tensor, smoothing: float = 0.1) -> Tensor:
+    """The mean over the tokens that are not padding."""
+    logits = model(source, prefix).flatten(0, 1)
+    return F.cross_entropy(logits, target.flatten(), ignore_index=PAD, label_smoothing=smoothing)
+
+
+def from_paddle(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+    """Weights, or their gradients, under the twin's names and in its layout."""
+    converted = {}
+    for name, array in arrays.items():
+        stack, *path, leaf = name.split(".")
+        if stack == "embeddings":
+            converted[name] = array
+            continue
+        if stack.endswith("_norm"):
+            converted[f"{stack.replace('_', '.')}.{leaf}"] = array
+            continue
+        number, part, member = path
+        attention = "multihead_attn" if part == "cross_attention" else "self_attn"
+        norm = {"around_attention": 1, "around_cross_attention": 2}.get(part, 2 if stack == "encoder" else 3)
+        layer = f"{stack}.layers.{number}"
+        if member == "query":
+            three = [arrays[name.replace("query", which)].T for which in ("query", "key", "value")]
+            converted[f"{layer}.{attention}.in_proj_{leaf}"] = np.concatenate(three)
+        elif member not in ("key", "value"):
+            names = {"out": f"{attention}.out_proj", "expand": "linear1", "reduce": "linear2", "norm": f"norm{norm}"}
+            converted[f"{layer}.{names[member]}.{leaf}"] = array.T
+    return {name: torch.from_numpy(np.array(array, order="C")) for name, array in converted.items()}

@@ -1,0 +1,79 @@
+"""Sentences as samples and padded batches."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from readers.dataset import Batch, Dataset, Sample
+from readers.translation.pairs import Corpus
+from readers.translation.store import Numbers, Rows, Stored
+from readers.translation.tokens import PAD
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """What stays on the host of a sentence to translate."""
+
+    index: int = 0
+    text: str = ""  # only in prediction
+    reference: str = ""  # only in evaluation
+    is_cut: bool = False
+
+
+def pad(rows: Sequence[np.ndarray]) -> np.ndarray:
+    padded = np.full((len(rows), max(map(len, rows))), PAD, np.int64)
+    for into, row in zip(padded, rows, strict=True):
+        into[: len(row)] = row
+    return padded
+
+
+class Sentences(Dataset):
+    """Every `source` and `target` closes with the end token."""
+
+    @abstractmethod
+    def lengths(self) -> np.ndarray:
+        """In tokens, [samples, sides]."""
+
+    def collate(self, samples: Sequence[Sample]) -> Batch:
+        columns = {key: [sample[key] for sample in samples] for key in samples[0]}
+        return {key: np.array(rows) if key == "sentence" else pad(rows) for key, rows in columns.items()}
+
+
+class _StoredSentences(Sentences):
+    def __init__(self, corpus: Corpus, stored: Stored) -> None:
+        self._corpus = corpus
+        self._size: int = stored.values["size"]
+        self._sources = Rows(stored, "source", stored.values["codes"][0])
+        self._targets = Rows(stored, "target", stored.values["codes"][1])
+        self._lines = Numbers(stored, "lines", "q")
+        self.hashes = Numbers(stored, "hashes", "Q")  # of each pair's text
+
+    def __len__(self) -> int:
+        return self._size
+
+    def name(self, index: int) -> str:
+        return self._corpus.place(int(self._lines.values[index]))
+
+
+class TrainingPairs(_StoredSentences):
+    """`prefix` is what the decoder reads: the target behind a start token."""
+
+    def lengths(self) -> np.ndarray:
+        return np.stack([self._sources.lengths(), self._targets.lengths()], axis=1)
+
+    def load(self, index: int, rng: np.random.Generator) -> Sample:
+        target = self._targets[index]
+        return {"source": self._sources[index], "prefix": np.concatenate([[PAD], target[:-1]]), "target": target}
+
+
+class EvaluationPairs(_StoredSentences):
+    """The targets are whole texts."""
+
+    def lengths(self) -> np.ndarray:
+        return self._sources.lengths()[:, None]
+
+    def load(self, index: int, rng: np.random.Generator) -> Sample:
+        reference = self._targets[index].tobytes().decode()
+        return {"source": self._sources[index], "sentence": Sentence(index, reference=reference)}

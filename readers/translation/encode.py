@@ -1,0 +1,151 @@
+"""Tokenising a corpus into a split, in pieces, so that its text is never in memory whole."""
+
+import hashlib
+import itertools
+import json
+from array import array
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from readers.dataset import Split
+from readers.errors import DataError, some
+from readers.findings import Findings, Tally
+from readers.scan import Progress
+from readers.translation.dataset import EvaluationPairs, TrainingPairs
+from readers.translation.pairs import Corpus, Pair, read_pairs
+from readers.translation.settings import TranslationDataConfig
+from readers.translation.store import RowWriter, stored
+from readers.translation.tokenizers import ReadyTokens, Tokenizer
+from readers.translation.tokens import END, UNKNOWN
+
+_CHUNK = 2000
+_NUM_EXAMPLES = 3
+_KINDS = ("skipped", "repaired", "warnings")
+
+
+class _Writer:
+    def __init__(
+        self, folder: Path, corpus: Corpus, tokenizer: Tokenizer, config: TranslationDataConfig, training: bool
+    ) -> None:
+        self._folder, self._corpus, self._tokenizer = folder, corpus, tokenizer
+        self._config, self._training = config, training
+        code = "H" if len(tokenizer.tokens) <= 1 << 16 else "I"
+        self._codes = (code, code if training else "B")
+        self._rows = [RowWriter(folder / "source", self._codes[0]), RowWriter(folder / "target", self._codes[1])]
+        self._lines, self._hashes = array("q"), bytearray()
+        self._sides: list[dict[str, Any]] = [{"tokens": 0, "unknown": 0, "examples": []} for _ in range(2)]
+        self.findings = Findings()
+
+    def add(self, pairs: Sequence[Pair]) -> None:
+        sides = [self._tokenizer.encode(texts) for texts in ([p.source for p in pairs], [p.target for p in pairs])]
+        for pair, source, target in zip(pairs, *sides, strict=True):
+            self._count(self._sides[0], pair.source, source)
+            self._count(self._sides[1], pair.target, target)
+            if not self._keeps(pair, len(source), len(target)):
+                continue
+            room = self._config.max_length - 1
+            self._rows[0].append([*source[:room], END])
+            self._rows[1].append(
+                [*target[:room], END] if self._training else self._tokenizer.reference(pair.target).encode()
+            )
+            self._lines.append(pair.line)
+            self._hashes += hashlib.blake2b(f"{pair.source}\t{pair.target}".encode(), digest_size=8).digest()
+        for rows in self._rows:
+            rows.flush()
+
+    def _count(self, side: dict[str, Any], text: str, ids: list[int]) -> None:
+        num_unknown = ids.count(UNKNOWN)
+        side["tokens"] += len(ids)
+        side["unknown"] += num_unknown
+        if num_unknown and len(side["examples"]) < _NUM_EXAMPLES:
+            examples = [*side["examples"], *(token[:20] for token in self._tokenizer.unknown(text))]
+            side["examples"] = list(dict.fromkeys(examples))[:_NUM_EXAMPLES]
+
+    def _keeps(self, pair: Pair, source_length: int, target_length: int) -> bool:
+        limit = self._config.max_length
+        if source_length < limit and (target_length < limit or not self._training):
+            return True
+        place = self._corpus.place(pair.line, source_length < limit)
+        if self._training and not self._config.cut_long:
+            self.findings.skip("longer than data.max_length (data.cut_long=true cuts instead)", place)
+            return False
+        self.findings.repair(f"{'sentence' if self._training else 'source'} cut to data.max_length", place)
+        return True
+
+    def finish(self) -> dict[str, Any]:
+        for rows in self._rows:
+            rows.finish()
+        (self._folder / "lines").write_bytes(self._lines)
+        (self._folder / "hashes").write_bytes(self._hashes)
+        return {
+            "size": len(self._lines),
+            "codes": self._codes,
+            "sides": self._sides,
+            "fingerprint": hashlib.sha256(b"".join(rows.digest.digest() for rows in self._rows)).hexdigest(),
+            "num_lost": self.findings.num_lost,
+            **{kind: {c: asdict(tally) for c, tally in getattr(self.findings, kind).items()} for kind in _KINDS},
+        }
+
+
+def encode_split(
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    config: TranslationDataConfig,
+    training: bool,
+    detected: list[str],
+    progress: Progress | None = None,
+    num_pairs: int = 0,
+) -> Split:
+    """`num_pairs` is the total for `progress`."""
+
+    def build(folder: Path) -> dict[str, Any]:
+        writer, notes, done = _Writer(folder, corpus, tokenizer, config, training), list[str](), 0
+        pairs = read_pairs(corpus, config, writer.findings, notes)
+        while chunk := list(itertools.islice(pairs, _CHUNK)):
+            writer.add(chunk)
+            done += len(chunk)
+            if progress is not None:
+                progress(done, max(num_pairs, done))
+        return {**writer.finish(), "detected": notes}
+
+    vocabulary = hashlib.sha256(json.dumps(tokenizer.stored()).encode()).hexdigest()
+    result = stored(corpus, config, ["split", vocabulary, training, config.max_length, config.cut_long], build)
+    values, findings = result.values, Findings()
+    detected += [note for note in values["detected"] if note not in detected]
+    findings.num_lost = values["num_lost"]
+    for kind in _KINDS:
+        getattr(findings, kind).update({cause: Tally(**tally) for cause, tally in values[kind].items()})
+    rates = [_unknown_rate(corpus, side, values["sides"][side], tokenizer, config, findings) for side in range(2)]
+    findings.enforce(str(corpus), values["size"], config)
+    details = {"tokens": [side["tokens"] for side in values["sides"]], "unknown_rate": rates}
+    dataset = (TrainingPairs if training else EvaluationPairs)(corpus, result)
+    return Split(dataset, values["fingerprint"], findings, details)
+
+
+def _unknown_rate(
+    corpus: Corpus,
+    side: int,
+    counts: dict[str, Any],
+    tokenizer: Tokenizer,
+    config: TranslationDataConfig,
+    findings: Findings,
+) -> float:
+    rate, examples = counts["unknown"] / max(counts["tokens"], 1), [repr(token) for token in counts["examples"]]
+    if rate > config.max_unknown:
+        remedy = (
+            "split the text as the vocabulary does, or train with data.tokenizer=sentencepiece, which learns pieces "
+            "down to single characters from raw or unspaced text"
+            if isinstance(tokenizer, ReadyTokens)
+            else "check that it is the language which the vocabulary was made for"
+        )
+        raise DataError(
+            f"{corpus.files[side % len(corpus.files)]}: {rate:.1%} of the {('source', 'target')[side]} tokens are not "
+            f"in the vocabulary of {len(tokenizer.tokens):,} (such as {some(examples)}), over data.max_unknown "
+            f"({config.max_unknown:.0%}); {remedy}."
+        )
+    if rate:
+        cause = f"unknown {('source', 'target')[side]} tokens ({rate:.2%})"
+        findings.warnings[cause] = Tally(counts["unknown"], examples)
+    return rate

@@ -1,0 +1,80 @@
+"""The inputs of `predict`: sentences, typed or a line each in files."""
+
+import logging
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from readers.corpus.lines import read_lines
+from readers.dataset import Sample
+from readers.errors import DataError
+from readers.findings import Findings
+from readers.translation.dataset import Sentence, Sentences
+from readers.translation.settings import TranslationDataConfig
+from readers.translation.tokenizers import Tokenizer, clean
+from readers.translation.tokens import END
+
+_LOOKS_LIKE_A_FILE = re.compile(r"\S*[^\s.]\.[a-z]{2,3}")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_log = logging.getLogger(__name__)
+
+
+class Sources(Sentences):
+    """A file gives a sample for each line, blank ones too, so that the translations line up with it."""
+
+    def __init__(self, inputs: Sequence[Any], tokenizer: Tokenizer, config: TranslationDataConfig) -> None:
+        self._room = config.max_length - 1
+        self._names: list[str] = []
+        self._texts: list[str] = []
+        self._errors: dict[int, str] = {}
+        for given in inputs:
+            if not isinstance(given, str | os.PathLike):
+                raise DataError(f"Cannot translate a {type(given).__name__}; give a sentence, or a text file's path.")
+            try:
+                named = _sentences(given, config)
+            except DataError as error:
+                self._errors[len(self._names)], named = str(error), [(os.fspath(given), "")]
+            self._names += [name for name, _ in named]
+            self._texts += [clean(text) for _, text in named]
+        self._ids = tokenizer.encode(self._texts)
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def name(self, index: int) -> str:
+        return self._names[index]
+
+    def lengths(self) -> np.ndarray:
+        return np.array([min(len(ids), self._room) + 1 for ids in self._ids], np.int32)[:, None]
+
+    def load(self, index: int, rng: np.random.Generator) -> Sample:
+        if index in self._errors:
+            raise DataError(self._errors[index])
+        ids = self._ids[index]
+        sentence = Sentence(index, self._texts[index], is_cut=len(ids) > self._room)
+        return {"source": np.array([*ids[: self._room], END]), "sentence": sentence}
+
+
+def _sentences(given: str | os.PathLike[str], config: TranslationDataConfig) -> list[tuple[str, str]]:
+    """Each with its name."""
+    name = os.fspath(given)
+    # Unlike Path, os.path takes a text that is too long to be a name.
+    if os.path.isfile(name):  # noqa: PTH113
+        findings, notes = Findings(), list[str]()
+        lines = list(read_lines(Path(name), config, findings, notes))
+        for note in (*notes, *findings.lines()):
+            _log.warning("%s", note)
+        return [(f"{name}:{number}", line) for number, line in enumerate(lines, 1)]
+    is_folder = os.path.isdir(name) and name.strip(".") != ""  # noqa: PTH112
+    if is_folder or not isinstance(given, str) or _LOOKS_LIKE_A_FILE.fullmatch(name):
+        raise DataError(
+            f"{name}: {'is a folder' if is_folder else 'no such file'}; give a text file, "
+            "or add a space at the end if this is the sentence itself."
+        )
+    if _SURROGATE.search(name):
+        raise DataError(f"{name[:60]!a}: is not valid text; set the terminal to UTF-8, or give a file.")
+    return [(name, name)]

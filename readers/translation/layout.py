@@ -1,0 +1,181 @@
+"""Which files of a folder are parallel, in which languages, and which of them are which split."""
+
+import re
+from pathlib import Path
+
+from readers.errors import DataError, some
+from readers.files import list_folder
+from readers.splits import SPLIT_NAMES
+from readers.translation.pairs import Corpus
+from readers.translation.settings import TranslationDataConfig
+
+EXPECTED = "expected a file for each language, such as train.en and train.de, or a table such as train.tsv"
+SOURCE_NAMES, TARGET_NAMES = ("src", "source"), ("tgt", "trg", "target")
+_SPLIT_WORDS = {
+    "train": "|".join(SPLIT_NAMES["train"]),
+    "val": "|".join((*SPLIT_NAMES["val"], "dev", "newsdev")),
+    "test": "|".join((*SPLIT_NAMES["test"], "tst", "newstest")),
+}
+_NO_LANGUAGE = re.compile("|".join((*_SPLIT_WORDS.values(), "txt|tsv|csv|tab|tok|bpe|spm|sp|tc|lc|raw|all")))
+_VOCABULARY = re.compile(r"(?:.*[._-])?(?:vocab|vocabulary)(?:[._-].*)?", re.IGNORECASE)
+_NO_TEXT = re.compile(r"(?:readme|licen[cs]e)\b.*|.*\.(?:md|py|sh|log|yaml|jsonl?|model|bin|zip|t?gz|bz2|xz)", re.I)
+_DIRECTION = re.compile(r"(?:^|[._])([a-z]{2})-([a-z]{2})(?=$|[._])")
+_TABLE = re.compile(r".*\.(?:tsv|csv|tab|txt|[a-z]{2}-[a-z]{2})", re.IGNORECASE)
+
+
+def _is_named(name: str, words: str) -> bool:
+    return re.search(f"(?<![a-z])(?:{words})(?![a-z])", name.lower()) is not None
+
+
+def _group(names: list[str], declared: list[str]) -> dict[str, dict[str, str]]:
+    """Files whose names differ only in a language, as {"train.*": {"en": "train.en"}}. A file may be in several."""
+    words = [*map(re.escape, declared), *SOURCE_NAMES, *TARGET_NAMES, "[a-z]{2,3}", r"[a-z]+(?=(?:\.txt)?$)"]
+    regional = r"(?<=\.)[a-z]{2}[-_](?-i:[A-Z]{2}|Han[st])"
+    language = re.compile(rf"(?<![a-z0-9])(?:{regional}|{'|'.join(words)})(?![a-z0-9])", re.IGNORECASE)
+    groups: dict[str, dict[str, str]] = {}
+    for name in names:
+        for match in language.finditer(name):
+            if (word := match[0].lower()) in declared or not _NO_LANGUAGE.fullmatch(word):
+                groups.setdefault(f"{name[: match.start()]}*{name[match.end() :]}", {})[word] = name
+    return groups
+
+
+def _without_language(pattern: str) -> str:
+    return re.sub(r"^\*[._-]|[._-]?\*", "", pattern) or pattern
+
+
+class Layout:
+    """`trained` are a model's languages, which stand in for the settings."""
+
+    def __init__(self, path: Path, config: TranslationDataConfig, trained: tuple[str, str] | None = None) -> None:
+        if not path.exists():
+            raise DataError(f"{path}: does not exist; {EXPECTED}.")
+        self.path, self._config = path, config
+        self._folder = path if path.is_dir() else path.parent
+        self._files = list_folder(self._folder)[1]
+        self.detected: list[str] = []
+        wanted = [name and name.lower() for name in (config.source, config.target)]
+        if trained and not any(wanted) and trained[0] not in SOURCE_NAMES:
+            wanted = list(trained)
+        names = [name for name in self._files if not _VOCABULARY.fullmatch(name) and not _NO_TEXT.fullmatch(name)]
+        groups = _group(
+            [name for name in names if not name.lower().endswith((".tsv", ".csv"))], [*filter(None, wanted)]
+        )
+        if not path.is_dir():
+            groups = {key: files for key, files in groups.items() if path.name in files.values() and len(files) > 1}
+        parallel = {key: files for key, files in groups.items() if len(files) > 1}
+        parallel = {key: files for key, files in parallel.items() if self._is_training(key)} or parallel
+        self._corpora: dict[str, tuple[str, ...]] = {}
+        if parallel:
+            self.languages = self._direction(parallel, *wanted)
+            self._pair_up(groups)
+        else:
+            tables = [name for name in names if _TABLE.fullmatch(name)] if path.is_dir() else [path.name]
+            self._corpora = {name: (name,) for name in tables}
+            self.languages = self._table_direction(tables, *wanted)
+
+    def _is_training(self, pattern: str) -> bool:
+        if self._config.train_file:
+            return _without_language(pattern) == self._config.train_file
+        return _is_named(pattern, _SPLIT_WORDS["train"])
+
+    def _pair_up(self, groups: dict[str, dict[str, str]]) -> None:
+        """A file without its partner counts too, so that asking for it names the one that is missing."""
+        whole = {name for files in groups.values() if set(self.languages) <= set(files) for name in files.values()}
+        for pattern, files in groups.items():
+            present = [files[language] for language in self.languages if language in files]
+            if len(present) == 2 or (present and present[0] not in whole):
+                sides = tuple(files.get(language, pattern.replace("*", language)) for language in self.languages)
+                self._corpora[_without_language(pattern)] = sides
+
+    def _direction(
+        self, parallel: dict[str, dict[str, str]], source: str | None, target: str | None
+    ) -> tuple[str, str]:
+        found = sorted({language for files in parallel.values() for language in files})
+        roles = [[name for name in found if name in names] for names in (SOURCE_NAMES, TARGET_NAMES)]
+        if all(roles) and source not in found and target not in found:
+            return roles[0][0], roles[1][0]
+        for language, setting in ((source, "data.source"), (target, "data.target")):
+            if language and language not in found:
+                raise DataError(f"{self.path}: has files in {some(found)}, and none in {language}; set {setting}.")
+        if not source and not target:
+            named = {match.groups() for pattern in parallel if (match := _DIRECTION.search(pattern))}
+            if len(named) == 1 and set(pair := named.pop()) <= set(found):
+                source, target = pair
+            elif "en" in found:
+                source = "en"
+                self.detected.append("English is the source, as in the recipes; data.target=en translates into it.")
+        others = [language for language in found if language not in (source, target)]
+        if not (source and target) and (len(others) != 1 or not (source or target)):
+            raise DataError(
+                f"{self.path}: has files in {some(found)}, which leaves the direction open; "
+                f"set it, as in -o data.source={source or others[0]} data.target={target or others[-1]}."
+            )
+        return source or others[0], target or others[0]
+
+    @staticmethod
+    def _table_direction(tables: list[str], source: str | None, target: str | None) -> tuple[str, str]:
+        named = {match.groups() for name in tables if (match := _DIRECTION.search(name))}
+        first, second = named.pop() if len(named) == 1 else ("source", "target")
+        if source == second or target == first:
+            first, second = second, first
+        return source or first, target or second
+
+    def _corpus(self, name: str) -> Corpus:
+        files = tuple(self._folder / file for file in self._corpora[name])
+        for file in files:
+            if not file.is_file():
+                raise DataError(f"{file}: does not exist, so {name} has one side only; add it, or remove the other.")
+        named = _DIRECTION.search(name)
+        return Corpus(files, self.languages, named is not None and named.groups()[::-1] == self.languages)
+
+    def find(self, split: str) -> Corpus | None:
+        """The corpus that is set for a split or named after it. Any other `split` is a corpus's name, or part of it."""
+        if not self.path.is_dir():
+            return None
+        asked = getattr(self._config, f"{split}_file") if split in _SPLIT_WORDS else split
+        if asked is None:
+            names = [name for name in self._corpora if _is_named(name, _SPLIT_WORDS[split])]
+        else:
+            names = [name for name, files in self._corpora.items() if asked in (name, Path(name).stem, *files)]
+            names = [asked] if asked in names else names or [name for name in self._corpora if asked in name]
+        remedy = f"set data.{split}_file" if split in _SPLIT_WORDS else "give --split"
+        if len(names) > 1:
+            raise DataError(f"{self.path}: {some(names)} could each be the split {split}; {remedy} to one of them.")
+        if asked is not None and not names:
+            raise DataError(f"{self.path}: has no {asked}; {remedy} to one of {some(self._corpora) or 'its files'}.")
+        return self._corpus(names[0]) if names else None
+
+    def only(self) -> Corpus | None:
+        """The data's one corpus, if it is given as a file or not named as a split."""
+        names = list(self._corpora)
+        if len(names) != 1 or (self.path.is_dir() and _is_named(names[0], "|".join(_SPLIT_WORDS.values()))):
+            return None
+        return self._corpus(names[0])
+
+    def missing(self, split: str) -> DataError:
+        folders, files = list_folder(self.path) if self.path.is_dir() else ([], [self.path.name])
+        held = some([*files, *(f"{name}/" for name in folders)]) or "nothing"
+        return DataError(
+            f"{self.path}: holds {held}, and no split {split}; {EXPECTED}. Rename the files or set data.{split}_file."
+        )
+
+    def vocabulary(self, must_exist: bool = True) -> Path | None:
+        """The file that is set, or the folder's own. A trained model has its tokens, so for it the file may be gone."""
+        if name := self._config.vocabulary:
+            for path in (self._folder / Path(name).expanduser(), Path(name)):
+                if path.is_file():
+                    return path
+            if must_exist:
+                raise DataError(f"{self._folder / name}: does not exist; correct data.vocabulary.")
+            return None
+        if not self.path.is_dir() or self._config.tokenizer == "sentencepiece":
+            return None
+        # SentencePiece leaves a .vocab beside its .model, which says nothing of the text.
+        names = [n for n in self._files if _VOCABULARY.fullmatch(n) and f"{Path(n).stem}.model" not in self._files]
+        if len(names) > 1 and must_exist:
+            raise DataError(
+                f"{self.path}: {some(names)} could each be the vocabulary, which both languages share; "
+                "set data.vocabulary, or data.tokenizer=sentencepiece to learn one from raw text."
+            )
+        return self._folder / names[0] if len(names) == 1 else None

@@ -1,0 +1,155 @@
+"""The sentence pairs of two parallel files or of one table, a line at a time."""
+
+import csv
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from readers.corpus.lines import read_lines
+from readers.errors import DataError
+from readers.findings import Findings
+from readers.translation.settings import TranslationDataConfig
+from readers.translation.tokenizers import clean
+
+_COLUMN_NAMES = frozenset(
+    {"source", "target", "src", "tgt", "trg", "input", "output", "text", "sentence", "translation", "reference"}
+    | {"source_text", "target_text", "english", "german", "french", "spanish", "chinese", "japanese", "russian"}
+    | {
+        "en",
+        "de",
+        "fr",
+        "es",
+        "it",
+        "pt",
+        "nl",
+        "cs",
+        "ro",
+        "ru",
+        "zh",
+        "ja",
+        "ko",
+        "ar",
+        "英文",
+        "中文",
+        "原文",
+        "译文",
+    }
+)
+
+
+class Pair(NamedTuple):
+    line: int
+    source: str
+    target: str
+
+
+@dataclass(frozen=True)
+class Corpus:
+    files: tuple[Path, ...]  # the source's and the target's, or one table
+    languages: tuple[str, str]
+    target_first: bool = False  # by a table's name
+    stride: int = 0  # if set, each pair at a multiple of this is held out
+    held_out: bool = False  # whether this corpus is those pairs, or the rest
+
+    def __str__(self) -> str:
+        return " and ".join([str(self.files[0]), *(file.name for file in self.files[1:])])
+
+    def place(self, line: int, side: int = 0) -> str:
+        return f"{self.files[side % len(self.files)].name} line {line}"
+
+
+def read_pairs(
+    corpus: Corpus, config: TranslationDataConfig, findings: Findings, detected: list[str]
+) -> Iterator[Pair]:
+    """Clean pairs with text on both sides. The findings of a corpus with a held-out part go to the rest."""
+    findings = Findings() if corpus.held_out else findings
+    count = 0
+    for pair in read_rows(corpus, config, findings, detected):
+        if pair.source and pair.target:
+            count += 1
+            if not corpus.stride or corpus.held_out == (count % corpus.stride == 0):
+                yield pair
+        elif pair.source or pair.target:
+            findings.skip("one side of the pair is empty", corpus.place(pair.line, bool(pair.source)))
+
+
+def read_rows(corpus: Corpus, config: TranslationDataConfig, findings: Findings, detected: list[str]) -> Iterator[Pair]:
+    """Every line, also those with an empty side."""
+    lines = [read_lines(file, config, findings, detected) for file in corpus.files]
+    return _parallel(corpus, *lines) if len(lines) == 2 else _table(corpus, lines[0], config)
+
+
+def _parallel(corpus: Corpus, sources: Iterator[str], targets: Iterator[str]) -> Iterator[Pair]:
+    counts, is_uneven = [0, 0], False
+    for number, (source, target) in enumerate(itertools.zip_longest(sources, targets), 1):
+        if source is not None and target is not None:
+            counts = [number, number]
+            yield Pair(number, clean(source), clean(target))
+        elif (source or target or "").strip():  # blank lines after the end are nothing
+            counts[source is None], is_uneven = number, True
+    if is_uneven:
+        raise DataError(
+            f"{corpus.files[0]} has {counts[0]:,} lines, but {corpus.files[1].name} has {counts[1]:,}; "
+            "each line must translate the same line of the other file, so find where they part and mend it."
+        )
+
+
+def _table(corpus: Corpus, lines: Iterator[str], config: TranslationDataConfig) -> Iterator[Pair]:
+    (path,) = corpus.files
+    is_csv = path.suffix.lower() == ".csv"
+    quoted = is_csv if config.quoted is None else config.quoted
+    columns = config.columns or ((2, 1) if corpus.target_first else (1, 2))
+    separator, width = "", 2
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        where = f"{path}, line {number}"
+        is_first = not separator
+        if is_first:
+            separator = _csv_separator(line) if is_csv else "\t"
+        fields = _fields(line, separator, quoted, where)
+        if is_first:
+            names = [field.strip().lower() for field in fields]
+            _check_header(names, config, where)
+            if config.header and not config.columns and set(corpus.languages) <= set(names):
+                columns = (names.index(corpus.languages[0]) + 1, names.index(corpus.languages[1]) + 1)
+                width = len(fields)
+            elif config.columns:
+                width = max(len(fields), *columns)
+        if len(fields) != width:
+            between = "tabs" if separator == "\t" else repr(separator)
+            remedy = "choose two with data.columns=[1,2]" if is_first and len(fields) > width else "mend the line"
+            raise DataError(
+                f"{where}: has {len(fields)} field{'s' * (len(fields) > 1)} between {between}, where {width} are "
+                f"expected; {remedy}, or give a file for each language, such as train.en and train.de."
+            )
+        if not (is_first and config.header):
+            yield Pair(number, clean(fields[columns[0] - 1]), clean(fields[columns[1] - 1]))
+
+
+def _csv_separator(line: str) -> str:
+    """The rarer in sentences comes first."""
+    return next((mark for mark in "\t;" if len(next(csv.reader([line[:10_000]], delimiter=mark))) > 1), ",")
+
+
+def _fields(line: str, separator: str, quoted: bool, where: str) -> list[str]:
+    if not quoted:
+        return line.split(separator)
+    try:
+        return next(csv.reader([line], delimiter=separator, strict=True, skipinitialspace=True))
+    except csv.Error as error:
+        raise DataError(
+            f"{where}: its quotes do not close a field ({error}); keep each pair on one line, "
+            "or set data.quoted=false if they are plain text."
+        ) from error
+
+
+def _check_header(names: list[str], config: TranslationDataConfig, where: str) -> None:
+    known = _COLUMN_NAMES | {language.lower() for language in (config.source, config.target) if language}
+    if config.header is None and len(known.intersection(names)) >= 2:
+        raise DataError(
+            f"{where}: its {len(names)} fields ({', '.join(names)[:80]}) look like a header; "
+            "set data.header=true, or false if they are a pair."
+        )

@@ -1,0 +1,129 @@
+"""From a path to checked splits of sentence pairs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from readers.dataset import Data, Split
+from readers.errors import DataError
+from readers.scan import Progress
+from readers.translation.dataset import EvaluationPairs, TrainingPairs
+from readers.translation.description import Languages
+from readers.translation.encode import encode_split
+from readers.translation.layout import Layout
+from readers.translation.pairs import Corpus
+from readers.translation.settings import TranslationDataConfig
+from readers.translation.survey import Survey, survey
+from readers.translation.tokenizers import ReadyTokens, Tokenizer
+from readers.translation.vocabulary import check_unchanged, learn_tokenizer, load_tokenizer
+
+MAX_HELD_OUT = 2000
+
+
+def read_training_data(
+    path: Path, config: TranslationDataConfig, progress: Progress | None = None, earlier: Languages | None = None
+) -> Data[Languages]:
+    """`earlier` describes a model to fine-tune, whose vocabulary is kept."""
+    layout = Layout(path, config, earlier and (earlier.source, earlier.target))
+    train, val = layout.find("train") or layout.only(), layout.find("val")
+    if train is None:
+        raise layout.missing("train")
+    detected = [_direction(train), *layout.detected]
+    seen, is_held_out = survey(train, config), val is None
+    if val is None:
+        train, val = _hold_out(train, seen, config, detected)
+    if earlier is not None:
+        tokenizer = _trained_tokenizer(layout, earlier, config, detected)
+        detected.append(f"The vocabulary of {len(tokenizer.tokens):,} is that of model.pretrained.")
+    elif (file := layout.vocabulary()) is not None:
+        tokenizer = load_tokenizer(file, config, detected)
+        use = "the text is split at spaces" if isinstance(tokenizer, ReadyTokens) else "it splits the raw text"
+        detected.append(f"{file.name} has {len(tokenizer.tokens):,} tokens, and {use} (data.tokenizer).")
+    else:
+        tokenizer = learn_tokenizer(train, seen, config, detected)
+    splits = {
+        "train": encode_split(train, tokenizer, config, True, detected, progress, seen.num_pairs),
+        "val": encode_split(val, tokenizer, config, False, detected),
+    }
+    pairs = splits["train"].dataset
+    assert isinstance(pairs, TrainingPairs)
+    _warn_of_overlap(pairs, splits["val"])
+    description = Languages(
+        source=layout.languages[0],
+        target=layout.languages[1],
+        vocabulary_size=len(tokenizer.tokens),
+        longest=int(pairs.lengths().max()),
+        target_script=seen.target_script,
+        held_out_of=seen.digest if is_held_out else None,
+        **tokenizer.stored(),
+    )
+    return Data(description, splits, detected)
+
+
+def read_split(
+    path: Path, split: str, description: Languages, config: TranslationDataConfig, progress: Progress | None = None
+) -> Data[Languages]:
+    layout = Layout(path, config, (description.source, description.target))
+    detected = list(layout.detected)
+    corpus = find_corpus(layout, split, config, detected, description.held_out_of)
+    tokenizer = _trained_tokenizer(layout, description, config, detected)
+    if not isinstance(tokenizer, ReadyTokens) and config.tokenizer == "auto" and survey(corpus, config).is_split:
+        raise DataError(
+            f"{corpus}: is split into BPE's pieces, but the model was trained on raw text; give the raw text, "
+            "or set data.tokenizer=sentencepiece if this is it."
+        )
+    return Data(description, {split: encode_split(corpus, tokenizer, config, False, detected, progress)}, detected)
+
+
+def find_corpus(
+    layout: Layout, split: str, config: TranslationDataConfig, detected: list[str], held_out_of: str | None = None
+) -> Corpus:
+    """The pairs to score. A lone corpus is scored whole, unless it is the one whose digest is `held_out_of`."""
+    corpus = layout.find(split)
+    if split in ("train", "val") and layout.find("val") is None:
+        whole = layout.find("train")
+        if whole is None and held_out_of and (only := layout.only()) and survey(only, config).digest == held_out_of:
+            whole = only
+        if whole is not None:
+            corpus = _hold_out(whole, survey(whole, config), config, detected)[split == "val"]
+    if corpus is None:
+        corpus = layout.only()
+        if corpus is None or (held_out_of and survey(corpus, config).digest == held_out_of):
+            raise layout.missing(split)
+    detected.insert(0, _direction(corpus))
+    return corpus
+
+
+def _direction(corpus: Corpus) -> str:
+    if len(corpus.files) == 2:
+        return f"Translating {corpus.files[0].name} into {corpus.files[1].name}."
+    return f"Translating {' into '.join(corpus.languages)} in the table {corpus.files[0].name} (data.columns)."
+
+
+def _hold_out(
+    corpus: Corpus, seen: Survey, config: TranslationDataConfig, detected: list[str]
+) -> tuple[Corpus, Corpus]:
+    if seen.num_pairs < 2:
+        raise DataError(f"{corpus}: one pair cannot serve both training and validation; add more.")
+    stride = min(max(round(1 / config.val_fraction), -(-seen.num_pairs // MAX_HELD_OUT)), seen.num_pairs)
+    detected.append(f"There is no validation file, so one pair in {stride:,} is held out (data.val_fraction).")
+    return replace(corpus, stride=stride), replace(corpus, stride=stride, held_out=True)
+
+
+def _trained_tokenizer(
+    layout: Layout, description: Languages, config: TranslationDataConfig, detected: list[str]
+) -> Tokenizer:
+    tokenizer = description.tokenizer()
+    if (file := layout.vocabulary(must_exist=False)) is not None:
+        check_unchanged(file, tokenizer, config, detected)
+    return tokenizer
+
+
+def _warn_of_overlap(train: TrainingPairs, val: Split) -> None:
+    pairs = val.dataset
+    assert isinstance(pairs, EvaluationPairs)
+    known = np.sort(train.hashes.values)
+    nearest = known[np.searchsorted(known, pairs.hashes.values).clip(max=len(known) - 1)]
+    for index in np.flatnonzero(nearest == pairs.hashes.values).tolist():
+        val.findings.warn("also in training, which inflates the score", pairs.name(index))

@@ -1,0 +1,111 @@
+"""Where a tokenizer comes from: the user's file, or the training text."""
+
+import io
+import itertools
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from readers.corpus.vocabulary import SPELLINGS, Vocabulary, check_same, read_vocabulary
+from readers.errors import DataError
+from readers.findings import Findings
+from readers.translation.pairs import Corpus, read_pairs
+from readers.translation.settings import TranslationDataConfig
+from readers.translation.store import stored
+from readers.translation.survey import Survey
+from readers.translation.tokenizers import ReadyTokens, SentencePieces, Tokenizer
+from readers.translation.tokens import END, PAD, UNKNOWN
+
+_MAX_MODEL_BYTES = 256 << 20
+_MAX_SAMPLE_CHARS = 1000  # of a sentence that SentencePiece learns from
+
+
+def load_tokenizer(path: Path, config: TranslationDataConfig, detected: list[str]) -> Tokenizer:
+    is_model = path.suffix.lower() in (".model", ".spm")
+    if config.tokenizer == ("ready" if is_model else "sentencepiece"):
+        kind = "a SentencePiece model" if is_model else "a list of tokens"
+        raise DataError(f"{path}: is {kind}, but data.tokenizer is {config.tokenizer}; unset one of them.")
+    if is_model:
+        return _load_model(path)
+    vocabulary = read_vocabulary(path, ("end", "unknown"), config, detected)
+    start = vocabulary.find("start")
+    if start is None and (start := vocabulary.find("padding")) is None:
+        raise DataError(f"{path}: has no start token; add one of {', '.join(SPELLINGS['start'])}.")
+    specials = [start, vocabulary.special("end"), vocabulary.special("unknown")]
+    return ReadyTokens(vocabulary.decode([*specials, *(i for i in range(len(vocabulary)) if i not in specials)]))
+
+
+def _load_model(path: Path) -> Tokenizer:
+    try:
+        if not 0 < path.stat().st_size <= _MAX_MODEL_BYTES:
+            raise DataError(f"{path}: {path.stat().st_size:,} bytes are no SentencePiece model; is it the right file?")
+        return SentencePieces(path.read_bytes())
+    except (OSError, RuntimeError, ValueError) as error:
+        if isinstance(error, DataError):
+            raise
+        raise DataError(f"{path}: cannot be read as a SentencePiece model; copy it again.") from error
+
+
+def check_unchanged(path: Path, trained: Tokenizer, config: TranslationDataConfig, detected: list[str]) -> None:
+    """Refuse a vocabulary file that is not the model's. A folder's own says nothing to a SentencePiece model."""
+    if config.vocabulary or isinstance(trained, ReadyTokens):
+        check_same(Vocabulary(load_tokenizer(path, config, detected).tokens), trained.tokens, path)
+
+
+def learn_tokenizer(corpus: Corpus, seen: Survey, config: TranslationDataConfig, detected: list[str]) -> Tokenizer:
+    """One vocabulary for both languages."""
+    if config.tokenizer == "ready" or (config.tokenizer == "auto" and seen.is_split):
+        tokens = stored(corpus, config, ["tokens", config.vocabulary_size], lambda _: _count_tokens(corpus, config))
+        ready = ReadyTokens(tokens.values["tokens"])
+        detected.append(f"The text is split already (data.tokenizer); it gave {len(ready.tokens):,} tokens.")
+        return ready
+    stride = -(-seen.num_pairs // config.vocabulary_pairs)
+
+    def build(folder: Path) -> dict[str, Any]:
+        pairs = itertools.islice(read_pairs(corpus, config, Findings(), []), 0, None, stride)
+        texts = [text[:_MAX_SAMPLE_CHARS] for pair in pairs for text in (pair.source, pair.target)]
+        (folder / "sentencepiece.model").write_bytes(_train_model(texts, config.vocabulary_size, corpus))
+        return {"sentences": len(texts)}
+
+    model = stored(corpus, config, ["sentencepiece", config.vocabulary_size, stride], build)
+    learned = SentencePieces((model.folder / "sentencepiece.model").read_bytes())
+    note = " (more than data.vocabulary_size, to hold every character)" * (len(learned.tokens) > config.vocabulary_size)
+    detected.append(f"SentencePiece learned {len(learned.tokens):,} pieces from the training text{note}.")
+    return learned
+
+
+def _count_tokens(corpus: Corpus, config: TranslationDataConfig) -> dict[str, Any]:
+    counts: Counter[str] = Counter()
+    for pair in read_pairs(corpus, config, Findings(), []):
+        counts.update(f"{pair.source} {pair.target}".split())
+    return {"tokens": Vocabulary.from_counts(counts, ("start", "end", "unknown"), config.vocabulary_size).tokens}
+
+
+def _train_model(texts: list[str], size: int, corpus: Corpus) -> bytes:
+    from sentencepiece import SentencePieceTrainer
+
+    alphabet: set[str] = set()
+    for text in texts:
+        alphabet.update(text)
+    model = io.BytesIO()
+    try:
+        SentencePieceTrainer.train(
+            sentence_iterator=iter(texts),
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=max(size, len(alphabet) + len(alphabet) // 4 + UNKNOWN + 2),
+            hard_vocab_limit=False,  # a small corpus has fewer pieces
+            character_coverage=1.0,
+            normalization_rule_name="identity",
+            pad_id=PAD,
+            eos_id=END,
+            unk_id=UNKNOWN,
+            bos_id=-1,
+            num_threads=1,  # the count is stored in the model, which must be the same on every machine
+            minloglevel=2,
+        )
+    except RuntimeError as error:
+        raise DataError(
+            f"{corpus}: SentencePiece cannot learn from this text ({error}); give a vocabulary with data.vocabulary."
+        ) from error
+    return model.getvalue()

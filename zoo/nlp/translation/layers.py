@@ -1,0 +1,158 @@
+"""The Transformer's encoder and decoder layers.
+
+Tokens travel flattened, as [rows * length, width]: Paddle differentiates a product with a 3-D input row by row,
+which is several times slower.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import paddle
+from paddle import Tensor, nn
+from paddle.nn import functional as F
+
+
+@dataclass(frozen=True)
+class LayerSpec:
+    """What all layers of a Transformer have in common."""
+
+    width: int = 512
+    ffn_width: int = 2048
+    heads: int = 8
+    pre_norm: bool = True
+    attention_bias: bool = True
+    ffn_bias: bool = True
+    dropout: float = 0.1
+    attention_dropout: float = 0.1
+    ffn_dropout: float = 0.1
+
+
+class Context(NamedTuple):
+    """What attention looks at. Both are [rows, heads, length, width / heads]."""
+
+    keys: Tensor
+    values: Tensor
+
+
+@dataclass
+class LayerCache:
+    """What a decoder layer remembers between steps: a row per sentence of `source`, a row per hypothesis of `past`."""
+
+    source: Context
+    past: Context | None = None
+
+    def extend(self, new: Context) -> Context:
+        if self.past is not None:
+            new = Context(*(paddle.concat(pair, axis=2) for pair in zip(self.past, new, strict=True)))
+        self.past = new
+        return new
+
+
+def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
+    return F.dropout(x, rate) if training and rate else x  # Paddle's would copy `x` in evaluation
+
+
+def _swap_axes(x: Tensor) -> Tensor:
+    """[A, B, C, D] -> [A, C, B, D]
+
+    A transposed tensor is a view, which the CPU copies an element at a time. A channel shuffle is the same
+    permutation, and halves the time of a small model's step.
+    """
+    if not (paddle.in_dynamic_mode() and x.place.is_cpu_place()):
+        return x.transpose([0, 2, 1, 3])
+    a, b, c, d = x.shape
+    return F.channel_shuffle(x.reshape([a, b * c, d, 1]), b).reshape([a, c, b, d])
+
+
+class Attention(nn.Layer):
+    def __init__(self, spec: LayerSpec) -> None:
+        super().__init__()
+        self.spec = spec
+        self.query, self.key, self.value, self.out = (
+            nn.Linear(spec.width, spec.width, bias_attr=None if spec.attention_bias else False) for _ in range(4)
+        )
+
+    def _by_head(self, x: Tensor, rows: int) -> Tensor:
+        heads = self.spec.heads
+        return _swap_axes(x.reshape([rows, x.shape[0] // rows, heads, x.shape[1] // heads]))
+
+    def context(self, x: Tensor, rows: int) -> Context:
+        return Context(self._by_head(self.key(x), rows), self._by_head(self.value(x), rows))
+
+    def forward(self, x: Tensor, context: Context, mask: Tensor | None) -> Tensor:
+        """`x` is [rows * queries, width]. `mask` is added to the scores, which are [rows, heads, queries, length]."""
+        rows, _, _, head_width = context.keys.shape
+        scores = paddle.matmul(self._by_head(self.query(x) * head_width**-0.5, rows), context.keys, transpose_y=True)
+        if mask is not None:
+            scores = scores + mask
+        scores = dropout(F.softmax(scores), self.spec.attention_dropout, self.training)
+        return self.out(_swap_axes(paddle.matmul(scores, context.values)).reshape(x.shape))
+
+
+class FeedForward(nn.Layer):
+    def __init__(self, spec: LayerSpec) -> None:
+        super().__init__()
+        self.spec = spec
+        self.expand = nn.Linear(spec.width, spec.ffn_width, bias_attr=None if spec.ffn_bias else False)
+        self.reduce = nn.Linear(spec.ffn_width, spec.width, bias_attr=None if spec.ffn_bias else False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.reduce(dropout(F.relu(self.expand(x)), self.spec.ffn_dropout, self.training))
+
+
+class Residual(nn.Layer):
+    """The connection around a sub-layer, with the norm ahead of the sub-layer or after the sum."""
+
+    def __init__(self, spec: LayerSpec) -> None:
+        super().__init__()
+        self.spec = spec
+        self.norm = nn.LayerNorm(spec.width)
+
+    def branch(self, x: Tensor) -> Tensor:
+        """The sub-layer's input."""
+        return self.norm(x) if self.spec.pre_norm else x
+
+    def forward(self, x: Tensor, output: Tensor) -> Tensor:
+        x = x + dropout(output, self.spec.dropout, self.training)
+        return x if self.spec.pre_norm else self.norm(x)
+
+
+class EncoderLayer(nn.Layer):
+    def __init__(self, spec: LayerSpec) -> None:
+        super().__init__()
+        self.attention, self.around_attention = Attention(spec), Residual(spec)
+        self.ffn, self.around_ffn = FeedForward(spec), Residual(spec)
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        """`x` is [rows * length, width], and `mask` [rows, 1, 1, length]."""
+        y = self.around_attention.branch(x)
+        x = self.around_attention(x, self.attention(y, self.attention.context(y, mask.shape[0]), mask))
+        return self.around_ffn(x, self.ffn(self.around_ffn.branch(x)))
+
+
+class DecoderLayer(nn.Layer):
+    def __init__(self, spec: LayerSpec) -> None:
+        super().__init__()
+        self.attention, self.around_attention = Attention(spec), Residual(spec)
+        self.cross_attention, self.around_cross_attention = Attention(spec), Residual(spec)
+        self.ffn, self.around_ffn = FeedForward(spec), Residual(spec)
+
+    def forward(self, x: Tensor, causal_mask: Tensor, memory: Tensor, source_mask: Tensor) -> Tensor:
+        """Whole sentences: `x` is [rows * length, width], and `memory` the encoder's output."""
+        rows = source_mask.shape[0]
+        y = self.around_attention.branch(x)
+        x = self.around_attention(x, self.attention(y, self.attention.context(y, rows), causal_mask))
+        return self._read_source(x, self.cross_attention.context(memory, rows), source_mask)
+
+    def step(self, x: Tensor, cache: LayerCache, source_mask: Tensor) -> Tensor:
+        """One token of each hypothesis: `x` is [rows * beam, width].
+
+        A sentence's hypotheses are so many queries to its source, whose keys and values are thus held only once.
+        """
+        y = self.around_attention.branch(x)
+        x = self.around_attention(x, self.attention(y, cache.extend(self.attention.context(y, x.shape[0])), None))
+        return self._read_source(x, cache.source, source_mask)
+
+    def _read_source(self, x: Tensor, source: Context, mask: Tensor) -> Tensor:
+        x = self.around_cross_attention(x, self.cross_attention(self.around_cross_attention.branch(x), source, mask))
+        return self.around_ffn(x, self.ffn(self.around_ffn.branch(x)))

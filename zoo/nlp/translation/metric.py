@@ -1,0 +1,58 @@
+"""Corpus BLEU, computed by sacreBLEU."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from readers.dataset import Batch
+from readers.translation.dataset import Sentence
+from readers.translation.description import Script
+from zoo.nlp.translation.config import MetricConfig
+from zoo.task import Metric
+
+_TOKENIZERS = {"spaced": "13a", "chinese": "zh", "unspaced": "char"}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    text: str
+    score: float
+    sentence: Sentence
+
+
+class Bleu(Metric):
+    """`is_tokenised` is for ready text, whose words are scored as they are split."""
+
+    def __init__(self, config: MetricConfig, script: Script = "spaced", is_tokenised: bool = False) -> None:
+        automatic = "none" if is_tokenised and script == "spaced" else _TOKENIZERS[script]
+        self._tokenize = automatic if config.tokenize == "auto" else config.tokenize
+        self._lowercase = config.lowercase
+        self._rows: list[tuple[int, str, str]] = []  # the sample's index, its translation and its reference
+
+    def _scorer(self, references: Sequence[str]) -> Any:
+        from sacrebleu.metrics import BLEU
+
+        return BLEU(self._lowercase, force=True, tokenize=self._tokenize, references=[list(references)])
+
+    def signature(self) -> str:
+        """Scores compare only if their signatures do."""
+        return str(self._scorer(["any"]).get_signature())
+
+    def update(self, predictions: Sequence[Prediction], batch: Batch) -> None:
+        self._rows += [(one.sentence.index, one.text, one.sentence.reference) for one in predictions]
+
+    def merge(self, other: "Bleu") -> None:
+        self._rows += other._rows
+
+    def scores(self) -> dict[str, float]:
+        _, translations, references = zip(*self._rows, strict=True)
+        result = self._scorer(references).corpus_score(translations, None)
+        return {"bleu": float(result.score), "length_ratio": float(result.ratio)}
+
+    def write(self, folder: Path) -> list[Path]:
+        """In the order of the data."""
+        paths, rows = [folder / "translations.txt", folder / "references.txt"], sorted(self._rows)
+        for column, path in enumerate(paths, 1):
+            path.write_bytes("".join(f"{row[column]}\n" for row in rows).encode())
+        return paths

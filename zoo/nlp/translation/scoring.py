@@ -1,0 +1,43 @@
+"""Scoring a file of translations, whatever system wrote it."""
+
+from pathlib import Path
+
+from readers.corpus.lines import read_lines
+from readers.errors import DataError
+from readers.findings import Findings
+from readers.translation.dataset import Sentence
+from readers.translation.layout import Layout
+from readers.translation.pairs import read_pairs, read_rows
+from readers.translation.read import find_corpus
+from readers.translation.survey import survey
+from readers.translation.tokenizers import WORD_START, clean, join_pieces
+from zoo.nlp.translation.config import TranslationExperiment
+from zoo.nlp.translation.metric import Bleu, Prediction
+from zoo.task import Scored
+
+
+def score_translations(results: Path, path: Path, split: str, config: TranslationExperiment) -> Scored:
+    """The file has a line for each line of the split, or only for each of its usable pairs."""
+    layout, findings, lines = Layout(path, config.data), Findings(), list[str]()
+    corpus = find_corpus(layout, split, config.data, lines)
+    pairs, seen = list(read_pairs(corpus, config.data, findings, lines)), survey(corpus, config.data)
+    findings.enforce(str(corpus), len(pairs), config.data)
+    texts = [clean(line) for line in read_lines(results, config.data, findings, lines)]
+    if len(texts) != len(pairs):
+        numbers = [row.line for row in read_rows(corpus, config.data, Findings(), [])]
+        if len(texts) != len(numbers):
+            raise DataError(
+                f"{results} has {len(texts):,} lines, but {corpus} has {len(pairs):,} pairs; "
+                "give a translation of each, or choose another --split."
+            )
+        by_line = dict(zip(numbers, texts, strict=True))
+        texts = [by_line[pair.line] for pair in pairs]
+    references = [pair.target for pair in pairs]
+    is_ready = config.data.tokenizer == "ready" or (config.data.tokenizer == "auto" and seen.is_split)
+    metric = Bleu(config.metric, seen.target_script, is_ready and WORD_START not in references[0])
+    if is_ready:
+        texts, references = list(map(join_pieces, texts)), list(map(join_pieces, references))
+    sentences = [Sentence(index, reference=reference) for index, reference in enumerate(references)]
+    metric.update([Prediction(text, 0.0, sentence) for text, sentence in zip(texts, sentences, strict=True)], {})
+    details = {"samples": len(pairs), "signature": metric.signature(), **findings.to_json()}
+    return Scored(metric, details, [*lines, *findings.lines()])

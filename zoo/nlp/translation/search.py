@@ -1,0 +1,67 @@
+"""Batched beam search. The bookkeeping is NumPy's; only a few scores of each hypothesis leave the device."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from readers.translation.tokens import END, PAD
+
+
+class Decoder(Protocol):
+    """Holds as many hypotheses for each sentence; at first one, which is empty."""
+
+    def advance(self, tokens: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Append a token to each hypothesis. Returns the log-probabilities and ids of its `count` likeliest next."""
+
+    def keep(self, sentences: np.ndarray, hypotheses: np.ndarray) -> None:
+        """Go on with only these, by their present positions. A hypothesis may be named more than once."""
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    ids: tuple[int, ...]  # without the end token
+    score: float  # the log-probability, divided by the length penalty
+
+
+def length_penalty(length: np.ndarray | int, alpha: float) -> np.ndarray:
+    """That of Wu et al. (2016), which the Transformer's paper uses."""
+    return ((5 + np.asarray(length)) / 6) ** alpha
+
+
+def beam_search(decoder: Decoder, limits: np.ndarray, beam_size: int, alpha: float) -> list[Hypothesis]:
+    """The best translation of each sentence, of at most its limit of tokens, the end token included.
+
+    Each step keeps a sentence's `beam_size` likeliest extensions, and those that end leave the beam. A sentence is
+    done when nothing in its beam can still beat its best ended one, so no sentence depends on another.
+    """
+    best = [Hypothesis((), -np.inf)] * len(limits)
+    active = np.arange(len(limits))
+    totals = np.zeros((len(limits), 1))  # log-probabilities, [sentences, hypotheses]
+    prefixes = np.full((len(limits), 1, 1), PAD)  # [sentences, hypotheses, tokens]
+    while True:
+        length = prefixes.shape[2]
+        steps, ids = decoder.advance(prefixes[:, :, -1].ravel(), beam_size + 1)  # one of them may be padding
+        if not np.isfinite(steps).all():
+            raise FloatingPointError("the model's probabilities are not finite")
+        candidates = np.where(ids == PAD, -np.inf, totals.reshape(-1, 1) + steps).reshape(len(active), -1)
+        chosen = np.argsort(-candidates, axis=1, kind="stable")[:, :beam_size]
+        rows = np.arange(len(active))[:, None]
+        parents = rows * totals.shape[1] + chosen // ids.shape[1]
+        totals, tokens = candidates[rows, chosen], ids.reshape(len(active), -1)[rows, chosen]
+        prefixes = np.concatenate([prefixes.reshape(-1, length)[parents], tokens[:, :, None]], axis=2)
+
+        ended = (tokens == END) | (length >= limits[active, None])
+        for row, place in zip(*np.nonzero(ended), strict=True):
+            score = float(totals[row, place] / length_penalty(length, alpha))
+            if score > best[active[row]].score:
+                words = prefixes[row, place, 1:]
+                best[active[row]] = Hypothesis(tuple(words[words != END].tolist()), score)
+        totals[ended] = -np.inf
+
+        reachable = totals.max(axis=1) / length_penalty(limits[active], alpha)
+        going = np.flatnonzero(reachable > [best[sentence].score for sentence in active])
+        if not len(going):
+            return best
+        decoder.keep(going, parents[going].ravel())
+        active, totals, prefixes = active[going], totals[going], prefixes[going]

@@ -1,0 +1,189 @@
+"""Translation as a task."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from readers.dataset import Batch, Data, Dataset, repeat_sample
+from readers.errors import some
+from readers.order import Order
+from readers.scan import Progress
+from readers.translation import Languages, read_split, read_training_data
+from readers.translation.buckets import Buckets
+from readers.translation.dataset import Sentence, Sentences
+from readers.translation.demo import write_demo
+from readers.translation.inputs import Sources
+from readers.translation.layout import Layout
+from readers.translation.tokenizers import WORD_START, Tokenizer
+from readers.translation.tokens import PAD, UNKNOWN
+from zoo.errors import CheckpointError
+from zoo.nlp.translation.config import TranslationExperiment
+from zoo.nlp.translation.metric import Bleu, Prediction
+from zoo.nlp.translation.search import beam_search
+from zoo.task import Inputs, Scored, Task
+
+if TYPE_CHECKING:
+    from paddle import Tensor
+    from paddle.nn import Layer
+
+
+class Translation(Task[TranslationExperiment, Languages]):
+    config_type = TranslationExperiment
+    description_type = Languages
+    score = "bleu"
+    unit = "tokens"
+    sample_name = "made-up English and German sentences"
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return self.description.tokenizer()
+
+    @classmethod
+    def write_sample(cls, folder: Path) -> None:
+        write_demo(folder)
+
+    @classmethod
+    def read(cls, config: TranslationExperiment, path: Path, progress: Progress | None) -> Data[Languages]:
+        if config.model.pretrained and Layout(path, config.data).vocabulary() is None:
+            raise CheckpointError(
+                f"model.pretrained: {config.model.pretrained} is no translation run, so its vocabulary is unknown; "
+                "give the run, or the vocabulary with data.vocabulary."
+            )
+        return cls._signed(config, read_training_data(path, config.data, progress))
+
+    @classmethod
+    def read_for_fine_tuning(
+        cls, config: TranslationExperiment, path: Path, progress: Progress | None, earlier: Mapping[str, Any]
+    ) -> Data[Languages]:
+        return cls._signed(config, read_training_data(path, config.data, progress, Languages.model_validate(earlier)))
+
+    @classmethod
+    def _signed(cls, config: TranslationExperiment, data: Data[Languages]) -> Data[Languages]:
+        """With sacreBLEU's signature, which so gets stored beside every score."""
+        signature = {"signature": cls(config, data.description).metric().signature()}
+        splits = {name: replace(split, details={**split.details, **signature}) for name, split in data.splits.items()}
+        return replace(data, splits=splits)
+
+    @classmethod
+    def reference_description(cls, config: TranslationExperiment) -> Languages:
+        size = config.data.vocabulary_size
+        tokens = tuple(map(str, range(size)))
+        return Languages(source="en", target="de", vocabulary_size=size, longest=config.data.max_length, tokens=tokens)
+
+    def read_split(self, path: Path, split: str, progress: Progress | None) -> Data[Languages]:
+        return self._signed(self.config, read_split(path, split, self.description, self.config.data, progress))
+
+    def read_inputs(self, inputs: Sequence[Any]) -> Dataset:
+        return Sources(inputs, self.tokenizer, self.config.data)
+
+    def order(self, dataset: Dataset, training: bool) -> Order:
+        assert isinstance(dataset, Sentences)
+        config = self.config
+        if training:
+            return Buckets(dataset.lengths(), config.train.batch_size, config.seed)
+        return Buckets(
+            dataset.lengths() + config.decode.extra_length, config.eval.batch_size or config.train.batch_size
+        )
+
+    def count(self, batch: Batch) -> int:
+        """Rows times the longer side. In decoding that is the longest translation allowed."""
+        rows, length = batch["source"].shape
+        if "target" in batch:
+            return int(rows * max(length, batch["target"].shape[1]))
+        return int(rows * (length + self.config.decode.extra_length))
+
+    def synthetic_batch(self, size: int, training: bool) -> Batch:
+        """The longest sentences; or, if those would leave much of the batch unused, one more of shorter ones."""
+        extra = 0 if training else self.config.decode.extra_length
+        longest = (
+            min(self.description.longest, self.config.data.max_length) if training else self.config.data.max_length
+        )
+        length, rows = longest + extra, max(size // (longest + extra), 1)
+        shorter = size // (rows + 1)
+        # Attention, which grows with the length squared, takes up to a third of the memory.
+        if shorter > extra and (rows + 1) * shorter * (2 * length + shorter) > rows * 3 * length**2:
+            length, rows = shorter, rows + 1
+        ids = np.random.default_rng(0).integers(UNKNOWN, self.description.vocabulary_size, length - extra)
+        if training:
+            return repeat_sample({"source": ids, "prefix": np.roll(ids, 1), "target": ids}, rows)
+        return repeat_sample({"source": ids, "sentence": np.array(Sentence())}, rows)
+
+    def smaller_input(self) -> dict[str, Any]:
+        return {"data.max_length": max(self.description.longest // 2, 2)}
+
+    def build_model(self) -> Layer:
+        from zoo.nlp.translation.layers import LayerSpec
+        from zoo.nlp.translation.transformer import Transformer
+
+        config = self.config.model
+        whole = {"encoder_layers", "decoder_layers", "share_embeddings"}
+        spec = config.model_dump(exclude={"name", "pretrained", "norm", *whole})
+        return Transformer(
+            self.description.vocabulary_size,
+            LayerSpec(pre_norm=config.norm == "pre", **spec),
+            **config.model_dump(include=whole),
+        )
+
+    def loss_weights(self, batch: Batch) -> dict[str, float]:
+        return {"cross_entropy": float(np.count_nonzero(batch["target"] != PAD))}
+
+    def loss(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
+        from zoo.nlp.translation.loss import smoothed_cross_entropy
+
+        states, labels = model(inputs["source"], inputs["prefix"]), inputs["target"].flatten()
+        return {"cross_entropy": smoothed_cross_entropy(model, states, labels, self.config.loss.label_smoothing)}
+
+    def infer(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
+        """A search depends on values, so it has no trace. This is the encoder and the search's costliest step."""
+        from zoo.nlp.translation.decoder import CachedDecoder
+
+        decode, source = self.config.decode, inputs["source"]
+        return CachedDecoder(model, source).last_step(decode.beam_size, source.shape[1] + decode.extra_length)
+
+    def predict(self, model: Layer, inputs: Inputs) -> list[Prediction]:
+        from zoo.nlp.translation.decoder import CachedDecoder
+
+        decode, lengths = self.config.decode, np.count_nonzero(inputs.host["source"] != PAD, axis=1)
+        decoder = CachedDecoder(model, inputs["source"])
+        found = beam_search(decoder, lengths + decode.extra_length, decode.beam_size, decode.length_penalty)
+        return [
+            Prediction(self.tokenizer.decode(best.ids), best.score, sentence)
+            if length > 1
+            else Prediction("", 0.0, sentence)  # a blank line stays blank
+            for best, length, sentence in zip(found, lengths, inputs.host["sentence"].tolist(), strict=True)
+        ]
+
+    def metric(self) -> Bleu:
+        tokens = self.description.tokens
+        is_tokenised = bool(tokens) and not any(token.startswith(WORD_START) for token in tokens)
+        return Bleu(self.config.metric, self.description.target_script, is_tokenised)
+
+    @classmethod
+    def score_file(cls, config: TranslationExperiment, results: Path, path: Path, split: str) -> Scored:
+        from zoo.nlp.translation.scoring import score_translations
+
+        return score_translations(results, path, split, config)
+
+    def report(self, prediction: Prediction) -> dict[str, Any]:
+        sentence = prediction.sentence
+        return {
+            "source": sentence.text,
+            "translation": prediction.text,
+            "score": prediction.score,
+            "unknown": list(dict.fromkeys(self.tokenizer.unknown(sentence.text))),
+            "cut": sentence.is_cut,
+        }
+
+    def headline(self, report: Mapping[str, Any]) -> str:
+        unknown = f"  [not in the vocabulary: {some(report['unknown'])}]" if report["unknown"] else ""
+        return f"{report['translation']}{unknown}{'  [source cut to data.max_length]' * report['cut']}"
+
+    def write_reports(self, reports: Sequence[Mapping[str, Any]], folder: Path) -> None:
+        lines = (f"{report.get('translation', '')}\n" for report in reports)
+        (folder / "translations.txt").write_bytes("".join(lines).encode())

@@ -1,0 +1,82 @@
+"""The Transformer (Vaswani et al., 2017), with the embedding and positions of PaddleNLP's."""
+
+import math
+
+import paddle
+from paddle import Tensor, nn
+
+from readers.translation.tokens import PAD
+from zoo.nlp.translation.layers import DecoderLayer, EncoderLayer, LayerSpec, dropout
+
+_BLOCKED = -1e4  # leaves a weight of exactly zero, and is finite in float16
+
+
+def sinusoids(start: int, length: int, width: int, dtype: paddle.dtype) -> Tensor:
+    """[length, width]: the first half of the channels are sines, and the rest cosines."""
+    rates = paddle.exp(paddle.arange(width // 2, dtype=dtype) * (-math.log(1e4) / max(width // 2 - 1, 1)))
+    angles = paddle.arange(start, start + length, dtype=dtype).unsqueeze(1) * rates
+    return paddle.concat([paddle.sin(angles), paddle.cos(angles)], axis=1)
+
+
+class Transformer(nn.Layer):
+    """Source and target share one vocabulary, in which `PAD` also starts a sentence.
+
+    With `share_embeddings`, one matrix embeds both and scores the output. Without, there are three.
+    """
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        spec: LayerSpec,
+        encoder_layers: int = 6,
+        decoder_layers: int = 6,
+        share_embeddings: bool = True,
+    ) -> None:
+        super().__init__()
+        self.spec = spec
+        normal = nn.initializer.Normal(std=spec.width**-0.5)
+        self.embeddings = nn.LayerList(
+            nn.Embedding(vocabulary_size, spec.width, PAD, weight_attr=paddle.ParamAttr(initializer=normal))
+            for _ in range(1 if share_embeddings else 3)
+        )
+        self.encoder = nn.LayerList(EncoderLayer(spec) for _ in range(encoder_layers))
+        self.encoder_norm = nn.LayerNorm(spec.width) if spec.pre_norm else nn.Identity()
+        self.decoder = nn.LayerList(DecoderLayer(spec) for _ in range(decoder_layers))
+        self.decoder_norm = nn.LayerNorm(spec.width) if spec.pre_norm else nn.Identity()
+
+    @property
+    def output_embedding(self) -> Tensor:
+        """[vocabulary, width]"""
+        return self.embeddings[-1].weight
+
+    def _embed(self, ids: Tensor, table: nn.Embedding, start: int) -> Tensor:
+        (rows, length), width = ids.shape, self.spec.width
+        positions = sinusoids(start, length, width, table.weight.dtype).flatten()
+        x = table(ids).reshape([rows, length * width]) * width**0.5 + positions
+        return dropout(x.reshape([rows * length, width]), self.spec.dropout, self.training)
+
+    def embed_target(self, ids: Tensor, start: int = 0) -> Tensor:
+        """From [rows, length], at the positions from `start`, to [rows * length, width]."""
+        return self._embed(ids, self.embeddings[len(self.embeddings) // 2], start)
+
+    def encode(self, source: Tensor) -> tuple[Tensor, Tensor]:
+        """From [rows, length] to the memory, [rows * length, width], and its mask, [rows, 1, 1, length]."""
+        table = self.embeddings[0]
+        mask = (source == PAD).astype(table.weight.dtype).unsqueeze([1, 2]) * _BLOCKED
+        x = self._embed(source, table, 0)
+        for layer in self.encoder:
+            x = layer(x, mask)
+        return self.encoder_norm(x), mask
+
+    def forward(self, source: Tensor, prefix: Tensor) -> Tensor:
+        """`prefix` is the target behind a start token, [rows, length]. Returns states, [rows * length, width]."""
+        memory, source_mask = self.encode(source)
+        causal_mask = paddle.triu(paddle.full([prefix.shape[1]] * 2, _BLOCKED, source_mask.dtype), 1)
+        x = self.embed_target(prefix)
+        for layer in self.decoder:
+            x = layer(x, causal_mask, memory, source_mask)
+        return self.decoder_norm(x)
+
+    def logits(self, states: Tensor) -> Tensor:
+        """From [tokens, width] to [tokens, vocabulary], in the weights' precision."""
+        return paddle.matmul(states, self.output_embedding, transpose_y=True).astype(self.output_embedding.dtype)
