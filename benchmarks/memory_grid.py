@@ -44,6 +44,11 @@ CASES = [
     ("deeplabv3p_resnet50", 1, "data.image_size=[96,192] eval.window=[96,192] model.norm=frozen"),
     ("small/deeplabv3p", 4, "model.num_classes=11"),
     ("small/deeplabv3p", 2, f"model.num_classes=150 {RECOMPUTE}"),
+    ("transformer_base", 256, "data.max_length=32 decode.extra_length=8"),
+    ("small/transformer", 1280, "data.max_length=64"),
+    ("small/transformer", 1280, f"data.max_length=64 data.vocabulary_size=500 {RECOMPUTE}"),
+    ("small/transformer", 1000, "model.norm=post model.share_embeddings=false train.micro_batch_size=500"),
+    ("small/transformer", 1024, "data.vocabulary_size=500 model.attention_bias=true model.attention_dropout=0.1"),
 ]
 
 

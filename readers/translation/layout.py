@@ -11,6 +11,7 @@ from readers.translation.settings import TranslationDataConfig
 
 EXPECTED = "expected a file for each language, such as train.en and train.de, or a table such as train.tsv"
 SOURCE_NAMES, TARGET_NAMES = ("src", "source"), ("tgt", "trg", "target")
+_ENGLISH = ("en", "eng", "english", "en_xx", "en-us", "en_us")
 _SPLIT_WORDS = {
     "train": "|".join(SPLIT_NAMES["train"]),
     "val": "|".join((*SPLIT_NAMES["val"], "dev", "newsdev")),
@@ -102,9 +103,8 @@ class Layout:
             named = {match.groups() for pattern in parallel if (match := _DIRECTION.search(pattern))}
             if len(named) == 1 and set(pair := named.pop()) <= set(found):
                 source, target = pair
-            elif "en" in found:
-                source = "en"
-                self.detected.append("English is the source, as in the recipes; data.target=en translates into it.")
+            elif source := next((name for name in found if name in _ENGLISH), None):
+                self.detected.append(f"English is the source, as in the recipes; data.target={source} reverses that.")
         others = [language for language in found if language not in (source, target)]
         if not (source and target) and (len(others) != 1 or not (source or target)):
             raise DataError(
@@ -139,6 +139,7 @@ class Layout:
         else:
             names = [name for name, files in self._corpora.items() if asked in (name, Path(name).stem, *files)]
             names = [asked] if asked in names else names or [name for name in self._corpora if asked in name]
+        names = [name for name in names if set(self._corpora[name]) <= set(self._files)] or names
         remedy = f"set data.{split}_file" if split in _SPLIT_WORDS else "give --split"
         if len(names) > 1:
             raise DataError(f"{self.path}: {some(names)} could each be the split {split}; {remedy} to one of them.")

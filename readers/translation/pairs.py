@@ -78,7 +78,7 @@ def read_pairs(
 def read_rows(corpus: Corpus, config: TranslationDataConfig, findings: Findings, detected: list[str]) -> Iterator[Pair]:
     """Every line, also those with an empty side."""
     lines = [read_lines(file, config, findings, detected) for file in corpus.files]
-    return _parallel(corpus, *lines) if len(lines) == 2 else _table(corpus, lines[0], config)
+    return _parallel(corpus, *lines) if len(lines) == 2 else _table(corpus, lines[0], config, detected)
 
 
 def _parallel(corpus: Corpus, sources: Iterator[str], targets: Iterator[str]) -> Iterator[Pair]:
@@ -96,37 +96,41 @@ def _parallel(corpus: Corpus, sources: Iterator[str], targets: Iterator[str]) ->
         )
 
 
-def _table(corpus: Corpus, lines: Iterator[str], config: TranslationDataConfig) -> Iterator[Pair]:
+def _table(corpus: Corpus, lines: Iterator[str], config: TranslationDataConfig, detected: list[str]) -> Iterator[Pair]:
     (path,) = corpus.files
     is_csv = path.suffix.lower() == ".csv"
     quoted = is_csv if config.quoted is None else config.quoted
-    columns = config.columns or ((2, 1) if corpus.target_first else (1, 2))
-    separator, width = "", 2
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        where = f"{path}, line {number}"
-        is_first = not separator
-        if is_first:
-            separator = _csv_separator(line) if is_csv else "\t"
-        fields = _fields(line, separator, quoted, where)
-        if is_first:
-            names = [field.strip().lower() for field in fields]
-            _check_header(names, config, where)
-            if config.header and not config.columns and set(corpus.languages) <= set(names):
-                columns = (names.index(corpus.languages[0]) + 1, names.index(corpus.languages[1]) + 1)
-                width = len(fields)
-            elif config.columns:
-                width = max(len(fields), *columns)
+    rows = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    first = next(rows)
+    separator = _csv_separator(first[1]) if is_csv else "\t"
+    names = [field.strip().lower() for field in _fields(first[1], separator, quoted, path, first[0])]
+    _check_header(names, config, f"{path}, line {first[0]}")
+    source, target, width = _columns(corpus, names, config)
+    detected.append(f"Translating column {source + 1} of {path.name} into column {target + 1} (data.columns).")
+    for number, line in itertools.chain([first], rows):
+        fields = _fields(line, separator, quoted, path, number)
         if len(fields) != width:
             between = "tabs" if separator == "\t" else repr(separator)
-            remedy = "choose two with data.columns=[1,2]" if is_first and len(fields) > width else "mend the line"
+            is_wider = number == first[0] and len(fields) > width
             raise DataError(
-                f"{where}: has {len(fields)} field{'s' * (len(fields) > 1)} between {between}, where {width} are "
-                f"expected; {remedy}, or give a file for each language, such as train.en and train.de."
+                f"{path}, line {number}: has {len(fields)} field{'s' * (len(fields) > 1)} between {between}, where "
+                f"{width} are expected; {'choose two with data.columns=[1,2]' if is_wider else 'mend the line'}, "
+                "or give a file for each language, such as train.en and train.de."
             )
-        if not (is_first and config.header):
-            yield Pair(number, clean(fields[columns[0] - 1]), clean(fields[columns[1] - 1]))
+        if not (number == first[0] and config.header):
+            yield Pair(number, clean(fields[source]), clean(fields[target]))
+
+
+def _columns(corpus: Corpus, names: list[str], config: TranslationDataConfig) -> tuple[int, int, int]:
+    """The source's and the target's position, and how many fields a line has. `names` is the first line."""
+    if config.columns:
+        return config.columns[0] - 1, config.columns[1] - 1, max(len(names), *config.columns)
+    source, target = corpus.languages
+    if config.header and source in names and target in names:
+        return names.index(source), names.index(target), len(names)
+    if config.header and (source in names or target in names):
+        return (1, 0, 2) if names[0] == target or names[-1] == source else (0, 1, 2)
+    return (1, 0, 2) if corpus.target_first else (0, 1, 2)
 
 
 def _csv_separator(line: str) -> str:
@@ -134,14 +138,14 @@ def _csv_separator(line: str) -> str:
     return next((mark for mark in "\t;" if len(next(csv.reader([line[:10_000]], delimiter=mark))) > 1), ",")
 
 
-def _fields(line: str, separator: str, quoted: bool, where: str) -> list[str]:
+def _fields(line: str, separator: str, quoted: bool, path: Path, number: int) -> list[str]:
     if not quoted:
         return line.split(separator)
     try:
         return next(csv.reader([line], delimiter=separator, strict=True, skipinitialspace=True))
     except csv.Error as error:
         raise DataError(
-            f"{where}: its quotes do not close a field ({error}); keep each pair on one line, "
+            f"{path}, line {number}: its quotes do not close a field ({error}); keep each pair on one line, "
             "or set data.quoted=false if they are plain text."
         ) from error
 

@@ -25,11 +25,13 @@ def read_training_data(
     path: Path, config: TranslationDataConfig, progress: Progress | None = None, earlier: Languages | None = None
 ) -> Data[Languages]:
     """`earlier` describes a model to fine-tune, whose vocabulary is kept."""
-    layout = Layout(path, config, earlier and (earlier.source, earlier.target))
+    layout = Layout(path, config, (earlier.source, earlier.target) if earlier else None)
     train, val = layout.find("train") or layout.only(), layout.find("val")
     if train is None:
         raise layout.missing("train")
-    detected = [_direction(train), *layout.detected]
+    if config.val_file and val is None:
+        raise DataError(f"{path}: is a file, so data.val_file does not apply; give its folder, and data.train_file.")
+    detected = [*_direction(train), *layout.detected]
     seen, is_held_out = survey(train, config), val is None
     if val is None:
         train, val = _hold_out(train, seen, config, detected)
@@ -91,14 +93,13 @@ def find_corpus(
         corpus = layout.only()
         if corpus is None or (held_out_of and survey(corpus, config).digest == held_out_of):
             raise layout.missing(split)
-    detected.insert(0, _direction(corpus))
+    detected[:0] = _direction(corpus)
     return corpus
 
 
-def _direction(corpus: Corpus) -> str:
-    if len(corpus.files) == 2:
-        return f"Translating {corpus.files[0].name} into {corpus.files[1].name}."
-    return f"Translating {' into '.join(corpus.languages)} in the table {corpus.files[0].name} (data.columns)."
+def _direction(corpus: Corpus) -> list[str]:
+    """A table tells its own, once its first line is read."""
+    return [f"Translating {corpus.files[0].name} into {corpus.files[1].name}."] if len(corpus.files) == 2 else []
 
 
 def _hold_out(

@@ -36,13 +36,11 @@ def load_tokenizer(path: Path, config: TranslationDataConfig, detected: list[str
 
 
 def _load_model(path: Path) -> Tokenizer:
+    if not 0 < (size := path.stat().st_size) <= _MAX_MODEL_BYTES:
+        raise DataError(f"{path}: {size:,} bytes are no SentencePiece model; is it the right file?")
     try:
-        if not 0 < path.stat().st_size <= _MAX_MODEL_BYTES:
-            raise DataError(f"{path}: {path.stat().st_size:,} bytes are no SentencePiece model; is it the right file?")
         return SentencePieces(path.read_bytes())
     except (OSError, RuntimeError, ValueError) as error:
-        if isinstance(error, DataError):
-            raise
         raise DataError(f"{path}: cannot be read as a SentencePiece model; copy it again.") from error
 
 

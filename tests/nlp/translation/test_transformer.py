@@ -75,7 +75,9 @@ def test_loss_and_gradients_match_pytorch_with_padding(norm, shared, smoothing):
     expected.backward()
     (loss,) = weighted_losses(task, model, Inputs(batch, to_tensor), task.loss_weights(batch)).values()
     loss.backward()
-    gradients = twin.from_paddle({name: parameter.grad.numpy() for name, parameter in model.named_parameters()})
+    gradients = twin.from_paddle(
+        {name: np.zeros(p.shape) if p.stop_gradient else p.grad.numpy() for name, p in model.named_parameters()}
+    )
     worst = max(relative_error(gradients[name].numpy(), p.grad.numpy()) for name, p in theirs.named_parameters())
     print(f"loss differs by {abs(loss.item() / expected.item() - 1):.1e}, the worst gradient by {worst:.1e}")
     assert loss.item() == pytest.approx(expected.item(), rel=1e-6)

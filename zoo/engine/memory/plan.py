@@ -5,7 +5,7 @@ from typing import Any
 
 from zoo.engine import cpu
 from zoo.engine.memory.budget import find_budget, format_bytes
-from zoo.engine.memory.estimator import Estimator, Footprint, Setup, largest_size
+from zoo.engine.memory.estimator import MAX_BATCH, Estimator, Footprint, Setup, largest_size
 from zoo.engine.microbatch import MEMORY_REMEDIES
 from zoo.engine.precision import Precision
 from zoo.errors import SetupError
@@ -13,6 +13,16 @@ from zoo.experiment import Experiment
 from zoo.task import Task
 
 _ROOMY = 0.5  # keeping freed memory leaves gaps in the heap, so it needs this much of the budget spare
+
+
+def largest_batch(
+    task: Task[Any, Any], training: bool, peak: Callable[[int], int], budget: int, start: int, ceiling: int = MAX_BATCH
+) -> int:
+    """`largest_size` in whole samples: where one counts for many tokens, the peak is flat in between."""
+    if start == ceiling and peak(start) <= budget:
+        return start
+    unit = task.count(task.synthetic_batch(1, training))
+    return unit * largest_size(lambda samples: peak(samples * unit), budget, max(start // unit, 1), ceiling // unit)
 
 
 class Planner:
@@ -34,7 +44,7 @@ class Planner:
             return self._estimator.training(size, self._setup, accumulating=size < batch)
 
         wanted = min(earlier or (batch if train.micro_batch_size == "auto" else train.micro_batch_size), batch)
-        size = self._fit(footprint, wanted, "Training")
+        size = self._fit(footprint, wanted, training=True)
         if size < wanted and train.micro_batch_size != "auto":
             problem = (
                 f"train.micro_batch_size={wanted} needs {format_bytes(footprint(wanted).peak_bytes)}, "
@@ -57,9 +67,11 @@ class Planner:
                 f"  Extrapolated from small batches, since the model has no trace ({self._estimator.untraceable})."
             )
         if count > 1:
+            graph = self._estimator.graph(size, True, self._setup)
+            has_batch_norm = graph is None or any("batch_norm" in op.name for op in graph.operators)
             self._say(
-                f"  Each batch of {batch} {unit} is accumulated over {count} micro-batches of at most {size}; "
-                "BatchNorm sees one micro-batch at a time."
+                f"  Each batch of {batch} {unit} is accumulated over {count} micro-batches of at most {size}"
+                f"{'; BatchNorm sees one micro-batch at a time' * has_batch_norm}."
             )
         self._spare_the_heap(chosen)
         return size
@@ -73,14 +85,15 @@ class Planner:
         def footprint(size: int) -> Footprint:
             return self._estimator.evaluation(size, self._setup, self._optimizer_bytes)
 
-        size = self._fit(footprint, size, "Evaluating")
+        size = self._fit(footprint, size, training=False)
         self._spare_the_heap(footprint(size))
         return size
 
-    def _fit(self, footprint: Callable[[int], Footprint], wanted: int, activity: str) -> int:
-        size = largest_size(lambda size: footprint(size).peak_bytes, self._budget.num_bytes, wanted, wanted)
+    def _fit(self, footprint: Callable[[int], Footprint], wanted: int, training: bool) -> int:
+        budget = self._budget.num_bytes
+        size = largest_batch(self._task, training, lambda size: footprint(size).peak_bytes, budget, wanted, wanted)
         if size == 0:
-            least = footprint(1)
+            least, activity = footprint(1), "Training" if training else "Evaluating"
             parts = {**least.parts, "device overhead": sum(least.allowances.values())}
             figures = ", ".join(f"{name.replace('_', ' ')} {format_bytes(n)}" for name, n in parts.items() if n)
             raise SetupError(

@@ -9,7 +9,8 @@ from zoo.config import override
 from zoo.engine import cpu
 from zoo.engine.memory import probe
 from zoo.engine.memory.budget import format_bytes, free_memory
-from zoo.engine.memory.estimator import Estimator, Footprint, Setup, largest_size
+from zoo.engine.memory.estimator import Estimator, Footprint, Setup
+from zoo.engine.memory.plan import largest_batch
 from zoo.engine.precision import Precision, choose_precision
 from zoo.errors import SetupError
 from zoo.experiment import Experiment
@@ -36,7 +37,8 @@ class Report:
     def build(self, memory_bytes: int | None) -> dict[str, Any]:
         estimator, setup, size = self._estimator, self._setup, self._size
         footprint = estimator.training(size, setup, self._accumulating)
-        other = size - size // 8 if size >= 16 else size + 1
+        unit = self._task.count(self._task.synthetic_batch(1, training=True))
+        other = size - size // (8 * unit) * unit if size >= 16 * unit else size + unit
         per_unit = (estimator.training(other, setup, self._accumulating).peak_bytes - footprint.peak_bytes) / (
             other - size
         )
@@ -66,11 +68,11 @@ class Report:
         }
         if memory_bytes is not None:
             report["memory_bytes"] = memory_bytes
-            report["max_batch_size"] = largest_size(
-                lambda n: estimator.training(n, setup).peak_bytes, memory_bytes, size
+            report["max_batch_size"] = largest_batch(
+                self._task, True, lambda n: estimator.training(n, setup).peak_bytes, memory_bytes, size
             )
-            evaluation["max_batch_size"] = largest_size(
-                lambda n: estimator.evaluation(n, setup).peak_bytes, memory_bytes, eval_size
+            evaluation["max_batch_size"] = largest_batch(
+                self._task, False, lambda n: estimator.evaluation(n, setup).peak_bytes, memory_bytes, eval_size
             )
         return report
 

@@ -20,6 +20,7 @@ def forward_sources(graph: Graph) -> dict[int, int]:
 
     The backward pass mirrors the forward one, so one sweep pairs them by name and shared values. Parallel
     branches take turns in it, so an operator that the sweep has passed is looked for among those left behind.
+    Some, such as a transposition, share no value; first come those whose result the incoming gradient is for.
     """
     forward = [op for op in graph.operators if not op.is_backward]
     known = graph.weights.union(*(op.outputs for op in forward), *(op.inputs for op in forward))
@@ -27,15 +28,21 @@ def forward_sources(graph: Graph) -> dict[int, int]:
     unpaired: dict[str, list[int]] = {}
     for index, op in enumerate(forward):
         unpaired.setdefault(f"{op.name}_grad", []).append(index)
+    gradient_of: dict[Value, set[Value]] = {}  # the forward values that each may be the gradient of
     for index, op in enumerate(graph.operators[len(forward) :], len(forward)):
+        wanted = set[Value]().union(*(gradient_of.get(value, ()) for value in op.inputs))
         if op.name.endswith("_grad"):
             shared = known.intersection(op.inputs)
-            for earlier in sorted(unpaired.get(op.name, ()), key=lambda at: (at >= position, -at)):
+            ranks = [
+                (wanted.isdisjoint(forward[at].outputs), at >= position, -at, at) for at in unpaired.get(op.name, ())
+            ]
+            for *_, earlier in sorted(ranks):
                 if shared <= {*forward[earlier].inputs, *forward[earlier].outputs}:
-                    position = earlier
+                    position, wanted = earlier, set(forward[earlier].inputs)
                     unpaired[op.name].remove(earlier)
                     break
         sources[index] = position
+        gradient_of.update(dict.fromkeys(op.outputs, wanted))
     return sources
 
 

@@ -9,10 +9,6 @@ from zoo.nlp.translation.layers import Context, LayerCache
 from zoo.nlp.translation.transformer import Transformer
 
 
-def _rows(context: Context, rows: Tensor) -> Context:
-    return Context(*(paddle.gather(tensor, rows) for tensor in context))
-
-
 class CachedDecoder:
     """The `Decoder` of beam search, for the sentences of `source`, which is [rows, length]."""
 
@@ -41,11 +37,11 @@ class CachedDecoder:
             rows = paddle.to_tensor(sentences)
             self._mask = paddle.gather(self._mask, rows)
             for cache in self._caches:
-                cache.source = _rows(cache.source, rows)
+                cache.source.keep(rows)
         rows = paddle.to_tensor(hypotheses)
         for cache in self._caches:
             assert cache.past is not None
-            cache.past = _rows(cache.past, rows)
+            cache.past.keep(rows)
 
     def last_step(self, beam_size: int, limit: int) -> dict[str, Tensor]:
         """The costliest step of a search, on a blank past, with all that is alive after it and a row per sentence."""
@@ -57,5 +53,5 @@ class CachedDecoder:
         for number, cache in enumerate(self._caches):
             assert cache.past is not None
             for side, context in (("source", cache.source), ("past", cache.past)):
-                alive |= {f"{side}_{name}_{number}": tensor for name, tensor in context._asdict().items()}
+                alive |= {f"{side}_{name}_{number}": tensor for name, tensor in vars(context).items()}
         return {name: tensor.reshape([rows, -1]) for name, tensor in alive.items()}

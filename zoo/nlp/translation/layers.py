@@ -5,7 +5,6 @@ which is several times slower.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import paddle
 from paddle import Tensor, nn
@@ -27,11 +26,16 @@ class LayerSpec:
     ffn_dropout: float = 0.1
 
 
-class Context(NamedTuple):
-    """What attention looks at. Both are [rows, heads, length, width / heads]."""
+@dataclass
+class Context:
+    """What attention looks at. Both are [rows, heads, length, width / heads], and are replaced one at a time."""
 
     keys: Tensor
     values: Tensor
+
+    def keep(self, rows: Tensor) -> None:
+        self.keys = paddle.gather(self.keys, rows)
+        self.values = paddle.gather(self.values, rows)
 
 
 @dataclass
@@ -42,10 +46,12 @@ class LayerCache:
     past: Context | None = None
 
     def extend(self, new: Context) -> Context:
-        if self.past is not None:
-            new = Context(*(paddle.concat(pair, axis=2) for pair in zip(self.past, new, strict=True)))
-        self.past = new
-        return new
+        if self.past is None:
+            self.past = new
+        else:
+            self.past.keys = paddle.concat([self.past.keys, new.keys], axis=2)
+            self.past.values = paddle.concat([self.past.values, new.values], axis=2)
+        return self.past
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
@@ -68,8 +74,10 @@ class Attention(nn.Layer):
     def __init__(self, spec: LayerSpec) -> None:
         super().__init__()
         self.spec = spec
+        # The keys' bias moves all of a query's scores alike. Its gradient is rounding noise, which Adam would magnify.
         self.query, self.key, self.value, self.out = (
-            nn.Linear(spec.width, spec.width, bias_attr=None if spec.attention_bias else False) for _ in range(4)
+            nn.Linear(spec.width, spec.width, bias_attr=spec.attention_bias and paddle.ParamAttr(trainable=learns))
+            for learns in (True, False, True, True)
         )
 
     def _by_head(self, x: Tensor, rows: int) -> Tensor:

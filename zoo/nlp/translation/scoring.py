@@ -40,4 +40,4 @@ def score_translations(results: Path, path: Path, split: str, config: Translatio
     sentences = [Sentence(index, reference=reference) for index, reference in enumerate(references)]
     metric.update([Prediction(text, 0.0, sentence) for text, sentence in zip(texts, sentences, strict=True)], {})
     details = {"samples": len(pairs), "signature": metric.signature(), **findings.to_json()}
-    return Scored(metric, details, [*lines, *findings.lines()])
+    return Scored(metric, details, [*dict.fromkeys(lines), *findings.lines()])

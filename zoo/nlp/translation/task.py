@@ -53,7 +53,7 @@ class Translation(Task[TranslationExperiment, Languages]):
         if config.model.pretrained and Layout(path, config.data).vocabulary() is None:
             raise CheckpointError(
                 f"model.pretrained: {config.model.pretrained} is no translation run, so its vocabulary is unknown; "
-                "give the run, or the vocabulary with data.vocabulary."
+                "give a run (to resume, the one that is resumed), or set data.vocabulary."
             )
         return cls._signed(config, read_training_data(path, config.data, progress))
 
