@@ -6,12 +6,11 @@ from pathlib import Path
 from readers.errors import DataError, some
 from readers.files import list_folder
 from readers.splits import SPLIT_NAMES
-from readers.translation.pairs import Corpus
+from readers.translation.pairs import ENGLISH, Corpus
 from readers.translation.settings import TranslationDataConfig
 
 EXPECTED = "expected a file for each language, such as train.en and train.de, or a table such as train.tsv"
 SOURCE_NAMES, TARGET_NAMES = ("src", "source"), ("tgt", "trg", "target")
-_ENGLISH = ("en", "eng", "english", "en_xx", "en-us", "en_us")
 _SPLIT_WORDS = {
     "train": "|".join(SPLIT_NAMES["train"]),
     "val": "|".join((*SPLIT_NAMES["val"], "dev", "newsdev")),
@@ -103,7 +102,7 @@ class Layout:
             named = {match.groups() for pattern in parallel if (match := _DIRECTION.search(pattern))}
             if len(named) == 1 and set(pair := named.pop()) <= set(found):
                 source, target = pair
-            elif source := next((name for name in found if name in _ENGLISH), None):
+            elif source := next((name for name in found if name in ENGLISH), None):
                 self.detected.append(f"English is the source, as in the recipes; data.target={source} reverses that.")
         others = [language for language in found if language not in (source, target)]
         if not (source and target) and (len(others) != 1 or not (source or target)):

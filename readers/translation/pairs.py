@@ -13,6 +13,8 @@ from readers.findings import Findings
 from readers.translation.settings import TranslationDataConfig
 from readers.translation.tokenizers import clean
 
+ENGLISH = ("en", "eng", "english", "en_xx", "en-us", "en_us")
+_TOP_LINES = 5  # in which a header may hide under a title
 _COLUMN_NAMES = frozenset(
     {"source", "target", "src", "tgt", "trg", "input", "output", "text", "sentence", "translation", "reference"}
     | {"source_text", "target_text", "english", "german", "french", "spanish", "chinese", "japanese", "russian"}
@@ -104,20 +106,21 @@ def _table(corpus: Corpus, lines: Iterator[str], config: TranslationDataConfig, 
     first = next(rows)
     separator = _csv_separator(first[1]) if is_csv else "\t"
     names = [field.strip().lower() for field in _fields(first[1], separator, quoted, path, first[0])]
-    _check_header(names, config, f"{path}, line {first[0]}")
     source, target, width = _columns(corpus, names, config)
     detected.append(f"Translating column {source + 1} of {path.name} into column {target + 1} (data.columns).")
-    for number, line in itertools.chain([first], rows):
+    for position, (number, line) in enumerate(itertools.chain([first], rows)):
         fields = _fields(line, separator, quoted, path, number)
+        if position < _TOP_LINES:
+            _check_header(fields, position, config, f"{path}, line {number}")
         if len(fields) != width:
             between = "tabs" if separator == "\t" else repr(separator)
-            is_wider = number == first[0] and len(fields) > width
+            is_wider = not position and len(fields) > width
             raise DataError(
                 f"{path}, line {number}: has {len(fields)} field{'s' * (len(fields) > 1)} between {between}, where "
                 f"{width} are expected; {'choose two with data.columns=[1,2]' if is_wider else 'mend the line'}, "
                 "or give a file for each language, such as train.en and train.de."
             )
-        if not (number == first[0] and config.header):
+        if position or not config.header:
             yield Pair(number, clean(fields[source]), clean(fields[target]))
 
 
@@ -126,6 +129,8 @@ def _columns(corpus: Corpus, names: list[str], config: TranslationDataConfig) ->
     if config.columns:
         return config.columns[0] - 1, config.columns[1] - 1, max(len(names), *config.columns)
     source, target = corpus.languages
+    if (source, target) == ("source", "target") and not {source, target} & set(names):
+        source = next((name for name in names if name in ENGLISH), source)  # as with a file for each language
     if config.header and source in names and target in names:
         return names.index(source), names.index(target), len(names)
     if config.header and (source in names or target in names):
@@ -150,10 +155,11 @@ def _fields(line: str, separator: str, quoted: bool, path: Path, number: int) ->
         ) from error
 
 
-def _check_header(names: list[str], config: TranslationDataConfig, where: str) -> None:
+def _check_header(fields: list[str], position: int, config: TranslationDataConfig, where: str) -> None:
     known = _COLUMN_NAMES | {language.lower() for language in (config.source, config.target) if language}
-    if config.header is None and len(known.intersection(names)) >= 2:
+    is_declared = config.header is False or (config.header and not position)
+    if not is_declared and len(known.intersection(field.strip().lower() for field in fields)) >= 2:
         raise DataError(
-            f"{where}: its {len(names)} fields ({', '.join(names)[:80]}) look like a header; "
-            "set data.header=true, or false if they are a pair."
+            f"{where}: its {len(fields)} fields ({', '.join(fields)[:80]}) look like a header; "
+            f"{'remove the lines above it and ' * bool(position)}set data.header=true, or false if they are a pair."
         )

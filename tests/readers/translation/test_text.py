@@ -42,8 +42,7 @@ def test_encodings_and_line_ends_read_the_same(options):
 def test_separators_empty_sides_and_blank_lines_keep_the_alignment():
     english = ["A\u2028dog\rruns.", "", ENGLISH[1], "lost", "", *ENGLISH[2:], "", ""]
     german = [unicodedata.normalize("NFD", GERMAN[0]), "verloren", GERMAN[1].replace(" ", "\t"), " ", "", *GERMAN[2:]]
-    for _ in ("fresh", "from the cache"):
-        data = read(parallel(english, german) if _ == "fresh" else "data")
+    for data in (read(parallel(english, german)), read("data")):  # the second comes from the cache
         assert texts(data) == PAIRS
         assert counts(data, "repaired") == {"line separator inside a line became a space": 1}
         assert counts(data, "examples")["one side of the pair is empty"] == ["train.en line 2", "train.de line 4"]
