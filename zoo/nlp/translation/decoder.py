@@ -18,18 +18,21 @@ class CachedDecoder:
         self._caches = [LayerCache(layer.cross_attention.context(memory, source.shape[0])) for layer in model.decoder]
         self._position = 0
 
-    def log_probabilities(self, tokens: Tensor) -> Tensor:
-        """Append `tokens`, one for each hypothesis. Returns [hypotheses, vocabulary], of the token after."""
+    def likeliest(self, tokens: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Append `tokens`, one for each hypothesis. Returns log-probabilities and ids, [hypotheses, count]."""
         model = self._model
         x = model.embed_target(tokens.unsqueeze(1), self._position)
         for layer, cache in zip(model.decoder, self._caches, strict=True):
             x = layer.step(x, cache, self._mask)
         self._position += 1
-        return F.log_softmax(model.logits(model.decoder_norm(x)))
+        logits = model.logits(model.decoder_norm(x))
+        values, ids = paddle.topk(logits, min(count, logits.shape[1]))
+        # On the CPU, `log_softmax` takes time in the square of the vocabulary: 0.1 s a row for 37,000 tokens.
+        first = F.cross_entropy(logits, ids[:, :1], reduction="none").reshape([-1, 1])
+        return values - values[:, :1] - first, ids
 
     def advance(self, tokens: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        scores = self.log_probabilities(paddle.to_tensor(tokens, "int64"))
-        values, ids = paddle.topk(scores, min(count, scores.shape[1]))
+        values, ids = self.likeliest(paddle.to_tensor(tokens, "int64"), count)
         return values.numpy(), ids.numpy()
 
     def keep(self, sentences: np.ndarray, hypotheses: np.ndarray) -> None:
@@ -49,7 +52,7 @@ class CachedDecoder:
         self._position = limit - 1
         for cache in self._caches:
             cache.past = Context(*(paddle.zeros([rows * beam_size, heads, limit - 1, head_width]) for _ in range(2)))
-        alive = {"log_probabilities": self.log_probabilities(paddle.zeros([rows * beam_size], "int64"))}
+        alive = {"log_probabilities": self.likeliest(paddle.zeros([rows * beam_size], "int64"), beam_size + 1)[0]}
         for number, cache in enumerate(self._caches):
             assert cache.past is not None
             for side, context in (("source", cache.source), ("past", cache.past)):
