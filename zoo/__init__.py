@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Diverged",
     "InputError",
+    "RankLost",
     "Run",
     "average",
     "check",
@@ -19,7 +20,20 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from zoo.api import Diverged, InputError, Run, average, check, estimate, load, prepare, sample, score, train
+    from zoo.api import (
+        Diverged,
+        InputError,
+        RankLost,
+        Run,
+        average,
+        check,
+        estimate,
+        load,
+        prepare,
+        sample,
+        score,
+        train,
+    )
 
 
 def __getattr__(name: str) -> Any:

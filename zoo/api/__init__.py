@@ -3,11 +3,12 @@
 from readers.errors import InputError
 from zoo.api.calls import average, check, estimate, load, prepare, sample, score, train
 from zoo.api.run import Run
-from zoo.errors import Diverged
+from zoo.errors import Diverged, RankLost
 
 __all__ = [
     "Diverged",
     "InputError",
+    "RankLost",
     "Run",
     "average",
     "check",
