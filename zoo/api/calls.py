@@ -68,7 +68,8 @@ def load(
 
 def average(run: PathLike, last: int | None = None, out: PathLike | None = None, *, quiet: bool = False) -> Path:
     """Write the mean of a run's `last` checkpoints, by default of all it kept. Returns a folder that `load` takes."""
-    runtime.start("cpu", CpuConfig())
+    runtime.require_paddle()
+    runtime.import_paddle()  # not `start`, which would change a notebook's device
     from zoo.engine.average import average
 
     return average(Path(run).expanduser(), last, None if out is None else Path(out).expanduser(), Console(quiet).say)

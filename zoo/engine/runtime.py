@@ -45,7 +45,7 @@ def start(device: str, config: CpuConfig, card: int | None = None) -> Device:
     threads = cpu.num_threads(config)
     if config.tune:
         cpu.choose_fast_mkl_path()
-    _import_paddle()
+    import_paddle()
     import paddle
 
     from zoo.engine import compat
@@ -67,7 +67,7 @@ def first_card(device: str) -> int:
     return int(device.partition(":")[2] or 0)
 
 
-def _import_paddle() -> None:
+def import_paddle() -> None:
     warnings.filterwarnings("ignore", "When training, we now always track")  # said by every stock BatchNorm
     if "paddle" in sys.modules:
         return
