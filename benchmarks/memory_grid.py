@@ -52,6 +52,11 @@ CASES = [
     ("lstm_series", 64, ""),
     ("lstm_series", 256, "data.window=96 data.horizon=24 model.num_layers=3"),
     ("lstm_series", 256, f"data.window=96 data.horizon=24 model.num_layers=3 {RECOMPUTE}"),
+    ("transformer_base", 256, "data.max_length=32 decode.extra_length=8"),
+    ("small/transformer", 1280, "data.max_length=64"),
+    ("small/transformer", 1280, f"data.max_length=64 data.vocabulary_size=500 {RECOMPUTE}"),
+    ("small/transformer", 1000, "model.norm=post model.share_embeddings=false train.micro_batch_size=500"),
+    ("small/transformer", 1024, "data.vocabulary_size=500 model.attention_bias=true model.attention_dropout=0.1"),
 ]
 
 

@@ -9,6 +9,7 @@ __all__ = [
     "InputError",
     "RankLost",
     "Run",
+    "average",
     "check",
     "estimate",
     "load",
@@ -19,7 +20,20 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from zoo.api import Diverged, InputError, RankLost, Run, check, estimate, load, prepare, sample, score, train
+    from zoo.api import (
+        Diverged,
+        InputError,
+        RankLost,
+        Run,
+        average,
+        check,
+        estimate,
+        load,
+        prepare,
+        sample,
+        score,
+        train,
+    )
 
 
 def __getattr__(name: str) -> Any:

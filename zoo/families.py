@@ -16,6 +16,7 @@ TASKS = {
     "localisation": "zoo.video.localisation.task:Localisation",
     "segmentation": "zoo.cv.segmentation.task:Segmentation",
     "series": "zoo.series.task:Forecasting",
+    "translation": "zoo.nlp.translation.task:Translation",
 }
 
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
