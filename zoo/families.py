@@ -12,6 +12,7 @@ from zoo.task import Task
 
 TASKS = {
     "classification": "zoo.cv.classification.task:Classification",
+    "detection": "zoo.cv.detection.task:Detection",
     "localisation": "zoo.video.localisation.task:Localisation",
     "segmentation": "zoo.cv.segmentation.task:Segmentation",
 }

@@ -9,7 +9,14 @@ from paddle.nn.initializer import Uniform
 
 from zoo.cv.layers import BATCH_NORM, Norm, conv
 
-BLOCKS_PER_STAGE = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
+BLOCKS_PER_STAGE = {
+    10: (1, 1, 1, 1),
+    18: (2, 2, 2, 2),
+    34: (3, 4, 6, 3),
+    50: (3, 4, 6, 3),
+    101: (3, 4, 23, 3),
+    152: (3, 8, 36, 3),
+}
 _SE_REDUCTION = 16
 
 
@@ -107,7 +114,8 @@ class ResNet(nn.Layer):
 
     `make_block(in_channels, stage, stride, dilation)` builds one block, whose output has `channels[stage]`
     channels. A stage that would pass `output_stride` is dilated instead of strided, and `multi_grid`
-    multiplies the dilations of the last stage's blocks. A deep stem's first two layers are `stem_width` wide.
+    multiplies the dilations of the last stage's blocks. The stem is twice `stem_width` wide, and a deep
+    stem's first two layers `stem_width`.
     """
 
     def __init__(
@@ -118,7 +126,7 @@ class ResNet(nn.Layer):
         num_classes: int,
         deep_stem: bool = False,
         dropout: float = 0.0,
-        stem_width: int = 64,
+        stem_width: int = 32,
         output_stride: int = 32,
         multi_grid: Sequence[int] = (1, 1, 1),
         norm: Norm = BATCH_NORM,
@@ -130,7 +138,7 @@ class ResNet(nn.Layer):
             second = (conv(stem_width, stem_width, 3), norm(stem_width), nn.ReLU())
             self.conv1, width = nn.Sequential(*first, *second, conv(stem_width, 2 * stem_width, 3)), 2 * stem_width
         else:
-            self.conv1, width = conv(3, 64, 7, 2), 64
+            self.conv1, width = conv(3, 2 * stem_width, 7, 2), 2 * stem_width
         self.bn1 = norm(width)
         for stage, count in enumerate(num_blocks):
             dilation = max(1, (4 << stage) // output_stride)
@@ -172,21 +180,26 @@ def resnet(
     output_stride: int = 32,
     multi_grid: Sequence[int] = (1, 1, 1),
     norm: Norm = BATCH_NORM,
+    width: float = 1.0,
+    residual_scale: float = 1.0,
 ) -> ResNet:
     """With `zero_init_residual`, every block starts as its shortcut, which steadies short runs.
 
     `vd` is Paddle's name for ResNet-D (He et al., 2018): a stem of three 3x3 layers, and shortcuts that average.
+    `width` multiplies all channels, and `residual_scale` is the first scale of each block's last norm.
     """
-    scale = 0.0 if zero_init_residual else 1.0
-    channels = [(64 if depth < 50 else 256) << stage for stage in range(4)]
+    scale, base = 0.0 if zero_init_residual else residual_scale, 2 * round(32 * width)
+    channels = [(base if depth < 50 else 4 * base) << stage for stage in range(4)]
 
     def make_block(in_channels: int, stage: int, stride: int, dilation: int) -> nn.Layer:
         if depth < 50:
             return BasicBlock(in_channels, channels[stage], stride, scale, dilation, norm, vd)
-        return Bottleneck(in_channels, 64 << stage, channels[stage], stride, 1, False, scale, dilation, norm, vd)
+        return Bottleneck(in_channels, base << stage, channels[stage], stride, 1, False, scale, dilation, norm, vd)
 
     num_blocks = BLOCKS_PER_STAGE[depth]
-    return ResNet(make_block, num_blocks, channels, num_classes, vd, dropout, 32, output_stride, multi_grid, norm)
+    return ResNet(
+        make_block, num_blocks, channels, num_classes, vd, dropout, base // 2, output_stride, multi_grid, norm
+    )
 
 
 def se_resnext(
@@ -205,4 +218,6 @@ def se_resnext(
         inner = groups * group_width << stage
         return Bottleneck(in_channels, inner, channels[stage], stride, groups, True, scale, dilation)
 
-    return ResNet(make_block, BLOCKS_PER_STAGE[depth], channels, num_classes, depth == 152, dropout)
+    return ResNet(
+        make_block, BLOCKS_PER_STAGE[depth], channels, num_classes, depth == 152, dropout, 64 if depth == 152 else 32
+    )

@@ -1,7 +1,5 @@
 """From settings to a network, and its loss."""
 
-import inspect
-
 import numpy as np
 import paddle
 from paddle import Tensor, nn
@@ -10,10 +8,9 @@ from paddle.nn import functional as F
 from readers.segmentation import IGNORED
 from zoo.cv import layers
 from zoo.cv.backbones import Xception, resnet
+from zoo.cv.backbones.own import own_backbone
 from zoo.cv.segmentation.config import BACKBONES, DeepLabConfig, NormName
 from zoo.cv.segmentation.deeplab import DeepLabV3Plus, Head
-from zoo.errors import ConfigError
-from zoo.families import import_class
 
 
 def build(config: DeepLabConfig, num_classes: int) -> DeepLabV3Plus:
@@ -39,18 +36,7 @@ def _backbone(config: DeepLabConfig) -> nn.Layer:
     if config.backbone in BACKBONES:
         depth, _, vd = config.backbone.removeprefix("resnet").partition("_")
         return resnet(int(depth), 0, 0.0, config.zero_init_residual, bool(vd), stride, config.multi_grid, norm)
-    own = import_class(config.backbone, nn.Layer, "model.backbone")
-    try:
-        inspect.signature(own.__init__).bind(None, output_stride=stride, norm=norm)
-    except TypeError as error:
-        raise ConfigError(f"model.backbone: {config.backbone} must take output_stride and norm ({error}).") from None
-    backbone = own(output_stride=stride, norm=norm)
-    if not (hasattr(backbone, "stages") and len(getattr(backbone, "channels", ())) > 1):
-        raise ConfigError(
-            f"model.backbone: give {config.backbone} a method `stages` that returns two or more feature maps, "
-            "and their widths as `channels`."
-        )
-    return backbone
+    return own_backbone(config.backbone, stride, norm)
 
 
 def cross_entropy(logits: Tensor, mask: Tensor, class_weights: np.ndarray | None = None) -> Tensor:

@@ -17,6 +17,7 @@ from readers.segmentation.colors import distinct_colors
 from readers.segmentation.dataset import UnlabelledImages
 from readers.segmentation.masks import count_values
 from readers.segmentation.scenes import write_scenes
+from zoo.cv.pretrained import plan_for_backbone
 from zoo.cv.segmentation.config import SegmentationExperiment
 from zoo.cv.segmentation.metric import IoU
 from zoo.cv.segmentation.pictures import mask_image, overlay
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
 
 _CITYSCAPES_CLASSES = 19
 _NUM_IN_HEADLINE = 4
-_STATISTICS = ("_mean", "_variance", "running_mean", "running_var")
 
 
 class Segmentation(Task[SegmentationExperiment, PixelClasses]):
@@ -87,17 +87,7 @@ class Segmentation(Task[SegmentationExperiment, PixelClasses]):
         return build(self.config.model, len(self.description.classes))
 
     def plan_weights(self, model: Layer, names: Collection[str]) -> WeightPlan:
-        """The file is a whole DeepLab or a classifier. Group norm takes over BatchNorm's scales and shifts."""
-        from paddle.nn import GroupNorm
-
-        is_whole = any(name.startswith("backbone.") for name in names)
-        rename = {name: name if is_whole else f"backbone.{name}" for name in names}
-        grouped = {path for path, layer in model.named_sublayers() if isinstance(layer, GroupNorm)}
-        parts = {name: new_name.rpartition(".") for name, new_name in rename.items()}
-        unused = tuple(name for name, (path, _, leaf) in parts.items() if path in grouped and leaf in _STATISTICS)
-        if is_whole:
-            return WeightPlan(unused=unused, head=("classifier.",))
-        return WeightPlan(rename, ("fc.", "head.fc.", *unused), new=("aspp.", "decoder.", "classifier."))
+        return plan_for_backbone(model, names, head=("classifier.",))
 
     @cached_property
     def class_weights(self) -> np.ndarray | None:

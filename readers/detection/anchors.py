@@ -1,0 +1,100 @@
+"""The anchors of a feature pyramid and what each should learn. That needs no network, so the workers do it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from readers.dataset import Sample
+from readers.detection import boxes as geometry
+from readers.detection.sampling import CROWD_SHARE, Objects, balanced
+
+STRIDES = (4, 8, 16, 32, 64)
+PAD_TO = 32
+UNUSED = -1  # the label of a place that no anchor fills
+
+_Window = tuple[int, tuple[slice, slice], np.ndarray]
+_TIE = 1 - 1e-9  # anchors of equal area that hold a box whole differ only by rounding
+
+
+def padded(side: int) -> int:
+    return -(-side // PAD_TO) * PAD_TO
+
+
+def grid_shapes(height: int, width: int) -> list[tuple[int, int]]:
+    """Of each level's map, for an image of this size."""
+    return [(-(-padded(height) // stride), -(-padded(width) // stride)) for stride in STRIDES]
+
+
+@dataclass(frozen=True)
+class Anchors:
+    sizes: tuple[float, ...] = (32, 64, 128, 256, 512)  # one for each level
+    ratios: tuple[float, ...] = (0.5, 1, 2)  # height over width
+    positive_iou: float = 0.7
+    negative_iou: float = 0.3
+    per_image: int = 256
+    positive_share: float = 0.5
+
+    @cached_property
+    def shapes(self) -> np.ndarray:
+        """[levels, ratios, 4]: the anchors of the first cell. Each next cell's lie a stride further."""
+        half = np.multiply.outer(self.sizes, np.power.outer(np.array(self.ratios, float), [-0.5, 0.5])) / 2
+        return np.concatenate([-half, half], axis=2)
+
+    def targets(self, objects: Objects, height: int, width: int, rng: np.random.Generator) -> Sample:
+        """`per_image` rows each of `anchor_cells` (level, row, column, ratio), `anchor_labels` and `anchor_offsets`."""
+        grids = [(*shape, len(self.ratios)) for shape in grid_shapes(height, width)]
+        is_positive, is_negative, matches = self._match(objects, grids)
+        positives, negatives = balanced(is_positive, is_negative, self.per_image, self.positive_share, rng)
+        chosen, firsts = np.concatenate([positives, negatives]), np.cumsum([0, *np.prod(grids, axis=1)])
+        levels = firsts.searchsorted(chosen, side="right") - 1
+        places, ratios = np.divmod(chosen - firsts[levels], len(self.ratios))
+        rows, columns = np.divmod(places, np.array(grids)[levels, 1])
+        centres = np.stack([columns, rows] * 2, axis=1) * np.array(STRIDES)[levels, None]
+        anchors = (self.shapes[levels, ratios] + centres)[: len(positives)]
+        cells, offsets = np.zeros((self.per_image, 4), np.int32), np.zeros((self.per_image, 4), np.float32)
+        labels = np.full(self.per_image, UNUSED, np.int8)
+        cells[: len(chosen)] = np.stack([levels, rows, columns, ratios], axis=1)
+        labels[: len(chosen)] = is_positive[chosen]
+        offsets[: len(positives)] = geometry.encode(objects.boxes[matches[positives]], anchors)
+        return {"anchor_cells": cells, "anchor_labels": labels, "anchor_offsets": offsets}
+
+    def _match(self, objects: Objects, grids: list[tuple[int, int, int]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For every anchor: whether it is positive, whether negative, and its object.
+
+        One object at a time meets only the anchors that reach it, so no table of all pairs is ever made.
+        """
+        best, matches, forced, crowded = ([np.zeros(g, kind) for g in grids] for kind in (float, np.int32, bool, bool))
+        for index, (box, area) in enumerate(zip(objects.boxes, geometry.areas(objects.boxes), strict=True)):
+            overlaps = [
+                (level, window, shared / (area + self.sizes[level] ** 2 - shared))
+                for level, window, shared in self._intersections(box, grids)
+            ]
+            highest = max((overlap.max() for _, _, overlap in overlaps), default=0.0)
+            for level, window, overlap in overlaps if highest > 0 else ():
+                matches[level][window][overlap * _TIE > best[level][window]] = index
+                np.maximum(best[level][window], overlap, out=best[level][window])
+                forced[level][window] |= overlap >= highest * _TIE
+        for crowd in objects.crowds:
+            for level, window, shared in self._intersections(crowd, grids):
+                crowded[level][window] |= shared >= CROWD_SHARE * self.sizes[level] ** 2
+        is_positive = (_flat(best) >= self.positive_iou) | _flat(forced)
+        return is_positive, (_flat(best) < self.negative_iou) & ~is_positive & ~_flat(crowded), _flat(matches)
+
+    def _intersections(self, box: np.ndarray, grids: list[tuple[int, int, int]]) -> Iterator[_Window]:
+        """For each level, the rows and columns whose anchors can touch a box, and the areas that they share."""
+        for level, (stride, shapes, grid) in enumerate(zip(STRIDES, self.shapes, grids, strict=True)):
+            windows, lengths = [], []
+            for axis, num_cells in ((1, grid[0]), (0, grid[1])):
+                low, high, half = box[axis], box[axis + 2], shapes[:, axis + 2]
+                reach = half.max()
+                windows.append(slice(max(0, int((low - reach) / stride)), int((high + reach) / stride) + 1))
+                centres = np.arange(num_cells)[windows[-1], None] * stride
+                lengths.append(np.maximum(np.minimum(high, centres + half) - np.maximum(low, centres - half), 0))
+            if (shared := lengths[0][:, None] * lengths[1]).size:
+                yield level, (windows[0], windows[1]), shared
+
+
+def _flat(levels: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([level.ravel() for level in levels])

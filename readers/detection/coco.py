@@ -1,0 +1,129 @@
+"""A COCO file's images, categories and annotations, joined by their ids. The geometry is checked later."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from readers.detection.settings import DetectionDataConfig
+from readers.detection.truth import Id, id_order
+from readers.errors import DataError, nearest, some
+from readers.files import canonical
+from readers.findings import Findings
+from readers.json_file import parse_json
+from readers.text import read_text
+
+Record = dict[str, Any]
+
+
+@dataclass
+class ListedImage:
+    id: Id
+    name: str
+    stated_size: tuple[int, int] | None  # (height, width)
+    # COCO's records, in which `id` is a label for messages, `iscrowd` a bool, and `category_id` the category's own
+    # id, or None for a crowd that stands for every class.
+    annotations: list[Record] = field(default_factory=list)
+
+
+@dataclass
+class Listing:
+    source: Path
+    images: list[ListedImage]
+    categories: dict[Id, str]  # in the order of the classes
+    findings: Findings
+    is_labelme: bool = False
+
+
+def load_json(path: Path, config: DetectionDataConfig, detected: list[str]) -> Any:
+    text = read_text(path, config.encoding, max_bytes=config.max_file_bytes, max_line_bytes=None)
+    if text.guessed_encoding:
+        detected.append(f"{path.name} is not UTF-8 and was read as {text.guessed_encoding} (data.encoding).")
+    return parse_json(text.content, path)
+
+
+def shown(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)[:80]
+
+
+def as_id(value: Any) -> Id | None:
+    """Ids are compared as text, since exporters write 7, 7.0 and "7" for one thing."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value if type(value) in (int, str) and value != "" else None
+
+
+def stated_size(height: Any, width: Any) -> tuple[int, int] | None:
+    try:
+        size = round(float(height)), round(float(width))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return size if min(size) > 0 else None
+
+
+def records(document: Record, key: str, path: Path) -> list[Record]:
+    if not isinstance(found := document.get(key), list):
+        guess = nearest(key, document.keys() - {key})
+        what = f"found {shown(found)}" if key in document else f"found the keys {some(document) or 'none'}"
+        raise DataError(f"{path}: expected a list {key!r}, {what}; {f'rename {guess!r}' if guess else 'add it'}.")
+    for position, record in enumerate(found):
+        if not isinstance(record, dict):
+            raise DataError(f"{path}: {key}[{position}] is {shown(record)}, not an object; correct or remove it.")
+    return found
+
+
+def _by_id(document: Record, key: str, name_key: str, path: Path) -> dict[str, tuple[Id, str, Record]]:
+    found: dict[str, tuple[Id, str, Record]] = {}
+    for position, record in enumerate(records(document, key, path)):
+        own, name = as_id(record.get("id")), as_id(record.get(name_key))
+        if name is None and isinstance(address := record.get("coco_url"), str):  # LVIS has no file names
+            name = "/".join(address.split("/")[-2:])
+        if own is None or name is None or not str(name).strip():
+            raise DataError(f"{path}: {key}[{position}] needs an id and a {name_key}, found {shown(record)}; add them.")
+        if str(own) in found:
+            raise DataError(
+                f"{path}: the id {own!r} is repeated in {key}, for {found[str(own)][1]!r} and {name!r}; "
+                "give each its own id."
+            )
+        found[str(own)] = own, str(name), record
+    return found
+
+
+def read_coco(path: Path, config: DetectionDataConfig, detected: list[str]) -> Listing:
+    document = load_json(path, config, detected)
+    if not isinstance(document, dict):
+        raise DataError(
+            f"{path}: holds {shown(document)}, not COCO's object of images, annotations and categories; "
+            "give the annotations, not a file of results."
+        )
+    if "shapes" in document and "images" not in document:
+        raise DataError(f"{path}: is one image's LabelMe file; give the folder that holds them all.")
+    images = {
+        key: ListedImage(own, name.replace("\\", "/"), stated_size(record.get("height"), record.get("width")))
+        for key, (own, name, record) in _by_id(document, "images", "file_name", path).items()
+    }
+    categories = _by_id(document, "categories", "name", path)
+    is_unlabelled = document.get("annotations") is None and not nearest("annotations", set(document) - {"annotations"})
+    annotations = [] if is_unlabelled else records(document, "annotations", path)
+    findings, seen = Findings(), set()
+    undeclared: dict[str, str] = {}
+    for position, record in enumerate(annotations):
+        own, category = as_id(record.get("id")), categories.get(str(as_id(record.get("category_id"))))
+        label = f"annotations[{position}]" if own is None or own in seen else f"annotation {own}"
+        if own is None or own in seen:
+            findings.repair("annotation id absent or repeated, so renumbered", label)
+        seen.add(own)
+        if category is None:
+            undeclared.setdefault(shown(record.get("category_id")), label)
+        elif (image := images.get(str(as_id(record.get("image_id"))))) is None:
+            findings.skip("annotation for an unknown image", f"{label} ({shown(record.get('image_id'))})", sample=False)
+        else:
+            record.update(id=label, category_id=category[0], iscrowd=record.get("iscrowd") in (1, "1", "true"))
+            image.annotations.append(record)
+    if undeclared:
+        raise DataError(
+            f"{path}: category_id {some(f'{key} ({label})' for key, label in undeclared.items())} is not among the "
+            f"declared {some(categories) or 'categories'}; add it to `categories` or correct the annotations."
+        )
+    ordered = sorted(categories.values(), key=lambda entry: id_order(entry[0]))
+    return Listing(path, list(images.values()), {own: canonical(name.strip()) for own, name, _ in ordered}, findings)

@@ -1,0 +1,138 @@
+"""Images and their objects as samples.
+
+Every sample has `image` [height, width, 3] uint8, scaled and padded, and its `size` before the padding. For training
+it has `objects` and the anchors' targets; otherwise its `file_size`, and `truth` and `category_ids` if labelled.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from readers.dataset import Batch, Dataset, Sample
+from readers.detection import boxes as geometry
+from readers.detection.anchors import Anchors, padded
+from readers.detection.masks import column_runs
+from readers.detection.sampling import Objects
+from readers.detection.settings import DetectionDataConfig
+from readers.detection.store import Store
+from readers.detection.truth import Id, Truth
+from readers.errors import DataError
+from readers.images.decode import orient
+from readers.images.inputs import ImageInputs
+from readers.images.transforms import jitter_colour, resize
+from readers.strings import StringTable
+
+MIN_SIDE = 0.25  # in the network's pixels. A thinner object is neither learned nor taken for background.
+
+
+class Entry(NamedTuple):
+    """A checked image."""
+
+    name: str
+    orientation: int  # the EXIF turn that gives the image on which the objects were drawn
+    is_tall: bool
+    record: bytes  # its packed `Truth`
+
+
+def _pad(image: np.ndarray, height: int, width: int, config: DetectionDataConfig) -> np.ndarray:
+    """With the mean colour, which the network sees as zero."""
+    if image.shape[:2] == (height, width):
+        return image
+    canvas = np.empty((height, width, 3), np.uint8)
+    canvas[:] = np.tile(np.clip(np.rint(np.multiply(config.mean, 255)), 0, 255).astype(np.uint8), (width, 1))
+    canvas[: image.shape[0], : image.shape[1]] = image
+    return canvas
+
+
+def _framed(image: np.ndarray, config: DetectionDataConfig) -> Sample:
+    height, width = image.shape[:2]
+    return {"image": _pad(image, padded(height), padded(width), config), "size": np.array([height, width], np.float32)}
+
+
+def plain_sample(image: np.ndarray, config: DetectionDataConfig) -> Sample:
+    scaled = resize(image, *config.scaled(*image.shape[:2]))
+    return {**_framed(scaled, config), "file_size": np.array(image.shape[:2])}
+
+
+def training_sample(
+    image: np.ndarray, truth: Truth, anchors: Anchors, config: DetectionDataConfig, rng: np.random.Generator
+) -> Sample:
+    augment, (file_height, file_width) = config.augment, truth.size
+    height, width = config.scaled(file_height, file_width, rng.choice(augment.scales))
+    image = jitter_colour(resize(image, height, width), augment.color_jitter, augment.hue, rng)
+    scale = (width / file_width, height / file_height)
+    boxes = geometry.clip(truth.boxes * np.tile(scale, 2), height, width)
+    is_learned = ~truth.is_crowd & (geometry.sides(boxes) >= MIN_SIDE).all(axis=1)
+    runs = [column_runs(truth.masks[index], *truth.size) for index in np.flatnonzero(is_learned) if truth.masks]
+    if augment.flip and rng.random() < 0.5:
+        image, boxes = np.ascontiguousarray(image[:, ::-1]), geometry.mirror(boxes, width)
+        runs = [(own[::-1] * [-1, 1, 1] + [file_width - 1, 0, 0]).astype(np.int32) for own in runs]
+    seed = int(rng.integers(2**63))
+    objects = Objects(boxes[is_learned], truth.labels[is_learned], boxes[~is_learned], runs, truth.size, scale, seed)
+    return {**_framed(image, config), "objects": objects, **anchors.targets(objects, height, width, rng)}
+
+
+def collate(samples: Sequence[Sample], config: DetectionDataConfig) -> Batch:
+    """Training images are padded to the largest. Others stay apart, so that no result depends on its batch."""
+    columns: dict[str, list[Any]] = {key: [sample[key] for sample in samples] for key in samples[0]}
+    is_training = "objects" in columns
+    if is_training:
+        height, width, _ = np.max([image.shape for image in columns["image"]], axis=0)
+        columns["image"] = [_pad(image, height, width, config) for image in columns["image"]]
+    return {
+        key: np.stack(values)
+        if isinstance(values[0], np.ndarray) and (is_training or key != "image")
+        else np.fromiter(values, object)
+        for key, values in columns.items()
+    }
+
+
+class AnnotatedImages(Dataset):
+    """Augmented for training if it has `anchors`. `category_ids` are the file's own, by class."""
+
+    def __init__(
+        self,
+        root: Path,
+        entries: Sequence[Entry],
+        category_ids: tuple[Id | None, ...],
+        config: DetectionDataConfig,
+        anchors: Anchors | None = None,
+    ) -> None:
+        self._root, self._config, self._anchors = root, config, anchors
+        self._names = StringTable(entry.name for entry in entries)
+        self._orientations = bytes(entry.orientation for entry in entries)
+        self.truths = Store([entry.record for entry in entries])
+        self.is_tall = np.array([entry.is_tall for entry in entries], bool)
+        self.category_ids = category_ids
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def name(self, index: int) -> str:
+        return str(self._root / self._names[index])
+
+    def load(self, index: int, rng: np.random.Generator) -> Sample:
+        image = orient(self._config.decoder().decode(self.name(index)).pixels, self._orientations[index])
+        truth = self.truths[index]
+        if image.shape[:2] != truth.size:
+            raise DataError(f"{self.name(index)}: changed size after the check; restore the file.")
+        if self._anchors is not None:
+            return training_sample(image, truth, self._anchors, self._config, rng)
+        return {**plain_sample(image, self._config), "truth": truth, "category_ids": self.category_ids}
+
+    def collate(self, samples: Sequence[Sample]) -> Batch:
+        return collate(samples, self._config)
+
+
+class UnlabelledImages(ImageInputs):
+    def __init__(self, inputs: Sequence[Any], config: DetectionDataConfig) -> None:
+        super().__init__(inputs, config.decoder())
+        self._config = config
+
+    def load(self, index: int, rng: np.random.Generator) -> Sample:
+        return plain_sample(self.image(index), self._config)
+
+    def collate(self, samples: Sequence[Sample]) -> Batch:
+        return collate(samples, self._config)

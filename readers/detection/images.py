@@ -1,0 +1,94 @@
+"""Checking a listing's image files, and finding which way up each was when its objects were drawn."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from readers.detection.coco import ListedImage, Listing
+from readers.detection.settings import DetectionDataConfig
+from readers.errors import DataError, some
+from readers.files import PathResolver
+from readers.images.decode import BadImage, ImageDecoder, file_digest
+from readers.scan import Progress, scan
+
+_FIRST_QUARTER_TURN = 5  # EXIF's orientations from here on swap width and height
+
+
+@dataclass(frozen=True)
+class SizeProbe:
+    decoder: ImageDecoder
+    version: int = 1
+
+    def __call__(self, path: str) -> dict[str, Any]:
+        try:
+            decoded = self.decoder.decode(path)
+        except BadImage as bad:
+            return {"skip": bad.cause, "detail": bad.detail}
+        facts = {"size": decoded.pixels.shape[:2], "orientation": decoded.orientation, "repairs": decoded.repairs}
+        return {**facts, "digest": file_digest(path)}
+
+
+class Usable(NamedTuple):
+    listed: ListedImage
+    size: tuple[int, int]
+    orientation: int
+    digest: str
+
+
+def _fitting(image: ListedImage, result: dict[str, Any]) -> dict[str, tuple[tuple[int, int], int]]:
+    """The size and the turn of each way of showing the image that agrees with its stated size."""
+    (height, width), turn = result["size"], result["orientation"]
+    ways = {"upright": ((width, height) if turn >= _FIRST_QUARTER_TURN else (height, width), turn)}
+    if turn != 1:
+        ways["stored"] = ((height, width), 1)
+    return {way: shown for way, shown in ways.items() if image.stated_size in (None, shown[0])}
+
+
+def check_images(listing: Listing, root: Path, config: DetectionDataConfig, progress: Progress | None) -> list[Usable]:
+    findings, full_path = listing.findings, PathResolver(root).full
+    results = scan(
+        [(full_path(image.name),) for image in listing.images], SizeProbe(config.decoder()), config, progress
+    )
+    sound = []
+    for image, result in zip(listing.images, results, strict=True):
+        if cause := result.get("skip"):
+            findings.skip(cause, f"{image.name} ({result['detail']})" if result["detail"] else image.name)
+        elif len(image.annotations) > config.max_objects:
+            findings.skip("more objects than data.max_objects", f"{image.name} ({len(image.annotations):,})")
+        elif ways := _fitting(image, result):
+            sound.append((image, result, ways))
+        else:
+            stated, actual = ("x".join(map(str, size[::-1])) for size in (image.stated_size or (), result["size"]))
+            findings.skip("stated size differs from the file's", f"{image.name} ({stated}, but {actual})")
+    policy = _policy(
+        listing, config, [(image, set(ways)) for image, result, ways in sound if result["orientation"] != 1]
+    )
+    usable = []
+    for image, result, ways in sound:
+        way = policy if policy in ways else next(iter(ways))
+        for repair in result["repairs"]:
+            findings.repair(repair, image.name)
+        if image.stated_size is None:
+            findings.repair("width and height absent, taken from the file", image.name)
+        if result["orientation"] != 1:
+            findings.repair(
+                f"EXIF rotation {'applied' if way == 'upright' else 'ignored'} to fit the objects", image.name
+            )
+        usable.append(Usable(image, *ways[way], result["digest"]))
+    return usable
+
+
+def _policy(listing: Listing, config: DetectionDataConfig, turned: list[tuple[ListedImage, set[str]]]) -> str:
+    """For images that fit both ways: as declared, as LabelMe shows them, or as all that fit one way only."""
+    if config.drawn_on != "auto":
+        return config.drawn_on
+    doubtful = [image.name for image, ways in turned if len(ways) > 1 and image.annotations]
+    if listing.is_labelme or not doubtful:
+        return "upright"
+    evidence = {way for _, ways in turned if len(ways) == 1 for way in ways}
+    if len(evidence) != 1:
+        raise DataError(
+            f"{listing.source}: {some(doubtful, 3)} has an EXIF rotation, and the stated size does not tell whether "
+            "the objects were drawn with it; set data.drawn_on=upright if they were, or else data.drawn_on=stored."
+        )
+    return evidence.pop()

@@ -1,0 +1,116 @@
+"""A folder of LabelMe files, one for each image, as the listing that a COCO file would give."""
+
+import base64
+import io
+import math
+import posixpath
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from readers.detection import masks
+from readers.detection.coco import ListedImage, Listing, Record, load_json, records, shown, stated_size
+from readers.detection.settings import DetectionDataConfig
+from readers.detection.truth import Id
+from readers.errors import DataError, some
+from readers.files import PathResolver, canonical, natural_key, walk
+from readers.findings import Findings
+from readers.images.decode import has_image_suffix
+from readers.images.list_files import CLASS_LISTS, read_class_list
+
+_IGNORE, _BACKGROUND = "__ignore__", "_background_"
+_WITHOUT_AREA = ("point", "points", "line", "linestrip")
+_CIRCLE = np.exp(2j * math.pi * np.arange(64) / 64)
+
+
+def read_labelme(folder: Path, root: Path, config: DetectionDataConfig, detected: list[str]) -> Listing:
+    """An image's id is its file's path without the suffix. `root` may hold a class list for all splits."""
+    files, findings, resolver = list(walk(folder)), Findings(), PathResolver(folder)
+    pictures = {posixpath.splitext(name)[0]: name for name in files if has_image_suffix(name)}
+    images = []
+    for name in filter(is_json, files):
+        document, stem = load_json(folder / name, config, detected), posixpath.splitext(name)[0]
+        if not isinstance(document, dict) or not {"shapes", "imagePath"} & document.keys():
+            findings.skip("not a LabelMe file", name, sample=False)
+            continue
+        stated = str(document.get("imagePath") or stem).replace("\\", "/")
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(name), stated))
+        if stem in pictures and posixpath.splitext(resolver.resolve(path) or "")[0] != stem:
+            findings.repair("imagePath passed over for the image named like the file", f"{name} ({stated})")
+            path = pictures[stem]
+        image = ListedImage(stem, path, stated_size(document.get("imageHeight"), document.get("imageWidth")))
+        image.annotations = _annotations(records(document, "shapes", folder / name), folder / name, image, findings)
+        images.append(image)
+    named = {resolver.resolve(image.name) for image in images}
+    for name in files:
+        if has_image_suffix(name) and name not in named:
+            findings.skip("image without a LabelMe file", name, sample=False)
+    used = {record["category_id"] for image in images for record in image.annotations} - {None}
+    ids = {name: number for number, name in enumerate(_classes(used, (folder, root), config, detected), 1)}
+    for record in (record for image in images for record in image.annotations):
+        record["category_id"] = ids.get(record["category_id"])
+    categories: dict[Id, str] = {number: name for name, number in ids.items()}
+    return Listing(folder, images, categories, findings, is_labelme=True)
+
+
+def is_json(name: str) -> bool:
+    return name.lower().endswith(".json")
+
+
+def _classes(used: set[str], folders: tuple[Path, ...], config: DetectionDataConfig, detected: list[str]) -> list[str]:
+    path = next((folder / name for folder in folders for name in CLASS_LISTS if (folder / name).is_file()), None)
+    if path is None:
+        return sorted(used, key=natural_key)
+    names = [name for name in read_class_list(path, config, detected).names if name not in (_IGNORE, _BACKGROUND)]
+    if unknown := sorted(used - set(names)):
+        raise DataError(f"{path}: lacks {some(map(repr, unknown))}, which shapes use; add it or correct the labels.")
+    return names
+
+
+def _annotations(shapes: list[Record], path: Path, image: ListedImage, findings: Findings) -> list[Record]:
+    """Shapes with the same label and group id are parts of one object."""
+    found: dict[tuple[str, str], Record] = {}
+    for position, shape in enumerate(shapes):
+        label, kind = shape.get("label"), shape.get("shape_type") or "polygon"
+        if type(label) not in (str, int) or not (label := canonical(str(label).strip())):
+            raise DataError(f"{path}: shapes[{position}] has the label {shown(shape.get('label'))}; give it a name.")
+        if kind in _WITHOUT_AREA or label == _BACKGROUND:
+            cause = "background shape" if label == _BACKGROUND else "point or line, which has no area"
+            findings.skip(cause, f"{path.name}, shapes[{position}]", sample=False)
+            continue
+        group = f"shape {position}" if shape.get("group_id") is None else shown(shape["group_id"])
+        fresh = {"id": f"shapes[{position}]", "iscrowd": label == _IGNORE, "segmentation": [], "is_box": True}
+        record = found.setdefault((label, group), {**fresh, "category_id": None if label == _IGNORE else label})
+        record["is_box"] &= kind == "rectangle"
+        record["segmentation"].append(_part(shape, kind, image.stated_size))
+    return list(found.values())
+
+
+def _part(shape: Record, kind: Any, size: tuple[int, int] | None) -> Any:
+    """A polygon or run lengths as COCO has them. A shape that is damaged gives an empty polygon, which is counted."""
+    try:
+        points = np.array(shape.get("points"), np.float64)
+        if points.ndim != 2 or points.shape[1] != 2 or not (np.abs(points) < 1e9).all():
+            return []
+        if kind == "rectangle":
+            points = masks.outline(np.concatenate([points.min(axis=0), points.max(axis=0)]))[0]
+        elif kind == "circle":
+            centre, rim = points
+            points = centre + math.dist(centre, rim) * np.stack([_CIRCLE.real, _CIRCLE.imag], axis=1)
+        elif kind == "mask":
+            return _bitmap(shape["mask"], points.min(axis=0), *size) if size else []
+    except (TypeError, ValueError, OverflowError, KeyError, OSError, SyntaxError, Image.DecompressionBombError):
+        return []
+    return points.ravel().tolist()
+
+
+def _bitmap(encoded: str, corner: np.ndarray, height: int, width: int) -> Any:
+    left, top = (int(value) for value in corner)
+    with Image.open(io.BytesIO(base64.b64decode(encoded)), formats=["PNG"]) as picture:
+        if picture.height > height + 1 or picture.width > width + 1:
+            return []
+        bitmap = np.asarray(picture.convert("L"))[max(-top, 0) : max(height - top, 0)] > 0
+    window = (max(top, 0), max(left, 0), bitmap[:, max(-left, 0) : max(width - left, 0)])
+    return {"size": [height, width], "counts": masks.from_windows([window], height, width).decode()}

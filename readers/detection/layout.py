@@ -1,0 +1,169 @@
+"""Finding the annotations of each split, and their images, as COCO, Roboflow, CVAT and LabelMe lay them out."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from readers.detection.coco import Listing, read_coco
+from readers.detection.labelme import is_json, read_labelme
+from readers.detection.settings import DetectionDataConfig
+from readers.errors import DataError, some
+from readers.files import PathResolver, list_folder, walk
+from readers.splits import SPLIT_NAMES
+
+EXPECTED = (
+    "expected annotations/instances_train.json, train/_annotations.coco.json or LabelMe files "
+    "(`zoo sample` writes an example), or set data.train_annotations"
+)
+UNSPLIT = "all"
+
+_SPLIT_OF = {name: split for split, names in SPLIT_NAMES.items() for name in names}
+_ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "json", "jsons")
+_IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages", "data")
+_OTHER_TASKS = ("captions", "keypoints", "panoptic", "stuff")
+_SNIFFED_BYTES, _NUM_SNIFFED, _NUM_TRIED = 32 << 20, 8, 50
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+    sources: dict[str, Path]  # by split: a COCO file, or a folder of LabelMe files
+
+    def read(self, split: str, config: DetectionDataConfig, detected: list[str]) -> tuple[Listing, Path]:
+        """The listing, with its images named as the disk spells them, and the folder that those names start from."""
+        source = self.sources[split]
+        if source.is_dir():
+            listing = read_labelme(source, self.root, config, detected)
+        else:
+            listing = read_coco(source, config, detected)
+        folder = _find_images(listing, self._image_folders(split, config))
+        kind, place = "LabelMe files in" if listing.is_labelme else "COCO file", self._short(source)
+        detected.append(f"Found the {kind} {place}, with images in {self._short(folder)}.")
+        return listing, folder
+
+    def _short(self, path: Path) -> Path:
+        return path.relative_to(self.root) if self.root in path.parents else path
+
+    def _image_folders(self, split: str, config: DetectionDataConfig) -> list[Path]:
+        """The likeliest first, since splits may use the same file names."""
+        source = self.sources[split]
+        home = source if source.is_dir() else source.parent
+        if config.image_dir is not None:
+            parents = [self.root / Path(config.image_dir).expanduser()]
+            if not parents[0].is_dir():
+                raise DataError(f"data.image_dir: {parents[0]} is not a folder; correct the path.")
+        else:
+            bases = [home, *([home.parent] if home.name.lower() in _ANNOTATION_FOLDERS else []), self.root]
+            parents = [path for base in bases for path in (base, *_children(base, _IMAGE_FOLDERS))]
+        tag = source.stem.lower().removeprefix("instances_")
+        named = [parent / name for parent in parents for name in list_folder(parent)[0] if name.lower() == tag]
+        named += [parent / name for parent in parents for name in list_folder(parent)[0] if _split_of(name) == split]
+        named = [path for folder in named for path in (folder, *_children(folder, _IMAGE_FOLDERS))]
+        is_home_first = config.image_dir is None and (source.is_dir() or _split_of(home.name) == split)
+        return list(dict.fromkeys([*[home] * is_home_first, *named, *parents]))
+
+
+def _children(folder: Path, names: tuple[str, ...]) -> list[Path]:
+    return [folder / name for name in list_folder(folder)[0] if name.lower() in names]
+
+
+def _split_of(name: str) -> str | None:
+    splits = {_SPLIT_OF[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_OF}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def _mentions(path: Path, key: bytes) -> bool | None:
+    """Whether a JSON file has this key, in UTF-8 or UTF-16. None if the file is too large for a quick look."""
+    try:
+        return key in path.read_bytes().replace(b"\0", b"") if path.stat().st_size <= _SNIFFED_BYTES else None
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read ({error.strerror}); check the path and its permissions.") from error
+
+
+def _holds_labelme(folder: Path, names: list[str]) -> bool:
+    return any(_mentions(folder / name, b'"imagePath"') for name in names[:_NUM_SNIFFED])
+
+
+def _sources_in(folder: Path) -> list[Path]:
+    """In a folder and in its `annotations`."""
+    found = []
+    for place in (folder, *_children(folder, _ANNOTATION_FOLDERS)):
+        names = [name for name in list_folder(place)[1] if is_json(name)]
+        files = [place / name for name in names if not any(word in name.lower() for word in _OTHER_TASKS)]
+        found += [place] if _holds_labelme(place, names) else files
+    return found
+
+
+def _one(candidates: list[Path], split: str, root: Path) -> Path:
+    """Other JSON files, such as results, may lie beside the annotations."""
+    if len(candidates) > 1:
+        candidates = [p for p in candidates if p.is_dir() or _mentions(p, b'"categories"') is not False] or candidates
+    if len(candidates) > 1:
+        setting = {"val": "data.val_annotations", "test": "--data"}.get(split, "data.train_annotations")
+        names = some(path.relative_to(root) for path in candidates)
+        raise DataError(f"{root}: {names} could each be meant; name one with {setting}.")
+    return candidates[0]
+
+
+def _candidates(root: Path) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for source in _sources_in(root):
+        found.setdefault((source.is_file() and _split_of(source.stem)) or UNSPLIT, []).append(source)
+    for parent in (root, *_children(root, _ANNOTATION_FOLDERS)):
+        for name in list_folder(parent)[0]:
+            if (split := _split_of(name)) and (sources := _sources_in(parent / name)):
+                found.setdefault(split, []).extend(sources)
+    if not found and _holds_labelme(root, [name for name in walk(root) if is_json(name)]):
+        found[UNSPLIT] = [root]
+    return found
+
+
+def find_layout(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]) -> Layout:
+    """Only the wanted `splits` are refused for being ambiguous."""
+    if not path.exists():
+        raise DataError(f"{path}: does not exist; check --data.")
+    root = path
+    if path.is_file():
+        root = path.parent.parent if path.parent.name.lower() in _ANNOTATION_FOLDERS else path.parent
+    found = {UNSPLIT: [path]} if path.is_file() else _candidates(root)
+    for split, given in (("train", config.train_annotations), ("val", config.val_annotations)):
+        if given is not None and not (path.is_file() and split == "train"):
+            if not (source := root / Path(given).expanduser()).exists():
+                raise DataError(f"data.{split}_annotations: {source} does not exist; correct the path.")
+            found = {name: others for name, paths in found.items() if (others := [p for p in paths if p != source])}
+            found[split] = [source]
+    if len(found) > 1 and (unsplit := found.pop(UNSPLIT, None)) and "train" not in found:
+        likely = [source for source in unsplit if source.is_dir() or _mentions(source, b'"categories"') is not False]
+        found.update({"train": likely} if likely else {})
+    if not found:
+        raise DataError(f"{path}: has no annotations; {EXPECTED}.")
+    wanted = splits if found.keys() >= set(splits) else found
+    sources = {split: _one(paths, split, root) if split in wanted else paths[0] for split, paths in found.items()}
+    return Layout(root, sources)
+
+
+def _find_images(listing: Listing, folders: list[Path]) -> Path:
+    """Where the listed paths lead nowhere, as when they are another computer's, the bare file names are tried."""
+    names = [image.name for image in listing.images]
+    if not names:
+        return folders[0]
+    tried, bare = names[:: -(-len(names) // _NUM_TRIED)], {posixpath.basename(name) for name in names}
+    resolvers = [PathResolver(folder) for folder in folders]
+    for is_bare in (False, True)[: 1 + (len(bare) == len(set(names)))]:
+        spell = posixpath.basename if is_bare else str
+        counts = [sum(resolver.resolve(spell(name)) is not None for name in tried) for resolver in resolvers]
+        if max(counts):
+            break
+    else:
+        raise DataError(
+            f"{listing.source}: its images, such as {some(names, 2)}, are in none of {some(folders, 4)}; "
+            "set data.image_dir."
+        )
+    # A likelier folder that lacks a few files beats another split's that happens to have the same names.
+    chosen = next(index for index, count in enumerate(counts) if 2 * count >= max(counts))
+    for image in listing.images:
+        if (name := resolvers[chosen].resolve(spell(image.name)) or spell(image.name)) != image.name:
+            listing.findings.repair("image found under another path", f"{image.name} ({name})")
+            image.name = name
+    return folders[chosen]

@@ -1,0 +1,225 @@
+"""From a path to checked splits: list, scan the images, check the objects, and hold out."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from readers.dataset import Data, Split
+from readers.detection.anchors import Anchors
+from readers.detection.box_format import judge_boxes
+from readers.detection.categories import ObjectClasses, classes_of, match_categories
+from readers.detection.coco import Listing
+from readers.detection.dataset import AnnotatedImages, Entry
+from readers.detection.images import check_images
+from readers.detection.layout import EXPECTED, UNSPLIT, Layout, find_layout
+from readers.detection.objects import ObjectChecker
+from readers.detection.settings import DetectionDataConfig
+from readers.detection.store import Store
+from readers.detection.truth import Id
+from readers.errors import DataError, some
+from readers.findings import ALWAYS_SKIPPABLE, Findings
+from readers.scan import Progress
+from readers.splits import hold_out
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a model asks of its data."""
+
+    masks: bool = True
+    anchors: Anchors = field(default_factory=Anchors)
+    num_classes: int | None = None
+    max_detections: int = 100
+
+
+class _Image(NamedTuple):
+    entry: Entry
+    id: Id
+    digest: str
+    objects_digest: str
+    counts: Counter[int]  # of objects by class, without crowds
+
+
+@dataclass(frozen=True)
+class _Checked:
+    source: Path
+    root: Path
+    images: list[_Image]
+    findings: Findings
+    known: ObjectClasses
+    category_ids: tuple[Id | None, ...]
+
+
+@dataclass(frozen=True)
+class _Reader:
+    layout: Layout
+    config: DetectionDataConfig
+    needs: Needs
+    progress: Progress | None
+    detected: list[str] = field(default_factory=list)
+
+    def check(self, split: str, known: ObjectClasses | None, training: bool = False) -> _Checked:
+        """With the classes of `known`, or else the split's own."""
+        config = self.config
+        listing, root = self.layout.read(split, config, self.detected)
+        known = known or classes_of(listing, self.needs.num_classes)
+        labels, category_ids = match_categories(listing, known)
+        self._refuse_boxes_only(listing)
+        usable = check_images(listing, root, config, self.progress)
+        sized = [(record, image.size) for image in usable for record in image.listed.annotations]
+        box_format = judge_boxes(listing, sized, self.detected) if config.box_format == "auto" else config.box_format
+        checker, images = ObjectChecker(listing, labels, box_format, self.needs.masks), []
+        for done, (listed, size, orientation, digest) in enumerate(usable, 1):
+            if (found := checker.check(listed, size)) is None:
+                listing.findings.skip("image whose objects are all unusable", listed.name)
+                continue
+            truth, objects_digest = found
+            entry = Entry(listed.name, orientation, size[0] > size[1], Store.pack(truth))
+            counts = Counter(truth.labels[~truth.is_crowd].tolist())
+            images.append(_Image(entry, listed.id, digest, objects_digest, counts))
+            if self.progress is not None:
+                self.progress(done, len(usable))
+        listing.findings.enforce(str(listing.source), len(images), config)
+        if (lost := checker.invalid.total()) > max(ALWAYS_SKIPPABLE, config.max_skipped * len(sized)):
+            raise DataError(
+                f"{listing.source}: {lost:,} of {len(sized):,} objects are unusable ({_skips(listing.findings)}); "
+                f"fix them or raise data.max_skipped from {config.max_skipped:g}."
+            )
+        if training and config.max_skipped < 1:
+            _refuse_lost_classes(listing, labels, images)
+        return _Checked(listing.source, root, images, listing.findings, known, category_ids)
+
+    def _refuse_boxes_only(self, listing: Listing) -> None:
+        records = [record for image in listing.images for record in image.annotations]
+        shapes = (record.get("segmentation") for record in records if not record.get("is_box"))
+        if self.needs.masks and records and not any(shape and shape != [[]] for shape in shapes):
+            raise DataError(
+                f"{listing.source}: has boxes but no masks; train on boxes only with -o model.masks=false "
+                "(or -c faster_rcnn), or export the polygons too."
+            )
+
+    def split(self, checked: _Checked, training: bool) -> Split:
+        counts: Counter[int] = Counter()
+        names: set[str] = set()
+        for image in checked.images:
+            counts.update(image.counts)
+            if not training and image.counts.total() > self.needs.max_detections:
+                example = f"{image.entry.name} ({image.counts.total():,})"
+                checked.findings.warn("more objects than detect.max_detections, so some cannot be found", example)
+            if image.entry.name in names:
+                checked.findings.warn("image listed more than once", image.entry.name)
+            names.add(image.entry.name)
+        classes = checked.known.classes
+        for name in (name for index, name in enumerate(classes) if not counts[index]):
+            checked.findings.warn(f"class without objects is {'never learned' if training else 'unscored'}", name)
+        entries, anchors = [image.entry for image in checked.images], self.needs.anchors if training else None
+        details = {
+            "objects": counts.total(),
+            "images_without_objects": sum(not image.counts for image in checked.images),
+            "class_counts": {name: counts[index] for index, name in enumerate(classes)},
+        }
+        dataset = AnnotatedImages(checked.root, entries, checked.category_ids, self.config, anchors)
+        return Split(dataset, _fingerprint(checked), checked.findings, details)
+
+
+def read_training_data(
+    path: Path, config: DetectionDataConfig, needs: Needs, progress: Progress | None = None
+) -> Data[ObjectClasses]:
+    """The splits `train` (augmented) and `val`. Data with a single split, whatever its name, is cut in two."""
+    layout = find_layout(path.absolute(), config, ("train", "val"))
+    if "train" not in layout.sources and len(layout.sources) > 1:
+        raise DataError(f"{path}: has {some(layout.sources)} but no training split; {EXPECTED}.")
+    reader = _Reader(layout, config, needs, progress)
+    train = reader.check("train" if "train" in layout.sources else next(iter(layout.sources)), None, training=True)
+    description = train.known
+    if layout.sources.keys() >= {"train", "val"}:
+        val = reader.check("val", description)
+    else:
+        description = description.model_copy(update={"held_out_from": _fingerprint(train)})
+        train, val = _hold_out(train, config)
+        reader.detected.append(
+            f"There is no separate validation split, so {len(val.images):,} of the images serve as one "
+            "(data.val_fraction, data.split_seed)."
+        )
+    for part, purpose in ((train, "learn from"), (val, "score")):
+        if not any(image.counts for image in part.images):
+            raise DataError(f"{part.source}: has no object to {purpose}; annotate some, or give other data.")
+    in_training = {image.digest for image in train.images}
+    for image in (image for image in val.images if image.digest in in_training):
+        val.findings.warn("also in training, so the score is inflated", image.entry.name)
+    splits = {"train": reader.split(train, training=True), "val": reader.split(val, training=False)}
+    return Data(description, splits, list(dict.fromkeys(reader.detected)))
+
+
+def read_split(
+    path: Path,
+    split: str,
+    known: ObjectClasses | None,
+    config: DetectionDataConfig,
+    needs: Needs,
+    progress: Progress | None = None,
+    scored_ids: Collection[str] = (),
+) -> Data[ObjectClasses]:
+    """One split, unaugmented, in a trained model's classes or else its own.
+
+    Data without a validation split is cut as training cut it, if it is the model's own data or if `scored_ids`,
+    the images of a file of results, keep to that cut. Otherwise it is taken whole.
+    """
+    layout = find_layout(path.absolute(), config, (split,))
+    sources, is_cuttable = layout.sources, split in ("train", "val")
+    source = split
+    if split not in sources and (UNSPLIT in sources or (is_cuttable and len(sources) == 1)):
+        source = next(iter(sources))
+    elif split not in sources and split == "val":
+        source = "train"
+    if source not in sources:
+        raise DataError(f"{path}: has no split {split!r}, only {some(sources)}; choose one with --split.")
+    reader = _Reader(layout, config, needs, progress)
+    checked = reader.check(source, known)
+    if not sources.keys() >= {"train", "val"}:
+        part = _hold_out(checked, config)[split == "val"]
+        is_own = _fingerprint(checked) == checked.known.held_out_from
+        if is_own and not is_cuttable:
+            raise DataError(f"{path}: has no split {split!r}, only train and val; choose one with --split.")
+        if is_own or (is_cuttable and scored_ids and {str(image.id) for image in part.images} >= set(scored_ids)):
+            checked = part
+        elif source != split:
+            reader.detected.append("This is not data that the run split for itself, so all of it is scored.")
+    return Data(checked.known, {split: reader.split(checked, training=False)}, reader.detected)
+
+
+def _skips(findings: Findings) -> str:
+    return "; ".join(line.removeprefix("skipped: ") for line in findings.lines() if line.startswith("skipped"))
+
+
+def _refuse_lost_classes(listing: Listing, labels: dict[Id, int], images: list[_Image]) -> None:
+    kept = {label for image in images for label in image.counts}
+    records = (record for image in listing.images for record in image.annotations)
+    listed = {record["category_id"] for record in records if not record["iscrowd"]}
+    if lost := [listing.categories[own] for own, label in labels.items() if own in listed and label not in kept]:
+        raise DataError(
+            f"{listing.source}: every object of {some(map(repr, lost))} would be skipped ({_skips(listing.findings)}); "
+            "fix or remove them, or set data.max_skipped=1."
+        )
+
+
+def _hold_out(whole: _Checked, config: DetectionDataConfig) -> tuple[_Checked, _Checked]:
+    """Images with and without objects are cut apart, so both sides have objects. A single one stands on both."""
+    annotated = {image.entry.name for image in whole.images if image.counts}
+    empty = {image.entry.name for image in whole.images} - annotated
+    held_out = {n for names in (annotated, empty) for n in hold_out(names, config.val_fraction, config.split_seed)}
+    train = [image for image in whole.images if image.entry.name not in held_out]
+    val = [
+        image
+        for image in whole.images
+        if image.entry.name in (held_out if len(annotated) > 1 else held_out | annotated)
+    ]
+    return replace(whole, images=train), replace(whole, images=val, findings=Findings())
+
+
+def _fingerprint(checked: _Checked) -> str:
+    lines = "".join(f"{image.digest} {image.entry.orientation} {image.objects_digest}\n" for image in checked.images)
+    return hashlib.sha256(lines.encode()).hexdigest()

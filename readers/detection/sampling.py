@@ -1,0 +1,58 @@
+"""Choosing the anchors and the regions that an image's loss is taken over."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from readers.detection import boxes as geometry
+from readers.detection.align import align_runs
+
+CROWD_SHARE = 0.5  # a box that lies this far inside a crowd's is no negative
+_OBJECTS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Objects:
+    """What is to be learned from one augmented image. Boxes are in the network's pixels."""
+
+    boxes: np.ndarray  # [G, 4]
+    labels: np.ndarray  # [G]
+    crowds: np.ndarray  # [K, 4]
+    runs: list[np.ndarray]  # each mask's column runs, at the file's resolution; empty for boxes only
+    file_size: tuple[int, int]  # (height, width)
+    scale: tuple[float, float] = (1.0, 1.0)  # the network's pixels for one of the file's, across and down
+    seed: int = 0  # of the choice of regions, which must not depend on how a batch is cut
+
+    def mask_targets(self, regions: np.ndarray, matches: np.ndarray, size: int) -> np.ndarray:
+        """The share of each bin of each region that its object covers, [regions, size, size]."""
+        return align_runs([self.runs[i] for i in matches], regions / np.tile(self.scale, 2), size, *self.file_size)
+
+
+def choose(candidates: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    return candidates if len(candidates) <= count else rng.choice(candidates, count, replace=False)
+
+
+def balanced(
+    is_positive: np.ndarray, is_negative: np.ndarray, count: int, positive_share: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Indices of positives up to their share of `count`, and of negatives for the rest."""
+    positives = choose(np.flatnonzero(is_positive), max(1, int(count * positive_share)), rng)
+    return positives, choose(np.flatnonzero(is_negative), count - len(positives), rng)
+
+
+def sample_regions(
+    proposals: np.ndarray, objects: Objects, count: int, positive_share: float, positive_iou: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Regions [R, 4] from among the proposals and the true boxes, positives first, and each positive's object."""
+    regions = np.concatenate([proposals, objects.boxes])
+    best, matches = np.zeros(len(regions)), np.zeros(len(regions), np.int64)
+    for first in range(0, len(objects.boxes), _OBJECTS_AT_ONCE):
+        overlaps = geometry.iou(regions[:, None], objects.boxes[first : first + _OBJECTS_AT_ONCE])
+        highest = overlaps.max(axis=1)
+        matches, best = np.where(highest > best, first + overlaps.argmax(axis=1), matches), np.maximum(best, highest)
+    is_negative = best < positive_iou
+    for crowd in objects.crowds:
+        is_negative &= geometry.intersection(regions, crowd) < CROWD_SHARE * geometry.areas(regions)
+    rng = np.random.default_rng(objects.seed)
+    positives, negatives = balanced(best >= positive_iou, is_negative, count, positive_share, rng)
+    return regions[np.concatenate([positives, negatives])], matches[positives]

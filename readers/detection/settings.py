@@ -1,0 +1,52 @@
+"""Settings of detection data."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from readers.images.settings import ImageDataConfig
+from readers.settings import Config, Fraction, FromList, PathText
+from readers.text import MAX_FILE_BYTES
+
+BoxFormat = Literal["auto", "xywh", "xyxy", "cxcywh", "xywh_fraction", "xyxy_fraction", "cxcywh_fraction", "masks"]
+
+
+class Augmentation(Config):
+    scales: Annotated[tuple[Annotated[float, Field(ge=0.01, le=100)], ...], FromList] = Field(
+        (1.0,), min_length=1, description="A training image's short side is `image_size` times one of these."
+    )
+    flip: bool = Field(True, description="Mirror half of the samples left to right.")
+    color_jitter: Fraction = Field(0.0, description="Brightness, contrast and saturation vary by this share.")
+    hue: float = Field(0.0, ge=0, le=0.5, description="Largest hue shift, in turns of the colour wheel.")
+
+
+class DetectionDataConfig(ImageDataConfig):
+    image_size: PositiveInt = Field(800, description="Images are scaled to this short side.")
+    max_size: PositiveInt | None = Field(
+        None, description="The longest that the long side may then be. Unset: 1333 for each 800 of `image_size`."
+    )
+    augment: Augmentation = Augmentation()
+    train_annotations: PathText | None = Field(
+        None, description="The training split's COCO file or LabelMe folder, if it is not found."
+    )
+    val_annotations: PathText | None = Field(None, description="The same for validation.")
+    image_dir: PathText | None = Field(None, description="The folder of images, or of a folder of them per split.")
+    box_format: BoxFormat = Field(
+        "auto", description="What a `bbox` holds; `auto` is COCO's `xywh`, checked, and `masks` ignores it."
+    )
+    drawn_on: Literal["auto", "upright", "stored"] = Field(
+        "auto", description="For images with an EXIF rotation: how they were shown when the objects were drawn."
+    )
+    max_objects: PositiveInt = Field(10_000, description="An image with more objects is skipped.")
+    max_file_bytes: PositiveInt = Field(MAX_FILE_BYTES, description="Largest annotation or result file.")
+    val_fraction: float = Field(0.2, gt=0, lt=1, description="Share held out when there is no validation split.")
+    split_seed: NonNegativeInt = Field(0, description="Picks the held-out images, whatever `seed` is.")
+
+    @property
+    def long_side(self) -> int:
+        return self.max_size or round(self.image_size * 1333 / 800)
+
+    def scaled(self, height: int, width: int, scale: float = 1.0) -> tuple[int, int]:
+        """The (height, width) at which the network sees an image."""
+        factor = min(self.image_size * scale / min(height, width), self.long_side / max(height, width))
+        return max(1, round(height * factor)), max(1, round(width * factor))

@@ -1,0 +1,104 @@
+"""Settings of the detection task."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from readers.detection import Anchors, DetectionDataConfig, Needs
+from readers.settings import Config, Fraction, FromList
+from zoo.experiment import EvalConfig, Experiment, ModelConfig
+from zoo.families import IMPORT_PATH
+
+BACKBONES = tuple(f"resnet{depth}{vd}" for vd in ("", "_vd") for depth in (10, 18, 34, 50, 101, 152))
+_Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class MaskRCNNConfig(ModelConfig):
+    name: Literal["mask_rcnn"] = "mask_rcnn"
+    num_classes: PositiveInt | None = Field(
+        None, description="Without the background. Unset: from the data. If set, the categories must agree."
+    )
+    masks: bool = Field(True, description="False leaves the mask head out, and needs only boxes (Faster R-CNN).")
+    backbone: str = Field("resnet50", description="`resnet18`, `resnet50`, `resnet50_vd`, ..., or your own class.")
+    backbone_width: float = Field(1.0, ge=1 / 16, description="Multiplies a ResNet's channels.")
+    norm: Literal["frozen", "group", "batch"] = Field(
+        "frozen", description="The backbone's; `frozen` is BatchNorm that stays wholly as it was loaded."
+    )
+    frozen_stages: int = Field(2, ge=0, le=5, description="Parts of a ResNet that do not learn; the stem is the first.")
+    fpn_channels: PositiveInt = Field(256, description="Width of the pyramid and of the proposal network.")
+    box_hidden: PositiveInt = Field(1024, description="Width of the box head's two layers.")
+    mask_channels: PositiveInt = Field(256, description="Width of the mask head.")
+    mask_convs: PositiveInt = Field(4, description="3x3 layers in the mask head.")
+    anchor_sizes: Annotated[tuple[PositiveFloat, ...], FromList] = Field(
+        (32.0, 64.0, 128.0, 256.0, 512.0), min_length=5, max_length=5, description="At strides 4, 8, 16, 32 and 64."
+    )
+    anchor_ratios: Annotated[tuple[PositiveFloat, ...], FromList] = Field(
+        (0.5, 1.0, 2.0), min_length=1, description="Heights over widths."
+    )
+
+    @field_validator("backbone")
+    @classmethod
+    def _known_backbone(cls, name: str) -> str:
+        if name not in BACKBONES and not IMPORT_PATH.fullmatch(name):
+            raise ValueError(f"expected {', '.join(BACKBONES)}, or your own package.module:Class")
+        return name
+
+
+class RpnConfig(Config):
+    anchors_per_image: PositiveInt = Field(256, description="Anchors sampled for the loss.")
+    positive_share: _Share = Field(0.5, description="The most of them that may be positive.")
+    positive_iou: _Share = Field(0.7, description="An anchor is positive from this IoU, or as an object's best.")
+    negative_iou: _Share = Field(0.3, description="An anchor is negative below this IoU.")
+    train_per_level: PositiveInt = Field(2000, description="Best boxes of each level that enter NMS in training.")
+    test_per_level: PositiveInt = Field(1000, description="The same in evaluation.")
+    nms_iou: _Share = Field(0.7, description="Of two proposals of a level that overlap by more, the better stays.")
+    train_proposals: PositiveInt = Field(1000, description="Proposals kept for an image in training.")
+    test_proposals: PositiveInt = Field(1000, description="The same in evaluation.")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> "RpnConfig":
+        if self.negative_iou > self.positive_iou:
+            raise ValueError("rpn.negative_iou must not be above rpn.positive_iou")
+        return self
+
+
+class RoiConfig(Config):
+    per_image: PositiveInt = Field(512, description="Regions sampled for the heads' losses.")
+    positive_share: _Share = Field(0.25, description="The most of them that may be objects.")
+    positive_iou: _Share = Field(0.5, description="A region is an object from this IoU.")
+
+
+class LossConfig(Config):
+    smooth_l1_beta: NonNegativeFloat = Field(0.0, description="Box errors below this are squared; 0 is plain L1.")
+
+
+class DetectConfig(Config):
+    min_score: Fraction = Field(0.05, description="Detections must score above this.")
+    nms_iou: _Share = Field(0.5, description="Of two detections of a class that overlap by more, the better stays.")
+    max_detections: PositiveInt = Field(100, description="Kept for an image. Above 100, AP counts as many.")
+    max_candidates: PositiveInt = Field(4096, description="Best pairs of a proposal and a class that enter NMS.")
+    draw_score: Fraction = Field(0.5, description="`predict` draws and names the detections from this score.")
+
+
+class DetectionEvalConfig(EvalConfig):
+    batch_size: PositiveInt | None = Field(None, description="Images read at a time. Unset: one.")
+
+
+class DetectionExperiment(Experiment):
+    model: MaskRCNNConfig = MaskRCNNConfig()
+    data: DetectionDataConfig = DetectionDataConfig()
+    rpn: RpnConfig = RpnConfig()
+    roi: RoiConfig = RoiConfig()
+    loss: LossConfig = LossConfig()
+    detect: DetectConfig = DetectConfig()
+    eval: DetectionEvalConfig = DetectionEvalConfig()
+
+    @property
+    def anchors(self) -> Anchors:
+        model, rpn = self.model, self.rpn
+        sampling = (rpn.positive_iou, rpn.negative_iou, rpn.anchors_per_image, rpn.positive_share)
+        return Anchors(model.anchor_sizes, model.anchor_ratios, *sampling)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.model.masks, self.anchors, self.model.num_classes, self.detect.max_detections)

@@ -1,0 +1,127 @@
+"""COCO's average precision of boxes and masks, computed by pycocotools one class at a time."""
+
+import io
+import json
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from readers.dataset import Batch
+from readers.detection import boxes as geometry
+from readers.detection import masks
+from readers.detection.results import to_records
+from readers.detection.truth import ANY_CLASS, Detections, Id, Truth, id_order
+from zoo.task import Metric
+
+COCO_MAX_DETECTIONS = 100
+# For each score, its IoU thresholds and its range of areas among COCO's.
+_SCORES = {
+    "ap": (slice(None), 0),
+    "ap50": (slice(0, 1), 0),
+    "ap75": (slice(5, 6), 0),
+    "ap_small": (slice(None), 1),
+    "ap_medium": (slice(None), 2),
+    "ap_large": (slice(None), 3),
+}
+_BY_CLASS = ("ap", "ap50")
+_Image = tuple[Truth, Detections]
+
+
+class CocoAP(Metric):
+    """`box_ap`, `box_ap50`, ..., and the same for `mask`. A class or a size without objects is left out."""
+
+    def __init__(self, classes: Sequence[str], with_masks: bool, max_detections: int = COCO_MAX_DETECTIONS) -> None:
+        self._classes = classes
+        self._kinds = ("box", "mask") if with_masks else ("box",)
+        self._max_detections = max(max_detections, COCO_MAX_DETECTIONS)
+        self._images: list[_Image] = []
+        self._category_ids: Sequence[Id | None] = ()
+        self._computed: dict[str, dict[int, float]] | None = None
+
+    def update(self, predictions: Sequence[Detections], batch: Batch) -> None:
+        self.add(list(zip(batch["truth"], predictions, strict=True)), batch["category_ids"][0])
+
+    def add(self, images: Sequence[_Image], category_ids: Sequence[Id | None]) -> None:
+        self._images += images
+        self._category_ids, self._computed = category_ids or self._category_ids, None
+
+    def merge(self, other: "CocoAP") -> None:
+        self.add(other._images, other._category_ids)
+
+    def _by_class(self) -> dict[str, dict[int, float]]:
+        if self._computed is None:
+            images: dict[int, list[_Image]] = {}
+            for truth, found in sorted(self._images, key=lambda image: id_order(image[0].image_id)):
+                for label in np.union1d(truth.labels[~truth.is_crowd], found.labels).tolist():
+                    images.setdefault(label, []).append((truth, found))
+            self._computed = {f"{kind}_{name}": {} for kind in self._kinds for name in _SCORES}
+            for kind, label in ((kind, label) for kind in self._kinds for label in sorted(images)):
+                precision = _precision(images[label], label, kind, self._max_detections)
+                for name, (thresholds, size) in _SCORES.items():
+                    if precision[0, 0, size] >= 0:
+                        self._computed[f"{kind}_{name}"][label] = float(precision[thresholds, :, size].mean())
+        return self._computed
+
+    def scores(self) -> dict[str, float]:
+        """Empty for a split without objects, such as a challenge's test set."""
+        return {name: float(np.mean(list(values.values()))) for name, values in self._by_class().items() if values}
+
+    def per_class(self) -> dict[str, dict[str, float | None]]:
+        tables = {key: self._by_class()[key] for key in (f"{k}_{name}" for k in self._kinds for name in _BY_CLASS)}
+        return {
+            key: {name: table.get(label) for label, name in enumerate(self._classes)}
+            for key, table in tables.items()
+            if table
+        }
+
+    def write(self, folder: Path) -> list[Path]:
+        """COCO's result JSON. A class that has no id in the scored file is left out."""
+        results = [
+            {"image_id": truth.image_id, **record}
+            for truth, found in self._images
+            for record in to_records(found, self._category_ids)
+            if record["category_id"] is not None
+        ]
+        (folder / "results.json").write_text(json.dumps(results), encoding="utf-8")
+        return [folder / "results.json"]
+
+
+def _precision(images: list[_Image], label: int, kind: str, max_detections: int) -> np.ndarray:
+    """Of one class: [IoU thresholds, recalls, ranges of area], and -1 for a range without objects.
+
+    Everything is numbered afresh from 1, since pycocotools takes a match with the id 0 for a miss.
+    """
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    def shape(owner: Truth | Detections, index: int) -> dict[str, Any]:
+        if kind == "box":
+            box = owner.boxes[index]
+            return {"bbox": geometry.to_xywh(box).tolist(), "area": float(geometry.areas(box))}
+        rle = masks.to_rle(owner.masks[index], *owner.size)
+        return {"segmentation": rle, "area": masks.area(rle["counts"], *owner.size)}
+
+    true: list[dict[str, Any]] = []
+    found: list[dict[str, Any]] = []
+    for number, (truth, detections) in enumerate(images, 1):
+        for at in np.flatnonzero((truth.labels == label) | (truth.labels == ANY_CLASS)).tolist():
+            true.append(
+                {**shape(truth, at), "image_id": number, "area": truth.areas[at], "iscrowd": truth.is_crowd[at]}
+            )
+        for at in np.flatnonzero(detections.labels == label).tolist():
+            found.append({**shape(detections, at), "image_id": number, "score": float(detections.scores[at])})
+    sizes = [{"id": number, "height": t.size[0], "width": t.size[1]} for number, (t, _) in enumerate(images, 1)]
+    with redirect_stdout(io.StringIO()):
+        both = COCO(), COCO()
+        for coco, records in zip(both, (true, found), strict=True):
+            numbered = [{**record, "id": number, "category_id": 1} for number, record in enumerate(records, 1)]
+            coco.dataset = {"images": sizes, "categories": [{"id": 1}], "annotations": numbered}
+            coco.createIndex()
+        evaluation = COCOeval(*both, "bbox" if kind == "box" else "segm")
+        evaluation.params.maxDets = [max_detections]
+        evaluation.evaluate()
+        evaluation.accumulate()
+    return np.asarray(evaluation.eval["precision"][:, :, 0, :, 0])

@@ -1,0 +1,79 @@
+"""RoIAlign over the levels of a pyramid, with shapes that do not depend on where the boxes fall."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from readers.detection.align import axis_weights
+from readers.detection.anchors import STRIDES
+
+_CANONICAL_SIZE, _CANONICAL_LEVEL = 224, 2  # a box of this size is read at stride 16
+NUM_REGION_LEVELS = 4
+
+
+class _CpuRoiAlign(paddle.autograd.PyLayer):
+    """One matrix product for each box, where Paddle's CPU kernel interpolates each sample of each channel."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, boxes: np.ndarray, images: np.ndarray, size: int) -> Tensor:
+        ctx.shape = _, channels, height, width = features.shape
+        rows = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+        down = axis_weights(boxes[rows, 1], boxes[rows, 3], size, height)
+        across = axis_weights(boxes[rows, 0], boxes[rows, 2], size, width)
+        ctx.boxes = [
+            (row, np.s_[images[row], :, top : top + y.shape[1], left : left + x.shape[1]], y, x)
+            for row, (top, y), (left, x) in zip(rows, down, across, strict=True)
+        ]
+        pooled, source = (
+            np.zeros((len(boxes), channels, size * size), np.float32),
+            features.numpy() if len(rows) else (),
+        )
+        for row, window, y, x in ctx.boxes:
+            np.matmul(source[window].reshape(channels, -1), _kronecker(y, x).T, out=pooled[row])
+        return paddle.to_tensor(pooled.reshape(-1, channels, size, size))
+
+    @staticmethod
+    def backward(ctx: Any, pooled_grad: Tensor) -> Tensor:
+        grad, source = np.zeros(ctx.shape, np.float32), pooled_grad.numpy() if ctx.boxes else ()
+        for row, window, y, x in ctx.boxes:
+            spread = source[row].reshape(ctx.shape[1], -1) @ _kronecker(y, x)
+            grad[window] += spread.reshape(-1, y.shape[1], x.shape[1])
+        return paddle.to_tensor(grad)
+
+
+def _kronecker(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """[bins, H] and [bins, W] -> [bins * bins, H * W]"""
+    return (rows[:, None, :, None] * columns[:, None]).reshape(len(rows) ** 2, -1)
+
+
+def roi_align(features: Tensor, boxes: Tensor, counts: Tensor, size: int, stride: int) -> Tensor:
+    """[N, C, H, W], boxes [R, 4] and how many each image has -> [R, C, size, size]; zeros for an empty box.
+
+    Aligned, and with as many samples as a bin has cells.
+    """
+    if paddle.in_dynamic_mode() and features.place.is_cpu_place():
+        images = np.repeat(np.arange(len(counts)), counts.numpy())
+        return _CpuRoiAlign.apply(features, boxes.numpy() / stride, images, size)
+    return paddle.vision.ops.roi_align(features, boxes, counts, size, 1 / stride, sampling_ratio=-1, aligned=True)
+
+
+def pool_at(pyramid: Sequence[Tensor], boxes: Tensor, levels: Tensor, counts: Tensor, size: int) -> Tensor:
+    """Each box from its level, [R]. Every other level sees it as empty, which costs no sample."""
+    pooled = None
+    for level, (features, stride) in enumerate(zip(pyramid, STRIDES, strict=False)):
+        own = boxes * (levels == level).astype("float32").unsqueeze(1)
+        if pooled is None:
+            pooled = roi_align(features, own, counts, size, stride)
+        else:
+            pooled = pooled + roi_align(features, own, counts, size, stride)
+    return pooled
+
+
+def pool(pyramid: Sequence[Tensor], boxes: Tensor, counts: Tensor, size: int) -> Tensor:
+    """Each box from the level that suits its size."""
+    area = ((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])).clip(min=1.0)
+    levels = paddle.floor(paddle.log2(area.sqrt() / _CANONICAL_SIZE) + (_CANONICAL_LEVEL + 1e-6))
+    return pool_at(pyramid[:NUM_REGION_LEVELS], boxes, levels.clip(0, NUM_REGION_LEVELS - 1), counts, size)
