@@ -42,6 +42,10 @@ CASES = [
     ("deeplabv3p", 2, f"data.image_size=193 eval.window=193 model.xception_width=0.25 model.norm=batch {RECOMPUTE}"),
     ("deeplabv3p", 2, "data.image_size=193 eval.window=289 model.xception_width=0.25 train.micro_batch_size=1"),
     ("deeplabv3p_resnet50", 1, "data.image_size=[96,192] eval.window=[96,192] model.norm=frozen"),
+    ("mask_rcnn", 1, "data.image_size=256 detect.min_score=0"),
+    ("faster_rcnn", 2, f"data.image_size=192 train.micro_batch_size=1 {RECOMPUTE}"),
+    ("small/mask_rcnn", 2, "model.num_classes=11"),
+    ("small/mask_rcnn", 2, f"model.num_classes=11 data.image_size=192 {RECOMPUTE}"),
     ("small/deeplabv3p", 4, "model.num_classes=11"),
     ("small/deeplabv3p", 2, f"model.num_classes=150 {RECOMPUTE}"),
 ]

@@ -17,7 +17,7 @@ _OUTLINES = {  # in the complex plane, within the unit circle
     "cross": np.array([point * 1j**arm for arm in range(4) for point in (0.95 - 0.3j, 0.95 + 0.3j, 0.3 + 0.3j)]),
 }
 _SIZE = (64, 96)
-_COUNTS = {"train": 320, "val": 32}
+_COUNTS = {"train": 160, "val": 24}
 _LEAST_VISIBLE = 0.75
 
 

@@ -12,6 +12,8 @@ from readers.detection.anchors import STRIDES
 
 _CANONICAL_SIZE, _CANONICAL_LEVEL = 224, 2  # a box of this size is read at stride 16
 NUM_REGION_LEVELS = 4
+# Pools to zeros on every level. An empty box would not: Paddle's kernel then divides by its count of samples.
+_OUTSIDE = (-1024.0, -1024.0, -1020.0, -1020.0)
 
 
 class _CpuRoiAlign(paddle.autograd.PyLayer):
@@ -20,7 +22,7 @@ class _CpuRoiAlign(paddle.autograd.PyLayer):
     @staticmethod
     def forward(ctx: Any, features: Tensor, boxes: np.ndarray, images: np.ndarray, size: int) -> Tensor:
         ctx.shape = _, channels, height, width = features.shape
-        rows = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+        rows = np.flatnonzero((boxes[:, 2:] > -1).all(axis=1))
         down = axis_weights(boxes[rows, 1], boxes[rows, 3], size, height)
         across = axis_weights(boxes[rows, 0], boxes[rows, 2], size, width)
         ctx.boxes = [
@@ -50,7 +52,7 @@ def _kronecker(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def roi_align(features: Tensor, boxes: Tensor, counts: Tensor, size: int, stride: int) -> Tensor:
-    """[N, C, H, W], boxes [R, 4] and how many each image has -> [R, C, size, size]; zeros for an empty box.
+    """[N, C, H, W], boxes [R, 4] and how many each image has -> [R, C, size, size]. No box may be empty.
 
     Aligned, and with as many samples as a bin has cells.
     """
@@ -61,10 +63,11 @@ def roi_align(features: Tensor, boxes: Tensor, counts: Tensor, size: int, stride
 
 
 def pool_at(pyramid: Sequence[Tensor], boxes: Tensor, levels: Tensor, counts: Tensor, size: int) -> Tensor:
-    """Each box from its level, [R]. Every other level sees it as empty, which costs no sample."""
-    pooled = None
+    """Each box from its level, [R]. For every other level it lies outside the map, as an empty box does for all."""
+    pooled, outside = None, paddle.assign(np.array([_OUTSIDE], np.float32)).expand([boxes.shape[0], 4])
+    is_box = paddle.logical_and(boxes[:, 2] > boxes[:, 0], boxes[:, 3] > boxes[:, 1])
     for level, (features, stride) in enumerate(zip(pyramid, STRIDES, strict=False)):
-        own = boxes * (levels == level).astype("float32").unsqueeze(1)
+        own = paddle.where(paddle.logical_and(is_box, levels == level).unsqueeze(1).tile([1, 4]), boxes, outside)
         if pooled is None:
             pooled = roi_align(features, own, counts, size, stride)
         else:

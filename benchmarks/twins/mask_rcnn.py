@@ -1,0 +1,105 @@
+"""torchvision's Mask R-CNN, put together with the sizes and thresholds of one of our configs."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from unittest import mock
+
+import numpy as np
+import torch
+import torchvision
+from torchvision.models.detection import MaskRCNN, roi_heads
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.backbone_utils import BackboneWithFPN
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
+from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
+from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign, poolers, roi_align
+
+from zoo.cv.detection.config import DetectionExperiment
+
+_OUR_NAMES = {
+    r"backbone\.body": "backbone",
+    r"backbone\.fpn\.inner_blocks\.(\d)\.0": r"fpn.laterals.\1",
+    r"backbone\.fpn\.layer_blocks\.(\d)\.0": r"fpn.outputs.\1",
+    r"rpn\.head\.conv\.0\.0": "rpn.conv",
+    r"rpn\.head\.cls_logits": "rpn.logits",
+    r"rpn\.head\.bbox_pred": "rpn.offsets",
+    r"roi_heads\.box_head\.fc6": "box_head.fc1",
+    r"roi_heads\.box_head\.fc7": "box_head.fc2",
+    r"roi_heads\.box_predictor\.cls_score": "box_head.logits",
+    r"roi_heads\.box_predictor\.bbox_pred": "box_head.offsets",
+    r"roi_heads\.mask_head\.(\d+)\.0": r"mask_head.convs.\1",
+    r"roi_heads\.mask_predictor\.conv5_mask": "mask_head.upsample",
+    r"roi_heads\.mask_predictor\.mask_fcn_logits": "mask_head.logits",
+}
+
+
+class _UnroundedAnchors(AnchorGenerator):
+    def generate_anchors(self, scales: tuple[float], aspect_ratios: tuple[float], *_: object) -> torch.Tensor:
+        (size,), roots = scales, torch.tensor(aspect_ratios, dtype=torch.float64).sqrt()
+        return torch.stack([-1 / roots, -roots, 1 / roots, roots], dim=1) * size / 2
+
+
+def mask_rcnn(config: DetectionExperiment, num_classes: int) -> MaskRCNN:
+    """For a plain ResNet with frozen norms. Its classes count from 1, after the background. Run it in `aligned()`."""
+    model, rpn, roi, detect, width = config.model, config.rpn, config.roi, config.detect, config.model.fpn_channels
+    body = torchvision.models.get_model(model.backbone, norm_layer=FrozenBatchNorm2d)
+    for part in (body.conv1, body.layer1, body.layer2, body.layer3, body.layer4)[: model.frozen_stages]:
+        part.requires_grad_(False)
+    stages, levels = {f"layer{stage + 1}": str(stage) for stage in range(4)}, ["0", "1", "2", "3"]
+    twin = MaskRCNN(
+        BackboneWithFPN(body, stages, [body.inplanes >> 3 - stage for stage in range(4)], width),
+        min_size=config.data.image_size,
+        max_size=config.data.long_side,
+        image_mean=list(config.data.mean),
+        image_std=list(config.data.std),
+        rpn_anchor_generator=_UnroundedAnchors([(size,) for size in model.anchor_sizes], [model.anchor_ratios] * 5),
+        rpn_pre_nms_top_n_train=rpn.train_per_level,
+        rpn_pre_nms_top_n_test=rpn.test_per_level,
+        rpn_post_nms_top_n_train=rpn.train_proposals,
+        rpn_post_nms_top_n_test=rpn.test_proposals,
+        rpn_nms_thresh=rpn.nms_iou,
+        rpn_fg_iou_thresh=rpn.positive_iou,
+        rpn_bg_iou_thresh=rpn.negative_iou,
+        rpn_batch_size_per_image=rpn.anchors_per_image,
+        rpn_positive_fraction=rpn.positive_share,
+        box_roi_pool=MultiScaleRoIAlign(levels, 7, sampling_ratio=0),
+        box_head=TwoMLPHead(width * 7 * 7, model.box_hidden),
+        box_predictor=FastRCNNPredictor(model.box_hidden, num_classes + 1),
+        box_score_thresh=detect.min_score,
+        box_nms_thresh=detect.nms_iou,
+        box_detections_per_img=detect.max_detections,
+        box_fg_iou_thresh=roi.positive_iou,
+        box_bg_iou_thresh=roi.positive_iou,
+        box_batch_size_per_image=roi.per_image,
+        box_positive_fraction=roi.positive_share,
+        mask_roi_pool=MultiScaleRoIAlign(levels, 14, sampling_ratio=0),
+        mask_head=MaskRCNNHeads(width, [model.mask_channels] * model.mask_convs, 1),
+        mask_predictor=MaskRCNNPredictor(model.mask_channels, model.mask_channels, num_classes + 1),
+    )
+    twin.rpn.min_size = 1.0
+    if not model.masks:
+        twin.roi_heads.mask_roi_pool = twin.roi_heads.mask_head = twin.roi_heads.mask_predictor = None
+    return twin
+
+
+@contextmanager
+def aligned() -> Iterator[None]:
+    """torchvision's detectors have no setting for RoIAlign's half-pixel shift."""
+    shifted = partial(roi_align, aligned=True)
+    with mock.patch.object(poolers, "roi_align", shifted), mock.patch.object(roi_heads, "roi_align", shifted):
+        yield
+
+
+def in_our_terms(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    """Weights or their gradients under our names: the background's logit goes last, and its other rows go."""
+    arrays = {}
+    for name, tensor in tensors.items():
+        for theirs, ours in _OUR_NAMES.items():
+            name = re.sub(f"^{theirs}", ours, name)
+        array, layer = tensor.detach().numpy(), name.rpartition(".")[0]
+        if layer == "box_head.logits":
+            array = np.roll(array, -1, axis=0)
+        arrays[name] = array[{"box_head.offsets": 4, "mask_head.logits": 1}.get(layer, 0) :]
+    return arrays
