@@ -25,7 +25,8 @@ schedule:
   name: piecewise
   milestones: [8, 11]
   gamma: 0.1
-  warmup: 0.068  # of an epoch: 1,000 steps on COCO
+  warmup: 1000
+  warmup_unit: steps
   warmup_from: 0.001
 
 # Applied when no data is given: a narrow ResNet-10 from scratch, on 96x64 drawings.
@@ -50,5 +51,5 @@ demo:
   detect: {max_detections: 10}
   train: {epochs: 10, batch_size: 4}
   optimizer: {name: adamw, lr: 0.003, weight_decay: 0.01, clip_norm: 5.0}
-  schedule: {name: cosine, warmup: 0.5, milestones: []}
+  schedule: {name: cosine, warmup: 0.5, warmup_unit: epochs, milestones: []}
   eval: {every_epochs: 2}

@@ -92,6 +92,7 @@ class ScheduleConfig(Config):
     )
     unit: Literal["epochs", "steps"] = Field("epochs", description="Of `warmup` and `milestones`.")
     warmup: NonNegativeFloat = Field(0.0, description="Length of the linear warm-up.")
+    warmup_unit: Literal["epochs", "steps"] | None = Field(None, description="Of `warmup`, if it is not `unit`.")
     warmup_from: _BelowOne = Field(0.0, description="Share of the rate that the warm-up rises from.")
     milestones: Annotated[tuple[PositiveFloat, ...], FromList] = Field((), description="Where `piecewise` drops.")
     gamma: PositiveFloat = Field(0.1, description="`piecewise` multiplies the rate by this at each milestone.")

@@ -16,7 +16,7 @@ rpn: {train_per_level: 1000, train_proposals: 500, test_proposals: 500}
 roi: {per_image: 128}
 train: {epochs: 3, batch_size: 2}
 optimizer: {name: adamw, lr: 3e-4, weight_decay: 0.05, decay_norm_and_bias: false, clip_norm: 5.0}
-schedule: {name: cosine, warmup: 0.25, milestones: []}
+schedule: {name: cosine, warmup: 0.25, warmup_unit: epochs, milestones: []}
 eval: {every_epochs: 3}
 
 demo:

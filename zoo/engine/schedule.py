@@ -11,13 +11,14 @@ class Schedule:
         self._config = config.schedule
         self._peak = config.optimizer.lr
         self._steps_per_unit = steps_per_epoch if config.schedule.unit == "epochs" else 1
+        warmup_unit = config.schedule.warmup_unit or config.schedule.unit
+        self._warmup = math.ceil(config.schedule.warmup * (steps_per_epoch if warmup_unit == "epochs" else 1))
         self._length = train.epochs * steps_per_epoch if train.epochs else train.max_steps or 0
         self.last_step = min(self._length, train.max_steps or self._length)
 
     def __call__(self, step: int) -> float:
         """The rate for the update that follows `step` earlier ones."""
-        config = self._config
-        warmup = math.ceil(config.warmup * self._steps_per_unit)
+        config, warmup = self._config, self._warmup
         if config.name == "noam":
             return self._peak * config.model_width**-0.5 * min((step + 1) ** -0.5, (step + 1) * warmup**-1.5)
         rate = self._peak

@@ -10,6 +10,7 @@ import zoo
 from tests.readers.detection.files import document, write
 from zoo import config_yaml
 from zoo.config import load_config
+from zoo.engine.schedule import Schedule
 
 
 @pytest.fixture
@@ -66,3 +67,9 @@ def test_frozen_random_weights_are_pointed_out():
     write()
     assert "stay random" in zoo.check("mask_rcnn", "data", ["model.pretrained=null"], quiet=True)["detected"][-1]
     assert "stay random" not in zoo.check("mask_rcnn", "data", quiet=True)["detected"][-1]
+
+
+def test_the_recipe_warms_up_in_steps_and_drops_in_epochs():
+    schedule = Schedule(load_config("mask_rcnn"), steps_per_epoch=500)
+    rates = [schedule(step) for step in (499, 999, 3999, 4000, 5500)]
+    assert rates == pytest.approx([0.005005, 0.01, 0.01, 0.001, 0.0001])
