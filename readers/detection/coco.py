@@ -53,6 +53,10 @@ def as_id(value: Any) -> Id | None:
     return value if type(value) in (int, str) and value != "" else None
 
 
+def class_name(text: str) -> str:
+    return canonical(" ".join(text.split()))
+
+
 def stated_size(height: Any, width: Any) -> tuple[int, int] | None:
     try:
         size = round(float(height)), round(float(width))
@@ -126,4 +130,4 @@ def read_coco(path: Path, config: DetectionDataConfig, detected: list[str]) -> L
             f"declared {some(categories) or 'categories'}; add it to `categories` or correct the annotations."
         )
     ordered = sorted(categories.values(), key=lambda entry: id_order(entry[0]))
-    return Listing(path, list(images.values()), {own: canonical(name.strip()) for own, name, _ in ordered}, findings)
+    return Listing(path, list(images.values()), {own: class_name(name) for own, name, _ in ordered}, findings)

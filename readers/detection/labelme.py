@@ -11,11 +11,11 @@ import numpy as np
 from PIL import Image
 
 from readers.detection import masks
-from readers.detection.coco import ListedImage, Listing, Record, load_json, records, shown, stated_size
+from readers.detection.coco import ListedImage, Listing, Record, class_name, load_json, records, shown, stated_size
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Id
 from readers.errors import DataError, some
-from readers.files import PathResolver, canonical, natural_key, walk
+from readers.files import PathResolver, natural_key, walk
 from readers.findings import Findings
 from readers.images.decode import has_image_suffix
 from readers.images.list_files import CLASS_LISTS, read_class_list
@@ -63,7 +63,8 @@ def _classes(used: set[str], folders: tuple[Path, ...], config: DetectionDataCon
     path = next((folder / name for folder in folders for name in CLASS_LISTS if (folder / name).is_file()), None)
     if path is None:
         return sorted(used, key=natural_key)
-    names = [name for name in read_class_list(path, config, detected).names if name not in (_IGNORE, _BACKGROUND)]
+    listed = dict.fromkeys(map(class_name, read_class_list(path, config, detected).names))
+    names = [name for name in listed if name not in (_IGNORE, _BACKGROUND)]
     if unknown := sorted(used - set(names)):
         raise DataError(f"{path}: lacks {some(map(repr, unknown))}, which shapes use; add it or correct the labels.")
     return names
@@ -74,7 +75,7 @@ def _annotations(shapes: list[Record], path: Path, image: ListedImage, findings:
     found: dict[tuple[str, str], Record] = {}
     for position, shape in enumerate(shapes):
         label, kind = shape.get("label"), shape.get("shape_type") or "polygon"
-        if type(label) not in (str, int) or not (label := canonical(str(label).strip())):
+        if type(label) not in (str, int) or not (label := class_name(str(label))):
             raise DataError(f"{path}: shapes[{position}] has the label {shown(shape.get('label'))}; give it a name.")
         if kind in _WITHOUT_AREA or label == _BACKGROUND:
             cause = "background shape" if label == _BACKGROUND else "point or line, which has no area"

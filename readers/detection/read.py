@@ -94,8 +94,8 @@ class _Reader:
 
     def _refuse_boxes_only(self, listing: Listing) -> None:
         records = [record for image in listing.images for record in image.annotations]
-        shapes = (record.get("segmentation") for record in records if not record.get("is_box"))
-        if self.needs.masks and records and not any(shape and shape != [[]] for shape in shapes):
+        are_boxes = (record.get("is_box", record.get("segmentation") in (None, [], [[]], {}, "")) for record in records)
+        if self.needs.masks and records and all(are_boxes):
             raise DataError(
                 f"{listing.source}: has boxes but no masks; train on boxes only with -o model.masks=false "
                 "(or -c faster_rcnn), or export the polygons too."

@@ -29,16 +29,23 @@ def detect(model: MaskRCNN, image: Tensor, size: Tensor, config: DetectionExperi
     The best come first, and rows that do not score above `detect.min_score` are filling. Boxes are in the
     network's pixels, and a mask is probabilities [28, 28] over its box.
     """
-    pyramid, rpn = model(image), config.rpn
-    proposer = Proposer(model.rpn, pyramid, config.anchors)
+    pyramid = model(image)
+    del image
+    found = _boxes(model, pyramid, size, config)
+    if model.mask_head is not None:
+        crops = pool(pyramid, found["boxes"], _count(found["boxes"]), MASK_POOL)
+        del pyramid  # the mask head's maps are often the peak of memory
+        found["masks"] = F.sigmoid(model.mask_head(crops, found["labels"]))
+    return found
+
+
+def _boxes(model: MaskRCNN, pyramid: list[Tensor], size: Tensor, config: DetectionExperiment) -> dict[str, Tensor]:
+    proposer, rpn = Proposer(model.rpn, pyramid, config.anchors), config.rpn
     proposals = proposer.propose(0, size, rpn.test_per_level, rpn.test_proposals, rpn.nms_iou)
     logits, offsets = model.box_head(pool(pyramid, proposals, _count(proposals), BOX_POOL))
     scores, boxes, labels = _select(F.softmax(logits)[:, :-1], offsets, proposals, size, config.detect)
     witness = proposer.witness + 0 * (logits.mean() + offsets.mean())
-    found = {"boxes": boxes, "labels": labels, "scores": scores + witness}
-    if model.mask_head is not None:
-        found["masks"] = F.sigmoid(model.mask_head(pool(pyramid, boxes, _count(boxes), MASK_POOL), labels))
-    return found
+    return {"boxes": boxes, "labels": labels, "scores": scores + witness}
 
 
 def _count(boxes: Tensor) -> Tensor:

@@ -79,14 +79,18 @@ class CocoAP(Metric):
 
     def write(self, folder: Path) -> list[Path]:
         """COCO's result JSON. A class that has no id in the scored file is left out."""
-        results = [
-            {"image_id": truth.image_id, **record}
+        path = folder / "results.json"
+        results = (
+            json.dumps({"image_id": truth.image_id, **record})
             for truth, found in self._images
             for record in to_records(found, self._category_ids)
             if record["category_id"] is not None
-        ]
-        (folder / "results.json").write_text(json.dumps(results), encoding="utf-8")
-        return [folder / "results.json"]
+        )
+        with path.open("w", encoding="utf-8") as file:
+            file.write("[")
+            file.writelines(",\n" * (position > 0) + result for position, result in enumerate(results))
+            file.write("]\n")
+        return [path]
 
 
 def _precision(images: list[_Image], label: int, kind: str, max_detections: int) -> np.ndarray:
