@@ -50,7 +50,7 @@ def judge_boxes(listing: Listing, annotations: list[Sized], detected: list[str])
     if best != "xywh" and 2 * num_fitting[best] > count and num_fitting[best] > num_fitting["xywh"]:
         evidence = f"read so, {num_fitting[best]} of {count} fit their masks, against {num_fitting['xywh']}"
         raise refuse(_LOOKS[best], evidence, best)
-    is_box = (geometry.sides(read["xywh"]) > 0).all(axis=1)[has_mask]
+    is_box = (geometry.sides(read["xywh"][has_mask]) > 0).all(axis=1)
     if (num_apart := int((is_box & (fits["xywh"] < 0.5)).sum())) >= _LEAST_EVIDENCE and 2 * num_apart > count:
         detected.append(
             f"In {listing.source.name}, {num_apart} of {count} boxes contradict their masks, so all boxes and areas "

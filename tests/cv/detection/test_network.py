@@ -16,6 +16,7 @@ from tests.support import make_step, make_task, weights_of
 from zoo.cv.detection import pooling
 from zoo.cv.layers import FrozenBatchNorm
 from zoo.engine.step import build_model
+from zoo.errors import ConfigError
 from zoo.task import Inputs
 
 
@@ -104,6 +105,27 @@ def test_awkward_batches_train_with_a_finite_loss(images):
     assert result.skipped is None
     assert (result.losses["mask"] > 0, result.losses["rpn_box"] > 0) == (images[0] is AWKWARD,) * 2
     assert (result.losses["class"] > 0) == (images[0] is not ALL_CROWD)
+
+
+class Plain(paddle.nn.Layer):
+    channels = (3, 3, 3, 3)
+
+    def __init__(self, output_stride, norm):
+        super().__init__()
+        self.norm = norm(3)
+
+    def stages(self, x):
+        return [self.norm(paddle.nn.functional.avg_pool2d(x, stride)) for stride in (4, 8, 16, 32)]
+
+
+def test_a_backbone_of_your_own(monkeypatch):
+    task = tiny_task(f"model.backbone={__name__}:Plain")
+    step = make_step(task)
+    assert step(batch_of(task, ORDINARY), 0, 0.1).skipped is None
+    assert step.model.backbone.norm.bias.numpy().any()
+    monkeypatch.setattr(Plain, "channels", (3, 3))
+    with pytest.raises(ConfigError, match="has 2 stages; give it four"):
+        task.build_model()
 
 
 def test_micro_batches_change_nothing():

@@ -120,9 +120,12 @@ def test_workers_read_large_annotations_from_one_file(tmp_path, monkeypatch):
     with Loader({"train": dataset}, DetectionDataConfig(workers=1)) as loader:
         (batch,) = loader.batches("train", Sequential(3, 3))
     assert [len(objects.runs[0]) for objects in batch["objects"]] == [10, 10, 10]
-    assert len(list(tmp_path.glob("*.annotations"))) == 1
+    copy = pickle.loads(pickle.dumps(dataset))
+    assert copy.truths[2].image_id == 3
     del dataset, loader
     gc.collect()
+    with pytest.raises(DataError, match="copy of the annotations is gone"):
+        copy.truths[2]
     assert not list(tmp_path.glob("*.annotations"))
 
 

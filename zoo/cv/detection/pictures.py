@@ -1,8 +1,9 @@
-"""Detections drawn on their image: tinted masks, boxes and names."""
+"""Detections drawn on their image: tinted and outlined masks, boxes and names."""
 
 import colorsys
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -42,6 +43,7 @@ def draw_detections(pixels: np.ndarray, found: Detections, classes: Sequence[str
     for index in shown if found.masks else ():
         inside = _bitmap(found.masks[index], found.size, (height, width))
         canvas[inside] = (1 - _TINT) * canvas[inside] + _TINT * np.array(_color(found.labels[index]))
+        canvas[inside & (cv2.erode(inside.astype(np.uint8), None) == 0)] = 255
     picture = Image.fromarray(canvas)
     pen = ImageDraw.Draw(picture)
     for index in shown:

@@ -50,7 +50,7 @@ class Proposer:
             logits.stop_gradient = offsets.stop_gradient = True
             self.witness = self.witness + 0 * (logits.mean() + offsets.mean())
             logits = paddle.where(paddle.isfinite(logits), logits, paddle.zeros_like(logits))  # NaN cannot be sorted
-            self._levels.append(_Level(logits, offsets, _grid(*features.shape[2:], stride, shapes)))
+            self._levels.append(_Level(logits, offsets, _grid(features.shape[2], features.shape[3], stride, shapes)))
 
     def propose(self, image: int, sizes: Tensor, per_level: int, count: int, nms_iou: float) -> Tensor:
         """One image's best boxes, [P, 4], clipped to its row of `sizes`. Empty boxes among them are filling."""

@@ -32,7 +32,7 @@ class FeaturePyramid(nn.Layer):
 
     def forward(self, stages: Sequence[Tensor]) -> list[Tensor]:
         """Maps at strides 4 to 32 -> five of [N, C, H / stride, W / stride], at strides 4 to 64"""
-        merged, pyramid = None, []
+        merged, pyramid = None, list[Tensor]()
         for stage, lateral, output in reversed(list(zip(stages, self.laterals, self.outputs, strict=True))):
             merged = lateral(stage) if merged is None else lateral(stage) + F.interpolate(merged, scale_factor=2)
             pyramid.insert(0, output(merged))
