@@ -92,6 +92,7 @@ class ScheduleConfig(Config):
     )
     unit: Literal["epochs", "steps"] = Field("epochs", description="Of `warmup`, `milestones` and `hold`.")
     warmup: NonNegativeFloat = Field(0.0, description="Length of the linear warm-up.")
+    warmup_unit: Literal["epochs", "steps"] | None = Field(None, description="Of `warmup`, if it is not `unit`.")
     warmup_from: _BelowOne = Field(0.0, description="Share of the rate that the warm-up rises from.")
     milestones: Annotated[tuple[PositiveFloat, ...], FromList] = Field((), description="Where `piecewise` drops.")
     hold: PositiveInt = Field(1, description="`exponential` keeps the peak this long, then drops after every unit.")
