@@ -50,6 +50,6 @@ demo:
   roi: {per_image: 24}
   detect: {max_detections: 10}
   train: {epochs: 10, batch_size: 4}
-  optimizer: {name: adamw, lr: 0.003, weight_decay: 0.01, clip_norm: 5.0}
+  optimizer: {name: adamw, lr: 0.003, epsilon: 1e-6, weight_decay: 0.01, clip_norm: 5.0}
   schedule: {name: cosine, warmup: 0.5, warmup_unit: epochs, milestones: []}
   eval: {every_epochs: 2}

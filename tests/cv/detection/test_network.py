@@ -78,6 +78,7 @@ def test_our_cpu_roi_align_is_paddles_and_torchvisions(seed, size):
     assert not pooled.numpy()[3].any()
 
 
+@pytest.mark.filterwarnings("ignore:__array__ implementation")  # of pycocotools under NumPy 2
 def test_everything_agrees_with_torchvision():
     widths = {"fpn_channels": 8, "box_hidden": 16, "mask_channels": 8, "mask_convs": 2}
     overrides = {
