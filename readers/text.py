@@ -10,6 +10,7 @@ from readers.errors import DataError
 
 MAX_LINE_BYTES = 1 << 20
 MAX_FILE_BYTES = 4 << 30
+RAISE_FILE_LIMIT = "if it is the right file, raise data.max_file_bytes."
 
 _MARKS = (  # UTF-32 first: its little-endian mark begins like UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -62,13 +63,14 @@ def read_text(
     max_bytes: int = MAX_FILE_BYTES,
     max_line_bytes: int | None = MAX_LINE_BYTES,
     encoding_remedy: str = "save it as UTF-8 or set data.encoding",
+    size_remedy: str = "is it the right file?",
 ) -> Text:
     """Read a text file whatever the system's locale.
 
     `fits` says whether a trial decoding makes sense (in a path list: whether the paths exist).
     Without it, a legacy encoding is chosen only if the result reads as Chinese or as Western text.
     """
-    raw = _read_bytes(path, max_bytes)
+    raw = _read_bytes(path, max_bytes, max_line_bytes, size_remedy)
     if what := impostor(raw[:512]):
         raise DataError(f"{path}: starts like {what}, not like text; download, unpack or export it as text.")
     if max_line_bytes is not None:
@@ -102,11 +104,20 @@ def read_text(
     return text
 
 
-def _read_bytes(path: Path, max_bytes: int) -> bytes:
+def _read_bytes(path: Path, max_bytes: int, max_line_bytes: int | None, remedy: str) -> bytes:
+    """Stops early inside a line that is sure to be refused."""
     try:
         if (size := path.stat().st_size) > max_bytes:
-            raise DataError(f"{path}: {size:,} bytes is over the limit of {max_bytes:,}; is it the right file?")
-        return path.read_bytes()
+            raise DataError(f"{path}: {size:,} bytes is over the limit of {max_bytes:,}; {remedy}")
+        if max_line_bytes is None or size <= max_line_bytes:
+            return path.read_bytes()
+        blocks = []
+        with path.open("rb") as file:
+            while block := file.read(max_line_bytes + 1):
+                blocks.append(block)
+                if b"\n" not in block and b"\r" not in block:
+                    break
+        return b"".join(blocks)
     except OSError as error:
         raise DataError(f"{path}: cannot be read ({error.strerror}); check the path and its permissions.") from error
 

@@ -22,7 +22,7 @@ def read_lines(path: Path, config: DataConfig, findings: Findings, detected: lis
 
     A separator inside a line becomes a space, counted in `findings`. A guessed encoding is told in `detected`.
     """
-    encoding = _find_encoding(path, config.encoding, detected)
+    encoding = _find_encoding(path, config, detected)
     has_text = False
     for number, raw in enumerate(_split(path, encoding, config.max_line_bytes), 1):
         if "\0" in raw:
@@ -49,14 +49,14 @@ def _chunks(path: Path) -> Iterator[bytes]:
         raise DataError(f"{path}: cannot be read ({error.strerror}); check the path and its permissions.") from error
 
 
-def _find_encoding(path: Path, declared: str | None, detected: list[str]) -> str:
+def _find_encoding(path: Path, config: DataConfig, detected: list[str]) -> str:
     """Bytes that fit no encoding are left to be refused as UTF-8, at their line."""
     head = next(_chunks(path), b"")[:512]
     if what := impostor(head):
         raise DataError(f"{path}: starts like {what}, not like text; download, unpack or export it as text.")
-    if known := marked_encoding(head) or declared:
+    if known := marked_encoding(head) or config.encoding:
         return known
-    sample = _foreign_lines(path)
+    sample = _foreign_lines(path, config.max_line_bytes)
     try:
         codecs.getincrementaldecoder("utf-8")().decode(sample)
     except UnicodeDecodeError:
@@ -68,7 +68,7 @@ def _find_encoding(path: Path, declared: str | None, detected: list[str]) -> str
     return "utf-8"
 
 
-def _foreign_lines(path: Path) -> bytes:
+def _foreign_lines(path: Path, max_line_bytes: int) -> bytes:
     """The first whole lines that are not ASCII."""
     sample, rest = bytearray(), b""
     for chunk in _chunks(path):
@@ -77,7 +77,7 @@ def _foreign_lines(path: Path) -> bytes:
         if len(sample) >= _SAMPLE_BYTES:
             return bytes(sample)
         if len(rest) > _SAMPLE_BYTES:
-            if not rest.isascii():
+            if not rest.isascii() or len(rest) > max_line_bytes:
                 break
             rest = b""
     return bytes(sample + rest)

@@ -11,7 +11,7 @@ from readers.errors import DataError, nearest, some
 from readers.files import canonical
 from readers.findings import Findings
 from readers.json_file import parse_json
-from readers.text import read_text
+from readers.text import RAISE_FILE_LIMIT, read_text
 
 Record = dict[str, Any]
 
@@ -36,7 +36,9 @@ class Listing:
 
 
 def load_json(path: Path, config: DetectionDataConfig, detected: list[str]) -> Any:
-    text = read_text(path, config.encoding, max_bytes=config.max_file_bytes, max_line_bytes=None)
+    text = read_text(
+        path, config.encoding, max_bytes=config.max_file_bytes, size_remedy=RAISE_FILE_LIMIT, max_line_bytes=None
+    )
     if text.guessed_encoding:
         detected.append(f"{path.name} is not UTF-8 and was read as {text.guessed_encoding} (data.encoding).")
     return parse_json(text.content, path)

@@ -116,7 +116,7 @@ def opened(path: str, max_pixels: int) -> Iterator[tuple[Image.Image | None, io.
 
 def check_size(path: str, width: int, height: int, max_pixels: int) -> None:
     if width * height > max_pixels:
-        raise BadImage(path, "over the pixel limit", f"{width}x{height}", "shrink it or raise data.max_pixels")
+        raise BadImage(path, "more pixels than data.max_pixels", f"{width}x{height}", "shrink it or raise that")
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ import numpy as np
 from readers.errors import DataError, some
 from readers.temporal.pickles import pickled_arrays
 from readers.temporal.tables import Row, number, split_rows
-from readers.text import impostor, read_text
+from readers.text import RAISE_FILE_LIMIT, impostor, read_text
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 SUFFIXES = (".npy", ".npz", ".csv", ".mat", ".pkl", ".pickle", *HDF5_SUFFIXES)
@@ -172,7 +172,7 @@ class ArrayReader:
 
     def _csv(self, path: Path) -> np.ndarray:
         try:
-            text = read_text(path, self.encoding, max_bytes=self.max_bytes)
+            text = read_text(path, self.encoding, max_bytes=self.max_bytes, size_remedy=RAISE_FILE_LIMIT)
         except DataError as error:
             raise Unusable(str(path), "unreadable features", str(error).removeprefix(str(path))[2:]) from error
         header, rows = _without_header(split_rows(path, text.lines()))

@@ -138,7 +138,7 @@ JPEG, PNG = encoded(PHOTO, "JPEG"), encoded(PHOTO, "PNG")
         (DEEP["rgb png"][0][:3000], "undecodable image"),
         (b"<html>404</html>", "undecodable image"),
         (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "undecodable image"),
-        (huge_png(), "over the pixel limit"),
+        (huge_png(), "more pixels than data.max_pixels"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
