@@ -79,10 +79,11 @@ def test_configs_and_checks_need_no_paddle():
 
 
 @pytest.mark.parametrize("name", ROOTS)
-def test_a_stopped_demo_resumes_to_the_same_weights(name):
+def test_a_stopped_demo_resumes_to_the_same_weights(name, monkeypatch):
+    monkeypatch.setattr(Predictor, "_own_steps", lambda self, count: range(1))  # whole evaluations would take longest
+
     def train(out, steps, resume=False):
         overrides = [*QUICK, small_batch(name), "train.epochs=1", f"train.max_steps={steps}"]
-        overrides.append(f"eval.batch_size={load_config(name, demo=True).train.batch_size}")
         return zoo.train(name, overrides=overrides, out=out, resume=resume, quiet=True)
 
     whole = train("whole", 3)
