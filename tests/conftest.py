@@ -19,6 +19,31 @@ def pytest_configure(config):
     zoo.prepare("cpu", threads=1)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def each_model_is_traced_once():
+    """Every run plans its memory from a trace, which takes longer than most tests' training."""
+    from zoo.engine.memory import estimator
+
+    graphs, real = {}, estimator.trace
+    unrelated = dict.fromkeys(("seed", "optimizer", "schedule", "checkpoint", "log"), True)
+    unrelated |= {"train": {"epochs", "max_steps", "recompute"}, "data": {"path", "workers"}}
+
+    def trace(task, *rest):
+        key = (
+            type(task),
+            ascii(task.config.model_dump(exclude=unrelated)),
+            ascii(task.description.model_dump()),
+            *rest,
+        )
+        if key not in graphs:
+            graphs[key] = real(task, *rest)
+        return graphs[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(estimator, "trace", trace)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -1,7 +1,6 @@
 """What every shipped config promises. A new family is covered as soon as its configs exist."""
 
 import json
-import math
 import subprocess
 import sys
 
@@ -98,15 +97,17 @@ def test_recompute_changes_neither_weights_nor_statistics(name, samples):
     task, data = demo_task(name, samples, small_batch(name))
     dataset = data.splits["train"].dataset
     with Loader({"train": dataset}, task.config.data) as loader:
-        batches = list(loader.batches("train", task.order(dataset, training=True), 0, 2))
-    results = []
+        batch = next(loader.batches("train", task.order(dataset, training=True)))
+    changes = []
     for recompute in (False, True):
-        step = make_step(type(task)(override(task.config, {"train.recompute": recompute}), task.description))
-        assert all(math.isfinite(step(batch, index, 1e-3).loss) for index, batch in enumerate(batches))
-        results.append(weights_of(step.model))
+        settings = {"train.recompute": recompute, "optimizer.name": "sgd"}  # Adam would magnify rounding errors
+        step = make_step(type(task)(override(task.config, settings), task.description))
+        before = weights_of(step.model)
+        assert step(batch, 0, 1.0).skipped is None
+        changes.append({key: array - before[key] for key, array in weights_of(step.model).items()})
     assert task.recompute_blocks(step.model)
-    for key, expected in results[0].items():
-        np.testing.assert_allclose(results[1][key], expected, rtol=1e-4, atol=1e-6, err_msg=key)
+    for key, expected in changes[0].items():
+        np.testing.assert_allclose(changes[1][key], expected, atol=1e-4 * np.abs(expected).max() + 1e-6, err_msg=key)
 
 
 @pytest.mark.parametrize("name", ROOTS)

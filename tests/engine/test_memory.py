@@ -17,6 +17,7 @@ from zoo.engine.memory.budget import container_room
 from zoo.engine.memory.estimator import Estimator, Setup, largest_size
 from zoo.engine.microbatch import even_parts
 from zoo.engine.precision import Precision
+from zoo.engine.ranks.exchange import Share
 from zoo.engine.recompute import recomputing
 
 WIDE = ["data.image_size=96", "train.batch_size=16"]
@@ -141,7 +142,7 @@ def test_accumulated_gradients_equal_the_whole_batchs(config):
     gradients = []
     for size in (7, 3):
         step = make_step(task, size)
-        step._gradients(batch, 0)
+        step._gradients(batch, 0, Share(np.arange(7), 7, 1.0, task.loss_weights(batch)))
         gradients.append([parameter.grad.numpy() for parameter in step.model.parameters()])
     assert max(relative_error(cut, whole) for whole, cut in zip(*gradients, strict=True)) < 1e-4
 

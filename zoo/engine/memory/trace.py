@@ -1,6 +1,7 @@
 """Tracing a task's real model and loss in Paddle's static mode, which gives every shape and allocates nothing."""
 
 import itertools
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,6 +27,19 @@ class Untraceable(Exception):
 
 
 @contextmanager
+def _short_stacks() -> Iterator[None]:
+    """Paddle formats the Python stack for every operator, which is slow, and never frees the text."""
+    earlier = getattr(sys, "tracebacklimit", None)
+    sys.tracebacklimit = 1
+    try:
+        yield
+    finally:
+        del sys.tracebacklimit
+        if earlier is not None:
+            sys.tracebacklimit = earlier
+
+
+@contextmanager
 def _static_program() -> Iterator[Any]:
     paddle.enable_static()
     try:
@@ -34,6 +48,7 @@ def _static_program() -> Iterator[Any]:
             paddle.static.program_guard(program, paddle.static.Program()),
             paddle.utils.unique_name.guard(),
             warnings.catch_warnings(),
+            _short_stacks(),
         ):
             warnings.simplefilter("ignore")
             yield program
