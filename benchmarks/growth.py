@@ -42,6 +42,14 @@ def _write_images(data: Path, start: int, stop: int) -> None:
             listed.write(f"{name} {index % 10}\n")
 
 
+def _evict(data: Path) -> None:
+    """A small set would stay in the page cache and a large one not, which is no fair comparison."""
+    os.sync()
+    for path in data.glob("*/*.png"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def samples(folder: Path) -> None:
     """Until the first step is logged. The trainer checks the files itself, so that its figures are the whole cost."""
     data = folder / "data"
@@ -49,6 +57,7 @@ def samples(folder: Path) -> None:
     print("| Samples | Start | CPU seconds | Seconds | Peak MiB |\n|---|---|---|---|---|")
     for written, count in zip((0, *COUNTS), COUNTS, strict=False):
         _write_images(data, written, count)
+        _evict(data)
         os.environ["PADDLE_ZOO_CACHE"] = str(folder / f"cache-{count}")
         for start in ("first", "later"):
             run, started = folder / f"{start}-{count}", time.monotonic()
