@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -18,6 +19,7 @@ import zoo
 from readers.errors import InputError
 from tests.support import TOY, command, is_gone, relative_error, tiny_config, wait_until, weights_of
 from zoo.engine.history import read_history
+from zoo.engine.ranks import collectives
 from zoo.engine.ranks.group import join
 from zoo.engine.ranks.placement import LOOPBACK, Placement, free_port, local_environments
 
@@ -189,3 +191,9 @@ def test_a_job_that_cannot_be_is_refused(monkeypatch):
     monkeypatch.setenv("PADDLE_TRAINERS_NUM", "2")
     with pytest.raises(InputError, match="other variables of a job are missing"):
         zoo.train(TOY)
+
+
+def test_a_store_that_cannot_be_tied_to_loopback_is_a_warning(caplog):
+    with socket.create_server((LOOPBACK, 0)) as server:
+        collectives._confine(server.getsockname()[1], "absent0")
+    assert "could not be tied to loopback" in caplog.text

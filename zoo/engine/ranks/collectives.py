@@ -2,6 +2,7 @@
 
 import io
 import ipaddress
+import logging
 import os
 import socket
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from zoo.engine.ranks.group import Ranks
 from zoo.engine.ranks.placement import free_port
 
 _BUCKET_ELEMENTS = 1 << 21  # smaller tensors travel together, since each call waits for the network
+_log = logging.getLogger(__name__)
 
 
 def start(ranks: Ranks, on_gpu: bool) -> None:
@@ -51,7 +53,15 @@ def _confine(port: int, interface: str) -> None:
     for connection in psutil.Process().net_connections("tcp4"):
         if connection.status == psutil.CONN_LISTEN and connection.laddr.port == port:
             with socket.socket(fileno=os.dup(connection.fd)) as listener:
-                listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
+                try:
+                    listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, interface.encode())
+                except OSError as error:  # before Linux 5.7 only root may
+                    _log.warning(
+                        "Paddle's store on port %d could not be tied to loopback (%s), so other machines can reach "
+                        "it; use a firewall if you do not trust them.",
+                        port,
+                        error.strerror,
+                    )
 
 
 def _buckets(tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
