@@ -1,5 +1,5 @@
-"""Entry point for tools that expect one; the metadata is in pyproject.toml."""
+"""Lists the packages; all other metadata is in pyproject.toml."""
 
-from setuptools import setup
+from setuptools import find_packages, setup
 
-setup()
+setup(packages=[*find_packages(include=["readers*", "zoo*"]), "zoo.configs", "zoo.configs.small"])

@@ -130,9 +130,14 @@ class LogConfig(Config):
 
 class CpuConfig(Config):
     tune: bool = Field(True, description="Use the CPU speed levers; false runs Paddle as installed.")
+    kernels: bool = Field(True, description="With `tune`, use the fast paths in place of Paddle's slow CPU kernels.")
     threads: PositiveInt | Literal["auto"] = Field(
         "auto", description="`auto` is OMP_NUM_THREADS if set, else the usable physical cores."
     )
+
+
+class GpuConfig(Config):
+    tune: bool = Field(True, description="Use the GPU speed levers; false runs Paddle as installed.")
 
 
 class DistributedConfig(Config):
@@ -153,6 +158,7 @@ class Experiment(Config):
     checkpoint: CheckpointConfig = CheckpointConfig()
     log: LogConfig = LogConfig()
     cpu: CpuConfig = CpuConfig()
+    gpu: GpuConfig = GpuConfig()
     distributed: DistributedConfig = DistributedConfig()
 
     @field_validator("device")
