@@ -1,9 +1,9 @@
 """What a reader hands to the trainer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,9 @@ Batch = dict[str, np.ndarray]
 class Dataset(ABC):
     """Samples by index. It is sent to the workers once, and must hold no changing state."""
 
+    # Set where every sample has the same shapes and types: the loader then stacks them itself, without `collate`.
+    is_uniform: ClassVar[bool] = False
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -32,6 +35,18 @@ class Dataset(ABC):
 
     def collate(self, samples: Sequence[Sample]) -> Batch:
         return {key: np.stack([sample[key] for sample in samples]) for key in samples[0]}
+
+
+def stack_as_they_come(samples: Iterable[Sample], most: int) -> Batch | None:
+    """Each sample is copied while it is in the cache, and its memory then serves the next. None if there is none."""
+    batch: Batch = {}
+    count = 0
+    for count, sample in enumerate(samples, 1):
+        for key, value in sample.items():
+            if count == 1:
+                batch[key] = np.empty((most, *np.shape(value)), np.asarray(value).dtype)
+            batch[key][count - 1] = value
+    return take_rows(batch, slice(count)) if count else None
 
 
 def num_rows(batch: Batch) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from readers.dataset import Batch, Dataset
+from readers.dataset import Batch, Dataset, Sample, stack_as_they_come
 from readers.errors import DataError, InputError, some
 from readers.order import Order, Stream, generator
 from readers.pool import WorkerLost, WorkerPool, usable_cores
@@ -41,23 +41,28 @@ class _BatchMaker:
     seed: int
 
     def __call__(self, job: _Job) -> Loaded:
-        request, samples, failures = job.request, {}, dict(job.lethal)
-        dataset = self.datasets[request.split]
-        for row, index in enumerate(request.indices.tolist()):
+        dataset, indices, failures = self.datasets[job.request.split], job.request.indices.tolist(), dict(job.lethal)
+        samples = self._samples(dataset, job, failures)
+        if dataset.is_uniform:
+            return Loaded(stack_as_they_come(samples, len(indices)), failures)
+        loaded = list(samples)
+        try:
+            return Loaded(dataset.collate(loaded) if loaded else None, failures)
+        except ValueError as error:
+            names = some(dataset.name(index) for index in indices if index not in failures)
+            raise DataError(f"These samples cannot form one batch ({error}): {names}.") from error
+
+    def _samples(self, dataset: Dataset, job: _Job, failures: dict[int, str]) -> Iterator[Sample]:
+        for index in job.request.indices.tolist():
             try:
                 if index not in job.lethal:
-                    samples[row] = dataset.load(index, generator(Stream.SAMPLE, self.seed, request.epoch, index))
+                    yield dataset.load(index, generator(Stream.SAMPLE, self.seed, job.request.epoch, index))
             except MemoryError:
                 raise  # no fault of the sample's
             except (InputError, OSError) as error:
                 failures[index] = _describe(dataset.name(index), error)
             except Exception as error:  # a fault in the code, which skipping would hide
                 raise DataError(_describe(dataset.name(index), error)) from error
-        try:
-            return Loaded(dataset.collate(list(samples.values())) if samples else None, failures)
-        except ValueError as error:
-            names = some(dataset.name(int(request.indices[row])) for row in samples)
-            raise DataError(f"These samples cannot form one batch ({error}): {names}.") from error
 
 
 def _describe(name: str, error: Exception) -> str:

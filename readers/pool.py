@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
+import numpy as np
 
 from readers.errors import DataError
 
@@ -50,6 +51,16 @@ def usable_cores() -> int:
     import joblib
 
     return int(joblib.cpu_count())
+
+
+def unpack(stream: Any) -> Any:
+    """A worker's reply. Arrays are read straight into their place, which NumPy backs with huge pages."""
+    frame, sizes = pickle.load(stream)
+    buffers = [np.empty(size, np.uint8) for size in sizes]
+    for buffer in buffers:
+        if stream.readinto(buffer) < len(buffer):
+            raise EOFError
+    return pickle.loads(frame, buffers=buffers)
 
 
 class _Worker:
@@ -87,7 +98,7 @@ class _Worker:
                 pickle.dump(message, self._requests, protocol=5)
             self._requests.flush()
             self._ready = True
-            return pickle.load(self._replies)
+            return unpack(self._replies)
         finally:
             watchdog.cancel()
 

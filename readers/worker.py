@@ -15,12 +15,27 @@ import traceback
 from typing import BinaryIO
 
 _PR_SET_PDEATHSIG = 1
+_LARGE_BYTES = 1 << 16
 
 
 def die_with_parent() -> None:
     """Have Linux kill this process when the thread that started it ends, even if it is frozen or deep in C code."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+def pack(value: object) -> list[bytes | memoryview]:
+    """A header and then the memory of each large array, uncopied. `unpack` in `readers.pool` reads it."""
+    views: list[memoryview] = []
+
+    def stays_in_header(buffer: pickle.PickleBuffer) -> bool:
+        if len(view := buffer.raw()) < _LARGE_BYTES:
+            return True
+        views.append(view)
+        return False
+
+    frame = pickle.dumps(value, protocol=5, buffer_callback=stays_in_header)
+    return [pickle.dumps((frame, [len(view) for view in views])), *views]
 
 
 def _receive(requests: BinaryIO, inbox: "queue.SimpleQueue[bytes]") -> None:
@@ -46,14 +61,15 @@ def main() -> None:
         try:
             if function is None:
                 function, payload = pickle.loads(payload), b""
-            reply = pickle.dumps((function(pickle.loads(request)), None), protocol=5)
+            reply = pack((function(pickle.loads(request)), None))
         except Exception as error:
             from readers.errors import InputError
 
             message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            reply = pickle.dumps((None, (isinstance(error, InputError), message, traceback.format_exc())))
-        replies.write(reply)
+            reply = pack((None, (isinstance(error, InputError), message, traceback.format_exc())))
+        replies.writelines(reply)
         replies.flush()
+        del reply  # so that the next batch can have its memory
 
 
 if __name__ == "__main__":

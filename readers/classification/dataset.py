@@ -1,15 +1,17 @@
 """Labelled images as samples: `image` [height, width, 3] uint8 and `label`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from readers.classification.settings import ClassificationDataConfig
+from readers.classification.settings import Augmentation, ClassificationDataConfig
 from readers.dataset import Dataset, Sample
 from readers.images import transforms
 from readers.images.inputs import ImageInputs
+from readers.images.partial import Window, read_window
 from readers.strings import StringTable
 
 
@@ -17,30 +19,35 @@ def for_evaluation(image: np.ndarray, config: ClassificationDataConfig) -> np.nd
     return transforms.centre_crop(image, config.size, config.eval_crop)
 
 
-def for_training(image: np.ndarray, config: ClassificationDataConfig, rng: np.random.Generator) -> np.ndarray:
-    augment, (height, width) = config.augment, config.size
-    if augment.crop_area is None:
-        image = for_evaluation(image, config)
-    else:
-        aspect = (augment.crop_aspect[0] * width / height, augment.crop_aspect[1] * width / height)
-        window = transforms.random_window(image.shape[0], image.shape[1], augment.crop_area, aspect, rng)
-        image = transforms.resize(image[window], height, width)
+def _vary(image: np.ndarray, augment: Augmentation, rng: np.random.Generator) -> np.ndarray:
     if augment.flip and rng.random() < 0.5:
-        image = np.ascontiguousarray(image[:, ::-1])
+        image = transforms.mirror(image)
     if augment.rotation:
         image = transforms.rotate(image, rng.uniform(-augment.rotation, augment.rotation))
     return transforms.jitter_colour(image, augment.color_jitter, augment.hue, rng)
 
 
 class LabelledImages(Dataset):
-    """With mixup, a sample also has `other_label`, and `share`, the part of the image that shows `label`."""
+    """With mixup, a sample also has `other_label`, and `share`, the part of the image that shows `label`.
+
+    `seals` are the scan's (`readers.images.partial`); without them every file is decoded whole.
+    """
+
+    is_uniform = True
 
     def __init__(
-        self, root: Path, names: Sequence[str], labels: Sequence[int], config: ClassificationDataConfig, augment: bool
+        self,
+        root: Path,
+        names: Sequence[str],
+        labels: Sequence[int],
+        config: ClassificationDataConfig,
+        augment: bool,
+        seals: Sequence[int] | None = None,
     ) -> None:
         self._root = root
         self._names = StringTable(names)
         self.labels = np.asarray(labels, np.int64)
+        self._seals = np.zeros(len(labels), np.int64) if seals is None else np.asarray(seals, np.int64)
         self._config = config
         self._decoder = config.decoder()
         self._augment = augment
@@ -61,8 +68,24 @@ class LabelledImages(Dataset):
         return sample
 
     def _image(self, index: int, rng: np.random.Generator) -> np.ndarray:
-        image = self._decoder.read(self.name(index))
-        return for_training(image, self._config, rng) if self._augment else for_evaluation(image, self._config)
+        augment, size = self._config.augment, self._config.size
+        if self._augment and augment.crop_area is not None:
+            aspect = (augment.crop_aspect[0] * size[1] / size[0], augment.crop_aspect[1] * size[1] / size[0])
+            choose = partial(transforms.random_window, area=augment.crop_area, aspect=aspect, rng=rng)
+            image = transforms.blur_and_resize(self._window(index, choose, least=size), *size)
+        else:  # to the bit what `predict` sees
+            choose = partial(transforms.centre_window, size=size, fraction=self._config.eval_crop)
+            image = transforms.resize(self._window(index, choose), *size)
+        return _vary(image, augment, rng) if self._augment else image
+
+    def _window(
+        self, index: int, choose: Callable[[int, int], Window], least: tuple[int, int] | None = None
+    ) -> np.ndarray:
+        path, sealed = self.name(index), int(self._seals[index])
+        if sealed and (pixels := read_window(path, sealed, choose, least)) is not None:
+            return pixels
+        image = self._decoder.read(path)
+        return image[choose(image.shape[0], image.shape[1])]
 
 
 class UnlabelledImages(ImageInputs):

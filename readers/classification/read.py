@@ -17,7 +17,7 @@ from readers.dataset import Data, Description, Split
 from readers.errors import DataError, some
 from readers.files import PathResolver
 from readers.findings import Findings
-from readers.images.decode import ImageProbe
+from readers.images.probe import ImageProbe
 from readers.scan import Progress, scan
 from readers.settings import FromList
 from readers.splits import hold_out
@@ -36,6 +36,7 @@ class _Image(NamedTuple):
     name: str
     label: str
     digest: str
+    seal: int
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ def _check_images(listing: Listing, config: ClassificationDataConfig, progress: 
             continue
         for repair in result["repairs"]:
             findings.repair(repair, name)
-        images.append(_Image(name, label, result["digest"]))
+        images.append(_Image(name, label, result["digest"], result["seal"]))
     findings.enforce(str(listing.source), len(images), config)
     if lost := sorted(listing.listed_classes - {image.label for image in images}):
         raise DataError(
@@ -178,6 +179,7 @@ def _split(checked: _Checked, classes: Sequence[str], config: ClassificationData
     index_of = {name: index for index, name in enumerate(classes)}
     names = [image.name for image in checked.images]
     labels = [index_of[image.label] for image in checked.images]
-    dataset = LabelledImages(checked.listing.root, names, labels, config, augment=training)
+    seals = [image.seal for image in checked.images]
+    dataset = LabelledImages(checked.listing.root, names, labels, config, training, seals)
     details = {"class_counts": {name: counts[name] for name in classes}}
     return Split(dataset, _fingerprint(checked.images), checked.findings, details)

@@ -21,7 +21,7 @@ from readers.detection.truth import Id, Truth
 from readers.errors import DataError
 from readers.images.decode import orient
 from readers.images.inputs import ImageInputs
-from readers.images.transforms import jitter_colour, resize
+from readers.images.transforms import jitter_colour, mirror, resize
 from readers.strings import StringTable
 
 MIN_SIDE = 0.25  # in the network's pixels. A thinner object is neither learned nor taken for background.
@@ -67,7 +67,7 @@ def training_sample(
     is_learned = ~truth.is_crowd & (geometry.sides(boxes) >= MIN_SIDE).all(axis=1)
     runs = [column_runs(truth.masks[index], *truth.size) for index in np.flatnonzero(is_learned) if truth.masks]
     if augment.flip and rng.random() < 0.5:
-        image, boxes = np.ascontiguousarray(image[:, ::-1]), geometry.mirror(boxes, width)
+        image, boxes = mirror(image), geometry.mirror(boxes, width)
         runs = [(own[::-1] * [-1, 1, 1] + [file_width - 1, 0, 0]).astype(np.int32) for own in runs]
     seed = int(rng.integers(2**63))
     objects = Objects(boxes[is_learned], truth.labels[is_learned], boxes[~is_learned], runs, truth.size, scale, seed)

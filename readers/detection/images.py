@@ -1,6 +1,5 @@
 """Checking a listing's image files, and finding which way up each was when its objects were drawn."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,24 +7,10 @@ from readers.detection.coco import ListedImage, Listing
 from readers.detection.settings import DetectionDataConfig
 from readers.errors import DataError, some
 from readers.files import PathResolver
-from readers.images.decode import BadImage, ImageDecoder, file_digest
+from readers.images.probe import ImageProbe
 from readers.scan import Progress, scan
 
 _FIRST_QUARTER_TURN = 5  # EXIF's orientations from here on swap width and height
-
-
-@dataclass(frozen=True)
-class SizeProbe:
-    decoder: ImageDecoder
-    version: int = 1
-
-    def __call__(self, path: str) -> dict[str, Any]:
-        try:
-            decoded = self.decoder.decode(path)
-        except BadImage as bad:
-            return {"skip": bad.cause, "detail": bad.detail}
-        facts = {"size": decoded.pixels.shape[:2], "orientation": decoded.orientation, "repairs": decoded.repairs}
-        return {**facts, "digest": file_digest(path)}
 
 
 class Usable(NamedTuple):
@@ -47,7 +32,7 @@ def _fitting(image: ListedImage, result: dict[str, Any]) -> dict[str, tuple[tupl
 def check_images(listing: Listing, root: Path, config: DetectionDataConfig, progress: Progress | None) -> list[Usable]:
     findings, full_path = listing.findings, PathResolver(root).full
     results = scan(
-        [(full_path(image.name),) for image in listing.images], SizeProbe(config.decoder()), config, progress
+        [(full_path(image.name),) for image in listing.images], ImageProbe(config.decoder()), config, progress
     )
     sound = []
     for image, result in zip(listing.images, results, strict=True):

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import simplejpeg
@@ -48,6 +47,7 @@ class Decoded:
     pixels: np.ndarray  # [height, width, 3] uint8, as stored
     orientation: int = 1  # EXIF's, 1 to 8
     repairs: tuple[str, ...] = ()
+    is_flawless_jpeg: bool = False  # in RGB or grey, and libjpeg had no complaint
 
     @property
     def upright(self) -> np.ndarray:
@@ -135,11 +135,14 @@ class ImageDecoder:
             if image is None or is_deep(image):
                 array, turn = deep_pixels(file, image, lambda w, h: check_size(path, w, h, self.max_pixels))
                 return Decoded(self.from_array(array, path), turn)
-            pixels, repairs = _rgb(image, file)
+            flawless = _flawless_jpeg(image, file)
+            pixels, repairs = flatten(image) if flawless is None else (flawless, ())
+            if image.mode == "CMYK":
+                repairs = ("CMYK converted to RGB", *repairs)
             orientation = _orientation(image)
             if orientation is None or any("exif" in str(c.message).lower() for c in complaints):
                 repairs = (*repairs, "unreadable EXIF ignored")
-        return Decoded(pixels, orientation or 1, repairs)
+        return Decoded(pixels, orientation or 1, repairs, flawless is not None)
 
     def from_array(self, array: np.ndarray, name: str) -> np.ndarray:
         """[height, width] or [height, width, bands] of any depth to 8-bit RGB, under the same rules."""
@@ -158,20 +161,18 @@ def _orientation(image: Image.Image) -> int | None:
     return max(value, 1) if isinstance(value, int) and 0 <= value <= 8 else None
 
 
-def _rgb(image: Image.Image, file: io.BufferedReader) -> tuple[np.ndarray, tuple[str, ...]]:
-    repairs = ("CMYK converted to RGB",) if image.mode == "CMYK" else ()
-    if image.format in ("JPEG", "MPO"):
-        file.seek(0)
-        try:
-            # Pillow and OpenCV both fill a damaged JPEG with grey and say nothing.
-            pixels = simplejpeg.decode_jpeg(file.read(), "CMYK" if repairs else "RGB", strict=True)
-            if not repairs:
-                return pixels, ()
-        except ValueError as error:
-            if any(sign in str(error).lower() for sign in _JPEG_DAMAGE):
-                raise
-    pixels, more = flatten(image)
-    return pixels, repairs + more
+def _flawless_jpeg(image: Image.Image, file: io.BufferedReader) -> np.ndarray | None:
+    """None for what is left to Pillow. Both it and OpenCV fill a damaged JPEG with grey and say nothing."""
+    if image.format not in ("JPEG", "MPO"):
+        return None
+    file.seek(0)
+    try:
+        pixels = simplejpeg.decode_jpeg(file.read(), "CMYK" if image.mode == "CMYK" else "RGB", strict=True)
+    except ValueError as error:
+        if any(sign in str(error).lower() for sign in _JPEG_DAMAGE):
+            raise
+        return None
+    return None if image.mode == "CMYK" else pixels
 
 
 def flatten(image: Image.Image) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -192,17 +193,3 @@ def file_digest(path: str) -> str:
         while block := file.read(1 << 20):
             digest.update(block)
     return digest.hexdigest()
-
-
-@dataclass(frozen=True)
-class ImageProbe:
-    """For `readers.scan`: decodes a file whole, and returns why it is skipped or what was repaired."""
-
-    decoder: ImageDecoder
-    version: int = 1
-
-    def __call__(self, path: str) -> dict[str, Any]:
-        try:
-            return {"repairs": self.decoder.decode(path).repairs, "digest": file_digest(path)}
-        except BadImage as bad:
-            return {"skip": bad.cause, "detail": bad.detail}

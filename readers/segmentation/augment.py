@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from readers.images.transforms import jitter_colour, resize
+from readers.images.transforms import jitter_colour, mirror, resize
 from readers.segmentation.settings import Augmentation, SegmentationDataConfig
 from readers.segmentation.values import IGNORED
 
@@ -48,5 +48,5 @@ def augment(
     mask_crop = np.full(config.size, IGNORED, np.int16)
     mask_crop[:height, :width] = resize_mask(mask[rows, columns], height, width)
     if config.augment.flip and rng.random() < 0.5:
-        return image_crop[:, ::-1], mask_crop[:, ::-1]
+        return mirror(image_crop), mirror(mask_crop)
     return image_crop, mask_crop
