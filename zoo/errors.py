@@ -13,6 +13,10 @@ class CheckpointError(InputError):
     """A run folder, checkpoint or weights file cannot be used as asked."""
 
 
+class ExportError(InputError):
+    """A model cannot be exported as asked, or an export cannot be run."""
+
+
 class SetupError(InputError):
     """This machine lacks what was asked for: Paddle, a GPU, memory or disk space."""
 

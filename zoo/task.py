@@ -20,6 +20,7 @@ from readers.order import Order, Sequential, Shuffled
 from readers.scan import Progress
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
+from zoo.graphs import Graph
 
 if TYPE_CHECKING:
     from paddle import Tensor
@@ -203,6 +204,16 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
             if not np.isfinite(values).all():
                 raise FloatingPointError(f"the model's {name} are not finite")
         return [{name: values[row] for name, values in outputs.items()} for row in range(num_rows(outputs))]
+
+    # Export
+
+    def graphs(self) -> dict[str, Graph]:
+        """The methods that an export holds, by name. `predict` must reach the model through these alone."""
+        return {"infer": Graph(self.synthetic_batch(2, training=False))}
+
+    def export_files(self) -> dict[str, bytes]:
+        """What a program without this package needs besides the config and the description, by file name."""
+        return {}
 
     # Results
 

@@ -1,7 +1,7 @@
 """The Python calls, which `import zoo` offers and the commands wrap."""
 
 from readers.errors import InputError
-from zoo.api.calls import average, check, estimate, load, prepare, sample, score, train
+from zoo.api.calls import average, check, estimate, export, load, prepare, sample, score, train
 from zoo.api.run import Run
 from zoo.errors import Diverged, RankLost
 
@@ -13,6 +13,7 @@ __all__ = [
     "average",
     "check",
     "estimate",
+    "export",
     "load",
     "prepare",
     "sample",

@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from readers.errors import DataError
+from zoo.api.exported import ExportedRun
 from zoo.api.run import PathLike, Run
 from zoo.config import Overrides, find_config, load_config, shipped_configs
 from zoo.engine import launch, runtime
 from zoo.engine.checkpoint import is_run
 from zoo.engine.console import Console
 from zoo.engine.data import is_path, stored, training_data
+from zoo.engine.export.manifest import Format, export_folder
 from zoo.engine.job import Job
 from zoo.engine.storage import writing
 from zoo.errors import ConfigError
@@ -66,10 +68,26 @@ def load(
     checkpoint: Literal["best", "latest"] | None = None,
     quiet: bool = False,
 ) -> Run:
-    """Open a run's folder, or one checkpoint. By default its latest weights, or with early stopping its best."""
-    opened = Run(run, overrides, checkpoint=checkpoint, quiet=quiet)
+    """Open a run, a checkpoint, or an export. Of a run, the latest weights, or with early stopping the best."""
+    kind = Run if export_folder(Path(run).expanduser()) is None else ExportedRun
+    opened = kind(run, overrides, checkpoint=checkpoint, quiet=quiet)
     opened.config  # noqa: B018 (so that a wrong path or override fails here)
     return opened
+
+
+def export(
+    run: PathLike,
+    out: PathLike,
+    format: Format = "paddle",
+    overrides: Overrides | None = None,
+    *,
+    data: Any = None,
+    inputs: Any = None,
+    checkpoint: Literal["best", "latest"] | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """`load`, then `Run.export`."""
+    return load(run, overrides, checkpoint=checkpoint, quiet=quiet).export(out, format, data=data, inputs=inputs)
 
 
 def average(run: PathLike, last: int | None = None, out: PathLike | None = None, *, quiet: bool = False) -> Path:

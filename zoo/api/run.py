@@ -7,22 +7,23 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from zoo.config import Overrides, from_values, override, parse_overrides
 from zoo.engine import runtime
 from zoo.engine.checkpoint import Checkpoint, find, is_checkpoint, locate
 from zoo.engine.console import Console
 from zoo.engine.data import is_path, stored
+from zoo.engine.export.manifest import Format
 from zoo.engine.history import read_history
-from zoo.errors import CheckpointError
+from zoo.errors import CheckpointError, ConfigError
 from zoo.experiment import Experiment
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from paddle.nn import Layer
 
-    from zoo.engine.trained import Trained
+    from zoo.engine.trained import Loaded
     from zoo.task import Task
 
 PathLike = str | os.PathLike[str]
@@ -90,7 +91,7 @@ class Run:
         return from_values(found.manifest.config, str(found.folder), {"device": "auto", **self._overrides})
 
     @cached_property
-    def _trained(self) -> Trained:
+    def _trained(self) -> Loaded:
         device = runtime.start(self.config.device, self.config.cpu)
         from zoo.engine.trained import Trained
 
@@ -111,18 +112,47 @@ class Run:
 
         `out` gets that as scores.json, and the task's result files.
         """
+        return self._trained.evaluate(self._with_data(data), split, None if out is None else Path(out).expanduser())
+
+    def _with_data(self, data: Any) -> Experiment:
         if data is not None and not is_path(data):
             data = stored(self.config.task, data, self._console)
-        config = self.config if data is None else override(self.config, {"data.path": Path(data).expanduser()})
-        return self._trained.evaluate(config, split, None if out is None else Path(out).expanduser())
+        return self.config if data is None else override(self.config, {"data.path": Path(data).expanduser().absolute()})
 
     def predict(self, *inputs: Any, out: PathLike | None = None, keep_going: bool = False) -> list[dict[str, Any]]:
         """A prediction for each input: paths, folders, arrays, or lists of them. `out` gets pictures and JSON.
 
         With `keep_going`, an unreadable input gets an `error` entry instead of raising.
         """
-        flat = [item for given in inputs for item in (given if _is_list(given) else [given])]
-        return self._trained.predict(flat, None if out is None else Path(out).expanduser(), keep_going)
+        return self._trained.predict(_flat(inputs), None if out is None else Path(out).expanduser(), keep_going)
+
+    def export(
+        self, out: PathLike, format: Format = "paddle", *, data: Any = None, inputs: Any = None
+    ) -> dict[str, Any]:
+        """Write the model into a new or empty folder, which `load` takes. Returns what `export --json` prints.
+
+        It is first compared with the trained model: on the validation split of the run's data or of `data`, or on
+        `inputs` such as `predict` takes.
+        """
+        if format not in get_args(Format):
+            raise ConfigError(f"format is {format!r}; expected paddle or onnx.")
+        if data is not None and inputs is not None:
+            raise ConfigError("Both data and inputs are given to compare the export on; keep one.")
+        if not os.fspath(out):
+            raise ConfigError("--out is empty (an unset shell variable?); give a folder.")
+        config, folder = self._with_data(data), Path(out).expanduser().absolute()
+        runtime.start(config.device, config.cpu)
+        from zoo.engine.export.write import write_export
+
+        samples = None if inputs is None else _flat([inputs])
+        written = write_export(self._checkpoint, config, folder, format, samples, self._console)
+        for line in written.lines():
+            self._console.say(line)
+        return written.to_json()
+
+
+def _flat(inputs: Sequence[Any]) -> list[Any]:
+    return [item for given in inputs for item in (given if _is_list(given) else [given])]
 
 
 def _is_list(value: Any) -> bool:

@@ -40,7 +40,7 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="RUN", help="a run's folder, or one of its checkpoints")
+    parser.add_argument("folder", metavar="RUN", help="a run's folder, one of its checkpoints, or an export")
     parser.add_argument("--checkpoint", choices=("best", "latest"), help="default: latest, or with early stopping best")
     add_overrides(parser)
 

@@ -19,6 +19,7 @@ from zoo.errors import CheckpointError
 FORMAT_VERSION = 1
 FORMAT_NAME = "paddle-zoo"
 MANIFEST, WEIGHTS, STATE = "checkpoint.json", "model.safetensors", "state.safetensors"
+_REMEDY = "use an earlier checkpoint or copy it again"
 _NAME = re.compile(r"step-([0-9]+)")
 
 
@@ -68,6 +69,37 @@ def _checksum(content: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
+def write_sealed(path: Path, content: Mapping[str, Any]) -> None:
+    """JSON with a checksum of itself."""
+    write_atomically(path, to_json({**content, "checksum": _checksum(content)}))
+
+
+def read_sealed(path: Path, newest_version: int, remedy: str) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError, RecursionError) as error:
+        raise _damaged(path, "is missing or cut short", remedy) from error
+    if not isinstance(content, dict) or content.pop("checksum", None) != _checksum(content):
+        raise _damaged(path, "does not match its checksum", remedy)
+    if content["format_version"] > newest_version:
+        raise CheckpointError(
+            f"{path.parent} has format version {content['format_version']}, and this paddle-zoo reads up to "
+            f"{newest_version}; upgrade it."
+        )
+    return content
+
+
+def verify_file(path: Path, sha256: str, remedy: str, if_missing: str = "") -> None:
+    if not path.is_file():
+        raise _damaged(path, f"is missing{if_missing}", remedy)
+    if file_sha256(path) != sha256:
+        raise _damaged(path, "does not match its checksum", remedy)
+
+
+def _damaged(path: Path, cause: str, remedy: str) -> Damaged:
+    return Damaged(f"{path.parent} is damaged: {path.name} {cause}; {remedy}.")
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     folder: Path
@@ -76,28 +108,10 @@ class Checkpoint:
     @classmethod
     def open(cls, folder: Path, files: tuple[str, ...] = (WEIGHTS,)) -> "Checkpoint":
         """Reads the manifest and verifies the files that will be needed."""
-
-        def damaged(cause: str) -> Damaged:
-            return Damaged(f"{folder} is damaged: {cause}; use an earlier checkpoint or copy it again.")
-
-        try:
-            content = json.loads((folder / MANIFEST).read_bytes())
-        except (FileNotFoundError, ValueError, RecursionError) as error:
-            raise damaged(f"{MANIFEST} is missing or cut short") from error
-        if not isinstance(content, dict) or content.pop("checksum", None) != _checksum(content):
-            raise damaged(f"{MANIFEST} does not match its checksum")
-        if content["format_version"] > FORMAT_VERSION:
-            raise CheckpointError(
-                f"{folder} has format version {content['format_version']}, and this paddle-zoo reads up to "
-                f"{FORMAT_VERSION}; upgrade it."
-            )
-        manifest = Manifest.model_validate(content)
+        manifest = Manifest.model_validate(read_sealed(folder / MANIFEST, FORMAT_VERSION, _REMEDY))
         for name in files:
-            if not (folder / name).is_file():
-                advice = " (weights alone cannot resume; fine-tune them with model.pretrained)" if name == STATE else ""
-                raise damaged(f"{name} is missing{advice}")
-            if file_sha256(folder / name) != manifest.files[name]:
-                raise damaged(f"{name} does not match its checksum")
+            advice = " (weights alone cannot resume; fine-tune them with model.pretrained)" if name == STATE else ""
+            verify_file(folder / name, manifest.files[name], _REMEDY, advice)
         return cls(folder, manifest)
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
@@ -184,8 +198,7 @@ class Checkpoints:
 
 
 def _write_manifest(folder: Path, manifest: Manifest) -> None:
-    content = manifest.model_dump()
-    write_atomically(folder / MANIFEST, to_json({**content, "checksum": _checksum(content)}))
+    write_sealed(folder / MANIFEST, manifest.model_dump())
 
 
 def locate(path: Path) -> tuple[Path, str | None]:

@@ -1,7 +1,9 @@
 """Every use of Paddle's internals, and every difference between Paddle 3 and 2.6."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import paddle
@@ -9,6 +11,7 @@ from paddle import Tensor
 from paddle.base import core, framework
 
 IS_PADDLE_2 = paddle.__version__.startswith("2.")
+PROGRAM_SUFFIX = ".pdmodel" if IS_PADDLE_2 else ".json"  # of a saved graph
 
 
 def set_num_threads(count: int) -> None:
@@ -46,6 +49,27 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or (
         isinstance(error, OSError | RuntimeError | SystemError) and any(sign in str(error) for sign in signs)
     )
+
+
+def error_summary(error: BaseException) -> str:
+    """The cause in one line, without the stacks that Paddle puts around it."""
+    text = str(error).split("Error Message Summary:")[-1]
+    causes = re.findall(r"^ *\w+(?:Error|Exception): .*", text, re.MULTILINE)
+    line = causes[-1] if causes else text.strip("-\n ").partition("\n")[0] or type(error).__name__
+    return line.strip()[:200].rstrip(". ")
+
+
+@contextmanager
+def converting_python() -> Iterator[None]:
+    """For `to_static`, whose stand-in for `zip` does not take `strict`."""
+    from paddle.jit.dy2static import convert_call_func
+
+    theirs = convert_call_func.convert_zip
+    convert_call_func.convert_zip = lambda *sequences, strict=False: theirs(*sequences)
+    try:
+        yield
+    finally:
+        convert_call_func.convert_zip = theirs
 
 
 def empty_cache() -> None:

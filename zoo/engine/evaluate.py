@@ -63,7 +63,7 @@ class Predictor:
 
         def readable() -> Iterator[Batch]:
             for loaded in loader.load(requests(split, order, steps.start, steps.stop)):
-                if loaded.failures and self._is_recurrent:
+                if loaded.failures and self.is_recurrent:
                     _refuse(split, loaded.failures)  # the rows after it would get the wrong state
                 bad.update(loaded.failures)
                 if loaded.batch is not None:
@@ -90,12 +90,12 @@ class Predictor:
 
     def _own_steps(self, count: int) -> range:
         rank, size = self._ranks.rank, self._ranks.size
-        if size > 1 and self._is_recurrent:  # each batch needs the state of the one before
+        if size > 1 and self.is_recurrent:  # each batch needs the state of the one before
             return range(count if rank == 0 else 0)
         return range(-(-count * rank // size), -(-count * (rank + 1) // size))
 
     @cached_property
-    def _is_recurrent(self) -> bool:
+    def is_recurrent(self) -> bool:
         inputs = Inputs(self.task.synthetic_batch(1, training=False), to_tensor)
         self.model.eval()
         with paddle.no_grad():

@@ -1,9 +1,11 @@
-"""A model loaded from a checkpoint, for `eval` and `predict`."""
+"""A model loaded from a checkpoint or an export, for `eval` and `predict`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from paddle import nn
 
 from readers.dataset import Dataset, Sample
 from readers.errors import DataError
@@ -21,22 +23,34 @@ from zoo.engine.storage import to_json, write_atomically, writing
 from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
 from zoo.families import task_type
+from zoo.task import Task
 
 _MAX_STEM = 60
 
 
-class Trained:
-    def __init__(self, found: Checkpoint, config: Experiment, on_gpu: bool, console: Console) -> None:
-        kind = task_type(config.task)
-        self.task = kind(config, kind.description_type.model_validate(found.manifest.description))
-        size = Planner(self.task, on_gpu, Precision(), console.say).evaluation()
-        self.model = self.task.build_model()
-        self.model.eval()
-        self._found = found
+def stored_task(config: Experiment, description: Mapping[str, Any]) -> Task[Any, Any]:
+    kind = task_type(config.task)
+    return kind(config, kind.description_type.model_validate(description))
+
+
+def restored_model(task: Task[Any, Any], found: Checkpoint) -> nn.Layer:
+    model = task.build_model()
+    model.eval()
+    tensors = weights.named_tensors(model)
+    weights.assign(tensors, found.arrays(WEIGHTS), str(found.folder), "leave the run's model settings as they are")
+    return model
+
+
+def unusable(folder: Path, error: FloatingPointError) -> CheckpointError:
+    return CheckpointError(f"With {folder}, {error}; use an earlier checkpoint, or check the inputs.")
+
+
+class Loaded:
+    def __init__(self, predictor: Predictor, folder: Path, step: int, console: Console) -> None:
+        self.task, self.model = predictor.task, predictor.model
+        self._predictor = predictor
+        self._folder, self._step = folder, step
         self._console = console
-        tensors = weights.named_tensors(self.model)
-        weights.assign(tensors, found.arrays(WEIGHTS), str(found.folder), "leave the run's model settings as they are")
-        self._predictor = Predictor(self.task, self.model, MicroBatches(self.task, size, console.say))
 
     def evaluate(self, config: Experiment, split: str, out: Path | None = None) -> dict[str, Any]:
         """`config` says where the data is."""
@@ -51,7 +65,7 @@ class Trained:
                 try:
                     metric = self._predictor.score(loader, split, dataset, self._console)
                 except FloatingPointError as error:
-                    raise self._unusable(error) from error
+                    raise unusable(self._folder, error) from error
         assert metric is not None
         written = {}
         if out is not None:
@@ -61,8 +75,8 @@ class Trained:
             "metrics": metric.scores(),
             "per_class": metric.per_class(),
             "split": split,
-            "checkpoint": str(self._found.folder),
-            "step": self._found.manifest.progress.step,
+            "checkpoint": str(self._folder),
+            "step": self._step,
             **data.splits[split].to_json(),
             **written,
         }
@@ -83,7 +97,7 @@ class Trained:
                 try:
                     ((_, predictions),) = self._predictor.run([dataset.collate(list(samples.values()))])
                 except FloatingPointError as error:
-                    raise self._unusable(error) from error
+                    raise unusable(self._folder, error) from error
                 for index, prediction in zip(samples, predictions, strict=True):
                     reports[index].update(self.task.report(prediction))
                     if out is not None:
@@ -115,5 +129,10 @@ class Trained:
             if samples:
                 yield samples
 
-    def _unusable(self, error: FloatingPointError) -> CheckpointError:
-        return CheckpointError(f"With {self._found.folder}, {error}; use an earlier checkpoint, or check the inputs.")
+
+class Trained(Loaded):
+    def __init__(self, found: Checkpoint, config: Experiment, on_gpu: bool, console: Console) -> None:
+        task = stored_task(config, found.manifest.description)
+        size = Planner(task, on_gpu, Precision(), console.say).evaluation()
+        predictor = Predictor(task, restored_model(task, found), MicroBatches(task, size, console.say))
+        super().__init__(predictor, found.folder, found.manifest.progress.step, console)

@@ -17,6 +17,7 @@ from readers.series.inputs import Requests
 from readers.series.read import read_split, read_training_data, store
 from readers.series.windows import Scaler
 from zoo.errors import ConfigError
+from zoo.graphs import Graph
 from zoo.series.config import SeriesExperiment
 from zoo.series.forecast import Forecast, draw_forecast, to_json, write_table
 from zoo.series.metric import ForecastErrors
@@ -125,6 +126,9 @@ class Forecasting(Task[SeriesExperiment, Series]):
             baselines = np.stack([scaler.baseline(rows) for rows in windows])
             forecasts.append(Forecast(request, baselines[:, None] + np.stack(changes) * scaler.target_scale))
         return forecasts
+
+    def graphs(self) -> dict[str, Graph]:
+        return {"infer": Graph(self.synthetic_batch(2, training=False), {"inputs": {1: "window"}}, settings=("model",))}
 
     def metric(self) -> ForecastErrors:
         return ForecastErrors(self.description)

@@ -18,6 +18,7 @@ from zoo.cv.classification.config import ClassificationExperiment
 from zoo.cv.classification.metric import Accuracy, ranking
 from zoo.cv.drawing import with_bars
 from zoo.errors import ConfigError
+from zoo.graphs import Graph
 from zoo.task import Inputs, Task, WeightPlan
 
 if TYPE_CHECKING:
@@ -110,6 +111,13 @@ class Classification(Task[ClassificationExperiment, Classes]):
                 f"it must give [images, {len(self.description.classes)}]."
             )
         return logits.astype("float32")
+
+    def graphs(self) -> dict[str, Graph]:
+        """Only a network that is known to end in a global mean takes images of any size."""
+        example, settings = self.synthetic_batch(2, training=False), ("model", "data.mean", "data.std")
+        if self.config.model.name in ("resnet", "se_resnext"):
+            return {"infer": Graph(example, {"image": {1: "height", 2: "width"}}, settings=settings)}
+        return {"infer": Graph(example, settings=(*settings, "data.image_size"))}
 
     def metric(self) -> Accuracy:
         return Accuracy(self.description.classes)

@@ -9,7 +9,7 @@ from paddle.nn import functional as F
 from zoo.cv.detection.config import DetectConfig, DetectionExperiment
 from zoo.cv.detection.pooling import pool
 from zoo.cv.detection.proposals import Proposer, best
-from zoo.cv.detection.rcnn import BOX_POOL, BOX_WEIGHTS, MASK_POOL, MaskRCNN
+from zoo.cv.detection.rcnn import BOX_POOL, BOX_WEIGHTS, MASK_POOL, MASK_SIZE, MaskRCNN
 
 _MAX_LOG_RATIO = math.log(1000 / 16)
 _MIN_SIDE = 0.01
@@ -37,6 +37,32 @@ def detect(model: MaskRCNN, image: Tensor, size: Tensor, config: DetectionExperi
         del pyramid  # the mask head's maps are often the peak of memory
         found["masks"] = F.sigmoid(model.mask_head(crops, found["labels"]))
     return found
+
+
+def detect_each(model: MaskRCNN, images: Tensor, sizes: Tensor, config: DetectionExperiment) -> dict[str, Tensor]:
+    """`detect` for [N, 3, H, W] and [N, 2], filled up with zeros to [N, detect.max_detections, ...].
+
+    The loop is part of the graph, so its memory is that of one image.
+    """
+    count = config.detect.max_detections
+    blank = {"boxes": ([4], "float32"), "labels": ([], "int64"), "scores": ([], "float32")}
+    if model.mask_head is not None:
+        blank["masks"] = ([MASK_SIZE, MASK_SIZE], "float32")
+
+    def add_image(index: Tensor, *columns: Tensor) -> list[Tensor]:
+        row = index.reshape([1])
+        found = detect(model, paddle.gather(images, row), paddle.gather(sizes, row), config)
+        rows = [_filled(found[name], count, blank[name][0]) for name in blank]
+        return [index + 1, *[paddle.scatter(column, row, new) for column, new in zip(columns, rows, strict=True)]]
+
+    total = paddle.shape(images)[0].astype("int64")
+    start = [paddle.zeros([], "int64"), *[paddle.zeros([total, count, *shape], kind) for shape, kind in blank.values()]]
+    columns = paddle.static.nn.while_loop(lambda index, *_: index < total, add_image, start)[1:]
+    return dict(zip(blank, columns, strict=True))
+
+
+def _filled(rows: Tensor, count: int, shape: list[int]) -> Tensor:
+    return paddle.concat([rows, paddle.zeros([count, *shape], rows.dtype)])[:count].reshape([1, count, *shape])
 
 
 def _boxes(model: MaskRCNN, pyramid: list[Tensor], size: Tensor, config: DetectionExperiment) -> dict[str, Tensor]:

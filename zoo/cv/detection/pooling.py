@@ -67,7 +67,7 @@ def pool_at(pyramid: Sequence[Tensor], boxes: Tensor, levels: Tensor, counts: Te
     pooled, outside = None, paddle.assign(np.array([_OUTSIDE], np.float32)).expand([boxes.shape[0], 4])
     is_box = paddle.logical_and(boxes[:, 2] > boxes[:, 0], boxes[:, 3] > boxes[:, 1])
     for level, (features, stride) in enumerate(zip(pyramid, STRIDES, strict=False)):
-        own = paddle.where(paddle.logical_and(is_box, levels == level).unsqueeze(1).tile([1, 4]), boxes, outside)
+        own = paddle.where(paddle.stack([paddle.logical_and(is_box, levels == level)] * 4, axis=1), boxes, outside)
         if pooled is None:
             pooled = roi_align(features, own, counts, size, stride)
         else:

@@ -50,7 +50,7 @@ class Proposer:
             logits.stop_gradient = offsets.stop_gradient = True
             self.witness = self.witness + 0 * (logits.mean() + offsets.mean())
             logits = paddle.where(paddle.isfinite(logits), logits, paddle.zeros_like(logits))  # NaN cannot be sorted
-            self._levels.append(_Level(logits, offsets, _grid(features.shape[2], features.shape[3], stride, shapes)))
+            self._levels.append(_Level(logits, offsets, _grid(logits, stride, shapes)))
 
     def propose(self, image: int, sizes: Tensor, per_level: int, count: int, nms_iou: float) -> Tensor:
         """One image's best boxes, [P, 4], clipped to its row of `sizes`. Empty boxes among them are filling."""
@@ -75,7 +75,9 @@ class Proposer:
         return best(scores, count, lowest, boxes)[1]
 
 
-def _grid(height: int, width: int, stride: int, shapes: np.ndarray) -> Tensor:
-    across = np.arange(width)[None, :, None, None] * [stride, 0, stride, 0] + shapes
-    down = np.arange(height)[:, None, None, None] * [0, stride, 0, stride]
-    return paddle.assign(across.astype(np.float32)) + paddle.assign(down.astype(np.float32))
+def _grid(logits: Tensor, stride: int, shapes: np.ndarray) -> Tensor:
+    """Counted along the map itself, whose size an export does not know."""
+    rows, columns = (paddle.ones_like(line).cumsum(0) - 1 for line in (logits[0, 0, :, 0], logits[0, 0, 0]))
+    step = paddle.assign(np.array([stride, 0, stride, 0], np.float32))
+    across = columns.reshape([1, -1, 1, 1]) * step + paddle.assign(shapes.astype(np.float32))
+    return across + rows.reshape([-1, 1, 1, 1]) * (stride - step)

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,12 +23,14 @@ from readers.detection.shapes import write_shapes
 from readers.detection.truth import Detections
 from readers.order import Order, Sequential
 from readers.scan import Progress
+from zoo.cv.detection.agreement import difference
 from zoo.cv.detection.config import DetectionExperiment
 from zoo.cv.detection.metric import CocoAP
 from zoo.cv.detection.pasting import to_detections
 from zoo.cv.detection.pictures import draw_detections
 from zoo.cv.detection.scoring import score_results
 from zoo.cv.pretrained import plan_for_backbone
+from zoo.graphs import Exported, Graph
 from zoo.task import Inputs, Scored, Task, WeightPlan
 
 if TYPE_CHECKING:
@@ -140,10 +143,28 @@ class Detection(Task[DetectionExperiment, ObjectClasses]):
         """For a batch of one image: the outputs of `detect.detect`, each as one row."""
         from zoo.cv.detection.detect import detect
 
+        if isinstance(model, Exported):
+            return self.detect(model, inputs)
         if len(inputs.host["image"]) != 1:
             raise ValueError("infer takes one image at a time; predict takes a batch")
         found = detect(model, self._images(inputs), inputs["size"], self.config)
         return {name: tensor.unsqueeze(0) for name, tensor in found.items()}
+
+    def detect(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
+        """For any number of images: `detect.max_detections` rows each, however low their scores."""
+        from zoo.cv.detection.detect import detect_each
+
+        return detect_each(model, self._images(inputs), inputs["size"], self._without_least_score)
+
+    @cached_property
+    def _without_least_score(self) -> DetectionExperiment:
+        return self.config.model_copy(update={"detect": self.config.detect.model_copy(update={"min_score": 0.0})})
+
+    def graphs(self) -> dict[str, Graph]:
+        example: Batch = {"image": np.zeros((1, 64, 64, 3), np.uint8), "size": np.full((1, 2), 64, np.float32)}
+        selection = ("rpn", "detect.nms_iou", "detect.max_detections", "detect.max_candidates")
+        settings, axes = ("model", "data.mean", "data.std", *selection), {"image": {1: "height", 2: "width"}}
+        return {"detect": Graph(example, axes, padded(1), settings, difference)}
 
     def _images(self, inputs: Inputs) -> Tensor:
         from zoo.cv.layers import normalise

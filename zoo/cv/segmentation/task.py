@@ -23,6 +23,7 @@ from zoo.cv.segmentation.metric import IoU
 from zoo.cv.segmentation.pictures import mask_image, overlay
 from zoo.cv.segmentation.windows import label_image, with_flip
 from zoo.errors import ConfigError
+from zoo.graphs import Graph
 from zoo.task import Inputs, Task, WeightPlan
 
 if TYPE_CHECKING:
@@ -137,6 +138,10 @@ class Segmentation(Task[SegmentationExperiment, PixelClasses]):
         window = Inputs({"image": np.ascontiguousarray(pixels[None])}, paddle.to_tensor)
         with paddle.no_grad():
             return np.asarray(super().predict(model, window)[0]["probabilities"])
+
+    def graphs(self) -> dict[str, Graph]:
+        example, settings = {"image": np.zeros((2, 64, 64, 3), np.uint8)}, ("model", "data.mean", "data.std")
+        return {"infer": Graph(example, {"image": {1: "height", 2: "width"}}, settings=settings)}
 
     def metric(self) -> IoU:
         return IoU(self.description.classes)

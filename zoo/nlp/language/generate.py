@@ -1,11 +1,14 @@
 """Continuing a prompt, one drawn token at a time."""
 
+from collections.abc import Callable
+
 import numpy as np
 import paddle
-from paddle import Tensor, nn
+from paddle import Tensor
 
 from readers.corpus.prompts import Prompt
 from zoo.nlp.language.config import GenerateConfig
+from zoo.task import Inputs
 
 
 def draw(logits: np.ndarray, config: GenerateConfig, unknown_id: int, rng: np.random.Generator) -> int:
@@ -20,13 +23,16 @@ def draw(logits: np.ndarray, config: GenerateConfig, unknown_id: int, rng: np.ra
     return int(np.argmax(scores + config.temperature * rng.gumbel(size=len(scores))))
 
 
-def continue_prompt(model: nn.Layer, prompt: Prompt, config: GenerateConfig, unknown_id: int, window: int) -> list[int]:
+def continue_prompt(
+    read: Callable[[Inputs], dict[str, Tensor]], prompt: Prompt, config: GenerateConfig, unknown_id: int, window: int
+) -> list[int]:
     """The prompt is read a window at a time, so its length does not change the memory needed."""
     rng, unread, drawn = np.random.default_rng(prompt.seed), prompt.ids, []
-    states: list[Tensor] = []
+    states: dict[str, Tensor] = {}
     for _ in range(config.length):
         for start in range(0, len(unread), window):
-            logits, states = model(paddle.to_tensor([unread[start : start + window]], "int64"), states)
+            tokens = np.array([unread[start : start + window]], np.int64)
+            logits = read(Inputs({"tokens": tokens}, paddle.to_tensor, states))["logits"]
         unread = [draw(logits[0, -1].numpy(), config, unknown_id, rng)]
         drawn += unread
     return drawn

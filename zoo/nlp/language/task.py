@@ -6,7 +6,7 @@ import itertools
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from readers.dataset import Batch, Data, Dataset, num_rows, repeat_sample
 from readers.errors import some
 from readers.order import Order
 from readers.scan import Progress
+from zoo.graphs import Graph
 from zoo.nlp.language.config import LanguageExperiment
 from zoo.nlp.language.metric import Perplexity, perplexity
 from zoo.task import Inputs, Task, WeightPlan
@@ -102,11 +103,19 @@ class LanguageModelling(Task[LanguageExperiment, Language]):
     def infer(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
         from zoo.nlp.language.model import token_losses
 
+        losses = token_losses(self.next_tokens(model, inputs)["logits"], inputs["targets"]) * inputs["mask"]
+        return {"loss": losses.sum(axis=1), "tokens": inputs["mask"].sum(axis=1)}
+
+    def next_tokens(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
+        """The logits of what follows each token, [rows, time, vocabulary]."""
         names = [f"{kind}_{layer}" for layer in range(self.config.model.num_layers) for kind in ("hidden", "cell")]
         logits, states = model(inputs["tokens"], [inputs.carry[name] for name in names] if inputs.carry else ())
         inputs.carry.update(zip(names, states, strict=True))
-        losses = token_losses(logits, inputs["targets"]) * inputs["mask"]
-        return {"loss": losses.sum(axis=1), "tokens": inputs["mask"].sum(axis=1)}
+        return {"logits": logits}
+
+    def graphs(self) -> dict[str, Graph]:
+        example = self.synthetic_batch(2, training=False)
+        return {"next_tokens": Graph(example, {"tokens": {1: "time"}}, settings=("model",))}
 
     def predict(self, model: Layer, inputs: Inputs) -> Sequence[Any]:
         if "prompt" not in inputs:
@@ -114,7 +123,8 @@ class LanguageModelling(Task[LanguageExperiment, Language]):
         from zoo.nlp.language.generate import continue_prompt
 
         arguments = (self.config.generate, self.vocabulary.special("unknown"), self.config.data.window)
-        return [Continuation(prompt, continue_prompt(model, prompt, *arguments)) for prompt in inputs.host["prompt"]]
+        read = partial(self.next_tokens, model)
+        return [Continuation(prompt, continue_prompt(read, prompt, *arguments)) for prompt in inputs.host["prompt"]]
 
     def metric(self) -> Perplexity:
         return Perplexity(self.description)

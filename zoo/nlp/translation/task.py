@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import base64
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,9 +25,10 @@ from readers.translation.layout import Layout
 from readers.translation.tokenizers import WORD_START, Tokenizer
 from readers.translation.tokens import PAD, UNKNOWN
 from zoo.errors import CheckpointError
+from zoo.graphs import Exported, Graph
 from zoo.nlp.translation.config import TranslationExperiment
 from zoo.nlp.translation.metric import Bleu, Prediction
-from zoo.nlp.translation.search import beam_search
+from zoo.nlp.translation.search import Decoder, beam_search
 from zoo.task import Inputs, Scored, Task
 
 if TYPE_CHECKING:
@@ -147,10 +150,8 @@ class Translation(Task[TranslationExperiment, Languages]):
         return CachedDecoder(model, source).last_step(decode.beam_size, source.shape[1] + decode.extra_length)
 
     def predict(self, model: Layer, inputs: Inputs) -> list[Prediction]:
-        from zoo.nlp.translation.decoder import CachedDecoder
-
         decode, lengths = self.config.decode, np.count_nonzero(inputs.host["source"] != PAD, axis=1)
-        decoder = CachedDecoder(model, inputs["source"])
+        decoder = self._decoder(model, inputs)
         found = beam_search(decoder, lengths + decode.extra_length, decode.beam_size, decode.length_penalty)
         return [
             Prediction(self.tokenizer.decode(best.ids), best.score, sentence)
@@ -158,6 +159,45 @@ class Translation(Task[TranslationExperiment, Languages]):
             else Prediction("", 0.0, sentence)  # a blank line stays blank
             for best, length, sentence in zip(found, lengths, inputs.host["sentence"].tolist(), strict=True)
         ]
+
+    def _decoder(self, model: Layer, inputs: Inputs) -> Decoder:
+        from zoo.nlp.translation.decoder import CachedDecoder
+        from zoo.nlp.translation.stateless import HostDecoder
+
+        if isinstance(model, Exported):
+            return HostDecoder(partial(self.decode_step, model), inputs.host["source"], self.encode(model, inputs))
+        return CachedDecoder(model, inputs["source"])
+
+    def encode(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
+        from zoo.nlp.translation.stateless import encode
+
+        return encode(model, inputs["source"])
+
+    def decode_step(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
+        from zoo.nlp.translation.stateless import decode_step
+
+        return decode_step(model, inputs["source"], inputs["memory"], inputs["tokens"], inputs["past"])
+
+    def graphs(self) -> dict[str, Graph]:
+        config, source = self.config.model, np.full((2, 5), UNKNOWN, np.int64)
+        slots, head_width = (2 * config.decoder_layers, config.heads), config.width // config.heads
+        example: Batch = {
+            "source": source,
+            "memory": np.zeros((2, *slots, 5, head_width), np.float32),
+            "tokens": np.full((2, 3), UNKNOWN, np.int64),
+            "past": np.zeros((2, 3, *slots, 4, head_width), np.float32),
+        }
+        axes = {"source": {1: "length"}, "memory": {3: "length"}, "tokens": {1: "beam"}, "past": {1: "beam", 4: "step"}}
+        return {
+            "encode": Graph({"source": source}, axes, settings=("model",)),
+            "decode_step": Graph(example, axes, settings=("model",)),
+        }
+
+    def export_files(self) -> dict[str, bytes]:
+        files = {"tokens.json": json.dumps(self.tokenizer.tokens, ensure_ascii=False).encode()}
+        if self.description.sentencepiece:
+            files["sentencepiece.model"] = base64.b64decode(self.description.sentencepiece)
+        return files
 
     def metric(self) -> Bleu:
         tokens = self.description.tokens

@@ -59,11 +59,12 @@ class Transformer(nn.Layer):
         """From [rows, length], at the positions from `start`, to [rows * length, width]."""
         return self._embed(ids, self.embeddings[len(self.embeddings) // 2], start)
 
+    def source_mask(self, source: Tensor) -> Tensor:
+        return (source == PAD).astype(self.output_embedding.dtype).unsqueeze([1, 2]) * _BLOCKED
+
     def encode(self, source: Tensor) -> tuple[Tensor, Tensor]:
         """From [rows, length] to the memory, [rows * length, width], and its mask, [rows, 1, 1, length]."""
-        table = self.embeddings[0]
-        mask = (source == PAD).astype(table.weight.dtype).unsqueeze([1, 2]) * _BLOCKED
-        x = self._embed(source, table, 0)
+        mask, x = self.source_mask(source), self._embed(source, self.embeddings[0], 0)
         for layer in self.encoder:
             x = layer(x, mask)
         return self.encoder_norm(x), mask

@@ -21,6 +21,7 @@ from readers.temporal.results import to_records
 from readers.temporal.segments import Segments
 from readers.temporal.settings import MIN_LENGTH
 from readers.temporal.truth import Truth
+from zoo.graphs import Graph
 from zoo.task import Inputs, Scored, Task, WeightPlan
 from zoo.video.localisation.config import LocalisationExperiment
 from zoo.video.localisation.detect import detect, merge_windows
@@ -136,6 +137,10 @@ class Localisation(Task[LocalisationExperiment, Actions]):
             detections = merge_windows([next(rest) for _ in video.spans_s], video.spans_s, video.duration_s)
             predictions.append(Prediction(detections, video.duration_s, video.truth))
         return predictions
+
+    def graphs(self) -> dict[str, Graph]:
+        """The length is fixed, since the number of pyramid levels follows from it."""
+        return {"infer": Graph(self.synthetic_batch(1, training=False), settings=("model", "data.length"))}
 
     def metric(self) -> MeanAP:
         return MeanAP(self.description.classes, self.config.metric)

@@ -1,0 +1,57 @@
+"""An export, from Python."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from zoo.api.run import Run
+from zoo.config import from_values
+from zoo.engine import runtime
+from zoo.engine.export.manifest import Export, export_folder
+from zoo.errors import ExportError
+from zoo.experiment import Experiment
+
+if TYPE_CHECKING:
+    from zoo.engine.trained import Loaded
+
+
+class ExportedRun(Run):
+    """Predicts and evaluates like the run that it came from, without that run or the model's code."""
+
+    @cached_property
+    def _export(self) -> Export:
+        if self._which is not None:
+            self._lacks("other checkpoints")
+        self.path = export_folder(self._given) or self._given
+        return Export.open(self.path)
+
+    @cached_property
+    def config(self) -> Experiment:
+        return from_values(self._export.manifest.config, str(self.path), {"device": "auto", **self._overrides})
+
+    @cached_property
+    def _trained(self) -> Loaded:
+        runtime.start(self.config.device, self.config.cpu)
+        from zoo.engine.export.loaded import load
+
+        return load(self._export, self.config, self._console)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `export --json` printed."""
+        return self._export.to_json()
+
+    @property
+    def history(self) -> NoReturn:
+        self._lacks("history")
+
+    @property
+    def model(self) -> NoReturn:
+        self._lacks("layers")
+
+    def export(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        self._lacks("layers to export again")
+
+    def _lacks(self, what: str) -> NoReturn:
+        raise ExportError(f"{self._given} is an export, which holds no {what}; use the run that it came from.")

@@ -1,0 +1,54 @@
+"""What a task tells `export`: which of its methods become graphs, and how their results are compared."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import numpy as np
+
+from readers.dataset import Batch
+from zoo.errors import ConfigError
+
+Arrays = Mapping[str, np.ndarray]
+_TINY = 1e-6
+
+
+def largest_difference(trained: Arrays, exported: Arrays) -> dict[str, float]:
+    """For each output, as a share of its largest value. Infinite for another shape, or for NaN."""
+    differences = dict.fromkeys(trained, np.inf)
+    for name, expected in trained.items():
+        if expected.shape == exported[name].shape:
+            kind = np.promote_types(expected.dtype, np.float32)
+            expected, found = expected.astype(kind, copy=False), exported[name].astype(kind, copy=False)
+            share = np.abs(found - expected).max(initial=0) / np.abs(expected).max(initial=_TINY)
+            differences[name] = np.inf if np.isnan(share) else float(share)
+    return differences
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A method of the task that is called like `infer`, and whose inputs and outputs have a row per sample.
+
+    The graph's inputs are the arrays of `example` that the method reads, and what it keeps in `inputs.carry`.
+    """
+
+    example: Batch
+    # Besides the rows, the axes of any size: input -> axis -> name. Axes of one name have one size.
+    free_axes: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    multiple: int = 1  # of which those sizes are
+    # The settings and sections that the graph is made from, so that they cannot change later. None: all the task's.
+    settings: tuple[str, ...] | None = None
+    difference: Callable[[Arrays, Arrays], dict[str, float]] = largest_difference
+
+
+class Exported:
+    """What a task is given in place of its model, once the methods that `graphs` names run an export."""
+
+    def eval(self) -> None:
+        return
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise ConfigError(
+            "task: its `predict` runs the model outside the methods that are exported; "
+            "run it only in `infer`, or name the other methods in `graphs`."
+        )
