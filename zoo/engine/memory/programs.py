@@ -60,6 +60,11 @@ class _Program3:
             yield op.id(), Operator(name.rstrip("_"), tuple(inputs), tuple(outputs), frozenset(unread))
 
 
+def _input_rank(slot: str) -> tuple[bool, bool, bool, bool]:
+    """Paddle 2.6 names an operator's inputs. This sorts them as Paddle 3 lists them."""
+    return slot not in ("X", "Input"), slot != "PreState", slot.endswith("@GRAD"), slot == "Out"
+
+
 class _Program2:
     def __init__(self, program: Any) -> None:
         self._block = program.global_block()
@@ -84,7 +89,7 @@ class _Program2:
             outputs = {slot: op.output(slot) for slot in op.output_names}
             unread = core.infer_no_need_buffer_slots(op.type, inputs, outputs, {}) or ()
             stem = op.type.removesuffix("_grad")
-            order = sorted(inputs, key=lambda slot: (slot not in ("X", "Input"), slot.endswith("@GRAD")))
+            order = sorted(inputs, key=_input_rank)
             written = sorted(outputs, key=lambda slot: slot not in ("Out", "Y", "Output", "X@GRAD", "Input@GRAD"))
             operator = Operator(
                 _OLD_NAMES.get(stem, stem) + op.type.removeprefix(stem),
