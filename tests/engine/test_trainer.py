@@ -93,13 +93,14 @@ def test_a_resume_with_another_recipe_or_data_lists_the_differences(photos):
     assert train_tiny(photos, out="run", resume=True).summary["steps"] == 12  # the same data, elsewhere
 
 
-def test_early_stopping_counts_across_a_resume_and_keeps_the_best():
+def test_early_stopping_counts_across_a_resume_and_keeps_the_best(capsys):
     settings = ["eval.patience=2", "eval.min_delta=100", "train.epochs=9", "checkpoint.keep=1", "optimizer.lr=0.5"]
     zoo.train(TOY, overrides=[*settings, "train.max_steps=7"], out="run")
     run = zoo.train(TOY, overrides=settings, out="run", resume=True)
     assert (run.summary["steps"], run.summary["status"]) == (9, "finished")
     best = min((record for record in run.history if "split" in record), key=lambda record: record["mae"])
     assert run.summary["best"]["step"] == best["step"] != 9
+    assert f"use the best step, {best['step']}," in capsys.readouterr().out
     assert zoo.load("run").evaluate()["metrics"]["mae"] == best["mae"]
     assert zoo.load("run/checkpoints/latest").evaluate()["metrics"] == run.metrics
     assert len(list(Path("run/checkpoints").iterdir())) == 2

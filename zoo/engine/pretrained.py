@@ -1,8 +1,9 @@
 """Starting weights from an earlier run, a safetensors file or the Hugging Face hub. No tensor is skipped unsaid."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -51,11 +52,18 @@ def load_pretrained(task: Task[Any, Any], model: nn.Layer, name: str, say: Calla
     weights.assign(wanted, arrays, f"model.pretrained: {name} ({kind})", remedy)
     say(f"Loaded {len(wanted)} tensors from {name}.")
     if fresh:
-        say(f"  Fresh, since the classes or the head differ: {some(fresh)}.")
+        say(f"  Fresh, since the file lacks them or the classes differ: {some(_outermost(fresh, wanted))}.")
     if unused:
         say(f"  Not used by this model: {some(unused)}.")
     if counters:
         say(f"  Not needed in Paddle: {len(counters)} num_batches_tracked counters.")
+
+
+def _outermost(names: list[str], others: Iterable[str]) -> list[str]:
+    """The largest layers that hold these tensors and none of the others."""
+    shared = {path for name in others for path in accumulate(name.split("."), "{}.{}".format)}
+    paths = (accumulate(name.split("."), "{}.{}".format) for name in names)
+    return list(dict.fromkeys(next(path for path in own if path not in shared) for own in paths))
 
 
 def _same_classes(task: Task[Any, Any], description: dict[str, Any] | None) -> bool:

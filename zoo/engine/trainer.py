@@ -74,6 +74,7 @@ class Trainer:
             raise Interrupted(number, f"Step {progress.step} is saved in {folder}; add --resume to continue.")
         if self._ran_out_of_patience():
             self._console.say(f"Stopped early: {config.eval.patience} evaluations without a better {self._task.score}.")
+            self._console.say(f"`eval` and `predict` use the best step, {progress.best_step:,}, and not the last.")
 
     def _train_and_save(self, loader: Loader, stop: StopRequest) -> None:
         try:

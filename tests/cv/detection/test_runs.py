@@ -59,8 +59,7 @@ def test_a_box_only_run_starts_a_mask_model(recipe, capsys):
     zoo.train(recipe, "data", {"model.pretrained": str(boxes.path)})
     said = capsys.readouterr()
     (fresh,) = (line for line in (said.out + said.err).splitlines() if "Fresh" in line)
-    assert "mask_head" in fresh
-    assert "box_head" not in fresh
+    assert fresh.endswith(": mask_head.")
 
 
 def test_frozen_random_weights_are_pointed_out():
