@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 TEST := .venv-test/$(BIN)
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-installed environments wheel
 
 demo: .venv/installed
 	.venv/$(BIN)/python tools/train.py -c configs/vgg16.yaml
@@ -17,6 +17,19 @@ lint: .venv-test/installed
 	$(TEST)/mypy
 	$(TEST)/lint-imports
 
+# The wheel as users install it, once with each build of Paddle.
+test-installed: environments
+	$(TEST)/python -m pytest tests/installed
+
+environments: .venv-test/installed .venv-cpu/wheel .venv-gpu/wheel
+
+# Through the source archive, and from a copy: the file list of an editable install would hide what is left out.
+wheel: .venv-build/installed
+	rm -rf dist .venv-build/source
+	mkdir .venv-build/source
+	cp -R LICENSE README.md pyproject.toml setup.py configs readers zoo .venv-build/source
+	.venv-build/$(BIN)/python -m build --quiet --outdir dist .venv-build/source
+
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	.venv/$(BIN)/python -m pip install --quiet -e ".[cpu]"
@@ -26,3 +39,14 @@ lint: .venv-test/installed
 	$(PYTHON) -m venv .venv-test
 	$(TEST)/python -m pip install --quiet -e ".[cpu,dev,bench]"
 	touch $@
+
+.venv-build/installed:
+	$(PYTHON) -m venv .venv-build
+	.venv-build/$(BIN)/python -m pip install --quiet "build>=1.4"
+	touch $@
+
+# These hold nothing but what the wheel declares.
+.venv-cpu/wheel .venv-gpu/wheel: .venv-%/wheel: wheel
+	test -d .venv-$* || $(PYTHON) -m venv .venv-$*
+	.venv-$*/$(BIN)/python -m pip install --quiet --no-deps --force-reinstall dist/*.whl
+	.venv-$*/$(BIN)/python -m pip install --quiet --no-compile "$$(ls dist/*.whl)[$*]"

@@ -11,6 +11,8 @@ os.environ["OMP_NUM_THREADS"] = "1"  # the suite runs one process a core
 import zoo
 from tests.support import ROOT, write_class_folders
 
+collect_ignore = ["installed"]  # they need environments of their own: `make test-installed`
+
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

@@ -1,0 +1,62 @@
+"""Every family on both builds of Paddle, and runs that move between them. The GPU build runs on the CPU."""
+
+import pytest
+
+from tests.installed.conftest import EXTRAS, OTHER
+from tests.installed.tour import CONFIGS, END
+from zoo.families import TASKS
+
+every_family = pytest.mark.parametrize("name", CONFIGS)
+both_builds = pytest.mark.parametrize("extra", EXTRAS)
+
+
+def leaves(value, path=""):
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {key: leaf for name, item in items for key, leaf in leaves(item, f"{path}/{name}").items()}
+    return {path: value}
+
+
+def same_predictions(expected):
+    return pytest.approx(leaves(expected), rel=1e-4, abs=1e-4)
+
+
+def test_the_tour_has_every_task_and_two_versions_of_paddle(seen):
+    assert {seen(name, "start", "cpu")["task"] for name in CONFIGS} == set(TASKS)
+    versions = {extra: seen("vgg16", "start", extra)["whole"]["versions"]["paddle"] for extra in EXTRAS}
+    assert (versions["cpu"][:2], versions["gpu"]) == ("3.", "2.6.2")
+
+
+@every_family
+@both_builds
+def test_a_stopped_run_resumes_to_the_same_weights(seen, name, extra):
+    result = seen(name, "start", extra)
+    assert result["resumed"] == result["whole"]
+    assert (result["whole"]["status"], len(result["whole"]["losses"])) == ("finished", END)
+
+
+@every_family
+@both_builds
+def test_a_run_of_the_other_build_predicts_the_same(seen, name, extra):
+    expected = seen(name, "start", OTHER[extra])["predictions"]
+    assert len(leaves(expected)) > 1
+    assert leaves(seen(name, "adopt", extra)["predictions"]) == same_predictions(expected)
+
+
+@every_family
+@both_builds
+def test_a_run_of_the_other_build_resumes_as_it_would_there(seen, name, extra):
+    """The last loss follows an update, so it shows the optimiser's state too."""
+    expected = seen(name, "start", OTHER[extra])["whole"]["losses"]
+    assert seen(name, "adopt", extra)["resumed"]["losses"] == pytest.approx(expected, rel=1e-3)
+
+
+@every_family
+def test_both_builds_estimate_about_the_same_memory(seen, name):
+    assert seen(name, "start", "gpu")["estimate"] == pytest.approx(seen(name, "start", "cpu")["estimate"], rel=0.15)
+
+
+def test_the_gpu_build_without_a_card_says_so(environments):
+    said = environments["gpu"].run("zoo", "train", "-c", "lstm_series", "-o", "device=gpu", status=2).stderr
+    assert said.startswith("device=gpu, but Paddle sees 0 cards")
+    assert said.count("\n") == 1
