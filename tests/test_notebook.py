@@ -1,13 +1,8 @@
 """One cell, run again and again in a real Jupyter kernel."""
 
-import os
-import sys
-
-import psutil
 import pytest
-from jupyter_client import KernelManager
-from jupyter_client.kernelspec import KernelSpec
 
+from tests.jupyter import execute, started_kernel
 from tests.support import tiny_config
 
 CELL = """
@@ -30,25 +25,8 @@ print(compat.allocated_bytes(), threading.active_count())
 
 @pytest.fixture
 def kernel():
-    manager = KernelManager(transport="tcp" if os.name == "nt" else "ipc")
-    manager._kernel_spec = KernelSpec(argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"])
-    manager.start_kernel()
-    client = manager.client()
-    client.start_channels()
-    try:
-        client.wait_for_ready(timeout=120)
-        yield client, psutil.Process(manager.provisioner.pid)
-    finally:
-        client.stop_channels()
-        manager.shutdown_kernel(now=True)
-
-
-def execute(client, code):
-    messages = []
-    reply = client.execute_interactive(code, timeout=300, output_hook=lambda m: messages.append(m["content"]))
-    assert reply["content"]["status"] == "ok", "\n".join(reply["content"]["traceback"])
-    assert [m["text"] for m in messages if m.get("name") == "stderr"] == []
-    return "".join(m.get("text", "") for m in messages), [kind for m in messages for kind in m.get("data", ())]
+    with started_kernel() as started:
+        yield started
 
 
 def test_a_cell_can_be_rerun_and_changed_without_leaks(kernel, photos):

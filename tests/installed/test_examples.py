@@ -1,0 +1,44 @@
+"""What is in examples/, run as its reader would."""
+
+import json
+import re
+import shlex
+import shutil
+
+from tests.jupyter import execute, started_kernel
+from tests.support import ROOT
+
+FACTS = """
+import json
+print(json.dumps([run.summary["weights_sha256"], run.metrics, prediction["label"], forecaster.metrics]))
+"""
+
+
+def test_the_notebook_runs_twice_in_one_kernel_with_the_same_results():
+    cells = json.loads((ROOT / "examples" / "tour.ipynb").read_bytes())["cells"]
+    facts = []
+    with started_kernel() as (client, _):
+        for _ in range(2):
+            outputs = [execute(client, "".join(cell["source"])) for cell in cells if cell["cell_type"] == "code"]
+            assert sum("image/png" in shown for _, shown in outputs) == 2
+            assert "did you mean train.epochs?" in outputs[-1][0]
+            facts.append(json.loads(execute(client, FACTS)[0]))
+    assert facts[0] == facts[1]
+    _, digits, label, sales = facts[0]
+    assert (digits["top1"] > 0.8, label) == (True, "7")
+    assert sales["rmse"] < sales["baseline_rmse"] / 3
+
+
+def test_the_commands_for_your_own_model_and_task_work_on_the_wheel(environments):
+    environment = environments["cpu"]
+    shutil.copytree(ROOT / "examples" / "my_project", environment.home / "my_project")
+    page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
+    said = {line.split()[1]: environment.run(*shlex.split(line)) for line in re.findall(r"^zoo .*", page, re.MULTILINE)}
+    assert [done.stderr for done in said.values() if done.stderr] == []
+    assert "label: square" in said["predict"].stdout
+    for name, score in (("small_net", "top1"), ("sounds", "accuracy")):
+        assert json.loads((environment.home / "runs" / name / "summary.json").read_bytes())["metrics"][score] > 0.85
+
+    (environment.home / "tones" / "train" / "sine" / "0.wav").write_bytes(b"RIFF")
+    checked = environment.run("zoo", "check", "-c", "my_project/sounds.yaml", "--data", "tones", "--json")
+    assert json.loads(checked.stdout)["splits"]["train"]["skipped"] == {"unusable sound": 1}
