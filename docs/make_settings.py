@@ -1,7 +1,7 @@
-"""Writes settings.md from the config types. A test checks that it is up to date."""
+"""Writes settings.md and settings/ from the config types. A test checks that they are up to date."""
 
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -11,11 +11,8 @@ from zoo.config_errors import sections
 from zoo.experiment import Experiment
 from zoo.families import TASKS, task_type
 
-HEAD = """# Settings
-
-Generated from the config types by `python docs/make_settings.py`. A shipped config may set other values than these
-defaults.
-"""
+NOTE = """Generated from the config types by `python docs/make_settings.py`. A shipped config may set other values than
+these defaults."""
 
 
 def rows(config_type: type[BaseModel], prefix: str = "") -> Iterator[str]:
@@ -39,19 +36,23 @@ def rows(config_type: type[BaseModel], prefix: str = "") -> Iterator[str]:
         yield f"| `{prefix}{name}` | {default} | {meaning} |"
 
 
-def page() -> str:
+def table(found: Iterable[str]) -> str:
+    return "| Key | Default | Meaning |\n|---|---|---|\n" + "".join(f"{row}\n" for row in found)
+
+
+def pages() -> dict[str, str]:
+    """By their paths in docs/."""
     common = dict.fromkeys(rows(Experiment))
-    tables = {"Every task": list(common)}
+    links = ", ".join(f"[{task}](settings/{task}.md)" for task in TASKS)
+    found = {"settings.md": f"# Settings\n\n{NOTE}\n\nEvery task has the keys below, and its own: {links}.\n\n"}
+    found["settings.md"] += table(common)
     for task in TASKS:
-        tables[f"`task: {task}`"] = [
-            row for row in dict.fromkeys(rows(task_type(task).config_type)) if row not in common
-        ]
-    body = (
-        f"\n## {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n" + "\n".join(found)
-        for title, found in tables.items()
-    )
-    return HEAD + "\n".join(body) + "\n"
+        own = (row for row in dict.fromkeys(rows(task_type(task).config_type)) if row not in common)
+        head = f"# Settings of `task: {task}`\n\n{NOTE} These add to [the keys of every task](../settings.md)."
+        found[f"settings/{task}.md"] = f"{head}\n\n{table(own)}"
+    return found
 
 
 if __name__ == "__main__":
-    Path(__file__).with_name("settings.md").write_text(page(), encoding="utf-8")
+    for name, text in pages().items():
+        (Path(__file__).parent / name).write_text(text, encoding="utf-8")

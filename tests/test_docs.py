@@ -1,29 +1,87 @@
+"""The manual against the product: its links, settings, commands and messages."""
+
+import ast
 import re
 import runpy
+import shlex
+
+import pytest
 
 import zoo
 from tests.support import ROOT, write_class_folders
+from zoo.config import load_config, shipped_configs
+
+DOCS = ROOT / "docs"
+PAGES = {path: path.read_text(encoding="utf-8") for path in [*ROOT.glob("README*.md"), *DOCS.rglob("*.md")]}
 
 
-def test_the_settings_page_is_up_to_date():
-    page = runpy.run_path(ROOT / "docs" / "make_settings.py")["page"]()
-    assert (ROOT / "docs" / "settings.md").read_text(encoding="utf-8") == page, "run python docs/make_settings.py"
+def commands(text):
+    lines = re.findall(r"^ *((?:zoo|make|pip|python) .*)", "".join(text.split("```")[1::2]), re.MULTILINE)
+    return [shlex.split(line.removesuffix("\\"), comments=True) for line in lines]
 
 
-def test_links_lead_to_files():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    links = [
-        (page, link) for page in pages for link in re.findall(r"\]\(([^):#]+)[)#]", page.read_text(encoding="utf-8"))
-    ]
+def anchors(text):
+    headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.fixture(scope="module")
+def generated():
+    return runpy.run_path(DOCS / "make_settings.py")["pages"]()
+
+
+def test_the_settings_pages_are_up_to_date(generated):
+    assert {name: PAGES.get(DOCS / name) for name in generated} == generated, "run python docs/make_settings.py"
+
+
+def test_links_lead_to_files_and_headings():
+    links = [(page, *link) for page, text in PAGES.items() for link in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", text)]
     assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    for page, name, anchor in links:
+        target = (page.parent / name).resolve() if name else page
+        assert target.exists(), (page.name, name)
+        assert not anchor or anchor in anchors(PAGES[target]), (page.name, name, anchor)
+
+
+def test_settings_that_the_pages_name_exist(generated):
+    keys = set(re.findall(r"^\| `([\w.]+)`", "".join(generated.values()), re.MULTILINE))
+    sections = "|".join({key.partition(".")[0] for key in keys if "." in key})
+    named = {(page.name, key) for page, text in PAGES.items() for key in re.findall(rf"`((?:{sections})\.\w+)", text)}
+    known = {".".join(key.split(".")[:2]) for key in keys}
+    files = (".txt", ".json", ".safetensors", ".py", ".en", ".de", ".src", ".tgt", ".tsv", ".csv", ".onnx", ".yaml")
+    assert len(named) > 100
+    assert {(page, key) for page, key in named if key not in known and not key.endswith(files)} == set()
+
+
+def test_shipped_configs_take_the_overrides_that_the_pages_give_them():
+    found = [words for text in PAGES.values() for words in commands(text) if words[0] == "zoo" and "-o" in words]
+    shipped = [(words[words.index("-c") + 1], words) for words in found if "-c" in words]
+    shipped = [(name, words) for name, words in shipped if name in shipped_configs()]
+    assert shipped
+    for name, words in shipped:
+        load_config(name, [word for word in words if re.match(r"[\w.-]+=", word)])
+
+
+def test_the_messages_of_the_errors_page_are_the_products():
+    sources = [path for package in ("readers", "zoo") for path in (ROOT / package).rglob("*.py")]
+    nodes = (node for path in sources for node in ast.walk(ast.parse(path.read_bytes())))
+    said = "\n".join(node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    cells = re.findall(r"^\| (`.*?) \|", PAGES[DOCS / "errors.md"], re.MULTILINE)
+    phrases = [part.strip() for cell in cells for quote in cell.split("`")[1::2] for part in quote.split("...")]
+    assert len(phrases) > 50
+    assert [phrase for phrase in phrases if phrase not in said] == []
+
+
+def test_the_chinese_readme_has_the_same_commands_and_pages():
+    english, chinese = PAGES[ROOT / "README.md"], PAGES[ROOT / "README.zh-CN.md"]
+    assert commands(chinese) == commands(english)
+    pages = [set(re.findall(r"\]\((docs/[^)#]+\.md)", text)) for text in (chinese, english)]
+    assert pages[0] >= pages[1]
 
 
 def test_the_loop_of_your_own_runs(tmp_path):
     write_class_folders(tmp_path / "photos", {"a": 3, "b": 3})
-    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "training.md").read_text(encoding="utf-8"), re.DOTALL)[
-        -1
-    ]
+    code = re.findall(r"```python\n(.*?)```", PAGES[DOCS / "training.md"], re.DOTALL)[-1]
     names = {}
     exec(code, names)
     assert names["logits"].shape == [4, 2]

@@ -18,8 +18,9 @@ class StreamDataConfig(DataConfig):
     vocabulary: PathText | None = Field(
         None, description="A vocabulary file. Unset: the folder's vocab.txt or vocab.json, or built from training."
     )
-    max_vocabulary: int = Field(10_000, ge=3, description="Size limit of a built vocabulary, with <unk> and <eos>.")
+    max_vocabulary: int = Field(10_000, ge=3, description="Size limit of a built vocabulary, with `<unk>` and `<eos>`.")
     min_count: PositiveInt | Literal["auto"] = Field(
-        "auto", description="Rarer tokens become <unk>. `auto` is 2, so that <unk> is learned, or 1 if the text has it."
+        "auto",
+        description="Rarer tokens become `<unk>`. `auto` is 2, so that `<unk>` is learned, or 1 if the text has it.",
     )
     max_unknown: Fraction = Field(0.5, description="A split with a larger share of unknown tokens is refused.")

@@ -21,7 +21,7 @@ class GenerateConfig(Config):
     length: PositiveInt = Field(50, description="Tokens that `predict` adds to a prompt.")
     temperature: NonNegativeFloat = Field(1.0, description="Lower is more predictable; 0 takes the likeliest token.")
     top_k: PositiveInt | None = Field(None, description="Draw only from this many of the likeliest tokens.")
-    allow_unknown: bool = Field(False, description="Let <unk> be drawn.")
+    allow_unknown: bool = Field(False, description="Let `<unk>` be drawn.")
 
 
 class LanguageExperiment(Experiment):
