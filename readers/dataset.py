@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from readers.findings import Findings
-from readers.settings import Config
+from readers.settings import Config, FromList
 
 Sample = dict[str, Any]
 # Every array has one row per sample, so that any batch can be cut into micro-batches.
@@ -68,6 +68,15 @@ class Description(Config):
     def summary(self) -> dict[str, Any]:
         """The part that `check` shows."""
         return self.model_dump(mode="json")
+
+
+class ClassDescription(Description):
+    classes: Annotated[tuple[str, ...], FromList]
+    # The fingerprint of the data that validation was cut from, so that evaluation can repeat the cut.
+    held_out_from: str | None = None
+
+    def summary(self) -> dict[str, Any]:
+        return {"classes": list(self.classes)}
 
 
 DescriptionT = TypeVar("DescriptionT", bound=Description)

@@ -12,6 +12,10 @@ class DataError(InputError):
     """Data that cannot be used as it is."""
 
 
+def unreadable(path: object, error: OSError) -> DataError:
+    return DataError(f"{path}: cannot be read ({error.strerror}); check the path and its permissions.")
+
+
 def some(items: Iterable[object], limit: int = 8) -> str:
     """The first few items for a message, and how many more there are."""
     texts = [str(item) for item in items]

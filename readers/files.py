@@ -3,10 +3,11 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from readers.errors import DataError
+from readers.errors import DataError, some
 
 _LEFTOVERS = frozenset(
     {
@@ -70,6 +71,36 @@ def find_named(names: list[str], wanted: tuple[str, ...], folder: Path, setting:
     if len(matches) > 1:
         raise DataError(f"{folder}: {' and '.join(matches)} could each be meant; keep one or set {setting}.")
     return matches[0] if matches else None
+
+
+def first_named(folder: Path, wanted: tuple[str, ...]) -> str | None:
+    """The folder's file with the earliest of the wanted names, in any letter case."""
+    _, files = list_folder(folder)
+    return next((file for name in wanted for file in files if file.lower() == name), None)
+
+
+def declared_path(root: Path, setting: str | None) -> Path:
+    """A path from the settings, which starts at the data's folder."""
+    return root / os.path.expanduser(setting or "")  # noqa: PTH111 (Path raises for a name such as ~old.txt)
+
+
+def find_declared(root: Path, setting: str, exists: Callable[[Path], bool] = Path.is_file) -> Path | None:
+    """The same, or else from the current folder; None if it is in neither."""
+    return next(filter(exists, (declared_path(root, setting), Path(setting).absolute())), None)
+
+
+def contents(folder: Path) -> str:
+    """What a folder holds, for a message."""
+    folders, files = list_folder(folder)
+    return some([*files, *(f"{name}/" for name in folders)]) or "nothing"
+
+
+def hash_file(path: Path, digest: Any) -> str:
+    """`digest` is a fresh one from hashlib."""
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return str(digest.hexdigest())
 
 
 class PathResolver:

@@ -61,6 +61,11 @@ class Findings:
         return {**counts, "examples": examples}
 
 
+def with_detail(name: str, detail: str) -> str:
+    """An example for `Findings.skip`."""
+    return f"{name} ({detail})" if detail else name
+
+
 def is_too_many(num_lost: int, total: int, config: DataConfig) -> bool:
     return num_lost > max(ALWAYS_SKIPPABLE, config.max_skipped * total)
 

@@ -6,14 +6,24 @@ from pathlib import Path
 from typing import Any
 
 from readers.errors import DataError
+from readers.settings import DataConfig
+from readers.text_files import load_text
+
+
+def shown(value: Any) -> str:
+    """A value as a message quotes it."""
+    return json.dumps(value, ensure_ascii=False)[:80]
+
+
+def load_json(path: Path, config: DataConfig, detected: list[str]) -> Any:
+    return parse_json(load_text(path, config, detected, long_lines=True).content, path)
 
 
 def parse_json(content: str, source: Path) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(found := dict(pairs)) < len(pairs):
             key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            value = json.dumps(found[key], ensure_ascii=False)[:80]
-            raise DataError(f"{source}: the key {key!r} is repeated, the last time with {value}; keep one.")
+            raise DataError(f"{source}: the key {key!r} is repeated, the last time with {shown(found[key])}; keep one.")
         return found
 
     try:

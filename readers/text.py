@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from readers.errors import DataError
+from readers.errors import DataError, unreadable
 
 MAX_LINE_BYTES = 1 << 20
 MAX_FILE_BYTES = 4 << 30
 RAISE_FILE_LIMIT = "if it is the right file, raise data.max_file_bytes."
+SET_ENCODING = "save it as UTF-8 or set data.encoding"
 
 _MARKS = (  # UTF-32 first: its little-endian mark begins like UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -37,6 +38,11 @@ class Text:
     content: str
     guessed_encoding: str | None = None  # set when the user should be told of the choice
 
+    def tell_encoding(self, path: Path, detected: list[str]) -> None:
+        note = f"{path.name} is not UTF-8 and was read as {self.guessed_encoding} (data.encoding)."
+        if self.guessed_encoding and note not in detected:
+            detected.append(note)
+
     def lines(self) -> list[str]:
         """Lines without their ends. Unlike `str.splitlines`, a Unicode separator starts no line."""
         lines = self.content.split("\n" if "\n" in self.content else "\r")
@@ -48,6 +54,27 @@ class Text:
 def impostor(head: bytes) -> str | None:
     """What a file really is, if its first bytes show that it is not data, such as 'a web page'."""
     return next((what for pattern, what in _IMPOSTORS if re.match(pattern, head, re.DOTALL)), None)
+
+
+def refuse_impostor(path: Path, content: bytes) -> None:
+    if what := impostor(content[:512]):
+        raise DataError(f"{path}: starts like {what}, not like text; download, unpack or export it as text.")
+
+
+def nul_byte(path: Path, line: int, remedy: str = SET_ENCODING) -> DataError:
+    return DataError(
+        f"{path}, line {line}: found a NUL byte, so this is binary data or UTF-16 without a byte-order mark; {remedy}."
+    )
+
+
+def long_line(path: Path, line: int, limit: int) -> DataError:
+    return DataError(
+        f"{path}, line {line}: the line is over {limit:,} bytes long; break it up or raise data.max_line_bytes."
+    )
+
+
+def empty_file(path: Path) -> DataError:
+    return DataError(f"{path}: the file is empty; write or download it again.")
 
 
 def marked_encoding(head: bytes) -> str | None:
@@ -62,7 +89,7 @@ def read_text(
     fits: Callable[[str], bool] | None = None,
     max_bytes: int = MAX_FILE_BYTES,
     max_line_bytes: int | None = MAX_LINE_BYTES,
-    encoding_remedy: str = "save it as UTF-8 or set data.encoding",
+    encoding_remedy: str = SET_ENCODING,
     size_remedy: str = "is it the right file?",
 ) -> Text:
     """Read a text file whatever the system's locale.
@@ -71,8 +98,7 @@ def read_text(
     Without it, a legacy encoding is chosen only if the result reads as Chinese or as Western text.
     """
     raw = _read_bytes(path, max_bytes, max_line_bytes, size_remedy)
-    if what := impostor(raw[:512]):
-        raise DataError(f"{path}: starts like {what}, not like text; download, unpack or export it as text.")
+    refuse_impostor(path, raw)
     if max_line_bytes is not None:
         _check_line_length(path, raw, max_line_bytes)
     declared = marked_encoding(raw) or encoding
@@ -94,13 +120,9 @@ def read_text(
             fitting = [legacy for legacy in _legacy_readings(raw) if fits(legacy.content)]
             text = fitting[0] if len(fitting) == 1 else text
     if (position := text.content.find("\0")) >= 0:
-        line = text.content.count("\n", 0, position) + 1
-        raise DataError(
-            f"{path}, line {line}: found a NUL byte, so this is binary data or UTF-16 without a byte-order "
-            f"mark; {encoding_remedy}."
-        )
+        raise nul_byte(path, text.content.count("\n", 0, position) + 1, encoding_remedy)
     if not text.content.strip():
-        raise DataError(f"{path}: the file is empty; write or download it again.")
+        raise empty_file(path)
     return text
 
 
@@ -119,7 +141,7 @@ def _read_bytes(path: Path, max_bytes: int, max_line_bytes: int | None, remedy: 
                     break
         return b"".join(blocks)
     except OSError as error:
-        raise DataError(f"{path}: cannot be read ({error.strerror}); check the path and its permissions.") from error
+        raise unreadable(path, error) from error
 
 
 def _check_line_length(path: Path, raw: bytes, limit: int) -> None:
@@ -127,10 +149,7 @@ def _check_line_length(path: Path, raw: bytes, limit: int) -> None:
     while len(raw) - start > limit:
         end = raw.rfind(end_of_line, start, start + limit + 1)
         if end < 0:
-            raise DataError(
-                f"{path}, line {raw.count(end_of_line, 0, start) + 1}: the line is over {limit:,} bytes long; "
-                "break it up or raise data.max_line_bytes."
-            )
+            raise long_line(path, raw.count(end_of_line, 0, start) + 1, limit)
         start = end + 1
 
 

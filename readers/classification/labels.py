@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from readers.class_lists import ClassList
 from readers.classification.settings import ClassificationDataConfig
 from readers.errors import DataError, nearest, some
 from readers.files import natural_key
-from readers.images.list_files import ClassList
 from readers.images.list_format import Row
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from readers.class_lists import CLASS_LISTS, ClassList, read_class_list
 from readers.classification.folders import EXPECTED, list_class_folders
 from readers.classification.listing import Listing
 from readers.classification.lists import read_lists
 from readers.classification.settings import ClassificationDataConfig
 from readers.errors import DataError, some
-from readers.files import find_named, list_folder
-from readers.images.list_files import CLASS_LISTS, ClassList, read_class_list
-from readers.splits import LIST_ENDINGS, SPLIT_NAMES
+from readers.files import declared_path, find_named, first_named, list_folder
+from readers.images.list_files import find_lists
+from readers.splits import SPLIT_NAMES
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,16 @@ class Layout:
         class_list = ClassList("the run", known_classes) if known_classes else None
         if self.class_list is not None:
             class_list = read_class_list(self.class_list, config, detected)
-        return read_lists(sources, self.root / (config.image_root or ""), class_list, config, detected)
+        return read_lists(sources, declared_path(self.root, config.image_root), class_list, config, detected)
 
 
 def find_layout(path: Path, config: ClassificationDataConfig) -> Layout:
     if not path.exists():
         raise DataError(f"{path}: no such folder; correct --data.")
     root = path if path.is_dir() else path.parent
-    folders, files = list_folder(root)
+    folders, _ = list_folder(root)
     if path.is_file() or config.layout != "folders":
-        layout = _find_lists(root, path if path.is_file() else None, files, config)
+        layout = _find_lists(root, path if path.is_file() else None, config)
         if layout is not None:
             return layout
         if config.layout == "lists":
@@ -65,19 +66,9 @@ def find_layout(path: Path, config: ClassificationDataConfig) -> Layout:
     return Layout(root, {"train": root}, is_unsplit=True)
 
 
-def _find_lists(root: Path, given: Path | None, files: list[str], config: ClassificationDataConfig) -> Layout | None:
-    declared = {"train": config.train_list, "val": config.val_list}
-    sources = {}
-    for split, stems in SPLIT_NAMES.items():
-        names = tuple(stem + ending for stem in stems for ending in LIST_ENDINGS)
-        if given is not None and given.name.lower() in names:
-            sources[split] = given
-        elif name := declared.get(split) or find_named(files, names, root, f"data.{split}_list"):
-            sources[split] = root / name
-    is_unsplit = given is not None and given not in sources.values()
-    if given is not None and is_unsplit:
-        sources = {"train": given, **({"val": root / config.val_list} if config.val_list else {})}
+def _find_lists(root: Path, given: Path | None, config: ClassificationDataConfig) -> Layout | None:
+    sources, is_unsplit = find_lists(root, root, given, config)
     if not sources:
         return None
-    class_list = config.class_list or next((f for name in CLASS_LISTS for f in files if f.lower() == name), None)
-    return Layout(root, sources, True, is_unsplit and len(sources) == 1, root / class_list if class_list else None)
+    class_list = config.class_list or first_named(root, CLASS_LISTS)
+    return Layout(root, sources, True, is_unsplit, declared_path(root, class_list) if class_list else None)

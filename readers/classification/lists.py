@@ -4,13 +4,15 @@ import posixpath
 from collections.abc import Sequence
 from pathlib import Path
 
+from readers.class_lists import ClassList
 from readers.classification.labels import name_labels
 from readers.classification.listing import Listing
 from readers.classification.settings import ClassificationDataConfig
-from readers.errors import DataError, some
+from readers.errors import DataError
 from readers.files import PathResolver, canonical
-from readers.images.list_files import ClassList, paths_exist, read_lines
+from readers.images.list_files import paths_exist, tell_heading
 from readers.images.list_format import Row, parse_rows
+from readers.text_files import load_text
 
 
 def read_lists(
@@ -34,10 +36,9 @@ def _read_rows(
     def paths_in(lines: list[str]) -> list[str]:
         return [row.path for row in parse_rows(source, lines, resolver.exists, classes)[0]]
 
-    lines = read_lines(source, config, detected, paths_exist(paths_in, resolver))
+    lines = load_text(source, config, detected, fits=paths_exist(paths_in, resolver)).lines()
     rows, passed_over = parse_rows(source, lines, resolver.exists, classes)
-    if passed_over:
-        detected.append(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in passed_over)}.")
+    tell_heading(source, passed_over, detected)
     return rows
 
 

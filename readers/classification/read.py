@@ -1,35 +1,28 @@
 """From a path to checked splits: list, scan, hold out, and match the classes by name."""
 
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import NamedTuple
 
 from readers.classification.dataset import LabelledImages
 from readers.classification.folders import EXPECTED
 from readers.classification.layout import find_layout
 from readers.classification.listing import Listing
 from readers.classification.settings import ClassificationDataConfig
-from readers.dataset import Data, Description, Split
+from readers.dataset import ClassDescription, Data, Split
 from readers.errors import DataError, some
 from readers.files import PathResolver
-from readers.findings import Findings
+from readers.findings import Findings, with_detail
 from readers.images.probe import ImageProbe
 from readers.scan import Progress, scan
-from readers.settings import FromList
-from readers.splits import hold_out
+from readers.splits import count_by_class, fingerprint, hold_out, repeats_cut, source_of, warn_of_overlap
 
 
-class Classes(Description):
-    classes: Annotated[tuple[str, ...], FromList]
-    # The fingerprint of the data that validation was cut from, so that evaluation can repeat the cut.
-    held_out_from: str | None = None
-
-    def summary(self) -> dict[str, Any]:
-        return {"classes": list(self.classes)}
+class Classes(ClassDescription):
+    """What a classifier remembers of its data."""
 
 
 class _Image(NamedTuple):
@@ -67,10 +60,7 @@ def read_training_data(path: Path, config: ClassificationDataConfig, progress: P
             "(data.val_fraction, data.split_seed)."
         )
     _warn_of_lookalikes(classes, train.findings)
-    in_training = {image.digest for image in train.images}
-    for image in val.images:
-        if image.digest in in_training:
-            val.findings.warn("also in training, so the score is inflated", image.name)
+    warn_of_overlap((i.digest for i in train.images), ((i.digest, i.name) for i in val.images), val.findings)
     splits = {"train": _split(train, classes, config, True), "val": _split(val, classes, config, False)}
     return Data(Classes(classes=tuple(classes), held_out_from=held_out_from), splits, detected)
 
@@ -81,19 +71,13 @@ def read_split(
     """One split, unaugmented and labelled with a trained model's classes."""
     layout = find_layout(path.absolute(), config)
     detected = [layout.describe()]
-    source = split if split in layout.sources else "train"
-    if source not in layout.sources or (source != split and split != "val" and not layout.is_unsplit):
-        raise DataError(f"{path}: has no split {split!r}, only {some(layout.sources)}; choose one with --split.")
+    source = source_of(path, split, layout.sources, layout.is_unsplit)
     (listing,) = layout.read([source], config, detected, known.classes)
     _refuse_unknown_classes(listing, known.classes, "the model was not trained on")
     checked = _check_images(listing, config, progress)
-    if source == "train" and "val" not in layout.sources:
-        if _fingerprint(checked.images) == known.held_out_from:
-            if split not in ("train", "val"):
-                raise DataError(f"{path}: has no split {split!r}, only train and val; choose one with --split.")
-            checked = _hold_out(checked, config)[split == "val"]
-        else:
-            detected.append("This is not data that the run split for itself, so all of it is scored.")
+    is_whole = source == "train" and "val" not in layout.sources
+    if is_whole and repeats_cut(path, split, _fingerprint(checked.images) == known.held_out_from, detected):
+        checked = _hold_out(checked, config)[split == "val"]
     return Data(known, {split: _split(checked, known.classes, config, False)}, detected)
 
 
@@ -131,8 +115,7 @@ def _check_images(listing: Listing, config: ClassificationDataConfig, progress: 
     results = scan([(full_path(name),) for name in listing.names], ImageProbe(config.decoder()), config, progress)
     for name, label, result in zip(listing.names, listing.labels, results, strict=True):
         if cause := result.get("skip"):
-            detail = f" ({result['detail']})" if result["detail"] else ""
-            findings.skip(cause, name + detail, sample=cause != "not an image")
+            findings.skip(cause, with_detail(name, result["detail"]), sample=cause != "not an image")
             continue
         for repair in result["repairs"]:
             findings.repair(repair, name)
@@ -165,21 +148,14 @@ def _hold_out(whole: _Checked, config: ClassificationDataConfig) -> tuple[_Check
 
 
 def _fingerprint(images: Sequence[_Image]) -> str:
-    digest = hashlib.sha256()
-    for image in images:
-        digest.update(f"{image.digest} {image.label}\n".encode("utf-8", "surrogatepass"))
-    return digest.hexdigest()
+    return fingerprint(f"{image.digest} {image.label}" for image in images)
 
 
 def _split(checked: _Checked, classes: Sequence[str], config: ClassificationDataConfig, training: bool) -> Split:
-    counts = Counter(image.label for image in checked.images)
-    for name in classes:
-        if not counts[name]:
-            checked.findings.warn(f"class without images is {'never learned' if training else 'unscored'}", name)
     index_of = {name: index for index, name in enumerate(classes)}
     names = [image.name for image in checked.images]
     labels = [index_of[image.label] for image in checked.images]
     seals = [image.seal for image in checked.images]
     dataset = LabelledImages(checked.listing.root, names, labels, config, training, seals)
-    details = {"class_counts": {name: counts[name] for name in classes}}
+    details = {"class_counts": count_by_class(classes, Counter(labels), "images", training, checked.findings)}
     return Split(dataset, _fingerprint(checked.images), checked.findings, details)

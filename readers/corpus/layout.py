@@ -5,7 +5,7 @@ from pathlib import Path
 
 from readers.corpus.settings import StreamDataConfig
 from readers.errors import DataError, some
-from readers.files import find_named, list_folder
+from readers.files import contents, find_declared, find_named, list_folder
 from readers.splits import SPLIT_NAMES
 
 EXPECTED = "expected one text file, or a folder with train.txt and perhaps valid.txt and test.txt"
@@ -47,8 +47,7 @@ class Layout:
         others = (*_VOCABULARIES, "readme.txt", "license.txt", Path(self._config.vocabulary or "").name.lower())
         texts = [name for name in self._names if name.lower().endswith(".txt") and name.lower() not in others]
         if len(texts) != 1 or any(self.file(split) == self.path / texts[0] for split in _WORDS):
-            folders, files = list_folder(self.path)
-            held = some([*files, *(f"{name}/" for name in folders)]) or "nothing"
+            held = contents(self.path)
             raise DataError(f"{self.path}: holds {held}; {EXPECTED}. Rename the files or set data.train_file.")
         return self.path / texts[0]
 
@@ -60,9 +59,6 @@ class Layout:
         return None if name is None else self.path / name
 
     def _named(self, name: str, setting: str | None) -> Path | None:
-        for path in (self._folder / Path(name).expanduser(), Path(name)):
-            if path.is_file():
-                return path
-        if setting is None:
-            return None
+        if (path := find_declared(self._folder, name)) or setting is None:
+            return path
         raise DataError(f"{self._folder / name}: does not exist; correct {setting}.")

@@ -5,14 +5,21 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from readers.errors import DataError
+from readers.errors import DataError, unreadable
 from readers.findings import Findings
 from readers.settings import DataConfig
-from readers.text import guess_legacy, impostor, marked_encoding
+from readers.text import (
+    SET_ENCODING,
+    empty_file,
+    guess_legacy,
+    long_line,
+    marked_encoding,
+    nul_byte,
+    refuse_impostor,
+)
 
 CHUNK_BYTES = 1 << 20
 _SAMPLE_BYTES = 1 << 20  # of lines that are not ASCII, to tell the encoding by
-_REMEDY = "save it as UTF-8 or set data.encoding"
 # All that `str.splitlines` breaks at, besides the line feed.
 _SEPARATORS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
@@ -26,10 +33,7 @@ def read_lines(path: Path, config: DataConfig, findings: Findings, detected: lis
     has_text = False
     for number, raw in enumerate(_split(path, encoding, config.max_line_bytes), 1):
         if "\0" in raw:
-            raise DataError(
-                f"{path}, line {number}: found a NUL byte, so this is binary data or UTF-16 without a byte-order "
-                f"mark; {_REMEDY}."
-            )
+            raise nul_byte(path, number)
         # Files that were joined keep their byte-order marks, at the start of any line.
         line, num_separators = _SEPARATORS.subn(" ", raw.removeprefix("\ufeff").rstrip("\r"))
         if num_separators:
@@ -37,7 +41,7 @@ def read_lines(path: Path, config: DataConfig, findings: Findings, detected: lis
         has_text = has_text or bool(line.strip())
         yield line
     if not has_text:
-        raise DataError(f"{path}: the file is empty; write or download it again.")
+        raise empty_file(path)
 
 
 def _chunks(path: Path) -> Iterator[bytes]:
@@ -46,14 +50,13 @@ def _chunks(path: Path) -> Iterator[bytes]:
             while chunk := file.read(CHUNK_BYTES):
                 yield chunk
     except OSError as error:
-        raise DataError(f"{path}: cannot be read ({error.strerror}); check the path and its permissions.") from error
+        raise unreadable(path, error) from error
 
 
 def _find_encoding(path: Path, config: DataConfig, detected: list[str]) -> str:
     """Bytes that fit no encoding are left to be refused as UTF-8, at their line."""
     head = next(_chunks(path), b"")[:512]
-    if what := impostor(head):
-        raise DataError(f"{path}: starts like {what}, not like text; download, unpack or export it as text.")
+    refuse_impostor(path, head)
     if known := marked_encoding(head) or config.encoding:
         return known
     sample = _foreign_lines(path, config.max_line_bytes)
@@ -61,9 +64,7 @@ def _find_encoding(path: Path, config: DataConfig, detected: list[str]) -> str:
         codecs.getincrementaldecoder("utf-8")().decode(sample)
     except UnicodeDecodeError:
         if (text := guess_legacy(sample)) and text.guessed_encoding:
-            note = f"{path.name} is not UTF-8 and was read as {text.guessed_encoding} (data.encoding)."
-            if note not in detected:
-                detected.append(note)
+            text.tell_encoding(path, detected)
             return text.guessed_encoding
     return "utf-8"
 
@@ -106,8 +107,10 @@ def _undecodable(path: Path, encoding: str, line: int, decoder: codecs.Increment
             line += decoder.decode(chunk[position : position + 1]).count("\n")
         except UnicodeError:
             found = chunk[max(position - 1, 0) : position + 3].hex(" ")
-            return DataError(f"{path}, line {line}: the file is not {encoding} text (bytes {found}); {_REMEDY}.")
-    return DataError(f"{path}, line {line}: the file is cut off inside a character or is not {encoding}; {_REMEDY}.")
+            return DataError(f"{path}, line {line}: the file is not {encoding} text (bytes {found}); {SET_ENCODING}.")
+    return DataError(
+        f"{path}, line {line}: the file is cut off inside a character or is not {encoding}; {SET_ENCODING}."
+    )
 
 
 def _split(path: Path, encoding: str, max_bytes: int) -> Iterator[str]:
@@ -116,15 +119,9 @@ def _split(path: Path, encoding: str, max_bytes: int) -> Iterator[str]:
     number, num_chars = 1, 0
     parts: list[str] = []
 
-    def too_long() -> DataError:
-        return DataError(
-            f"{path}, line {number}: the line is over {max_bytes:,} bytes long; "
-            "break it up or raise data.max_line_bytes."
-        )
-
     def checked(line: str) -> str:
         if 4 * len(line) > max_bytes and len(line.encode("utf-8", "surrogatepass")) > max_bytes:
-            raise too_long()
+            raise long_line(path, number, max_bytes)
         return line
 
     for text in _decoded(path, encoding):
@@ -136,6 +133,6 @@ def _split(path: Path, encoding: str, max_bytes: int) -> Iterator[str]:
             number += 1
         parts.append(rest)
         if (num_chars := num_chars + len(rest)) > max_bytes:
-            raise too_long()
+            raise long_line(path, number, max_bytes)
     if num_chars:
         yield checked("".join(parts))

@@ -9,9 +9,8 @@ from typing import Literal
 from readers.corpus.lines import read_lines
 from readers.errors import DataError, some
 from readers.findings import Findings
-from readers.json_file import parse_json
+from readers.json_file import load_json
 from readers.settings import DataConfig
-from readers.text import read_text
 
 Unit = Literal["words", "characters"]
 Role = Literal["unknown", "end", "start", "padding"]
@@ -103,10 +102,7 @@ def read_vocabulary(path: Path, roles: Sequence[Role], config: DataConfig, detec
 
 
 def _json_entries(path: Path, config: DataConfig, detected: list[str]) -> list[tuple[str, str, int]]:
-    text = read_text(path, config.encoding, max_line_bytes=None)
-    if text.guessed_encoding:
-        detected.append(f"{path.name} is not UTF-8 and was read as {text.guessed_encoding} (data.encoding).")
-    value = parse_json(text.content, path)
+    value = load_json(path, config, detected)
     pairs = list(value.items()) if isinstance(value, dict) else []
     if isinstance(value, list):
         pairs = [(token, index) for index, token in enumerate(value)]

@@ -4,9 +4,10 @@ import numpy as np
 
 from readers.detection import boxes as geometry
 from readers.detection import masks
-from readers.detection.coco import Listing, Record, shown
+from readers.detection.coco import Listing, Record
 from readers.detection.parsing import parse_box, parse_mask
 from readers.errors import DataError
+from readers.json_file import shown
 
 Sized = tuple[Record, tuple[int, int]]  # an annotation, and its image's (height, width)
 

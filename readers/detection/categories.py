@@ -1,23 +1,17 @@
 """From a file's categories to a model's classes."""
 
 from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated
 
-from readers.dataset import Description
+from readers.dataset import ClassDescription
 from readers.detection.coco import Listing
 from readers.detection.truth import Id
 from readers.errors import DataError, some
 from readers.settings import FromList
 
 
-class ObjectClasses(Description):
-    classes: Annotated[tuple[str, ...], FromList]
+class ObjectClasses(ClassDescription):
     category_ids: Annotated[tuple[Id, ...], FromList]  # in the training file
-    # The fingerprint of the data that validation was cut from, so that evaluation can repeat the cut.
-    held_out_from: str | None = None
-
-    def summary(self) -> dict[str, Any]:
-        return {"classes": list(self.classes)}
 
 
 def _used(listing: Listing) -> set[Id]:

@@ -1,6 +1,5 @@
 """A COCO file's images, categories and annotations, joined by their ids. The geometry is checked later."""
 
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,7 @@ from readers.detection.truth import Id, id_order
 from readers.errors import DataError, nearest, some
 from readers.files import canonical
 from readers.findings import Findings
-from readers.json_file import parse_json
-from readers.text import RAISE_FILE_LIMIT, read_text
+from readers.json_file import load_json, shown
 
 Record = dict[str, Any]
 
@@ -33,19 +31,6 @@ class Listing:
     categories: dict[Id, str]  # in the order of the classes
     findings: Findings
     is_labelme: bool = False
-
-
-def load_json(path: Path, config: DetectionDataConfig, detected: list[str]) -> Any:
-    text = read_text(
-        path, config.encoding, max_bytes=config.max_file_bytes, size_remedy=RAISE_FILE_LIMIT, max_line_bytes=None
-    )
-    if text.guessed_encoding:
-        detected.append(f"{path.name} is not UTF-8 and was read as {text.guessed_encoding} (data.encoding).")
-    return parse_json(text.content, path)
-
-
-def shown(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)[:80]
 
 
 def as_id(value: Any) -> Id | None:

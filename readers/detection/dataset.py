@@ -37,11 +37,10 @@ class Entry(NamedTuple):
 
 
 def _pad(image: np.ndarray, height: int, width: int, config: DetectionDataConfig) -> np.ndarray:
-    """With the mean colour, which the network sees as zero."""
     if image.shape[:2] == (height, width):
         return image
     canvas = np.empty((height, width, 3), np.uint8)
-    canvas[:] = np.tile(np.clip(np.rint(np.multiply(config.mean, 255)), 0, 255).astype(np.uint8), (width, 1))
+    canvas[:] = np.tile(config.mean_colour, (width, 1))
     canvas[: image.shape[0], : image.shape[1]] = image
     return canvas
 

@@ -7,6 +7,7 @@ from readers.detection.coco import ListedImage, Listing
 from readers.detection.settings import DetectionDataConfig
 from readers.errors import DataError, some
 from readers.files import PathResolver
+from readers.findings import with_detail
 from readers.images.probe import ImageProbe
 from readers.scan import Progress, scan
 
@@ -37,7 +38,7 @@ def check_images(listing: Listing, root: Path, config: DetectionDataConfig, prog
     sound = []
     for image, result in zip(listing.images, results, strict=True):
         if cause := result.get("skip"):
-            findings.skip(cause, f"{image.name} ({result['detail']})" if result["detail"] else image.name)
+            findings.skip(cause, with_detail(image.name, result["detail"]))
         elif len(image.annotations) > config.max_objects:
             findings.skip("more objects than data.max_objects", f"{image.name} ({len(image.annotations):,})")
         elif ways := _fitting(image, result):

@@ -10,15 +10,21 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from readers.class_lists import CLASS_LISTS, read_class_list
 from readers.detection import masks
-from readers.detection.coco import ListedImage, Listing, Record, class_name, load_json, records, shown, stated_size
+from readers.detection.coco import ListedImage, Listing, Record, class_name, records, stated_size
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Id
 from readers.errors import DataError, some
-from readers.files import PathResolver, natural_key, walk
+from readers.files import (
+    PathResolver,
+    first_named,
+    natural_key,
+    walk,
+)
 from readers.findings import Findings
 from readers.images.decode import has_image_suffix
-from readers.images.list_files import CLASS_LISTS, read_class_list
+from readers.json_file import load_json, shown
 
 _IGNORE, _BACKGROUND = "__ignore__", "_background_"
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
@@ -60,7 +66,7 @@ def is_json(name: str) -> bool:
 
 
 def _classes(used: set[str], folders: tuple[Path, ...], config: DetectionDataConfig, detected: list[str]) -> list[str]:
-    path = next((folder / name for folder in folders for name in CLASS_LISTS if (folder / name).is_file()), None)
+    path = next((folder / name for folder in folders if (name := first_named(folder, CLASS_LISTS))), None)
     if path is None:
         return sorted(used, key=natural_key)
     listed = dict.fromkeys(map(class_name, read_class_list(path, config, detected).names))

@@ -8,8 +8,13 @@ from pathlib import Path
 from readers.detection.coco import Listing, read_coco
 from readers.detection.labelme import is_json, read_labelme
 from readers.detection.settings import DetectionDataConfig
-from readers.errors import DataError, some
-from readers.files import PathResolver, list_folder, walk
+from readers.errors import DataError, some, unreadable
+from readers.files import (
+    PathResolver,
+    declared_path,
+    list_folder,
+    walk,
+)
 from readers.splits import SPLIT_NAMES
 
 EXPECTED = (
@@ -50,7 +55,7 @@ class Layout:
         source = self.sources[split]
         home = source if source.is_dir() else source.parent
         if config.image_dir is not None:
-            parents = [self.root / Path(config.image_dir).expanduser()]
+            parents = [declared_path(self.root, config.image_dir)]
             if not parents[0].is_dir():
                 raise DataError(f"data.image_dir: {parents[0]} is not a folder; correct the path.")
         else:
@@ -78,7 +83,7 @@ def _mentions(path: Path, key: bytes) -> bool | None:
     try:
         return key in path.read_bytes().replace(b"\0", b"") if path.stat().st_size <= _SNIFFED_BYTES else None
     except OSError as error:
-        raise DataError(f"{path}: cannot be read ({error.strerror}); check the path and its permissions.") from error
+        raise unreadable(path, error) from error
 
 
 def _holds_labelme(folder: Path, names: list[str]) -> bool:
@@ -129,7 +134,7 @@ def find_layout(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]
     found = {UNSPLIT: [path]} if path.is_file() else _candidates(root)
     for split, given in (("train", config.train_annotations), ("val", config.val_annotations)):
         if given is not None and not (path.is_file() and split == "train"):
-            if not (source := root / Path(given).expanduser()).exists():
+            if not (source := declared_path(root, given)).exists():
                 raise DataError(f"data.{split}_annotations: {source} does not exist; correct the path.")
             found = {name: others for name, paths in found.items() if (others := [p for p in paths if p != source])}
             found[split] = [source]

@@ -1,6 +1,5 @@
 """From a path to checked splits: list, scan the images, check the objects, and hold out."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -22,7 +21,7 @@ from readers.detection.truth import Id
 from readers.errors import DataError, some
 from readers.findings import ALWAYS_SKIPPABLE, Findings
 from readers.scan import Progress
-from readers.splits import hold_out
+from readers.splits import SCORED_WHOLE, count_by_class, fingerprint, hold_out, no_such_split, warn_of_overlap
 
 
 @dataclass(frozen=True)
@@ -112,14 +111,11 @@ class _Reader:
             if image.entry.name in names:
                 checked.findings.warn("image listed more than once", image.entry.name)
             names.add(image.entry.name)
-        classes = checked.known.classes
-        for name in (name for index, name in enumerate(classes) if not counts[index]):
-            checked.findings.warn(f"class without objects is {'never learned' if training else 'unscored'}", name)
         entries, anchors = [image.entry for image in checked.images], self.needs.anchors if training else None
         details = {
             "objects": counts.total(),
             "images_without_objects": sum(not image.counts for image in checked.images),
-            "class_counts": {name: counts[index] for index, name in enumerate(classes)},
+            "class_counts": count_by_class(checked.known.classes, counts, "objects", training, checked.findings),
         }
         dataset = AnnotatedImages(checked.root, entries, checked.category_ids, self.config, anchors)
         return Split(dataset, _fingerprint(checked), checked.findings, details)
@@ -147,9 +143,7 @@ def read_training_data(
     for part, purpose in ((train, "learn from"), (val, "score")):
         if not any(image.counts for image in part.images):
             raise DataError(f"{part.source}: has no object to {purpose}; annotate some, or give other data.")
-    in_training = {image.digest for image in train.images}
-    for image in (image for image in val.images if image.digest in in_training):
-        val.findings.warn("also in training, so the score is inflated", image.entry.name)
+    warn_of_overlap((i.digest for i in train.images), ((i.digest, i.entry.name) for i in val.images), val.findings)
     splits = {"train": reader.split(train, training=True), "val": reader.split(val, training=False)}
     return Data(description, splits, list(dict.fromkeys(reader.detected)))
 
@@ -176,18 +170,18 @@ def read_split(
     elif split not in sources and split == "val":
         source = "train"
     if source not in sources:
-        raise DataError(f"{path}: has no split {split!r}, only {some(sources)}; choose one with --split.")
+        raise no_such_split(path, split, some(sources))
     reader = _Reader(layout, config, needs, progress)
     checked = reader.check(source, known)
     if not sources.keys() >= {"train", "val"}:
         part = _hold_out(checked, config)[split == "val"]
         is_own = _fingerprint(checked) == checked.known.held_out_from
         if is_own and not is_cuttable:
-            raise DataError(f"{path}: has no split {split!r}, only train and val; choose one with --split.")
+            raise no_such_split(path, split)
         if is_own or (is_cuttable and scored_ids and {str(image.id) for image in part.images} >= set(scored_ids)):
             checked = part
         elif source != split:
-            reader.detected.append("This is not data that the run split for itself, so all of it is scored.")
+            reader.detected.append(SCORED_WHOLE)
     return Data(checked.known, {split: reader.split(checked, training=False)}, reader.detected)
 
 
@@ -221,5 +215,4 @@ def _hold_out(whole: _Checked, config: DetectionDataConfig) -> tuple[_Checked, _
 
 
 def _fingerprint(checked: _Checked) -> str:
-    lines = "".join(f"{image.digest} {image.entry.orientation} {image.objects_digest}\n" for image in checked.images)
-    return hashlib.sha256(lines.encode()).hexdigest()
+    return fingerprint(f"{image.digest} {image.entry.orientation} {image.objects_digest}" for image in checked.images)

@@ -9,11 +9,12 @@ import numpy as np
 
 from readers.detection import boxes as geometry
 from readers.detection import masks
-from readers.detection.coco import Record, as_id, load_json, records, shown
+from readers.detection.coco import Record, as_id, records
 from readers.detection.parsing import number, parse_box, parse_mask
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Detections, Id
 from readers.errors import DataError, some
+from readers.json_file import load_json, shown
 
 
 def to_records(found: Detections, category_ids: Sequence[Id | None]) -> Iterator[dict[str, Any]]:

@@ -2,22 +2,19 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, PositiveInt
 
-from readers.images.settings import ImageDataConfig
-from readers.settings import Config, Fraction, FromList, PathText
+from readers.images.settings import ImageAugmentation, ImageDataConfig
+from readers.settings import FromList, PathText
 from readers.text import MAX_FILE_BYTES
 
 BoxFormat = Literal["auto", "xywh", "xyxy", "cxcywh", "xywh_fraction", "xyxy_fraction", "cxcywh_fraction", "masks"]
 
 
-class Augmentation(Config):
+class Augmentation(ImageAugmentation):
     scales: Annotated[tuple[Annotated[float, Field(ge=0.01, le=100)], ...], FromList] = Field(
         (1.0,), min_length=1, description="A training image's short side is `image_size` times one of these."
     )
-    flip: bool = Field(True, description="Mirror half of the samples left to right.")
-    color_jitter: Fraction = Field(0.0, description="Brightness, contrast and saturation vary by this share.")
-    hue: float = Field(0.0, ge=0, le=0.5, description="Largest hue shift, in turns of the colour wheel.")
 
 
 class DetectionDataConfig(ImageDataConfig):
@@ -39,8 +36,6 @@ class DetectionDataConfig(ImageDataConfig):
     )
     max_objects: PositiveInt = Field(10_000, description="An image with more objects is skipped.")
     max_file_bytes: PositiveInt = Field(MAX_FILE_BYTES, description="Largest annotation or result file.")
-    val_fraction: float = Field(0.2, gt=0, lt=1, description="Share held out when there is no validation split.")
-    split_seed: NonNegativeInt = Field(0, description="Picks the held-out images, whatever `seed` is.")
 
     @property
     def long_side(self) -> int:

@@ -14,6 +14,7 @@ import simplejpeg
 from PIL import Image
 
 from readers.errors import DataError
+from readers.files import hash_file
 from readers.images.deep import deep_pixels, is_deep, to_rgb8
 from readers.text import impostor
 
@@ -188,8 +189,4 @@ def flatten(image: Image.Image) -> tuple[np.ndarray, tuple[str, ...]]:
 
 
 def file_digest(path: str) -> str:
-    digest = hashlib.blake2b(digest_size=8)
-    with Path(path).open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+    return hash_file(Path(path), hashlib.blake2b(digest_size=8))

@@ -1,37 +1,38 @@
-"""Opening image lists and class lists, in whatever encoding they were saved."""
+"""Finding the image lists of each split, and telling their encoding by the files that they name."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from readers.errors import DataError
-from readers.files import PathResolver
-from readers.images.list_format import parse_class_list
-from readers.settings import DataConfig
-from readers.text import Text, read_text
+from readers.errors import DataError, some
+from readers.files import PathResolver, declared_path, find_named, list_folder
+from readers.images.settings import ImageListConfig
+from readers.splits import LIST_ENDINGS, SPLIT_NAMES
+from readers.text import Text
 
-CLASS_LISTS = ("label_list.txt", "labels.txt", "classes.txt")
 _ENCODING_EVIDENCE_LINES = 200
 
 
-@dataclass(frozen=True)
-class ClassList:
-    source: str  # for messages
-    names: Sequence[str]
-    first_index: int = 0
+def find_lists(root: Path, folder: Path, given: Path | None, config: ImageListConfig) -> tuple[dict[str, Path], bool]:
+    """The list of each split, looked for in `folder`; and whether that is only a `given` one of no split's name."""
+    _, files = list_folder(folder)
+    declared = {"train": config.train_list, "val": config.val_list}
+    sources = {}
+    for split, stems in SPLIT_NAMES.items():
+        names = tuple(stem + ending for stem in stems for ending in LIST_ENDINGS)
+        if given is not None and given.name.lower() in names:
+            sources[split] = given
+        elif name := declared.get(split):
+            sources[split] = folder / name if name in files else declared_path(root, name)
+        elif name := find_named(files, names, folder, f"data.{split}_list"):
+            sources[split] = folder / name
+    if given is None or given in sources.values():
+        return sources, False
+    return {"train": given, **({"val": sources["val"]} if config.val_list else {})}, not config.val_list
 
 
-def read_class_list(path: Path, config: DataConfig, detected: list[str]) -> ClassList:
-    return ClassList(str(path), *parse_class_list(path, read_lines(path, config, detected)))
-
-
-def read_lines(
-    path: Path, config: DataConfig, detected: list[str], fits: Callable[[str], bool] | None = None
-) -> list[str]:
-    text = read_text(path, config.encoding, fits=fits, max_line_bytes=config.max_line_bytes)
-    if text.guessed_encoding:
-        detected.append(f"{path.name} is not UTF-8 and was read as {text.guessed_encoding} (data.encoding).")
-    return text.lines()
+def tell_heading(source: Path, passed_over: Sequence[str], detected: list[str]) -> None:
+    if passed_over:
+        detected.append(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in passed_over)}.")
 
 
 def paths_exist(paths_in: Callable[[list[str]], Iterable[str]], resolver: PathResolver) -> Callable[[str], bool]:

@@ -1,60 +1,24 @@
-"""The syntax of image lists and class lists: separators, quotes, headers and titles."""
+"""The syntax of image lists: which field is the path, which the label, and which lines are a heading."""
 
-import csv
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from readers.errors import DataError
+from readers.fields import LABEL_HEADS, MAX_HEADER_LINES, filled_lines, split_fields
 from readers.files import canonical
 from readers.images.decode import IMAGE_SUFFIXES, has_image_suffix
 
 _SEPARATORS = ("\t", ",", ";", "|", " ")
 _SAMPLE_LINES = 200
-MAX_HEADER_LINES = 10
-_LABEL_HEADS = {"label", "labels", "class", "category", "target", "class_id", "class_name", "标签", "类别"}
-_CLASS_HEADS = _LABEL_HEADS | {"id", "index", "idx", "name", "label_id", "label_name", "编号", "名称"}
 MENTIONS_IMAGE = re.compile(rf"(?i)\S(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b")
-_QUOTED_PATH = re.compile(r"""("(?:[^"]|"")*"|'[^']*')\s+(\S.*)""")
-_INDEX_FIRST = re.compile(r"""["']?([0-9]{1,9})["']?(?:\s*[,;|:]\s*|\s+)(\S.*)""")
-_INDEX_LAST = re.compile(r"""(.*?[^\s,;|:])(?:\s*[,;|:]\s*|\s+)["']?([0-9]{1,9})["']?""")
 
 
 class Row(NamedTuple):
     line: int
     path: str
     label: str
-
-
-def unquote(field: str) -> str:
-    field = field.strip()
-    if len(field) > 1 and field[0] == field[-1] and field[0] in "\"'":
-        return field[1:-1].replace(field[0] * 2, field[0]).strip()
-    return field
-
-
-def split_fields(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        if quoted := _QUOTED_PATH.fullmatch(line):
-            fields = list(quoted.groups())
-        elif line[-1] in "\"'" and (start := line.rfind(line[-1], 0, -1)) > 0 and line[start - 1].isspace():
-            fields = [line[:start], line[start:]]
-        else:
-            fields = line.rsplit(None, 1)
-    elif '"' in line and len(line) < csv.field_size_limit() and "\r" not in line:
-        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    else:
-        fields = line.split(separator)
-    fields = [unquote(field) for field in fields]
-    while fields and not fields[-1]:
-        fields.pop()
-    return fields
-
-
-def filled_lines(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """Numbered lines, without the blank ones. A spreadsheet writes a blank row as bare separators."""
-    return ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip(' \t\r\xa0\u3000,;|"'))
 
 
 def parse_rows(
@@ -97,7 +61,7 @@ def parse_rows(
                 continue
             if not rows and len(passed_over) < MAX_HEADER_LINES:
                 passed_over.append(line)
-                named = [i for i, field in enumerate(fields) if field.lower() in _LABEL_HEADS]
+                named = [i for i, field in enumerate(fields) if field.lower() in LABEL_HEADS]
                 label_column = named[0] if len(named) == 1 and separator != " " else None
                 continue
             if len(fields) == 2 and re.search(r"[/\\]", fields[0]):
@@ -138,44 +102,3 @@ def _row(
             f"{where}: no label follows {fields[column]!r}; add a class number or name (is the file cut off?)."
         )
     return Row(number, fields[column].replace("\\", "/"), canonical(fields[label_column]))
-
-
-def parse_class_list(source: Path, lines: Sequence[str]) -> tuple[list[str], int]:
-    """The names in index order, and the first index. Lines are `name`, `index name` or `name index`."""
-    filled = [(number, line.rstrip(",;|").strip()) for number, line in filled_lines(lines)]
-    if len(filled) > 1:
-        heads = [unquote(field).lower() for field in re.split(r"[\s,;|]+", filled[0][1])]
-        if len(heads) == 2 and _CLASS_HEADS.issuperset(heads):
-            filled = filled[1:]
-    indexed = _indexed(source, filled)
-    entries = sorted(indexed or [(index, number, unquote(line)) for index, (number, line) in enumerate(filled)])
-    seen: dict[str, int] = {}
-    for _, number, name in entries:
-        if (first := seen.setdefault(canonical(name), number)) != number:
-            raise DataError(f"{source}, lines {first} and {number}: both name {name!r}; give each class its own name.")
-    if not entries:
-        raise DataError(f"{source}: names no class; write one name a line.")
-    return list(seen), entries[0][0]
-
-
-def _indexed(source: Path, filled: list[tuple[int, str]]) -> list[tuple[int, int, str]] | None:
-    """(index, line number, name) for each line, or None if the lines are plain names."""
-    problem = None
-    for pattern, index_group, name_group in ((_INDEX_FIRST, 1, 2), (_INDEX_LAST, 2, 1)):
-        matches = [(number, pattern.fullmatch(line) if len(line) < 1000 else None) for number, line in filled]
-        entries = [(int(match[index_group]), number, unquote(match[name_group])) for number, match in matches if match]
-        if len(entries) < 2 or (first := min(entries)[0]) > 1:
-            continue
-        unnumbered = [number for number, match in matches if match is None]
-        if unnumbered and (len(unnumbered) > len(entries) or len({name for *_, name in entries}) < len(entries)):
-            continue  # names that happen to hold numbers, such as "grade 1" and "grade 2"
-        wrong = [entry for expected, entry in enumerate(sorted(entries), first) if entry[0] != expected]
-        if wrong:
-            problem = problem or f"line {wrong[0][1]}: class number {wrong[0][0]} is repeated or follows a gap"
-        elif unnumbered and unnumbered[-1] > entries[0][1]:  # lines above the first entry are a title
-            problem = problem or f"line {unnumbered[-1]}: this class has no number, though the others do"
-        elif len({name for *_, name in entries}) > 1:
-            return entries
-    if problem:
-        raise DataError(f"{source}, {problem}; number the classes 0, 1, 2, ... or give names alone.")
-    return None

@@ -2,10 +2,23 @@
 
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from readers.images.decode import MAX_PIXELS, ImageDecoder
-from readers.settings import DataConfig, FromList
+from readers.settings import Config, DataConfig, Fraction, FromList, PathText
+
+Size = PositiveInt | Annotated[tuple[PositiveInt, PositiveInt], FromList]
+
+
+def height_and_width(size: int | tuple[int, int]) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else size
+
+
+class ImageAugmentation(Config):
+    flip: bool = Field(True, description="Mirror half of the samples left to right.")
+    color_jitter: Fraction = Field(0.0, description="Brightness, contrast and saturation vary by this share.")
+    hue: float = Field(0.0, ge=0, le=0.5, description="Largest hue shift, in turns of the colour wheel.")
 
 
 class ImageDataConfig(DataConfig):
@@ -22,6 +35,8 @@ class ImageDataConfig(DataConfig):
         None, description="The one or three bands, counted from 0, to take from many-band images."
     )
     max_pixels: PositiveInt = Field(MAX_PIXELS, description="Larger images are skipped undecoded.")
+    val_fraction: float = Field(0.2, gt=0, lt=1, description="Share held out when there is no validation split.")
+    split_seed: NonNegativeInt = Field(0, description="Picks the held-out images, whatever `seed` is.")
 
     @field_validator("value_range")
     @classmethod
@@ -39,3 +54,14 @@ class ImageDataConfig(DataConfig):
 
     def decoder(self) -> ImageDecoder:
         return ImageDecoder(self.max_pixels, self.value_range, self.bands)
+
+    @property
+    def mean_colour(self) -> np.ndarray:
+        """For padding, which the network then sees as zero."""
+        return np.clip(np.rint(np.multiply(self.mean, 255)), 0, 255).astype(np.uint8)
+
+
+class ImageListConfig(ImageDataConfig):
+    train_list: PathText | None = Field(None, description="The training list, if not `train.txt`.")
+    val_list: PathText | None = Field(None, description="The validation list, if not `val.txt`.")
+    image_root: PathText | None = Field(None, description="The folder that listed paths start from.")

@@ -43,7 +43,7 @@ def augment(
     columns, width = _random_span(mask.shape[1], config.size[1], scale, rng)
     image = resize(image[rows, columns], height, width)
     image_crop = np.empty((*config.size, 3), np.uint8)
-    image_crop[...] = np.clip(np.rint(np.multiply(config.mean, 255)), 0, 255)
+    image_crop[...] = np.tile(config.mean_colour, (config.size[1], 1))
     image_crop[:height, :width] = jitter_colour(image, config.augment.color_jitter, config.augment.hue, rng)
     mask_crop = np.full(config.size, IGNORED, np.int16)
     mask_crop[:height, :width] = resize_mask(mask[rows, columns], height, width)

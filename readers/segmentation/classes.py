@@ -4,39 +4,36 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from readers.class_lists import CLASS_LISTS, ClassList, read_class_list
 from readers.errors import DataError
-from readers.files import list_folder
-from readers.images.list_files import CLASS_LISTS, ClassList, read_class_list, read_lines
+from readers.files import declared_path, first_named
 from readers.segmentation.colors import BUILT_IN, CITYSCAPES, VOC, Color, ColorTable, distinct_colors, parse_color_table
 from readers.segmentation.listing import Listing
 from readers.segmentation.settings import SegmentationDataConfig
+from readers.text_files import load_text
 
 _CLASS_LISTS = (*CLASS_LISTS, "class_names.txt")
 _COLOR_TABLES = ("labelmap.txt", "class_dict.csv", "label_colors.txt")
 _VOC_IMAGE = re.compile(r"JPEGImages/20(0[7-9]|1[0-2])_[0-9]{6}\.jpg$")
 
 
-def _find_file(root: Path, names: tuple[str, ...]) -> str | None:
-    _, files = list_folder(root)
-    return next((file for name in names for file in files if file.lower() == name), None)
-
-
 def find_color_table(root: Path, config: SegmentationDataConfig, detected: list[str]) -> ColorTable | None:
     if config.color_table in BUILT_IN:
         return BUILT_IN[str(config.color_table)]
-    if (name := config.color_table or _find_file(root, _COLOR_TABLES)) is None:
+    if (name := config.color_table or first_named(root, _COLOR_TABLES)) is None:
         return None
     if config.color_table is None:
         detected.append(f"{name} gives the colours of colour-coded masks (data.color_table).")
-    return parse_color_table(root / name, read_lines(root / name, config, detected))
+    path = declared_path(root, name)
+    return parse_color_table(path, load_text(path, config, detected).lines())
 
 
 def find_classes(
     root: Path, listing: Listing, table: ColorTable | None, config: SegmentationDataConfig, detected: list[str]
 ) -> ClassList | None:
     """From a class list, else the colour table, else the benchmark that the files belong to."""
-    if name := config.class_list or _find_file(root, _CLASS_LISTS):
-        found = read_class_list(root / name, config, detected)
+    if name := config.class_list or first_named(root, _CLASS_LISTS):
+        found = read_class_list(declared_path(root, name), config, detected)
         if found.first_index > config.label_offset:
             raise DataError(
                 f"{found.source}: classes are numbered from {found.first_index}; if the masks are too, set "

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from readers.errors import DataError
+from readers.fields import filled_lines, unquote
 from readers.files import canonical, walk
 from readers.images.decode import has_image_suffix
-from readers.images.list_format import filled_lines, unquote
 from readers.segmentation.listing import Listing
 
 _CITYSCAPES_IMAGE = "_leftImg8bit"

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from readers.errors import DataError, some
-from readers.files import find_named, list_folder
+from readers.files import declared_path, find_named, list_folder
+from readers.images.list_files import find_lists
 from readers.images.list_format import MENTIONS_IMAGE
 from readers.segmentation.folders import Folders, Pairing
 from readers.segmentation.listing import Listing
 from readers.segmentation.lists import list_pairs, read_list
 from readers.segmentation.settings import SegmentationDataConfig
-from readers.splits import LIST_ENDINGS, SPLIT_NAMES
+from readers.splits import SPLIT_NAMES
 
 EXPECTED = (
     "expected DIR/train.txt with `image mask` lines, DIR/images beside DIR/masks (either may be split into train and "
@@ -45,7 +46,7 @@ class Layout:
         source = self.sources[split]
         if isinstance(source, Folders):
             return Pairing(source, self.root, config.mask_suffix, detected).everything()
-        root = self.root / (config.image_root or "")
+        root = declared_path(self.root, config.image_root)
         lines = read_list(source, root, config, detected)
         if not any(len(MENTIONS_IMAGE.findall(line)) > 1 for line in lines) and (pair := _folder_pair(root, config)):
             folders = _split_folders(pair).get(split, pair)
@@ -86,7 +87,7 @@ def _joined(stems: tuple[str, ...], endings: tuple[str, ...]) -> tuple[str, ...]
 
 def _voc_inside(path: Path, config: SegmentationDataConfig) -> Path | None:
     """VOC unpacks into VOCdevkit/VOC2012. Lists beside such a folder come first."""
-    if path.is_file() or (config.train_list and (path / config.train_list).is_file()):
+    if path.is_file() or (config.train_list and declared_path(path, config.train_list).is_file()):
         return None
     folders, files = list_folder(path)
     inner = None if "train.txt" in files else find_named(folders, _VOC_WRAPPERS, path, "--data")
@@ -95,28 +96,15 @@ def _voc_inside(path: Path, config: SegmentationDataConfig) -> Path | None:
 
 def _find_lists(root: Path, given: Path | None, config: SegmentationDataConfig) -> Layout | None:
     folder = root / _VOC_LISTS if (root / _VOC_LISTS).is_dir() else root
-    _, files = list_folder(folder)
-    declared = {"train": config.train_list, "val": config.val_list}
-    sources: dict[str, Path | Folders] = {}
-    for split, stems in SPLIT_NAMES.items():
-        names = _joined(stems, LIST_ENDINGS)
-        if given is not None and given.name.lower() in names:
-            sources[split] = given
-        elif name := declared.get(split):
-            sources[split] = folder / name if name in files else root / name
-        elif name := find_named(files, names, folder, f"data.{split}_list"):
-            sources[split] = folder / name
-    if given is not None and given not in sources.values():
-        sources = {"train": given, **({"val": sources["val"]} if config.val_list else {})}
-        return Layout(root, sources, is_unsplit=len(sources) == 1)
-    return Layout(root, sources) if sources else None
+    sources, is_unsplit = find_lists(root, folder, given, config)
+    return Layout(root, {**sources}, is_unsplit) if sources else None
 
 
 def _folder_pair(parent: Path, config: SegmentationDataConfig) -> Folders | None:
     folders, _ = list_folder(parent)
     images = config.image_dir or find_named(folders, _IMAGE_FOLDERS, parent, "data.image_dir")
     masks = config.mask_dir or find_named(folders, _MASK_FOLDERS, parent, "data.mask_dir")
-    return Folders(parent / images, parent / masks) if images and masks else None
+    return Folders(declared_path(parent, images), declared_path(parent, masks)) if images and masks else None
 
 
 def _split_folders(pair: Folders) -> dict[str, Folders]:

@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from readers.errors import DataError, some
+from readers.errors import DataError
+from readers.fields import MAX_HEADER_LINES, filled_lines, split_fields, unquote
 from readers.files import PathResolver, canonical
 from readers.images.decode import has_image_suffix
-from readers.images.list_files import paths_exist, read_lines
-from readers.images.list_format import MAX_HEADER_LINES, MENTIONS_IMAGE, filled_lines, split_fields, unquote
+from readers.images.list_files import paths_exist, tell_heading
+from readers.images.list_format import MENTIONS_IMAGE
 from readers.segmentation.listing import Listing
 from readers.settings import DataConfig
+from readers.text_files import load_text
 
 _GAP = re.compile(r"[\s,;|]+")
 _MASK_HEAD = re.compile(r"(?i)mask|label|annot|\bgt|seg|target|标签|标注|掩")
@@ -78,14 +80,13 @@ def parse_pairs(source: Path, lines: Sequence[str], is_file: Callable[[str], boo
 def read_list(source: Path, root: Path, config: DataConfig, detected: list[str]) -> list[str]:
     resolver = PathResolver(root)
     fits = paths_exist(lambda lines: [row.image for row in parse_pairs(source, lines, resolver.exists)[0]], resolver)
-    return read_lines(source, config, detected, fits)
+    return load_text(source, config, detected, fits=fits).lines()
 
 
 def list_pairs(source: Path, lines: Sequence[str], root: Path, detected: list[str]) -> Listing:
     resolver, listing = PathResolver(root), Listing(source, root)
     rows, passed_over = parse_pairs(source, lines, lambda name: resolver.resolve(name) is not None)
-    if passed_over:
-        detected.append(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in passed_over)}.")
+    tell_heading(source, passed_over, detected)
     missing: list[tuple[int, str]] = []
     first: dict[str, tuple[int, str]] = {}
     for row in rows:

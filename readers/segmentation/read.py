@@ -1,17 +1,16 @@
 """From a path to checked splits: pair, scan, judge the masks' values, and hold out."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
-from readers.dataset import Data, Description, Split
+from readers.class_lists import ClassList
+from readers.dataset import ClassDescription, Data, Split
 from readers.errors import DataError, some
 from readers.files import PathResolver
-from readers.findings import Findings
-from readers.images.list_files import ClassList
+from readers.findings import Findings, with_detail
 from readers.scan import Progress, scan
 from readers.segmentation.classes import class_colors, find_classes, find_color_table
 from readers.segmentation.colors import Color, ColorTable
@@ -22,18 +21,12 @@ from readers.segmentation.masks import MaskDecoder, PairProbe
 from readers.segmentation.settings import SegmentationDataConfig
 from readers.segmentation.values import Census, ValueMap, count_classes, refuse_one_class, refuse_stray_values
 from readers.settings import FromList
-from readers.splits import hold_out
+from readers.splits import count_by_class, fingerprint, hold_out, repeats_cut, source_of, warn_of_overlap
 
 
-class PixelClasses(Description):
-    classes: Annotated[tuple[str, ...], FromList]
+class PixelClasses(ClassDescription):
     colors: Annotated[tuple[Annotated[Color, FromList], ...], FromList]
     pixel_counts: Annotated[tuple[int, ...], FromList]  # in the training masks
-    # The fingerprint of the data that validation was cut from, so that evaluation can repeat the cut.
-    held_out_from: str | None = None
-
-    def summary(self) -> dict[str, Any]:
-        return {"classes": list(self.classes)}
 
 
 class _Pair(NamedTuple):
@@ -73,9 +66,8 @@ def read_training_data(
     classes = _settle_classes(declared, num_classes, parts[0], detected)
     for part in parts:
         refuse_stray_values(part.census, part.values, classes)
-    if config.ignore_index is not None and 0 <= (index := config.ignore_index - config.label_offset) < len(
-        classes.names
-    ):
+    index = -1 if config.ignore_index is None else config.ignore_index - config.label_offset
+    if 0 <= index < len(classes.names):
         detected.append(f"Class {classes.names[index]!r} has the value of data.ignore_index, so it is left out.")
     held_out_from = None
     if len(parts) == 1:
@@ -84,10 +76,8 @@ def read_training_data(
             f"There is no validation split, so {len(parts[1].pairs):,} of the images serve as one "
             "(data.val_fraction, data.split_seed)."
         )
-    in_training = {pair.image_digest for pair in parts[0].pairs}
-    for pair in parts[1].pairs:
-        if pair.image_digest in in_training:
-            parts[1].findings.warn("also in training, so the score is inflated", pair.image)
+    scored = ((pair.image_digest, pair.image) for pair in parts[1].pairs)
+    warn_of_overlap((pair.image_digest for pair in parts[0].pairs), scored, parts[1].findings)
     train, val = _split(parts[0], classes.names, config, True), _split(parts[1], classes.names, config, False)
     description = PixelClasses(
         classes=tuple(classes.names),
@@ -104,9 +94,7 @@ def read_split(
     """One split, unaugmented and labelled with a trained model's classes."""
     layout = find_layout(path.absolute(), config)
     detected = [layout.describe()]
-    source = split if split in layout.sources else "train"
-    if source not in layout.sources or (source != split and split != "val" and not layout.is_unsplit):
-        raise DataError(f"{path}: has no split {split!r}, only {some(layout.sources)}; choose one with --split.")
+    source = source_of(path, split, layout.sources, layout.is_unsplit)
     table = find_color_table(layout.root, config, detected)
     listing = layout.read(source, config, detected)
     _refuse_other_classes(find_classes(layout.root, listing, table, config, detected), known.classes)
@@ -115,13 +103,9 @@ def read_split(
     refuse_stray_values(checked.census, checked.values, ClassList("the model", known.classes))
     if set(checked.census.pixels) == {0, 255} and len(known.classes) == 2:
         refuse_one_class(checked.census, checked.values)
-    if source == "train" and "val" not in layout.sources:
-        if _fingerprint(checked.pairs) == known.held_out_from:
-            if split not in ("train", "val"):
-                raise DataError(f"{path}: has no split {split!r}, only train and val; choose one with --split.")
-            checked = _hold_out(checked, config)[split == "val"]
-        else:
-            detected.append("This is not data that the run split for itself, so all of it is scored.")
+    is_whole = source == "train" and "val" not in layout.sources
+    if is_whole and repeats_cut(path, split, _fingerprint(checked.pairs) == known.held_out_from, detected):
+        checked = _hold_out(checked, config)[split == "val"]
     return Data(known, {split: _split(checked, known.classes, config, False)}, detected)
 
 
@@ -142,7 +126,7 @@ def _check_pairs(
     for (image, mask), result in zip(listing.pairs, results, strict=True):
         if cause := result.get("skip"):
             name = mask if cause.startswith("mask:") else image
-            findings.skip(cause, f"{name} ({result['detail']})" if result["detail"] else name)
+            findings.skip(cause, with_detail(name, result["detail"]))
             continue
         checked.census.add(mask, dict(result["counts"]), result["solid"], result["lossy"])
         pixels: dict[int, int] = {}
@@ -198,10 +182,7 @@ def _hold_out(whole: _Checked, config: SegmentationDataConfig) -> tuple[_Checked
 
 
 def _fingerprint(pairs: Sequence[_Pair]) -> str:
-    digest = hashlib.sha256()
-    for pair in pairs:
-        digest.update(f"{pair.image_digest} {pair.mask_digest} {sorted(pair.pixels.items())}\n".encode())
-    return digest.hexdigest()
+    return fingerprint(f"{pair.image_digest} {pair.mask_digest} {sorted(pair.pixels.items())}" for pair in pairs)
 
 
 def _split(checked: _Checked, classes: Sequence[str], config: SegmentationDataConfig, training: bool) -> Split:
@@ -210,13 +191,10 @@ def _split(checked: _Checked, classes: Sequence[str], config: SegmentationDataCo
     for pair in checked.pairs:
         images.update(pair.pixels.keys())
         pixels.update(pair.pixels)
-    for index, name in enumerate(classes):
-        if not images[index]:
-            checked.findings.warn(f"class without pixels is {'never learned' if training else 'unscored'}", name)
     pairs = [(pair.image, pair.mask, pair.turn_mask) for pair in checked.pairs]
     dataset = MaskedImages(checked.listing.root, pairs, checked.decoder, checked.values, len(classes), config, training)
     details = {
-        "class_counts": {name: images[index] for index, name in enumerate(classes)},
+        "class_counts": count_by_class(classes, images, "pixels", training, checked.findings),
         "pixel_counts": {name: pixels[index] for index, name in enumerate(classes)},
     }
     return Split(dataset, _fingerprint(checked.pairs), checked.findings, details)

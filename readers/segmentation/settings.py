@@ -6,15 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
 
-from readers.images.settings import ImageDataConfig
-from readers.settings import Config, Fraction, FromList, PathText
+from readers.images.settings import ImageAugmentation, ImageListConfig, Size, height_and_width
+from readers.settings import FromList, PathText
 
-Size = PositiveInt | Annotated[tuple[PositiveInt, PositiveInt], FromList]
 MaskValue = Annotated[int, Field(ge=-(2**31), lt=2**32)]
-
-
-def height_and_width(size: int | tuple[int, int]) -> tuple[int, int]:
-    return (size, size) if isinstance(size, int) else size
 
 
 def value_range(key: str) -> tuple[int, int]:
@@ -25,16 +20,13 @@ def value_range(key: str) -> tuple[int, int]:
     return int(match[1]), int(match[2] or match[1])
 
 
-class Augmentation(Config):
+class Augmentation(ImageAugmentation):
     scale: Annotated[tuple[Annotated[float, Field(ge=0.01, le=100)], ...], FromList] = Field(
         (0.5, 2.0),
         min_length=2,
         description="Range of the random scale. With more numbers, each range between two is equally likely.",
     )
     scale_step: NonNegativeFloat = Field(0.0, description="Draw the scale in steps of this size; 0 is any value.")
-    flip: bool = Field(True, description="Mirror half of the samples left to right.")
-    color_jitter: Fraction = Field(0.0, description="Brightness, contrast and saturation vary by this share.")
-    hue: float = Field(0.0, ge=0, le=0.5, description="Largest hue shift, in turns of the colour wheel.")
 
     @field_validator("scale")
     @classmethod
@@ -44,7 +36,7 @@ class Augmentation(Config):
         return scales
 
 
-class SegmentationDataConfig(ImageDataConfig):
+class SegmentationDataConfig(ImageListConfig):
     image_size: Size = Field(512, description="The training crop: one side, or [height, width].")
     short_side: PositiveInt | None = Field(
         None, description="Shrink larger images to this short side. Scores stay at the masks' own size."
@@ -62,17 +54,12 @@ class SegmentationDataConfig(ImageDataConfig):
         "auto", description="For images with an EXIF rotation: how they were shown when the masks were drawn."
     )
     layout: Literal["auto", "folders"] = Field("auto", description="`folders` passes over any lists.")
-    train_list: PathText | None = Field(None, description="The training list, if not `train.txt`.")
-    val_list: PathText | None = Field(None, description="The validation list, if not `val.txt`.")
     class_list: PathText | None = Field(None, description="The class list, if not `labels.txt`.")
-    image_root: PathText | None = Field(None, description="The folder that listed paths start from.")
     image_dir: PathText | None = Field(None, description="The folder of images, if its name is unusual.")
     mask_dir: PathText | None = Field(None, description="The folder of masks, if its name is unusual.")
     mask_suffix: PathText | None = Field(
         None, description="What a mask's name adds to its image's, such as `_mask`. Unset: detected."
     )
-    val_fraction: float = Field(0.2, gt=0, lt=1, description="Share held out when there is no validation split.")
-    split_seed: NonNegativeInt = Field(0, description="Picks the held-out images, whatever `seed` is.")
 
     @field_validator("value_map", mode="before")
     @classmethod

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from readers.class_lists import ClassList
 from readers.errors import DataError, some
-from readers.images.list_files import ClassList
 from readers.segmentation.colors import CITYSCAPES_IDS
 from readers.segmentation.masks import count_values, pieces
 from readers.segmentation.settings import SegmentationDataConfig, value_range

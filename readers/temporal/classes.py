@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from readers.class_lists import parse_class_list
 from readers.errors import DataError, nearest, some
 from readers.files import natural_key
-from readers.images.list_format import parse_class_list
 from readers.temporal.annotations import Annotations, Entry
 from readers.temporal.segments import IGNORED
 from readers.temporal.settings import TemporalDataConfig
-from readers.temporal.tables import load_text, split_rows
+from readers.temporal.tables import split_rows
+from readers.text_files import load_text
 
 _MAX_TITLE_ROWS = 5
 _MAX_NUMBERED = 100_000

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from readers.dataset import Description
+from readers.dataset import ClassDescription
 from readers.settings import Config, FromList
 
 
@@ -15,13 +15,10 @@ class Stream(Config):
     pattern: str = "*"
 
 
-class Actions(Description):
-    classes: Annotated[tuple[str, ...], FromList]
+class Actions(ClassDescription):
     streams: Annotated[tuple[Stream, ...], FromList]
     # The origin and the step in seconds, if all training videos shared them: they time a video of unknown duration.
     grid_s: Annotated[tuple[float, float], FromList] | None = None
-    # The fingerprint of the videos that validation was cut from, so that evaluation can repeat the cut.
-    held_out_from: str | None = None
 
     @property
     def feature_width(self) -> int:

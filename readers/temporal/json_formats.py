@@ -1,21 +1,16 @@
 """Annotations in JSON: ActivityNet's, ActionFormer's and BSN/BMN's."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from readers.errors import DataError, nearest, some
 from readers.files import canonical
-from readers.json_file import parse_json
+from readers.json_file import parse_json, shown
 from readers.temporal.annotations import Annotations, Entry, Mark, positive
 from readers.temporal.tables import number
 
 _EXPECTED = '{"database": {ID: {"subset", "duration", "annotations": [{"segment": [start, end], "label"}]}}}'
 _VIDEO_KEYS = {"annotations", "duration", "duration_second", "subset"}
-
-
-def shown(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)[:80]
 
 
 def to_number(value: Any, place: str, what: str) -> float:

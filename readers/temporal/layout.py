@@ -5,19 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from readers.class_lists import CLASS_LISTS
 from readers.errors import DataError, some
-from readers.files import list_folder
+from readers.files import find_declared, list_folder
 from readers.temporal.annotations import Annotations, Entry, by_id
 from readers.temporal.arrays import HDF5_SUFFIXES, SUFFIXES
 from readers.temporal.json_formats import read_json_annotations
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.stores import Store
-from readers.temporal.tables import load_text
 from readers.temporal.text_formats import THUMOS_FILE, read_ctcn_list, read_thumos_folder, read_video_info
+from readers.text_files import load_text
 
 EXPECTED = "expected DIR/annotations.json and DIR/features/<video>.npy (`sample` writes an example)"
 
-_CLASS_LIST = r"labels\.txt|label_list\.txt|classes\.txt|action_name\.csv"
+_CLASS_LIST = "|".join(map(re.escape, (*CLASS_LISTS, "action_name.csv")))
 _VIDEO_INFO = r"video_info.*\.csv|.*duration.*\.(list|csv|txt)"
 
 
@@ -37,10 +38,8 @@ class Layout:
         return self.given.parent if self.given.is_file() else self.given
 
     def _set(self, name: str, setting: str) -> Path:
-        """A path from the settings, which starts at the data's folder or else at the current one."""
-        for path in (self.root / Path(name).expanduser(), Path(name).absolute()):
-            if path.exists():
-                return path
+        if path := find_declared(self.root, name, Path.exists):
+            return path
         raise DataError(f"{self.root / name}: does not exist; correct data.{setting}.")
 
     def _only(self, names: Sequence[str], setting: str) -> Path | None:

@@ -6,7 +6,7 @@ from statistics import median
 from typing import Any
 
 from readers.errors import DataError
-from readers.findings import Findings
+from readers.findings import Findings, with_detail
 from readers.scan import Progress, scan
 from readers.temporal import features
 from readers.temporal.annotations import Entry
@@ -48,14 +48,10 @@ def probe_features(
     for entry, locations in located:
         probes = [next(results) for _ in locations]
         if bad := next((probe for probe in probes if "skip" in probe), None):
-            _skip(findings, entry, bad["skip"], bad["detail"])
+            findings.skip(bad["skip"], with_detail(entry.id, bad["detail"]))
         else:
             probed.append(Probed(entry, locations, probes))
     return probed
-
-
-def _skip(findings: Findings, entry: Entry, cause: str, detail: str) -> None:
-    findings.skip(cause, f"{entry.id} ({detail})" if detail else entry.id)
 
 
 def find_streams(
@@ -112,10 +108,10 @@ def pair(
         try:
             num_rows, flips = _orient(video, streams, config, findings)
         except Unusable as error:
-            _skip(findings, entry, error.cause, error.detail)
+            findings.skip(error.cause, with_detail(entry.id, error.detail))
             continue
         if mismatch := length_mismatch(entry, num_rows, config):
-            _skip(findings, entry, "length disagrees with the annotations", mismatch)
+            findings.skip("length disagrees with the annotations", with_detail(entry.id, mismatch))
             mismatched.append((entry, num_rows))
         elif truth := checker.check(entry, num_rows):
             shape = (num_rows, sum(stream.width for stream in streams))

@@ -11,6 +11,9 @@ from readers.dataset import Data, Split
 from readers.errors import DataError, some
 from readers.findings import Findings
 from readers.scan import Progress
+from readers.splits import (
+    count_by_class,
+)
 from readers.temporal.annotations import Entry
 from readers.temporal.classes import Labels, find_labels
 from readers.temporal.dataset import Video, Videos
@@ -93,9 +96,7 @@ class Source:
         self, name: str, videos: Sequence[Video], classes: Sequence[str], findings: Findings, training: bool
     ) -> Split:
         counts = Counter(label for video in videos for label in video.truth.segments.labels.tolist())
-        for index, label in enumerate(classes):
-            if not counts[index]:
-                findings.warn(f"class without segments is {'never learned' if training else 'unscored'}", label)
+        class_counts = count_by_class(classes, counts, "segments", training, findings)
         for video in videos:
             if not training and not video.grid.in_seconds:
                 findings.warn(
@@ -103,7 +104,7 @@ class Source:
                 )
         details: dict[str, Any] = survey(videos, self.annotations.entries, self.config, findings)
         self.detected.append(describe(name, details))
-        details["class_counts"] = {label: counts[index] for index, label in enumerate(classes)}
+        details["class_counts"] = class_counts
         details["excluded"] = list(self.config.exclude)
         return Split(Videos(videos, self.config, training), _fingerprint(videos), findings, details)
 

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from readers.errors import DataError, some
-from readers.json_file import parse_json
-from readers.temporal.json_formats import shown, to_label, to_number, to_span
+from readers.json_file import parse_json, shown
+from readers.temporal.json_formats import to_label, to_number, to_span
 from readers.temporal.segments import Detections
 from readers.temporal.settings import TemporalDataConfig
-from readers.temporal.tables import load_text, numbers, split_rows, without_heading
+from readers.temporal.tables import numbers, split_rows, without_heading
+from readers.text_files import load_text
 
 _JSON = '{"results": {ID: [{"label", "score", "segment": [start, end]}]}}'
 _LINE = "`video start end class score`"

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from readers.errors import DataError, some
+from readers.splits import SPLIT_NAMES, hold_out
 from readers.temporal.annotations import Entry
 from readers.temporal.settings import TemporalDataConfig
 
-_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
+_SPELLINGS = {name: split for split, names in SPLIT_NAMES.items() for name in names}
 _VAL_FRACTION = 0.2
 
 
@@ -78,16 +79,11 @@ class Subsets:
         return entries
 
     def _hold_out(self, name: str, detected: list[str]) -> list[Entry]:
-        """A cut by a seeded hash of the ids, so it is the same on every machine."""
         entries, share = self.training(), self._config.val_fraction or _VAL_FRACTION
         if len(entries) < 2:
             raise DataError(f"{self._source}: has one video, so none can be held out for validation; add videos.")
-
-        def rank(entry: Entry) -> bytes:
-            return hashlib.blake2b(json.dumps([self._config.split_seed, entry.id]).encode(), digest_size=8).digest()
-
-        count = min(max(1, round(len(entries) * share)), len(entries) - 1)
-        held_out = {entry.id for entry in sorted(entries, key=rank)[:count]}
+        held_out = set(hold_out([entry.id for entry in entries], share, self._config.split_seed, spell=str))
+        count = len(held_out)
         if name == "val":
             detected.append(f"{count:,} training videos are held out to validate (data.val_fraction, data.split_seed).")
         return [entry for entry in entries if (entry.id in held_out) == (name == "val")]

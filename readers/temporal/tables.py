@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from readers.errors import DataError
-from readers.temporal.settings import TemporalDataConfig
-from readers.text import RAISE_FILE_LIMIT, Text, read_text
 
 _SEPARATORS = ("\t", ";", "|", ",")
 _SAMPLE_LINES = 50
@@ -20,16 +18,6 @@ _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 class Row(NamedTuple):
     line: int
     fields: list[str]
-
-
-def load_text(path: Path, config: TemporalDataConfig, detected: list[str], long_lines: bool = False) -> Text:
-    limit = None if long_lines else config.max_line_bytes
-    text = read_text(
-        path, config.encoding, max_bytes=config.max_file_bytes, size_remedy=RAISE_FILE_LIMIT, max_line_bytes=limit
-    )
-    if text.guessed_encoding:
-        detected.append(f"{path.name} is not UTF-8 and was read as {text.guessed_encoding} (data.encoding).")
-    return text
 
 
 def split_rows(source: Path, lines: Sequence[str], fallback: str = " ") -> list[Row]:

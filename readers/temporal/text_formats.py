@@ -8,7 +8,8 @@ from readers.errors import DataError, some
 from readers.files import canonical, list_folder
 from readers.temporal.annotations import Annotations, Entry, Mark, by_id, positive
 from readers.temporal.settings import TemporalDataConfig
-from readers.temporal.tables import Row, load_text, number, numbers, split_rows, without_heading
+from readers.temporal.tables import Row, number, numbers, split_rows, without_heading
+from readers.text_files import load_text
 
 THUMOS_FILE = re.compile(r"(.+)_(train|training|val|validation|test|testing)\.txt", re.IGNORECASE)
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from readers.errors import DataError, some
-from readers.files import list_folder
+from readers.files import contents, find_declared, list_folder
 from readers.splits import SPLIT_NAMES
 from readers.translation.pairs import ENGLISH, Corpus
 from readers.translation.settings import TranslationDataConfig
@@ -154,8 +154,7 @@ class Layout:
         return self._corpus(names[0])
 
     def missing(self, split: str) -> DataError:
-        folders, files = list_folder(self.path) if self.path.is_dir() else ([], [self.path.name])
-        held = some([*files, *(f"{name}/" for name in folders)]) or "nothing"
+        held = contents(self.path) if self.path.is_dir() else self.path.name
         return DataError(
             f"{self.path}: holds {held}, and no split {split}; {EXPECTED}. Rename the files or set data.{split}_file."
         )
@@ -163,12 +162,9 @@ class Layout:
     def vocabulary(self, must_exist: bool = True) -> Path | None:
         """The file that is set, or the folder's own. A trained model has its tokens, so for it the file may be gone."""
         if name := self._config.vocabulary:
-            for path in (self._folder / Path(name).expanduser(), Path(name)):
-                if path.is_file():
-                    return path
-            if must_exist:
-                raise DataError(f"{self._folder / name}: does not exist; correct data.vocabulary.")
-            return None
+            if (path := find_declared(self._folder, name)) or not must_exist:
+                return path
+            raise DataError(f"{self._folder / name}: does not exist; correct data.vocabulary.")
         if not self.path.is_dir() or self._config.tokenizer == "sentencepiece":
             return None
         # SentencePiece leaves a .vocab beside its .model, which says nothing of the text.

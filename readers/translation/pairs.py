@@ -18,26 +18,8 @@ _TOP_LINES = 5  # in which a header may hide under a title
 _COLUMN_NAMES = frozenset(
     {"source", "target", "src", "tgt", "trg", "input", "output", "text", "sentence", "translation", "reference"}
     | {"source_text", "target_text", "english", "german", "french", "spanish", "chinese", "japanese", "russian"}
-    | {
-        "en",
-        "de",
-        "fr",
-        "es",
-        "it",
-        "pt",
-        "nl",
-        "cs",
-        "ro",
-        "ru",
-        "zh",
-        "ja",
-        "ko",
-        "ar",
-        "英文",
-        "中文",
-        "原文",
-        "译文",
-    }
+    | {"en", "de", "fr", "es", "it", "pt", "nl", "cs", "ro", "ru", "zh", "ja", "ko", "ar"}
+    | {"英文", "中文", "原文", "译文"}
 )
 
 

@@ -180,3 +180,16 @@ def test_class_names_that_differ_only_in_spelling_are_pointed_out():
     data = read(lines("{},{}", zip(NAMES, ["sea lion", "Sea_lion", "c++", "c"], strict=True)), "v.png,c\n")
     (tally,) = data.splits["train"].findings.warnings.values()
     assert tally.examples == ["'Sea_lion' and 'sea lion'"]
+
+
+def test_paths_in_settings_may_start_at_the_home_folder(monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(Path.cwd()))
+    Path("elsewhere").mkdir()
+    Path("mine.txt").write_text(lines(), encoding="utf-8")
+    Path("~names.txt").write_text("\n".join(CLASSES), encoding="utf-8")
+    config = ClassificationDataConfig(train_list="~/mine.txt", class_list="~/~names.txt", image_root="~")
+    data = read_training_data(Path("elsewhere"), config)
+    assert list(data.description.classes) == CLASSES
+    assert sorted(samples(data) + samples(data, "val")) == sorted(PAIRS)
+    assert list(read(lines(), class_list="~names.txt").description.classes) == CLASSES

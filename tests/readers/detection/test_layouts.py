@@ -103,6 +103,12 @@ def test_every_kind_of_labelme_shape():
         read()
 
 
+def test_a_labelme_class_list_is_found_in_any_letter_case():
+    write_labelme("a", [shape("cat", "polygon", [[0, 0], [10, 0], [10, 5]])])
+    Path("data/Labels.txt").write_text("dog\ncat\n")
+    assert read().description.classes == ("dog", "cat")
+
+
 def test_labelme_rectangles_alone_are_boxes():
     write_labelme("day 1/a", [shape("cat", "rectangle", [[30, 10], [20, 5]])])
     with pytest.raises(DataError, match="boxes but no masks"):
