@@ -22,6 +22,7 @@ class Layout:
     is_lists: bool = False
     is_unsplit: bool = False  # the one source has no split's name
     class_list: Path | None = None
+    unused: Sequence[str] = ()  # folders beside those of the splits
 
     def describe(self) -> str:
         if self.is_unsplit and not self.is_lists:
@@ -60,7 +61,7 @@ def find_layout(path: Path, config: ClassificationDataConfig) -> Layout:
     sources = {split: root / name for split, name in found.items() if name is not None}
     # A class may be called "train" too, as in VOC: then it holds images, and it has other classes beside it.
     if sources and (len(sources) == len(folders) or any(list_folder(folder)[0] for folder in sources.values())):
-        return Layout(root, sources)
+        return Layout(root, sources, unused=[name for name in folders if name not in found.values()])
     if len(sources) > 1:
         raise DataError(f"{root}: {some(s.name for s in sources.values())} hold no class folders; {EXPECTED}.")
     return Layout(root, {"train": root}, is_unsplit=True)

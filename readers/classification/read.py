@@ -59,6 +59,8 @@ def read_training_data(path: Path, config: ClassificationDataConfig, progress: P
             f"There is no validation split, so {config.val_fraction:.0%} of each class is held out "
             "(data.val_fraction, data.split_seed)."
         )
+        if layout.unused:
+            detected.append(f"Folders that are not used: {some(layout.unused)}; to validate on one, rename it to val.")
     _warn_of_lookalikes(classes, train.findings)
     warn_of_overlap((i.digest for i in train.images), ((i.digest, i.name) for i in val.images), val.findings)
     splits = {"train": _split(train, classes, config, True), "val": _split(val, classes, config, False)}

@@ -86,6 +86,8 @@ def _sha256(tokens: Any, ids: np.ndarray | None = None) -> str:
 
 def _read(path: Path, unit: Unit, config: StreamDataConfig, detected: list[str]) -> _Text:
     findings, ids, length = Findings(), array("i"), 0
+    if path.suffix.lower() in (".json", ".jsonl", ".csv", ".tsv"):
+        findings.warn("read as plain text, keys and separators too; export the text alone", path.name)
     numbers: dict[str, int] = defaultdict(itertools.count(_LINE_END + 1).__next__, {"\n": _LINE_END})
     for line in read_lines(path, config, findings, detected):
         tokens = split_tokens(line, unit)

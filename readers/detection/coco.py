@@ -109,7 +109,8 @@ def read_coco(path: Path, config: DetectionDataConfig, detected: list[str]) -> L
         elif (image := images.get(str(as_id(record.get("image_id"))))) is None:
             findings.skip("annotation for an unknown image", f"{label} ({shown(record.get('image_id'))})", sample=False)
         else:
-            record.update(id=label, category_id=category[0], iscrowd=record.get("iscrowd") in (1, "1", "true"))
+            is_crowd = str(record.get("iscrowd")).strip().lower() in ("1", "1.0", "true")
+            record.update(id=label, category_id=category[0], iscrowd=is_crowd)
             image.annotations.append(record)
     if undeclared:
         raise DataError(

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import struct
 import warnings
 from collections.abc import Iterator
@@ -28,6 +29,12 @@ BACKGROUND = (255, 255, 255)  # shows through transparent pixels
 # Only formats that are pure data: Pillow would hand PostScript to an interpreter.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000")
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_OTHER_FORMATS = {
+    "HEIC": rb".{4}ftyp(?:hei[cxms]|hev[cx]|m[is]f1)",
+    "AVIF": rb".{4}ftypavi[fs]",
+    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "DICOM": rb".{128}DICM",
+}
 _ORIENTATION = 0x0112
 # libjpeg's warnings that mean it made pixels up. Its others (stray bytes, odd markers) are harmless.
 _JPEG_DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
@@ -101,9 +108,7 @@ def opened(path: str, max_pixels: int) -> Iterator[tuple[Image.Image | None, io.
                 image = Image.open(file, formats=_FORMATS)
             except Image.UnidentifiedImageError:
                 if not head.startswith(_TIFF_MARKS):
-                    cause = "undecodable image" if has_image_suffix(path) else "not an image"
-                    what = impostor(head)
-                    raise BadImage(path, cause, f"it is {what}" if what not in (None, "an image") else "") from None
+                    raise _unidentified(path, head) from None
                 image = None
             if image is not None:
                 check_size(path, image.width, image.height, max_pixels)
@@ -113,6 +118,14 @@ def opened(path: str, max_pixels: int) -> Iterator[tuple[Image.Image | None, io.
         except _DECODER_ERRORS as error:
             cut = any(word in str(error).lower() for word in ("truncated", "premature end"))
             raise BadImage(path, "truncated image" if cut else "undecodable image", str(error)) from error
+
+
+def _unidentified(path: str, head: bytes) -> BadImage:
+    """A photo in a format that is not read is a lost sample, unlike a stray file."""
+    if name := next((name for name, mark in _OTHER_FORMATS.items() if re.match(mark, head, re.DOTALL)), None):
+        return BadImage(path, "unsupported image format", f"{name}; save it as JPEG or PNG", "replace it")
+    cause, what = "undecodable image" if has_image_suffix(path) else "not an image", impostor(head)
+    return BadImage(path, cause, f"it is {what}" if what not in (None, "an image") else "")
 
 
 def check_size(path: str, width: int, height: int, max_pixels: int) -> None:

@@ -1,5 +1,6 @@
 """Finding the image lists of each split, and telling their encoding by the files that they name."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from readers.splits import LIST_ENDINGS, SPLIT_NAMES
 from readers.text import Text
 
 _ENCODING_EVIDENCE_LINES = 200
+_SPLIT_COLUMN = re.compile(r"""(?i)(?:^|[\t,;|])["' ]*(split|subset|set|phase|is_valid|fold)["' ]*(?:$|[\t,;|])""")
 
 
 def find_lists(root: Path, folder: Path, given: Path | None, config: ImageListConfig) -> tuple[dict[str, Path], bool]:
@@ -33,6 +35,11 @@ def find_lists(root: Path, folder: Path, given: Path | None, config: ImageListCo
 def tell_heading(source: Path, passed_over: Sequence[str], detected: list[str]) -> None:
     if passed_over:
         detected.append(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in passed_over)}.")
+        if column := _SPLIT_COLUMN.search(passed_over[-1]):
+            detected.append(
+                f"The column {column[1]} of {source.name} is not used, so all its rows are one split; "
+                "write a list for each split, such as train.csv and val.csv."
+            )
 
 
 def paths_exist(paths_in: Callable[[list[str]], Iterable[str]], resolver: PathResolver) -> Callable[[str], bool]:

@@ -12,7 +12,7 @@ class ImageProbe:
     """For `readers.scan`: decodes a file whole, and returns why it is skipped, or its facts and repairs."""
 
     decoder: ImageDecoder
-    version: int = 2
+    version: int = 3
 
     def __call__(self, path: str) -> dict[str, Any]:
         try:

@@ -136,3 +136,8 @@ def test_each_row_continues_itself_and_evaluation_scores_every_token_once(count,
     seen = [token for stream in streams.values() for token in stream]
     assert seen == list(range(1, len(seen) + 1))
     assert count - len(seen) < (rows * window if training else 1)
+
+
+def test_a_table_given_as_text_is_pointed_out(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "the cat sat"}\n' * 50)
+    assert "read as plain text" in "".join(read_training_data(tmp_path / "a.jsonl", StreamDataConfig()).lines())

@@ -136,3 +136,17 @@ def test_the_real_flowers(shared_data):
     report = read(shared_data("flowers")).to_json()
     assert report["classes"] == ["daisy", "dandelion", "roses", "sunflowers", "tulips"]
     assert [(split["samples"], split["skipped"]) for split in report["splits"].values()] == [(2500, {}), (500, {})]
+
+
+def test_photos_in_a_format_that_is_not_read_count_as_lost(tmp_path):
+    write_class_folders(tmp_path / "photos", {"a": 3, "b": 3})
+    for index in range(11):
+        (tmp_path / f"photos/a/{index}.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(99))
+    with pytest.raises(DataError, match="11 of 17 samples are unusable .*HEIC; save it as JPEG"):
+        read_training_data(tmp_path / "photos", ClassificationDataConfig())
+
+
+def test_a_validation_folder_of_another_name_is_pointed_out(tmp_path):
+    for split in ("train", "dev"):
+        write_class_folders(tmp_path / "photos" / split, {"a": 3, "b": 3})
+    assert "not used: dev" in read_training_data(tmp_path / "photos", ClassificationDataConfig()).detected[-1]

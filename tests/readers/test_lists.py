@@ -193,3 +193,9 @@ def test_paths_in_settings_may_start_at_the_home_folder(monkeypatch):
     assert list(data.description.classes) == CLASSES
     assert sorted(samples(data) + samples(data, "val")) == sorted(PAIRS)
     assert list(read(lines(), class_list="~names.txt").description.classes) == CLASSES
+
+
+@pytest.mark.parametrize(("head", "is_told"), [("split", True), ('"Subset"', True), ("data set", False)])
+def test_a_column_of_splits_is_not_passed_over_in_silence(head, is_told):
+    data = read(f"path,label,{head}\n" + lines("{},{},test"))
+    assert any("is not used, so all its rows are one split" in line for line in data.detected) == is_told

@@ -289,3 +289,13 @@ def test_any_value_gives_sound_objects_or_a_message(key, value):
         assert (truth.areas > 0).all()
         assert all(bitmap(mask).sum() == masks.area(mask, 40, 60) > 0 for mask in truth.masks)
     assert np.isfinite(data.splits["train"].dataset.load(0, np.random.default_rng(0))["anchor_offsets"]).all()
+
+
+@pytest.mark.parametrize(
+    ("flag", "is_crowd"), [("True", True), ("1.0", True), (True, True), ("0", False), (None, False)]
+)
+def test_a_crowd_is_known_however_its_flag_is_spelled(flag, is_crowd):
+    content = document()
+    content["annotations"][0]["iscrowd"] = flag
+    write(content)
+    assert truths(read())[0].is_crowd[0] == is_crowd
