@@ -2,4 +2,12 @@
 
 from setuptools import find_packages, setup
 
-setup(packages=[*find_packages(include=["readers*", "zoo*"]), "zoo.configs", "zoo.configs.small"])
+setup(
+    packages=[
+        *find_packages(include=["readers*", "zoo*"]),
+        "zoo.configs",
+        "zoo.configs.small",
+        "zoo.suites",
+        "zoo.twins",
+    ]
+)

@@ -51,6 +51,9 @@ def _copy_weights(theirs: Any, ours: Any) -> None:
         if isinstance(layer, torch.nn.BatchNorm2d):
             for tensor, middle in ((layer.weight, 1), (layer.bias, 0), (layer.running_var, 1), (layer.running_mean, 0)):
                 tensor.data.uniform_(middle - 0.2, middle + 0.2)
+        elif isinstance(layer, torch.nn.GroupNorm):
+            layer.weight.data.uniform_(0.8, 1.2)
+            layer.bias.data.uniform_(-0.2, 0.2)
     arrays = {name: tensor.numpy() for name, tensor in theirs.state_dict().items() if "num_batches" not in name}
     weights.assign(weights.named_tensors(ours), from_torch(arrays, ours), "the twin", "make the two agree")
 
@@ -102,7 +105,7 @@ def compare_deeplab(
 
     torch.manual_seed(0)
     config = DeepLabConfig(dropout=0.0, **settings)
-    theirs = DeepLab(config, _NUM_CLASSES).to(getattr(torch, dtype)).train(config.norm != "frozen")
+    theirs = DeepLab(config, _NUM_CLASSES).to(getattr(torch, dtype))
     with _default_dtype(dtype):
         ours = build(config, _NUM_CLASSES)
     _copy_weights(theirs, ours)

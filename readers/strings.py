@@ -17,3 +17,8 @@ class StringTable:
     def __getitem__(self, index: int) -> str:
         start, end = self._offsets[index], self._offsets[index + 1]
         return self._bytes[start:end].decode("utf-8", "surrogatepass")
+
+
+def as_cell(text: str) -> str:
+    """For a CSV file: a spreadsheet would run a name that starts like a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

@@ -19,6 +19,16 @@ TASKS = {
     "series": "zoo.series.task:Forecasting",
     "translation": "zoo.nlp.translation.task:Translation",
 }
+# Their PyTorch twins in benchmarks/twins, which only a benchmark's child process imports.
+TWINS = {
+    "classification": "classifier:Classifier",
+    "detection": "mask_rcnn:Detector",
+    "language": "lstm:LanguageModel",
+    "localisation": "ctcn:Localiser",
+    "segmentation": "deeplab:Segmenter",
+    "series": "lstm:Forecaster",
+    "translation": "transformer:Translator",
+}
 
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
 T = TypeVar("T")

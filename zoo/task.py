@@ -101,6 +101,7 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
     score: ClassVar[str]  # the one that picks the best checkpoint
     higher_is_better: ClassVar[bool] = True
     unit: ClassVar[str] = "samples"  # what `train.batch_size` counts
+    searches: ClassVar[bool] = False  # `predict` runs the model many times, so `infer` is no measure of it
     sample_name: ClassVar[str] = "the task's sample data"  # the built-in data, in words
 
     def __init__(self, config: ExperimentT, description: DescriptionT) -> None:
@@ -157,6 +158,18 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
     @abstractmethod
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         """The costliest batch of `size` units. Build it with `repeat_sample`, so that it takes no memory."""
+
+    def random_batch(self, size: int, training: bool, rng: np.random.Generator) -> Batch:
+        """For benchmarks: `synthetic_batch` in memory of its own, with rows that differ as real ones do."""
+        batch = {name: np.array(array, order="C") for name, array in self.synthetic_batch(size, training).items()}
+        for name, draw in self.random_values(rng).items():
+            if name in batch:
+                batch[name][...] = draw(size=batch[name].shape)
+        return batch
+
+    def random_values(self, rng: np.random.Generator) -> Mapping[str, Callable[..., np.ndarray]]:
+        """How `random_batch` fills an array of each name, given its `size`. The others repeat one sample."""
+        return {}
 
     def smaller_input(self) -> dict[str, Any]:
         """Overrides that shrink the input, whose saving `estimate` shows."""

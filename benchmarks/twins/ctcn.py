@@ -1,15 +1,21 @@
-"""C-TCN in PyTorch, laid out as the release is: a (1, concepts) convolution on each level, and loops for the rest.
+"""C-TCN in PyTorch. It shares no code with the zoo, so that it can serve as an oracle.
 
-It shares no code with the zoo, so that it can serve as an oracle.
+The release ends in a (1, concepts) convolution on each level, which makes that layer's huge gradient once for each.
+`joined` computes the same with one matrix product, and is what benchmarks time. Matching and NMS are plain loops.
 """
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from readers.dataset import Batch
+
+from . import twin
 
 
 def conv(inputs: int, outputs: int, kernel: int, stride: int = 1, bias: bool = True) -> nn.Conv2d:
@@ -31,7 +37,7 @@ class Bottleneck(nn.Module):
         self.skip = conv_bn(inputs, 4 * width, 1, stride) if project else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.relu(self.c(F.relu(self.b(F.relu(self.a(x))))) + self.skip(x))
+        return self.c(self.b(self.a(x).relu_()).relu_()).add_(self.skip(x)).relu_()
 
 
 class Twin(nn.Module):
@@ -45,11 +51,14 @@ class Twin(nn.Module):
         depth: Sequence[int] = (3, 4, 6, 3),
         concepts: int | None = None,
         dropout: float = 0.5,
+        length: int = 512,
+        joined: bool = False,
     ) -> None:
         super().__init__()
+        self.joined = joined
         self.classes, self.dropout, top = classes, dropout, 16 * unit
         self.project = nn.Linear(features, concepts) if concepts else nn.Identity()
-        self.stem = nn.Sequential(conv_bn(1, unit, 7, 2), nn.ReLU(), conv_bn(unit, 2 * unit, 7, 2), nn.ReLU())
+        self.stem = nn.Sequential(conv_bn(1, unit, 7, 2), nn.ReLU(True), conv_bn(unit, 2 * unit, 7, 2), nn.ReLU(True))
         self.stages, inputs = nn.ModuleList(), 2 * unit
         for stage, count in enumerate(depth):
             width = 2 * unit * 2**stage
@@ -60,22 +69,30 @@ class Twin(nn.Module):
             inputs = 4 * width
         self.lateral = nn.ModuleList(conv(8 * unit * 2**stage, top, 1) for stage in range(4))
         self.smooth = nn.ModuleList(conv(top, top, 3) for _ in range(3))
-        self.p6, self.p7, self.p8, self.p9 = (conv(channels, top, 3, 2) for channels in (inputs, top, top, top))
-        across = (1, concepts or features)
-        self.locate = nn.Sequential(conv(top, top // 2, 3), nn.Conv2d(top // 2, 14, across))
-        self.classify = nn.Sequential(conv(top, top, 3), nn.Conv2d(top, 7 * classes, across))
+        self.extra = nn.ModuleList(
+            conv(top if level else inputs, top, 3, 2) for level in range(length.bit_length() - 6)
+        )
+        across = concepts or features
+        self.locate = nn.Sequential(conv(top, top // 2, 3), nn.Linear(top // 2 * across, 14))
+        self.classify = nn.Sequential(conv(top, top, 3), nn.Linear(top * across, 7 * classes))
 
     def drop(self, x: Tensor) -> Tensor:
-        return x * (torch.rand_like(x) >= self.dropout) if self.training else x * (1 - self.dropout)
+        return x * torch.empty_like(x).bernoulli_(1 - self.dropout) if self.training else x * (1 - self.dropout)
+
+    def head(self, layers: nn.Sequential, levels: Sequence[Tensor], size: int) -> Tensor:
+        maps, mix = [layers[0](self.drop(level)) for level in levels], layers[1]
+        if self.joined:
+            cells = mix(torch.cat([x.transpose(1, 2).flatten(2) for x in maps], 1))
+        else:
+            kernel = mix.weight.view(len(mix.weight), -1, 1, maps[0].shape[3])
+            cells = torch.cat([F.conv2d(x, kernel, mix.bias).permute(0, 2, 3, 1) for x in maps], 1)
+        return cells.reshape(len(cells), -1, size).to(mix.weight.dtype)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """[N, 512, features] -> [N, 1785, 2] and [N, 1785, classes]"""
 
         def up(x: Tensor) -> Tensor:
             return F.interpolate(x, (2 * x.shape[2], x.shape[3]), mode="bilinear", align_corners=True)
-
-        def run(head: nn.Module, level: Tensor, size: int) -> Tensor:
-            return head(self.drop(level)).permute(0, 2, 3, 1).reshape(len(level), -1, size)
 
         c2 = self.stages[0](self.stem(self.project(features)[:, None]))
         c3 = self.stages[1](c2)
@@ -85,12 +102,10 @@ class Twin(nn.Module):
         m4 = up(p5) + self.lateral[2](c4)
         m3 = up(m4) + self.lateral[1](c3)
         m2 = up(m3) + self.lateral[0](c2)
-        p6 = self.p6(c5)
-        p7 = self.p7(F.relu(p6))
-        p8 = self.p8(F.relu(p7))
-        levels = [self.smooth[0](m2), self.smooth[1](m3), self.smooth[2](m4), p5, p6, p7, p8, self.p9(F.relu(p8))]
-        offsets = torch.cat([10 * torch.sigmoid(run(self.locate, level, 2)) - 5 for level in levels], 1)
-        return offsets, torch.cat([run(self.classify, level, self.classes) for level in levels], 1)
+        levels = [self.smooth[0](m2), self.smooth[1](m3), self.smooth[2](m4), p5]
+        for index, layer in enumerate(self.extra):
+            levels.append(layer(F.relu(levels[-1]) if index else c5))
+        return 10 * torch.sigmoid(self.head(self.locate, levels, 2)) - 5, self.head(self.classify, levels, self.classes)
 
     def from_zoo(self, arrays: Sequence[np.ndarray]) -> Mapping[str, Tensor]:
         """The zoo model's trainable tensors (or their gradients), in its order, in this model's names and shapes."""
@@ -157,3 +172,30 @@ def detections(offsets: np.ndarray, probabilities: np.ndarray) -> list[tuple[int
             lowered = [(s * math.exp(-(iou(box, other) ** 2) / 0.9), other) for s, other in rest]
             kept = [(s, other) for s, other in lowered if s >= 0.004 or iou(box, other) == 0]
     return found
+
+
+class Localiser(twin.Twin):
+    """Its anchors come matched, as ours do from the reader."""
+
+    has_images = True
+
+    def build(self) -> nn.Module:
+        config, data = self.config.model, self.task.description
+        if (32 * config.width) % 1:
+            raise twin.no_twin("a model.width that is no multiple of 1/32")
+        sizes = (data.feature_width, len(data.classes) + 1, int(32 * config.width), config.depth, config.concepts)
+        return Twin(*sizes, config.dropout, self.config.data.length, joined=True)
+
+    def loss(self, model: nn.Module, batch: Batch, weights: Mapping[str, float], carry: dict[str, Any]) -> Tensor:
+        (offsets, logits), labels = model(self.tensor(batch["features"])), self.tensor(batch["labels"]).long()
+        config, positive, background = self.config.loss, labels > 0, labels == 0
+        errors = F.smooth_l1_loss(offsets, self.tensor(batch["offsets"]), reduction="none").sum(2)
+        entropy = F.cross_entropy(logits.flatten(0, 1), labels.clamp(min=0).flatten(), reduction="none").view_as(labels)
+        ranks = entropy.detach().masked_fill(~background, -1).argsort(1, descending=True).argsort(1)
+        mined = background & (ranks < config.negatives_per_positive * positive.sum(1, keepdim=True).clamp(min=1))
+        total = config.location_weight * (errors * positive).sum() + (entropy * (positive | mined)).sum()
+        return total / (weights["class"] or 1)
+
+    def infer(self, model: nn.Module, batch: Batch) -> list[Tensor]:
+        offsets, logits = model(self.tensor(batch["features"]))
+        return [offsets, logits.softmax(2)]

@@ -1,7 +1,9 @@
 """DeepLabv3+ in PyTorch, on timm's backbones. Its tensors are named as ours, so weights copy by name."""
 
 from collections import OrderedDict
-from functools import partial
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import Any
 
 import timm
 import torch
@@ -9,12 +11,16 @@ from timm.models.xception_aligned import XceptionAligned
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from zoo.cv.segmentation.config import DeepLabConfig
+from readers.dataset import Batch
+from readers.segmentation import IGNORED
+from zoo.cv.segmentation.config import BACKBONES, DeepLabConfig
+
+from .twin import Twin, no_twin
 
 
 def _xception(config: DeepLabConfig) -> nn.Module:
     if config.xception_width != 1:
-        raise ValueError("timm's Xception has one width")
+        raise no_twin("a model.xception_width other than 1")
     if config.xception_middle_blocks == 16:
         return timm.create_model("xception65", num_classes=0, output_stride=config.output_stride)
     blocks = [
@@ -61,11 +67,35 @@ def _separable(in_channels: int, out_channels: int, rate: int, paddleseg: bool) 
     return nn.Sequential(layers)
 
 
+class _GroupNorm(nn.GroupNorm):
+    """In place of a BatchNorm, with the activation that timm may have put inside it."""
+
+    def __init__(self, replaced: nn.BatchNorm2d, max_groups: int) -> None:
+        channels = replaced.num_features
+        super().__init__(max(n for n in range(1, max_groups + 1) if channels % n == 0), channels, replaced.eps)
+        self.act = getattr(replaced, "act", nn.Identity())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.act(super().forward(x))
+
+
+def _set_norm(part: nn.Module, kind: str, max_groups: int = 32) -> None:
+    for name, child in part.named_children():
+        if not isinstance(child, nn.BatchNorm2d):
+            _set_norm(child, kind, max_groups)
+        elif kind == "group":
+            setattr(part, name, _GroupNorm(child, max_groups))
+        elif kind == "frozen":
+            child.eval()
+
+
 class DeepLab(nn.Module):
-    """With BatchNorm only. Evaluation mode stands in for frozen norm."""
+    """A frozen norm is a BatchNorm in evaluation mode, which `train()` would undo."""
 
     def __init__(self, config: DeepLabConfig, num_classes: int) -> None:
         super().__init__()
+        if config.backbone not in BACKBONES:
+            raise no_twin(f"model.backbone={config.backbone}")
         self.config = config
         is_xception, width, paddleseg = (
             config.backbone == "xception65",
@@ -89,6 +119,11 @@ class DeepLab(nn.Module):
         self.decoder = nn.ModuleDict({"tap": _pointwise(64 if deep == 512 else 256, 48, paddleseg), "fuse": fuse})
         self.classifier = nn.Conv2d(width, num_classes, 1)
         self._tapped: list[Tensor] = []
+        self._head_norm = config.head_norm or config.norm
+        for part in (self.aspp.pooled, self.aspp.project):
+            _set_norm(part, self._head_norm, max(1, min(32, width // 8)))
+        for part, kind in ((self.backbone, config.norm), (self.aspp, self._head_norm), (self.decoder, self._head_norm)):
+            _set_norm(part, kind)
 
     def _keep(self, module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         self._tapped.append(output.clone())  # timm's next ReLU works in place
@@ -99,8 +134,31 @@ class DeepLab(nn.Module):
         x = self.backbone.forward_features(images)
         tapped = self._tapped.pop()
         parts = [branch(x) for branch in self.aspp.branches]
-        pooled = resize(self.aspp.pooled(x.mean((2, 3), keepdim=True)), x.shape[2:])
+        if self._head_norm == "batch":  # one image has no statistics across images
+            for part in (self.aspp.pooled, self.aspp.project):
+                part.train(self.training and len(x) > 1)
+        pooled = self.aspp.pooled(F.adaptive_avg_pool2d(x, 1)).expand_as(parts[0])
+        pooled = torch.empty_like(parts[0]).copy_(pooled)  # in the others' layout, or `cat` would drop it
         parts.insert(0 if self.config.head == "reference" else len(parts), pooled)
         x = F.dropout(self.aspp.project(torch.cat(parts, 1)), self.config.dropout, self.training)
         x = self.decoder.fuse(torch.cat([resize(x, tapped.shape[2:]), self.decoder.tap(tapped)], 1))
         return resize(self.classifier(x), images.shape[2:])
+
+
+class Segmenter(Twin):
+    has_images = True
+
+    def build(self) -> nn.Module:
+        return DeepLab(self.config.model, len(self.task.description.classes))
+
+    @cached_property
+    def _class_weights(self) -> Tensor | None:
+        return None if self.task.class_weights is None else self.tensor(self.task.class_weights).float()
+
+    def loss(self, model: nn.Module, batch: Batch, weights: Mapping[str, float], carry: dict[str, Any]) -> Tensor:
+        logits, mask = model(self.images(batch["image"])), self.tensor(batch["mask"]).long()
+        total = F.cross_entropy(logits, mask, self._class_weights, ignore_index=IGNORED, reduction="sum")
+        return total / weights["cross_entropy"]
+
+    def infer(self, model: nn.Module, batch: Batch) -> list[Tensor]:
+        return [model(self.images(batch["image"])).softmax(1)]

@@ -2,11 +2,16 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from readers.dataset import Batch
+
+from .twin import Twin
 
 State = tuple[Tensor, Tensor]
 
@@ -26,7 +31,7 @@ class LanguageTwin(nn.Module):
         super().__init__()
         self.embedding = nn.Embedding(vocabulary_size, hidden)
         self.dropout = nn.Dropout(dropout)
-        self.lstm = nn.LSTM(hidden, hidden, num_layers, batch_first=True, dropout=dropout)
+        self.lstm = nn.LSTM(hidden, hidden, num_layers, batch_first=True, dropout=dropout if num_layers > 1 else 0)
         self.output = nn.Linear(hidden, vocabulary_size)
 
     def forward(self, tokens: Tensor, state: State | None = None) -> tuple[Tensor, State]:
@@ -35,8 +40,9 @@ class LanguageTwin(nn.Module):
 
     def loss(self, batch: Mapping[str, np.ndarray], state: State | None = None) -> tuple[Tensor, State]:
         """Summed over time and averaged over the rows, and the state for the next window."""
-        logits, (hidden, cell) = self(torch.tensor(batch["tokens"]), state)
-        targets = torch.tensor(np.where(batch["mask"], batch["targets"], -100))
+        device = self.output.weight.device
+        logits, (hidden, cell) = self(torch.tensor(batch["tokens"], device=device), state)
+        targets = torch.tensor(np.where(batch["mask"], batch["targets"], -100), device=device)
         total = F.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="sum")
         return total / len(targets), (hidden.detach(), cell.detach())
 
@@ -55,4 +61,34 @@ class ForecasterTwin(nn.Module):
         return self.output(self.dropout(self.lstm(inputs)[0][:, -1])).unflatten(1, self._shape)
 
     def loss(self, batch: Mapping[str, np.ndarray]) -> Tensor:
-        return F.mse_loss(self(torch.tensor(batch["inputs"])), torch.tensor(batch["targets"]))
+        inputs, targets = (torch.tensor(batch[key], device=self.output.weight.device) for key in ("inputs", "targets"))
+        return F.mse_loss(self(inputs), targets)
+
+
+class LanguageModel(Twin):
+    def build(self) -> nn.Module:
+        config = self.config.model
+        model = LanguageTwin(len(self.task.vocabulary), config.hidden, config.num_layers, config.dropout)
+        for parameter in model.parameters():
+            nn.init.uniform_(parameter, -config.init_scale, config.init_scale)
+        return model
+
+    def loss(self, model: nn.Module, batch: Batch, weights: Mapping[str, float], carry: dict[str, Any]) -> Tensor:
+        mean, carry["state"] = model.loss(batch, carry.get("state"))
+        return mean * (len(batch["tokens"]) / weights["window"])
+
+    def infer(self, model: nn.Module, batch: Batch) -> list[Tensor]:
+        return [model.loss(batch)[0]]
+
+
+class Forecaster(Twin):
+    def build(self) -> nn.Module:
+        series, config = self.task.description, self.config.model
+        sizes = (series.width, series.horizon, len(series.targets))
+        return ForecasterTwin(*sizes, config.hidden, config.num_layers, config.dropout)
+
+    def loss(self, model: nn.Module, batch: Batch, weights: Mapping[str, float], carry: dict[str, Any]) -> Tensor:
+        return model.loss(batch) * (batch["targets"].size / weights["squared_error"])
+
+    def infer(self, model: nn.Module, batch: Batch) -> list[Tensor]:
+        return [model(self.tensor(batch["inputs"]))]

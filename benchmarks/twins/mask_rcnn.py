@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -13,10 +14,15 @@ from torchvision.models.detection import MaskRCNN, roi_heads
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.backbone_utils import BackboneWithFPN
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
+from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
 from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign, poolers, roi_align
 
+from readers.dataset import Batch
+from readers.detection.sampling import Objects
 from zoo.cv.detection.config import DetectionExperiment
+
+from .twin import Twin, no_twin
 
 _OUR_NAMES = {
     r"backbone\.body": "backbone",
@@ -41,10 +47,19 @@ class _UnroundedAnchors(AnchorGenerator):
         return torch.stack([-1 / roots, -roots, 1 / roots, roots], dim=1) * size / 2
 
 
+class _FusedFrozenNorm(FrozenBatchNorm2d):
+    """One pass over the map, where torchvision's makes two."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.nn.functional.batch_norm(
+            x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
+        )
+
+
 def mask_rcnn(config: DetectionExperiment, num_classes: int) -> MaskRCNN:
     """For a plain ResNet with frozen norms. Its classes count from 1, after the background. Run it in `aligned()`."""
     model, rpn, roi, detect, width = config.model, config.rpn, config.roi, config.detect, config.model.fpn_channels
-    body = torchvision.models.get_model(model.backbone, norm_layer=FrozenBatchNorm2d)
+    body = torchvision.models.get_model(model.backbone, norm_layer=_FusedFrozenNorm)
     for part in (body.conv1, body.layer1, body.layer2, body.layer3, body.layer4)[: model.frozen_stages]:
         part.requires_grad_(False)
     stages, levels = {f"layer{stage + 1}": str(stage) for stage in range(4)}, ["0", "1", "2", "3"]
@@ -103,3 +118,61 @@ def in_our_terms(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
             array = np.roll(array, -1, axis=0)
         arrays[name] = array[{"box_head.offsets": 4, "mask_head.logits": 1}.get(layer, 0) :]
     return arrays
+
+
+def _target(objects: Objects) -> dict[str, np.ndarray]:
+    """Each object once, with its mask as a bitmap. Its repeats only add regions, as they do on our side."""
+    first = np.sort(np.unique(objects.boxes, axis=0, return_index=True)[1])
+    masks = np.zeros((len(first), *objects.file_size), np.uint8)
+    for mask, index in zip(masks, first, strict=True):
+        for column, top, bottom in objects.runs[index]:
+            mask[top:bottom, column] = 1
+    boxes = objects.boxes.astype(np.float32)
+    return {
+        "boxes": boxes[first],
+        "labels": objects.labels[first] + 1,
+        "masks": masks,
+        "repeats": np.delete(boxes, first, 0),
+    }
+
+
+class Detector(Twin):
+    """Images come scaled and padded, as ours do from the reader, so torchvision's transform is left out."""
+
+    has_images = True
+
+    def build(self) -> torch.nn.Module:
+        config = self.config.model
+        is_plain = config.backbone in (f"resnet{depth}" for depth in (18, 34, 50, 101, 152))
+        if not is_plain or config.norm != "frozen" or config.backbone_width != 1:
+            raise no_twin("a detector whose backbone is not a plain ResNet of full width with model.norm=frozen")
+        model = mask_rcnn(self.config, len(self.task.description.classes))
+        for block in model.backbone.body.modules():  # as ours starts, or each block would double the variance
+            if hasattr(block, "bn2"):
+                getattr(block, "bn3", block.bn2).weight.fill_(0.25)
+        predictors = {"box_predictor.cls_score": 0.01, "box_predictor.bbox_pred": 0.001}
+        for name, std in (predictors | ({"mask_predictor.mask_fcn_logits": 0.001} if config.masks else {})).items():
+            torch.nn.init.normal_(model.roi_heads.get_submodule(name).weight, std=std)
+        return model
+
+    def context(self) -> AbstractContextManager[None]:
+        return aligned()
+
+    def prepare(self, batch: Batch) -> dict[str, Any]:
+        sizes = [(int(height), int(width)) for height, width in batch["size"]]
+        return {"image": batch["image"], "sizes": sizes, "targets": list(map(_target, batch.get("objects", ())))}
+
+    def loss(self, model: MaskRCNN, batch: Any, weights: Mapping[str, float], carry: dict[str, Any]) -> torch.Tensor:
+        images = ImageList(self.images(batch["image"]), batch["sizes"])
+        targets = [{name: self.tensor(array) for name, array in target.items()} for target in batch["targets"]]
+        features = model.backbone(images.tensors)
+        proposals, losses = model.rpn(images, features, targets)
+        proposals = [torch.cat([boxes, target["repeats"]]) for boxes, target in zip(proposals, targets, strict=True)]
+        losses |= model.roi_heads(features, proposals, images.image_sizes, targets)[1]
+        return sum(losses.values()) * (len(targets) / weights["class"])
+
+    def infer(self, model: MaskRCNN, batch: Any) -> list[torch.Tensor]:
+        images = ImageList(self.images(batch["image"]), batch["sizes"])
+        features = model.backbone(images.tensors)
+        found, _ = model.roi_heads(features, model.rpn(images, features)[0], images.image_sizes)
+        return [tensor for one in found for tensor in one.values()]

@@ -2,11 +2,16 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from readers.dataset import Batch
+
+from .twin import Twin, no_twin
 
 PAD = 0
 
@@ -56,7 +61,7 @@ class Transformer(nn.Module):
         future = torch.ones(prefix.shape[1], prefix.shape[1], dtype=torch.bool, device=prefix.device).triu(1)
         memory = self.encoder(self._embed(source, self.embeddings[0]), src_key_padding_mask=padding)
         x = self._embed(prefix, self.embeddings[len(self.embeddings) // 2])
-        states = self.decoder(x, memory, tgt_mask=future, memory_key_padding_mask=padding)
+        states = self.decoder(x, memory, tgt_mask=future, memory_key_padding_mask=padding, tgt_is_causal=True)
         return F.linear(states, self.embeddings[-1].weight)
 
 
@@ -88,3 +93,29 @@ def from_paddle(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
             names = {"out": f"{attention}.out_proj", "expand": "linear1", "reduce": "linear2", "norm": f"norm{norm}"}
             converted[f"{layer}.{names[member]}.{leaf}"] = array.T
     return {name: torch.from_numpy(np.array(array, order="C")) for name, array in converted.items()}
+
+
+class Translator(Twin):
+    def build(self) -> nn.Module:
+        config = self.config.model
+        if not (config.attention_bias and config.ffn_bias):
+            raise no_twin("a Transformer without model.attention_bias or model.ffn_bias")
+        sizes = config.model_dump(include={"width", "ffn_width", "heads", "encoder_layers", "decoder_layers"})
+        model = Transformer(
+            self.task.description.vocabulary_size,
+            **sizes,
+            pre_norm=config.norm == "pre",
+            share_embeddings=config.share_embeddings,
+            dropout=config.dropout,
+        )
+        for layer in model.modules():
+            if isinstance(layer, nn.MultiheadAttention):
+                layer.dropout = config.attention_dropout
+            elif isinstance(layer, nn.TransformerEncoderLayer | nn.TransformerDecoderLayer):
+                layer.dropout.p = config.ffn_dropout
+        return model
+
+    def loss(self, model: nn.Module, batch: Batch, weights: Mapping[str, float], carry: dict[str, Any]) -> Tensor:
+        ids = (self.tensor(batch[name]) for name in ("source", "prefix", "target"))
+        share = np.count_nonzero(batch["target"] != PAD) / weights["cross_entropy"]
+        return loss(model, *ids, self.config.loss.label_smoothing) * float(share)

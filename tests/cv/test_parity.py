@@ -44,14 +44,16 @@ def test_parameter_counts(config, overrides, expected):
 @pytest.mark.parametrize("config", ["vgg16_bn", "se_resnext50"])
 def test_logits_and_gradients_match_in_float64(config):
     """Float64, since in float32 a ReLU or pooling window that rounds the other way hides real differences."""
+    from benchmarks.twins.classifier import classifier
+
     torch.manual_seed(0)
-    twin = torchvision.models.vgg16_bn(dropout=0) if config == "vgg16_bn" else timm.create_model("seresnext50_32x4d")
+    task = make_task(config, "model.dropout=0")
+    twin = classifier(task.config.model, 1000)
     for layer in twin.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             torch.nn.init.uniform_(layer.weight, 0.5, 1.5)  # timm starts some at zero, which hides whole branches
             torch.nn.init.normal_(layer.bias, std=0.1)
     twin.double()
-    task = make_task(config, "model.dropout=0")
     paddle.set_default_dtype("float64")
     try:
         with paddle.LazyGuard():

@@ -40,13 +40,13 @@ def test_the_reference_size_has_the_published_parameter_count(overrides, expecte
         assert count_parameters(make_task("ctcn", *overrides).build_model()) == expected
 
 
-@pytest.mark.parametrize("concepts", [None, 3])
-def test_outputs_loss_and_gradients_match_the_twin(twins, concepts):
+@pytest.mark.parametrize(("concepts", "joined"), [(None, False), (3, True)])
+def test_outputs_loss_and_gradients_match_the_twin(twins, concepts, joined):
     import torch
 
     settings = ["model.width=0.0625", "model.num_classes=3", "data.feature_width=5", "model.dropout=0"]
     task = make_task("ctcn", *settings, f"model.concepts={concepts or 'null'}")
-    model, twin = build_model(task), twins.Twin(5, 4, 2, concepts=concepts, dropout=0).double()
+    model, twin = build_model(task), twins.Twin(5, 4, 2, concepts=concepts, dropout=0, joined=joined).double()
     parameters, rng = [p for p in model.parameters() if not p.stop_gradient], np.random.default_rng(0)
     for parameter in parameters:
         if parameter.ndim == 1:  # biases and scales, which start alike and would hide a mix-up

@@ -1,6 +1,7 @@
 """The Python calls, which `import zoo` offers and the commands wrap."""
 
 from readers.errors import InputError
+from zoo.api.benchmarks import benchmark, compare_benchmarks
 from zoo.api.calls import average, check, estimate, export, load, prepare, sample, score, train
 from zoo.api.run import Run
 from zoo.errors import Diverged, RankLost
@@ -11,7 +12,9 @@ __all__ = [
     "RankLost",
     "Run",
     "average",
+    "benchmark",
     "check",
+    "compare_benchmarks",
     "estimate",
     "export",
     "load",

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import zoo
 from zoo.cli.invocation import invoke
 
-COMMANDS = ("train", "check", "estimate", "eval", "predict", "export", "average", "sample")
+COMMANDS = ("train", "check", "estimate", "benchmark", "eval", "predict", "export", "average", "sample")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -13,7 +13,7 @@ from zoo.engine.console import printable
 from zoo.errors import Diverged, RankLost, exit_status
 
 BAD_INPUT = 2
-Result = dict[str, Any]  # printed by `--json`; an `error` in it makes the exit status 2
+Result = dict[str, Any]  # printed by `--json`; an `error` in it makes the exit status 2, and `exit_status` sets it
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -68,7 +68,7 @@ def invoke(run: Callable[[argparse.Namespace], Result], args: argparse.Namespace
     try:
         with _only_json_on_stdout() if as_json else contextlib.nullcontext():
             result = run(args)
-        status = BAD_INPUT if "error" in result else 0
+        status = BAD_INPUT if "error" in result else result.get("exit_status", 0)
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 128 + 13

@@ -109,14 +109,12 @@ def _gpu_obstacle(index: int) -> str | None:
     return None
 
 
-def environment(device: Device) -> dict[str, Any]:
+def environment(device: Device, with_paddle: bool = True) -> dict[str, Any]:
     """Versions and hardware, as stored with every result."""
-    import paddle
-
     return {
         "versions": {
             "paddle_zoo": zoo.__version__,
-            "paddle": paddle.__version__,
+            **({"paddle": importlib.import_module("paddle").__version__} if with_paddle else {}),
             "numpy": np.__version__,
             "python": platform.python_version(),
         },

@@ -10,6 +10,7 @@ import numpy as np
 from readers.series.clock import spell, to_stamps
 from readers.series.description import Series
 from readers.series.inputs import Recent, Request
+from readers.strings import as_cell
 from zoo.fonts import text_style
 
 if TYPE_CHECKING:
@@ -46,19 +47,14 @@ def to_json(forecast: Forecast, series: Series) -> dict[str, Any]:
     }
 
 
-def _as_text(text: str) -> str:
-    """A spreadsheet would run a name that starts like a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
-
-
 def write_table(forecast: Forecast, series: Series, path: Path) -> None:
     names, times, is_several = forecast.names(), forecast.times(), forecast.request.is_several
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         heads = ["series" if names else "window"] * is_several + ["time" if times else "steps_ahead"]
-        writer.writerow([*heads, *(_as_text(column.name) for column in series.targets)])
+        writer.writerow([*heads, *(as_cell(column.name) for column in series.targets)])
         for at, rows in enumerate(forecast.values.tolist()):
-            part = [_as_text(names[at]) if names else at] * is_several
+            part = [as_cell(names[at]) if names else at] * is_several
             writer.writerows([*part, times[at][lead] if times else lead + 1, *row] for lead, row in enumerate(rows))
 
 

@@ -85,6 +85,9 @@ class Forecasting(Task[SeriesExperiment, Series]):
         }
         return repeat_sample(sample, size)
 
+    def random_values(self, rng: np.random.Generator) -> dict[str, Any]:
+        return dict.fromkeys(("inputs", "targets"), rng.standard_normal)
+
     def smaller_input(self) -> dict[str, Any]:
         window = self.config.data.window
         return {"data.window": window // 2} if window > 1 and self.description.window is None else {}

@@ -51,6 +51,7 @@ def test_parameter_counts(config, overrides, backbone, total):
     "settings",
     [
         {"xception_middle_blocks": 1, "output_stride": 8},
+        {"xception_middle_blocks": 0, "norm": "group"},
         {"backbone": "resnet18", "norm": "frozen"},
         {"backbone": "resnet18_vd", "multi_grid": (1, 2, 4), "head": "paddleseg", "align_corners": False},
     ],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -66,6 +67,10 @@ class Classification(Task[ClassificationExperiment, Classes]):
         if training and self.config.data.augment.mixup:
             sample.update(other_label=np.int64(0), share=np.float32(0.5))
         return repeat_sample(sample, size)
+
+    def random_values(self, rng: np.random.Generator) -> dict[str, Any]:
+        label = partial(rng.integers, len(self.description.classes))
+        return {"image": partial(rng.integers, 256, dtype=np.uint8), "label": label, "other_label": label}
 
     def smaller_input(self) -> dict[str, Any]:
         height, width = (max(1, side * 5 // 7) for side in self.config.data.size)  # half the area; 160 for 224

@@ -28,6 +28,7 @@ from zoo.cv.detection.config import DetectionExperiment
 from zoo.cv.detection.metric import CocoAP
 from zoo.cv.detection.pasting import to_detections
 from zoo.cv.detection.pictures import draw_detections
+from zoo.cv.detection.random_objects import random_objects
 from zoo.cv.detection.scoring import score_results
 from zoo.cv.pretrained import plan_for_backbone
 from zoo.graphs import Exported, Graph
@@ -101,6 +102,15 @@ class Detection(Task[DetectionExperiment, ObjectClasses]):
         return repeat_sample(
             {**sample, "objects": objects, **config.anchors.targets(objects, height, width, rng)}, size
         )
+
+    def random_batch(self, size: int, training: bool, rng: np.random.Generator) -> Batch:
+        batch = super().random_batch(size, training, rng)
+        batch["image"] = rng.integers(256, size=batch["image"].shape, dtype=np.uint8)
+        for row, crowded in enumerate(batch.get("objects", ())):
+            batch["objects"][row] = objects = random_objects(crowded, rng)
+            for name, array in self.config.anchors.targets(objects, *objects.file_size, rng).items():
+                batch[name][row] = array
+        return batch
 
     def smaller_input(self) -> dict[str, Any]:
         """Half the area."""

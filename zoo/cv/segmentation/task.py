@@ -78,6 +78,10 @@ class Segmentation(Task[SegmentationExperiment, PixelClasses]):
         image = rng.integers(256, size=(*shape, 3), dtype=np.uint8)
         return repeat_sample({"image": image, "mask": mask}, size if training else 1)
 
+    def random_values(self, rng: np.random.Generator) -> dict[str, Any]:
+        mask = partial(rng.integers, len(self.description.classes), dtype=np.int16)
+        return {"image": partial(rng.integers, 256, dtype=np.uint8), "mask": mask}
+
     def smaller_input(self) -> dict[str, Any]:
         height, width = (max(1, side * 5 // 7) for side in self.config.data.size)  # half the area
         return {"data.image_size": height if height == width else [height, width]}

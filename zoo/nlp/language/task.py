@@ -81,6 +81,9 @@ class LanguageModelling(Task[LanguageExperiment, Language]):
         tokens = rng.integers(len(self.vocabulary), size=window)
         return repeat_sample(TokenWindows(tokens, window, self.vocabulary.special("end")).load(0, rng), size)
 
+    def random_values(self, rng: np.random.Generator) -> dict[str, Any]:
+        return dict.fromkeys(("tokens", "targets"), partial(rng.integers, len(self.vocabulary)))
+
     def smaller_input(self) -> dict[str, Any]:
         return {"data.window": self.config.data.window // 2} if self.config.data.window > 1 else {}
 

@@ -41,6 +41,7 @@ class Translation(Task[TranslationExperiment, Languages]):
     description_type = Languages
     score = "bleu"
     unit = "tokens"
+    searches = True
     sample_name = "made-up English and German sentences"
 
     @cached_property
@@ -116,6 +117,10 @@ class Translation(Task[TranslationExperiment, Languages]):
         if training:
             return repeat_sample({"source": ids, "prefix": np.roll(ids, 1), "target": ids}, rows)
         return repeat_sample({"source": ids, "sentence": np.array(Sentence())}, rows)
+
+    def random_values(self, rng: np.random.Generator) -> dict[str, Any]:
+        ids = partial(rng.integers, UNKNOWN, self.description.vocabulary_size)
+        return dict.fromkeys(("source", "prefix", "target"), ids)
 
     def smaller_input(self) -> dict[str, Any]:
         return {"data.max_length": max(self.description.longest // 2, 2)}

@@ -87,6 +87,9 @@ class Localisation(Task[LocalisationExperiment, Actions]):
         video = Windows(features[None], np.array([[0.0, length]]), length, Truth("synthetic", "synthetic", segments))
         return repeat_sample({"features": features, "video": np.array(video)}, size)
 
+    def random_values(self, rng: np.random.Generator) -> dict[str, Any]:
+        return {"features": rng.standard_normal}
+
     def smaller_input(self) -> dict[str, Any]:
         return {"data.length": self.config.data.length // 2} if self.config.data.length > MIN_LENGTH else {}
 

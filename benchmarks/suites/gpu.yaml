@@ -1,0 +1,17 @@
+# The seven models with their full recipes against PyTorch, on one card of 24 GB or more:
+#   zoo benchmark --suite gpu --out results/gpu
+# Both sides accumulate a recipe's batch over the same micro-batches. This suite has not yet run on a card.
+defaults:
+  versus: torch
+  precision: [fp32, auto]
+  seconds: 2
+  overrides: {device: gpu}
+
+cases:
+  - {config: vgg16, overrides: {train.micro_batch_size: 64}}
+  - {config: se_resnext50, overrides: {train.micro_batch_size: 50}}
+  - {config: deeplabv3p, overrides: {train.micro_batch_size: 2}}
+  - {config: mask_rcnn, overrides: {train.micro_batch_size: 2}}
+  - {config: ctcn, overrides: {train.micro_batch_size: 2}}
+  - {config: lstm_ptb}
+  - {config: transformer_base, overrides: {train.micro_batch_size: 4096, data.max_length: 32}}  # WMT's usual length

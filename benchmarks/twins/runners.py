@@ -1,0 +1,221 @@
+"""A twin's steps in eager PyTorch at its best: fused optimisers, the faster layout, and no wait for the device."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from readers.dataset import Batch, num_rows, take_rows
+from readers.loader import num_workers
+from zoo.engine import cpu
+from zoo.engine.benchmark.runner import LEARNING_RATE, Runner, Sample, Workload, product_rate, shapes_of
+from zoo.errors import SetupError
+from zoo.experiment import OptimizerConfig
+from zoo.families import TWINS, import_class
+
+from .twin import Twin, no_twin
+
+_LAYOUTS = {"contiguous": torch.contiguous_format, "channels_last": torch.channels_last}
+_HALVES = {"fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+def build_optimizer(model: nn.Module, config: OptimizerConfig, lr: float) -> torch.optim.Optimizer:
+    convolutions = (layer for layer in model.modules() if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d))
+    depthwise = {id(layer.weight) for layer in convolutions if layer.groups > 1 and layer.weight.shape[1] == 1}
+    by_decay: dict[float, list[Tensor]] = {}
+    for parameter in filter(lambda parameter: parameter.requires_grad, model.parameters()):
+        is_exempt = (parameter.ndim < 2 and not config.decay_norm_and_bias) or (
+            id(parameter) in depthwise and not config.decay_depthwise
+        )
+        by_decay.setdefault(0.0 if is_exempt else config.weight_decay, []).append(parameter)
+    groups = [{"params": parameters, "weight_decay": decay} for decay, parameters in by_decay.items()]
+    if config.name in ("adam", "adamw"):
+        kind = torch.optim.Adam if config.name == "adam" else torch.optim.AdamW
+        return kind(groups, lr, config.betas, config.epsilon, fused=True)
+    if config.name == "rmsprop":
+        raise no_twin("optimizer.name=rmsprop, whose epsilon PyTorch puts outside the root")
+    momentum = config.momentum if config.name == "momentum" else 0.0
+    return torch.optim.SGD(groups, lr, momentum, nesterov=config.nesterov and momentum > 0, fused=True)
+
+
+class TorchRunner(Runner):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        self.device = torch.device(workload.device.replace("gpu", "cuda"))
+        self.on_gpu = self.device.type == "cuda"
+        if self.on_gpu and not torch.cuda.is_available():
+            raise SetupError("Paddle runs on the GPU, but this PyTorch cannot; install its CUDA build.")
+        if workload.config.train.amp_emulate and workload.precision != "fp32" and not self.on_gpu:
+            raise no_twin("train.amp_emulate")
+        torch.manual_seed(workload.config.seed)
+        torch.set_num_threads(workload.threads)
+        settings = ["eager"]
+        if self.on_gpu:
+            torch.cuda.set_device(self.device)
+            torch.backends.cudnn.benchmark = True
+            torch.set_float32_matmul_precision("high")
+            settings += ["cudnn.benchmark", "TF32"]
+        else:
+            cpu.keep_freed_memory(True)
+            settings.append("freed memory kept")
+        self.half = _HALVES.get(workload.precision)
+        self.facts = {"threads": torch.get_num_threads(), "settings": settings, "versions": {"torch": version("torch")}}
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, self.half, enabled=self.half is not None)
+
+    def synchronise(self, sample: Sample) -> None:
+        if self.on_gpu:
+            torch.cuda.synchronize()
+
+    def run(self, steps: int) -> Sample:
+        try:
+            return super().run(steps)
+        except torch.cuda.OutOfMemoryError:
+            raise SetupError("PyTorch ran out of memory; lower --batch-size, or set train.micro_batch_size.") from None
+
+    def finish(self) -> dict[str, Any]:
+        return super().finish() | ({"peak_tensor_bytes": torch.cuda.max_memory_allocated()} if self.on_gpu else {})
+
+    def product_rate(self) -> float:
+        def square(side: int) -> Tensor:
+            return torch.rand(side, side, device=self.device, dtype=self.half)
+
+        return product_rate(self.on_gpu, square, lambda: self.synchronise(Sample(0)))
+
+
+class TwinRunner(TorchRunner):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        self.task, config = workload.task, workload.config
+        name = workload.case.twin or f"{__package__}.{TWINS[config.task]}"
+        self.twin = import_class(name, Twin, "--twin")(self.task, self.device)
+        self.facts["versions"] |= {package: version(package) for package in ("torchvision", "timm")}
+
+    def read(self, variant: str) -> Iterator[Batch]:
+        data = self.workload.config.data
+        self.facts["workers"] = num_workers(data)
+        return iter(self.twin.loader(num_workers(data), variant))
+
+
+class Reading(TwinRunner):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        if not self.twin.readers:
+            raise no_twin(f"the reader of task: {workload.config.task}")
+        workers = num_workers(workload.config.data)
+        self.variants = self.twin.readers
+        self.granule, self.backlog = max(workers, 1), workers * workload.config.data.prefetch + 1
+
+    def use(self, variant: str) -> None:
+        self._batches = self.read(variant)
+
+    def step(self, sample: Sample) -> None:
+        sample.count += self.task.count(next(self._batches))
+
+
+class ModelRunner(TwinRunner):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        self.model = self.twin.build().to(self.device)
+        self.resources.enter_context(self.twin.context())
+        self.variants = tuple(_LAYOUTS) if self.twin.has_images else ()
+        self.facts["parameters"] = sum(p.numel() for p in self.model.parameters() if p.requires_grad)
+        batches = workload.batches()
+        self.facts |= {"batch_size": self.task.count(batches[0]), "shapes": shapes_of(batches[0])}
+        self.feed: Iterator[tuple[Batch, list[Any]]] = itertools.cycle([self.cut(batch) for batch in batches])
+
+    def cut(self, batch: Batch) -> tuple[Batch, list[Any]]:
+        """The batch, and its micro-batches as our step cuts them."""
+        rows = num_rows(batch)
+        limit = max(1, self.workload.micro_batch_size * rows // self.task.count(batch))
+        parts = np.array_split(np.arange(rows), math.ceil(rows / limit))
+        return batch, [self.twin.prepare(take_rows(batch, slice(part[0], part[-1] + 1))) for part in parts]
+
+    def use(self, variant: str) -> None:
+        self.twin.memory_format = _LAYOUTS[variant]
+        self.model.to(memory_format=_LAYOUTS[variant])
+
+
+class Inference(ModelRunner):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        self.model.eval()
+        self._outputs: list[Tensor] = []
+
+    def step(self, sample: Sample) -> None:
+        batch, parts = next(self.feed)
+        with torch.inference_mode(), self.autocast():
+            self._outputs = [output.cpu() for part in parts for output in self.twin.infer(self.model, part)]
+        sample.count += self.task.count(batch)
+
+    def run(self, steps: int) -> Sample:
+        sample = super().run(steps)
+        sample.loss = None if all(output.isfinite().all() for output in self._outputs) else math.nan
+        return sample
+
+
+class Training(ModelRunner):
+    lr = LEARNING_RATE
+
+    def __init__(self, workload: Workload) -> None:
+        if workload.config.train.recompute:
+            raise no_twin("train.recompute")
+        super().__init__(workload)
+        self.optimizer = build_optimizer(self.model, workload.config.optimizer, self.lr)
+        self.facts["settings"].append(f"fused {type(self.optimizer).__name__}")
+        self._scaler = torch.amp.GradScaler(self.device.type, enabled=workload.precision == "fp16")
+        self._carries: dict[int, dict[str, Any]] = {}
+        self._losses: list[Tensor] = []
+
+    def use(self, variant: str) -> None:
+        super().use(variant)
+        self.optimizer = build_optimizer(self.model, self.workload.config.optimizer, self.lr)  # in the new layout
+
+    def step(self, sample: Sample) -> None:
+        started = time.perf_counter()
+        batch, parts = next(self.feed)
+        sample.waiting_s += time.perf_counter() - started
+        weights, config = self.task.loss_weights(batch), self.workload.config.optimizer
+        for index, part in enumerate(parts):
+            with self.autocast():
+                loss = self.twin.loss(self.model, part, weights, self._carries.setdefault(index, {}))
+            self._scaler.scale(loss).backward()
+            self._losses.append(loss.detach())
+        if config.clip_norm or config.clip_value:
+            self._scaler.unscale_(self.optimizer)
+        if config.clip_norm:
+            nn.utils.clip_grad_norm_(self.model.parameters(), config.clip_norm, foreach=True)
+        if config.clip_value:
+            nn.utils.clip_grad_value_(self.model.parameters(), config.clip_value, foreach=True)
+        self._scaler.step(self.optimizer)
+        self._scaler.update()
+        self.optimizer.zero_grad(set_to_none=True)
+        sample.count += self.task.count(batch)
+
+    def synchronise(self, sample: Sample) -> None:
+        super().synchronise(sample)
+        if self._losses:
+            sample.loss, self._losses = torch.stack(self._losses).sum().item() / sample.steps, []
+
+
+class EndToEnd(Training):
+    """Its variants are each layout with each reader."""
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        if not self.twin.readers:
+            raise no_twin(f"the reader of task: {workload.config.task}")
+        self.variants = tuple(map("+".join, itertools.product(self.variants or ["contiguous"], self.twin.readers)))
+        self.backlog = num_workers(workload.config.data) * workload.config.data.prefetch
+
+    def use(self, variant: str) -> None:
+        layout, _, reader = variant.partition("+")
+        super().use(layout)
+        self.feed = map(self.cut, self.read(reader))

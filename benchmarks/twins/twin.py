@@ -1,0 +1,70 @@
+"""What the harness needs to know of a model in PyTorch. A twin of your own subclasses `Twin`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from readers.dataset import Batch
+from zoo.errors import ConfigError
+from zoo.task import Task
+
+
+def no_twin(what: str) -> ConfigError:
+    return ConfigError(
+        f"There is no PyTorch twin for {what}; change that, name your own with --twin package.module:Class, "
+        "or use --versus stock."
+    )
+
+
+class Twin(ABC):
+    """Its inputs are the task's own batches."""
+
+    has_images = False  # then channels-last is tried as well
+    readers: tuple[str, ...] = ()  # the variants that `loader` takes
+
+    def __init__(self, task: Task[Any, Any], device: torch.device) -> None:
+        self.task, self.config, self.device = task, task.config, device
+        self.memory_format = torch.contiguous_format
+
+    @abstractmethod
+    def build(self) -> nn.Module:
+        """In training mode, apart from what is frozen."""
+
+    @abstractmethod
+    def loss(self, model: nn.Module, batch: Any, weights: Mapping[str, float], carry: dict[str, Any]) -> Tensor:
+        """A micro-batch's share of the whole loss. `weights` are the task's `loss_weights` of the whole batch.
+
+        `carry` keeps what is put into it until the same rows of the next batch.
+        """
+
+    def infer(self, model: nn.Module, batch: Any) -> Iterable[Tensor]:
+        """What the task's `infer` computes."""
+        raise no_twin(f"inference in task: {self.config.task}")
+
+    def prepare(self, batch: Batch) -> Any:
+        """Work that a PyTorch reader would have done, and which is therefore not timed."""
+        return batch
+
+    def loader(self, num_workers: int, variant: str) -> Iterable[Batch]:
+        """PyTorch's own reader of `data.path`, without end."""
+        raise no_twin(f"the reader of task: {self.config.task}")
+
+    def context(self) -> AbstractContextManager[Any]:
+        """Around all steps."""
+        return nullcontext()
+
+    def tensor(self, array: np.ndarray | Tensor) -> Tensor:
+        return torch.as_tensor(array).to(self.device, non_blocking=True)
+
+    def images(self, pixels: np.ndarray | Tensor) -> Tensor:
+        """[N, H, W, 3] uint8 -> normalised [N, 3, H, W]"""
+        if not hasattr(self, "_mean"):
+            data = self.config.data
+            self._mean, self._std = (255 * self.tensor(np.float32(v)).view(3, 1, 1) for v in (data.mean, data.std))
+        x = self.tensor(pixels).permute(0, 3, 1, 2).to(torch.float32, memory_format=self.memory_format)
+        return x.sub_(self._mean).div_(self._std)

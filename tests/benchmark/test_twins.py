@@ -1,0 +1,145 @@
+"""The very steps that are timed, on both sides: from the same weights they must take the same course."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from tests.support import make_task, weights_of
+from zoo.engine.benchmark import steps
+from zoo.engine.benchmark.case import Case
+from zoo.engine.benchmark.flops import count_flops
+from zoo.engine.benchmark.runner import Workload
+from zoo.engine.memory.trace import trace
+from zoo.engine.precision import Precision
+from zoo.engine.pretrained import from_torch
+from zoo.engine.weights import assign, named_tensors
+from zoo.errors import ConfigError
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("timm")
+
+from benchmarks import mask_rcnn_parity  # noqa: E402
+from benchmarks.twins import lstm, mask_rcnn, runners, transformer  # noqa: E402
+
+DECAY = "optimizer.weight_decay=0.3"
+TINY = {
+    "vgg16": "model.depth=11 model.width=0.0625 model.hidden=16 model.pool_size=1 model.num_classes=5 "
+    "data.image_size=32 data.augment.mixup=0.2 loss.label_smoothing=0.1 train.batch_size=3 train.micro_batch_size=2",
+    "deeplabv3p": "model.backbone=resnet18 model.head_channels=16 model.num_classes=3 data.image_size=33 "
+    "loss.class_weights=[1,2,0.5] eval.window=33 train.batch_size=2",
+    "ctcn": "model.width=0.0625 model.depth=[1,1,1,1] model.num_classes=3 data.feature_width=5 data.length=64 "
+    "train.batch_size=2",
+    "lstm_ptb": "model.hidden=12 model.init_scale=0.8 data.max_vocabulary=30 data.window=5 train.batch_size=4 "
+    "train.micro_batch_size=3 optimizer.clip_norm=0.5",
+    "lstm_series": "model.hidden=8 data.window=6 data.horizon=3 train.batch_size=4",
+    "transformer_base": "model.width=16 model.ffn_width=24 model.heads=2 model.encoder_layers=1 model.decoder_layers=1 "
+    "model.attention_dropout=0 model.ffn_dropout=0 data.vocabulary_size=30 data.max_length=6 train.batch_size=24",
+}
+DETECTOR = (
+    "model.backbone=resnet18 model.num_classes=3 model.fpn_channels=8 model.box_hidden=16 model.mask_channels=8 "
+    "model.mask_convs=1 model.anchor_sizes=[8,16,32,64,96] data.image_size=64 data.max_size=64 roi.per_image=48 "
+    "rpn.anchors_per_image=64 train.batch_size=1"
+)
+
+
+def workload_of(config, *overrides, mode="train"):
+    task = make_task(config, *overrides)
+    return Workload(Case(config=config, mode=mode), task.config, task)
+
+
+def share_weights(config, ours, theirs):
+    arrays, task = weights_of(ours.model), ours.task
+    if config.startswith("lstm"):
+        theirs.model.load_state_dict(lstm.from_zoo(arrays))
+    elif config == "transformer_base":
+        theirs.model.load_state_dict(transformer.from_paddle(arrays))
+    elif config == "ctcn":
+        trainable = [p.numpy() for p in ours.model.parameters() if not p.stop_gradient]
+        theirs.model.load_state_dict(theirs.model.from_zoo(trainable), strict=False)
+    else:
+        tensors = {name: tensor for name, tensor in theirs.model.state_dict().items() if "num_batches" not in name}
+        rename = task.plan_weights(ours.model, tensors).rename if config == "vgg16" else {}
+        arrays = {rename.get(name, name): tensor.numpy() for name, tensor in tensors.items()}
+        arrays = mask_rcnn.in_our_terms(tensors) if config == "mask_rcnn" else arrays
+        assign(named_tensors(ours.model), from_torch(arrays, ours.model), "the twin", "")
+
+
+@pytest.mark.parametrize("config", TINY)
+def test_both_sides_take_the_same_steps(config, monkeypatch):
+    workload = workload_of(config, *TINY[config].split(), DECAY, "model.dropout=0")
+    for owner, name in ((steps, "LEARNING_RATE"), (runners.Training, "lr")):
+        monkeypatch.setattr(owner, name, 0.3 if config == "lstm_ptb" else 0.01)
+    ours, theirs = steps.Training(workload), runners.Training(workload)
+    share_weights(config, ours, theirs)
+    for variant in theirs.variants:  # the last is channels-last
+        theirs.use(variant)
+    found, expected = ([side.run(1) for _ in range(4)] for side in (ours, theirs))
+    assert [one.count for one in found] == [one.count for one in expected]
+    assert [one.loss for one in found] == pytest.approx([one.loss for one in expected], rel=3e-4)
+    # The third step sees the first one's batch again, so this is what the updates did.
+    assert found[2].loss - found[0].loss == pytest.approx(expected[2].loss - expected[0].loss, rel=2e-2)
+    assert found[2].loss != found[0].loss
+    assert ours.facts["parameters"] == pytest.approx(theirs.facts["parameters"], rel=0.01)
+
+
+def test_both_detectors_fill_their_heads_and_find_the_same_loss():
+    workload = workload_of("mask_rcnn", *DETECTOR.split(), "loss.smooth_l1_beta=0.1111")
+    with mock.patch.object(mask_rcnn_parity.sampling, "choose", mask_rcnn_parity._spaced):
+        ours, theirs, rows = steps.Training(workload), runners.Training(workload), []
+        share_weights("mask_rcnn", ours, theirs)
+        heads = theirs.model.roi_heads
+        theirs.model.rpn.fg_bg_sampler = mask_rcnn_parity._fixed_sampler(64, 0.5)
+        heads.fg_bg_sampler = mask_rcnn_parity._fixed_sampler(48, 0.25)
+        for head in (ours.model.box_head, ours.model.mask_head):
+            head.register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].shape[0]))
+        for head in (heads.box_head, heads.mask_head):
+            head.register_forward_pre_hook(lambda _, inputs: rows.append(len(inputs[0])))
+        with theirs.resources:
+            assert ours.run(1).loss == pytest.approx(theirs.run(1).loss, rel=2e-2)
+    assert rows == [48, 12, 48, 12]
+
+
+@pytest.mark.parametrize("config", ["vgg16", "deeplabv3p", "ctcn", "lstm_series"])
+def test_both_sides_infer_the_same(config):
+    workload = workload_of(config, *TINY[config].split(), mode="infer")
+    ours, theirs = steps.Inference(workload), runners.Inference(workload)
+    share_weights(config, ours, theirs)
+    assert ours.run(1).count == theirs.run(1).count
+    for found, expected in zip(ours._outputs, theirs._outputs, strict=True):
+        np.testing.assert_allclose(found, expected.numpy(), atol=1e-4)
+
+
+@pytest.mark.parametrize("config", ["vgg16", "deeplabv3p", "ctcn", "transformer_base"])
+def test_flops_are_those_that_pytorch_counts(config):
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+    from torch.utils.flop_counter import FlopCounterMode
+
+    training = config != "deeplabv3p"  # PyTorch counts a grouped kernel's gradient as if it had no groups
+    workload = workload_of(config, *TINY[config].split(), mode="train" if training else "infer")
+    theirs = (runners.Training if training else runners.Inference)(workload)
+    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
+        theirs.run(1)
+    assert count_flops(trace(workload.task, workload.batch_size, training, Precision())) == counter.get_total_flops()
+
+
+def test_flops_of_the_language_model_are_six_for_each_weight_and_token():
+    task = make_task("lstm_ptb", *TINY["lstm_ptb"].split())
+    assert count_flops(trace(task, 4, True, Precision())) == 6 * (2 * 8 * 12 * 12 + 12 * 30) * 4 * 5
+
+
+@pytest.mark.parametrize(
+    ("config", "override", "cause"),
+    [
+        ("vgg16", "model.name=tests.engine.toy:Linear", "model.name"),
+        ("lstm_series", "optimizer.name=rmsprop", "rmsprop"),
+        ("lstm_series", "train.recompute=true", "recompute"),
+        ("mask_rcnn", "model.norm=group", "norm=frozen"),
+        ("deeplabv3p", "model.xception_width=0.5", "xception_width"),
+        ("transformer_base", "model.ffn_bias=false", "ffn_bias"),
+        ("ctcn", "model.width=0.1", "model.width"),
+    ],
+)
+def test_what_a_twin_cannot_mirror_is_refused(config, override, cause):
+    with pytest.raises(ConfigError, match=f"no PyTorch twin for .*{cause}.*--versus stock"):
+        runners.Training(workload_of(config, override))

@@ -1,0 +1,78 @@
+"""The Python calls that measure speed, and compare measurements."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from zoo.api.run import PathLike
+from zoo.config import Overrides
+from zoo.engine.console import Console
+from zoo.engine.data import is_path, stored
+from zoo.errors import ConfigError
+
+
+def benchmark(
+    config: PathLike | None = None,
+    data: Any = None,
+    overrides: Overrides | None = None,
+    *,
+    suite: PathLike | None = None,
+    only: Sequence[str] = (),
+    out: PathLike | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Measure a config, an operator or a suite of cases, in fresh processes. Returns what `benchmark --json` prints.
+
+    `options` are the command's flags, such as `mode="infer"`, `versus="torch"` or `batch_size=8`; with a suite they
+    apply to every case. `out` is a new folder for JSON, CSV, Markdown, a chart and logs. A suite does not raise for
+    a case that fails, but gives it a `status` and a `cause`.
+    """
+    from zoo.engine.benchmark import files
+    from zoo.engine.benchmark.case import Case
+    from zoo.engine.benchmark.modes import run_case
+    from zoo.engine.benchmark.suite import find_suite, read_suite, run_suite
+    from zoo.engine.benchmark.tables import progress_line
+
+    console = Console(quiet)
+    if suite is not None and config is not None:
+        raise ConfigError("A suite names its own configs; leave out -c, or pick some of its cases with --only.")
+    if only and suite is None:
+        raise ConfigError("--only picks cases of a suite; add --suite, or leave it out.")
+    if data is not None and not is_path(data):
+        data = stored(
+            Case.of({"config": _text(config), "overrides": overrides or {}}, "benchmark").experiment().task,
+            data,
+            console,
+        )
+    given = {"config": _text(config), "data": _text(data), "overrides": overrides, **options}
+    given = {key: value for key, value in given.items() if value is not None}
+    if suite is None:
+        cases = [Case.of(given, "benchmark")]
+    else:
+        cases = read_suite(find_suite(suite), given, [only] if isinstance(only, str) else only)
+    folder = None if out is None else files.claim(out)
+    if suite is None:
+        documents: Any = [run_case(cases[0], console, folder)]
+    else:
+        documents = run_suite(cases, lambda case: run_case(case, console, folder, with_lines=False))
+    for document in documents:
+        if suite is not None:
+            console.say(progress_line(document))
+        if folder is not None:
+            files.write(document, folder)  # after every case, so that an interruption loses only one
+    return dict(document)
+
+
+def _text(path: PathLike | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+def compare_benchmarks(old: PathLike, new: PathLike, tolerance: float | None = None) -> dict[str, Any]:
+    """Set two result files, or folders, side by side. `regressions` counts what is worse beyond the noise."""
+    from zoo.engine.benchmark import files, regressions
+
+    if tolerance is not None and not 0 <= tolerance < 1:
+        raise ConfigError(f"--tolerance is {tolerance}; expected a share from 0 to 1, such as 0.05 for 5%.")
+    least = regressions.TOLERANCE if tolerance is None else tolerance
+    return regressions.compare(files.read(old), files.read(new), least)

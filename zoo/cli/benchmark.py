@@ -1,0 +1,87 @@
+"""Measure speed and memory, alone or against PyTorch, and compare measurements."""
+
+import argparse
+from collections.abc import Iterator
+
+import zoo
+from zoo.cli.invocation import Result, add_data, add_json, add_overrides
+from zoo.cli.table import table
+from zoo.engine.console import Console
+from zoo.errors import ConfigError
+
+_MODES = ("train", "e2e", "reader", "infer", "memory", "max-batch", "scaling", "profile", "op")
+_REGRESSED = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-c", "--config", help="a YAML file, or a shipped config's name such as vgg16")
+    add_data(parser)
+    add_overrides(parser)
+    add = parser.add_argument
+    add("--mode", choices=_MODES, help="what to measure (default: train, on random batches)")
+    add("--versus", choices=("torch", "stock"), help="take turns with the PyTorch twin, or with Paddle as installed")
+    add("--batch-size", type=int, metavar="N", help="of one rank (default: the recipe's whole batch)")
+    add("--precision", choices=("fp32", "fp16", "bf16", "auto"), help="default: as train.amp says")
+    add("--to-static", action="store_true", default=None, help="convert the model with paddle.jit.to_static")
+    add("--name", help="of the case, in tables (default: the config's)")
+    add("--out", metavar="DIR", help="a new folder for JSON, CSV, Markdown, a chart, logs and a profile's trace")
+    add_json(parser)
+    add = parser.add_argument_group("for some modes").add_argument
+    add("--nproc", type=int, metavar="N", help="train: ranks; scaling: the most ranks (default: all cards or cores)")
+    add("--workers", type=int, nargs="+", metavar="N", help="reader: worker counts (default: 0, 1, 2, 4, ... cores)")
+    add("--memory", metavar="SIZE", help="max-batch: the limit, such as 8GB (default: what is free)")
+    add("--op", metavar="NAME", help="op: the operator, such as conv2d")
+    add("--shapes", nargs="+", metavar="SHAPE", help="op: of its operands, such as 8x64x56x56 64x64x3x3")
+    add("--args", nargs="+", metavar="KEY=VALUE", help="op: its other arguments, such as padding=1")
+    add("--twin", metavar="MODULE:CLASS", help="your own PyTorch twin")
+    add("--variant", help="PyTorch's layout or reader, such as channels_last (default: try each, keep the fastest)")
+    add = parser.add_argument_group("method").add_argument
+    add("--rounds", type=int, metavar="N", help="fresh processes for each side (default: 3)")
+    add("--samples", type=int, metavar="N", help="timed samples in a round (default: 5)")
+    add("--seconds", type=float, metavar="S", help="a sample takes as many steps as fill this (default: 0.5)")
+    add("--warmup", type=int, metavar="N", help="the least steps that are left out in each round (default: 2)")
+    add("--timeout-s", type=float, metavar="S", help="how long a process may take to answer (default: 3600)")
+    add = parser.add_argument_group("many cases").add_argument
+    add("--suite", metavar="FILE", help="a YAML file of cases, or the shipped cpu or gpu; flags apply to every case")
+    add("--only", nargs="+", default=(), metavar="NAME", help="run just these cases of the suite")
+    add("--compare", nargs=2, metavar=("OLD", "NEW"), help="two results; exit with status 1 after a regression")
+    add("--tolerance", type=float, metavar="SHARE", help="the least change that --compare counts (default: 0.03)")
+
+
+def run(args: argparse.Namespace) -> Result:
+    from zoo.engine.benchmark import tables
+    from zoo.engine.benchmark.case import Case
+
+    options = {key: getattr(args, key) for key in Case.model_fields}
+    if args.compare:
+        if args.suite or args.out or any(options.values()):
+            raise ConfigError("--compare reads results and measures nothing; give it only --tolerance and --json.")
+        return _compare(args)
+    if args.tolerance is not None:
+        raise ConfigError("--tolerance is for --compare; leave it out.")
+    document = zoo.benchmark(suite=args.suite, only=args.only, out=args.out, **options)
+    results = tables.results_of(document)
+    shown = [table(*one) for one in (tables.overview(results), *map(tables.details, results)) if one]
+    notes = [*tables.remarks(document), *([f"Results: {args.out}"] if args.out else [])]
+    Console().say("\n" + "\n\n".join([*shown, "\n".join(notes)]))
+    if num_lost := sum(result["status"] != "ok" for result in results):
+        return {**document, "error": f"{num_lost} of {len(results)} cases gave no result; their causes are above."}
+    return document
+
+
+def _compare(args: argparse.Namespace) -> Result:
+    found = zoo.compare_benchmarks(args.compare[0], args.compare[1], args.tolerance)
+    Console().say(table(["Case", "Figure", "Old", "New", "Change", "Verdict"], list(_rows(found))))
+    for line in [*found["warnings"], f"Regressions beyond the noise: {found['regressions']}"]:
+        Console().say(line)
+    return {**found, "exit_status": _REGRESSED if found["regressions"] else 0}
+
+
+def _rows(found: Result) -> Iterator[list[str]]:
+    from zoo.engine.benchmark.tables import with_interval
+
+    for row in found["changes"]:
+        figures = (
+            [with_interval(row["old"]), with_interval(row["new"]), f"{row['change']:+.1%}"] if "old" in row else []
+        )
+        yield [row["name"], row.get("figure", ""), *(figures or [""] * 3), row["verdict"]]

@@ -1,0 +1,1 @@
+"""Benchmarks. This process only directs: Paddle and PyTorch run in its children, fresh ones for each round."""

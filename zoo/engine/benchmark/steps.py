@@ -1,0 +1,190 @@
+"""Our side: the trainer's own step, on random batches or the real reader's, and inference."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import paddle
+
+from readers.dataset import Batch, num_rows
+from readers.loader import Loader, num_workers
+from zoo.engine import compat, cpu
+from zoo.engine.benchmark.runner import LEARNING_RATE, Runner, Sample, Workload, product_rate, shapes_of
+from zoo.engine.feed import Feed, SkipPolicy
+from zoo.engine.microbatch import MicroBatches
+from zoo.engine.precision import choose_precision
+from zoo.engine.ranks import collectives
+from zoo.engine.ranks.exchange import Share, add_by_name
+from zoo.engine.ranks.group import join
+from zoo.engine.ranks.placement import Placement
+from zoo.engine.step import Step, build_model
+from zoo.errors import ConfigError, SetupError
+
+_ENDLESS = 1 << 60
+
+
+class OutOfMemory(SetupError):
+    def __init__(self) -> None:
+        super().__init__("Out of memory; lower --batch-size, or set train.micro_batch_size.")
+
+
+def _refuse_to_halve(message: str) -> None:
+    raise OutOfMemory
+
+
+class PaddleRunner(Runner):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        self.on_gpu = workload.device != "cpu"
+        self.precision = choose_precision(workload.config.train, self.on_gpu)
+        self.facts = {"threads": cpu.num_threads(workload.config.cpu)}
+
+    def synchronise(self, sample: Sample) -> None:
+        if self.on_gpu:
+            paddle.device.synchronize()
+
+    def run(self, steps: int) -> Sample:
+        with self.explaining():
+            return super().run(steps)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if compat.is_out_of_memory(error):
+                raise OutOfMemory from None
+            if not self.workload.case.to_static or isinstance(error, SetupError):
+                raise
+            cause = str(error).strip().splitlines()[-1].strip()[:200] if str(error).strip() else ""
+            raise ConfigError(
+                f"Paddle's to_static failed on this model ({type(error).__name__}: {cause}); leave out --to-static."
+            ) from error
+
+    def finish(self) -> dict[str, Any]:
+        return {**super().finish(), "peak_tensor_bytes": compat.peak_bytes()}
+
+    def product_rate(self) -> float:
+        dtype = {"fp16": "float16", "bf16": "bfloat16"}.get(self.precision.name if self.on_gpu else "", "float32")
+        own = product_rate(
+            self.on_gpu, lambda side: paddle.rand([side, side]).astype(dtype), lambda: self.synchronise(Sample(0))
+        )
+        return own if self.on_gpu else max(own, super().product_rate())
+
+
+class ModelRunner(PaddleRunner):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        assert workload.task is not None
+        self.task = workload.task
+        self.ranks = self.resources.enter_context(
+            join(Placement.from_environment(), workload.config.distributed.timeout_s)
+        )
+        collectives.start(self.ranks, self.on_gpu)
+        self.micro_batches = MicroBatches(self.task, workload.micro_batch_size, _refuse_to_halve)
+        with self.explaining():
+            self.model = build_model(self.task)
+            if workload.case.to_static:
+                paddle.jit.to_static(self.model, full_graph=True)
+        trainable = (parameter for parameter in self.model.parameters() if not parameter.stop_gradient)
+        self.facts["parameters"] = sum(math.prod(parameter.shape) for parameter in trainable)
+
+    def note(self, batch: Batch) -> None:
+        self.facts |= {"batch_size": self.task.count(batch), "shapes": shapes_of(batch)}
+
+    def finish(self) -> dict[str, Any]:
+        if self.workload.case.to_static and not self.model.forward.get_traced_count():
+            raise ConfigError(
+                "to_static converts the model's `forward`, which this task does not call here; leave out --to-static."
+            )
+        return super().finish()
+
+
+class Training(ModelRunner):
+    """Every rank takes a whole batch of its own."""
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        with self.explaining():
+            self.trainer_step = Step(self.task, self.model, self.micro_batches, self.precision, self.ranks)
+        self.indices = itertools.count()
+        self.portions = self.feed()
+
+    def feed(self) -> Iterator[tuple[Batch | None, Share | None, int]]:
+        batches = self.workload.batches(self.ranks.rank)
+        self.note(batches[0])
+        size = self.ranks.size
+        return itertools.cycle([(batch, self._share(batch), self.task.count(batch) * size) for batch in batches])
+
+    def _share(self, batch: Batch) -> Share | None:
+        ranks, rows = self.ranks, num_rows(batch)
+        if ranks.size == 1:
+            return None
+        own = {name: float(weight) for name, weight in self.task.loss_weights(batch).items()}
+        weights = add_by_name(ranks.gather(own))
+        return Share(np.arange(rows) + rows * ranks.rank, rows * ranks.size, 1 / ranks.size, weights)
+
+    def step(self, sample: Sample) -> None:
+        started = time.perf_counter()
+        batch, share, count = next(self.portions)
+        sample.waiting_s += time.perf_counter() - started
+        result = self.trainer_step(batch, next(self.indices), LEARNING_RATE, share)
+        sample.count += count
+        sample.skipped += bool(result.skipped)
+        sample.loss = (sample.loss or 0.0) + (math.nan if result.is_bad else result.loss) / sample.steps
+
+
+class EndToEnd(Training):
+    def feed(self) -> Iterator[tuple[Batch | None, Share | None, int]]:
+        config, data = self.workload.config, self.workload.data
+        assert data is not None
+        dataset, workers = data.splits["train"].dataset, num_workers(config.data)
+        self.backlog, self.facts["workers"] = workers * config.data.prefetch, workers
+        loader = self.resources.enter_context(Loader({"train": dataset}, config.data, config.seed, print))
+        order, policy = self.task.order(dataset, training=True), SkipPolicy(data, config.data, {}, print)
+        return self._portions(Feed(self.task, order, loader, self.ranks, policy, range(_ENDLESS)), len(order))
+
+    def _portions(self, feed: Feed, steps_per_epoch: int) -> Iterator[tuple[Batch | None, Share | None, int]]:
+        for index in itertools.count():
+            portion = feed.next()
+            if index % steps_per_epoch == 0:
+                self.trainer_step.carry = {}
+            if "shapes" not in self.facts and portion.batch is not None:
+                self.note(portion.batch)
+            yield portion.batch, portion.share, portion.count
+
+
+class Inference(ModelRunner):
+    """From a batch on the host to the network's outputs on the host."""
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        batches = workload.batches()
+        self.note(batches[0])
+        self._batches = itertools.cycle(batches)
+        self._outputs: list[np.ndarray] = []
+        self.model.eval()
+
+    def step(self, sample: Sample) -> None:
+        batch, task, model = next(self._batches), self.task, self.model
+        self._outputs = []
+        with paddle.no_grad(), self.precision.applied_to(model), self.precision.autocast():
+            for inputs in self.micro_batches.each(batch, {}, {}):
+                if task.searches:
+                    task.predict(model, inputs)
+                else:
+                    self._outputs += [tensor.numpy() for tensor in task.infer(model, inputs).values()]
+        sample.count += task.count(batch)
+
+    def run(self, steps: int) -> Sample:
+        try:
+            sample = super().run(steps)
+        except FloatingPointError:
+            return Sample(steps, loss=math.nan)
+        if not all(np.isfinite(output).all() for output in self._outputs):
+            sample.loss = math.nan
+        return sample

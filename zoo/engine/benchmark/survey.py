@@ -1,0 +1,54 @@
+"""What is known before anything is timed: the device, the precision, the FLOPs and whether the step fits."""
+
+from typing import Any
+
+from zoo.engine.benchmark.flops import count_flops
+from zoo.engine.benchmark.runner import Runner, Sample, Workload
+from zoo.engine.memory.budget import find_budget, free_memory
+from zoo.engine.memory.estimator import Estimator, Setup
+from zoo.engine.memory.plan import largest_batch
+from zoo.engine.precision import choose_precision
+
+
+class Survey(Runner):
+    """It has a process to itself, so that tracing leaves nothing behind in one that is timed."""
+
+    def __init__(self, workload: Workload) -> None:
+        import paddle
+
+        super().__init__(workload)
+        config, on_gpu = workload.config, workload.device != "cpu"
+        precision = choose_precision(config.train, on_gpu)
+        self.facts = {
+            "device": workload.device,
+            "cards": paddle.device.cuda.device_count() if on_gpu else 0,
+            "precision": precision.name,
+            "emulated": precision.emulated,
+            "note": None if on_gpu else precision.note,
+            "budget": find_budget(config, on_gpu),
+            "free_bytes": free_memory(on_gpu).num_bytes,
+        }
+        if workload.task is not None:
+            self._size_up(workload, Setup(config.optimizer, on_gpu, precision, config.train.recompute))
+
+    def _size_up(self, workload: Workload, setup: Setup) -> None:
+        task, size, training = workload.task, workload.micro_batch_size, workload.is_training
+        assert task is not None
+        estimator, facts = Estimator(task), self.facts
+
+        def footprint(size: int) -> Any:
+            if not training:
+                return estimator.evaluation(size, setup)
+            return estimator.training(size, setup, workload.micro_batch_size < workload.batch_size)
+
+        estimate, graph = footprint(size), estimator.graph(size, training, setup)
+        is_counted = graph is not None and (training or not task.searches)
+        count = task.count(task.synthetic_batch(size, training))
+        facts["flops_per_unit"] = count_flops(graph) / count if graph and is_counted else None
+        facts["estimate"] = {"peak_bytes": estimate.peak_bytes, "tensor_bytes": estimate.tensor_bytes}
+        budget = facts["budget"].num_bytes
+        if workload.case.mode == "max-batch" or estimate.peak_bytes > budget:
+            facts["largest"] = largest_batch(task, training, lambda n: footprint(n).peak_bytes, budget, size)
+
+    def step(self, sample: Sample) -> None:
+        raise NotImplementedError
