@@ -9,7 +9,7 @@ cases:
   - {config: vgg16, batch_size: 8, overrides: {data.image_size: 128}}
   - {config: se_resnext50, batch_size: 16, overrides: {data.image_size: 128}}
   - {config: deeplabv3p, batch_size: 2, overrides: {data.image_size: 257}}
-  - {config: mask_rcnn, batch_size: 1, overrides: {data.image_size: 320}}  # with all 512 regions, 128 of them masks
-  - {config: ctcn, batch_size: 1, overrides: {data.length: 128}}  # so its pyramid has six of the eight levels
+  - {config: mask_rcnn, batch_size: 1, samples: 2, overrides: {data.image_size: 320}}  # with all 512 regions, 128 of them masks
+  - {config: ctcn, batch_size: 1, samples: 2, overrides: {data.length: 128}}  # so its pyramid has six of the eight levels
   - {config: lstm_ptb, seconds: 1}  # the whole recipe
-  - {config: transformer_base, batch_size: 1024, overrides: {data.max_length: 32}}  # 32 sentences
+  - {config: transformer_base, batch_size: 512, overrides: {data.max_length: 32}}  # 16 sentences

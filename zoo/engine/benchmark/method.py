@@ -16,7 +16,7 @@ from zoo.engine.benchmark.runner import Sample
 from zoo.errors import ConfigError, Diverged
 
 _MAX_OVERFLOWS = 30  # fp16 skips its first updates, while the loss scale falls
-_TRIAL_SAMPLES = 2
+_LONG_TRIAL_S = 2.5  # a shorter trial of a variant is made twice
 
 
 @dataclass
@@ -121,7 +121,8 @@ def _choose_variant(case: Case, team: Team, timing: Timing, description: dict[st
         for variant in variants:
             team.call("use", variant)
             steps = _warm_up(case, team, description, 1)
-            timing.trials[variant] = max(_run(team, steps).rate for _ in range(_TRIAL_SAMPLES))
+            trial = _run(team, steps)
+            timing.trials[variant] = max(trial.rate, _run(team, steps).rate if trial.seconds < _LONG_TRIAL_S else 0)
         timing.variant = max(timing.trials, key=timing.trials.__getitem__)
     team.call("use", timing.variant)
 
