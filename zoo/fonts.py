@@ -1,6 +1,7 @@
 """A font that has the letters of a text, for every family's pictures."""
 
 import functools
+import importlib.util
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,10 @@ FONT_SIZE = 16
 @functools.lru_cache(maxsize=256)
 def _font_file(letters: frozenset[str]) -> str | None:
     """The first installed font that has all these letters, trying Matplotlib's own first."""
+    if not letters and (package := importlib.util.find_spec("matplotlib")) and package.origin:
+        bundled = Path(package.origin).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf"
+        if bundled.is_file():
+            return str(bundled)  # without the time that importing Matplotlib takes
     from matplotlib import font_manager, ft2font
 
     installed = sorted(font_manager.findSystemFonts(), key=lambda path: ("Regular" not in path, path))

@@ -7,7 +7,7 @@ model and the loss inside the methods that need them.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
@@ -19,6 +19,7 @@ from readers.errors import DataError
 from readers.order import Order, Sequential, Shuffled
 from readers.scan import Progress
 from zoo.errors import ConfigError
+from zoo.exhibits import Case, Confusion, Exhibit
 from zoo.experiment import Experiment
 from zoo.graphs import Graph
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from paddle.nn import Layer
 
 ExperimentT = TypeVar("ExperimentT", bound=Experiment)
+_MAX_NOTE = 1000
 
 
 class Inputs:
@@ -68,6 +70,10 @@ class Metric(ABC):
     def per_class(self) -> dict[str, dict[str, float | None]]:
         """For each score that has one, its value by class; None where a class is unscored."""
         return {}
+
+    def confusion(self) -> Confusion | None:
+        """For the report: which classes were taken for which."""
+        return None
 
     def write(self, folder: Path) -> list[Path]:
         """For `eval --out`: write the predictions in the field's own format, and return the files' paths."""
@@ -248,6 +254,23 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
 
     def draw(self, inputs: Dataset, index: int, prediction: Any, stem: Path) -> list[Path]:
         """Write pictures of one prediction, with names that start like `stem`, and return their paths."""
+        return []
+
+    def mistakes(self, predictions: Sequence[Any], batch: Batch) -> Iterable[float]:
+        """How wrong each prediction of an evaluation is, and 0 if it is right. report.html shows the worst."""
+        return ()
+
+    def num_alike(self) -> int:
+        """How many neighbouring samples are so alike that report.html shows only the worst of them."""
+        return 1
+
+    def exhibit(self, case: Case) -> Exhibit:
+        """One prediction of an evaluation, for report.html and VisualDL."""
+        report = {"input": case.dataset.name(case.index), **self.report(case.prediction)}
+        return Exhibit(notes={"Prediction": self.headline(report)[:_MAX_NOTE]})
+
+    def improvise(self, model: Layer) -> list[Exhibit]:
+        """What the model makes without an input, for report.html. It is asked after every evaluation."""
         return []
 
     def write_reports(self, reports: Sequence[Mapping[str, Any]], folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 from readers.errors import InputError
 from zoo.api.benchmarks import benchmark, compare_benchmarks
-from zoo.api.calls import average, check, estimate, export, load, prepare, sample, score, train
+from zoo.api.calls import average, check, estimate, export, load, prepare, report, sample, score, train
 from zoo.api.run import Run
 from zoo.errors import Diverged, RankLost
 
@@ -19,6 +19,7 @@ __all__ = [
     "export",
     "load",
     "prepare",
+    "report",
     "sample",
     "score",
     "train",

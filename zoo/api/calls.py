@@ -6,7 +6,7 @@ from typing import Any, Literal
 from readers.errors import DataError
 from zoo.api.exported import ExportedRun
 from zoo.api.run import PathLike, Run
-from zoo.config import Overrides, find_config, load_config, shipped_configs
+from zoo.config import Overrides, find_config, load_config, parse_overrides, shipped_configs
 from zoo.engine import launch, runtime
 from zoo.engine.checkpoint import is_run
 from zoo.engine.console import Console
@@ -97,6 +97,27 @@ def average(run: PathLike, last: int | None = None, out: PathLike | None = None,
     from zoo.engine.average import average
 
     return average(Path(run).expanduser(), last, None if out is None else Path(out).expanduser(), Console(quiet).say)
+
+
+def report(
+    run: PathLike,
+    data: PathLike | None = None,
+    overrides: Overrides | None = None,
+    *,
+    evaluate: bool = False,
+    split: str = "val",
+    out: PathLike | None = None,
+    quiet: bool = False,
+) -> Path:
+    """Write a run's report.html again, without Paddle or the data, and return its path.
+
+    With `evaluate`, or for a checkpoint, other data, another split or overrides, the model is evaluated first.
+    """
+    from zoo.engine.report.rebuild import rebuild
+
+    changes = parse_overrides(overrides) | ({} if data is None else {"data.path": str(Path(data).expanduser())})
+    file = None if out is None else Path(out).expanduser()
+    return rebuild(Path(run).expanduser(), evaluate, split, changes, file, Console(quiet))
 
 
 def check(

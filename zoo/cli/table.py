@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from zoo.engine.console import printable
 
 
-def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """The first column is text and the others are numbers. Chinese letters take two cells."""
+def table(head: Sequence[str], rows: Sequence[Sequence[str]], num_text_columns: int = 1) -> str:
+    """The first columns are text and the others are numbers. Chinese letters take two cells."""
     from rich.cells import cell_len
 
     cells = [[printable(cell.replace("\n", "\\n"), sys.stdout) for cell in row] for row in (head, *rows)]
@@ -15,5 +15,6 @@ def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     lines = []
     for row in cells:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]).rstrip())
+        padded = (a + b if at < num_text_columns else b + a for at, (a, b) in enumerate(zip(row, gaps, strict=True)))
+        lines.append("  ".join(padded).rstrip())
     return "\n".join(lines)

@@ -35,5 +35,7 @@ def run(args: argparse.Namespace) -> Result:
         console.say(f"Steps skipped ({cause}): {count}")
     for split, samples in summary["skipped_samples"].items():
         console.say(f"Samples that went bad during the run ({split}): {len(samples)}")
+    if (report := finished.path / "report.html").is_file():
+        console.say(f"Report: {report}")
     console.say(f"Run: {finished.path}")
     return summary

@@ -1,14 +1,21 @@
-"""Text on pictures, in a font that has the letters."""
+"""Pictures at a readable size, and text on them in a font that has the letters."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from readers.images.transforms import resize
 from zoo.fonts import FONT_SIZE, legible
 
 _MIN_WIDTH, _MAX_SIDE = 320, 1024
 _MARGIN = 6
+
+
+def thumbnail(pixels: np.ndarray, side: int) -> tuple[np.ndarray, tuple[int, int]]:
+    """The image within `side` pixels, and the height and width to show it at, which may be larger than its own."""
+    height, width = (max(1, round(length * side / max(pixels.shape[:2]))) for length in pixels.shape[:2])
+    return resize(pixels, height, width) if max(pixels.shape[:2]) > side else pixels, (height, width)
 
 
 def with_bars(

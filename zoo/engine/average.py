@@ -9,10 +9,10 @@ import numpy as np
 
 from zoo.engine import checkpoint, weights
 from zoo.engine.checkpoint import STATE, WEIGHTS, Checkpoint, Checkpoints
+from zoo.engine.report.rebuild import after_averaging
+from zoo.engine.report.subject import AVERAGE as RECORD
 from zoo.engine.storage import to_json, write_atomically, writing
 from zoo.errors import CheckpointError
-
-RECORD = "average.json"
 
 
 def average(run: Path, last: int | None, out: Path | None, say: Callable[[str], None]) -> Path:
@@ -38,14 +38,15 @@ def average(run: Path, last: int | None, out: Path | None, say: Callable[[str], 
                 shutil.rmtree(out)
             made.rename(out)
     say(f"Averaged steps {', '.join(map(str, steps))} into {out}; `eval` and `predict` take it in place of a run.")
+    after_averaging(run, out, say)
     return out
 
 
 def _is_replaceable(folder: Path) -> bool:
-    return folder.is_dir() and {entry.name for entry in folder.iterdir()} in (
-        set(),
-        {RECORD, WEIGHTS, checkpoint.MANIFEST},
-    )
+    if not folder.is_dir():
+        return False
+    names, reports = ({entry.name for entry in folder.glob(pattern)} for pattern in ("*", "report*.html"))
+    return not names or names - reports == {RECORD, WEIGHTS, checkpoint.MANIFEST}
 
 
 def _newest(run: Path, last: int | None) -> list[Checkpoint]:

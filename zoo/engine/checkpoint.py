@@ -53,6 +53,7 @@ class Progress(BaseModel):
     first_steps: list[tuple[float, float]] = []  # their loss and gradient norm, to tell an explosion by
     skipped_samples: dict[str, dict[str, str]] = {}  # those that went bad during the run: split -> name -> cause
     seconds: float = 0.0
+    memory: dict[str, int] = {}  # the first rank's peaks, since the run last started or resumed
 
 
 class Manifest(BaseModel):

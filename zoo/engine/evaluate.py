@@ -53,16 +53,21 @@ class Predictor:
         console: Console,
         stop: Callable[[], bool] = lambda: False,
         skip: Callable[[str, Mapping[int, str]], None] = _refuse,
+        watch: Callable[[Sequence[int], Batch, Sequence[Any]], None] = lambda *seen: None,
     ) -> Metric | None:
         """Scores every sample once, on whichever rank. None if `stop` cut it short.
 
-        Ranks take whole batches, so the scores are those of one process. `skip` hears of unreadable samples.
+        Ranks take whole batches, so the scores are those of one process. `skip` hears of unreadable samples,
+        and `watch` sees the indices, the batch and the predictions of this rank's readable ones.
         """
         metric, order, ranks = self.task.metric(), self.task.order(dataset, training=False), self._ranks
         steps, bad, problem, is_cut = self._own_steps(len(order)), dict[int, str](), None, False
 
+        indices: list[int] = []  # of the batch in hand
+
         def readable() -> Iterator[Batch]:
-            for loaded in loader.load(requests(split, order, steps.start, steps.stop)):
+            for step, loaded in enumerate(loader.load(requests(split, order, steps.start, steps.stop)), steps.start):
+                indices[:] = [index for index in order.indices(0, step).tolist() if index not in loaded.failures]
                 if loaded.failures and self.is_recurrent:
                     _refuse(split, loaded.failures)  # the rows after it would get the wrong state
                 bad.update(loaded.failures)
@@ -73,6 +78,7 @@ class Predictor:
             with console.bar(f"Evaluating {split}") as bar:
                 for done, (batch, predictions) in enumerate(self.run(readable()), 1):
                     metric.update(predictions, batch)
+                    watch(indices, batch, predictions)
                     bar(done, len(steps))
                     ranks.check()
                     if is_cut := stop() and done < len(steps):

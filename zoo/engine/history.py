@@ -11,9 +11,9 @@ FILE_NAME = "metrics.jsonl"
 Record = dict[str, Any]
 
 
-def read_history(run: Path) -> list[Record]:
+def read_history(run: Path, name: str = FILE_NAME) -> list[Record]:
     """A last line without its newline was torn by a kill, and is left out."""
-    path = run / FILE_NAME
+    path = run / name
     records = []
     for number, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else [], 1):
         try:
@@ -30,13 +30,13 @@ class History:
         self._path = run / FILE_NAME
         kept = [r for r in read_history(run) if r["step"] <= ((evaluated_step or 0) if "split" in r else step)]
         write_atomically(self._path, b"".join(to_json(record, None) for record in kept))
-        self._curves = None
+        self.curves = None
         if visualdl:
             from visualdl import LogWriter
 
             for earlier in (run / "visualdl").glob("vdlrecords.*"):
                 earlier.unlink()
-            self._curves = LogWriter(str(run / "visualdl"), max_queue=10, flush_secs=10)
+            self.curves = LogWriter(str(run / "visualdl"), max_queue=10, flush_secs=10)
             for record in kept:
                 self._draw(record)
 
@@ -44,8 +44,8 @@ class History:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._curves is not None:
-            self._curves.close()
+        if self.curves is not None:
+            self.curves.close()
 
     def add(self, record: Record) -> None:
         with writing(self._path), self._path.open("ab") as file:
@@ -54,6 +54,6 @@ class History:
 
     def _draw(self, record: Record) -> None:
         for name, value in record.items():
-            if self._curves is not None and name not in ("step", "epoch") and isinstance(value, int | float):
+            if self.curves is not None and name not in ("step", "epoch") and isinstance(value, int | float):
                 tag = f"{record.get('split', 'train')}/{name}".replace("%", " percent")  # VisualDL bans the sign
-                self._curves.add_scalar(tag, float(value), record["step"])
+                self.curves.add_scalar(tag, float(value), record["step"])

@@ -99,7 +99,7 @@ class Snapshots:
             weights_sha256=weights_sha256,
         )
 
-    def summarise(self, status: Literal["finished", "interrupted", "diverged"]) -> None:
+    def summarise(self, status: Literal["finished", "interrupted", "diverged"], cause: str | None = None) -> None:
         progress, saved = self.progress, self._saved
         if not self._step.ranks.is_first:
             return
@@ -114,6 +114,7 @@ class Snapshots:
         summary = {
             "format_version": FORMAT_VERSION,
             "status": status,
+            "cause": cause,
             "steps": progress.step,
             "metrics": progress.metrics,
             "weights_sha256": saved and saved.weights_sha256,
@@ -127,6 +128,7 @@ class Snapshots:
             "precision": self._step.precision.name + " (emulated)" * self._step.precision.emulated,
             "loss_scale": self._step.loss_scale and self._step.loss_scale.value,
             "training_seconds": progress.seconds,
+            "memory": progress.memory,
             "parameters": weights.count_parameters(self._step.model),
             **self._environment,
             "per_class": progress.per_class,

@@ -48,7 +48,7 @@ def unusable(folder: Path, error: FloatingPointError) -> CheckpointError:
 class Loaded:
     def __init__(self, predictor: Predictor, folder: Path, step: int, console: Console) -> None:
         self.task, self.model = predictor.task, predictor.model
-        self._predictor = predictor
+        self.predictor = predictor
         self._folder, self._step = folder, step
         self._console = console
 
@@ -63,7 +63,7 @@ class Loaded:
             dataset = data.splits[split].dataset
             with Loader({split: dataset}, config.data, config.seed) as loader:
                 try:
-                    metric = self._predictor.score(loader, split, dataset, self._console)
+                    metric = self.predictor.score(loader, split, dataset, self._console)
                 except FloatingPointError as error:
                     raise unusable(self._folder, error) from error
         assert metric is not None
@@ -95,7 +95,7 @@ class Loaded:
         with self._console.bar("Predicting") as bar:
             for samples in self._readable(dataset, reports, keep_going):
                 try:
-                    ((_, predictions),) = self._predictor.run([dataset.collate(list(samples.values()))])
+                    ((_, predictions),) = self.predictor.run([dataset.collate(list(samples.values()))])
                 except FloatingPointError as error:
                     raise unusable(self._folder, error) from error
                 for index, prediction in zip(samples, predictions, strict=True):

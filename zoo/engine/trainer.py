@@ -19,6 +19,7 @@ from zoo.engine.feed import Feed, Portion, SkipPolicy
 from zoo.engine.history import History, Record
 from zoo.engine.meter import Meter
 from zoo.engine.microbatch import Carry
+from zoo.engine.report.reporter import Reporter
 from zoo.engine.schedule import Schedule
 from zoo.engine.signals import StopRequest, deferred_signals
 from zoo.engine.snapshot import Snapshots
@@ -48,6 +49,7 @@ class Trainer:
         self._policy = SkipPolicy(data, self._config.data, self._progress.skipped_samples, console.say)
         self._eval_every = self._config.eval.every_steps or self._config.eval.every_epochs * len(self._order)
         self._history: History | None = None
+        self._reporter: Reporter
         self._last_update: tuple[int, Portion, Carry] | None = None  # until its result has been checked
         self._warned_of_length = False
 
@@ -62,10 +64,15 @@ class Trainer:
             if self._ranks.is_first:
                 history = History(folder, progress.step, progress.evaluated_step, config.log.visualdl)
                 self._history = stack.enter_context(history)
+            self._reporter = Reporter(self._step, progress, folder, alert)
+            stack.enter_context(self._reporter.reporting(self._history and self._history.curves))
             try:
                 self._train_and_save(loader, stop)
-            except Diverged:
-                self._snapshots.summarise("diverged")
+            except Diverged as error:
+                self._snapshots.summarise("diverged", str(error))
+                raise
+            except (DataError, RankLost) as error:
+                self._snapshots.summarise("interrupted", str(error))
                 raise
             is_done = self._is_done() and progress.evaluated_step == progress.step
             self._snapshots.summarise("finished" if is_done else "interrupted")
@@ -180,15 +187,18 @@ class Trainer:
             if self._step.loss_scale is not None:
                 record["loss_scale"] = self._step.loss_scale.value
             self._record(record)
+            self._reporter.note_memory()
+            self._reporter.refresh()
             if not bar.is_live:
                 self._console.say(self._meter.line(record))
 
     def _evaluate(self, loader: Loader, stop: StopRequest) -> None:
         progress, dataset = self._progress, self._data.splits["val"].dataset
         self._check_last_update()
+        gallery = self._reporter.gallery(dataset)
         try:
             metric = self._predictor.score(
-                loader, "val", dataset, self._console, lambda: stop.number is not None, self._policy.admit
+                loader, "val", dataset, self._console, lambda: bool(stop.number), self._policy.admit, gallery.watch
             )
             if metric is None:
                 return
@@ -203,7 +213,9 @@ class Trainer:
         epoch = -(-progress.step // len(self._order))
         self._record({"step": progress.step, "epoch": epoch, "split": "val", **scores})
         self._console.say(f"[EVAL] epoch: {epoch}, iter: {progress.step}, {format_scores(scores)}{' (best)' * is_best}")
+        self._reporter.note_memory()
         self._snapshots.save()
+        self._reporter.evaluated(gallery, metric)
 
     def _rank(self, score: float) -> bool:
         """Update the best score and the early-stopping count; True if this is the best so far."""

@@ -1,7 +1,7 @@
 """A forecast as JSON values, as a table and as a picture."""
 
-import csv
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from readers.series.description import Series
 from readers.series.inputs import Recent, Request
 from readers.strings import as_cell
 from zoo.fonts import text_style
+from zoo.spreadsheet import to_csv
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,13 +50,13 @@ def to_json(forecast: Forecast, series: Series) -> dict[str, Any]:
 
 def write_table(forecast: Forecast, series: Series, path: Path) -> None:
     names, times, is_several = forecast.names(), forecast.times(), forecast.request.is_several
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        heads = ["series" if names else "window"] * is_several + ["time" if times else "steps_ahead"]
-        writer.writerow([*heads, *(as_cell(column.name) for column in series.targets)])
-        for at, rows in enumerate(forecast.values.tolist()):
-            part = [as_cell(names[at]) if names else at] * is_several
-            writer.writerows([*part, times[at][lead] if times else lead + 1, *row] for lead, row in enumerate(rows))
+    heads = ["series" if names else "window"] * is_several + ["time" if times else "steps_ahead"]
+    lines = (
+        [*[names[at] if names else at] * is_several, times[at][lead] if times else lead + 1, *row]
+        for at, rows in enumerate(forecast.values)
+        for lead, row in enumerate(rows.tolist())
+    )
+    path.write_bytes(to_csv(chain([[*heads, *(column.name for column in series.targets)]], lines)))
 
 
 def draw_forecast(forecast: Forecast, series: Series, title: str) -> "Figure":

@@ -17,8 +17,10 @@ from readers.series.inputs import Requests
 from readers.series.read import read_split, read_training_data, store
 from readers.series.windows import Scaler
 from zoo.errors import ConfigError
+from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Graph
 from zoo.series.config import SeriesExperiment
+from zoo.series.exhibit import exhibit
 from zoo.series.forecast import Forecast, draw_forecast, to_json, write_table
 from zoo.series.metric import ForecastErrors
 from zoo.task import Inputs, Task, WeightPlan
@@ -150,6 +152,18 @@ class Forecasting(Task[SeriesExperiment, Series]):
         which = f"{len(values):,} forecasts; {report.get('series', ['the first'])[0]} " if values.ndim == 3 else ""
         shown = some(f"{name} {value:.6g}" for name, value in zip(report["columns"], first[-1], strict=True))
         return "\n  ".join([f"{which}{when}: {shown}", *report["findings"]])
+
+    def mistakes(self, predictions: Sequence[Any], batch: Batch) -> np.ndarray:
+        errors = np.stack([one["change"] for one in predictions]) - batch["targets"]
+        return np.square(errors * [column.change for column in self.description.targets]).mean(axis=(1, 2))
+
+    def num_alike(self) -> int:
+        """A table's windows overlap, so one surprise spoils many forecasts."""
+        series = self.description
+        return self.config.data.window + series.horizon if series.kind == "table" else 1
+
+    def exhibit(self, case: Case) -> Exhibit:
+        return exhibit(case, self.description)
 
     def draw(self, inputs: Dataset, index: int, prediction: Any, stem: Path) -> list[Path]:
         if not isinstance(prediction, Forecast):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from readers.dataset import Batch
+from zoo.exhibits import Confusion
 from zoo.task import Metric
 
 
@@ -18,15 +19,22 @@ class Accuracy(Metric):
     def __init__(self, classes: Sequence[str]) -> None:
         self._classes = classes
         self._counts = np.zeros((3, len(classes)), np.int64)  # samples, top-1 hits and top-5 hits by true class
+        self._confusion = Confusion(classes, "images")
 
     def update(self, predictions: Sequence[Any], batch: Batch) -> None:
         labels = batch["label"]
-        hits = ranking(np.stack([p["probabilities"] for p in predictions]))[:, :5] == labels[:, None]
+        top = ranking(np.stack([p["probabilities"] for p in predictions]))[:, :5]
+        hits = top == labels[:, None]
+        self._confusion.add(labels, top[:, 0])
         for counts, counted in zip(self._counts, (labels, labels[hits[:, 0]], labels[hits.any(1)]), strict=True):
             counts += np.bincount(counted, minlength=len(self._classes))
 
     def merge(self, other: "Accuracy") -> None:
         self._counts += other._counts
+        self._confusion.merge(other._confusion)
+
+    def confusion(self) -> Confusion:
+        return self._confusion
 
     def scores(self) -> dict[str, float]:
         num_samples, top1, top5 = self._counts.sum(axis=1).tolist()

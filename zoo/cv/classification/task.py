@@ -16,9 +16,11 @@ from readers.dataset import Batch, Data, Dataset, num_rows, repeat_sample
 from readers.errors import DataError
 from readers.scan import Progress
 from zoo.cv.classification.config import ClassificationExperiment
+from zoo.cv.classification.exhibit import exhibit
 from zoo.cv.classification.metric import Accuracy, ranking
 from zoo.cv.drawing import with_bars
 from zoo.errors import ConfigError
+from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Graph
 from zoo.task import Inputs, Task, WeightPlan
 
@@ -137,6 +139,15 @@ class Classification(Task[ClassificationExperiment, Classes]):
 
     def headline(self, report: Mapping[str, Any]) -> str:
         return f"{report['label']} ({report['score']:.3f})"
+
+    def mistakes(self, predictions: Sequence[Any], batch: Batch) -> np.ndarray:
+        """The loss of those that are wrong."""
+        probabilities, labels = np.stack([one["probabilities"] for one in predictions]), batch["label"]
+        true = probabilities[np.arange(len(labels)), labels].astype(np.float64)
+        return -np.log(true.clip(1e-300)) * (probabilities.argmax(axis=1) != labels)
+
+    def exhibit(self, case: Case) -> Exhibit:
+        return exhibit(case, self.description.classes)
 
     def draw(self, inputs: Dataset, index: int, prediction: Any, stem: Path) -> list[Path]:
         assert isinstance(inputs, UnlabelledImages)

@@ -14,6 +14,8 @@ from readers.detection import boxes as geometry
 from readers.detection import masks
 from readers.detection.results import to_records
 from readers.detection.truth import ANY_CLASS, Detections, Id, Truth, id_order
+from zoo.cv.detection.exhibit import pairs
+from zoo.exhibits import Confusion
 from zoo.task import Metric
 
 COCO_MAX_DETECTIONS = 100
@@ -33,7 +35,14 @@ _Image = tuple[Truth, Detections]
 class CocoAP(Metric):
     """`box_ap`, `box_ap50`, ..., and the same for `mask`. A class or a size without objects is left out."""
 
-    def __init__(self, classes: Sequence[str], with_masks: bool, max_detections: int = COCO_MAX_DETECTIONS) -> None:
+    def __init__(
+        self,
+        classes: Sequence[str],
+        with_masks: bool,
+        max_detections: int = COCO_MAX_DETECTIONS,
+        sure_from: float = 0.5,
+    ) -> None:
+        self._sure_from = sure_from
         self._classes = classes
         self._kinds = ("box", "mask") if with_masks else ("box",)
         self._max_detections = max(max_detections, COCO_MAX_DETECTIONS)
@@ -76,6 +85,14 @@ class CocoAP(Metric):
             for key, table in tables.items()
             if table
         }
+
+    def confusion(self) -> Confusion:
+        rule = f"Detections count from detect.draw_score={self._sure_from:g}, and match from a box IoU of 0.5."
+        confusion = Confusion(self._classes, "objects", rule, has_nothing=True)
+        for truth, found in self._images:
+            paired = pairs(truth, found, len(self._classes), self._sure_from)
+            confusion.add(paired.true, paired.predicted)
+        return confusion
 
     def write(self, folder: Path) -> list[Path]:
         """COCO's result JSON. A class that has no id in the scored file is left out."""

@@ -25,12 +25,14 @@ from readers.order import Order, Sequential
 from readers.scan import Progress
 from zoo.cv.detection.agreement import difference
 from zoo.cv.detection.config import DetectionExperiment
+from zoo.cv.detection.exhibit import exhibit, pairs
 from zoo.cv.detection.metric import CocoAP
 from zoo.cv.detection.pasting import to_detections
 from zoo.cv.detection.pictures import draw_detections
 from zoo.cv.detection.random_objects import random_objects
 from zoo.cv.detection.scoring import score_results
 from zoo.cv.pretrained import plan_for_backbone
+from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Exported, Graph
 from zoo.task import Inputs, Scored, Task, WeightPlan
 
@@ -193,7 +195,8 @@ class Detection(Task[DetectionExperiment, ObjectClasses]):
         return found
 
     def metric(self) -> CocoAP:
-        return CocoAP(self.description.classes, self.config.model.masks, self.config.detect.max_detections)
+        detect = self.config.detect
+        return CocoAP(self.description.classes, self.config.model.masks, detect.max_detections, detect.draw_score)
 
     @classmethod
     def score_file(cls, config: DetectionExperiment, results: Path, path: Path, split: str) -> Scored:
@@ -210,6 +213,13 @@ class Detection(Task[DetectionExperiment, ObjectClasses]):
         named = [f"{name} x{count}" for name, count in counts.most_common(_NUM_IN_HEADLINE)]
         more = ", ..." * (len(counts) > len(named))
         return ", ".join(named) + more or f"nothing that scores {least:g} (detect.draw_score)"
+
+    def mistakes(self, predictions: Sequence[Detections], batch: Batch) -> list[int]:
+        rule = len(self.description.classes), self.config.detect.draw_score
+        return [pairs(truth, found, *rule).num_errors for truth, found in zip(batch["truth"], predictions, strict=True)]
+
+    def exhibit(self, case: Case) -> Exhibit:
+        return exhibit(case, self.description.classes, self.config.detect.draw_score)
 
     def draw(self, inputs: Dataset, index: int, prediction: Detections, stem: Path) -> list[Path]:
         assert isinstance(inputs, UnlabelledImages)

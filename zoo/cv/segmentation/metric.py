@@ -7,6 +7,7 @@ import numpy as np
 from readers.dataset import Batch
 from readers.segmentation import IGNORED
 from readers.segmentation.masks import pieces
+from zoo.exhibits import Confusion
 from zoo.task import Metric
 
 
@@ -16,6 +17,7 @@ class IoU(Metric):
     def __init__(self, classes: Sequence[str]) -> None:
         self._classes = classes
         self._counts = np.zeros((3, len(classes)), np.int64)  # true, predicted and correct pixels by class
+        self._confusion = Confusion(classes, "pixels")
 
     def update(self, predictions: Sequence[np.ndarray], batch: Batch) -> None:
         for prediction, mask in zip(predictions, batch["mask"], strict=True):
@@ -23,10 +25,15 @@ class IoU(Metric):
             for predicted, true in zip(pieces(prediction), pieces(mask), strict=True):
                 valid = true != IGNORED
                 counted = (true[valid], predicted[valid], true[true == predicted])
+                self._confusion.add(*counted[:2])
                 self._counts += [np.bincount(values, minlength=len(self._classes)) for values in counted]
 
     def merge(self, other: "IoU") -> None:
         self._counts += other._counts
+        self._confusion.merge(other._confusion)
+
+    def confusion(self) -> Confusion:
+        return self._confusion
 
     def scores(self) -> dict[str, float]:
         scored = [iou for iou in self.per_class()["iou"].values() if iou is not None]

@@ -19,10 +19,12 @@ from readers.segmentation.masks import count_values
 from readers.segmentation.scenes import write_scenes
 from zoo.cv.pretrained import plan_for_backbone
 from zoo.cv.segmentation.config import SegmentationExperiment
+from zoo.cv.segmentation.exhibit import exhibit, wrong_share
 from zoo.cv.segmentation.metric import IoU
 from zoo.cv.segmentation.pictures import mask_image, overlay
 from zoo.cv.segmentation.windows import label_image, with_flip
 from zoo.errors import ConfigError
+from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Graph
 from zoo.task import Inputs, Task, WeightPlan
 
@@ -157,6 +159,12 @@ class Segmentation(Task[SegmentationExperiment, PixelClasses]):
 
     def headline(self, report: Mapping[str, Any]) -> str:
         return ", ".join(f"{name} {share:.0%}" for name, share in list(report["shares"].items())[:_NUM_IN_HEADLINE])
+
+    def mistakes(self, predictions: Sequence[np.ndarray], batch: Batch) -> list[float]:
+        return list(map(wrong_share, predictions, batch["mask"]))
+
+    def exhibit(self, case: Case) -> Exhibit:
+        return exhibit(case, self.description)
 
     def draw(self, inputs: Dataset, index: int, prediction: np.ndarray, stem: Path) -> list[Path]:
         assert isinstance(inputs, UnlabelledImages)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,19 +15,23 @@ from readers.corpus.demo import write_demo
 from readers.corpus.prompts import Prompt, Prompts
 from readers.corpus.read import ROLES, Language, read_split, read_training_data
 from readers.corpus.streams import Streams, TokenWindows
-from readers.corpus.vocabulary import Vocabulary, join_tokens
+from readers.corpus.vocabulary import Vocabulary
 from readers.dataset import Batch, Data, Dataset, num_rows, repeat_sample
 from readers.errors import some
 from readers.order import Order
 from readers.scan import Progress
+from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Graph
 from zoo.nlp.language.config import LanguageExperiment
+from zoo.nlp.language.exhibit import exhibit, spell
 from zoo.nlp.language.metric import Perplexity, perplexity
 from zoo.task import Inputs, Task, WeightPlan
 
 if TYPE_CHECKING:
     from paddle import Tensor
     from paddle.nn import Layer
+
+_NUM_IMPROVISED, _MAX_IMPROVISED = 2, 60  # texts in a report, and their tokens
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,7 @@ class LanguageModelling(Task[LanguageExperiment, Language]):
         from zoo.nlp.language.model import token_losses
 
         losses = token_losses(self.next_tokens(model, inputs)["logits"], inputs["targets"]) * inputs["mask"]
-        return {"loss": losses.sum(axis=1), "tokens": inputs["mask"].sum(axis=1)}
+        return {"loss": losses.sum(axis=1), "tokens": inputs["mask"].sum(axis=1), "token_losses": losses}
 
     def next_tokens(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
         """The logits of what follows each token, [rows, time, vocabulary]."""
@@ -135,11 +138,24 @@ class LanguageModelling(Task[LanguageExperiment, Language]):
     def report(self, prediction: Any) -> dict[str, Any]:
         if not isinstance(prediction, Continuation):
             return {"perplexity": perplexity(float(prediction["loss"] / prediction["tokens"]))}
-        end, unit, pieces = self.vocabulary.special("end"), self.description.unit, []
-        for is_end, ids in itertools.groupby(prediction.ids, lambda index: index == end):
-            tokens = self.vocabulary.decode(ids)
-            pieces.append("\n" * len(tokens) if is_end else join_tokens(tokens, unit))
-        return {"prompt": prediction.prompt.text, "text": "".join(pieces), "unknown": prediction.prompt.unknown}
+        text = spell(prediction.ids, self.vocabulary, self.description.unit)
+        return {"prompt": prediction.prompt.text, "text": text, "unknown": prediction.prompt.unknown}
+
+    def mistakes(self, predictions: Sequence[Any], batch: Batch) -> list[float]:
+        return [float(one["loss"] / one["tokens"]) for one in predictions]
+
+    def exhibit(self, case: Case) -> Exhibit:
+        return exhibit(case, self.vocabulary, self.description.unit)
+
+    def improvise(self, model: Layer) -> list[Exhibit]:
+        import paddle
+
+        prompts = [Prompt("", [self.vocabulary.special("end")], [], seed) for seed in range(_NUM_IMPROVISED)]
+        brief = self.config.generate.model_copy(update={"length": min(self.config.generate.length, _MAX_IMPROVISED)})
+        task = type(self)(self.config.model_copy(update={"generate": brief}), self.description)
+        with paddle.no_grad():
+            made = task.predict(model, Inputs({"prompt": np.array(prompts)}, paddle.to_tensor))
+        return [Exhibit(notes={"Text": spell(one.ids, self.vocabulary, self.description.unit, " ¶ ")}) for one in made]
 
     def headline(self, report: Mapping[str, Any]) -> str:
         unknown = f" (not in the vocabulary: {some(report['unknown'])})" if report["unknown"] else ""

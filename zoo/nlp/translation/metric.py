@@ -21,6 +21,14 @@ class Prediction:
     sentence: Sentence
 
 
+def chrf(predictions: Sequence[Prediction]) -> list[float]:
+    """Of each sentence, from 0 to 100. Unlike BLEU it suits a single one, and needs no spaces."""
+    from sacrebleu.metrics import CHRF
+
+    scorer = CHRF()
+    return [scorer.sentence_score(one.text, [one.sentence.reference]).score for one in predictions]
+
+
 class Bleu(Metric):
     """`is_tokenised` is for ready text, whose words are scored as they are split."""
 

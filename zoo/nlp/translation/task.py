@@ -25,9 +25,10 @@ from readers.translation.layout import Layout
 from readers.translation.tokenizers import WORD_START, Tokenizer
 from readers.translation.tokens import PAD, UNKNOWN
 from zoo.errors import CheckpointError
+from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Exported, Graph
 from zoo.nlp.translation.config import TranslationExperiment
-from zoo.nlp.translation.metric import Bleu, Prediction
+from zoo.nlp.translation.metric import Bleu, Prediction, chrf
 from zoo.nlp.translation.search import Decoder, beam_search
 from zoo.task import Inputs, Scored, Task
 
@@ -228,6 +229,14 @@ class Translation(Task[TranslationExperiment, Languages]):
     def headline(self, report: Mapping[str, Any]) -> str:
         unknown = f"  [not in the vocabulary: {some(report['unknown'])}]" if report["unknown"] else ""
         return f"{report['translation']}{unknown}{'  [source cut to data.max_length]' * report['cut']}"
+
+    def mistakes(self, predictions: Sequence[Prediction], batch: Batch) -> list[float]:
+        return [100 - score for score in chrf(predictions)]
+
+    def exhibit(self, case: Case) -> Exhibit:
+        ids, found = case.sample["source"], case.prediction
+        texts = {"Source": self.tokenizer.decode(ids[ids != PAD][:-1].tolist()), "Reference": found.sentence.reference}
+        return Exhibit(notes={**texts, "Translation": found.text, "chrF": f"{chrf([found])[0]:.1f}"})
 
     def write_reports(self, reports: Sequence[Mapping[str, Any]], folder: Path) -> None:
         lines = (f"{report.get('translation', '')}\n" for report in reports)

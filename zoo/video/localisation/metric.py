@@ -15,8 +15,10 @@ from readers.temporal.results import to_document
 from readers.temporal.segments import Detections
 from readers.temporal.timing import DECLARE_GRID
 from readers.temporal.truth import Truth
+from zoo.exhibits import Confusion
 from zoo.task import Metric
 from zoo.video.localisation.config import MetricConfig
+from zoo.video.localisation.exhibit import RULE, pairs
 from zoo.video.localisation.precision import Case, activitynet_ap, thumos_ap
 
 _PROTOCOLS = {"activitynet": activitynet_ap, "thumos": thumos_ap}
@@ -76,6 +78,13 @@ class MeanAP(Metric):
         return {
             key: {name: named[name][key] if name in named else None for name in self._classes} for key in self.scores()
         }
+
+    def confusion(self) -> Confusion:
+        confusion = Confusion(self._classes, "actions", RULE, has_nothing=True)
+        for truth, prediction in self._videos:
+            paired = pairs(prediction.detections, truth.segments, len(self._classes))
+            confusion.add(paired.true, paired.predicted)
+        return confusion
 
     def write(self, folder: Path) -> list[Path]:
         """ActivityNet's result JSON, and the timelines of a few videos from all over the split."""

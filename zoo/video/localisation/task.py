@@ -21,10 +21,12 @@ from readers.temporal.results import to_records
 from readers.temporal.segments import Segments
 from readers.temporal.settings import MIN_LENGTH
 from readers.temporal.truth import Truth
+from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Graph
 from zoo.task import Inputs, Scored, Task, WeightPlan
 from zoo.video.localisation.config import LocalisationExperiment
 from zoo.video.localisation.detect import detect, merge_windows
+from zoo.video.localisation.exhibit import exhibit, pairs
 from zoo.video.localisation.metric import MeanAP, Prediction
 
 if TYPE_CHECKING:
@@ -168,6 +170,14 @@ class Localisation(Task[LocalisationExperiment, Actions]):
         ]
         more = f" and {len(found) - len(best):,} more" if len(found) > len(best) else ""
         return ", ".join(best) + more or "no action"
+
+    def mistakes(self, predictions: Sequence[Any], batch: Batch) -> list[int]:
+        count = len(self.description.classes)
+        return [pairs(one.detections, one.truth.segments, count).num_errors for one in predictions]
+
+    def exhibit(self, case: Case) -> Exhibit:
+        found = case.prediction
+        return exhibit(found.detections, found.truth.segments, found.duration_s, self.description.classes)
 
     def draw(self, inputs: Dataset, index: int, prediction: Any, stem: Path) -> list[Path]:
         from zoo.video.localisation.timeline import draw_timeline

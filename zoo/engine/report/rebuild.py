@@ -1,0 +1,82 @@
+"""`zoo report`: a report from what is stored, or from a new evaluation."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+from readers.errors import DataError, InputError
+from readers.loader import Loader
+from zoo.config import from_values
+from zoo.engine import checkpoint, runtime
+from zoo.engine.checkpoint import Checkpoint
+from zoo.engine.console import Console
+from zoo.engine.data import evaluation_data
+from zoo.engine.report.evaluation import Evaluation
+from zoo.engine.report.gallery import Gallery
+from zoo.engine.report.page import write_page
+from zoo.engine.report.subject import Subject, read_run
+from zoo.errors import ConfigError
+
+
+def of_checkpoint(found: Checkpoint, run: Path | None) -> Subject:
+    """With the curves and the data of its run, but none of the run's scores."""
+    folder = found.folder.resolve()
+    if run is None:
+        return Subject(folder, from_values(found.manifest.config, str(folder)))
+    return replace(read_run(run, evaluation=Evaluation(step=0)), folder=folder, evaluation=None)
+
+
+def rebuild(
+    path: Path, evaluate: bool, split: str, overrides: dict[str, Any], out: Path | None, console: Console
+) -> Path:
+    """A checkpoint, another split and other settings have no stored evaluation, so they get a new one."""
+    if out is not None and (out.is_dir() or out.suffix.lower() not in (".html", ".htm")):
+        raise ConfigError(f"--out is {out}; give the name of an .html file.")
+    is_run, is_own = checkpoint.is_run(path), split == "val" and not overrides
+    if is_run and is_own and not evaluate:
+        return write_page(read_run(path), out)
+    found = checkpoint.find(path, "latest" if is_run else None, console.say)
+    home = found.folder.resolve().parent.parent
+    has_run = checkpoint.is_run(home) and found.folder.resolve().parent.name == "checkpoints"
+    evaluation = _evaluate(found, split, overrides, console)
+    subject = read_run(path, evaluation=evaluation) if is_run else of_checkpoint(found, home if has_run else None)
+    if is_run and is_own:
+        evaluation.save(path)
+    if out is None and not is_own:
+        name = re.sub(r"[^\w-]+", "_", split)[:60]
+        out = subject.folder / f"report-{name}.html"
+    return write_page(replace(subject, evaluation=evaluation, overrides=overrides), out)
+
+
+def after_averaging(run: Path, average: Path, say: Callable[[str], None]) -> None:
+    """The average gets a page, and its run's page points to it."""
+    try:
+        write_page(of_checkpoint(Checkpoint.open(average, files=()), run))
+        write_page(read_run(run))
+    except InputError as error:
+        say(f"The average is whole, but its report failed: {error}")
+
+
+def _fail(error: Exception) -> NoReturn:
+    raise DataError(f"The task could not show its predictions ({error!r}); add --debug to see where.") from error
+
+
+def _evaluate(found: Checkpoint, split: str, overrides: dict[str, Any], console: Console) -> Evaluation:
+    config = from_values(found.manifest.config, str(found.folder), {"device": "auto", **overrides})
+    device = runtime.start(config.device, config.cpu)
+    from zoo.engine.trained import Trained, unusable
+
+    trained = Trained(found, config, device.is_gpu, console)
+    with evaluation_data(trained.task, split, console) as data:
+        dataset = data.splits[split].dataset
+        gallery = Gallery(trained.task, dataset, _fail)
+        with Loader({split: dataset}, config.data, config.seed) as loader:
+            try:
+                metric = trained.predictor.score(loader, split, dataset, console, watch=gallery.watch)
+            except FloatingPointError as error:
+                raise unusable(found.folder, error) from error
+        assert metric is not None
+        shown = gallery.evaluation(found.manifest.progress.step, split, metric, trained.model, [gallery.picks()])
+    return shown.scored(metric.scores(), metric.per_class())
