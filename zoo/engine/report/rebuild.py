@@ -1,7 +1,8 @@
 """`zoo report`: a report from what is stored, or from a new evaluation."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,7 +18,7 @@ from zoo.engine.report.evaluation import Evaluation
 from zoo.engine.report.gallery import Gallery
 from zoo.engine.report.page import write_page
 from zoo.engine.report.subject import Subject, read_run
-from zoo.errors import ConfigError
+from zoo.errors import CheckpointError, ConfigError
 
 
 def of_checkpoint(found: Checkpoint, run: Path | None) -> Subject:
@@ -36,25 +37,41 @@ def rebuild(
         raise ConfigError(f"--out is {out}; give the name of an .html file.")
     is_run, is_own = checkpoint.is_run(path), split == "val" and not overrides
     if is_run and is_own and not evaluate:
-        return write_page(read_run(path), out)
+        with _stored_values(path):
+            return write_page(read_run(path), out)
     found = checkpoint.find(path, "latest" if is_run else None, console.say)
     home = found.folder.resolve().parent.parent
     has_run = checkpoint.is_run(home) and found.folder.resolve().parent.name == "checkpoints"
     evaluation = _evaluate(found, split, overrides, console)
-    subject = read_run(path, evaluation=evaluation) if is_run else of_checkpoint(found, home if has_run else None)
     if is_run and is_own:
         evaluation.save(path)
-    if out is None and not is_own:
-        name = re.sub(r"[^\w-]+", "_", split)[:60]
-        out = subject.folder / f"report-{name}.html"
-    return write_page(replace(subject, evaluation=evaluation, overrides=overrides), out)
+    with _stored_values(home):
+        subject = read_run(path, evaluation=evaluation) if is_run else of_checkpoint(found, home if has_run else None)
+        if out is None and not is_own:
+            out = subject.folder / "report-{}.html".format(re.sub(r"[^\w-]+", "_", split)[:60])
+        return write_page(replace(subject, evaluation=evaluation, overrides=overrides), out)
+
+
+@contextmanager
+def _stored_values(run: Path) -> Iterator[None]:
+    """These files have no checksum, so an edit shows only when a value is used."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise CheckpointError(
+            f"{run}: summary.json or metrics.jsonl is not as `train` wrote it ({error!r}); "
+            "restore the file, or add --debug to see the place."
+        ) from error
 
 
 def after_averaging(run: Path, average: Path, say: Callable[[str], None]) -> None:
     """The average gets a page, and its run's page points to it."""
     try:
-        write_page(of_checkpoint(Checkpoint.open(average, files=()), run))
-        write_page(read_run(run))
+        with _stored_values(run):
+            write_page(of_checkpoint(Checkpoint.open(average, files=()), run))
+            write_page(read_run(run))
     except InputError as error:
         say(f"The average is whole, but its report failed: {error}")
 

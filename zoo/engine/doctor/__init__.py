@@ -1,0 +1,1 @@
+"""`zoo doctor`: what this machine can do, and what to fix."""

@@ -1,0 +1,163 @@
+"""The checks. This process imports nothing compiled, so it can still speak when that is what is broken."""
+
+import importlib.metadata
+import importlib.util
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import zoo
+from zoo.engine.doctor.trial import LIBRARIES, Outcome, run_trials
+
+_BUILDS = ("paddlepaddle", "paddlepaddle-gpu")
+_EXTRAS = {
+    "onnx": ("`export --format onnx`", ("paddle2onnx", "onnx", "onnxruntime")),
+    "hdf5": ("features in HDF5 files", ("h5py",)),
+    "bench": ("`benchmark --versus torch`", ("torch", "torchvision", "timm")),
+}
+_CACHED = {"scans.sqlite": "checks of files", "translation": "tokenised corpora", "data": "arrays given from Python"}
+_INSTALL = "`pip install paddlepaddle`, or `pip install paddlepaddle-gpu` for an NVIDIA card"
+_REINSTALL = f"Run `pip uninstall -y {' '.join(_BUILDS)}`, then {_INSTALL}."
+_REMEDIES = {
+    "SIGILL": "This build needs instructions (AVX) that the processor, or its virtual machine, lacks; use another.",
+    "setuptools": "Run `pip install setuptools`, which Paddle needs and does not declare.",
+    "libcuda": f"Install the NVIDIA driver, or use the CPU build. {_REINSTALL}",
+    "libgomp": "Install the system's OpenMP library (`apt install libgomp1`).",
+    "libGL": "Run `pip uninstall -y opencv-python opencv-contrib-python`, then reinstall opencv-python-headless.",
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Literal["ok", "note", "warning", "problem"]  # only a problem keeps training from starting
+    found: str
+    advice: str | None = None
+
+
+def examine() -> Iterator[Check]:
+    system = f"{platform.system()} {platform.machine()}"
+    yield Check("paddle-zoo", "ok", f"{zoo.__version__}, on Python {platform.python_version()} and {system}")
+    trials = run_trials()
+    yield from _libraries(trials)
+    yield _paddle(trials)
+    if (started := trials["start"].found) is not None:
+        yield _gpu(started)
+        yield from _cpu(started, trials["kernels"])
+    yield from _extras()
+    if not any(trials[module].failure for module in LIBRARIES):  # these two import some of them
+        yield _fonts()
+        yield _cache()
+
+
+def _remedy(failure: str, otherwise: str) -> str:
+    return next((remedy for sign, remedy in _REMEDIES.items() if sign in failure), otherwise)
+
+
+def _libraries(trials: Mapping[str, Outcome]) -> Iterator[Check]:
+    failures = {package: failure for module, package in LIBRARIES.items() if (failure := trials[module].failure)}
+    for package, failure in failures.items():
+        advice = _remedy(failure, f"Run `pip install --force-reinstall {package}`.")
+        yield Check("Libraries", "problem", f"{package} does not load: {failure}", advice)
+    if not failures:
+        yield Check("Libraries", "ok", "NumPy, OpenCV, VisualDL and the other compiled ones load")
+
+
+def _installed(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def _paddle(trials: Mapping[str, Outcome]) -> Check:
+    builds = [f"{name} {version}" for name in _BUILDS if (version := _installed(name))]
+    started, spec = trials["start"].found, importlib.util.find_spec("paddle")
+    if len(builds) > 1:
+        return Check("Paddle", "problem", f"{' and '.join(builds)} have overwritten each other's files", _REINSTALL)
+    if spec is None:
+        return Check("Paddle", "problem", "not installed", _REINSTALL if builds else f"Run {_INSTALL}.")
+    if failure := trials["start"].failure or trials["step"].failure:
+        found = f"{'fails a test step' if started else 'does not start'} ({spec.origin or 'no files'}): {failure}"
+        return Check("Paddle", "problem", found, _remedy(failure, _REINSTALL))
+    build = f"the GPU build for CUDA {started['cuda']}" if started["cuda"] else "the CPU build"
+    found = f"{started['version']}, {build}; a test step ran"
+    if not started["version"].startswith(("3.", "2.6.")):
+        return Check("Paddle", "warning", found, "Only Paddle 3 and 2.6 are supported; install one of those.")
+    return Check("Paddle", "ok", found)
+
+
+def _gpu(started: Mapping[str, Any]) -> Check:
+    if started["is_gpu"]:
+        return Check("GPU", "ok", started["device"])
+    obstacle = started["device"].partition("(no GPU: ")[2].removesuffix(")")
+    if started["cuda"] or shutil.which("nvidia-smi"):
+        return Check("GPU", "warning", f"not used, so training falls back on the CPU: {obstacle}")
+    return Check("GPU", "note", f"none: {obstacle}", "The configs under small/ are sized for a CPU.")
+
+
+def _cpu(started: Mapping[str, Any], kernels: Outcome) -> Iterator[Check]:
+    from readers.pool import usable_cores
+
+    threads, cores = started["threads"], usable_cores()
+    found = f"{started['processor'] or 'unnamed'}; threads: {threads}, usable cores: {cores}"
+    found += "; MKL's fast path for AMD is on" * bool(started["mkl_path"])
+    if started["asked_threads"] and not started["is_gpu"] and not cores / 2 < threads <= cores:
+        yield Check("CPU", "note", found, f"OMP_NUM_THREADS is {threads}; unset it to get a thread for each core.")
+    else:
+        yield Check("CPU", "ok", found)
+    if obstacle := kernels.failure or kernels.found:
+        yield Check("CPU kernels", "note", f"Paddle's own, which are slower: {obstacle}")
+    else:
+        yield Check("CPU kernels", "ok", "the fast paths are available")
+
+
+def _extras() -> Iterator[Check]:
+    for extra, (use, modules) in _EXTRAS.items():
+        if missing := [module for module in modules if importlib.util.find_spec(module) is None]:
+            advice = f"If you need it, run `pip install {' '.join(missing)}`."
+            yield Check(f"Extra {extra}", "note", f"not installed; it is for {use}", advice)
+        else:
+            yield Check(f"Extra {extra}", "ok", f"installed, for {use}")
+
+
+def _fonts() -> Check:
+    from zoo.fonts import legible
+
+    text, font = legible("中文")
+    if not text.isascii():
+        return Check("Fonts", "ok", f"Chinese is drawn with {Path(str(font.path)).name}")
+    found = "none has Chinese, so pictures spell it in escapes (report.html uses the browser's fonts)"
+    return Check("Fonts", "note", found, "Install Noto Sans CJK (`apt install fonts-noto-cjk`).")
+
+
+def _size(path: Path) -> int:
+    files = [Path(folder, name) for folder, _, names in os.walk(path) for name in names] if path.is_dir() else [path]
+    return sum(file.stat().st_size for file in files if file.is_file())
+
+
+def _cache() -> Check:
+    """The folder may be one that the user shares with other things, so the advice names only our parts of it."""
+    from readers.scan import cache_folder
+    from zoo.engine.memory.budget import format_bytes
+
+    folder = cache_folder().absolute()
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110 (Path raises)
+    if not nearest.is_dir() or not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
+        return Check("Cache", "warning", f"{folder} cannot be written", "Point PADDLE_ZOO_CACHE at a writable folder.")
+    sizes = {name: _size(folder / name) for name in _CACHED if (folder / name).exists()}
+    parts = ", ".join(f"{_CACHED[name]} {format_bytes(size)}" for name, size in sizes.items())
+    held = f"{format_bytes(sum(sizes.values()))} ({parts})" if sizes else "nothing"
+    found = f"{folder} holds {held}; {format_bytes(shutil.disk_usage(nearest).free)} are free"
+    if not sizes:
+        return Check("Cache", "ok", found)
+    paths = [str(folder / name) for name in sizes]
+    clear = f"delete {subprocess.list2cmdline(paths)}" if os.name == "nt" else f"run `rm -r {shlex.join(paths)}`"
+    caveat = " A run trained on arrays then needs them given again." * ("data" in sizes)
+    return Check("Cache", "ok", found, f"It is never pruned. To clear it while nothing trains, {clear}.{caveat}")

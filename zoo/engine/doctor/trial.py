@@ -1,0 +1,124 @@
+"""Trying the native libraries in a process of their own, since a broken one may crash rather than raise."""
+
+import importlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+# Those with compiled parts, by module, with the name that pip knows.
+LIBRARIES = {
+    "numpy": "numpy",
+    "PIL.Image": "pillow",
+    "cv2": "opencv-python-headless",
+    "pydantic": "pydantic",
+    "pandas": "pandas",
+    "pycocotools.mask": "pycocotools",
+    "safetensors": "safetensors",
+    "sentencepiece": "sentencepiece",
+    "simplejpeg": "simplejpeg",
+    "visualdl": "visualdl",
+}
+TIMEOUT_S = 180
+_START = "import sys; sys.path[:] = sys.argv[2:]; from zoo.engine.doctor.trial import main; main(sys.argv[1])"
+
+
+class Outcome(NamedTuple):
+    found: Any = None
+    failure: str | None = None
+
+
+def _start() -> dict[str, Any]:
+    from zoo.engine import cpu, runtime
+    from zoo.experiment import CpuConfig
+
+    asked = cpu.requested_threads()
+    device = runtime.start("auto", CpuConfig())
+    import paddle
+
+    return {
+        "version": paddle.__version__,
+        "cuda": paddle.version.cuda() if paddle.is_compiled_with_cuda() else None,
+        "is_gpu": device.is_gpu,
+        "device": device.label,
+        "processor": cpu.processor_name(),
+        "asked_threads": asked,
+        "threads": cpu.num_threads(CpuConfig()),
+        "mkl_path": os.environ.get("MKL_DEBUG_CPU_TYPE"),
+    }
+
+
+def _step() -> None:
+    import paddle
+
+    layer = paddle.nn.Conv2D(1, 1, 3)
+    layer(paddle.ones([2, 1, 3, 3])).sum().backward()
+    if (gradient := layer.weight.grad.sum().item()) != 18:
+        raise ArithmeticError(f"a convolution's gradient is {gradient}, not 18")
+
+
+def _kernels() -> str | None:
+    from zoo import kernels
+
+    return kernels.obstacle()
+
+
+def _import(module: str) -> None:
+    importlib.import_module(module)
+
+
+def _trials() -> dict[str, Callable[[], Any]]:
+    """Paddle comes first, as the CPU levers must be set before it loads."""
+    return {"start": _start, "step": _step, "kernels": _kernels} | {name: partial(_import, name) for name in LIBRARIES}
+
+
+def main(log: str) -> None:
+    """Skips what the log has already, and what depends on a Paddle that failed."""
+    for name, trial in _trials().items():
+        done = _read(Path(log))
+        if name in done:
+            continue
+        try:
+            is_moot = name in ("step", "kernels") and done["start"].failure
+            outcome = Outcome(failure="not tried") if is_moot else Outcome(trial())
+        except Exception as error:
+            outcome = Outcome(failure=" ".join(f"{type(error).__name__}: {error}".split())[:400])
+        _append(Path(log), name, outcome)
+
+
+def _append(log: Path, name: str, outcome: Outcome) -> None:
+    with log.open("a", encoding="utf-8") as file:
+        file.write(json.dumps([name, *outcome]) + "\n")
+
+
+def _read(log: Path) -> dict[str, Outcome]:
+    lines = map(json.loads, log.read_text(encoding="utf-8").splitlines())
+    return {name: Outcome(*outcome) for name, *outcome in lines}
+
+
+def run_trials() -> dict[str, Outcome]:
+    """After a crash, a new process carries on with the next trial."""
+    with tempfile.TemporaryDirectory(prefix="paddle-zoo-") as folder:
+        log, fate = Path(folder) / "trials.jsonl", None
+        log.touch()
+        while left := [name for name in _trials() if name not in _read(log)]:
+            if fate is not None:
+                _append(log, left[0], Outcome(failure=fate))
+            fate = _run_child(log)
+        return _read(log)
+
+
+def _run_child(log: Path) -> str:
+    """Returns how it ended."""
+    command = [sys.executable, "-c", _START, str(log), *map(os.fspath, sys.path)]
+    try:
+        status = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT_S).returncode
+    except subprocess.TimeoutExpired:
+        return f"it hung for {TIMEOUT_S} s"
+    return f"it crashed with {signal.Signals(-status).name}" if status < 0 else f"it exited with status {status}"
