@@ -125,7 +125,7 @@ class CheckpointConfig(Config):
 
 class LogConfig(Config):
     every_steps: PositiveInt = Field(10, description="Steps per line of metrics.jsonl.")
-    visualdl: bool = Field(True, description="Also write VisualDL curves.")
+    visualdl: bool = Field(True, description="Also write curves and predictions for VisualDL.")
 
 
 class CpuConfig(Config):

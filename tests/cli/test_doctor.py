@@ -48,7 +48,7 @@ def test_a_sound_machine_and_its_cache(capsys):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_a_paddle_that_crashes_and_a_library_that_raises(site, capsys):
     (site / "paddle.py").write_text(
-        "import os, resource, signal; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); os.kill(os.getpid(), signal.SIGILL)"
+        "import resource, signal; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); signal.raise_signal(signal.SIGILL)"
     )
     (site / "simplejpeg.py").write_text("raise ImportError('numpy.dtype size changed')")
     found = doctor(capsys, 2)
