@@ -1,5 +1,6 @@
 """A list of strings that costs their bytes and little more, since every worker holds a copy."""
 
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -21,4 +22,5 @@ class StringTable:
 
 def as_cell(text: str) -> str:
     """For a CSV file: a spreadsheet would run a name that starts like a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    start = unicodedata.normalize("NFKC", text.lstrip()[:1])  # Excel in East Asia takes full-width signs too
+    return f"'{text}" if start.startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r", "\n")) else text

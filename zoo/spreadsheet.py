@@ -2,20 +2,14 @@
 
 import csv
 import io
-import unicodedata
 from collections.abc import Iterable
 
-
-def _as_text(cell: object) -> object:
-    if not isinstance(cell, str):
-        return cell
-    start = unicodedata.normalize("NFKC", cell.lstrip()[:1])  # Excel in East Asia takes full-width signs too
-    return f"'{cell}" if start.startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r", "\n")) else cell
+from readers.strings import as_cell
 
 
 def to_csv(rows: Iterable[Iterable[object]]) -> bytes:
     """Give numbers as numbers. Excel reads UTF-8 only behind a byte order mark, so text beyond ASCII gets one."""
     buffer = io.StringIO()
-    csv.writer(buffer).writerows(map(_as_text, row) for row in rows)
+    csv.writer(buffer).writerows([as_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     text = buffer.getvalue()
     return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")

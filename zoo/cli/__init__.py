@@ -8,7 +8,20 @@ from collections.abc import Sequence
 import zoo
 from zoo.cli.invocation import invoke
 
-COMMANDS = ("train", "check", "estimate", "benchmark", "eval", "predict", "report", "export", "average", "sample", "list", "doctor")
+COMMANDS = (
+    "train",
+    "check",
+    "estimate",
+    "benchmark",
+    "eval",
+    "predict",
+    "report",
+    "export",
+    "average",
+    "sample",
+    "list",
+    "doctor",
+)
 _START = "Start with `zoo list`, then `zoo train -c vgg16`. `zoo COMMAND --help` shows the options of each command."
 
 
