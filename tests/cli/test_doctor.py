@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import ROOT
 from zoo.cli import main
-from zoo.engine.doctor import checks, trial
+from zoo.doctor import checks, trial
 
 
 def doctor(capsys, status):
@@ -26,7 +26,7 @@ def site(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "paddle")
     for module in (trial, checks):
         monkeypatch.setattr(module, "LIBRARIES", {"simplejpeg": "simplejpeg"})
-    shorten = "import zoo.engine.doctor.trial as t; t.LIBRARIES = ['simplejpeg']; from zoo"
+    shorten = "import zoo.doctor.trial as t; t.LIBRARIES = ['simplejpeg']; from zoo"
     monkeypatch.setattr(trial, "_START", trial._START.replace("from zoo", shorten))
     return tmp_path
 

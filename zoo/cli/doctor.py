@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Result:
-    from zoo.engine.doctor.checks import examine
+    from zoo.doctor.checks import examine
 
     console, checks = Console(quiet=args.json), []
     for check in examine():

@@ -26,7 +26,7 @@ LIBRARIES = {
     "visualdl": "visualdl",
 }
 TIMEOUT_S = 180
-_START = "import sys; sys.path[:] = sys.argv[2:]; from zoo.engine.doctor.trial import main; main(sys.argv[1])"
+_START = "import sys; sys.path[:] = sys.argv[2:]; from zoo.doctor.trial import main; main(sys.argv[1])"
 
 
 class Outcome(NamedTuple):

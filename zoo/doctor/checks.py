@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import zoo
-from zoo.engine.doctor.trial import LIBRARIES, Outcome, run_trials
+from zoo.doctor.trial import LIBRARIES, Outcome, run_trials
 
 _BUILDS = ("paddlepaddle", "paddlepaddle-gpu")
 _EXTRAS = {
