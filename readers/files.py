@@ -35,6 +35,11 @@ def canonical(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def as_file_name(text: str, length: int = 60) -> str:
+    """A user's text as part of the name of a file that we write."""
+    return re.sub(r"[^\w.-]+", "_", text)[:length]
+
+
 def natural_key(name: str) -> tuple[list[str | int], str]:
     """Sorts by code point, but runs of digits by value: 1, 2, 10."""
     parts = re.split(r"([0-9]+)", canonical(name))

@@ -53,10 +53,13 @@ class _BatchMaker:
             raise DataError(f"These samples cannot form one batch ({error}): {names}.") from error
 
     def _samples(self, dataset: Dataset, job: _Job, failures: dict[int, str]) -> Iterator[Sample]:
-        for index in job.request.indices.tolist():
+        indices = job.request.indices.tolist()
+        # Seeding takes four times as long between two samples, which push it out of the processor's caches.
+        generators = [generator(Stream.SAMPLE, self.seed, job.request.epoch, index) for index in indices]
+        for index, rng in zip(indices, generators, strict=True):
             try:
                 if index not in job.lethal:
-                    yield dataset.load(index, generator(Stream.SAMPLE, self.seed, job.request.epoch, index))
+                    yield dataset.load(index, rng)
             except MemoryError:
                 raise  # no fault of the sample's
             except (InputError, OSError) as error:

@@ -224,6 +224,13 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
                 raise FloatingPointError(f"the model's {name} are not finite")
         return [{name: values[row] for name, values in outputs.items()} for row in range(num_rows(outputs))]
 
+    def infer_arrays(self, model: Layer, batch: Batch) -> Sequence[dict[str, np.ndarray]]:
+        """For a `predict` that feeds the model in parts of its own: the checked outputs of `infer`, by row."""
+        import paddle
+
+        with paddle.no_grad():
+            return Task.predict(self, model, Inputs(batch, paddle.to_tensor))
+
     # Export
 
     def graphs(self) -> dict[str, Graph]:

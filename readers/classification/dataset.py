@@ -9,6 +9,7 @@ import numpy as np
 
 from readers.classification.settings import Augmentation, ClassificationDataConfig
 from readers.dataset import Dataset, Sample
+from readers.files import PathResolver
 from readers.images import transforms
 from readers.images.inputs import ImageInputs
 from readers.images.partial import Window, read_window
@@ -44,7 +45,7 @@ class LabelledImages(Dataset):
         augment: bool,
         seals: Sequence[int] | None = None,
     ) -> None:
-        self._root = root
+        self._root, self._full_path = root, PathResolver(root).full
         self._names = StringTable(names)
         self.labels = np.asarray(labels, np.int64)
         self._seals = np.zeros(len(labels), np.int64) if seals is None else np.asarray(seals, np.int64)
@@ -81,10 +82,10 @@ class LabelledImages(Dataset):
     def _window(
         self, index: int, choose: Callable[[int, int], Window], least: tuple[int, int] | None = None
     ) -> np.ndarray:
-        path, sealed = self.name(index), int(self._seals[index])
+        path, sealed = self._full_path(self._names[index]), int(self._seals[index])
         if sealed and (pixels := read_window(path, sealed, choose, least)) is not None:
             return pixels
-        image = self._decoder.read(path)
+        image = self._decoder.read(self.name(index))
         return image[choose(image.shape[0], image.shape[1])]
 
 

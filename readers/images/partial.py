@@ -3,6 +3,7 @@
 A partial decode cannot see all damage. So it is only for files whose bytes are those that the scan decoded whole.
 """
 
+import os
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -48,7 +49,8 @@ def read_window(
     """
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path for each sample is slow)
-            content = bytearray(file.readall())
+            content = bytearray(os.fstat(file.fileno()).st_size)
+            file.readinto(content)
     except OSError:
         return None  # the whole decode says what is wrong
     if zlib.crc32(content) != sealed >> 4 or (position := _height_position(content)) is None:

@@ -13,7 +13,7 @@ from zoo.engine.console import Console
 from zoo.engine.data import is_path, stored, training_data
 from zoo.engine.export.manifest import Format, export_folder
 from zoo.engine.job import Job
-from zoo.engine.storage import writing
+from zoo.engine.storage import make_empty_folder, writing
 from zoo.errors import ConfigError
 from zoo.experiment import CpuConfig, Experiment, parse_bytes
 from zoo.families import task_type
@@ -154,10 +154,8 @@ def score(
 def sample(config: PathLike, out: PathLike, overrides: Overrides | None = None) -> Path:
     """Write the built-in data, in the layout to copy, into a new or empty folder."""
     kind, folder = task_type(load_config(config, overrides, demo=True).task), Path(out).expanduser()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise DataError(f"{folder} is not empty; choose a new folder for --out.")
+    make_empty_folder(folder)
     with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
         kind.write_sample(folder)
     return folder
 

@@ -219,6 +219,12 @@ def is_checkpoint(folder: Path) -> bool:
     return (folder / MANIFEST).is_file() or (folder.is_dir() and _NAME.fullmatch(folder.name) is not None)
 
 
+def holds_weights(path: Path) -> bool:
+    """Whether a path means a checkpoint, or a run that has saved one."""
+    folder, _ = locate(path)
+    return is_checkpoint(folder) or bool(Checkpoints(folder).steps())
+
+
 def find(path: Path, which: str | None, say: Callable[[str], None], files: tuple[str, ...] = (WEIGHTS,)) -> Checkpoint:
     """The checkpoint named, or a run's `best` or `latest`: by default its latest, or with early stopping its best."""
     folder, named = locate(path)

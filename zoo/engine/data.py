@@ -1,6 +1,5 @@
 """Where a command's data comes from: the configured path, values from Python, or the task's built-in sample."""
 
-import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from readers.scan import cache_folder
 from zoo.config import override
 from zoo.engine import checkpoint
 from zoo.engine.console import Console
-from zoo.engine.storage import writing
+from zoo.engine.storage import file_sha256, writing
 from zoo.experiment import Experiment
 from zoo.families import task_type
 from zoo.task import Task
@@ -33,11 +32,8 @@ def stored(task: str, value: Any, console: Console) -> Path:
     with writing(home):
         home.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=home) as folder:
-            written, digest = task_type(task).store(value, Path(folder)), hashlib.sha256()
-            with written.open("rb") as file:
-                while chunk := file.read(1 << 20):
-                    digest.update(chunk)
-            path = written.replace(home / f"{digest.hexdigest()[:16]}-{written.name}")
+            written = task_type(task).store(value, Path(folder))
+            path = written.replace(home / f"{file_sha256(written)[:16]}-{written.name}")
     console.say(f"The data is kept as {path}, for resuming and evaluating.")
     return path
 
@@ -58,8 +54,7 @@ def _earlier_description(config: Experiment) -> dict[str, Any] | None:
     if not config.model.pretrained:
         return None
     path = Path(config.model.pretrained).expanduser()
-    folder, _ = checkpoint.locate(path)
-    if not checkpoint.is_checkpoint(folder) and not checkpoint.Checkpoints(folder).steps():
+    if not checkpoint.holds_weights(path):
         return None
     manifest = checkpoint.find(path, None, lambda _: None, files=()).manifest  # loading its weights reports damage
     return manifest.description if manifest.config["task"] == config.task else None

@@ -86,8 +86,7 @@ def from_torch(arrays: dict[str, np.ndarray], model: nn.Layer) -> dict[str, np.n
 
 def _open(name: str, say: Callable[[str], None]) -> _Source:
     path = Path(name).expanduser()
-    folder, _ = checkpoint.locate(path)
-    if checkpoint.is_checkpoint(folder) or checkpoint.Checkpoints(folder).steps():
+    if checkpoint.holds_weights(path):
         found = checkpoint.find(path, None, say)
         return _Source(found.arrays(checkpoint.WEIGHTS), description=found.manifest.description)
     for candidate in (path, Path(f"{path}.safetensors"), path / checkpoint.WEIGHTS):

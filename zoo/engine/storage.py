@@ -11,6 +11,8 @@ from typing import Any
 
 from safetensors import SafetensorError
 
+from readers.errors import DataError
+from readers.files import hash_file
 from zoo.errors import SetupError
 
 
@@ -28,6 +30,18 @@ def writing(path: Path) -> Iterator[None]:
     except (OSError, SafetensorError) as error:
         cause = getattr(error, "strerror", None) or error
         raise SetupError(f"Could not write {path} ({cause}); check the free space and the permissions.") from error
+
+
+def make_folder(folder: Path) -> None:
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+
+
+def make_empty_folder(folder: Path) -> None:
+    """For `--out`, which never adds to a user's files."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise DataError(f"{folder} is not empty; choose a new folder for --out.")
+    make_folder(folder)
 
 
 def sync(path: Path) -> None:
@@ -50,8 +64,4 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def file_sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+    return hash_file(path, hashlib.sha256())

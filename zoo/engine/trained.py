@@ -1,6 +1,5 @@
 """A model loaded from a checkpoint or an export, for `eval` and `predict`."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from paddle import nn
 
 from readers.dataset import Dataset, Sample
 from readers.errors import DataError
+from readers.files import as_file_name
 from readers.loader import Loader
 from readers.order import Stream, generator
 from zoo.engine import weights
@@ -19,13 +19,11 @@ from zoo.engine.evaluate import Predictor
 from zoo.engine.memory.plan import Planner
 from zoo.engine.microbatch import MicroBatches
 from zoo.engine.precision import Precision
-from zoo.engine.storage import to_json, write_atomically, writing
+from zoo.engine.storage import make_folder, to_json, write_atomically, writing
 from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
 from zoo.families import task_type
 from zoo.task import Task
-
-_MAX_STEM = 60
 
 
 def stored_task(config: Experiment, description: Mapping[str, Any]) -> Task[Any, Any]:
@@ -55,8 +53,7 @@ class Loaded:
     def evaluate(self, config: Experiment, split: str, out: Path | None = None) -> dict[str, Any]:
         """`config` says where the data is."""
         if out is not None:
-            with writing(out):
-                out.mkdir(parents=True, exist_ok=True)
+            make_folder(out)
         with evaluation_data(type(self.task)(config, self.task.description), split, self._console) as data:
             for line in data.lines():
                 self._console.say(line)
@@ -88,8 +85,7 @@ class Loaded:
         """A report for each input. With `keep_going`, an unreadable one gets an `error` instead of ending it all."""
         dataset = self.task.read_inputs(inputs)
         if out is not None:
-            with writing(out):
-                out.mkdir(parents=True, exist_ok=True)
+            make_folder(out)
         reports: list[dict[str, Any]] = [{"input": dataset.name(index)} for index in range(len(dataset))]
         num_done = 0
         with self._console.bar("Predicting") as bar:
@@ -102,7 +98,7 @@ class Loaded:
                     reports[index].update(self.task.report(prediction))
                     if out is not None:
                         # The number keeps a/1.jpg and b/1.jpg apart.
-                        name = re.sub(r"[^\w.-]+", "_", Path(dataset.name(index)).stem)[:_MAX_STEM]
+                        name = as_file_name(Path(dataset.name(index)).stem)
                         with writing(out):
                             pictures = self.task.draw(dataset, index, prediction, out / f"{index:05d}-{name}")
                         reports[index]["pictures"] = [str(path) for path in pictures]

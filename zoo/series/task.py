@@ -118,8 +118,6 @@ class Forecasting(Task[SeriesExperiment, Series]):
         """However many windows a request has, the model sees no more at a time than it did in training."""
         if "request" not in inputs:
             return super().predict(model, inputs)
-        from paddle import to_tensor
-
         config, scaler, forecasts = self.config, Scaler(self.description), []
         window = self.description.window or config.data.window
         size = config.train.batch_size if config.train.micro_batch_size == "auto" else config.train.micro_batch_size
@@ -127,7 +125,7 @@ class Forecasting(Task[SeriesExperiment, Series]):
             windows, changes = [part.rows[-window:] for part in request.parts], []
             for start in range(0, len(windows), size):
                 batch = {"inputs": np.stack([scaler.inputs(rows) for rows in windows[start : start + size]])}
-                changes += [one["change"] for one in super().predict(model, Inputs(batch, to_tensor))]
+                changes += [one["change"] for one in self.infer_arrays(model, batch)]
             baselines = np.stack([scaler.baseline(rows) for rows in windows])
             forecasts.append(Forecast(request, baselines[:, None] + np.stack(changes) * scaler.target_scale))
         return forecasts

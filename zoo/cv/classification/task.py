@@ -19,10 +19,11 @@ from zoo.cv.classification.config import ClassificationExperiment
 from zoo.cv.classification.exhibit import exhibit
 from zoo.cv.classification.metric import Accuracy, ranking
 from zoo.cv.drawing import with_bars
+from zoo.cv.task import ImageTask, smaller_crop
 from zoo.errors import ConfigError
 from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Graph
-from zoo.task import Inputs, Task, WeightPlan
+from zoo.task import Inputs, WeightPlan
 
 if TYPE_CHECKING:
     from paddle import Tensor
@@ -32,11 +33,10 @@ _IMAGENET_CLASSES = 1000
 _NUM_REPORTED = 5
 
 
-class Classification(Task[ClassificationExperiment, Classes]):
+class Classification(ImageTask[ClassificationExperiment, Classes]):
     config_type = ClassificationExperiment
     description_type = Classes
     score = "top1"
-    unit = "images"
     sample_name = "scikit-learn's handwritten digits"
 
     @classmethod
@@ -75,8 +75,7 @@ class Classification(Task[ClassificationExperiment, Classes]):
         return {"image": partial(rng.integers, 256, dtype=np.uint8), "label": label, "other_label": label}
 
     def smaller_input(self) -> dict[str, Any]:
-        height, width = (max(1, side * 5 // 7) for side in self.config.data.size)  # half the area; 160 for 224
-        return {"data.image_size": height if height == width else [height, width]}
+        return smaller_crop(self.config.data.size)
 
     def build_model(self) -> Layer:
         from zoo.cv.classification.model import build
@@ -109,9 +108,7 @@ class Classification(Task[ClassificationExperiment, Classes]):
         return {"probabilities": softmax(self._logits(model, inputs), axis=1)}
 
     def _logits(self, model: Layer, inputs: Inputs) -> Tensor:
-        from zoo.cv.layers import normalise
-
-        logits = model(normalise(inputs["image"], self.config.data.mean, self.config.data.std))
+        logits = model(self.images(inputs))
         if list(logits.shape[1:]) != [len(self.description.classes)]:
             raise ConfigError(
                 f"model.name: {self.config.model.name} gave logits of shape {list(logits.shape)}; "

@@ -32,9 +32,10 @@ from zoo.cv.detection.pictures import draw_detections
 from zoo.cv.detection.random_objects import random_objects
 from zoo.cv.detection.scoring import score_results
 from zoo.cv.pretrained import plan_for_backbone
+from zoo.cv.task import ImageTask, at_half_area
 from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Exported, Graph
-from zoo.task import Inputs, Scored, Task, WeightPlan
+from zoo.task import Inputs, Scored, WeightPlan
 
 if TYPE_CHECKING:
     from paddle import Tensor
@@ -45,13 +46,12 @@ _NUM_IN_HEADLINE = 6
 _CLASS_LAYERS = ("box_head.logits.", "box_head.offsets.", "mask_head.logits.")
 
 
-class Detection(Task[DetectionExperiment, ObjectClasses]):
+class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
     """A prediction is an image's `Detections`, best first and in the image's own pixels."""
 
     config_type = DetectionExperiment
     description_type = ObjectClasses
     score = "box_ap"
-    unit = "images"
     sample_name = "generated shapes"
 
     @classmethod
@@ -115,9 +115,8 @@ class Detection(Task[DetectionExperiment, ObjectClasses]):
         return batch
 
     def smaller_input(self) -> dict[str, Any]:
-        """Half the area."""
         sides = {"data.image_size": self.config.data.image_size, "data.max_size": self.config.data.max_size}
-        return {key: max(1, side * 5 // 7) for key, side in sides.items() if side}
+        return {key: at_half_area(side) for key, side in sides.items() if side}
 
     def build_model(self) -> Layer:
         from zoo.cv.detection.model import build
@@ -149,7 +148,7 @@ class Detection(Task[DetectionExperiment, ObjectClasses]):
     def loss(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
         from zoo.cv.detection.loss import losses
 
-        return losses(model, self._images(inputs), inputs, self.config)
+        return losses(model, self.images(inputs), inputs, self.config)
 
     def infer(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
         """For a batch of one image: the outputs of `detect.detect`, each as one row."""
@@ -159,14 +158,14 @@ class Detection(Task[DetectionExperiment, ObjectClasses]):
             return self.detect(model, inputs)
         if len(inputs.host["image"]) != 1:
             raise ValueError("infer takes one image at a time; predict takes a batch")
-        found = detect(model, self._images(inputs), inputs["size"], self.config)
+        found = detect(model, self.images(inputs), inputs["size"], self.config)
         return {name: tensor.unsqueeze(0) for name, tensor in found.items()}
 
     def detect(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
         """For any number of images: `detect.max_detections` rows each, however low their scores."""
         from zoo.cv.detection.detect import detect_each
 
-        return detect_each(model, self._images(inputs), inputs["size"], self._without_least_score)
+        return detect_each(model, self.images(inputs), inputs["size"], self._without_least_score)
 
     @cached_property
     def _without_least_score(self) -> DetectionExperiment:
@@ -178,19 +177,10 @@ class Detection(Task[DetectionExperiment, ObjectClasses]):
         settings, axes = ("model", "data.mean", "data.std", *selection), {"image": {1: "height", 2: "width"}}
         return {"detect": Graph(example, axes, padded(1), settings, difference)}
 
-    def _images(self, inputs: Inputs) -> Tensor:
-        from zoo.cv.layers import normalise
-
-        return normalise(inputs["image"], self.config.data.mean, self.config.data.std)
-
     def predict(self, model: Layer, inputs: Inputs) -> list[Detections]:
-        import paddle
-
         found, host = [], inputs.host
         for image, size, file_size in zip(host["image"], host["size"], host["file_size"], strict=True):
-            one = Inputs({"image": np.array(image[None]), "size": np.array(size[None])}, paddle.to_tensor)
-            with paddle.no_grad():
-                (outputs,) = super().predict(model, one)
+            (outputs,) = self.infer_arrays(model, {"image": np.array(image[None]), "size": np.array(size[None])})
             found.append(to_detections(outputs, size, file_size, self.config.detect.min_score))
         return found
 

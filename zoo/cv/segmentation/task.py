@@ -23,10 +23,11 @@ from zoo.cv.segmentation.exhibit import exhibit, wrong_share
 from zoo.cv.segmentation.metric import IoU
 from zoo.cv.segmentation.pictures import mask_image, overlay
 from zoo.cv.segmentation.windows import label_image, with_flip
+from zoo.cv.task import ImageTask, smaller_crop
 from zoo.errors import ConfigError
 from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Graph
-from zoo.task import Inputs, Task, WeightPlan
+from zoo.task import Inputs, WeightPlan
 
 if TYPE_CHECKING:
     from paddle import Tensor
@@ -36,13 +37,12 @@ _CITYSCAPES_CLASSES = 19
 _NUM_IN_HEADLINE = 4
 
 
-class Segmentation(Task[SegmentationExperiment, PixelClasses]):
+class Segmentation(ImageTask[SegmentationExperiment, PixelClasses]):
     """A prediction is the class number of each pixel, at the image's own size."""
 
     config_type = SegmentationExperiment
     description_type = PixelClasses
     score = "miou"
-    unit = "images"
     sample_name = "generated street scenes"
 
     @classmethod
@@ -85,8 +85,7 @@ class Segmentation(Task[SegmentationExperiment, PixelClasses]):
         return {"image": partial(rng.integers, 256, dtype=np.uint8), "mask": mask}
 
     def smaller_input(self) -> dict[str, Any]:
-        height, width = (max(1, side * 5 // 7) for side in self.config.data.size)  # half the area
-        return {"data.image_size": height if height == width else [height, width]}
+        return smaller_crop(self.config.data.size)
 
     def build_model(self) -> Layer:
         from zoo.cv.segmentation.model import build
@@ -110,18 +109,13 @@ class Segmentation(Task[SegmentationExperiment, PixelClasses]):
     def loss(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
         from zoo.cv.segmentation.model import cross_entropy
 
-        return {"cross_entropy": cross_entropy(self._logits(model, inputs), inputs["mask"], self.class_weights).sum()}
+        return {"cross_entropy": cross_entropy(model(self.images(inputs)), inputs["mask"], self.class_weights).sum()}
 
     def infer(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
         """One pass over images that are no larger than a window: probabilities [N, classes, H, W]."""
         from paddle.nn.functional import softmax
 
-        return {"probabilities": softmax(self._logits(model, inputs), axis=1)}
-
-    def _logits(self, model: Layer, inputs: Inputs) -> Tensor:
-        from zoo.cv.layers import normalise
-
-        return model(normalise(inputs["image"], self.config.data.mean, self.config.data.std))
+        return {"probabilities": softmax(model(self.images(inputs)), axis=1)}
 
     def predict(self, model: Layer, inputs: Inputs) -> list[np.ndarray]:
         return [self.label(model, image) for image in inputs.host["image"]]
@@ -139,11 +133,8 @@ class Segmentation(Task[SegmentationExperiment, PixelClasses]):
         )
 
     def _classify(self, model: Layer, pixels: np.ndarray) -> np.ndarray:
-        import paddle
-
-        window = Inputs({"image": np.ascontiguousarray(pixels[None])}, paddle.to_tensor)
-        with paddle.no_grad():
-            return np.asarray(super().predict(model, window)[0]["probabilities"])
+        (outputs,) = self.infer_arrays(model, {"image": np.ascontiguousarray(pixels[None])})
+        return outputs["probabilities"]
 
     def graphs(self) -> dict[str, Graph]:
         example, settings = {"image": np.zeros((2, 64, 64, 3), np.uint8)}, ("model", "data.mean", "data.std")

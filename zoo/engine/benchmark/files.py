@@ -12,7 +12,8 @@ from readers.json_file import parse_json
 from readers.text import read_text
 from zoo.engine.benchmark import logs, tables
 from zoo.engine.benchmark.record import FORMAT, Result
-from zoo.engine.storage import to_json, write_atomically, writing
+from zoo.engine.storage import make_empty_folder, make_folder, to_json, write_atomically
+from zoo.spreadsheet import to_csv
 
 RESULTS = "results.json"
 _Positive = Annotated[float, Field(gt=0)]
@@ -21,10 +22,7 @@ _Positive = Annotated[float, Field(gt=0)]
 def claim(out: str | os.PathLike[str]) -> Path:
     """Before anything is measured, so that no result is lost to a folder that cannot take it."""
     folder = Path(out).expanduser()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise DataError(f"{folder} is not empty; choose a new folder for --out.")
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+    make_empty_folder(folder)
     return folder
 
 
@@ -32,13 +30,13 @@ def write(document: Result, folder: Path) -> None:
     from zoo.engine.benchmark.chart import draw
 
     write_atomically(folder / RESULTS, to_json(document))
-    texts = {"results.csv": tables.csv_text(document), "results.md": tables.markdown(document)}
+    write_atomically(folder / "results.csv", to_csv(tables.csv_rows(document)))
+    texts = {"results.md": tables.markdown(document)}
     for position, result in enumerate(tables.results_of(document), 1):
         if result["status"] == "ok":
             name = logs.log_name(result)
             texts[f"train_log/{f'{position}_' * (f'train_log/{name}' in texts)}{name}"] = logs.log_text(result)
-    with writing(folder):
-        (folder / "train_log").mkdir(exist_ok=True)
+    make_folder(folder / "train_log")
     for name, text in texts.items():
         write_atomically(folder / name, text.encode("utf-8", "backslashreplace"))
     if (figure := draw(document)) is not None:

@@ -1,9 +1,9 @@
 """Log lines and file names as PaddlePaddle/benchmark's parser wants them."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
+from readers.files import as_file_name
 from zoo.engine.benchmark.runner import LEARNING_RATE
 
 
@@ -28,6 +28,6 @@ def log_text(result: Mapping[str, Any]) -> str:
 
 
 def log_name(result: Mapping[str, Any]) -> str:
-    model = re.sub(r"[^\w.-]+", "_", result["name"])[:80] + ("" if result["mode"] == "train" else f"_{result['mode']}")
+    model = as_file_name(result["name"], 80) + ("" if result["mode"] == "train" else f"_{result['mode']}")
     run = f"bs{result['batch_size']}_{result['precision']}_DP_N1C{result['ranks']}"
     return f"paddle-zoo_{model}_{run}_{'d2sT_' * result['to_static']}log"

@@ -1,13 +1,10 @@
 """Results as tables of text, for the terminal and for Markdown, and as CSV."""
 
-import csv
-import io
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from readers.strings import as_cell
 from zoo.engine.benchmark.record import Result
 from zoo.engine.memory.budget import format_bytes
 
@@ -210,16 +207,13 @@ def markdown(document: Result) -> str:
     return "\n\n".join([*blocks, *map(_escaped, remarks(document))]) + "\n"
 
 
-def csv_text(document: Result) -> str:
+def csv_rows(document: Result) -> Iterator[list[Any]]:
     """A row for each case, and for each count of workers or ranks."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(key.replace("environment.", "").replace(".", "_") for key in _CSV_KEYS)
+    yield [key.replace("environment.", "").replace(".", "_") for key in _CSV_KEYS]
     for result in results_of(document):
         parts = result.get("by_workers") or result.get("by_ranks") or [{}]
         shared = {key: value for key, value in result.items() if key not in ("step_s", "flops") or len(parts) == 1}
-        writer.writerows([_field(shared | part, key) for key in _CSV_KEYS] for part in parts)
-    return text.getvalue()
+        yield from ([_field(shared | part, key) for key in _CSV_KEYS] for part in parts)
 
 
 def _field(value: Any, key: str) -> Any:
@@ -227,4 +221,4 @@ def _field(value: Any, key: str) -> Any:
         value = value.get(part) if isinstance(value, dict) else None
     if isinstance(value, dict | list):
         value = "; ".join(map("{0[0]} {0[1]}".format, value.items()) if isinstance(value, dict) else value)
-    return as_cell(value) if isinstance(value, str) else value
+    return value

@@ -1,7 +1,6 @@
 """Mean average precision over classes and tIoU thresholds, and the files that show it."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from readers.dataset import Batch
 from readers.errors import DataError, some
+from readers.files import as_file_name
 from readers.temporal.results import to_document
 from readers.temporal.segments import Detections
 from readers.temporal.timing import DECLARE_GRID
@@ -100,7 +100,7 @@ class MeanAP(Metric):
         paths[0].write_text(json.dumps(to_document(results, self._classes)), encoding="utf-8")
         for index in range(0, len(self._videos), -(-len(self._videos) // _NUM_PICTURES)):
             truth, prediction = self._videos[index]
-            name = re.sub(r"[^\w.-]+", "_", truth.id)[:60]
+            name = as_file_name(truth.id)
             paths.append(folder / f"{index:05d}-{name}.png")
             draw_timeline(prediction, self._classes, truth.id).savefig(paths[-1])
         return paths

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -64,7 +65,7 @@ class Localisation(Task[LocalisationExperiment, Actions]):
                 f"Each of the {width} features becomes a concept, which takes {width / _SCORES_WIDTH:.1f} times the "
                 "memory of the published model; the config ctcn_i3d projects them to fewer (model.concepts)."
             )
-            return Data(data.description, data.splits, [*data.detected, advice])
+            return replace(data, detected=[*data.detected, advice])
         return data
 
     @classmethod
@@ -127,13 +128,11 @@ class Localisation(Task[LocalisationExperiment, Actions]):
 
     def predict(self, model: Layer, inputs: Inputs) -> list[Prediction]:
         """However many windows the videos have, the model sees only as many at a time as there are videos."""
-        from paddle import to_tensor
-
         videos: Sequence[Windows] = inputs.host["video"].tolist()
         windows, found = [window for video in videos for window in video.features], []
         for start in range(0, len(windows), len(videos)):
-            part = Inputs({"features": np.stack(windows[start : start + len(videos)])}, to_tensor)
-            for output in super().predict(model, part):
+            part = {"features": np.stack(windows[start : start + len(videos)])}
+            for output in self.infer_arrays(model, part):
                 found.append(
                     detect(output["offsets"], output["probabilities"], self.config.data.length, self.config.detect)
                 )
