@@ -106,7 +106,7 @@ class Case(Config):
         if self.mode == "op" and not (self.op and self.shapes):
             raise ValueError("mode op needs --op and --shapes, such as --op matmul --shapes 512x512 512x2048")
         if self.mode != "op" and not self.config:
-            raise ValueError("name a config with -c, such as -c vgg16, or a suite with --suite")
+            raise ValueError("name a config with -c (`zoo list` shows them), or a suite with --suite")
         if self.mode == "reader" and self.versus == "stock":
             raise ValueError("the reader does not use Paddle, so it has no stock form; use --versus torch")
         if self.versus == "torch" and (self.nproc or 1) > 1:

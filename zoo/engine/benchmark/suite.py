@@ -43,7 +43,7 @@ def read_suite(path: Path, given: Mapping[str, Any], only: Sequence[str] = ()) -
             hint = f"did you mean {guess}?" if guess else "a suite has `defaults` and `cases`."
             raise ConfigError(f"{path}: unknown key {key}; {hint}")
     if not isinstance(document, dict) or not isinstance(document.get("cases"), list) or not document["cases"]:
-        raise ConfigError(f"{path}: has no cases; list them under `cases`, such as `- {{config: vgg16}}`.")
+        raise ConfigError(f"{path}: has no cases; list them under `cases`, such as `- {{config: NAME}}`.")
     cases: dict[str, Case] = {}
     for number, entry in enumerate(document["cases"], 1):
         source = f"{path}, case {number}"
@@ -61,7 +61,7 @@ def _laid(source: str, *layers: Any) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for layer in layers:
         if not isinstance(layer, Mapping):
-            raise ConfigError(f"{source}: expected keys such as `config: vgg16`, found {repr(layer)[:60]}.")
+            raise ConfigError(f"{source}: expected keys such as `config: NAME`, found {repr(layer)[:60]}.")
         overrides = layer.get("overrides") or {}
         is_pairs = isinstance(overrides, list | tuple) and all(isinstance(pair, str) for pair in overrides)
         if not is_pairs and not isinstance(overrides, Mapping | str):
