@@ -19,7 +19,7 @@ lint: .venv-test/installed
 
 # The wheel as users install it, once with each build of Paddle.
 test-installed: environments
-	$(TEST)/python -m pytest tests/installed
+	$(TEST)/python -m pytest tests/installed -n 2 --dist loadfile
 
 environments: .venv-test/installed .venv-cpu/wheel .venv-gpu/wheel
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.installed.conftest import EXTRAS, OTHER
-from tests.installed.tour import CONFIGS, END
+from tests.installed.tour import CONFIGS, END, STOP
 from zoo.families import TASKS
 
 every_family = pytest.mark.parametrize("name", CONFIGS)
@@ -53,7 +53,16 @@ def test_a_run_of_the_other_build_resumes_as_it_would_there(seen, name, extra):
 
 @every_family
 def test_both_builds_estimate_about_the_same_memory(seen, name):
-    assert seen(name, "start", "gpu")["estimate"] == pytest.approx(seen(name, "start", "cpu")["estimate"], rel=0.15)
+    old, new = (seen(name, "start", extra)["estimate"] for extra in ("gpu", "cpu"))
+    assert (old["method"], new["method"]) == ("traced", "traced")
+    assert old["peak_bytes"] == pytest.approx(new["peak_bytes"], rel=0.15)
+
+
+@every_family
+def test_both_builds_recompute_and_round_micro_batches_alike(seen, name):
+    old, new = (seen(name, "start", extra)["frugal"]["losses"] for extra in ("gpu", "cpu"))
+    assert len(old) == STOP
+    assert old == pytest.approx(new, rel=0.02)
 
 
 def test_the_gpu_build_without_a_card_says_so(environments):

@@ -33,10 +33,10 @@ def test_the_commands_for_your_own_model_and_task_work_on_the_wheel(environments
     environment = environments["cpu"]
     shutil.copytree(ROOT / "examples" / "my_project", environment.home / "my_project")
     page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
-    said = {line.split()[1]: environment.run(*shlex.split(line)) for line in re.findall(r"^zoo .*", page, re.MULTILINE)}
-    assert [done.stderr for done in said.values() if done.stderr] == []
-    assert "label: square" in said["predict"].stdout
-    for name, score in (("small_net", "top1"), ("sounds", "accuracy")):
+    said = [environment.run(*shlex.split(line)) for line in re.findall(r"^zoo .*", page, re.MULTILINE)]
+    assert [done.stderr for done in said if done.stderr] == []
+    assert any("label: square" in done.stdout for done in said)
+    for name, score in (("small_net", "top1"), ("packed", "top1"), ("sounds", "accuracy")):
         assert json.loads((environment.home / "runs" / name / "summary.json").read_bytes())["metrics"][score] > 0.85
 
     (environment.home / "tones" / "train" / "sine" / "0.wav").write_bytes(b"RIFF")

@@ -41,8 +41,16 @@ def write_demo(name, home):
     return config["task"]
 
 
-def train(origin, out, steps):
-    return zoo.train(origin / "demo.yaml", overrides={"train.max_steps": steps}, out=out, resume=True, quiet=True)
+def train(origin, out, steps, *overrides):
+    overrides = [f"train.max_steps={steps}", *overrides]
+    return zoo.train(origin / "demo.yaml", overrides=overrides, out=out, resume=True, quiet=True)
+
+
+def train_frugally(home):
+    """With all that saves memory on a card."""
+    half = load_config(home / "demo.yaml").train.batch_size // 2
+    settings = ["train.recompute=true", "train.amp=bf16", "train.amp_emulate=true", f"train.micro_batch_size={half}"]
+    return train(home, home / "frugal", STOP, *settings)
 
 
 def resume(origin, out):
@@ -68,8 +76,9 @@ def start(name, home):
         "task": task,
         "whole": outcome(train(home, home / "whole", END)),
         "resumed": outcome(resume(home, home / "resumed")),
+        "frugal": outcome(train_frugally(home)),
         "predictions": predict(name, home),
-        "estimate": zoo.estimate(home / "demo.yaml", device="cpu")["peak_bytes"],
+        "estimate": zoo.estimate(home / "demo.yaml", device="cpu"),
     }
 
 
