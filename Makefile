@@ -27,7 +27,7 @@ environments: .venv-test/installed .venv-cpu/wheel .venv-gpu/wheel
 wheel: .venv-build/installed
 	rm -rf dist .venv-build/source
 	mkdir .venv-build/source
-	cp -R LICENSE README.md pyproject.toml setup.py configs readers zoo .venv-build/source
+	cp -R LICENSE README.md pyproject.toml setup.py benchmarks configs readers zoo .venv-build/source
 	.venv-build/$(BIN)/python -m build --quiet --outdir dist .venv-build/source
 
 .venv/installed: pyproject.toml

@@ -20,7 +20,7 @@ class Environment:
 
     def __init__(self, extra, home):
         self.home = home
-        self.prefix = Path(os.environ.get(f"PADDLE_ZOO_VENV_{extra.upper()}") or ROOT / f".venv-{extra}")
+        self.prefix = (ROOT / f".venv-{extra}").resolve()
         self._programs = self.prefix / ("Scripts" if os.name == "nt" else "bin")
         assert self._programs.is_dir(), f"{self.prefix} is missing; run `make test-installed`"
 

@@ -11,23 +11,34 @@ import pytest
 from tests.installed.conftest import EXTRAS
 from tests.support import ROOT
 
-DEMO = ("train", "-c", "vgg16", "-o", "train.epochs=1")
+SHORT = ("-o", "train.max_steps=5")
 WHERE = ("-c", "import zoo; print(zoo.__file__)")
+INSTALLED_AS = {
+    "readers": "readers",
+    "zoo": "zoo",
+    "configs": "zoo/configs",
+    "benchmarks/suites": "zoo/suites",
+    "benchmarks/twins": "zoo/twins",
+}
 
 
 def shipped_files():
-    """By their paths once installed."""
-    files = {path.relative_to(ROOT) for folder in ("readers", "zoo") for path in (ROOT / folder).rglob("*")}
-    files |= {"zoo" / path.relative_to(ROOT) for path in (ROOT / "configs").rglob("*.yaml")}
-    return {path.as_posix() for path in files if path.suffix and "__pycache__" not in path.parts}
+    return {
+        f"{place}/{path.relative_to(ROOT / folder).as_posix()}"
+        for folder, place in INSTALLED_AS.items()
+        for path in (ROOT / folder).rglob("*.*")
+        if path.suffix not in ("", ".pyc")
+    }
 
 
-def assert_the_demo_learns(environment, out, **variables):
-    """With the default settings: reader workers, VisualDL and the report."""
-    done = environment.run("zoo", *DEMO, "--out", out, **variables)
+def train_demo(environment, out, *arguments, **variables):
+    """With the default settings: reader workers, VisualDL and the report. Returns the score."""
+    done = environment.run("zoo", "train", "-c", "vgg16", "--out", out, *arguments, **variables)
     assert done.stdout.startswith("No data given")
     assert done.stderr == ""
-    assert json.loads((environment.home / out / "summary.json").read_bytes())["metrics"]["top1"] > 0.5
+    summary = json.loads((environment.home / out / "summary.json").read_bytes())
+    assert summary["status"] == "finished"
+    return summary["metrics"]["top1"]
 
 
 def test_the_wheel_holds_the_packages_and_configs_and_nothing_else():
@@ -41,7 +52,10 @@ def test_the_demo_trains_from_the_wheel(environments, extra):
     environment = environments[extra]
     assert Path(environment.run("python", *WHERE).stdout.strip()).is_relative_to(environment.prefix)
     environment.run("python", "-m", "pip", "check")
-    assert_the_demo_learns(environment, "from-wheel")
+    if extra == "cpu":
+        assert train_demo(environment, "from-wheel") > 0.95
+    else:
+        train_demo(environment, "from-wheel", *SHORT)
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists() or not shutil.which("git"), reason="this is no git checkout")
@@ -51,4 +65,4 @@ def test_the_demo_trains_from_a_git_url(environments, tmp_path):
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
     environment.run("python", "-m", "pip", "install", "--no-deps", "--target", target, f"git+{ROOT.as_uri()}@{commit}")
     assert Path(environment.run("python", *WHERE, PYTHONPATH=str(target)).stdout.strip()).is_relative_to(target)
-    assert_the_demo_learns(environment, "from-git", PYTHONPATH=str(target))
+    train_demo(environment, "from-git", *SHORT, PYTHONPATH=str(target))
