@@ -13,6 +13,8 @@ from tests.support import ROOT
 
 EXTRAS = ("cpu", "gpu")
 OTHER = {"cpu": "gpu", "gpu": "cpu"}
+# The ordinary tests export on Paddle 3, and Paddle 2.6 cannot read those graphs.
+STAGES = {"start": EXTRAS, "adopt": EXTRAS, "export": ("gpu",), "serve": ("cpu",)}
 
 
 class Environment:
@@ -51,13 +53,13 @@ def seen(environments):
     def tour(stage, extra):
         own, other = environments[extra], environments[OTHER[extra]]
         script = shutil.copy(Path(__file__).with_name("tour.py"), own.home)
-        own.run("python", script, stage, own.home, *[other.home] * (stage == "adopt"))
+        own.run("python", script, stage, own.home, *[other.home] * (stage in ("adopt", "serve")))
         return json.loads((own.home / f"{stage}.json").read_bytes())
 
     results = {}
     with ThreadPoolExecutor(len(EXTRAS)) as pool:
-        for stage in ("start", "adopt"):
-            results[stage] = dict(zip(EXTRAS, pool.map(tour, [stage] * len(EXTRAS), EXTRAS), strict=True))
+        for stage, extras in STAGES.items():
+            results[stage] = dict(zip(extras, pool.map(tour, [stage] * len(extras), extras), strict=True))
 
     def of(name, stage, extra):
         result = results[stage][extra][name]

@@ -1,5 +1,7 @@
 """Every family on both builds of Paddle, and runs that move between them. The GPU build runs on the CPU."""
 
+import json
+
 import pytest
 
 from tests.installed.conftest import EXTRAS, OTHER
@@ -63,6 +65,26 @@ def test_both_builds_recompute_and_round_micro_batches_alike(seen, name):
     old, new = (seen(name, "start", extra)["frugal"]["losses"] for extra in ("gpu", "cpu"))
     assert len(old) == STOP
     assert old == pytest.approx(new, rel=0.02)
+
+
+@every_family
+@pytest.mark.parametrize(("stage", "extra"), [("export", "gpu"), ("serve", "cpu")])
+def test_an_export_of_the_gpu_build_predicts_as_its_run_on_both(seen, name, stage, extra):
+    assert leaves(seen(name, stage, extra)["predictions"]) == same_predictions(
+        seen(name, "start", "gpu")["predictions"]
+    )
+
+
+@both_builds
+def test_a_benchmark_runs(environments, extra):
+    brief = ("--rounds", 1, "--samples", 2, "--seconds", 0.05)
+    done = environments[extra].run("zoo", "benchmark", "-c", "lstm_series", *brief, "--json")
+    assert json.loads(done.stdout)["ips"]["median"] > 0
+
+
+@both_builds
+def test_the_doctor_names_the_build(environments, extra):
+    assert ("2.6.2, the GPU build" in environments[extra].run("zoo", "doctor").stdout) == (extra == "gpu")
 
 
 def test_the_gpu_build_without_a_card_says_so(environments):

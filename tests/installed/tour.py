@@ -1,7 +1,7 @@
 """What a user does with every family. A script, because the environments that run it hold no test tools.
 
-`tour.py start HOME` trains; `tour.py adopt HOME THEIRS` takes up the runs that another environment started.
-Each leaves what it saw, by config, in HOME/<stage>.json.
+`tour.py STAGE HOME [THEIRS]` leaves what it saw, by config, in HOME/STAGE.json. The stages `adopt` and `serve` take up
+the runs and the exports that another environment left in THEIRS.
 """
 
 import json
@@ -86,11 +86,23 @@ def adopt(name, home, theirs):
     return {"resumed": outcome(resume(theirs, home / "adopted")), "predictions": predict(name, theirs)}
 
 
+def export(name, home):
+    zoo.export(home / "stopped", home / "exported", quiet=True)
+    return {"predictions": predict(name, home, "exported")}
+
+
+def serve(name, home, theirs):
+    return {"predictions": predict(name, theirs, "exported")}
+
+
+STAGES = {"start": start, "adopt": adopt, "export": export, "serve": serve}
+
+
 def main(stage, *homes):
     seen = {}
     for name in CONFIGS:
         try:
-            seen[name] = {"start": start, "adopt": adopt}[stage](name, *(Path(home) / name for home in homes))
+            seen[name] = STAGES[stage](name, *(Path(home) / name for home in homes))
         except Exception:  # fails this family's tests, and lets the others run
             seen[name] = {"traceback": traceback.format_exc()}
     (Path(homes[0]) / f"{stage}.json").write_text(json.dumps(seen), encoding="utf-8")
