@@ -138,6 +138,10 @@ class CpuConfig(Config):
 
 class GpuConfig(Config):
     tune: bool = Field(True, description="Use the GPU speed levers; false runs Paddle as installed.")
+    autotune: bool | Literal["auto"] = Field(
+        "auto", description="Have cuDNN time its algorithms; `auto` does so if all batches have one shape."
+    )
+    channels_last: bool = Field(False, description="With `train.amp`, have Paddle keep feature maps channels-last.")
 
 
 class DistributedConfig(Config):

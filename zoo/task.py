@@ -44,15 +44,15 @@ class Inputs:
         self.host = host
         self.carry = carry if carry is not None else {}
         self._to_tensor = to_tensor
-        self._tensors: dict[str, Tensor] = {}
+        self.tensors: dict[str, Tensor] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self.host
 
     def __getitem__(self, name: str) -> Tensor:
-        if name not in self._tensors:
-            self._tensors[name] = self._to_tensor(self.host[name])
-        return self._tensors[name]
+        if name not in self.tensors:
+            self.tensors[name] = self._to_tensor(self.host[name])
+        return self.tensors[name]
 
 
 class Metric(ABC):
@@ -106,6 +106,7 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
     description_type: ClassVar[type[Description]] = Description
     score: ClassVar[str]  # the one that picks the best checkpoint
     higher_is_better: ClassVar[bool] = True
+    has_fixed_shapes: ClassVar[bool] = True  # false if the shapes in a training step vary from batch to batch
     unit: ClassVar[str] = "samples"  # what `train.batch_size` counts
     searches: ClassVar[bool] = False  # `predict` runs the model many times, so `infer` is no measure of it
     sample_name: ClassVar[str] = "the task's sample data"  # the built-in data, in words
@@ -203,6 +204,10 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
             is_block = isinstance(model, containers) and not isinstance(child, containers) and child.sublayers()
             blocks += [child] if is_block else self.recompute_blocks(child)
         return blocks
+
+    def allows_cpu_kernels(self) -> bool:
+        """Return True if `loss` never calls `paddle.grad`: Paddle crashes on a second pass through a fast path."""
+        return self.loss.__module__.startswith("zoo.")
 
     @abstractmethod
     def loss_weights(self, batch: Batch) -> dict[str, float]:

@@ -48,3 +48,15 @@ def test_the_estimate_covers_the_cards_peak(config, setting):
     report = zoo.estimate(config, overrides=["train.batch_size=16", setting], device="gpu", verify=True)
     tensors = report["verification"]["training"]["predicted_bytes"]
     assert 0.85 * tensors <= report["measured_peak_bytes"] <= report["peak_bytes"] - report["allowances"]["context"]
+
+
+@pytest.mark.parametrize("config", ["vgg16", "deeplabv3p", "transformer_base"])
+@pytest.mark.parametrize("lever", ["gpu.tune=true", "gpu.channels_last=true"])
+def test_the_speed_levers_leave_the_loss_as_it_is(config, lever):
+    losses = []
+    for setting in ("gpu.tune=false", lever):
+        narrow = ["model.heads=2"] * (config == "transformer_base")  # so that the heads suit the fused attention
+        settings = ["device=gpu", "train.amp=fp16", "train.loss_scale=128", "train.max_steps=5", setting, *narrow]
+        run = zoo.train(config, overrides=settings, quiet=True)
+        losses.append(next(record["loss"] for record in run.history if "loss" in record))
+    assert losses[1] == pytest.approx(losses[0], rel=0.05)

@@ -9,6 +9,8 @@ from paddle import Tensor, nn
 from paddle.nn import functional as F
 from paddle.nn.initializer import Constant, Normal
 
+from zoo.kernels import ops
+
 
 class BatchNorm(nn.BatchNorm2D):
     """Paddle's, except with a single value per channel, which Paddle would pass through unnormalised.
@@ -126,7 +128,7 @@ class ConvNorm(nn.Layer):
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> [N, C', H / stride, W / stride]"""
         x = self.bn(self.conv(x))
-        return F.relu(x) if self._relu else x
+        return ops.relu(x) if self._relu else x
 
 
 class SeparableConv(nn.Layer):
@@ -156,7 +158,7 @@ class SeparableConv(nn.Layer):
         ):
             x = convolution(x)  # a statement each, so that evaluation frees every map as soon as it is read
             x = norm(x)
-            x = F.relu(x) if relu else x
+            x = ops.relu(x) if relu else x
         return x
 
 

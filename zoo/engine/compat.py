@@ -30,6 +30,24 @@ def squared_norm(tensor: Tensor) -> Tensor:
     return paddle._C_ops.squared_l2_norm(tensor).reshape([1])
 
 
+@contextmanager
+def channels_last() -> Iterator[None]:
+    """Paddle's layout tuning: in half precision on tensor cores, maps stay NHWC from one operator to the next."""
+    was_on = core.use_layout_autotune()
+    core.enable_layout_autotune()
+    try:
+        yield
+    finally:
+        if not was_on:
+            core.disable_layout_autotune()
+
+
+def step_all_at_once(optimizer: paddle.optimizer.Optimizer, fused: bool) -> None:
+    """With `fused`, Momentum and Adam update all tensors in one call. That needs every one to have a gradient."""
+    optimizer._use_multi_tensor = fused
+    optimizer.step()
+
+
 def create_slots(optimizer: paddle.optimizer.Optimizer, parameters: Sequence[Tensor]) -> None:
     """Allocate the optimiser's state now. Paddle would wait for the first step."""
     optimizer.helper = paddle.base.layer_helper.LayerHelper(type(optimizer).__name__)

@@ -10,10 +10,12 @@ from paddle import nn
 from readers.dataset import Batch, Dataset
 from readers.errors import DataError
 from readers.loader import Loader, requests
+from zoo.engine import tuning
 from zoo.engine.console import Console
-from zoo.engine.microbatch import Carry, MicroBatches, to_tensor
+from zoo.engine.microbatch import Carry, MicroBatches
 from zoo.engine.ranks.collectives import gather_objects
 from zoo.engine.ranks.group import Ranks
+from zoo.engine.upload import to_tensor
 from zoo.task import Inputs, Metric, Task
 
 
@@ -41,7 +43,7 @@ class Predictor:
 
     def _predict(self, batch: Batch, carry: Carry) -> tuple[list[Any], Carry]:
         next_carry: Carry = {}
-        with paddle.no_grad():
+        with paddle.no_grad(), tuning.applied_to(self.model, self.task, training=False):
             parts = self.micro_batches.each(batch, carry, next_carry)
             return [p for inputs in parts for p in self.task.predict(self.model, inputs)], next_carry
 

@@ -1,6 +1,7 @@
 """Each rank's share of each training batch, and the skip policy for samples that go bad during a run."""
 
 import itertools
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,9 +16,11 @@ from readers.order import Order
 from readers.settings import DataConfig
 from zoo.engine.ranks.exchange import Share, add_by_name
 from zoo.engine.ranks.group import Ranks
+from zoo.engine.upload import Uploaded
 from zoo.task import Task
 
 Casualties = dict[str, dict[str, str]]  # split -> sample's name -> cause
+_Taken = tuple[Request, Loaded, DataError | None]
 
 
 class SkipPolicy:
@@ -67,17 +70,31 @@ class Feed:
         self._policy = policy
         self._wanted, ahead = itertools.tee(requests("train", order, steps.start, steps.stop))
         self._loaded = loader.load(replace(request, indices=request.indices[self._rows(request)]) for request in ahead)
+        self._ahead: _Taken | None = None
+        self.waiting_s = 0.0  # for the reader, so far
 
     def _rows(self, request: Request) -> np.ndarray:
         return np.array_split(np.arange(len(request.indices)), self._ranks.size)[self._ranks.rank]
 
+    def _take(self, request: Request) -> _Taken:
+        started = time.perf_counter()
+        try:
+            return request, next(self._loaded), None
+        except DataError as error:
+            return request, Loaded(None), error
+        finally:
+            self.waiting_s += time.perf_counter() - started
+
+    def read_ahead(self) -> None:
+        """Fetch the next batch and start its upload. No other rank is needed, and a DataError waits for its turn."""
+        if self._ahead is None and (request := next(self._wanted, None)) is not None:
+            _, loaded, problem = self._ahead = self._take(request)
+            if loaded.batch is not None:
+                self._ahead = request, replace(loaded, batch=Uploaded(loaded.batch)), problem
+
     def next(self) -> Portion:
         """Raises a DataError on every rank if it must on one."""
-        request, problem = next(self._wanted), None
-        try:
-            loaded = next(self._loaded)
-        except DataError as error:
-            loaded, problem = Loaded(None), error
+        (request, loaded, problem), self._ahead = self._ahead or self._take(next(self._wanted)), None
         batch, rows = loaded.batch, self._rows(request)
         rows = rows[~np.isin(request.indices[rows], list(loaded.failures))] if loaded.failures else rows
         own = {} if batch is None else self._task.loss_weights(batch)

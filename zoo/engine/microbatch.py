@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-import numpy as np
 import paddle
 from paddle import Tensor
 
 from readers.dataset import Batch, num_rows, take_rows
 from zoo.engine import compat, cpu
+from zoo.engine.upload import Uploaded, to_tensor
 from zoo.errors import SetupError
 from zoo.task import Inputs, Task
 
@@ -20,15 +20,6 @@ Carry = dict[str, Tensor]
 MEMORY_REMEDIES = (
     "set train.recompute=true, use a smaller input or model, optimizer.name=sgd, or train.amp=auto on a GPU"
 )
-
-
-def tensor_dtype(array: np.ndarray) -> np.dtype:
-    """Doubles are narrowed, since the models are float32 and NumPy's default is not."""
-    return np.dtype(np.float32) if array.dtype == np.float64 else array.dtype
-
-
-def to_tensor(array: np.ndarray) -> Tensor:
-    return paddle.to_tensor(np.ascontiguousarray(array, tensor_dtype(array)))
 
 
 def even_parts(num_items: int, limit: int) -> list[slice]:
@@ -54,6 +45,8 @@ class MicroBatches:
         carried: dict[str, list[Tensor]] = {}
         for rows in self.parts(batch):
             inputs = Inputs(take_rows(batch, rows), to_tensor, {name: state[rows] for name, state in carry.items()})
+            if isinstance(batch, Uploaded):
+                inputs.tensors.update({name: tensor[rows] for name, tensor in batch.tensors.items()})
             yield inputs
             for name, state in inputs.carry.items():
                 carried.setdefault(name, []).append(state.detach())

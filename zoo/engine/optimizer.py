@@ -7,18 +7,24 @@ from paddle import Tensor, nn
 
 from zoo.engine import compat
 from zoo.experiment import OptimizerConfig
+from zoo.kernels import update
+from zoo.kernels.switch import switched, takes
 
 
-def _build(config: OptimizerConfig, parameters: Sequence[Tensor], decay: float) -> paddle.optimizer.Optimizer:
+def _build(
+    config: OptimizerConfig, parameters: Sequence[Tensor], decay: float, fused: bool
+) -> paddle.optimizer.Optimizer:
     optimizers = paddle.optimizer
     if config.name == "sgd":
         return optimizers.SGD(config.lr, parameters)
     if config.name == "momentum":
-        return optimizers.Momentum(config.lr, config.momentum, parameters, config.nesterov, decay or None)
+        return optimizers.Momentum(
+            config.lr, config.momentum, parameters, config.nesterov, decay or None, use_multi_tensor=fused
+        )
     if config.name == "rmsprop":
         return optimizers.RMSProp(config.lr, config.rho, config.epsilon, config.momentum, parameters=parameters)
     if config.name == "adam":
-        return optimizers.Adam(config.lr, *config.betas, config.epsilon, parameters)
+        return optimizers.Adam(config.lr, *config.betas, config.epsilon, parameters, use_multi_tensor=fused)
     return optimizers.AdamW(config.lr, *config.betas, config.epsilon, parameters, decay)
 
 
@@ -28,8 +34,14 @@ def _depthwise_kernels(model: nn.Layer) -> set[int]:
     return {id(layer.weight) for layer in convolutions if layer._groups > 1 and layer.weight.shape[1] == 1}
 
 
+def _is_plain(parameter: Tensor) -> bool:
+    """Without a rate or a regulariser of its own, which only Paddle's optimisers know of."""
+    return parameter.regularizer is None and parameter.optimize_attr == {"learning_rate": 1.0}
+
+
 class Optimizer:
-    def __init__(self, model: nn.Layer, config: OptimizerConfig) -> None:
+    def __init__(self, model: nn.Layer, config: OptimizerConfig, fast: bool = False, fused: bool = False) -> None:
+        """`fast` is for the CPU's kernels, and `fused` for a GPU, where a call for each tensor is the cost."""
         self._config = config
         self._parameters = {path: p for path, p in model.named_parameters() if not p.stop_gradient}
         groups: dict[float, list[Tensor]] = {}
@@ -37,7 +49,10 @@ class Optimizer:
         for parameter in self._parameters.values():
             decays = (config.decay_norm_and_bias or parameter.ndim > 1) and id(parameter) not in exempt
             groups.setdefault(config.weight_decay * decays, []).append(parameter)
-        self._groups = [(_build(config, group, decay), group, decay) for decay, group in groups.items()]
+        with switched(fast):
+            self._on_kernels = all(takes(parameter) and _is_plain(parameter) for parameter in self._parameters.values())
+        self._is_fused = fused and config.name in ("momentum", "adam")
+        self._groups = [(_build(config, group, decay, self._is_fused), group, decay) for decay, group in groups.items()]
         for optimizer, group, _ in self._groups:
             compat.create_slots(optimizer, group)
 
@@ -45,6 +60,8 @@ class Optimizer:
         return [grad for parameter in self._parameters.values() if (grad := parameter.grad) is not None]
 
     def gradient_norm(self) -> Tensor:
+        if self._on_kernels:
+            return paddle.to_tensor(update.norm(self._gradients()), "float32")
         squares = [compat.squared_norm(grad).astype("float32") for grad in self._gradients()]
         return paddle.concat(squares).sum().sqrt() if squares else paddle.zeros([])
 
@@ -64,9 +81,19 @@ class Optimizer:
                         parameter.grad.add_(parameter * decay)
 
     def update(self, lr: float) -> None:
-        for optimizer, _, _ in self._groups:
-            optimizer.set_lr(lr)
-            optimizer.step()
+        config = self._config
+        for optimizer, group, decay in self._groups:
+            stepping = [parameter for parameter in group if parameter.grad is not None]
+            if self._on_kernels and config.name == "momentum" and not config.nesterov:
+                for parameter in stepping:
+                    ((_, velocity),) = compat.slots(optimizer, parameter)
+                    update.descend_with_momentum(parameter, velocity, lr, config.momentum, decay)
+            elif self._on_kernels and config.name == "sgd":
+                for parameter in stepping:
+                    update.descend(parameter, lr)
+            else:
+                optimizer.set_lr(lr)
+                compat.step_all_at_once(optimizer, self._is_fused and len(stepping) == len(group))
 
     def drop_gradients(self) -> None:
         """Frees them, which is faster than zeroing and leaves more room for the forward pass."""

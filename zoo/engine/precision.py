@@ -12,9 +12,9 @@ from typing import Any
 import paddle
 from paddle import Tensor, nn
 
-from zoo.engine.patching import wrapped
 from zoo.errors import SetupError
 from zoo.experiment import TrainConfig
+from zoo.patching import wrapped
 
 FLOAT32_OPERATORS = frozenset({"softmax", "log_softmax", "roi_align", "exp", "log", "sum", "reduce_sum", "rnn"})
 _DTYPES = {"fp16": "float16", "bf16": "bfloat16"}

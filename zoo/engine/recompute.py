@@ -10,7 +10,7 @@ from typing import Any
 import paddle
 from paddle import Tensor, nn
 
-from zoo.engine.patching import wrapped
+from zoo.patching import wrapped
 
 Autocast = Callable[[], AbstractContextManager[Any]]
 

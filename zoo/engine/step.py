@@ -1,8 +1,8 @@
 """The one training step, which training, memory probing and benchmarking all call."""
 
 import math
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -13,7 +13,7 @@ from paddle import Tensor, nn
 
 from readers.dataset import Batch, num_rows
 from readers.order import Stream, generator
-from zoo.engine import compat
+from zoo.engine import compat, tuning
 from zoo.engine.microbatch import MEMORY_REMEDIES, Carry, MicroBatches
 from zoo.engine.optimizer import Optimizer
 from zoo.engine.precision import LossScale, Precision
@@ -79,7 +79,9 @@ class Step:
         self.micro_batches = micro_batches
         self.precision = precision
         self.ranks = ranks or Ranks()
-        self.optimizer = Optimizer(model, task.config.optimizer)
+        is_tuned = tuning.is_wanted(task)
+        self.optimizer = Optimizer(model, task.config.optimizer, is_tuned, fused=is_tuned and tuning.on_gpu())
+        self.meanwhile: Callable[[], None] = lambda: None
         train = task.config.train
         self.loss_scale = LossScale(train.loss_scale, train.loss_scale_interval) if precision.name == "fp16" else None
         self.ceiling = Ceiling()
@@ -87,6 +89,11 @@ class Step:
         self._blocks = task.recompute_blocks(model) if train.recompute else []
         self._statistics = running_statistics(model)
         self._exchange = Exchange(self.ranks, model, self._statistics)
+
+    def overlap(self, read_ahead: Callable[[], None]) -> None:
+        """On a GPU, have the host do this while the card is busy with the backward pass."""
+        if tuning.on_gpu() and self.task.config.gpu.tune:
+            self.meanwhile = read_ahead
 
     @property
     def can_run_alone(self) -> bool:
@@ -132,7 +139,7 @@ class Step:
         def attempt() -> dict[str, float]:
             seed_paddle(Stream.STEP, self.task.config.seed, index, self.ranks.rank)
             totals: dict[str, float] = {}
-            with paddle.no_grad(), self.precision.applied_to(self.model), self.precision.autocast():
+            with paddle.no_grad(), self._running(), self.precision.autocast():
                 for inputs in self.micro_batches.each(batch, share.own(carry), {}):
                     for name, term in weighted_losses(self.task, self.model, inputs, share.weights).items():
                         totals[name] = totals.get(name, 0.0) + term.item() / share.fraction
@@ -166,15 +173,21 @@ class Step:
                 outcome = own_rows()
         return self._exchange.combine(outcome.carry, share, statistics, self.optimizer.gradient_norm)
 
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        with tuning.applied_to(self.model, self.task, training=True), self.precision.applied_to(self.model):
+            yield
+
     def _gradients(self, batch: Batch, index: int, share: Share) -> Outcome:
         seed_paddle(Stream.STEP, self.task.config.seed, index, self.ranks.rank)
         totals: dict[str, Tensor] = {}
         carry: Carry = {}
-        with self.precision.applied_to(self.model):
+        with self._running():
             for inputs in self.micro_batches.each(batch, share.own(self.carry), carry):
                 for name, term in self._backward(inputs, share.weights, self._scale).items():
                     totals[name] = totals[name] + term if name in totals else term
         own_norm = self.optimizer.gradient_norm() if self.ranks.size == 1 else paddle.zeros([])
+        self.meanwhile()
         # On one process, the step's only transfer to the host.
         *values, norm = paddle.stack([*totals.values(), own_norm]).tolist()
         return Outcome(dict(zip(totals, values, strict=True)), norm, share.whole(carry))

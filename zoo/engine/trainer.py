@@ -120,6 +120,7 @@ class Trainer:
         bar(progress.step, self._schedule.last_step)
         steps = range(progress.step, self._schedule.last_step)
         feed = Feed(self._task, self._order, loader, self._ranks, self._policy, steps)
+        self._step.overlap(feed.read_ahead)
         while self._signal(stop) is None:
             if self._evaluation_is_due():
                 self._log(bar)
@@ -135,8 +136,7 @@ class Trainer:
 
     def _train_step(self, feed: Feed, bar: Bar) -> None:
         progress, index, started = self._progress, self._progress.step, time.perf_counter()
-        portion = feed.next()
-        waiting_s = time.perf_counter() - started
+        waited_s, portion = feed.waiting_s, feed.next()
         if index % len(self._order) == 0:
             self._step.carry = {}
         lr, carry = self._schedule(index), self._step.carry
@@ -147,7 +147,7 @@ class Trainer:
             self._last_update = (index, portion, carry)
         total_s = time.perf_counter() - started
         progress.seconds += total_s
-        self._meter.add(progress.step, lr, result, portion.count, total_s, waiting_s)
+        self._meter.add(progress.step, lr, result, portion.count, total_s, feed.waiting_s - waited_s)
         bar(progress.step, self._schedule.last_step, self._meter.status)
         self._warn_of_length()
         self._divergence.note(result, partial(self._samples, index), self._is_done())

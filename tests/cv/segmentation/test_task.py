@@ -12,7 +12,7 @@ from tests.support import make_step, make_task, weights_of
 from zoo.config import load_config
 from zoo.cv.layers import normalise
 from zoo.cv.segmentation.pictures import mask_image
-from zoo.engine.microbatch import to_tensor
+from zoo.engine.upload import to_tensor
 from zoo.errors import ConfigError
 
 RECIPE = {

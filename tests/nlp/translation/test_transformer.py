@@ -5,9 +5,9 @@ import pytest
 from readers.translation.dataset import pad
 from readers.translation.tokens import END, PAD
 from tests.support import make_step, make_task, relative_error, weights_of
-from zoo.engine.microbatch import to_tensor
 from zoo.engine.schedule import Schedule
 from zoo.engine.step import build_model, weighted_losses
+from zoo.engine.upload import to_tensor
 from zoo.engine.weights import count_parameters
 from zoo.nlp.translation.decoder import CachedDecoder
 from zoo.nlp.translation.search import beam_search

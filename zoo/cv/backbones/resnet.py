@@ -8,6 +8,7 @@ from paddle.nn import functional as F
 from paddle.nn.initializer import Uniform
 
 from zoo.cv.layers import BATCH_NORM, Norm, conv
+from zoo.kernels import ops
 
 BLOCKS_PER_STAGE = {
     10: (1, 1, 1, 1),
@@ -23,11 +24,6 @@ _SE_REDUCTION = 16
 def _linear(in_features: int, out_features: int) -> nn.Linear:
     bound = in_features**-0.5
     return nn.Linear(in_features, out_features, weight_attr=paddle.ParamAttr(initializer=Uniform(-bound, bound)))
-
-
-def _global_mean(x: Tensor) -> Tensor:
-    """[N, C, H, W] -> [N, C]. On a CPU, the backward pass of a mean over two axes is far slower than over one."""
-    return x.flatten(2).mean(axis=2)
 
 
 def _shortcut(in_channels: int, out_channels: int, stride: int, norm: Norm, pooled: bool) -> nn.Layer | None:
@@ -47,8 +43,7 @@ class SqueezeExcite(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> the same"""
-        gate = F.sigmoid(self.fc2(F.relu(self.fc1(_global_mean(x)))))
-        return x * gate.unsqueeze([2, 3])
+        return ops.gate(x, F.sigmoid(self.fc2(ops.relu(self.fc1(ops.global_mean(x))))))
 
 
 class BasicBlock(nn.Layer):
@@ -69,10 +64,10 @@ class BasicBlock(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> [N, C', H / stride, W / stride]"""
-        y = F.relu(self.bn1(self.conv1(x)))
+        y = ops.relu(self.bn1(self.conv1(x)))
         y = self.bn2(self.conv2(y))
         y = y + (x if self.downsample is None else self.downsample(x))
-        return F.relu(y)
+        return ops.relu(y)
 
 
 class Bottleneck(nn.Layer):
@@ -100,14 +95,14 @@ class Bottleneck(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> [N, C', H / stride, W / stride]"""
-        y = F.relu(self.bn1(self.conv1(x)))
-        y = F.relu(self.bn2(self.conv2(y)))
+        y = ops.relu(self.bn1(self.conv1(x)))
+        y = ops.relu(self.bn2(self.conv2(y)))
         y = self.conv3(y)  # a statement of its own, so that evaluation frees its input before the norm runs
         y = self.bn3(y)
         if self.se is not None:
             y = self.se(y)
         y = y + (x if self.downsample is None else self.downsample(x))
-        return F.relu(y)
+        return ops.relu(y)
 
 
 class ResNet(nn.Layer):
@@ -154,7 +149,7 @@ class ResNet(nn.Layer):
 
     def stages(self, x: Tensor) -> list[Tensor]:
         """[N, 3, H, W] -> the four stages' outputs, at strides 4, 8, 16 and 32, or `output_stride` if less"""
-        x = F.max_pool2d(F.relu(self.bn1(self.conv1(x))), 3, 2, 1)
+        x = ops.max_pool2d(ops.relu(self.bn1(self.conv1(x))), 3, 2, 1)
         outputs = []
         for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
             x = stage(x)
@@ -163,7 +158,7 @@ class ResNet(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, 3, H, W] -> logits [N, classes], or without a head the pooled features"""
-        x = _global_mean(self.stages(x)[-1])
+        x = ops.global_mean(self.stages(x)[-1])
         return x if self.fc is None else self.fc(self.dropout(x))
 
     def foreign_layers(self) -> dict[str, str]:

@@ -6,6 +6,7 @@ from paddle.nn import functional as F
 from paddle.nn.initializer import Normal
 
 from zoo.cv.layers import BatchNorm, conv
+from zoo.kernels import ops
 
 CONVS_PER_STAGE = {11: (1, 1, 2, 2, 2), 13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 19: (2, 2, 4, 4, 4)}
 _CHANNELS = (64, 128, 256, 512, 512)
@@ -27,10 +28,10 @@ class _Unit(nn.Layer):
         x = self.conv(x)
         if self.bn is not None:
             x = self.bn(x)
-        x = F.relu(x)
+        x = ops.relu(x)
         if self.pool:
             window = [1 if side == 1 else 2 for side in x.shape[2:]]  # inputs under 32 px run out of pixels
-            x = F.max_pool2d(x, window, window)
+            x = ops.max_pool2d(x, window, window)
         return x
 
 
@@ -73,8 +74,8 @@ class VGG(nn.Layer):
             x = unit(x)
         if list(x.shape[2:]) != [self.pool_size] * 2:
             x = F.adaptive_avg_pool2d(x, self.pool_size)
-        x = self.dropout(F.relu(self.fc1(x.flatten(1))))
-        return self.fc(self.dropout(F.relu(self.fc2(x))))
+        x = self.dropout(ops.relu(self.fc1(x.flatten(1))))
+        return self.fc(self.dropout(ops.relu(self.fc2(x))))
 
     def foreign_layers(self) -> dict[str, str]:
         """Our path for each layer that torchvision or timm calls otherwise."""

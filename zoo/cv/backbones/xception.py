@@ -7,6 +7,7 @@ from paddle import Tensor, nn
 from paddle.nn import functional as F
 
 from zoo.cv.layers import BATCH_NORM, ConvNorm, Norm, SeparableConv
+from zoo.kernels import ops
 
 _EPSILON = 1e-3
 _TAPPED_BLOCK = 1
@@ -40,7 +41,7 @@ class XceptionBlock(nn.Layer):
         y, tapped = x, None
         for layer in self.stack.children():
             tapped = y if tap and layer is self.stack.conv3 else None
-            y = F.relu(y)
+            y = ops.relu(y)
             y = layer(y)
         y = y + (x if self.shortcut is None else self.shortcut(x))
         return y if tapped is None else (y, tapped)

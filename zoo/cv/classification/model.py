@@ -4,12 +4,12 @@ import inspect
 
 import paddle
 from paddle import Tensor, nn
-from paddle.nn import functional as F
 
 from zoo.cv.backbones import VGG, resnet, se_resnext
 from zoo.cv.classification.config import AnyClassifier, ClassifierConfig, OwnModelConfig
 from zoo.errors import ConfigError
 from zoo.families import import_class
+from zoo.kernels import ops
 
 _BUILDERS = {"vgg": VGG, "se_resnext": se_resnext, "resnet": resnet}
 
@@ -28,6 +28,6 @@ def build(config: AnyClassifier, num_classes: int) -> nn.Layer:
 
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
     """[N, classes] and [N] -> each sample's loss, [N]"""
-    log_probabilities = F.log_softmax(logits, axis=1)
+    log_probabilities = ops.log_softmax(logits)
     picked = paddle.take_along_axis(log_probabilities, labels.unsqueeze(1), axis=1, broadcast=False).squeeze(1)
     return -(1 - smoothing) * picked - smoothing * log_probabilities.mean(axis=1) if smoothing else -picked

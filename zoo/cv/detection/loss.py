@@ -18,6 +18,7 @@ from zoo.cv.detection.config import DetectionExperiment
 from zoo.cv.detection.pooling import pool, pool_at
 from zoo.cv.detection.proposals import Proposer
 from zoo.cv.detection.rcnn import BOX_POOL, BOX_WEIGHTS, MASK_POOL, MASK_SIZE, MaskRCNN
+from zoo.kernels import ops
 from zoo.task import Inputs
 
 _Sampled = tuple[np.ndarray, np.ndarray]  # an image's regions, positives first, and the positives' objects
@@ -109,7 +110,7 @@ def _box_losses(
         targets.append(geometry.encode(own.boxes[matches], boxes[: len(matches)], BOX_WEIGHTS))
         box_weights.append(weights[-1][: len(matches)])
         first += len(boxes)
-    errors = F.nll_loss(F.log_softmax(logits), _rows(labels, "int64"), reduction="none")
+    errors = F.nll_loss(ops.log_softmax(logits), _rows(labels, "int64"), reduction="none")
     box_errors = _box_error(paddle.gather(offsets.reshape([-1, 4]), _rows(places, "int64")), _rows(targets), beta)
     return {"class": (errors * _rows(weights)).sum(), "box": (box_errors * _rows(box_weights)).sum()}
 

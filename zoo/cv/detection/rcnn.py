@@ -8,6 +8,7 @@ from paddle.nn import functional as F
 from paddle.nn.initializer import Normal, Uniform
 
 from zoo.cv.layers import conv
+from zoo.kernels import ops
 
 BOX_POOL, MASK_POOL, MASK_SIZE = 7, 14, 28
 BOX_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
@@ -36,7 +37,7 @@ class FeaturePyramid(nn.Layer):
         for stage, lateral, output in reversed(list(zip(stages, self.laterals, self.outputs, strict=True))):
             merged = lateral(stage) if merged is None else lateral(stage) + F.interpolate(merged, scale_factor=2)
             pyramid.insert(0, output(merged))
-        return [*pyramid, F.max_pool2d(pyramid[-1], 1, 2)]
+        return [*pyramid, ops.max_pool2d(pyramid[-1], 1, 2)]
 
 
 class ProposalHead(nn.Layer):
@@ -49,7 +50,7 @@ class ProposalHead(nn.Layer):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """[N, C, H, W] -> logits [N, ratios, H, W] and offsets [N, ratios * 4, H, W]"""
         x = self.conv(x)
-        x = F.relu(x)
+        x = ops.relu(x)
         return self.logits(x).astype("float32"), self.offsets(x).astype("float32")
 
     def at(self, patches: Tensor) -> tuple[Tensor, Tensor]:
@@ -58,7 +59,7 @@ class ProposalHead(nn.Layer):
         def apply(layer: nn.Conv2D, x: Tensor) -> Tensor:
             return paddle.matmul(x, layer.weight.flatten(1), transpose_y=True) + layer.bias
 
-        hidden = F.relu(apply(self.conv, patches.flatten(1)))
+        hidden = ops.relu(apply(self.conv, patches.flatten(1)))
         return apply(self.logits, hidden).astype("float32"), apply(self.offsets, hidden).astype("float32")
 
 
@@ -72,7 +73,7 @@ class BoxHead(nn.Layer):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """[R, C, 7, 7] -> logits [R, classes + 1], the background last, and offsets [R, classes * 4]"""
-        x = F.relu(self.fc2(F.relu(self.fc1(x.flatten(1)))))
+        x = ops.relu(self.fc2(ops.relu(self.fc1(x.flatten(1)))))
         return self.logits(x).astype("float32"), self.offsets(x).astype("float32")
 
 
@@ -88,7 +89,7 @@ class MaskHead(nn.Layer):
         """[R, C, 14, 14] and [R] -> logits [R, 28, 28] of each region's own class. No other class's are computed."""
         for layer in (*self.convs, self.upsample):
             x = layer(x)
-            x = F.relu(x)
+            x = ops.relu(x)
         weights = paddle.gather(self.logits.weight.flatten(1), labels).unsqueeze(1)
         logits = paddle.bmm(weights, x.flatten(2)).astype("float32").flatten(1)
         return (logits + paddle.gather(self.logits.bias, labels).unsqueeze(1)).reshape([-1, MASK_SIZE, MASK_SIZE])

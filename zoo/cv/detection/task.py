@@ -52,6 +52,7 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
     config_type = DetectionExperiment
     description_type = ObjectClasses
     score = "box_ap"
+    has_fixed_shapes = False
     sample_name = "generated shapes"
 
     @classmethod

@@ -9,6 +9,7 @@ from paddle import Tensor, nn
 from paddle.nn import functional as F
 
 from zoo.cv.layers import BATCH_NORM, ConvNorm, Norm, SeparableConv, conv
+from zoo.kernels import ops
 
 _RATES_AT_STRIDE_16 = (6, 12, 18)
 _TAP_CHANNELS = 48
@@ -37,7 +38,7 @@ class Head:
         return SeparableConv(in_channels, self.channels, self.norm, 1, dilation, relus, self.paddleseg)
 
     def resize(self, x: Tensor, size: Sequence[int]) -> Tensor:
-        return F.interpolate(x, list(size), mode="bilinear", align_corners=self.align_corners)
+        return ops.resize_bilinear(x, size, self.align_corners)
 
 
 class ASPP(nn.Layer):

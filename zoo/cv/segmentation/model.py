@@ -11,6 +11,7 @@ from zoo.cv.backbones import Xception, resnet
 from zoo.cv.backbones.own import own_backbone
 from zoo.cv.segmentation.config import BACKBONES, DeepLabConfig, NormName
 from zoo.cv.segmentation.deeplab import DeepLabV3Plus, Head
+from zoo.kernels import ops
 
 
 def build(config: DeepLabConfig, num_classes: int) -> DeepLabV3Plus:
@@ -42,4 +43,4 @@ def _backbone(config: DeepLabConfig) -> nn.Layer:
 def cross_entropy(logits: Tensor, mask: Tensor, class_weights: np.ndarray | None = None) -> Tensor:
     """[N, classes, H, W] and [N, H, W] -> each pixel's loss, [N, H, W], which is 0 where the mask is ignored"""
     weight = None if class_weights is None else paddle.assign(class_weights.astype(np.float32))
-    return F.nll_loss(F.log_softmax(logits, axis=1), mask.astype("int64"), weight, IGNORED, reduction="none")
+    return F.nll_loss(ops.log_softmax_of_maps(logits), mask.astype("int64"), weight, IGNORED, reduction="none")

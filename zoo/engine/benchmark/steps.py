@@ -12,7 +12,7 @@ import paddle
 
 from readers.dataset import Batch, num_rows
 from readers.loader import Loader, num_workers
-from zoo.engine import compat, cpu
+from zoo.engine import compat, cpu, tuning
 from zoo.engine.benchmark.runner import LEARNING_RATE, Runner, Sample, Workload, product_rate, shapes_of
 from zoo.engine.feed import Feed, SkipPolicy
 from zoo.engine.microbatch import MicroBatches
@@ -149,6 +149,7 @@ class EndToEnd(Training):
         return self._portions(Feed(self.task, order, loader, self.ranks, policy, range(_ENDLESS)), len(order))
 
     def _portions(self, feed: Feed, steps_per_epoch: int) -> Iterator[tuple[Batch | None, Share | None, int]]:
+        self.trainer_step.overlap(feed.read_ahead)
         for index in itertools.count():
             portion = feed.next()
             if index % steps_per_epoch == 0:
@@ -172,7 +173,8 @@ class Inference(ModelRunner):
     def step(self, sample: Sample) -> None:
         batch, task, model = next(self._batches), self.task, self.model
         self._outputs = []
-        with paddle.no_grad(), self.precision.applied_to(model), self.precision.autocast():
+        fast_paths = tuning.applied_to(model, task, training=False)
+        with paddle.no_grad(), fast_paths, self.precision.applied_to(model), self.precision.autocast():
             for inputs in self.micro_batches.each(batch, {}, {}):
                 if task.searches:
                     task.predict(model, inputs)

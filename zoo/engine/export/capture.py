@@ -15,7 +15,7 @@ from paddle import Tensor, nn
 from readers.errors import InputError
 from zoo.engine import compat
 from zoo.engine.export.manifest import NEXT_STATE, ROWS, STATE, Port, Signature
-from zoo.engine.microbatch import tensor_dtype, to_tensor
+from zoo.engine.upload import tensor_dtype, to_tensor
 from zoo.errors import ExportError
 from zoo.graphs import Graph
 from zoo.task import Inputs, Task

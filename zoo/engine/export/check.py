@@ -17,7 +17,7 @@ from zoo.engine.export.capture import with_state
 from zoo.engine.export.loaded import fed_arrays, predictor
 from zoo.engine.export.manifest import ROWS, STATE, Export
 from zoo.engine.export.runners import GraphFailure, Runner
-from zoo.engine.microbatch import to_tensor
+from zoo.engine.upload import to_tensor
 from zoo.errors import ExportError
 from zoo.graphs import Arrays, Graph
 from zoo.task import Inputs, Task

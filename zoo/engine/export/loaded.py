@@ -15,8 +15,9 @@ from zoo.engine.console import Console
 from zoo.engine.evaluate import Predictor
 from zoo.engine.export.manifest import NEXT_STATE, STATE, Export, Signature
 from zoo.engine.export.runners import Runner
-from zoo.engine.microbatch import MicroBatches, to_tensor
+from zoo.engine.microbatch import MicroBatches
 from zoo.engine.trained import Loaded, stored_task
+from zoo.engine.upload import to_tensor
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 from zoo.graphs import Arrays, Exported

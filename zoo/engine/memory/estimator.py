@@ -7,6 +7,7 @@ from typing import Any
 
 from paddle import nn
 
+from zoo.engine import tuning
 from zoo.engine.memory import probe, rewrites
 from zoo.engine.memory.budget import GPU_CONTEXT_BYTES
 from zoo.engine.memory.graph import Graph
@@ -68,6 +69,7 @@ class Estimator:
 
     def __init__(self, task: Task[Any, Any]) -> None:
         self._task = task
+        self._on_kernels = tuning.uses_cpu_kernels(task)
         self._graphs: dict[tuple[int, bool, Precision], Graph] = {}
         self._lines: dict[tuple[bool, Precision], probe.Line] = {}
         self.untraceable: str | None = None
@@ -80,7 +82,8 @@ class Estimator:
                 self._graphs[key] = trace(self._task, *key)
             except Untraceable as error:
                 self.untraceable = str(error)
-        return self._graphs.get(key)
+        graph = self._graphs.get(key)
+        return rewrites.with_cpu_kernels(graph) if graph and self._on_kernels and not setup.on_gpu else graph
 
     def training(self, size: int, setup: Setup, accumulating: bool = False) -> Footprint:
         graph = self.graph(size, True, setup)

@@ -27,6 +27,7 @@ class Operator:
     shape_only: frozenset[Value] = frozenset()  # inputs whose memory it does not need
     layer: str = ""  # path of the innermost layer that ran it
     is_backward: bool = False
+    is_fast: bool = False  # runs on one of the CPU's fast paths
 
 
 @dataclass(frozen=True)

@@ -86,4 +86,4 @@ _CPU_WORKSPACES: dict[str, Callable[[Operator], int]] = {
 
 def cpu_workspace(op: Operator) -> int:
     rule = _CPU_WORKSPACES.get(op.name)
-    return rule(op) if rule else 0
+    return rule(op) if rule and not op.is_fast else 0

@@ -10,11 +10,12 @@ import numpy as np
 import paddle
 from paddle import nn
 
-from zoo.engine import compat, weights
+from zoo.engine import compat, tuning, weights
 from zoo.engine.evaluate import Predictor
-from zoo.engine.microbatch import MicroBatches, to_tensor
+from zoo.engine.microbatch import MicroBatches
 from zoo.engine.precision import Precision
 from zoo.engine.step import Step, build_model
+from zoo.engine.upload import to_tensor
 from zoo.errors import SetupError
 from zoo.task import Inputs, Task
 
@@ -99,7 +100,7 @@ def _peaks(task: Task[Any, Any], model: nn.Layer, size: int, training: bool, pre
     for _ in range(1 + training):  # the second pass finds the gradients in place, as a later micro-batch does
         before = compat.allocated_bytes()
         compat.reset_peak_bytes()
-        with paddle.set_grad_enabled(training), precision.applied_to(model):
+        with paddle.set_grad_enabled(training), tuning.applied_to(model, task, training), precision.applied_to(model):
             inputs = Inputs(batch, to_tensor)
             outputs = task.loss(model, inputs) if training else task.infer(model, inputs)
             forward = compat.peak_bytes() - before

@@ -34,6 +34,20 @@ def with_reserves(graph: Graph) -> Graph:
     return replace(graph, operators=tuple(operators))
 
 
+def with_cpu_kernels(graph: Graph) -> Graph:
+    """The fast paths add a bias in place, never overwrite a gradient, and keep their scratch memory to themselves."""
+    products: set[Value] = set()
+    operators = []
+    for op in graph.operators:
+        if op.name in PRODUCTS:
+            products.update(op.outputs)
+        is_bias = op.name in ("add", "add_grad") and op.inputs[0] in products
+        is_gate = op.name == "multiply_grad" and op.inputs[1].shape[2:] == (1, 1)
+        is_fast = is_bias or is_gate or op.name in ("relu_grad", "layer_norm_grad") or "conv2d" in op.name
+        operators.append(replace(op, is_fast=True) if is_fast else op)
+    return replace(graph, operators=tuple(operators))
+
+
 def forward_sources(graph: Graph) -> dict[int, int]:
     """For each backward operator's position, that of the forward one it differentiates.
 

@@ -15,10 +15,10 @@ from paddle import nn
 from readers.errors import InputError
 from zoo.engine.memory import programs
 from zoo.engine.memory.graph import HOLD, Graph, Operator, Value
-from zoo.engine.microbatch import tensor_dtype
-from zoo.engine.patching import wrapped
 from zoo.engine.precision import Precision
 from zoo.engine.step import weighted_losses
+from zoo.engine.upload import tensor_dtype
+from zoo.patching import wrapped
 from zoo.task import Inputs, Task
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from paddle import Tensor, nn
-from paddle.nn import functional as F
 
+from zoo.kernels import ops
 from zoo.recurrent import LSTMStack
 
 
@@ -22,9 +22,9 @@ class LanguageModel(nn.Layer):
     def forward(self, tokens: Tensor, states: Sequence[Tensor] = ()) -> tuple[Tensor, list[Tensor]]:
         """[rows, time] -> logits [rows, time, vocabulary], and the states to go on from."""
         x, states = self.layers(self.dropout(self.embedding(tokens.transpose([1, 0]))), states)
-        return self.output(x.transpose([1, 0, 2])), states
+        return self.output(ops.transpose(x, [1, 0, 2])), states
 
 
 def token_losses(logits: Tensor, targets: Tensor) -> Tensor:
     """[rows, time, vocabulary] and [rows, time] -> the negative log-likelihoods [rows, time]."""
-    return F.cross_entropy(logits.astype("float32"), targets.unsqueeze(2), reduction="none").squeeze(2)
+    return ops.cross_entropy(logits.astype("float32").flatten(0, 1), targets.flatten()).reshape(targets.shape)

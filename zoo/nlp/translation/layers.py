@@ -8,7 +8,10 @@ from dataclasses import dataclass
 
 import paddle
 from paddle import Tensor, nn
-from paddle.nn import functional as F
+
+from zoo.kernels import ops
+
+_SWAP = (0, 2, 1, 3)  # tokens with heads
 
 
 @dataclass(frozen=True)
@@ -54,22 +57,6 @@ class LayerCache:
         return self.past
 
 
-def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
-    return F.dropout(x, rate) if training and rate else x  # Paddle's would copy `x` in evaluation
-
-
-def _swap_axes(x: Tensor) -> Tensor:
-    """[A, B, C, D] -> [A, C, B, D]
-
-    A transposed tensor is a view, which the CPU copies an element at a time. A channel shuffle is the same
-    permutation, and halves the time of a small model's step.
-    """
-    if not (paddle.in_dynamic_mode() and x.place.is_cpu_place()):
-        return x.transpose([0, 2, 1, 3])
-    a, b, c, d = x.shape
-    return F.channel_shuffle(x.reshape([a, b * c, d, 1]), b).reshape([a, c, b, d])
-
-
 class Attention(nn.Layer):
     def __init__(self, spec: LayerSpec) -> None:
         super().__init__()
@@ -82,19 +69,16 @@ class Attention(nn.Layer):
 
     def _by_head(self, x: Tensor, rows: int) -> Tensor:
         heads = self.spec.heads
-        return _swap_axes(x.reshape([rows, x.shape[0] // rows, heads, x.shape[1] // heads]))
+        return ops.transpose(x.reshape([rows, x.shape[0] // rows, heads, x.shape[1] // heads]), _SWAP)
 
     def context(self, x: Tensor, rows: int) -> Context:
         return Context(self._by_head(self.key(x), rows), self._by_head(self.value(x), rows))
 
     def forward(self, x: Tensor, context: Context, mask: Tensor | None) -> Tensor:
         """`x` is [rows * queries, width]. `mask` is added to the scores, which are [rows, heads, queries, length]."""
-        rows, _, _, head_width = context.keys.shape
-        scores = paddle.matmul(self._by_head(self.query(x) * head_width**-0.5, rows), context.keys, transpose_y=True)
-        if mask is not None:
-            scores = scores + mask
-        scores = dropout(F.softmax(scores), self.spec.attention_dropout, self.training)
-        return self.out(_swap_axes(paddle.matmul(scores, context.values)).reshape(x.shape))
+        query, rate = self._by_head(self.query(x), context.keys.shape[0]), self.spec.attention_dropout
+        query = ops.attention(query, context.keys, context.values, mask, rate, self.training)
+        return self.out(ops.transpose(query, _SWAP).reshape(x.shape))
 
 
 class FeedForward(nn.Layer):
@@ -105,7 +89,7 @@ class FeedForward(nn.Layer):
         self.reduce = nn.Linear(spec.ffn_width, spec.width, bias_attr=None if spec.ffn_bias else False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.reduce(dropout(F.relu(self.expand(x)), self.spec.ffn_dropout, self.training))
+        return self.reduce(ops.dropout(ops.relu(self.expand(x)), self.spec.ffn_dropout, self.training))
 
 
 class Residual(nn.Layer):
@@ -121,7 +105,7 @@ class Residual(nn.Layer):
         return self.norm(x) if self.spec.pre_norm else x
 
     def forward(self, x: Tensor, output: Tensor) -> Tensor:
-        x = x + dropout(output, self.spec.dropout, self.training)
+        x = x + ops.dropout(output, self.spec.dropout, self.training)
         return x if self.spec.pre_norm else self.norm(x)
 
 

@@ -4,6 +4,7 @@ from paddle import Tensor
 from paddle.nn import functional as F
 
 from readers.translation.tokens import PAD
+from zoo.kernels import ops
 from zoo.nlp.translation.transformer import Transformer
 
 
@@ -15,8 +16,8 @@ def smoothed_cross_entropy(model: Transformer, states: Tensor, labels: Tensor, s
     own smoothing counts the tokens that it is told to ignore.
     """
     table = model.output_embedding
-    losses = F.cross_entropy(model.logits(states), labels, reduction="none").reshape(labels.shape)
+    losses = ops.cross_entropy(model.logits(states), labels)
     if smoothing:
-        margins = states.astype(table.dtype) * (F.embedding(labels, table) - table.mean(axis=0))
+        margins = states.astype(table.dtype) * (F.embedding(labels, table) - ops.mean_row(table))
         losses = losses + smoothing * margins.sum(axis=1)
     return (losses * (labels != PAD).astype(losses.dtype)).sum()

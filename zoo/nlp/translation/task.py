@@ -42,6 +42,7 @@ class Translation(Task[TranslationExperiment, Languages]):
     description_type = Languages
     score = "bleu"
     unit = "tokens"
+    has_fixed_shapes = False
     searches = True
     sample_name = "made-up English and German sentences"
 

@@ -6,7 +6,8 @@ import paddle
 from paddle import Tensor, nn
 
 from readers.translation.tokens import PAD
-from zoo.nlp.translation.layers import DecoderLayer, EncoderLayer, LayerSpec, dropout
+from zoo.kernels import ops
+from zoo.nlp.translation.layers import DecoderLayer, EncoderLayer, LayerSpec
 
 _BLOCKED = -1e4  # leaves a weight of exactly zero, and is finite in float16
 
@@ -53,7 +54,7 @@ class Transformer(nn.Layer):
         (rows, length), width = ids.shape, self.spec.width
         positions = sinusoids(start, length, width, table.weight.dtype).flatten()
         x = table(ids).reshape([rows, length * width]) * width**0.5 + positions
-        return dropout(x.reshape([rows * length, width]), self.spec.dropout, self.training)
+        return ops.dropout(x.reshape([rows * length, width]), self.spec.dropout, self.training)
 
     def embed_target(self, ids: Tensor, start: int = 0) -> Tensor:
         """From [rows, length], at the positions from `start`, to [rows * length, width]."""

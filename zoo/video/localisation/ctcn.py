@@ -12,6 +12,7 @@ from paddle.nn import functional as F
 from paddle.nn.initializer import Uniform
 
 from readers.temporal.anchors import ANCHORS_PER_CELL, level_strides
+from zoo.kernels import ops
 
 _STAGE_WIDTHS = (64, 128, 256, 512)
 _EXPANSION = 4
@@ -43,7 +44,7 @@ class ConvNorm(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.norm(self.conv(x))
-        return F.relu(x) if self._relu else x
+        return ops.relu(x) if self._relu else x
 
 
 class Bottleneck(nn.Layer):
@@ -55,7 +56,7 @@ class Bottleneck(nn.Layer):
         self.shortcut = ConvNorm(in_channels, width * _EXPANSION, 1, stride, relu=False) if is_first else None
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.relu(self.expand(self.temporal(self.reduce(x))) + (x if self.shortcut is None else self.shortcut(x)))
+        return ops.relu(self.expand(self.temporal(self.reduce(x))) + (x if self.shortcut is None else self.shortcut(x)))
 
 
 class Pyramid(nn.Layer):
@@ -71,11 +72,11 @@ class Pyramid(nn.Layer):
         merged = self.laterals[-1](stages[-1])
         levels = [merged]
         for index in reversed(range(len(self.smoothing))):
-            merged = F.interpolate(merged, list(stages[index].shape[2:]), mode="bilinear", align_corners=True)
+            merged = ops.resize_bilinear(merged, stages[index].shape[2:], align_corners=True)
             merged = merged + self.laterals[index](stages[index])
             levels.insert(0, self.smoothing[index](merged))
         for index, conv in enumerate(self.extra):
-            levels.append(conv(F.relu(levels[-1]) if index else stages[-1]))
+            levels.append(conv(ops.relu(levels[-1]) if index else stages[-1]))
         return levels
 
 
@@ -89,7 +90,7 @@ class LevelEncoder(nn.Layer):
 
     def forward(self, level: Tensor) -> Tensor:
         """[N, in_channels, T, concepts] -> [N, T, channels * concepts]"""
-        return self.conv(self.dropout(level)).transpose([0, 2, 1, 3]).flatten(2)
+        return ops.transpose(self.conv(self.dropout(level)), [0, 2, 1, 3]).flatten(2)
 
 
 class Head(nn.Layer):

@@ -5,6 +5,7 @@ from paddle import Tensor
 from paddle.nn import functional as F
 
 from readers.temporal.anchors import BACKGROUND
+from zoo.kernels import ops
 
 
 def location_loss(offsets: Tensor, targets: Tensor, labels: Tensor) -> Tensor:
@@ -19,7 +20,7 @@ def class_loss(logits: Tensor, labels: Tensor, negatives_per_positive: int) -> T
     A video without positives, which the release drops, mines as if it had one.
     """
     picked = paddle.maximum(labels, paddle.zeros_like(labels)).unsqueeze(2)
-    losses = -paddle.take_along_axis(F.log_softmax(logits, axis=2), picked, axis=2, broadcast=False).squeeze(2)
+    losses = -paddle.take_along_axis(ops.log_softmax(logits), picked, axis=2, broadcast=False).squeeze(2)
     positive, background = (labels > BACKGROUND).astype("float32"), (labels == BACKGROUND).astype("float32")
     hardness = losses.detach() * background + (background - 1)  # all else ranks below the easiest background
     ranks = paddle.argsort(paddle.argsort(hardness, axis=1, descending=True), axis=1).astype("float32")

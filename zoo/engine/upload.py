@@ -1,0 +1,38 @@
+"""Moving batches to the device."""
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from readers.dataset import Batch
+
+_MAX_AHEAD_BYTES = 256 << 20  # a larger batch goes a micro-batch at a time, to leave the card's memory to the model
+
+
+def tensor_dtype(array: np.ndarray) -> np.dtype:
+    """Doubles are narrowed, since the models are float32 and NumPy's default is not."""
+    return np.dtype(np.float32) if array.dtype == np.float64 else array.dtype
+
+
+def to_tensor(array: np.ndarray, place: object = None) -> Tensor:
+    return paddle.to_tensor(np.ascontiguousarray(array, tensor_dtype(array)), place=place)
+
+
+class Uploaded(dict[str, np.ndarray]):
+    """A batch whose numbers, in their own types, are on the way to the device. Images travel as bytes."""
+
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        numeric = {name: array for name, array in batch.items() if _can_travel(array)}
+        if sum(array.nbytes for array in numeric.values()) > _MAX_AHEAD_BYTES:
+            numeric = {}
+        if paddle.get_device() == "cpu":
+            self.tensors = {name: to_tensor(array) for name, array in numeric.items()}
+            return
+        # Only pinned memory is copied without waiting for the card, and it must outlive the copy.
+        self._pinned = {name: to_tensor(array, paddle.CUDAPinnedPlace()) for name, array in numeric.items()}
+        self.tensors = {name: tensor.cuda(blocking=False) for name, tensor in self._pinned.items()}
+
+
+def _can_travel(array: np.ndarray) -> bool:
+    return array.size > 0 and (array.dtype.kind in "bif" or array.dtype == np.uint8)

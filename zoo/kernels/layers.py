@@ -1,0 +1,92 @@
+"""Paddle's stock layers, run on the fast paths. A user's own model gains from these as ours do."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from paddle import Tensor, nn
+
+from zoo.kernels import convolution, dense, norm, ops
+from zoo.kernels.geometry import Geometry, pair
+from zoo.kernels.switch import switched, takes
+from zoo.patching import wrapped
+
+Path = Callable[[Any, Tensor], Tensor | None]  # None where the layer's settings or the input's shape do not suit it
+
+
+def _window(layer: Any, x: Tensor) -> dict[str, Any] | None:
+    """Paddle itself reports an input of the wrong shape."""
+    is_plain = layer._data_format == "NCHW" and layer._padding_mode == "zeros" and x.ndim == 4
+    sides = [layer._padding] if isinstance(layer._padding, int) else list(layer._padding)
+    if not is_plain or len(sides) > 2 or not all(isinstance(side, int) and side >= 0 for side in sides):
+        return None
+    if x.shape[1] != layer._in_channels or not takes(layer.weight, layer.bias):
+        return None
+    window = {"stride": layer._stride, "padding": layer._padding, "dilation": layer._dilation}
+    return {**{name: pair(value) for name, value in window.items()}, "groups": layer._groups}
+
+
+def _conv2d(layer: Any, x: Tensor) -> Tensor | None:
+    window = _window(layer, x)
+    if window is None or min(Geometry(tuple(x.shape), tuple(layer.weight.shape), **window).output) < 1:
+        return None
+    return convolution.conv2d(x, layer.weight, layer.bias, **window)
+
+
+def _conv2d_transpose(layer: Any, x: Tensor) -> Tensor | None:
+    window = _window(layer, x)
+    if window is None or pair(layer.output_padding) != (0, 0) or window["padding"] != (0, 0):
+        return None
+    return convolution.conv2d_transpose(x, layer.weight, layer.bias, **window)
+
+
+def _linear(layer: Any, x: Tensor) -> Tensor | None:
+    suits = x.shape[-1:] == layer.weight.shape[:1] and takes(layer.weight, layer.bias)
+    return dense.linear(x, layer.weight, layer.bias) if suits else None
+
+
+def _is_affine(layer: Any, shape: list[int]) -> bool:
+    return layer.weight is not None and layer.bias is not None and shape == layer.weight.shape and takes(layer.weight)
+
+
+def _layer_norm(layer: Any, x: Tensor) -> Tensor | None:
+    suits = _is_affine(layer, x.shape[-1:]) and len(layer._normalized_shape) == 1
+    return norm.layer_norm(x, layer.weight, layer.bias, epsilon=layer._epsilon) if suits else None
+
+
+def _group_norm(layer: Any, x: Tensor) -> Tensor | None:
+    if x.ndim != 4 or layer._data_format != "NCHW" or not _is_affine(layer, x.shape[1:2]):
+        return None
+    return norm.group_norm(x, layer.weight, layer.bias, groups=layer._num_groups, epsilon=layer._epsilon)
+
+
+def _dropout(layer: Any, x: Tensor) -> Tensor | None:
+    if layer.axis is not None or getattr(layer, "inplace", False) or not (layer.training and 0 < layer.p < 1):
+        return None
+    return ops.dropout(x, layer.p, True, upscale=layer.mode == "upscale_in_train")
+
+
+# By exact type, since a subclass may compute something else.
+_PATHS: dict[type, Path] = {
+    nn.Conv2D: _conv2d,
+    nn.Conv2DTranspose: _conv2d_transpose,
+    nn.Linear: _linear,
+    nn.LayerNorm: _layer_norm,
+    nn.GroupNorm: _group_norm,
+    nn.Dropout: _dropout,
+    nn.ReLU: lambda layer, x: ops.relu(x),
+}
+
+
+def _call(layer: nn.Layer, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and not kwargs and takes(*args) and (result := _PATHS[type(layer)](layer, *args)) is not None:
+        return result
+    return forward(*args, **kwargs)
+
+
+@contextmanager
+def tuned(model: nn.Layer, enabled: bool = True) -> Iterator[None]:
+    """Inside the block, the model's stock layers and all of `ops` take the fast paths of the device."""
+    layers = [layer for layer in model.sublayers(include_self=True) if type(layer) in _PATHS] if enabled else []
+    with switched(enabled), wrapped(layers, _call):
+        yield

@@ -1,0 +1,114 @@
+"""The functions that models call in place of Paddle's. Each is Paddle's own, unless a fast path is switched on."""
+
+from collections.abc import Sequence
+
+import paddle
+from paddle import Tensor
+from paddle.nn import functional as F
+
+from zoo.kernels import elementwise, resampling
+from zoo.kernels import softmax as softmaxes
+from zoo.kernels.geometry import pair
+from zoo.kernels.switch import is_on, takes
+
+_MAX_DENSE_SIDE = 512  # a resize by matrix products does work in proportion to the shorter length
+_FUSED_ATTENTION_CAPABILITY = 8
+
+
+def relu(x: Tensor) -> Tensor:
+    return elementwise.relu(x) if takes(x) else F.relu(x)
+
+
+def dropout(x: Tensor, rate: float, training: bool, upscale: bool = True) -> Tensor:
+    """Without `upscale`, the values are scaled down in evaluation instead."""
+    if not rate or (upscale and not training):
+        return x  # Paddle's would copy it
+    if takes(x) and training and rate < 1:
+        seed = paddle.randint(0, 2**31 - 1, [2]).tolist()  # so that Paddle's random state decides the mask
+        return elementwise.dropout(x, rate=rate, upscale=upscale, seed=seed)
+    return F.dropout(x, rate, training=training, mode="upscale_in_train" if upscale else "downscale_in_infer")
+
+
+def gate(x: Tensor, gains: Tensor) -> Tensor:
+    """[N, C, H, W] times [N, C]"""
+    return elementwise.gate(x, gains) if takes(x, gains) else x * gains.unsqueeze([2, 3])
+
+
+def global_mean(x: Tensor) -> Tensor:
+    """[N, C, H, W] -> [N, C]. On a CPU, the backward pass of a mean over two axes is far slower than over one."""
+    return elementwise.global_mean(x) if takes(x) else x.flatten(2).mean(axis=2)
+
+
+def mean_row(matrix: Tensor) -> Tensor:
+    return elementwise.mean_row(matrix) if takes(matrix) else matrix.mean(axis=0)
+
+
+def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Paddle's is a view, which the CPU then copies an element at a time."""
+    return elementwise.transpose(x, axes=list(axes)) if takes(x) else x.transpose(list(axes))
+
+
+def max_pool2d(x: Tensor, window: int | Sequence[int], stride: int | Sequence[int], padding: int = 0) -> Tensor:
+    if takes(x):
+        return resampling.max_pool2d(x, window=pair(window), stride=pair(stride), padding=pair(padding))
+    return F.max_pool2d(x, window, stride, padding)
+
+
+def resize_bilinear(x: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
+    if takes(x) and all(
+        old == new or 1 < min(old, new) <= _MAX_DENSE_SIDE for old, new in zip(x.shape[2:], size, strict=True)
+    ):
+        return resampling.resize_bilinear(x, size=pair(size), align_corners=align_corners)
+    return F.interpolate(x, list(size), mode="bilinear", align_corners=align_corners)
+
+
+def softmax(x: Tensor) -> Tensor:
+    """Over the last axis."""
+    return softmaxes.softmax(x) if takes(x) else F.softmax(x)
+
+
+def log_softmax(x: Tensor) -> Tensor:
+    """Over the last axis. Paddle's CPU kernel takes time quadratic in its length."""
+    return softmaxes.log_softmax(x) if takes(x) else F.log_softmax(x)
+
+
+def log_softmax_of_maps(x: Tensor) -> Tensor:
+    """Over the channels of [N, C, H, W]."""
+    return softmaxes.log_softmax_of_maps(x) if takes(x) else F.log_softmax(x, axis=1)
+
+
+def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    """[rows, classes] and [rows] -> [rows]"""
+    if takes(logits):
+        return softmaxes.cross_entropy(logits, labels=labels.numpy())
+    return F.cross_entropy(logits, labels.unsqueeze(1), reduction="none").squeeze(1)
+
+
+def attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, rate: float, training: bool) -> Tensor:
+    """All are [rows, heads, length, width], and `mask` is added to the scores. `rate` is of the weights' dropout."""
+    if is_on() and _can_fuse(query):
+        return fused_attention(query, keys, values, mask, rate, training)
+    scores = paddle.matmul(query * query.shape[3] ** -0.5, keys, transpose_y=True)
+    if mask is not None:
+        scores = scores + mask
+    return paddle.matmul(dropout(softmax(scores), rate, training), values)
+
+
+def _can_fuse(query: Tensor) -> bool:
+    """Paddle's FlashAttention is for half precision on Ampere and newer cards, and is missing from some builds."""
+    return (
+        query.place.is_gpu_place()
+        and not paddle.__version__.startswith("2.")
+        and query.dtype in (paddle.float16, paddle.bfloat16)
+        and query.shape[3] in (32, 64, 128)
+        and paddle.device.cuda.get_device_capability()[0] >= _FUSED_ATTENTION_CAPABILITY
+    )
+
+
+def fused_attention(
+    query: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, rate: float, training: bool
+) -> Tensor:
+    if mask is not None:
+        mask = mask.astype(query.dtype).expand([query.shape[0], 1, query.shape[2], keys.shape[2]])
+    by_token = (x.transpose([0, 2, 1, 3]) for x in (query, keys, values))
+    return F.scaled_dot_product_attention(*by_token, mask, rate, training=training).transpose([0, 2, 1, 3])

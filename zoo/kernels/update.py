@@ -1,0 +1,34 @@
+"""The optimisers' arithmetic, on all threads and a cache's worth at a time, so that memory is read only once."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from paddle import Tensor
+
+from zoo.kernels.autograd import view
+from zoo.kernels.blas import dot, mix
+
+_PART_VALUES = 1 << 17
+
+
+def _parts(*tensors: Tensor) -> Iterator[list[np.ndarray]]:
+    arrays = [view(tensor).ravel() for tensor in tensors]
+    for start in range(0, arrays[0].size, _PART_VALUES):
+        yield [array[start : start + _PART_VALUES] for array in arrays]
+
+
+def norm(tensors: Sequence[Tensor]) -> float:
+    return math.sqrt(sum(dot(part, part) for tensor in tensors for (part,) in _parts(tensor)))
+
+
+def descend(parameter: Tensor, lr: float) -> None:
+    mix(-lr, view(parameter.grad), 1, view(parameter))
+
+
+def descend_with_momentum(parameter: Tensor, velocity: Tensor, lr: float, momentum: float, decay: float) -> None:
+    for weights, gradient, speed in _parts(parameter, parameter.grad, velocity):
+        mix(1, gradient, momentum, speed)
+        if decay:
+            mix(decay, weights, 1, speed)
+        mix(-lr, speed, 1, weights)
