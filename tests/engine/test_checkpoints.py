@@ -81,7 +81,7 @@ def test_fine_tuning_a_run_keeps_the_head_only_for_the_same_classes(photos, clas
     before, after = weights_of(source.model), weights_of(tuned.model)
     np.testing.assert_array_equal(after["fc2.weight"], before["fc2.weight"])
     assert np.array_equal(after["fc.weight"], before["fc.weight"]) == head_is_kept
-    assert ("differ: fc.weight, fc.bias" in capsys.readouterr().out) != head_is_kept
+    assert ("differ: fc.\n" in capsys.readouterr().out) != head_is_kept
 
 
 def test_evaluation_refuses_another_shape(photos):
