@@ -100,6 +100,9 @@ def test_three_ranks_do_what_one_process_does(photos):
     whole = zoo.load("whole")
     assert (whole.summary["ranks"], whole.summary["weights_sha256"]) == (3, zoo.load("half").summary["weights_sha256"])
     assert whole.evaluate()["metrics"] == whole.metrics
+    assert "--nproc 3" in Path("whole/report.html").read_text(encoding="utf-8")
+    gathered = json.loads(Path("short-last-batch/evaluation.json").read_bytes())
+    assert [shown["index"] for shown in gathered["samples"]] == [0, 2, 3, 4, 6, 7, 8, 10]
 
 
 def rank_of(process):

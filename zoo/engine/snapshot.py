@@ -116,6 +116,7 @@ class Snapshots:
             "status": status,
             "cause": cause,
             "steps": progress.step,
+            "evaluated_step": progress.evaluated_step,
             "metrics": progress.metrics,
             "weights_sha256": saved and saved.weights_sha256,
             "checkpoint": saved and relative(saved.progress.step),

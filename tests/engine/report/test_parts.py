@@ -1,6 +1,7 @@
 import csv
 import io
 import re
+import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,17 +12,17 @@ from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
 from readers.detection.truth import Detections, Truth
+from readers.temporal.dataset import Windows
 from tests.engine.report.pages import Page
 from tests.engine.rows import Rows
 from zoo.cv.detection.exhibit import pairs
 from zoo.engine.report import classes
-from zoo.engine.report.board import paint
+from zoo.engine.report.board import Board, paint
 from zoo.engine.report.charts import chart
 from zoo.engine.report.evaluation import Evaluation, Matrix, Shown, read_evaluation
 from zoo.engine.report.gallery import NUM_SHOWN, Gallery
 from zoo.engine.report.markup import tag
 from zoo.exhibits import Confusion, Exhibit, Label, Picture
-from zoo.fonts import legible
 from zoo.spreadsheet import to_csv
 
 
@@ -51,6 +52,33 @@ def test_the_gallery_is_the_same_however_the_split_is_cut(mistakes, batch_size, 
     assert [one.index for one in found.worst] == list(expected.values())[:NUM_SHOWN]
     assert len(found.samples) == min(NUM_SHOWN, len(mistakes))
     assert all(one.exhibit.notes["row"] == str(one.index) for one in found.worst + found.samples)
+
+
+def test_the_gallery_keeps_neither_a_large_sample_nor_the_batch_of_a_small_one():
+    task = SimpleNamespace(mistakes=lambda *_: [1], num_alike=lambda: 1, exhibit=lambda case: Exhibit())
+    gallery, small, large = Gallery(task, Rows(2), pytest.fail), np.zeros((1, 4)), np.zeros(2 << 20)
+    gallery.watch([0], {"x": small}, [None])
+    gallery.watch([1], {"video": [Windows(large, small.copy(), 1.0, None)]}, [None])
+    references = weakref.ref(small), weakref.ref(large)
+    del small, large
+    assert all(reference() is None for reference in references)
+    assert [len(part) for part in gallery.picks()] == [2, 2]
+
+
+def test_visualdl_gets_a_histogram_of_many_classes_and_ever_fewer_pictures():
+    from visualdl import LogReader, LogWriter
+
+    shown = Shown(name="a", exhibit=Exhibit(pictures={"": Picture(width=8, height=8)}))
+    scores = {"top1": {f"class {number}": 1 - number / 1000 for number in range(1000)}}
+    with LogWriter("visualdl") as writer:
+        board = Board(Path(), writer, True, None)
+        for step in range(1, 10):
+            board.add(Evaluation(step=step, per_class=scores, samples=[shown]))
+    reader = LogReader(file_path=str(next(Path("visualdl").glob("vdlrecords.*"))))
+    assert "scalar" not in reader.get_tags()
+    assert sum(reader.get_data("histogram", "val_top1_by_class/all")[0].histogram.hist) == 1000
+    assert reader.get_data("text", "val_top1_by_class/weakest")[0].text.encoded_text_string.startswith("class 999:")
+    assert [record.id for record in reader.get_data("image", "predictions/1")] == [1, 2, 4, 8]
 
 
 @pytest.mark.parametrize("size", [3, 300])
@@ -117,7 +145,6 @@ def test_chinese_is_painted_as_letters_rather_than_as_equal_boxes():
         return paint(Shown(name="a", exhibit=Exhibit(pictures={"": picture}))).tobytes()
 
     assert painted("猫") != painted("狗")
-    assert legible("a")[1].getlength("a") > 0
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@a", " =1", "\t1", "\r=1", "＝1", '=A1,"\n'])

@@ -153,6 +153,17 @@ def test_a_task_of_ones_own_and_its_unreadable_samples(capsys):
     assert "went bad during the run" in Page(done.path).text("data")
 
 
+def test_writing_text_for_the_report_changes_no_weight(monkeypatch):
+    def train():
+        settings = ["model.dropout=0.3", "eval.every_steps=1", "train.max_steps=3", "generate.length=3"]
+        return zoo.train(STORED / "language" / "config.yaml", STORED / "text", settings, quiet=True)
+
+    reported = train()
+    assert "Made by the model" in Page(reported.path).text()
+    monkeypatch.setattr(reporter.Reporter, "evaluated", lambda *arguments: None)
+    assert train().summary["weights_sha256"] == reported.summary["weights_sha256"]
+
+
 def test_a_diverged_run_says_why():
     with pytest.raises(zoo.Diverged) as raised:
         zoo.train(TOY, overrides=["optimizer.lr=1e30"], out="run")

@@ -124,7 +124,7 @@ def paint(shown: Shown) -> Image.Image:
         if x > max(width - 140, _GAP):
             x, y = _GAP, y + _LINE
         pen.rectangle((x, y - 5, x + 10, y + 5), color)
-        x += 26 + _write(pen, x + 14, y, shortened(name, 24))
+        x += 26 + _write(pen, x + 14, y, shortened(name, 32))
     y += _LINE * bool(keys)
     for number, line in enumerate(lines):
         _write(pen, _GAP, y + number * _LINE, line)

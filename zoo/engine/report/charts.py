@@ -69,7 +69,7 @@ def _line(points: np.ndarray, across: _Axis, up: _Axis, color: str) -> list[Mark
         least, most = np.minimum.reduceat(ys, starts), np.maximum.reduceat(ys, starts)
         xs, ys = (np.add.reduceat(values, starts) / np.diff(starts, append=len(points)) for values in (xs, ys))
         band = _path(np.append(xs, xs[::-1]), np.append(least, most[::-1]))
-        parts.append(tag("polygon", points=band, fill=color, opacity=0.2))
+        parts.append(tag("polygon", points=band, fill=color, stroke=color, opacity=0.25))
     parts.append(tag("polyline", points=_path(xs, ys), stroke=color))
     for (step, value), x, y in zip(points, xs, ys, strict=True) if len(points) <= _MAX_MARKED else ():
         hint = tag("title", f"step {step:,.0f}: {value:.5g}")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +27,15 @@ class _Held:
     index: int
     mistake: float
     content: Case | Exhibit
+
+
+def _num_bytes(value: Any) -> int:
+    """Of the arrays in it."""
+    if is_dataclass(value):
+        value = [getattr(value, field.name) for field in fields(value)]
+    if isinstance(value, dict | list | tuple):
+        return sum(map(_num_bytes, value.values() if isinstance(value, dict) else value))
+    return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
 def _severity(one: _Held | Shown) -> tuple[float, int]:
@@ -54,10 +63,9 @@ class Gallery:
     def watch(self, indices: Sequence[int], batch: Batch, predictions: Sequence[Any]) -> None:
         def hold(row: int, mistake: float) -> _Held:
             sample = {key: column[row] for key, column in batch.items()}
-            arrays = {key: value for key, value in sample.items() if isinstance(value, np.ndarray)}
-            is_small = sum(array.nbytes for array in arrays.values()) <= _MAX_HELD_BYTES
+            is_small = _num_bytes([sample, predictions[row]]) <= _MAX_HELD_BYTES
             if is_small:  # a view would keep its whole batch alive
-                sample |= {key: array.copy() for key, array in arrays.items()}
+                sample |= {key: value.copy() for key, value in sample.items() if isinstance(value, np.ndarray)}
             case = Case(self._dataset, indices[row], sample, predictions[row])
             return _Held(case.index, mistake, case if is_small else self._task.exhibit(case))
 

@@ -48,7 +48,7 @@ def read_run(run: Path, config: Experiment | None = None, evaluation: Evaluation
     run, summary, history = run.resolve(), read_summary(run), read_history(run)
     if evaluation is None and summary.get("metrics"):
         logged = [record["step"] for record in history if "split" in record and record["step"] <= summary["steps"]]
-        step = max(logged, default=summary["steps"])
+        step = summary.get("evaluated_step") or max(logged, default=summary["steps"])
         scores = {"metrics": summary["metrics"], "per_class": summary.get("per_class", {})}
         steps = range(step, summary["steps"] + 1)
         evaluation = read_evaluation(run, steps) or Evaluation(step=step, **scores)
