@@ -17,7 +17,7 @@ from zoo.doctor.trial import LIBRARIES, Outcome, run_trials
 
 _BUILDS = ("paddlepaddle", "paddlepaddle-gpu")
 _EXTRAS = {
-    "onnx": ("`export --format onnx`", ("paddle2onnx", "onnx", "onnxruntime")),
+    "onnx": ("`export --format onnx` on Paddle 3", ("paddle2onnx", "onnx", "onnxruntime")),
     "hdf5": ("features in HDF5 files", ("h5py",)),
     "bench": ("`benchmark --versus torch`", ("torch", "torchvision", "timm")),
 }
