@@ -25,6 +25,7 @@ from zoo.engine.report import reporter
 from zoo.engine.step import Step
 
 NAMES = ["<u onclick=x>&amp;", "=1+1 100%", "猫"]
+SHIFTED = [*NAMES[1:], NAMES[0]]  # gives each class another colour in validation, so that mistakes are certain
 STORED = ROOT / "tests" / "formats" / "1"
 
 
@@ -33,7 +34,7 @@ def run(tmp_path_factory):
     """Stopped and resumed, with names that mean something to HTML, a spreadsheet, VisualDL or a shell."""
     root = tmp_path_factory.mktemp("named")
     write_class_folders(root / "data" / "train", dict.fromkeys(NAMES, 6))
-    write_class_folders(root / "data" / "val", dict.fromkeys(NAMES, 7), seed=1)
+    write_class_folders(root / "data" / "val", dict.fromkeys(SHIFTED, 9), seed=1)
     (root / "data" / "train" / NAMES[0] / "<script>.png").write_text("no picture")
     for steps in (3, 6):
         settings = ["log.visualdl=true", "data.cache=false", f"train.max_steps={steps}"]
@@ -73,7 +74,7 @@ def test_the_confusions_and_the_worst_are_those_of_predict(run):
     assert len(wrong) > 8
     assert [wrong[one["name"]] for one in stored["worst"]] == pytest.approx(sorted(wrong.values())[:8], rel=1e-4)
     for shown, picture in zip(stored["worst"] + stored["samples"], Page(run.path).images(), strict=True):
-        assert np.asarray(picture).mean(axis=(0, 1)).argmax() == NAMES.index(Path(shown["name"]).parent.name)
+        assert np.asarray(picture).mean(axis=(0, 1)).argmax() == SHIFTED.index(Path(shown["name"]).parent.name)
 
 
 def test_its_command_repeats_the_run(run):
