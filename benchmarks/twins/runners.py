@@ -21,7 +21,7 @@ from zoo.families import TWINS, import_class
 
 from .twin import Twin, no_twin
 
-_LAYOUTS = {"contiguous": torch.contiguous_format, "channels_last": torch.channels_last}
+LAYOUTS = {"contiguous": torch.contiguous_format, "channels_last": torch.channels_last}
 _HALVES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
 
@@ -125,7 +125,7 @@ class ModelRunner(TwinRunner):
         super().__init__(workload)
         self.model = self.twin.build().to(self.device)
         self.resources.enter_context(self.twin.context())
-        self.variants = tuple(_LAYOUTS) if self.twin.has_images else ()
+        self.variants = tuple(LAYOUTS) if self.twin.has_images else ()
         self.facts["parameters"] = sum(p.numel() for p in self.model.parameters() if p.requires_grad)
         batches = workload.batches()
         self.facts |= {"batch_size": self.task.count(batches[0]), "shapes": shapes_of(batches[0])}
@@ -139,8 +139,8 @@ class ModelRunner(TwinRunner):
         return batch, [self.twin.prepare(take_rows(batch, slice(part[0], part[-1] + 1))) for part in parts]
 
     def use(self, variant: str) -> None:
-        self.twin.memory_format = _LAYOUTS[variant]
-        self.model.to(memory_format=_LAYOUTS[variant])
+        self.twin.memory_format = LAYOUTS[variant]
+        self.model.to(memory_format=LAYOUTS[variant])
 
 
 class Inference(ModelRunner):

@@ -8,10 +8,12 @@ from typing import Any
 
 from readers.pool import usable_cores
 from zoo.engine import cpu, runtime
-from zoo.engine.benchmark import intervals, processes, record, sides
+from zoo.engine.benchmark import intervals, max_batch, processes, record, sides
 from zoo.engine.benchmark.case import Case
 from zoo.engine.benchmark.logs import log_line
 from zoo.engine.benchmark.method import Timing, measure
+from zoo.engine.benchmark.operands import examine, machine_settings
+from zoo.engine.benchmark.trace_events import profile
 from zoo.engine.benchmark.processes import Side
 from zoo.engine.benchmark.record import Result
 from zoo.engine.benchmark.runner import Workload
@@ -38,8 +40,6 @@ def run_case(case: Case, console: Console, folder: Path | None = None, with_line
 @contextmanager
 def _workload(case: Case, console: Console) -> Iterator[Workload]:
     if case.mode == "op":
-        from zoo.engine.benchmark.operands import machine_settings
-
         yield Workload(case, machine_settings(case))
         return
     config = case.experiment()
@@ -123,22 +123,17 @@ class Bench:
         }
 
     def max_batch(self) -> Result:
-        from zoo.engine.benchmark.max_batch import search
-
-        found = search(self.workload, self.survey, self.console.say)
-        largest = sides.with_settings(self.workload, {"train.batch_size": found["max_batch_size"]})
-        return {**self.timed([sides.ours(largest, runner="capped:CappedTraining")]), **found}
+        """The rate is that of the largest batch."""
+        found = max_batch.search(self.workload, self.survey, self.console.say)
+        largest = max_batch.at_size(self.workload, found["max_batch_size"])
+        return {**self.timed([sides.ours(largest, runner="capped:Frugal")]), **found}
 
     def profile(self) -> Result:
         """The rate is measured without the profiler, which then watches as many steps in a process of its own."""
-        from zoo.engine.benchmark.trace_events import profile
-
         found = self.versus()
         return {**found, **profile(self.workload, found["samples"][-1][0]["steps"], self.folder)}
 
     def operator(self) -> Result:
-        from zoo.engine.benchmark.operands import examine
-
         examined = examine(self.workload)
         rivals = sides.with_rival(self.workload)
         return {**self.timed(rivals if len(rivals) > 1 else [*rivals, sides.torch(self.workload)]), **examined}
