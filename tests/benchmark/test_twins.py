@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from tests.benchmark.fakes import DETECTOR
 from tests.support import make_task, weights_of
 from zoo.engine.benchmark import steps
 from zoo.engine.benchmark.case import Case
@@ -36,11 +37,6 @@ TINY = {
     "transformer_base": "model.width=16 model.ffn_width=24 model.heads=2 model.encoder_layers=1 model.decoder_layers=1 "
     "model.attention_dropout=0 model.ffn_dropout=0 data.vocabulary_size=30 data.max_length=6 train.batch_size=24",
 }
-DETECTOR = (
-    "model.backbone=resnet18 model.num_classes=3 model.fpn_channels=8 model.box_hidden=16 model.mask_channels=8 "
-    "model.mask_convs=1 model.anchor_sizes=[8,16,32,64,96] data.image_size=64 data.max_size=64 roi.per_image=48 "
-    "rpn.anchors_per_image=64 train.batch_size=1"
-)
 
 
 def workload_of(config, *overrides, mode="train"):

@@ -13,10 +13,10 @@ from zoo.engine.benchmark.case import Case
 from zoo.engine.benchmark.logs import log_line
 from zoo.engine.benchmark.method import Timing, measure
 from zoo.engine.benchmark.operands import examine, machine_settings
-from zoo.engine.benchmark.trace_events import profile
 from zoo.engine.benchmark.processes import Side
 from zoo.engine.benchmark.record import Result
 from zoo.engine.benchmark.runner import Workload
+from zoo.engine.benchmark.trace_events import profile
 from zoo.engine.console import Console
 from zoo.engine.data import training_data
 from zoo.engine.memory.budget import format_bytes

@@ -23,7 +23,16 @@ FORMAT = 1
 _NOISY_SPREAD = 0.10
 _NOISY_LOAD = 0.05  # of all cores
 _FEWEST_SAMPLES = 6
-_FROM_FACTS = ("batch_size", "shapes", "parameters", "threads", "workers", "passes_s", "peak_tensor_bytes", "peak_resident_bytes")
+_FROM_FACTS = (
+    "batch_size",
+    "shapes",
+    "parameters",
+    "threads",
+    "workers",
+    "passes_s",
+    "peak_tensor_bytes",
+    "peak_resident_bytes",
+)
 
 
 def heading(case: Case) -> Result:
