@@ -1,5 +1,6 @@
 """VGG from torchvision, ResNet and SE-ResNeXt from timm, and torchvision's ImageFolder."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -74,7 +75,7 @@ def augmentation(data: ClassificationDataConfig) -> v2.Compose:
 
 class Classifier(Twin):
     has_images = True
-    readers = ("pillow", "decode_image")
+    readers = ("pillow", "decode_image") if hasattr(io, "decode_image") else ("pillow",)  # it is being phased out
 
     def build(self) -> nn.Module:
         return classifier(self.config.model, len(self.task.description.classes))
@@ -92,9 +93,8 @@ class Classifier(Twin):
 
     def loader(self, num_workers: int, variant: str) -> Iterator[Batch]:
         data = self.config.data
-        if data.path is None:
-            raise ConfigError("torchvision's ImageFolder needs files to read; give a folder of classes with --data.")
         root = Path(data.path, "train") if Path(data.path, "train").is_dir() else Path(data.path)
+        warnings.filterwarnings("ignore", "The image decoding and encoding capabilities")
         decode = datasets.folder.pil_loader if variant == "pillow" else partial(io.decode_image, mode="RGB")
         try:
             images = datasets.ImageFolder(str(root), augmentation(data), loader=decode)

@@ -59,9 +59,9 @@ class TorchRunner(Runner):
         if self.on_gpu:
             torch.cuda.set_device(self.device)
             torch.backends.cudnn.benchmark = True
-            torch.set_float32_matmul_precision("high")
-            settings += ["cudnn.benchmark", "TF32"]
-        else:
+            torch.set_float32_matmul_precision("high" if workload.tf32 else "highest")
+            settings += ["cudnn.benchmark", *["TF32 matrix products"] * workload.tf32]
+        elif not workload.is_tight:
             cpu.keep_freed_memory(True)
             settings.append("freed memory kept")
         self.half = _HALVES.get(workload.precision)

@@ -24,7 +24,8 @@ class _OwnProcess:
 
 @pytest.fixture
 def in_process(monkeypatch):
-    """The real runners, without the seconds that each child takes to import its framework."""
+    """The real runners, without the seconds that a child takes to import its framework, unless they need one."""
+    real = processes.started
 
     @contextmanager
     def started(side):
@@ -32,5 +33,8 @@ def in_process(monkeypatch):
         with team.runner.resources:
             yield team
 
-    monkeypatch.setattr(processes, "started", started)
+    def choose(side):
+        return (real if side.num_ranks > 1 or "Capped" in side.runner else started)(side)
+
+    monkeypatch.setattr(processes, "started", choose)
     monkeypatch.setattr(runner, "_PRODUCT_SIDE", 128)

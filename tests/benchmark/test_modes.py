@@ -1,4 +1,4 @@
-"""Every mode on tiny models, every config's batches, and what is refused."""
+"""Every mode on tiny models, every family's batches, and what is refused."""
 
 import json
 import shlex
@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import zoo
+from benchmarks.processes import FAMILIES
 from readers.loader import Loader
 from tests.benchmark.fakes import DETECTOR
 from tests.engine.toy import Toy
 from tests.support import TOY, make_task, run_command, tiny_config
 from zoo.cli import main
-from zoo.config import shipped_configs
 from zoo.engine.benchmark.operands import OPERATORS
 from zoo.engine.step import Step
 
@@ -56,7 +56,7 @@ def test_the_command_gives_one_json_document_that_says_how_to_repeat_it():
     assert done.stderr.count(" ips: ") == 2
 
 
-def test_two_ranks_each_take_a_whole_batch():
+def test_two_ranks_each_take_a_whole_batch(in_process):
     found = zoo.benchmark("lstm_ptb", overrides=LSTM, mode="scaling", nproc=2, **BRIEF)
     one, two = found["by_ranks"]
     assert [sample["count"] for sample in found["samples"][0]] == [40, 40]
@@ -65,7 +65,7 @@ def test_two_ranks_each_take_a_whole_batch():
     assert two["efficiency"]["high"] * 1.01 >= two["ips"]["low"] / (2 * one["ips"]["high"])
 
 
-def test_the_largest_batch_fits_and_the_next_does_not():
+def test_the_largest_batch_fits_and_the_next_does_not(in_process):
     settings = [*LSTM, "data.window=400"]
     found = zoo.benchmark("lstm_ptb", overrides=settings, mode="max-batch", memory="5MB", **BRIEF)
     size, trials = found["max_batch_size"], {trial["batch_size"]: trial for trial in found["trials"]}
@@ -127,6 +127,7 @@ class TestInProcess:
         assert sum(row["share"] for row in found["operators"]) == pytest.approx(1, abs=0.01)
         assert json.loads(Path(found["trace"]).read_text())["traceEvents"]
 
+    @pytest.mark.filterwarnings("ignore:Tensor do not have 'place'")
     def test_to_static_finds_the_loss_of_eager_mode(self):
         eager, static = (
             zoo.benchmark(tiny_config(), overrides=["model.dropout=0"], to_static=flag, **BRIEF)
@@ -158,7 +159,7 @@ class TestInProcess:
         ("words", "message"),
         [
             ("", "name a config"),
-            ("-c vgg61", "did you mean vgg16"),
+            ("-c vgg16x", "did you mean vgg16"),
             ("-c vgg16 --rounds 0", "rounds is 0"),
             ("-c vgg16 --seconds nan", "seconds is nan"),
             ("-c vgg16 --workers 2", "--workers is for the modes reader"),
@@ -185,7 +186,7 @@ class TestInProcess:
         assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", shipped_configs())
+@pytest.mark.parametrize("name", FAMILIES)
 def test_random_batches_have_the_traced_shapes_and_rows_that_differ(name):
     task = make_task(name)
     size = 2 * task.count(task.synthetic_batch(1, True))

@@ -58,7 +58,7 @@ def test_a_failed_case_loses_no_other_and_every_format_agrees(measured):
     with Path("out/results.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     assert (rows[0]["name"], float(rows[0]["ratio_median"])) == (f"'{AWKWARD}", first["ratio"]["median"])
-    assert rows[1]["cause"] == failed["cause"]
+    assert rows[1]["cause"].lstrip("'") == failed["cause"]
     row = Path("out/results.md").read_text(encoding="utf-8").splitlines()[2]
     assert row.startswith(r"| =1\|\<b\>\$x^\$ | 8x4 | samples/s | " + tables.number(first["ips"]["median"]))
     assert len(Image.open("out/chart.png").getcolors(1 << 20)) > 50
@@ -112,7 +112,7 @@ def test_comparing_flags_only_what_is_worse_beyond_the_noise(measured, capsys):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "not valid JSON"),
+        ("{", "not valid JSON"),
         ("[]", "no benchmark results"),
         ('{"format": 2}', "upgrade"),
         ('{"format": 1, "results": 3}', "not a list"),
@@ -143,7 +143,7 @@ def test_a_suite_sweeps_and_flags_lie_over_cases_and_those_over_defaults():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "has no cases"),
+        ("cases:", "has no cases"),
         ("case: []", "did you mean cases"),
         ("cases: [vgg16]", "case 1: expected keys"),
         (

@@ -118,6 +118,14 @@ def reset_peak_bytes() -> None:
         core.host_memory_stat_reset_peak_value("Allocated", 0)
 
 
+def uses_tf32() -> bool:
+    """For float32 matrix products on a card. Older versions have a switch where newer ones have a flag."""
+    flags = framework._global_flags()
+    if "FLAGS_cublas_allow_tf32" in flags:
+        return bool(flags["FLAGS_cublas_allow_tf32"])
+    return bool(core.get_cublas_switch())
+
+
 def free_gpu_bytes() -> int:
     """What the card has left, with what Paddle has reserved on it and is not using."""
     cuda = paddle.device.cuda

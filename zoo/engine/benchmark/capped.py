@@ -4,7 +4,7 @@ import sys
 
 import psutil
 
-from zoo.engine import compat, cpu
+from zoo.engine import compat
 from zoo.engine.benchmark.runner import Sample, Workload
 from zoo.engine.benchmark.steps import OutOfMemory, Training
 from zoo.engine.memory.budget import GPU_CONTEXT_BYTES, find_budget, free_memory
@@ -12,15 +12,7 @@ from zoo.engine.memory.budget import GPU_CONTEXT_BYTES, find_budget, free_memory
 _LIBRARY_BYTES = 1 << 30  # of address space, for threads and for the libraries' own buffers
 
 
-class Frugal(Training):
-    """It gives freed memory back, as the trainer does near its limit."""
-
-    def __init__(self, workload: Workload) -> None:
-        cpu.keep_freed_memory(False)
-        super().__init__(workload)
-
-
-class CappedTraining(Frugal):
+class CappedTraining(Training):
     """The limit is on what `estimate` predicts: tensors, and on a GPU the context too."""
 
     def __init__(self, workload: Workload) -> None:

@@ -1,6 +1,7 @@
 """The largest batch that trains, found by trying: each trial has a process of its own, which may well die."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from zoo.engine.benchmark import processes, sides
@@ -29,7 +30,8 @@ def largest(fits: Callable[[int], bool], guess: int, ceiling: int) -> int:
 
 
 def at_size(workload: Workload, size: int) -> Workload:
-    return sides.with_settings(workload, {"train.batch_size": size, "train.micro_batch_size": "auto"})
+    settings = {"train.batch_size": size, "train.micro_batch_size": "auto"}
+    return replace(sides.with_settings(workload, settings), is_tight=True)
 
 
 def search(workload: Workload, survey: dict[str, Any], say: Callable[[str], None]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """From a case to its result."""
 
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from readers.pool import usable_cores
+from zoo.config import override
 from zoo.engine import cpu, runtime
 from zoo.engine.benchmark import intervals, max_batch, processes, record, sides
 from zoo.engine.benchmark.case import Case
@@ -23,6 +25,7 @@ from zoo.engine.memory.budget import format_bytes
 from zoo.errors import SetupError
 from zoo.families import task_type
 
+_LONG_FLOPS = 2e13  # for each thread: five minutes or more
 _ROOM_FOR_TWO = 3  # times one side's estimate: each heap has gaps, and a rival may need more than we do
 
 
@@ -45,7 +48,11 @@ def _workload(case: Case, console: Console) -> Iterator[Workload]:
     config = case.experiment()
     kind, is_read = task_type(config.task), case.mode in ("e2e", "reader")
     with ExitStack() as stack:
-        data = stack.enter_context(training_data(config, console)) if is_read or config.data.path else None
+        if is_read and config.data.path is None:  # as files, which a rival's reader can find as well
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="paddle-zoo-"))
+            kind.write_sample(Path(folder))
+            config = override(config, {"data.path": folder, "data.cache": False})
+        data = stack.enter_context(training_data(config, console)) if config.data.path else None
         task = kind(config, data.description if data else kind.reference_description(config))
         yield Workload(case, config, task, data if is_read else None)
 
@@ -57,13 +64,15 @@ class Bench:
         self.notes: list[str] = []
         self.survey: dict[str, Any] = {}
         self.workload = workload = replace(workload, threads=cpu.num_threads(workload.config.cpu))
-        if workload.data is not None and workload.config.data.path is None and workload.task is not None:
+        if workload.data is not None and workload.task is not None and self.case.experiment().data.path is None:
             self.notes.append(f"This read {workload.task.sample_name}; give --data PATH to measure your own.")
         if self.case.mode != "reader":
             runtime.require_paddle()
             with processes.started(sides.ours(workload, runner="survey:Survey")) as team:
                 self.survey = survey = team.answer()["facts"]
-            self.workload = replace(workload, device=survey["device"], precision=survey["precision"])
+            self.workload = replace(
+                workload, **{key: survey[key] for key in ("device", "precision", "is_tight", "tf32")}
+            )
             self.notes += [survey["note"]] if survey["note"] else []
 
     def versus(self) -> Result:
@@ -126,7 +135,7 @@ class Bench:
         """The rate is that of the largest batch."""
         found = max_batch.search(self.workload, self.survey, self.console.say)
         largest = max_batch.at_size(self.workload, found["max_batch_size"])
-        return {**self.timed([sides.ours(largest, runner="capped:Frugal")]), **found}
+        return {**self.timed([sides.ours(largest)]), **found}
 
     def profile(self) -> Result:
         """The rate is measured without the profiler, which then watches as many steps in a process of its own."""
@@ -147,7 +156,18 @@ class Bench:
                 place = (len(timing.rounds), len(timing.samples), total)
                 self.console.say(log_line(vars(timing.samples[-1]), *place, unit, logged.num_ranks))
 
+        self._warn_of_length(rivals)
         return measure(self.case, rivals, together, on_sample)
+
+    def _warn_of_length(self, rivals: Sequence[Side]) -> None:
+        case, size = self.case, rivals[0].workload.batch_size
+        flops = (self.survey.get("flops_per_unit") or 0) * size
+        num_steps = len(rivals) * case.rounds * (case.warmup + case.samples)
+        if self.workload.device == "cpu" and flops * num_steps > _LONG_FLOPS * self.workload.threads:
+            self.console.say(
+                f"{case.label}: {num_steps} steps of {size} at {flops / 1e9:,.0f} GFLOP each take long on a CPU. "
+                "Ctrl-C stops it; --batch-size and a smaller input shorten it."
+            )
 
     def _shared_by(self, num_ranks: int) -> Workload:
         threads = cpu.num_threads(cpu.share_of(self.workload.config.cpu, num_ranks))

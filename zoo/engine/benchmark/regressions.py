@@ -29,7 +29,8 @@ def compare(old: Result, new: Result, tolerance: float = TOLERANCE) -> Result:
     warnings = []
     for key in before | after:
         first, second = before.get(key), after.get(key)
-        name = label(first or after[key])
+        either = first or after[key]
+        name = label(either) + (f", batch {size}" if (size := either["case"].get("batch_size")) else "")
         if first is None or first["status"] != "ok":
             rows.append({"name": name, "verdict": "new" if second and second["status"] == "ok" else "unmeasured"})
         elif second is None or second["status"] != "ok":

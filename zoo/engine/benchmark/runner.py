@@ -33,6 +33,8 @@ class Workload:
     device: str = "cpu"  # as Paddle spells it; a rival is told what our side has found
     precision: str = "fp32"
     threads: int = 1
+    is_tight: bool = False  # of memory: then no side keeps what it frees, and nor would the trainer
+    tf32: bool = False  # whether Paddle lets a card round the operands of float32 matrix products
 
     @property
     def is_training(self) -> bool:

@@ -41,6 +41,8 @@ class PaddleRunner(Runner):
         super().__init__(workload)
         self.on_gpu = workload.device != "cpu"
         self.precision = choose_precision(workload.config.train, self.on_gpu)
+        if workload.is_tight:
+            cpu.keep_freed_memory(False)
         self.facts = {"threads": cpu.num_threads(workload.config.cpu)}
 
     def synchronise(self, sample: Sample) -> None:

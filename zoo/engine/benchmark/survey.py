@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import paddle
+
+from zoo.engine import compat
 from zoo.engine.benchmark.flops import count_flops
 from zoo.engine.benchmark.runner import Runner, Sample, Workload
 from zoo.engine.memory.budget import find_budget, free_memory
 from zoo.engine.memory.estimator import Estimator, Setup
-from zoo.engine.memory.plan import largest_batch
+from zoo.engine.memory.plan import ROOMY, largest_batch
 from zoo.engine.precision import choose_precision
 
 
@@ -14,8 +17,6 @@ class Survey(Runner):
     """It has a process to itself, so that tracing leaves nothing behind in one that is timed."""
 
     def __init__(self, workload: Workload) -> None:
-        import paddle
-
         super().__init__(workload)
         config, on_gpu = workload.config, workload.device != "cpu"
         precision = choose_precision(config.train, on_gpu)
@@ -23,9 +24,10 @@ class Survey(Runner):
             "device": workload.device,
             "cards": paddle.device.cuda.device_count() if on_gpu else 0,
             "precision": precision.name,
-            "emulated": precision.emulated,
             "note": None if on_gpu else precision.note,
             "budget": find_budget(config, on_gpu),
+            "is_tight": False,
+            "tf32": on_gpu and compat.uses_tf32(),
             "free_bytes": free_memory(on_gpu).num_bytes,
         }
         if workload.task is not None:
@@ -47,6 +49,7 @@ class Survey(Runner):
         facts["flops_per_unit"] = count_flops(graph) / count if graph and is_counted else None
         facts["estimate"] = {"peak_bytes": estimate.peak_bytes, "tensor_bytes": estimate.tensor_bytes}
         budget = facts["budget"].num_bytes
+        facts["is_tight"] = not setup.on_gpu and estimate.peak_bytes * (workload.case.nproc or 1) > ROOMY * budget
         if workload.case.mode == "max-batch" or estimate.peak_bytes > budget:
             facts["largest"] = largest_batch(task, training, lambda n: footprint(n).peak_bytes, budget, size)
 

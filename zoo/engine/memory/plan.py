@@ -12,7 +12,7 @@ from zoo.errors import SetupError
 from zoo.experiment import Experiment
 from zoo.task import Task
 
-_ROOMY = 0.5  # keeping freed memory leaves gaps in the heap, so it needs this much of the budget spare
+ROOMY = 0.5  # keeping freed memory leaves gaps in the heap, so it needs this much of the budget spare
 
 
 def largest_batch(
@@ -103,5 +103,5 @@ class Planner:
         return size
 
     def _spare_the_heap(self, footprint: Footprint) -> None:
-        if not self._setup.on_gpu and footprint.peak_bytes > _ROOMY * self._budget.num_bytes:
+        if not self._setup.on_gpu and footprint.peak_bytes > ROOMY * self._budget.num_bytes:
             cpu.keep_freed_memory(False)
