@@ -127,7 +127,6 @@ class TestInProcess:
         assert sum(row["share"] for row in found["operators"]) == pytest.approx(1, abs=0.01)
         assert json.loads(Path(found["trace"]).read_text())["traceEvents"]
 
-    @pytest.mark.filterwarnings("ignore:Tensor do not have 'place'")
     def test_to_static_finds_the_loss_of_eager_mode(self):
         eager, static = (
             zoo.benchmark(tiny_config(), overrides=["model.dropout=0"], to_static=flag, **BRIEF)

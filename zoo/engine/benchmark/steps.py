@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -36,11 +37,27 @@ def _refuse_to_halve(message: str) -> None:
     raise OutOfMemory
 
 
+def _make_static(model: paddle.nn.Layer) -> None:
+    """One graph of `forward` as it is written. Paddle's rewriting of source fails on such things as a strict `zip`."""
+    eager = model.forward
+
+    @paddle.jit.not_to_static
+    def as_written(*args: Any, **kwargs: Any) -> Any:
+        return eager(*args, **kwargs)
+
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        return as_written(*args, **kwargs)
+
+    warnings.filterwarnings("ignore", "Tensor do not have 'place'")
+    model.forward = paddle.jit.to_static(forward, full_graph=True)
+
+
 class PaddleRunner(Runner):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
         self.on_gpu = workload.device != "cpu"
         self.precision = choose_precision(workload.config.train, self.on_gpu)
+        compat.reset_peak_bytes()
         if workload.is_tight:
             cpu.keep_freed_memory(False)
         self.facts = {"threads": cpu.num_threads(workload.config.cpu)}
@@ -62,7 +79,8 @@ class PaddleRunner(Runner):
                 raise OutOfMemory from None
             if not self.workload.case.to_static or isinstance(error, SetupError):
                 raise
-            cause = str(error).strip().splitlines()[-1].strip()[:200] if str(error).strip() else ""
+            # Paddle puts the model's own stack ahead of the message.
+            cause = str(error).split(f"{type(error).__name__}:")[-1].strip().partition("\n")[0][:200]
             raise ConfigError(
                 f"Paddle's to_static failed on this model ({type(error).__name__}: {cause}); leave out --to-static."
             ) from error
@@ -91,7 +109,7 @@ class ModelRunner(PaddleRunner):
         with self.explaining():
             self.model = build_model(self.task)
             if workload.case.to_static:
-                paddle.jit.to_static(self.model, full_graph=True)
+                _make_static(self.model)
         trainable = (parameter for parameter in self.model.parameters() if not parameter.stop_gradient)
         self.facts["parameters"] = sum(math.prod(parameter.shape) for parameter in trainable)
 

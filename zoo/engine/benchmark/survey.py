@@ -44,7 +44,7 @@ class Survey(Runner):
             return estimator.training(size, setup, workload.micro_batch_size < workload.batch_size)
 
         estimate, graph = footprint(size), estimator.graph(size, training, setup)
-        is_counted = graph is not None and (training or not task.searches)
+        is_counted = workload.data is None and (training or not task.searches)  # real batches have other shapes
         count = task.count(task.synthetic_batch(size, training))
         facts["flops_per_unit"] = count_flops(graph) / count if graph and is_counted else None
         facts["estimate"] = {"peak_bytes": estimate.peak_bytes, "tensor_bytes": estimate.tensor_bytes}
