@@ -44,20 +44,20 @@ class _Enough(Exception):
 def bare_loop(config: Experiment) -> Iterator[None]:
     """Read, forward, backward, update. It yields after each step."""
     from zoo.engine import tuning
-    from zoo.engine.microbatch import to_tensor
     from zoo.engine.optimizer import Optimizer
     from zoo.engine.precision import choose_precision
+    from zoo.engine.upload import to_tensor
     from zoo.task import Inputs
 
     with training_data(config, Console(quiet=True)) as data:
         task, dataset = task_type(config.task)(config, data.description), data.splits["train"].dataset
         model, carry, settings = task.build_model(), {}, config.optimizer
-        optimizer = Optimizer(model, settings, tuning.is_wanted(config))
-        precision = choose_precision(config.train, not model.parameters()[0].place.is_cpu_place())
+        optimizer = Optimizer(model, settings, tuning.is_wanted(task), tuning.is_wanted(task) and tuning.on_gpu())
+        precision = choose_precision(config.train, tuning.on_gpu())
         with Loader({"train": dataset}, config.data, config.seed) as loader:
             for batch in loader.batches("train", task.order(dataset, training=True), 0, _ENDLESS):
                 inputs, weights = Inputs(batch, to_tensor, carry), task.loss_weights(batch)
-                with tuning.applied_to(model, task):
+                with tuning.applied_to(model, task, training=True), precision.applied_to(model):
                     with precision.autocast():
                         loss = sum(term / (weights[name] or 1) for name, term in task.loss(model, inputs).items())
                     loss.backward()

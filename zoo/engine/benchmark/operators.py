@@ -9,7 +9,6 @@ import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
-from zoo.engine import tuning
 from zoo.engine.benchmark.operands import OperatorRunner, Shape
 from zoo.engine.benchmark.runner import Workload
 from zoo.engine.benchmark.steps import PaddleRunner
@@ -62,7 +61,9 @@ class Operator(OperatorRunner, PaddleRunner):
         else:
             layer, labels = nn.Layer(), [paddle.to_tensor(self.labels)] * (self.name == "cross_entropy")
             self._call = partial(_FUNCTIONS[self.name], *self._leaves, *labels, **self.args)
-        self.resources.enter_context(tuned(layer, tuning.is_wanted(workload.config)))
+        config = workload.config
+        is_tuned = config.gpu.tune if self.on_gpu else config.cpu.tune and config.cpu.kernels
+        self.resources.enter_context(tuned(layer, is_tuned))
         self.resources.enter_context(self.precision.applied_to(layer))
 
     def forward(self) -> Tensor:

@@ -28,7 +28,7 @@ class ProfiledTraining(Training):
                 return self.run(steps).seconds
 
 
-def _descendants(kind: type) -> Iterator[Any]:
+def _descendants(kind: Any) -> Iterator[Any]:
     for child in kind.__subclasses__():
         yield child
         yield from _descendants(child)

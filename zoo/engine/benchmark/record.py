@@ -27,6 +27,7 @@ _FROM_FACTS = (
     "batch_size",
     "shapes",
     "parameters",
+    "fast_paths",
     "threads",
     "workers",
     "passes_s",

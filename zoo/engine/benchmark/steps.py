@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,19 +36,21 @@ def _refuse_to_halve(message: str) -> None:
     raise OutOfMemory
 
 
-def _make_static(model: paddle.nn.Layer) -> None:
+def _make_static(model: paddle.nn.Layer) -> Any:
     """One graph of `forward` as it is written. Paddle's rewriting of source fails on such things as a strict `zip`."""
     eager = model.forward
 
     @paddle.jit.not_to_static
-    def as_written(*args: Any, **kwargs: Any) -> Any:
+    def as_written(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return eager(*args, **kwargs)
 
-    def forward(*args: Any, **kwargs: Any) -> Any:
-        return as_written(*args, **kwargs)
+    def graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return as_written(args, kwargs)
 
     warnings.filterwarnings("ignore", "Tensor do not have 'place'")
-    model.forward = paddle.jit.to_static(forward, full_graph=True)
+    static = paddle.jit.to_static(graph, full_graph=True)
+    model.forward = lambda *args, **kwargs: static(args, kwargs)
+    return static
 
 
 class PaddleRunner(Runner):
@@ -108,16 +109,16 @@ class ModelRunner(PaddleRunner):
         self.micro_batches = MicroBatches(self.task, workload.micro_batch_size, _refuse_to_halve)
         with self.explaining():
             self.model = build_model(self.task)
-            if workload.case.to_static:
-                _make_static(self.model)
+            self._static = _make_static(self.model) if workload.case.to_static else None
         trainable = (parameter for parameter in self.model.parameters() if not parameter.stop_gradient)
+        self.facts["fast_paths"] = tuning.is_wanted(self.task) and not workload.case.to_static
         self.facts["parameters"] = sum(math.prod(parameter.shape) for parameter in trainable)
 
     def note(self, batch: Batch) -> None:
         self.facts |= {"batch_size": self.task.count(batch), "shapes": shapes_of(batch)}
 
     def finish(self) -> dict[str, Any]:
-        if self.workload.case.to_static and not self.model.forward.get_traced_count():
+        if self._static is not None and not self._static.get_traced_count():
             raise ConfigError(
                 "to_static converts the model's `forward`, which this task does not call here; leave out --to-static."
             )
@@ -149,9 +150,7 @@ class Training(ModelRunner):
         return Share(np.arange(rows) + rows * ranks.rank, rows * ranks.size, 1 / ranks.size, weights)
 
     def step(self, sample: Sample) -> None:
-        started = time.perf_counter()
         batch, share, count = next(self.portions)
-        sample.waiting_s += time.perf_counter() - started
         result = self.trainer_step(batch, next(self.indices), LEARNING_RATE, share)
         sample.count += count
         sample.skipped += bool(result.skipped)
@@ -166,12 +165,18 @@ class EndToEnd(Training):
         self.backlog, self.facts["workers"] = workers * config.data.prefetch, workers
         loader = self.resources.enter_context(Loader({"train": dataset}, config.data, config.seed, print))
         order, policy = self.task.order(dataset, training=True), SkipPolicy(data, config.data, {}, print)
-        return self._portions(Feed(self.task, order, loader, self.ranks, policy, range(_ENDLESS)), len(order))
+        self._feed = Feed(self.task, order, loader, self.ranks, policy, range(_ENDLESS))
+        self.trainer_step.overlap(self._feed.read_ahead)
+        return self._portions(len(order))
 
-    def _portions(self, feed: Feed, steps_per_epoch: int) -> Iterator[tuple[Batch | None, Share | None, int]]:
-        self.trainer_step.overlap(feed.read_ahead)
+    def run(self, steps: int) -> Sample:
+        waited_s, sample = self._feed.waiting_s, super().run(steps)
+        sample.waiting_s = self._feed.waiting_s - waited_s
+        return sample
+
+    def _portions(self, steps_per_epoch: int) -> Iterator[tuple[Batch | None, Share | None, int]]:
         for index in itertools.count():
-            portion = feed.next()
+            portion = self._feed.next()
             if index % steps_per_epoch == 0:
                 self.trainer_step.carry = {}
             if "shapes" not in self.facts and portion.batch is not None:
