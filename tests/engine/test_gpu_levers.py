@@ -20,8 +20,9 @@ def test_a_step_reads_from_the_device_once(name, monkeypatch):
     unit = task.count(task.synthetic_batch(1, True))
     step, batch, reads = make_step(task, unit), task.synthetic_batch(2 * unit, True), []
     for method in ("numpy", "item", "tolist", "cpu", "__bool__", "__float__", "__int__", "__index__", "__array__"):
+        original = getattr(paddle.Tensor, method)
 
-        def counted(self, *args, method=method, original=getattr(paddle.Tensor, method), **kwargs):
+        def counted(self, *args, method=method, original=original, **kwargs):
             reads.append(method)
             return original(self, *args, **kwargs)
 

@@ -127,10 +127,6 @@ def same_layout(first: Handle, second: Handle) -> bool:
     return bool(library().dnnl_memory_desc_equal(first, second))
 
 
-def num_bytes(described: Handle) -> int:
-    return int(library().dnnl_memory_desc_get_size(described))
-
-
 def address(array: np.ndarray) -> c_void_p:
     return c_void_p(array.__array_interface__["data"][0])
 
@@ -177,7 +173,7 @@ class Routine:
         self.description = Handle("primitive_desc", f"{name}_primitive_desc_create", *passed, attributes)
         self._primitive = Handle("primitive", "primitive_create", self.description)
         self._sizes: dict[Arg, int] = {}
-        self._scratchpad_bytes = num_bytes(self.layout(Arg.SCRATCHPAD))
+        self._scratchpad_bytes = self.num_bytes(Arg.SCRATCHPAD)
         roles = [*roles, Arg.SCRATCHPAD] if self._scratchpad_bytes else roles
         self._memories = [Handle("memory", "memory_create", self.layout(role), _engine(), None) for role in roles]
         pairs = zip(roles, self._memories, strict=True)
@@ -187,11 +183,14 @@ class Routine:
         found = library().dnnl_primitive_desc_query_md(self.description, _QUERY_ARGUMENT, role)
         return Handle("memory_desc", "memory_desc_clone", c_void_p(found))
 
+    def num_bytes(self, role: Arg) -> int:
+        if role not in self._sizes:
+            self._sizes[role] = int(library().dnnl_memory_desc_get_size(self.layout(role)))
+        return self._sizes[role]
+
     def room(self, role: Arg) -> np.ndarray:
         """Scratch memory for one of the arguments."""
-        if role not in self._sizes:
-            self._sizes[role] = num_bytes(self.layout(role))
-        return scratch(self._sizes[role], dtype=np.uint8)
+        return scratch(self.num_bytes(role), dtype=np.uint8)
 
     def __call__(self, *arrays: np.ndarray) -> None:
         if self._scratchpad_bytes:

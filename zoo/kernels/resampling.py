@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from zoo.kernels.arrays import Shape
-from zoo.kernels.autograd import Gradients, Result, empty, kernel
+from zoo.kernels.autograd import Gradients, Result, empty, empty_mask, kernel
 from zoo.kernels.blas import dot, product
 from zoo.kernels.geometry import Geometry, Pair
 from zoo.kernels.onednn import Algorithm, Arg, Pass, Routine, cached, dims, layout, scratch
@@ -24,7 +24,7 @@ def _pooling(source: Shape, target: Shape, window: Pair, stride: Pair, padding: 
 def max_pool2d(x: np.ndarray, *, window: Pair, stride: Pair, padding: Pair) -> Result:
     y = empty(*Geometry(x.shape, (x.shape[1], 1, *window), stride, padding, (1, 1), x.shape[1]).output)
     shape, (forward, gradient) = x.shape, _pooling(x.shape, y.shape, window, stride, padding)
-    forward(x, winners := forward.room(Arg.WORKSPACE), y)
+    forward(x, winners := empty_mask(forward.num_bytes(Arg.WORKSPACE)), y)
     for image, pooled in zip(x, y, strict=True):
         if np.isnan(dot(image, image)):  # oneDNN would pass over it
             pooled.fill(np.nan)

@@ -37,10 +37,16 @@ def with_reserves(graph: Graph) -> Graph:
 def with_cpu_kernels(graph: Graph) -> Graph:
     """The fast paths add a bias in place, never overwrite a gradient, and keep their scratch memory to themselves."""
     products: set[Value] = set()
+    winners: dict[Value, Value] = {}
     operators = []
     for op in graph.operators:
         if op.name in PRODUCTS:
             products.update(op.outputs)
+        elif op.name == "pool2d":  # keeps a byte for each result, and neither map
+            winners[op.outputs[0]] = Value((op.outputs[0].key, "winners"), op.outputs[0].shape, 1, False)
+            op = replace(op, outputs=(*op.outputs, winners[op.outputs[0]]))
+        elif op.name == "pool2d_grad" and op.inputs[1] in winners:
+            op = replace(op, inputs=(*op.inputs, winners[op.inputs[1]]), shape_only=frozenset(op.inputs[:2]))
         is_bias = op.name in ("add", "add_grad") and op.inputs[0] in products
         is_gate = op.name == "multiply_grad" and op.inputs[1].shape[2:] == (1, 1)
         is_fast = is_bias or is_gate or op.name in ("relu_grad", "layer_norm_grad") or "conv2d" in op.name
