@@ -13,6 +13,7 @@ from readers.detection import masks
 from readers.detection.dataset import collate, plain_sample, training_sample
 from readers.detection.truth import Truth
 from tests.support import make_step, make_task, weights_of
+from zoo import kernels
 from zoo.cv.detection import pooling
 from zoo.cv.layers import FrozenBatchNorm
 from zoo.engine.step import build_model
@@ -172,3 +173,22 @@ def test_the_static_graph_detects_what_eager_mode_does():
     assert 1 < count == int((static["scores"] > 0.05).sum()) < static["scores"].shape[1] == 200
     for name, expected in eager.items():
         np.testing.assert_allclose(static[name].numpy()[:, :count], expected.numpy(), atol=1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize("size", [3, 7])
+def test_pooling_all_levels_at_once_equals_one_at_a_time(size):
+    rng = np.random.default_rng(size)
+    maps = [rng.normal(size=(3, 5, 96 // stride, 128 // stride)).astype(np.float32) for stride in (4, 8, 16, 32)]
+    corners = rng.uniform(-30, 110, (40, 2))
+    boxes = np.hstack([corners, corners + rng.uniform(0.5, 60, (40, 2))]).astype(np.float32)
+    boxes[5], boxes[6] = 0, pooling._OUTSIDE
+    given = [paddle.to_tensor(array) for array in (boxes, rng.integers(0, 3, 40), np.array([25, 0, 15], np.int32))]
+    gradient, found = paddle.to_tensor(rng.normal(size=(40, 5, size, size)), "float32"), []
+    for on in (True, False):
+        pyramid = [paddle.to_tensor(level, stop_gradient=False) for level in maps]
+        with kernels.tuned(paddle.nn.Identity(), on):
+            pooled = pooling.pool_at(pyramid, *given, size)
+        pooled.backward(gradient)
+        found.append([pooled.numpy(), *(level.grad.numpy() for level in pyramid)])
+    for fast, plain in zip(*found, strict=True):
+        np.testing.assert_allclose(fast, plain, atol=2e-5)

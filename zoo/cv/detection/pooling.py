@@ -1,6 +1,6 @@
 """RoIAlign over the levels of a pyramid, with shapes that do not depend on where the boxes fall."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,8 @@ from paddle import Tensor
 
 from readers.detection.align import axis_weights
 from readers.detection.anchors import STRIDES
+from zoo.kernels import regions
+from zoo.kernels.switch import takes
 
 _CANONICAL_SIZE, _CANONICAL_LEVEL = 224, 2  # a box of this size is read at stride 16
 NUM_REGION_LEVELS = 4
@@ -21,34 +23,45 @@ class _CpuRoiAlign(paddle.autograd.PyLayer):
 
     @staticmethod
     def forward(ctx: Any, features: Tensor, boxes: np.ndarray, images: np.ndarray, size: int) -> Tensor:
-        ctx.shape = _, channels, height, width = features.shape
+        ctx.shape, channels = features.shape, features.shape[1]
         rows = np.flatnonzero((boxes[:, 2:] > -1).all(axis=1))
-        down = axis_weights(boxes[rows, 1], boxes[rows, 3], size, height)
-        across = axis_weights(boxes[rows, 0], boxes[rows, 2], size, width)
-        ctx.boxes = [
-            (row, np.s_[images[row], :, top : top + y.shape[1], left : left + x.shape[1]], y, x)
-            for row, (top, y), (left, x) in zip(rows, down, across, strict=True)
-        ]
+        ctx.boxes = [(row, *rest) for row, _, *rest in _readings(0, features, boxes, images, rows, size)]
         pooled, source = (
             np.zeros((len(boxes), channels, size * size), np.float32),
-            features.numpy() if len(rows) else (),
+            features.numpy() if ctx.boxes else (),
         )
         for row, window, y, x in ctx.boxes:
-            np.matmul(source[window].reshape(channels, -1), _kronecker(y, x).T, out=pooled[row])
+            np.matmul(source[window].reshape(channels, -1), regions.kronecker(y, x).T, out=pooled[row])
         return paddle.to_tensor(pooled.reshape(-1, channels, size, size))
 
     @staticmethod
     def backward(ctx: Any, pooled_grad: Tensor) -> Tensor:
         grad, source = np.zeros(ctx.shape, np.float32), pooled_grad.numpy() if ctx.boxes else ()
         for row, window, y, x in ctx.boxes:
-            spread = source[row].reshape(ctx.shape[1], -1) @ _kronecker(y, x)
+            spread = source[row].reshape(ctx.shape[1], -1) @ regions.kronecker(y, x)
             grad[window] += spread.reshape(-1, y.shape[1], x.shape[1])
         return paddle.to_tensor(grad)
 
 
-def _kronecker(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """[bins, H] and [bins, W] -> [bins * bins, H * W]"""
-    return (rows[:, None, :, None] * columns[:, None]).reshape(len(rows) ** 2, -1)
+def _readings(
+    level: int, features: Tensor, boxes: np.ndarray, images: np.ndarray, rows: np.ndarray, size: int
+) -> Iterator[regions.Reading]:
+    """For those `rows` of `boxes`, which are measured in the level's cells."""
+    down = axis_weights(boxes[rows, 1], boxes[rows, 3], size, features.shape[2])
+    across = axis_weights(boxes[rows, 0], boxes[rows, 2], size, features.shape[3])
+    for row, (top, y), (left, x) in zip(rows, down, across, strict=True):
+        yield row, level, np.s_[images[row], :, top : top + y.shape[1], left : left + x.shape[1]], y, x
+
+
+def _pool_at_once(
+    pyramid: Sequence[Tensor], boxes: np.ndarray, levels: np.ndarray, counts: np.ndarray, size: int
+) -> Tensor:
+    images, readings = np.repeat(np.arange(len(counts)), counts), list[regions.Reading]()
+    is_box = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    for level, (features, stride) in enumerate(zip(pyramid, STRIDES, strict=False)):
+        rows = np.flatnonzero(is_box & (levels == level) & (boxes[:, 2:] > -stride).all(axis=1))
+        readings += _readings(level, features, boxes / stride, images, rows, size)
+    return regions.roi_align(*pyramid, readings=readings, count=len(boxes), size=size)
 
 
 def roi_align(features: Tensor, boxes: Tensor, counts: Tensor, size: int, stride: int) -> Tensor:
@@ -64,6 +77,8 @@ def roi_align(features: Tensor, boxes: Tensor, counts: Tensor, size: int, stride
 
 def pool_at(pyramid: Sequence[Tensor], boxes: Tensor, levels: Tensor, counts: Tensor, size: int) -> Tensor:
     """Each box from its level, [R]. For every other level it lies outside the map, as an empty box does for all."""
+    if takes(*pyramid):
+        return _pool_at_once(pyramid, boxes.numpy(), levels.numpy(), counts.numpy(), size)
     pooled, outside = None, paddle.assign(np.array([_OUTSIDE], np.float32)).expand([boxes.shape[0], 4])
     is_box = paddle.logical_and(boxes[:, 2] > boxes[:, 0], boxes[:, 3] > boxes[:, 1])
     for level, (features, stride) in enumerate(zip(pyramid, STRIDES, strict=False)):
