@@ -46,7 +46,7 @@ def _h5py(source: object) -> Any:
     try:
         import h5py
     except ImportError:
-        raise DataError(f"{source}: reading HDF5 needs h5py; run `pip install paddle-zoo[hdf5]`.") from None
+        raise DataError(f"{source}: reading HDF5 needs h5py; run `pip install h5py`.") from None
     return h5py
 
 

@@ -71,7 +71,7 @@ def check_torch(workload: Workload) -> None:
     """What can be refused without starting a process."""
     needed = ("torch",) if workload.task is None else ("torch", "torchvision", "timm")
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
-        raise SetupError(f"The PyTorch side needs {', '.join(missing)}; run `pip install 'paddle-zoo[bench]'`.")
+        raise SetupError(f"The PyTorch side needs {', '.join(missing)}; run `pip install torch torchvision timm`.")
     if workload.task is not None and not workload.case.twin and workload.config.task not in TWINS:
         raise ConfigError(
             f"task: {workload.config.task} has no PyTorch twin; name yours with --twin package.module:Class, "
