@@ -34,6 +34,17 @@ SHAPES = {
     "attention": ("2x2x3x4 2x2x5x4 2x2x5x4", ""),
     "lstm": ("4x3x5", "hidden=6"),
 }
+OWN_TWIN = """
+import torch
+from zoo.twins.twin import Twin
+
+class Narrow(Twin):
+    def build(self):
+        return torch.nn.Linear(4, 1)
+
+    def loss(self, model, batch, weights, carry):
+        return (model(self.tensor(batch["x"]).float()) - self.tensor(batch["y"])).square().sum() / weights["fit"]
+"""
 
 
 def is_interval(value):
@@ -85,6 +96,13 @@ class TestInProcess:
         with pytest.raises(zoo.InputError, match="has no PyTorch twin; name yours with --twin"):
             zoo.benchmark(TOY, versus="torch", **BRIEF)
 
+    def test_a_twin_of_your_own_is_found_by_name_and_its_size_is_checked(self):
+        pytest.importorskip("torch")
+        Path("my_twin.py").write_text(OWN_TWIN)
+        found = zoo.benchmark(TOY, versus="torch", twin="my_twin:Narrow", **BRIEF)
+        assert found["rival"]["settings"][-1] == "fused Adam"
+        assert "The twin trains 5 parameters and we 1,537; check it." in found["warnings"]
+
     def test_a_model_without_a_trace_is_timed_without_flops(self):
         assert "flops" not in zoo.benchmark(TOY, overrides=["model.fault=reads_values"], **BRIEF)
 
@@ -122,7 +140,7 @@ class TestInProcess:
     def test_a_profile_names_operators_and_python_layers_and_leaves_a_trace(self):
         found = zoo.benchmark("mask_rcnn", overrides=DETECTOR.split(), mode="profile", out="out", **BRIEF)
         names = [row["name"] for row in found["operators"]]
-        assert {"conv2d", "conv2d_grad"} < set(names)
+        assert {"conv2d", "conv2d_grad", "optimizer.update"} < set(names)
         assert sum("roi" in name.lower() for name in names) == 2
         assert sum(row["share"] for row in found["operators"]) == pytest.approx(1, abs=0.01)
         assert json.loads(Path(found["trace"]).read_text())["traceEvents"]

@@ -20,7 +20,7 @@ from zoo.cli import main
 from zoo.engine.benchmark import files, tables
 from zoo.engine.benchmark.case import MODES, Case
 from zoo.engine.benchmark.logs import log_line
-from zoo.engine.benchmark.suite import find_suite, read_suite
+from zoo.engine.benchmark.suite import find_suite, read_suite, run_suite
 
 SEVEN = ["vgg16", "se_resnext50", "deeplabv3p", "mask_rcnn", "ctcn", "lstm_ptb", "transformer_base"]
 AWKWARD = "=1|<b>$x^$"
@@ -64,6 +64,12 @@ def test_a_failed_case_loses_no_other_and_every_format_agrees(measured):
     assert len(Image.open("out/chart.png").getcolors(1 << 20)) > 50
     with pytest.raises(zoo.InputError, match="not empty"):
         zoo.benchmark(TOY, out="out")
+
+
+def test_a_fault_in_one_case_costs_only_that_case(capsys):
+    *_, last = run_suite([Case(config="a"), Case(config="b")], lambda case: {"b": {"status": "ok"}}[case.config])
+    assert [result.get("cause") for result in last["results"]] == ["KeyError: 'a'", None]
+    assert "Traceback" in capsys.readouterr().err
 
 
 def test_the_default_log_is_just_long_enough_for_the_parser(measured):

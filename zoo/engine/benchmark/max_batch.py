@@ -57,6 +57,10 @@ def search(workload: Workload, survey: dict[str, Any], say: Callable[[str], None
     return {**sizes, "memory_bytes": budget.num_bytes, "trials": trials}
 
 
+def is_out_of_memory(error: SetupError) -> bool:
+    return isinstance(error, ProcessDied) or str(error).startswith("Out of memory")
+
+
 def _attempt(workload: Workload) -> int | None:
     """The peak of tensors, or None if memory ran out."""
     try:
@@ -65,6 +69,6 @@ def _attempt(workload: Workload) -> int | None:
             team.call("run", _NUM_STEPS)
             return int(team.call("finish")["peak_tensor_bytes"])
     except SetupError as error:
-        if isinstance(error, ProcessDied) or str(error).startswith("Out of memory"):
+        if is_out_of_memory(error):
             return None
         raise

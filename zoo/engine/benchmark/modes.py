@@ -22,6 +22,7 @@ from zoo.engine.benchmark.trace_events import profile
 from zoo.engine.console import Console
 from zoo.engine.data import training_data
 from zoo.engine.memory.budget import format_bytes
+from zoo.engine.ranks.placement import Placement
 from zoo.errors import SetupError
 from zoo.families import task_type
 
@@ -31,6 +32,8 @@ _ROOM_FOR_TWO = 3  # times one side's estimate: each heap has gaps, and a rival 
 
 def run_case(case: Case, console: Console, folder: Path | None = None, with_lines: bool = True) -> Result:
     """`folder` takes a profile's trace. `with_lines` prints a log line for each sample."""
+    if Placement.from_environment().size > 1:
+        raise SetupError("A benchmark starts its own ranks; run it without Paddle's launcher, and with --nproc.")
     with _workload(case, console) as workload:
         if case.versus == "torch" or case.mode == "op":
             sides.check_torch(workload)
@@ -134,8 +137,14 @@ class Bench:
     def max_batch(self) -> Result:
         """The rate is that of the largest batch."""
         found = max_batch.search(self.workload, self.survey, self.console.say)
-        largest = max_batch.at_size(self.workload, found["max_batch_size"])
-        return {**self.timed([sides.ours(largest)]), **found}
+        size = found["max_batch_size"]
+        try:
+            return {**self.timed([sides.ours(max_batch.at_size(self.workload, size))]), **found}
+        except SetupError as error:
+            if size == 1 or not max_batch.is_out_of_memory(error):
+                raise
+        self.notes.append(f"A batch of {size} fitted for two steps, but not for more; the rate is that of half.")
+        return {**self.timed([sides.ours(max_batch.at_size(self.workload, size // 2))]), **found}
 
     def profile(self) -> Result:
         """The rate is measured without the profiler, which then watches as many steps in a process of its own."""

@@ -22,8 +22,12 @@ class ProfiledTraining(Training):
         with ExitStack() as stack:
             for kind in set(_descendants(paddle.autograd.PyLayer)):
                 if "forward" in vars(kind):  # Paddle names only their backward pass
-                    named = staticmethod(_named(kind.__name__, kind.forward))
-                    stack.enter_context(mock.patch.object(kind, "forward", named))
+                    named = _named(kind.__name__, kind.forward)
+                    stack.enter_context(mock.patch.object(kind, "forward", staticmethod(named)))
+            optimizer = self.trainer_step.optimizer
+            for method in ("gradient_norm", "prepare", "update"):  # on the fast paths they call no operator
+                named = _named(f"optimizer.{method}", getattr(optimizer, method))
+                stack.enter_context(mock.patch.object(optimizer, method, named))
             with profiler.Profiler(targets=targets, on_trace_ready=lambda done: done.export(path, "json")):
                 return self.run(steps).seconds
 

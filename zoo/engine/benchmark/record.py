@@ -65,6 +65,8 @@ def figures(timing: Timing) -> Result:
         latencies = [seconds for sample in samples for seconds in sample.step_s]
         percentiles = {f"p{rank}": float(np.percentile(latencies, rank)) for rank in (50, 90, 99)}
         found["latency_s"] = {**percentiles, "calls": len(latencies)}
+    if timing.product_rate:
+        found["matmul_flops_per_second"] = timing.product_rate
     if timing.variant is not None:
         found |= {"variant": timing.variant, "variants_ips": timing.trials}
     return found

@@ -3,19 +3,21 @@
 import itertools
 import math
 import os
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import zoo
-from readers.errors import InputError, nearest, some
+from readers.errors import nearest, some
 from readers.text import read_text
 from zoo import config_yaml
 from zoo.config import parse_overrides
 from zoo.engine.benchmark import intervals, record
 from zoo.engine.benchmark.case import Case
 from zoo.engine.benchmark.record import Result
-from zoo.errors import ConfigError, Diverged, RankLost
+from zoo.engine.ranks import failures
+from zoo.errors import ConfigError, Diverged
 
 SWEPT = ("config", "mode", "versus", "batch_size", "precision", "to_static", "nproc")
 _MAX_CASES = 10_000
@@ -98,9 +100,14 @@ def run_suite(cases: Sequence[Case], run: Callable[[Case], Result]) -> Iterator[
     for case in cases:
         try:
             results.append(run(case))
-        except (InputError, Diverged, RankLost, OSError) as error:
+        except BrokenPipeError:
+            raise
+        except Exception as error:  # even a fault in one task's code must not cost the other cases
+            if not (is_expected := failures.is_expected(error)):
+                traceback.print_exc()
             status = "void" if isinstance(error, Diverged) else "failed"
-            results.append({**record.heading(case), "status": status, "cause": str(error)})
+            cause = str(error) if is_expected else f"{type(error).__name__}: {error}"
+            results.append({**record.heading(case), "status": status, "cause": cause})
         yield {"format": record.FORMAT, "results": list(results), "summary": summarise(results, len(cases))}
 
 
