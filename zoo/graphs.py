@@ -39,6 +39,7 @@ class Graph:
     # The settings and sections that the graph is made from, so that they cannot change later. None: all the task's.
     settings: tuple[str, ...] | None = None
     difference: Callable[[Arrays, Arrays], dict[str, float]] = largest_difference
+    onnx_obstacle: str | None = None  # why it is known not to convert
 
 
 class Exported:
@@ -48,7 +49,15 @@ class Exported:
         return
 
     def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        self._refuse()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        self._refuse()
+
+    def _refuse(self) -> NoReturn:
         raise ConfigError(
-            "task: its `predict` runs the model outside the methods that are exported; "
-            "run it only in `infer`, or name the other methods in `graphs`."
+            "task: its `predict` uses the model outside the methods that are exported; "
+            "use it only in `infer`, or name the other methods in `graphs`."
         )

@@ -176,7 +176,8 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
         example: Batch = {"image": np.zeros((1, 64, 64, 3), np.uint8), "size": np.full((1, 2), 64, np.float32)}
         selection = ("rpn", "detect.nms_iou", "detect.max_detections", "detect.max_candidates")
         settings, axes = ("model", "data.mean", "data.std", *selection), {"image": {1: "height", 2: "width"}}
-        return {"detect": Graph(example, axes, padded(1), settings, difference)}
+        obstacle = "paddle2onnx lacks the operators generate_proposals and nms"
+        return {"detect": Graph(example, axes, padded(1), settings, difference, obstacle)}
 
     def predict(self, model: Layer, inputs: Inputs) -> list[Detections]:
         found, host = [], inputs.host

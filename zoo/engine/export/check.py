@@ -16,7 +16,7 @@ from zoo.engine.console import Console
 from zoo.engine.export.capture import with_state
 from zoo.engine.export.loaded import fed_arrays, predictor
 from zoo.engine.export.manifest import ROWS, STATE, Export
-from zoo.engine.export.runners import GraphFailure, Runner
+from zoo.engine.export.runners import Runner
 from zoo.engine.upload import to_tensor
 from zoo.errors import ExportError
 from zoo.graphs import Arrays, Graph
@@ -28,6 +28,10 @@ _ENOUGH_CALLS = 16  # of each graph: one large image may be many windows
 _VARIANTS = ((1, 1.2), (3, 0.6))  # rows, and the factor on each free size
 
 
+class Mismatch(Exception):
+    """An export gives other results than the model."""
+
+
 class _Twin:
     """Runs a graph and the method that it came from on the same inputs."""
 
@@ -35,12 +39,13 @@ class _Twin:
         self._name, self._graph, self._runner = name, graph, runner
         self._method, self._model = getattr(task, name), model
         self._recent: deque[Arrays] = deque(maxlen=max(rows for rows, _ in _VARIANTS))
+        self._last_batch: Batch = {}
         self.num_calls, self.largest = 0, 0.0
         self.sizes: dict[str, set[int]] = {}
 
     def __call__(self, inputs: Inputs) -> dict[str, np.ndarray]:
         self._recent.append(fed_arrays(self._runner.signature, inputs))
-        self.num_calls += 1
+        self._last_batch, self.num_calls = inputs.host, self.num_calls + 1
         return self._compare(self._recent[-1], Inputs(inputs.host, to_tensor, dict(inputs.carry)))
 
     def _compare(self, arrays: Arrays, inputs: Inputs) -> dict[str, np.ndarray]:
@@ -52,7 +57,7 @@ class _Twin:
         if not difference <= TOLERANCE:
             where = ", ".join(f"{axis} {size}" for axis, size in sizes.items())
             how = f"by {difference:.2g} (the limit is {TOLERANCE:g})" if difference < np.inf else "in shape or by NaN"
-            raise GraphFailure("", f"at {where}, its `{name}` differs from the trained model's {how}")
+            raise Mismatch(f"at {where}, its `{name}` differs from the trained model's {how}")
         self.largest = max(self.largest, difference)
         for axis, size in sizes.items():
             self.sizes.setdefault(axis, set()).add(size)
@@ -74,7 +79,10 @@ class _Twin:
             rows = [(call, row) for call in reversed(self._recent) for row in range(num_rows(dict(call)))]
             chosen = [self._resized(*row, sizes) for row in itertools.islice(itertools.cycle(rows), count)]
             arrays = {name: np.concatenate([row[name] for row in chosen]) for name in chosen[0]}
-            host = {name: values for name, values in arrays.items() if name in self._graph.example}
+            host = {
+                name: arrays[name] if name in arrays else values.take(np.arange(count), 0, mode="wrap")
+                for name, values in self._last_batch.items()
+            }
             carry = {name.removeprefix(STATE): to_tensor(arrays[name]) for name in arrays if name not in host}
             self._compare(arrays, Inputs(host, to_tensor, carry))
 
@@ -98,7 +106,7 @@ def _batches(dataset: Dataset, seed: int, twins: Sequence[_Twin]) -> Iterator[Ba
 
 
 def check(export: Export, task: Task[Any, Any], model: nn.Layer, dataset: Dataset, console: Console) -> dict[str, Any]:
-    """What was compared, and the largest difference. Raises GraphFailure at a mismatch."""
+    """What was compared, and the largest difference. Raises Mismatch, or the runner's GraphFailure."""
     threads, num_samples = cpu.num_threads(task.config.cpu), 0
     twins = {
         name: _Twin(name, graph, Runner(export, name, threads), task, model) for name, graph in task.graphs().items()

@@ -8,6 +8,7 @@ import numpy as np
 from paddle import Tensor
 
 from readers.dataset import num_rows
+from readers.errors import some
 from readers.settings import DataConfig
 from zoo.config import differences, from_values
 from zoo.engine import cpu
@@ -18,7 +19,7 @@ from zoo.engine.export.runners import Runner
 from zoo.engine.microbatch import MicroBatches
 from zoo.engine.trained import Loaded, stored_task
 from zoo.engine.upload import to_tensor
-from zoo.errors import ConfigError
+from zoo.errors import ConfigError, ExportError
 from zoo.experiment import Experiment
 from zoo.graphs import Arrays, Exported
 from zoo.task import Inputs, Task
@@ -32,6 +33,11 @@ def fed_arrays(signature: Signature, inputs: Inputs) -> dict[str, np.ndarray]:
     arrays = {name: inputs.host[name] for name in signature.inputs if name in inputs}
     for name, port in signature.inputs.items():
         if name not in arrays:
+            if NEXT_STATE + name.removeprefix(STATE) not in signature.outputs:
+                raise ExportError(
+                    f"task: the exported graph reads `{name}`, which these inputs lack; "
+                    "leave it out of the `example` in the task's `graphs`, and export again."
+                )
             state = inputs.carry.get(name.removeprefix(STATE))
             shape = [num_rows(inputs.host), *map(int, port.shape[1:])]
             arrays[name] = np.zeros(shape, port.dtype) if state is None else state.numpy()
@@ -71,16 +77,24 @@ def _is_common(key: str) -> bool:
 
 def _check_settings(export: Export, task: Task[Any, Any]) -> None:
     exported = from_values(export.manifest.config, str(export.folder)).model_dump(mode="json")
+    graphs = task.graphs()
+    if set(graphs) != set(export.manifest.graphs):
+        raise ExportError(
+            f"{export.folder} holds {some(export.manifest.graphs)}, but the task {task.config.task} now runs "
+            f"{some(graphs)}; use the task that it was exported with, or export the run again."
+        )
     for key, (old, _) in differences(exported, task.config.model_dump(mode="json")).items():
-        for graph in task.graphs().values():
+        for graph in graphs.values():
             is_named = any(f"{key}.".startswith(f"{prefix}.") for prefix in graph.settings or ())
-            if key == "task" or is_named or (graph.settings is None and not _is_common(key)):
+            if is_named or (graph.settings is None and not _is_common(key)):
                 raise ConfigError(
                     f"-o {key}: {export.folder} has the value {old} built in; export the run again with this override."
                 )
 
 
 def load(export: Export, config: Experiment, console: Console) -> Loaded:
+    if config.task != export.manifest.config["task"]:
+        raise ConfigError("-o task: an export's task cannot change; remove the override.")
     task = stored_task(config, export.manifest.description)
     _check_settings(export, task)
     threads = cpu.num_threads(config.cpu)

@@ -13,6 +13,7 @@ from zoo.engine.export.manifest import Export, Signature
 from zoo.errors import ExportError, SetupError
 from zoo.graphs import Arrays
 
+_FIRST_GPU_MB = 256  # it takes more as needed
 _Run = Callable[[Arrays], Sequence[np.ndarray]]
 
 
@@ -27,7 +28,7 @@ def _paddle(files: list[Path], threads: int) -> _Run:
     config.disable_mkldnn()  # its `interpolate` crashes
     config.set_cpu_math_library_num_threads(threads)
     if (device := paddle.get_device()) != "cpu":
-        config.enable_use_gpu(0, int(device.partition(":")[2]))
+        config.enable_use_gpu(_FIRST_GPU_MB, int(device.partition(":")[2]))
     predictor = paddle.inference.create_predictor(config)
 
     def run(arrays: Arrays) -> list[np.ndarray]:

@@ -35,10 +35,12 @@ def _in_child(arguments: list[str]) -> str:
 
 def _cause(said: str) -> str:
     lines = [line.strip() for line in re.sub(r"\x1b\[[0-9;]*m", "", said).splitlines() if line.strip()]
-    if lacking := re.search(r"not supported yet, including ([\w., ]+)", said):
-        return f"it lacks the operators {lacking[1].strip(', ').replace('pd_op.', '')}"
+    if "unsupported operators" in said:
+        return "it lacks one of its operators"
     errors = [line for line in lines if "ERROR" in line or "Error" in line]
-    return re.sub(r"\[(ERROR|Paddle2ONNX)\] *", "", (errors or lines or ["it ended without a word"])[0])[:200]
+    return re.sub(r"\[(ERROR|Paddle2ONNX)\] *", "", (errors or lines or ["it ended without a word"])[0])[:200].rstrip(
+        "."
+    )
 
 
 def main(arguments: list[str]) -> None:

@@ -15,14 +15,15 @@ import zoo
 from readers.dataset import Dataset
 from readers.errors import DataError
 from zoo.engine import compat
-from zoo.engine.checkpoint import Checkpoint
+from zoo.engine.checkpoint import WEIGHTS, Checkpoint
 from zoo.engine.console import Console
 from zoo.engine.data import evaluation_data
 from zoo.engine.export.capture import capture
-from zoo.engine.export.check import check
+from zoo.engine.export.check import Mismatch, check
 from zoo.engine.export.manifest import MANIFEST, Export, Format, Manifest
 from zoo.engine.export.runners import GraphFailure, require
 from zoo.engine.export.to_onnx import to_onnx
+from zoo.engine.memory.budget import format_bytes
 from zoo.engine.storage import file_sha256, sync, writing
 from zoo.engine.trained import restored_model, stored_task, unusable
 from zoo.errors import ExportError, SetupError
@@ -31,7 +32,7 @@ from zoo.task import Task
 
 _PARTIAL = ".export-partial-"
 _ONNX_TOOLS = ("paddle2onnx", "onnx", "onnxruntime")
-_PADDLE_REMEDY = "a model must use no randomness, inputs.host or len() of a tensor, and start its carry from zeros"
+_PADDLE_REMEDY = "keep randomness and inputs.host out of the model, and start any carry from zeros"
 
 
 def _check_free(out: Path) -> None:
@@ -92,7 +93,26 @@ def _samples(task: Task[Any, Any], inputs: Sequence[Any] | None, console: Consol
             yield data.splits["val"].dataset
 
 
+def _check_onnx(task: Task[Any, Any]) -> None:
+    for graph in task.graphs().values():
+        if graph.onnx_obstacle:
+            raise ExportError(f"This model has no ONNX form, since {graph.onnx_obstacle}; use --format paddle.")
+    if compat.IS_PADDLE_2:
+        raise SetupError("paddle2onnx needs Paddle 3; export this run there, or use --format paddle.")
+    require(*_ONNX_TOOLS)
+
+
+def _check_space(folder: Path, needed_bytes: int) -> None:
+    """Paddle does not report a full disk as such."""
+    if (free := shutil.disk_usage(folder).free) < needed_bytes:
+        raise SetupError(
+            f"Exporting to {folder.parent} needs up to {format_bytes(needed_bytes)}, but {format_bytes(free)} is free; "
+            "make room, or choose another --out."
+        )
+
+
 def _write(found: Checkpoint, task: Task[Any, Any], form: Format, folder: Path) -> None:
+    _check_space(folder, (found.folder / WEIGHTS).stat().st_size * len(task.graphs()) * (2 if form == "onnx" else 1))
     graphs = capture(task, restored_model(task, found), folder)
     versions = {"paddle_zoo": zoo.__version__, "paddle": paddle.__version__}
     if form == "onnx":
@@ -122,11 +142,9 @@ def write_export(
 ) -> Export:
     """Compared on `inputs`, or without any, on the validation split of the config's data."""
     _check_free(out)
-    if form == "onnx":
-        if compat.IS_PADDLE_2:
-            raise SetupError("paddle2onnx needs Paddle 3; export this run there, or use --format paddle.")
-        require(*_ONNX_TOOLS)
     task = stored_task(config, found.manifest.description)
+    if form == "onnx":
+        _check_onnx(task)
     with _on_the_cpu(), _samples(task, inputs, console) as dataset, _staged(out) as folder:
         if not len(dataset):
             raise DataError("There is no sample to compare the export on; give some with --data or --inputs.")
@@ -136,8 +154,9 @@ def write_export(
             export.manifest.check = check(export, task, restored_model(task, found), dataset, console)
         except FloatingPointError as error:
             raise unusable(found.folder, error) from error
-        except GraphFailure as error:
+        except (Mismatch, GraphFailure) as error:
+            cause = error.cause if isinstance(error, GraphFailure) else error
             remedy = "use --format paddle" if form == "onnx" else _PADDLE_REMEDY
-            raise ExportError(f"The export is refused, and nothing was written: {error.cause}; {remedy}.") from error
+            raise ExportError(f"The export is refused, and nothing was written: {cause}; {remedy}.") from error
         export.save()
     return replace(export, folder=out)
