@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import paddle
@@ -72,9 +73,9 @@ def is_out_of_memory(error: BaseException) -> bool:
 def error_summary(error: BaseException) -> str:
     """The cause in one line, without the stacks that Paddle puts around it."""
     text = str(error).split("Error Message Summary:")[-1]
-    causes = re.findall(r"^ *\w+(?:Error|Exception): .*", text, re.MULTILINE)
+    causes = re.findall(r"^ *[\w.]+(?:Error|Exception):\s+.*", text, re.MULTILINE)
     line = causes[-1] if causes else text.strip("-\n ").partition("\n")[0] or type(error).__name__
-    return line.strip()[:200].rstrip(". ")
+    return " ".join(line.split())[:200].rstrip(". ")
 
 
 @contextmanager
@@ -88,6 +89,16 @@ def converting_python() -> Iterator[None]:
         yield
     finally:
         convert_call_func.convert_zip = theirs
+
+
+def drop_call_stacks(program: Path) -> None:
+    """Paddle 2.6 saves with each operator the paths and the lines of code that made it."""
+    if IS_PADDLE_2:
+        graph = core.ProgramDesc(program.read_bytes())
+        for block in map(graph.block, range(graph.num_blocks())):
+            for operator in map(block.op, range(block.op_size())):
+                operator.remove_attr("op_callstack")
+        program.write_bytes(graph.serialize_to_string())
 
 
 def empty_cache() -> None:

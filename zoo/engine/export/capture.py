@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -43,7 +44,17 @@ class _Method(nn.Layer):
     def forward(self, tensors: list[Tensor]) -> list[Tensor]:
         inputs = _Given(self._graph, dict(zip(self._inputs, tensors, strict=True)))
         outputs = with_state(self._method(self.model, inputs), inputs)
-        return [paddle.assign(outputs[name]) for name in self._outputs]  # a graph cannot give one tensor twice
+        return _distinct([outputs[name] for name in self._outputs], tensors)
+
+
+def _distinct(outputs: list[Tensor], inputs: list[Tensor]) -> list[Tensor]:
+    """A graph cannot give one tensor twice, and Paddle optimises a plain copy away."""
+    earlier, distinct = list(inputs), []
+    for output in outputs:
+        count = sum(output is other for other in earlier)
+        distinct.append(paddle.stack([output] * (count + 1))[count] if count else output)
+        earlier.append(output)
+    return distinct
 
 
 def with_state(outputs: dict[str, Tensor], inputs: Inputs) -> dict[str, Tensor]:
@@ -78,6 +89,13 @@ def _quietly() -> Iterator[None]:
         logging.disable(earlier)
 
 
+def _place(error: Exception) -> str:
+    """Paddle marks the line of the model's own code."""
+    before, mark, _ = str(error).partition("<--- HERE")
+    places = re.findall(r'File "(.*)", line ([0-9]+)', before) if mark else []
+    return " at {}, line {}".format(*places[-1]) if places else ""
+
+
 def capture(task: Task[Any, Any], model: nn.Layer, folder: Path) -> dict[str, Signature]:
     """Writes each of the task's graphs. Paddle rewrites the layers' methods, so the model is not for later use."""
     with paddle.no_grad():
@@ -97,9 +115,10 @@ def capture(task: Task[Any, Any], model: nn.Layer, folder: Path) -> dict[str, Si
             raise
         except Exception as error:  # Paddle raises all sorts at code that it cannot follow
             raise ExportError(
-                f"Paddle cannot turn `{name}` into a graph ({compat.error_summary(error)}); "
-                "keep it and the model free of .numpy(), .item() and inputs.host (--debug shows where)."
+                f"Paddle cannot turn `{name}` into a graph{_place(error)} ({compat.error_summary(error)}); "
+                "keep it and the model free of .numpy(), .item() and inputs.host."
             ) from error
         (folder / f"{name}.pdiparams.info").unlink(missing_ok=True)  # a pickle, which only further training needs
+        compat.drop_call_stacks(folder / signature.files[0])
         signature.files = [file for file in signature.files if (folder / file).exists()]
     return signatures

@@ -77,7 +77,7 @@ class _Twin:
             rounded = np.ceil if factor > 1 else np.floor
             sizes = {axis: multiple * max(1, int(rounded(size * factor / multiple))) for axis, size in last.items()}
             rows = [(call, row) for call in reversed(self._recent) for row in range(num_rows(dict(call)))]
-            chosen = [self._resized(*row, sizes) for row in itertools.islice(itertools.cycle(rows), count)]
+            chosen = [self._resized(*rows[at % len(rows)], sizes, shift=at // len(rows)) for at in range(count)]
             arrays = {name: np.concatenate([row[name] for row in chosen]) for name in chosen[0]}
             host = {
                 name: arrays[name] if name in arrays else values.take(np.arange(count), 0, mode="wrap")
@@ -86,10 +86,12 @@ class _Twin:
             carry = {name.removeprefix(STATE): to_tensor(arrays[name]) for name in arrays if name not in host}
             self._compare(arrays, Inputs(host, to_tensor, carry))
 
-    def _resized(self, arrays: Arrays, row: int, sizes: dict[str, int]) -> Arrays:
+    def _resized(self, arrays: Arrays, row: int, sizes: dict[str, int], shift: int) -> Arrays:
+        """A row that is used again is rolled, since equal rows would hide a graph that confuses them."""
         resized = {}
         for name, port in self._runner.signature.inputs.items():
-            resized[name] = arrays[name][row : row + 1]
+            one = arrays[name][row : row + 1]
+            resized[name] = np.roll(one, shift, min(1, one.ndim - 1))
             for axis, label in enumerate(port.shape):
                 if isinstance(label, str) and label != ROWS:
                     resized[name] = resized[name].take(np.arange(sizes[label]), axis, mode="wrap")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from readers.dataset import Batch, Data, Dataset, repeat_sample
 from readers.errors import DataError
 from readers.scan import Progress
 from readers.temporal import Actions, read_split, read_training_data
-from readers.temporal.anchors import BACKGROUND, targets
+from readers.temporal.anchors import BACKGROUND, anchor_spans, targets
 from readers.temporal.dataset import Windows
 from readers.temporal.demo import write_demo
 from readers.temporal.description import Stream
@@ -145,6 +146,9 @@ class Localisation(Task[LocalisationExperiment, Actions]):
     def graphs(self) -> dict[str, Graph]:
         """The length is fixed, since the number of pyramid levels follows from it."""
         return {"infer": Graph(self.synthetic_batch(1, training=False), settings=("model", "data.length"))}
+
+    def export_files(self) -> dict[str, bytes]:
+        return {"anchors.json": json.dumps(anchor_spans(self.config.data.length).tolist()).encode()}
 
     def metric(self) -> MeanAP:
         return MeanAP(self.description.classes, self.config.metric)

@@ -1,0 +1,157 @@
+"""Exporting a user's own code, what is refused, and what a refusal leaves behind."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import zoo
+from tests.export.support import DATA, STORED, converting_here, need_onnx
+from tests.support import TOY
+from zoo.cli import main
+
+
+def own_run(name, out="run"):
+    task = "tests.engine.toy:Toy" if name == "Toy" else f"tests.export.own:{name}"
+    return zoo.train(TOY, overrides={"task": task, "train.max_steps": 1}, out=out, quiet=True)
+
+
+def test_a_task_of_your_own_exports_with_its_state():
+    run = own_run("Toy")
+    Path("out").mkdir()
+    report = run.export("out")
+    assert list(report["graphs"]["infer"]["inputs"]) == ["x", "state_y"]
+    assert zoo.load("out").evaluate()["metrics"] == pytest.approx(run.metrics)
+    with pytest.raises(zoo.InputError, match="-o model.recurrent: .* has the value True built in"):
+        zoo.load("out", ["model.recurrent=false"]).predict(1)
+
+
+def test_a_classifier_of_your_own_needs_no_code_once_exported(photos, monkeypatch, capfd):
+    shutil.copy(Path(__file__).with_name("own.py"), "my_nets.py")
+    settings = {"model.name": "my_nets:Flat", "data": {"image_size": 32, "workers": 0}, "optimizer.lr": 1e-4}
+    settings |= {"train": {"max_steps": 1, "batch_size": 4}, "log.visualdl": False}
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    expected = zoo.train("resnet18", photos, settings, out="run", quiet=True).predict(photos / "val" / "red")
+    capfd.readouterr()
+    assert main(["export", "run", "--out", "out", "--json"]) == 0
+    report = json.loads(capfd.readouterr().out)
+    assert report["check"]["samples"] == 8
+    assert report["file_bytes"] == {file.name: file.stat().st_size for file in Path("out").iterdir()}
+    shutil.rmtree("run")
+    Path("my_nets.py").unlink()
+    del sys.modules["my_nets"]
+    assert main(["predict", "out", str(photos / "val" / "red"), "--out", "pictures", "--json"]) == 0
+    found = json.loads(capfd.readouterr().out)["predictions"]
+    assert [one["score"] for one in found] == pytest.approx([one["score"] for one in expected], abs=1e-5)
+    assert main(["eval", "out"]) == 0
+    assert "Step 1 on val: top1" in capfd.readouterr().out
+    assert "my_nets" not in sys.modules
+
+
+def test_the_wrong_roi_align_of_onnx_is_refused(monkeypatch):
+    converting_here(monkeypatch)
+    run = own_run("Regions")
+    assert run.export("paddle")["check"]["largest_difference"] < 1e-5
+    with pytest.raises(zoo.InputError, match=r"refused.*at batch 3, its `y` differs .*; use --format paddle"):
+        run.export("new/onnx", "onnx")
+    assert not Path("new").exists()
+    Path("mine").mkdir()
+    with pytest.raises(zoo.InputError, match="at batch 3, its `y` differs"):  # with one sample, too
+        run.export("mine", "onnx", inputs=[0])
+    assert list(Path("mine").iterdir()) == []
+
+
+def test_the_converter_may_abort():
+    need_onnx()
+    with pytest.raises(zoo.InputError, match=r"cannot convert this model \(it lacks one of its operators\); use"):
+        own_run("Suppresses").export("out", "onnx")
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("CountsRows", "at batch 1, its `y` differs from the trained model's by 1 "),
+        ("StartsFromOne", "start any carry from zeros"),
+        ("ReadsValues", r"cannot turn `infer` into a graph at .*own.py, line \d+ \(.*Error: .*\); keep it"),
+        ("Bypasses", "uses the model outside the methods that are exported"),
+    ],
+)
+def test_code_that_no_graph_can_hold_is_refused(name, message):
+    run = own_run(name)
+    with pytest.raises(zoo.InputError, match=message):
+        run.export("out")
+    assert not Path("out").exists()
+    assert run.evaluate()["metrics"] == pytest.approx(run.metrics)
+
+
+def test_nothing_of_the_users_is_replaced(exported):
+    Path("folder").mkdir()
+    for file in ("file", "folder/infer.json"):
+        Path(file).write_text("mine")
+    Path("link").symlink_to("nowhere")
+    for out in ("file", "folder", "link", "file/below", "", exported("series"), STORED / "series"):
+        with pytest.raises(zoo.InputError, match="choose a new or empty folder|Could not write|--out is empty"):
+            zoo.export(STORED / "series", out)
+    assert [path.read_text() for path in (Path("file"), *Path("folder").iterdir())] == ["mine", "mine"]
+
+
+def test_an_interrupted_export_leaves_nothing_and_a_killed_one_does_not_block(monkeypatch):
+    from zoo.engine.export import write
+
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(write, "check", interrupt)
+        assert main(["export", str(STORED / "series"), "--out", "a/b"]) == 130
+    assert not Path("a").exists()
+    Path("a/.export-partial-1").mkdir(parents=True)
+    assert main(["export", str(STORED / "series"), "--out", "a"]) == 0
+
+
+def test_without_the_data_it_asks_for_samples(capfd):
+    assert main(["export", str(STORED / "language"), "--out", "out"]) == 2
+    assert "/srv/text does not exist, and an export is always compared" in capfd.readouterr().err
+    assert not Path("out").exists()
+    assert main(["export", str(STORED / "language"), "--out", "out", "--inputs", "one two"]) == 0
+    assert "on 1 of the real samples" in capfd.readouterr().out
+
+
+def test_an_export_says_what_it_cannot_do(exported):
+    folder = exported("classification")
+    loaded = zoo.load(folder / "export.json")
+    for attempt in (lambda: loaded.model, loaded.plot, lambda: zoo.export(folder, "again")):
+        with pytest.raises(zoo.InputError, match="is an export, which holds no"):
+            attempt()
+    with pytest.raises(zoo.InputError, match="holds no other checkpoints"):
+        zoo.load(folder, checkpoint="best")
+    for override in ("data.mean=[0,0,0]", "data.image_size=64", "model.dropout=0.3"):
+        with pytest.raises(zoo.InputError, match="built in; export the run again with this override"):
+            zoo.load(folder, [override]).predict(DATA["classification"] / "val")
+    with pytest.raises(zoo.InputError, match="expected paddle or onnx"):
+        zoo.export(STORED / "series", "out", "tflite")
+
+
+def test_damage_and_other_versions_get_one_sentence(exported):
+    from zoo.engine.export.manifest import Export
+    from zoo.engine.storage import file_sha256
+
+    for number, file in enumerate(exported("series").iterdir()):
+        copy = shutil.copytree(exported("series"), Path(f"cut{number}"))
+        (copy / file.name).write_bytes(file.read_bytes()[:-5])
+        with pytest.raises(zoo.InputError, match=f"is damaged: {file.name} .*; copy or export it again"):
+            zoo.load(copy)
+    export = Export.open(shutil.copytree(exported("series"), Path("later")))
+    program = export.folder / export.manifest.graphs["infer"].files[0]
+    program.write_bytes(program.read_bytes().replace(b"transpose", b"new_thing"))
+    export.manifest.files[program.name], export.manifest.versions["paddle"] = file_sha256(program), "4.0.0"
+    export.save()
+    with pytest.raises(zoo.InputError, match=r"^[^\n]*exported with Paddle 4.0.0, and Paddle .* cannot run[^\n]*$"):
+        zoo.load("later").evaluate()
+    export.manifest.format_version += 1
+    export.save()
+    with pytest.raises(zoo.InputError, match="has format version 2, and this paddle-zoo reads up to 1; upgrade"):
+        zoo.load("later")
