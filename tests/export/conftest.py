@@ -17,10 +17,10 @@ def exported(tmp_path_factory):
 
     traced, capture = {}, write.capture
 
-    def capture_once(task, model, folder):
+    def capture_once(task, model, folder, form):
         if task.config.task not in traced:
             kept = tmp_path_factory.mktemp("traced")
-            traced[task.config.task] = kept, capture(task, model, kept)
+            traced[task.config.task] = kept, capture(task, model, kept, form)
         kept, signatures = traced[task.config.task]
         shutil.copytree(kept, folder, dirs_exist_ok=True)
         return copy.deepcopy(signatures)

@@ -18,6 +18,18 @@ class Flat(nn.Layer):
         return self.out(images.reshape([images.shape[0], -1]))
 
 
+class Awkward(nn.Layer):
+    """Of layers that paddle2onnx gets wrong by itself. The small scale makes GroupNorm's epsilon count."""
+
+    def __init__(self, num_classes):
+        super().__init__()
+        layers = (nn.GroupNorm(1, 3), nn.Upsample(scale_factor=2), nn.LeakyReLU(0.3), nn.AdaptiveAvgPool2D([3, 7]))
+        self.layers = nn.Sequential(*layers, nn.Flatten(), nn.Linear(63, num_classes))
+
+    def forward(self, images):
+        return self.layers(0.003 * images)
+
+
 class Regions(Toy):
     """Pools a region from each sample's own map. paddle2onnx reads them all from the first sample's.
 

@@ -12,6 +12,13 @@ from tests.export.support import DATA, STORED, converting_here, need_onnx
 from tests.support import TOY
 from zoo.cli import main
 
+ONE_STEP = {
+    "data": {"image_size": 32, "workers": 0},
+    "train": {"max_steps": 1, "batch_size": 4},
+    "optimizer.lr": 1e-4,
+    "log.visualdl": False,
+}
+
 
 def own_run(name, out="run"):
     task = "tests.engine.toy:Toy" if name == "Toy" else f"tests.export.own:{name}"
@@ -30,8 +37,7 @@ def test_a_task_of_your_own_exports_with_its_state():
 
 def test_a_classifier_of_your_own_needs_no_code_once_exported(photos, monkeypatch, capfd):
     shutil.copy(Path(__file__).with_name("own.py"), "my_nets.py")
-    settings = {"model.name": "my_nets:Flat", "data": {"image_size": 32, "workers": 0}, "optimizer.lr": 1e-4}
-    settings |= {"train": {"max_steps": 1, "batch_size": 4}, "log.visualdl": False}
+    settings = {**ONE_STEP, "model.name": "my_nets:Flat"}
     monkeypatch.setattr(sys, "path", sys.path[:])
     expected = zoo.train("resnet18", photos, settings, out="run", quiet=True).predict(photos / "val" / "red")
     capfd.readouterr()
@@ -61,6 +67,12 @@ def test_the_wrong_roi_align_of_onnx_is_refused(monkeypatch):
     with pytest.raises(zoo.InputError, match="at batch 3, its `y` differs"):  # with one sample, too
         run.export("mine", "onnx", inputs=[0])
     assert list(Path("mine").iterdir()) == []
+
+
+def test_what_the_converter_gets_wrong_is_repaired(photos):
+    need_onnx()
+    run = zoo.train("resnet18", photos, {**ONE_STEP, "model.name": "tests.export.own:Awkward"}, quiet=True)
+    assert run.export("out", "onnx")["check"]["largest_difference"] < 1e-4
 
 
 def test_the_converter_may_abort():

@@ -43,7 +43,8 @@ def test_an_export_predicts_like_its_run_without_the_model(task, form, exported,
     assert all(report.get("detections", True) for report in expected)
     if task == "localisation":  # an untrained model's scores nearly tie, and rounding reorders the many low ones
         expected, found = ([report["detections"][:3] for report in side] for side in (expected, found))
-    close = [pytest.approx(x, rel=1e-3, abs=1e-4) if isinstance(x, float) else x for x in leaves(expected)]
+    slack = 3e-3 if task == "segmentation" else 1e-4  # likewise a few pixels' classes
+    close = [pytest.approx(x, rel=1e-3, abs=slack) if isinstance(x, float) else x for x in leaves(expected)]
     assert leaves(found) == close
 
 

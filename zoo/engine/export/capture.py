@@ -15,8 +15,9 @@ from paddle import Tensor, nn
 
 from readers.errors import InputError
 from zoo.engine import compat
-from zoo.engine.export.manifest import NEXT_STATE, ROWS, STATE, Port, Signature
-from zoo.engine.upload import tensor_dtype, to_tensor
+from zoo.engine.export.manifest import NEXT_STATE, ROWS, STATE, Format, Port, Signature
+from zoo.engine.export.onnx_repairs import adaptive_pooling_as_products
+from zoo.engine.microbatch import tensor_dtype, to_tensor
 from zoo.errors import ExportError
 from zoo.graphs import Graph
 from zoo.task import Inputs, Task
@@ -96,7 +97,7 @@ def _place(error: Exception) -> str:
     return " at {}, line {}".format(*places[-1]) if places else ""
 
 
-def capture(task: Task[Any, Any], model: nn.Layer, folder: Path) -> dict[str, Signature]:
+def capture(task: Task[Any, Any], model: nn.Layer, folder: Path, form: Format) -> dict[str, Signature]:
     """Writes each of the task's graphs. Paddle rewrites the layers' methods, so the model is not for later use."""
     with paddle.no_grad():
         graphs = task.graphs()
@@ -109,7 +110,8 @@ def capture(task: Task[Any, Any], model: nn.Layer, folder: Path) -> dict[str, Si
             for key, port in signature.inputs.items()
         ]
         try:
-            with _quietly(), compat.converting_python():
+            repairs = adaptive_pooling_as_products() if form == "onnx" else contextlib.nullcontext()
+            with _quietly(), compat.converting_python(), repairs:
                 paddle.jit.save(paddle.jit.to_static(layer, [specs], full_graph=True), str(folder / name))
         except (InputError, MemoryError):
             raise

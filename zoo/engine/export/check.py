@@ -25,7 +25,19 @@ from zoo.task import Inputs, Task
 TOLERANCE = 1e-3
 _NUM_SAMPLES, _BATCH = 8, 2
 _ENOUGH_CALLS = 16  # of each graph: one large image may be many windows
-_VARIANTS = ((1, 1.2), (3, 0.6))  # rows, and the factor on each free size
+_NUM_VARIED_ROWS = 3
+_DEEPEST_STRIDE = 32
+
+
+def _larger(size: int, multiple: int) -> int:
+    """If any size will do, one that is odd at every stride, since that is where padding and rounding differ."""
+    if multiple > 1:
+        return size + multiple
+    return size + 1 if size < _DEEPEST_STRIDE else (size // _DEEPEST_STRIDE + 1) * _DEEPEST_STRIDE + 1
+
+
+def _smaller(size: int, multiple: int) -> int:
+    return multiple * max(1, int(0.6 * size / multiple))
 
 
 class Mismatch(Exception):
@@ -38,7 +50,7 @@ class _Twin:
     def __init__(self, name: str, graph: Graph, runner: Runner, task: Task[Any, Any], model: nn.Layer) -> None:
         self._name, self._graph, self._runner = name, graph, runner
         self._method, self._model = getattr(task, name), model
-        self._recent: deque[Arrays] = deque(maxlen=max(rows for rows, _ in _VARIANTS))
+        self._recent: deque[Arrays] = deque(maxlen=_NUM_VARIED_ROWS)
         self._last_batch: Batch = {}
         self.num_calls, self.largest = 0, 0.0
         self.sizes: dict[str, set[int]] = {}
@@ -73,9 +85,8 @@ class _Twin:
         if not self._recent:
             raise ExportError(f"task: `predict` never calls `{self._name}`, so nothing checks it; correct `graphs`.")
         last, multiple = self._free_sizes(self._recent[-1]), self._graph.multiple
-        for count, factor in _VARIANTS:
-            rounded = np.ceil if factor > 1 else np.floor
-            sizes = {axis: multiple * max(1, int(rounded(size * factor / multiple))) for axis, size in last.items()}
+        for count, change in ((1, _larger), (_NUM_VARIED_ROWS, _smaller)):
+            sizes = {axis: change(size, multiple) for axis, size in last.items()}
             rows = [(call, row) for call in reversed(self._recent) for row in range(num_rows(dict(call)))]
             chosen = [self._resized(*rows[at % len(rows)], sizes, shift=at // len(rows)) for at in range(count)]
             arrays = {name: np.concatenate([row[name] for row in chosen]) for name in chosen[0]}

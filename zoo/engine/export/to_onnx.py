@@ -55,6 +55,9 @@ def _convert(folder: Path, name: str, signature: Signature) -> None:
     import onnx
     import paddle2onnx
 
+    from zoo.engine.export.onnx_repairs import narrow_attributes
+
+    narrow_attributes(folder / signature.files[0])
     program, weights = (str(folder / file) for file in (signature.files[0], f"{name}.pdiparams"))
     # With a file to save to, it would run an optimiser that installs packages by itself.
     model = onnx.load_from_string(paddle2onnx.export(program, weights, None, OPSET))

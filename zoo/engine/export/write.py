@@ -113,7 +113,7 @@ def _check_space(folder: Path, needed_bytes: int) -> None:
 
 def _write(found: Checkpoint, task: Task[Any, Any], form: Format, folder: Path) -> None:
     _check_space(folder, (found.folder / WEIGHTS).stat().st_size * len(task.graphs()) * (2 if form == "onnx" else 1))
-    graphs = capture(task, restored_model(task, found), folder)
+    graphs = capture(task, restored_model(task, found), folder, form)
     versions = {"paddle_zoo": zoo.__version__, "paddle": paddle.__version__}
     if form == "onnx":
         graphs = to_onnx(folder, graphs)
