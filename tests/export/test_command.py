@@ -11,6 +11,7 @@ import zoo
 from tests.export.support import DATA, STORED, converting_here, need_onnx
 from tests.support import TOY
 from zoo.cli import main
+from zoo.engine.compat import conversion_records
 
 ONE_STEP = {
     "data": {"image_size": 32, "workers": 0},
@@ -96,6 +97,7 @@ def test_code_that_no_graph_can_hold_is_refused(name, message):
     with pytest.raises(zoo.InputError, match=message):
         run.export("out")
     assert not Path("out").exists()
+    assert not any(conversion_records())
     assert run.evaluate()["metrics"] == pytest.approx(run.metrics)
 
 

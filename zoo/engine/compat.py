@@ -80,7 +80,7 @@ def error_summary(error: BaseException) -> str:
 
 @contextmanager
 def converting_python() -> Iterator[None]:
-    """For `to_static`, whose stand-in for `zip` does not take `strict`."""
+    """For `to_static`, whose stand-in for `zip` does not take `strict`, and which does not clean up after failing."""
     from paddle.jit.dy2static import convert_call_func
 
     theirs = convert_call_func.convert_zip
@@ -89,6 +89,18 @@ def converting_python() -> Iterator[None]:
         yield
     finally:
         convert_call_func.convert_zip = theirs
+        for records in conversion_records():
+            records.clear()
+
+
+def conversion_records() -> list[dict[int, object]]:
+    """They go by a program's address, so a later program at that of a failed one would use freed memory."""
+    if IS_PADDLE_2:
+        return []
+    from paddle.jit.dy2static.parameter_recorder import _global_inplace_map, _global_parameter_recorder
+
+    parameters = _global_parameter_recorder
+    return [parameters.params_dict, parameters.tensor2value, _global_inplace_map.params_dict]
 
 
 def drop_call_stacks(program: Path) -> None:
