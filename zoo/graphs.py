@@ -48,6 +48,9 @@ class Exported:
     def eval(self) -> None:
         return
 
+    def sublayers(self, include_self: bool = False) -> list[Any]:
+        return []
+
     def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
         self._refuse()
 

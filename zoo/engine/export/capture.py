@@ -17,7 +17,7 @@ from readers.errors import InputError
 from zoo.engine import compat
 from zoo.engine.export.manifest import NEXT_STATE, ROWS, STATE, Format, Port, Signature
 from zoo.engine.export.onnx_repairs import adaptive_pooling_as_products
-from zoo.engine.microbatch import tensor_dtype, to_tensor
+from zoo.engine.upload import tensor_dtype, to_tensor
 from zoo.errors import ExportError
 from zoo.graphs import Graph
 from zoo.task import Inputs, Task
@@ -29,11 +29,11 @@ class _Given(Inputs):
     def __init__(self, graph: Graph, tensors: dict[str, Tensor]) -> None:
         carry = {name.removeprefix(STATE): tensors[name] for name in tensors if name not in graph.example}
         super().__init__(graph.example, to_tensor, carry)
-        self._tensors = tensors
+        self.tensors = tensors
 
     @property
     def read(self) -> list[str]:
-        return [name for name in self.host if name in self._tensors]
+        return [name for name in self.host if name in self.tensors]
 
 
 class _Method(nn.Layer):

@@ -20,6 +20,7 @@ from zoo.engine.export.runners import Runner
 from zoo.engine.upload import to_tensor
 from zoo.errors import ExportError
 from zoo.graphs import Arrays, Graph
+from zoo.kernels.switch import switched
 from zoo.task import Inputs, Task
 
 TOLERANCE = 1e-3
@@ -61,7 +62,8 @@ class _Twin:
         return self._compare(self._recent[-1], Inputs(inputs.host, to_tensor, dict(inputs.carry)))
 
     def _compare(self, arrays: Arrays, inputs: Inputs) -> dict[str, np.ndarray]:
-        expected = {name: x.numpy() for name, x in with_state(self._method(self._model, inputs), inputs).items()}
+        with switched(False):  # Paddle's own kernels, as in the graph
+            expected = {name: x.numpy() for name, x in with_state(self._method(self._model, inputs), inputs).items()}
         if bad := [name for name, values in expected.items() if not np.isfinite(values).all()]:
             raise FloatingPointError(f"the model's {bad[0]} are not finite")
         found, sizes = self._runner(arrays), self._free_sizes(arrays)
