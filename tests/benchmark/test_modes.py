@@ -15,6 +15,7 @@ from tests.benchmark.fakes import DETECTOR
 from tests.engine.toy import Toy
 from tests.support import TOY, make_task, run_command, tiny_config
 from zoo.cli import main
+from zoo.engine.benchmark import steps
 from zoo.engine.benchmark.operands import OPERATORS
 from zoo.engine.step import Step
 
@@ -145,12 +146,14 @@ class TestInProcess:
         assert sum(row["share"] for row in found["operators"]) == pytest.approx(1, abs=0.01)
         assert json.loads(Path(found["trace"]).read_text())["traceEvents"]
 
-    def test_to_static_finds_the_loss_of_eager_mode(self):
-        eager, static = (
-            zoo.benchmark(tiny_config(), overrides=["model.dropout=0"], to_static=flag, **BRIEF)
-            for flag in (False, True)
-        )
-        assert static["samples"][0][1]["loss"] == pytest.approx(eager["samples"][0][1]["loss"], rel=1e-4)
+    def test_to_static_learns_as_eager_mode_does(self, monkeypatch):
+        def last_loss(lr, to_static):
+            monkeypatch.setattr(steps, "LEARNING_RATE", lr)
+            found = zoo.benchmark(tiny_config(), overrides=["model.dropout=0"], to_static=to_static, **BRIEF)
+            return found["samples"][0][-1]["loss"]
+
+        untaught = last_loss(0.0, False)
+        assert untaught - last_loss(0.01, True) == pytest.approx(untaught - last_loss(0.01, False), rel=0.1)
 
     def test_half_precision_is_labelled_as_what_ran(self):
         plain = zoo.benchmark(TOY, precision="bf16", **BRIEF)

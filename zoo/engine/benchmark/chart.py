@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from zoo.engine.benchmark.intervals import Interval
 from zoo.engine.benchmark.record import Result
-from zoo.engine.benchmark.tables import RIVALS, label, number, results_of
+from zoo.engine.benchmark.tables import RIVALS, label, number, results_of, statistic
 from zoo.fonts import text_style
 
 _Bar = tuple[str, Interval, str]  # name, value and colour
@@ -36,7 +36,7 @@ def draw(document: Result) -> Figure | None:
         _panel(axes, axis, bars)
     hardware = measured[0]["environment"]["hardware"]
     title, style = text_style(f"{hardware['device']}; {hardware['processor']}")
-    figure.suptitle(f"{title}. Medians with 95% intervals", **style)
+    figure.suptitle(f"{title}. {statistic(measured)}", **style)
     return figure
 
 
@@ -45,7 +45,7 @@ def _ratio_axis(versus: str) -> str:
 
 
 def _bars(result: Result, name: str) -> Iterator[tuple[str, _Bar]]:
-    parts = [(f"{name}, {row['workers']} workers", row) for row in result.get("by_workers", ())]
+    parts = [(f"{name}, workers: {row['workers']}", row) for row in result.get("by_workers", ())]
     parts += [(f"{result['name']}, ranks: {row['ranks']}", row) for row in result.get("by_ranks", ())]
     for text, row in parts or [(name, result)]:
         if "ratio" in row:

@@ -110,7 +110,7 @@ class Bench:
             for count in counts
         ]
         rows = [{key: one[key] for key in ("workers", "ips", "rival", "ratio") if key in one} for one in found]
-        warnings = [f"With {one['workers']} workers: {text}" for one in found for text in one["warnings"]]
+        warnings = [f"With data.workers={one['workers']}: {text}" for one in found for text in one["warnings"]]
         return {**found[-1], "by_workers": rows, "warnings": warnings}
 
     def scaling(self) -> Result:

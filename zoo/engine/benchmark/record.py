@@ -96,7 +96,7 @@ def result(workload: Workload, timings: Sequence[Timing], together: bool, flops_
         **compared(timings),
         "method": {
             **case.model_dump(include={"rounds", "samples", "seconds", "warmup"}),
-            "confidence": intervals.CONFIDENCE,
+            "confidence": intervals.CONFIDENCE if len(ours.samples) >= _FEWEST_SAMPLES else None,
             "turns": "by sample" if together else "by process",
         },
         "environment": _environment(timings),

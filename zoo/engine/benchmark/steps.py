@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,6 +36,11 @@ def _refuse_to_halve(message: str) -> None:
     raise OutOfMemory
 
 
+def _graph(forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Not a closure, which Paddle 2.6 would lose."""
+    return forward(args, kwargs)
+
+
 def _make_static(model: paddle.nn.Layer) -> Any:
     """One graph of `forward` as it is written. Paddle's rewriting of source fails on such things as a strict `zip`."""
     eager = model.forward
@@ -44,12 +49,9 @@ def _make_static(model: paddle.nn.Layer) -> Any:
     def as_written(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return eager(*args, **kwargs)
 
-    def graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return as_written(args, kwargs)
-
     warnings.filterwarnings("ignore", "Tensor do not have 'place'")
-    static = paddle.jit.to_static(graph, full_graph=True)
-    model.forward = lambda *args, **kwargs: static(args, kwargs)
+    static = paddle.jit.to_static(_graph, full_graph=True)
+    model.forward = lambda *args, **kwargs: static(as_written, args, kwargs)
     return static
 
 

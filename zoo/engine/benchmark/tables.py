@@ -125,7 +125,7 @@ def details(result: Result) -> Table | None:
         return _by_side(result, cells.get(mode, lambda side: {"Waiting for data": f"{side['waiting_share']:.1%}"}))
     if mode == "reader":
         rows = [
-            {name: f"{row['workers']} workers", unit: with_interval(row["ips"]), **_rival_cells(row)}
+            {"Workers": str(row["workers"]), unit: with_interval(row["ips"]), **_rival_cells(row)}
             for row in result["by_workers"]
         ]
     elif mode == "scaling":
@@ -184,12 +184,17 @@ def progress_line(suite: Result) -> str:
     return f"[{len(suite['results'])}/{suite['summary']['planned']}] {label(result)}: {outcome}"
 
 
+def statistic(results: Sequence[Result]) -> str:
+    is_sure = all(result["method"]["confidence"] for result in results)
+    return "Medians with 95% intervals" if is_sure else "Medians with the range of a few samples"
+
+
 def machine(result: Result) -> str:
     environment = result["environment"]
     hardware, commit = environment["hardware"], environment["commit"]
     versions = ", ".join(f"{name} {version}" for name, version in environment["versions"].items())
     return (
-        f"Medians with 95% intervals, on {hardware['device']} ({hardware['processor']}, {hardware['cores']} cores); "
+        f"{statistic([result])}, on {hardware['device']} ({hardware['processor']}, {hardware['cores']} cores); "
         f"{versions}{f'; commit {commit}' if commit else ''}."
     )
 
