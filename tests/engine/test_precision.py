@@ -4,6 +4,7 @@ import pytest
 
 import zoo
 from tests.support import TOY, make_step, make_task, relative_error, tiny_config, train_tiny, weights_of
+from zoo.engine import compat
 from zoo.engine.precision import LossScale, Precision
 
 FP16 = ["train.amp=fp16", "train.amp_emulate=true"]
@@ -28,6 +29,19 @@ def test_emulation_rounds_inputs_weights_outputs_and_gradients_as_pytorch_does(n
     for ours, theirs in ((y, twin_y), (x.grad, twin_x.grad), (layer.weight.grad, twin_weight.grad)):
         np.testing.assert_array_equal(ours.numpy(), theirs.detach())
     assert not np.array_equal(layer(x).numpy(), y.numpy())  # the layer is itself again
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_the_rounding_for_paddle_2_is_pytorchs(dtype, monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(compat, "IS_PADDLE_2", True)
+    ties_and_extremes = [1 + 2**-8, 1 + 3 * 2**-8, 1 + 2**-11, 1 + 3 * 2**-11, 7e4, -3.4e38, 1e-8, np.inf, np.nan]
+    values = np.array([*ties_and_extremes, *np.random.default_rng(0).normal(size=200)], np.float32)
+    x = paddle.to_tensor(values, stop_gradient=False)
+    y = compat.round_to_half(x, dtype)
+    y.backward(paddle.to_tensor(values))
+    for ours in (y, x.grad):
+        np.testing.assert_array_equal(ours.numpy(), torch.tensor(values).to(getattr(torch, dtype)).float())
 
 
 def test_the_loss_scale_rescues_gradients_that_would_underflow():

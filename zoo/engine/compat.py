@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import paddle
@@ -47,6 +48,36 @@ def step_all_at_once(optimizer: paddle.optimizer.Optimizer, fused: bool) -> None
     """With `fused`, Momentum and Adam update all tensors in one call. That needs every one to have a gradient."""
     optimizer._use_multi_tensor = fused
     optimizer.step()
+
+
+def _nearest(tensor: Tensor, dtype: str) -> Tensor:
+    values = tensor.astype("float32").numpy()
+    if dtype == "float16":
+        with np.errstate(over="ignore"):
+            rounded = values.astype(np.float16).astype(np.float32)
+    else:  # bfloat16 is the upper half of the bits; a tie goes to the even neighbour
+        bits = np.atleast_1d(values).view(np.uint32)
+        upper = (bits + np.uint32(0x7FFF) + ((bits >> 16) & 1)) & np.uint32(0xFFFF0000)
+        rounded = np.where(np.isnan(values), values, upper.view(np.float32).reshape(values.shape))
+    return paddle.to_tensor(rounded).astype(tensor.dtype)
+
+
+class _Nearest(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(context: Any, tensor: Tensor, dtype: str) -> Tensor:
+        context.dtype = dtype
+        return _nearest(tensor, dtype)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return _nearest(gradient, context.dtype)
+
+
+def round_to_half(tensor: Tensor, dtype: str) -> Tensor:
+    """Rounds the gradient too. On a CPU, the casts of Paddle 2.6 cut the digits off, where a card rounds."""
+    if IS_PADDLE_2 and paddle.in_dynamic_mode():
+        return _Nearest.apply(tensor, dtype)
+    return tensor.astype(dtype).astype(tensor.dtype)
 
 
 def create_slots(optimizer: paddle.optimizer.Optimizer, parameters: Sequence[Tensor]) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import paddle
 from paddle import Tensor, nn
 
+from zoo.engine import compat
 from zoo.errors import SetupError
 from zoo.experiment import TrainConfig
 from zoo.patching import wrapped
@@ -62,7 +63,7 @@ class Precision:
 
     def _round(self, tensor: Tensor) -> Tensor:
         """The casts round, overflow and underflow the gradient on its way back as well."""
-        return tensor.astype(_DTYPES[self.name]).astype(tensor.dtype)
+        return compat.round_to_half(tensor, _DTYPES[self.name])
 
     def _rounded_call(
         self, layer: nn.Layer, forward: Callable[..., Tensor], x: Tensor, *args: Any, **kwargs: Any
