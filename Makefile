@@ -37,7 +37,7 @@ wheel: .venv-build/installed
 
 .venv-test/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-test
-	$(TEST)/python -m pip install --quiet -e ".[cpu,dev,bench,onnx]"
+	$(TEST)/python -m pip install --quiet -e ".[cpu,dev,bench]"
 	touch $@
 
 .venv-build/installed:

@@ -20,7 +20,10 @@ def leaves(value, path=""):
 
 
 def same_predictions(expected):
-    return pytest.approx(leaves(expected), rel=1e-4, abs=1e-4)
+    return {
+        path: pytest.approx(leaf, rel=1e-4, abs=1e-4) if isinstance(leaf, float) else leaf
+        for path, leaf in leaves(expected).items()
+    }
 
 
 def test_the_tour_has_every_task_and_two_versions_of_paddle(seen):
@@ -50,21 +53,21 @@ def test_a_run_of_the_other_build_predicts_the_same(seen, name, extra):
 def test_a_run_of_the_other_build_resumes_as_it_would_there(seen, name, extra):
     """The last loss follows an update, so it shows the optimiser's state too."""
     expected = seen(name, "start", OTHER[extra])["whole"]["losses"]
-    assert seen(name, "adopt", extra)["resumed"]["losses"] == pytest.approx(expected, rel=1e-3)
+    assert seen(name, "adopt", extra)["resumed"]["losses"] == pytest.approx(expected, rel=1e-5)
 
 
 @every_family
 def test_both_builds_estimate_about_the_same_memory(seen, name):
     old, new = (seen(name, "start", extra)["estimate"] for extra in ("gpu", "cpu"))
     assert (old["method"], new["method"]) == ("traced", "traced")
-    assert old["peak_bytes"] == pytest.approx(new["peak_bytes"], rel=0.15)
+    assert old["peak_bytes"] == pytest.approx(new["peak_bytes"], rel=0.05)
 
 
 @every_family
 def test_both_builds_recompute_and_round_micro_batches_alike(seen, name):
     old, new = (seen(name, "start", extra)["frugal"]["losses"] for extra in ("gpu", "cpu"))
     assert len(old) == STOP
-    assert old == pytest.approx(new, rel=0.02)
+    assert old == pytest.approx(new, rel=1e-3)
 
 
 @every_family
