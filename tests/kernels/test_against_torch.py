@@ -91,7 +91,9 @@ def test_winograd_at_any_size_and_however_it_is_cut(count, height, width, across
         ("Direct", (2, 40, 130, 130), 40, 3, {"padding": 1, "groups": 40}),
         ("Direct", (2, 48, 120, 120), 48, 3, {"padding": 1, "groups": 12, "stride": 2}),
         ("Direct", (5, 3, 130, 130), 16, 7, {"padding": 3, "stride": 2}),
-        ("Dilated", (2, 24, 17, 9), 24, 3, {"padding": 12, "dilation": 12, "groups": 24}),
+        ("Taps", (2, 24, 17, 9), 24, 3, {"padding": 12, "dilation": 12, "groups": 24}),
+        ("Taps", (2, 24, 17, 30), 24, 3, {"padding": 12, "dilation": 12, "groups": 24}),
+        ("Dilated", (2, 24, 17, 19), 24, 3, {"padding": 6, "dilation": 6, "groups": 24}),
         ("Dilated", (3, 32, 21, 23), 32, 3, {"padding": 2, "dilation": 2}),
     ],
 )

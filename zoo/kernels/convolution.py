@@ -11,6 +11,7 @@ from zoo.kernels.dilated import Dilated
 from zoo.kernels.direct import Direct
 from zoo.kernels.geometry import Geometry, Method
 from zoo.kernels.pointwise import Pointwise
+from zoo.kernels.taps import Taps
 from zoo.kernels.winograd import Winograd
 
 
@@ -18,6 +19,8 @@ from zoo.kernels.winograd import Winograd
 def method_for(geometry: Geometry) -> Method:
     if Pointwise.suits(geometry):
         return Pointwise(geometry)
+    if Taps.suits(geometry):
+        return Taps(geometry)
     if Dilated.suits(geometry):
         return Dilated(geometry, method_for)
     return Winograd(geometry) if Winograd.suits(geometry) else Direct(geometry)
