@@ -128,13 +128,14 @@ def same_layout(first: Handle, second: Handle) -> bool:
 
 
 def address(array: np.ndarray) -> c_void_p:
-    return c_void_p(array.__array_interface__["data"][0])
+    """In NumPy's C interface it follows the object's header. Asking the array takes as long as a small kernel."""
+    return c_void_p(c_size_t.from_address(id(array) + object.__basicsize__).value)
 
 
 def scratch(*shape: int, dtype: Any = np.float32) -> np.ndarray:
     """Uninitialised, and starting on a cache line."""
     room = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, room, -room.__array_interface__["data"][0] % _ALIGNMENT)
+    return np.ndarray(shape, dtype, room, -(address(room).value or 0) % _ALIGNMENT)
 
 
 class _Argument(ctypes.Structure):
@@ -197,7 +198,7 @@ class Routine:
             arrays = (*arrays, scratch(self._scratchpad_bytes, dtype=np.uint8))
         point = library().dnnl_memory_set_data_handle
         for memory, array in zip(self._memories, arrays, strict=True):
-            point(memory, address(array))
+            point(memory._as_parameter_, address(array))
         call("primitive_execute", self._primitive, _stream(), len(arrays), self._arguments)
 
 
