@@ -6,6 +6,7 @@ import paddle
 from paddle import Tensor, nn
 
 from zoo.engine import compat
+from zoo.errors import SetupError
 from zoo.experiment import OptimizerConfig
 from zoo.kernels import update
 from zoo.kernels.switch import switched, takes
@@ -57,7 +58,11 @@ class Optimizer:
             compat.create_slots(optimizer, group)
 
     def _gradients(self) -> list[Tensor]:
-        return [grad for parameter in self._parameters.values() if (grad := parameter.grad) is not None]
+        found = {path: grad for path, parameter in self._parameters.items() if (grad := parameter.grad) is not None}
+        for path, grad in found.items():
+            if grad.is_selected_rows():
+                raise SetupError(f"The gradient of {path} is sparse, which the trainer cannot clip; use sparse=False.")
+        return list(found.values())
 
     def gradient_norm(self) -> Tensor:
         if self._on_kernels:

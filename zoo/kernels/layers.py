@@ -14,13 +14,18 @@ from zoo.patching import wrapped
 Path = Callable[[Any, Tensor], Tensor | None]  # None where the layer's settings or the input's shape do not suit it
 
 
+def _has_bias_for(layer: Any, outputs: int) -> bool:
+    """Or none. The tensors are asked and not the layer's settings, since pruning or tying replaces only them."""
+    return layer.bias is None or layer.bias.shape == [outputs]
+
+
 def _window(layer: Any, x: Tensor) -> dict[str, Any] | None:
     """Paddle itself reports an input of the wrong shape."""
     is_plain = layer._data_format == "NCHW" and layer._padding_mode == "zeros" and x.ndim == 4
     sides = [layer._padding] if isinstance(layer._padding, int) else list(layer._padding)
     if not is_plain or len(sides) > 2 or not all(isinstance(side, int) and side >= 0 for side in sides):
         return None
-    if x.shape[1] != layer._in_channels or not takes(layer.weight, layer.bias):
+    if not takes(layer.weight, layer.bias) or layer.weight.ndim != 4 or layer.weight.shape[0] % layer._groups:
         return None
     window = {"stride": layer._stride, "padding": layer._padding, "dilation": layer._dilation}
     return {**{name: pair(value) for name, value in window.items()}, "groups": layer._groups}
@@ -30,6 +35,9 @@ def _conv2d(layer: Any, x: Tensor) -> Tensor | None:
     window = _window(layer, x)
     if window is None or min(Geometry(tuple(x.shape), tuple(layer.weight.shape), **window).output) < 1:
         return None
+    outputs, width = layer.weight.shape[:2]
+    if x.shape[1] != width * layer._groups or not _has_bias_for(layer, outputs):
+        return None
     return convolution.conv2d(x, layer.weight, layer.bias, **window)
 
 
@@ -37,16 +45,20 @@ def _conv2d_transpose(layer: Any, x: Tensor) -> Tensor | None:
     window = _window(layer, x)
     if window is None or pair(layer.output_padding) != (0, 0) or window["padding"] != (0, 0):
         return None
+    inputs, width = layer.weight.shape[:2]
+    if x.shape[1] != inputs or not _has_bias_for(layer, width * layer._groups):
+        return None
     return convolution.conv2d_transpose(x, layer.weight, layer.bias, **window)
 
 
 def _linear(layer: Any, x: Tensor) -> Tensor | None:
-    suits = x.shape[-1:] == layer.weight.shape[:1] and takes(layer.weight, layer.bias)
+    *inputs, outputs = layer.weight.shape
+    suits = x.shape[-1:] == inputs and _has_bias_for(layer, outputs) and takes(layer.weight, layer.bias)
     return dense.linear(x, layer.weight, layer.bias) if suits else None
 
 
 def _is_affine(layer: Any, shape: list[int]) -> bool:
-    return layer.weight is not None and layer.bias is not None and shape == layer.weight.shape and takes(layer.weight)
+    return all(tensor is not None and tensor.shape == shape and takes(tensor) for tensor in (layer.weight, layer.bias))
 
 
 def _layer_norm(layer: Any, x: Tensor) -> Tensor | None:
@@ -55,7 +67,12 @@ def _layer_norm(layer: Any, x: Tensor) -> Tensor | None:
 
 
 def _group_norm(layer: Any, x: Tensor) -> Tensor | None:
-    if x.ndim != 4 or layer._data_format != "NCHW" or not _is_affine(layer, x.shape[1:2]):
+    if (
+        x.ndim != 4
+        or layer._data_format != "NCHW"
+        or x.shape[1] % layer._num_groups
+        or not _is_affine(layer, x.shape[1:2])
+    ):
         return None
     return norm.group_norm(x, layer.weight, layer.bias, groups=layer._num_groups, epsilon=layer._epsilon)
 

@@ -15,6 +15,11 @@ _MAX_DENSE_SIDE = 512  # a resize by matrix products does work in proportion to 
 _FUSED_ATTENTION_CAPABILITY = 8
 
 
+def _takes_maps(x: Tensor) -> bool:
+    """The kernels trust their shapes, so any that they were not written for is Paddle's to compute or refuse."""
+    return takes(x) and x.ndim == 4
+
+
 def relu(x: Tensor) -> Tensor:
     return elementwise.relu(x) if takes(x) else F.relu(x)
 
@@ -31,31 +36,33 @@ def dropout(x: Tensor, rate: float, training: bool, upscale: bool = True) -> Ten
 
 def gate(x: Tensor, gains: Tensor) -> Tensor:
     """[N, C, H, W] times [N, C]"""
-    return elementwise.gate(x, gains) if takes(x, gains) else x * gains.unsqueeze([2, 3])
+    suits = _takes_maps(x) and takes(gains) and gains.shape == x.shape[:2]
+    return elementwise.gate(x, gains) if suits else x * gains.unsqueeze([2, 3])
 
 
 def global_mean(x: Tensor) -> Tensor:
     """[N, C, H, W] -> [N, C]. On a CPU, the backward pass of a mean over two axes is far slower than over one."""
-    return elementwise.global_mean(x) if takes(x) else x.flatten(2).mean(axis=2)
+    return elementwise.global_mean(x) if _takes_maps(x) else x.flatten(2).mean(axis=2)
 
 
 def mean_row(matrix: Tensor) -> Tensor:
-    return elementwise.mean_row(matrix) if takes(matrix) else matrix.mean(axis=0)
+    return elementwise.mean_row(matrix) if takes(matrix) and matrix.ndim == 2 else matrix.mean(axis=0)
 
 
 def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
     """Paddle's is a view, which the CPU then copies an element at a time."""
-    return elementwise.transpose(x, axes=list(axes)) if takes(x) else x.transpose(list(axes))
+    suits = takes(x) and sorted(axes) == list(range(x.ndim))
+    return elementwise.transpose(x, axes=list(axes)) if suits else x.transpose(list(axes))
 
 
 def max_pool2d(x: Tensor, window: int | Sequence[int], stride: int | Sequence[int], padding: int = 0) -> Tensor:
-    if takes(x):
+    if _takes_maps(x) and all(size + 2 * padding >= side for size, side in zip(x.shape[2:], pair(window), strict=True)):
         return resampling.max_pool2d(x, window=pair(window), stride=pair(stride), padding=pair(padding))
     return F.max_pool2d(x, window, stride, padding)
 
 
 def resize_bilinear(x: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
-    if takes(x) and all(
+    if _takes_maps(x) and all(
         old == new or 1 < min(old, new) <= _MAX_DENSE_SIDE for old, new in zip(x.shape[2:], size, strict=True)
     ):
         return resampling.resize_bilinear(x, size=pair(size), align_corners=align_corners)
@@ -64,23 +71,25 @@ def resize_bilinear(x: Tensor, size: Sequence[int], align_corners: bool) -> Tens
 
 def softmax(x: Tensor) -> Tensor:
     """Over the last axis."""
-    return softmaxes.softmax(x) if takes(x) else F.softmax(x)
+    return softmaxes.softmax(x) if takes(x) and x.ndim else F.softmax(x)
 
 
 def log_softmax(x: Tensor) -> Tensor:
     """Over the last axis. Paddle's CPU kernel takes time quadratic in its length."""
-    return softmaxes.log_softmax(x) if takes(x) else F.log_softmax(x)
+    return softmaxes.log_softmax(x) if takes(x) and x.ndim else F.log_softmax(x)
 
 
 def log_softmax_of_maps(x: Tensor) -> Tensor:
     """Over the channels of [N, C, H, W]."""
-    return softmaxes.log_softmax_of_maps(x) if takes(x) else F.log_softmax(x, axis=1)
+    return softmaxes.log_softmax_of_maps(x) if _takes_maps(x) else F.log_softmax(x, axis=1)
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """[rows, classes] and [rows] -> [rows]"""
-    if takes(logits):
-        return softmaxes.cross_entropy(logits, labels=labels.numpy())
+    if takes(logits) and logits.ndim == 2 and labels.shape == logits.shape[:1]:
+        classes = labels.numpy()
+        if 0 <= classes.min() <= classes.max() < logits.shape[1]:  # Paddle ignores -100, and refuses the others
+            return softmaxes.cross_entropy(logits, labels=classes)
     return F.cross_entropy(logits, labels.unsqueeze(1), reduction="none").squeeze(1)
 
 
