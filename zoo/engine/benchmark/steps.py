@@ -49,9 +49,13 @@ def _make_static(model: paddle.nn.Layer) -> Any:
     def as_written(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return eager(*args, **kwargs)
 
+    def converted(*args: Any, **kwargs: Any) -> Any:
+        with compat.converting_python():
+            return static(as_written, args, kwargs)
+
     warnings.filterwarnings("ignore", "Tensor do not have 'place'")
     static = paddle.jit.to_static(_graph, full_graph=True)
-    model.forward = lambda *args, **kwargs: static(as_written, args, kwargs)
+    model.forward = converted
     return static
 
 
