@@ -1,5 +1,7 @@
 """A depthwise convolution whose dilation is nearly the map's size, a tap at a time: most of each reads only padding."""
 
+from typing import Any
+
 import numpy as np
 
 from zoo.kernels.arrays import to_channels_first, to_channels_last
@@ -15,7 +17,8 @@ def _pixels(maps: np.ndarray) -> np.ndarray:
 class Taps:
     def __init__(self, geometry: Geometry) -> None:
         gap, sides = geometry.dilation[0], geometry.input[2:]
-        self._taps = []  # a tap's place in the kernel, the pixels that it reads, and those that it writes
+        # A tap's place in the kernel, the pixels that it reads, and those that it writes.
+        self._taps: list[tuple[Any, Any, Any]] = []
         for tap in np.ndindex(3, 3):
             shifts = [((index - 1) * gap, side) for index, side in zip(tap, sides, strict=True)]
             if all(abs(shift) < side for shift, side in shifts):
