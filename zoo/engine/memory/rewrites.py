@@ -47,6 +47,8 @@ def with_cpu_kernels(graph: Graph) -> Graph:
             op = replace(op, outputs=(*op.outputs, winners[op.outputs[0]]))
         elif op.name == "pool2d_grad" and op.inputs[1] in winners:
             op = replace(op, inputs=(*op.inputs, winners[op.inputs[1]]), shape_only=frozenset(op.inputs[:2]))
+        elif op.name == "group_norm_grad":  # does not read the result
+            op = replace(op, shape_only=op.shape_only.union(op.inputs[3:4]))
         is_bias = op.name in ("add", "add_grad") and op.inputs[0] in products
         is_gate = op.name == "multiply_grad" and op.inputs[1].shape[2:] == (1, 1)
         is_fast = is_bias or is_gate or op.name in ("relu_grad", "layer_norm_grad") or "conv2d" in op.name
