@@ -15,6 +15,13 @@ def load(name: str) -> ctypes.CDLL:
     return ctypes.CDLL(str(_folder() / name))
 
 
+@functools.cache
+def openmp_runtimes() -> list[ctypes.CDLL]:
+    """Those that oneDNN may be bound to: Paddle's, and one that another package, such as PyTorch, has made global."""
+    scopes = (ctypes.CDLL(paddle.base.libpaddle.__file__), ctypes.CDLL(None))
+    return [scope for scope in scopes if hasattr(scope, "omp_get_max_threads")]
+
+
 def _folder() -> Path:
     return Path(paddle.__file__).parent / "libs"
 

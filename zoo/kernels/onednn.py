@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from zoo.kernels.libraries import ONEDNN, load
+from zoo.kernels.libraries import ONEDNN, load, openmp_runtimes
 
 T = TypeVar("T")
 
@@ -206,22 +206,15 @@ def reorder(source: Handle, target: Handle, adds: bool = False) -> Routine:
     return Routine("reorder", (Arg.SRC, Arg.DST), source, target, adds=adds)
 
 
-def num_threads() -> int:
-    return int(_openmp().omp_get_max_threads())
-
-
-@functools.cache
-def _openmp() -> ctypes.CDLL:
-    """The runtime that oneDNN is bound to: the one that Paddle has made global, or else its own."""
-    process = ctypes.CDLL(None)
-    return process if hasattr(process, "omp_get_max_threads") else library()
+def _num_threads() -> tuple[int, ...]:
+    return tuple(runtime.omp_get_max_threads() for runtime in openmp_runtimes())
 
 
 def cached(build: Callable[..., T]) -> Callable[..., T]:
     """For functions that make routines, which serve one calling thread and one number of OpenMP threads."""
 
     @functools.lru_cache(_MAX_CACHED)
-    def find(thread: int, count: int, *arguments: Any) -> T:
+    def find(thread: int, counts: tuple[int, ...], *arguments: Any) -> T:
         return build(*arguments)
 
-    return functools.wraps(build)(lambda *arguments: find(threading.get_ident(), num_threads(), *arguments))
+    return functools.wraps(build)(lambda *arguments: find(threading.get_ident(), _num_threads(), *arguments))
