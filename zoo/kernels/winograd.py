@@ -7,7 +7,7 @@ mixes the channels, and one transforms back. The backward pass is the transpose 
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from zoo.kernels.arrays import copy, runs, to_channels_first, to_channels_last
 from zoo.kernels.blas import flipped, product
 from zoo.kernels.geometry import Geometry
 from zoo.kernels.onednn import scratch
+from zoo.kernels.threads import in_shares
 
 _STEP, _LINE = 4, 16
 _POINTS = (0.0, 0.625, -0.625, 1.5, -1.5)  # and infinity. The usual 0, ±1, ±2 round several times worse
@@ -39,6 +40,9 @@ def _one_axis(taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _transforms(taps: tuple[int, int]) -> list[np.ndarray]:
     """For a tile, for a kernel, and back to the outputs."""
     return [np.kron(*pair).astype(np.float32, order="C") for pair in zip(*map(_one_axis, taps), strict=True)]
+
+
+_Seam = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -64,27 +68,41 @@ class Winograd:
 
     def forward(self, x: np.ndarray, weight: np.ndarray, y: np.ndarray) -> None:
         kernels = flipped(self._kernels(weight))
-        for band in self._bands():
-            tiles = self._tiles(x, band)
-            mixed = product(tiles, kernels, _stack(len(tiles), tiles.shape[1], len(weight)))
-            pixels = self._canvas(band, self._steps, len(weight))
-            self._scatter(_apply(self._to_outputs, mixed), pixels, self._steps)
-            to_channels_first(*reversed(self._overlap(y, band, pixels, (0, 0))))
+
+        def work(bands: Sequence[_Band]) -> None:
+            for band in bands:
+                tiles = self._tiles(x, band)
+                mixed = product(tiles, kernels, _stack(len(tiles), tiles.shape[1], len(weight)))
+                pixels = self._canvas(band, self._steps, len(weight))
+                self._scatter(_apply(self._to_outputs, mixed), pixels, self._steps)
+                to_channels_first(*reversed(self._overlap(y, band, pixels, (0, 0))))
+
+        in_shares(work, list(self._bands()))
 
     def backward(
         self, x: np.ndarray, weight: np.ndarray, dy: np.ndarray, dx: np.ndarray | None, dw: np.ndarray | None
     ) -> None:
         kernels = None if dx is None else self._kernels(weight)
-        totals = None if dw is None else _stack(len(self._to_tile), *weight.shape[:2])
-        for number, band in enumerate(self._bands()):
-            mixed = _apply(self._to_outputs.T, self._gather(dy, band, self._steps, (0, 0)))
-            if totals is not None:
-                product(flipped(mixed), self._tiles(x, band), totals, adds=number > 0)
-            if dx is not None and kernels is not None:
-                tiles = product(mixed, kernels, _stack(len(mixed), mixed.shape[1], x.shape[1]))
-                self._add_band(_apply(self._to_tile.T, tiles), band, dx)
-        if dw is not None and totals is not None:
-            product(totals.reshape(len(totals), -1).T, self._to_kernel, dw.reshape(totals[0].size, -1))
+
+        def work(bands: Sequence[_Band]) -> tuple[np.ndarray | None, list[_Seam]]:
+            totals, seams = None if dw is None else _stack(len(self._to_tile), *weight.shape[:2]), []
+            for number, band in enumerate(bands):
+                mixed = _apply(self._to_outputs.T, self._gather(dy, band, self._steps, (0, 0)))
+                if totals is not None:
+                    product(flipped(mixed), self._tiles(x, band), totals, adds=number > 0)
+                if dx is not None and kernels is not None:
+                    tiles = product(mixed, kernels, _stack(len(mixed), mixed.shape[1], x.shape[1]))
+                    seams.append(self._write_band(_apply(self._to_tile.T, tiles), band, dx))
+                    if number:  # the band above is this thread's, and done
+                        _sew(*seams.pop())
+            return totals, seams
+
+        for number, (totals, seams) in enumerate(in_shares(work, list(self._bands()))):
+            for seam in seams:
+                _sew(*seam)
+            if dw is not None and totals is not None:
+                by_kernel = totals.reshape(len(totals), -1).T
+                product(by_kernel, self._to_kernel, dw.reshape(len(by_kernel), -1), adds=number > 0)
 
     def _kernels(self, weight: np.ndarray) -> np.ndarray:
         """-> [positions, out, in]"""
@@ -146,15 +164,20 @@ class Winograd:
         for number, (target, source) in enumerate(self._pieces(canvas, tiles, sides)):
             copy(source, target, adds=number > 0)
 
-    def _add_band(self, tiles: np.ndarray, band: _Band, dx: np.ndarray) -> None:
+    def _write_band(self, tiles: np.ndarray, band: _Band, dx: np.ndarray) -> _Seam:
+        """But for the rows that the band above writes too, which are returned."""
         canvas = self._canvas(band, self._sides, dx.shape[1])
         self._scatter(tiles, canvas, self._sides)
         target, source = self._overlap(dx, band, canvas, self._geometry.padding)
-        shared = self._sides[0] - self._steps[0] if band.rows.start else 0  # rows that the band above wrote too
-        if shared:
-            upper = source[:, :shared]
-            copy(to_channels_last(target[:, :, :shared], scratch(*upper.shape)), upper, adds=True)
-        to_channels_first(source, target)
+        shared = self._sides[0] - self._steps[0] if band.rows.start else 0
+        if shared < target.shape[2]:
+            to_channels_first(source[:, shared:], target[:, :, shared:])
+        return source[:, :shared], target[:, :, :shared]
+
+
+def _sew(pixels: np.ndarray, maps: np.ndarray) -> None:
+    if maps.size:
+        copy(to_channels_first(pixels, scratch(*maps.shape)), maps, adds=True)
 
 
 def _stack(count: int, rows: int, columns: int) -> np.ndarray:
