@@ -74,6 +74,9 @@ def test_winograd_at_any_size_and_however_it_is_cut(count, height, width, across
     with pytest.MonkeyPatch.context() as patch:
         for name, value in {"_MIN_CHANNELS": 1, "_MIN_TILES": 1, "_BAND_TILES": band, "_BAND_VALUES": 1}.items():
             patch.setattr(winograd, name, value)
+        patch.setattr(
+            winograd, "in_shares", lambda work, bands: [work(bands[i : i + 2]) for i in range(0, len(bands), 2)]
+        )
         patch.setattr(convolution, "method_for", convolution.method_for.__wrapped__)
         assert compare_convolution((count, 3, height, width), 5, (3, across), padding=(above, left)) == "Winograd"
 

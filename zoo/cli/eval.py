@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> Result:
             [name, *("unscored" if scores[name] is None else f"{scores[name]:.4f}" for scores in per_class.values())]
             for name in next(iter(per_class.values()))
         ]
-        console.say(f"\n{table(['class', *per_class], rows)}\n")
+        console.say(f"\n{table(['', *per_class], rows)}\n")
     scored = f"Step {report['step']}" if "step" in report else args.folder
     console.say(f"{scored} on {args.split}: {format_scores(report['metrics']) or 'no labels to score against'}")
     if "signature" in report:

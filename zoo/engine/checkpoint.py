@@ -235,6 +235,8 @@ def find(path: Path, which: str | None, say: Callable[[str], None], files: tuple
     if latest is None:
         if not path.exists():
             raise CheckpointError(f"{path}: no such run or checkpoint; give the folder that `train` printed.")
+        if (path / "export.json").exists():
+            raise CheckpointError(f"{path} is an export, which serves only `predict` and `eval`; give its run.")
         raise CheckpointError(
             f"{path} holds no checkpoint; give a run's folder once it has saved one. "
             "Bare weights can be fine-tuned with model.pretrained."
