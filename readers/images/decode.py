@@ -38,7 +38,7 @@ _OTHER_FORMATS = {
 _ORIENTATION = 0x0112
 # libjpeg's warnings that mean it made pixels up. Its others (stray bytes, odd markers) are harmless.
 _JPEG_DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
-_DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, IndexError, KeyError, TypeError, struct.error)
+_DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, LookupError, TypeError, ArithmeticError, struct.error)
 
 
 class BadImage(DataError):

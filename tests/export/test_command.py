@@ -136,6 +136,8 @@ def test_without_the_data_it_asks_for_samples(capfd):
 
 def test_an_export_says_what_it_cannot_do(exported):
     folder = exported("classification")
+    with pytest.raises(zoo.InputError, match="is an export"):
+        zoo.report(folder)
     loaded = zoo.load(folder / "export.json")
     for attempt in (lambda: loaded.model, loaded.plot, lambda: zoo.export(folder, "again")):
         with pytest.raises(zoo.InputError, match="is an export, which holds no"):

@@ -39,8 +39,9 @@ def test_a_stored_run_scores_as_it_did_and_resumes_as_if_never_stopped(name, dat
     shutil.copytree(HERE / "1" / name, "run")
     stored = json.loads(Path("run/summary.json").read_text())
     assert zoo.load("run").evaluate(HERE / "1" / data)["metrics"] == pytest.approx(stored["metrics"], rel=1e-4)
-    whole = zoo.train("run/config.yaml", HERE / "1" / data, ["train.max_steps=3"])
-    resumed = zoo.train("run/config.yaml", HERE / "1" / data, ["train.max_steps=3"], resume=True)
+    settings = ["train.max_steps=3", "cpu.kernels=false"]  # the stored step drew Paddle's own dropout masks
+    whole = zoo.train("run/config.yaml", HERE / "1" / data, settings)
+    resumed = zoo.train("run/config.yaml", HERE / "1" / data, settings, resume=True)
     losses = [[record["loss"] for record in run.history if "loss" in record] for run in (resumed, whole)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-2)
     assert resumed.summary["steps"] == 3

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance, ImageOps
 
@@ -149,6 +149,7 @@ def test_damaged_images_give_no_pixels(content, cause):
 
 
 @given(st.sampled_from(["JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP"]), st.integers(0, 200), st.binary(max_size=4))
+@example("TIFF", 8, b"\x01")  # a page without pixels
 def test_any_damage_gives_pixels_or_a_message(kind, position, junk):
     content = encoded(PHOTO, kind)
     try:

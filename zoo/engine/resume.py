@@ -17,7 +17,7 @@ from zoo.experiment import Experiment
 
 # Settings of the machine, the logs or the checks. The data itself is compared by fingerprint.
 _FREE = (
-    *("device", "cpu.", "log.", "checkpoint.", "eval.", "distributed.", "model.pretrained"),
+    *("device", "cpu.", "gpu.", "log.", "checkpoint.", "eval.", "distributed.", "model.pretrained"),
     *("data.path", "data.workers", "data.prefetch", "data.timeout_s", "data.cache", "data.strict", "data.max_"),
     *("train.micro_batch_size", "train.memory_limit", "train.recompute", "train.max_bad_steps"),
     "train.explosion_factor",
