@@ -38,9 +38,14 @@ def with_cpu_kernels(graph: Graph) -> Graph:
     """The fast paths add a bias in place, never overwrite a gradient, and keep their scratch memory to themselves."""
     products: set[Value] = set()
     winners: dict[Value, Value] = {}
+    # Regions from several levels are written into one tensor, where the trace adds up one for each level.
+    pooled = {op.outputs[0] for op in graph.operators if op.name == "roi_align"}
+    addends = pooled.intersection(op.inputs[1] for op in graph.operators if op.name == "add")
     operators = []
     for op in graph.operators:
-        if op.name in PRODUCTS:
+        if op.name == "roi_align" and op.outputs[0] in addends:
+            op = replace(op, outputs=(replace(op.outputs[0], item_bytes=0),))
+        elif op.name in PRODUCTS:
             products.update(op.outputs)
         elif op.name == "pool2d":  # keeps a byte for each result, and neither map
             winners[op.outputs[0]] = Value((op.outputs[0].key, "winners"), op.outputs[0].shape, 1, False)
@@ -49,7 +54,7 @@ def with_cpu_kernels(graph: Graph) -> Graph:
             op = replace(op, inputs=(*op.inputs, winners[op.inputs[1]]), shape_only=frozenset(op.inputs[:2]))
         elif op.name == "group_norm_grad":  # does not read the result
             op = replace(op, shape_only=op.shape_only.union(op.inputs[3:4]))
-        is_bias = op.name in ("add", "add_grad") and op.inputs[0] in products
+        is_bias = op.name in ("add", "add_grad") and (op.inputs[0] in products or op.inputs[1] in addends)
         is_gate = op.name == "multiply_grad" and op.inputs[1].shape[2:] == (1, 1)
         is_fast = is_bias or is_gate or op.name in ("relu_grad", "layer_norm_grad") or "conv2d" in op.name
         operators.append(replace(op, is_fast=True) if is_fast else op)
