@@ -68,7 +68,11 @@ def _filled(rows: Tensor, count: int, shape: list[int]) -> Tensor:
 def _boxes(model: MaskRCNN, pyramid: list[Tensor], size: Tensor, config: DetectionExperiment) -> dict[str, Tensor]:
     proposer, rpn = Proposer(model.rpn, pyramid, config.anchors), config.rpn
     proposals = proposer.propose(0, size, rpn.test_per_level, rpn.test_proposals, rpn.nms_iou)
-    logits, offsets = model.box_head(pool(pyramid, proposals, _count(proposals), BOX_POOL))
+    crops = pool(pyramid, proposals, _count(proposals), BOX_POOL)
+    if model.mask_head is None:
+        pyramid.clear()  # nothing reads it again
+    logits, offsets = model.box_head(crops)
+    del crops
     scores, boxes, labels = _select(F.softmax(logits)[:, :-1], offsets, proposals, size, config.detect)
     witness = proposer.witness + 0 * (logits.mean() + offsets.mean())
     return {"boxes": boxes, "labels": labels, "scores": scores + witness}
