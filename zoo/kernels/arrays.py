@@ -37,8 +37,10 @@ def copy(source: np.ndarray, target: np.ndarray, adds: bool = False) -> np.ndarr
     return target
 
 
-def to_channels_last(maps: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """Rows of [N, C, H, W] -> any view of [N, H, W, C]"""
+def to_channels_last(maps: np.ndarray, pixels: np.ndarray | None = None) -> np.ndarray:
+    """Rows of [N, C, H, W] -> any view of [N, H, W, C], or else new scratch memory"""
+    if pixels is None:
+        pixels = scratch(len(maps), *maps.shape[2:], maps.shape[1])
     compact = pixels if pixels[0].flags.c_contiguous else scratch(*pixels.shape)
     transpose(maps.reshape(*maps.shape[:2], -1), compact.reshape(len(maps), -1, maps.shape[1]))
     return pixels if compact is pixels else copy(compact, pixels)

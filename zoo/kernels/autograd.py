@@ -54,15 +54,13 @@ def returned(values: np.ndarray) -> np.ndarray:
     return result
 
 
-def _tensors(arrays: Any) -> Any:
-    """Each is a new handle, so that the graph does not come to hold itself through what a kernel saved."""
-    if isinstance(arrays, tuple | list):
-        return tuple(map(_tensors, arrays))
-    return None if arrays is None else arrays.base.tensor.detach()
+def _tensor(array: Any) -> Tensor:
+    """A new handle, so that the graph does not come to hold itself through what a kernel saved."""
+    return array.base.tensor.detach()
 
 
 def kernel(function: Callable[..., Result]) -> Callable[..., Any]:
-    """`function(*arrays, **options)` returns arrays made by `empty`, and `backward(wanted, *gradients)`.
+    """`function(*arrays, **options)` returns an array made by `empty`, and `backward(wanted, gradient)`.
 
     That returns a gradient for each array, or None where `wanted` is false. What it refers to is all that is kept for
     the backward pass, and is freed as soon as it has run. The result takes tensors, or None, in place of the arrays.
@@ -73,21 +71,20 @@ def kernel(function: Callable[..., Result]) -> Callable[..., Any]:
         arrays = [None if tensor is None else view(tensor) for tensor in tensors]
         with RecordEvent(name):
             result, backward = function(*arrays, **options)
-        touched = (*arrays, *(result if isinstance(result, tuple) else (result,)))
-        return _tensors(result), backward, [weakref.ref(array.base) for array in touched if array is not None]
+        return _tensor(result), backward, [weakref.ref(array.base) for array in (*arrays, result) if array is not None]
 
     def forward(ctx: Any, options: dict[str, Any], *tensors: Tensor | None) -> Any:
         ctx.wanted = [None if tensor is None else not tensor.stop_gradient for tensor in tensors]
         result, ctx.differentiate, ctx.touched = run(tensors, options)
         return result
 
-    def backward(ctx: Any, *gradients: Tensor) -> Any:
+    def backward(ctx: Any, incoming: Tensor) -> Any:
         differentiate, ctx.differentiate = ctx.differentiate, None
         try:
             if any((kept := ref()) and kept.tensor.inplace_version != kept.version for ref in ctx.touched):
                 raise SetupError(f"The model changed in place a tensor that {name}'s gradient needs; change a copy.")
-            found = zip(differentiate(ctx.wanted, *map(view, gradients)), ctx.wanted, strict=True)
-            return _tensors([gradient if wanted else None for gradient, wanted in found if wanted is not None])
+            found = zip(differentiate(ctx.wanted, view(incoming)), ctx.wanted, strict=True)
+            return tuple(_tensor(gradient) if wanted else None for gradient, wanted in found if wanted is not None)
         except (SetupError, KeyboardInterrupt) as error:
             pass_on(error)
             raise

@@ -18,10 +18,6 @@ def kronecker(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return (rows[:, None, :, None] * columns[:, None]).reshape(len(rows) ** 2, -1)
 
 
-def _pixels(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return shape[0], *shape[2:], shape[1]
-
-
 @kernel
 def roi_align(*levels: np.ndarray, readings: Sequence[Reading], count: int, size: int) -> Result:
     """[N, C, H, W] for each level -> [count, C, size, size], which is zero where a row has no reading"""
@@ -29,13 +25,13 @@ def roi_align(*levels: np.ndarray, readings: Sequence[Reading], count: int, size
     pooled = empty(count, channels, size, size)
     pooled[sorted(set(range(count)) - {row for row, *_ in readings})] = 0
     # Channels-last, a window is a few long runs instead of one for each row of each channel.
-    pixels = {n: to_channels_last(levels[n], scratch(*_pixels(shapes[n]))) for n in {n for _, n, *_ in readings}}
+    pixels = {n: to_channels_last(levels[n]) for n in {n for _, n, *_ in readings}}
     for row, level, (image, _, *area), down, across in readings:
         cells = np.ascontiguousarray(pixels[level][(image, *area)]).reshape(-1, channels)
         product(cells.T, kronecker(down, across).T, pooled[row].reshape(channels, -1))
 
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
-        totals = [np.zeros(_pixels(shape), np.float32) for shape in shapes]
+        totals = [np.zeros((shape[0], *shape[2:], channels), np.float32) for shape in shapes]
         for row, level, (image, _, *area), down, across in readings:
             spread = scratch(down.shape[1] * across.shape[1], channels)
             product(kronecker(down, across).T, dy[row].reshape(channels, -1).T, spread)

@@ -50,9 +50,10 @@ def log_softmax_of_maps(x: np.ndarray) -> Result:
 
     def apply(direction: int, target: np.ndarray, *sources: np.ndarray) -> np.ndarray:
         for part in parts:
-            *pixels, result = scratch(len(sources) + 1, *target[part].transpose(0, 2, 3, 1).shape)
+            pixels = [to_channels_last(maps[part]) for maps in sources]
+            result = scratch(*pixels[0].shape)
             routine = _routines(Algorithm.LOG_SOFTMAX, (result[..., 0].size, result.shape[3]))[direction]
-            routine(*(to_channels_last(maps[part], room) for maps, room in zip(sources, pixels, strict=True)), result)
+            routine(*pixels, result)
             to_channels_first(result, target[part])
         return target
 

@@ -7,11 +7,6 @@ import numpy as np
 from zoo.kernels.arrays import to_channels_first, to_channels_last
 from zoo.kernels.dilated import Dilated
 from zoo.kernels.geometry import Geometry
-from zoo.kernels.onednn import scratch
-
-
-def _pixels(maps: np.ndarray) -> np.ndarray:
-    return to_channels_last(maps, scratch(len(maps), *maps.shape[2:], maps.shape[1]))
 
 
 class Taps:
@@ -32,7 +27,7 @@ class Taps:
 
     def forward(self, x: np.ndarray, weight: np.ndarray, y: np.ndarray) -> None:
         for row in range(len(x)):
-            result = np.zeros_like(pixels := _pixels(x[row, None]))
+            result = np.zeros_like(pixels := to_channels_last(x[row, None]))
             for tap, read, written in self._taps:
                 result[written] += pixels[read] * weight[tap].copy()
             to_channels_first(result, y[row, None])
@@ -45,6 +40,6 @@ class Taps:
         if dw is not None:
             dw.fill(0)
             for row in range(len(x)):
-                pixels, gradient = _pixels(x[row, None]), _pixels(dy[row, None])
+                pixels, gradient = to_channels_last(x[row, None]), to_channels_last(dy[row, None])
                 for tap, read, written in self._taps:
                     dw[tap] += np.einsum("hwc,hwc->c", pixels[read], gradient[written])
