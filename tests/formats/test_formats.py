@@ -5,13 +5,16 @@ import math
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import zoo
 from tests.support import make_step
 from zoo.config import load_config
 from zoo.engine import checkpoint, weights
 from zoo.engine.snapshot import Snapshots
+from zoo.engine.step import Step
 
 HERE = Path(__file__).parent
 RUNS = sorted(path.parent for path in HERE.glob("*/*/summary.json"))
@@ -31,17 +34,31 @@ def test_a_stored_run_opens_whole_and_takes_another_step(folder):
     snapshots = Snapshots(Path("unused"), step, None, {})
     snapshots.restore(checkpoint.find(folder, None, print, (checkpoint.WEIGHTS, checkpoint.STATE)))
     assert snapshots.progress.step == 1
+    restored = {f"optimizer/{key}": slot for key, slot in step.optimizer.state().items()}
+    restored |= {f"carry/{key}": state for key, state in step.carry.items()}
+    stored = load_file(folder / "checkpoints" / "step-00000001" / checkpoint.STATE)
+    np.testing.assert_equal({key: tensor.numpy() for key, tensor in restored.items()}, stored)
     assert math.isfinite(step(run.task.synthetic_batch(2, training=True), 1, 1e-4).loss)
 
 
 @pytest.mark.parametrize(("name", "data"), [("classification", "photos"), ("language", "text")])
-def test_a_stored_run_scores_as_it_did_and_resumes_as_if_never_stopped(name, data):
+def test_a_stored_run_scores_as_it_did_and_resumes_as_if_never_stopped(name, data, monkeypatch):
+    """Later losses are not compared: an update magnifies rounding, which differs between processors."""
+
+    def note_then_step(step, batch, index, lr, share):
+        fed.setdefault(index, []).append((dict(batch), lr, step.loss_scale and step.loss_scale.value))
+        return real(step, batch, index, lr, share)
+
+    fed, real = {}, Step.__call__
+    monkeypatch.setattr(Step, "__call__", note_then_step)
     shutil.copytree(HERE / "1" / name, "run")
     stored = json.loads(Path("run/summary.json").read_text())
     assert zoo.load("run").evaluate(HERE / "1" / data)["metrics"] == pytest.approx(stored["metrics"], rel=1e-4)
     settings = ["train.max_steps=3", "cpu.kernels=false"]  # the stored step drew Paddle's own dropout masks
     whole = zoo.train("run/config.yaml", HERE / "1" / data, settings)
     resumed = zoo.train("run/config.yaml", HERE / "1" / data, settings, resume=True)
-    losses = [[record["loss"] for record in run.history if "loss" in record] for run in (resumed, whole)]
-    assert losses[0] == pytest.approx(losses[1], rel=1e-2)
-    assert resumed.summary["steps"] == 3
+    assert whole.history[0]["loss"] == pytest.approx(resumed.history[0]["loss"], rel=1e-2)  # the stored one
+    assert [len(fed[index]) for index in range(3)] == [1, 2, 2]
+    for index in (1, 2):
+        np.testing.assert_equal(*fed[index])
+    assert (resumed.summary["steps"], resumed.summary["skipped_steps"]) == (3, {})
