@@ -3,7 +3,9 @@
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -101,3 +103,15 @@ def is_gone(process):
         return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+@contextmanager
+def kernels_taken():
+    """Gives a list, which gets the name of each fast CPU kernel that runs inside the block."""
+    from zoo import kernels
+    from zoo.kernels import autograd
+
+    kernels.obstacle()  # its self-test runs kernels too
+    names, real = [], autograd.RecordEvent
+    with mock.patch.object(autograd, "RecordEvent", lambda name: names.append(name) or real(name)):
+        yield names

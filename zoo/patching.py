@@ -1,24 +1,69 @@
 """Changing how some layers run for a while, leaving the model's code, names and tensors as they are."""
 
 import functools
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from paddle import nn
 
+_Wrapping = tuple[set[nn.Layer], Callable[..., Any]]
+_ACTIVE: ContextVar[tuple[_Wrapping, ...]] = ContextVar("wrappers", default=())  # of this thread, innermost first
+_LOCK = threading.Lock()
+
+
+class _Dispatcher:
+    """Stands in for a layer's `forward` while any thread wraps it, and applies the calling thread's wrappers."""
+
+    def __init__(self, layer: nn.Layer) -> None:
+        self._layer, self._forward = layer, layer.forward
+        self.own_forward = vars(layer).get("forward")  # set on the instance, as `to_static` does
+        self.num_users = 0
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        forward = self._forward
+        for layers, wrapper in _ACTIVE.get():
+            if self._layer in layers:
+                forward = functools.partial(wrapper, self._layer, forward)
+        return forward(*args, **kwargs)
+
+
+def has_own_forward(layer: nn.Layer) -> bool:
+    """Whether something other than `wrapped` has replaced its class's method."""
+    forward = vars(layer).get("forward")
+    return (forward.own_forward if isinstance(forward, _Dispatcher) else forward) is not None
+
+
+def _acquire(layer: nn.Layer) -> _Dispatcher:
+    if not isinstance(dispatcher := vars(layer).get("forward"), _Dispatcher):
+        dispatcher = vars(layer)["forward"] = _Dispatcher(layer)
+    dispatcher.num_users += 1
+    return dispatcher
+
+
+def _release(layer: nn.Layer, dispatcher: _Dispatcher) -> None:
+    dispatcher.num_users -= 1
+    if dispatcher.num_users:
+        return
+    if dispatcher.own_forward is None:
+        del vars(layer)["forward"]
+    else:
+        vars(layer)["forward"] = dispatcher.own_forward
+
 
 @contextmanager
 def wrapped(layers: Iterable[nn.Layer], wrapper: Callable[..., Any]) -> Iterator[None]:
-    """Inside the block, calling one of the layers calls `wrapper(layer, forward, *args, **kwargs)`."""
-    earlier = [(layer, vars(layer).get("forward")) for layer in dict.fromkeys(layers)]
-    for layer, _ in earlier:
-        vars(layer)["forward"] = functools.partial(wrapper, layer, layer.forward)
+    """Inside the block and in this thread, calling one of the layers calls `wrapper(layer, forward, *args, ...)`."""
+    wrapping = (set(layers), wrapper)
+    with _LOCK:
+        dispatchers = {layer: _acquire(layer) for layer in wrapping[0]}
+    token = _ACTIVE.set((*_ACTIVE.get(), wrapping))
     try:
         yield
     finally:
-        for layer, forward in earlier:
-            if forward is None:
-                del vars(layer)["forward"]
-            else:
-                vars(layer)["forward"] = forward
+        _ACTIVE.reset(token)
+        with _LOCK:
+            for layer, dispatcher in dispatchers.items():
+                _release(layer, dispatcher)

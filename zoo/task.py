@@ -206,7 +206,7 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
         return blocks
 
     def allows_cpu_kernels(self) -> bool:
-        """Return True if `loss` never calls `paddle.grad`: Paddle crashes on a second pass through a fast path."""
+        """Whether to use the CPU's fast paths. A step that takes the gradient of a gradient is redone without them."""
         return self.loss.__module__.startswith("zoo.")
 
     @abstractmethod

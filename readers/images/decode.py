@@ -4,6 +4,7 @@ import hashlib
 import io
 import re
 import struct
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,6 +37,8 @@ _OTHER_FORMATS = {
     "DICOM": rb".{128}DICM",
 }
 _ORIENTATION = 0x0112
+# Held while Pillow's limit or the warning filters are changed: two threads would restore each other's values.
+_PROCESS_SETTINGS = threading.RLock()
 # libjpeg's warnings that mean it made pixels up. Its others (stray bytes, odd markers) are harmless.
 _JPEG_DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
 _DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, LookupError, TypeError, ArithmeticError, struct.error)
@@ -80,11 +83,12 @@ def has_image_suffix(name: str) -> bool:
 @contextmanager
 def _own_pixel_limit() -> Iterator[None]:
     """Pillow's limit is lower than ours and can only be set for the whole process."""
-    saved, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-    try:
-        yield
-    finally:
-        Image.MAX_IMAGE_PIXELS = saved
+    with _PROCESS_SETTINGS:
+        saved, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = saved
 
 
 @contextmanager
@@ -144,7 +148,11 @@ class ImageDecoder:
         return self.decode(path).upright
 
     def decode(self, path: str) -> Decoded:
-        with warnings.catch_warnings(record=True) as complaints, opened(path, self.max_pixels) as (image, file):
+        with (
+            _PROCESS_SETTINGS,
+            warnings.catch_warnings(record=True) as complaints,
+            opened(path, self.max_pixels) as (image, file),
+        ):
             warnings.simplefilter("always")
             if image is None or is_deep(image):
                 array, turn = deep_pixels(file, image, lambda w, h: check_size(path, w, h, self.max_pixels))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from paddle import nn
 from torch.nn import functional as TF
 
-from tests.support import relative_error
+from tests.support import kernels_taken, relative_error
 from zoo import kernels
 from zoo.kernels import convolution, ops, winograd
 from zoo.kernels.geometry import Geometry
@@ -32,9 +32,9 @@ def compare(ours, theirs, *shapes, layer=None, offset=0.0, tolerance=2e-5):
         parameter.set_value(rng.normal(size=parameter.shape).astype(np.float32))
     leaves = [*inputs, *layer.parameters()]
     twins = [torch.tensor(leaf.numpy(), dtype=torch.float64, requires_grad=True) for leaf in leaves]
-    with kernels.tuned(layer):
+    with kernels_taken() as taken, kernels.tuned(layer, single_pass=True):
         result = ours(*inputs)
-    assert "PyLayer" in result.grad_fn.name()
+    assert taken
     expected = theirs(*twins)
     gradient = rng.normal(size=expected.shape).astype(np.float32)
     result.backward(paddle.to_tensor(gradient))

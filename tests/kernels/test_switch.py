@@ -9,7 +9,7 @@ import paddle
 import pytest
 from paddle import nn
 
-from tests.support import ROOT, make_step, make_task, relative_error
+from tests.support import ROOT, kernels_taken, make_step, make_task, relative_error
 from zoo import kernels
 from zoo.engine import compat
 from zoo.errors import SetupError
@@ -27,8 +27,10 @@ STILL = {  # without dropout, whose masks the two sides draw differently
 }
 
 
-def is_fast(tensor):
-    return "PyLayer" in tensor.grad_fn.name()
+def is_fast(function, x):
+    with kernels_taken() as taken:
+        function(x)
+    return bool(taken)
 
 
 def leaf(*shape, dtype="float32"):
@@ -53,14 +55,14 @@ def test_a_step_is_the_same_with_them_as_without(name):
 
 def test_they_are_taken_only_when_switched_on_and_available(monkeypatch):
     layer = nn.Linear(3, 2)
-    assert not is_fast(layer(leaf(4, 3)))
+    assert not is_fast(layer, leaf(4, 3))
     with kernels.tuned(layer, enabled=False):
-        assert not is_fast(layer(leaf(4, 3))) and not is_fast(ops.relu(leaf(3)))
+        assert not is_fast(layer, leaf(4, 3)) and not is_fast(ops.relu, leaf(3))
     with kernels.tuned(layer):
-        assert is_fast(layer(leaf(4, 3)))
-        assert not is_fast(ops.relu(leaf(3, dtype="float64")))
+        assert is_fast(layer, leaf(4, 3))
+        assert not is_fast(ops.relu, leaf(3, dtype="float64"))
         monkeypatch.setattr(switch, "obstacle", lambda: "no library")
-        assert not is_fast(layer(leaf(4, 3)))
+        assert not is_fast(layer, leaf(4, 3))
     assert "forward" not in vars(layer)
 
 
@@ -116,10 +118,10 @@ def test_dropout_follows_the_seed_and_keeps_its_share(upscale):
         paddle.seed(seed)
         x = paddle.ones([301, 1001])
         x.stop_gradient = False
-        with kernels.tuned(nn.Identity()):
+        with kernels_taken() as taken, kernels.tuned(nn.Identity()):
             y = ops.dropout(x, 0.3, True, upscale)
         y.sum().backward()
-        assert is_fast(y) and np.array_equal(x.grad.numpy(), y.numpy())
+        assert taken and np.array_equal(x.grad.numpy(), y.numpy())
         return y.numpy()
 
     y = dropped(1)
@@ -128,9 +130,10 @@ def test_dropout_follows_the_seed_and_keeps_its_share(upscale):
     assert np.array_equal(y, dropped(1)) and relative_error(y, dropped(2)) == 1
 
 
-def test_changing_what_the_gradient_needs_is_refused():
+@pytest.mark.parametrize("single_pass", [True, False])
+def test_changing_what_the_gradient_needs_is_refused(single_pass):
     layer = nn.Linear(3, 2)
-    with pytest.raises(SetupError, match="in place"), kernels.tuned(layer):
+    with pytest.raises(SetupError, match="in place"), kernels.tuned(layer, single_pass=single_pass):
         x = leaf(4, 3) * 1
         y = layer(x).sum()
         x.scale_(2)
@@ -150,15 +153,19 @@ def test_a_users_loss_may_differentiate_twice():
     assert make_step(task)(task.synthetic_batch(2, True), 0, 1e-3).skipped is None
 
 
-def test_memory_is_freed_without_the_garbage_collector():
+@pytest.mark.parametrize("single_pass", [True, False])
+def test_memory_is_freed_without_the_garbage_collector(single_pass):
     layer = nn.Sequential(nn.Conv2D(3, 4, 3), nn.ReLU(), nn.GroupNorm(2, 4), nn.Dropout())
     gc.collect()
     gc.disable()
     try:
         before = compat.allocated_bytes()
-        with kernels.tuned(layer):
+        with kernels.tuned(layer, single_pass=single_pass):
             layer(leaf(2, 3, 40, 40))
-        assert compat.allocated_bytes() == before
+            assert compat.allocated_bytes() == before
+            loss = layer(leaf(2, 3, 40, 40).detach()).sum()
+        loss.backward()
+        assert compat.allocated_bytes() - before < 2 * 4 * 38 * 38  # a quarter of one map, though `loss` is alive
     finally:
         gc.enable()
 

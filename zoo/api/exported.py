@@ -30,8 +30,7 @@ class ExportedRun(Run):
     def config(self) -> Experiment:
         return from_values(self._export.manifest.config, str(self.path), {"device": "auto", **self._overrides})
 
-    @cached_property
-    def _trained(self) -> Loaded:
+    def _load(self) -> Loaded:
         runtime.start(self.config.device, self.config.cpu)
         from zoo.engine.export.loaded import load
 

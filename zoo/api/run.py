@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from zoo.task import Task
 
 PathLike = str | os.PathLike[str]
+_LOADING = threading.Lock()  # building and tracing a model use state that all of Paddle shares
 
 
 class Run:
@@ -46,6 +48,7 @@ class Run:
         self._overrides = parse_overrides(overrides)
         self._which = checkpoint
         self._console = Console(quiet)
+        self._loaded: Loaded | None = None
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -90,8 +93,14 @@ class Run:
         found = self._checkpoint
         return from_values(found.manifest.config, str(found.folder), {"device": "auto", **self._overrides})
 
-    @cached_property
+    @property
     def _trained(self) -> Loaded:
+        if self._loaded is None:
+            with _LOADING:
+                self._loaded = self._loaded or self._load()
+        return self._loaded
+
+    def _load(self) -> Loaded:
         device = runtime.start(self.config.device, self.config.cpu)
         from zoo.engine.trained import Trained
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import paddle
@@ -62,22 +61,20 @@ def _nearest(tensor: Tensor, dtype: str) -> Tensor:
     return paddle.to_tensor(rounded).astype(tensor.dtype)
 
 
-class _Nearest(paddle.autograd.PyLayer):
-    @staticmethod
-    def forward(context: Any, tensor: Tensor, dtype: str) -> Tensor:
-        context.dtype = dtype
-        return _nearest(tensor, dtype)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        return _nearest(gradient, context.dtype)
+def _rounded(tensor: Tensor, dtype: str) -> Tensor:
+    """The gradient passes straight through."""
+    values = tensor.detach()
+    return tensor + paddle.where(paddle.isfinite(values), _nearest(values, dtype) - values, paddle.zeros_like(values))
 
 
 def round_to_half(tensor: Tensor, dtype: str) -> Tensor:
     """Rounds the gradient too. On a CPU, the casts of Paddle 2.6 cut the digits off, where a card rounds."""
-    if IS_PADDLE_2 and paddle.in_dynamic_mode():
-        return _Nearest.apply(tensor, dtype)
-    return tensor.astype(dtype).astype(tensor.dtype)
+    if not (IS_PADDLE_2 and paddle.in_dynamic_mode()):
+        return tensor.astype(dtype).astype(tensor.dtype)
+    rounded = _rounded(tensor, dtype)
+    if not rounded.stop_gradient:
+        rounded.register_hook(lambda gradient: _rounded(gradient, dtype))
+    return rounded
 
 
 def create_slots(optimizer: paddle.optimizer.Optimizer, parameters: Sequence[Tensor]) -> None:

@@ -38,12 +38,13 @@ class Predictor:
         self.model.eval()
         carry: Carry = {}
         for batch in batches:
-            predictions, carry = self.micro_batches.fit(batch, partial(self._predict, batch, carry))
+            attempt = partial(tuning.run, self.model, self.task, False, partial(self._predict, batch, carry))
+            predictions, carry = self.micro_batches.fit(batch, attempt)
             yield batch, predictions
 
     def _predict(self, batch: Batch, carry: Carry) -> tuple[list[Any], Carry]:
         next_carry: Carry = {}
-        with paddle.no_grad(), tuning.applied_to(self.model, self.task, training=False):
+        with paddle.no_grad():
             parts = self.micro_batches.each(batch, carry, next_carry)
             return [p for inputs in parts for p in self.task.predict(self.model, inputs)], next_carry
 

@@ -36,8 +36,9 @@ def _depthwise_kernels(model: nn.Layer) -> set[int]:
 
 
 def _is_plain(parameter: Tensor) -> bool:
-    """Without a rate or a regulariser of its own, which only Paddle's optimisers know of."""
-    return parameter.regularizer is None and parameter.optimize_attr == {"learning_rate": 1.0}
+    """In one block of memory, and without a rate or a regulariser of its own, which only Paddle's optimisers know."""
+    has_own_settings = parameter.regularizer is not None or parameter.optimize_attr != {"learning_rate": 1.0}
+    return parameter.is_contiguous() and not has_own_settings
 
 
 class Optimizer:

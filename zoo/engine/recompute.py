@@ -10,6 +10,9 @@ from typing import Any
 import paddle
 from paddle import Tensor, nn
 
+from zoo.errors import ConfigError
+from zoo.kernels.autograd import hookable
+from zoo.kernels.passes import is_single_pass, pass_on, running_pass
 from zoo.patching import wrapped
 
 Autocast = Callable[[], AbstractContextManager[Any]]
@@ -17,6 +20,17 @@ Autocast = Callable[[], AbstractContextManager[Any]]
 
 def _as_tuple(outputs: Any) -> tuple[Tensor, ...]:
     return tuple(outputs) if isinstance(outputs, list | tuple) else (outputs,)
+
+
+def _refuse_a_second_pass() -> None:
+    """A `PyLayer` crashes in a second pass. Under `paddle.grad`, the replay would add to the weights' gradients."""
+    if any(running_pass()):
+        error = ConfigError(
+            "train.recompute cannot replay a block for paddle.grad or retain_graph=True, which this model or its loss "
+            "uses; set train.recompute=false."
+        )
+        pass_on(error)
+        raise error
 
 
 class _Replay(paddle.autograd.PyLayer):
@@ -29,6 +43,7 @@ class _Replay(paddle.autograd.PyLayer):
 
     @staticmethod
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
+        _refuse_a_second_pass()
         inputs = [tensor.detach() for tensor in ctx.saved_tensor()]
         for tensor, constant in zip(inputs, ctx.constant, strict=True):
             tensor.stop_gradient = constant
@@ -67,6 +82,8 @@ def recomputing(blocks: Iterable[nn.Layer], autocast: Autocast) -> AbstractConte
 
         anchor = paddle.zeros([])
         anchor.stop_gradient = False  # makes Paddle call `backward` even if no input needs a gradient
-        return _Replay.apply(run, autocast, anchor, *inputs)
+        outputs = _Replay.apply(run, autocast, anchor, *inputs)
+        # A PyLayer drops what a hook on its own output returns.
+        return outputs if is_single_pass() else paddle.utils.map_structure(hookable, outputs)
 
     return wrapped(blocks, replayed)

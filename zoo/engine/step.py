@@ -1,11 +1,11 @@
 """The one training step, which training, memory probing and benchmarking all call."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import paddle
@@ -23,6 +23,8 @@ from zoo.engine.recompute import recomputing
 from zoo.engine.weights import running_statistics
 from zoo.errors import SetupError
 from zoo.task import Inputs, Task
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -136,19 +138,22 @@ class Step:
         self.model.train()
         statistics = self._copy_statistics()
 
+        def forward_only(inputs: Inputs) -> dict[str, float]:
+            # Gradients stay on, since a loss such as a gradient penalty takes them itself.
+            return {name: term.item() for name, term in self._forward(inputs, share.weights).items()}
+
         def attempt() -> dict[str, float]:
             seed_paddle(Stream.STEP, self.task.config.seed, index, self.ranks.rank)
             totals: dict[str, float] = {}
-            with paddle.no_grad(), self._running(), self.precision.autocast():
-                for inputs in self.micro_batches.each(batch, share.own(carry), {}):
-                    for name, term in weighted_losses(self.task, self.model, inputs, share.weights).items():
-                        totals[name] = totals.get(name, 0.0) + term.item() / share.fraction
+            for inputs in self.micro_batches.each(batch, share.own(carry), {}):
+                for name, value in forward_only(inputs).items():
+                    totals[name] = totals.get(name, 0.0) + value / share.fraction
             return totals
 
         try:
-            return self.micro_batches.fit(batch, attempt)
+            return self._fit(batch, attempt, statistics)
         finally:
-            self._restore_statistics(statistics)
+            self._reset(statistics)
 
     @property
     def _scale(self) -> float:
@@ -158,8 +163,7 @@ class Step:
         def own_rows() -> Outcome:
             if batch is None:
                 return Outcome({}, 0.0, {})
-            attempt = partial(self._gradients, batch, index, share)
-            return self.micro_batches.fit(batch, attempt, partial(self._reset, statistics))
+            return self._fit(batch, partial(self._gradients, batch, index, share), statistics)
 
         if self.ranks.size == 1:
             return own_rows()
@@ -173,19 +177,25 @@ class Step:
                 outcome = own_rows()
         return self._exchange.combine(outcome.carry, share, statistics, self.optimizer.gradient_norm)
 
-    @contextmanager
-    def _running(self) -> Iterator[None]:
-        with tuning.applied_to(self.model, self.task, training=True), self.precision.applied_to(self.model):
-            yield
+    def _fit(self, batch: Batch, attempt: Callable[[], T], statistics: list[Tensor]) -> T:
+        """`attempt()`, redone from a clean state if memory runs out or the fast paths must step aside."""
+
+        def in_precision() -> T:
+            with self.precision.applied_to(self.model):
+                return attempt()
+
+        reset = partial(self._reset, statistics)
+        return self.micro_batches.fit(
+            batch, partial(tuning.run, self.model, self.task, True, in_precision, reset), reset
+        )
 
     def _gradients(self, batch: Batch, index: int, share: Share) -> Outcome:
         seed_paddle(Stream.STEP, self.task.config.seed, index, self.ranks.rank)
         totals: dict[str, Tensor] = {}
         carry: Carry = {}
-        with self._running():
-            for inputs in self.micro_batches.each(batch, share.own(self.carry), carry):
-                for name, term in self._backward(inputs, share.weights, self._scale).items():
-                    totals[name] = totals[name] + term if name in totals else term
+        for inputs in self.micro_batches.each(batch, share.own(self.carry), carry):
+            for name, term in self._backward(inputs, share.weights, self._scale).items():
+                totals[name] = totals[name] + term if name in totals else term
         own_norm = self.optimizer.gradient_norm() if self.ranks.size == 1 else paddle.zeros([])
         self.meanwhile()
         # On one process, the step's only transfer to the host.
@@ -206,10 +216,13 @@ class Step:
         self.optimizer.drop_gradients()
         self._restore_statistics(statistics)
 
-    def _backward(self, inputs: Inputs, weights: Mapping[str, float], scale: float) -> dict[str, Tensor]:
+    def _forward(self, inputs: Inputs, weights: Mapping[str, float]) -> dict[str, Tensor]:
         replay = recomputing(self._blocks, self.precision.autocast) if self._blocks else nullcontext()
         with replay, self.precision.autocast():
-            terms = weighted_losses(self.task, self.model, inputs, weights)
+            return weighted_losses(self.task, self.model, inputs, weights)
+
+    def _backward(self, inputs: Inputs, weights: Mapping[str, float], scale: float) -> dict[str, Tensor]:
+        terms = self._forward(inputs, weights)
         statistics = self._copy_statistics() if self._blocks else None
         paddle.scale(sum(terms.values()), scale).backward()
         if statistics is not None:

@@ -1,16 +1,18 @@
 """Switching a device's fast paths on while a model runs. The GPU's have never run on a card."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, TypeVar
 
 import paddle
 from paddle import nn
 
 from zoo import kernels
 from zoo.engine import compat
+from zoo.kernels.passes import SecondOrder
 from zoo.task import Task
 
+T = TypeVar("T")
 _AUTOTUNE = "FLAGS_cudnn_exhaustive_search"
 
 
@@ -33,13 +35,38 @@ def autotunes(task: Task[Any, Any]) -> bool:
     return bool(gpu.tune and (task.has_fixed_shapes if gpu.autotune == "auto" else gpu.autotune))
 
 
+def _is_all_ours(model: nn.Layer, task: Task[Any, Any]) -> bool:
+    """Then no code runs that sets a gradient hook or starts a backward pass of its own."""
+    kinds = {type(task), *map(type, model.sublayers(include_self=True))}
+    return all(kind.__module__.partition(".")[0] in ("zoo", "paddle") for kind in kinds)
+
+
 @contextmanager
-def applied_to(model: nn.Layer, task: Task[Any, Any], training: bool) -> Iterator[None]:
+def applied_to(model: nn.Layer, task: Task[Any, Any], training: bool, fast: bool = True) -> Iterator[None]:
     config = task.config
-    with kernels.tuned(model, is_wanted(task)), ExitStack() as stack:
+    single_pass = training and _is_all_ours(model, task)
+    with kernels.tuned(model, fast and is_wanted(task), single_pass=single_pass), ExitStack() as stack:
         if training and on_gpu() and autotunes(task):
             stack.callback(paddle.set_flags, paddle.get_flags([_AUTOTUNE]))
             paddle.set_flags({_AUTOTUNE: True})
         if training and on_gpu() and config.gpu.tune and config.gpu.channels_last:
             stack.enter_context(compat.channels_last())
         yield
+
+
+def run(
+    model: nn.Layer,
+    task: Task[Any, Any],
+    training: bool,
+    work: Callable[[], T],
+    reset: Callable[[], None] = lambda: None,
+) -> T:
+    """`work()` on the fast paths. If it takes the gradient of a gradient: `reset()`, and again on Paddle's kernels.
+
+    Nothing is remembered, so a step does not depend on those that this process made before it.
+    """
+    with suppress(SecondOrder), applied_to(model, task, training):
+        return work()
+    reset()
+    with applied_to(model, task, training, fast=False):
+        return work()

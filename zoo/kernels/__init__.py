@@ -5,6 +5,6 @@ Models call `ops` and use stock layers. Outside `tuned`, and in static mode, the
 
 from zoo.kernels import ops
 from zoo.kernels.layers import tuned
-from zoo.kernels.libraries import obstacle
+from zoo.kernels.selftest import obstacle
 
 __all__ = ["obstacle", "ops", "tuned"]

@@ -87,8 +87,11 @@ def scale_rows(
     """`maps * gains + offsets`, for [N, C, ...] and values that are [C], or [N, C]. `out` may be `maps`."""
     assert offsets is None or offsets.shape == gains.shape
     values = [np.ascontiguousarray(array, np.float32) for array in (gains, offsets) if array is not None]
-    routine = _row_routine(Algorithm.MULTIPLY, _as_rows(maps, gains), offsets is not None, adds)
-    routine(maps, values[0], out, *values[1:])
+    shape = _as_rows(maps, gains)
+    if shape[2] == 1:  # oneDNN would add the first offset to every channel
+        result = maps.reshape(shape[:2]) * values[0].ravel() + (0 if offsets is None else values[1].ravel())
+        return copy(result.reshape(out.shape), out, adds)
+    _row_routine(Algorithm.MULTIPLY, shape, offsets is not None, adds)(maps, values[0], out, *values[1:])
     return out
 
 

@@ -11,7 +11,7 @@ from paddle import Tensor
 from paddle.profiler import RecordEvent
 
 from zoo.errors import SetupError
-from zoo.kernels.switch import pass_on
+from zoo.kernels.passes import SecondOrder, is_single_pass, pass_on, running_pass
 
 Gradients = Sequence[np.ndarray | None]
 Backward = Callable[..., Gradients]
@@ -59,6 +59,72 @@ def _tensor(array: Any) -> Tensor:
     return array.base.tensor.detach()
 
 
+class _Call:
+    """One run of a kernel, and what it keeps for the backward pass."""
+
+    def __init__(self, name: str, tensors: Sequence[Tensor | None]) -> None:
+        self._name = name
+        self._wanted = [None if tensor is None else not tensor.stop_gradient for tensor in tensors]
+        self._backward: Backward | None = None
+        self._touched: list[Any] = []  # weak references to the memory that it read and wrote
+
+    def forward(self, function: Callable[..., Result], tensors: Sequence[Tensor | None]) -> Tensor:
+        arrays = [None if tensor is None else view(tensor) for tensor in tensors]
+        with RecordEvent(self._name):
+            result, self._backward = function(*arrays)
+        self._touched = [weakref.ref(array.base) for array in (*arrays, result) if array is not None]
+        return _tensor(result)
+
+    def backward(self, incoming: Tensor, retain_graph: bool = False, create_graph: bool = False) -> list[Tensor | None]:
+        """A gradient, or None, for each tensor that was given."""
+        backward, self._backward = self._backward, self._backward if retain_graph else None
+        try:
+            if create_graph:
+                raise SecondOrder(self._name)
+            if backward is None:
+                raise SetupError(f"A backward pass has freed what {self._name} kept; give it retain_graph=True.")
+            if any((kept := ref()) and kept.tensor.inplace_version != kept.version for ref in self._touched):
+                raise SetupError(
+                    f"The model changed in place a tensor that {self._name}'s gradient needs; change a copy."
+                )
+            found = zip(backward(self._wanted, view(incoming)), self._wanted, strict=True)
+            return [_tensor(gradient) if wanted else None for gradient, wanted in found if wanted is not None]
+        except (SetupError, KeyboardInterrupt) as error:
+            pass_on(error)
+            raise
+
+
+def hookable(tensor: Tensor) -> Tensor:
+    """A view with a node of its own in the graph, for a user's hooks. `Tensor.reshape` would return the tensor."""
+    return paddle._C_ops.reshape(tensor, tensor.shape)
+
+
+def _attach(call: _Call, result: Tensor, tensors: Sequence[Tensor]) -> Tensor:
+    """Joins a result to the graph by Paddle's own operators, so that hooks, `retain_graph` and `paddle.grad` work.
+
+    A `PyLayer` would drop what a hook returns, and crash in a second pass. So the graph gets a view of each input and
+    the sum of these views. Their memory is swapped for one number, which makes the sum and its gradient free. A hook
+    on the sum computes the real gradients, and a hook on each view hands its own over.
+    """
+    pending: dict[int, Tensor | None] = {}
+    zero, views = paddle._C_ops.full([], 0, paddle.float32, _CPU), []
+
+    def compute(incoming: Tensor) -> Tensor:
+        current = running_pass()
+        pending.update(enumerate(call.backward(incoming, current.retain_graph, current.create_graph)))
+        return zero
+
+    for position, tensor in enumerate(tensors):
+        if not tensor.stop_gradient:
+            views.append(hookable(tensor))
+            views[-1]._register_grad_hook(lambda _, position=position: pending.pop(position))
+            zero._share_underline_tensor_to(views[-1])
+    joined = paddle._C_ops.add_n(views)
+    result._share_underline_tensor_to(joined)
+    joined._register_grad_hook(compute)
+    return hookable(joined)
+
+
 def kernel(function: Callable[..., Result]) -> Callable[..., Any]:
     """`function(*arrays, **options)` returns an array made by `empty`, and `backward(wanted, gradient)`.
 
@@ -67,35 +133,24 @@ def kernel(function: Callable[..., Result]) -> Callable[..., Any]:
     """
     name = function.__name__
 
-    def run(tensors: Sequence[Tensor | None], options: dict[str, Any]) -> tuple[Any, Backward, list[Any]]:
-        arrays = [None if tensor is None else view(tensor) for tensor in tensors]
-        with RecordEvent(name):
-            result, backward = function(*arrays, **options)
-        return _tensor(result), backward, [weakref.ref(array.base) for array in (*arrays, result) if array is not None]
-
-    def forward(ctx: Any, options: dict[str, Any], *tensors: Tensor | None) -> Any:
-        ctx.wanted = [None if tensor is None else not tensor.stop_gradient for tensor in tensors]
-        result, ctx.differentiate, ctx.touched = run(tensors, options)
-        return result
+    def forward(ctx: Any, call: _Call, bound: Callable[..., Result], *tensors: Tensor | None) -> Tensor:
+        ctx.call = call
+        return call.forward(bound, tensors)
 
     def backward(ctx: Any, incoming: Tensor) -> Any:
-        differentiate, ctx.differentiate = ctx.differentiate, None
-        try:
-            if any((kept := ref()) and kept.tensor.inplace_version != kept.version for ref in ctx.touched):
-                raise SetupError(f"The model changed in place a tensor that {name}'s gradient needs; change a copy.")
-            found = zip(differentiate(ctx.wanted, view(incoming)), ctx.wanted, strict=True)
-            return tuple(_tensor(gradient) if wanted else None for gradient, wanted in found if wanted is not None)
-        except (SetupError, KeyboardInterrupt) as error:
-            pass_on(error)
-            raise
+        return tuple(ctx.call.backward(incoming))
 
     members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     layer = type(paddle.autograd.PyLayer)(name, (paddle.autograd.PyLayer,), members)
 
     @functools.wraps(function)
     def apply(*tensors: Tensor | None, **options: Any) -> Any:
-        if paddle.is_grad_enabled() and any(tensor is not None and not tensor.stop_gradient for tensor in tensors):
-            return layer.apply(options, *tensors)
-        return run(tensors, options)[0]
+        call, bound = _Call(name, tensors), functools.partial(function, **options)
+        given = [tensor for tensor in tensors if tensor is not None]
+        if not paddle.is_grad_enabled() or all(tensor.stop_gradient for tensor in given):
+            return call.forward(bound, tensors)
+        if is_single_pass():
+            return layer.apply(call, bound, *tensors)  # about 0.1 ms quicker
+        return _attach(call, call.forward(bound, tensors), given)
 
     return apply

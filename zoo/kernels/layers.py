@@ -9,7 +9,7 @@ from paddle import Tensor, nn
 from zoo.kernels import convolution, dense, norm, ops
 from zoo.kernels.geometry import Geometry, pair
 from zoo.kernels.switch import switched, takes
-from zoo.patching import wrapped
+from zoo.patching import has_own_forward, wrapped
 
 Path = Callable[[Any, Tensor], Tensor | None]  # None where the layer's settings or the input's shape do not suit it
 
@@ -102,8 +102,13 @@ def _call(layer: nn.Layer, forward: Callable[..., Any], *args: Any, **kwargs: An
 
 
 @contextmanager
-def tuned(model: nn.Layer, enabled: bool = True) -> Iterator[None]:
-    """Inside the block, the model's stock layers and all of `ops` take the fast paths of the device."""
-    layers = [layer for layer in model.sublayers(include_self=True) if type(layer) in _PATHS] if enabled else []
-    with switched(enabled), wrapped(layers, _call):
+def tuned(model: nn.Layer, enabled: bool = True, *, single_pass: bool = False) -> Iterator[None]:
+    """Inside the block, the model's stock layers and all of `ops` take the fast paths of the device.
+
+    `single_pass` saves a little time. It promises one plain `backward`: no gradient hook, no `retain_graph` and no
+    `paddle.grad`.
+    """
+    layers = model.sublayers(include_self=True) if enabled else []
+    stock = [layer for layer in layers if type(layer) in _PATHS and not has_own_forward(layer)]
+    with switched(enabled, single_pass), wrapped(stock, _call):
         yield

@@ -26,9 +26,8 @@ def _folder() -> Path:
     return Path(paddle.__file__).parent / "libs"
 
 
-@functools.cache
-def obstacle() -> str | None:
-    """Why the fast CPU paths cannot be used, or None."""
+def load_failure() -> str | None:
+    """Why the libraries cannot be loaded, or None."""
     for name in (MKL, ONEDNN):
         if not (_folder() / name).exists():
             return f"this build of Paddle has no {name}, which comes with those for Linux on x86-64"

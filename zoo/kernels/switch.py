@@ -7,29 +7,20 @@ from contextvars import ContextVar
 import paddle
 from paddle import Tensor
 
-from zoo.kernels.libraries import obstacle
+from zoo.kernels.passes import differentiating
+from zoo.kernels.selftest import obstacle
 
 _IS_ON = ContextVar("fast paths", default=False)
-_CAUSES: ContextVar[list[BaseException]] = ContextVar("causes")
 
 
 @contextmanager
-def switched(on: bool) -> Iterator[None]:
-    token, causes = _IS_ON.set(on), _CAUSES.set(raised := list[BaseException]())
+def switched(on: bool, single_pass: bool = False) -> Iterator[None]:
+    token = _IS_ON.set(on)
     try:
-        yield
-    except OSError:
-        if raised:
-            raise raised.pop() from None
-        raise
+        with differentiating(single_pass):
+            yield
     finally:
         _IS_ON.reset(token)
-        _CAUSES.reset(causes)
-
-
-def pass_on(error: BaseException) -> None:
-    """Paddle turns whatever a backward pass raises into an OSError. `switched` then raises this in its place."""
-    _CAUSES.get([]).append(error)
 
 
 def is_on() -> bool:

@@ -1,7 +1,6 @@
 """RoIAlign over the levels of a pyramid, with shapes that do not depend on where the boxes fall."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import paddle
@@ -10,6 +9,7 @@ from paddle import Tensor
 from readers.detection.align import axis_weights
 from readers.detection.anchors import STRIDES
 from zoo.kernels import regions
+from zoo.kernels.autograd import Gradients, Result, empty, kernel
 from zoo.kernels.switch import takes
 
 _CANONICAL_SIZE, _CANONICAL_LEVEL = 224, 2  # a box of this size is read at stride 16
@@ -18,29 +18,23 @@ NUM_REGION_LEVELS = 4
 _OUTSIDE = (-1024.0, -1024.0, -1020.0, -1020.0)
 
 
-class _CpuRoiAlign(paddle.autograd.PyLayer):
+@kernel
+def _cpu_roi_align(features: np.ndarray, *, readings: Sequence[regions.Reading], count: int, size: int) -> Result:
     """One matrix product for each box, where Paddle's CPU kernel interpolates each sample of each channel."""
+    shape, channels = features.shape, features.shape[1]
+    pooled = empty(count, channels, size, size)
+    pooled.fill(0)
+    for row, _, window, y, x in readings:
+        np.matmul(features[window].reshape(channels, -1), regions.kronecker(y, x).T, pooled[row].reshape(channels, -1))
 
-    @staticmethod
-    def forward(ctx: Any, features: Tensor, boxes: np.ndarray, images: np.ndarray, size: int) -> Tensor:
-        ctx.shape, channels = features.shape, features.shape[1]
-        rows = np.flatnonzero((boxes[:, 2:] > -1).all(axis=1))
-        ctx.boxes = [(row, *rest) for row, _, *rest in _readings(0, features, boxes, images, rows, size)]
-        pooled, source = (
-            np.zeros((len(boxes), channels, size * size), np.float32),
-            features.numpy() if ctx.boxes else (),
-        )
-        for row, window, y, x in ctx.boxes:
-            np.matmul(source[window].reshape(channels, -1), regions.kronecker(y, x).T, out=pooled[row])
-        return paddle.to_tensor(pooled.reshape(-1, channels, size, size))
+    def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
+        dx = empty(*shape)
+        dx.fill(0)
+        for row, _, window, y, x in readings:
+            dx[window] += (dy[row].reshape(channels, -1) @ regions.kronecker(y, x)).reshape(-1, y.shape[1], x.shape[1])
+        return (dx,)
 
-    @staticmethod
-    def backward(ctx: Any, pooled_grad: Tensor) -> Tensor:
-        grad, source = np.zeros(ctx.shape, np.float32), pooled_grad.numpy() if ctx.boxes else ()
-        for row, window, y, x in ctx.boxes:
-            spread = source[row].reshape(ctx.shape[1], -1) @ regions.kronecker(y, x)
-            grad[window] += spread.reshape(-1, y.shape[1], x.shape[1])
-        return paddle.to_tensor(grad)
+    return pooled, backward
 
 
 def _readings(
@@ -71,7 +65,9 @@ def roi_align(features: Tensor, boxes: Tensor, counts: Tensor, size: int, stride
     """
     if paddle.in_dynamic_mode() and features.place.is_cpu_place():
         images = np.repeat(np.arange(len(counts)), counts.numpy())
-        return _CpuRoiAlign.apply(features, boxes.numpy() / stride, images, size)
+        cells = boxes.numpy() / stride
+        readings = list(_readings(0, features, cells, images, np.flatnonzero((cells[:, 2:] > -1).all(axis=1)), size))
+        return _cpu_roi_align(features.astype("float32"), readings=readings, count=len(cells), size=size)
     return paddle.vision.ops.roi_align(features, boxes, counts, size, 1 / stride, sampling_ratio=-1, aligned=True)
 
 

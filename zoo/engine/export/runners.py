@@ -1,6 +1,7 @@
 """Running one exported graph on NumPy arrays, with Paddle Inference or ONNX Runtime."""
 
 import importlib.util
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -30,12 +31,14 @@ def _paddle(files: list[Path], threads: int) -> _Run:
     if (device := paddle.get_device()) != "cpu":
         config.enable_use_gpu(_FIRST_GPU_MB, int(device.partition(":")[2]))
     predictor = paddle.inference.create_predictor(config)
+    lock = threading.Lock()  # a predictor has one set of inputs and outputs
 
     def run(arrays: Arrays) -> list[np.ndarray]:
-        for name in predictor.get_input_names():
-            predictor.get_input_handle(name).copy_from_cpu(arrays[name])
-        predictor.run()
-        return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
+        with lock:
+            for name in predictor.get_input_names():
+                predictor.get_input_handle(name).copy_from_cpu(arrays[name])
+            predictor.run()
+            return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
 
     return run
 

@@ -69,7 +69,6 @@ class Estimator:
 
     def __init__(self, task: Task[Any, Any]) -> None:
         self._task = task
-        self._on_kernels = tuning.uses_cpu_kernels(task)
         self._graphs: dict[tuple[int, bool, Precision], Graph] = {}
         self._lines: dict[tuple[bool, Precision], probe.Line] = {}
         self.untraceable: str | None = None
@@ -83,7 +82,8 @@ class Estimator:
             except Untraceable as error:
                 self.untraceable = str(error)
         graph = self._graphs.get(key)
-        return rewrites.with_cpu_kernels(graph) if graph and self._on_kernels and not setup.on_gpu else graph
+        on_kernels = not setup.on_gpu and tuning.uses_cpu_kernels(self._task)
+        return rewrites.with_cpu_kernels(graph) if graph and on_kernels else graph
 
     def training(self, size: int, setup: Setup, accumulating: bool = False) -> Footprint:
         graph = self.graph(size, True, setup)

@@ -97,14 +97,18 @@ def fit_line(task: Task[Any, Any], training: bool, precision: Precision) -> Line
 def _peaks(task: Task[Any, Any], model: nn.Layer, size: int, training: bool, precision: Precision) -> tuple[int, int]:
     """Above what was there before: by the end of the forward pass, and by the end of the backward one."""
     batch = task.synthetic_batch(size, training)
-    for _ in range(1 + training):  # the second pass finds the gradients in place, as a later micro-batch does
+
+    def one_pass() -> tuple[int, int]:
         before = compat.allocated_bytes()
         compat.reset_peak_bytes()
-        with paddle.set_grad_enabled(training), tuning.applied_to(model, task, training), precision.applied_to(model):
+        with paddle.set_grad_enabled(training), precision.applied_to(model):
             inputs = Inputs(batch, to_tensor)
             outputs = task.loss(model, inputs) if training else task.infer(model, inputs)
             forward = compat.peak_bytes() - before
             if training:
                 paddle.autograd.backward([sum(outputs.values())])
-        del inputs, outputs
-    return forward, compat.peak_bytes() - before
+        return forward, compat.peak_bytes() - before
+
+    if training:  # so that the next pass finds the gradients in place, as a later micro-batch does
+        tuning.run(model, task, training, one_pass)
+    return tuning.run(model, task, training, one_pass)

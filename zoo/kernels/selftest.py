@@ -1,0 +1,123 @@
+"""Whether the CPU's kernels can be trusted here.
+
+oneDNN picks its code by its version and by the processor, so each process first holds a few small cases to Paddle's.
+"""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+from paddle import Tensor
+from paddle.nn import functional as F
+
+from zoo.kernels import convolution, dense, elementwise, norm, resampling, softmax
+from zoo.kernels.libraries import load_failure
+from zoo.kernels.passes import SecondOrder, differentiating
+
+_TOLERANCE = 1e-3  # of the largest value; a fault gives far more, and rounding far less
+_LOCK = threading.Lock()
+
+
+class _Case(NamedTuple):
+    name: str
+    fast: Callable[..., Tensor]
+    stock: Callable[..., Tensor]
+    shapes: Sequence[Sequence[int]]
+
+
+def _convolution(name: str, x: Sequence[int], weight: Sequence[int], stride: int, gap: int, groups: int) -> _Case:
+    window: dict[str, Any] = {"stride": (stride,) * 2, "padding": (gap * (weight[2] // 2),) * 2, "dilation": (gap,) * 2}
+    fast, stock = (partial(function, **window, groups=groups) for function in (convolution.conv2d, F.conv2d))
+    return _Case(name, fast, stock, [x, weight, weight[:1]])
+
+
+def _cases() -> Iterator[_Case]:
+    yield _convolution("a strided convolution", [2, 3, 7, 6], [5, 3, 3, 3], 2, 1, 1)
+    yield _convolution("a grouped convolution", [2, 16, 5, 6], [16, 4, 3, 3], 1, 1, 4)
+    yield _convolution("a dilated convolution", [1, 5, 7, 9], [5, 1, 3, 3], 1, 2, 5)
+    yield _convolution("a 1x1 convolution", [3, 5, 1, 1], [7, 5, 1, 1], 1, 1, 1)
+    yield _convolution("a Winograd convolution", [1, 32, 17, 18], [32, 32, 3, 3], 1, 1, 1)
+    yield _Case("a linear layer", dense.linear, F.linear, [[3, 5], [5, 19], [19]])
+    for size in ([1, 1], [3, 7]):
+        yield _Case(
+            "group norm",
+            partial(norm.group_norm, groups=2, epsilon=1e-5),
+            lambda x, scale, shift: paddle._C_ops.group_norm(x, scale, shift, 1e-5, 2, "NCHW"),
+            [[2, 10, *size], [10], [10]],
+        )
+    yield _Case(
+        "layer norm",
+        partial(norm.layer_norm, epsilon=1e-5),
+        lambda x, scale, shift: F.layer_norm(x, [19], scale, shift),
+        [[3, 19], [19], [19]],
+    )
+    yield _Case("ReLU", elementwise.relu, F.relu, [[3, 19]])
+    yield _Case("a gate", elementwise.gate, lambda x, gains: x * gains.unsqueeze([2, 3]), [[2, 3, 5, 4], [2, 3]])
+    yield _Case("softmax", softmax.softmax, F.softmax, [[3, 19]])
+    yield _Case("log-softmax", softmax.log_softmax_of_maps, partial(F.log_softmax, axis=1), [[2, 5, 3, 4]])
+    yield _Case(
+        "max pooling",
+        partial(resampling.max_pool2d, window=(3, 3), stride=(2, 2), padding=(1, 1)),
+        lambda x: F.max_pool2d(x, 3, 2, 1),
+        [[2, 3, 5, 6]],
+    )
+
+
+def _inputs(shapes: Sequence[Sequence[int]], rng: np.random.Generator) -> list[Tensor]:
+    cpu = paddle.CPUPlace()
+    return [
+        paddle.to_tensor(rng.standard_normal(shape, np.float32), place=cpu, stop_gradient=False) for shape in shapes
+    ]
+
+
+def _results(function: Callable[..., Tensor], shapes: Sequence[Sequence[int]]) -> list[np.ndarray]:
+    """The output and every gradient, for values that are the same each time."""
+    rng = np.random.default_rng(0)
+    inputs = _inputs(shapes, rng)
+    output = function(*inputs)
+    output.backward(_inputs([output.shape], rng)[0].detach())
+    return [output.numpy(), *(tensor.grad.numpy() for tensor in inputs)]
+
+
+def _agrees(case: _Case) -> bool:
+    pairs = zip(_results(case.fast, case.shapes), _results(case.stock, case.shapes), strict=True)
+    return all(np.abs(fast - stock).max() <= _TOLERANCE * np.abs(stock).max() for fast, stock in pairs)
+
+
+def _notices_second_order() -> bool:
+    (x,) = _inputs([[3]], np.random.default_rng(0))
+    try:
+        with differentiating(single_pass=False):
+            paddle.grad(elementwise.relu(x), x, create_graph=True)
+    except SecondOrder:
+        return True
+    return False
+
+
+def _failure() -> str | None:
+    for case in _cases():
+        try:
+            if not _agrees(case):
+                return f"{case.name} differs from Paddle's"
+        except (RuntimeError, OSError, ValueError, AttributeError) as error:  # a routine that is refused, or missing
+            return f"{case.name} raised {str(error).strip().splitlines()[0][:120]!r}"
+    return None if _notices_second_order() else "a second derivative went unnoticed"
+
+
+@functools.cache
+def _obstacle() -> str | None:
+    if failure := load_failure():
+        return failure
+    with paddle.enable_grad(), paddle.amp.auto_cast(False), differentiating(single_pass=False):
+        failure = _failure()
+    return failure and f"the fast paths failed their self-test with this Paddle and processor ({failure})"
+
+
+def obstacle() -> str | None:
+    """Why the fast CPU paths cannot be used, or None."""
+    with _LOCK:
+        return _obstacle()
