@@ -5,6 +5,7 @@ task: detection
 model:
   backbone: resnet50
   pretrained: timm/resnet50.a1_in1k
+  pretrained_needed: an ImageNet backbone
 
 data:
   image_size: 800
@@ -35,6 +36,7 @@ demo:
     backbone: resnet10
     backbone_width: 0.25
     pretrained: null
+    pretrained_needed: null
     norm: group
     frozen_stages: 0
     fpn_channels: 32

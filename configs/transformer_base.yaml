@@ -1,5 +1,5 @@
 # The base Transformer with the WMT16 English-German recipe of PaddlePaddle/models 1.8
-# (published BLEU on newstest2014: 26.35). The paper's differences are listed in docs/translation.md.
+# (published BLEU on newstest2014: 26.35). docs/recipes.md lists what differs from that source.
 task: translation
 
 model:
@@ -15,6 +15,7 @@ model:
 data:
   vocabulary_size: 33708
   max_length: 256
+  bucket_size: 4096  # what one card held
 
 loss:
   label_smoothing: 0.1
@@ -36,7 +37,7 @@ schedule:
 
 decode:
   beam_size: 5
-  length_penalty: 0.6
+  length_penalty: 0
 
 eval:
   every_steps: 2000
@@ -51,10 +52,10 @@ log:
 # Applied when no data is given: a narrow, shallow Transformer on made-up sentences.
 demo:
   model: {encoder_layers: 2, decoder_layers: 2, width: 64, ffn_width: 128, heads: 4, dropout: 0, attention_dropout: 0, ffn_dropout: 0}
-  data: {vocabulary_size: 300, max_length: 24}
+  data: {vocabulary_size: 300, max_length: 24, bucket_size: null}
   train: {max_steps: 400, batch_size: 384}
   optimizer: {lr: 0.3, betas: [0.9, 0.98]}
   schedule: {warmup: 60}
-  decode: {extra_length: 8}
+  decode: {length_penalty: 0.6, extra_length: 8}
   eval: {every_steps: 80, batch_size: null}
   log: {every_steps: 20}

@@ -30,6 +30,13 @@ class Order(Protocol):
     def indices(self, epoch: int, step: int) -> np.ndarray: ...
 
 
+def share_out(order: Order, indices: np.ndarray, num_ranks: int) -> list[np.ndarray]:
+    """Each rank's rows of a batch: equally many, unless the order has a `share_out` of its own."""
+    if hasattr(order, "share_out"):
+        return list(order.share_out(indices, num_ranks))
+    return np.array_split(np.arange(len(indices)), num_ranks)
+
+
 class Sequential:
     """Every sample once, in order."""
 

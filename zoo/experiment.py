@@ -32,6 +32,9 @@ class ModelConfig(Config):
     pretrained: PathText | None = Field(
         None, description="Starting weights: a Hugging Face name, a safetensors file, or a run."
     )
+    pretrained_needed: str | None = Field(
+        None, description="The weights that the recipe's score started from. A start without any then warns."
+    )
 
 
 class TrainConfig(Config):

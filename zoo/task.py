@@ -162,6 +162,10 @@ class Task(ABC, Generic[ExperimentT, DescriptionT]):
         """The size of a batch in `unit`s, padding included."""
         return num_rows(batch)
 
+    def groups(self, batch: Batch) -> list[slice]:
+        """Runs of rows that never share a micro-batch, such as buckets of sentences of different lengths."""
+        return [slice(0, num_rows(batch))]
+
     @abstractmethod
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         """The costliest batch of `size` units. Build it with `repeat_sample`, so that it takes no memory."""

@@ -170,7 +170,7 @@ def detections(offsets: np.ndarray, probabilities: np.ndarray) -> list[tuple[int
             (score, box), *rest = sorted(kept, reverse=True)
             found.append((label, score, *box))
             lowered = [(s * math.exp(-(iou(box, other) ** 2) / 0.9), other) for s, other in rest]
-            kept = [(s, other) for s, other in lowered if s >= 0.004 or iou(box, other) == 0]
+            kept = [(s, other) for s, other in lowered if s >= 0.004]
     return found
 
 

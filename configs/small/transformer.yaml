@@ -12,7 +12,7 @@ model:
   dropout: 0.15
   attention_dropout: 0
   ffn_dropout: 0
-data: {vocabulary_size: 4000, max_length: 128}
+data: {vocabulary_size: 4000, max_length: 128, bucket_size: null}
 train: {max_steps: 7000, batch_size: 1280}
 optimizer: {name: adamw, lr: 3e-3, betas: [0.9, 0.98], weight_decay: 0.05, decay_norm_and_bias: false, clip_norm: 1}
 schedule: {name: polynomial, power: 1, warmup: 400}

@@ -25,7 +25,7 @@ def _vary(image: np.ndarray, augment: Augmentation, rng: np.random.Generator) ->
         image = transforms.mirror(image)
     if augment.rotation:
         image = transforms.rotate(image, rng.uniform(-augment.rotation, augment.rotation))
-    return transforms.jitter_colour(image, augment.color_jitter, augment.hue, rng)
+    return transforms.jitter_colour(image, augment.color_jitter, augment.hue, rng, augment.color_chance)
 
 
 class LabelledImages(Dataset):

@@ -60,7 +60,7 @@ def training_sample(
 ) -> Sample:
     augment, (file_height, file_width) = config.augment, truth.size
     height, width = config.scaled(file_height, file_width, rng.choice(augment.scales))
-    image = jitter_colour(resize(image, height, width), augment.color_jitter, augment.hue, rng)
+    image = jitter_colour(resize(image, height, width), augment.color_jitter, augment.hue, rng, augment.color_chance)
     scale = (width / file_width, height / file_height)
     boxes = geometry.clip(truth.boxes * np.tile(scale, 2), height, width)
     is_learned = ~truth.is_crowd & (geometry.sides(boxes) >= MIN_SIDE).all(axis=1)

@@ -19,6 +19,7 @@ class ImageAugmentation(Config):
     flip: bool = Field(True, description="Mirror half of the samples left to right.")
     color_jitter: Fraction = Field(0.0, description="Brightness, contrast and saturation vary by this share.")
     hue: float = Field(0.0, ge=0, le=0.5, description="Largest hue shift, in turns of the colour wheel.")
+    color_chance: Fraction = Field(1.0, description="How often each of these four colour changes is made.")
 
 
 class ImageDataConfig(DataConfig):

@@ -85,11 +85,14 @@ def shift_hue(image: np.ndarray, turns: float) -> np.ndarray:
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL)
 
 
-def jitter_colour(image: np.ndarray, strength: float, hue: float, rng: np.random.Generator) -> np.ndarray:
-    """Brightness, contrast and saturation factors within 1 ± `strength`; hue within ± `hue` turns."""
+def jitter_colour(
+    image: np.ndarray, strength: float, hue: float, rng: np.random.Generator, chance: float = 1.0
+) -> np.ndarray:
+    """Brightness, contrast and saturation factors within 1 ± `strength`; hue within ± `hue` turns. Each by `chance`."""
+    is_made = rng.random(4) < chance if chance < 1 else np.ones(4, bool)
     if strength:
-        image = adjust_colour(image, *rng.uniform(1 - strength, 1 + strength, 3))
-    return shift_hue(image, rng.uniform(-hue, hue)) if hue else image
+        image = adjust_colour(image, *np.where(is_made[:3], rng.uniform(1 - strength, 1 + strength, 3), 1.0))
+    return shift_hue(image, rng.uniform(-hue, hue)) if hue and is_made[3] else image
 
 
 def blend(first: np.ndarray, second: np.ndarray, share_of_first: float) -> np.ndarray:

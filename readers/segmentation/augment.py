@@ -44,7 +44,8 @@ def augment(
     image = resize(image[rows, columns], height, width)
     image_crop = np.empty((*config.size, 3), np.uint8)
     image_crop[...] = np.tile(config.mean_colour, (config.size[1], 1))
-    image_crop[:height, :width] = jitter_colour(image, config.augment.color_jitter, config.augment.hue, rng)
+    colour = config.augment
+    image_crop[:height, :width] = jitter_colour(image, colour.color_jitter, colour.hue, rng, colour.color_chance)
     mask_crop = np.full(config.size, IGNORED, np.int16)
     mask_crop[:height, :width] = resize_mask(mask[rows, columns], height, width)
     if config.augment.flip and rng.random() < 0.5:

@@ -1,5 +1,7 @@
 """Batches of sentences of like length, sized in tokens."""
 
+import itertools
+
 import numpy as np
 
 from readers.order import Stream, generator
@@ -32,14 +34,59 @@ class Buckets:
         return len(self._starts) - 1
 
     def _deal(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
-        samples, batches = np.arange(len(self._keys)), np.arange(len(self))
+        samples, batches = np.arange(len(self._keys)), np.arange(len(self._starts) - 1)
         if self._seed is not None:
             rng = generator(Stream.ORDER, self._seed, epoch)
             samples, batches = rng.permutation(samples), rng.permutation(batches)
         return samples[np.argsort(self._keys[samples], kind="stable")], batches
 
     def indices(self, epoch: int, step: int) -> np.ndarray:
+        return self.joined(epoch, slice(step, step + 1))
+
+    def joined(self, epoch: int, steps: slice) -> np.ndarray:
+        """The samples of several steps, from the shortest to the longest."""
         if self._cached[0] != epoch:
             self._cached = (epoch, *self._deal(epoch))
         _, samples, batches = self._cached
-        return samples[self._starts[batches[step]] : self._starts[batches[step] + 1]]
+        return np.concatenate([samples[self._starts[n] : self._starts[n + 1]] for n in np.sort(batches[steps])])
+
+
+def bucket_tokens(batch_tokens: int, limit: int) -> int:
+    """The size of the fewest equal buckets, of at most `limit`, that make up a batch."""
+    return batch_tokens // -(-batch_tokens // limit)
+
+
+def find_buckets(longest: np.ndarray, max_tokens: int) -> list[slice]:
+    """The rows of each bucket in a batch of `MixedBuckets`, given each row's longer side."""
+    starts = _batch_starts(np.maximum.accumulate(longest), max_tokens)
+    return [slice(start, stop) for start, stop in itertools.pairwise(starts.tolist())]
+
+
+class MixedBuckets:
+    """Each batch joins several independently shuffled buckets, as the cards of the published runs did.
+
+    A batch of a single bucket has one sentence length, so its gradient is as noisy as that of a far smaller batch.
+    Buckets go by the longer side alone, and a batch's rows from short to long.
+    """
+
+    def __init__(self, lengths: np.ndarray, batch_tokens: int, limit: int, seed: int) -> None:
+        self._longest = lengths.max(axis=1)
+        self._max_tokens = bucket_tokens(batch_tokens, limit)
+        self._per_step = -(-batch_tokens // limit)
+        self._buckets = Buckets(self._longest[:, None], self._max_tokens, seed)
+
+    def __len__(self) -> int:
+        return -(-len(self._buckets) // self._per_step)
+
+    def indices(self, epoch: int, step: int) -> np.ndarray:
+        return self._buckets.joined(epoch, slice(step * self._per_step, (step + 1) * self._per_step))
+
+    def share_out(self, indices: np.ndarray, num_ranks: int) -> list[np.ndarray]:
+        """Whole buckets, or with more ranks than buckets, parts of one. Equal rows would be unequal work."""
+        rows = np.arange(len(indices))
+        buckets = [rows[bucket] for bucket in find_buckets(self._longest[indices], self._max_tokens)]
+        if num_ranks <= len(buckets):
+            dealt = np.array_split(np.arange(len(buckets)), num_ranks)
+            return [np.concatenate([buckets[number] for number in own]) for own in dealt]
+        teams = np.array_split(np.arange(num_ranks), len(buckets))
+        return [part for bucket, team in zip(buckets, teams, strict=True) for part in np.array_split(bucket, len(team))]

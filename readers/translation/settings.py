@@ -34,6 +34,9 @@ class TranslationDataConfig(DataConfig):
     vocabulary_size: int = Field(33_708, ge=8, le=1 << 20, description="Size limit of a learned vocabulary.")
     vocabulary_pairs: PositiveInt = Field(500_000, description="SentencePiece learns from at most so many pairs.")
     max_length: int = Field(256, ge=2, le=1 << 15, description="Tokens in a sentence, its end token included.")
+    bucket_size: PositiveInt | None = Field(
+        None, description="A training batch joins shuffled buckets of at most so many tokens. Unset: it is one bucket."
+    )
     cut_long: bool = Field(False, description="Cut longer training sentences instead of skipping their pairs.")
     max_unknown: Fraction = Field(0.25, description="A side with a larger share of unknown tokens is refused.")
 

@@ -11,7 +11,7 @@ from zoo.engine.step import build_model, weighted_losses
 from zoo.engine.weights import count_parameters
 from zoo.task import Inputs
 from zoo.video.localisation.config import DetectConfig
-from zoo.video.localisation.detect import detect, merge_windows
+from zoo.video.localisation.detect import detect, merge_windows, soft_nms
 from zoo.video.localisation.loss import class_loss
 
 VIDEOS = [[(10.3, 81.7, 1), (60.1, 300.9, 3), (400.2, 401.3, 2), (400.5, 401.9, 1)], [(0.0, 512.0, 2)]]
@@ -137,3 +137,16 @@ def test_windows_merge_into_one_detection_for_each_action():
     merged = merge_windows([first, second], np.array([[0.0, 100], [50, 150]]), 150)
     np.testing.assert_allclose(merged.spans, [[90, 120], [71, 80], [0, 20], [70, 80], [140, 150]])
     assert (merged.labels.tolist(), merged.scores.tolist()) == ([0, 0, 0, 1, 1], [0.8, 0.7, 0.5, 0.3, 0.1])
+
+
+@pytest.mark.parametrize(
+    ("spans", "scores", "expected"),
+    [  # what the `soft_nms` of PaddlePaddle/models 1.8 returns
+        ([[0, 1], [2, 3], [4, 5]], [0.9, 0.003, 0.002], {0: 0.9}),
+        ([[0, 1], [2, 3]], [0.003, 0.002], {0: 0.003}),
+        ([[0, 2], [1, 3], [0.2, 2], [5, 6]], [0.9, 0.5, 0.009, 0.004], {0: 0.9, 1: 0.441929916, 3: 0.004}),
+    ],
+)
+def test_soft_nms_drops_low_boxes_that_overlap_nothing(spans, scores, expected):
+    kept, lowered = soft_nms(np.array(spans, float), np.array(scores), 0.9, 0.004)
+    assert dict(zip(kept.tolist(), lowered.tolist(), strict=True)) == pytest.approx(expected)

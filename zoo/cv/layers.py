@@ -84,6 +84,11 @@ def on_several_gpus() -> bool:
     return paddle.get_device().startswith("gpu") and paddle.distributed.get_world_size() > 1
 
 
+def paddle_std(in_channels: int, kernel: int) -> float:
+    """Of Paddle's default initialiser: He's by fan-in, which counts all input channels even if there are groups."""
+    return float((2 / (in_channels * kernel * kernel)) ** 0.5)
+
+
 def conv(
     in_channels: int,
     out_channels: int,
@@ -120,9 +125,11 @@ class ConvNorm(nn.Layer):
         stride: int = 1,
         relu: bool = True,
         bias: bool = False,
+        paddle_init: bool = False,
     ) -> None:
         super().__init__()
-        self.conv, self.bn = conv(in_channels, out_channels, kernel, stride, bias=bias), norm(out_channels)
+        std = paddle_std(in_channels, kernel) if paddle_init else None
+        self.conv, self.bn = conv(in_channels, out_channels, kernel, stride, bias=bias, std=std), norm(out_channels)
         self._relu = relu
 
     def forward(self, x: Tensor) -> Tensor:
@@ -143,12 +150,15 @@ class SeparableConv(nn.Layer):
         dilation: int = 1,
         relus: tuple[bool, bool] = (True, True),
         bias: bool = False,
+        paddle_init: bool = False,
     ) -> None:
         super().__init__()
         # Each depthwise kernel has nine inputs and nine outputs, however many channels there are.
-        self.conv_dw = conv(in_channels, in_channels, 3, stride, in_channels, bias, dilation, std=1 / 3)
+        depthwise_std = paddle_std(in_channels, 3) if paddle_init else 1 / 3
+        self.conv_dw = conv(in_channels, in_channels, 3, stride, in_channels, bias, dilation, depthwise_std)
         self.bn_dw = norm(in_channels)
-        self.conv_pw, self.bn_pw = conv(in_channels, out_channels, 1, bias=bias), norm(out_channels)
+        pointwise_std = paddle_std(in_channels, 1) if paddle_init else None
+        self.conv_pw, self.bn_pw = conv(in_channels, out_channels, 1, bias=bias, std=pointwise_std), norm(out_channels)
         self._relus = relus
 
     def forward(self, x: Tensor) -> Tensor:

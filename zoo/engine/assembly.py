@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from readers.dataset import Data
-from zoo import config_yaml
+from zoo import config_yaml, kernels
 from zoo.config import override
 from zoo.engine.checkpoint import Checkpoint, Checkpoints
 from zoo.engine.console import Console
@@ -46,6 +46,8 @@ def assemble(
     if precision.note:
         console.say(precision.note)
     task = task_type(config.task)(config, data.description)
+    if not device.is_gpu and config.cpu.tune and config.cpu.kernels and (obstacle := kernels.obstacle()):
+        console.say(f"Using Paddle's own CPU kernels, which are slower: {obstacle}.")
     planner = Planner(_for_one_rank(task, ranks.size), device.is_gpu, precision, console.say)
     num_samples = -(-len(data.splits["train"].dataset) // ranks.size)
     own_sizes = [planner.training(num_samples, ranks.from_first(_earlier_size(found, config))), planner.evaluation()]
@@ -53,6 +55,11 @@ def assemble(
     model = build_model(task)
     if ranks.is_first and found is None and config.model.pretrained:
         load_pretrained(task, model, config.model.pretrained, console.say)
+    elif found is None and config.model.pretrained_needed:
+        console.say(
+            f"Warning: this recipe's score needs {config.model.pretrained_needed}, but the run starts from random "
+            "weights; set model.pretrained, or model.pretrained_needed=null to train from scratch."
+        )
     step = Step(task, model, MicroBatches(task, size, alert), precision, ranks)
     if not step.can_run_alone:
         step.micro_batches = MicroBatches(task, size, _refuse_to_halve)

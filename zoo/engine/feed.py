@@ -12,7 +12,7 @@ from readers.dataset import Batch, Data
 from readers.errors import DataError, some
 from readers.findings import is_too_many
 from readers.loader import Loaded, Loader, Request, requests
-from readers.order import Order
+from readers.order import Order, share_out
 from readers.settings import DataConfig
 from zoo.engine.ranks.exchange import Share, add_by_name
 from zoo.engine.ranks.group import Ranks
@@ -66,6 +66,7 @@ class Feed:
         self, task: Task[Any, Any], order: Order, loader: Loader, ranks: Ranks, policy: SkipPolicy, steps: range
     ) -> None:
         self._task = task
+        self._order = order
         self._ranks = ranks
         self._policy = policy
         self._wanted, ahead = itertools.tee(requests("train", order, steps.start, steps.stop))
@@ -74,7 +75,7 @@ class Feed:
         self.waiting_s = 0.0  # for the reader, so far
 
     def _rows(self, request: Request) -> np.ndarray:
-        return np.array_split(np.arange(len(request.indices)), self._ranks.size)[self._ranks.rank]
+        return share_out(self._order, request.indices, self._ranks.size)[self._ranks.rank]
 
     def _take(self, request: Request) -> _Taken:
         started = time.perf_counter()

@@ -37,8 +37,12 @@ class MicroBatches:
         self.size = size  # in the task's unit
 
     def parts(self, batch: Batch) -> list[slice]:
-        rows = num_rows(batch)
-        return even_parts(rows, max(1, self.size * rows // self._task.count(batch)))
+        parts = []
+        for group in self._task.groups(batch):
+            rows = group.stop - group.start
+            limit = max(1, self.size * rows // self._task.count(take_rows(batch, group)))
+            parts += [slice(group.start + part.start, group.start + part.stop) for part in even_parts(rows, limit)]
+        return parts
 
     def each(self, batch: Batch, carry: Carry, next_carry: Carry) -> Iterator[Inputs]:
         """The inputs of each part. Once all are used, `next_carry` holds what the task left in them."""
@@ -66,7 +70,7 @@ class MicroBatches:
             cpu.keep_freed_memory(False)
             cpu.return_freed_memory()
             compat.empty_cache()
-            largest = take_rows(batch, self.parts(batch)[0])
+            largest = max((take_rows(batch, rows) for rows in self.parts(batch)), key=self._task.count)
             if num_rows(largest) == 1:
                 raise SetupError(f"Out of memory with one sample at a time; free some memory, or {MEMORY_REMEDIES}.")
             self.size = -(-self._task.count(largest) // 2)

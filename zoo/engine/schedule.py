@@ -2,6 +2,7 @@
 
 import math
 
+from readers.errors import some
 from zoo.experiment import Experiment
 
 
@@ -15,6 +16,24 @@ class Schedule:
         self._warmup = math.ceil(config.schedule.warmup * (steps_per_epoch if warmup_unit == "epochs" else 1))
         self._length = train.epochs * steps_per_epoch if train.epochs else train.max_steps or 0
         self.last_step = min(self._length, train.max_steps or self._length)
+
+    def warnings(self) -> list[str]:
+        """A sentence for each part of the schedule that the run ends before."""
+        config, ending = self._config, f"the run ends at step {self.last_step:,}"
+        found = []
+        if self._warmup > self.last_step:
+            found.append(
+                f"Warning: the warm-up takes {self._warmup:,} steps, but {ending}, before the learning rate peaks; "
+                "shorten schedule.warmup, or train for longer."
+            )
+        drops = {"piecewise": config.milestones, "exponential": (config.hold,)}.get(config.name, ())
+        if late := [f"{drop:g}" for drop in drops if math.ceil(drop * self._steps_per_unit) >= self.last_step]:
+            key = "schedule.milestones" if config.name == "piecewise" else "schedule.hold"
+            found.append(
+                f"Warning: {key} has {some(late)} {config.unit}, but {ending}, so the learning rate never drops "
+                "there; lower it, or train for longer."
+            )
+        return found
 
     def __call__(self, step: int) -> float:
         """The rate for the update that follows `step` earlier ones."""

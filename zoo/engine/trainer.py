@@ -59,6 +59,8 @@ class Trainer:
         datasets = {name: split.dataset for name, split in self._data.splits.items()}
         reading = config.data.model_copy(update={"workers": num_workers(config.data, self._ranks.placement.local_size)})
         self._console.say(f"{self._schedule.last_step:,} steps, {len(self._order):,} an epoch, into {folder}")
+        for warning in self._schedule.warnings():
+            self._console.say(warning)
         self._snapshots.summarise("interrupted")  # true until shown otherwise, also after a kill
         with deferred_signals() as stop, Loader(datasets, reading, config.seed, alert) as loader, ExitStack() as stack:
             if self._ranks.is_first:

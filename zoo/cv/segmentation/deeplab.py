@@ -8,7 +8,7 @@ import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
-from zoo.cv.layers import BATCH_NORM, ConvNorm, Norm, SeparableConv, conv
+from zoo.cv.layers import BATCH_NORM, ConvNorm, Norm, SeparableConv, conv, paddle_std
 from zoo.kernels import ops
 
 _RATES_AT_STRIDE_16 = (6, 12, 18)
@@ -20,8 +20,8 @@ _MIN_POOLED_GROUP = 8
 class Head:
     """How ASPP and the decoder are built.
 
-    PaddleSeg's head keeps its convolutions' biases, has no ReLU after a depthwise convolution, and joins the
-    pooled branch last instead of first.
+    PaddleSeg's head keeps its convolutions' biases, has no ReLU after a depthwise convolution, joins the pooled
+    branch last instead of first, and starts every convolution from Paddle's default initialiser.
     """
 
     channels: int = 256
@@ -31,11 +31,11 @@ class Head:
     paddleseg: bool = False
 
     def pointwise(self, in_channels: int, out_channels: int) -> nn.Layer:
-        return ConvNorm(in_channels, out_channels, 1, self.norm, bias=self.paddleseg)
+        return ConvNorm(in_channels, out_channels, 1, self.norm, bias=self.paddleseg, paddle_init=self.paddleseg)
 
     def separable(self, in_channels: int, dilation: int = 1) -> nn.Layer:
         relus = (not self.paddleseg, True)
-        return SeparableConv(in_channels, self.channels, self.norm, 1, dilation, relus, self.paddleseg)
+        return SeparableConv(in_channels, self.channels, self.norm, 1, dilation, relus, self.paddleseg, self.paddleseg)
 
     def resize(self, x: Tensor, size: Sequence[int]) -> Tensor:
         return ops.resize_bilinear(x, size, self.align_corners)
@@ -50,11 +50,11 @@ class ASPP(nn.Layer):
         # The pooled branch is the same all over an image, so statistics of one channel of one image would cancel it.
         max_groups = max(1, min(head.norm.max_groups, head.channels // _MIN_POOLED_GROUP))
         wide = replace(head.norm, max_groups=max_groups, cross_image=True)
-        self.pooled = ConvNorm(in_channels, head.channels, 1, wide)
+        self.pooled = ConvNorm(in_channels, head.channels, 1, wide, paddle_init=head.paddleseg)
         self.branches = nn.LayerList(
             [head.pointwise(in_channels, head.channels), *(head.separable(in_channels, rate) for rate in rates)]
         )
-        self.project = ConvNorm((len(rates) + 2) * head.channels, head.channels, 1, wide, bias=head.paddleseg)
+        self.project = replace(head, norm=wide).pointwise((len(rates) + 2) * head.channels, head.channels)
         self.dropout = nn.Dropout(head.dropout)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -91,7 +91,8 @@ class DeepLabV3Plus(nn.Layer):
         self.backbone = backbone
         self.aspp = ASPP(backbone.channels[-1], [rate * 16 // output_stride for rate in _RATES_AT_STRIDE_16], head)
         self.decoder = Decoder(backbone.channels[0], head)
-        self.classifier = conv(head.channels, num_classes, 1, bias=True, std=0.01)
+        std = paddle_std(head.channels, 1) if head.paddleseg else 0.01
+        self.classifier = conv(head.channels, num_classes, 1, bias=True, std=std)
 
     def forward(self, x: Tensor) -> Tensor:
         """Normalised [N, 3, H, W] -> float32 logits [N, classes, H, W]"""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import itertools
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +18,7 @@ from readers.errors import some
 from readers.order import Order
 from readers.scan import Progress
 from readers.translation import Languages, read_split, read_training_data
-from readers.translation.buckets import Buckets
+from readers.translation.buckets import Buckets, MixedBuckets, bucket_tokens, find_buckets
 from readers.translation.dataset import Sentence, Sentences
 from readers.translation.demo import write_demo
 from readers.translation.inputs import Sources
@@ -26,6 +27,7 @@ from readers.translation.tokenizers import WORD_START, Tokenizer
 from readers.translation.tokens import PAD, UNKNOWN
 from zoo.errors import CheckpointError
 from zoo.exhibits import Case, Exhibit
+from zoo.experiment import ModelConfig
 from zoo.graphs import Exported, Graph
 from zoo.nlp.translation.config import TranslationExperiment
 from zoo.nlp.translation.metric import Bleu, Prediction, chrf
@@ -91,6 +93,8 @@ class Translation(Task[TranslationExperiment, Languages]):
     def order(self, dataset: Dataset, training: bool) -> Order:
         assert isinstance(dataset, Sentences)
         config = self.config
+        if training and config.data.bucket_size:
+            return MixedBuckets(dataset.lengths(), config.train.batch_size, config.data.bucket_size, config.seed)
         if training:
             return Buckets(dataset.lengths(), config.train.batch_size, config.seed)
         return Buckets(
@@ -100,9 +104,21 @@ class Translation(Task[TranslationExperiment, Languages]):
     def count(self, batch: Batch) -> int:
         """Rows times the longer side. In decoding that is the longest translation allowed."""
         rows, length = batch["source"].shape
-        if "target" in batch:
+        if "target" not in batch:
+            return int(rows * (length + self.config.decode.extra_length))
+        if not self.config.data.bucket_size:
             return int(rows * max(length, batch["target"].shape[1]))
-        return int(rows * (length + self.config.decode.extra_length))
+        longest = _longer_sides(batch)
+        return sum(len(longest[group]) * int(longest[group].max()) for group in self.groups(batch))
+
+    def groups(self, batch: Batch) -> list[slice]:
+        """The buckets of a training batch. Neighbours of one length stay together, since that adds no padding."""
+        if "target" not in batch or not (limit := self.config.data.bucket_size):
+            return super().groups(batch)
+        longest = _longer_sides(batch)
+        buckets = find_buckets(longest, bucket_tokens(self.config.train.batch_size, limit))
+        alike = (list(run) for _, run in itertools.groupby(buckets, lambda rows: longest[rows].max()))
+        return [slice(run[0].start, run[-1].stop) for run in alike]
 
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         """The longest sentences; or, if those would leave much of the batch unused, one more of shorter ones."""
@@ -133,7 +149,7 @@ class Translation(Task[TranslationExperiment, Languages]):
 
         config = self.config.model
         whole = {"encoder_layers", "decoder_layers", "share_embeddings"}
-        spec = config.model_dump(exclude={"name", "pretrained", "norm", *whole})
+        spec = config.model_dump(exclude={"name", "norm", *ModelConfig.model_fields, *whole})
         return Transformer(
             self.description.vocabulary_size,
             LayerSpec(pre_norm=config.norm == "pre", **spec),
@@ -146,8 +162,15 @@ class Translation(Task[TranslationExperiment, Languages]):
     def loss(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
         from zoo.nlp.translation.loss import smoothed_cross_entropy
 
-        states, labels = model(inputs["source"], inputs["prefix"]), inputs["target"].flatten()
+        states = model(self._trimmed(inputs, "source", "source"), self._trimmed(inputs, "prefix", "target"))
+        labels = self._trimmed(inputs, "target", "target").flatten()
         return {"cross_entropy": smoothed_cross_entropy(model, states, labels, self.config.loss.label_smoothing)}
+
+    def _trimmed(self, inputs: Inputs, name: str, side: str) -> Tensor:
+        """Without the padding that only the batch's other buckets need."""
+        ids = inputs.host[side]
+        length = int(_lengths(ids).max()) if self.config.data.bucket_size else ids.shape[1]
+        return inputs[name][:, :length] if length < ids.shape[1] else inputs[name]
 
     def infer(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
         """A search depends on values, so it has no trace. This is the encoder and the search's costliest step."""
@@ -242,3 +265,12 @@ class Translation(Task[TranslationExperiment, Languages]):
     def write_reports(self, reports: Sequence[Mapping[str, Any]], folder: Path) -> None:
         lines = (f"{report.get('translation', '')}\n" for report in reports)
         (folder / "translations.txt").write_bytes("".join(lines).encode())
+
+
+def _lengths(ids: np.ndarray) -> np.ndarray:
+    """Of each row, up to its last token that is not padding."""
+    return np.asarray(ids.shape[1] - (ids[:, ::-1] != PAD).argmax(axis=1))
+
+
+def _longer_sides(batch: Batch) -> np.ndarray:
+    return np.asarray(np.maximum(_lengths(batch["source"]), _lengths(batch["target"])))

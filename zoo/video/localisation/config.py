@@ -34,7 +34,7 @@ class DetectConfig(Config):
     max_candidates: PositiveInt | None = Field(None, description="Keep only the best candidates of each window.")
     nms_tiou: Fraction = Field(0.8, description="Hard NMS removes what overlaps a better candidate by more.")
     soft_nms_sigma: PositiveFloat = Field(0.9, description="Soft-NMS multiplies a score by exp(-tIoU^2 / sigma).")
-    soft_nms_min_score: Fraction = Field(0.004, description="Soft-NMS removes what it has lowered below this.")
+    soft_nms_min_score: Fraction = Field(0.004, description="After each pick, soft-NMS removes what is below this.")
 
 
 def _ascending(values: tuple[float, ...]) -> tuple[float, ...]:

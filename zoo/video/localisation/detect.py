@@ -21,7 +21,7 @@ def hard_nms(spans: np.ndarray, scores: np.ndarray, max_tiou: float) -> np.ndarr
 
 
 def soft_nms(spans: np.ndarray, scores: np.ndarray, sigma: float, min_score: float) -> tuple[np.ndarray, np.ndarray]:
-    """The indices that are kept, best first, and their lowered scores."""
+    """The indices that are kept, best first, and their lowered scores. Only the first may be under `min_score`."""
     left, scores, kept = np.arange(len(scores)), scores.astype(np.float64), []
     while len(left):
         best = left[scores[left].argmax()]
@@ -29,7 +29,7 @@ def soft_nms(spans: np.ndarray, scores: np.ndarray, sigma: float, min_score: flo
         left = left[left != best]
         fit = tiou(spans[best, None], spans[left])[0]
         scores[left] *= np.exp(-fit * fit / sigma)
-        left = left[(fit == 0) | (scores[left] >= min_score)]
+        left = left[scores[left] >= min_score]
     return np.array(kept, np.int64), scores[kept]
 
 
