@@ -6,8 +6,9 @@ RUN is a translation run, whose model and training corpus are used. The corpus's
 pairs, so that the updates have WMT's few shapes each. Noise is the mean squared distance of an update's gradient from
 the whole corpus's. It is reported as the number of randomly drawn target tokens that would be as noisy.
 
-Repeated sentences would add noise that WMT lacks, so it is measured in two parts. One comes from the update's shapes:
-the product of the deviations of two halves that share no sentence. The other is that of drawing as many tokens at random.
+Repeated sentences would add noise that WMT lacks, so it is measured in two parts. One comes from the update's
+shapes: the product of the deviations of two halves that share no sentence. The other is that of drawing as many
+tokens at random.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from readers.translation.buckets import Buckets, MixedBuckets
 
 WMT_PAIRS = 4_500_000
 BATCH_TOKENS, BUCKET_TOKENS = 32768, 4096
-HALF_ROWS = 128
+HALF_ROWS, NUM_DRAWS = 128, 50
 
 
 class Gradients:
@@ -59,8 +60,9 @@ def main() -> None:
     args = parser.parse_args()
     gradients, rng = Gradients(zoo.load(args.run, quiet=True)), np.random.default_rng(0)
     size = len(gradients.lengths)
-    whole = gradients(np.arange(size))
-    draws = [rng.integers(size, size=HALF_ROWS) for _ in range(args.updates)]
+    # Each half is held to its own half of the corpus, whose deviations from the whole would cancel each other.
+    means = [gradients(np.arange(parity, size, 2)) for parity in (0, 1)]
+    whole, draws = (means[0] + means[1]) / 2, [rng.integers(size, size=HALF_ROWS) for _ in range(NUM_DRAWS)]
     variance = np.mean([np.square(gradients(draw) - whole).sum() * gradients.tokens(draw) for draw in draws])
     lengths = gradients.lengths[np.arange(WMT_PAIRS) % size]
     orders = {
@@ -75,9 +77,9 @@ def main() -> None:
         for update in updates[: args.updates]:
             halves = [rng.permutation(update[update % 2 == parity])[:HALF_ROWS] for parity in (0, 1)]
             if all(map(len, halves)):
-                products.append((gradients(halves[0]) - whole) @ (gradients(halves[1]) - whole))
-        means = rng.choice(products, (2000, len(products))).mean(axis=1)
-        high, middle, low = variance / (np.percentile(means, [2.5, 50, 97.5]) + variance / tokens)
+                products.append((gradients(halves[0]) - means[0]) @ (gradients(halves[1]) - means[1]))
+        resampled = rng.choice(products, (2000, len(products))).mean(axis=1)
+        high, middle, low = variance / (np.percentile(resampled, [2.5, 50, 97.5]) + variance / tokens)
         print(f"| {name} | {alike:.0%} | {tokens:,.0f} | {middle:,.0f} ({low:,.0f} to {high:,.0f}) |", flush=True)
 
 

@@ -33,6 +33,10 @@ class Dataset(ABC):
         """How messages refer to the sample."""
         return f"sample {index}"
 
+    def truth(self, index: int) -> Any:
+        """For `Metric.miss`, if the sample cannot be loaded in an evaluation. None leaves it out of the score."""
+        return None
+
     def collate(self, samples: Sequence[Sample]) -> Batch:
         return {key: np.stack([sample[key] for sample in samples]) for key in samples[0]}
 
@@ -88,6 +92,11 @@ class Split:
     fingerprint: str  # of the samples and labels, not of where they are stored
     findings: Findings = field(default_factory=Findings)
     details: Mapping[str, Any] = field(default_factory=dict)  # for `check`, such as class counts
+
+    @property
+    def num_listed(self) -> int:
+        """The samples of the data set, and those that could not be read."""
+        return len(self.dataset) + self.findings.num_lost - self.findings.num_scored_anyway
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from readers.errors import DataError, some
+from readers.ledger import absent_entries
 
 _LEFTOVERS = frozenset(
     {
@@ -48,14 +49,16 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 def list_folder(folder: Path) -> tuple[list[str], list[str]]:
     """The names of the sub-folders and of the files, in natural order and without leftovers."""
+    is_folder = dict(absent_entries(folder))
     try:
         with os.scandir(folder) as entries:
-            found = [(entry.name, entry.is_dir()) for entry in entries if not is_leftover(entry.name)]
+            is_folder |= {entry.name: entry.is_dir() for entry in entries}
     except OSError as error:
-        raise DataError(
-            f"{folder}: cannot be listed ({error.strerror}); check the path and its permissions."
-        ) from error
-    found.sort(key=lambda entry: natural_key(entry[0]))
+        if not (is_folder and isinstance(error, FileNotFoundError)):
+            raise DataError(
+                f"{folder}: cannot be listed ({error.strerror}); check the path and its permissions."
+            ) from error
+    found = sorted((entry for entry in is_folder.items() if not is_leftover(entry[0])), key=lambda e: natural_key(e[0]))
     return [name for name, is_dir in found if is_dir], [name for name, is_dir in found if not is_dir]
 
 
@@ -119,7 +122,9 @@ class PathResolver:
         return os.path.join(self.root, name)  # noqa: PTH118 (a Path for each of a million lines is slow)
 
     def exists(self, name: str) -> bool:
-        return os.path.isfile(self.full(name))  # noqa: PTH113
+        if os.path.isfile(full := self.full(name)):  # noqa: PTH113
+            return True
+        return absent_entries(Path(full).parent).get(Path(full).name) is False
 
     def resolve(self, name: str) -> str | None:
         """The name as the disk spells it, or None if no file, or more than one, matches."""

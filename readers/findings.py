@@ -24,11 +24,22 @@ class Findings:
         self.repaired: dict[str, Tally] = {}
         self.warnings: dict[str, Tally] = {}
         self.num_lost = 0
+        self.num_scored_anyway = 0  # of those lost
+        self.missed: list[Any] = []  # the truth of lost samples, for `Metric.miss`
 
-    def skip(self, cause: str, example: str, *, sample: bool = True) -> None:
-        """`sample=False` is for what never was a sample of its own: a stray file, or one object of an image."""
+    def skip(self, cause: str, example: str, *, sample: bool = True, truth: Any = None) -> None:
+        """`sample=False` is for what never was a sample of its own: a stray file, or one object of an image.
+
+        `truth` is that of an unreadable sample, which a score then counts as missed.
+        """
         self.num_lost += sample
+        if truth is not None:
+            self.missed.append(truth)
         _count(self.skipped, cause, example)
+
+    def score_anyway(self, example: str) -> None:
+        """For what was skipped as unfit to learn from, but stays in an evaluated split."""
+        self.warn("skipped truth that the score still counts, as the official evaluator does", example)
 
     def repair(self, cause: str, example: str) -> None:
         _count(self.repaired, cause, example)

@@ -60,8 +60,11 @@ class _BatchMaker:
             try:
                 if index not in job.lethal:
                     yield dataset.load(index, rng)
-            except MemoryError:
-                raise  # no fault of the sample's
+            except MemoryError:  # no fault of the sample's
+                raise DataError(
+                    f"Memory ran out while loading {dataset.name(index)}; free some memory, or lower data.workers "
+                    "and data.prefetch."
+                ) from None
             except (InputError, OSError) as error:
                 failures[index] = _describe(dataset.name(index), error)
             except Exception as error:  # a fault in the code, which skipping would hide

@@ -1,10 +1,12 @@
-"""Checking many files: in parallel, and only once for as long as a file stays unchanged."""
+"""Checking many files: in parallel, only once for as long as a file stays unchanged, and again if it changes."""
 
 import hashlib
 import json
 import logging
 import os
 import sqlite3
+import zlib
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,13 +14,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import platformdirs
 
 from readers.errors import DataError, some
+from readers.ledger import ENTRY_MARK, Item, open_ledger
 from readers.pool import WorkerLost, WorkerPool, usable_cores
 from readers.settings import DataConfig
 
-Item = tuple[str, ...]  # the files that are checked together, such as an image and its mask
 Progress = Callable[[int, int], None]  # called with (done, total)
 
 _CHUNK = 64
@@ -85,16 +88,58 @@ class _ProbeChunk:
     probe: Callable[..., Any]
 
     def __call__(self, items: Sequence[Item]) -> list[str]:
-        return [json.dumps(self.probe(*item)) for item in items]
+        return [_probed(self.probe, item) for item in items]
+
+
+def _probed(probe: Callable[..., Any], item: Item) -> str:
+    try:
+        return json.dumps(probe(*item))
+    except MemoryError:
+        raise DataError(
+            f"{' and '.join(item)}: memory ran out while it was checked; free some memory, lower data.workers, or "
+            "shrink or remove the file."
+        ) from None
+
+
+def _stat(path: str) -> os.stat_result:
+    try:
+        return os.stat(path)  # noqa: PTH116 (a Path for each of a million files is slow)
+    except FileNotFoundError:
+        return Path(path.partition(ENTRY_MARK)[0]).stat()
 
 
 def _stamp(item: Item) -> str:
     """Changes whenever one of the files does. Empty if one cannot be reached, which is never cached."""
     try:
-        stats = [os.stat(path) for path in item]  # noqa: PTH116 (a Path for each of a million files is slow)
+        stats = [_stat(path) for path in item]
     except (OSError, ValueError):
         return ""
     return " ".join(f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}" for stat in stats)
+
+
+def _crc(text: str) -> int:
+    return zlib.crc32(text.encode())
+
+
+class Watch:
+    """Notices a file whose content is no longer what a scan checked. It takes each result's `mark`, or 0 for none."""
+
+    def __init__(self, probe: Callable[..., Any], marks: Sequence[int]) -> None:
+        self._probe = probe
+        self._marks = np.array(marks, np.uint64)
+
+    def verify(self, position: int, *item: str) -> None:
+        """After reading. It costs a `stat`, unless the file was written or touched."""
+        if not (mark := int(self._marks[position])) or (stamp := _crc(_stamp(item))) == mark >> 32:
+            return
+        if (result := _crc(_probed(self._probe, item))) != mark & 0xFFFFFFFF:
+            raise DataError(f"{' or '.join(item)}: changed since the run checked it; restore the file.")
+        self._marks[position] = stamp << 32 | result
+
+
+def _marked(text: str, stamp: int) -> Any:
+    result = json.loads(text)
+    return {**result, "mark": stamp << 32 | _crc(text)} if isinstance(result, dict) else result
 
 
 def scan(
@@ -106,6 +151,7 @@ def scan(
     setting that affects its answer, and a version to raise when its logic changes. An OSError says nothing
     of a file's content, so the probe should let it through as a `DataError` instead of returning a verdict.
     A file that cannot be used is `{"skip": cause, "detail": text}`, as is one that kills or stalls the probe.
+    A result gains a `mark`, for `Watch`.
     """
     prefix = hashlib.blake2b(repr(probe).encode(), digest_size=8).digest()
 
@@ -113,12 +159,14 @@ def scan(
         return prefix + "\0".join(item).encode("utf-8", "surrogatepass")
 
     with closing(_Cache(config.cache)) as cache:
-        results: list[str | None] = []
+        results: list[str] = []
+        stamps = array("L")
         stale: list[tuple[int, str]] = []
         for index, item in enumerate(items):
             stamp = _stamp(item)
-            results.append(cache.get(key(item), stamp) if stamp else None)
-            if results[-1] is None:
+            stamps.append(_crc(stamp))
+            results.append((stamp and cache.get(key(item), stamp)) or "")
+            if not results[-1]:
                 stale.append((index, stamp))
         chunks = [stale[start : start + _CHUNK] for start in range(0, len(stale), _CHUNK)]
         jobs = ([items[index] for index, _ in chunk] for chunk in chunks)
@@ -126,12 +174,18 @@ def scan(
         for texts, chunk in zip(_probe_all(jobs, len(stale), probe, config), chunks, strict=True):
             for (index, _), text in zip(chunk, texts, strict=True):
                 results[index] = text
-            rows = ((key(items[index]), stamp, str(results[index])) for index, stamp in chunk if stamp)
+            rows = ((key(items[index]), stamp, results[index]) for index, stamp in chunk if stamp)
             cache.put([row for row in rows if _LETHAL not in row[2]])
             num_done += len(chunk)
             if progress is not None:
                 progress(num_done, len(stale))
-    return (json.loads(str(text)) for text in results)
+    if ledger := open_ledger():
+        stand_ins = ledger.stand_ins(prefix.hex(), items, results)
+        for index, item in enumerate(items if stand_ins else ()):
+            if item in stand_ins:
+                results[index], stamps[index] = stand_ins[item], _crc("lost")
+        ledger.record(prefix.hex(), items, results)
+    return map(_marked, results, stamps)
 
 
 def _probe_all(

@@ -49,6 +49,8 @@ def _receive(requests: BinaryIO, inbox: "queue.SimpleQueue[bytes]") -> None:
 def main() -> None:
     die_with_parent()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler signals a whole job, and the trainer still needs us
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     requests = os.fdopen(os.dup(0), "rb")
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a data set prints must stay out of the replies

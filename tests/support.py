@@ -115,3 +115,16 @@ def kernels_taken():
     names, real = [], autograd.RecordEvent
     with mock.patch.object(autograd, "RecordEvent", lambda name: names.append(name) or real(name)):
         yield names
+
+
+def at_step(monkeypatch, wanted, action):
+    """Has `action()` happen just before the step of this index, in every run of this process."""
+    from zoo.engine.step import Step
+
+    def act_then_step(step, batch, index, *rest):
+        if index == wanted:
+            action()
+        return real(step, batch, index, *rest)
+
+    real = Step.__call__
+    monkeypatch.setattr(Step, "__call__", act_then_step)

@@ -4,11 +4,13 @@ import ast
 import re
 import runpy
 import shlex
+import shutil
 
+import numpy as np
 import pytest
 
 import zoo
-from tests.support import ROOT, write_class_folders
+from tests.support import ROOT, write_class_folders, write_image
 from zoo.config import load_config, shipped_configs
 
 DOCS = ROOT / "docs"
@@ -79,10 +81,41 @@ def test_the_chinese_readme_has_the_same_commands_and_pages():
     assert pages[0] >= pages[1]
 
 
+def run_snippet(page, position, replaced=("", ""), **names):
+    code = re.findall(r"```python\n(.*?)```", PAGES[DOCS / page], re.DOTALL)[position]
+    assert replaced[0] in code
+    exec(code.replace(*replaced), names)
+    return names
+
+
+def test_the_pages_hold_no_snippet_besides_those_that_are_run():
+    """The three for deployment are run in tests/export; the fourth of export.md is one method of a task."""
+    counts = {path.name: text.count("```python") for path, text in PAGES.items() if "```python" in text}
+    assert counts == {"export.md": 4, "time-series.md": 1, "training.md": 2, "translation.md": 1}
+
+
+def test_the_python_calls_run(tmp_path):
+    write_class_folders(tmp_path / "photos", {"a": 3, "b": 3})
+    write_image("rose.jpg")
+    offline = '"train.epochs": 2, "model.pretrained": None, "data.image_size": 32, "data.workers": 0'
+    names = run_snippet("training.md", 0, ('"train.epochs": 2', offline))
+    assert names["model"].predict("rose.jpg")[0]["label"] in ("a", "b")
+    assert (names["run"].path / "report-train.html").is_file()
+
+
+def test_the_snippets_of_series_and_translation_run():
+    windows = np.lib.stride_tricks.sliding_window_view(np.sin(np.arange(80.0)), 9)[..., None]
+    assert np.shape(run_snippet("time-series.md", 0, zoo=zoo, X=windows[:, :6], Y=windows[:, 6:])["forecast"]) == (
+        10,
+        3,
+        1,
+    )
+    shutil.copytree(ROOT / "tests/formats/1/translation", "runs/mine")
+    assert run_snippet("translation.md", 0, zoo=zoo)["run"].config.decode.beam_size == 1
+
+
 def test_the_loop_of_your_own_runs(tmp_path):
     write_class_folders(tmp_path / "photos", {"a": 3, "b": 3})
-    code = re.findall(r"```python\n(.*?)```", PAGES[DOCS / "training.md"], re.DOTALL)[-1]
-    names = {}
-    exec(code, names)
+    names = run_snippet("training.md", 1)
     assert names["logits"].shape == [4, 2]
     assert zoo.prepare("cpu", threads=1) == "cpu"

@@ -1,3 +1,4 @@
 from zoo.cli import main
 
-raise SystemExit(main())
+if __name__ == "__main__":  # a config could name this module
+    raise SystemExit(main())

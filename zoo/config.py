@@ -15,7 +15,8 @@ from zoo import config_yaml
 from zoo.config_errors import explain
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment, ModelConfig
-from zoo.families import task_type
+from zoo.families import outside_modules, task_type
+from zoo.trust import is_stored, name_import
 
 Overrides = Mapping[str, Any] | Sequence[str]  # {"train.epochs": 3}, {"train": {"epochs": 3}} or ["train.epochs=3"]
 ExperimentT = TypeVar("ExperimentT", bound=Experiment)
@@ -108,16 +109,23 @@ def _lay_file(settings: _Settings, path: Path, demo: bool, children: tuple[Path,
         if len(set(keys)) < len(keys):
             repeated = next(key for position, key in enumerate(keys) if key in keys[:position])
             raise ConfigError(f"{path}: {repeated} is repeated, once with dots and once nested; keep one.")
+    if is_stored(path.parent):
+        _name_imports(document.value, str(path))
     settings.lay(document.value, str(path), document.lines)
     if demo:
         lines = {key.removeprefix("demo."): line for key, line in document.lines.items() if key.startswith("demo.")}
         settings.lay(shrunk, str(path), lines)
 
 
+def _name_imports(stored: Mapping[str, Any], source: str) -> None:
+    for key, module in outside_modules(flattened(stored)).items():
+        name_import(module, key, source)
+
+
 def parse_overrides(overrides: Overrides | None) -> dict[str, Any]:
     """By dotted key. Of two pairs for one key, the later wins."""
     if isinstance(overrides, Mapping):
-        return dict(_flatten(overrides, ""))
+        return flattened(overrides)
     parsed = {}
     for pair in [overrides] if isinstance(overrides, str) else overrides or ():
         key, equals, text = (part.strip() for part in pair.partition("="))
@@ -125,7 +133,7 @@ def parse_overrides(overrides: Overrides | None) -> dict[str, Any]:
             raise ConfigError(f"-o {pair}: expected key=value without spaces, such as train.epochs=10.")
         is_yaml = text.startswith(("[", "{", '"', "'"))
         parsed[key] = config_yaml.parse(text, f"-o {key}").value if is_yaml else config_yaml.scalar(text)
-    return dict(_flatten(parsed, ""))
+    return flattened(parsed)
 
 
 def _validate(settings: _Settings, source: str) -> Experiment:
@@ -170,7 +178,12 @@ def load_config(
 
 
 def from_values(values: Mapping[str, Any], source: str, overrides: Overrides | None = None) -> Experiment:
-    """The experiment that `model_dump` gave these values."""
+    """The experiment that a checkpoint or an export has stored."""
+    _name_imports(values, source)
+    return _from_values(values, source, overrides)
+
+
+def _from_values(values: Mapping[str, Any], source: str, overrides: Overrides | None) -> Experiment:
     settings = _Settings()
     settings.lay(values, source)
     settings.lay(parse_overrides(overrides), "-o")
@@ -178,7 +191,7 @@ def from_values(values: Mapping[str, Any], source: str, overrides: Overrides | N
 
 
 def override(config: ExperimentT, overrides: Overrides | None) -> ExperimentT:
-    changed = from_values(config.model_dump(mode="json"), "the config", overrides)
+    changed = _from_values(config.model_dump(mode="json"), "the config", overrides)
     if not isinstance(changed, type(config)):
         raise ConfigError("-o task: a trained model's task cannot change; remove the override.")
     return changed
@@ -196,7 +209,12 @@ def _with_absolute_paths(config: Experiment) -> Experiment:
     return override(config, paths) if paths else config
 
 
+def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
+    """By dotted key."""
+    return dict(_flatten(values, ""))
+
+
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
     """Old and new value by dotted key, of two dumped configs."""
-    before, after = dict(_flatten(old, "")), dict(_flatten(new, ""))
+    before, after = flattened(old), flattened(new)
     return {key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)}

@@ -33,12 +33,16 @@ class Interrupted(KeyboardInterrupt):
     """A signal stopped training, after the run was saved. Commands exit with 128 + its number."""
 
     def __init__(self, number: int, advice: str) -> None:
-        super().__init__(f"Stopped by {signal.Signals(number).name}. {advice}")
+        super().__init__(f"Stopped by {signal.Signals(number).name}. {advice}".rstrip())
         self.number = number
         self.advice = advice
 
     def __reduce__(self) -> tuple[type["Interrupted"], tuple[int, str]]:
         return Interrupted, (self.number, self.advice)
+
+
+def output_error(error: OSError) -> SetupError:
+    return SetupError(f"Could not write the output ({error.strerror}); free some space, or send it elsewhere.")
 
 
 def exit_status(error: BaseException) -> int:

@@ -32,6 +32,9 @@ class ModelConfig(Config):
     pretrained: PathText | None = Field(
         None, description="Starting weights: a Hugging Face name, a safetensors file, or a run."
     )
+    pretrained_layout: Literal["auto", "paddle", "pytorch"] = Field(
+        "auto", description="Whether a file's Linear weights are [in, out], as in Paddle, or [out, in]."
+    )
     pretrained_needed: str | None = Field(
         None, description="The weights that the recipe's score started from. A start without any then warns."
     )
@@ -42,6 +45,7 @@ class TrainConfig(Config):
     max_steps: PositiveInt | None = Field(
         None, description="Stop after this step. It is the schedule's length only if `epochs` is unset."
     )
+    stop_step: PositiveInt | None = Field(None, description="Stop after this step, and never change the schedule.")
     batch_size: PositiveInt = Field(description="Samples in one optimiser step, over all ranks.")
     micro_batch_size: PositiveInt | Literal["auto"] = Field(
         "auto", description="Samples in one forward pass; `auto` takes the most that fit."
@@ -123,6 +127,7 @@ class EvalConfig(Config):
 
 class CheckpointConfig(Config):
     every_steps: PositiveInt | None = Field(None, description="Save this often, besides at every evaluation.")
+    every_minutes: PositiveFloat | None = Field(30.0, description="Also save when the last save is this old.")
     keep: PositiveInt = Field(2, description="How many of the newest checkpoints to keep, besides the best.")
 
 

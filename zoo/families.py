@@ -2,13 +2,15 @@
 
 import importlib
 import re
-import sys
-from pathlib import Path
+from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from readers.errors import nearest
 from zoo.errors import ConfigError
+from zoo.interrupts import signals_held_for_paddle
 from zoo.task import Task
+from zoo.trust import allow_import
 
 TASKS = {
     "classification": "zoo.cv.classification.task:Classification",
@@ -42,13 +44,21 @@ def task_type(name: str) -> type[Task[Any, Any]]:
     return import_class(TASKS.get(name, name), Task, "task")  # type: ignore[type-abstract]
 
 
+def outside_modules(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The modules that a config's classes come from, by dotted key."""
+    paths = {key: str(settings.get(key)) for key in ("task", "model.name", "model.backbone")}
+    modules = {key: path.partition(":")[0] for key, path in paths.items() if IMPORT_PATH.fullmatch(path)}
+    return {key: module for key, module in modules.items() if not module.startswith("zoo.")}
+
+
 def import_class(path: str, base: type[T], key: str) -> type[T]:
     """The class at `package.module:Class`, installed or in the current folder. Nothing but a `base` is accepted."""
     module_name, _, class_name = path.partition(":")
-    if not module_name.startswith("zoo.") and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # it stays, so that reader workers find the module too
+    if is_outside := not module_name.startswith("zoo."):
+        allow_import(module_name, key)
     try:
-        module = importlib.import_module(module_name)
+        with signals_held_for_paddle() if is_outside else nullcontext():
+            module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         raise ConfigError(
             f"{key}: cannot import {module_name} ({error}); install it, or put its folder on PYTHONPATH."

@@ -67,6 +67,10 @@ class Metric(ABC):
     @abstractmethod
     def scores(self) -> dict[str, float]: ...
 
+    def miss(self, truth: Any) -> bool:
+        """Count an unreadable sample as one for which nothing was predicted. False if this metric cannot."""
+        return False
+
     def per_class(self) -> dict[str, dict[str, float | None]]:
         """For each score that has one, its value by class; None where a class is unscored."""
         return {}

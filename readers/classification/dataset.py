@@ -9,10 +9,13 @@ import numpy as np
 
 from readers.classification.settings import Augmentation, ClassificationDataConfig
 from readers.dataset import Dataset, Sample
+from readers.errors import DataError
 from readers.files import PathResolver
 from readers.images import transforms
 from readers.images.inputs import ImageInputs
 from readers.images.partial import Window, read_window
+from readers.images.probe import ImageProbe
+from readers.scan import Watch
 from readers.strings import StringTable
 
 
@@ -32,6 +35,7 @@ class LabelledImages(Dataset):
     """With mixup, a sample also has `other_label`, and `share`, the part of the image that shows `label`.
 
     `seals` are the scan's (`readers.images.partial`); without them every file is decoded whole.
+    So are `marks`, without which a replaced file goes unnoticed.
     """
 
     is_uniform = True
@@ -44,6 +48,7 @@ class LabelledImages(Dataset):
         config: ClassificationDataConfig,
         augment: bool,
         seals: Sequence[int] | None = None,
+        marks: Sequence[int] | None = None,
     ) -> None:
         self._root, self._full_path = root, PathResolver(root).full
         self._names = StringTable(names)
@@ -51,6 +56,7 @@ class LabelledImages(Dataset):
         self._seals = np.zeros(len(labels), np.int64) if seals is None else np.asarray(seals, np.int64)
         self._config = config
         self._decoder = config.decoder()
+        self._watch = Watch(ImageProbe(self._decoder), marks or [0] * len(labels))
         self._augment = augment
 
     def __len__(self) -> int:
@@ -59,12 +65,20 @@ class LabelledImages(Dataset):
     def name(self, index: int) -> str:
         return str(self._root / self._names[index])
 
+    def truth(self, index: int) -> int:
+        return int(self.labels[index])
+
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         sample = {"image": self._image(index, rng), "label": self.labels[index]}
         if self._augment and (alpha := self._config.augment.mixup):
             # A partner from the batch would make the result depend on micro-batches and ranks.
             other, share = int(rng.integers(len(self))), rng.beta(alpha, alpha)
-            sample["image"] = transforms.blend(sample["image"], self._image(other, rng), share)
+            try:
+                sample["image"] = transforms.blend(sample["image"], self._image(other, rng), share)
+            except DataError:
+                if self._config.strict:
+                    raise
+                other = index  # this sample is sound, and the partner is reported in its own turn
             sample.update(other_label=self.labels[other], share=np.float32(share))
         return sample
 
@@ -84,8 +98,9 @@ class LabelledImages(Dataset):
     ) -> np.ndarray:
         path, sealed = self._full_path(self._names[index]), int(self._seals[index])
         if sealed and (pixels := read_window(path, sealed, choose, least)) is not None:
-            return pixels
+            return pixels  # its checksum is still the scan's
         image = self._decoder.read(self.name(index))
+        self._watch.verify(index, path)
         return image[choose(image.shape[0], image.shape[1])]
 
 

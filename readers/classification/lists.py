@@ -61,10 +61,12 @@ def _resolve(listing: Listing, rows: Sequence[Row], class_of: dict[str, str], re
             disputed.setdefault(name, row)
     for row, spelling, name in zip(rows, written, names, strict=True):
         if name is None:
-            findings.skip("missing file", f"{source.name} line {row.line} ({spelling})")
+            findings.skip("missing file", f"{source.name} line {row.line} ({spelling})", truth=class_of[row.label])
         elif name in disputed:
             lines = f"lines {first_row[name].line} and {disputed[name].line}"
-            findings.skip("one path with different labels", f"{source.name} {lines} ({name})")
+            findings.skip(
+                "one path with different labels", f"{source.name} {lines} ({name})", truth=class_of[row.label]
+            )
         else:
             if canonical(name) != canonical(spelling):
                 findings.repair("letter case differs from the disk", f"{source.name} line {row.line} ({name})")

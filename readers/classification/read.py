@@ -30,6 +30,7 @@ class _Image(NamedTuple):
     label: str
     digest: str
     seal: int
+    mark: int
 
 
 @dataclass(frozen=True)
@@ -117,11 +118,14 @@ def _check_images(listing: Listing, config: ClassificationDataConfig, progress: 
     results = scan([(full_path(name),) for name in listing.names], ImageProbe(config.decoder()), config, progress)
     for name, label, result in zip(listing.names, listing.labels, results, strict=True):
         if cause := result.get("skip"):
-            findings.skip(cause, with_detail(name, result["detail"]), sample=cause != "not an image")
+            is_sample = cause != "not an image"
+            findings.skip(
+                cause, with_detail(name, result["detail"]), sample=is_sample, truth=label if is_sample else None
+            )
             continue
         for repair in result["repairs"]:
             findings.repair(repair, name)
-        images.append(_Image(name, label, result["digest"], result["seal"]))
+        images.append(_Image(name, label, result["digest"], result["seal"], result["mark"]))
     findings.enforce(str(listing.source), len(images), config)
     if lost := sorted(listing.listed_classes - {image.label for image in images}):
         raise DataError(
@@ -158,6 +162,8 @@ def _split(checked: _Checked, classes: Sequence[str], config: ClassificationData
     names = [image.name for image in checked.images]
     labels = [index_of[image.label] for image in checked.images]
     seals = [image.seal for image in checked.images]
-    dataset = LabelledImages(checked.listing.root, names, labels, config, training, seals)
+    marks = [image.mark for image in checked.images]
+    dataset = LabelledImages(checked.listing.root, names, labels, config, training, seals, marks)
+    checked.findings.missed = [index_of[label] for label in checked.findings.missed]
     details = {"class_counts": count_by_class(classes, Counter(labels), "images", training, checked.findings)}
     return Split(dataset, _fingerprint(checked.images), checked.findings, details)

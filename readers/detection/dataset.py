@@ -21,7 +21,9 @@ from readers.detection.truth import Id, Truth
 from readers.errors import DataError
 from readers.images.decode import orient
 from readers.images.inputs import ImageInputs
+from readers.images.probe import ImageProbe
 from readers.images.transforms import jitter_colour, mirror, resize
+from readers.scan import Watch
 from readers.strings import StringTable
 
 MIN_SIDE = 0.25  # in the network's pixels. A thinner object is neither learned nor taken for background.
@@ -34,6 +36,7 @@ class Entry(NamedTuple):
     orientation: int  # the EXIF turn that gives the image on which the objects were drawn
     is_tall: bool
     record: bytes  # its packed `Truth`
+    mark: int = 0  # the scan's
 
 
 def _pad(image: np.ndarray, height: int, width: int, config: DetectionDataConfig) -> np.ndarray:
@@ -105,6 +108,7 @@ class AnnotatedImages(Dataset):
         self.truths = Store([entry.record for entry in entries])
         self.is_tall = np.array([entry.is_tall for entry in entries], bool)
         self.category_ids = category_ids
+        self._watch = Watch(ImageProbe(config.decoder()), [entry.mark for entry in entries])
 
     def __len__(self) -> int:
         return len(self._names)
@@ -112,11 +116,15 @@ class AnnotatedImages(Dataset):
     def name(self, index: int) -> str:
         return str(self._root / self._names[index])
 
+    def truth(self, index: int) -> Truth:
+        return self.truths[index]
+
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         image = orient(self._config.decoder().decode(self.name(index)).pixels, self._orientations[index])
         truth = self.truths[index]
         if image.shape[:2] != truth.size:
             raise DataError(f"{self.name(index)}: changed size after the check; restore the file.")
+        self._watch.verify(index, self.name(index))
         if self._anchors is not None:
             return training_sample(image, truth, self._anchors, self._config, rng)
         return {**plain_sample(image, self._config), "truth": truth, "category_ids": self.category_ids}

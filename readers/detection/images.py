@@ -19,6 +19,7 @@ class Usable(NamedTuple):
     size: tuple[int, int]
     orientation: int
     digest: str
+    mark: int
 
 
 def _fitting(image: ListedImage, result: dict[str, Any]) -> dict[str, tuple[tuple[int, int], int]]:
@@ -31,6 +32,7 @@ def _fitting(image: ListedImage, result: dict[str, Any]) -> dict[str, tuple[tupl
 
 
 def check_images(listing: Listing, root: Path, config: DetectionDataConfig, progress: Progress | None) -> list[Usable]:
+    """The findings' `missed` are then the listed images that cannot be used."""
     findings, full_path = listing.findings, PathResolver(root).full
     results = scan(
         [(full_path(image.name),) for image in listing.images], ImageProbe(config.decoder()), config, progress
@@ -38,14 +40,16 @@ def check_images(listing: Listing, root: Path, config: DetectionDataConfig, prog
     sound = []
     for image, result in zip(listing.images, results, strict=True):
         if cause := result.get("skip"):
-            findings.skip(cause, with_detail(image.name, result["detail"]))
+            findings.skip(cause, with_detail(image.name, result["detail"]), truth=image)
         elif len(image.annotations) > config.max_objects:
-            findings.skip("more objects than data.max_objects", f"{image.name} ({len(image.annotations):,})")
+            findings.skip(
+                "more objects than data.max_objects", f"{image.name} ({len(image.annotations):,})", truth=image
+            )
         elif ways := _fitting(image, result):
             sound.append((image, result, ways))
         else:
             stated, actual = ("x".join(map(str, size[::-1])) for size in (image.stated_size or (), result["size"]))
-            findings.skip("stated size differs from the file's", f"{image.name} ({stated}, but {actual})")
+            findings.skip("stated size differs from the file's", f"{image.name} ({stated}, but {actual})", truth=image)
     policy = _policy(
         listing, config, [(image, set(ways)) for image, result, ways in sound if result["orientation"] != 1]
     )
@@ -60,7 +64,7 @@ def check_images(listing: Listing, root: Path, config: DetectionDataConfig, prog
             findings.repair(
                 f"EXIF rotation {'applied' if way == 'upright' else 'ignored'} to fit the objects", image.name
             )
-        usable.append(Usable(image, *ways[way], result["digest"]))
+        usable.append(Usable(image, *ways[way], result["digest"], result["mark"]))
     return usable
 
 

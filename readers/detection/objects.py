@@ -12,7 +12,7 @@ from readers.detection import masks
 from readers.detection.coco import ListedImage, Listing, Record
 from readers.detection.masks import Mask
 from readers.detection.parsing import is_visible, number, parse_box, parse_mask
-from readers.detection.truth import ANY_CLASS, Id, Truth
+from readers.detection.truth import ANY_CLASS, UNKNOWN_SIZE, Id, Truth
 
 _ROUNDING = 0.5  # pixels by which a box may pass the image's edge unremarked
 
@@ -30,6 +30,13 @@ class _Object(NamedTuple):
         return f"{self.label} {self.is_crowd} ".encode() + self.box.tobytes() + shape
 
 
+class Checked(NamedTuple):
+    truth: Truth  # what is fit to learn from
+    digest: str  # of that
+    scored: Truth  # with the skipped objects too, since COCO's evaluator counts every annotation
+    skipped: list[str]  # where those are
+
+
 @dataclass
 class ObjectChecker:
     listing: Listing
@@ -38,20 +45,31 @@ class ObjectChecker:
     needs_masks: bool
     invalid: Counter[str] = field(default_factory=Counter)  # objects skipped, by cause
 
-    def check(self, image: ListedImage, size: tuple[int, int]) -> tuple[Truth, str] | None:
-        """The image's truth and a digest of it; None if it had objects and none is usable."""
+    def check(self, image: ListedImage, size: tuple[int, int]) -> Checked:
         kept: dict[bytes, _Object] = {}
+        skipped: dict[str, _Object] = {}
         for record in image.annotations:
             place = f"{image.name}, {record['id']}"
             if isinstance(found := self._object(record, size, place), str):
                 self.invalid[found] += 1
                 self.listing.findings.skip(found, place, sample=False)
+                skipped[place] = self._as_written(record, size)
             elif kept.setdefault(found.key(), found) is not found:
                 self.listing.findings.skip("duplicate object", place, sample=False)
-        if image.annotations and not kept:
-            return None
-        objects = kept.values()
-        truth = Truth(
+                skipped[place] = found
+        truth = self._truth(image, size, list(kept.values()))
+        digest = hashlib.blake2b(b"".join(kept), digest_size=8).hexdigest()
+        if not skipped or self.listing.is_labelme:  # which has no evaluator to agree with
+            return Checked(truth, digest, truth, [])
+        return Checked(truth, digest, self._truth(image, size, [*kept.values(), *skipped.values()]), list(skipped))
+
+    def unread(self, image: ListedImage, max_pixels: int) -> Truth:
+        """The truth of an image whose file cannot be used."""
+        size = image.stated_size if image.stated_size and math.prod(image.stated_size) <= max_pixels else UNKNOWN_SIZE
+        return self._truth(image, size, [self._as_written(record, size) for record in image.annotations])
+
+    def _truth(self, image: ListedImage, size: tuple[int, int], objects: list[_Object]) -> Truth:
+        return Truth(
             image.id,
             size,
             np.array([one.box for one in objects], np.float64).reshape(-1, 4),
@@ -60,7 +78,17 @@ class ObjectChecker:
             np.array([one.area for one in objects], np.float64),
             tuple(one.mask for one in objects if one.mask is not None and self.needs_masks),
         )
-        return truth, hashlib.blake2b(b"".join(kept), digest_size=8).hexdigest()
+
+    def _as_written(self, record: Record, size: tuple[int, int]) -> _Object:
+        """Unrepaired. A box or a mask that cannot be read is empty, so that nothing matches it."""
+        box = np.nan_to_num(parse_box(record.get("bbox"), self.box_format, *size))
+        mask = parse_mask(record.get("segmentation"), *size, lambda *_: None, self.box_format.endswith("fraction"))
+        if not math.isfinite(area := number(record.get("area"))):
+            area = float((box[2:] - box[:2]).clip(0).prod())
+        label = self.labels.get(record["category_id"], ANY_CLASS)
+        return _Object(
+            box, label, record["iscrowd"], area, masks.from_windows([], *size) if isinstance(mask, str) else mask
+        )
 
     def _object(self, record: Record, size: tuple[int, int], place: str) -> _Object | str:
         findings, is_crowd = self.listing.findings, record["iscrowd"]

@@ -12,7 +12,7 @@ from readers.detection.box_format import judge_boxes
 from readers.detection.categories import ObjectClasses, classes_of, match_categories
 from readers.detection.coco import Listing
 from readers.detection.dataset import AnnotatedImages, Entry
-from readers.detection.images import check_images
+from readers.detection.images import Usable, check_images
 from readers.detection.layout import EXPECTED, UNSPLIT, Layout, find_layout
 from readers.detection.objects import ObjectChecker
 from readers.detection.settings import DetectionDataConfig
@@ -40,6 +40,8 @@ class _Image(NamedTuple):
     digest: str
     objects_digest: str
     counts: Counter[int]  # of objects by class, without crowds
+    scored: bytes  # the packed truth for an evaluation, if that has more objects than the entry's
+    skipped: list[str]  # where those are
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class _Checked:
     findings: Findings
     known: ObjectClasses
     category_ids: tuple[Id | None, ...]
+    only_scored: list[_Image]  # none of their objects is usable, but what is detected in them counts
 
 
 @dataclass(frozen=True)
@@ -70,17 +73,10 @@ class _Reader:
         usable = check_images(listing, root, config, self.progress)
         sized = [(record, image.size) for image in usable for record in image.listed.annotations]
         box_format = judge_boxes(listing, sized, self.detected) if config.box_format == "auto" else config.box_format
-        checker, images = ObjectChecker(listing, labels, box_format, self.needs.masks), []
-        for done, (listed, size, orientation, digest) in enumerate(usable, 1):
-            if (found := checker.check(listed, size)) is None:
-                listing.findings.skip("image whose objects are all unusable", listed.name)
-                continue
-            truth, objects_digest = found
-            entry = Entry(listed.name, orientation, size[0] > size[1], Store.pack(truth))
-            counts = Counter(truth.labels[~truth.is_crowd].tolist())
-            images.append(_Image(entry, listed.id, digest, objects_digest, counts))
-            if self.progress is not None:
-                self.progress(done, len(usable))
+        checker = ObjectChecker(listing, labels, box_format, self.needs.masks)
+        images, only_scored = self._check_objects(usable, checker)
+        unread = [] if training else listing.findings.missed
+        listing.findings.missed = [checker.unread(image, config.max_pixels) for image in unread]
         listing.findings.enforce(str(listing.source), len(images), config)
         if (lost := checker.invalid.total()) > max(ALWAYS_SKIPPABLE, config.max_skipped * len(sized)):
             raise DataError(
@@ -89,7 +85,26 @@ class _Reader:
             )
         if training and config.max_skipped < 1:
             _refuse_lost_classes(listing, labels, images)
-        return _Checked(listing.source, root, images, listing.findings, known, category_ids)
+        return _Checked(listing.source, root, images, listing.findings, known, category_ids, only_scored)
+
+    def _check_objects(self, usable: list[Usable], checker: ObjectChecker) -> tuple[list[_Image], list[_Image]]:
+        images, only_scored = [], []
+        for done, (listed, size, orientation, digest, mark) in enumerate(usable, 1):
+            truth, objects_digest, scored, skipped = checker.check(listed, size)
+            entry = Entry(listed.name, orientation, size[0] > size[1], Store.pack(truth), mark)
+            counts = Counter(truth.labels[~truth.is_crowd].tolist())
+            image = _Image(
+                entry, listed.id, digest, objects_digest, counts, Store.pack(scored) if skipped else b"", skipped
+            )
+            if len(truth.labels) or not listed.annotations:
+                images.append(image)
+            else:
+                checker.listing.findings.skip("image whose objects are all unusable", listed.name)
+                if skipped:
+                    only_scored.append(image)
+            if self.progress is not None:
+                self.progress(done, len(usable))
+        return images, only_scored
 
     def _refuse_boxes_only(self, listing: Listing) -> None:
         records = [record for image in listing.images for record in image.annotations]
@@ -111,7 +126,8 @@ class _Reader:
             if image.entry.name in names:
                 checked.findings.warn("image listed more than once", image.entry.name)
             names.add(image.entry.name)
-        entries, anchors = [image.entry for image in checked.images], self.needs.anchors if training else None
+        entries = [image.entry for image in checked.images] if training else _scored_entries(checked)
+        anchors = self.needs.anchors if training else None
         details = {
             "objects": counts.total(),
             "images_without_objects": sum(not image.counts for image in checked.images),
@@ -185,6 +201,15 @@ def read_split(
     return Data(checked.known, {split: reader.split(checked, training=False)}, reader.detected)
 
 
+def _scored_entries(checked: _Checked) -> list[Entry]:
+    images = [*checked.images, *checked.only_scored]
+    for image in images:
+        for place in image.skipped:
+            checked.findings.score_anyway(place)
+    checked.findings.num_scored_anyway = len(checked.only_scored)
+    return [image.entry._replace(record=image.scored or image.entry.record) for image in images]
+
+
 def _skips(findings: Findings) -> str:
     return "; ".join(line.removeprefix("skipped: ") for line in findings.lines() if line.startswith("skipped"))
 
@@ -211,7 +236,7 @@ def _hold_out(whole: _Checked, config: DetectionDataConfig) -> tuple[_Checked, _
         for image in whole.images
         if image.entry.name in (held_out if len(annotated) > 1 else held_out | annotated)
     ]
-    return replace(whole, images=train), replace(whole, images=val, findings=Findings())
+    return replace(whole, images=train), replace(whole, images=val, findings=Findings(), only_scored=[])
 
 
 def _fingerprint(checked: _Checked) -> str:

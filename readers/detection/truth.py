@@ -8,6 +8,7 @@ from readers.detection.masks import Mask
 
 Id = int | str
 ANY_CLASS = -1  # the label of a crowd that stands for every class
+UNKNOWN_SIZE = (1, 1)  # of an unreadable image whose size is not stated
 
 
 def id_order(value: Id) -> tuple[bool, Id]:
@@ -32,3 +33,7 @@ class Detections:
     labels: np.ndarray  # [D]
     scores: np.ndarray  # [D]
     masks: tuple[bytes, ...]  # compressed run lengths; empty for boxes only
+
+    @classmethod
+    def none(cls, size: tuple[int, int]) -> "Detections":
+        return cls(size, np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0), ())

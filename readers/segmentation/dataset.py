@@ -9,8 +9,9 @@ from readers.dataset import Batch, Dataset, Sample
 from readers.errors import DataError
 from readers.images.decode import orient
 from readers.images.inputs import ImageInputs
+from readers.scan import Watch
 from readers.segmentation.augment import augment
-from readers.segmentation.masks import MaskDecoder
+from readers.segmentation.masks import MaskDecoder, PairProbe
 from readers.segmentation.settings import SegmentationDataConfig
 from readers.segmentation.values import ValueMap
 from readers.strings import StringTable
@@ -29,6 +30,7 @@ class MaskedImages(Dataset):
     """Random crops for training; otherwise whole upright images, with their masks at full size.
 
     A pair is the image's path, the mask's path, and the EXIF orientation that turns the mask upright.
+    `marks` are the scan's, and `truths` each mask's pixels by class.
     """
 
     def __init__(
@@ -40,6 +42,8 @@ class MaskedImages(Dataset):
         num_classes: int,
         config: SegmentationDataConfig,
         training: bool,
+        marks: Sequence[int] = (),
+        truths: Sequence[dict[int, int]] = (),
     ) -> None:
         self._root = root
         self._images = StringTable(image for image, _, _ in pairs)
@@ -48,6 +52,8 @@ class MaskedImages(Dataset):
         self._decoder, self._values, self._num_classes = decoder, values, num_classes
         self._config = config
         self._training = training
+        self._watch = Watch(PairProbe(config.decoder(), decoder, config.masks_drawn_on), marks or [0] * len(pairs))
+        self._truths = truths
 
     def __len__(self) -> int:
         return len(self._images)
@@ -55,12 +61,16 @@ class MaskedImages(Dataset):
     def name(self, index: int) -> str:
         return str(self._root / self._images[index])
 
+    def truth(self, index: int) -> dict[int, int] | None:
+        return self._truths[index] if self._truths else None
+
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         image, mask_path = self._config.decoder().read(self.name(index)), str(self._root / self._masks[index])
         stored = orient(self._decoder.decode(mask_path).values, self._turns[index])
         if stored.shape != image.shape[:2]:
             raise DataError(f"{self.name(index)}: it or {mask_path} changed size after the check; restore the file.")
         mask = self._values.apply(stored, self._num_classes, mask_path)
+        self._watch.verify(index, self.name(index), mask_path)
         if self._training:
             image, mask = augment(image, mask, self._config, rng)
         return {"image": image, "mask": mask}

@@ -88,7 +88,8 @@ class Pairing:
             self._add(listing, key, names[0])
         for key, names in self._masks.items():
             if key not in self._images:
-                listing.findings.skip("mask without an image", f"{self._prefixes[1]}/{names[0]}")
+                listing.lone_masks.append(f"{self._prefixes[1]}/{names[0]}")
+                listing.findings.skip("mask without an image", listing.lone_masks[-1])
         for path in self._strays if not self.is_cityscapes else ():  # Cityscapes keeps polygons beside its masks
             listing.findings.skip("not an image", str(path), sample=False)
         return listing
@@ -113,6 +114,7 @@ class Pairing:
         images, masks = self._images.get(key, []), self._masks.get(key, [])
         if not images or not masks:
             listing.findings.skip("image without a mask" if images else "missing file", where)
+            listing.lone_masks += [f"{self._prefixes[1]}/{name}" for name in masks[:1]]
             return
         for folder, names, what in ((self._folders.images, images, "image"), (self._folders.masks, masks, "mask")):
             if len(names) > 1:

@@ -95,6 +95,8 @@ def list_pairs(source: Path, lines: Sequence[str], root: Path, detected: list[st
         if image is None or mask is None:
             missing.append((row.line, written[image is not None]))
             listing.findings.skip("missing file", f"{where} ({missing[-1][1]})")
+            if mask is not None:
+                listing.lone_masks.append(mask)
             continue
         if image == mask:
             raise DataError(f"{source}, line {row.line}: {image} is given as its own mask; correct the line.")

@@ -1,7 +1,7 @@
 """From a path to checked splits: pair, scan, judge the masks' values, and hold out."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -17,7 +17,7 @@ from readers.segmentation.colors import Color, ColorTable
 from readers.segmentation.dataset import MaskedImages
 from readers.segmentation.layout import EXPECTED, find_layout
 from readers.segmentation.listing import Listing
-from readers.segmentation.masks import MaskDecoder, PairProbe
+from readers.segmentation.masks import MaskDecoder, PairProbe, count_values
 from readers.segmentation.settings import SegmentationDataConfig
 from readers.segmentation.values import Census, ValueMap, count_classes, refuse_one_class, refuse_stray_values
 from readers.settings import FromList
@@ -36,6 +36,7 @@ class _Pair(NamedTuple):
     image_digest: str
     mask_digest: str
     pixels: dict[int, int]  # by class number
+    mark: int
 
 
 @dataclass(frozen=True)
@@ -127,13 +128,11 @@ def _check_pairs(
         if cause := result.get("skip"):
             name = mask if cause.startswith("mask:") else image
             findings.skip(cause, with_detail(name, result["detail"]))
+            if not cause.startswith("mask:"):
+                listing.lone_masks.append(mask)
             continue
         checked.census.add(mask, dict(result["counts"]), result["solid"], result["lossy"])
-        pixels: dict[int, int] = {}
-        for value, count in result["counts"]:
-            if (index := values.class_of(value)) is not None:
-                pixels[index] = pixels.get(index, 0) + count
-        if not pixels:
+        if not (pixels := _by_class(result["counts"], values)):
             findings.skip("mask entirely ignored", mask)
             continue
         for repair in result["repairs"]:
@@ -141,8 +140,28 @@ def _check_pairs(
         if result["lossy"]:
             findings.warn("JPEG mask, whose edges are unreliable", mask)
         image_digest, mask_digest = result["digests"]
-        checked.pairs.append(_Pair(image, mask, result["turn_mask"], image_digest, mask_digest, pixels))
+        checked.pairs.append(_Pair(image, mask, result["turn_mask"], image_digest, mask_digest, pixels, result["mark"]))
     return checked
+
+
+def _by_class(counts: Iterable[tuple[int, int]], values: ValueMap) -> dict[int, int]:
+    """From the pixels of each stored value."""
+    pixels: dict[int, int] = {}
+    for value, count in counts:
+        if (index := values.class_of(value)) is not None:
+            pixels[index] = pixels.get(index, 0) + count
+    return pixels
+
+
+def _missed_pixels(checked: _Checked, num_classes: int) -> Iterator[dict[int, int]]:
+    """By class, of each mask that has no usable image."""
+    for name in checked.listing.lone_masks:
+        try:
+            counts = count_values(checked.decoder.decode(str(checked.listing.root / name)).values)
+        except DataError:
+            continue  # its sample is reported already, and has no truth to count
+        pixels = _by_class(counts.items(), checked.values)
+        yield {index: count for index, count in pixels.items() if 0 <= index < num_classes}
 
 
 def _settle_classes(declared: ClassList | None, count: int | None, train: _Checked, detected: list[str]) -> ClassList:
@@ -178,7 +197,8 @@ def _hold_out(whole: _Checked, config: SegmentationDataConfig) -> tuple[_Checked
     held_out = set(hold_out({pair.image for pair in whole.pairs}, config.val_fraction, config.split_seed))
     train = [pair for pair in whole.pairs if pair.image not in held_out]
     val = [pair for pair in whole.pairs if pair.image in held_out]
-    return replace(whole, pairs=train), replace(whole, pairs=val or train, findings=Findings())
+    listing = replace(whole.listing, lone_masks=[])
+    return replace(whole, pairs=train), replace(whole, listing=listing, pairs=val or train, findings=Findings())
 
 
 def _fingerprint(pairs: Sequence[_Pair]) -> str:
@@ -192,7 +212,11 @@ def _split(checked: _Checked, classes: Sequence[str], config: SegmentationDataCo
         images.update(pair.pixels.keys())
         pixels.update(pair.pixels)
     pairs = [(pair.image, pair.mask, pair.turn_mask) for pair in checked.pairs]
-    dataset = MaskedImages(checked.listing.root, pairs, checked.decoder, checked.values, len(classes), config, training)
+    marks, truths = [pair.mark for pair in checked.pairs], [] if training else [pair.pixels for pair in checked.pairs]
+    root, count = checked.listing.root, len(classes)
+    dataset = MaskedImages(root, pairs, checked.decoder, checked.values, count, config, training, marks, truths)
+    if not training:
+        checked.findings.missed = list(_missed_pixels(checked, count))
     details = {
         "class_counts": count_by_class(classes, images, "pixels", training, checked.findings),
         "pixel_counts": {name: pixels[index] for index, name in enumerate(classes)},

@@ -15,13 +15,13 @@ from typing import IO, Any
 import numpy as np
 
 from readers.errors import DataError, some, unreadable
+from readers.ledger import ENTRY_MARK
 from readers.temporal.feature_tables import parse_feature_table
 from readers.temporal.pickles import pickled_arrays
 from readers.text import RAISE_FILE_LIMIT, impostor, read_text
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 SUFFIXES = (".npy", ".npz", ".csv", ".mat", ".pkl", ".pickle", *HDF5_SUFFIXES)
-ENTRY_MARK = "::"  # between an HDF5 file and one video's entry in it
 
 _KNOWN_KEYS = ("features", "feature", "feats", "feat", "scores", "data", "c3d_features")
 # What the parsers raise on damaged content.
@@ -100,6 +100,8 @@ class ArrayReader:
         try:
             self._check_size(0 if is_shared else path.stat().st_size, location)
             file = path.open("rb")
+        except FileNotFoundError:
+            raise Unusable(location, "missing features") from None
         except OSError as error:
             raise unreadable(path, error) from error
         with file:

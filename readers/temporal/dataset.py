@@ -11,6 +11,7 @@ import numpy as np
 
 from readers.dataset import Dataset, Sample
 from readers.errors import DataError
+from readers.scan import Watch
 from readers.temporal import transforms
 from readers.temporal.anchors import targets
 from readers.temporal.features import FeatureReader, join
@@ -27,6 +28,7 @@ class Video:
     shape: tuple[int, int]  # rows and width, once joined
     files: tuple[tuple[str, bool], ...]  # each stream's location, and whether its channels come first
     digest: str
+    marks: tuple[int, ...] = ()  # the scan's, of each stream
 
     def segments_on_rows(self) -> Segments:
         """Clipped to the rows. One that lies in the margin which no row is centred on takes the nearest row."""
@@ -69,6 +71,7 @@ class Videos(Dataset):
         self.videos = videos
         self._config = config
         self._reader = FeatureReader.of(config)
+        self._watches = [Watch(self._reader, video.marks or [0] * len(video.files)) for video in videos]
         self._training = training
 
     def __len__(self) -> int:
@@ -87,7 +90,13 @@ class Videos(Dataset):
                 f"{self.name(index)}: changed from the shape {list(video.shape)} to {list(features.shape)} after it "
                 "was checked; start again once the files are complete."
             )
+        for stream, (file, _) in enumerate(video.files):
+            self._watches[index].verify(stream, file)
         return features
+
+    def truth(self, index: int) -> list[int]:
+        """The class of each action."""
+        return list(self.videos[index].truth.scored.labels.tolist())
 
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         video = self.videos[index]

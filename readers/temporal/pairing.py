@@ -33,14 +33,14 @@ def probe_features(
     findings: Findings,
     progress: Progress | None,
 ) -> list[Probed]:
-    """The videos whose files are all there and readable."""
+    """The videos whose files are all there and readable. Here and in `pair`, `findings.missed` gets the others."""
     for store in stores:
         store.refuse_if_mostly_missing([entry.id for entry in entries], config.id_pattern)
     located = []
     for entry in entries:
         found = [store.find(starred_part(entry.id, config.id_pattern)) for store in stores]
         if None in found:
-            findings.skip("missing features", f"{entry.id} (in {stores[found.index(None)]})")
+            findings.skip("missing features", f"{entry.id} (in {stores[found.index(None)]})", truth=entry)
         else:
             located.append((entry, [str(location) for location in found]))
     items = [(location,) for _, locations in located for location in locations]
@@ -48,7 +48,7 @@ def probe_features(
     for entry, locations in located:
         probes = [next(results) for _ in locations]
         if bad := next((probe for probe in probes if "skip" in probe), None):
-            findings.skip(bad["skip"], with_detail(entry.id, bad["detail"]))
+            findings.skip(bad["skip"], with_detail(entry.id, bad["detail"]), truth=entry)
         else:
             probed.append(Probed(entry, locations, probes))
     return probed
@@ -108,16 +108,17 @@ def pair(
         try:
             num_rows, flips = _orient(video, streams, config, findings)
         except Unusable as error:
-            findings.skip(error.cause, with_detail(entry.id, error.detail))
+            findings.skip(error.cause, with_detail(entry.id, error.detail), truth=entry)
             continue
         if mismatch := length_mismatch(entry, num_rows, config):
-            findings.skip("length disagrees with the annotations", with_detail(entry.id, mismatch))
+            findings.skip("length disagrees with the annotations", with_detail(entry.id, mismatch), truth=entry)
             mismatched.append((entry, num_rows))
-        elif truth := checker.check(entry, num_rows):
+        else:
+            truth, marks = checker.check(entry, num_rows), tuple(probe["mark"] for probe in video.probes)
             shape = (num_rows, sum(stream.width for stream in streams))
             files = tuple(zip(video.locations, flips, strict=True))
             digest = "".join(probe["digest"] for probe in video.probes)
-            videos.append(Video(truth, find_grid(entry, num_rows, config), shape, files, digest))
+            videos.append(Video(truth, find_grid(entry, num_rows, config), shape, files, digest, marks))
     if 2 * len(mismatched) > len(probed):
         raise _wrong_lengths(mismatched, len(probed), config)
     return videos

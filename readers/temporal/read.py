@@ -20,11 +20,12 @@ from readers.temporal.dataset import Video, Videos
 from readers.temporal.description import Actions, Stream
 from readers.temporal.layout import EXPECTED, Layout
 from readers.temporal.pairing import find_streams, pair, probe_features
+from readers.temporal.segments import IGNORED
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.subsets import Subsets
 from readers.temporal.survey import describe, shared_grid, survey
 from readers.temporal.timing import DECLARE_GRID
-from readers.temporal.truth import SegmentChecker, Truth
+from readers.temporal.truth import SegmentChecker, Truth, note_scored
 
 
 class Source:
@@ -53,9 +54,9 @@ class Source:
         """The annotations alone, checked without features."""
         findings = Findings()
         checker = SegmentChecker(self.annotations.unit, indices, self.config, findings)
-        truths = [truth for entry in entries if (truth := checker.check(entry, None))]
+        truths = [checker.check(entry, None) for entry in entries]
         checker.finish(entries)
-        findings.enforce(str(self.path), len(truths), self.config)
+        findings.enforce(str(self.path), sum(truth.is_usable for truth in truths), self.config)
         return truths, findings
 
     def videos(
@@ -69,6 +70,7 @@ class Source:
         config, findings, where = self.config, Findings(), f"{self.path}, split {name}"
         if not (stores := self.layout.stores()):
             truths, findings = self.truth(entries, indices)
+            truths = [truth for truth in truths if truth.is_usable]
             raise DataError(
                 "\n  ".join([f"{where}: the annotations give {len(truths):,} usable videos.", *findings.lines()])
                 + f"\nBut no features were found; {EXPECTED}, or set data.features."
@@ -82,7 +84,9 @@ class Source:
         checker = SegmentChecker(self.annotations.unit, indices, config, findings)
         videos = pair(probed, streams, checker, config, findings)
         checker.finish(entries)
-        findings.enforce(where, len(videos), config)
+        findings.enforce(where, sum(video.truth.is_usable for video in videos), config)
+        missed = ([indices[mark.label] for mark in entry.marks] for entry in findings.missed)
+        findings.missed = [[label for label in labels if label != IGNORED] for labels in missed]
         kept = {label for video in videos for label in video.truth.segments.labels.tolist()}
         written = {mark.label for entry in entries for mark in entry.marks}
         if lost := sorted(str(label) for label in written if indices[label] >= 0 and indices[label] not in kept):
@@ -95,6 +99,9 @@ class Source:
     def split(
         self, name: str, videos: Sequence[Video], classes: Sequence[str], findings: Findings, training: bool
     ) -> Split:
+        usable = [video for video in videos if video.truth.is_usable]
+        if not training:
+            note_scored((video.truth for video in videos), findings)
         counts = Counter(label for video in videos for label in video.truth.segments.labels.tolist())
         class_counts = count_by_class(classes, counts, "segments", training, findings)
         for video in videos:
@@ -102,11 +109,11 @@ class Source:
                 findings.warn(
                     f"no duration, so no results in seconds (set data.video_info, or {DECLARE_GRID})", video.truth.id
                 )
-        details: dict[str, Any] = survey(videos, self.annotations.entries, self.config, findings)
+        details: dict[str, Any] = survey(usable, self.annotations.entries, self.config, findings)
         self.detected.append(describe(name, details))
         details["class_counts"] = class_counts
         details["excluded"] = list(self.config.exclude)
-        return Split(Videos(videos, self.config, training), _fingerprint(videos), findings, details)
+        return Split(Videos(videos, self.config, training), _fingerprint(usable), findings, details)
 
     def describe_timing(self) -> str:
         config = self.config
@@ -136,6 +143,7 @@ def read_training_data(path: Path, config: TemporalDataConfig, progress: Progres
     source.detected.append(source.describe_timing())
     train, streams, train_findings = source.videos("train", entries["train"], indices, (), progress)
     val, _, val_findings = source.videos("val", entries["val"], indices, streams, progress)
+    train = [video for video in train if video.truth.is_usable]
     for name, videos in (("train", train), ("val", val)):
         if not any(len(video.truth.segments.actions) for video in videos):
             raise DataError(f"{path}: no video of the split {name} has a segment; check data.{name}_subset.")

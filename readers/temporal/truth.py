@@ -1,8 +1,8 @@
 """Checked segments in seconds: what is skipped, what is repaired, and when the unit must be wrong."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -27,6 +27,18 @@ class Truth:
     result_id: str
     segments: Segments
     in_seconds: bool = True
+    skipped: Segments = field(default_factory=Segments.of)  # actions that are repeated, empty or outside the video
+
+    @property
+    def scored(self) -> Segments:
+        """The actions that a score counts. The evaluators of ActivityNet and THUMOS14 drop none."""
+        parts = (self.segments.actions, self.skipped)
+        return Segments(np.concatenate([p.spans for p in parts]), np.concatenate([p.labels for p in parts]))
+
+    @property
+    def is_usable(self) -> bool:
+        """False if the video had actions and all of them are skipped."""
+        return bool(len(self.segments.actions) or not len(self.skipped))
 
 
 class SegmentChecker:
@@ -42,8 +54,7 @@ class SegmentChecker:
         self._num_checked = 0
         self._suspects: list[str] = []
 
-    def check(self, entry: Entry, num_rows: int | None) -> Truth | None:
-        """None if the video had actions and all of them are unusable."""
+    def check(self, entry: Entry, num_rows: int | None) -> Truth:
         if len(entry.marks) > self._config.max_segments:
             raise DataError(f"{entry.place}: has {len(entry.marks):,} segments; is that right? See data.max_segments.")
         spans = spans_in_seconds(entry, self._unit, num_rows, self._config)
@@ -51,11 +62,14 @@ class SegmentChecker:
         grid = find_grid(entry, rows, self._config) if rows else None
         duration_s = grid.duration_s if grid else entry.duration_s or math.inf
         kept: dict[tuple[float, float, int], None] = {}
+        skipped: list[tuple[float, float, int]] = []
         for mark, (start, end) in zip(entry.marks, spans.tolist(), strict=True):
             example, key = f"{entry.id} [{mark.start:g}, {mark.end:g}]", (start, end, self._indices[mark.label])
             cause = _fault(start, end, duration_s)
             if cause or end > 2 * duration_s:
                 self._suspects.append(f"{entry.place}: [{mark.start:g}, {mark.end:g}] in a video of {duration_s:g}")
+            if cause or key in kept:
+                skipped.append(key if math.isfinite(end - start) else (0.0, 0.0, key[2]))
             if cause:
                 self._findings.skip(cause, example, sample=False)
             elif key in kept:
@@ -65,11 +79,11 @@ class SegmentChecker:
                 if start < -_ROUNDING_S or end > duration_s + _ROUNDING_S:
                     self._findings.repair("segment overruns the video (clipped in training only)", example)
         self._num_checked += len(spans)
-        segments = Segments.of([key[:2] for key in kept], [key[2] for key in kept])
-        if not len(segments.actions) and any(self._indices[mark.label] >= 0 for mark in entry.marks):
+        segments, others = (Segments.of([k[:2] for k in keys], [k[2] for k in keys]) for keys in (kept, skipped))
+        truth = Truth(entry.id, entry.result_id or entry.id, segments, grid is None or grid.in_seconds, others.actions)
+        if not truth.is_usable:
             self._findings.skip("video has no usable segment", entry.id)
-            return None
-        return Truth(entry.id, entry.result_id or entry.id, segments, grid is None or grid.in_seconds)
+        return truth
 
     def finish(self, entries: Sequence[Entry]) -> None:
         remedy = "set data.time_unit to seconds, frames, steps or fractions"
@@ -87,6 +101,14 @@ class SegmentChecker:
                 f"{long[0].place}: no segment anywhere ends after 1, though this video lasts {long[0].duration_s:g} s, "
                 f"so the times look like fractions; {remedy}."
             )
+
+
+def note_scored(truths: Iterable[Truth], findings: Findings) -> None:
+    """For a split that is evaluated."""
+    for truth in truths:
+        for start, end in truth.skipped.spans.tolist():
+            findings.score_anyway(f"{truth.id} [{start:g}, {end:g}]")
+        findings.num_scored_anyway += not truth.is_usable
 
 
 def _fault(start: float, end: float, duration_s: float) -> str | None:

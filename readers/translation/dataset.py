@@ -16,7 +16,7 @@ from readers.translation.tokens import PAD
 class Sentence:
     """What stays on the host of a sentence to translate."""
 
-    index: int = 0
+    index: int = 0  # in evaluation, its line
     text: str = ""  # only in prediction
     reference: str = ""  # only in evaluation
     is_cut: bool = False
@@ -76,4 +76,7 @@ class EvaluationPairs(_StoredSentences):
 
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         reference = self._targets[index].tobytes().decode()
-        return {"source": self._sources[index], "sentence": Sentence(index, reference=reference)}
+        return {
+            "source": self._sources[index],
+            "sentence": Sentence(int(self._lines.values[index]), reference=reference),
+        }

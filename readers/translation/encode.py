@@ -74,7 +74,11 @@ class _Writer:
         self.findings.repair(f"{'sentence' if self._training else 'source'} cut to data.max_length", place)
         return True
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self, one_sided: Sequence[Pair]) -> dict[str, Any]:
+        """The pairs with an empty side come last, and are no part of the fingerprint."""
+        fingerprint = hashlib.sha256(b"".join(rows.digest() for rows in self._rows)).hexdigest()
+        if one_sided:
+            self.add(one_sided)
         for rows in self._rows:
             rows.finish()
         (self._folder / "lines").write_bytes(self._lines)
@@ -83,7 +87,8 @@ class _Writer:
             "size": len(self._lines),
             "codes": self._codes,
             "sides": self._sides,
-            "fingerprint": hashlib.sha256(b"".join(rows.digest.digest() for rows in self._rows)).hexdigest(),
+            "fingerprint": fingerprint,
+            "one_sided": len(one_sided),
             "num_lost": self.findings.num_lost,
             **{kind: {c: asdict(tally) for c, tally in getattr(self.findings, kind).items()} for kind in _KINDS},
         }
@@ -102,23 +107,25 @@ def encode_split(
 
     def build(folder: Path) -> dict[str, Any]:
         writer, notes, done = _Writer(folder, corpus, tokenizer, config, training), list[str](), 0
-        pairs = read_pairs(corpus, config, writer.findings, notes)
+        one_sided: list[Pair] = []
+        pairs = read_pairs(corpus, config, writer.findings, notes, None if training else one_sided)
         while chunk := list(itertools.islice(pairs, _CHUNK)):
             writer.add(chunk)
             done += len(chunk)
             if progress is not None:
                 progress(done, max(num_pairs, done))
-        return {**writer.finish(), "detected": notes}
+        return {**writer.finish(one_sided), "detected": notes}
 
     vocabulary = hashlib.sha256(json.dumps(tokenizer.stored()).encode()).hexdigest()
-    result = stored(corpus, config, ["split", vocabulary, training, config.max_length, config.cut_long], build)
+    result = stored(corpus, config, ["rows", vocabulary, training, config.max_length, config.cut_long], build)
     values, findings = result.values, Findings()
     detected += [note for note in values["detected"] if note not in detected]
     findings.num_lost = values["num_lost"]
+    findings.num_scored_anyway = values["one_sided"]
     for kind in _KINDS:
         getattr(findings, kind).update({cause: Tally(**tally) for cause, tally in values[kind].items()})
     rates = [_unknown_rate(corpus, side, values["sides"][side], tokenizer, config, findings) for side in range(2)]
-    findings.enforce(str(corpus), values["size"], config)
+    findings.enforce(str(corpus), values["size"] - values["one_sided"], config)
     details = {"tokens": [side["tokens"] for side in values["sides"]], "unknown_rate": rates}
     dataset = (TrainingPairs if training else EvaluationPairs)(corpus, result)
     return Split(dataset, values["fingerprint"], findings, details)

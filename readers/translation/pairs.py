@@ -45,9 +45,16 @@ class Corpus:
 
 
 def read_pairs(
-    corpus: Corpus, config: TranslationDataConfig, findings: Findings, detected: list[str]
+    corpus: Corpus,
+    config: TranslationDataConfig,
+    findings: Findings,
+    detected: list[str],
+    one_sided: list[Pair] | None = None,
 ) -> Iterator[Pair]:
-    """Clean pairs with text on both sides. The findings of a corpus with a held-out part go to the rest."""
+    """Clean pairs with text on both sides. The findings of a corpus with a held-out part go to the rest.
+
+    For a score, give `one_sided`, which gets the pairs with an empty side: sacreBLEU counts every line.
+    """
     findings = Findings() if corpus.held_out else findings
     count = 0
     for pair in read_rows(corpus, config, findings, detected):
@@ -56,7 +63,11 @@ def read_pairs(
             if not corpus.stride or corpus.held_out == (count % corpus.stride == 0):
                 yield pair
         elif pair.source or pair.target:
-            findings.skip("one side of the pair is empty", corpus.place(pair.line, bool(pair.source)))
+            place = corpus.place(pair.line, bool(pair.source))
+            findings.skip("one side of the pair is empty", place)
+            if one_sided is not None and not corpus.held_out:
+                one_sided.append(pair)
+                findings.score_anyway(place)
 
 
 def read_rows(corpus: Corpus, config: TranslationDataConfig, findings: Findings, detected: list[str]) -> Iterator[Pair]:

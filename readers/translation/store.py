@@ -101,7 +101,7 @@ class RowWriter:
         self._path = path
         self._buffer = array(code)
         self._ends = array("q", [0])
-        self.digest = hashlib.sha256()
+        self._digest = hashlib.sha256()
 
     def append(self, row: Sequence[int]) -> None:
         self._buffer.extend(row)
@@ -110,12 +110,18 @@ class RowWriter:
     def flush(self) -> None:
         with self._path.open("ab") as file:
             self._buffer.tofile(file)
-        self.digest.update(self._buffer)
+        self._digest.update(self._buffer)
         del self._buffer[:]
+
+    def digest(self) -> bytes:
+        """Of the rows so far."""
+        self.flush()
+        digest = self._digest.copy()
+        digest.update(self._ends)
+        return digest.digest()
 
     def finish(self) -> None:
         self.flush()
-        self.digest.update(self._ends)
         self._path.with_suffix(".ends").write_bytes(self._ends)
 
 

@@ -96,7 +96,7 @@ def test_eval_repeats_the_last_score_and_reports_skips(run):
     Path("new/test/red/0.png").write_bytes(b"")
     report = run.evaluate("new", split="test")
     assert (report["samples"], report["skipped"]) == (3, {"empty file": 1})
-    assert report["per_class"]["top1"] == {"blue": None, "green": None, "red": 1.0}
+    assert report["per_class"]["top1"] == {"blue": None, "green": None, "red": 3 / 4}
     with pytest.raises(zoo.InputError, match="no split 'dev'"):
         run.evaluate(split="dev")
 

@@ -90,7 +90,7 @@ def test_files_that_go_bad_are_named_and_skipped(spoiled_photos, capsys):
         "val": [Path("data/val/blue/1.png").resolve()],
     }
     assert capsys.readouterr().out.count("3.png: empty file") == 1
-    assert (run.metrics["top1"] * 8).is_integer()
+    assert run.summary["evaluated_samples"] == {"total": 9, "read": 8, "missed": 1}
 
 
 def test_a_strict_run_stops_for_a_bad_file_and_loses_nothing(spoiled_photos, photos):

@@ -3,6 +3,7 @@
 import json
 import pickletools
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,32 +121,42 @@ def test_stored_exports_score_as_they_did_or_say_why_not(name):
         assert loaded.evaluate()["metrics"] == pytest.approx(loaded.metrics, rel=1e-4)
 
 
-def run_snippet(heading, folder, tmp_path):
+def run_snippet(heading, folder, replaced=("", "")):
     page = (ROOT / "docs" / "export.md").read_text(encoding="utf-8")
     code = re.search(r"```python\n(.*?)```", page[page.index(f"### {heading}") :], re.DOTALL)[1]
-    assert not re.search(r"(import|from) (zoo|readers)", code)
-    (tmp_path / "exported").symlink_to(folder)
+    assert not re.search(r"(import|from) (zoo|readers)", code) and replaced[0] in code
+    if not Path("exported").exists():
+        Path("exported").symlink_to(folder)
     names = {}
-    exec(code, names)
+    exec(code.replace(*replaced), names)
     return names
 
 
-def test_the_manual_classifies_with_paddle_alone(exported, tmp_path):
-    write_image("photo.jpg", size=(60, 90))
-    names = run_snippet("An image", exported("classification"), tmp_path)
-    (expected,) = zoo.load(STORED / "classification").predict("photo.jpg")
-    assert names["label"] == expected["label"]
-    assert names["probabilities"].max() == pytest.approx(expected["score"], abs=1e-5)
+@pytest.mark.parametrize("image_size", [32, [24, 40]])
+def test_the_manual_classifies_with_paddle_alone(exported, image_size):
+    run, folder = zoo.load(STORED / "classification", {"data.image_size": image_size}), Path("out").absolute()
+    if image_size == 32:
+        folder = exported("classification")
+    else:
+        run.export(folder, inputs=DATA["classification"] / "val")
+    for size in [(60, 90), (8, 8), (20, 11), (36, 36), (37, 200), (28, 47), (301, 40), (1, 1)]:
+        write_image("photo.jpg", size=size)
+        names, (expected,) = run_snippet("An image", folder), run.predict("photo.jpg")
+        assert np.array_equal(names["image"], run.task.read_inputs(["photo.jpg"]).load(0, None)["image"]), size
+        assert names["label"] == expected["label"]
+        assert names["probabilities"].max() == pytest.approx(expected["score"], abs=1e-5)
 
 
-def test_the_manual_continues_a_text_with_onnx_runtime_alone(exported, tmp_path):
-    names = run_snippet("A text", exported("language", "onnx"), tmp_path)
+def test_the_manual_continues_a_text_with_onnx_runtime_alone(exported):
+    names = run_snippet("A text", exported("language", "onnx"))
     greedy = {"generate": {"top_k": 1, "length": 10, "allow_unknown": True}}
     (expected,) = zoo.load(STORED / "language", greedy).predict("one two")
     assert names["words"] == expected["text"].replace("\n", " <eos> ").split()
 
 
-def test_the_manual_translates_with_onnx_runtime_alone(exported, tmp_path):
-    names = run_snippet("A translation", exported("translation", "onnx"), tmp_path)
-    run = zoo.load(STORED / "translation", {"decode": {"beam_size": 1, "extra_length": 50}})
-    assert names["translation"] == run.predict("the dog sees a bird")[0]["translation"] != ""
+@pytest.mark.parametrize("text", ["the dog sees a bird", " The  old\u00a0cat, 猫 and a Ba\u0308r. "])
+def test_the_manual_translates_with_onnx_runtime_alone(exported, text):
+    names = run_snippet("A translation", exported("translation", "onnx"), ("the dog sees a bird", text))
+    run = zoo.load(STORED / "translation", {"decode": {"beam_size": 1, "extra_length": 50}, "data.max_length": 99})
+    assert names["source"].tolist() == [run.task.read_inputs([text]).load(0, None)["source"].tolist()]
+    assert names["translation"] == run.predict(text)[0]["translation"] != ""

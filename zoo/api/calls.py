@@ -13,6 +13,7 @@ from zoo.engine.console import Console
 from zoo.engine.data import is_path, stored, training_data
 from zoo.engine.export.manifest import Format, export_folder
 from zoo.engine.job import Job
+from zoo.engine.stages import command_line, repeating_commands
 from zoo.engine.storage import make_empty_folder, writing
 from zoo.errors import ConfigError
 from zoo.experiment import CpuConfig, Experiment, parse_bytes
@@ -51,9 +52,18 @@ def train(
     is_stored = path.name == "config.yaml" and is_run(path.parent)
     if is_stored and resume is True and folder is None:
         folder = path.parent
+    if is_stored and not resume and not overrides:
+        _warn_unless_it_repeats(path.parent.resolve(), experiment, console)
     checkpoint = resume if isinstance(resume, bool) else Path(resume).expanduser()
     folder = launch.train(Job(experiment, _run_name(path, is_stored), folder, checkpoint, quiet), nproc)
     return Run(folder, quiet=quiet)
+
+
+def _warn_unless_it_repeats(run: Path, config: Experiment, console: Console) -> None:
+    summary = Run(run).summary if (run / "summary.json").is_file() else {}
+    if len(summary.get("stages", ())) > 1:
+        lines = "".join(f"\n  {command_line(words)}" for words in repeating_commands(run, config, summary))
+        console.say(f"Warning: config.yaml has only the last of this run's stages. To repeat the run itself:{lines}")
 
 
 def _run_name(config: Path, is_stored: bool) -> str:
@@ -67,10 +77,14 @@ def load(
     *,
     checkpoint: Literal["best", "latest"] | None = None,
     quiet: bool = False,
+    trust: bool = False,
 ) -> Run:
-    """Open a run, a checkpoint, or an export. Of a run, the latest weights, or with early stopping the best."""
+    """Open a run, a checkpoint, or an export. Of a run, the latest weights, or with early stopping the best.
+
+    `trust` allows importing the code that its config names from inside its folder.
+    """
     kind = Run if export_folder(Path(run).expanduser()) is None else ExportedRun
-    opened = kind(run, overrides, checkpoint=checkpoint, quiet=quiet)
+    opened = kind(run, overrides, checkpoint=checkpoint, quiet=quiet, trust=trust)
     opened.config  # noqa: B018 (so that a wrong path or override fails here)
     return opened
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from zoo.api.run import Run
-from zoo.config import from_values
 from zoo.engine import runtime
 from zoo.engine.export.manifest import Export, export_folder
 from zoo.errors import ExportError
@@ -28,7 +27,7 @@ class ExportedRun(Run):
 
     @cached_property
     def config(self) -> Experiment:
-        return from_values(self._export.manifest.config, str(self.path), {"device": "auto", **self._overrides})
+        return self._stored_config(self._export.manifest.config, self.path)
 
     def _load(self) -> Loaded:
         runtime.start(self.config.device, self.config.cpu)

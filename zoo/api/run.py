@@ -19,6 +19,7 @@ from zoo.engine.export.manifest import Format
 from zoo.engine.history import read_history
 from zoo.errors import CheckpointError, ConfigError
 from zoo.experiment import Experiment
+from zoo.trust import trusting
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,7 +42,9 @@ class Run:
         *,
         checkpoint: Literal["best", "latest"] | None = None,
         quiet: bool = False,
+        trust: bool = False,
     ) -> None:
+        self._trust = trust
         self._given = Path(path).expanduser().absolute()
         folder, _ = locate(self._given)
         self.path = folder.parent.parent if is_checkpoint(folder) and folder.parent.name == "checkpoints" else folder
@@ -91,12 +94,16 @@ class Run:
     def config(self) -> Experiment:
         """As trained, with the overrides. The device is chosen anew, since this may be another machine."""
         found = self._checkpoint
-        return from_values(found.manifest.config, str(found.folder), {"device": "auto", **self._overrides})
+        return self._stored_config(found.manifest.config, found.folder)
+
+    def _stored_config(self, values: dict[str, Any], folder: Path) -> Experiment:
+        with trusting(self._trust):
+            return from_values(values, str(folder), {"device": "auto", **self._overrides})
 
     @property
     def _trained(self) -> Loaded:
         if self._loaded is None:
-            with _LOADING:
+            with _LOADING, trusting(self._trust):
                 self._loaded = self._loaded or self._load()
         return self._loaded
 
@@ -154,7 +161,8 @@ class Run:
         from zoo.engine.export.write import write_export
 
         samples = None if inputs is None else _flat([inputs])
-        written = write_export(self._checkpoint, config, folder, format, samples, self._console)
+        with trusting(self._trust):
+            written = write_export(self._checkpoint, config, folder, format, samples, self._console)
         for line in written.lines():
             self._console.say(line)
         return written.to_json()

@@ -36,6 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.add_argument("--debug", action="store_true", help="show the traceback of an error")
+        command.add_argument(
+            "--trust", action="store_true", help="allow importing code from a run's or export's folder"
+        )
         command.set_defaults(run=module.run)
     args = parser.parse_args(arguments)
     if "run" not in args:

@@ -32,6 +32,8 @@ def _report(args: argparse.Namespace) -> Result:
 
 
 def run(args: argparse.Namespace) -> Result:
+    from zoo.engine.skips import Coverage
+
     report = _report(args)
     console, per_class = Console(), report["per_class"]
     if per_class and not args.json:
@@ -41,7 +43,8 @@ def run(args: argparse.Namespace) -> Result:
         ]
         console.say(f"\n{table(['', *per_class], rows)}\n")
     scored = f"Step {report['step']}" if "step" in report else args.folder
-    console.say(f"{scored} on {args.split}: {format_scores(report['metrics']) or 'no labels to score against'}")
+    unread = Coverage(**report["evaluated_samples"]).remark() if "evaluated_samples" in report else ""
+    console.say(f"{scored} on {args.split}: {format_scores(report['metrics']) or 'no labels to score against'}{unread}")
     if "signature" in report:
         console.say(f"Signature: {report['signature']}")
     if args.out:

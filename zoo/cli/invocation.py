@@ -6,13 +6,15 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TextIO
 
 from readers.errors import InputError
 from zoo.engine.console import printable
-from zoo.errors import Diverged, RankLost, exit_status
+from zoo.errors import Diverged, RankLost, exit_status, output_error
+from zoo.interrupts import raised_signals
+from zoo.trust import trusting
 
-BAD_INPUT = 2
+BAD_INPUT, CLOSED_PIPE = 2, 128 + 13
 Result = dict[str, Any]  # printed by `--json`; an `error` in it makes the exit status 2, and `exit_status` sets it
 
 
@@ -66,24 +68,38 @@ def _only_json_on_stdout() -> Iterator[None]:
 def invoke(run: Callable[[argparse.Namespace], Result], args: argparse.Namespace) -> int:
     as_json = getattr(args, "json", False)
     try:
-        with _only_json_on_stdout() if as_json else contextlib.nullcontext():
+        with raised_signals(), trusting(args.trust), _only_json_on_stdout() if as_json else contextlib.nullcontext():
             result = run(args)
         status = BAD_INPUT if "error" in result else result.get("exit_status", 0)
     except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        return 128 + 13
-    except (InputError, Diverged, RankLost, KeyboardInterrupt, PermissionError) as error:
+        result, status, as_json = {}, CLOSED_PIPE, False
+    except (InputError, Diverged, RankLost, KeyboardInterrupt, PermissionError, MemoryError) as error:
         if args.debug:
             raise
         result, status = _failure(error)
-    if "error" in result:
-        print(printable(result["error"], sys.stderr), file=sys.stderr)
-    if as_json:
-        print(json.dumps(result, indent=2, allow_nan=False))
+    lost = _finish(sys.stdout, json.dumps(result, indent=2, allow_nan=False) + "\n" if as_json else "")
+    if isinstance(lost, BrokenPipeError):
+        status = status or CLOSED_PIPE
+    elif lost and not status:
+        result, status = _failure(output_error(lost))
+    _finish(sys.stderr, printable(result["error"], sys.stderr) + "\n" if "error" in result else "")
     return status
+
+
+def _finish(stream: TextIO, text: str) -> OSError | None:
+    """A stream that fails is pointed at nothing, or Python would report it again on exit, with another status."""
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return error
+    return None
 
 
 def _failure(error: BaseException) -> tuple[Result, int]:
     if isinstance(error, PermissionError):
         return {"error": f"{error.filename}: permission denied; check its owner and mode."}, BAD_INPUT
+    if isinstance(error, MemoryError):
+        return {"error": "Out of memory; free some memory, or add --debug to see where it ran out."}, BAD_INPUT
     return {"error": str(error) or "Interrupted."}, exit_status(error)

@@ -23,13 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Result:
+    from zoo.engine.skips import Coverage
+
     finished = zoo.train(args.config, args.data, args.overrides, out=args.out, resume=args.resume, nproc=args.nproc)
     if Placement.from_environment().rank:
         return {}  # the folder may be on another machine
     summary, console = finished.summary, Console()
+    unread = Coverage(**summary["evaluated_samples"]).remark() if summary["evaluated_samples"] else ""
     console.say(
         f"Finished {summary['steps']:,} steps in {duration(summary['training_seconds'])}. "
-        f"{format_scores(summary['metrics'])}"
+        f"{format_scores(summary['metrics'])}{unread}"
     )
     for cause, count in summary["skipped_steps"].items():
         console.say(f"Steps skipped ({cause}): {count}")

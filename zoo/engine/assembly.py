@@ -1,14 +1,17 @@
 """Building a rank's trainer: its memory plan, its model, and the state that it starts from."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from readers.dataset import Data
-from zoo import config_yaml, kernels
+from readers.ledger import Ledger
+from zoo import kernels
 from zoo.config import override
 from zoo.engine.checkpoint import Checkpoint, Checkpoints
 from zoo.engine.console import Console
+from zoo.engine.data import LEDGER
 from zoo.engine.evaluate import Predictor
 from zoo.engine.memory.plan import Planner
 from zoo.engine.microbatch import MicroBatches
@@ -31,7 +34,8 @@ from zoo.task import Task
 def assemble(
     config: Experiment,
     data: Data[Any],
-    folder: Path,
+    ledger: Ledger | None,
+    folder: os.PathLike[str],
     found: Checkpoint | None,
     device: Device,
     ranks: Ranks,
@@ -69,13 +73,14 @@ def assemble(
         console.say(f"Resuming from step {snapshots.progress.step}.")
     snapshots.spread()
     if ranks.is_first:
-        with writing(folder):
-            Checkpoints(folder).folder.mkdir(exist_ok=True)
-            Checkpoints(folder).set_aside_after(snapshots.progress.step)
-        write_atomically(folder / "config.yaml", config_yaml.dump(config.model_dump(mode="json")).encode())
-        list_samples(folder, data, is_new=found is None)
+        with writing(Path(folder)):
+            Checkpoints(Path(folder)).set_aside_after(snapshots.progress.step)
+        snapshots.write_config()
+        list_samples(Path(folder), data, is_new=found is None)
+        if ledger is not None:
+            write_atomically(Path(folder, LEDGER), ledger.content())
     if found is not None:
-        snapshots.save()
+        snapshots.save(found.manifest.is_timed)
     predictor = Predictor(task, model, MicroBatches(task, eval_size, alert), ranks)
     return Trainer(step, predictor, data, snapshots, console)
 

@@ -54,7 +54,8 @@ def _newest(run: Path, last: int | None) -> list[Checkpoint]:
     checkpoints = Checkpoints(run)
     steps = checkpoints.steps()
     if steps:
-        steps = steps[: Checkpoint.open(checkpoints.path(steps[0]), files=()).manifest.config["checkpoint"]["keep"]]
+        newest = Checkpoint.open(checkpoints.path(steps[0]), files=())
+        steps = checkpoints.scheduled(newest.manifest.config["checkpoint"]["keep"])
     if last is not None and last < 2:
         raise CheckpointError(f"--last is {last}, but an average takes at least 2 checkpoints.")
     if len(steps) < (last or 2):

@@ -1,6 +1,7 @@
 """Checkpoints on disk: a folder of safetensors files and a JSON manifest, with checksums and no pickle."""
 
 import hashlib
+import itertools
 import json
 import re
 import shutil
@@ -13,6 +14,7 @@ import numpy as np
 from pydantic import BaseModel
 from safetensors.numpy import load_file, save_file
 
+from zoo.engine.skips import Coverage
 from zoo.engine.storage import file_sha256, sync, to_json, write_atomically, writing
 from zoo.errors import CheckpointError
 
@@ -20,6 +22,7 @@ FORMAT_VERSION = 1
 FORMAT_NAME = "paddle-zoo"
 MANIFEST, WEIGHTS, STATE = "checkpoint.json", "model.safetensors", "state.safetensors"
 _REMEDY = "use an earlier checkpoint or copy it again"
+_TIMED_KEPT = 2
 _NAME = re.compile(r"step-([0-9]+)")
 
 
@@ -33,6 +36,17 @@ class BadStep(BaseModel):
     samples: list[str]
 
 
+class Stage(BaseModel):
+    """Steps that ran with the same values of all that a resume may change."""
+
+    start: int  # the steps before it
+    planned_end: int | None = None
+    settings: dict[str, Any]
+    ranks: int = 1
+    micro_batch_size: int | None = None
+    is_assumed: bool = False  # from the config of a run that had recorded none
+
+
 class Progress(BaseModel):
     """All that changes in training, apart from tensors. Data position, rate and randomness follow from `step`."""
 
@@ -40,6 +54,7 @@ class Progress(BaseModel):
     evaluated_step: int | None = None
     metrics: dict[str, float] = {}
     per_class: dict[str, dict[str, float | None]] = {}
+    coverage: Coverage | None = None
     best_step: int | None = None
     best_score: float | None = None
     score_to_beat: float | None = None  # for early stopping, which asks for a gain of `min_delta`
@@ -54,6 +69,8 @@ class Progress(BaseModel):
     skipped_samples: dict[str, dict[str, str]] = {}  # those that went bad during the run: split -> name -> cause
     seconds: float = 0.0
     memory: dict[str, int] = {}  # the first rank's peaks, since the run last started or resumed
+    stages: list[Stage] = []
+    recipe_revision: int = 0  # of the shipped configs when the run began (`zoo.revisions`)
 
 
 class Manifest(BaseModel):
@@ -63,6 +80,7 @@ class Manifest(BaseModel):
     fingerprints: dict[str, str]
     progress: Progress
     weights_sha256: str
+    is_timed: bool = False  # saved only because checkpoint.every_minutes had passed
     files: dict[str, str] = {}  # name -> SHA-256
 
 
@@ -175,17 +193,21 @@ class Checkpoints:
         saved = Checkpoint.open(self.path(manifest.progress.step), files=())
         _write_manifest(saved.folder, manifest.model_copy(update={"files": saved.manifest.files}))
 
+    def scheduled(self, count: int) -> list[int]:
+        """The newest steps, without those that were saved by the clock, which differ from machine to machine."""
+        steps = (step for step in self.steps() if not Checkpoint.open(self.path(step), files=()).manifest.is_timed)
+        return list(itertools.islice(steps, count))
+
     def prune(self, keep: int) -> None:
         """Keeps the newest, and the best that each of those knew of, in case a resume falls back on it."""
         steps = self.steps()
-        wanted: set[int | None] = set(steps[:keep])
-        for step in steps[:keep]:
-            try:
-                wanted.add(Checkpoint.open(self.path(step), files=()).manifest.progress.best_step)
-            except Damaged:
-                return  # what it relied on is unknown, so all stay until it ages out
+        try:
+            kept = {*self.scheduled(keep), *steps[: min(keep, _TIMED_KEPT)]}
+            best = {Checkpoint.open(self.path(step), files=()).manifest.progress.best_step for step in kept}
+        except Damaged:
+            return  # what it relied on is unknown, so all stay until it ages out
         with writing(self.folder):
-            for step in set(steps) - wanted:
+            for step in set(steps) - kept - best:
                 self.path(step).rename(self.folder / f".{self.path(step).name}.old")
             for leftover in (*self.folder.glob(".step-*.partial"), *self.folder.glob(".step-*.old")):
                 shutil.rmtree(leftover)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
+from zoo.errors import output_error
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -39,7 +41,10 @@ class Console:
         if self._bars is not None:
             self._bars.console.out(printable(text, sys.stdout), highlight=False)
         elif not self._quiet:
-            print(printable(text, sys.stdout), flush=True)
+            try:
+                print(printable(text, sys.stdout), flush=True)
+            except OSError as error:
+                raise (error if isinstance(error, BrokenPipeError) else output_error(error)) from None
 
     @contextmanager
     def bar(self, title: str) -> Iterator["Bar"]:

@@ -1,13 +1,13 @@
 """Running a model over batches without gradients, always in float32."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 import paddle
 from paddle import nn
 
-from readers.dataset import Batch, Dataset
+from readers.dataset import Batch, Split
 from readers.errors import DataError
 from readers.loader import Loader, requests
 from zoo.engine import tuning
@@ -15,13 +15,18 @@ from zoo.engine.console import Console
 from zoo.engine.microbatch import Carry, MicroBatches
 from zoo.engine.ranks.collectives import gather_objects
 from zoo.engine.ranks.group import Ranks
+from zoo.engine.skips import Coverage
 from zoo.engine.upload import to_tensor
 from zoo.task import Inputs, Metric, Task
 
+Watcher = Callable[[Sequence[int], Batch, Sequence[Any]], None]
 
-def _refuse(split: str, causes: Mapping[int, str]) -> None:
-    if causes:
-        raise DataError(next(iter(causes.values())))
+
+def _count_misses(metric: Metric, part: Split, gone_bad: Collection[int]) -> Coverage:
+    """An official evaluator takes its truth from the annotations, so a sample without a prediction is missed."""
+    truths = [*part.findings.missed, *map(part.dataset.truth, gone_bad)]
+    missed = sum(metric.miss(truth) for truth in truths if truth is not None)
+    return Coverage(total=part.num_listed, read=len(part.dataset) - len(gone_bad), missed=missed)
 
 
 class Predictor:
@@ -52,18 +57,18 @@ class Predictor:
         self,
         loader: Loader,
         split: str,
-        dataset: Dataset,
+        part: Split,
         console: Console,
+        skip: Callable[[str, Mapping[int, str]], None],
         stop: Callable[[], bool] = lambda: False,
-        skip: Callable[[str, Mapping[int, str]], None] = _refuse,
-        watch: Callable[[Sequence[int], Batch, Sequence[Any]], None] = lambda *seen: None,
-    ) -> Metric | None:
+        watch: Watcher = lambda *seen: None,
+    ) -> tuple[Metric, Coverage] | None:
         """Scores every sample once, on whichever rank. None if `stop` cut it short.
 
         Ranks take whole batches, so the scores are those of one process. `skip` hears of unreadable samples,
         and `watch` sees the indices, the batch and the predictions of this rank's readable ones.
         """
-        metric, order, ranks = self.task.metric(), self.task.order(dataset, training=False), self._ranks
+        metric, order, ranks = self.task.metric(), self.task.order(part.dataset, training=False), self._ranks
         steps, bad, problem, is_cut = self._own_steps(len(order)), dict[int, str](), None, False
 
         indices: list[int] = []  # of the batch in hand
@@ -71,8 +76,8 @@ class Predictor:
         def readable() -> Iterator[Batch]:
             for step, loaded in enumerate(loader.load(requests(split, order, steps.start, steps.stop)), steps.start):
                 indices[:] = [index for index in order.indices(0, step).tolist() if index not in loaded.failures]
-                if loaded.failures and self.is_recurrent:
-                    _refuse(split, loaded.failures)  # the rows after it would get the wrong state
+                if loaded.failures and self.is_recurrent:  # the rows after it would get the wrong state
+                    raise DataError(next(iter(loaded.failures.values())))
                 bad.update(loaded.failures)
                 if loaded.batch is not None:
                     yield loaded.batch
@@ -89,13 +94,13 @@ class Predictor:
         except DataError as error:
             problem = error
         reports = ranks.gather_unless(problem, [is_cut, list(bad.items())])
-        skip(split, {index: cause for _, causes in reports for index, cause in causes})
+        skip(split, gone_bad := {index: cause for _, causes in reports for index, cause in causes})
         if any(is_cut for is_cut, _ in reports):
             return None
-        metric, *others = (part for part in gather_objects(ranks, metric if steps else None) if part is not None)
+        metric, *others = (own for own in gather_objects(ranks, metric if steps else None) if own is not None)
         for other in others:
             metric.merge(other)
-        return metric
+        return metric, _count_misses(metric, part, gone_bad)
 
     def _own_steps(self, count: int) -> range:
         rank, size = self._ranks.rank, self._ranks.size

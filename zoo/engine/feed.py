@@ -1,55 +1,23 @@
-"""Each rank's share of each training batch, and the skip policy for samples that go bad during a run."""
+"""Each rank's share of each training batch."""
 
 import itertools
 import time
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from readers.dataset import Batch, Data
-from readers.errors import DataError, some
-from readers.findings import is_too_many
+from readers.dataset import Batch
+from readers.errors import DataError
 from readers.loader import Loaded, Loader, Request, requests
 from readers.order import Order, share_out
-from readers.settings import DataConfig
 from zoo.engine.ranks.exchange import Share, add_by_name
 from zoo.engine.ranks.group import Ranks
+from zoo.engine.skips import SkipPolicy
 from zoo.engine.upload import Uploaded
 from zoo.task import Task
 
-Casualties = dict[str, dict[str, str]]  # split -> sample's name -> cause
 _Taken = tuple[Request, Loaded, DataError | None]
-
-
-class SkipPolicy:
-    """The limits of the check before training, applied to what it skipped and what has gone bad since, together."""
-
-    def __init__(self, data: Data[Any], config: DataConfig, known: Casualties, say: Callable[[str], None]) -> None:
-        self._data = data
-        self._config = config
-        self._known = known
-        self._say = say
-
-    def admit(self, split: str, causes: Mapping[int, str]) -> None:
-        """Records these samples as skipped, or raises if that is not allowed."""
-        part, known = self._data.splits[split], self._known.get(split, {})
-        new = {name: cause.rstrip(".") for i, cause in causes.items() if (name := part.dataset.name(i)) not in known}
-        if causes and self._config.strict:
-            cause = next(iter(causes.values())).rstrip(".")
-            raise DataError(f"{cause}. data.strict refuses to skip it; repair it or turn that off, and add --resume.")
-        if not new:
-            return
-        num_bad, before = len(known) + len(new), part.findings.num_lost
-        if num_bad >= len(part.dataset) or is_too_many(before + num_bad, before + len(part.dataset), self._config):
-            raise DataError(
-                f"{num_bad} {split} samples have gone bad during the run ({some(new.values(), 2)}); repair them or "
-                f"raise data.max_skipped from {self._config.max_skipped:g}, and add --resume."
-            )
-        self._known[split] = known | new
-        for cause in new.values():
-            self._say(f"Skipping a {split} sample: {cause}.")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from zoo.engine.run_folder import RunFolder
 from zoo.engine.storage import to_json, write_atomically, writing
 from zoo.errors import CheckpointError
 
@@ -26,19 +27,23 @@ def read_history(run: Path, name: str = FILE_NAME) -> list[Record]:
 class History:
     """Starts from what was logged up to a checkpoint, so that no step appears twice. Use it in a `with`."""
 
-    def __init__(self, run: Path, step: int, evaluated_step: int | None, visualdl: bool) -> None:
-        self._path = run / FILE_NAME
-        kept = [r for r in read_history(run) if r["step"] <= ((evaluated_step or 0) if "split" in r else step)]
+    def __init__(self, run: RunFolder, step: int, evaluated_step: int | None, visualdl: bool) -> None:
+        self._run = run
+        kept = [r for r in read_history(Path(run)) if r["step"] <= ((evaluated_step or 0) if "split" in r else step)]
         write_atomically(self._path, b"".join(to_json(record, None) for record in kept))
         self.curves = None
         if visualdl:
             from visualdl import LogWriter
 
-            for earlier in (run / "visualdl").glob("vdlrecords.*"):
+            for earlier in Path(run, "visualdl").glob("vdlrecords.*"):
                 earlier.unlink()
-            self.curves = LogWriter(str(run / "visualdl"), max_queue=10, flush_secs=10)
+            self.curves = LogWriter(str(run.lasting_path / "visualdl"), max_queue=10, flush_secs=10)
             for record in kept:
                 self._draw(record)
+
+    @property
+    def _path(self) -> Path:
+        return Path(self._run, FILE_NAME)
 
     def __enter__(self) -> "History":
         return self

@@ -5,23 +5,28 @@ All that can be refused is refused before the folder is written.
 
 import gc
 import hashlib
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from readers.dataset import Data
 from readers.errors import some
-from zoo.config import differences, load_config
+from readers.ledger import Ledger
+from zoo.config import differences, load_config, override
 from zoo.engine import checkpoint, cpu, run_folder, runtime
 from zoo.engine.checkpoint import STATE, WEIGHTS, Checkpoint, Checkpoints
 from zoo.engine.console import Console
-from zoo.engine.data import training_data
+from zoo.engine.data import new_ledger, read_as_before, training_data
 from zoo.engine.job import Job
 from zoo.engine.ranks.group import Ranks, join
 from zoo.engine.ranks.placement import Placement
 from zoo.engine.ranks.supervisor import supervise
-from zoo.engine.resume import check_resumable, check_same_recipe
+from zoo.engine.resume import check_resumable, check_same_recipe, corrections_to
+from zoo.engine.run_folder import RunFolder
+from zoo.engine.skips import SkipPolicy
 from zoo.errors import ConfigError, SetupError
 from zoo.experiment import Experiment
 
@@ -52,15 +57,19 @@ def train_rank(
     with join(placement, config.distributed.timeout_s, last_words) as ranks, ExitStack() as stack:
         console = Console(job.quiet or not ranks.is_first, ranks.tick)
         _check_same_config(config, ranks)
-        folder, named, resume = stack.enter_context(_claimed(job, console)) if ranks.is_first else (None, None, False)
-        folder = Path(ranks.from_first(str(folder)))
-        on_folder(folder)
-        data = stack.enter_context(_data(config, ranks, console))
+        held, found = stack.enter_context(_claimed(job, console)) if ranks.is_first else (None, None)
+        shared = Path(ranks.from_first(held and os.fspath(held)))
+        folder = held or shared
+        on_folder(shared)
+        if kept := ranks.from_first(found and _kept_settings(found, config, console)):
+            config = override(config, kept)
+        data, ledger = _data(config, found, ranks, console, stack)
         for line in data.lines():
             console.say(line)
-        found = named or (_latest(folder, config, console) if resume else None)
         if found is not None:
             check_resumable(found, config, data, console.say)
+            policy = SkipPolicy(data, config.data, found.manifest.progress.skipped_samples, console.say)
+            policy.admit_files(ledger.lost if ledger else {})
         device = runtime.start(config.device, cpu.share_of(config.cpu, placement.local_size), placement.card)
         from zoo.engine.assembly import assemble
 
@@ -69,11 +78,20 @@ def train_rank(
             speaker.say(f"Rank {ranks.rank}: " * (ranks.size > 1) + text)
 
         try:
-            assemble(config, data, folder, found, device, ranks, console, alert).run(folder, alert)
+            assemble(config, data, ledger, folder, found, device, ranks, console, alert).run(folder, alert)
         finally:
+            on_folder(Path(folder))
             gc.collect()  # Paddle's layers hold cycles, and a notebook would keep every model until the next sweep
             cpu.return_freed_memory()
-    return folder
+    return Path(folder)
+
+
+def _kept_settings(found: Checkpoint, config: Experiment, console: Console) -> dict[str, Any]:
+    manifest = found.manifest
+    corrections = corrections_to(manifest.config, manifest.progress.recipe_revision, config, str(found.folder))
+    for one in corrections:
+        console.say(f"The recipe's {one.key} is now {one.new}; this run began earlier, and keeps its {one.old}.")
+    return {one.key: one.old for one in corrections}
 
 
 def _check_same_config(config: Experiment, ranks: Ranks) -> None:
@@ -84,8 +102,8 @@ def _check_same_config(config: Experiment, ranks: Ranks) -> None:
 
 
 @contextmanager
-def _claimed(job: Job, console: Console) -> Iterator[tuple[Path, Checkpoint | None, bool]]:
-    """The locked folder, the checkpoint if the job names one, and whether the folder's own run continues."""
+def _claimed(job: Job, console: Console) -> Iterator[tuple[RunFolder, Checkpoint | None]]:
+    """The locked folder, and the checkpoint to start from."""
     named, out, resume = None, job.out, job.resume
     if isinstance(resume, Path):
         named = checkpoint.find(resume, None if resume.name == "best" else "latest", console.say, (WEIGHTS, STATE))
@@ -94,27 +112,37 @@ def _claimed(job: Job, console: Console) -> Iterator[tuple[Path, Checkpoint | No
         out = run_folder.newest_run(job.name)
     if out is not None:
         run_folder.check_usable(out, resume)
-    with run_folder.claim(out, job.name, resume) as folder:
-        yield folder, named, resume
+    with run_folder.claim(out, job.name, resume, console.say) as folder:
+        yield folder, named or (_latest(Path(folder), job.config, console) if resume else None)
 
 
-@contextmanager
-def _data(config: Experiment, ranks: Ranks, console: Console) -> Iterator[Data[Any]]:
-    """One rank on each machine checks the files, and the others then find its results in the cache."""
+def _data(
+    config: Experiment, found: Checkpoint | None, ranks: Ranks, console: Console, stack: ExitStack
+) -> tuple[Data[Any], Ledger | None]:
+    """One rank on each machine checks the files, and the others then find its results in the cache.
+
+    On resuming, the first rank goes ahead of all, since only it knows what the lost files held.
+    """
+    read, data, ledger = partial(training_data, config, console), None, None
+    if found is not None:
+        data, ledger = read_as_before(read, config, found, stack)
+    rows = ranks.from_first(ledger.used if ledger else [])
     if ranks.placement.local_rank:
         ranks.gather()
-    with training_data(config, console) as data:
-        if not ranks.placement.local_rank:
-            ranks.gather()
-        if ranks.size > 1:
-            description = hashlib.sha256(ascii(data.description.model_dump(mode="json")).encode()).hexdigest()
-            found = ranks.gather([description, {name: split.fingerprint for name, split in data.splits.items()}])
-            if others := [rank for rank in range(ranks.size) if found[rank] != found[0]]:
-                raise SetupError(
-                    f"Rank {some(others)} found other data than rank 0; compare `zoo check` on their machines, "
-                    "and give each the same files."
-                )
-        yield data
+    if data is None:
+        ledger = new_ledger(config, lambda: rows)
+        data = stack.enter_context(read(ledger))
+    if not ranks.placement.local_rank:
+        ranks.gather()
+    if ranks.size > 1:
+        description = hashlib.sha256(ascii(data.description.model_dump(mode="json")).encode()).hexdigest()
+        seen = ranks.gather([description, {name: split.fingerprint for name, split in data.splits.items()}])
+        if others := [rank for rank in range(ranks.size) if seen[rank] != seen[0]]:
+            raise SetupError(
+                f"Rank {some(others)} found other data than rank 0; compare `zoo check` on their machines, "
+                "and give each the same files."
+            )
+    return data, ledger
 
 
 def _folder_for(named: Checkpoint, out: Path | None) -> tuple[Path | None, bool]:
@@ -128,6 +156,8 @@ def _latest(folder: Path, config: Experiment, console: Console) -> Checkpoint | 
     found = Checkpoints(folder).latest((WEIGHTS, STATE), console.say)
     if found is None:
         if checkpoint.is_run(folder):
-            check_same_recipe(load_config(folder).model_dump(mode="json"), config, str(folder), console.say, [])
+            old = load_config(folder).model_dump(mode="json")
+            uncorrected = {one.key: one.old for one in corrections_to(old, 0, config, str(folder))}
+            check_same_recipe(old, override(config, uncorrected), str(folder), console.say, [])
         console.say(f"{folder} has no checkpoint to resume, so training starts at step 0.")
     return found

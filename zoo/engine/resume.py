@@ -9,24 +9,31 @@ from typing import Any
 
 from readers.dataset import Data, Dataset
 from readers.errors import some
-from zoo.config import differences, from_values
+from zoo.config import differences, flattened, from_values
 from zoo.engine.checkpoint import Checkpoint
+from zoo.engine.stages import STAGED
 from zoo.engine.storage import to_json, write_atomically
 from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
+from zoo.revisions import Correction, corrections_since
 
 # Settings of the machine, the logs or the checks. The data itself is compared by fingerprint.
 _FREE = (
-    *("device", "cpu.", "gpu.", "log.", "checkpoint.", "eval.", "distributed.", "model.pretrained"),
+    *STAGED,
+    *("log.", "checkpoint.", "distributed.", "train.memory_limit"),
     *("data.path", "data.workers", "data.prefetch", "data.timeout_s", "data.cache", "data.strict", "data.max_"),
-    *("train.micro_batch_size", "train.memory_limit", "train.recompute", "train.max_bad_steps"),
-    "train.explosion_factor",
 )
-# These change what follows, but are what people resume for, so they are only reported.
-_REPORTED = ("train.epochs", "train.max_steps", "train.amp", "train.loss_scale")
+# These change what follows, but are what people resume for, so they are reported.
+_REPORTED = ("train.epochs", "train.max_steps", "train.stop_step", "train.amp", "train.loss_scale")
 _LISTING = "samples.json.gz"
 _MAX_LISTED = 2_000_000  # in a split
 _MAX_LISTING_BYTES = 1 << 30
+
+
+def corrections_to(old: Mapping[str, Any], revision: int, config: Experiment, where: str) -> list[Correction]:
+    """What a shipped recipe has changed since a run with these settings began."""
+    stored = from_values(old, where).model_dump(mode="json")
+    return corrections_since(revision, flattened(stored), flattened(config.model_dump(mode="json")))
 
 
 def check_same_recipe(
@@ -36,7 +43,7 @@ def check_same_recipe(
     changes = {
         key: f"{key} was {a}, now {b}" for key, (a, b) in differences(stored, config.model_dump(mode="json")).items()
     }
-    refused = data_changes + [text for key, text in changes.items() if not key.startswith(_FREE + _REPORTED)]
+    refused = data_changes + [text for key, text in changes.items() if not key.startswith(_FREE)]
     if refused:
         raise CheckpointError(
             f"Cannot resume {where}: {'; '.join(refused)}. Restore these (the run's config.yaml has them), "

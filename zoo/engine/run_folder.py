@@ -1,7 +1,9 @@
-"""Claiming a run's folder: never another run's, and never by two processes."""
+"""Claiming a run's folder: never another run's, never by two processes, and under whatever name it is given."""
 
+import os
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -52,8 +54,33 @@ def _new_folder(name: str) -> Path:
             return folder
 
 
+class RunFolder:
+    """A path that follows its folder if that is renamed or moved. Only Linux can tell where it went."""
+
+    def __init__(self, path: Path, say: Callable[[str], None]) -> None:
+        self._path, self._say = path, say
+        self._descriptor = os.open(path, os.O_RDONLY) if sys.platform == "linux" else None
+        link = Path(f"/proc/self/fd/{self._descriptor}")
+        self.lasting_path = link if link.is_dir() else path  # for a library that keeps the path that it was given
+
+    def __fspath__(self) -> str:
+        has_left = self._descriptor is not None and not self._is_at(self._path)
+        if has_left and self._is_at(moved := self.lasting_path.resolve()):
+            self._path = moved
+            self._say(f"The run's folder is now {moved}.")
+        return str(self._path)
+
+    def _is_at(self, path: Path) -> bool:
+        return path.exists() and path.samefile(self.lasting_path)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+
 @contextmanager
-def claim(folder: Path | None, name: str, resume: bool) -> Iterator[Path]:
+def claim(folder: Path | None, name: str, resume: bool, say: Callable[[str], None]) -> Iterator[RunFolder]:
     """Lock `folder`, or else a new one under runs/. If nothing gets written, a new folder is removed again."""
     is_new = folder is None or not folder.exists()
     with writing(folder or RUNS):
@@ -66,11 +93,14 @@ def claim(folder: Path | None, name: str, resume: bool) -> Iterator[Path]:
             raise CheckpointError(
                 f"Another process is training in {folder}; stop it, or choose another --out."
             ) from None
+    held = RunFolder(folder, say)
     try:
         check_usable(folder, resume)
-        yield folder
+        yield held
     finally:
+        folder = Path(held)
+        held.close()
         lock.release()
-        if is_new and {entry.name for entry in folder.iterdir()} <= {_LOCK}:
+        if is_new and folder.is_dir() and {entry.name for entry in folder.iterdir()} <= {_LOCK}:
             (folder / _LOCK).unlink(missing_ok=True)
             folder.rmdir()

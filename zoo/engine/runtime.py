@@ -19,6 +19,7 @@ from readers.pool import usable_cores
 from zoo.engine import cpu
 from zoo.errors import SetupError
 from zoo.experiment import CpuConfig
+from zoo.interrupts import signals_held_for_paddle
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def import_paddle() -> None:
     root = logging.getLogger()
     level, handlers = root.level, root.handlers[:]
     try:
-        with warnings.catch_warnings():
+        with signals_held_for_paddle(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             importlib.import_module("paddle")
     finally:

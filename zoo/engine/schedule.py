@@ -15,7 +15,7 @@ class Schedule:
         warmup_unit = config.schedule.warmup_unit or config.schedule.unit
         self._warmup = math.ceil(config.schedule.warmup * (steps_per_epoch if warmup_unit == "epochs" else 1))
         self._length = train.epochs * steps_per_epoch if train.epochs else train.max_steps or 0
-        self.last_step = min(self._length, train.max_steps or self._length)
+        self.last_step = min(filter(None, (self._length, train.max_steps, train.stop_step)))
 
     def warnings(self) -> list[str]:
         """A sentence for each part of the schedule that the run ends before."""

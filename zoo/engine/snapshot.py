@@ -1,5 +1,7 @@
 """Between live training state and the run folder: checkpoints, their restoration, and summary.json."""
 
+import os
+import time
 from pathlib import Path
 from typing import Any, Literal
 
@@ -7,25 +9,32 @@ import paddle
 
 from readers.dataset import Data
 from readers.errors import some
+from zoo import config_yaml
 from zoo.engine import weights
-from zoo.engine.checkpoint import FORMAT_VERSION, STATE, WEIGHTS, Checkpoint, Checkpoints, Manifest, Progress
+from zoo.engine.checkpoint import FORMAT_VERSION, STATE, WEIGHTS, Checkpoint, Checkpoints, Manifest, Progress, is_run
 from zoo.engine.ranks import collectives
+from zoo.engine.stages import assumed_stage
 from zoo.engine.step import Step
-from zoo.engine.storage import to_json, write_atomically
+from zoo.engine.storage import make_folder, to_json, write_atomically
 from zoo.errors import Diverged
+from zoo.revisions import REVISION
 
 _OPTIMIZER, _CARRY = "optimizer/", "carry/"
 
 
 class Snapshots:
-    def __init__(self, folder: Path, step: Step, data: Data[Any], environment: dict[str, Any]) -> None:
+    def __init__(self, folder: os.PathLike[str], step: Step, data: Data[Any], environment: dict[str, Any]) -> None:
         self._folder = folder
         self._step = step
         self._data = data
         self._environment = environment
-        self._checkpoints = Checkpoints(folder)
         self._saved: Manifest | None = None
-        self.progress = Progress()
+        self._saved_at = time.monotonic()
+        self.progress = Progress(recipe_revision=REVISION)
+
+    @property
+    def _checkpoints(self) -> Checkpoints:
+        return Checkpoints(Path(self._folder))
 
     def restore(self, found: Checkpoint) -> None:
         step, source, remedy = self._step, str(found.folder), "resume with the code that wrote it"
@@ -44,8 +53,15 @@ class Snapshots:
             )
         if found.folder.resolve() == self._checkpoints.path(progress.step).resolve():
             self._saved = found.manifest
+        if progress.step and not progress.stages:
+            progress.stages.append(assumed_stage(found.manifest))
+        self._forget_a_lost_best()
+
+    def _forget_a_lost_best(self) -> None:
+        """It stayed behind in the run that this one branches from, or was deleted."""
+        progress = self.progress
         if progress.best_step not in (progress.step, *self._checkpoints.steps()):
-            progress.best_step = progress.best_score = None  # it stayed behind in the run that this one branches from
+            progress.best_step = progress.best_score = None
 
     def spread(self) -> None:
         """Give every rank the first one's state. Only that one reads and writes the folder."""
@@ -62,10 +78,26 @@ class Snapshots:
         carry = collectives.gather_objects(ranks, {name: state.numpy() for name, state in step.carry.items()})[0]
         step.carry = {name: paddle.to_tensor(state) for name, state in carry.items()}
 
-    def save(self) -> None:
+    @property
+    def is_overdue(self) -> bool:
+        minutes = self._step.task.config.checkpoint.every_minutes
+        return minutes is not None and time.monotonic() - self._saved_at >= 60 * minutes
+
+    def write_config(self) -> None:
+        folder = Path(self._folder)
+        make_folder(Checkpoints(folder).folder)
+        write_atomically(
+            folder / "config.yaml", config_yaml.dump(self._step.task.config.model_dump(mode="json")).encode()
+        )
+
+    def save(self, is_timed: bool = False) -> None:
         step, progress = self._step, self.progress
         if not step.ranks.is_first:
             return
+        if not is_run(Path(self._folder)):  # it was deleted, or moved where it cannot be followed
+            self._saved = None
+            self._forget_a_lost_best()
+            self.write_config()
         progress.micro_batch_size = step.micro_batches.size
         if step.loss_scale is not None:
             progress.loss_scale, progress.loss_scale_good_steps = (
@@ -73,7 +105,7 @@ class Snapshots:
                 step.loss_scale.num_good_steps,
             )
         if self._saved is not None and self._saved.progress.step == progress.step:
-            self._saved = self._manifest(self._saved.weights_sha256)
+            self._saved = self._manifest(self._saved.weights_sha256, is_timed and self._saved.is_timed)
             self._checkpoints.amend(self._saved)
         else:
             arrays = weights.to_arrays(weights.named_tensors(step.model))
@@ -84,19 +116,21 @@ class Snapshots:
                     f"Diverged by step {progress.step}: {some(bad, 3)} are not finite, and were not saved. "
                     "Lower optimizer.lr."
                 )
-            manifest = self._manifest(weights.sha256(arrays))
+            manifest = self._manifest(weights.sha256(arrays), is_timed)
             self._checkpoints.save(manifest, arrays, state)
             self._saved = manifest
         self._checkpoints.prune(step.task.config.checkpoint.keep)
         self.summarise("interrupted")
+        self._saved_at = time.monotonic()
 
-    def _manifest(self, weights_sha256: str) -> Manifest:
+    def _manifest(self, weights_sha256: str, is_timed: bool) -> Manifest:
         return Manifest(
             config=self._step.task.config.model_dump(mode="json"),
             description=self._data.description.model_dump(mode="json"),
             fingerprints={name: split.fingerprint for name, split in self._data.splits.items()},
             progress=self.progress.model_copy(deep=True),
             weights_sha256=weights_sha256,
+            is_timed=is_timed,
         )
 
     def summarise(self, status: Literal["finished", "interrupted", "diverged"], cause: str | None = None) -> None:
@@ -105,7 +139,7 @@ class Snapshots:
             return
 
         def relative(step: int) -> str:
-            return self._checkpoints.path(step).relative_to(self._folder).as_posix()
+            return Checkpoints(Path()).path(step).as_posix()
 
         best = None
         if progress.best_step is not None:
@@ -118,6 +152,7 @@ class Snapshots:
             "steps": progress.step,
             "evaluated_step": progress.evaluated_step,
             "metrics": progress.metrics,
+            "evaluated_samples": progress.coverage and progress.coverage.model_dump(),
             "weights_sha256": saved and saved.weights_sha256,
             "checkpoint": saved and relative(saved.progress.step),
             "best": best,
@@ -129,10 +164,11 @@ class Snapshots:
             "precision": self._step.precision.name + " (emulated)" * self._step.precision.emulated,
             "loss_scale": self._step.loss_scale and self._step.loss_scale.value,
             "training_seconds": progress.seconds,
+            "stages": [stage.model_dump() for stage in progress.stages],
             "memory": progress.memory,
             "parameters": weights.count_parameters(self._step.model),
             **self._environment,
             "per_class": progress.per_class,
             "data": self._data.to_json(),
         }
-        write_atomically(self._folder / "summary.json", to_json(summary))
+        write_atomically(Path(self._folder, "summary.json"), to_json(summary))

@@ -87,6 +87,7 @@ class Step:
         train = task.config.train
         self.loss_scale = LossScale(train.loss_scale, train.loss_scale_interval) if precision.name == "fp16" else None
         self.ceiling = Ceiling()
+        self.is_updating = False  # still true after an update that failed half way
         self.carry: Carry = {}  # of the whole batch, on every rank
         self._blocks = task.recompute_blocks(model) if train.recompute else []
         self._statistics = running_statistics(model)
@@ -230,6 +231,7 @@ class Step:
         return {name: term.detach().astype("float32").reshape([]) for name, term in terms.items()}
 
     def _update(self, norm: float, lr: float) -> None:
+        self.is_updating = True
         try:
             self.optimizer.prepare(norm, self._scale)
             self.optimizer.update(lr)
@@ -241,6 +243,7 @@ class Step:
                 f"Out of memory in the optimiser's update; free some memory, or {MEMORY_REMEDIES}."
             ) from None
         self.optimizer.drop_gradients()
+        self.is_updating = False
 
     def _copy_statistics(self) -> list[Tensor]:
         return [tensor.clone() for tensor in self._statistics]

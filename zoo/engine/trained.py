@@ -1,12 +1,13 @@
 """A model loaded from a checkpoint or an export, for `eval` and `predict`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from paddle import nn
 
-from readers.dataset import Dataset, Sample
+from readers.dataset import Data, Dataset, Sample
 from readers.errors import DataError
 from readers.files import as_file_name
 from readers.loader import Loader
@@ -15,15 +16,16 @@ from zoo.engine import weights
 from zoo.engine.checkpoint import WEIGHTS, Checkpoint
 from zoo.engine.console import Console
 from zoo.engine.data import evaluation_data
-from zoo.engine.evaluate import Predictor
+from zoo.engine.evaluate import Predictor, Watcher
 from zoo.engine.memory.plan import Planner
 from zoo.engine.microbatch import MicroBatches
 from zoo.engine.precision import Precision
+from zoo.engine.skips import Coverage, SkipPolicy
 from zoo.engine.storage import make_folder, to_json, write_atomically, writing
 from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
 from zoo.families import task_type
-from zoo.task import Task
+from zoo.task import Metric, Task
 
 
 def stored_task(config: Experiment, description: Mapping[str, Any]) -> Task[Any, Any]:
@@ -44,26 +46,41 @@ def unusable(folder: Path, error: FloatingPointError) -> CheckpointError:
 
 
 class Loaded:
-    def __init__(self, predictor: Predictor, folder: Path, step: int, console: Console) -> None:
+    def __init__(
+        self, predictor: Predictor, folder: Path, step: int, console: Console, found: Checkpoint | None = None
+    ) -> None:
+        self._found = found
         self.task, self.model = predictor.task, predictor.model
         self.predictor = predictor
         self._folder, self._step = folder, step
         self._console = console
 
-    def evaluate(self, config: Experiment, split: str, out: Path | None = None) -> dict[str, Any]:
+    @contextmanager
+    def split(self, config: Experiment, name: str) -> Iterator[Data[Any]]:
         """`config` says where the data is."""
+        with evaluation_data(type(self.task)(config, self.task.description), name, self._console, self._found) as data:
+            yield data
+
+    def score(
+        self, data: Data[Any], name: str, config: Experiment, watch: Watcher = lambda *seen: None
+    ) -> tuple[Metric, Coverage]:
+        part = data.splits[name]
+        policy = SkipPolicy(data, config.data, {}, self._console.say, is_run=False)
+        with Loader({name: part.dataset}, config.data, config.seed) as loader:
+            try:
+                scored = self.predictor.score(loader, name, part, self._console, policy.admit, watch=watch)
+            except FloatingPointError as error:
+                raise unusable(self._folder, error) from error
+        assert scored is not None
+        return scored
+
+    def evaluate(self, config: Experiment, split: str, out: Path | None = None) -> dict[str, Any]:
         if out is not None:
             make_folder(out)
-        with evaluation_data(type(self.task)(config, self.task.description), split, self._console) as data:
+        with self.split(config, split) as data:
             for line in data.lines():
                 self._console.say(line)
-            dataset = data.splits[split].dataset
-            with Loader({split: dataset}, config.data, config.seed) as loader:
-                try:
-                    metric = self.predictor.score(loader, split, dataset, self._console)
-                except FloatingPointError as error:
-                    raise unusable(self._folder, error) from error
-        assert metric is not None
+            metric, coverage = self.score(data, split, config)
         written = {}
         if out is not None:
             with writing(out):
@@ -71,6 +88,7 @@ class Loaded:
         report = {
             "metrics": metric.scores(),
             "per_class": metric.per_class(),
+            "evaluated_samples": coverage.model_dump(),
             "split": split,
             "checkpoint": str(self._folder),
             "step": self._step,
@@ -131,4 +149,4 @@ class Trained(Loaded):
         task = stored_task(config, found.manifest.description)
         size = Planner(task, on_gpu, Precision(), console.say).evaluation()
         predictor = Predictor(task, restored_model(task, found), MicroBatches(task, size, console.say))
-        super().__init__(predictor, found.folder, found.manifest.progress.step, console)
+        super().__init__(predictor, found.folder, found.manifest.progress.step, console, found)

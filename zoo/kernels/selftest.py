@@ -16,7 +16,7 @@ from paddle.nn import functional as F
 
 from zoo.kernels import convolution, dense, elementwise, norm, resampling, softmax
 from zoo.kernels.libraries import load_failure
-from zoo.kernels.passes import SecondOrder, differentiating
+from zoo.kernels.passes import differentiating, running_pass
 
 _TOLERANCE = 1e-3  # of the largest value; a fault gives far more, and rounding far less
 _LOCK = threading.Lock()
@@ -90,12 +90,10 @@ def _agrees(case: _Case) -> bool:
 
 def _notices_second_order() -> bool:
     (x,) = _inputs([[3]], np.random.default_rng(0))
-    try:
-        with differentiating(single_pass=False):
-            paddle.grad(elementwise.relu(x), x, create_graph=True)
-    except SecondOrder:
-        return True
-    return False
+    y, seen = x * x, []
+    y.register_hook(lambda _: seen.append(running_pass().create_graph))
+    paddle.grad(y * x, x, create_graph=True)
+    return seen == [True]
 
 
 def _failure() -> str | None:

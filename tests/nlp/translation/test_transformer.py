@@ -100,8 +100,8 @@ def test_parameter_counts_are_the_published_ones(config, overrides, expected, mo
 
 
 def test_the_schedule_is_paddles_noam_at_the_models_width():
-    ours, theirs = Schedule(make_task("transformer_big").config, 10), paddle.optimizer.lr.NoamDecay(1024, 4000, 2.0)
-    for step in (1, 100, 4000, 90_000):
+    ours, theirs = Schedule(make_task("transformer_big").config, 10), paddle.optimizer.lr.NoamDecay(1024, 8000, 2.0)
+    for step in (1, 100, 8000, 90_000):
         theirs.step(step)
         assert ours(step - 1) == pytest.approx(theirs())
 

@@ -63,8 +63,11 @@ def test_a_file_of_translations_may_have_lines_for_skipped_pairs_but_no_others()
     path = write(
         {"val.en": ["a", "", "c"], "val.de": ["w x y z", "lost", "p q r s"], "out": ["w x y z", "", "p q r s"]}
     )
-    assert zoo.score("transformer_base", path / "out", path)["metrics"]["bleu"] == pytest.approx(100)
-    with pytest.raises(zoo.InputError, match="out has 1 lines, but .* has 2 pairs"):
+    brevity = 100 * math.exp(1 - 9 / 8)  # for the word that is lost
+    assert zoo.score("transformer_base", path / "out", path)["metrics"]["bleu"] == pytest.approx(brevity)
+    write({"out": ["w x y z", "p q r s"]})
+    assert zoo.score("transformer_base", path / "out", path)["metrics"]["bleu"] == pytest.approx(brevity)
+    with pytest.raises(zoo.InputError, match="out has 1 lines, but .* has 3 pairs"):
         zoo.score("transformer_base", write({"out": ["w x y z"]}) / "out", path)
 
 

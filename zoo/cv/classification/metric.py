@@ -29,6 +29,10 @@ class Accuracy(Metric):
         for counts, counted in zip(self._counts, (labels, labels[hits[:, 0]], labels[hits.any(1)]), strict=True):
             counts += np.bincount(counted, minlength=len(self._classes))
 
+    def miss(self, truth: int) -> bool:
+        self._counts[0, truth] += 1
+        return True
+
     def merge(self, other: "Accuracy") -> None:
         self._counts += other._counts
         self._confusion.merge(other._confusion)

@@ -57,6 +57,10 @@ class CocoAP(Metric):
         self._images += images
         self._category_ids, self._computed = category_ids or self._category_ids, None
 
+    def miss(self, truth: Truth) -> bool:
+        self.add([(truth, Detections.none(truth.size))], ())
+        return True
+
     def merge(self, other: "CocoAP") -> None:
         self.add(other._images, other._category_ids)
 

@@ -1,11 +1,13 @@
 """Scoring a file of COCO results against annotations, with no model."""
 
+import itertools
 from dataclasses import replace
 from pathlib import Path
 
 from readers.detection import read_split
 from readers.detection.dataset import AnnotatedImages
 from readers.detection.results import load_results, to_detections
+from readers.detection.truth import UNKNOWN_SIZE
 from readers.errors import DataError, some
 from zoo.cv.detection.config import DetectionExperiment
 from zoo.cv.detection.metric import CocoAP
@@ -24,8 +26,10 @@ def score_results(results: Path, path: Path, split: str, config: DetectionExperi
     assert isinstance(dataset, AnnotatedImages)
     labels = {str(own): label for label, own in enumerate(dataset.category_ids)}
     metric = CocoAP(data.description.classes, needs.masks, needs.max_detections)
-    for index in range(len(dataset)):
-        truth = dataset.truths[index]
+    for truth in itertools.chain(map(dataset.truth, range(len(dataset))), part.findings.missed):
+        if truth.size == UNKNOWN_SIZE:  # its results cannot be read without it
+            metric.miss(truth)
+            continue
         detections = to_detections(found.pop(str(truth.image_id), []), truth.size, labels, needs.masks, results)
         metric.add([(truth, detections)], dataset.category_ids)
     if len(found) > part.findings.num_lost:

@@ -28,6 +28,12 @@ class IoU(Metric):
                 self._confusion.add(*counted[:2])
                 self._counts += [np.bincount(values, minlength=len(self._classes)) for values in counted]
 
+    def miss(self, truth: dict[int, int]) -> bool:
+        """`truth` is the mask's pixels by class."""
+        for label, count in truth.items():
+            self._counts[0, label] += count
+        return True
+
     def merge(self, other: "IoU") -> None:
         self._counts += other._counts
         self._confusion.merge(other._confusion)

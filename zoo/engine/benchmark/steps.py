@@ -14,13 +14,14 @@ from readers.dataset import Batch, num_rows
 from readers.loader import Loader, num_workers
 from zoo.engine import compat, cpu, tuning
 from zoo.engine.benchmark.runner import LEARNING_RATE, Runner, Sample, Workload, product_rate, shapes_of
-from zoo.engine.feed import Feed, SkipPolicy
+from zoo.engine.feed import Feed
 from zoo.engine.microbatch import MicroBatches
 from zoo.engine.precision import choose_precision
 from zoo.engine.ranks import collectives
 from zoo.engine.ranks.exchange import Share, add_by_name
 from zoo.engine.ranks.group import join
 from zoo.engine.ranks.placement import Placement
+from zoo.engine.skips import SkipPolicy
 from zoo.engine.step import Step, build_model
 from zoo.errors import ConfigError, SetupError
 

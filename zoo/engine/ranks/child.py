@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 import traceback
+from contextlib import suppress
 from typing import Any
 
 from readers.worker import die_with_parent
@@ -37,6 +38,7 @@ def main() -> None:
     else:
         tell(finished=True)
         status = 0
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):  # the parent has been told, or finds the stream broken itself
+            stream.flush()
     os._exit(status)  # Paddle's own way out waits for the other ranks, which may be gone

@@ -26,8 +26,9 @@ from zoo.engine.signals import StopRequest, deferred_signals
 from zoo.errors import Interrupted, RankLost, SetupError
 
 _POLL_S = 0.05
-_START = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from zoo.engine.ranks.child import main; main()"
+_START = (  # the current folder leaves the search path before anything is imported
+    "import sys; del sys.path[0]; import pickle; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    "from zoo.engine.ranks.child import main; main()"
 )
 
 
@@ -39,8 +40,9 @@ class _Child:
     stopped_s: float = 0.0
 
     def said(self, key: str) -> Any:
+        """The latest."""
         lines = os.pread(self.news.fileno(), 1 << 20, 0).split(b"\n")[:-1]
-        return next((told[key] for told in map(json.loads, lines) if key in told), None)
+        return next((told[key] for told in map(json.loads, reversed(lines)) if key in told), None)
 
     def failure(self) -> BaseException | None:
         """Of a child that has ended."""

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -28,15 +29,19 @@ _ANCHORS = {"start": "lm", "middle": "mm", "end": "rm"}
 class Board:
     """A resume starts the logs anew, so the per-class scores are kept beside them, and drawn again."""
 
-    def __init__(self, run: Path, writer: Any, higher_is_better: bool, evaluated_step: int | None) -> None:
+    def __init__(self, run: os.PathLike[str], writer: Any, higher_is_better: bool, evaluated_step: int | None) -> None:
         self._writer, self._higher_is_better = writer, higher_is_better
-        self._path = run / "visualdl" / _SCORES
+        self._run = run
         self._pictured_step = 0
         kept = [r for r in read_history(self._path.parent, _SCORES) if r["step"] <= (evaluated_step or 0)]
         if self._path.exists():
             write_atomically(self._path, b"".join(to_json(record, None) for record in kept))
         for record in kept:
             self._draw_scores(**record)
+
+    @property
+    def _path(self) -> Path:
+        return Path(self._run, "visualdl", _SCORES)
 
     def add(self, evaluation: Evaluation) -> None:
         """Pictures are large, so they are logged each time the step has doubled."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from zoo.engine.skips import Coverage
 from zoo.engine.storage import to_json, write_atomically
 from zoo.errors import CheckpointError
 from zoo.exhibits import Confusion, Exhibit, Plain
@@ -50,12 +51,15 @@ class Evaluation(Plain):
     split: str = "val"
     metrics: dict[str, float] = Field(default_factory=dict)
     per_class: dict[str, dict[str, float | None]] = Field(default_factory=dict)
+    coverage: Coverage | None = None
     confusion: Matrix | None = None
     worst: list[Shown] = Field(default_factory=list)
     samples: list[Shown] = Field(default_factory=list)
 
-    def scored(self, metrics: dict[str, float], per_class: dict[str, dict[str, float | None]]) -> "Evaluation":
-        return self.model_copy(update={"metrics": metrics, "per_class": per_class})
+    def scored(
+        self, metrics: dict[str, float], per_class: dict[str, dict[str, float | None]], coverage: Coverage | None
+    ) -> "Evaluation":
+        return self.model_copy(update={"metrics": metrics, "per_class": per_class, "coverage": coverage})
 
     def save(self, run: Path) -> None:
         write_atomically(run / FILE_NAME, to_json(self.model_dump(), None))

@@ -1,8 +1,5 @@
 """report.html: one file, which runs no script and loads nothing."""
 
-import os
-import shlex
-import subprocess
 from pathlib import Path
 
 from markupsafe import Markup
@@ -16,6 +13,7 @@ from zoo.engine.report.cards import cards
 from zoo.engine.report.markup import facts, folded, note, number, score, tag
 from zoo.engine.report.style import STYLE
 from zoo.engine.report.subject import Subject
+from zoo.engine.stages import command_line, repeating_caveats, repeating_commands
 from zoo.engine.storage import write_atomically
 from zoo.families import task_type
 
@@ -63,8 +61,7 @@ def _name(subject: Subject) -> str:
 
 
 def _command(*words: object) -> Markup:
-    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return tag("pre", quote(["zoo", *map(str, words)]), class_="command")
+    return tag("pre", command_line(words), class_="command")
 
 
 def _heading(subject: Subject) -> list[Markup]:
@@ -109,8 +106,9 @@ def _scores(subject: Subject, higher_is_better: bool) -> list[Markup]:
         splits = {} if subject.overrides else subject.summary.get("data", {}).get("splits", {})
         counts = {name: split["class_counts"] for name, split in splits.items() if "class_counts" in split}
         changed = "".join(f", with {key}={value}" for key, value in subject.overrides.items())
+        unread = evaluation.coverage.remark() if evaluation.coverage else ""
         parts += [
-            note(f"On {evaluation.split}, at step {evaluation.step:,}{changed}."),
+            note(f"On {evaluation.split}, at step {evaluation.step:,}{changed}{unread}."),
             tag(
                 "div",
                 (tag("div", tag("small", a), tag("b", score(b))) for a, b in evaluation.metrics.items()),
@@ -135,9 +133,10 @@ def _scores(subject: Subject, higher_is_better: bool) -> list[Markup]:
 def _repeat(subject: Subject) -> list[Markup]:
     summary, parts = subject.summary, []
     if subject.run is not None:
-        ranks = ["--nproc", summary["ranks"]] if summary.get("ranks", 1) > 1 else []
-        parts.append(_command("train", "-c", subject.run / "config.yaml", *ranks))
+        parts += [_command(*words) for words in repeating_commands(subject.run, subject.config, summary)]
+        parts += map(note, repeating_caveats(summary))
         if summary["status"] == "interrupted":
+            ranks = ["--nproc", summary["ranks"]] if summary.get("ranks", 1) > 1 else []
             parts += [note("Or continue it:"), _command("train", "-c", subject.run / "config.yaml", *ranks, "--resume")]
     versions = ", ".join(f"{name} {version}" for name, version in summary.get("versions", {}).items())
     weights = summary.get("weights_sha256") if subject.folder == subject.run else None

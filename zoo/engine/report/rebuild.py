@@ -8,12 +8,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from readers.errors import DataError, InputError
-from readers.loader import Loader
 from zoo.config import from_values
 from zoo.engine import checkpoint, runtime
 from zoo.engine.checkpoint import Checkpoint
 from zoo.engine.console import Console
-from zoo.engine.data import evaluation_data
 from zoo.engine.report.evaluation import Evaluation
 from zoo.engine.report.gallery import Gallery
 from zoo.engine.report.page import write_page
@@ -83,17 +81,11 @@ def _fail(error: Exception) -> NoReturn:
 def _evaluate(found: Checkpoint, split: str, overrides: dict[str, Any], console: Console) -> Evaluation:
     config = from_values(found.manifest.config, str(found.folder), {"device": "auto", **overrides})
     device = runtime.start(config.device, config.cpu)
-    from zoo.engine.trained import Trained, unusable
+    from zoo.engine.trained import Trained
 
     trained = Trained(found, config, device.is_gpu, console)
-    with evaluation_data(trained.task, split, console) as data:
-        dataset = data.splits[split].dataset
-        gallery = Gallery(trained.task, dataset, _fail)
-        with Loader({split: dataset}, config.data, config.seed) as loader:
-            try:
-                metric = trained.predictor.score(loader, split, dataset, console, watch=gallery.watch)
-            except FloatingPointError as error:
-                raise unusable(found.folder, error) from error
-        assert metric is not None
+    with trained.split(config, split) as data:
+        gallery = Gallery(trained.task, data.splits[split].dataset, _fail)
+        metric, coverage = trained.score(data, split, config, gallery.watch)
         shown = gallery.evaluation(found.manifest.progress.step, split, metric, trained.model, [gallery.picks()])
-    return shown.scored(metric.scores(), metric.per_class())
+    return shown.scored(metric.scores(), metric.per_class(), coverage)

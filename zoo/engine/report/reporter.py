@@ -1,5 +1,6 @@
 """Keeping a run's report up to date while it trains. Nothing that fails here costs the run."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,7 +32,7 @@ _MAX_TIME_SHARE = 0.005  # that refreshing the page may take, which grows with t
 class Reporter:
     """Every rank has one, and only the first writes."""
 
-    def __init__(self, step: Step, progress: Progress, folder: Path, alert: Callable[[str], None]) -> None:
+    def __init__(self, step: Step, progress: Progress, folder: os.PathLike[str], alert: Callable[[str], None]) -> None:
         self._step, self._progress, self._folder, self._alert = step, progress, folder, alert
         self._evaluation: Evaluation | None = None
         self._board: Board | None = None
@@ -66,7 +67,7 @@ class Reporter:
 
                 higher, step = self._step.task.higher_is_better, self._progress.evaluated_step
                 self._board = Board(self._folder, curves, higher, step)
-                self._evaluation = read_evaluation(self._folder, range(step or 0, (step or 0) + 1))
+                self._evaluation = read_evaluation(Path(self._folder), range(step or 0, (step or 0) + 1))
         self.refresh()
         try:
             yield
@@ -84,7 +85,7 @@ class Reporter:
     def _write(self, is_running: bool) -> None:
         if self._step.ranks.is_first:
             with self._guarded("writing report.html"):
-                subject = read_run(self._folder, self._step.task.config, self._evaluation)
+                subject = read_run(Path(self._folder), self._step.task.config, self._evaluation)
                 if is_running:  # summary.json is as old as the last checkpoint
                     live = {"steps": self._progress.step, "training_seconds": self._progress.seconds}
                     subject = replace(subject, summary=subject.summary | live, is_running=True)
@@ -111,8 +112,8 @@ class Reporter:
         self._evaluation = None
         with self._guarded("writing evaluation.json"):
             found = gallery.evaluation(progress.step, "val", metric, self._step.model, parts)
-            self._evaluation = found.scored(progress.metrics, progress.per_class)
-            self._evaluation.save(self._folder)
+            self._evaluation = found.scored(progress.metrics, progress.per_class, progress.coverage)
+            self._evaluation.save(Path(self._folder))
         if self._board is not None and self._evaluation is not None:
             with self._guarded("logging predictions for VisualDL"):
                 self._board.add(self._evaluation)

@@ -50,6 +50,7 @@ def read_run(run: Path, config: Experiment | None = None, evaluation: Evaluation
         logged = [record["step"] for record in history if "split" in record and record["step"] <= summary["steps"]]
         step = summary.get("evaluated_step") or max(logged, default=summary["steps"])
         scores = {"metrics": summary["metrics"], "per_class": summary.get("per_class", {})}
+        scores["coverage"] = summary.get("evaluated_samples")
         steps = range(step, summary["steps"] + 1)
         evaluation = read_evaluation(run, steps) or Evaluation(step=step, **scores)
     elif evaluation is None:

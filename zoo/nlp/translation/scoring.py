@@ -7,7 +7,7 @@ from readers.errors import DataError
 from readers.findings import Findings
 from readers.translation.dataset import Sentence
 from readers.translation.layout import Layout
-from readers.translation.pairs import read_pairs, read_rows
+from readers.translation.pairs import Pair, read_pairs, read_rows
 from readers.translation.read import find_corpus
 from readers.translation.survey import survey
 from readers.translation.tokenizers import WORD_START, clean, join_pieces
@@ -17,24 +17,27 @@ from zoo.task import Scored
 
 
 def score_translations(results: Path, path: Path, split: str, config: TranslationExperiment) -> Scored:
-    """The file has a line for each line of the split, or only for each of its usable pairs."""
-    layout, findings, lines = Layout(path, config.data), Findings(), list[str]()
+    """The file has a line for each line of the split, for each that is not blank, or for each usable pair."""
+    layout, findings, lines, one_sided = Layout(path, config.data), Findings(), list[str](), list[Pair]()
     corpus = find_corpus(layout, split, config.data, lines)
-    pairs, seen = list(read_pairs(corpus, config.data, findings, lines)), survey(corpus, config.data)
-    findings.enforce(str(corpus), len(pairs), config.data)
-    texts = [clean(line) for line in read_lines(results, config.data, findings, lines)]
+    usable, seen = list(read_pairs(corpus, config.data, findings, lines, one_sided)), survey(corpus, config.data)
+    findings.enforce(str(corpus), len(usable), config.data)
+    texts, pairs = (
+        [clean(line) for line in read_lines(results, config.data, findings, lines)],
+        sorted(usable + one_sided),
+    )
     if len(texts) != len(pairs):
-        numbers = [row.line for row in read_rows(corpus, config.data, Findings(), [])]
-        if len(texts) != len(numbers):
+        rows = usable if len(texts) == len(usable) else list(read_rows(corpus, config.data, Findings(), []))
+        if len(texts) != len(rows):
             raise DataError(
                 f"{results} has {len(texts):,} lines, but {corpus} has {len(pairs):,} pairs; "
                 "give a translation of each, or choose another --split."
             )
-        by_line = dict(zip(numbers, texts, strict=True))
-        texts = [by_line[pair.line] for pair in pairs]
+        by_line = {row.line: text for row, text in zip(rows, texts, strict=True)}
+        texts = [by_line.get(pair.line, "") for pair in pairs]
     references = [pair.target for pair in pairs]
     is_ready = config.data.tokenizer == "ready" or (config.data.tokenizer == "auto" and seen.is_split)
-    metric = Bleu(config.metric, seen.target_script, is_ready and WORD_START not in references[0])
+    metric = Bleu(config.metric, seen.target_script, is_ready and WORD_START not in usable[0].target)
     if is_ready:
         texts, references = list(map(join_pieces, texts)), list(map(join_pieces, references))
     sentences = [Sentence(index, reference=reference) for index, reference in enumerate(references)]

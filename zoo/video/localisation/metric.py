@@ -1,6 +1,7 @@
 """Mean average precision over classes and tIoU thresholds, and the files that show it."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,13 +40,21 @@ class MeanAP(Metric):
         self._classes = classes
         self._config = config
         self._videos: list[tuple[Truth, Prediction]] = []
+        self._missed: Counter[int] = Counter()  # the actions of unreadable videos, by class
         self._computed: dict[int, np.ndarray] | None = None
 
     def update(self, predictions: Sequence[Any], batch: Batch) -> None:
         self._videos += [(prediction.truth, prediction) for prediction in predictions]
         self._computed = None
 
+    def miss(self, truth: Sequence[int]) -> bool:
+        """`truth` is the class of each action."""
+        self._missed.update(truth)
+        self._computed = None
+        return True
+
     def merge(self, other: "MeanAP") -> None:
+        self._missed += other._missed
         self.update([prediction for _, prediction in other._videos], {})
 
     def _by_class(self) -> dict[int, np.ndarray]:
@@ -54,11 +63,14 @@ class MeanAP(Metric):
             cases: dict[int, list[Case]] = {}
             # Sorted, so that tied scores fall the same way however the videos were shared out.
             for truth, prediction in sorted(self._videos, key=lambda video: video[0].id):
-                found, actions, ignored = prediction.detections, truth.segments.actions, truth.segments.ignored
+                found, actions, ignored = prediction.detections, truth.scored, truth.segments.ignored
                 for label in np.union1d(found.labels, actions.labels).tolist():
                     own = found.where(found.labels == label)
                     case = Case(own.spans, own.scores, actions.spans[actions.labels == label], ignored)
                     cases.setdefault(label, []).append(case)
+            for label, count in self._missed.items():
+                nothing = np.zeros((0, 2))
+                cases.setdefault(label, []).append(Case(nothing, np.zeros(0), np.zeros((count, 2)), nothing))
             score = _PROTOCOLS[self._config.protocol]
             scored = sorted(label for label, own in cases.items() if any(len(case.truth) for case in own))
             self._computed = {label: score(cases[label], self._config.tious) for label in scored}

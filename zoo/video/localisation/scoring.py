@@ -10,7 +10,7 @@ from readers.temporal.read import Source
 from readers.temporal.results import read_results
 from readers.temporal.segments import Detections, Segments
 from readers.temporal.timing import DECLARE_GRID
-from readers.temporal.truth import Truth
+from readers.temporal.truth import Truth, note_scored
 from zoo.task import Scored
 from zoo.video.localisation.config import LocalisationExperiment
 from zoo.video.localisation.metric import MeanAP, Prediction
@@ -30,6 +30,7 @@ def _truth(source: Source, split: str, labels: Labels, videos: Collection[str]) 
             f"{source.path}: times are in rows, and the duration of {some(untimed, 3)} is unknown; "
             f"set data.video_info, or {DECLARE_GRID}."
         )
+    note_scored(truths, findings)
     return truths, findings
 
 

@@ -1,0 +1,110 @@
+"""What the scans found in each file of a data set, so that a run can go on after one of them is lost.
+
+While a ledger is open, a lost file is listed and scanned as it once was. A reader then builds the very same splits:
+the same hold-out, order and fingerprints. Only loading that sample fails, and the run skips it.
+"""
+
+import gzip
+import io
+import json
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+Item = tuple[str, ...]  # the files that are checked together, such as an image and its mask
+Row = tuple[str, Sequence[str], Any]  # the probe, the item's paths from the data's root, and the result
+ENTRY_MARK = "::"  # between a file and the name of an entry in it
+
+_OPEN: ContextVar["Ledger | None"] = ContextVar("ledger", default=None)
+
+
+def is_skip(result: str) -> bool:
+    """Of a probe's result as JSON."""
+    return '"skip": ' in result
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    with gzip.open(path) as file:
+        for line in file:
+            probe, names, result = json.loads(line)
+            yield probe, names, result
+
+
+class Ledger:
+    """`earlier()` gives an earlier ledger's rows.
+
+    A file is lost if it is missing or unusable; or if its content has changed and it is among `suspects`, which by
+    default are all the files of those rows.
+    """
+
+    def __init__(
+        self, data: Path, earlier: Callable[[], Iterable[Row]] = tuple, suspects: Collection[str] | None = None
+    ) -> None:
+        self._root = f"{data.parent if data.is_file() else data}{os.sep}"
+        self._earlier = earlier
+        self._suspects = set((p for row in earlier() for p in self._item(row[1])) if suspects is None else suspects)
+        self._buffer = io.BytesIO()
+        self._writer = gzip.GzipFile(fileobj=self._buffer, mode="wb", compresslevel=1, mtime=0)
+        self.absent: dict[Path, dict[str, bool]] = {}  # folder -> name -> whether that is a folder
+        self.used: list[Row] = []  # the earlier rows that stood in
+        self.lost: dict[Path, str] = {}  # their files, each with a sentence
+        for _, names, _ in earlier():
+            for path in self._item(names):
+                if ENTRY_MARK not in path and not os.path.exists(path):  # noqa: PTH110 (a Path for each is slow)
+                    self._note_absent(Path(os.path.normpath(path)), is_folder=False)
+
+    def _item(self, names: Sequence[str]) -> Item:
+        return tuple(os.path.join(self._root, name) for name in names)  # noqa: PTH118
+
+    def _note_absent(self, path: Path, is_folder: bool) -> None:
+        self.absent.setdefault(path.parent, {})[path.name] = is_folder
+        if path.parent != path and not path.parent.exists():
+            self._note_absent(path.parent, is_folder=True)
+
+    def stand_ins(self, probe: str, items: Sequence[Item], results: Sequence[str]) -> dict[Item, str]:
+        """The earlier results of the items that are lost."""
+        now = {
+            item: result
+            for item, result in zip(items, results, strict=True)
+            if is_skip(result) or not self._suspects.isdisjoint(item)
+        }
+        found = {}
+        for row in self._earlier() if now else ():
+            if row[0] == probe and (item := self._item(row[1])) in now and now[item] != json.dumps(row[2]):
+                found[item] = json.dumps(row[2])
+                self.used.append(row)
+                cause = json.loads(now[item])["skip"] if is_skip(now[item]) else "changed since the run checked it"
+                self.lost |= dict.fromkeys((Path(os.path.normpath(p)) for p in item), f"{' or '.join(item)}: {cause}")
+        return found
+
+    def record(self, probe: str, items: Sequence[Item], results: Sequence[str]) -> None:
+        for item, result in zip(items, results, strict=True):
+            if not is_skip(result):
+                names = json.dumps([path.removeprefix(self._root) for path in item])
+                self._writer.write(f'["{probe}", {names}, {result}]\n'.encode())
+
+    def content(self) -> bytes:
+        """For `read_rows`. Nothing can be recorded after this."""
+        self._writer.close()
+        return self._buffer.getvalue()
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        token = _OPEN.set(self)
+        try:
+            yield
+        finally:
+            _OPEN.reset(token)
+
+
+def open_ledger() -> Ledger | None:
+    return _OPEN.get()
+
+
+def absent_entries(folder: Path) -> dict[str, bool]:
+    """The lost files and folders that were in a folder, and whether each was a folder."""
+    ledger = _OPEN.get()
+    return ledger.absent.get(Path(os.path.normpath(folder)), {}) if ledger and ledger.absent else {}
