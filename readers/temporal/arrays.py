@@ -100,8 +100,6 @@ class ArrayReader:
         try:
             self._check_size(0 if is_shared else path.stat().st_size, location)
             file = path.open("rb")
-        except FileNotFoundError:
-            raise Unusable(location, "missing features") from None
         except OSError as error:
             raise unreadable(path, error) from error
         with file:

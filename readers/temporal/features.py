@@ -54,6 +54,10 @@ class FeatureReader:
             matrix = self.read(location)
         except Unusable as error:
             return {"skip": error.cause, "detail": error.detail}
+        except DataError as error:
+            if not isinstance(error.__cause__, FileNotFoundError):
+                raise
+            return {"skip": "missing features", "detail": ""}
         digest = hashlib.blake2b(np.ascontiguousarray(matrix).data, digest_size=12).hexdigest()
         return {"shape": matrix.shape, "digest": digest, **value_faults(matrix)}
 

@@ -14,7 +14,7 @@ from zoo.engine.optimizer import Optimizer
 from zoo.engine.step import build_model
 from zoo.engine.upload import to_tensor
 from zoo.experiment import OptimizerConfig
-from zoo.kernels import arrays, autograd, elementwise, ops, selftest
+from zoo.kernels import arrays, elementwise, ops, selftest
 from zoo.kernels.layers import _PATHS
 from zoo.kernels.passes import BackwardPass
 from zoo.patching import wrapped
@@ -264,7 +264,7 @@ def test_a_library_that_computes_wrongly_is_not_used(untested, monkeypatch):
 
 
 def test_a_paddle_that_hides_a_second_derivative_is_noticed(untested, monkeypatch):
-    monkeypatch.setattr(autograd, "running_pass", lambda: BackwardPass(True, False, False))
+    monkeypatch.setattr(selftest, "running_pass", lambda: BackwardPass(True, False, False))
     assert "second derivative" in kernels.obstacle()
 
 

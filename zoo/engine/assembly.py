@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from paddle import nn
+
 from readers.dataset import Data
 from readers.ledger import Ledger
 from zoo import kernels
@@ -57,13 +59,8 @@ def assemble(
     own_sizes = [planner.training(num_samples, ranks.from_first(_earlier_size(found, config))), planner.evaluation()]
     size, eval_size = map(min, zip(*ranks.gather(own_sizes), strict=True))
     model = build_model(task)
-    if ranks.is_first and found is None and config.model.pretrained:
-        load_pretrained(task, model, config.model.pretrained, console.say)
-    elif found is None and config.model.pretrained_needed:
-        console.say(
-            f"Warning: this recipe's score needs {config.model.pretrained_needed}, but the run starts from random "
-            "weights; set model.pretrained, or model.pretrained_needed=null to train from scratch."
-        )
+    if ranks.is_first and found is None:
+        _give_starting_weights(task, model, console)
     step = Step(task, model, MicroBatches(task, size, alert), precision, ranks)
     if not step.can_run_alone:
         step.micro_batches = MicroBatches(task, size, _refuse_to_halve)
@@ -83,6 +80,17 @@ def assemble(
         snapshots.save(found.manifest.is_timed)
     predictor = Predictor(task, model, MicroBatches(task, eval_size, alert), ranks)
     return Trainer(step, predictor, data, snapshots, console)
+
+
+def _give_starting_weights(task: Task[Any, Any], model: nn.Layer, console: Console) -> None:
+    config = task.config.model
+    if config.pretrained:
+        load_pretrained(task, model, config.pretrained, console.say)
+    elif config.pretrained_needed:
+        console.say(
+            f"Warning: this recipe's score needs {config.pretrained_needed}, but the run starts from random "
+            "weights; set model.pretrained, or model.pretrained_needed=null to train from scratch."
+        )
 
 
 def _check_alike(ranks: Ranks, device: Device, precision: str) -> None:
