@@ -64,7 +64,7 @@ CATALOGUE = (
         "small/ctcn",
         "localisation",
         1_737_457,
-        measured=(Score("map", 0.548, "50 Salads"), Score("map", 0.865, "HAPT")),
+        measured=(Score("map", 0.543, "50 Salads"), Score("map", 0.871, "HAPT")),
     ),
     Entry(
         "lstm_ptb",
