@@ -198,6 +198,31 @@ def test_a_real_out_of_memory_halves_the_micro_batch_and_redoes_the_step_cleanly
     assert result.stdout.startswith("Out of memory: trying again with micro-batches of 16 images.")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on the address space")
+def test_running_out_while_a_kernel_is_compiled_does_no_lasting_harm():
+    script = """
+        import resource, numpy as np, psutil, zoo
+        zoo.prepare("cpu", threads=1)
+        from zoo.kernels import arrays, obstacle
+        assert obstacle() is None
+        arrays.copy(np.ones((99, 98), np.float32).T, np.ones((98, 99), np.float32))  # oneDNN starts up
+        hard, said = resource.getrlimit(resource.RLIMIT_AS)[1], set()
+        for step in range(200):
+            source = np.ones((2, 19, 23, 29 + step), np.float32).transpose(0, 2, 3, 1)
+            target = np.ones(source.shape, np.float32)
+            resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (step << 15), hard))
+            try:
+                arrays.copy(source, target)
+                said.add("copied")
+            except MemoryError:
+                said.add("refused")
+            resource.setrlimit(resource.RLIMIT_AS, (hard, hard))
+        print(*sorted(said))
+    """
+    result = run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "copied refused\n"), result.stderr
+
+
 def test_running_out_in_a_later_micro_batch_leaves_no_trace(monkeypatch):
     task = make_task(tiny_config())
     batch, real_loss, calls = task.synthetic_batch(8, True), task.loss, []

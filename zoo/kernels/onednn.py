@@ -6,6 +6,7 @@ Its routines work on the memory of NumPy arrays, on the same OpenMP threads as P
 import ctypes
 import functools
 import math
+import mmap
 import threading
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_void_p
@@ -17,6 +18,7 @@ import numpy as np
 from zoo.kernels.libraries import ONEDNN, load, openmp_runtimes
 
 T = TypeVar("T")
+_CODE_BYTES = 4 << 20
 
 _DATA_TYPES = {np.dtype(np.float32): 3, np.dtype(np.uint8): 6}
 _CPU, _IN_ORDER, _ANY_FORMAT, _OWN_SCRATCHPAD, _QUERY_ARGUMENT, _OUT_OF_MEMORY = 1, 1, 1, 1, 255, 1
@@ -77,6 +79,14 @@ def call(name: str, *arguments: Any) -> None:
         raise MemoryError(f"oneDNN's {name} ran out of memory")
     if status:
         raise RuntimeError(f"oneDNN's {name} failed with status {status}; set cpu.kernels=false to do without it.")
+
+
+def _require_room_for_code() -> None:
+    """oneDNN compiles each routine into fresh pages. If it cannot get them, it crashes or never compiles again."""
+    try:
+        mmap.mmap(-1, _CODE_BYTES).close()
+    except OSError as error:
+        raise MemoryError("no memory is left for oneDNN's code") from error
 
 
 class Handle:
@@ -159,6 +169,7 @@ class Routine:
         plus: Handle | None = None,
         adds: bool = False,
     ) -> None:
+        _require_room_for_code()
         attributes, after = Handle("primitive_attr", "primitive_attr_create"), Handle("post_ops", "post_ops_create")
         if plus is not None:
             call("post_ops_append_binary", after, Algorithm.ADD, plus)
