@@ -34,7 +34,8 @@ def test_the_commands_for_your_own_model_and_task_work_on_the_wheel(environments
     shutil.copytree(ROOT / "examples" / "my_project", environment.home / "my_project")
     page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
     said = [environment.run(*shlex.split(line)) for line in re.findall(r"^zoo .*", page, re.MULTILINE)]
-    assert [done.stderr for done in said if done.stderr] == []
+    notices = [line for done in said for line in done.stderr.splitlines()]
+    assert notices and all("names the outside module my_project." in line for line in notices), notices
     assert any("label: square" in done.stdout for done in said)
     for name, score in (("small_net", "top1"), ("packed", "top1"), ("sounds", "accuracy")):
         assert json.loads((environment.home / "runs" / name / "summary.json").read_bytes())["metrics"][score] > 0.85
