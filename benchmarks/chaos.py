@@ -12,8 +12,8 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.processes import Training, run_through, summary, train_command
-from zoo.engine.checkpoint import STATE, WEIGHTS, Checkpoint, Checkpoints
-from zoo.engine.history import read_history
+from zoo.runs.checkpoint import STATE, WEIGHTS, Checkpoint, Checkpoints
+from zoo.runs.history import read_history
 
 CONFIG = "vgg11_bn"
 SETTINGS = ["model.width=0.0625", "train.batch_size=8", "train.epochs=2", "checkpoint.every_steps=2", "data.workers=1"]

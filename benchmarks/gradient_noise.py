@@ -25,8 +25,8 @@ HALF_ROWS, NUM_DRAWS = 128, 50
 
 class Gradients:
     def __init__(self, run: zoo.Run) -> None:
-        from zoo.engine.console import Console
-        from zoo.engine.data import training_data
+        from zoo.data import training_data
+        from zoo.runtime.console import Console
 
         self._task, self._model = run.task, run.model
         with training_data(run.config, Console(quiet=True)) as data:

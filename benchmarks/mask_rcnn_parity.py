@@ -171,9 +171,9 @@ def compare(overrides: dict[str, Any], sizes: list[tuple[int, int]]) -> dict[str
     import torch
 
     from benchmarks.twins.mask_rcnn import aligned, in_our_terms
-    from zoo.engine import weights
-    from zoo.engine.pretrained import from_torch
     from zoo.engine.step import weighted_losses
+    from zoo.runs import weights
+    from zoo.runs.pretrained import from_torch
 
     config, rng = load_config("mask_rcnn", {**_MATCHING, **overrides}), np.random.default_rng(0)
     task = Detection(config, Detection.reference_description(config))

@@ -14,8 +14,7 @@ import numpy as np
 from PIL import Image
 
 import zoo
-from zoo import config_yaml
-from zoo.config import load_config
+from zoo.config import load_config, plain_yaml
 
 _EMPTY_SHARE = 0.3
 
@@ -70,7 +69,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as name:
         data, recipe = Path(name, "data"), Path(name, "demo.yaml")
         write_awkward_shapes(data)
-        recipe.write_text(config_yaml.dump(load_config("mask_rcnn", settings, demo=True).model_dump(mode="json")))
+        recipe.write_text(plain_yaml.dump(load_config("mask_rcnn", settings, demo=True).model_dump(mode="json")))
         zoo.check(recipe, data)
         print("| Seed | Steps | Non-finite | Batches without an object | Largest loss | Mask AP50 |")
         print("|---|---|---|---|---|---|")

@@ -16,8 +16,8 @@ import psutil
 from safetensors.numpy import load_file
 
 from benchmarks.processes import FAMILIES, Training, run_through, summary, train_command
-from zoo.engine.checkpoint import STATE, WEIGHTS
-from zoo.engine.history import read_history
+from zoo.runs.checkpoint import STATE, WEIGHTS
+from zoo.runs.history import read_history
 
 # No BatchNorm and no dropout, so nothing depends on how a batch is cut.
 PLAIN = ["model.batch_norm=false", "model.dropout=0", "train.max_steps=10", "cpu.threads=1", "data.workers=0"]

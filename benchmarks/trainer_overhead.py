@@ -18,15 +18,15 @@ from unittest import mock
 
 import zoo
 from readers.loader import Loader
+from zoo.benchmarking import intervals
+from zoo.benchmarking.runner import LEARNING_RATE
 from zoo.cli.invocation import add_data, add_overrides
 from zoo.config import load_config
-from zoo.engine import runtime
-from zoo.engine.benchmark import intervals
-from zoo.engine.benchmark.runner import LEARNING_RATE
-from zoo.engine.console import Console
-from zoo.engine.data import training_data
+from zoo.data import training_data
 from zoo.experiment import Experiment
 from zoo.families import task_type
+from zoo.runtime import devices
+from zoo.runtime.console import Console
 
 DEFAULT = ("se_resnext50", ["data.image_size=128", "train.batch_size=8"])  # the most tensors to look after
 _STEPS_PER_SAMPLE, _WARM_STEPS, _FEWEST_SAMPLES = 5, 2, 2
@@ -72,7 +72,7 @@ def bare_loop(config: Experiment) -> Iterator[None]:
 def one_round(name: str, data: str, overrides: list[str], seconds: float) -> tuple[list[float], list[float], str]:
     """The seconds of each sample, of the trainer and of the bare loop, and the device."""
     config = load_config(name, [*overrides, *_SETTINGS], data)
-    device = runtime.start(config.device, config.cpu)
+    device = devices.start(config.device, config.cpu)
     from zoo.engine.trainer import Trainer
 
     real_step, marks = Trainer._train_step, []  # when each bare step began and ended

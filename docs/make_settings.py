@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from zoo import config_yaml
-from zoo.config_errors import sections
+from zoo.config import plain_yaml
+from zoo.config.messages import sections
 from zoo.experiment import Experiment
 from zoo.families import TASKS, task_type
 
@@ -28,7 +28,7 @@ def rows(config_type: type[BaseModel], prefix: str = "") -> Iterator[str]:
             continue
         default = "required"
         if not field.is_required():
-            default = f"`{config_yaml.dump([field.default]).strip()[1:-1]}`"
+            default = f"`{plain_yaml.dump([field.default]).strip()[1:-1]}`"
         choices = typing.get_args(field.annotation) if typing.get_origin(field.annotation) is typing.Literal else ()
         meaning = field.description or "Chooses the keys that follow."
         if len(choices) > 1:

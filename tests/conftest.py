@@ -24,7 +24,7 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True, scope="session")
 def each_model_is_traced_once():
     """Every run plans its memory from a trace, which takes longer than most tests' training."""
-    from zoo.engine.memory import estimator
+    from zoo.memory import estimator
 
     graphs, real = {}, estimator.trace
     unrelated = dict.fromkeys(("seed", "optimizer", "schedule", "checkpoint", "log"), True)

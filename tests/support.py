@@ -46,7 +46,7 @@ def write_class_folders(root, counts, seed=0):
 
 def tiny_config(folder="."):
     """Writes the tiny recipe as a file, and returns its path."""
-    from zoo.config_yaml import dump
+    from zoo.config.plain_yaml import dump
 
     path = Path(folder) / "tiny.yaml"
     path.write_text(dump({"base": "vgg16", **TINY}))
@@ -74,7 +74,7 @@ def make_step(task, micro_batch_size=None, say=print):
 
 
 def weights_of(model):
-    from zoo.engine.weights import named_tensors
+    from zoo.runs.weights import named_tensors
 
     return {name: tensor.numpy().copy() for name, tensor in named_tensors(model).items()}
 

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from readers.errors import InputError
-from zoo import config_yaml
-from zoo.config import load_config
+from zoo.config import load_config, plain_yaml
 from zoo.experiment import parse_bytes
 
 
@@ -108,4 +107,4 @@ VALUES = st.recursive(
 
 @given(VALUES)
 def test_dumped_values_parse_back(value):
-    assert config_yaml.parse(config_yaml.dump({"key": value}), "text").value == {"key": value}
+    assert plain_yaml.parse(plain_yaml.dump({"key": value}), "text").value == {"key": value}

@@ -11,16 +11,15 @@ import zoo
 from readers.dataset import num_rows
 from readers.loader import Loader
 from tests.support import make_step, make_task, relative_error, weights_of
-from zoo import config_yaml
-from zoo.config import load_config, override, shipped_configs
+from zoo.config import load_config, override, plain_yaml, shipped_configs
 from zoo.engine.evaluate import Predictor
-from zoo.engine.memory.estimator import Estimator, Setup
 from zoo.engine.microbatch import MicroBatches
 from zoo.families import TASKS, task_type
+from zoo.memory.estimator import Estimator, Setup
 
 CONFIGS = shipped_configs()
 # The others only change numbers of these, so real steps on them would show nothing more.
-ROOTS = [name for name, path in CONFIGS.items() if "base" not in config_yaml.parse(path.read_text(), name).value]
+ROOTS = [name for name, path in CONFIGS.items() if "base" not in plain_yaml.parse(path.read_text(), name).value]
 QUICK = ["device=cpu", "data.workers=0", "log.visualdl=false", "model.pretrained=null"]
 
 
@@ -53,7 +52,7 @@ def small_batch(name):
 @pytest.mark.parametrize("demo", [False, True])
 def test_the_stored_config_reads_back_the_same(name, demo, tmp_path):
     config = load_config(name, demo=demo)
-    (tmp_path / "stored.yaml").write_text(config_yaml.dump(config.model_dump(mode="json")))
+    (tmp_path / "stored.yaml").write_text(plain_yaml.dump(config.model_dump(mode="json")))
     assert load_config(tmp_path / "stored.yaml", demo=True) == config
 
 
@@ -146,6 +145,6 @@ def test_metrics_merge_and_predictions_are_plain_json(name, samples):
 @pytest.mark.parametrize("recompute", [False, True])
 def test_the_estimate_matches_the_allocator(name, recompute, tmp_path):
     demo = load_config(name, [*QUICK, small_batch(name), f"train.recompute={recompute}"], demo=True)
-    (tmp_path / "demo.yaml").write_text(config_yaml.dump(demo.model_dump(mode="json")))
+    (tmp_path / "demo.yaml").write_text(plain_yaml.dump(demo.model_dump(mode="json")))
     report = zoo.estimate(tmp_path / "demo.yaml", verify=True)
     assert -0.02 <= report["peak_bytes"] / report["measured_peak_bytes"] - 1 <= 0.05

@@ -17,7 +17,19 @@ def named_models(source):
 
 def test_the_engine_names_no_model_and_no_task():
     assert len(named_models('if task == "detection" or isinstance(model, VGG): import zoo.cv')) == 3
-    files = [*(ROOT / "zoo" / "engine").rglob("*.py"), ROOT / "zoo" / "task.py", ROOT / "zoo" / "experiment.py"]
+    folders = (
+        "engine",
+        "distributed",
+        "training",
+        "runs",
+        "runtime",
+        "memory",
+        "reporting",
+        "exporting",
+        "benchmarking",
+    )
+    files = [path for folder in folders for path in (ROOT / "zoo" / folder).rglob("*.py")]
+    files += [ROOT / "zoo" / f"{name}.py" for name in ("task", "experiment", "inference", "data")]
     found = {str(path): named_models(path.read_text(encoding="utf-8")) for path in files}
     assert {path: names for path, names in found.items() if names} == {}
 

@@ -10,7 +10,7 @@ import pytest
 import zoo
 from tests.support import ROOT, run_command
 from zoo.cli import main
-from zoo.engine import checkpoint
+from zoo.runs import checkpoint
 
 FORMATS = ROOT / "tests" / "formats"
 HELPER = """

@@ -20,7 +20,7 @@ from tests.readers.translation import corpora
 from tests.support import at_step, tiny_config, train_tiny
 from zoo.cli import main
 from zoo.config import load_config
-from zoo.config_yaml import dump
+from zoo.config.plain_yaml import dump
 
 QUICK = ["device=cpu", "data.workers=0", "log.visualdl=false", "eval.every_epochs=100"]
 

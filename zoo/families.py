@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from readers.errors import nearest
 from zoo.errors import ConfigError
-from zoo.interrupts import signals_held_for_paddle
+from zoo.runtime.interrupts import signals_held_for_paddle
+from zoo.runtime.trust import allow_import
 from zoo.task import Task
-from zoo.trust import allow_import
 
 TASKS = {
     "classification": "zoo.cv.classification.task:Classification",

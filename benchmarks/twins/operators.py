@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from zoo.engine.benchmark.operands import OperatorRunner
-from zoo.engine.benchmark.runner import Workload
+from zoo.benchmarking.operands import OperatorRunner
+from zoo.benchmarking.runner import Workload
 from zoo.errors import ConfigError
 
 from .runners import LAYOUTS, TorchRunner

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 
 from readers.dataset import Batch, num_rows, take_rows
 from readers.loader import num_workers
-from zoo.engine import cpu
-from zoo.engine.benchmark.runner import LEARNING_RATE, Runner, Sample, Workload, product_rate, shapes_of
+from zoo.benchmarking.runner import LEARNING_RATE, Runner, Sample, Workload, product_rate, shapes_of
 from zoo.errors import SetupError
 from zoo.experiment import OptimizerConfig
 from zoo.families import TWINS, import_class
+from zoo.runtime import cpu
 
 from .twin import Twin, no_twin
 

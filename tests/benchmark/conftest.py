@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from zoo.engine.benchmark import child, processes, runner
+from zoo.benchmarking import child, processes, runner
 
 
 class _OwnProcess:

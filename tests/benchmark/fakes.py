@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-from zoo.engine.benchmark.runner import Runner
+from zoo.benchmarking.runner import Runner
 
 DETECTOR = (
     "model.backbone=resnet18 model.num_classes=3 model.fpn_channels=8 model.box_hidden=16 model.mask_channels=8 "

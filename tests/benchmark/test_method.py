@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tests.support import make_task, wait_until
+from zoo.benchmarking import intervals, processes, record, sides
+from zoo.benchmarking.case import Case
+from zoo.benchmarking.max_batch import largest
+from zoo.benchmarking.method import Timing, measure
+from zoo.benchmarking.processes import Side
+from zoo.benchmarking.runner import Sample, Workload
+from zoo.benchmarking.trace_events import REST, by_operator
 from zoo.config import load_config
-from zoo.engine.benchmark import intervals, processes, record, sides
-from zoo.engine.benchmark.case import Case
-from zoo.engine.benchmark.max_batch import largest
-from zoo.engine.benchmark.method import Timing, measure
-from zoo.engine.benchmark.processes import Side
-from zoo.engine.benchmark.runner import Sample, Workload
-from zoo.engine.benchmark.trace_events import REST, by_operator
 from zoo.errors import SetupError
 
 

@@ -14,9 +14,9 @@ from readers.loader import Loader
 from tests.benchmark.fakes import DETECTOR
 from tests.engine.toy import Toy
 from tests.support import TOY, make_task, run_command, tiny_config
+from zoo.benchmarking import steps
+from zoo.benchmarking.operands import OPERATORS
 from zoo.cli import main
-from zoo.engine.benchmark import steps
-from zoo.engine.benchmark.operands import OPERATORS
 from zoo.engine.step import Step
 
 BRIEF = {"rounds": 1, "samples": 2, "seconds": 0.0, "warmup": 1, "quiet": True}

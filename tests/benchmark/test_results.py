@@ -15,12 +15,12 @@ from PIL import Image
 
 import zoo
 from tests.support import TOY
+from zoo.benchmarking import files, tables
+from zoo.benchmarking.case import MODES, Case
+from zoo.benchmarking.logs import log_line
+from zoo.benchmarking.suite import find_suite, read_suite, run_suite
 from zoo.cli import benchmark as command
 from zoo.cli import main
-from zoo.engine.benchmark import files, tables
-from zoo.engine.benchmark.case import MODES, Case
-from zoo.engine.benchmark.logs import log_line
-from zoo.engine.benchmark.suite import find_suite, read_suite, run_suite
 
 SEVEN = ["vgg16", "se_resnext50", "deeplabv3p", "mask_rcnn", "ctcn", "lstm_ptb", "transformer_base"]
 AWKWARD = "=1|<b>$x^$"

@@ -7,15 +7,15 @@ import pytest
 
 from tests.benchmark.fakes import DETECTOR
 from tests.support import make_task, weights_of
-from zoo.engine.benchmark import steps
-from zoo.engine.benchmark.case import Case
-from zoo.engine.benchmark.flops import count_flops
-from zoo.engine.benchmark.runner import Workload
-from zoo.engine.memory.trace import trace
+from zoo.benchmarking import steps
+from zoo.benchmarking.case import Case
+from zoo.benchmarking.flops import count_flops
+from zoo.benchmarking.runner import Workload
 from zoo.engine.precision import Precision
-from zoo.engine.pretrained import from_torch
-from zoo.engine.weights import assign, named_tensors
 from zoo.errors import ConfigError
+from zoo.memory.trace import trace
+from zoo.runs.pretrained import from_torch
+from zoo.runs.weights import assign, named_tensors
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("timm")

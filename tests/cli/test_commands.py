@@ -13,7 +13,7 @@ from PIL import Image
 import zoo
 from tests.support import command, run_command, tiny_config, train_tiny, write_class_folders, write_image
 from zoo.cli import main
-from zoo.engine import cpu
+from zoo.runtime import cpu
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from tests.support import ROOT, make_task
 from zoo.catalogue import CATALOGUE
 from zoo.cli import COMMANDS, main
 from zoo.config import shipped_configs
-from zoo.engine.weights import count_parameters
+from zoo.runs.weights import count_parameters
 
 _IMPORTS = """
 import contextlib, sys

@@ -13,8 +13,8 @@ from filelock import FileLock
 import zoo
 from readers.errors import InputError
 from tests.support import TOY, make_step, make_task, train_tiny
-from zoo.engine.checkpoint import Checkpoints
-from zoo.engine.ranks.exchange import Share
+from zoo.distributed.exchange import Share
+from zoo.runs.checkpoint import Checkpoints
 
 EVERY_SAMPLE = list(range(24))
 

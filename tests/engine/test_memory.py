@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 import zoo
 from readers.errors import InputError
 from tests.support import TOY, make_step, make_task, relative_error, tiny_config, train_tiny, weights_of
-from zoo.engine import compat
-from zoo.engine.memory.budget import container_room
-from zoo.engine.memory.estimator import Estimator, Setup, largest_size
+from zoo.distributed.exchange import Share
 from zoo.engine.microbatch import even_parts
 from zoo.engine.precision import Precision
-from zoo.engine.ranks.exchange import Share
 from zoo.engine.recompute import recomputing
+from zoo.memory.budget import container_room
+from zoo.memory.estimator import Estimator, Setup, largest_size
+from zoo.runtime import compat
 
 WIDE = ["data.image_size=96", "train.batch_size=16"]
 
@@ -174,7 +174,7 @@ def test_a_real_out_of_memory_halves_the_micro_batch_and_redoes_the_step_cleanly
         import resource, numpy as np, psutil, zoo
         zoo.prepare("cpu", threads=1)
         from tests.support import make_step, make_task, weights_of
-        from zoo.engine import cpu
+        from zoo.runtime import cpu
         from zoo.engine.evaluate import Predictor
         from zoo.engine.microbatch import MicroBatches
         cpu.keep_freed_memory(False)

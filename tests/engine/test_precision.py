@@ -4,8 +4,8 @@ import pytest
 
 import zoo
 from tests.support import TOY, make_step, make_task, relative_error, tiny_config, train_tiny, weights_of
-from zoo.engine import compat
 from zoo.engine.precision import LossScale, Precision
+from zoo.runtime import compat
 
 FP16 = ["train.amp=fp16", "train.amp_emulate=true"]
 

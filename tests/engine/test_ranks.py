@@ -18,10 +18,10 @@ import pytest
 import zoo
 from readers.errors import InputError
 from tests.support import TOY, command, is_gone, relative_error, tiny_config, wait_until, weights_of
-from zoo.engine.history import read_history
-from zoo.engine.ranks import collectives
-from zoo.engine.ranks.group import join
-from zoo.engine.ranks.placement import LOOPBACK, Placement, free_port, local_environments
+from zoo.distributed import collectives
+from zoo.distributed.group import join
+from zoo.distributed.placement import LOOPBACK, Placement, free_port, local_environments
+from zoo.runs.history import read_history
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Paddle's distributed training needs Linux")
 

@@ -13,9 +13,9 @@ import zoo
 from tests.support import ROOT, TOY, at_step, tiny_config
 from zoo.cli import main
 from zoo.config import flattened, load_config
-from zoo.engine import checkpoint
+from zoo.config.revisions import CORRECTIONS, corrections_since
 from zoo.engine.step import Step
-from zoo.revisions import CORRECTIONS, corrections_since
+from zoo.runs import checkpoint
 
 BY_STEPS = "train.epochs=null train.max_steps"
 HISTORIES = {

@@ -16,8 +16,8 @@ import zoo
 from tests.engine.toy import Error
 from tests.support import TOY, at_step, command, tiny_config, wait_until
 from zoo.cli import main
-from zoo.engine.checkpoint import Checkpoints
-from zoo.engine.history import read_history
+from zoo.runs.checkpoint import Checkpoints
+from zoo.runs.history import read_history
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and devices")
 ENDLESS = ["train.epochs=100000", "eval.every_epochs=100000"]

@@ -9,7 +9,7 @@ import pytest
 import zoo
 from readers.errors import InputError
 from tests.support import TOY, command, tiny_config, train_tiny, wait_until, write_image
-from zoo.engine.history import read_history
+from zoo.runs.history import read_history
 
 
 def digest(run):

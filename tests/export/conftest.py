@@ -13,7 +13,7 @@ from tests.export.support import DATA, SHORTER, STORED, converting_here
 @pytest.fixture(scope="session")
 def exported(tmp_path_factory):
     """Gives the folder of a task's export, made from a run and data that are gone, and then moved. Never change it."""
-    from zoo.engine.export import write
+    from zoo.exporting import write
 
     traced, capture = {}, write.capture
 

@@ -17,7 +17,7 @@ def need_onnx():
 
 def converting_here(patch):
     """Spares the start of a process for each conversion."""
-    from zoo.engine.export import to_onnx
+    from zoo.exporting import to_onnx
 
     need_onnx()
     patch.setattr(to_onnx, "_in_child", to_onnx.main)

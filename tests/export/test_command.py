@@ -11,7 +11,7 @@ import zoo
 from tests.export.support import DATA, STORED, converting_here, need_onnx
 from tests.support import TOY
 from zoo.cli import main
-from zoo.engine.compat import conversion_records
+from zoo.runtime.compat import conversion_records
 
 ONE_STEP = {
     "data": {"image_size": 32, "workers": 0},
@@ -113,7 +113,7 @@ def test_nothing_of_the_users_is_replaced(exported):
 
 
 def test_an_interrupted_export_leaves_nothing_and_a_killed_one_does_not_block(monkeypatch):
-    from zoo.engine.export import write
+    from zoo.exporting import write
 
     def interrupt(*arguments):
         raise KeyboardInterrupt
@@ -152,8 +152,8 @@ def test_an_export_says_what_it_cannot_do(exported):
 
 
 def test_damage_and_other_versions_get_one_sentence(exported):
-    from zoo.engine.export.manifest import Export
-    from zoo.engine.storage import file_sha256
+    from zoo.exporting.manifest import Export
+    from zoo.runs.storage import file_sha256
 
     for number, file in enumerate(exported("series").iterdir()):
         copy = shutil.copytree(exported("series"), Path(f"cut{number}"))

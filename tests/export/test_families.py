@@ -109,7 +109,7 @@ def test_detections_agree_in_any_order_but_not_when_changed():
 @pytest.mark.parametrize("name", ["paddle-2.6", "paddle-3.3", "onnx"])
 def test_stored_exports_score_as_they_did_or_say_why_not(name):
     """Never regenerate them: a new format version gets a new folder."""
-    from zoo.engine.compat import IS_PADDLE_2
+    from zoo.runtime.compat import IS_PADDLE_2
 
     loaded = zoo.load(ROOT / "tests" / "formats" / "exports" / "1" / name, quiet=True)
     if name == "onnx":

@@ -11,8 +11,7 @@ import traceback
 from pathlib import Path
 
 import zoo
-from zoo import config_yaml
-from zoo.config import load_config
+from zoo.config import load_config, plain_yaml
 
 QUICK = ["data.workers=0", "data.max_skipped=1", "log.visualdl=false", "log.every_steps=1", "train.epochs=1"]
 # What to predict, as a pattern in the built-in data or as text, and the settings for a small step.
@@ -37,7 +36,7 @@ def write_demo(name, home):
             path.unlink()
     config = load_config(name, [*QUICK, *CONFIGS[name][1:]], demo=True).model_dump(mode="json")
     config["data"]["path"] = str(data)
-    (home / "demo.yaml").write_text(config_yaml.dump(config), encoding="utf-8")
+    (home / "demo.yaml").write_text(plain_yaml.dump(config), encoding="utf-8")
     return config["task"]
 
 

@@ -17,7 +17,7 @@ from zoo.experiment import OptimizerConfig
 from zoo.kernels import arrays, elementwise, ops, selftest
 from zoo.kernels.layers import _PATHS
 from zoo.kernels.passes import BackwardPass
-from zoo.patching import wrapped
+from zoo.runtime.patching import wrapped
 from zoo.task import Inputs
 
 pytestmark = pytest.mark.skipif(kernels.obstacle() is not None, reason=str(kernels.obstacle()))

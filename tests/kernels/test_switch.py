@@ -11,9 +11,9 @@ from paddle import nn
 
 from tests.support import ROOT, kernels_taken, make_step, make_task, relative_error
 from zoo import kernels
-from zoo.engine import compat
 from zoo.errors import SetupError
 from zoo.kernels import ops, switch
+from zoo.runtime import compat
 
 pytestmark = pytest.mark.skipif(kernels.obstacle() is not None, reason=str(kernels.obstacle()))
 STILL = {  # without dropout, whose masks the two sides draw differently

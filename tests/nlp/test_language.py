@@ -13,9 +13,9 @@ from readers.loader import Loader
 from tests.support import make_step, make_task, relative_error, weights_of
 from zoo.engine.schedule import Schedule
 from zoo.engine.step import weighted_losses
-from zoo.engine.weights import count_parameters, named_tensors
 from zoo.nlp.language.config import GenerateConfig
 from zoo.nlp.language.generate import draw
+from zoo.runs.weights import count_parameters, named_tensors
 from zoo.task import Inputs
 
 SMALL = ["model.hidden=12", "data.max_vocabulary=30", "data.window=5", "train.batch_size=4", "model.init_scale=0.8"]

@@ -10,9 +10,9 @@ import yaml
 
 import zoo
 from tests.support import ROOT
+from zoo.benchmarking.child import find_twins
 from zoo.cli import main
 from zoo.config import flattened, load_config, shipped_configs
-from zoo.engine.benchmark.child import find_twins
 
 RELEASED = yaml.safe_load(Path(__file__).with_name("released.yaml").read_text())
 

@@ -8,7 +8,7 @@ from readers.temporal.anchors import anchor_spans, targets
 from readers.temporal.segments import IGNORED, Detections, Segments
 from tests.support import make_step, make_task, relative_error
 from zoo.engine.step import build_model, weighted_losses
-from zoo.engine.weights import count_parameters
+from zoo.runs.weights import count_parameters
 from zoo.task import Inputs
 from zoo.video.localisation.config import DetectConfig
 from zoo.video.localisation.detect import detect, merge_windows, soft_nms

@@ -14,7 +14,7 @@ from readers.temporal.segments import IGNORED, Detections, Segments, tiou
 from readers.temporal.truth import Truth
 from tests.readers.temporal.folders import ROOT, database, matrix, write, write_features
 from zoo.config import load_config
-from zoo.config_yaml import dump
+from zoo.config.plain_yaml import dump
 from zoo.video.localisation.metric import Prediction
 from zoo.video.localisation.timeline import draw_timeline
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from zoo.api.run import PathLike
 from zoo.config import Overrides
-from zoo.engine.console import Console
-from zoo.engine.data import is_path, stored
+from zoo.data import is_path, stored
 from zoo.errors import ConfigError
+from zoo.runtime.console import Console
 
 
 def benchmark(
@@ -28,11 +28,11 @@ def benchmark(
     apply to every case. `out` is a new folder for JSON, CSV, Markdown, a chart and logs. A suite does not raise for
     a case that fails, but gives it a `status` and a `cause`.
     """
-    from zoo.engine.benchmark import files
-    from zoo.engine.benchmark.case import Case
-    from zoo.engine.benchmark.modes import run_case
-    from zoo.engine.benchmark.suite import find_suite, read_suite, run_suite
-    from zoo.engine.benchmark.tables import progress_line
+    from zoo.benchmarking import files
+    from zoo.benchmarking.case import Case
+    from zoo.benchmarking.modes import run_case
+    from zoo.benchmarking.suite import find_suite, read_suite, run_suite
+    from zoo.benchmarking.tables import progress_line
 
     console = Console(quiet)
     if suite is not None and config is not None:
@@ -70,7 +70,7 @@ def _text(path: PathLike | None) -> str | None:
 
 def compare_benchmarks(old: PathLike, new: PathLike, tolerance: float | None = None) -> dict[str, Any]:
     """Set two result files, or folders, side by side. `regressions` counts what is worse beyond the noise."""
-    from zoo.engine.benchmark import files, regressions
+    from zoo.benchmarking import files, regressions
 
     if tolerance is not None and not 0 <= tolerance < 1:
         raise ConfigError(f"--tolerance is {tolerance}; expected a share from 0 to 1, such as 0.05 for 5%.")

@@ -7,17 +7,18 @@ from readers.errors import DataError
 from zoo.api.exported import ExportedRun
 from zoo.api.run import PathLike, Run
 from zoo.config import Overrides, find_config, load_config, parse_overrides, shipped_configs
-from zoo.engine import launch, runtime
-from zoo.engine.checkpoint import is_run
-from zoo.engine.console import Console
-from zoo.engine.data import is_path, stored, training_data
-from zoo.engine.export.manifest import Format, export_folder
-from zoo.engine.job import Job
-from zoo.engine.stages import command_line, repeating_commands
-from zoo.engine.storage import make_empty_folder, writing
+from zoo.data import is_path, stored, training_data
 from zoo.errors import ConfigError
 from zoo.experiment import CpuConfig, Experiment, parse_bytes
+from zoo.exporting.manifest import Format, export_folder
 from zoo.families import task_type
+from zoo.runs.checkpoint import is_run
+from zoo.runs.stages import command_line, repeating_commands
+from zoo.runs.storage import make_empty_folder, writing
+from zoo.runtime import devices
+from zoo.runtime.console import Console
+from zoo.training import launch
+from zoo.training.job import Job
 
 
 def _load(config: PathLike, overrides: Overrides | None, data: Any, console: Console, demo: bool = False) -> Experiment:
@@ -44,7 +45,7 @@ def train(
     """
     path, console = find_config(config), Console(quiet)
     experiment = _load(path, overrides, data, console, demo=True)
-    runtime.require_paddle()
+    devices.require_paddle()
     if experiment.data.path is None:
         name = task_type(experiment.task).sample_name
         console.say(f"No data given: training the demo recipe on {name}. Use --data PATH for your own.")
@@ -106,11 +107,15 @@ def export(
 
 def average(run: PathLike, last: int | None = None, out: PathLike | None = None, *, quiet: bool = False) -> Path:
     """Write the mean of a run's `last` checkpoints, by default of all it kept. Returns a folder that `load` takes."""
-    runtime.require_paddle()
-    runtime.import_paddle()  # not `start`, which would change a notebook's device
-    from zoo.engine.average import average
+    devices.require_paddle()
+    devices.import_paddle()  # not `start`, which would change a notebook's device
+    from zoo.reporting.rebuild import after_averaging
+    from zoo.runs.average import average
 
-    return average(Path(run).expanduser(), last, None if out is None else Path(out).expanduser(), Console(quiet).say)
+    folder, say = Path(run).expanduser(), Console(quiet).say
+    averaged = average(folder, last, None if out is None else Path(out).expanduser(), say)
+    after_averaging(folder, averaged, say)
+    return averaged
 
 
 def report(
@@ -127,7 +132,7 @@ def report(
 
     With `evaluate`, or for a checkpoint, other data, another split or overrides, the model is evaluated first.
     """
-    from zoo.engine.report.rebuild import rebuild
+    from zoo.reporting.rebuild import rebuild
 
     changes = parse_overrides(overrides) | ({} if data is None else {"data.path": str(Path(data).expanduser())})
     file = None if out is None else Path(out).expanduser()
@@ -176,7 +181,7 @@ def sample(config: PathLike, out: PathLike, overrides: Overrides | None = None) 
 
 def prepare(device: str = "auto", threads: int | Literal["auto"] = "auto") -> str:
     """For a loop of your own: import Paddle quietly, choose the device and tune the CPU. Returns the device."""
-    return runtime.start(device, CpuConfig(threads=threads)).name
+    return devices.start(device, CpuConfig(threads=threads)).name
 
 
 def estimate(
@@ -200,8 +205,8 @@ def estimate(
     except ValueError as error:
         raise ConfigError(f"--memory is {memory!r}; {error}.") from None
     kind, wanted = task_type(experiment.task), device or experiment.device
-    present = runtime.start("cpu" if wanted == "cpu" else "auto", experiment.cpu)
-    from zoo.engine.memory.report import Report
+    present = devices.start("cpu" if wanted == "cpu" else "auto", experiment.cpu)
+    from zoo.memory.report import Report
 
     description = kind.reference_description(experiment)
     if experiment.data.path is not None:

@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from zoo.api.run import Run
-from zoo.engine import runtime
-from zoo.engine.export.manifest import Export, export_folder
 from zoo.errors import ExportError
 from zoo.experiment import Experiment
+from zoo.exporting.manifest import Export, export_folder
+from zoo.runtime import devices
 
 if TYPE_CHECKING:
-    from zoo.engine.trained import Loaded
+    from zoo.inference import Loaded
 
 
 class ExportedRun(Run):
@@ -30,8 +30,8 @@ class ExportedRun(Run):
         return self._stored_config(self._export.manifest.config, self.path)
 
     def _load(self) -> Loaded:
-        runtime.start(self.config.device, self.config.cpu)
-        from zoo.engine.export.loaded import load
+        devices.start(self.config.device, self.config.cpu)
+        from zoo.exporting.loaded import load
 
         return load(self._export, self.config, self._console)
 

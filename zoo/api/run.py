@@ -11,21 +11,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from zoo.config import Overrides, from_values, override, parse_overrides
-from zoo.engine import runtime
-from zoo.engine.checkpoint import Checkpoint, find, is_checkpoint, locate
-from zoo.engine.console import Console
-from zoo.engine.data import is_path, stored
-from zoo.engine.export.manifest import Format
-from zoo.engine.history import read_history
+from zoo.data import is_path, stored
 from zoo.errors import CheckpointError, ConfigError
 from zoo.experiment import Experiment
-from zoo.trust import trusting
+from zoo.exporting.manifest import Format
+from zoo.runs.checkpoint import Checkpoint, find, is_checkpoint, locate
+from zoo.runs.history import read_history
+from zoo.runtime import devices
+from zoo.runtime.console import Console
+from zoo.runtime.trust import trusting
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from paddle.nn import Layer
 
-    from zoo.engine.trained import Loaded
+    from zoo.inference import Loaded
     from zoo.task import Task
 
 PathLike = str | os.PathLike[str]
@@ -79,7 +79,7 @@ class Run:
 
     def plot(self, path: PathLike | None = None) -> Figure:
         """Loss, scores and learning rate by step, also saved to `path` if one is given."""
-        from zoo.engine.curves import plot_history
+        from zoo.reporting.curves import plot_history
 
         figure = plot_history(self.history)
         if path is not None:
@@ -108,8 +108,8 @@ class Run:
         return self._loaded
 
     def _load(self) -> Loaded:
-        device = runtime.start(self.config.device, self.config.cpu)
-        from zoo.engine.trained import Trained
+        device = devices.start(self.config.device, self.config.cpu)
+        from zoo.inference import Trained
 
         return Trained(self._checkpoint, self.config, device.is_gpu, self._console)
 
@@ -157,8 +157,8 @@ class Run:
         if not os.fspath(out):
             raise ConfigError("--out is empty (an unset shell variable?); give a folder.")
         config, folder = self._with_data(data), Path(out).expanduser().absolute()
-        runtime.start(config.device, config.cpu)
-        from zoo.engine.export.write import write_export
+        devices.start(config.device, config.cpu)
+        from zoo.exporting.write import write_export
 
         samples = None if inputs is None else _flat([inputs])
         with trusting(self._trust):

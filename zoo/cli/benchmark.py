@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import zoo
 from zoo.cli.invocation import Result, add_data, add_json, add_overrides
 from zoo.cli.table import table
-from zoo.engine.console import Console
 from zoo.errors import ConfigError
+from zoo.runtime.console import Console
 
 _MODES = ("train", "e2e", "reader", "infer", "memory", "max-batch", "scaling", "profile", "op")
 _REGRESSED = 1
@@ -49,8 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Result:
-    from zoo.engine.benchmark import tables
-    from zoo.engine.benchmark.case import Case
+    from zoo.benchmarking import tables
+    from zoo.benchmarking.case import Case
 
     options = {key: getattr(args, key) for key in Case.model_fields}
     if args.compare:
@@ -78,7 +78,7 @@ def _compare(args: argparse.Namespace) -> Result:
 
 
 def _rows(found: Result) -> Iterator[list[str]]:
-    from zoo.engine.benchmark.tables import with_interval
+    from zoo.benchmarking.tables import with_interval
 
     for row in found["changes"]:
         figures = (

@@ -5,7 +5,7 @@ import argparse
 import zoo
 from zoo.cli.invocation import Result, add_config, add_json
 from zoo.cli.table import table
-from zoo.engine.console import Console
+from zoo.runtime.console import Console
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

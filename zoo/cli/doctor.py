@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict
 
 from zoo.cli.invocation import Result, add_json
-from zoo.engine.console import Console
+from zoo.runtime.console import Console
 
 _MARKS = {"ok": "ok", "note": "note", "warning": "WARNING", "problem": "PROBLEM"}
 

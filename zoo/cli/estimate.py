@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import zoo
 from zoo.cli.invocation import Result, add_config, add_json
 from zoo.cli.table import table
-from zoo.engine.console import Console
+from zoo.runtime.console import Console
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,8 +27,8 @@ def run(args: argparse.Namespace) -> Result:
 
 
 def _paragraphs(report: Result) -> Iterator[str]:
-    from zoo.engine.memory.budget import format_bytes as size
-    from zoo.engine.memory.estimator import MAX_BATCH
+    from zoo.memory.budget import format_bytes as size
+    from zoo.memory.estimator import MAX_BATCH
 
     unit, formula, evaluation = report["unit"], report["formula"], report["evaluation"]
     yield from report["notes"]

@@ -6,8 +6,8 @@ from pathlib import Path
 import zoo
 from zoo.cli.invocation import Result, add_data, add_json, add_run
 from zoo.cli.table import table
-from zoo.engine.console import Console, format_scores
 from zoo.errors import ConfigError
+from zoo.runtime.console import Console, format_scores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def _report(args: argparse.Namespace) -> Result:
 
 
 def run(args: argparse.Namespace) -> Result:
-    from zoo.engine.skips import Coverage
+    from zoo.runs.skips import Coverage
 
     report = _report(args)
     console, per_class = Console(), report["per_class"]

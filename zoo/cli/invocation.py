@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 from readers.errors import InputError
-from zoo.engine.console import printable
 from zoo.errors import Diverged, RankLost, exit_status, output_error
-from zoo.interrupts import raised_signals
-from zoo.trust import trusting
+from zoo.runtime.console import printable
+from zoo.runtime.interrupts import raised_signals
+from zoo.runtime.trust import trusting
 
 BAD_INPUT, CLOSED_PIPE = 2, 128 + 13
 Result = dict[str, Any]  # printed by `--json`; an `error` in it makes the exit status 2, and `exit_status` sets it

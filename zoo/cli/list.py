@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from zoo.catalogue import CATALOGUE, Score
 from zoo.cli.invocation import Result, add_json
 from zoo.cli.table import table
-from zoo.engine.console import Console
+from zoo.runtime.console import Console
 
 _NOTES = """
 A published score is only quoted, unless it is marked as reproduced. The configs under small/ are sized for a CPU.

@@ -4,7 +4,7 @@ import argparse
 
 import zoo
 from zoo.cli.invocation import Result, add_json, add_run
-from zoo.engine.console import Console
+from zoo.runtime.console import Console
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from zoo.engine.console import printable
+from zoo.runtime.console import printable
 
 
 def table(head: Sequence[str], rows: Sequence[Sequence[str]], num_text_columns: int = 1) -> str:

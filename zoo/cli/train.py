@@ -4,8 +4,8 @@ import argparse
 
 import zoo
 from zoo.cli.invocation import Result, add_config
-from zoo.engine.console import Console, duration, format_scores
-from zoo.engine.ranks.placement import Placement
+from zoo.distributed.placement import Placement
+from zoo.runtime.console import Console, duration, format_scores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Result:
-    from zoo.engine.skips import Coverage
+    from zoo.runs.skips import Coverage
 
     finished = zoo.train(args.config, args.data, args.overrides, out=args.out, resume=args.resume, nproc=args.nproc)
     if Placement.from_environment().rank:

@@ -128,7 +128,7 @@ def _extras() -> Iterator[Check]:
 
 
 def _fonts() -> Check:
-    from zoo.fonts import legible
+    from zoo.drawing.fonts import legible
 
     text, font = legible("中文")
     if not text.isascii():
@@ -145,7 +145,7 @@ def _size(path: Path) -> int:
 def _cache() -> Check:
     """The folder may be one that the user shares with other things, so the advice names only our parts of it."""
     from readers.scan import cache_folder
-    from zoo.engine.memory.budget import format_bytes
+    from zoo.memory.budget import format_bytes
 
     folder = cache_folder().absolute()
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110 (Path raises)

@@ -35,11 +35,11 @@ class Outcome(NamedTuple):
 
 
 def _start() -> dict[str, Any]:
-    from zoo.engine import cpu, runtime
     from zoo.experiment import CpuConfig
+    from zoo.runtime import cpu, devices
 
     asked = cpu.requested_threads()
-    device = runtime.start("auto", CpuConfig())
+    device = devices.start("auto", CpuConfig())
     import paddle
 
     return {

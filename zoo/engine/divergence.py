@@ -5,10 +5,10 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 
 from readers.errors import some
-from zoo.engine.checkpoint import BadStep, Progress
 from zoo.engine.step import Ceiling, StepResult
 from zoo.errors import Diverged
 from zoo.experiment import Experiment
+from zoo.runs.checkpoint import BadStep, Progress
 
 REMEDY = "Lower optimizer.lr, add schedule.warmup or optimizer.clip_norm, and check the samples"
 _FIRST_STEPS = 20

@@ -10,13 +10,13 @@ from paddle import nn
 from readers.dataset import Batch, Split
 from readers.errors import DataError
 from readers.loader import Loader, requests
+from zoo.distributed.collectives import gather_objects
+from zoo.distributed.group import Ranks
 from zoo.engine import tuning
-from zoo.engine.console import Console
 from zoo.engine.microbatch import Carry, MicroBatches
-from zoo.engine.ranks.collectives import gather_objects
-from zoo.engine.ranks.group import Ranks
-from zoo.engine.skips import Coverage
 from zoo.engine.upload import to_tensor
+from zoo.runs.skips import Coverage
+from zoo.runtime.console import Console
 from zoo.task import Inputs, Metric, Task
 
 Watcher = Callable[[Sequence[int], Batch, Sequence[Any]], None]

@@ -11,10 +11,10 @@ from readers.dataset import Batch
 from readers.errors import DataError
 from readers.loader import Loaded, Loader, Request, requests
 from readers.order import Order, share_out
-from zoo.engine.ranks.exchange import Share, add_by_name
-from zoo.engine.ranks.group import Ranks
-from zoo.engine.skips import SkipPolicy
+from zoo.distributed.exchange import Share, add_by_name
+from zoo.distributed.group import Ranks
 from zoo.engine.upload import Uploaded
+from zoo.runs.skips import SkipPolicy
 from zoo.task import Task
 
 _Taken = tuple[Request, Loaded, DataError | None]

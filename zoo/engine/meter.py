@@ -3,8 +3,8 @@
 from collections import Counter, deque
 from typing import TYPE_CHECKING
 
-from zoo.engine.console import duration
-from zoo.engine.history import Record
+from zoo.runs.history import Record
+from zoo.runtime.console import duration
 
 if TYPE_CHECKING:
     from zoo.engine.step import StepResult

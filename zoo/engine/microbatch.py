@@ -9,9 +9,9 @@ import paddle
 from paddle import Tensor
 
 from readers.dataset import Batch, num_rows, take_rows
-from zoo.engine import compat, cpu
 from zoo.engine.upload import Uploaded, to_tensor
 from zoo.errors import SetupError
+from zoo.runtime import compat, cpu
 from zoo.task import Inputs, Task
 
 T = TypeVar("T")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import paddle
 from paddle import Tensor, nn
 
-from zoo.engine import compat
 from zoo.errors import SetupError
 from zoo.experiment import OptimizerConfig
 from zoo.kernels import update
 from zoo.kernels.switch import switched, takes
+from zoo.runtime import compat
 
 
 def _build(

@@ -12,10 +12,10 @@ from typing import Any
 import paddle
 from paddle import Tensor, nn
 
-from zoo.engine import compat
 from zoo.errors import SetupError
 from zoo.experiment import TrainConfig
-from zoo.patching import wrapped
+from zoo.runtime import compat
+from zoo.runtime.patching import wrapped
 
 FLOAT32_OPERATORS = frozenset({"softmax", "log_softmax", "roi_align", "exp", "log", "sum", "reduce_sum", "rnn"})
 _DTYPES = {"fp16": "float16", "bf16": "bfloat16"}

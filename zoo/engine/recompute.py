@@ -13,7 +13,7 @@ from paddle import Tensor, nn
 from zoo.errors import ConfigError
 from zoo.kernels.autograd import hookable
 from zoo.kernels.passes import is_single_pass, pass_on, running_pass
-from zoo.patching import wrapped
+from zoo.runtime.patching import wrapped
 
 Autocast = Callable[[], AbstractContextManager[Any]]
 

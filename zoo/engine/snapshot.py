@@ -9,15 +9,15 @@ import paddle
 
 from readers.dataset import Data
 from readers.errors import some
-from zoo import config_yaml
-from zoo.engine import weights
-from zoo.engine.checkpoint import FORMAT_VERSION, STATE, WEIGHTS, Checkpoint, Checkpoints, Manifest, Progress, is_run
-from zoo.engine.ranks import collectives
-from zoo.engine.stages import assumed_stage
+from zoo.config import plain_yaml
+from zoo.config.revisions import REVISION
+from zoo.distributed import collectives
 from zoo.engine.step import Step
-from zoo.engine.storage import make_folder, to_json, write_atomically
 from zoo.errors import Diverged
-from zoo.revisions import REVISION
+from zoo.runs import weights
+from zoo.runs.checkpoint import FORMAT_VERSION, STATE, WEIGHTS, Checkpoint, Checkpoints, Manifest, Progress, is_run
+from zoo.runs.stages import assumed_stage
+from zoo.runs.storage import make_folder, to_json, write_atomically
 
 _OPTIMIZER, _CARRY = "optimizer/", "carry/"
 
@@ -87,7 +87,7 @@ class Snapshots:
         folder = Path(self._folder)
         make_folder(Checkpoints(folder).folder)
         write_atomically(
-            folder / "config.yaml", config_yaml.dump(self._step.task.config.model_dump(mode="json")).encode()
+            folder / "config.yaml", plain_yaml.dump(self._step.task.config.model_dump(mode="json")).encode()
         )
 
     def save(self, is_timed: bool = False) -> None:

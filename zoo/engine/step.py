@@ -13,15 +13,16 @@ from paddle import Tensor, nn
 
 from readers.dataset import Batch, num_rows
 from readers.order import Stream, generator
-from zoo.engine import compat, tuning
+from zoo.distributed.exchange import Exchange, Outcome, Share
+from zoo.distributed.group import Ranks
+from zoo.engine import tuning
 from zoo.engine.microbatch import MEMORY_REMEDIES, Carry, MicroBatches
 from zoo.engine.optimizer import Optimizer
 from zoo.engine.precision import LossScale, Precision
-from zoo.engine.ranks.exchange import Exchange, Outcome, Share
-from zoo.engine.ranks.group import Ranks
 from zoo.engine.recompute import recomputing
-from zoo.engine.weights import running_statistics
 from zoo.errors import SetupError
+from zoo.runs.weights import running_statistics
+from zoo.runtime import compat
 from zoo.task import Inputs, Task
 
 T = TypeVar("T")

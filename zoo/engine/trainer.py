@@ -12,24 +12,24 @@ from typing import Any
 from readers.dataset import Data
 from readers.errors import DataError
 from readers.loader import Loader, num_workers
-from zoo.engine.checkpoint import Progress, Stage
-from zoo.engine.console import Bar, Console, duration, format_scores
 from zoo.engine.divergence import REMEDY, Divergence
 from zoo.engine.evaluate import Predictor
 from zoo.engine.feed import Feed, Portion
-from zoo.engine.history import History, Record
 from zoo.engine.meter import Meter
 from zoo.engine.microbatch import Carry
-from zoo.engine.report.reporter import Reporter
-from zoo.engine.run_folder import RunFolder
 from zoo.engine.schedule import Schedule
-from zoo.engine.signals import StopRequest, deferred_signals
-from zoo.engine.skips import SkipPolicy
 from zoo.engine.snapshot import Snapshots
-from zoo.engine.stages import add_stage, staged_settings
 from zoo.engine.step import Step
 from zoo.errors import Diverged, Interrupted, RankLost, SetupError
 from zoo.experiment import Experiment
+from zoo.reporting.reporter import Reporter
+from zoo.runs.checkpoint import Progress, Stage
+from zoo.runs.history import History, Record
+from zoo.runs.run_folder import RunFolder
+from zoo.runs.skips import SkipPolicy
+from zoo.runs.stages import add_stage, staged_settings
+from zoo.runtime.console import Bar, Console, duration, format_scores
+from zoo.runtime.signals import StopRequest, deferred_signals
 
 _LONG_RUN_S = 6 * 3600
 

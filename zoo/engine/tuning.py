@@ -8,8 +8,8 @@ import paddle
 from paddle import nn
 
 from zoo import kernels
-from zoo.engine import compat
 from zoo.kernels.passes import SecondOrder
+from zoo.runtime import compat
 from zoo.task import Task
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from paddle import Tensor, nn
 from zoo.kernels import convolution, dense, norm, ops
 from zoo.kernels.geometry import Geometry, pair
 from zoo.kernels.switch import switched, takes
-from zoo.patching import has_own_forward, wrapped
+from zoo.runtime.patching import has_own_forward, wrapped
 
 Path = Callable[[Any, Tensor], Tensor | None]  # None where the layer's settings or the input's shape do not suit it
 

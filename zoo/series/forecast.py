@@ -10,7 +10,7 @@ import numpy as np
 from readers.series.clock import spell, to_stamps
 from readers.series.description import Series
 from readers.series.inputs import Recent, Request
-from zoo.fonts import text_style
+from zoo.drawing.fonts import text_style
 from zoo.spreadsheet import to_csv
 
 if TYPE_CHECKING:

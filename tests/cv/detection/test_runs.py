@@ -8,8 +8,7 @@ from PIL import Image
 
 import zoo
 from tests.readers.detection.files import document, write
-from zoo import config_yaml
-from zoo.config import load_config
+from zoo.config import load_config, plain_yaml
 from zoo.engine.schedule import Schedule
 
 
@@ -17,7 +16,7 @@ from zoo.engine.schedule import Schedule
 def recipe():
     overrides = ["device=cpu", "data.workers=0", "log.visualdl=false", "train.max_steps=1", "detect.draw_score=0.1"]
     Path("recipe.yaml").write_text(
-        config_yaml.dump(load_config("mask_rcnn", overrides, demo=True).model_dump(mode="json"))
+        plain_yaml.dump(load_config("mask_rcnn", overrides, demo=True).model_dump(mode="json"))
     )
     return "recipe.yaml"
 

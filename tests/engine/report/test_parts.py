@@ -16,13 +16,13 @@ from readers.temporal.dataset import Windows
 from tests.engine.report.pages import Page
 from tests.engine.rows import Rows
 from zoo.cv.detection.exhibit import pairs
-from zoo.engine.report import classes
-from zoo.engine.report.board import Board, paint
-from zoo.engine.report.charts import chart
-from zoo.engine.report.evaluation import Evaluation, Matrix, Shown, read_evaluation
-from zoo.engine.report.gallery import NUM_SHOWN, Gallery
-from zoo.engine.report.markup import tag
 from zoo.exhibits import Confusion, Exhibit, Label, Picture
+from zoo.reporting import classes
+from zoo.reporting.board import Board, paint
+from zoo.reporting.charts import chart
+from zoo.reporting.evaluation import Evaluation, Matrix, Shown, read_evaluation
+from zoo.reporting.gallery import NUM_SHOWN, Gallery
+from zoo.reporting.markup import tag
 from zoo.spreadsheet import to_csv
 
 

@@ -21,8 +21,8 @@ from tests.engine.toy import Toy
 from tests.support import ROOT, TOY, tiny_config, write_class_folders
 from zoo.cli import main
 from zoo.engine.evaluate import Predictor
-from zoo.engine.report import reporter
 from zoo.engine.step import Step
+from zoo.reporting import reporter
 
 NAMES = ["<u onclick=x>&amp;", "=1+1 100%", "猫"]
 SHIFTED = [*NAMES[1:], NAMES[0]]  # gives each class another colour in validation, so that mistakes are certain

@@ -12,7 +12,7 @@ from readers.translation.dataset import Sentence
 from tests.readers.translation.corpora import write
 from tests.support import make_task
 from zoo.cli import main
-from zoo.engine.memory.plan import largest_batch
+from zoo.memory.plan import largest_batch
 from zoo.nlp.translation.config import MetricConfig
 from zoo.nlp.translation.metric import Bleu, Prediction
 

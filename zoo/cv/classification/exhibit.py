@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from zoo.cv.classification.metric import ranking
-from zoo.cv.drawing import thumbnail
+from zoo.drawing.images import thumbnail
 from zoo.exhibits import Case, Exhibit, Picture, encode_photo
 
 _SIDE = 224

@@ -18,8 +18,8 @@ from readers.scan import Progress
 from zoo.cv.classification.config import ClassificationExperiment
 from zoo.cv.classification.exhibit import exhibit
 from zoo.cv.classification.metric import Accuracy, ranking
-from zoo.cv.drawing import with_bars
 from zoo.cv.task import ImageTask, smaller_crop
+from zoo.drawing.images import with_bars
 from zoo.errors import ConfigError
 from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Graph

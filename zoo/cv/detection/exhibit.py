@@ -8,7 +8,7 @@ from readers.detection import boxes as geometry
 from readers.detection.truth import ANY_CLASS, Detections, Truth
 from readers.images.transforms import resize
 from zoo.cv.detection.pictures import class_color, tint_masks
-from zoo.cv.drawing import thumbnail
+from zoo.drawing.images import thumbnail
 from zoo.exhibits import LABEL_SIZE, Case, Exhibit, Label, Picture, Shape, encode_photo
 from zoo.matching import MIN_OVERLAP, Pairs, pair_up
 

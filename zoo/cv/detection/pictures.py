@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw
 from readers.detection.masks import Mask, column_runs
 from readers.detection.truth import Detections, Truth
 from readers.images.transforms import resize
+from zoo.drawing.fonts import legible
 from zoo.exhibits import Color
-from zoo.fonts import legible
 
 _MIN_SIDE, _MAX_SIDE = 480, 1280  # of the picture's longer side
 _FONT_SIZE, _MAX_NAME, _TINT = 12, 40, 0.45

@@ -6,7 +6,7 @@ from readers.images.transforms import blend
 from readers.segmentation import IGNORED, PixelClasses
 from readers.segmentation.augment import resize_mask
 from readers.segmentation.masks import count_values
-from zoo.cv.drawing import thumbnail
+from zoo.drawing.images import thumbnail
 from zoo.exhibits import Case, Exhibit, Picture, encode_photo
 
 _SIDE = 340

@@ -8,7 +8,7 @@ from PIL import Image
 from readers.images.transforms import blend, resize
 from readers.segmentation.augment import resize_mask
 from readers.segmentation.colors import Color
-from zoo.cv.drawing import with_bars
+from zoo.drawing.images import with_bars
 
 _MAX_SIDE, _MAX_LEGEND_ROWS = 1024, 12
 

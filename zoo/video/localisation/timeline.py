@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from readers.temporal.segments import Segments, lengths
-from zoo.fonts import text_style
+from zoo.drawing.fonts import text_style
 from zoo.video.localisation.metric import Prediction
 
 _TRUTH, _FOUND, _IGNORED = "#444444", "#1f8fe0", "#f3e3b3"

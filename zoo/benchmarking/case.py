@@ -1,0 +1,170 @@
+"""What one benchmark is asked to do, and the command that repeats it."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from readers.settings import Config, FromList, PathText
+from zoo.config import load_config, parse_overrides, plain_yaml
+from zoo.config.messages import explain
+from zoo.experiment import Experiment, parse_bytes
+from zoo.families import IMPORT_PATH
+
+Mode = Literal["train", "e2e", "reader", "infer", "memory", "max-batch", "scaling", "profile", "op"]
+MODES: tuple[str, ...] = get_args(Mode)
+_TIMED = ("train", "e2e", "infer", "memory", "op")
+_MODELS = tuple(mode for mode in MODES if mode not in ("reader", "op"))
+_MODES_OF = {
+    "versus": (*_TIMED, "reader"),
+    "nproc": ("train", "scaling"),
+    "workers": ("reader",),
+    "memory": ("max-batch",),
+    "to_static": _MODELS,
+    "precision": (*_MODELS, "op"),
+    **dict.fromkeys(("config", "data", "batch_size", "twin"), (*_MODELS, "reader")),
+    **dict.fromkeys(("op", "shapes", "args"), ("op",)),
+}
+_METHOD = ("rounds", "samples", "seconds", "warmup", "timeout_s", "variant")
+
+
+def _listed(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list | tuple) else (value,)
+
+
+def _shape(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(value)
+    if not re.fullmatch(r"[0-9]{1,9}([x,][0-9]{1,9})*", str(value)):
+        raise ValueError("expected sides joined by x, such as 8x64x56x56")
+    return tuple(map(int, re.split("[x,]", str(value))))
+
+
+def _pairs(value: Any) -> Any:
+    is_pairs = isinstance(value, list | tuple) and all(isinstance(pair, str) for pair in value)
+    return parse_overrides(value) if is_pairs or isinstance(value, Mapping | str) else value
+
+
+_Pairs = Annotated[dict[str, JsonValue], BeforeValidator(_pairs)]
+_Shape = Annotated[tuple[PositiveInt, ...], BeforeValidator(_shape)]
+
+
+class Case(Config):
+    """Each field is a flag of the command, an argument of `zoo.benchmark` and a key of a suite file."""
+
+    config: PathText | None = None
+    name: PathText | None = None
+    mode: Mode = "train"
+    versus: Literal["torch", "stock"] | None = None
+    data: PathText | None = None
+    batch_size: PositiveInt | None = None
+    precision: Literal["fp32", "fp16", "bf16", "auto"] | None = None
+    to_static: bool = False
+    nproc: PositiveInt | None = None
+    workers: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_listed)] = ()
+    memory: Annotated[int, BeforeValidator(parse_bytes)] | None = None
+    twin: str | None = None
+    variant: str | None = None
+    op: str | None = None
+    shapes: Annotated[tuple[_Shape, ...], FromList] = ()
+    args: _Pairs = Field({})
+    rounds: PositiveInt = 3
+    samples: PositiveInt = 5
+    seconds: NonNegativeFloat = Field(0.5, le=3600)
+    warmup: PositiveInt = 2
+    timeout_s: PositiveFloat = Field(3600.0, le=1e6)
+    overrides: _Pairs = Field({})
+
+    @field_validator("twin")
+    @classmethod
+    def _names_a_class(cls, name: str | None) -> str | None:
+        if name is not None and not IMPORT_PATH.fullmatch(name):
+            raise ValueError("expected package.module:Class")
+        return name
+
+    @model_validator(mode="after")
+    def _fits_the_mode(self) -> "Case":
+        for key, modes in _MODES_OF.items():
+            if getattr(self, key) and self.mode not in modes:
+                raise ValueError(f"{_flag(key)} is for the modes {', '.join(modes)}; leave it out of mode {self.mode}")
+        if self.mode == "op" and not (self.op and self.shapes):
+            raise ValueError("mode op needs --op and --shapes, such as --op matmul --shapes 512x512 512x2048")
+        if self.mode != "op" and not self.config:
+            raise ValueError("name a config with -c (`zoo list` shows them), or a suite with --suite")
+        if self.mode == "reader" and self.versus == "stock":
+            raise ValueError("the reader does not use Paddle, so it has no stock form; use --versus torch")
+        if self.versus == "torch" and (self.nproc or 1) > 1:
+            raise ValueError("the PyTorch twins run on one process; leave out --nproc or --versus torch")
+        if (self.twin or self.variant) and self.versus != "torch":
+            raise ValueError("--twin and --variant describe the PyTorch side; add --versus torch")
+        return self
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], source: str) -> "Case":
+        try:
+            return cls.model_validate(dict(values))
+        except ValidationError as error:
+            raise explain(error, cls, dict(values), {}, source) from None
+
+    @property
+    def label(self) -> str:
+        if self.name or self.op:
+            return str(self.name or self.op)
+        path = Path(str(self.config))
+        return path.stem if path.suffix in (".yaml", ".yml") else str(self.config)
+
+    def settings(self) -> dict[str, Any]:
+        """The overrides, with those that other fields stand for."""
+        settings: dict[str, Any] = dict(self.overrides)
+        if self.batch_size:
+            settings["eval.batch_size" if self.mode == "infer" else "train.batch_size"] = self.batch_size
+        if self.precision:
+            settings["train.amp"] = "off" if self.precision == "fp32" else self.precision
+        if self.memory:
+            settings["train.memory_limit"] = self.memory
+        return settings
+
+    def experiment(self) -> Experiment:
+        assert self.config is not None
+        return load_config(self.config, self.settings(), self.data)
+
+    def identity(self) -> str:
+        """Equal for two runs that measure the same thing, however long each takes over it."""
+        return json.dumps(self.model_dump(mode="json", exclude=set(_METHOD), exclude_defaults=True), sort_keys=True)
+
+    def command(self) -> str:
+        words = ["zoo", "benchmark"]
+        for key, value in self.model_dump(exclude_defaults=True).items():
+            if isinstance(value, dict):
+                words += [_flag(key), *(f"{name}={_spelt(item)}" for name, item in value.items())]
+            elif isinstance(value, tuple):
+                words += [_flag(key), *("x".join(map(str, _listed(item))) for item in value)]
+            elif str(value).startswith("-"):
+                words.append(f"--{key.replace('_', '-')}={value}")
+            else:
+                words += [_flag(key)] if value is True else [_flag(key), str(value)]
+        return shlex.join(words)
+
+
+def _flag(key: str) -> str:
+    return {"config": "-c", "overrides": "-o"}.get(key, f"--{key.replace('_', '-')}")
+
+
+def _spelt(value: Any) -> str:
+    is_word = isinstance(value, str) and re.fullmatch(r"[\w./:-]+", value) and plain_yaml.scalar(value) == value
+    return value if is_word else json.dumps(value, ensure_ascii=False, separators=(",", ":"))

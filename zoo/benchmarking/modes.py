@@ -1,0 +1,214 @@
+"""From a case to its result."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from readers.pool import usable_cores
+from zoo.benchmarking import intervals, max_batch, processes, record, sides
+from zoo.benchmarking.case import Case
+from zoo.benchmarking.logs import log_line
+from zoo.benchmarking.method import Timing, measure
+from zoo.benchmarking.operands import examine, machine_settings
+from zoo.benchmarking.processes import Side
+from zoo.benchmarking.record import Result
+from zoo.benchmarking.runner import Workload
+from zoo.benchmarking.trace_events import profile
+from zoo.config import override
+from zoo.data import training_data
+from zoo.distributed.placement import Placement
+from zoo.errors import SetupError
+from zoo.families import task_type
+from zoo.memory.budget import format_bytes
+from zoo.runtime import cpu, devices
+from zoo.runtime.console import Console
+
+_LONG_FLOPS = 2e13  # for each thread: five minutes or more
+_ROOM_FOR_TWO = 3  # times one side's estimate: each heap has gaps, and a rival may need more than we do
+
+
+def run_case(case: Case, console: Console, folder: Path | None = None, with_lines: bool = True) -> Result:
+    """`folder` takes a profile's trace. `with_lines` prints a log line for each sample."""
+    if Placement.from_environment().size > 1:
+        raise SetupError("A benchmark starts its own ranks; run it without Paddle's launcher, and with --nproc.")
+    with _workload(case, console) as workload:
+        if case.versus == "torch" or case.mode == "op":
+            sides.check_torch(workload)
+        bench = Bench(workload, console, folder, with_lines)
+        found = _MODES.get(case.mode, Bench.versus)(bench)
+    found["warnings"] = [*bench.notes, *record.thread_warning(bench.workload), *found["warnings"]]
+    return found
+
+
+@contextmanager
+def _workload(case: Case, console: Console) -> Iterator[Workload]:
+    if case.mode == "op":
+        yield Workload(case, machine_settings(case))
+        return
+    config = case.experiment()
+    kind, is_read = task_type(config.task), case.mode in ("e2e", "reader")
+    with ExitStack() as stack:
+        if is_read and config.data.path is None:  # as files, which a rival's reader can find as well
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="paddle-zoo-"))
+            kind.write_sample(Path(folder))
+            config = override(config, {"data.path": folder, "data.cache": False})
+        data = stack.enter_context(training_data(config, console)) if config.data.path else None
+        task = kind(config, data.description if data else kind.reference_description(config))
+        yield Workload(case, config, task, data if is_read else None)
+
+
+class Bench:
+    def __init__(self, workload: Workload, console: Console, folder: Path | None, with_lines: bool) -> None:
+        self.case, self.console, self.folder = workload.case, console, folder
+        self._with_lines = with_lines
+        self.notes: list[str] = []
+        self.survey: dict[str, Any] = {}
+        self.workload = workload = replace(workload, threads=cpu.num_threads(workload.config.cpu))
+        if workload.data is not None and workload.task is not None and self.case.experiment().data.path is None:
+            self.notes.append(f"This read {workload.task.sample_name}; give --data PATH to measure your own.")
+        if self.case.mode != "reader":
+            devices.require_paddle()
+            with processes.started(sides.ours(workload, runner="survey:Survey")) as team:
+                self.survey = survey = team.answer()["facts"]
+            self.workload = replace(
+                workload, **{key: survey[key] for key in ("device", "precision", "is_tight", "tf32")}
+            )
+            self.notes += [survey["note"]] if survey["note"] else []
+
+    def versus(self) -> Result:
+        num_ranks = self.case.nproc or 1
+        self._check_room(num_ranks)
+        return self.timed(sides.with_rival(self._shared_by(num_ranks), num_ranks))
+
+    def timed(self, rivals: Sequence[Side]) -> Result:
+        # Two sides cannot share a card, and a reader's workers would go on filling its queue between turns.
+        peak = self.survey.get("estimate", {}).get("peak_bytes", 0)
+        together = (
+            self.workload.device == "cpu"
+            and self.workload.data is None
+            and rivals[0].num_ranks == 1
+            and _ROOM_FOR_TWO * peak <= self.survey["free_bytes"]
+        )
+        timings = self._measure(rivals, together, rivals[0])
+        return record.result(rivals[0].workload, timings, together, self.survey.get("flops_per_unit"))
+
+    def memory(self) -> Result:
+        found = self.versus()
+        predicted, measured = self.survey["estimate"]["tensor_bytes"], found["peak_tensor_bytes"]
+        return {**found, "estimate": {**self.survey["estimate"], "error": predicted / measured - 1}}
+
+    def reader(self) -> Result:
+        """The headline is that of the most workers."""
+        configured = self.workload.config.data.workers
+        is_set = "data.workers" in self.case.overrides and configured != "auto"
+        counts = sorted(set(self.case.workers or ([configured] if is_set else [0, *_ladder(usable_cores())])))
+        found = [
+            self.timed(sides.with_rival(sides.with_settings(self.workload, {"data.workers": count})))
+            for count in counts
+        ]
+        rows = [{key: one[key] for key in ("workers", "ips", "rival", "ratio") if key in one} for one in found]
+        warnings = [f"With data.workers={one['workers']}: {text}" for one in found for text in one["warnings"]]
+        return {**found[-1], "by_workers": rows, "warnings": warnings}
+
+    def scaling(self) -> Result:
+        """Weak scaling: each rank has the same batch and threads, however many ranks there are."""
+        most = self.case.nproc or self.survey["cards"] or usable_cores()
+        self._check_room(most)
+        workload = self._shared_by(most)
+        rivals = [replace(sides.ours(workload, size), name=f"{size}-rank") for size in _ladder(most)]
+        timings = self._measure(rivals, False, rivals[-1])
+        rows = []
+        for timing in timings:
+            size = timing.side.num_ranks
+            ideal = [[size * rate for rate in one] for one in timings[0].rates]
+            efficiency = intervals.ratio(timing.rates, ideal)
+            rows.append({"ranks": size, "ips": intervals.summarise(timing.rates), "efficiency": efficiency})
+        found = record.result(workload, timings[-1:], False, self.survey["flops_per_unit"])
+        return {
+            **found,
+            "by_ranks": rows,
+            "efficiency": rows[-1]["efficiency"],
+            "warnings": [*record.warnings(timings)],
+        }
+
+    def max_batch(self) -> Result:
+        """The rate is that of the largest batch."""
+        found = max_batch.search(self.workload, self.survey, self.console.say)
+        size = found["max_batch_size"]
+        try:
+            return {**self.timed([sides.ours(max_batch.at_size(self.workload, size))]), **found}
+        except SetupError as error:
+            if size == 1 or not max_batch.is_out_of_memory(error):
+                raise
+        self.notes.append(f"A batch of {size} fitted for two steps, but not for more; the rate is that of half.")
+        return {**self.timed([sides.ours(max_batch.at_size(self.workload, size // 2))]), **found}
+
+    def profile(self) -> Result:
+        """The rate is measured without the profiler, which then watches as many steps in a process of its own."""
+        found = self.versus()
+        return {**found, **profile(self.workload, found["samples"][-1][0]["steps"], self.folder)}
+
+    def operator(self) -> Result:
+        examined = examine(self.workload)
+        rivals = sides.with_rival(self.workload)
+        return {**self.timed(rivals if len(rivals) > 1 else [*rivals, sides.torch(self.workload)]), **examined}
+
+    def _measure(self, rivals: Sequence[Side], together: bool, logged: Side) -> list[Timing]:
+        task, total = self.workload.task, self.case.rounds * self.case.samples
+        unit = f"{task.unit if task else 'calls'}/s"
+
+        def on_sample(timing: Timing) -> None:
+            if timing.side is logged and self._with_lines:
+                place = (len(timing.rounds), len(timing.samples), total)
+                self.console.say(log_line(vars(timing.samples[-1]), *place, unit, logged.num_ranks))
+
+        self._warn_of_length(rivals)
+        return measure(self.case, rivals, together, on_sample)
+
+    def _warn_of_length(self, rivals: Sequence[Side]) -> None:
+        case, size = self.case, rivals[0].workload.batch_size
+        flops = (self.survey.get("flops_per_unit") or 0) * size
+        num_steps = len(rivals) * case.rounds * (case.warmup + case.samples)
+        if self.workload.device == "cpu" and flops * num_steps > _LONG_FLOPS * self.workload.threads:
+            self.console.say(
+                f"{case.label}: {num_steps} steps of {size} at {flops / 1e9:,.0f} GFLOP each take long on a CPU. "
+                "Ctrl-C stops it; --batch-size and a smaller input shorten it."
+            )
+
+    def _shared_by(self, num_ranks: int) -> Workload:
+        threads = cpu.num_threads(cpu.share_of(self.workload.config.cpu, num_ranks))
+        if num_ranks > 1 and self.workload.device == "cpu" and num_ranks * threads > usable_cores():
+            self.notes.append(f"{num_ranks} ranks of {threads} threads crowd {usable_cores()} cores; use fewer.")
+        return replace(self.workload, threads=threads)
+
+    def _check_room(self, num_ranks: int) -> None:
+        survey, workload = self.survey, self.workload
+        if survey["cards"] and num_ranks > survey["cards"]:
+            raise SetupError(f"--nproc is {num_ranks}, but Paddle sees {survey['cards']} cards; lower it.")
+        needed = survey["estimate"]["peak_bytes"] * (num_ranks if workload.device == "cpu" else 1)
+        if needed > survey["budget"].num_bytes and not survey["budget"].fails_softly:
+            largest = survey.get("largest", workload.micro_batch_size) // num_ranks
+            remedy = f"use --batch-size {largest} or less, or -o train.micro_batch_size={largest}"
+            raise SetupError(
+                f"A batch of {workload.micro_batch_size}{f' on each of {num_ranks} ranks' * (num_ranks > 1)} needs "
+                f"{format_bytes(needed)}, but there is {survey['budget']}; "
+                f"{remedy if largest else 'use a smaller input or model'}."
+            )
+
+
+def _ladder(most: int) -> list[int]:
+    """The powers of two below `most`, and `most`."""
+    return [*(1 << power for power in range((most - 1).bit_length())), most]
+
+
+_MODES: dict[str, Callable[[Bench], Result]] = {
+    "memory": Bench.memory,
+    "reader": Bench.reader,
+    "scaling": Bench.scaling,
+    "max-batch": Bench.max_batch,
+    "profile": Bench.profile,
+    "op": Bench.operator,
+}

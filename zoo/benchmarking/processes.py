@@ -1,0 +1,149 @@
+"""A rival as the harness sees it: a fresh process for each rank, whose runner's methods it calls."""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import cloudpickle
+import psutil
+
+from zoo.benchmarking.runner import Workload
+from zoo.distributed import failures
+from zoo.distributed.placement import local_environments
+from zoo.errors import SetupError
+from zoo.runtime.devices import first_card
+
+_START = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from zoo.benchmarking.child import main; main()"
+)
+_PARTING_S = 10
+
+
+class ProcessDied(SetupError):
+    """It ended without a word, as when the system kills it for its memory."""
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    runner: str  # package.module:Class
+    workload: Workload
+    uses_paddle: bool = True
+    environment: Mapping[str, str | None] = field(default_factory=dict)  # None unsets a variable
+    num_ranks: int = 1
+
+
+class Team:
+    """The ranks of one side. They are all given every call, and the first one's answer counts."""
+
+    def __init__(self, side: Side) -> None:
+        self.side = side
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._replies: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
+
+    def start(self) -> None:
+        """Returns at once; `answer` then gives the runner's description."""
+        side, size = self.side, self.side.num_ranks
+        if size > 1 and sys.platform != "linux":
+            raise SetupError("Several ranks need Linux, as Paddle's distributed training does; leave out --nproc.")
+        for rank, own in enumerate(local_environments(size, first_card(side.workload.device)) if size > 1 else [{}]):
+            merged = {**os.environ, **side.environment, **own}
+            process = subprocess.Popen(
+                [sys.executable, "-c", _START],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env={name: value for name, value in merged.items() if value is not None},
+                start_new_session=True,  # Ctrl-C is for us alone to act on
+            )
+            self._processes.append(process)
+            threading.Thread(target=self._listen, args=(rank, process), daemon=True).start()
+        self._send([os.fspath(entry) for entry in sys.path])
+        self._send(("build", (side.runner, side.workload, side.uses_paddle)))
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        self._send((method, arguments))
+        return self.answer()
+
+    def answer(self) -> Any:
+        answers, timeout_s = dict[int, Any](), self.side.workload.case.timeout_s
+        while len(answers) < len(self._processes):
+            try:
+                rank, reply = self._replies.get(timeout=timeout_s)
+            except queue.Empty:
+                raise SetupError(
+                    f"The {self.side.name} process gave no answer in {timeout_s:g} s; "
+                    "use a smaller batch, or raise --timeout-s."
+                ) from None
+            if reply is None:
+                raise self._death(self._processes[rank].wait())
+            answers[rank], failure = reply
+            if failure is not None:
+                raise failures.revive(failure)
+        return answers[0]
+
+    def hold(self, is_held: bool) -> None:
+        """Freeze or thaw. Idle OpenMP threads spin, and would take a core from the side that is being timed."""
+        for process in self._processes:
+            with suppress(psutil.NoSuchProcess):  # the next call reports it
+                handle = psutil.Process(process.pid)
+                handle.suspend() if is_held else handle.resume()
+
+    def cpu_seconds(self) -> float:
+        """With that of reader workers."""
+        total = 0.0
+        for process in self._processes:
+            with suppress(psutil.NoSuchProcess):  # the next call reports it
+                handle = psutil.Process(process.pid)
+                total += sum(sum(member.cpu_times()[:4]) for member in (handle, *handle.children(recursive=True)))
+        return total
+
+    def close(self, gently: bool) -> None:
+        self.hold(False)
+        for process in self._processes:
+            if not gently:
+                process.kill()
+            with suppress(OSError):  # it has ended already
+                assert process.stdin is not None
+                process.stdin.close()
+        for process in self._processes:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_PARTING_S)
+            process.kill()
+            process.wait()
+
+    def _send(self, message: Any) -> None:
+        for process in self._processes:
+            with suppress(OSError):  # `answer` reports why it ended
+                assert process.stdin is not None
+                cloudpickle.dump(message, process.stdin)
+                process.stdin.flush()
+
+    def _listen(self, rank: int, process: "subprocess.Popen[bytes]") -> None:
+        assert process.stdout is not None
+        with process.stdout as stream, suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                self._replies.put((rank, pickle.load(stream)))
+        self._replies.put((rank, None))
+
+    def _death(self, status: int) -> ProcessDied:
+        fate = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+        return ProcessDied(f"The {self.side.name} process {fate}; if memory ran out, lower --batch-size.")
+
+
+@contextmanager
+def started(side: Side) -> Iterator[Team]:
+    team, gently = Team(side), False
+    try:
+        team.start()
+        yield team
+        gently = True
+    finally:
+        team.close(gently)

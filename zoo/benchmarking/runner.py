@@ -1,0 +1,147 @@
+"""The contract between the harness and whatever it times. It needs neither Paddle nor PyTorch."""
+
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from readers.dataset import Batch, Data
+from zoo.benchmarking.case import Case
+from zoo.experiment import Experiment
+from zoo.task import Task
+
+LEARNING_RATE = 1e-6  # the update costs the same, and on random data the weights stay as they began
+_NUM_BATCHES = 2
+_PRODUCT_SIDE, _GPU_PRODUCT_SIDE, _NUM_PRODUCTS = 1024, 8192, 8
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What a child process is to run."""
+
+    case: Case
+    config: Experiment
+    task: Task[Any, Any] | None = None  # an operator has none
+    data: Data[Any] | None = None
+    device: str = "cpu"  # as Paddle spells it; a rival is told what our side has found
+    precision: str = "fp32"
+    threads: int = 1
+    is_tight: bool = False  # of memory: then no side keeps what it frees, and nor would the trainer
+    tf32: bool = False  # whether Paddle lets a card round the operands of float32 matrix products
+
+    @property
+    def is_training(self) -> bool:
+        return self.case.mode != "infer"
+
+    @property
+    def batch_size(self) -> int:
+        return (None if self.is_training else self.config.eval.batch_size) or self.config.train.batch_size
+
+    @property
+    def micro_batch_size(self) -> int:
+        size = self.config.train.micro_batch_size
+        return self.batch_size if size == "auto" else min(size, self.batch_size)
+
+    def batches(self, rank: int = 0) -> list[Batch]:
+        """The same for every rival."""
+        assert self.task is not None
+        rng = np.random.default_rng([self.config.seed, rank])
+        return [self.task.random_batch(self.batch_size, self.is_training, rng) for _ in range(_NUM_BATCHES)]
+
+
+@dataclass
+class Sample:
+    """Some steps in a row, between two synchronisations of the device."""
+
+    steps: int
+    count: int = 0  # in the task's unit, over all ranks
+    seconds: float = 0.0
+    waiting_s: float = 0.0  # for the reader
+    loss: float | None = None
+    skipped: int = 0  # steps without an update
+    step_s: list[float] = field(default_factory=list)
+
+    @property
+    def rate(self) -> float:
+        return self.count / self.seconds
+
+
+class Runner(ABC):
+    """One rival, in its own process."""
+
+    variants: tuple[str, ...] = ()  # ways to do the same work; the fastest is kept
+    granule = 1  # a sample's steps are a multiple of this
+    backlog = 0  # steps whose input may be ready before the clock starts
+
+    def __init__(self, workload: Workload) -> None:
+        self.workload = workload
+        self.resources = ExitStack()
+        self.facts: dict[str, Any] = {}  # for the result
+
+    def describe(self) -> dict[str, Any]:
+        return {"variants": self.variants, "granule": self.granule, "backlog": self.backlog, "facts": self.facts}
+
+    def use(self, variant: str) -> None:
+        raise NotImplementedError
+
+    @abstractmethod
+    def step(self, sample: Sample) -> None:
+        """One step, noted in `sample`."""
+
+    def synchronise(self, sample: Sample) -> None:
+        """Wait for the device, and note what was left on it."""
+        return
+
+    def run(self, steps: int) -> Sample:
+        sample = Sample(steps)
+        self.synchronise(Sample(0))
+        started = last = time.perf_counter()
+        for _ in range(steps):
+            self.step(sample)
+            now = time.perf_counter()
+            sample.step_s.append(now - last)
+            last = now
+        self.synchronise(sample)
+        sample.seconds = time.perf_counter() - started
+        return sample
+
+    def finish(self) -> dict[str, Any]:
+        """Facts that are known only after the steps."""
+        return {**self.facts, "peak_resident_bytes": _peak_resident_bytes()}
+
+    def product_rate(self) -> float:
+        """FLOP/s of a large matrix product in this process's framework."""
+        return product_rate(False, lambda side: np.random.default_rng(0).random((side, side), np.float32))
+
+
+def product_rate(on_gpu: bool, square: Callable[[int], Any], wait: Callable[[], None] = lambda: None) -> float:
+    side = _GPU_PRODUCT_SIDE if on_gpu else _PRODUCT_SIDE
+    first, second, best_s = square(side), square(side), float("inf")
+    for _ in range(_NUM_PRODUCTS):
+        wait()
+        started = time.perf_counter()
+        first @ second
+        wait()
+        best_s = min(best_s, time.perf_counter() - started)
+    return 2 * side**3 / best_s
+
+
+def shapes_of(batch: Batch) -> dict[str, list[int]]:
+    return {name: list(array.shape) for name, array in batch.items() if array.dtype != object}
+
+
+def _peak_resident_bytes() -> int:
+    if sys.platform == "linux":  # `getrusage` would count the parent's peak, which survives the exec
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) << 10
+    if sys.platform == "win32":
+        return int(psutil.Process().memory_info().peak_wset)
+    import resource
+
+    return int(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)

@@ -1,0 +1,79 @@
+"""Who runs: our runner for a mode and its rival's, on the same cores."""
+
+import importlib.util
+import os
+from dataclasses import replace
+from typing import Any
+
+from zoo.benchmarking.processes import Side
+from zoo.benchmarking.runner import Workload
+from zoo.config import override
+from zoo.errors import ConfigError, SetupError
+from zoo.families import TWINS
+from zoo.runtime import cpu
+
+_HERE = "zoo.benchmarking"
+_RUNNERS = {  # ours, and PyTorch's
+    "train": (f"{_HERE}.steps:Training", "zoo.twins.runners:Training"),
+    "e2e": (f"{_HERE}.steps:EndToEnd", "zoo.twins.runners:EndToEnd"),
+    "infer": (f"{_HERE}.steps:Inference", "zoo.twins.runners:Inference"),
+    "reader": (f"{_HERE}.reading:Reading", "zoo.twins.runners:Reading"),
+    "op": (f"{_HERE}.operators:Operator", "zoo.twins.operators:Operator"),
+}
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_UNTUNED = {"MKL_DEBUG_CPU_TYPE": None}  # set by any earlier call of ours in this process
+
+
+def with_settings(workload: Workload, settings: dict[str, Any]) -> Workload:
+    if workload.task is None:
+        values = workload.config.model_dump()
+        for key, value in settings.items():
+            section, _, leaf = key.partition(".")
+            values[section][leaf] = value
+        return replace(workload, config=type(workload.config).model_validate(values))
+    config = override(workload.config, settings)
+    return replace(workload, config=config, task=type(workload.task)(config, workload.task.description))
+
+
+def _threads(count: int) -> dict[str, str | None]:
+    return {**dict.fromkeys(_THREAD_VARIABLES), "OMP_NUM_THREADS": str(count)}
+
+
+def ours(workload: Workload, num_ranks: int = 1, runner: str | None = None) -> Side:
+    mode = workload.case.mode
+    name = f"{_HERE}.{runner}" if runner else _RUNNERS.get(mode, _RUNNERS["train"])[0]
+    environment = _threads(workload.threads) | ({} if workload.config.cpu.tune else _UNTUNED)
+    pinned = with_settings(workload, {"cpu.threads": workload.threads})
+    return Side("zoo", name, pinned, mode != "reader", environment, num_ranks)
+
+
+def stock(workload: Workload, num_ranks: int = 1) -> Side:
+    untuned = with_settings(workload, {"cpu.tune": False, "gpu.tune": False})
+    side = ours(replace(untuned, threads=cpu.num_threads(untuned.config.cpu)), num_ranks)
+    # Untuned, only Paddle keeps to one thread: NumPy still takes what the user's environment gives it.
+    inherited = {name: os.environ.get(name) for name in _THREAD_VARIABLES}
+    return replace(side, name="stock", environment={**inherited, **_UNTUNED})
+
+
+def torch(workload: Workload) -> Side:
+    runner = _RUNNERS.get(workload.case.mode, _RUNNERS["train"])[1]
+    return Side("torch", runner, workload, False, _threads(workload.threads) | _UNTUNED)
+
+
+def with_rival(workload: Workload, num_ranks: int = 1) -> list[Side]:
+    sides = [ours(workload, num_ranks)]
+    if workload.case.versus is not None:
+        sides.append(torch(workload) if workload.case.versus == "torch" else stock(workload, num_ranks))
+    return sides
+
+
+def check_torch(workload: Workload) -> None:
+    """What can be refused without starting a process."""
+    needed = ("torch",) if workload.task is None else ("torch", "torchvision", "timm")
+    if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
+        raise SetupError(f"The PyTorch side needs {', '.join(missing)}; run `pip install torch torchvision timm`.")
+    if workload.task is not None and not workload.case.twin and workload.config.task not in TWINS:
+        raise ConfigError(
+            f"task: {workload.config.task} has no PyTorch twin; name yours with --twin package.module:Class, "
+            "or use --versus stock."
+        )

@@ -1,0 +1,225 @@
+"""Our side: the trainer's own step, on random batches or the real reader's, and inference."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import paddle
+
+from readers.dataset import Batch, num_rows
+from readers.loader import Loader, num_workers
+from zoo.benchmarking.runner import LEARNING_RATE, Runner, Sample, Workload, product_rate, shapes_of
+from zoo.distributed import collectives
+from zoo.distributed.exchange import Share, add_by_name
+from zoo.distributed.group import join
+from zoo.distributed.placement import Placement
+from zoo.engine import tuning
+from zoo.engine.feed import Feed
+from zoo.engine.microbatch import MicroBatches
+from zoo.engine.precision import choose_precision
+from zoo.engine.step import Step, build_model
+from zoo.errors import ConfigError, SetupError
+from zoo.runs.skips import SkipPolicy
+from zoo.runtime import compat, cpu
+
+_ENDLESS = 1 << 60
+
+
+class OutOfMemory(SetupError):
+    def __init__(self) -> None:
+        super().__init__("Out of memory; lower --batch-size, or set train.micro_batch_size.")
+
+
+def _refuse_to_halve(message: str) -> None:
+    raise OutOfMemory
+
+
+def _graph(forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Not a closure, which Paddle 2.6 would lose."""
+    return forward(args, kwargs)
+
+
+def _make_static(model: paddle.nn.Layer) -> Any:
+    """One graph of `forward` as it is written. Paddle's rewriting of source fails on such things as a strict `zip`."""
+    eager = model.forward
+
+    @paddle.jit.not_to_static
+    def as_written(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return eager(*args, **kwargs)
+
+    def converted(*args: Any, **kwargs: Any) -> Any:
+        with compat.converting_python():
+            return static(as_written, args, kwargs)
+
+    warnings.filterwarnings("ignore", "Tensor do not have 'place'")
+    static = paddle.jit.to_static(_graph, full_graph=True)
+    model.forward = converted
+    return static
+
+
+class PaddleRunner(Runner):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        self.on_gpu = workload.device != "cpu"
+        self.precision = choose_precision(workload.config.train, self.on_gpu)
+        compat.reset_peak_bytes()
+        if workload.is_tight:
+            cpu.keep_freed_memory(False)
+        self.facts = {"threads": cpu.num_threads(workload.config.cpu)}
+
+    def synchronise(self, sample: Sample) -> None:
+        if self.on_gpu:
+            paddle.device.synchronize()
+
+    def run(self, steps: int) -> Sample:
+        with self.explaining():
+            return super().run(steps)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if compat.is_out_of_memory(error):
+                raise OutOfMemory from None
+            if not self.workload.case.to_static or isinstance(error, SetupError):
+                raise
+            # Paddle puts the model's own stack ahead of the message.
+            cause = str(error).split(f"{type(error).__name__}:")[-1].strip().partition("\n")[0][:200]
+            raise ConfigError(
+                f"Paddle's to_static failed on this model ({type(error).__name__}: {cause}); leave out --to-static."
+            ) from error
+
+    def finish(self) -> dict[str, Any]:
+        return {**super().finish(), "peak_tensor_bytes": compat.peak_bytes()}
+
+    def product_rate(self) -> float:
+        dtype = {"fp16": "float16", "bf16": "bfloat16"}.get(self.precision.name if self.on_gpu else "", "float32")
+        own = product_rate(
+            self.on_gpu, lambda side: paddle.rand([side, side]).astype(dtype), lambda: self.synchronise(Sample(0))
+        )
+        return own if self.on_gpu else max(own, super().product_rate())
+
+
+class ModelRunner(PaddleRunner):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        assert workload.task is not None
+        self.task = workload.task
+        self.ranks = self.resources.enter_context(
+            join(Placement.from_environment(), workload.config.distributed.timeout_s)
+        )
+        collectives.start(self.ranks, self.on_gpu)
+        self.micro_batches = MicroBatches(self.task, workload.micro_batch_size, _refuse_to_halve)
+        with self.explaining():
+            self.model = build_model(self.task)
+            self._static = _make_static(self.model) if workload.case.to_static else None
+        trainable = (parameter for parameter in self.model.parameters() if not parameter.stop_gradient)
+        self.facts["fast_paths"] = tuning.is_wanted(self.task) and not workload.case.to_static
+        self.facts["parameters"] = sum(math.prod(parameter.shape) for parameter in trainable)
+
+    def note(self, batch: Batch) -> None:
+        self.facts |= {"batch_size": self.task.count(batch), "shapes": shapes_of(batch)}
+
+    def finish(self) -> dict[str, Any]:
+        if self._static is not None and not self._static.get_traced_count():
+            raise ConfigError(
+                "to_static converts the model's `forward`, which this task does not call here; leave out --to-static."
+            )
+        return super().finish()
+
+
+class Training(ModelRunner):
+    """Every rank takes a whole batch of its own."""
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        with self.explaining():
+            self.trainer_step = Step(self.task, self.model, self.micro_batches, self.precision, self.ranks)
+        self.indices = itertools.count()
+        self.portions = self.feed()
+
+    def feed(self) -> Iterator[tuple[Batch | None, Share | None, int]]:
+        batches = self.workload.batches(self.ranks.rank)
+        self.note(batches[0])
+        size = self.ranks.size
+        return itertools.cycle([(batch, self._share(batch), self.task.count(batch) * size) for batch in batches])
+
+    def _share(self, batch: Batch) -> Share | None:
+        ranks, rows = self.ranks, num_rows(batch)
+        if ranks.size == 1:
+            return None
+        own = {name: float(weight) for name, weight in self.task.loss_weights(batch).items()}
+        weights = add_by_name(ranks.gather(own))
+        return Share(np.arange(rows) + rows * ranks.rank, rows * ranks.size, 1 / ranks.size, weights)
+
+    def step(self, sample: Sample) -> None:
+        batch, share, count = next(self.portions)
+        result = self.trainer_step(batch, next(self.indices), LEARNING_RATE, share)
+        sample.count += count
+        sample.skipped += bool(result.skipped)
+        sample.loss = (sample.loss or 0.0) + (math.nan if result.is_bad else result.loss) / sample.steps
+
+
+class EndToEnd(Training):
+    def feed(self) -> Iterator[tuple[Batch | None, Share | None, int]]:
+        config, data = self.workload.config, self.workload.data
+        assert data is not None
+        dataset, workers = data.splits["train"].dataset, num_workers(config.data)
+        self.backlog, self.facts["workers"] = workers * config.data.prefetch, workers
+        loader = self.resources.enter_context(Loader({"train": dataset}, config.data, config.seed, print))
+        order, policy = self.task.order(dataset, training=True), SkipPolicy(data, config.data, {}, print)
+        self._feed = Feed(self.task, order, loader, self.ranks, policy, range(_ENDLESS))
+        self.trainer_step.overlap(self._feed.read_ahead)
+        return self._portions(len(order))
+
+    def run(self, steps: int) -> Sample:
+        waited_s, sample = self._feed.waiting_s, super().run(steps)
+        sample.waiting_s = self._feed.waiting_s - waited_s
+        return sample
+
+    def _portions(self, steps_per_epoch: int) -> Iterator[tuple[Batch | None, Share | None, int]]:
+        for index in itertools.count():
+            portion = self._feed.next()
+            if index % steps_per_epoch == 0:
+                self.trainer_step.carry = {}
+            if "shapes" not in self.facts and portion.batch is not None:
+                self.note(portion.batch)
+            yield portion.batch, portion.share, portion.count
+
+
+class Inference(ModelRunner):
+    """From a batch on the host to the network's outputs on the host."""
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        batches = workload.batches()
+        self.note(batches[0])
+        self._batches = itertools.cycle(batches)
+        self._outputs: list[np.ndarray] = []
+        self.model.eval()
+
+    def step(self, sample: Sample) -> None:
+        batch, task, model = next(self._batches), self.task, self.model
+        self._outputs = []
+        fast_paths = tuning.applied_to(model, task, training=False)
+        with paddle.no_grad(), fast_paths, self.precision.applied_to(model), self.precision.autocast():
+            for inputs in self.micro_batches.each(batch, {}, {}):
+                if task.searches:
+                    task.predict(model, inputs)
+                else:
+                    self._outputs += [tensor.numpy() for tensor in task.infer(model, inputs).values()]
+        sample.count += task.count(batch)
+
+    def run(self, steps: int) -> Sample:
+        try:
+            sample = super().run(steps)
+        except FloatingPointError:
+            return Sample(steps, loss=math.nan)
+        if not all(np.isfinite(output).all() for output in self._outputs):
+            sample.loss = math.nan
+        return sample

@@ -1,0 +1,129 @@
+"""Suite files: many cases from a few lines, run one after the other whatever becomes of each."""
+
+import itertools
+import math
+import os
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import zoo
+from readers.errors import nearest, some
+from readers.text import read_text
+from zoo.benchmarking import intervals, record
+from zoo.benchmarking.case import Case
+from zoo.benchmarking.record import Result
+from zoo.config import parse_overrides, plain_yaml
+from zoo.distributed import failures
+from zoo.errors import ConfigError, Diverged
+
+SWEPT = ("config", "mode", "versus", "batch_size", "precision", "to_static", "nproc")
+_MAX_CASES = 10_000
+
+
+def find_suite(name: str | os.PathLike[str]) -> Path:
+    """A file, or the name of a shipped suite."""
+    package = Path(zoo.__file__).parent
+    folder = package / "suites" if (package / "suites").is_dir() else package.parent / "benchmarks" / "suites"
+    shipped = {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    if str(name) not in shipped:
+        raise ConfigError(f"{name}: no such suite; give a YAML file, or one of {', '.join(shipped)}.")
+    return shipped[str(name)]
+
+
+def read_suite(path: Path, given: Mapping[str, Any], only: Sequence[str] = ()) -> list[Case]:
+    """Each case lies over the file's `defaults`, and `given`, from the command line, over all."""
+    text = read_text(path, max_bytes=plain_yaml.MAX_BYTES, encoding_remedy="save it as UTF-8")
+    document = plain_yaml.parse(text.content, str(path)).value
+    for key in document if isinstance(document, dict) else ():
+        if key not in ("defaults", "cases"):
+            guess = nearest(key, ("defaults", "cases"))
+            hint = f"did you mean {guess}?" if guess else "a suite has `defaults` and `cases`."
+            raise ConfigError(f"{path}: unknown key {key}; {hint}")
+    if not isinstance(document, dict) or not isinstance(document.get("cases"), list) or not document["cases"]:
+        raise ConfigError(f"{path}: has no cases; list them under `cases`, such as `- {{config: NAME}}`.")
+    cases: dict[str, Case] = {}
+    for number, entry in enumerate(document["cases"], 1):
+        source = f"{path}, case {number}"
+        values = _laid(source, document.get("defaults") or {}, entry)
+        for swept in _sweep(_laid(source, _beside(path, values), given), source, _MAX_CASES - len(cases)):
+            case = Case.of(swept, source)
+            cases.setdefault(case.identity(), case)  # a flag may have made two alike
+    labels = dict.fromkeys(case.label for case in cases.values())
+    if unknown := [name for name in only if name not in labels]:
+        raise ConfigError(f"--only {some(unknown)}: {path} has no such case; choose from {some(labels, 20)}.")
+    return [case for case in cases.values() if not only or case.label in only]
+
+
+def _laid(source: str, *layers: Any) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for layer in layers:
+        if not isinstance(layer, Mapping):
+            raise ConfigError(f"{source}: expected keys such as `config: NAME`, found {repr(layer)[:60]}.")
+        overrides = layer.get("overrides") or {}
+        is_pairs = isinstance(overrides, list | tuple) and all(isinstance(pair, str) for pair in overrides)
+        if not is_pairs and not isinstance(overrides, Mapping | str):
+            raise ConfigError(f"{source}: overrides is {repr(overrides)[:60]}; expected keys such as `seed: 1`.")
+        values |= {**layer, "overrides": values.get("overrides", {}) | parse_overrides(overrides)}
+    return values
+
+
+def _beside(suite: Path, values: dict[str, Any]) -> dict[str, Any]:
+    """Paths are looked for beside the suite first."""
+
+    def located(value: Any, is_there: Callable[[Path], bool]) -> Any:
+        if isinstance(value, list):
+            return [located(item, is_there) for item in value]
+        return str(suite.parent / value) if isinstance(value, str) and is_there(suite.parent / value) else value
+
+    tests = {"config": Path.is_file, "data": Path.exists}
+    return {key: located(value, tests[key]) if key in tests and value else value for key, value in values.items()}
+
+
+def _sweep(values: dict[str, Any], source: str, room: int) -> Iterator[dict[str, Any]]:
+    axes = {key: value for key, value in values.items() if key in SWEPT and isinstance(value, list | tuple)}
+    if empty := [key for key, axis in axes.items() if not axis]:
+        raise ConfigError(f"{source}: {empty[0]} is an empty list; give it a value, or leave it out.")
+    if math.prod(map(len, axes.values())) > room:
+        raise ConfigError(f"{source}: the suite grows to over {_MAX_CASES:,} cases; sweep fewer values.")
+    for choice in itertools.product(*axes.values()):
+        yield values | dict(zip(axes, choice, strict=True))
+
+
+def run_suite(cases: Sequence[Case], run: Callable[[Case], Result]) -> Iterator[Result]:
+    """The suite's result so far, after each case."""
+    results: list[Result] = []
+    for case in cases:
+        try:
+            results.append(run(case))
+        except BrokenPipeError:
+            raise
+        except Exception as error:  # even a fault in one task's code must not cost the other cases
+            if not (is_expected := failures.is_expected(error)):
+                traceback.print_exc()
+            status = "void" if isinstance(error, Diverged) else "failed"
+            cause = str(error) if is_expected else f"{type(error).__name__}: {error}"
+            results.append({**record.heading(case), "status": status, "cause": cause})
+        yield {"format": record.FORMAT, "results": list(results), "summary": summarise(results, len(cases))}
+
+
+def summarise(results: Sequence[Result], num_planned: int) -> Result:
+    """Ratios are averaged only over cases of one mode, rival and precision."""
+    groups: dict[tuple[str, str, str], list[Result]] = {}
+    for result in results:
+        if "ratio" in result:
+            groups.setdefault((result["mode"], result["rival"]["name"], result["precision"]), []).append(result)
+    means = []
+    for (mode, versus, precision), members in groups.items():
+        lowest = min(members, key=lambda result: result["ratio"]["median"])
+        means.append(
+            {
+                **{"mode": mode, "versus": versus, "precision": precision, "cases": len(members)},
+                "geometric_mean": intervals.geometric_mean([result["ratio"] for result in members]),
+                "lowest": {"name": lowest["name"], **lowest["ratio"]},
+            }
+        )
+    return {"planned": num_planned, "measured": sum(result["status"] == "ok" for result in results), "ratios": means}

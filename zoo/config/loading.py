@@ -1,0 +1,220 @@
+"""Merging a config's files and overrides, and validating the result."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import ValidationError
+
+from readers.errors import nearest
+from readers.text import read_text
+from zoo.config import plain_yaml
+from zoo.config.messages import explain
+from zoo.errors import ConfigError
+from zoo.experiment import Experiment, ModelConfig
+from zoo.families import outside_modules, task_type
+from zoo.runtime.trust import is_stored, name_import
+
+Overrides = Mapping[str, Any] | Sequence[str]  # {"train.epochs": 3}, {"train": {"epochs": 3}} or ["train.epochs=3"]
+ExperimentT = TypeVar("ExperimentT", bound=Experiment)
+
+
+@dataclass
+class _Settings:
+    """Values laid over each other, and where each one was written."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    places: dict[str, str] = field(default_factory=dict)
+
+    def lay(self, values: Mapping[str, Any], source: str, lines: Mapping[str, int] | None = None) -> None:
+        for key, value in _flatten(values, ""):
+            *parents, leaf = key.split(".")
+            section = self.values
+            for parent in parents:
+                if not isinstance(section.get(parent), dict):
+                    section[parent] = {}
+                section = section[parent]
+            if key == "model.name" and section.get("name", value) != value:
+                for stale in set(section) - set(ModelConfig.model_fields) - {"num_classes"}:
+                    del section[stale]  # another architecture's keys mean nothing to this one
+            if value != {} or not isinstance(section.get(leaf), dict):
+                section[leaf] = value
+            for depth in range(len(parents) + 1):
+                prefix = ".".join([*parents, leaf][: depth + 1])
+                self.places[prefix] = f"{source}, line {lines[prefix]}" if lines and prefix in lines else source
+
+
+def _flatten(values: Mapping[str, Any], prefix: str) -> list[tuple[str, Any]]:
+    """Dotted keys and their values, `model.name` first, since changing it clears the section."""
+    flat = []
+    for name, value in values.items():
+        if isinstance(value, Mapping) and value:
+            flat += _flatten(value, f"{prefix}{name}.")
+        else:
+            flat.append((f"{prefix}{name}", _plain(value)))
+    return sorted(flat, key=lambda entry: entry[0] != "model.name")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def shipped_configs() -> dict[str, Path]:
+    """The configs that come with the package, by name: `vgg16`, `small/resnet18`."""
+    package = Path(__file__).parents[1]
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in sorted(folder.rglob("*.yaml"))}
+
+
+def find_config(name: str | os.PathLike[str], included_by: Path | None = None) -> Path:
+    """A file (its suffix is optional), a run's folder, or the name of a shipped config."""
+    path = Path(name).expanduser() if included_by is None else included_by.parent / Path(name).expanduser()
+    for candidate in (path, Path(f"{path}.yaml")):
+        if candidate.is_file() and candidate != included_by:
+            return candidate
+    shipped = shipped_configs()
+    short = Path(name).as_posix().removeprefix("configs/").removesuffix(".yaml")
+    if short in shipped:
+        return shipped[short]
+    if (path / "config.yaml").is_file():
+        return path / "config.yaml"
+    guess = nearest(short, shipped)
+    hint = f"did you mean {guess}?" if guess else f"the shipped ones are {', '.join(shipped)}."
+    raise ConfigError(f"{f'{included_by}: base ' if included_by else ''}{name}: no such file or config; {hint}")
+
+
+def _lay_file(settings: _Settings, path: Path, demo: bool, children: tuple[Path, ...]) -> None:
+    if path.resolve() in children:
+        raise ConfigError(f"{path}: inherits from itself through {children[-1]}; remove one `base`.")
+    if len(children) > plain_yaml.MAX_DEPTH:
+        raise ConfigError(f"{path}: more than {plain_yaml.MAX_DEPTH} files inherit from each other; merge some.")
+    text = read_text(path, max_bytes=plain_yaml.MAX_BYTES, encoding_remedy="save it as UTF-8")
+    document = plain_yaml.parse(text.content, str(path))
+    if not isinstance(document.value, dict):
+        raise ConfigError(f"{path}: expected `key: value` lines, found {repr(document.value)[:60]}.")
+    base, shrunk = document.value.pop("base", None), document.value.pop("demo", None) or {}
+    if not isinstance(base, str | None) or not isinstance(shrunk, dict):
+        raise ConfigError(f"{path}: `base` takes one config's name or path, and `demo` a section of keys.")
+    if base is not None:
+        _lay_file(settings, find_config(base, path), demo, (*children, path.resolve()))
+    for section in (document.value, shrunk):
+        keys = [key for key, _ in _flatten(section, "")]
+        if len(set(keys)) < len(keys):
+            repeated = next(key for position, key in enumerate(keys) if key in keys[:position])
+            raise ConfigError(f"{path}: {repeated} is repeated, once with dots and once nested; keep one.")
+    if is_stored(path.parent):
+        _name_imports(document.value, str(path))
+    settings.lay(document.value, str(path), document.lines)
+    if demo:
+        lines = {key.removeprefix("demo."): line for key, line in document.lines.items() if key.startswith("demo.")}
+        settings.lay(shrunk, str(path), lines)
+
+
+def _name_imports(stored: Mapping[str, Any], source: str) -> None:
+    for key, module in outside_modules(flattened(stored)).items():
+        name_import(module, key, source)
+
+
+def parse_overrides(overrides: Overrides | None) -> dict[str, Any]:
+    """By dotted key. Of two pairs for one key, the later wins."""
+    if isinstance(overrides, Mapping):
+        return flattened(overrides)
+    parsed = {}
+    for pair in [overrides] if isinstance(overrides, str) else overrides or ():
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not key or not equals:
+            raise ConfigError(f"-o {pair}: expected key=value without spaces, such as train.epochs=10.")
+        is_yaml = text.startswith(("[", "{", '"', "'"))
+        parsed[key] = plain_yaml.parse(text, f"-o {key}").value if is_yaml else plain_yaml.scalar(text)
+    return flattened(parsed)
+
+
+def _validate(settings: _Settings, source: str) -> Experiment:
+    name = settings.values.get("task")
+    if not isinstance(name, str):
+        stray = nearest("task", settings.values) or nearest("base", settings.values)
+        hint = f" (is {stray} misspelt?)" if stray and stray != "task" else ""
+        raise ConfigError(f"{source}: names no task{hint}; set `task`, or inherit a recipe with `base: NAME`.")
+    config_type = task_type(name).config_type
+    try:
+        return config_type.model_validate(settings.values)
+    except ValidationError as error:
+        raise explain(error, config_type, settings.values, settings.places, source) from None
+
+
+def load_config(
+    config: str | os.PathLike[str],
+    overrides: Overrides | None = None,
+    data: str | os.PathLike[str] | None = None,
+    *,
+    demo: bool = False,
+) -> Experiment:
+    """Each file is laid over its base, and the overrides over all.
+
+    With `demo`, and only if no data is named anywhere, each file's `demo` section follows that file.
+    """
+    path = find_config(config)
+
+    def resolve(with_demo: bool) -> _Settings:
+        settings = _Settings()
+        _lay_file(settings, path, with_demo, ())
+        settings.lay(parse_overrides(overrides), "-o")
+        if data is not None:
+            settings.lay({"data.path": data}, "--data")
+        return settings
+
+    settings = resolve(False)
+    section = settings.values.get("data")
+    if demo and not (isinstance(section, dict) and section.get("path") is not None):
+        settings = resolve(True)
+    return _with_absolute_paths(_validate(settings, str(path)))
+
+
+def from_values(values: Mapping[str, Any], source: str, overrides: Overrides | None = None) -> Experiment:
+    """The experiment that a checkpoint or an export has stored."""
+    _name_imports(values, source)
+    return _from_values(values, source, overrides)
+
+
+def _from_values(values: Mapping[str, Any], source: str, overrides: Overrides | None) -> Experiment:
+    settings = _Settings()
+    settings.lay(values, source)
+    settings.lay(parse_overrides(overrides), "-o")
+    return _validate(settings, source)
+
+
+def override(config: ExperimentT, overrides: Overrides | None) -> ExperimentT:
+    changed = _from_values(config.model_dump(mode="json"), "the config", overrides)
+    if not isinstance(changed, type(config)):
+        raise ConfigError("-o task: a trained model's task cannot change; remove the override.")
+    return changed
+
+
+def _with_absolute_paths(config: Experiment) -> Experiment:
+    """So that the stored config repeats the run from any folder."""
+    paths = {}
+    if config.data.path == "":
+        raise ConfigError("--data is empty (an unset shell variable?); give a path, or leave it out.")
+    if config.data.path is not None:
+        paths["data.path"] = Path(config.data.path).expanduser().resolve()
+    if config.model.pretrained and (weights := Path(config.model.pretrained).expanduser()).exists():
+        paths["model.pretrained"] = weights.resolve()
+    return override(config, paths) if paths else config
+
+
+def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
+    """By dotted key."""
+    return dict(_flatten(values, ""))
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """Old and new value by dotted key, of two dumped configs."""
+    before, after = flattened(old), flattened(new)
+    return {key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)}

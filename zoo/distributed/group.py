@@ -1,0 +1,234 @@
+"""How ranks agree, and how they notice that one is gone.
+
+Tensors travel by paddle.distributed, whose calls cannot say whom they are waiting for. So the ranks also keep a
+plain connection to rank 0, for small values and a pulse. They meet on it before every collective call.
+"""
+
+import json
+import os
+import queue
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from readers.errors import some
+from zoo.distributed import failures, rendezvous
+from zoo.distributed.link import Link, Message
+from zoo.distributed.placement import Placement
+from zoo.errors import RankLost, exit_status
+
+MAX_GRACE_S = 120  # once the job has failed, for rank 0 to save
+_QUIET_BEATS = 4
+
+
+class Ranks:
+    """A job of one process. `Group` does the same for several."""
+
+    def __init__(self, placement: Placement | None = None) -> None:
+        self.placement = placement or Placement()
+        self.rank, self.size = self.placement.rank, self.placement.size
+        self.is_first = self.rank == 0  # the one that prints and writes
+        self.own_address = self.placement.host
+
+    def gather(self, value: Any = None) -> list[Any]:
+        """Waits for all ranks, and returns their values, which must be plain JSON, in the order of the ranks."""
+        return [value]
+
+    def from_first(self, value: Any) -> Any:
+        return self.gather(value if self.is_first else None)[0]
+
+    def gather_unless(self, problem: BaseException | None, value: Any) -> list[Any]:
+        """As `gather`; but if a rank has a problem, all raise it at this point, and can still work together."""
+        reports = self.gather([problem and failures.describe(problem, self.rank), value])
+        for failure, _ in reports:
+            if failure:
+                raise problem or failures.revive(failure)
+        return [value for _, value in reports]
+
+    def tick(self) -> None:
+        """Says that this rank is getting on."""
+
+    def check(self) -> None:
+        """Raises the job's failure, if it has failed elsewhere."""
+
+    @contextmanager
+    def collective(self) -> Iterator[None]:
+        """Around calls of paddle.distributed."""
+        yield
+
+
+@dataclass
+class _Peer:
+    link: Link
+    inbox: "queue.SimpleQueue[Message | None]" = field(default_factory=queue.SimpleQueue)
+    silent_beats: int = 0
+    has_left: bool = False
+
+
+class Group(Ranks):
+    """Time is counted in beats of this process's own pulse, so that suspending a whole job is no failure."""
+
+    def __init__(self, placement: Placement, timeout_s: float, last_words: Callable[[BaseException], None]) -> None:
+        super().__init__(placement)
+        self._timeout_s = timeout_s
+        self._beat_s = min(1.0, timeout_s / 20)
+        self._last_words = last_words
+        self._peers: dict[int, _Peer] = {}
+        self._idle_beats = 0
+        self._is_meeting = self._is_exchanging = False
+        self._lock = threading.Lock()
+        self._failure: BaseException | None = None
+        self._failed, self._closed = threading.Event(), threading.Event()
+
+    def connect(self) -> None:
+        if not self.is_first:
+            link, self.own_address = rendezvous.call_first(self.placement, self._timeout_s)
+            self._add(0, link)
+        threading.Thread(target=self._pulse, daemon=True).start()
+        for arrival in rendezvous.accept_others(self.placement, self._timeout_s) if self.is_first else ():
+            if arrival is not None:
+                self._add(*arrival)
+            self.tick()
+            self.check()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._send_all({"bye": True})
+        for peer in self._peers.values():
+            peer.link.close()
+
+    def gather(self, value: Any = None) -> list[Any]:
+        self.check()
+        self._is_meeting = True
+        try:
+            if not self.is_first:
+                self._send_all({"value": value})
+                return list(self._take(0))
+            values = [json.loads(json.dumps(value)), *map(self._take, range(1, self.size))]
+            self._send_all({"value": values})
+            return values
+        finally:
+            self.tick()
+            self._is_meeting = False
+
+    def tick(self) -> None:
+        self._idle_beats = 0
+
+    def check(self) -> None:
+        if self._failure is not None:
+            raise self._failure
+
+    @contextmanager
+    def collective(self) -> Iterator[None]:
+        self._is_exchanging = True
+        try:
+            yield
+        except (OSError, RuntimeError, ValueError, SystemError) as error:
+            # Most likely a rank has gone, and rank 0 is about to say which.
+            self._failed.wait(self._beat_s * _QUIET_BEATS * (2 if self.is_first else 4))
+            self.check()
+            self._name_the_silent(_QUIET_BEATS)
+            self.check()
+            cause = str(error).split("Error Message Summary:")[-1].strip("-\n ").partition("\n")[0]
+            raise RankLost(f"Rank {self.rank} could not exchange tensors ({cause}); check the network.") from error
+        finally:
+            self.tick()
+            self._is_exchanging = False
+
+    def fail(self, error: BaseException) -> None:
+        """Ends the job on every rank. The first failure stands."""
+        with self._lock:
+            if self._failure is not None:
+                return
+            self._failure = error
+        self._send_all({"failure": failures.describe(error, self.rank)})
+        self._failed.set()
+        for peer in list(self._peers.values()):
+            peer.inbox.put(None)
+
+    def _add(self, rank: int, link: Link) -> None:
+        self._peers[rank] = _Peer(link)
+        link.start(partial(self._deliver, rank))
+
+    def _send_all(self, message: Message) -> None:
+        for peer in list(self._peers.values()):
+            peer.link.send(message)
+
+    def _take(self, rank: int) -> Any:
+        if (message := self._peers[rank].inbox.get()) is None:
+            assert self._failure is not None
+            raise self._failure
+        return message["value"]
+
+    def _deliver(self, rank: int, message: Message | None) -> None:
+        peer = self._peers[rank]
+        peer.silent_beats = 0
+        if message is None:
+            if not peer.has_left and not self._closed.is_set():
+                self.fail(RankLost(f"Rank {rank} died; see its output, and the system's log for a lack of memory."))
+        elif "value" in message:
+            peer.inbox.put(message)
+        elif "failure" in message:
+            self.fail(failures.revive(message["failure"]))
+        elif "bye" in message:
+            peer.has_left = True
+
+    def _name_the_silent(self, beats: float) -> None:
+        peers = list(self._peers.items())
+        if silent := [rank for rank, peer in peers if peer.silent_beats > beats and not peer.has_left]:
+            self.fail(
+                RankLost(
+                    f"Rank {some(sorted(silent))} gave no sign of life for {beats * self._beat_s:g} s; "
+                    "check its machine and the network."
+                )
+            )
+
+    def _pulse(self) -> None:
+        limit, failed_beats = self._timeout_s / self._beat_s, 0
+        while not self._closed.wait(self._beat_s):
+            self._send_all({})
+            for peer in list(self._peers.values()):
+                peer.silent_beats += 1
+            self._name_the_silent(limit)
+            # A rank that waits for another accuses itself last.
+            self._idle_beats = 0 if self._is_meeting else self._idle_beats + 1
+            if self._idle_beats > limit + _QUIET_BEATS * (2 if self._is_exchanging else 1):
+                suspect = "the network" if self._is_exchanging else "its device and its data"
+                stall = f"Rank {self.rank} made no progress for {self._timeout_s:g} s"
+                self.fail(RankLost(f"{stall}; check {suspect}, or raise distributed.timeout_s."))
+            failed_beats += self._failure is not None
+            if self._failure is not None and failed_beats * self._beat_s > grace_s(self._timeout_s):
+                self._last_words(self._failure)
+                os._exit(exit_status(self._failure))  # the main thread is stuck where no exception reaches it
+
+
+def grace_s(timeout_s: float) -> float:
+    return min(timeout_s, MAX_GRACE_S)
+
+
+def _print(error: BaseException) -> None:
+    print(error, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def join(
+    placement: Placement, timeout_s: float, last_words: Callable[[BaseException], None] | None = None
+) -> Iterator[Ranks]:
+    """An error that leaves the block ends every rank. One that cannot leave has `last_words`, and exits."""
+    if placement.size == 1:
+        yield Ranks()
+        return
+    group = Group(placement, timeout_s, last_words or _print)
+    try:
+        group.connect()
+        yield group
+        group.gather()
+    except BaseException as error:
+        group.fail(error)
+        raise
+    finally:
+        group.close()

@@ -1,0 +1,1 @@
+"""Pictures of predictions, for every task."""

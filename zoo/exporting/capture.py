@@ -1,0 +1,126 @@
+"""From a task's method to a Paddle inference model with free sizes."""
+
+import contextlib
+import io
+import logging
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor, nn
+
+from readers.errors import InputError
+from zoo.engine.upload import tensor_dtype, to_tensor
+from zoo.errors import ExportError
+from zoo.exporting.manifest import NEXT_STATE, ROWS, STATE, Format, Port, Signature
+from zoo.exporting.onnx_repairs import adaptive_pooling_as_products
+from zoo.graphs import Graph
+from zoo.runtime import compat
+from zoo.task import Inputs, Task
+
+
+class _Given(Inputs):
+    """Notes which arrays are read as tensors, and takes those from `tensors` if it has them."""
+
+    def __init__(self, graph: Graph, tensors: dict[str, Tensor]) -> None:
+        carry = {name.removeprefix(STATE): tensors[name] for name in tensors if name not in graph.example}
+        super().__init__(graph.example, to_tensor, carry)
+        self.tensors = tensors
+
+    @property
+    def read(self) -> list[str]:
+        return [name for name in self.host if name in self.tensors]
+
+
+class _Method(nn.Layer):
+    def __init__(self, method: Any, model: nn.Layer, graph: Graph, signature: Signature) -> None:
+        super().__init__()
+        self.model, self._method, self._graph = model, method, graph
+        self._inputs, self._outputs = list(signature.inputs), signature.outputs
+
+    def forward(self, tensors: list[Tensor]) -> list[Tensor]:
+        inputs = _Given(self._graph, dict(zip(self._inputs, tensors, strict=True)))
+        outputs = with_state(self._method(self.model, inputs), inputs)
+        return _distinct([outputs[name] for name in self._outputs], tensors)
+
+
+def _distinct(outputs: list[Tensor], inputs: list[Tensor]) -> list[Tensor]:
+    """A graph cannot give one tensor twice, and Paddle optimises a plain copy away."""
+    earlier, distinct = list(inputs), []
+    for output in outputs:
+        count = sum(output is other for other in earlier)
+        distinct.append(paddle.stack([output] * (count + 1))[count] if count else output)
+        earlier.append(output)
+    return distinct
+
+
+def with_state(outputs: dict[str, Tensor], inputs: Inputs) -> dict[str, Tensor]:
+    return {**outputs, **{NEXT_STATE + name: state for name, state in inputs.carry.items()}}
+
+
+def _signature(name: str, method: Any, model: nn.Layer, graph: Graph) -> Signature:
+    given = _Given(graph, {})
+    outputs = with_state(method(model, given), given)
+    arrays = {key: graph.example[key] for key in given.read}
+    if not arrays:
+        raise ExportError(f"task: `{name}` reads no tensor of its inputs; take them as inputs[name], not inputs.host.")
+    arrays |= {STATE + key: state.numpy() for key, state in given.carry.items()}
+    ports = {key: _port(array, {0: ROWS, **graph.free_axes.get(key, {})}) for key, array in arrays.items()}
+    files = [f"{name}{compat.PROGRAM_SUFFIX}", f"{name}.pdiparams"]
+    return Signature(files=files, inputs=ports, outputs=list(outputs), multiple=graph.multiple)
+
+
+def _port(array: np.ndarray, axes: dict[int, str]) -> Port:
+    return Port(dtype=tensor_dtype(array).name, shape=[axes.get(axis, size) for axis, size in enumerate(array.shape)])
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    earlier = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(earlier)
+
+
+def _place(error: Exception) -> str:
+    """Paddle marks the line of the model's own code."""
+    before, mark, _ = str(error).partition("<--- HERE")
+    places = re.findall(r'File "(.*)", line ([0-9]+)', before) if mark else []
+    return " at {}, line {}".format(*places[-1]) if places else ""
+
+
+def capture(task: Task[Any, Any], model: nn.Layer, folder: Path, form: Format) -> dict[str, Signature]:
+    """Writes each of the task's graphs. Paddle rewrites the layers' methods, so the model is not for later use."""
+    with paddle.no_grad():
+        graphs = task.graphs()
+        signatures = {name: _signature(name, getattr(task, name), model, graph) for name, graph in graphs.items()}
+    for name, signature in signatures.items():
+        layer = _Method(getattr(task, name), model, graphs[name], signature)
+        layer.eval()
+        specs = [
+            paddle.static.InputSpec([-1 if isinstance(size, str) else size for size in port.shape], port.dtype, key)
+            for key, port in signature.inputs.items()
+        ]
+        try:
+            repairs = adaptive_pooling_as_products() if form == "onnx" else contextlib.nullcontext()
+            with _quietly(), compat.converting_python(), repairs:
+                paddle.jit.save(paddle.jit.to_static(layer, [specs], full_graph=True), str(folder / name))
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # Paddle raises all sorts at code that it cannot follow
+            raise ExportError(
+                f"Paddle cannot turn `{name}` into a graph{_place(error)} ({compat.error_summary(error)}); "
+                "keep it and the model free of .numpy(), .item() and inputs.host."
+            ) from error
+        (folder / f"{name}.pdiparams.info").unlink(missing_ok=True)  # a pickle, which only further training needs
+        compat.drop_call_stacks(folder / signature.files[0])
+        signature.files = [file for file in signature.files if (folder / file).exists()]
+    return signatures

@@ -1,0 +1,138 @@
+"""Comparing an export with the trained model: on every call that real predictions make, then at other sizes."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import nn
+
+from readers.dataset import Batch, Dataset, num_rows
+from readers.order import Stream, generator
+from zoo.engine.upload import to_tensor
+from zoo.errors import ExportError
+from zoo.exporting.capture import with_state
+from zoo.exporting.loaded import fed_arrays, predictor
+from zoo.exporting.manifest import ROWS, STATE, Export
+from zoo.exporting.runners import Runner
+from zoo.graphs import Arrays, Graph
+from zoo.kernels.switch import switched
+from zoo.runtime import cpu
+from zoo.runtime.console import Console
+from zoo.task import Inputs, Task
+
+TOLERANCE = 1e-3
+_NUM_SAMPLES, _BATCH = 8, 2
+_ENOUGH_CALLS = 16  # of each graph: one large image may be many windows
+_NUM_VARIED_ROWS = 3
+_DEEPEST_STRIDE = 32
+
+
+def _larger(size: int, multiple: int) -> int:
+    """If any size will do, one that is odd at every stride, since that is where padding and rounding differ."""
+    if multiple > 1:
+        return size + multiple
+    return size + 1 if size < _DEEPEST_STRIDE else (size // _DEEPEST_STRIDE + 1) * _DEEPEST_STRIDE + 1
+
+
+def _smaller(size: int, multiple: int) -> int:
+    return multiple * max(1, int(0.6 * size / multiple))
+
+
+class Mismatch(Exception):
+    """An export gives other results than the model."""
+
+
+class _Twin:
+    """Runs a graph and the method that it came from on the same inputs."""
+
+    def __init__(self, name: str, graph: Graph, runner: Runner, task: Task[Any, Any], model: nn.Layer) -> None:
+        self._name, self._graph, self._runner = name, graph, runner
+        self._method, self._model = getattr(task, name), model
+        self._recent: deque[Arrays] = deque(maxlen=_NUM_VARIED_ROWS)
+        self._last_batch: Batch = {}
+        self.num_calls, self.largest = 0, 0.0
+        self.sizes: dict[str, set[int]] = {}
+
+    def __call__(self, inputs: Inputs) -> dict[str, np.ndarray]:
+        self._recent.append(fed_arrays(self._runner.signature, inputs))
+        self._last_batch, self.num_calls = inputs.host, self.num_calls + 1
+        return self._compare(self._recent[-1], Inputs(inputs.host, to_tensor, dict(inputs.carry)))
+
+    def _compare(self, arrays: Arrays, inputs: Inputs) -> dict[str, np.ndarray]:
+        with switched(False):  # Paddle's own kernels, as in the graph
+            expected = {name: x.numpy() for name, x in with_state(self._method(self._model, inputs), inputs).items()}
+        if bad := [name for name, values in expected.items() if not np.isfinite(values).all()]:
+            raise FloatingPointError(f"the model's {bad[0]} are not finite")
+        found, sizes = self._runner(arrays), self._free_sizes(arrays)
+        name, difference = max(self._graph.difference(expected, found).items(), key=lambda entry: entry[1])
+        if not difference <= TOLERANCE:
+            where = ", ".join(f"{axis} {size}" for axis, size in sizes.items())
+            how = f"by {difference:.2g} (the limit is {TOLERANCE:g})" if difference < np.inf else "in shape or by NaN"
+            raise Mismatch(f"at {where}, its `{name}` differs from the trained model's {how}")
+        self.largest = max(self.largest, difference)
+        for axis, size in sizes.items():
+            self.sizes.setdefault(axis, set()).add(size)
+        return found
+
+    def _free_sizes(self, arrays: Arrays) -> dict[str, int]:
+        ports = self._runner.signature.inputs
+        pairs = (zip(ports[name].shape, arrays[name].shape, strict=True) for name in ports if name in arrays)
+        return {axis: size for axis, size in itertools.chain(*pairs) if isinstance(axis, str)}
+
+    def vary(self) -> None:
+        """The last calls' rows, in other numbers, and cut or repeated to other sizes."""
+        if not self._recent:
+            raise ExportError(f"task: `predict` never calls `{self._name}`, so nothing checks it; correct `graphs`.")
+        last, multiple = self._free_sizes(self._recent[-1]), self._graph.multiple
+        for count, change in ((1, _larger), (_NUM_VARIED_ROWS, _smaller)):
+            sizes = {axis: change(size, multiple) for axis, size in last.items()}
+            rows = [(call, row) for call in reversed(self._recent) for row in range(num_rows(dict(call)))]
+            chosen = [self._resized(*rows[at % len(rows)], sizes, shift=at // len(rows)) for at in range(count)]
+            arrays = {name: np.concatenate([row[name] for row in chosen]) for name in chosen[0]}
+            host = {
+                name: arrays[name] if name in arrays else values.take(np.arange(count), 0, mode="wrap")
+                for name, values in self._last_batch.items()
+            }
+            carry = {name.removeprefix(STATE): to_tensor(arrays[name]) for name in arrays if name not in host}
+            self._compare(arrays, Inputs(host, to_tensor, carry))
+
+    def _resized(self, arrays: Arrays, row: int, sizes: dict[str, int], shift: int) -> Arrays:
+        """A row that is used again is rolled, since equal rows would hide a graph that confuses them."""
+        resized = {}
+        for name, port in self._runner.signature.inputs.items():
+            one = arrays[name][row : row + 1]
+            resized[name] = np.roll(one, shift, min(1, one.ndim - 1))
+            for axis, label in enumerate(port.shape):
+                if isinstance(label, str) and label != ROWS:
+                    resized[name] = resized[name].take(np.arange(sizes[label]), axis, mode="wrap")
+        return resized
+
+
+def _batches(dataset: Dataset, seed: int, twins: Sequence[_Twin]) -> Iterator[Batch]:
+    indices = np.unique(np.linspace(0, len(dataset) - 1, _NUM_SAMPLES).round().astype(int)).tolist()
+    for start in range(0, len(indices), _BATCH):
+        if all(twin.num_calls >= _ENOUGH_CALLS for twin in twins):
+            return
+        part = indices[start : start + _BATCH]
+        yield dataset.collate([dataset.load(index, generator(Stream.SAMPLE, seed, 0, index)) for index in part])
+
+
+def check(export: Export, task: Task[Any, Any], model: nn.Layer, dataset: Dataset, console: Console) -> dict[str, Any]:
+    """What was compared, and the largest difference. Raises Mismatch, or the runner's GraphFailure."""
+    threads, num_samples = cpu.num_threads(task.config.cpu), 0
+    twins = {
+        name: _Twin(name, graph, Runner(export, name, threads), task, model) for name, graph in task.graphs().items()
+    }
+    both = predictor(type(task)(task.config, task.description), twins, console.say)
+    with console.bar("Comparing") as bar:
+        for _, predictions in both.run(_batches(dataset, task.config.seed, list(twins.values()))):
+            bar(num_samples := num_samples + len(predictions), min(len(dataset), _NUM_SAMPLES))
+    with paddle.no_grad():
+        for twin in twins.values():
+            twin.vary()
+    sizes = {name: {axis: [min(seen), max(seen)] for axis, seen in twin.sizes.items()} for name, twin in twins.items()}
+    largest = max(twin.largest for twin in twins.values())
+    return {"samples": num_samples, "largest_difference": largest, "tolerance": TOLERANCE, "sizes": sizes}

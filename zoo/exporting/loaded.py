@@ -1,0 +1,106 @@
+"""An export in the place of a model: the task's exported methods run graphs, and the rest of it stays as it is."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from paddle import Tensor
+
+from readers.dataset import num_rows
+from readers.errors import some
+from readers.settings import DataConfig
+from zoo.config import differences, from_values
+from zoo.engine.evaluate import Predictor
+from zoo.engine.microbatch import MicroBatches
+from zoo.engine.upload import to_tensor
+from zoo.errors import ConfigError, ExportError
+from zoo.experiment import Experiment
+from zoo.exporting.manifest import NEXT_STATE, STATE, Export, Signature
+from zoo.exporting.runners import Runner
+from zoo.graphs import Arrays, Exported
+from zoo.inference import Loaded, stored_task
+from zoo.runtime import cpu
+from zoo.runtime.console import Console
+from zoo.task import Inputs, Task
+
+Call = Callable[[Inputs], dict[str, np.ndarray]]
+_MAX_SAMPLES = 32  # at a time, since there are no layers to plan the memory from
+
+
+def fed_arrays(signature: Signature, inputs: Inputs) -> dict[str, np.ndarray]:
+    """A graph's inputs. A state that nothing was carried for starts as zeros."""
+    arrays = {name: inputs.host[name] for name in signature.inputs if name in inputs}
+    for name, port in signature.inputs.items():
+        if name not in arrays:
+            if NEXT_STATE + name.removeprefix(STATE) not in signature.outputs:
+                raise ExportError(
+                    f"task: the exported graph reads `{name}`, which these inputs lack; "
+                    "leave it out of the `example` in the task's `graphs`, and export again."
+                )
+            state = inputs.carry.get(name.removeprefix(STATE))
+            shape = [num_rows(inputs.host), *map(int, port.shape[1:])]
+            arrays[name] = np.zeros(shape, port.dtype) if state is None else state.numpy()
+    return arrays
+
+
+def _run(runner: Runner, inputs: Inputs) -> dict[str, np.ndarray]:
+    return runner(fed_arrays(runner.signature, inputs))
+
+
+def _as_method(call: Call, model: Exported, inputs: Inputs) -> dict[str, Tensor]:
+    outputs: Arrays = call(inputs)
+    inputs.carry.update(
+        {k.removeprefix(NEXT_STATE): to_tensor(v) for k, v in outputs.items() if k.startswith(NEXT_STATE)}
+    )
+    return {name: to_tensor(values) for name, values in outputs.items() if not name.startswith(NEXT_STATE)}
+
+
+def predictor(task: Task[Any, Any], calls: Mapping[str, Call], say: Callable[[str], None]) -> Predictor:
+    """Replaces the methods of this instance of the task."""
+    vars(task).update({name: partial(_as_method, call) for name, call in calls.items()})
+    config = task.config
+    size = config.train.micro_batch_size
+    if size == "auto":
+        size = _MAX_SAMPLES * task.count(task.synthetic_batch(1, training=False))
+    return Predictor(task, Exported(), MicroBatches(task, size, say))
+
+
+def _is_common(key: str) -> bool:
+    """Whether a setting is one that all tasks have, and that the engine reads."""
+    section, _, name = key.partition(".")
+    if section == "data":
+        return name in DataConfig.model_fields
+    field = Experiment.model_fields.get(section)
+    return field is not None and (not name or name in getattr(field.annotation, "model_fields", ()))
+
+
+def _check_settings(export: Export, task: Task[Any, Any]) -> None:
+    exported = from_values(export.manifest.config, str(export.folder)).model_dump(mode="json")
+    graphs = task.graphs()
+    if set(graphs) != set(export.manifest.graphs):
+        raise ExportError(
+            f"{export.folder} holds {some(export.manifest.graphs)}, but the task {task.config.task} now runs "
+            f"{some(graphs)}; use the task that it was exported with, or export the run again."
+        )
+    for key, (old, _) in differences(exported, task.config.model_dump(mode="json")).items():
+        for graph in graphs.values():
+            is_named = any(f"{key}.".startswith(f"{prefix}.") for prefix in graph.settings or ())
+            if is_named or (graph.settings is None and not _is_common(key)):
+                raise ConfigError(
+                    f"-o {key}: {export.folder} has the value {old} built in; export the run again with this override."
+                )
+
+
+def load(export: Export, config: Experiment, console: Console) -> Loaded:
+    if config.task != export.manifest.config["task"]:
+        raise ConfigError("-o task: an export's task cannot change; remove the override.")
+    task = stored_task(config, export.manifest.description)
+    _check_settings(export, task)
+    threads = cpu.num_threads(config.cpu)
+    calls = {name: partial(_run, Runner(export, name, threads)) for name in export.manifest.graphs}
+    ready = predictor(task, calls, console.say)
+    ready.is_recurrent = any(
+        name.startswith(NEXT_STATE) for graph in export.manifest.graphs.values() for name in graph.outputs
+    )
+    return Loaded(ready, export.folder, export.manifest.step, console)

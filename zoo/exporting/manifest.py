@@ -1,0 +1,81 @@
+"""An export on disk: the graphs' files, and a JSON manifest with all else, checksums included."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from zoo.runs.checkpoint import is_run, read_sealed, verify_file, write_sealed
+
+FORMAT_VERSION = 1
+MANIFEST = "export.json"
+ROWS = "batch"  # the name of every first axis
+STATE, NEXT_STATE = "state_", "next_state_"  # prefixes of the inputs and outputs that hold a task's carry
+Format = Literal["paddle", "onnx"]
+_REMEDY = "copy or export it again"
+
+
+class Port(BaseModel):
+    dtype: str
+    shape: list[int | str]  # a name stands for any size
+
+
+class Signature(BaseModel):
+    files: list[str]  # the program, then the weights if they are apart
+    inputs: dict[str, Port]
+    outputs: list[str]  # in the graph's order
+    multiple: int = 1  # of which the named sizes are, the batch aside
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    format: Format
+    versions: dict[str, str]
+    step: int
+    weights_sha256: str
+    metrics: dict[str, float]  # of the trained model, if it was evaluated at this step
+    graphs: dict[str, Signature]
+    check: dict[str, Any] = {}
+    files: dict[str, str] = {}  # name -> SHA-256
+    config: dict[str, Any]
+    description: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> "Export":
+        manifest = Manifest.model_validate(read_sealed(folder / MANIFEST, FORMAT_VERSION, _REMEDY))
+        for name, digest in manifest.files.items():
+            verify_file(folder / name, digest, _REMEDY)
+        return cls(folder, manifest)
+
+    def save(self) -> None:
+        write_sealed(self.folder / MANIFEST, self.manifest.model_dump())
+
+    def to_json(self) -> dict[str, Any]:
+        sizes = {name: (self.folder / name).stat().st_size for name in (*self.manifest.files, MANIFEST)}
+        described = self.manifest.model_dump(exclude={"config", "description", "files"})
+        return {"path": str(self.folder), **described, "file_bytes": sizes}
+
+    def lines(self) -> list[str]:
+        manifest, check = self.manifest, self.manifest.check
+        lines = [f"Exported step {manifest.step} to {self.folder}"]
+        for graph in manifest.graphs.values():
+            inputs = ", ".join(f"{name} [{', '.join(map(str, port.shape))}]" for name, port in graph.inputs.items())
+            lines.append(f"  {graph.files[0]}: {inputs} -> {', '.join(graph.outputs)}")
+        return [
+            *lines,
+            f"Compared with the trained model on {check['samples']} of the real samples, also in other batches and "
+            f"sizes: the largest difference is {check['largest_difference']:.1e}, of {check['tolerance']:g} allowed.",
+        ]
+
+
+def export_folder(path: Path) -> Path | None:
+    """The export that a path means, if it is the folder of one or a file in that."""
+    folder = path.parent if path.is_file() else path
+    return folder if (folder / MANIFEST).is_file() and not is_run(folder) else None

@@ -1,0 +1,75 @@
+"""Converting Paddle's graphs to ONNX, in a process of its own: the converter aborts at much that it dislikes."""
+
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import zoo
+from zoo.errors import ExportError
+from zoo.exporting.manifest import Signature
+from zoo.runtime import devices
+
+OPSET = 17
+_START = "import sys; sys.path.insert(0, sys.argv[1]); from zoo.exporting.to_onnx import main; main(sys.argv[2:])"
+
+
+def to_onnx(folder: Path, signatures: Mapping[str, Signature]) -> dict[str, Signature]:
+    """Replaces the graphs' files."""
+    said = _in_child([str(folder), json.dumps({name: one.model_dump() for name, one in signatures.items()})])
+    for name, signature in signatures.items():
+        if not (folder / f"{name}.onnx").exists():
+            raise ExportError(f"paddle2onnx cannot convert this model ({_cause(said)}); use --format paddle.")
+        for file in signature.files:
+            (folder / file).unlink()
+    return {name: signature.model_copy(update={"files": [f"{name}.onnx"]}) for name, signature in signatures.items()}
+
+
+def _in_child(arguments: list[str]) -> str:
+    command = [sys.executable, "-c", _START, str(Path(zoo.__file__).parents[1]), *arguments]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    return done.stdout.decode(errors="replace")
+
+
+def _cause(said: str) -> str:
+    lines = [line.strip() for line in re.sub(r"\x1b\[[0-9;]*m", "", said).splitlines() if line.strip()]
+    if "unsupported operators" in said:
+        return "it lacks one of its operators"
+    errors = [line for line in lines if "ERROR" in line or "Error" in line]
+    return re.sub(
+        r".*\[(ERROR|Paddle2ONNX)\]\s*(Failed to convert PaddlePaddle model: )?",
+        "",
+        (errors or lines or ["it ended without a word"])[0],
+    )[:200].rstrip(".")
+
+
+def main(arguments: list[str]) -> None:
+    devices.import_paddle()
+    for name, signature in json.loads(arguments[1]).items():
+        _convert(Path(arguments[0]), name, Signature.model_validate(signature))
+
+
+def _convert(folder: Path, name: str, signature: Signature) -> None:
+    import onnx
+    import paddle2onnx
+
+    from zoo.exporting.onnx_repairs import narrow_attributes
+
+    narrow_attributes(folder / signature.files[0])
+    program, weights = (str(folder / file) for file in (signature.files[0], f"{name}.pdiparams"))
+    # With a file to save to, it would run an optimiser that installs packages by itself.
+    model = onnx.load_from_string(paddle2onnx.export(program, weights, None, OPSET))
+    for port in model.graph.input:
+        for dimension, size in zip(port.type.tensor_type.shape.dim, signature.inputs[port.name].shape, strict=True):
+            if isinstance(size, str):
+                dimension.dim_param = size
+    for port, output in zip(model.graph.output, signature.outputs, strict=True):
+        if output not in signature.inputs:  # ONNX has one space of names
+            model.graph.node.append(onnx.helper.make_node("Identity", [port.name], [output]))
+            port.name = output
+    onnx.checker.check_model(model)
+    partial = folder / f"{name}.partial.onnx"
+    onnx.save(model, partial)
+    partial.rename(folder / f"{name}.onnx")

@@ -1,0 +1,162 @@
+"""The whole of `export`: a folder that is either checked and complete, or left as it was."""
+
+import importlib
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import paddle
+
+import zoo
+from readers.dataset import Dataset
+from readers.errors import DataError
+from zoo.data import evaluation_data
+from zoo.errors import ExportError, SetupError
+from zoo.experiment import Experiment
+from zoo.exporting.capture import capture
+from zoo.exporting.check import Mismatch, check
+from zoo.exporting.manifest import MANIFEST, Export, Format, Manifest
+from zoo.exporting.runners import GraphFailure, require
+from zoo.exporting.to_onnx import to_onnx
+from zoo.inference import restored_model, stored_task, unusable
+from zoo.memory.budget import format_bytes
+from zoo.runs.checkpoint import WEIGHTS, Checkpoint
+from zoo.runs.storage import file_sha256, sync, writing
+from zoo.runtime import compat
+from zoo.runtime.console import Console
+from zoo.task import Task
+
+_PARTIAL = ".export-partial-"
+_ONNX_TOOLS = ("paddle2onnx", "onnx", "onnxruntime")
+_PADDLE_REMEDY = "keep randomness and inputs.host out of the model, and start any carry from zeros"
+
+
+def _check_free(out: Path) -> None:
+    """What a killed export left behind does not count."""
+    if out.is_dir() and all(entry.name.startswith(_PARTIAL) for entry in out.iterdir()):
+        return
+    if out.exists() or out.is_symlink():
+        found = "already holds an export" if (out / MANIFEST).is_file() else "exists, and is not an empty folder"
+        raise ExportError(f"{out} {found}; choose a new or empty folder for --out.")
+
+
+@contextmanager
+def _staged(out: Path) -> Iterator[Path]:
+    """A folder whose files move to `out` if all goes well, the manifest last. `out` may be a mount point."""
+    new_folders, staging = [folder for folder in (out, *out.parents) if not folder.exists()], None
+    try:
+        with writing(out):
+            out.mkdir(parents=True, exist_ok=True)
+            staging = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=out))
+        yield staging
+        _check_free(out)
+        with writing(out):
+            for file in sorted(staging.iterdir(), key=lambda file: file.name == MANIFEST):
+                sync(file)
+                file.rename(out / file.name)
+            sync(out)
+    finally:
+        if staging is not None:
+            shutil.rmtree(staging, ignore_errors=True)
+        for folder in new_folders:
+            with suppress(OSError):  # only an empty one goes
+                folder.rmdir()
+
+
+@contextmanager
+def _on_the_cpu() -> Iterator[None]:
+    """A GPU may multiply in TF32, whose rounding would hide a fault or pass for one."""
+    device = paddle.get_device()
+    paddle.set_device("cpu")
+    try:
+        yield
+    finally:
+        paddle.set_device(device)
+
+
+@contextmanager
+def _samples(task: Task[Any, Any], inputs: Sequence[Any] | None, console: Console) -> Iterator[Dataset]:
+    path = task.config.data.path
+    if inputs is not None:
+        yield task.read_inputs(inputs)
+    elif path is not None and not Path(path).exists():
+        raise DataError(
+            f"{path} does not exist, and an export is always compared with the trained model on real samples; "
+            "give the data's place with --data, or a few inputs such as `predict` takes with --inputs."
+        )
+    else:
+        with evaluation_data(task, "val", console) as data:
+            yield data.splits["val"].dataset
+
+
+def _check_onnx(task: Task[Any, Any]) -> None:
+    for graph in task.graphs().values():
+        if graph.onnx_obstacle:
+            raise ExportError(f"This model has no ONNX form, since {graph.onnx_obstacle}; use --format paddle.")
+    if compat.IS_PADDLE_2:
+        raise SetupError("paddle2onnx needs Paddle 3; export this run there, or use --format paddle.")
+    require(*_ONNX_TOOLS)
+
+
+def _check_space(folder: Path, needed_bytes: int) -> None:
+    """Paddle does not report a full disk as such."""
+    if (free := shutil.disk_usage(folder).free) < needed_bytes:
+        raise SetupError(
+            f"Exporting to {folder.parent} needs up to {format_bytes(needed_bytes)}, but {format_bytes(free)} is free; "
+            "make room, or choose another --out."
+        )
+
+
+def _write(found: Checkpoint, task: Task[Any, Any], form: Format, folder: Path) -> None:
+    _check_space(folder, (found.folder / WEIGHTS).stat().st_size * len(task.graphs()) * (2 if form == "onnx" else 1))
+    graphs = capture(task, restored_model(task, found), folder, form)
+    versions = {"paddle_zoo": zoo.__version__, "paddle": paddle.__version__}
+    if form == "onnx":
+        graphs = to_onnx(folder, graphs)
+        versions |= {name: str(importlib.import_module(name).__version__) for name in _ONNX_TOOLS[1:]}
+    with writing(folder.parent):
+        for name, content in task.export_files().items():
+            with (folder / name).open("xb") as file:
+                file.write(content)
+    progress = found.manifest.progress
+    manifest = Manifest(
+        format=form,
+        versions=versions,
+        step=progress.step,
+        weights_sha256=found.manifest.weights_sha256,
+        metrics=progress.metrics if progress.evaluated_step == progress.step else {},
+        graphs=graphs,
+        files={file.name: file_sha256(file) for file in sorted(folder.iterdir())},
+        config=task.config.model_dump(mode="json"),
+        description=found.manifest.description,
+    )
+    Export(folder, manifest).save()
+
+
+def write_export(
+    found: Checkpoint, config: Experiment, out: Path, form: Format, inputs: Sequence[Any] | None, console: Console
+) -> Export:
+    """Compared on `inputs`, or without any, on the validation split of the config's data."""
+    _check_free(out)
+    task = stored_task(config, found.manifest.description)
+    if form == "onnx":
+        _check_onnx(task)
+    with _on_the_cpu(), _samples(task, inputs, console) as dataset, _staged(out) as folder:
+        if not len(dataset):
+            raise DataError("There is no sample to compare the export on; give some with --data or --inputs.")
+        _write(found, task, form, folder)
+        export = Export.open(folder)
+        try:
+            export.manifest.check = check(export, task, restored_model(task, found), dataset, console)
+        except FloatingPointError as error:
+            raise unusable(found.folder, error) from error
+        except (Mismatch, GraphFailure) as error:
+            cause = error.cause if isinstance(error, GraphFailure) else error
+            remedy = "use --format paddle" if form == "onnx" else _PADDLE_REMEDY
+            raise ExportError(f"The export is refused, and nothing was written: {cause}; {remedy}.") from error
+        export.save()
+    return replace(export, folder=out)

@@ -1,0 +1,152 @@
+"""A model loaded from a checkpoint or an export, for `eval` and `predict`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from paddle import nn
+
+from readers.dataset import Data, Dataset, Sample
+from readers.errors import DataError
+from readers.files import as_file_name
+from readers.loader import Loader
+from readers.order import Stream, generator
+from zoo.data import evaluation_data
+from zoo.engine.evaluate import Predictor, Watcher
+from zoo.engine.microbatch import MicroBatches
+from zoo.engine.precision import Precision
+from zoo.errors import CheckpointError
+from zoo.experiment import Experiment
+from zoo.families import task_type
+from zoo.memory.plan import Planner
+from zoo.runs import weights
+from zoo.runs.checkpoint import WEIGHTS, Checkpoint
+from zoo.runs.skips import Coverage, SkipPolicy
+from zoo.runs.storage import make_folder, to_json, write_atomically, writing
+from zoo.runtime.console import Console
+from zoo.task import Metric, Task
+
+
+def stored_task(config: Experiment, description: Mapping[str, Any]) -> Task[Any, Any]:
+    kind = task_type(config.task)
+    return kind(config, kind.description_type.model_validate(description))
+
+
+def restored_model(task: Task[Any, Any], found: Checkpoint) -> nn.Layer:
+    model = task.build_model()
+    model.eval()
+    tensors = weights.named_tensors(model)
+    weights.assign(tensors, found.arrays(WEIGHTS), str(found.folder), "leave the run's model settings as they are")
+    return model
+
+
+def unusable(folder: Path, error: FloatingPointError) -> CheckpointError:
+    return CheckpointError(f"With {folder}, {error}; use an earlier checkpoint, or check the inputs.")
+
+
+class Loaded:
+    def __init__(
+        self, predictor: Predictor, folder: Path, step: int, console: Console, found: Checkpoint | None = None
+    ) -> None:
+        self._found = found
+        self.task, self.model = predictor.task, predictor.model
+        self.predictor = predictor
+        self._folder, self._step = folder, step
+        self._console = console
+
+    @contextmanager
+    def split(self, config: Experiment, name: str) -> Iterator[Data[Any]]:
+        """`config` says where the data is."""
+        with evaluation_data(type(self.task)(config, self.task.description), name, self._console, self._found) as data:
+            yield data
+
+    def score(
+        self, data: Data[Any], name: str, config: Experiment, watch: Watcher = lambda *seen: None
+    ) -> tuple[Metric, Coverage]:
+        part = data.splits[name]
+        policy = SkipPolicy(data, config.data, {}, self._console.say, is_run=False)
+        with Loader({name: part.dataset}, config.data, config.seed) as loader:
+            try:
+                scored = self.predictor.score(loader, name, part, self._console, policy.admit, watch=watch)
+            except FloatingPointError as error:
+                raise unusable(self._folder, error) from error
+        assert scored is not None
+        return scored
+
+    def evaluate(self, config: Experiment, split: str, out: Path | None = None) -> dict[str, Any]:
+        if out is not None:
+            make_folder(out)
+        with self.split(config, split) as data:
+            for line in data.lines():
+                self._console.say(line)
+            metric, coverage = self.score(data, split, config)
+        written = {}
+        if out is not None:
+            with writing(out):
+                written["files"] = [str(path) for path in metric.write(out)]
+        report = {
+            "metrics": metric.scores(),
+            "per_class": metric.per_class(),
+            "evaluated_samples": coverage.model_dump(),
+            "split": split,
+            "checkpoint": str(self._folder),
+            "step": self._step,
+            **data.splits[split].to_json(),
+            **written,
+        }
+        if out is not None:
+            write_atomically(out / "scores.json", to_json(report))
+        return report
+
+    def predict(self, inputs: Sequence[Any], out: Path | None, keep_going: bool) -> list[dict[str, Any]]:
+        """A report for each input. With `keep_going`, an unreadable one gets an `error` instead of ending it all."""
+        dataset = self.task.read_inputs(inputs)
+        if out is not None:
+            make_folder(out)
+        reports: list[dict[str, Any]] = [{"input": dataset.name(index)} for index in range(len(dataset))]
+        num_done = 0
+        with self._console.bar("Predicting") as bar:
+            for samples in self._readable(dataset, reports, keep_going):
+                try:
+                    ((_, predictions),) = self.predictor.run([dataset.collate(list(samples.values()))])
+                except FloatingPointError as error:
+                    raise unusable(self._folder, error) from error
+                for index, prediction in zip(samples, predictions, strict=True):
+                    reports[index].update(self.task.report(prediction))
+                    if out is not None:
+                        # The number keeps a/1.jpg and b/1.jpg apart.
+                        name = as_file_name(Path(dataset.name(index)).stem)
+                        with writing(out):
+                            pictures = self.task.draw(dataset, index, prediction, out / f"{index:05d}-{name}")
+                        reports[index]["pictures"] = [str(path) for path in pictures]
+                bar(num_done := num_done + len(samples), len(dataset))
+        if out is not None:
+            write_atomically(out / "predictions.json", to_json({"predictions": reports}))
+            with writing(out):
+                self.task.write_reports(reports, out)
+        return reports
+
+    def _readable(
+        self, dataset: Dataset, reports: list[dict[str, Any]], keep_going: bool
+    ) -> Iterator[dict[int, Sample]]:
+        order = self.task.order(dataset, training=False)
+        for step in range(len(order)):
+            samples = {}
+            for index in order.indices(0, step).tolist():
+                try:
+                    samples[index] = dataset.load(index, generator(Stream.SAMPLE, self.task.config.seed, 0, index))
+                except DataError as error:
+                    if not keep_going:
+                        raise
+                    reports[index]["error"] = str(error)
+            if samples:
+                yield samples
+
+
+class Trained(Loaded):
+    def __init__(self, found: Checkpoint, config: Experiment, on_gpu: bool, console: Console) -> None:
+        task = stored_task(config, found.manifest.description)
+        size = Planner(task, on_gpu, Precision(), console.say).evaluation()
+        predictor = Predictor(task, restored_model(task, found), MicroBatches(task, size, console.say))
+        super().__init__(predictor, found.folder, found.manifest.progress.step, console, found)

@@ -1,0 +1,153 @@
+"""All that `estimate` says, as plain JSON values."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from zoo.config import override
+from zoo.engine.precision import Precision, choose_precision
+from zoo.errors import SetupError
+from zoo.experiment import Experiment
+from zoo.memory import probe
+from zoo.memory.budget import format_bytes, free_memory
+from zoo.memory.estimator import Estimator, Footprint, Setup
+from zoo.memory.plan import largest_batch
+from zoo.runtime import cpu
+from zoo.task import Task
+
+_NUM_LAYERS = 8
+
+
+class Report:
+    def __init__(self, task: Task[Any, Any], on_gpu: bool) -> None:
+        self._task = task
+        self._config: Experiment = task.config
+        self._estimator = Estimator(task)
+        train = self._config.train
+        self._size = (
+            train.batch_size if train.micro_batch_size == "auto" else min(train.micro_batch_size, train.batch_size)
+        )
+        self._accumulating = self._size < train.batch_size
+        # A card that is not here cannot be asked which half type it has, and both take the same room.
+        half = Precision("fp16" if train.amp == "auto" else train.amp)
+        precision = half if on_gpu and train.amp != "off" else choose_precision(train, on_gpu=False)
+        self._setup = Setup(self._config.optimizer, on_gpu, precision, train.recompute)
+
+    def build(self, memory_bytes: int | None) -> dict[str, Any]:
+        estimator, setup, size = self._estimator, self._setup, self._size
+        footprint = estimator.training(size, setup, self._accumulating)
+        unit = self._task.count(self._task.synthetic_batch(1, training=True))
+        other = size - size // (8 * unit) * unit if size >= 16 * unit else size + unit
+        per_unit = (estimator.training(other, setup, self._accumulating).peak_bytes - footprint.peak_bytes) / (
+            other - size
+        )
+        eval_size = self._config.eval.batch_size or size
+        evaluation = {"batch_size": eval_size, **_totals(estimator.evaluation(eval_size, setup))}
+        report = {
+            "device": "gpu" if setup.on_gpu else "cpu",
+            "method": f"extrapolated from small batches ({estimator.untraceable})"
+            if estimator.untraceable
+            else "traced",
+            "unit": self._task.unit,
+            "batch_size": self._config.train.batch_size,
+            "micro_batch_size": size,
+            "precision": setup.precision.name,
+            **_totals(footprint),
+            "largest_parts": footprint.largest,
+            "allowances": footprint.allowances,
+            "allowances_status": "uncalibrated" if setup.on_gpu else "none",
+            "formula": {
+                "fixed_bytes": round(footprint.peak_bytes - per_unit * size),
+                "bytes_per_unit": round(per_unit),
+            },
+            "layers": self._layers(footprint),
+            "alternatives": list(self._alternatives(footprint)),
+            "evaluation": evaluation,
+            "notes": [setup.precision.note] if setup.precision.note and not setup.on_gpu else [],
+        }
+        if memory_bytes is not None:
+            report["memory_bytes"] = memory_bytes
+            report["max_batch_size"] = largest_batch(
+                self._task, True, lambda n: estimator.training(n, setup).peak_bytes, memory_bytes, size
+            )
+            evaluation["max_batch_size"] = largest_batch(
+                self._task, False, lambda n: estimator.evaluation(n, setup).peak_bytes, memory_bytes, eval_size
+            )
+        return report
+
+    def _layers(self, footprint: Footprint) -> list[dict[str, Any]]:
+        """By block or lone layer: parameters with their gradients and optimiser state, and the activations kept."""
+        graph = self._estimator.graph(self._size, True, self._setup)
+        if graph is None:
+            return []
+        operators = graph.operators
+        block_of = {operators[index].layer: operators[block[-1]].layer for block in graph.blocks for index in block}
+        owner = {value: op.layer for op in reversed(operators) for value in op.inputs}
+        copies = 2 + footprint.parts["optimizer_state"] / sum(value.num_bytes for value in graph.trainable)
+        parameters: Counter[str] = Counter()
+        activations: Counter[str] = Counter()
+        for value in graph.trainable:
+            layer = owner.get(value, "")
+            parameters[block_of.get(layer, layer)] += round(value.num_bytes * copies)
+        for layer, num_bytes in footprint.by_layer.items():
+            activations[block_of.get(layer, layer)] += num_bytes
+        return [
+            {
+                "name": name or "(between layers)",
+                "parameter_bytes": parameters[name],
+                "activation_bytes": activations[name],
+            }
+            for name, _ in (parameters + activations).most_common(_NUM_LAYERS)
+        ]
+
+    def _alternatives(self, now: Footprint) -> Iterator[dict[str, Any]]:
+        setup, estimator, config = self._setup, self._estimator, self._config
+
+        def entry(change: str, changed: Setup, base: Footprint = now, by: Estimator = estimator) -> dict[str, Any]:
+            saved = base.peak_bytes - by.training(self._size, changed, self._accumulating).peak_bytes
+            return {"change": change, "saves_bytes": saved}
+
+        if not estimator.untraceable and (setup.precision.name == "fp32" or setup.precision.emulated):
+            card = replace(setup, on_gpu=True, precision=Precision())
+            base = estimator.training(self._size, card, self._accumulating)
+            yield entry("train.amp=auto (on a GPU)", replace(card, precision=Precision("fp16")), base)
+        if not estimator.untraceable and not setup.recompute:
+            yield entry("train.recompute=true", replace(setup, recompute=True))
+        if smaller := self._task.smaller_input():
+            task = type(self._task)(override(config, smaller), self._task.description)
+            change = " ".join(f"{key}={value}".replace(" ", "") for key, value in smaller.items())
+            yield entry(change, setup, by=Estimator(task))
+        for name in ("sgd", "momentum", "adamw"):
+            if name != config.optimizer.name:
+                optimizer = config.optimizer.model_copy(update={"name": name})
+                yield entry(f"optimizer.name={name}", replace(setup, optimizer=optimizer))
+
+    def verify(self, on_gpu: bool) -> dict[str, Any]:
+        """Real steps on the device in use, beside the prediction for that device's tensors."""
+        train = self._config.train
+        setup = replace(self._setup, on_gpu=on_gpu, precision=choose_precision(train, on_gpu))
+        predicted = self._estimator.training(self._size, setup, self._accumulating)
+        if predicted.peak_bytes > (free := free_memory(on_gpu)).num_bytes:
+            raise SetupError(
+                f"--verify would need {format_bytes(predicted.peak_bytes)}, but there is {free}; "
+                "verify a smaller batch with -o train.batch_size=N."
+            )
+        cpu.keep_freed_memory(False)  # the heap's gaps could take the rest of what is free
+        measured = probe.measure(self._task, train.batch_size, self._size, setup.precision)
+        return {
+            "measured_peak_bytes": measured.training_bytes,
+            "verification": {
+                "device": "gpu" if on_gpu else "cpu",
+                "training": {"predicted_bytes": predicted.tensor_bytes, "measured_bytes": measured.training_bytes},
+                "evaluation": {
+                    "predicted_bytes": self._estimator.evaluation(self._size, setup).tensor_bytes,
+                    "measured_bytes": measured.evaluation_bytes,
+                },
+            },
+        }
+
+
+def _totals(footprint: Footprint) -> dict[str, Any]:
+    parts = {**footprint.parts, "device_overhead": sum(footprint.allowances.values())}
+    return {"peak_bytes": footprint.peak_bytes, "parts": parts}

@@ -1,0 +1,135 @@
+"""Tracing a task's real model and loss in Paddle's static mode, which gives every shape and allocates nothing."""
+
+import itertools
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import nn
+
+from readers.errors import InputError
+from zoo.engine.precision import Precision
+from zoo.engine.step import weighted_losses
+from zoo.engine.upload import tensor_dtype
+from zoo.memory import programs
+from zoo.memory.graph import HOLD, Graph, Operator, Value
+from zoo.runtime.patching import wrapped
+from zoo.task import Inputs, Task
+
+
+class Untraceable(Exception):
+    """The model's code needs the values of its tensors, which a trace does not have."""
+
+
+@contextmanager
+def _short_stacks() -> Iterator[None]:
+    """Paddle formats the Python stack for every operator, which is slow, and never frees the text."""
+    earlier = getattr(sys, "tracebacklimit", None)
+    sys.tracebacklimit = 1
+    try:
+        yield
+    finally:
+        del sys.tracebacklimit
+        if earlier is not None:
+            sys.tracebacklimit = earlier
+
+
+@contextmanager
+def _static_program() -> Iterator[Any]:
+    paddle.enable_static()
+    try:
+        program = paddle.static.Program()
+        with (
+            paddle.static.program_guard(program, paddle.static.Program()),
+            paddle.utils.unique_name.guard(),
+            warnings.catch_warnings(),
+            _short_stacks(),
+        ):
+            warnings.simplefilter("ignore")
+            yield program
+    finally:
+        paddle.disable_static(paddle.get_device())
+
+
+class _Recorder:
+    """Notes, after which operator, each layer starts and returns."""
+
+    def __init__(self, reader: Any, model: nn.Layer, blocks: list[nn.Layer]) -> None:
+        self._reader = reader
+        self.paths = {layer: path for path, layer in model.named_sublayers(include_self=True)}
+        self._blocks = set(blocks)
+        self._events: dict[Any, list[tuple[nn.Layer, tuple[Value, ...] | None]]] = {}
+
+    def values(self, nested: Any) -> tuple[Value, ...]:
+        handles = [leaf for leaf in paddle.utils.flatten(nested) if hasattr(leaf, "stop_gradient")]
+        return tuple(value for handle in handles for value in self._reader.values(handle))
+
+    def call(self, layer: nn.Layer, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        self._events.setdefault(self._reader.last(), []).append((layer, None))
+        result = forward(*args, **kwargs)
+        self._events.setdefault(self._reader.last(), []).append((layer, self.values([args, kwargs, result])))
+        return result
+
+    def operators(self, forward_end: Any) -> tuple[list[Operator], list[range]]:
+        operators: list[Operator] = []
+        blocks, running, is_backward = [], [("", 0)], False
+        for mark, operator in self._reader.operators():
+            if operator is not None:
+                operators.append(replace(operator, layer=running[-1][0], is_backward=is_backward))
+            for layer, held in self._events.get(mark, ()):
+                if held is None:
+                    running.append((self.paths[layer], len(operators)))
+                    continue
+                path, start = running.pop()
+                operators.append(Operator(HOLD, held, layer=path))
+                if layer in self._blocks:
+                    blocks.append(range(start, len(operators)))
+            is_backward = is_backward or mark == forward_end
+        return operators, blocks
+
+
+def trace(task: Task[Any, Any], size: int, training: bool, precision: Precision) -> Graph:
+    """The forward and backward pass of a worst-case batch, or without `training`, the forward pass of evaluation."""
+    batch = task.synthetic_batch(size, training)
+    try:
+        with _static_program() as program:
+            return _trace(task, batch, training, precision, programs.reader(program))
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Paddle raises all sorts at code that static mode cannot follow
+        cause = str(error).strip().partition("\n")[0][:160]
+        raise Untraceable(f"{type(error).__name__}: {cause}") from error
+
+
+def _trace(task: Task[Any, Any], batch: Any, training: bool, precision: Precision, reader: Any) -> Graph:
+    paddle.zeros([])  # so that there is an operator to mark positions by
+    model = task.build_model()
+    model.train() if training else model.eval()
+    recorder = _Recorder(reader, model, task.recompute_blocks(model))
+    fed: list[Any] = []
+    numbers = itertools.count()
+
+    def placeholder(array: np.ndarray) -> Any:
+        fed.append(paddle.static.data(f"input_{next(numbers)}", list(array.shape), tensor_dtype(array).name))
+        return fed[-1]
+
+    inputs = Inputs(batch, placeholder)
+    trainable = [parameter for parameter in model.parameters() if not parameter.stop_gradient]
+    with precision.applied_to(model), wrapped(recorder.paths, recorder.call):
+        if training:
+            result = sum(weighted_losses(task, model, inputs, task.loss_weights(batch)).values())
+        else:
+            result = task.infer(model, inputs)
+    forward_end = reader.last()
+    gradients = reader.gradients(result, trainable) if training else []
+    operators, blocks = recorder.operators(forward_end)
+    operators.append(Operator(HOLD, recorder.values([fed, result, inputs.carry]), is_backward=training))
+    weights = frozenset(recorder.values([model.parameters(), model.buffers()]))
+    return Graph(
+        tuple(operators), weights, recorder.values(trainable), frozenset(recorder.values(gradients)), tuple(blocks)
+    )

@@ -1,0 +1,92 @@
+"""`zoo report`: a report from what is stored, or from a new evaluation."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+from readers.errors import DataError, InputError
+from zoo.config import from_values
+from zoo.errors import CheckpointError, ConfigError
+from zoo.reporting.evaluation import Evaluation
+from zoo.reporting.gallery import Gallery
+from zoo.reporting.page import write_page
+from zoo.reporting.subject import Subject, read_run
+from zoo.runs import checkpoint
+from zoo.runs.checkpoint import Checkpoint
+from zoo.runtime import devices
+from zoo.runtime.console import Console
+
+
+def of_checkpoint(found: Checkpoint, run: Path | None) -> Subject:
+    """With the curves and the data of its run, but none of the run's scores."""
+    folder = found.folder.resolve()
+    if run is None:
+        return Subject(folder, from_values(found.manifest.config, str(folder)))
+    return replace(read_run(run, evaluation=Evaluation(step=0)), folder=folder, evaluation=None)
+
+
+def rebuild(
+    path: Path, evaluate: bool, split: str, overrides: dict[str, Any], out: Path | None, console: Console
+) -> Path:
+    """A checkpoint, another split and other settings have no stored evaluation, so they get a new one."""
+    if out is not None and (out.is_dir() or out.suffix.lower() not in (".html", ".htm")):
+        raise ConfigError(f"--out is {out}; give the name of an .html file.")
+    is_run, is_own = checkpoint.is_run(path), split == "val" and not overrides
+    if is_run and is_own and not evaluate:
+        with _stored_values(path):
+            return write_page(read_run(path), out)
+    found = checkpoint.find(path, "latest" if is_run else None, console.say)
+    home = found.folder.resolve().parent.parent
+    has_run = checkpoint.is_run(home) and found.folder.resolve().parent.name == "checkpoints"
+    evaluation = _evaluate(found, split, overrides, console)
+    if is_run and is_own:
+        evaluation.save(path)
+    with _stored_values(home):
+        subject = read_run(path, evaluation=evaluation) if is_run else of_checkpoint(found, home if has_run else None)
+        if out is None and not is_own:
+            out = subject.folder / "report-{}.html".format(re.sub(r"[^\w-]+", "_", split)[:60])
+        return write_page(replace(subject, evaluation=evaluation, overrides=overrides), out)
+
+
+@contextmanager
+def _stored_values(run: Path) -> Iterator[None]:
+    """These files have no checksum, so an edit shows only when a value is used."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise CheckpointError(
+            f"{run}: summary.json or metrics.jsonl is not as `train` wrote it ({error!r}); "
+            "restore the file, or add --debug to see the place."
+        ) from error
+
+
+def after_averaging(run: Path, average: Path, say: Callable[[str], None]) -> None:
+    """The average gets a page, and its run's page points to it."""
+    try:
+        with _stored_values(run):
+            write_page(of_checkpoint(Checkpoint.open(average, files=()), run))
+            write_page(read_run(run))
+    except InputError as error:
+        say(f"The average is whole, but its report failed: {error}")
+
+
+def _fail(error: Exception) -> NoReturn:
+    raise DataError(f"The task could not show its predictions ({error!r}); add --debug to see where.") from error
+
+
+def _evaluate(found: Checkpoint, split: str, overrides: dict[str, Any], console: Console) -> Evaluation:
+    config = from_values(found.manifest.config, str(found.folder), {"device": "auto", **overrides})
+    device = devices.start(config.device, config.cpu)
+    from zoo.inference import Trained
+
+    trained = Trained(found, config, device.is_gpu, console)
+    with trained.split(config, split) as data:
+        gallery = Gallery(trained.task, data.splits[split].dataset, _fail)
+        metric, coverage = trained.score(data, split, config, gallery.watch)
+        shown = gallery.evaluation(found.manifest.progress.step, split, metric, trained.model, [gallery.picks()])
+    return shown.scored(metric.scores(), metric.per_class(), coverage)

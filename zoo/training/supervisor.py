@@ -1,0 +1,136 @@
+"""Starting a job's ranks on this machine, ending them together, and starting them again after a loss."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
+
+import cloudpickle
+import psutil
+
+from zoo.distributed import failures
+from zoo.distributed.group import grace_s
+from zoo.distributed.placement import Placement, local_environments
+from zoo.errors import Interrupted, RankLost, SetupError
+from zoo.runs.checkpoint import Checkpoints
+from zoo.runtime.devices import first_card
+from zoo.runtime.signals import StopRequest, deferred_signals
+from zoo.training.job import Job
+
+_POLL_S = 0.05
+_START = (  # the current folder leaves the search path before anything is imported
+    "import sys; del sys.path[0]; import pickle; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    "from zoo.training.child import main; main()"
+)
+
+
+@dataclass
+class _Child:
+    rank: int
+    process: subprocess.Popen[bytes]
+    news: IO[bytes]
+    stopped_s: float = 0.0
+
+    def said(self, key: str) -> Any:
+        """The latest."""
+        lines = os.pread(self.news.fileno(), 1 << 20, 0).split(b"\n")[:-1]
+        return next((told[key] for told in map(json.loads, reversed(lines)) if key in told), None)
+
+    def failure(self) -> BaseException | None:
+        """Of a child that has ended."""
+        status = self.process.returncode
+        if (failure := self.said("failure")) is not None:
+            return failures.revive(failure)
+        if status == 0 or self.said("finished"):
+            return None
+        fate = f"exited with status {status}" if status > 0 else f"was killed by {signal.Signals(-status).name}"
+        hint = "the system's log for a lack of memory" if status == -signal.SIGKILL else "its output above"
+        return RankLost(f"Rank {self.rank} {fate}; see {hint}.")
+
+
+def supervise(job: Job, nproc: int, placement: Placement, say: Callable[[str], None]) -> Path:
+    """Runs `nproc` ranks, or under Paddle's launcher the one that `placement` names. Returns the run's folder."""
+    if sys.platform != "linux":
+        raise SetupError("--nproc and distributed.max_restarts need Linux, as Paddle's distributed training does.")
+    settings, restarts = job.config.distributed, 0
+    with deferred_signals() as stop:
+        while True:
+            environments = local_environments(nproc, first_card(job.config.device)) if nproc > 1 else [{}]
+            with ExitStack() as stack:
+                children = [
+                    stack.enter_context(_started(job, placement.rank + index, environment))
+                    for index, environment in enumerate(environments)
+                ]
+                error = _watch(children, stop, settings.timeout_s)
+                folder = children[0].said("folder")
+            if stop.number is not None and isinstance(error, Interrupted | RankLost):
+                advice = error.advice if isinstance(error, Interrupted) else "Add --resume to continue."
+                raise Interrupted(stop.number, advice)
+            if error is None:
+                return Path(folder)
+            if not isinstance(error, RankLost):
+                raise error
+            if restarts == settings.max_restarts:
+                spent = f" All {restarts} restarts are used up." if restarts else ""
+                raise RankLost(f"{error}{spent} Add --resume to continue from the last checkpoint.")
+            restarts += 1
+            say(f"{error} Restarting ({restarts} of {settings.max_restarts}).")
+            if folder is not None:
+                still_branching = isinstance(job.resume, Path) and not Checkpoints(Path(folder)).steps()
+                job = replace(job, out=Path(folder), resume=job.resume if still_branching else True)
+
+
+@contextmanager
+def _started(job: Job, rank: int, environment: dict[str, str]) -> Iterator[_Child]:
+    with tempfile.TemporaryFile() as orders, tempfile.TemporaryFile() as news:
+        for part in ([os.fspath(entry) for entry in sys.path], (os.getpid(), news.fileno()), job):
+            cloudpickle.dump(part, orders)
+        orders.seek(0)
+        # The child inherits the mask, so Ctrl-C is for us alone to act on, while Ctrl-Z still suspends all.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            process = subprocess.Popen(
+                [sys.executable, "-c", _START], stdin=orders, pass_fds=[news.fileno()], env=os.environ | environment
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        try:
+            yield _Child(rank, process, news)
+        finally:
+            process.kill()
+            process.wait()
+
+
+def _watch(children: Sequence[_Child], stop: StopRequest, timeout_s: float) -> BaseException | None:
+    """Waits for the job to end, and returns why it failed."""
+    error, is_warned, failed_s = None, False, 0.0
+    while True:
+        ended = [child for child in children if child.process.poll() is not None]
+        running = [child for child in children if child not in ended]
+        frozen = [child for child in running if psutil.Process(child.process.pid).status() == psutil.STATUS_STOPPED]
+        # One that could say nothing is the cause, and the others only noticed.
+        for child in sorted(ended, key=lambda child: child.said("failure") is not None):
+            error = error or child.failure()
+        for child in running:
+            child.stopped_s = child.stopped_s + _POLL_S if child in frozen else 0.0
+            if error is None and child.stopped_s > timeout_s:
+                error = RankLost(f"Rank {child.rank} was suspended for {timeout_s:g} s; find what stopped it.")
+        if (error or stop.number) and not is_warned:
+            is_warned = True
+            for child in running:
+                child.process.terminate()
+        for child in frozen if error else ():
+            child.process.kill()
+        failed_s += _POLL_S * (error is not None)
+        # Only the first rank may have something left to save.
+        if not running or (error and (children[0] in ended or failed_s > grace_s(timeout_s))):
+            return error
+        time.sleep(_POLL_S)
