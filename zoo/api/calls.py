@@ -15,6 +15,7 @@ from zoo.families import task_type
 from zoo.runs.checkpoint import is_run
 from zoo.runs.stages import command_line, repeating_commands
 from zoo.runs.storage import make_empty_folder, writing
+from zoo.runs.summary import Summary
 from zoo.runtime import devices
 from zoo.runtime.console import Console
 from zoo.training import launch
@@ -61,8 +62,10 @@ def train(
 
 
 def _warn_unless_it_repeats(run: Path, config: Experiment, console: Console) -> None:
-    summary = Run(run).summary if (run / "summary.json").is_file() else {}
-    if len(summary.get("stages", ())) > 1:
+    if not (run / "summary.json").is_file():
+        return
+    summary = Summary.read(run)
+    if summary.stages and len(summary.stages) > 1:
         lines = "".join(f"\n  {command_line(words)}" for words in repeating_commands(run, config, summary))
         console.say(f"Warning: config.yaml has only the last of this run's stages. To repeat the run itself:{lines}")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import threading
 from collections.abc import Sequence
@@ -12,11 +11,12 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from zoo.config import Overrides, from_values, override, parse_overrides
 from zoo.data import is_path, stored
-from zoo.errors import CheckpointError, ConfigError
+from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 from zoo.exporting.manifest import Format
 from zoo.runs.checkpoint import Checkpoint, find, is_checkpoint, locate
 from zoo.runs.history import read_history
+from zoo.runs.summary import stored_summary
 from zoo.runtime import devices
 from zoo.runtime.console import Console
 from zoo.runtime.trust import trusting
@@ -61,11 +61,7 @@ class Run:
 
     @property
     def summary(self) -> dict[str, Any]:
-        path = self.path / "summary.json"
-        try:
-            return dict(json.loads(path.read_bytes()))
-        except (OSError, ValueError) as error:
-            raise CheckpointError(f"{path} cannot be read ({error}); `train --resume` writes it again.") from error
+        return stored_summary(self.path)
 
     @property
     def metrics(self) -> dict[str, float]:

@@ -23,22 +23,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Result:
-    from zoo.runs.skips import Coverage
+    from zoo.runs.summary import Summary
 
     finished = zoo.train(args.config, args.data, args.overrides, out=args.out, resume=args.resume, nproc=args.nproc)
     if Placement.from_environment().rank:
         return {}  # the folder may be on another machine
-    summary, console = finished.summary, Console()
-    unread = Coverage(**summary["evaluated_samples"]).remark() if summary["evaluated_samples"] else ""
-    console.say(
-        f"Finished {summary['steps']:,} steps in {duration(summary['training_seconds'])}. "
-        f"{format_scores(summary['metrics'])}{unread}"
-    )
-    for cause, count in summary["skipped_steps"].items():
+    summary = Summary.read(finished.path)
+    console = Console()
+    line = f"Finished {summary.steps:,} steps in {duration(summary.training_seconds)}."
+    if summary.metrics:
+        line += f" {format_scores(summary.metrics)}"
+    if summary.evaluated_samples:
+        line += summary.evaluated_samples.remark()
+    console.say(line)
+    for cause, count in summary.skipped_steps.items():
         console.say(f"Steps skipped ({cause}): {count}")
-    for split, samples in summary["skipped_samples"].items():
+    for split, samples in summary.skipped_samples.items():
         console.say(f"Samples that went bad during the run ({split}): {len(samples)}")
     if (report := finished.path / "report.html").is_file():
         console.say(f"Report: {report}")
     console.say(f"Run: {finished.path}")
-    return summary
+    return finished.summary

@@ -3,7 +3,7 @@
 import os
 import time
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import paddle
 
@@ -15,9 +15,10 @@ from zoo.distributed import collectives
 from zoo.engine.step import Step
 from zoo.errors import Diverged
 from zoo.runs import weights
-from zoo.runs.checkpoint import FORMAT_VERSION, STATE, WEIGHTS, Checkpoint, Checkpoints, Manifest, Progress, is_run
+from zoo.runs.checkpoint import STATE, WEIGHTS, Checkpoint, Checkpoints, Manifest, Progress, is_run
 from zoo.runs.stages import assumed_stage
-from zoo.runs.storage import make_folder, to_json, write_atomically
+from zoo.runs.storage import make_folder, write_atomically
+from zoo.runs.summary import Best, DataSummary, Status, Summary
 
 _OPTIMIZER, _CARRY = "optimizer/", "carry/"
 
@@ -133,42 +134,43 @@ class Snapshots:
             is_timed=is_timed,
         )
 
-    def summarise(self, status: Literal["finished", "interrupted", "diverged"], cause: str | None = None) -> None:
-        progress, saved = self.progress, self._saved
-        if not self._step.ranks.is_first:
+    def summarise(self, status: Status, cause: str | None = None) -> None:
+        step = self._step
+        progress = self.progress
+        saved = self._saved
+        if not step.ranks.is_first:
             return
 
-        def relative(step: int) -> str:
-            return Checkpoints(Path()).path(step).as_posix()
+        def relative(number: int) -> str:
+            return Checkpoints(Path()).path(number).as_posix()
 
         best = None
         if progress.best_step is not None:
-            score = {self._step.task.score: progress.best_score}
-            best = {"step": progress.best_step, **score, "checkpoint": relative(progress.best_step)}
-        summary = {
-            "format_version": FORMAT_VERSION,
-            "status": status,
-            "cause": cause,
-            "steps": progress.step,
-            "evaluated_step": progress.evaluated_step,
-            "metrics": progress.metrics,
-            "evaluated_samples": progress.coverage and progress.coverage.model_dump(),
-            "weights_sha256": saved and saved.weights_sha256,
-            "checkpoint": saved and relative(saved.progress.step),
-            "best": best,
-            "skipped_steps": progress.skipped_steps,
-            "last_bad_step": progress.last_bad_step and progress.last_bad_step.model_dump(),
-            "skipped_samples": progress.skipped_samples,
-            "ranks": self._step.ranks.size,
-            "micro_batch_size": self._step.micro_batches.size,
-            "precision": self._step.precision.name + " (emulated)" * self._step.precision.emulated,
-            "loss_scale": self._step.loss_scale and self._step.loss_scale.value,
-            "training_seconds": progress.seconds,
-            "stages": [stage.model_dump() for stage in progress.stages],
-            "memory": progress.memory,
-            "parameters": weights.count_parameters(self._step.model),
+            score = {step.task.score: progress.best_score}
+            best = Best(step=progress.best_step, checkpoint=relative(progress.best_step), **score)
+        summary = Summary(
+            status=status,
+            cause=cause,
+            steps=progress.step,
+            evaluated_step=progress.evaluated_step,
+            metrics=progress.metrics,
+            evaluated_samples=progress.coverage,
+            weights_sha256=saved.weights_sha256 if saved else None,
+            checkpoint=relative(saved.progress.step) if saved else None,
+            best=best,
+            skipped_steps=progress.skipped_steps,
+            last_bad_step=progress.last_bad_step,
+            skipped_samples=progress.skipped_samples,
+            ranks=step.ranks.size,
+            micro_batch_size=step.micro_batches.size,
+            precision=f"{step.precision.name} (emulated)" if step.precision.emulated else step.precision.name,
+            loss_scale=step.loss_scale.value if step.loss_scale else None,
+            training_seconds=progress.seconds,
+            stages=progress.stages,
+            memory=progress.memory,
+            parameters=weights.count_parameters(step.model),
+            per_class=progress.per_class,
+            data=DataSummary(**self._data.to_json()),
             **self._environment,
-            "per_class": progress.per_class,
-            "data": self._data.to_json(),
-        }
-        write_atomically(Path(self._folder, "summary.json"), to_json(summary))
+        )
+        summary.write(Path(self._folder))

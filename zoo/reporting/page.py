@@ -15,6 +15,7 @@ from zoo.reporting.style import STYLE
 from zoo.reporting.subject import Subject
 from zoo.runs.stages import command_line, repeating_caveats, repeating_commands
 from zoo.runs.storage import write_atomically
+from zoo.runs.summary import Summary
 from zoo.runtime.console import duration
 
 FILE_NAME = "report.html"
@@ -133,8 +134,8 @@ def _scores(subject: Subject, higher_is_better: bool) -> list[Markup]:
 def _repeat(subject: Subject) -> list[Markup]:
     summary, parts = subject.summary, []
     if subject.run is not None:
-        parts += [_command(*words) for words in repeating_commands(subject.run, subject.config, summary)]
-        parts += map(note, repeating_caveats(summary))
+        parts += [_command(*words) for words in repeating_commands(subject.run, subject.config, Summary(**summary))]
+        parts += map(note, repeating_caveats(Summary(**summary)))
         if summary["status"] == "interrupted":
             ranks = ["--nproc", summary["ranks"]] if summary.get("ranks", 1) > 1 else []
             parts += [note("Or continue it:"), _command("train", "-c", subject.run / "config.yaml", *ranks, "--resume")]

@@ -11,6 +11,7 @@ from typing import Any
 from zoo.config import flattened, plain_yaml
 from zoo.experiment import Experiment
 from zoo.runs.checkpoint import Manifest, Stage
+from zoo.runs.summary import Summary
 
 # What a resume may change, and can change the weights or the scores.
 STAGED = (
@@ -43,12 +44,11 @@ def add_stage(stages: list[Stage], stage: Stage) -> None:
         stages.append(stage)
 
 
-def repeating_commands(run: Path, config: Experiment, summary: Mapping[str, Any]) -> list[list[str]]:
+def repeating_commands(run: Path, config: Experiment, summary: Summary) -> list[list[str]]:
     """The arguments of `zoo`, for each command in turn."""
     start, stored = ["train", "-c", str(run / "config.yaml")], flattened(config.model_dump(mode="json"))
-    stages = [Stage.model_validate(stage) for stage in summary.get("stages", ())]
-    stages = stages or [Stage(start=0, settings={}, ranks=summary.get("ranks", 1))]
-    last_end = summary["steps"] if summary["status"] == "finished" and stages[-1].settings else stages[-1].planned_end
+    stages = summary.stages or [Stage(start=0, settings={}, ranks=summary.ranks)]
+    last_end = summary.steps if summary.status == "finished" and stages[-1].settings else stages[-1].planned_end
     sizes = {stage.micro_batch_size for stage in stages}
     commands: list[list[str]] = []
     for stage, end in zip(stages, [*(later.start for later in stages[1:]), last_end], strict=True):
@@ -65,11 +65,11 @@ def repeating_commands(run: Path, config: Experiment, summary: Mapping[str, Any]
     return commands
 
 
-def repeating_caveats(summary: Mapping[str, Any]) -> list[str]:
+def repeating_caveats(summary: Summary) -> list[str]:
     caveats = []
-    if "stages" not in summary or any(stage["is_assumed"] for stage in summary["stages"]):
+    if summary.stages is None or any(stage.is_assumed for stage in summary.stages):
         caveats.append("This run began before stages were recorded. If a resume changed its length, a repeat differs.")
-    if summary.get("skipped_samples", {}).get("train"):
+    if summary.skipped_samples.get("train"):
         caveats.append("Training samples went bad during this run, so a repeat gives other weights.")
     return caveats
 
