@@ -185,7 +185,7 @@ def compare(overrides: dict[str, Any], sizes: list[tuple[int, int]]) -> dict[str
         arrays = from_torch(in_our_terms(twin.state_dict()), model)
         weights.assign(weights.named_tensors(model), arrays, "the twin", "make the two agree")
         batch = collate(
-            [training_sample(*example, config.anchors, config.data, rng) for example in examples], config.data
+            [training_sample(*example, config.anchors.targets, config.data, rng) for example in examples], config.data
         )
         for index, (image, (_, truth)) in enumerate(zip(images, examples, strict=True)):
             row = take_rows(batch, slice(index, index + 1))

@@ -2,7 +2,8 @@
 
 from readers.detection.anchors import Anchors
 from readers.detection.categories import ObjectClasses
+from readers.detection.dataset import Targets
 from readers.detection.read import Needs, read_split, read_training_data
 from readers.detection.settings import DetectionDataConfig
 
-__all__ = ["Anchors", "DetectionDataConfig", "Needs", "ObjectClasses", "read_split", "read_training_data"]
+__all__ = ["Anchors", "DetectionDataConfig", "Needs", "ObjectClasses", "Targets", "read_split", "read_training_data"]

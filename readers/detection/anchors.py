@@ -8,18 +8,14 @@ import numpy as np
 
 from readers.dataset import Sample
 from readers.detection import boxes as geometry
+from readers.detection.dataset import padded
 from readers.detection.sampling import CROWD_SHARE, Objects, balanced
 
 STRIDES = (4, 8, 16, 32, 64)
-PAD_TO = 32
 UNUSED = -1  # the label of a place that no anchor fills
 
 _Window = tuple[int, tuple[slice, slice], np.ndarray]
 _TIE = 1 - 1e-9  # anchors of equal area that hold a box whole differ only by rounding
-
-
-def padded(side: int) -> int:
-    return -(-side // PAD_TO) * PAD_TO
 
 
 def grid_shapes(height: int, width: int) -> list[tuple[int, int]]:

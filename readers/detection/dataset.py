@@ -1,10 +1,10 @@
 """Images and their objects as samples.
 
 Every sample has `image` [height, width, 3] uint8, scaled and padded, and its `size` before the padding. For training
-it has `objects` and the anchors' targets; otherwise its `file_size`, and `truth` and `category_ids` if labelled.
+it has `objects` and the model's targets; otherwise its `file_size`, and `truth` and `category_ids` if labelled.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ import numpy as np
 
 from readers.dataset import Batch, Dataset, Sample
 from readers.detection import boxes as geometry
-from readers.detection.anchors import Anchors, padded
 from readers.detection.masks import column_runs
 from readers.detection.sampling import Objects
 from readers.detection.settings import DetectionDataConfig
@@ -27,6 +26,11 @@ from readers.scan import Watch
 from readers.strings import StringTable
 
 MIN_SIDE = 0.25  # in the network's pixels. A thinner object is neither learned nor taken for background.
+PAD_TO = 32  # images are padded to a multiple of this, a backbone's largest stride
+
+# What a model learns from one image: (objects, height, width before padding, rng) -> arrays of fixed shapes.
+# The workers call it, so it must be picklable.
+Targets = Callable[[Objects, int, int, np.random.Generator], dict[str, np.ndarray]]
 
 
 class Entry(NamedTuple):
@@ -37,6 +41,10 @@ class Entry(NamedTuple):
     is_tall: bool
     record: bytes  # its packed `Truth`
     mark: int = 0  # the scan's
+
+
+def padded(side: int) -> int:
+    return -(-side // PAD_TO) * PAD_TO
 
 
 def _pad(image: np.ndarray, height: int, width: int, config: DetectionDataConfig) -> np.ndarray:
@@ -59,9 +67,10 @@ def plain_sample(image: np.ndarray, config: DetectionDataConfig) -> Sample:
 
 
 def training_sample(
-    image: np.ndarray, truth: Truth, anchors: Anchors, config: DetectionDataConfig, rng: np.random.Generator
+    image: np.ndarray, truth: Truth, targets: Targets | None, config: DetectionDataConfig, rng: np.random.Generator
 ) -> Sample:
-    augment, (file_height, file_width) = config.augment, truth.size
+    augment = config.augment
+    file_height, file_width = truth.size
     height, width = config.scaled(file_height, file_width, rng.choice(augment.scales))
     image = jitter_colour(resize(image, height, width), augment.color_jitter, augment.hue, rng, augment.color_chance)
     scale = (width / file_width, height / file_height)
@@ -69,11 +78,15 @@ def training_sample(
     is_learned = ~truth.is_crowd & (geometry.sides(boxes) >= MIN_SIDE).all(axis=1)
     runs = [column_runs(truth.masks[index], *truth.size) for index in np.flatnonzero(is_learned) if truth.masks]
     if augment.flip and rng.random() < 0.5:
-        image, boxes = mirror(image), geometry.mirror(boxes, width)
+        image = mirror(image)
+        boxes = geometry.mirror(boxes, width)
         runs = [(own[::-1] * [-1, 1, 1] + [file_width - 1, 0, 0]).astype(np.int32) for own in runs]
     seed = int(rng.integers(2**63))
     objects = Objects(boxes[is_learned], truth.labels[is_learned], boxes[~is_learned], runs, truth.size, scale, seed)
-    return {**_framed(image, config), "objects": objects, **anchors.targets(objects, height, width, rng)}
+    sample = {**_framed(image, config), "objects": objects}
+    if targets is not None:
+        sample.update(targets(objects, height, width, rng))
+    return sample
 
 
 def collate(samples: Sequence[Sample], config: DetectionDataConfig) -> Batch:
@@ -92,7 +105,7 @@ def collate(samples: Sequence[Sample], config: DetectionDataConfig) -> Batch:
 
 
 class AnnotatedImages(Dataset):
-    """Augmented for training if it has `anchors`. `category_ids` are the file's own, by class."""
+    """Augmented, and given their `targets`, if for `training`. `category_ids` are the file's own, by class."""
 
     def __init__(
         self,
@@ -100,9 +113,13 @@ class AnnotatedImages(Dataset):
         entries: Sequence[Entry],
         category_ids: tuple[Id | None, ...],
         config: DetectionDataConfig,
-        anchors: Anchors | None = None,
+        training: bool = False,
+        targets: Targets | None = None,
     ) -> None:
-        self._root, self._config, self._anchors = root, config, anchors
+        self._root = root
+        self._config = config
+        self._training = training
+        self._targets = targets
         self._names = StringTable(entry.name for entry in entries)
         self._orientations = bytes(entry.orientation for entry in entries)
         self.truths = Store([entry.record for entry in entries])
@@ -125,8 +142,8 @@ class AnnotatedImages(Dataset):
         if image.shape[:2] != truth.size:
             raise DataError(f"{self.name(index)}: changed size after the check; restore the file.")
         self._watch.verify(index, self.name(index))
-        if self._anchors is not None:
-            return training_sample(image, truth, self._anchors, self._config, rng)
+        if self._training:
+            return training_sample(image, truth, self._targets, self._config, rng)
         return {**plain_sample(image, self._config), "truth": truth, "category_ids": self.category_ids}
 
     def collate(self, samples: Sequence[Sample]) -> Batch:

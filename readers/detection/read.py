@@ -11,7 +11,7 @@ from readers.detection.anchors import Anchors
 from readers.detection.box_format import judge_boxes
 from readers.detection.categories import ObjectClasses, classes_of, match_categories
 from readers.detection.coco import Listing
-from readers.detection.dataset import AnnotatedImages, Entry
+from readers.detection.dataset import AnnotatedImages, Entry, Targets
 from readers.detection.images import Usable, check_images
 from readers.detection.layout import EXPECTED, UNSPLIT, Layout, find_layout
 from readers.detection.objects import ObjectChecker
@@ -26,12 +26,13 @@ from readers.splits import SCORED_WHOLE, count_by_class, fingerprint, hold_out, 
 
 @dataclass(frozen=True)
 class Needs:
-    """What a model asks of its data."""
+    """What a model asks of its data. Training samples get `targets`, or else those of `anchors`, or else none."""
 
     masks: bool = True
-    anchors: Anchors = field(default_factory=Anchors)
+    anchors: Anchors | None = field(default_factory=Anchors)
     num_classes: int | None = None
     max_detections: int = 100
+    targets: Targets | None = None
 
 
 class _Image(NamedTuple):
@@ -127,13 +128,15 @@ class _Reader:
                 checked.findings.warn("image listed more than once", image.entry.name)
             names.add(image.entry.name)
         entries = [image.entry for image in checked.images] if training else _scored_entries(checked)
-        anchors = self.needs.anchors if training else None
         details = {
             "objects": counts.total(),
             "images_without_objects": sum(not image.counts for image in checked.images),
             "class_counts": count_by_class(checked.known.classes, counts, "objects", training, checked.findings),
         }
-        dataset = AnnotatedImages(checked.root, entries, checked.category_ids, self.config, anchors)
+        targets = self.needs.targets
+        if targets is None and self.needs.anchors is not None:
+            targets = self.needs.anchors.targets
+        dataset = AnnotatedImages(checked.root, entries, checked.category_ids, self.config, training, targets)
         return Split(dataset, _fingerprint(checked), checked.findings, details)
 
 

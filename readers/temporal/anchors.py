@@ -9,12 +9,22 @@ from readers.temporal.segments import IGNORED, Segments, centres, lengths, overl
 ANCHORS_PER_CELL = 7
 MATCH_TIOU = 0.5
 BACKGROUND = 0
+MIN_LENGTH = 64
 
 _FIRST_STRIDE = 4
 _RATIOS = (1.0, 0.9, 1.1, 0.8, 1.2, 0.7, 1.3)
 _TOP_RATIOS = (1.0, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65)
 _CENTRE_UNIT, _LENGTH_UNIT = 0.1, 0.2
 _LEAST_TIOU = 1e-6
+
+
+def check_length(length: int) -> None:
+    """The pyramid halves the length down to a single cell."""
+    if length < MIN_LENGTH or length & (length - 1):
+        raise ValueError(
+            f"data.length is {length}, but C-TCN needs a power of two, at least {MIN_LENGTH}; "
+            "data.window may be any number of rows"
+        )
 
 
 def level_strides(length: int) -> list[int]:
@@ -80,6 +90,12 @@ def targets(segments: Segments, length: int) -> tuple[np.ndarray, np.ndarray]:
     offsets = np.zeros((len(anchors), 2), np.float32)
     offsets[positive] = encode(anchors[positive], actions.spans[matched[positive]])
     return labels, offsets
+
+
+def anchor_targets(segments: Segments, length: int) -> dict[str, np.ndarray]:
+    """`targets`, as parts of a training sample."""
+    labels, offsets = targets(segments, length)
+    return {"labels": labels, "offsets": offsets}
 
 
 def best_fit(spans: np.ndarray, windows: np.ndarray, length: int) -> np.ndarray:

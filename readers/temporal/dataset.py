@@ -1,10 +1,10 @@
 """Videos as samples.
 
-Training: `features` [length, width], and for each anchor `labels` [A] and `offsets` [A, 2].
+Training: `features` [length, width], and the model's targets.
 Evaluation: `video`, a `Windows` that stays on the host, and `features`, the first of its windows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,12 +13,15 @@ from readers.dataset import Dataset, Sample
 from readers.errors import DataError
 from readers.scan import Watch
 from readers.temporal import transforms
-from readers.temporal.anchors import targets
 from readers.temporal.features import FeatureReader, join
 from readers.temporal.segments import Segments
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.timing import Grid
 from readers.temporal.truth import Truth
+
+# What a model learns from one video: (segments in the positions of the resized features, their length) -> arrays
+# of fixed shapes. The workers call it, so it must be picklable.
+Targets = Callable[[Segments, int], dict[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def evaluation_sample(features: np.ndarray, grid: Grid, truth: Truth | None, con
 
 
 def training_sample(
-    features: np.ndarray, segments: Segments, config: TemporalDataConfig, rng: np.random.Generator
+    features: np.ndarray, segments: Segments, targets: Targets, config: TemporalDataConfig, rng: np.random.Generator
 ) -> Sample:
     if config.augment.move:
         features, segments = transforms.random_move(features, segments, rng)
@@ -61,18 +64,20 @@ def training_sample(
         features, segments = transforms.random_window(features, segments, config.window, rng)
     if config.augment.crop:
         features, segments = transforms.random_crop(features, segments, config.augment.min_crop, rng)
-    labels, offsets = targets(segments.at(segments.spans * (config.length / len(features))), config.length)
+    segments = segments.at(segments.spans * (config.length / len(features)))
     features = transforms.resize(features, config.length, rng.choice(list(transforms.INTERPOLATIONS)))
-    return {"features": features, "labels": labels, "offsets": offsets}
+    return {"features": features, **targets(segments, config.length)}
 
 
 class Videos(Dataset):
-    def __init__(self, videos: Sequence[Video], config: TemporalDataConfig, training: bool) -> None:
+    """Augmented for training if there are `targets`."""
+
+    def __init__(self, videos: Sequence[Video], config: TemporalDataConfig, targets: Targets | None) -> None:
         self.videos = videos
         self._config = config
         self._reader = FeatureReader.of(config)
         self._watches = [Watch(self._reader, video.marks or [0] * len(video.files)) for video in videos]
-        self._training = training
+        self._targets = targets
 
     def __len__(self) -> int:
         return len(self.videos)
@@ -100,6 +105,6 @@ class Videos(Dataset):
 
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         video = self.videos[index]
-        if self._training:
-            return training_sample(self.features(index), video.segments_on_rows(), self._config, rng)
+        if self._targets is not None:
+            return training_sample(self.features(index), video.segments_on_rows(), self._targets, self._config, rng)
         return evaluation_sample(self.features(index), video.grid, video.truth, self._config)

@@ -11,19 +11,18 @@ from readers.dataset import Data, Split
 from readers.errors import DataError, some
 from readers.findings import Findings
 from readers.scan import Progress
-from readers.splits import (
-    count_by_class,
-)
+from readers.splits import count_by_class
+from readers.temporal.anchors import anchor_targets, best_fit
 from readers.temporal.annotations import Entry
 from readers.temporal.classes import Labels, find_labels
-from readers.temporal.dataset import Video, Videos
+from readers.temporal.dataset import Targets, Video, Videos
 from readers.temporal.description import Actions, Stream
 from readers.temporal.layout import EXPECTED, Layout
 from readers.temporal.pairing import find_streams, pair, probe_features
 from readers.temporal.segments import IGNORED
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.subsets import Subsets
-from readers.temporal.survey import describe, shared_grid, survey
+from readers.temporal.survey import AnchorFit, describe, shared_grid, survey
 from readers.temporal.timing import DECLARE_GRID
 from readers.temporal.truth import SegmentChecker, Truth, note_scored
 
@@ -97,8 +96,16 @@ class Source:
         return videos, streams, findings
 
     def split(
-        self, name: str, videos: Sequence[Video], classes: Sequence[str], findings: Findings, training: bool
+        self,
+        name: str,
+        videos: Sequence[Video],
+        classes: Sequence[str],
+        findings: Findings,
+        fit: AnchorFit | None,
+        targets: Targets | None = None,
     ) -> Split:
+        """For training if there are `targets`."""
+        training = targets is not None
         usable = [video for video in videos if video.truth.is_usable]
         if not training:
             note_scored((video.truth for video in videos), findings)
@@ -109,11 +116,11 @@ class Source:
                 findings.warn(
                     f"no duration, so no results in seconds (set data.video_info, or {DECLARE_GRID})", video.truth.id
                 )
-        details: dict[str, Any] = survey(usable, self.annotations.entries, self.config, findings)
+        details: dict[str, Any] = survey(usable, self.annotations.entries, fit, self.config, findings)
         self.detected.append(describe(name, details))
         details["class_counts"] = class_counts
         details["excluded"] = list(self.config.exclude)
-        return Split(Videos(videos, self.config, training), _fingerprint(usable), findings, details)
+        return Split(Videos(videos, self.config, targets), _fingerprint(usable), findings, details)
 
     def describe_timing(self) -> str:
         config = self.config
@@ -133,8 +140,18 @@ def _fingerprint(videos: Sequence[Video]) -> str:
     return digest.hexdigest()
 
 
-def read_training_data(path: Path, config: TemporalDataConfig, progress: Progress | None = None) -> Data[Actions]:
-    """The splits `train` (augmented) and `val`."""
+def read_training_data(
+    path: Path,
+    config: TemporalDataConfig,
+    progress: Progress | None = None,
+    *,
+    targets: Targets = anchor_targets,
+    anchor_fit: AnchorFit | None = best_fit,
+) -> Data[Actions]:
+    """The splits `train` (augmented, with `targets`) and `val`.
+
+    The defaults are C-TCN's. A model without anchors gives `anchor_fit=None`, and is told of no unmatchable segments.
+    """
     source = Source(path, config)
     entries = {name: source.subsets.split(name, source.detected) for name in ("train", "val")}
     source.detected += source.subsets.unused()
@@ -152,8 +169,8 @@ def read_training_data(path: Path, config: TemporalDataConfig, progress: Progres
         if video.digest in in_training:
             val_findings.warn("same features as a training video, so the score is inflated", video.truth.id)
     splits = {
-        "train": source.split("train", train, labels.classes, train_findings, True),
-        "val": source.split("val", val, labels.classes, val_findings, False),
+        "train": source.split("train", train, labels.classes, train_findings, anchor_fit, targets),
+        "val": source.split("val", val, labels.classes, val_findings, anchor_fit),
     }
     held_out_from = source.subsets.fingerprint() if source.subsets.holds_out else None
     actions = Actions(
@@ -163,7 +180,13 @@ def read_training_data(path: Path, config: TemporalDataConfig, progress: Progres
 
 
 def read_split(
-    path: Path, split: str, known: Actions, config: TemporalDataConfig, progress: Progress | None = None
+    path: Path,
+    split: str,
+    known: Actions,
+    config: TemporalDataConfig,
+    progress: Progress | None = None,
+    *,
+    anchor_fit: AnchorFit | None = best_fit,
 ) -> Data[Actions]:
     """One split, unaugmented and labelled with a trained model's classes."""
     source = Source(path, config)
@@ -172,4 +195,4 @@ def read_split(
     indices = source.labels(known=known.classes).indices(entries, known.classes)
     source.detected.append(source.describe_timing())
     videos, _, findings = source.videos(split, entries, indices, known.streams, progress)
-    return Data(known, {split: source.split(split, videos, known.classes, findings, False)}, source.detected)
+    return Data(known, {split: source.split(split, videos, known.classes, findings, anchor_fit)}, source.detected)

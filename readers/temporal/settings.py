@@ -9,7 +9,6 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    field_validator,
     model_validator,
 )
 
@@ -29,7 +28,6 @@ def _has_one_star(pattern: str) -> str:
     return pattern
 
 
-MIN_LENGTH = 64
 _OneOrMore = BeforeValidator(_as_tuple)
 _Texts = Annotated[tuple[PathText, ...], _OneOrMore]
 _Pattern = Annotated[str, AfterValidator(_has_one_star)]
@@ -42,7 +40,7 @@ class Augmentation(Config):
 
 
 class TemporalDataConfig(DataConfig):
-    length: int = Field(512, description="Steps that the model sees; a power of two, at least 64.")
+    length: PositiveInt = Field(512, description="Steps that the model sees; for C-TCN a power of two, at least 64.")
     window: PositiveInt | None = Field(
         None, description="Feature rows that the model sees at a time. Unset: each video is squeezed whole."
     )
@@ -89,13 +87,6 @@ class TemporalDataConfig(DataConfig):
     clip_frames: PositiveFloat | None = Field(None, description="Frames that one row was computed from.")
     use_feature_frame: bool = Field(True, description="In BSN's format, rows cover only `feature_frame` frames.")
     rescale_steps: bool = Field(False, description="Fit a C-TCN list to features with another number of rows.")
-
-    @field_validator("length")
-    @classmethod
-    def _halves_down_to_one(cls, length: int) -> int:
-        if length < MIN_LENGTH or length & (length - 1):
-            raise ValueError("expected a power of two, at least 64; data.window may be any number of rows")
-        return length
 
     @model_validator(mode="after")
     def _consistent(self) -> "TemporalDataConfig":

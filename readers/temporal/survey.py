@@ -1,12 +1,12 @@
 """What `check` tells of a split: lengths, the implied stride, and segments that no anchor can match."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from readers.findings import Findings
-from readers.temporal.anchors import MATCH_TIOU, best_fit
+from readers.temporal.anchors import MATCH_TIOU
 from readers.temporal.annotations import Entry
 from readers.temporal.dataset import Video
 from readers.temporal.settings import TemporalDataConfig
@@ -14,6 +14,9 @@ from readers.temporal.timing import implied_stride
 from readers.temporal.transforms import sliding_windows
 
 UNMATCHABLE = f"segment that no anchor matches at tIoU {MATCH_TIOU} (see data.length and data.window)"
+
+# (spans, windows, length) -> each span's highest tIoU with one of the model's anchors, as `anchors.best_fit`.
+AnchorFit = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 
 _SAME_RATE = 0.05
 
@@ -38,16 +41,27 @@ def shared_grid(videos: Sequence[Video]) -> tuple[float, float] | None:
     return (origin_s, step_s) if np.mean(abs(grids[:, 1] / step_s - 1) <= _SAME_RATE) >= 0.9 else None
 
 
+def _warn_of_unmatchable(video: Video, fit: AnchorFit, config: TemporalDataConfig, findings: Findings) -> int:
+    spans = video.segments_on_rows().actions.spans
+    windows = sliding_windows(video.shape[0], config.window, config.window_overlap)
+    unmatchable = spans[fit(spans, windows, config.length) < MATCH_TIOU]
+    for start, end in video.grid.seconds(unmatchable):
+        findings.warn(UNMATCHABLE, f"{video.truth.id} [{start:.5g}, {end:.5g}]")
+    return len(unmatchable)
+
+
 def survey(
-    videos: Sequence[Video], entries: Mapping[str, Entry], config: TemporalDataConfig, findings: Findings
+    videos: Sequence[Video],
+    entries: Mapping[str, Entry],
+    fit: AnchorFit | None,
+    config: TemporalDataConfig,
+    findings: Findings,
 ) -> dict[str, Any]:
-    num_unmatchable, usual = 0, shared_grid(videos)
+    num_unmatchable = 0
+    usual = shared_grid(videos)
     for video in videos:
-        spans = video.segments_on_rows().actions.spans
-        windows = sliding_windows(video.shape[0], config.window, config.window_overlap)
-        for start, end in video.grid.seconds(spans[best_fit(spans, windows, config.length) < MATCH_TIOU]):
-            findings.warn(UNMATCHABLE, f"{video.truth.id} [{start:.5g}, {end:.5g}]")
-            num_unmatchable += 1
+        if fit is not None:
+            num_unmatchable += _warn_of_unmatchable(video, fit, config, findings)
         if usual and video.grid.in_seconds and not 2 / 3 < video.grid.step_s / usual[1] < 3 / 2:
             findings.warn("rows a second differ from the other videos'", video.truth.id)
     strides = [implied_stride(entries[video.truth.id], video.shape[0], config) for video in videos]
@@ -58,7 +72,7 @@ def survey(
         "implied_stride_s": _spread([duration_s / video.shape[0] for video, duration_s in timed]),
         "implied_stride_frames": _spread([stride for stride in strides if stride is not None]),
         "segments": sum(len(video.truth.segments.actions) for video in videos),
-        "unmatchable_segments": num_unmatchable,
+        "unmatchable_segments": None if fit is None else num_unmatchable,
         "videos_without_segments": sum(not len(video.truth.segments.actions) for video in videos),
     }
 
@@ -66,8 +80,10 @@ def survey(
 def describe(split: str, details: Mapping[str, Any]) -> str:
     units = {"implied_stride_s": "s", "implied_stride_frames": "frames"}
     strides = [f"{_said(details[key], '.3g')} {unit}" for key, unit in units.items() if details[key]]
-    return (
+    line = (
         f"In {split}: {_said(details['rows'], ',.0f')} rows of width {details['feature_width']}; "
-        f"implied stride {', or '.join(strides) or 'unknown'}; {details['segments']:,} segments, of which no anchor "
-        f"matches {details['unmatchable_segments']:,}."
+        f"implied stride {', or '.join(strides) or 'unknown'}; {details['segments']:,} segments"
     )
+    if details["unmatchable_segments"] is not None:
+        line += f", of which no anchor matches {details['unmatchable_segments']:,}"
+    return line + "."

@@ -33,7 +33,7 @@ def batch_of(task, *images):
         crowds, labels = np.array([crowd for _, crowd in objects], bool), np.arange(len(boxes)) % 3
         truth = Truth(0, (64, 96), boxes, labels, crowds, np.ones(len(boxes)), tuple(map(masks.outline, boxes)))
         pixels = rng.integers(256, size=(64, 96, 3), dtype=np.uint8)
-        samples.append(training_sample(pixels, truth, task.config.anchors, task.config.data, rng))
+        samples.append(training_sample(pixels, truth, task.config.anchors.targets, task.config.data, rng))
     return collate(samples, task.config.data)
 
 

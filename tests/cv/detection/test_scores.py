@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import zoo
-from readers.detection import Anchors, DetectionDataConfig, masks
+from readers.detection import DetectionDataConfig, masks
 from readers.detection.dataset import training_sample
 from readers.detection.truth import Detections, Truth
 from readers.errors import DataError
@@ -127,7 +127,7 @@ def test_500_objects_on_a_large_photo_need_no_bitmaps():
     outputs = {"boxes": boxes, "labels": labels, "scores": np.ones(500), "masks": np.ones((500, 28, 28), np.float32)}
     metric = CocoAP([str(label) for label in range(50)], with_masks=True)
     tracemalloc.start()
-    objects = training_sample(photo, truth, Anchors(), config, rng)["objects"]
+    objects = training_sample(photo, truth, None, config, rng)["objects"]
     targets = objects.mask_targets(objects.boxes[:128], np.arange(128), 28)
     found = pasting.to_detections(outputs, np.array(size), np.array(size), 0.05)
     peak = tracemalloc.get_traced_memory()[1]

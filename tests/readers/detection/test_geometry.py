@@ -68,7 +68,7 @@ def test_image_box_and_mask_move_together(seed):
     truth = Truth(1, (40, 60), boxes, np.array([0, 1]), np.zeros(2, bool), np.ones(2), shapes)
     config = DetectionDataConfig(image_size=40, max_size=200, augment={"scales": [0.5, 1.0, 2.0]})
     image = np.repeat(255 * pixels[..., None].astype(np.uint8), 3, axis=2)
-    sample = training_sample(image, truth, Anchors(), config, np.random.default_rng(seed))
+    sample = training_sample(image, truth, Anchors().targets, config, np.random.default_rng(seed))
     objects = sample["objects"]
     assert (objects.labels.tolist(), len(objects.crowds)) == ([0], 1)  # the sliver is ignored, and not background
     left, top, right, bottom = objects.boxes[0].round().astype(int)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readers.temporal import TemporalDataConfig, transforms
-from readers.temporal.anchors import anchor_spans, best_fit, decode, targets
+from readers.temporal.anchors import anchor_spans, anchor_targets, best_fit, decode, targets
 from readers.temporal.dataset import training_sample
 from readers.temporal.segments import IGNORED, Segments, lengths, tiou
 
@@ -66,7 +66,9 @@ def test_a_crop_that_keeps_nothing_is_undone():
 def test_a_training_sample_decodes_to_where_its_action_now_lies(rng, window):
     features = np.zeros((200, 2), np.float32)
     features[70:130] = 1
-    sample = training_sample(features, Segments.of([(70, 130)], [4]), TemporalDataConfig(window=window), rng)
+    sample = training_sample(
+        features, Segments.of([(70, 130)], [4]), anchor_targets, TemporalDataConfig(window=window), rng
+    )
     positive = sample["labels"] == 5
     rows = np.flatnonzero(sample["features"][:, 0] > 0.5)
     decoded = decode(anchor_spans(512)[positive], sample["offsets"][positive])

@@ -14,8 +14,7 @@ import numpy as np
 
 from readers.dataset import Batch, Data, Dataset, repeat_sample
 from readers.detection import ObjectClasses, read_split, read_training_data
-from readers.detection.anchors import padded
-from readers.detection.dataset import AnnotatedImages, UnlabelledImages
+from readers.detection.dataset import AnnotatedImages, UnlabelledImages, padded
 from readers.detection.order import ByAspect
 from readers.detection.results import to_records
 from readers.detection.sampling import Objects

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from readers.settings import Config, Fraction, FromList
 from readers.temporal import TemporalDataConfig
+from readers.temporal.anchors import check_length
 from zoo.experiment import Experiment, ModelConfig
 
 
@@ -56,3 +57,8 @@ class LocalisationExperiment(Experiment):
     loss: LossConfig = LossConfig()
     detect: DetectConfig = DetectConfig()
     metric: MetricConfig = MetricConfig()
+
+    @model_validator(mode="after")
+    def _length_suits_the_pyramid(self) -> "LocalisationExperiment":
+        check_length(self.data.length)
+        return self

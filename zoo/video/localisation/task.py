@@ -14,14 +14,13 @@ from readers.dataset import Batch, Data, Dataset, repeat_sample
 from readers.errors import DataError
 from readers.scan import Progress
 from readers.temporal import Actions, read_split, read_training_data
-from readers.temporal.anchors import BACKGROUND, anchor_spans, targets
+from readers.temporal.anchors import BACKGROUND, MIN_LENGTH, anchor_spans, targets
 from readers.temporal.dataset import Windows
 from readers.temporal.demo import write_demo
 from readers.temporal.description import Stream
 from readers.temporal.inputs import FeatureInputs
 from readers.temporal.results import to_records
 from readers.temporal.segments import Segments
-from readers.temporal.settings import MIN_LENGTH
 from readers.temporal.truth import Truth
 from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Graph
