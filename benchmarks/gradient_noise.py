@@ -44,7 +44,7 @@ class Gradients:
         for part in np.array_split(ascending, -(-len(indices) // HALF_ROWS)):
             batch = self.pairs.collate([self.pairs.load(index, None) for index in part])
             with kernels.tuned(self._model):
-                self._task.loss(self._model, Inputs(batch, to_tensor))["cross_entropy"].backward()
+                self._task.architecture.loss(self._model, Inputs(batch, to_tensor))["cross_entropy"].backward()
         gradient = np.concatenate([parameter.grad.numpy().ravel() for parameter in parameters])
         self._model.clear_gradients()
         return gradient.astype(np.float64) / self.tokens(indices)

@@ -141,7 +141,10 @@ def _compare_prediction(task: Detection, model: Any, twin: Any, row: Batch, imag
         features = twin.backbone(images.tensors)
         proposals, _ = twin.rpn(images, features)
         (theirs,), _ = twin.roi_heads(features, proposals, images.image_sizes)
-        ours = {name: tensor[0].numpy() for name, tensor in task.infer(model, Inputs(row, paddle.to_tensor)).items()}
+        ours = {
+            name: tensor[0].numpy()
+            for name, tensor in task.architecture.infer(model, Inputs(row, paddle.to_tensor)).items()
+        }
     theirs = {name: tensor.numpy() for name, tensor in theirs.items()}
     rows, box_error = _paired(np.c_[ours["boxes"], ours["labels"] + 1], np.c_[theirs["boxes"], theirs["labels"]])
     return {
@@ -181,7 +184,7 @@ def compare(overrides: dict[str, Any], sizes: list[tuple[int, int]]) -> dict[str
     images = [torch.from_numpy(pixels / 255).permute(2, 0, 1) for pixels, _ in examples]
     errors, expected = dict.fromkeys(TOLERANCES, 0.0), dict.fromkeys(_LOSSES, 0.0)
     with aligned(), mock.patch.object(sampling, "choose", _spaced):
-        twin, model = _lively_twin(task, images[0]), task.build_model()
+        twin, model = _lively_twin(task, images[0]), task.architecture.build_model()
         arrays = from_torch(in_our_terms(twin.state_dict()), model)
         weights.assign(weights.named_tensors(model), arrays, "the twin", "make the two agree")
         batch = collate(
@@ -197,7 +200,7 @@ def compare(overrides: dict[str, Any], sizes: list[tuple[int, int]]) -> dict[str
                 ("proposals, pixels", error),
             ]:
                 errors[name] = float(np.maximum(errors[name], value))
-        terms = weighted_losses(task, model, Inputs(batch, paddle.to_tensor), task.loss_weights(batch))
+        terms = weighted_losses(task, model, Inputs(batch, paddle.to_tensor), task.architecture.loss_weights(batch))
     sum(terms.values()).backward()
     errors |= {f"{name} loss, relative": abs(terms[name].item() / expected[name] - 1) for name in _LOSSES}
     theirs = from_torch(in_our_terms({n: p.grad for n, p in twin.named_parameters() if p.requires_grad}), model)

@@ -51,15 +51,17 @@ def bare_loop(config: Experiment) -> Iterator[None]:
 
     with training_data(config, Console(quiet=True)) as data:
         task, dataset = task_type(config.task)(config, data.description), data.splits["train"].dataset
-        model, carry, settings = task.build_model(), {}, config.optimizer
+        model, carry, settings = task.architecture.build_model(), {}, config.optimizer
         optimizer = Optimizer(model, settings, tuning.is_wanted(task), tuning.is_wanted(task) and tuning.on_gpu())
         precision = choose_precision(config.train, tuning.on_gpu())
         with Loader({"train": dataset}, config.data, config.seed) as loader:
             for batch in loader.batches("train", task.order(dataset, training=True), 0, _ENDLESS):
-                inputs, weights = Inputs(batch, to_tensor, carry), task.loss_weights(batch)
+                inputs, weights = Inputs(batch, to_tensor, carry), task.architecture.loss_weights(batch)
                 with tuning.applied_to(model, task, training=True), precision.applied_to(model):
                     with precision.autocast():
-                        loss = sum(term / (weights[name] or 1) for name, term in task.loss(model, inputs).items())
+                        loss = sum(
+                            term / (weights[name] or 1) for name, term in task.architecture.loss(model, inputs).items()
+                        )
                     loss.backward()
                 optimizer.prepare(optimizer.gradient_norm().item() if settings.clip_norm else 0.0, 1.0)
                 optimizer.update(LEARNING_RATE)

@@ -29,7 +29,9 @@ def test_the_engine_names_no_model_and_no_task():
         "benchmarking",
     )
     files = [path for folder in folders for path in (ROOT / "zoo" / folder).rglob("*.py")]
-    files += [ROOT / "zoo" / f"{name}.py" for name in ("task", "experiment", "inference", "data")]
+    files += [
+        ROOT / "zoo" / f"{name}.py" for name in ("task", "architecture", "presenter", "experiment", "inference", "data")
+    ]
     found = {str(path): named_models(path.read_text(encoding="utf-8")) for path in files}
     assert {path: names for path, names in found.items() if names} == {}
 

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from readers.dataset import Data
+from readers.dataset import Data, Description
 from readers.errors import DataError
 from readers.ledger import Ledger, Row, read_rows
 from readers.scan import cache_folder
@@ -22,7 +22,7 @@ from zoo.runs import checkpoint
 from zoo.runs.checkpoint import Checkpoint
 from zoo.runs.storage import file_sha256, writing
 from zoo.runtime.console import Bar, Console
-from zoo.task import Task
+from zoo.task import AnyTask
 
 LEDGER = "files.jsonl.gz"  # in a run's folder
 
@@ -69,7 +69,7 @@ def _earlier_description(config: Experiment) -> dict[str, Any] | None:
 
 
 @contextmanager
-def training_data(config: Experiment, console: Console, ledger: Ledger | None = None) -> Iterator[Data[Any]]:
+def training_data(config: Experiment, console: Console, ledger: Ledger | None = None) -> Iterator[Data[Description]]:
     kind, earlier = task_type(config.task), _earlier_description(config)
     with _located(config) as (reading, path):
         with _checking(path, console, ledger) as bar:
@@ -82,15 +82,15 @@ def training_data(config: Experiment, console: Console, ledger: Ledger | None = 
 
 @contextmanager
 def evaluation_data(
-    task: Task[Any, Any], split: str, console: Console, found: Checkpoint | None = None
-) -> Iterator[Data[Any]]:
+    task: AnyTask, split: str, console: Console, found: Checkpoint | None = None
+) -> Iterator[Data[Description]]:
     """`found` is the model's checkpoint. A split that its run held out stays the same when a file of it is lost."""
 
     @contextmanager
-    def read(ledger: Ledger | None) -> Iterator[Data[Any]]:
+    def read(ledger: Ledger | None) -> Iterator[Data[Description]]:
         with _located(task.config) as (reading, path):
             with _checking(path, console, ledger) as bar:
-                data = type(task)(reading, task.description).read_split(path, split, bar)
+                data = task.with_config(reading).read_split(path, split, bar)
             yield data if task.config.data.path is not None else replace(data, detected=())
 
     is_own = found is not None and found.manifest.config["data"]["path"] == task.config.data.path
@@ -115,11 +115,11 @@ def new_ledger(
 
 
 def read_as_before(
-    read: Callable[[Ledger | None], AbstractContextManager[Data[Any]]],
+    read: Callable[[Ledger | None], AbstractContextManager[Data[Description]]],
     config: Experiment,
     found: Checkpoint | None,
     stack: ExitStack,
-) -> tuple[Data[Any], Ledger | None]:
+) -> tuple[Data[Description], Ledger | None]:
     """The data of the checkpoint's run, if lost files are all that differs. Otherwise the data as it is today."""
     if found is not None and (ledger := _stored_ledger(config, found)):
         try:

@@ -1,15 +1,18 @@
 """The settings that every task shares. A task adds its own `model` and `data` sections."""
 
 import re
-from typing import Annotated, Any, Literal
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     BeforeValidator,
     Field,
+    JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    create_model,
     field_validator,
     model_validator,
 )
@@ -38,6 +41,13 @@ class ModelConfig(Config):
     pretrained_needed: str | None = Field(
         None, description="The weights that the recipe's score started from. A start without any then warns."
     )
+
+
+class NetworkConfig(ModelConfig):
+    """Of a user's own `paddle.nn.Layer`."""
+
+    name: str = Field(description="`package.module:Class`, a `paddle.nn.Layer` or an architecture of your own.")
+    args: dict[str, JsonValue] = Field({}, description="Keyword arguments for your class.")
 
 
 class TrainConfig(Config):
@@ -173,9 +183,31 @@ class Experiment(Config):
     gpu: GpuConfig = GpuConfig()
     distributed: DistributedConfig = DistributedConfig()
 
+    @property
+    def architecture_name(self) -> str | None:
+        return getattr(self.model, "name", None)
+
     @field_validator("device")
     @classmethod
     def _known_device(cls, value: str) -> str:
         if not re.fullmatch(r"auto|cpu|gpu(:[0-9]+)?", value):
             raise ValueError("expected auto, cpu, gpu or gpu:N")
         return value
+
+
+ExperimentT = TypeVar("ExperimentT", bound=Experiment)
+
+
+@cache
+def combined_settings(task: type[Experiment], architecture: type[Experiment]) -> type[Experiment]:
+    """The settings of a task and of an architecture together. Where both have changed a section, the task's stands."""
+    if issubclass(task, architecture):
+        return task
+    if issubclass(architecture, task):
+        return architecture
+    common = next(base for base in task.__mro__ if issubclass(base, Experiment) and issubclass(architecture, base))
+    sections: dict[str, Any] = {}
+    for name, section in architecture.model_fields.items():
+        if name in common.model_fields and task.model_fields[name].annotation == common.model_fields[name].annotation:
+            sections[name] = (section.annotation, section)
+    return create_model(task.__name__, __base__=(task, architecture), **sections)

@@ -7,7 +7,7 @@ from typing import Any
 
 from paddle import nn
 
-from readers.dataset import Data, Dataset, Sample
+from readers.dataset import Data, Dataset, Description, Sample
 from readers.errors import DataError
 from readers.files import as_file_name
 from readers.loader import Loader
@@ -25,16 +25,16 @@ from zoo.runs.checkpoint import WEIGHTS, Checkpoint
 from zoo.runs.skips import Coverage, SkipPolicy
 from zoo.runs.storage import make_folder, to_json, write_atomically, writing
 from zoo.runtime.console import Console
-from zoo.task import Metric, Task
+from zoo.task import AnyTask, Metric
 
 
-def stored_task(config: Experiment, description: Mapping[str, Any]) -> Task[Any, Any]:
+def stored_task(config: Experiment, description: Mapping[str, Any]) -> AnyTask:
     kind = task_type(config.task)
     return kind(config, kind.description_type.model_validate(description))
 
 
-def restored_model(task: Task[Any, Any], found: Checkpoint) -> nn.Layer:
-    model = task.build_model()
+def restored_model(task: AnyTask, found: Checkpoint) -> nn.Layer:
+    model = task.architecture.build_model()
     model.eval()
     tensors = weights.named_tensors(model)
     weights.assign(tensors, found.arrays(WEIGHTS), str(found.folder), "leave the run's model settings as they are")
@@ -56,13 +56,13 @@ class Loaded:
         self._console = console
 
     @contextmanager
-    def split(self, config: Experiment, name: str) -> Iterator[Data[Any]]:
+    def split(self, config: Experiment, name: str) -> Iterator[Data[Description]]:
         """`config` says where the data is."""
-        with evaluation_data(type(self.task)(config, self.task.description), name, self._console, self._found) as data:
+        with evaluation_data(self.task.with_config(config), name, self._console, self._found) as data:
             yield data
 
     def score(
-        self, data: Data[Any], name: str, config: Experiment, watch: Watcher = lambda *seen: None
+        self, data: Data[Description], name: str, config: Experiment, watch: Watcher = lambda *seen: None
     ) -> tuple[Metric, Coverage]:
         part = data.splits[name]
         policy = SkipPolicy(data, config.data, {}, self._console.say, is_run=False)
@@ -113,18 +113,18 @@ class Loaded:
                 except FloatingPointError as error:
                     raise unusable(self._folder, error) from error
                 for index, prediction in zip(samples, predictions, strict=True):
-                    reports[index].update(self.task.report(prediction))
+                    reports[index].update(self.task.presenter.report(prediction))
                     if out is not None:
                         # The number keeps a/1.jpg and b/1.jpg apart.
                         name = as_file_name(Path(dataset.name(index)).stem)
                         with writing(out):
-                            pictures = self.task.draw(dataset, index, prediction, out / f"{index:05d}-{name}")
+                            pictures = self.task.presenter.draw(dataset, index, prediction, out / f"{index:05d}-{name}")
                         reports[index]["pictures"] = [str(path) for path in pictures]
                 bar(num_done := num_done + len(samples), len(dataset))
         if out is not None:
             write_atomically(out / "predictions.json", to_json({"predictions": reports}))
             with writing(out):
-                self.task.write_reports(reports, out)
+                self.task.presenter.write_reports(reports, out)
         return reports
 
     def _readable(

@@ -16,8 +16,9 @@ from readers.loader import num_workers
 from zoo.benchmarking.runner import LEARNING_RATE, Runner, Sample, Workload, product_rate, shapes_of
 from zoo.errors import SetupError
 from zoo.experiment import OptimizerConfig
-from zoo.families import TWINS, import_class
+from zoo.families import TWINS
 from zoo.runtime import cpu
+from zoo.runtime.imports import import_class
 
 from .twin import Twin, no_twin
 
@@ -182,7 +183,7 @@ class Training(ModelRunner):
         started = time.perf_counter()
         batch, parts = next(self.feed)
         sample.waiting_s += time.perf_counter() - started
-        weights, config = self.task.loss_weights(batch), self.workload.config.optimizer
+        weights, config = self.task.architecture.loss_weights(batch), self.workload.config.optimizer
         for index, part in enumerate(parts):
             with self.autocast():
                 loss = self.twin.loss(self.model, part, weights, self._carries.setdefault(index, {}))

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from readers.dataset import Batch
 from zoo.errors import ConfigError
-from zoo.task import Task
+from zoo.task import AnyTask
 
 
 def no_twin(what: str) -> ConfigError:
@@ -27,7 +27,7 @@ class Twin(ABC):
     has_images = False  # then channels-last is tried as well
     readers: tuple[str, ...] = ()  # the variants that `loader` takes
 
-    def __init__(self, task: Task[Any, Any], device: torch.device) -> None:
+    def __init__(self, task: AnyTask, device: torch.device) -> None:
         self.task, self.config, self.device = task, task.config, device
         self.memory_format = torch.contiguous_format
 

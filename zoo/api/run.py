@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from paddle.nn import Layer
 
     from zoo.inference import Loaded
-    from zoo.task import Task
+    from zoo.task import AnyTask
 
 PathLike = str | os.PathLike[str]
 _LOADING = threading.Lock()  # building and tracing a model use state that all of Paddle shares
@@ -115,7 +115,7 @@ class Run:
         return self._trained.model
 
     @property
-    def task(self) -> Task[Any, Any]:
+    def task(self) -> AnyTask:
         """The task, whose `description` has what the model knows of its data, such as the class names."""
         return self._trained.task
 

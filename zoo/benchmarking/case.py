@@ -24,7 +24,7 @@ from readers.settings import Config, FromList, PathText
 from zoo.config import load_config, parse_overrides, plain_yaml
 from zoo.config.messages import explain
 from zoo.experiment import Experiment, parse_bytes
-from zoo.families import IMPORT_PATH
+from zoo.runtime.imports import IMPORT_PATH
 
 Mode = Literal["train", "e2e", "reader", "infer", "memory", "max-batch", "scaling", "profile", "op"]
 MODES: tuple[str, ...] = get_args(Mode)

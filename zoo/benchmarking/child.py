@@ -15,8 +15,8 @@ from zoo.benchmarking.runner import Runner, Workload
 from zoo.distributed import failures
 from zoo.distributed.placement import Placement
 from zoo.errors import SetupError
-from zoo.families import import_class
 from zoo.runtime import devices
+from zoo.runtime.imports import import_class
 
 
 def find_twins() -> None:

@@ -42,7 +42,7 @@ def search(workload: Workload, survey: dict[str, Any], say: Callable[[str], None
             f"The limit is {format_bytes(budget.num_bytes)}, but only {format_bytes(survey['free_bytes'])} are free "
             "here; lower --memory, or ask `zoo estimate`, which needs no memory."
         )
-    unit = task.count(task.synthetic_batch(1, training=True))  # one sample may count for many tokens
+    unit = task.count(task.architecture.synthetic_batch(1, training=True))  # one sample may count for many tokens
 
     def fits(num_samples: int) -> bool:
         peak = _attempt(at_size(workload, num_samples * unit))

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import psutil
 
-from readers.dataset import Batch, Data
+from readers.dataset import Batch, Data, Description
 from zoo.benchmarking.case import Case
 from zoo.experiment import Experiment
-from zoo.task import Task
+from zoo.task import AnyTask
 
 LEARNING_RATE = 1e-6  # the update costs the same, and on random data the weights stay as they began
 _NUM_BATCHES = 2
@@ -28,8 +28,8 @@ class Workload:
 
     case: Case
     config: Experiment
-    task: Task[Any, Any] | None = None  # an operator has none
-    data: Data[Any] | None = None
+    task: AnyTask | None = None  # an operator has none
+    data: Data[Description] | None = None
     device: str = "cpu"  # as Paddle spells it; a rival is told what our side has found
     precision: str = "fp32"
     threads: int = 1
@@ -53,7 +53,9 @@ class Workload:
         """The same for every rival."""
         assert self.task is not None
         rng = np.random.default_rng([self.config.seed, rank])
-        return [self.task.random_batch(self.batch_size, self.is_training, rng) for _ in range(_NUM_BATCHES)]
+        return [
+            self.task.architecture.random_batch(self.batch_size, self.is_training, rng) for _ in range(_NUM_BATCHES)
+        ]
 
 
 @dataclass

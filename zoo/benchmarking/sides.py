@@ -32,7 +32,7 @@ def with_settings(workload: Workload, settings: dict[str, Any]) -> Workload:
             values[section][leaf] = value
         return replace(workload, config=type(workload.config).model_validate(values))
     config = override(workload.config, settings)
-    return replace(workload, config=config, task=type(workload.task)(config, workload.task.description))
+    return replace(workload, config=config, task=workload.task.with_config(config))
 
 
 def _threads(count: int) -> dict[str, str | None]:

@@ -153,7 +153,7 @@ class Training(ModelRunner):
         ranks, rows = self.ranks, num_rows(batch)
         if ranks.size == 1:
             return None
-        own = {name: float(weight) for name, weight in self.task.loss_weights(batch).items()}
+        own = {name: float(weight) for name, weight in self.task.architecture.loss_weights(batch).items()}
         weights = add_by_name(ranks.gather(own))
         return Share(np.arange(rows) + rows * ranks.rank, rows * ranks.size, 1 / ranks.size, weights)
 
@@ -210,9 +210,9 @@ class Inference(ModelRunner):
         with paddle.no_grad(), fast_paths, self.precision.applied_to(model), self.precision.autocast():
             for inputs in self.micro_batches.each(batch, {}, {}):
                 if task.searches:
-                    task.predict(model, inputs)
+                    task.architecture.predict(model, inputs)
                 else:
-                    self._outputs += [tensor.numpy() for tensor in task.infer(model, inputs).values()]
+                    self._outputs += [tensor.numpy() for tensor in task.architecture.infer(model, inputs).values()]
         sample.count += task.count(batch)
 
     def run(self, steps: int) -> Sample:

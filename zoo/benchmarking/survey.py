@@ -45,7 +45,7 @@ class Survey(Runner):
 
         estimate, graph = footprint(size), estimator.graph(size, training, setup)
         is_counted = workload.data is None and (training or not task.searches)  # real batches have other shapes
-        count = task.count(task.synthetic_batch(size, training))
+        count = task.count(task.architecture.synthetic_batch(size, training))
         facts["flops_per_unit"] = count_flops(graph) / count if graph and is_counted else None
         facts["estimate"] = {"peak_bytes": estimate.peak_bytes, "tensor_bytes": estimate.tensor_bytes}
         budget = facts["budget"].num_bytes

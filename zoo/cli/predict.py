@@ -21,6 +21,6 @@ def run(args: argparse.Namespace) -> Result:
     reports = loaded.predict(args.inputs, out=args.out, keep_going=True)
     for report in reports:
         if not args.json and "error" not in report:
-            Console().say(f"{report['input']}: {loaded.task.headline(report)}")
+            Console().say(f"{report['input']}: {loaded.task.presenter.headline(report)}")
     errors = [report["error"] for report in reports if "error" in report]
     return {"predictions": reports, **({"error": "\n".join(errors)} if errors else {})}

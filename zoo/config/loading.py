@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, cast
 
 import numpy as np
 from pydantic import ValidationError
@@ -12,14 +13,15 @@ from pydantic import ValidationError
 from readers.errors import nearest
 from readers.text import read_text
 from zoo.config import plain_yaml
-from zoo.config.messages import explain
+from zoo.config.messages import explain, valid_keys
 from zoo.errors import ConfigError
-from zoo.experiment import Experiment, ModelConfig
-from zoo.families import outside_modules, task_type
+from zoo.experiment import Experiment, ExperimentT, ModelConfig, combined_settings
+from zoo.families import task_type
+from zoo.runtime.imports import outside_modules
 from zoo.runtime.trust import is_stored, name_import
+from zoo.task import AnyTask, ArchitectureType
 
 Overrides = Mapping[str, Any] | Sequence[str]  # {"train.epochs": 3}, {"train": {"epochs": 3}} or ["train.epochs=3"]
-ExperimentT = TypeVar("ExperimentT", bound=Experiment)
 
 
 @dataclass
@@ -28,6 +30,7 @@ class _Settings:
 
     values: dict[str, Any] = field(default_factory=dict)
     places: dict[str, str] = field(default_factory=dict)
+    inherited: set[str] = field(default_factory=set)  # the keys that were set for an earlier `model.name`
 
     def lay(self, values: Mapping[str, Any], source: str, lines: Mapping[str, int] | None = None) -> None:
         for key, value in _flatten(values, ""):
@@ -40,11 +43,20 @@ class _Settings:
             if key == "model.name" and section.get("name", value) != value:
                 for stale in set(section) - set(ModelConfig.model_fields) - {"num_classes"}:
                     del section[stale]  # another architecture's keys mean nothing to this one
+                self.inherited = set(flattened(self.values))
+            self.inherited.discard(key)
             if value != {} or not isinstance(section.get(leaf), dict):
                 section[leaf] = value
             for depth in range(len(parents) + 1):
                 prefix = ".".join([*parents, leaf][: depth + 1])
                 self.places[prefix] = f"{source}, line {lines[prefix]}" if lines and prefix in lines else source
+
+    def without(self, keys: set[str]) -> dict[str, Any]:
+        if not keys:
+            return self.values
+        kept = _Settings()
+        kept.lay({key: value for key, value in flattened(self.values).items() if key not in keys}, "")
+        return kept.values
 
 
 def _flatten(values: Mapping[str, Any], prefix: str) -> list[tuple[str, Any]]:
@@ -142,11 +154,32 @@ def _validate(settings: _Settings, source: str) -> Experiment:
         stray = nearest("task", settings.values) or nearest("base", settings.values)
         hint = f" (is {stray} misspelt?)" if stray and stray != "task" else ""
         raise ConfigError(f"{source}: names no task{hint}; set `task`, or inherit a recipe with `base: NAME`.")
-    config_type = task_type(name).config_type
+    task = task_type(name)
+    model = settings.values.get("model")
+    model_name = str(model["name"]) if isinstance(model, dict) and "name" in model else None
+    if task.network_architecture is not None and task.may_be_network(model_name):
+        # Without importing it, so that `check` needs no Paddle, and an export needs no class.
+        with suppress(ConfigError):
+            return _validate_for(task, task.network_architecture, settings, source)
     try:
-        return config_type.model_validate(settings.values)
+        architecture = task.architecture_type(model_name)
+    except ConfigError as error:
+        raise ConfigError(f"{settings.places['model.name']}: {error}") from error.__cause__
+    return _validate_for(task, architecture, settings, source)
+
+
+def _validate_for(task: type[AnyTask], architecture: ArchitectureType, settings: _Settings, source: str) -> Experiment:
+    config_type = combined_settings(task.config_type, architecture.config_type)
+    # What a base config set for another architecture, such as `rpn`, means nothing to this one.
+    known = {key for other in task.architectures.values() for key in valid_keys(other.config_type, {})}
+    stale = (settings.inherited & known) - set(valid_keys(config_type, settings.values))
+    if "model.args" not in valid_keys(config_type, {}) and flattened(settings.values).get("model.args") == {}:
+        stale.add("model.args")  # of a run that was stored as a network's
+    values = settings.without(stale)
+    try:
+        return config_type.model_validate(values)
     except ValidationError as error:
-        raise explain(error, config_type, settings.values, settings.places, source) from None
+        raise explain(error, config_type, values, settings.places, source) from None
 
 
 def load_config(
@@ -192,9 +225,9 @@ def _from_values(values: Mapping[str, Any], source: str, overrides: Overrides | 
 
 def override(config: ExperimentT, overrides: Overrides | None) -> ExperimentT:
     changed = _from_values(config.model_dump(mode="json"), "the config", overrides)
-    if not isinstance(changed, type(config)):
+    if changed.task != config.task:
         raise ConfigError("-o task: a trained model's task cannot change; remove the override.")
-    return changed
+    return cast(ExperimentT, changed)
 
 
 def _with_absolute_paths(config: Experiment) -> Experiment:

@@ -20,7 +20,7 @@ def sections(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from sections(argument)
 
 
-def _valid_keys(config_type: type[BaseModel], values: Any, prefix: str = "") -> Iterator[str]:
+def valid_keys(config_type: type[BaseModel], values: Any, prefix: str = "") -> Iterator[str]:
     """Dotted keys. Where a section's `name` chooses between types, only those of the chosen one."""
     for name, field in config_type.model_fields.items():
         yield prefix + name
@@ -29,7 +29,7 @@ def _valid_keys(config_type: type[BaseModel], values: Any, prefix: str = "") -> 
         chosen = inner.get("name") if isinstance(inner, dict) else None
         named = [o for o in options if "name" in o.model_fields and o.model_fields["name"].default == chosen]
         for option in named or options:
-            yield from _valid_keys(option, inner, f"{prefix}{name}.")
+            yield from valid_keys(option, inner, f"{prefix}{name}.")
 
 
 def _key_of(location: tuple[int | str, ...], values: Any, missing: bool) -> str:
@@ -72,7 +72,7 @@ def _expectation(problem: Mapping[str, Any]) -> str:
 def explain(
     error: ValidationError, config_type: type[BaseModel], values: dict[str, Any], places: Mapping[str, str], source: str
 ) -> ConfigError:
-    valid = [*dict.fromkeys(_valid_keys(config_type, values)), "base", "demo"]
+    valid = [*dict.fromkeys(valid_keys(config_type, values)), "base", "demo"]
     by_key: dict[str, list[Any]] = {}
     for problem in error.errors():
         by_key.setdefault(_key_of(problem["loc"], values, problem["type"] == "missing"), []).append(problem)

@@ -17,7 +17,7 @@ from zoo.engine.microbatch import Carry, MicroBatches
 from zoo.engine.upload import to_tensor
 from zoo.runs.skips import Coverage
 from zoo.runtime.console import Console
-from zoo.task import Inputs, Metric, Task
+from zoo.task import AnyTask, Inputs, Metric
 
 Watcher = Callable[[Sequence[int], Batch, Sequence[Any]], None]
 
@@ -30,9 +30,7 @@ def _count_misses(metric: Metric, part: Split, gone_bad: Collection[int]) -> Cov
 
 
 class Predictor:
-    def __init__(
-        self, task: Task[Any, Any], model: nn.Layer, micro_batches: MicroBatches, ranks: Ranks | None = None
-    ) -> None:
+    def __init__(self, task: AnyTask, model: nn.Layer, micro_batches: MicroBatches, ranks: Ranks | None = None) -> None:
         self._ranks = ranks or Ranks()
         self.task = task
         self.model = model
@@ -51,7 +49,7 @@ class Predictor:
         next_carry: Carry = {}
         with paddle.no_grad():
             parts = self.micro_batches.each(batch, carry, next_carry)
-            return [p for inputs in parts for p in self.task.predict(self.model, inputs)], next_carry
+            return [p for inputs in parts for p in self.task.architecture.predict(self.model, inputs)], next_carry
 
     def score(
         self,
@@ -110,8 +108,8 @@ class Predictor:
 
     @cached_property
     def is_recurrent(self) -> bool:
-        inputs = Inputs(self.task.synthetic_batch(1, training=False), to_tensor)
+        inputs = Inputs(self.task.architecture.synthetic_batch(1, training=False), to_tensor)
         self.model.eval()
         with paddle.no_grad():
-            self.task.infer(self.model, inputs)
+            self.task.architecture.infer(self.model, inputs)
         return bool(inputs.carry)

@@ -3,7 +3,6 @@
 import itertools
 import time
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from zoo.distributed.exchange import Share, add_by_name
 from zoo.distributed.group import Ranks
 from zoo.engine.upload import Uploaded
 from zoo.runs.skips import SkipPolicy
-from zoo.task import Task
+from zoo.task import AnyTask
 
 _Taken = tuple[Request, Loaded, DataError | None]
 
@@ -31,7 +30,7 @@ class Feed:
     """The batches of `steps`. A rank reads only its own rows, a contiguous part of each."""
 
     def __init__(
-        self, task: Task[Any, Any], order: Order, loader: Loader, ranks: Ranks, policy: SkipPolicy, steps: range
+        self, task: AnyTask, order: Order, loader: Loader, ranks: Ranks, policy: SkipPolicy, steps: range
     ) -> None:
         self._task = task
         self._order = order
@@ -66,7 +65,7 @@ class Feed:
         (request, loaded, problem), self._ahead = self._ahead or self._take(next(self._wanted)), None
         batch, rows = loaded.batch, self._rows(request)
         rows = rows[~np.isin(request.indices[rows], list(loaded.failures))] if loaded.failures else rows
-        own = {} if batch is None else self._task.loss_weights(batch)
+        own = {} if batch is None else self._task.architecture.loss_weights(batch)
         reports = self._ranks.gather_unless(
             problem,
             {

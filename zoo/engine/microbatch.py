@@ -3,7 +3,7 @@
 import gc
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import paddle
 from paddle import Tensor
@@ -12,7 +12,7 @@ from readers.dataset import Batch, num_rows, take_rows
 from zoo.engine.upload import Uploaded, to_tensor
 from zoo.errors import SetupError
 from zoo.runtime import compat, cpu
-from zoo.task import Inputs, Task
+from zoo.task import AnyTask, Inputs
 
 T = TypeVar("T")
 Carry = dict[str, Tensor]
@@ -31,7 +31,7 @@ def even_parts(num_items: int, limit: int) -> list[slice]:
 
 
 class MicroBatches:
-    def __init__(self, task: Task[Any, Any], size: int, say: Callable[[str], None]) -> None:
+    def __init__(self, task: AnyTask, size: int, say: Callable[[str], None]) -> None:
         self._task = task
         self._say = say
         self.size = size  # in the task's unit

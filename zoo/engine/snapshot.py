@@ -7,7 +7,7 @@ from typing import Any
 
 import paddle
 
-from readers.dataset import Data
+from readers.dataset import Data, Description
 from readers.errors import some
 from zoo.config import plain_yaml
 from zoo.config.revisions import REVISION
@@ -24,7 +24,9 @@ _OPTIMIZER, _CARRY = "optimizer/", "carry/"
 
 
 class Snapshots:
-    def __init__(self, folder: os.PathLike[str], step: Step, data: Data[Any], environment: dict[str, Any]) -> None:
+    def __init__(
+        self, folder: os.PathLike[str], step: Step, data: Data[Description], environment: dict[str, Any]
+    ) -> None:
         self._folder = folder
         self._step = step
         self._data = data

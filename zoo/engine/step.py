@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 import paddle
@@ -23,7 +23,7 @@ from zoo.engine.recompute import recomputing
 from zoo.errors import SetupError
 from zoo.runs.weights import running_statistics
 from zoo.runtime import compat
-from zoo.task import Inputs, Task
+from zoo.task import AnyTask, Inputs
 
 T = TypeVar("T")
 
@@ -56,22 +56,20 @@ def seed_paddle(stream: Stream, seed: int, step: int = 0, rank: int = 0) -> None
     paddle.seed(int(generator(stream, seed, step, rank).integers(1, 2**31)))
 
 
-def build_model(task: Task[Any, Any]) -> nn.Layer:
+def build_model(task: AnyTask) -> nn.Layer:
     seed_paddle(Stream.INIT, task.config.seed)
-    return task.build_model()
+    return task.architecture.build_model()
 
 
-def weighted_losses(
-    task: Task[Any, Any], model: nn.Layer, inputs: Inputs, weights: Mapping[str, float]
-) -> dict[str, Tensor]:
+def weighted_losses(task: AnyTask, model: nn.Layer, inputs: Inputs, weights: Mapping[str, float]) -> dict[str, Tensor]:
     """A micro-batch's share of each term. The shares add up to the whole batch's loss however it is cut."""
-    return {name: term / (weights[name] or 1) for name, term in task.loss(model, inputs).items()}
+    return {name: term / (weights[name] or 1) for name, term in task.architecture.loss(model, inputs).items()}
 
 
 class Step:
     def __init__(
         self,
-        task: Task[Any, Any],
+        task: AnyTask,
         model: nn.Layer,
         micro_batches: MicroBatches,
         precision: Precision,
@@ -90,7 +88,7 @@ class Step:
         self.ceiling = Ceiling()
         self.is_updating = False  # still true after an update that failed half way
         self.carry: Carry = {}  # of the whole batch, on every rank
-        self._blocks = task.recompute_blocks(model) if train.recompute else []
+        self._blocks = task.architecture.recompute_blocks(model) if train.recompute else []
         self._statistics = running_statistics(model)
         self._exchange = Exchange(self.ranks, model, self._statistics)
 
@@ -112,7 +110,7 @@ class Step:
         """
         if share is None:
             assert batch is not None
-            share = Share(np.arange(num_rows(batch)), num_rows(batch), 1.0, self.task.loss_weights(batch))
+            share = Share(np.arange(num_rows(batch)), num_rows(batch), 1.0, self.task.architecture.loss_weights(batch))
         if not share.weights:
             return StepResult({}, 0.0, "no readable sample")
         self.model.train()

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from readers.dataset import Data
+from readers.dataset import Data, Description
 from readers.errors import DataError
 from readers.loader import Loader, num_workers
 from zoo.engine.divergence import REMEDY, Divergence
@@ -36,7 +35,7 @@ _LONG_RUN_S = 6 * 3600
 
 class Trainer:
     def __init__(
-        self, step: Step, predictor: Predictor, data: Data[Any], snapshots: Snapshots, console: Console
+        self, step: Step, predictor: Predictor, data: Data[Description], snapshots: Snapshots, console: Console
     ) -> None:
         self._step = step
         self._predictor = predictor

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import paddle
 from paddle import nn
@@ -10,7 +10,7 @@ from paddle import nn
 from zoo import kernels
 from zoo.kernels.passes import SecondOrder
 from zoo.runtime import compat
-from zoo.task import Task
+from zoo.task import AnyTask
 
 T = TypeVar("T")
 _AUTOTUNE = "FLAGS_cudnn_exhaustive_search"
@@ -20,29 +20,29 @@ def on_gpu() -> bool:
     return bool(paddle.get_device() != "cpu")
 
 
-def uses_cpu_kernels(task: Task[Any, Any]) -> bool:
+def uses_cpu_kernels(task: AnyTask) -> bool:
     cpu = task.config.cpu
     return bool(cpu.tune and cpu.kernels and task.allows_cpu_kernels() and kernels.obstacle() is None)
 
 
-def is_wanted(task: Task[Any, Any]) -> bool:
+def is_wanted(task: AnyTask) -> bool:
     return task.config.gpu.tune if on_gpu() else uses_cpu_kernels(task)
 
 
-def autotunes(task: Task[Any, Any]) -> bool:
+def autotunes(task: AnyTask) -> bool:
     """cuDNN times its algorithms anew for every shape, which pays only if shapes recur."""
     gpu = task.config.gpu
     return bool(gpu.tune and (task.has_fixed_shapes if gpu.autotune == "auto" else gpu.autotune))
 
 
-def _is_all_ours(model: nn.Layer, task: Task[Any, Any]) -> bool:
+def _is_all_ours(model: nn.Layer, task: AnyTask) -> bool:
     """Then no code runs that sets a gradient hook or starts a backward pass of its own."""
-    kinds = {type(task), *map(type, model.sublayers(include_self=True))}
+    kinds = {type(task), type(task.architecture), *map(type, model.sublayers(include_self=True))}
     return all(kind.__module__.partition(".")[0] in ("zoo", "paddle") for kind in kinds)
 
 
 @contextmanager
-def applied_to(model: nn.Layer, task: Task[Any, Any], training: bool, fast: bool = True) -> Iterator[None]:
+def applied_to(model: nn.Layer, task: AnyTask, training: bool, fast: bool = True) -> Iterator[None]:
     config = task.config
     single_pass = training and _is_all_ours(model, task)
     with kernels.tuned(model, fast and is_wanted(task), single_pass=single_pass), ExitStack() as stack:
@@ -56,7 +56,7 @@ def applied_to(model: nn.Layer, task: Task[Any, Any], training: bool, fast: bool
 
 def run(
     model: nn.Layer,
-    task: Task[Any, Any],
+    task: AnyTask,
     training: bool,
     work: Callable[[], T],
     reset: Callable[[], None] = lambda: None,

@@ -20,7 +20,7 @@ from zoo.exporting.manifest import NEXT_STATE, ROWS, STATE, Format, Port, Signat
 from zoo.exporting.onnx_repairs import adaptive_pooling_as_products
 from zoo.graphs import Graph
 from zoo.runtime import compat
-from zoo.task import Inputs, Task
+from zoo.task import AnyTask, Inputs
 
 
 class _Given(Inputs):
@@ -97,13 +97,13 @@ def _place(error: Exception) -> str:
     return " at {}, line {}".format(*places[-1]) if places else ""
 
 
-def capture(task: Task[Any, Any], model: nn.Layer, folder: Path, form: Format) -> dict[str, Signature]:
+def capture(task: AnyTask, model: nn.Layer, folder: Path, form: Format) -> dict[str, Signature]:
     """Writes each of the task's graphs. Paddle rewrites the layers' methods, so the model is not for later use."""
     with paddle.no_grad():
-        graphs = task.graphs()
-        signatures = {name: _signature(name, getattr(task, name), model, graph) for name, graph in graphs.items()}
+        graphs = task.architecture.graphs()
+        signatures = {name: _signature(name, task.graph_method(name), model, graph) for name, graph in graphs.items()}
     for name, signature in signatures.items():
-        layer = _Method(getattr(task, name), model, graphs[name], signature)
+        layer = _Method(task.graph_method(name), model, graphs[name], signature)
         layer.eval()
         specs = [
             paddle.static.InputSpec([-1 if isinstance(size, str) else size for size in port.shape], port.dtype, key)

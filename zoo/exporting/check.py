@@ -21,7 +21,7 @@ from zoo.graphs import Arrays, Graph
 from zoo.kernels.switch import switched
 from zoo.runtime import cpu
 from zoo.runtime.console import Console
-from zoo.task import Inputs, Task
+from zoo.task import AnyTask, Inputs
 
 TOLERANCE = 1e-3
 _NUM_SAMPLES, _BATCH = 8, 2
@@ -48,9 +48,9 @@ class Mismatch(Exception):
 class _Twin:
     """Runs a graph and the method that it came from on the same inputs."""
 
-    def __init__(self, name: str, graph: Graph, runner: Runner, task: Task[Any, Any], model: nn.Layer) -> None:
+    def __init__(self, name: str, graph: Graph, runner: Runner, task: AnyTask, model: nn.Layer) -> None:
         self._name, self._graph, self._runner = name, graph, runner
-        self._method, self._model = getattr(task, name), model
+        self._method, self._model = task.graph_method(name), model
         self._recent: deque[Arrays] = deque(maxlen=_NUM_VARIED_ROWS)
         self._last_batch: Batch = {}
         self.num_calls, self.largest = 0, 0.0
@@ -120,13 +120,14 @@ def _batches(dataset: Dataset, seed: int, twins: Sequence[_Twin]) -> Iterator[Ba
         yield dataset.collate([dataset.load(index, generator(Stream.SAMPLE, seed, 0, index)) for index in part])
 
 
-def check(export: Export, task: Task[Any, Any], model: nn.Layer, dataset: Dataset, console: Console) -> dict[str, Any]:
+def check(export: Export, task: AnyTask, model: nn.Layer, dataset: Dataset, console: Console) -> dict[str, Any]:
     """What was compared, and the largest difference. Raises Mismatch, or the runner's GraphFailure."""
     threads, num_samples = cpu.num_threads(task.config.cpu), 0
     twins = {
-        name: _Twin(name, graph, Runner(export, name, threads), task, model) for name, graph in task.graphs().items()
+        name: _Twin(name, graph, Runner(export, name, threads), task, model)
+        for name, graph in task.architecture.graphs().items()
     }
-    both = predictor(type(task)(task.config, task.description), twins, console.say)
+    both = predictor(task.with_config(), twins, console.say)
     with console.bar("Comparing") as bar:
         for _, predictions in both.run(_batches(dataset, task.config.seed, list(twins.values()))):
             bar(num_samples := num_samples + len(predictions), min(len(dataset), _NUM_SAMPLES))

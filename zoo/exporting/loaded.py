@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 from paddle import Tensor
@@ -22,7 +21,7 @@ from zoo.graphs import Arrays, Exported
 from zoo.inference import Loaded, stored_task
 from zoo.runtime import cpu
 from zoo.runtime.console import Console
-from zoo.task import Inputs, Task
+from zoo.task import AnyTask, Inputs
 
 Call = Callable[[Inputs], dict[str, np.ndarray]]
 _MAX_SAMPLES = 32  # at a time, since there are no layers to plan the memory from
@@ -56,13 +55,13 @@ def _as_method(call: Call, model: Exported, inputs: Inputs) -> dict[str, Tensor]
     return {name: to_tensor(values) for name, values in outputs.items() if not name.startswith(NEXT_STATE)}
 
 
-def predictor(task: Task[Any, Any], calls: Mapping[str, Call], say: Callable[[str], None]) -> Predictor:
-    """Replaces the methods of this instance of the task."""
-    vars(task).update({name: partial(_as_method, call) for name, call in calls.items()})
+def predictor(task: AnyTask, calls: Mapping[str, Call], say: Callable[[str], None]) -> Predictor:
+    """This instance of the task predicts through `calls` from now on."""
+    task.use_graphs({name: partial(_as_method, call) for name, call in calls.items()})
     config = task.config
     size = config.train.micro_batch_size
     if size == "auto":
-        size = _MAX_SAMPLES * task.count(task.synthetic_batch(1, training=False))
+        size = _MAX_SAMPLES * task.count(task.architecture.synthetic_batch(1, training=False))
     return Predictor(task, Exported(), MicroBatches(task, size, say))
 
 
@@ -75,9 +74,9 @@ def _is_common(key: str) -> bool:
     return field is not None and (not name or name in getattr(field.annotation, "model_fields", ()))
 
 
-def _check_settings(export: Export, task: Task[Any, Any]) -> None:
+def _check_settings(export: Export, task: AnyTask) -> None:
     exported = from_values(export.manifest.config, str(export.folder)).model_dump(mode="json")
-    graphs = task.graphs()
+    graphs = task.architecture.graphs()
     if set(graphs) != set(export.manifest.graphs):
         raise ExportError(
             f"{export.folder} holds {some(export.manifest.graphs)}, but the task {task.config.task} now runs "
@@ -96,6 +95,9 @@ def load(export: Export, config: Experiment, console: Console) -> Loaded:
     if config.task != export.manifest.config["task"]:
         raise ConfigError("-o task: an export's task cannot change; remove the override.")
     task = stored_task(config, export.manifest.description)
+    is_network = task.may_be_network(config.architecture_name) and not export.manifest.has_own_architecture
+    if is_network and task.network_architecture is not None:  # the graph is all of it, so the class need not be here
+        task.architecture = task.build_architecture(task.network_architecture)
     _check_settings(export, task)
     threads = cpu.num_threads(config.cpu)
     calls = {name: partial(_run, Runner(export, name, threads)) for name in export.manifest.graphs}

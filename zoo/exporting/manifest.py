@@ -40,6 +40,7 @@ class Manifest(BaseModel):
     files: dict[str, str] = {}  # name -> SHA-256
     config: dict[str, Any]
     description: dict[str, Any]
+    has_own_architecture: bool = False  # `model.name` is a user's architecture, whose code predicts
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Export:
 
     def to_json(self) -> dict[str, Any]:
         sizes = {name: (self.folder / name).stat().st_size for name in (*self.manifest.files, MANIFEST)}
-        described = self.manifest.model_dump(exclude={"config", "description", "files"})
+        described = self.manifest.model_dump(exclude={"config", "description", "files", "has_own_architecture"})
         return {"path": str(self.folder), **described, "file_bytes": sizes}
 
     def lines(self) -> list[str]:

@@ -28,7 +28,7 @@ from zoo.runs.checkpoint import WEIGHTS, Checkpoint
 from zoo.runs.storage import file_sha256, sync, writing
 from zoo.runtime import compat
 from zoo.runtime.console import Console
-from zoo.task import Task
+from zoo.task import AnyTask
 
 _PARTIAL = ".export-partial-"
 _ONNX_TOOLS = ("paddle2onnx", "onnx", "onnxruntime")
@@ -79,7 +79,7 @@ def _on_the_cpu() -> Iterator[None]:
 
 
 @contextmanager
-def _samples(task: Task[Any, Any], inputs: Sequence[Any] | None, console: Console) -> Iterator[Dataset]:
+def _samples(task: AnyTask, inputs: Sequence[Any] | None, console: Console) -> Iterator[Dataset]:
     path = task.config.data.path
     if inputs is not None:
         yield task.read_inputs(inputs)
@@ -93,8 +93,8 @@ def _samples(task: Task[Any, Any], inputs: Sequence[Any] | None, console: Consol
             yield data.splits["val"].dataset
 
 
-def _check_onnx(task: Task[Any, Any]) -> None:
-    for graph in task.graphs().values():
+def _check_onnx(task: AnyTask) -> None:
+    for graph in task.architecture.graphs().values():
         if graph.onnx_obstacle:
             raise ExportError(f"This model has no ONNX form, since {graph.onnx_obstacle}; use --format paddle.")
     if compat.IS_PADDLE_2:
@@ -111,18 +111,21 @@ def _check_space(folder: Path, needed_bytes: int) -> None:
         )
 
 
-def _write(found: Checkpoint, task: Task[Any, Any], form: Format, folder: Path) -> None:
-    _check_space(folder, (found.folder / WEIGHTS).stat().st_size * len(task.graphs()) * (2 if form == "onnx" else 1))
+def _write(found: Checkpoint, task: AnyTask, form: Format, folder: Path) -> None:
+    _check_space(
+        folder, (found.folder / WEIGHTS).stat().st_size * len(task.architecture.graphs()) * (2 if form == "onnx" else 1)
+    )
     graphs = capture(task, restored_model(task, found), folder, form)
     versions = {"paddle_zoo": zoo.__version__, "paddle": paddle.__version__}
     if form == "onnx":
         graphs = to_onnx(folder, graphs)
         versions |= {name: str(importlib.import_module(name).__version__) for name in _ONNX_TOOLS[1:]}
     with writing(folder.parent):
-        for name, content in task.export_files().items():
+        for name, content in task.architecture.export_files().items():
             with (folder / name).open("xb") as file:
                 file.write(content)
     progress = found.manifest.progress
+    is_own = task.may_be_network(task.config.architecture_name)
     manifest = Manifest(
         format=form,
         versions=versions,
@@ -133,6 +136,7 @@ def _write(found: Checkpoint, task: Task[Any, Any], form: Format, folder: Path) 
         files={file.name: file_sha256(file) for file in sorted(folder.iterdir())},
         config=task.config.model_dump(mode="json"),
         description=found.manifest.description,
+        has_own_architecture=is_own and type(task.architecture) is not task.network_architecture,
     )
     Export(folder, manifest).save()
 

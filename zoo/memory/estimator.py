@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from paddle import nn
 
@@ -16,7 +15,7 @@ from zoo.memory.budget import GPU_CONTEXT_BYTES
 from zoo.memory.graph import Graph
 from zoo.memory.timeline import simulate
 from zoo.memory.trace import Untraceable, trace
-from zoo.task import Task
+from zoo.task import AnyTask
 
 # Allowances for a GPU. None of them has been calibrated on a card.
 _CUDNN_WORKSPACE_BYTES = 512 << 20  # Paddle's default FLAGS_conv_workspace_size_limit
@@ -67,7 +66,7 @@ def _allowances(tensor_bytes: int, has_convolutions: bool) -> dict[str, int]:
 class Estimator:
     """A model that cannot be traced is measured at two small batch sizes instead; `untraceable` then says why."""
 
-    def __init__(self, task: Task[Any, Any]) -> None:
+    def __init__(self, task: AnyTask) -> None:
         self._task = task
         self._graphs: dict[tuple[int, bool, Precision], Graph] = {}
         self._lines: dict[tuple[bool, Precision], probe.Line] = {}

@@ -1,7 +1,6 @@
 """Choosing micro-batch sizes before any weight is allocated."""
 
 from collections.abc import Callable
-from typing import Any
 
 from zoo.engine.microbatch import MEMORY_REMEDIES
 from zoo.engine.precision import Precision
@@ -10,23 +9,23 @@ from zoo.experiment import Experiment
 from zoo.memory.budget import find_budget, format_bytes
 from zoo.memory.estimator import MAX_BATCH, Estimator, Footprint, Setup, largest_size
 from zoo.runtime import cpu
-from zoo.task import Task
+from zoo.task import AnyTask
 
 ROOMY = 0.5  # keeping freed memory leaves gaps in the heap, so it needs this much of the budget spare
 
 
 def largest_batch(
-    task: Task[Any, Any], training: bool, peak: Callable[[int], int], budget: int, start: int, ceiling: int = MAX_BATCH
+    task: AnyTask, training: bool, peak: Callable[[int], int], budget: int, start: int, ceiling: int = MAX_BATCH
 ) -> int:
     """`largest_size` in whole samples: where one counts for many tokens, the peak is flat in between."""
     if start == ceiling and peak(start) <= budget:
         return start
-    unit = task.count(task.synthetic_batch(1, training))
+    unit = task.count(task.architecture.synthetic_batch(1, training))
     return unit * largest_size(lambda samples: peak(samples * unit), budget, max(start // unit, 1), ceiling // unit)
 
 
 class Planner:
-    def __init__(self, task: Task[Any, Any], on_gpu: bool, precision: Precision, say: Callable[[str], None]) -> None:
+    def __init__(self, task: AnyTask, on_gpu: bool, precision: Precision, say: Callable[[str], None]) -> None:
         self._task = task
         self._config: Experiment = task.config
         self._say = say
@@ -38,7 +37,9 @@ class Planner:
     def training(self, num_samples: int, earlier: int | None = None) -> int:
         """For a data set of `num_samples`. `earlier` is a resumed run's choice, which is repeated if it fits."""
         train, unit, budget = self._config.train, self._task.unit, self._budget
-        batch = min(train.batch_size, num_samples * self._task.count(self._task.synthetic_batch(1, training=True)))
+        batch = min(
+            train.batch_size, num_samples * self._task.count(self._task.architecture.synthetic_batch(1, training=True))
+        )
 
         def footprint(size: int) -> Footprint:
             return self._estimator.training(size, self._setup, accumulating=size < batch)

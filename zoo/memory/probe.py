@@ -4,7 +4,6 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import paddle
@@ -19,7 +18,7 @@ from zoo.engine.upload import to_tensor
 from zoo.errors import SetupError
 from zoo.runs import weights
 from zoo.runtime import compat
-from zoo.task import Inputs, Task
+from zoo.task import AnyTask, Inputs
 
 _NUM_STEPS = 2
 _HARMLESS_LR = 1e-8
@@ -49,7 +48,7 @@ def _refuse_to_halve(message: str) -> None:
     raise _too_large()
 
 
-def measure(task: Task[Any, Any], batch_size: int, micro_batch_size: int, precision: Precision) -> Measured:
+def measure(task: AnyTask, batch_size: int, micro_batch_size: int, precision: Precision) -> Measured:
     """Peak bytes of tensors over the trainer's own step, and over one batch of evaluation."""
     gc.collect()
     before = compat.allocated_bytes()
@@ -57,11 +56,17 @@ def measure(task: Task[Any, Any], batch_size: int, micro_batch_size: int, precis
     with _as_asked():
         model = build_model(task)
         compat.reset_peak_bytes()
-        list(Predictor(task, model, micro_batches).run([task.synthetic_batch(micro_batch_size, training=False)]))
+        list(
+            Predictor(task, model, micro_batches).run(
+                [task.architecture.synthetic_batch(micro_batch_size, training=False)]
+            )
+        )
         evaluation_bytes = compat.peak_bytes() - before
         step = Step(task, model, micro_batches, precision)
         # Every micro-batch after the second costs what the second does.
-        batch = task.synthetic_batch(micro_batch_size * (1 + (micro_batch_size < batch_size)), training=True)
+        batch = task.architecture.synthetic_batch(
+            micro_batch_size * (1 + (micro_batch_size < batch_size)), training=True
+        )
         compat.reset_peak_bytes()
         for index in range(_NUM_STEPS):
             step(batch, index, _HARMLESS_LR)
@@ -76,12 +81,12 @@ class Line:
     other_bytes: int
 
 
-def fit_line(task: Task[Any, Any], training: bool, precision: Precision) -> Line:
+def fit_line(task: AnyTask, training: bool, precision: Precision) -> Line:
     """Peak memory as a line through two small batches, for a model that cannot be traced.
 
     At such sizes the peak is often that of the update, which hides the slope, so the forward pass gives one too.
     """
-    unit = task.count(task.synthetic_batch(1, training))
+    unit = task.count(task.architecture.synthetic_batch(1, training))
     sizes = (2 * unit, 4 * unit)
     with _as_asked():
         model = build_model(task)
@@ -96,16 +101,16 @@ def fit_line(task: Task[Any, Any], training: bool, precision: Precision) -> Line
     return Line(sum(count for count, _ in num_bytes), trainable, slope, max(int(large - slope * sizes[1]), 0))
 
 
-def _peaks(task: Task[Any, Any], model: nn.Layer, size: int, training: bool, precision: Precision) -> tuple[int, int]:
+def _peaks(task: AnyTask, model: nn.Layer, size: int, training: bool, precision: Precision) -> tuple[int, int]:
     """Above what was there before: by the end of the forward pass, and by the end of the backward one."""
-    batch = task.synthetic_batch(size, training)
+    batch = task.architecture.synthetic_batch(size, training)
 
     def one_pass() -> tuple[int, int]:
         before = compat.allocated_bytes()
         compat.reset_peak_bytes()
         with paddle.set_grad_enabled(training), precision.applied_to(model):
             inputs = Inputs(batch, to_tensor)
-            outputs = task.loss(model, inputs) if training else task.infer(model, inputs)
+            outputs = task.architecture.loss(model, inputs) if training else task.architecture.infer(model, inputs)
             forward = compat.peak_bytes() - before
             if training:
                 paddle.autograd.backward([sum(outputs.values())])

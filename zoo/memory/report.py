@@ -14,13 +14,13 @@ from zoo.memory.budget import format_bytes, free_memory
 from zoo.memory.estimator import Estimator, Footprint, Setup
 from zoo.memory.plan import largest_batch
 from zoo.runtime import cpu
-from zoo.task import Task
+from zoo.task import AnyTask
 
 _NUM_LAYERS = 8
 
 
 class Report:
-    def __init__(self, task: Task[Any, Any], on_gpu: bool) -> None:
+    def __init__(self, task: AnyTask, on_gpu: bool) -> None:
         self._task = task
         self._config: Experiment = task.config
         self._estimator = Estimator(task)
@@ -37,7 +37,7 @@ class Report:
     def build(self, memory_bytes: int | None) -> dict[str, Any]:
         estimator, setup, size = self._estimator, self._setup, self._size
         footprint = estimator.training(size, setup, self._accumulating)
-        unit = self._task.count(self._task.synthetic_batch(1, training=True))
+        unit = self._task.count(self._task.architecture.synthetic_batch(1, training=True))
         other = size - size // (8 * unit) * unit if size >= 16 * unit else size + unit
         per_unit = (estimator.training(other, setup, self._accumulating).peak_bytes - footprint.peak_bytes) / (
             other - size
@@ -114,8 +114,8 @@ class Report:
             yield entry("train.amp=auto (on a GPU)", replace(card, precision=Precision("fp16")), base)
         if not estimator.untraceable and not setup.recompute:
             yield entry("train.recompute=true", replace(setup, recompute=True))
-        if smaller := self._task.smaller_input():
-            task = type(self._task)(override(config, smaller), self._task.description)
+        if smaller := self._task.architecture.smaller_input():
+            task = self._task.with_config(override(config, smaller))
             change = " ".join(f"{key}={value}".replace(" ", "") for key, value in smaller.items())
             yield entry(change, setup, by=Estimator(task))
         for name in ("sgd", "momentum", "adamw"):

@@ -19,7 +19,7 @@ from zoo.engine.upload import tensor_dtype
 from zoo.memory import programs
 from zoo.memory.graph import HOLD, Graph, Operator, Value
 from zoo.runtime.patching import wrapped
-from zoo.task import Inputs, Task
+from zoo.task import AnyTask, Inputs
 
 
 class Untraceable(Exception):
@@ -93,9 +93,9 @@ class _Recorder:
         return operators, blocks
 
 
-def trace(task: Task[Any, Any], size: int, training: bool, precision: Precision) -> Graph:
+def trace(task: AnyTask, size: int, training: bool, precision: Precision) -> Graph:
     """The forward and backward pass of a worst-case batch, or without `training`, the forward pass of evaluation."""
-    batch = task.synthetic_batch(size, training)
+    batch = task.architecture.synthetic_batch(size, training)
     try:
         with _static_program() as program:
             return _trace(task, batch, training, precision, programs.reader(program))
@@ -106,11 +106,11 @@ def trace(task: Task[Any, Any], size: int, training: bool, precision: Precision)
         raise Untraceable(f"{type(error).__name__}: {cause}") from error
 
 
-def _trace(task: Task[Any, Any], batch: Any, training: bool, precision: Precision, reader: Any) -> Graph:
+def _trace(task: AnyTask, batch: Any, training: bool, precision: Precision, reader: Any) -> Graph:
     paddle.zeros([])  # so that there is an operator to mark positions by
-    model = task.build_model()
+    model = task.architecture.build_model()
     model.train() if training else model.eval()
-    recorder = _Recorder(reader, model, task.recompute_blocks(model))
+    recorder = _Recorder(reader, model, task.architecture.recompute_blocks(model))
     fed: list[Any] = []
     numbers = itertools.count()
 
@@ -122,9 +122,9 @@ def _trace(task: Task[Any, Any], batch: Any, training: bool, precision: Precisio
     trainable = [parameter for parameter in model.parameters() if not parameter.stop_gradient]
     with precision.applied_to(model), wrapped(recorder.paths, recorder.call):
         if training:
-            result = sum(weighted_losses(task, model, inputs, task.loss_weights(batch)).values())
+            result = sum(weighted_losses(task, model, inputs, task.architecture.loss_weights(batch)).values())
         else:
-            result = task.infer(model, inputs)
+            result = task.architecture.infer(model, inputs)
     forward_end = reader.last()
     gradients = reader.gradients(result, trainable) if training else []
     operators, blocks = recorder.operators(forward_end)

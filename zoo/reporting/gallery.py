@@ -11,7 +11,7 @@ import numpy as np
 from readers.dataset import Batch, Dataset
 from zoo.exhibits import Case, Exhibit
 from zoo.reporting.evaluation import Evaluation, Matrix, Shown
-from zoo.task import Metric, Task
+from zoo.task import AnyTask, Metric
 
 if TYPE_CHECKING:
     from paddle.nn import Layer
@@ -45,7 +45,7 @@ def _severity(one: _Held | Shown) -> tuple[float, int]:
 class Gallery:
     """The worst mistakes, and samples from all over the split. Whatever fails here goes to `on_error` alone."""
 
-    def __init__(self, task: Task[Any, Any], dataset: Dataset, on_error: Callable[[Exception], None]) -> None:
+    def __init__(self, task: AnyTask, dataset: Dataset, on_error: Callable[[Exception], None]) -> None:
         self._task, self._dataset, self._on_error = task, dataset, on_error
         self._wanted = {(2 * at + 1) * len(dataset) // (2 * NUM_SHOWN) for at in range(NUM_SHOWN)}
         self._samples: list[_Held] = []
@@ -67,16 +67,16 @@ class Gallery:
             if is_small:  # a view would keep its whole batch alive
                 sample |= {key: value.copy() for key, value in sample.items() if isinstance(value, np.ndarray)}
             case = Case(self._dataset, indices[row], sample, predictions[row])
-            return _Held(case.index, mistake, case if is_small else self._task.exhibit(case))
+            return _Held(case.index, mistake, case if is_small else self._task.presenter.exhibit(case))
 
         if self._has_failed:
             return
         with self._guarded():
             self._samples += [hold(row, 0.0) for row, index in enumerate(indices) if index in self._wanted]
-            mistakes = [float(value) for value in self._task.mistakes(predictions, batch)]
+            mistakes = [float(value) for value in self._task.presenter.mistakes(predictions, batch)]
             rows = [row for row, value in enumerate(mistakes) if 0 < value < math.inf]
             for row in sorted(rows, key=lambda row: -mistakes[row]):
-                stretch = indices[row] // self._task.num_alike()
+                stretch = indices[row] // self._task.presenter.num_alike()
                 rival = stretch if stretch in self._worst else self._mildest()
                 if rival is None or (mistakes[row], -indices[row]) > _severity(self._worst[rival]):
                     self._worst = {key: held for key, held in self._worst.items() if key != rival}
@@ -90,7 +90,7 @@ class Gallery:
         """This rank's worst and samples, drawn."""
 
         def shown(held: _Held) -> Shown:
-            exhibit = self._task.exhibit(held.content) if isinstance(held.content, Case) else held.content
+            exhibit = self._task.presenter.exhibit(held.content) if isinstance(held.content, Case) else held.content
             return Shown(name=self._dataset.name(held.index), index=held.index, mistake=held.mistake, exhibit=exhibit)
 
         with self._guarded():
@@ -104,10 +104,12 @@ class Gallery:
         matrix = None
         with self._guarded():
             for one in sorted((one for part, _ in parts for one in part), key=_severity, reverse=True):
-                worst.setdefault(one.index // self._task.num_alike(), one)
+                worst.setdefault(one.index // self._task.presenter.num_alike(), one)
             if (confusion := metric.confusion()) is not None:
                 matrix = Matrix.of(confusion)
-            samples[:0] = [Shown(name="Made by the model", exhibit=made) for made in self._task.improvise(model)]
+            samples[:0] = [
+                Shown(name="Made by the model", exhibit=made) for made in self._task.architecture.generate(model)
+            ]
         return Evaluation(
             step=step, split=split, confusion=matrix, worst=list(worst.values())[:NUM_SHOWN], samples=samples
         )

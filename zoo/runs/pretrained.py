@@ -16,7 +16,7 @@ from readers.errors import some
 from readers.text import impostor
 from zoo.errors import CheckpointError
 from zoo.runs import checkpoint, weights
-from zoo.task import Task
+from zoo.task import AnyTask
 
 _HUB_NAME = re.compile(r"(?:hf[-_]hub:|hf://)?(\w[\w.-]*/\w[\w.-]*)")
 _WEIGHT_SUFFIXES = (".safetensors", ".pdparams", ".pth", ".pt", ".bin")
@@ -34,9 +34,9 @@ class _Source:
     description: dict[str, Any] | None = None  # known only for a run
 
 
-def load_pretrained(task: Task[Any, Any], model: nn.Layer, name: str, say: Callable[[str], None]) -> None:
+def load_pretrained(task: AnyTask, model: nn.Layer, name: str, say: Callable[[str], None]) -> None:
     source = _open(name, say)
-    plan = task.plan_weights(model, source.arrays.keys())
+    plan = task.architecture.plan_weights(model, source.arrays.keys())
     unused = [key for key in source.arrays if key.startswith(plan.unused)]
     counters = [key for key in source.arrays if key.endswith("num_batches_tracked")]
     arrays = {key: array for key, array in source.arrays.items() if key not in {*unused, *counters}}
@@ -71,7 +71,7 @@ def _outermost(names: list[str], others: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(next(path for path in own if path not in shared) for own in paths))
 
 
-def _same_classes(task: Task[Any, Any], description: dict[str, Any] | None) -> bool:
+def _same_classes(task: AnyTask, description: dict[str, Any] | None) -> bool:
     if description is None:
         return True
     return all(description.get(key, value) == value for key, value in task.description.summary().items())

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from readers.dataset import Data, Dataset
+from readers.dataset import Data, Dataset, Description
 from readers.errors import some
 from zoo.config import differences, flattened, from_values
 from zoo.config.revisions import Correction, corrections_since
@@ -54,7 +54,7 @@ def check_same_recipe(
             say(f"Changed since the run stopped: {text}.")
 
 
-def check_resumable(found: Checkpoint, config: Experiment, data: Data[Any], say: Callable[[str], None]) -> None:
+def check_resumable(found: Checkpoint, config: Experiment, data: Data[Description], say: Callable[[str], None]) -> None:
     manifest, listing = found.manifest, found.folder.parent.parent / _LISTING
     changes = [
         f"the {name} data differs{_how(listing, name, split.dataset)}"
@@ -73,7 +73,7 @@ def _names(dataset: Dataset) -> list[str]:
     return [dataset.name(index) for index in range(len(dataset))]
 
 
-def list_samples(run: Path, data: Data[Any], is_new: bool) -> None:
+def list_samples(run: Path, data: Data[Description], is_new: bool) -> None:
     """So that a refused resume can say which have come and gone."""
     if is_new or not (run / _LISTING).exists():
         names = {name: _names(s.dataset) for name, s in data.splits.items() if len(s.dataset) <= _MAX_LISTED}

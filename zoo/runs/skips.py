@@ -3,11 +3,10 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel
 
-from readers.dataset import Data
+from readers.dataset import Data, Description
 from readers.errors import DataError, some
 from readers.findings import is_too_many
 from readers.settings import DataConfig
@@ -36,7 +35,12 @@ class SkipPolicy:
     """The limits of the check before training, applied to what it skipped and what has gone bad since, together."""
 
     def __init__(
-        self, data: Data[Any], config: DataConfig, known: Casualties, say: Callable[[str], None], is_run: bool = True
+        self,
+        data: Data[Description],
+        config: DataConfig,
+        known: Casualties,
+        say: Callable[[str], None],
+        is_run: bool = True,
     ) -> None:
         self._data = data
         self._config = config

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from paddle import nn
 
-from readers.dataset import Data
+from readers.dataset import Data, Description
 from readers.ledger import Ledger
 from zoo import kernels
 from zoo.config import override
@@ -30,12 +29,12 @@ from zoo.runs.resume import list_samples
 from zoo.runs.storage import write_atomically, writing
 from zoo.runtime.console import Console
 from zoo.runtime.devices import Device, environment
-from zoo.task import Task
+from zoo.task import AnyTask
 
 
 def assemble(
     config: Experiment,
-    data: Data[Any],
+    data: Data[Description],
     ledger: Ledger | None,
     folder: os.PathLike[str],
     found: Checkpoint | None,
@@ -82,7 +81,7 @@ def assemble(
     return Trainer(step, predictor, data, snapshots, console)
 
 
-def _give_starting_weights(task: Task[Any, Any], model: nn.Layer, console: Console) -> None:
+def _give_starting_weights(task: AnyTask, model: nn.Layer, console: Console) -> None:
     config = task.config.model
     if config.pretrained:
         load_pretrained(task, model, config.pretrained, console.say)
@@ -103,7 +102,7 @@ def _check_alike(ranks: Ranks, device: Device, precision: str) -> None:
             )
 
 
-def _for_one_rank(task: Task[Any, Any], num_ranks: int) -> Task[Any, Any]:
+def _for_one_rank(task: AnyTask, num_ranks: int) -> AnyTask:
     """A rank trains on its share of each batch, and evaluates whole batches."""
     config = task.config
     if num_ranks == 1:
@@ -112,7 +111,7 @@ def _for_one_rank(task: Task[Any, Any], num_ranks: int) -> Task[Any, Any]:
         "train.batch_size": -(-config.train.batch_size // num_ranks),
         "eval.batch_size": config.eval.batch_size or config.train.batch_size,
     }
-    return type(task)(override(config, sizes), task.description)
+    return task.with_config(override(config, sizes))
 
 
 def _refuse_to_halve(message: str) -> None:

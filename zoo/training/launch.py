@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from readers.dataset import Data
+from readers.dataset import Data, Description
 from readers.errors import some
 from readers.ledger import Ledger
 from zoo.config import differences, load_config, override
@@ -119,7 +119,7 @@ def _claimed(job: Job, console: Console) -> Iterator[tuple[RunFolder, Checkpoint
 
 def _data(
     config: Experiment, found: Checkpoint | None, ranks: Ranks, console: Console, stack: ExitStack
-) -> tuple[Data[Any], Ledger | None]:
+) -> tuple[Data[Description], Ledger | None]:
     """One rank on each machine checks the files, and the others then find its results in the cache.
 
     On resuming, the first rank goes ahead of all, since only it knows what the lost files held.

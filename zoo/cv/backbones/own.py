@@ -6,7 +6,7 @@ from paddle import nn
 
 from zoo.cv.layers import Norm
 from zoo.errors import ConfigError
-from zoo.families import import_class
+from zoo.runtime.imports import import_class
 
 
 def own_backbone(path: str, output_stride: int, norm: Norm) -> nn.Layer:

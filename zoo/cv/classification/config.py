@@ -7,7 +7,7 @@ from pydantic import Discriminator, Field, JsonValue, PositiveFloat, PositiveInt
 from readers.classification import ClassificationDataConfig
 from readers.settings import Config
 from zoo.experiment import Experiment, ModelConfig
-from zoo.families import IMPORT_PATH
+from zoo.runtime.imports import IMPORT_PATH
 
 _Probability = Annotated[float, Field(ge=0, lt=1)]
 

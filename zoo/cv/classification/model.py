@@ -8,8 +8,8 @@ from paddle import Tensor, nn
 from zoo.cv.backbones import VGG, resnet, se_resnext
 from zoo.cv.classification.config import AnyClassifier, ClassifierConfig, OwnModelConfig
 from zoo.errors import ConfigError
-from zoo.families import import_class
 from zoo.kernels import ops
+from zoo.runtime.imports import import_class
 
 _BUILDERS = {"vgg": VGG, "se_resnext": se_resnext, "resnet": resnet}
 

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_
 from readers.detection import Anchors, DetectionDataConfig, Needs
 from readers.settings import Config, Fraction, FromList
 from zoo.experiment import EvalConfig, Experiment, ModelConfig
-from zoo.families import IMPORT_PATH
+from zoo.runtime.imports import IMPORT_PATH
 
 BACKBONES = tuple(f"resnet{depth}{vd}" for vd in ("", "_vd") for depth in (10, 18, 34, 50, 101, 152))
 _Share = Annotated[float, Field(gt=0, le=1)]

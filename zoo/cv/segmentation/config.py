@@ -8,7 +8,7 @@ from readers.segmentation import SegmentationDataConfig
 from readers.segmentation.settings import Size, height_and_width
 from readers.settings import Config, FromList
 from zoo.experiment import EvalConfig, Experiment, ModelConfig
-from zoo.families import IMPORT_PATH
+from zoo.runtime.imports import IMPORT_PATH
 
 BACKBONES = ("xception65", *(f"resnet{depth}{vd}" for vd in ("", "_vd") for depth in (18, 34, 50, 101, 152)))
 NormName = Literal["batch", "frozen", "group"]

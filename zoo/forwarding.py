@@ -1,0 +1,83 @@
+"""A task may also be written as one class, which has the methods of its architecture and its presenter.
+
+A task passes a call of such a method on to its part. Where a subclass overrides one, the part uses the override in
+place of its own method, so the engine, which calls only the parts, gets it too.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from zoo.architecture import Architecture
+from zoo.presenter import Presenter
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def forward(part: str, method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
+    """A task's method that calls this one of its `architecture` or `presenter`."""
+
+    @wraps(method)
+    def forwarded(task: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        # Through the class, so that an override which calls `super()` does not reach itself.
+        target = getattr(task, part)
+        own: Callable[..., R] = getattr(type(target), method.__name__)
+        return own(target, *args, **kwargs)
+
+    vars(forwarded)["forwards_to"] = (part, method.__name__)
+    return forwarded
+
+
+class Forwarding(ABC):
+    """The base of `Task`."""
+
+    @property
+    @abstractmethod
+    def architecture(self) -> Architecture[Any, Any, Any]: ...
+
+    build_model = forward("architecture", Architecture.build_model)
+    plan_weights = forward("architecture", Architecture.plan_weights)
+    recompute_blocks = forward("architecture", Architecture.recompute_blocks)
+    loss_weights = forward("architecture", Architecture.loss_weights)
+    loss = forward("architecture", Architecture.loss)
+    infer = forward("architecture", Architecture.infer)
+    predict = forward("architecture", Architecture.predict)
+    infer_arrays = forward("architecture", Architecture.infer_arrays)
+    graphs = forward("architecture", Architecture.graphs)
+    export_files = forward("architecture", Architecture.export_files)
+    synthetic_batch = forward("architecture", Architecture.synthetic_batch)
+    random_batch = forward("architecture", Architecture.random_batch)
+    random_values = forward("architecture", Architecture.random_values)
+    smaller_input = forward("architecture", Architecture.smaller_input)
+    improvise = forward("architecture", Architecture.generate)
+
+    report = forward("presenter", Presenter.report)
+    headline = forward("presenter", Presenter.headline)
+    draw = forward("presenter", Presenter.draw)
+    mistakes = forward("presenter", Presenter.mistakes)
+    num_alike = forward("presenter", Presenter.num_alike)
+    exhibit = forward("presenter", Presenter.exhibit)
+    write_reports = forward("presenter", Presenter.write_reports)
+
+    def allows_cpu_kernels(self) -> bool:
+        """A task with a `loss` of its own runs on Paddle's kernels, unless it overrides this too."""
+        if self.loss.__module__.startswith(("zoo.cv", "zoo.nlp", "zoo.series", "zoo.video")):
+            return True
+        return "loss" not in self._overrides("architecture") and self.architecture.allows_cpu_kernels()
+
+    @classmethod
+    def _overrides(cls, part: str) -> dict[str, str]:
+        """For each of the part's methods that this task replaces, the task's name for it."""
+        found = {}
+        for base in cls.__mro__:
+            for name, value in vars(base).items():
+                target, method = getattr(value, "forwards_to", ("", ""))
+                if target == part and not hasattr(getattr(cls, name), "forwards_to"):
+                    found[method] = name
+        return found
+
+    def _lend_overrides(self, part: str, target: object) -> None:
+        for method, name in self._overrides(part).items():
+            setattr(target, method, getattr(self, name))

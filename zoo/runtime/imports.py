@@ -1,0 +1,55 @@
+"""How `package.module:Class` in a config becomes a class."""
+
+import importlib
+import inspect
+import re
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any, TypeVar
+
+from zoo.errors import ConfigError
+from zoo.runtime.interrupts import signals_held_for_paddle
+from zoo.runtime.trust import allow_import
+
+IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
+T = TypeVar("T")
+
+
+def outside_modules(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The modules that a config's classes come from, by dotted key."""
+    paths = {key: str(settings.get(key)) for key in ("task", "model.name", "model.backbone")}
+    modules = {key: path.partition(":")[0] for key, path in paths.items() if IMPORT_PATH.fullmatch(path)}
+    return {key: module for key, module in modules.items() if not module.startswith("zoo.")}
+
+
+def import_object(path: str, key: str) -> object:
+    """What is at `package.module:Class`, installed or in the current folder; None if the module has no such name."""
+    module_name, _, class_name = path.partition(":")
+    is_outside = not module_name.startswith("zoo.")
+    if is_outside:
+        allow_import(module_name, key)
+    try:
+        with signals_held_for_paddle() if is_outside else nullcontext():
+            module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"{key}: cannot import {module_name} ({error}); install it, or put its folder on PYTHONPATH."
+        ) from error
+    return getattr(module, class_name, None)
+
+
+def import_class(path: str, base: type[T], key: str) -> type[T]:
+    """Nothing but a subclass of `base` is accepted."""
+    found = import_object(path, key)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ConfigError(f"{key}: {path} is not a subclass of {base.__name__}; name one that is.")
+    return found
+
+
+def construct(kind: type[T], path: str, given: Mapping[str, Any], args: Mapping[str, Any]) -> T:
+    """A user's class, made from what the task gives it and from `model.args`."""
+    try:
+        inspect.signature(kind.__init__).bind(None, **given, **args)
+    except TypeError as error:
+        raise ConfigError(f"model.args: {path} must take {', '.join(given)} and these arguments ({error}).") from None
+    return kind(**given, **args)
