@@ -15,8 +15,9 @@ from readers.temporal.truth import Truth
 from tests.readers.temporal.folders import ROOT, database, matrix, write, write_features
 from zoo.config import load_config
 from zoo.config.plain_yaml import dump
+from zoo.exhibits import BLUE, INK
 from zoo.video.localisation.metric import Prediction
-from zoo.video.localisation.timeline import draw_timeline
+from zoo.video.localisation.pictures import timeline
 
 QUICK = ["device=cpu", "data.workers=0", "data.cache=false", "log.visualdl=false", "eval.every_epochs=100"]
 
@@ -107,8 +108,19 @@ def test_a_list_without_durations_trains_but_writes_no_rows_as_seconds():
 def test_the_timeline_puts_truth_and_detections_in_their_lanes():
     found = Detections(np.array([[2.0, 5], [6, 7], [0, 1]]), np.array([1, 0, 0]), np.array([0.8, 0.4, 0.01]))
     truth = Truth("v", "v", Segments.of([(1, 5), (8, 9)], [1, IGNORED]))
-    figure = draw_timeline(Prediction(found, 10, truth), ["$a_$", "跑"], "v")
-    figure.savefig("timeline.png")
-    bars = [[(bar.get_x(), bar.get_width(), int(bar.get_y())) for bar in bars] for bars in figure.axes[0].containers]
-    assert bars == [[(1, 4, 1)], [(2, 3, 1), (6, 1, 0)]]
-    draw_timeline(Prediction(Detections.join([]), 10, None), ["a"], "v").savefig("empty.png")
+    picture = timeline(found, truth.segments, 10, ["$a_$", "跑"], "v").pictures["v"]
+    across = {label.text: label.x for label in picture.labels}
+    down = {label.text: label.y for label in picture.labels if label.text in ("$a_$", "跑")}
+
+    def bars(color):
+        """Start, end and lane, as the labels tell them."""
+        for shape in picture.shapes:
+            if shape.color == color:
+                (left, _), (right, bottom) = shape.points[0], shape.points[2]
+                start, end = (round(2 * (x - across["0"]) / (across["2"] - across["0"]), 3) for x in (left, right))
+                yield start, end, min(down, key=lambda name: abs(down[name] - bottom))
+
+    assert list(bars(INK)) == [(1, 5, "跑")]
+    assert list(bars(BLUE)) == [(2, 5, "跑"), (6, 7, "$a_$")]
+    Prediction(found, 10, truth).draw(["$a_$", "跑"], "v", Path("timeline.png"))
+    Prediction(Detections.join([]), 10, None).draw(["a"], "v", Path("empty.png"))

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from zoo.benchmarking.intervals import Interval
 from zoo.benchmarking.record import Result
 from zoo.benchmarking.tables import RIVALS, label, number, results_of, statistic
-from zoo.drawing.fonts import text_style
+from zoo.drawing.text import text_style
 
 _Bar = tuple[str, Interval, str]  # name, value and colour
 _AHEAD, _BEHIND, _MEAN = "#3274a1", "#e1812c", "#555555"

@@ -128,7 +128,7 @@ def _extras() -> Iterator[Check]:
 
 
 def _fonts() -> Check:
-    from zoo.drawing.fonts import legible
+    from zoo.drawing.text import legible
 
     text, font = legible("中文")
     if not text.isascii():

@@ -20,9 +20,9 @@ from zoo.errors import ConfigError
 from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Graph
 from zoo.series.config import SeriesExperiment
-from zoo.series.exhibit import exhibit
-from zoo.series.forecast import Forecast, draw_forecast, to_json, write_table
+from zoo.series.forecast import Forecast, to_json, write_table
 from zoo.series.metric import ForecastErrors
+from zoo.series.pictures import draw_forecast, exhibit
 from zoo.task import Inputs, Task, WeightPlan
 
 if TYPE_CHECKING:

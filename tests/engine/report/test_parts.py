@@ -15,10 +15,11 @@ from readers.detection.truth import Detections, Truth
 from readers.temporal.dataset import Windows
 from tests.engine.report.pages import Page
 from tests.engine.rows import Rows
-from zoo.cv.detection.exhibit import pairs
+from zoo.cv.detection.metric import pairs
+from zoo.drawing.raster import paint
 from zoo.exhibits import Confusion, Exhibit, Label, Picture
 from zoo.reporting import classes
-from zoo.reporting.board import Board, paint
+from zoo.reporting.board import Board
 from zoo.reporting.charts import chart
 from zoo.reporting.evaluation import Evaluation, Matrix, Shown, read_evaluation
 from zoo.reporting.gallery import NUM_SHOWN, Gallery
@@ -142,7 +143,7 @@ def test_a_name_that_is_no_utf_8_is_stored_and_shown():
 def test_chinese_is_painted_as_letters_rather_than_as_equal_boxes():
     def painted(text):
         picture = Picture(width=80, height=20, labels=[Label(x=2, y=10, text=text)])
-        return paint(Shown(name="a", exhibit=Exhibit(pictures={"": picture}))).tobytes()
+        return paint(Exhibit(pictures={"": picture})).tobytes()
 
     assert painted("猫") != painted("狗")
 

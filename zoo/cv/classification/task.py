@@ -16,8 +16,8 @@ from readers.dataset import Batch, Data, Dataset, num_rows, repeat_sample
 from readers.errors import DataError
 from readers.scan import Progress
 from zoo.cv.classification.config import ClassificationExperiment
-from zoo.cv.classification.exhibit import exhibit
 from zoo.cv.classification.metric import Accuracy, ranking
+from zoo.cv.classification.pictures import exhibit
 from zoo.cv.task import ImageTask, smaller_crop
 from zoo.drawing.images import with_bars
 from zoo.errors import ConfigError

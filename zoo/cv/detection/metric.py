@@ -14,8 +14,8 @@ from readers.detection import boxes as geometry
 from readers.detection import masks
 from readers.detection.results import to_records
 from readers.detection.truth import ANY_CLASS, Detections, Id, Truth, id_order
-from zoo.cv.detection.exhibit import pairs
 from zoo.exhibits import Confusion
+from zoo.matching import MIN_OVERLAP, Pairs, pair_up
 from zoo.task import Metric
 
 COCO_MAX_DETECTIONS = 100
@@ -150,3 +150,15 @@ def _precision(images: list[_Image], label: int, kind: str, max_detections: int)
         evaluation.evaluate()
         evaluation.accumulate()
     return np.asarray(evaluation.eval["precision"][:, :, 0, :, 0])
+
+
+def pairs(truth: Truth, found: Detections, num_classes: int, min_score: float) -> Pairs:
+    """A detection that lies in a crowd of its class is no false alarm."""
+    order = np.argsort(-found.scores, kind="stable")[: np.count_nonzero(found.scores >= min_score)]
+    boxes = found.boxes[order, None]
+    labels = found.labels[order]
+    crowd = truth.is_crowd
+    inside = geometry.intersection(boxes, truth.boxes[crowd]) >= MIN_OVERLAP * geometry.areas(boxes)
+    inside &= (truth.labels[crowd] == labels[:, None]) | (truth.labels[crowd] == ANY_CLASS)
+    overlap = geometry.iou(boxes, truth.boxes[~crowd])
+    return pair_up(overlap, truth.labels[~crowd], labels, num_classes, inside.any(axis=1))

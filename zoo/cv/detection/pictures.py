@@ -1,26 +1,28 @@
-"""Detections drawn on their image: tinted and outlined masks, boxes and names."""
+"""Detections drawn on their image: large for a file, and beside the truth for the report."""
 
-import colorsys
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
+from readers.detection import boxes as geometry
 from readers.detection.masks import Mask, column_runs
 from readers.detection.truth import Detections, Truth
 from readers.images.transforms import resize
-from zoo.drawing.fonts import legible
-from zoo.exhibits import Color
+from zoo.cv.detection.metric import pairs
+from zoo.drawing.colors import TINT, class_color
+from zoo.drawing.images import fitted_size
+from zoo.drawing.text import legible
+from zoo.exhibits import LABEL_SIZE, Case, Exhibit, Label, Picture, Shape, encode_photo
 
-_MIN_SIDE, _MAX_SIDE = 480, 1280  # of the picture's longer side
-_FONT_SIZE, _MAX_NAME, _TINT = 12, 40, 0.45
-_GOLDEN = 0.618034  # steps of this size round the colour wheel stay far apart
-
-
-def class_color(label: int) -> Color:
-    red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(label * _GOLDEN % 1, 0.65, 1.0))
-    return red, green, blue
+_MIN_SIDE = 480
+_MAX_SIDE = 1280
+_MAX_NAME = 40
+_REPORT_SIDE = 360
+_REPORT_NAME = 24
+_MAX_DRAWN = 200
+_MAX_NAMED = 8
 
 
 def _bitmap(mask: Mask, size: tuple[int, int], shown: tuple[int, int]) -> np.ndarray:
@@ -37,30 +39,76 @@ def _bitmap(mask: Mask, size: tuple[int, int], shown: tuple[int, int]) -> np.nda
     return (edges[:-1].cumsum(axis=0, dtype=np.int8) > 0)[:, repeats]
 
 
-def tint_masks(pixels: np.ndarray, owner: Truth | Detections, chosen: Sequence[int]) -> np.ndarray:
-    """A copy of the image, which may be of any size, with the last mask on top."""
-    canvas = pixels.copy()
-    for index in chosen if owner.masks else ():
-        inside = _bitmap(owner.masks[index], owner.size, (canvas.shape[0], canvas.shape[1]))
-        canvas[inside] = (1 - _TINT) * canvas[inside] + _TINT * np.array(class_color(owner.labels[index]))
-        canvas[inside & (cv2.erode(inside.astype(np.uint8), None) == 0)] = 255
-    return canvas
+def _scene(
+    pixels: np.ndarray, owner: Truth | Detections, chosen: Sequence[int], size: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The image at this size with its masks tinted, the last on top; and all the boxes in it."""
+    height, width = size
+    canvas = resize(pixels, height, width).copy()
+    if owner.masks:
+        for index in chosen:
+            inside = _bitmap(owner.masks[index], owner.size, size)
+            canvas[inside] = (1 - TINT) * canvas[inside] + TINT * np.array(class_color(owner.labels[index]))
+            canvas[inside & (cv2.erode(inside.astype(np.uint8), None) == 0)] = 255
+    scale = np.tile([width / owner.size[1], height / owner.size[0]], 2)
+    return canvas, geometry.clip(owner.boxes * scale, height, width)
+
+
+def _name(owner: Truth | Detections, index: int, classes: Sequence[str], length: int) -> str:
+    name = classes[owner.labels[index]][:length]
+    return f"{name} {owner.scores[index]:.0%}" if isinstance(owner, Detections) else name
 
 
 def draw_detections(pixels: np.ndarray, found: Detections, classes: Sequence[str], min_score: float) -> Image.Image:
-    scale = float(np.clip(max(found.size), _MIN_SIDE, _MAX_SIDE)) / max(found.size)
-    height, width = (max(1, round(side * scale)) for side in found.size)
     shown = np.flatnonzero(found.scores >= min_score)[::-1].tolist()  # the best last, and so on top
-    picture = Image.fromarray(tint_masks(resize(pixels, height, width), found, shown))
+    canvas, boxes = _scene(pixels, found, shown, fitted_size(found.size, _MIN_SIDE, _MAX_SIDE))
+    picture = Image.fromarray(canvas)
     pen = ImageDraw.Draw(picture)
     for index in shown:
-        pen.rectangle((found.boxes[index] * scale).tolist(), outline=class_color(found.labels[index]), width=2)
+        pen.rectangle(boxes[index].tolist(), outline=class_color(found.labels[index]), width=2)
     for index in shown:
-        name = " ".join(classes[found.labels[index]].split())[:_MAX_NAME]
-        text, font = legible(f"{name} {found.scores[index]:.0%}", _FONT_SIZE)
-        across, down = font.getlength(text) + 4, _FONT_SIZE + 3
-        left, top = (found.boxes[index, :2] * scale).tolist()
-        left, top = max(0, min(left, width - across)), max(0, top - down)
+        text, font = legible(_name(found, index, classes, _MAX_NAME), LABEL_SIZE)
+        across = font.getlength(text) + 4
+        down = LABEL_SIZE + 3
+        left = max(0, min(boxes[index, 0], picture.width - across))
+        top = max(0, boxes[index, 1] - down)
         pen.rectangle((left, top, left + across, top + down), fill=class_color(found.labels[index]))
         pen.text((left + 2, top + down / 2), text, fill="black", font=font, anchor="lm")
     return picture
+
+
+def _picture(image: np.ndarray, owner: Truth | Detections, chosen: list[int], classes: Sequence[str]) -> Picture:
+    height, width = fitted_size(image.shape, _REPORT_SIDE, _REPORT_SIDE)
+    largest_first = sorted(chosen, key=lambda index: -geometry.areas(owner.boxes[index]))
+    canvas, boxes = _scene(image, owner, largest_first, (height, width))
+    shapes = []
+    labels = []
+    for index in chosen:
+        left, top, right, bottom = boxes[index].tolist()
+        shapes.append(Shape.box(left, top, right, bottom, class_color(owner.labels[index])))
+        name = _name(owner, index, classes, _REPORT_NAME)
+        y = top + LABEL_SIZE * 0.7
+        if left < width / 2:
+            labels.append(Label(x=left + 3, y=y, text=name))
+        else:
+            labels.append(Label(x=right - 3, y=y, text=name, anchor="end"))
+    if len(labels) > _MAX_NAMED:  # they would bury the image, and are left to the legend
+        labels = []
+    return Picture(width=width, height=height, photo=encode_photo(canvas), shapes=shapes, labels=labels)
+
+
+def exhibit(case: Case, classes: Sequence[str], min_score: float) -> Exhibit:
+    truth = case.sample["truth"]
+    found = case.prediction
+    height, width = case.sample["size"].astype(int)
+    image = case.sample["image"][:height, :width]
+    true = np.flatnonzero(~truth.is_crowd)[:_MAX_DRAWN].tolist()
+    shown = np.flatnonzero(found.scores >= min_score)[:_MAX_DRAWN].tolist()
+    return Exhibit(
+        pictures={
+            "Truth": _picture(image, truth, true, classes),
+            f"Detections from {min_score:.0%}": _picture(image, found, shown, classes),
+        },
+        legend={classes[label]: class_color(label) for label in np.union1d(truth.labels[true], found.labels[shown])},
+        notes={"Objects": pairs(truth, found, len(classes), min_score).in_words()},
+    )

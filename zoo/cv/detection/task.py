@@ -24,10 +24,9 @@ from readers.order import Order, Sequential
 from readers.scan import Progress
 from zoo.cv.detection.agreement import difference
 from zoo.cv.detection.config import DetectionExperiment
-from zoo.cv.detection.exhibit import exhibit, pairs
-from zoo.cv.detection.metric import CocoAP
+from zoo.cv.detection.metric import CocoAP, pairs
 from zoo.cv.detection.pasting import to_detections
-from zoo.cv.detection.pictures import draw_detections
+from zoo.cv.detection.pictures import draw_detections, exhibit
 from zoo.cv.detection.random_objects import random_objects
 from zoo.cv.detection.scoring import score_results
 from zoo.cv.pretrained import plan_for_backbone

@@ -1,4 +1,4 @@
-"""A predicted mask as a file to use, and as a picture to look at."""
+"""A predicted mask as a file to use, over its image, and beside the truth for the report."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,16 @@ import numpy as np
 from PIL import Image
 
 from readers.images.transforms import blend, resize
+from readers.segmentation import IGNORED, PixelClasses
 from readers.segmentation.augment import resize_mask
-from readers.segmentation.colors import Color
-from zoo.drawing.images import with_bars
+from readers.segmentation.masks import count_values
+from zoo.drawing.colors import TINT
+from zoo.drawing.images import fitted_size, thumbnail, with_bars
+from zoo.exhibits import Case, Color, Exhibit, Picture, encode_photo
 
-_MAX_SIDE, _MAX_LEGEND_ROWS = 1024, 12
+_MAX_SIDE = 1024
+_REPORT_SIDE = 340
+_MAX_LEGEND_ROWS = 12
 
 
 def mask_image(labels: np.ndarray, colors: Sequence[Color]) -> Image.Image:
@@ -21,10 +26,37 @@ def mask_image(labels: np.ndarray, colors: Sequence[Color]) -> Image.Image:
     return image
 
 
+def _tinted(pixels: np.ndarray, labels: np.ndarray, colors: Sequence[Color]) -> np.ndarray:
+    """The mask may be of any size. Ignored pixels stay as they are."""
+    labels = resize_mask(labels, *pixels.shape[:2]).astype(np.int32)
+    tint = np.where((labels == IGNORED)[..., None], pixels, np.array(colors, np.uint8)[labels])
+    return blend(pixels, tint, TINT)
+
+
 def overlay(pixels: np.ndarray, labels: np.ndarray, colors: dict[str, Color], shares: dict[str, float]) -> Image.Image:
     """The image tinted by class, above a legend of the first few `shares`. `colors` is in class order."""
-    scale = min(1.0, _MAX_SIDE / max(labels.shape))
-    height, width = (max(1, round(side * scale)) for side in labels.shape)
-    tint = np.array(list(colors.values()), np.uint8)[resize_mask(labels, height, width)]
+    pixels = resize(pixels, *fitted_size(labels.shape, 1, _MAX_SIDE))
     rows = list(shares.items())[:_MAX_LEGEND_ROWS]
-    return with_bars(blend(resize(pixels, height, width), tint, 0.45), rows, [colors[name] for name, _ in rows])
+    return with_bars(_tinted(pixels, labels, list(colors.values())), rows, [colors[name] for name, _ in rows])
+
+
+def wrong_share(prediction: np.ndarray, mask: np.ndarray) -> float:
+    """Of the labelled pixels."""
+    labelled = int(np.count_nonzero(mask != IGNORED))
+    return (labelled - int(np.count_nonzero(prediction == mask))) / max(labelled, 1)
+
+
+def exhibit(case: Case, description: PixelClasses) -> Exhibit:
+    pixels, (height, width) = thumbnail(case.sample["image"], _REPORT_SIDE)
+    masks = {"Truth": case.sample["mask"], "Prediction": case.prediction}
+    small = {title: resize_mask(mask, *pixels.shape[:2]).astype(np.int32) for title, mask in masks.items()}
+    counts = count_values(np.stack(list(small.values())))
+    present = sorted(set(counts) - {IGNORED}, key=lambda label: -counts[label])
+    return Exhibit(
+        pictures={
+            title: Picture(width=width, height=height, photo=encode_photo(_tinted(pixels, mask, description.colors)))
+            for title, mask in masks.items()
+        },
+        legend={description.classes[label]: description.colors[label] for label in present},
+        notes={"Wrong": f"{wrong_share(case.prediction, case.sample['mask']):.1%} of the labelled pixels"},
+    )

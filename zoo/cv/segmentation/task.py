@@ -19,9 +19,8 @@ from readers.segmentation.masks import count_values
 from readers.segmentation.scenes import write_scenes
 from zoo.cv.pretrained import plan_for_backbone
 from zoo.cv.segmentation.config import SegmentationExperiment
-from zoo.cv.segmentation.exhibit import exhibit, wrong_share
 from zoo.cv.segmentation.metric import IoU
-from zoo.cv.segmentation.pictures import mask_image, overlay
+from zoo.cv.segmentation.pictures import exhibit, mask_image, overlay, wrong_share
 from zoo.cv.segmentation.windows import label_image, with_flip
 from zoo.cv.task import ImageTask, smaller_crop
 from zoo.errors import ConfigError

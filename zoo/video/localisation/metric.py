@@ -13,13 +13,15 @@ from readers.dataset import Batch
 from readers.errors import DataError, some
 from readers.files import as_file_name
 from readers.temporal.results import to_document
-from readers.temporal.segments import Detections
+from readers.temporal.segments import Detections, Segments
 from readers.temporal.timing import DECLARE_GRID
 from readers.temporal.truth import Truth
+from zoo.drawing.raster import paint
 from zoo.exhibits import Confusion
 from zoo.task import Metric
 from zoo.video.localisation.config import MetricConfig
-from zoo.video.localisation.exhibit import RULE, pairs
+from zoo.video.localisation.matching import RULE, pairs
+from zoo.video.localisation.pictures import timeline
 from zoo.video.localisation.precision import Case, activitynet_ap, thumos_ap
 
 _PROTOCOLS = {"activitynet": activitynet_ap, "thumos": thumos_ap}
@@ -31,6 +33,10 @@ class Prediction:
     detections: Detections  # in seconds, best first
     duration_s: float
     truth: Truth | None
+
+    def draw(self, classes: Sequence[str], title: str, path: Path) -> None:
+        segments = self.truth.segments if self.truth else Segments.of()
+        paint(timeline(self.detections, segments, self.duration_s, classes, title)).save(path)
 
 
 class MeanAP(Metric):
@@ -100,8 +106,6 @@ class MeanAP(Metric):
 
     def write(self, folder: Path) -> list[Path]:
         """ActivityNet's result JSON, and the timelines of a few videos from all over the split."""
-        from zoo.video.localisation.timeline import draw_timeline
-
         if untimed := [truth.id for truth, _ in self._videos if not truth.in_seconds]:
             raise DataError(
                 f"Results are in seconds, but the duration of {some(untimed, 3)} is unknown; "
@@ -114,5 +118,5 @@ class MeanAP(Metric):
             truth, prediction = self._videos[index]
             name = as_file_name(truth.id)
             paths.append(folder / f"{index:05d}-{name}.png")
-            draw_timeline(prediction, self._classes, truth.id).savefig(paths[-1])
+            prediction.draw(self._classes, truth.id, paths[-1])
         return paths

@@ -27,8 +27,9 @@ from zoo.graphs import Graph
 from zoo.task import Inputs, Scored, Task, WeightPlan
 from zoo.video.localisation.config import LocalisationExperiment
 from zoo.video.localisation.detect import detect, merge_windows
-from zoo.video.localisation.exhibit import exhibit, pairs
+from zoo.video.localisation.matching import pairs
 from zoo.video.localisation.metric import MeanAP, Prediction
+from zoo.video.localisation.pictures import exhibit
 
 if TYPE_CHECKING:
     from paddle import Tensor
@@ -182,8 +183,6 @@ class Localisation(Task[LocalisationExperiment, Actions]):
         return exhibit(found.detections, found.truth.segments, found.duration_s, self.description.classes)
 
     def draw(self, inputs: Dataset, index: int, prediction: Any, stem: Path) -> list[Path]:
-        from zoo.video.localisation.timeline import draw_timeline
-
         path = Path(f"{stem}.png")
-        draw_timeline(prediction, self.description.classes, Path(inputs.name(index)).name).savefig(path)
+        prediction.draw(self.description.classes, Path(inputs.name(index)).name, path)
         return [path]

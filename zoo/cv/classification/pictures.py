@@ -10,11 +10,15 @@ _SIDE = 224
 
 
 def exhibit(case: Case, classes: Sequence[str]) -> Exhibit:
-    probabilities, label = case.prediction["probabilities"], int(case.sample["label"])
+    probabilities = case.prediction["probabilities"]
+    label = int(case.sample["label"])
     pixels, (height, width) = thumbnail(case.sample["image"], _SIDE)
     first, *others = ranking(probabilities)[:2].tolist()
-    shown = {"Right": label, "Next": others[0] if others else None} if first == label else {"Said": first, "Is": label}
+    if first == label:
+        shown = dict(zip(("Right", "Next"), (first, *others), strict=False))
+    else:
+        shown = {"Said": first, "Is": label}
     return Exhibit(
         pictures={"": Picture(width=width, height=height, photo=encode_photo(pixels))},
-        notes={title: f"{classes[at]} ({probabilities[at]:.1%})" for title, at in shown.items() if at is not None},
+        notes={title: f"{classes[at]} ({probabilities[at]:.1%})" for title, at in shown.items()},
     )
