@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 from readers.temporal import read_training_data
 from readers.temporal.dataset import Video
-from readers.temporal.segments import Detections
+from readers.temporal.segments import ScoredSegments
 from zoo.config import load_config
 from zoo.video.localisation.metric import MeanAP, Prediction
 
@@ -33,7 +33,7 @@ def runs(probabilities: np.ndarray, classes: np.ndarray, video: Video) -> Predic
     best = probabilities.argmax(axis=1)
     edges = np.flatnonzero(np.diff(best, prepend=-1, append=-1))
     scores = np.add.reduceat(probabilities.max(axis=1), edges[:-1]) / np.diff(edges)
-    found = Detections(video.grid.seconds(np.stack([edges[:-1], edges[1:]], 1)), classes[best[edges[:-1]]], scores)
+    found = ScoredSegments(video.grid.seconds(np.stack([edges[:-1], edges[1:]], 1)), classes[best[edges[:-1]]], scores)
     return Prediction(found.where(found.labels != BACKGROUND).ranked(), video.grid.duration_s, video.truth)
 
 

@@ -14,7 +14,7 @@ from pydantic import (
     field_validator,
 )
 
-from readers.text import MAX_LINE_BYTES
+from readers.text.decoding import MAX_LINE_BYTES
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 # YAML has lists only, and strict validation would refuse one for a tuple.

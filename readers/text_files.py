@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from readers.settings import DataConfig
-from readers.text import RAISE_FILE_LIMIT, Text, read_text
+from readers.text.decoding import RAISE_FILE_LIMIT, Text, read_text
 
 
 def load_text(

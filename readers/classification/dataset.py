@@ -104,7 +104,7 @@ class LabelledImages(Dataset):
         return image[choose(image.shape[0], image.shape[1])]
 
 
-class UnlabelledImages(ImageInputs):
+class ClassificationInputs(ImageInputs):
     def __init__(self, inputs: Sequence[Any], config: ClassificationDataConfig) -> None:
         super().__init__(inputs, config.decoder())
         self._config = config

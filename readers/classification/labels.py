@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from readers.class_lists import ClassList
 from readers.classification.settings import ClassificationDataConfig
 from readers.errors import DataError, nearest, some
 from readers.files import natural_key
-from readers.images.list_format import Row
+from readers.images.lists import LabelRow
+from readers.text.class_lists import ClassList
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _NO_VALUE = {"nan", "n/a", "#n/a", "null", "?", "-"}
@@ -19,7 +19,7 @@ def _number(label: str) -> float | None:
 
 
 def name_labels(
-    lists: Mapping[Path, Sequence[Row]], class_list: ClassList | None, config: ClassificationDataConfig
+    lists: Mapping[Path, Sequence[LabelRow]], class_list: ClassList | None, config: ClassificationDataConfig
 ) -> tuple[list[str], dict[str, str]]:
     """The classes in order, and the class that each written label stands for. The first list is for training."""
     places: dict[str, str] = {}  # each distinct label, and where it first stands

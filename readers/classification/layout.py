@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from readers.class_lists import CLASS_LISTS, ClassList, read_class_list
-from readers.classification.folders import EXPECTED, list_class_folders
-from readers.classification.listing import Listing
-from readers.classification.lists import read_lists
+from readers.classification.listing import EXPECTED, LabelListing, list_class_folders, read_lists
 from readers.classification.settings import ClassificationDataConfig
 from readers.errors import DataError, some
 from readers.files import declared_path, find_named, first_named, list_folder
-from readers.images.list_files import find_lists
+from readers.images.lists import find_lists
 from readers.splits import SPLIT_NAMES
+from readers.text.class_lists import CLASS_LISTS, ClassList, read_class_list
 
 
 @dataclass(frozen=True)
-class Layout:
+class ClassificationLayout:
     root: Path
     sources: dict[str, Path]  # a folder or list for each split found
     is_lists: bool = False
@@ -36,7 +34,7 @@ class Layout:
         config: ClassificationDataConfig,
         detected: list[str],
         known_classes: Sequence[str] | None = None,
-    ) -> list[Listing]:
+    ) -> list[LabelListing]:
         sources = [self.sources[split] for split in splits]
         if not self.is_lists:
             return [list_class_folders(source, config.recursive) for source in sources]
@@ -46,7 +44,7 @@ class Layout:
         return read_lists(sources, declared_path(self.root, config.image_root), class_list, config, detected)
 
 
-def find_layout(path: Path, config: ClassificationDataConfig) -> Layout:
+def find_layout(path: Path, config: ClassificationDataConfig) -> ClassificationLayout:
     if not path.exists():
         raise DataError(f"{path}: no such folder; correct --data.")
     root = path if path.is_dir() else path.parent
@@ -61,15 +59,17 @@ def find_layout(path: Path, config: ClassificationDataConfig) -> Layout:
     sources = {split: root / name for split, name in found.items() if name is not None}
     # A class may be called "train" too, as in VOC: then it holds images, and it has other classes beside it.
     if sources and (len(sources) == len(folders) or any(list_folder(folder)[0] for folder in sources.values())):
-        return Layout(root, sources, unused=[name for name in folders if name not in found.values()])
+        return ClassificationLayout(root, sources, unused=[name for name in folders if name not in found.values()])
     if len(sources) > 1:
         raise DataError(f"{root}: {some(s.name for s in sources.values())} hold no class folders; {EXPECTED}.")
-    return Layout(root, {"train": root}, is_unsplit=True)
+    return ClassificationLayout(root, {"train": root}, is_unsplit=True)
 
 
-def _find_lists(root: Path, given: Path | None, config: ClassificationDataConfig) -> Layout | None:
+def _find_lists(root: Path, given: Path | None, config: ClassificationDataConfig) -> ClassificationLayout | None:
     sources, is_unsplit = find_lists(root, root, given, config)
     if not sources:
         return None
     class_list = config.class_list or first_named(root, CLASS_LISTS)
-    return Layout(root, sources, True, is_unsplit, declared_path(root, class_list) if class_list else None)
+    return ClassificationLayout(
+        root, sources, True, is_unsplit, declared_path(root, class_list) if class_list else None
+    )

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from readers.classification.dataset import LabelledImages
-from readers.classification.folders import EXPECTED
 from readers.classification.layout import find_layout
-from readers.classification.listing import Listing
+from readers.classification.listing import EXPECTED, LabelListing
 from readers.classification.settings import ClassificationDataConfig
 from readers.dataset import ClassDescription, Data, Split
 from readers.errors import DataError, some
@@ -25,7 +24,7 @@ class Classes(ClassDescription):
     """What a classifier remembers of its data."""
 
 
-class _Image(NamedTuple):
+class _LabelledImage(NamedTuple):
     name: str
     label: str
     digest: str
@@ -34,9 +33,9 @@ class _Image(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Checked:
-    listing: Listing
-    images: list[_Image]
+class _CheckedImages:
+    listing: LabelListing
+    images: list[_LabelledImage]
     findings: Findings
 
 
@@ -84,7 +83,7 @@ def read_split(
     return Data(known, {split: _split(checked, known.classes, config, False)}, detected)
 
 
-def _refuse_unknown_classes(listing: Listing, classes: Iterable[str], reason: str) -> None:
+def _refuse_unknown_classes(listing: LabelListing, classes: Iterable[str], reason: str) -> None:
     if unknown := sorted(listing.listed_classes.difference(classes)):
         raise DataError(
             f"{listing.source}: has classes that {reason}: {some(map(repr, unknown))}; rename or remove them. "
@@ -92,7 +91,7 @@ def _refuse_unknown_classes(listing: Listing, classes: Iterable[str], reason: st
         )
 
 
-def _check_training_classes(listings: Sequence[Listing], is_lists: bool) -> None:
+def _check_training_classes(listings: Sequence[LabelListing], is_lists: bool) -> None:
     train = listings[0]
     for name in train.classes:
         if name not in train.listed_classes and not is_lists:
@@ -113,7 +112,7 @@ def _warn_of_lookalikes(classes: Iterable[str], findings: Findings) -> None:
             findings.warn("separate classes that differ only in case or punctuation", f"{other!r} and {name!r}")
 
 
-def _check_images(listing: Listing, config: ClassificationDataConfig, progress: Progress | None) -> _Checked:
+def _check_images(listing: LabelListing, config: ClassificationDataConfig, progress: Progress | None) -> _CheckedImages:
     full_path, findings, images = PathResolver(listing.root).full, listing.findings, []
     results = scan([(full_path(name),) for name in listing.names], ImageProbe(config.decoder()), config, progress)
     for name, label, result in zip(listing.names, listing.labels, results, strict=True):
@@ -125,17 +124,17 @@ def _check_images(listing: Listing, config: ClassificationDataConfig, progress: 
             continue
         for repair in result["repairs"]:
             findings.repair(repair, name)
-        images.append(_Image(name, label, result["digest"], result["seal"], result["mark"]))
+        images.append(_LabelledImage(name, label, result["digest"], result["seal"], result["mark"]))
     findings.enforce(str(listing.source), len(images), config)
     if lost := sorted(listing.listed_classes - {image.label for image in images}):
         raise DataError(
             f"{listing.source}: no usable image is left of class {some(map(repr, lost))} "
             f"({'; '.join(findings.lines())}); repair the files or remove the class."
         )
-    return _Checked(listing, images, findings)
+    return _CheckedImages(listing, images, findings)
 
 
-def _hold_out(whole: _Checked, config: ClassificationDataConfig) -> tuple[_Checked, _Checked]:
+def _hold_out(whole: _CheckedImages, config: ClassificationDataConfig) -> tuple[_CheckedImages, _CheckedImages]:
     """A stratified cut by a seeded hash of the names, so it is the same on every machine.
 
     A path that is listed twice stays on one side. Every class keeps an image for training.
@@ -150,14 +149,14 @@ def _hold_out(whole: _Checked, config: ClassificationDataConfig) -> tuple[_Check
         raise DataError(f"{whole.listing.source}: no class has two images, so none can be held out; add images.")
     train = [image for image in whole.images if image.name not in held_out]
     val = [image for image in whole.images if image.name in held_out]
-    return replace(whole, images=train), _Checked(whole.listing, val, Findings())
+    return replace(whole, images=train), _CheckedImages(whole.listing, val, Findings())
 
 
-def _fingerprint(images: Sequence[_Image]) -> str:
+def _fingerprint(images: Sequence[_LabelledImage]) -> str:
     return fingerprint(f"{image.digest} {image.label}" for image in images)
 
 
-def _split(checked: _Checked, classes: Sequence[str], config: ClassificationDataConfig, training: bool) -> Split:
+def _split(checked: _CheckedImages, classes: Sequence[str], config: ClassificationDataConfig, training: bool) -> Split:
     index_of = {name: index for index, name in enumerate(classes)}
     names = [image.name for image in checked.images]
     labels = [index_of[image.label] for image in checked.images]

@@ -1,1 +1,1 @@
-"""Text corpora: their lines, their vocabularies, and streams of tokens for language models."""
+"""Text corpora: streams of tokens for language models."""

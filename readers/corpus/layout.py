@@ -18,7 +18,7 @@ def _parts(name: str) -> list[str]:
     return re.split(r"[\W_]+", name.lower())
 
 
-class Layout:
+class CorpusLayout:
     def __init__(self, path: Path, config: StreamDataConfig) -> None:
         if not path.exists():
             raise DataError(f"{path}: does not exist; {EXPECTED}.")

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from readers.corpus.lines import read_lines
-from readers.corpus.vocabulary import Unit, Vocabulary, split_tokens
 from readers.dataset import Dataset, Sample
 from readers.errors import DataError
 from readers.findings import Findings
 from readers.settings import DataConfig
+from readers.text.lines import read_lines
+from readers.text.vocabulary import Unit, Vocabulary, split_tokens
 
 _LOOKS_LIKE_A_FILE = re.compile(r"\S+\.txt", re.IGNORECASE)
 

@@ -11,11 +11,15 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from readers.corpus.layout import Layout
-from readers.corpus.lines import read_lines
+from readers.corpus.layout import CorpusLayout
 from readers.corpus.settings import StreamDataConfig
 from readers.corpus.streams import TokenWindows
-from readers.corpus.vocabulary import (
+from readers.dataset import Data, Description, Split
+from readers.errors import DataError
+from readers.findings import Findings
+from readers.settings import FromList
+from readers.text.lines import read_lines
+from readers.text.vocabulary import (
     SPELLINGS,
     Role,
     Unit,
@@ -26,10 +30,6 @@ from readers.corpus.vocabulary import (
     read_vocabulary,
     split_tokens,
 )
-from readers.dataset import Data, Description, Split
-from readers.errors import DataError
-from readers.findings import Findings
-from readers.settings import FromList
 
 ROLES: tuple[Role, ...] = ("unknown", "end")
 _LINE_END = 0
@@ -114,7 +114,7 @@ def _split(
     return Split(windows, _sha256([], tokens), text.findings, {"tokens": len(tokens), "unknown_rate": rate})
 
 
-def _vocabulary(layout: Layout, training: _Text, config: StreamDataConfig, detected: list[str]) -> Vocabulary:
+def _vocabulary(layout: CorpusLayout, training: _Text, config: StreamDataConfig, detected: list[str]) -> Vocabulary:
     if path := layout.vocabulary():
         vocabulary = read_vocabulary(path, ROLES, config, detected)
         detected.append(f"Vocabulary: the {len(vocabulary):,} {config.unit} of {path.name} (data.vocabulary).")
@@ -133,7 +133,7 @@ def _vocabulary(layout: Layout, training: _Text, config: StreamDataConfig, detec
 
 def read_training_data(path: Path, config: StreamDataConfig) -> Data[Language]:
     """The splits `train` and `val`. The vocabulary sees only the first."""
-    layout, unit, held_out_from = Layout(path, config), config.unit, None
+    layout, unit, held_out_from = CorpusLayout(path, config), config.unit, None
     if not path.is_dir() and (config.train_file or config.val_file):
         raise DataError(f"{path}: is a file, but data.train_file and data.val_file need --data to be their folder.")
     detected: list[str] = []
@@ -156,7 +156,7 @@ def read_training_data(path: Path, config: StreamDataConfig) -> Data[Language]:
 
 def read_split(path: Path, split: str, known: Language, config: StreamDataConfig) -> Data[Language]:
     """One split in a trained model's vocabulary. A lone text is scored whole, unless the model was trained on it."""
-    layout = Layout(path, config)
+    layout = CorpusLayout(path, config)
     detected: list[str] = []
     if listed := layout.vocabulary(must_exist=False):
         check_same(read_vocabulary(listed, ROLES, config, detected), known.vocabulary, listed)

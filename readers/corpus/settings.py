@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from readers.corpus.vocabulary import Unit
 from readers.settings import DataConfig, Fraction, PathText
+from readers.text.vocabulary import Unit
 
 
 class StreamDataConfig(DataConfig):

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Annotated
 
 from readers.dataset import ClassDescription
-from readers.detection.coco import Listing
+from readers.detection.coco import ObjectListing
 from readers.detection.truth import Id
 from readers.errors import DataError, some
 from readers.settings import FromList
@@ -14,11 +14,11 @@ class ObjectClasses(ClassDescription):
     category_ids: Annotated[tuple[Id, ...], FromList]  # in the training file
 
 
-def _used(listing: Listing) -> set[Id]:
+def _used(listing: ObjectListing) -> set[Id]:
     return {record["category_id"] for image in listing.images for record in image.annotations} - {None}
 
 
-def _distinct_names(listing: Listing) -> dict[Id, str]:
+def _distinct_names(listing: ObjectListing) -> dict[Id, str]:
     """Categories that share a name get their ids added, except one that alone of them has objects."""
     used, categories = _used(listing), listing.categories
     declared, in_use = Counter(categories.values()), Counter(categories[own] for own in used)
@@ -28,7 +28,7 @@ def _distinct_names(listing: Listing) -> dict[Id, str]:
     }
 
 
-def classes_of(listing: Listing, num_classes: int | None) -> ObjectClasses:
+def classes_of(listing: ObjectListing, num_classes: int | None) -> ObjectClasses:
     names = _distinct_names(listing)
     if not names:
         raise DataError(f"{listing.source}: has no categories; annotate some objects.")
@@ -40,7 +40,7 @@ def classes_of(listing: Listing, num_classes: int | None) -> ObjectClasses:
     return ObjectClasses(classes=tuple(names.values()), category_ids=tuple(names))
 
 
-def match_categories(listing: Listing, known: ObjectClasses) -> tuple[dict[Id, int], tuple[Id | None, ...]]:
+def match_categories(listing: ObjectListing, known: ObjectClasses) -> tuple[dict[Id, int], tuple[Id | None, ...]]:
     """The class of each category that has one, by name; and each class's id in this file's results."""
     numbers, used = {name: index for index, name in enumerate(known.classes)}, _used(listing)
     labels: dict[Id, int] = {}

@@ -9,7 +9,7 @@ from readers.detection.truth import Id, id_order
 from readers.errors import DataError, nearest, some
 from readers.files import canonical
 from readers.findings import Findings
-from readers.json_file import load_json, shown
+from readers.text.json_files import load_json, shown
 
 Record = dict[str, Any]
 
@@ -25,7 +25,7 @@ class ListedImage:
 
 
 @dataclass
-class Listing:
+class ObjectListing:
     source: Path
     images: list[ListedImage]
     categories: dict[Id, str]  # in the order of the classes
@@ -80,7 +80,7 @@ def _by_id(document: Record, key: str, name_key: str, path: Path) -> dict[str, t
     return found
 
 
-def read_coco(path: Path, config: DetectionDataConfig, detected: list[str]) -> Listing:
+def read_coco(path: Path, config: DetectionDataConfig, detected: list[str]) -> ObjectListing:
     document = load_json(path, config, detected)
     if not isinstance(document, dict):
         raise DataError(
@@ -118,4 +118,4 @@ def read_coco(path: Path, config: DetectionDataConfig, detected: list[str]) -> L
             f"declared {some(categories) or 'categories'}; add it to `categories` or correct the annotations."
         )
     ordered = sorted(categories.values(), key=lambda entry: id_order(entry[0]))
-    return Listing(path, list(images.values()), {own: class_name(name) for own, name, _ in ordered}, findings)
+    return ObjectListing(path, list(images.values()), {own: class_name(name) for own, name, _ in ordered}, findings)

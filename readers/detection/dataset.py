@@ -1,4 +1,4 @@
-"""Images and their objects as samples.
+"""Images and their objects as samples and batches.
 
 Every sample has `image` [height, width, 3] uint8, scaled and padded, and its `size` before the padding. For training
 it has `objects` and the model's targets; otherwise its `file_size`, and `truth` and `category_ids` if labelled.
@@ -15,13 +15,13 @@ from readers.detection import boxes as geometry
 from readers.detection.masks import column_runs
 from readers.detection.sampling import Objects
 from readers.detection.settings import DetectionDataConfig
-from readers.detection.store import Store
-from readers.detection.truth import Id, Truth
+from readers.detection.truth import Id, Truth, TruthStore
 from readers.errors import DataError
 from readers.images.decode import orient
 from readers.images.inputs import ImageInputs
 from readers.images.probe import ImageProbe
 from readers.images.transforms import jitter_colour, mirror, resize
+from readers.order import Stream, generator
 from readers.scan import Watch
 from readers.strings import StringTable
 
@@ -33,7 +33,7 @@ PAD_TO = 32  # images are padded to a multiple of this, a backbone's largest str
 Targets = Callable[[Objects, int, int, np.random.Generator], dict[str, np.ndarray]]
 
 
-class Entry(NamedTuple):
+class StoredImage(NamedTuple):
     """A checked image."""
 
     name: str
@@ -110,7 +110,7 @@ class AnnotatedImages(Dataset):
     def __init__(
         self,
         root: Path,
-        entries: Sequence[Entry],
+        entries: Sequence[StoredImage],
         category_ids: tuple[Id | None, ...],
         config: DetectionDataConfig,
         training: bool = False,
@@ -122,7 +122,7 @@ class AnnotatedImages(Dataset):
         self._targets = targets
         self._names = StringTable(entry.name for entry in entries)
         self._orientations = bytes(entry.orientation for entry in entries)
-        self.truths = Store([entry.record for entry in entries])
+        self.truths = TruthStore([entry.record for entry in entries])
         self.is_tall = np.array([entry.is_tall for entry in entries], bool)
         self.category_ids = category_ids
         self._watch = Watch(ImageProbe(config.decoder()), [entry.mark for entry in entries])
@@ -150,7 +150,7 @@ class AnnotatedImages(Dataset):
         return collate(samples, self._config)
 
 
-class UnlabelledImages(ImageInputs):
+class DetectionInputs(ImageInputs):
     def __init__(self, inputs: Sequence[Any], config: DetectionDataConfig) -> None:
         super().__init__(inputs, config.decoder())
         self._config = config
@@ -160,3 +160,28 @@ class UnlabelledImages(ImageInputs):
 
     def collate(self, samples: Sequence[Sample]) -> Batch:
         return collate(samples, self._config)
+
+
+class ByAspect:
+    """A new order every epoch. Each of the two groups may have one short batch, which `drop_last` leaves out."""
+
+    def __init__(self, is_tall: np.ndarray, batch_size: int, seed: int, drop_last: bool = False) -> None:
+        self._is_tall, self._batch_size, self._seed, self._drop_last = is_tall, batch_size, seed, drop_last
+        self._cached = (0, self._batches(0))
+
+    def __len__(self) -> int:
+        return len(self._cached[1])
+
+    def indices(self, epoch: int, step: int) -> np.ndarray:
+        if self._cached[0] != epoch:
+            self._cached = (epoch, self._batches(epoch))
+        return self._cached[1][step]
+
+    def _batches(self, epoch: int) -> list[np.ndarray]:
+        rng, size = generator(Stream.ORDER, self._seed, epoch), self._batch_size
+        batches = []
+        for is_member in (~self._is_tall, self._is_tall):
+            group = rng.permutation(np.flatnonzero(is_member))
+            end = len(group) - (len(group) % size if self._drop_last and len(group) > size else 0)
+            batches += [group[start : start + size] for start in range(0, end, size)]
+        return [batches[index] for index in rng.permutation(len(batches))]

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from readers.detection.coco import ListedImage, Listing
+from readers.detection.coco import ListedImage, ObjectListing
 from readers.detection.settings import DetectionDataConfig
 from readers.errors import DataError, some
 from readers.files import PathResolver
@@ -31,7 +31,9 @@ def _fitting(image: ListedImage, result: dict[str, Any]) -> dict[str, tuple[tupl
     return {way: shown for way, shown in ways.items() if image.stated_size in (None, shown[0])}
 
 
-def check_images(listing: Listing, root: Path, config: DetectionDataConfig, progress: Progress | None) -> list[Usable]:
+def check_images(
+    listing: ObjectListing, root: Path, config: DetectionDataConfig, progress: Progress | None
+) -> list[Usable]:
     """The findings' `missed` are then the listed images that cannot be used."""
     findings, full_path = listing.findings, PathResolver(root).full
     results = scan(
@@ -68,7 +70,7 @@ def check_images(listing: Listing, root: Path, config: DetectionDataConfig, prog
     return usable
 
 
-def _policy(listing: Listing, config: DetectionDataConfig, turned: list[tuple[ListedImage, set[str]]]) -> str:
+def _policy(listing: ObjectListing, config: DetectionDataConfig, turned: list[tuple[ListedImage, set[str]]]) -> str:
     """For images that fit both ways: as declared, as LabelMe shows them, or as all that fit one way only."""
     if config.drawn_on != "auto":
         return config.drawn_on

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from readers.class_lists import CLASS_LISTS, read_class_list
 from readers.detection import masks
-from readers.detection.coco import ListedImage, Listing, Record, class_name, records, stated_size
+from readers.detection.coco import ListedImage, ObjectListing, Record, class_name, records, stated_size
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Id
 from readers.errors import DataError, some
@@ -24,14 +23,15 @@ from readers.files import (
 )
 from readers.findings import Findings
 from readers.images.decode import has_image_suffix
-from readers.json_file import load_json, shown
+from readers.text.class_lists import CLASS_LISTS, read_class_list
+from readers.text.json_files import load_json, shown
 
 _IGNORE, _BACKGROUND = "__ignore__", "_background_"
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _CIRCLE = np.exp(2j * math.pi * np.arange(64) / 64)
 
 
-def read_labelme(folder: Path, root: Path, config: DetectionDataConfig, detected: list[str]) -> Listing:
+def read_labelme(folder: Path, root: Path, config: DetectionDataConfig, detected: list[str]) -> ObjectListing:
     """An image's id is its file's path without the suffix. `root` may hold a class list for all splits."""
     files, findings, resolver = list(walk(folder)), Findings(), PathResolver(folder)
     pictures = {posixpath.splitext(name)[0]: name for name in files if has_image_suffix(name)}
@@ -58,7 +58,7 @@ def read_labelme(folder: Path, root: Path, config: DetectionDataConfig, detected
     for record in (record for image in images for record in image.annotations):
         record["category_id"] = ids.get(record["category_id"])
     categories: dict[Id, str] = {number: name for name, number in ids.items()}
-    return Listing(folder, images, categories, findings, is_labelme=True)
+    return ObjectListing(folder, images, categories, findings, is_labelme=True)
 
 
 def is_json(name: str) -> bool:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from readers.detection.coco import Listing, read_coco
+from readers.detection.coco import ObjectListing, read_coco
 from readers.detection.labelme import is_json, read_labelme
 from readers.detection.settings import DetectionDataConfig
 from readers.errors import DataError, some, unreadable
@@ -31,11 +31,11 @@ _SNIFFED_BYTES, _NUM_SNIFFED, _NUM_TRIED = 32 << 20, 8, 50
 
 
 @dataclass(frozen=True)
-class Layout:
+class DetectionLayout:
     root: Path
     sources: dict[str, Path]  # by split: a COCO file, or a folder of LabelMe files
 
-    def read(self, split: str, config: DetectionDataConfig, detected: list[str]) -> tuple[Listing, Path]:
+    def read(self, split: str, config: DetectionDataConfig, detected: list[str]) -> tuple[ObjectListing, Path]:
         """The listing, with its images named as the disk spells them, and the folder that those names start from."""
         source = self.sources[split]
         if source.is_dir():
@@ -124,7 +124,7 @@ def _candidates(root: Path) -> dict[str, list[Path]]:
     return found
 
 
-def find_layout(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]) -> Layout:
+def find_layout(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]) -> DetectionLayout:
     """Only the wanted `splits` are refused for being ambiguous."""
     if not path.exists():
         raise DataError(f"{path}: does not exist; check --data.")
@@ -145,10 +145,10 @@ def find_layout(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]
         raise DataError(f"{path}: has no annotations; {EXPECTED}.")
     wanted = splits if found.keys() >= set(splits) else found
     sources = {split: _one(paths, split, root) if split in wanted else paths[0] for split, paths in found.items()}
-    return Layout(root, sources)
+    return DetectionLayout(root, sources)
 
 
-def _find_images(listing: Listing, folders: list[Path]) -> Path:
+def _find_images(listing: ObjectListing, folders: list[Path]) -> Path:
     """Where the listed paths lead nowhere, as when they are another computer's, the bare file names are tried."""
     names = [image.name for image in listing.images]
     if not names:

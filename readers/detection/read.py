@@ -8,16 +8,14 @@ from typing import NamedTuple
 
 from readers.dataset import Data, Split
 from readers.detection.anchors import Anchors
-from readers.detection.box_format import judge_boxes
 from readers.detection.categories import ObjectClasses, classes_of, match_categories
-from readers.detection.coco import Listing
-from readers.detection.dataset import AnnotatedImages, Entry, Targets
+from readers.detection.coco import ObjectListing
+from readers.detection.dataset import AnnotatedImages, StoredImage, Targets
 from readers.detection.images import Usable, check_images
-from readers.detection.layout import EXPECTED, UNSPLIT, Layout, find_layout
-from readers.detection.objects import ObjectChecker
+from readers.detection.layout import EXPECTED, UNSPLIT, DetectionLayout, find_layout
+from readers.detection.objects import ObjectChecker, judge_boxes
 from readers.detection.settings import DetectionDataConfig
-from readers.detection.store import Store
-from readers.detection.truth import Id
+from readers.detection.truth import Id, TruthStore
 from readers.errors import DataError, some
 from readers.findings import ALWAYS_SKIPPABLE, Findings
 from readers.scan import Progress
@@ -35,8 +33,8 @@ class Needs:
     targets: Targets | None = None
 
 
-class _Image(NamedTuple):
-    entry: Entry
+class _AnnotatedImage(NamedTuple):
+    entry: StoredImage
     id: Id
     digest: str
     objects_digest: str
@@ -46,25 +44,25 @@ class _Image(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Checked:
+class _CheckedObjects:
     source: Path
     root: Path
-    images: list[_Image]
+    images: list[_AnnotatedImage]
     findings: Findings
     known: ObjectClasses
     category_ids: tuple[Id | None, ...]
-    only_scored: list[_Image]  # none of their objects is usable, but what is detected in them counts
+    only_scored: list[_AnnotatedImage]  # none of their objects is usable, but what is detected in them counts
 
 
 @dataclass(frozen=True)
 class _Reader:
-    layout: Layout
+    layout: DetectionLayout
     config: DetectionDataConfig
     needs: Needs
     progress: Progress | None
     detected: list[str] = field(default_factory=list)
 
-    def check(self, split: str, known: ObjectClasses | None, training: bool = False) -> _Checked:
+    def check(self, split: str, known: ObjectClasses | None, training: bool = False) -> _CheckedObjects:
         """With the classes of `known`, or else the split's own."""
         config = self.config
         listing, root = self.layout.read(split, config, self.detected)
@@ -86,16 +84,18 @@ class _Reader:
             )
         if training and config.max_skipped < 1:
             _refuse_lost_classes(listing, labels, images)
-        return _Checked(listing.source, root, images, listing.findings, known, category_ids, only_scored)
+        return _CheckedObjects(listing.source, root, images, listing.findings, known, category_ids, only_scored)
 
-    def _check_objects(self, usable: list[Usable], checker: ObjectChecker) -> tuple[list[_Image], list[_Image]]:
+    def _check_objects(
+        self, usable: list[Usable], checker: ObjectChecker
+    ) -> tuple[list[_AnnotatedImage], list[_AnnotatedImage]]:
         images, only_scored = [], []
         for done, (listed, size, orientation, digest, mark) in enumerate(usable, 1):
             truth, objects_digest, scored, skipped = checker.check(listed, size)
-            entry = Entry(listed.name, orientation, size[0] > size[1], Store.pack(truth), mark)
+            entry = StoredImage(listed.name, orientation, size[0] > size[1], TruthStore.pack(truth), mark)
             counts = Counter(truth.labels[~truth.is_crowd].tolist())
-            image = _Image(
-                entry, listed.id, digest, objects_digest, counts, Store.pack(scored) if skipped else b"", skipped
+            image = _AnnotatedImage(
+                entry, listed.id, digest, objects_digest, counts, TruthStore.pack(scored) if skipped else b"", skipped
             )
             if len(truth.labels) or not listed.annotations:
                 images.append(image)
@@ -107,7 +107,7 @@ class _Reader:
                 self.progress(done, len(usable))
         return images, only_scored
 
-    def _refuse_boxes_only(self, listing: Listing) -> None:
+    def _refuse_boxes_only(self, listing: ObjectListing) -> None:
         records = [record for image in listing.images for record in image.annotations]
         are_boxes = (record.get("is_box", record.get("segmentation") in (None, [], [[]], {}, "")) for record in records)
         if self.needs.masks and records and all(are_boxes):
@@ -116,7 +116,7 @@ class _Reader:
                 "(or -c faster_rcnn), or export the polygons too."
             )
 
-    def split(self, checked: _Checked, training: bool) -> Split:
+    def split(self, checked: _CheckedObjects, training: bool) -> Split:
         counts: Counter[int] = Counter()
         names: set[str] = set()
         for image in checked.images:
@@ -204,7 +204,7 @@ def read_split(
     return Data(checked.known, {split: reader.split(checked, training=False)}, reader.detected)
 
 
-def _scored_entries(checked: _Checked) -> list[Entry]:
+def _scored_entries(checked: _CheckedObjects) -> list[StoredImage]:
     images = [*checked.images, *checked.only_scored]
     for image in images:
         for place in image.skipped:
@@ -217,7 +217,7 @@ def _skips(findings: Findings) -> str:
     return "; ".join(line.removeprefix("skipped: ") for line in findings.lines() if line.startswith("skipped"))
 
 
-def _refuse_lost_classes(listing: Listing, labels: dict[Id, int], images: list[_Image]) -> None:
+def _refuse_lost_classes(listing: ObjectListing, labels: dict[Id, int], images: list[_AnnotatedImage]) -> None:
     kept = {label for image in images for label in image.counts}
     records = (record for image in listing.images for record in image.annotations)
     listed = {record["category_id"] for record in records if not record["iscrowd"]}
@@ -228,7 +228,7 @@ def _refuse_lost_classes(listing: Listing, labels: dict[Id, int], images: list[_
         )
 
 
-def _hold_out(whole: _Checked, config: DetectionDataConfig) -> tuple[_Checked, _Checked]:
+def _hold_out(whole: _CheckedObjects, config: DetectionDataConfig) -> tuple[_CheckedObjects, _CheckedObjects]:
     """Images with and without objects are cut apart, so both sides have objects. A single one stands on both."""
     annotated = {image.entry.name for image in whole.images if image.counts}
     empty = {image.entry.name for image in whole.images} - annotated
@@ -242,5 +242,5 @@ def _hold_out(whole: _Checked, config: DetectionDataConfig) -> tuple[_Checked, _
     return replace(whole, images=train), replace(whole, images=val, findings=Findings(), only_scored=[])
 
 
-def _fingerprint(checked: _Checked) -> str:
+def _fingerprint(checked: _CheckedObjects) -> str:
     return fingerprint(f"{image.digest} {image.entry.orientation} {image.objects_digest}" for image in checked.images)

@@ -14,7 +14,7 @@ from readers.detection.parsing import number, parse_box, parse_mask
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Detections, Id
 from readers.errors import DataError, some
-from readers.json_file import load_json, shown
+from readers.text.json_files import load_json, shown
 
 
 def to_records(found: Detections, category_ids: Sequence[Id | None]) -> Iterator[dict[str, Any]]:

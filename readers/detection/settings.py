@@ -6,12 +6,12 @@ from pydantic import Field, PositiveInt
 
 from readers.images.settings import ImageAugmentation, ImageDataConfig
 from readers.settings import FromList, PathText
-from readers.text import MAX_FILE_BYTES
+from readers.text.decoding import MAX_FILE_BYTES
 
 BoxFormat = Literal["auto", "xywh", "xyxy", "cxcywh", "xywh_fraction", "xyxy_fraction", "cxcywh_fraction", "masks"]
 
 
-class Augmentation(ImageAugmentation):
+class DetectionAugmentation(ImageAugmentation):
     scales: Annotated[tuple[Annotated[float, Field(ge=0.01, le=100)], ...], FromList] = Field(
         (1.0,), min_length=1, description="A training image's short side is `image_size` times one of these."
     )
@@ -22,7 +22,7 @@ class DetectionDataConfig(ImageDataConfig):
     max_size: PositiveInt | None = Field(
         None, description="The longest that the long side may then be. Unset: 1333 for each 800 of `image_size`."
     )
-    augment: Augmentation = Augmentation()
+    augment: DetectionAugmentation = DetectionAugmentation()
     train_annotations: PathText | None = Field(
         None, description="The training split's COCO file or LabelMe folder, if it is not found."
     )

@@ -18,7 +18,7 @@ from PIL import Image
 from readers.errors import DataError
 from readers.files import hash_file
 from readers.images.deep import deep_pixels, is_deep, to_rgb8
-from readers.text import impostor
+from readers.text.decoding import impostor
 
 MAX_PIXELS = 200_000_000
 IMAGE_SUFFIXES = (

@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from readers.class_lists import CLASS_LISTS, ClassList, read_class_list
 from readers.errors import DataError
 from readers.files import declared_path, first_named
 from readers.segmentation.colors import BUILT_IN, CITYSCAPES, VOC, Color, ColorTable, distinct_colors, parse_color_table
-from readers.segmentation.listing import Listing
+from readers.segmentation.lists import PairListing
 from readers.segmentation.settings import SegmentationDataConfig
+from readers.text.class_lists import CLASS_LISTS, ClassList, read_class_list
 from readers.text_files import load_text
 
 _CLASS_LISTS = (*CLASS_LISTS, "class_names.txt")
@@ -29,7 +29,7 @@ def find_color_table(root: Path, config: SegmentationDataConfig, detected: list[
 
 
 def find_classes(
-    root: Path, listing: Listing, table: ColorTable | None, config: SegmentationDataConfig, detected: list[str]
+    root: Path, listing: PairListing, table: ColorTable | None, config: SegmentationDataConfig, detected: list[str]
 ) -> ClassList | None:
     """From a class list, else the colour table, else the benchmark that the files belong to."""
     if name := config.class_list or first_named(root, _CLASS_LISTS):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from readers.errors import DataError
-from readers.fields import MAX_HEADER_LINES, filled_lines, unquote
 from readers.files import canonical
+from readers.text.rows import MAX_HEADER_LINES, filled_lines, unquote
 
 Color = tuple[int, int, int]
 

@@ -79,7 +79,7 @@ class MaskedImages(Dataset):
         return _collate(samples)
 
 
-class UnlabelledImages(ImageInputs):
+class SegmentationInputs(ImageInputs):
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         return {"image": self.image(index)}
 

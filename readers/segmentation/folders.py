@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from readers.errors import DataError
-from readers.fields import filled_lines, unquote
 from readers.files import canonical, walk
 from readers.images.decode import has_image_suffix
-from readers.segmentation.listing import Listing
+from readers.segmentation.lists import PairListing
+from readers.text.rows import filled_lines, unquote
 
 _CITYSCAPES_IMAGE = "_leftImg8bit"
 _CITYSCAPES_MASKS = ("_gtFine_labelIds", "_gtFine_labelTrainIds", "_gtCoarse_labelIds", "_gtCoarse_labelTrainIds")
@@ -82,7 +82,7 @@ class Pairing:
                 "data.mask_suffix, or list the pairs in train.txt."
             )
 
-    def everything(self) -> Listing:
+    def everything(self) -> PairListing:
         listing = self._listing(self._folders.images)
         for key, names in self._images.items():
             self._add(listing, key, names[0])
@@ -94,7 +94,7 @@ class Pairing:
             listing.findings.skip("not an image", str(path), sample=False)
         return listing
 
-    def named(self, source: Path, lines: Sequence[str]) -> Listing:
+    def named(self, source: Path, lines: Sequence[str]) -> PairListing:
         """The pairs that a list of bare names selects, as in VOC's ImageSets."""
         listing, first_line = self._listing(source), dict[str, int]()
         for number, line in filled_lines(lines):
@@ -107,10 +107,10 @@ class Pairing:
             self._add(listing, key, f"{source.name} line {number} ({name[:120]})")
         return listing
 
-    def _listing(self, source: Path) -> Listing:
-        return Listing(source, self._root, raw_cityscapes=self.is_cityscapes and self._suffix.endswith("_labelIds"))
+    def _listing(self, source: Path) -> PairListing:
+        return PairListing(source, self._root, raw_cityscapes=self.is_cityscapes and self._suffix.endswith("_labelIds"))
 
-    def _add(self, listing: Listing, key: str, where: str) -> None:
+    def _add(self, listing: PairListing, key: str, where: str) -> None:
         images, masks = self._images.get(key, []), self._masks.get(key, [])
         if not images or not masks:
             listing.findings.skip("image without a mask" if images else "missing file", where)

@@ -6,11 +6,9 @@ from pathlib import Path
 
 from readers.errors import DataError, some
 from readers.files import declared_path, find_named, list_folder
-from readers.images.list_files import find_lists
-from readers.images.list_format import MENTIONS_IMAGE
+from readers.images.lists import MENTIONS_IMAGE, find_lists
 from readers.segmentation.folders import Folders, Pairing
-from readers.segmentation.listing import Listing
-from readers.segmentation.lists import list_pairs, read_list
+from readers.segmentation.lists import PairListing, list_pairs, read_list
 from readers.segmentation.settings import SegmentationDataConfig
 from readers.splits import SPLIT_NAMES
 
@@ -30,7 +28,7 @@ _VOC_LISTS = "ImageSets/Segmentation"
 
 
 @dataclass(frozen=True)
-class Layout:
+class SegmentationLayout:
     root: Path
     sources: dict[str, Path | Folders]  # a list or two folders for each split found
     is_unsplit: bool = False  # the one source has no split's name
@@ -42,7 +40,7 @@ class Layout:
 
         return f"Found images and masks in {self.root}: {', '.join(map(names, self.sources.values()))}."
 
-    def read(self, split: str, config: SegmentationDataConfig, detected: list[str]) -> Listing:
+    def read(self, split: str, config: SegmentationDataConfig, detected: list[str]) -> PairListing:
         source = self.sources[split]
         if isinstance(source, Folders):
             return Pairing(source, self.root, config.mask_suffix, detected).everything()
@@ -54,7 +52,7 @@ class Layout:
         return list_pairs(source, lines, root, detected)
 
 
-def find_layout(path: Path, config: SegmentationDataConfig) -> Layout:
+def find_layout(path: Path, config: SegmentationDataConfig) -> SegmentationLayout:
     if not path.exists():
         raise DataError(f"{path}: no such folder; correct --data.")
     root = path if path.is_dir() else path.parent
@@ -72,9 +70,13 @@ def find_layout(path: Path, config: SegmentationDataConfig) -> Layout:
             sources[split] = _folder_pair(root / images, config) or Folders(root / images, root / masks)
     if "train" not in sources and (pair := _folder_pair(root, config)):
         splits = _split_folders(pair)
-        return Layout(root, {**splits}) if splits else Layout(root, {**sources, "train": pair}, is_unsplit=not sources)
+        return (
+            SegmentationLayout(root, {**splits})
+            if splits
+            else SegmentationLayout(root, {**sources, "train": pair}, is_unsplit=not sources)
+        )
     if sources:
-        return Layout(root, sources)
+        return SegmentationLayout(root, sources)
     raise DataError(
         f"{root}: holds {f'the folders {some(folders)}' if folders else 'no list and no folder'}; {EXPECTED}. "
         "For folders of other names, set data.image_dir and data.mask_dir."
@@ -94,10 +96,10 @@ def _voc_inside(path: Path, config: SegmentationDataConfig) -> Path | None:
     return path / inner if inner else None
 
 
-def _find_lists(root: Path, given: Path | None, config: SegmentationDataConfig) -> Layout | None:
+def _find_lists(root: Path, given: Path | None, config: SegmentationDataConfig) -> SegmentationLayout | None:
     folder = root / _VOC_LISTS if (root / _VOC_LISTS).is_dir() else root
     sources, is_unsplit = find_lists(root, folder, given, config)
-    return Layout(root, {**sources}, is_unsplit) if sources else None
+    return SegmentationLayout(root, {**sources}, is_unsplit) if sources else None
 
 
 def _folder_pair(parent: Path, config: SegmentationDataConfig) -> Folders | None:

@@ -1,20 +1,31 @@
-"""Lists of pairs: an image's path and its mask's path on each line."""
+"""A split's pairs before any file is opened, and lists of them: an image's path and its mask's on each line."""
 
 import posixpath
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from readers.errors import DataError
-from readers.fields import MAX_HEADER_LINES, filled_lines, split_fields, unquote
 from readers.files import PathResolver, canonical
+from readers.findings import Findings
 from readers.images.decode import has_image_suffix
-from readers.images.list_files import paths_exist, tell_heading
-from readers.images.list_format import MENTIONS_IMAGE
-from readers.segmentation.listing import Listing
+from readers.images.lists import MENTIONS_IMAGE, paths_exist, tell_heading
 from readers.settings import DataConfig
+from readers.text.rows import MAX_HEADER_LINES, filled_lines, split_fields, unquote
 from readers.text_files import load_text
+
+
+@dataclass
+class PairListing:
+    source: Path  # the folder or list file, for messages
+    root: Path
+    pairs: list[tuple[str, str]] = field(default_factory=list)  # image and mask, from `root`
+    lone_masks: list[str] = field(default_factory=list)  # whose image is missing or unusable
+    findings: Findings = field(default_factory=Findings)
+    raw_cityscapes: bool = False  # the masks are Cityscapes' labelIds
+
 
 _GAP = re.compile(r"[\s,;|]+")
 _MASK_HEAD = re.compile(r"(?i)mask|label|annot|\bgt|seg|target|标签|标注|掩")
@@ -22,7 +33,7 @@ _IMAGE_HEAD = re.compile(r"(?i)image|img|photo|input|图")
 _MAX_LINE = 8192  # two paths of the greatest length
 
 
-class Row(NamedTuple):
+class PairRow(NamedTuple):
     line: int
     image: str
     mask: str
@@ -45,9 +56,9 @@ def _mask_comes_first(header: str) -> bool:
     return kinds == [True, False]
 
 
-def parse_pairs(source: Path, lines: Sequence[str], is_file: Callable[[str], bool]) -> tuple[list[Row], list[str]]:
+def parse_pairs(source: Path, lines: Sequence[str], is_file: Callable[[str], bool]) -> tuple[list[PairRow], list[str]]:
     """The rows, and the header or title lines that were passed over. The disk decides where a doubtful line splits."""
-    rows: list[Row] = []
+    rows: list[PairRow] = []
     passed_over: list[str] = []
     step = 1
     for number, line in filled_lines(lines):
@@ -63,7 +74,7 @@ def parse_pairs(source: Path, lines: Sequence[str], is_file: Callable[[str], boo
                 continue
             readings = existing or readings
         if readings:
-            rows.append(Row(number, *readings[0][::step]))
+            rows.append(PairRow(number, *readings[0][::step]))
         elif not rows and len(passed_over) < MAX_HEADER_LINES and not MENTIONS_IMAGE.search(line):
             passed_over.append(line)
             step = -1 if _mask_comes_first(line) else 1
@@ -83,8 +94,8 @@ def read_list(source: Path, root: Path, config: DataConfig, detected: list[str])
     return load_text(source, config, detected, fits=fits).lines()
 
 
-def list_pairs(source: Path, lines: Sequence[str], root: Path, detected: list[str]) -> Listing:
-    resolver, listing = PathResolver(root), Listing(source, root)
+def list_pairs(source: Path, lines: Sequence[str], root: Path, detected: list[str]) -> PairListing:
+    resolver, listing = PathResolver(root), PairListing(source, root)
     rows, passed_over = parse_pairs(source, lines, lambda name: resolver.resolve(name) is not None)
     tell_heading(source, passed_over, detected)
     missing: list[tuple[int, str]] = []

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from readers.class_lists import ClassList
 from readers.dataset import ClassDescription, Data, Split
 from readers.errors import DataError, some
 from readers.files import PathResolver
@@ -16,12 +15,13 @@ from readers.segmentation.classes import class_colors, find_classes, find_color_
 from readers.segmentation.colors import Color, ColorTable
 from readers.segmentation.dataset import MaskedImages
 from readers.segmentation.layout import EXPECTED, find_layout
-from readers.segmentation.listing import Listing
+from readers.segmentation.lists import PairListing
 from readers.segmentation.masks import MaskDecoder, PairProbe, count_values
 from readers.segmentation.settings import SegmentationDataConfig
 from readers.segmentation.values import Census, ValueMap, count_classes, refuse_one_class, refuse_stray_values
 from readers.settings import FromList
 from readers.splits import count_by_class, fingerprint, hold_out, repeats_cut, source_of, warn_of_overlap
+from readers.text.class_lists import ClassList
 
 
 class PixelClasses(ClassDescription):
@@ -40,8 +40,8 @@ class _Pair(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Checked:
-    listing: Listing
+class _CheckedPairs:
+    listing: PairListing
     pairs: list[_Pair]
     findings: Findings
     census: Census
@@ -111,17 +111,17 @@ def read_split(
 
 
 def _check_pairs(
-    listing: Listing,
+    listing: PairListing,
     table: ColorTable | None,
     config: SegmentationDataConfig,
     progress: Progress | None,
     detected: list[str],
-) -> _Checked:
+) -> _CheckedPairs:
     decoder = MaskDecoder(config.max_pixels, table.values() if table else None)
     values, findings = ValueMap(config, listing.raw_cityscapes), listing.findings
     if values.is_cityscapes:
         detected.append("Cityscapes' raw ids are mapped to its 19 scored classes (data.value_map).")
-    checked = _Checked(listing, [], findings, Census(str(listing.source)), decoder, values)
+    checked = _CheckedPairs(listing, [], findings, Census(str(listing.source)), decoder, values)
     full_path, probe = PathResolver(listing.root).full, PairProbe(config.decoder(), decoder, config.masks_drawn_on)
     results = scan([(full_path(image), full_path(mask)) for image, mask in listing.pairs], probe, config, progress)
     for (image, mask), result in zip(listing.pairs, results, strict=True):
@@ -153,7 +153,7 @@ def _by_class(counts: Iterable[tuple[int, int]], values: ValueMap) -> dict[int, 
     return pixels
 
 
-def _missed_pixels(checked: _Checked, num_classes: int) -> Iterator[dict[int, int]]:
+def _missed_pixels(checked: _CheckedPairs, num_classes: int) -> Iterator[dict[int, int]]:
     """By class, of each mask that has no usable image."""
     for name in checked.listing.lone_masks:
         try:
@@ -164,7 +164,9 @@ def _missed_pixels(checked: _Checked, num_classes: int) -> Iterator[dict[int, in
         yield {index: count for index, count in pixels.items() if 0 <= index < num_classes}
 
 
-def _settle_classes(declared: ClassList | None, count: int | None, train: _Checked, detected: list[str]) -> ClassList:
+def _settle_classes(
+    declared: ClassList | None, count: int | None, train: _CheckedPairs, detected: list[str]
+) -> ClassList:
     if declared is not None:
         if count not in (None, len(declared.names)):
             raise DataError(
@@ -192,7 +194,7 @@ def _refuse_other_classes(declared: ClassList | None, known: Sequence[str]) -> N
             )
 
 
-def _hold_out(whole: _Checked, config: SegmentationDataConfig) -> tuple[_Checked, _Checked]:
+def _hold_out(whole: _CheckedPairs, config: SegmentationDataConfig) -> tuple[_CheckedPairs, _CheckedPairs]:
     """A single image stands on both sides, which is enough to check a format."""
     held_out = set(hold_out({pair.image for pair in whole.pairs}, config.val_fraction, config.split_seed))
     train = [pair for pair in whole.pairs if pair.image not in held_out]
@@ -205,7 +207,7 @@ def _fingerprint(pairs: Sequence[_Pair]) -> str:
     return fingerprint(f"{pair.image_digest} {pair.mask_digest} {sorted(pair.pixels.items())}" for pair in pairs)
 
 
-def _split(checked: _Checked, classes: Sequence[str], config: SegmentationDataConfig, training: bool) -> Split:
+def _split(checked: _CheckedPairs, classes: Sequence[str], config: SegmentationDataConfig, training: bool) -> Split:
     images: Counter[int] = Counter()
     pixels: Counter[int] = Counter()
     for pair in checked.pairs:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from readers.class_lists import ClassList
 from readers.errors import DataError, some
 from readers.segmentation.colors import CITYSCAPES_IDS
 from readers.segmentation.masks import count_values, pieces
 from readers.segmentation.settings import SegmentationDataConfig, value_range
+from readers.text.class_lists import ClassList
 
 IGNORED = -1  # in the masks that a data set gives out, whatever the files hold
 MAX_CLASSES = np.iinfo(np.int16).max

@@ -21,7 +21,7 @@ _TRAINED = "train on these columns"
 
 
 @dataclass(frozen=True)
-class History:
+class SeriesHistory:
     """Rows by series, then by time."""
 
     source: str
@@ -57,7 +57,7 @@ class History:
             return self.values
         return pd.DataFrame(self.values).groupby(self.series).ffill().to_numpy()
 
-    def recoded(self, columns: tuple[Column, ...], findings: Findings) -> "History":
+    def recoded(self, columns: tuple[Column, ...], findings: Findings) -> "SeriesHistory":
         """With text numbered as in training, and -1 for what training never saw."""
         values = self.values.copy() if self.labels else self.values
         for at, (name, column) in enumerate(zip(self.names, columns, strict=True)):
@@ -72,7 +72,7 @@ class History:
 
 def read_history(
     table: Table, config: SeriesDataConfig, findings: Findings, detected: list[str], trained: Series | None = None
-) -> History:
+) -> SeriesHistory:
     """With `trained`, the columns and the step are that model's."""
     usual = trained.clock if trained else None
     id_column = table.find([config.series_id], "data.series_id")[0] if config.series_id else None
@@ -91,7 +91,7 @@ def read_history(
         targets = names[: len(trained.targets)]
         texts = [name for name, column in zip(names, trained.inputs, strict=True) if column.categories is not None]
     values, labels, decimal = _values(table, names, texts, numbers, config, trained)
-    history = History(
+    history = SeriesHistory(
         source=table.source,
         names=names,
         num_targets=len(targets),
@@ -108,7 +108,9 @@ def read_history(
     return _with_step(_in_order(history, table, config, findings), usual, config, detected)
 
 
-def _with_step(history: History, usual: Clock | None, config: SeriesDataConfig, detected: list[str]) -> History:
+def _with_step(
+    history: SeriesHistory, usual: Clock | None, config: SeriesDataConfig, detected: list[str]
+) -> SeriesHistory:
     if history.times is None or history.clock is None:
         detected.append("No time column, so the rows are taken in the file's order (data.time).")
         return history
@@ -223,7 +225,7 @@ def _series(table: Table, column: str | None) -> tuple[np.ndarray, list[str] | N
     return np.array([codes.get(cell, -1) for cell in cells]), names
 
 
-def _in_order(history: History, table: Table, config: SeriesDataConfig, findings: Findings) -> History:
+def _in_order(history: SeriesHistory, table: Table, config: SeriesDataConfig, findings: Findings) -> SeriesHistory:
     times, series, lines = history.times, history.series, history.lines
     if times is None:
         rows = np.flatnonzero(series >= 0)
@@ -247,7 +249,9 @@ def _in_order(history: History, table: Table, config: SeriesDataConfig, findings
     return replace(history, values=history.values[rows], lines=lines[rows], series=series[rows], times=times[rows])
 
 
-def _repeated_time(history: History, table: Table, first: int, second: int, config: SeriesDataConfig) -> DataError:
+def _repeated_time(
+    history: SeriesHistory, table: Table, first: int, second: int, config: SeriesDataConfig
+) -> DataError:
     assert history.times is not None and history.clock is not None
     rows = ~np.isnan(history.times)
 

@@ -15,7 +15,7 @@ from readers.findings import Findings
 from readers.series.arrays import load_arrays
 from readers.series.clock import following
 from readers.series.description import Clock, Series
-from readers.series.history import History, read_history
+from readers.series.history import SeriesHistory, read_history
 from readers.series.numbers import without_markers
 from readers.series.read import as_array, as_csv, locate
 from readers.series.settings import SeriesDataConfig
@@ -33,14 +33,14 @@ class Recent:
 
 
 @dataclass(frozen=True)
-class Request:
+class ForecastInput:
     parts: list[Recent]
     is_several: bool  # whether the input has an axis of series or of windows, however long
     clock: Clock | None = None
     notes: list[str] = field(default_factory=list)
 
 
-class Requests(Dataset):
+class ForecastInputs(Dataset):
     def __init__(self, inputs: Sequence[Any], series: Series, config: SeriesDataConfig) -> None:
         self._inputs = inputs
         self._series = series
@@ -57,7 +57,7 @@ class Requests(Dataset):
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         return {"request": np.array(self._request(self._inputs[index], self.name(index)))}
 
-    def _request(self, given: Any, name: str) -> Request:
+    def _request(self, given: Any, name: str) -> ForecastInput:
         config, findings, is_table = self._config, Findings(), self._series.kind == "table"
         if isinstance(given, str | os.PathLike):
             path, is_arrays = locate(Path(given).expanduser())
@@ -80,10 +80,10 @@ class Requests(Dataset):
         inputs, gaps = history.inputs(config), history.follows_gap(config)
         groups = np.split(np.arange(len(inputs)), np.flatnonzero(history.starts_series())[1:])
         parts = [self._recent(history, inputs, gaps, rows, findings) for rows in groups]
-        return Request(parts, history.series_names is not None, history.clock, findings.lines())
+        return ForecastInput(parts, history.series_names is not None, history.clock, findings.lines())
 
     def _recent(
-        self, history: History, inputs: np.ndarray, gaps: np.ndarray, rows: np.ndarray, findings: Findings
+        self, history: SeriesHistory, inputs: np.ndarray, gaps: np.ndarray, rows: np.ndarray, findings: Findings
     ) -> Recent:
         name = history.series_names[history.series[rows[0]]] if history.series_names else None
         where, window = history.source + (f", series {name}" if name else ""), rows[-self._window :]
@@ -108,7 +108,7 @@ class Requests(Dataset):
         next_times = following(history.times[rows], history.clock, self._series.horizon)
         return Recent(inputs[shown], name, history.times[shown], next_times)
 
-    def _from_array(self, array: np.ndarray, name: str) -> Request:
+    def _from_array(self, array: np.ndarray, name: str) -> ForecastInput:
         columns, window, shape = self._series.inputs, self._window, list(array.shape)
         if any(column.categories is not None for column in columns):
             raise DataError(f"{name}: the model reads a column of text, so give it a table and not an array.")
@@ -124,4 +124,4 @@ class Requests(Dataset):
             position = missing[0] + np.array(array.shape) - windows.shape
             raise DataError(f"{name}: the value at {position.tolist()} is missing or infinite; complete the window.")
         windows = windows[..., list(self._series.table_order or range(len(columns)))]
-        return Request([Recent(rows) for rows in windows.reshape(-1, window, len(columns))], array.ndim == 3)
+        return ForecastInput([Recent(rows) for rows in windows.reshape(-1, window, len(columns))], array.ndim == 3)

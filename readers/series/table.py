@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from readers.corpus.lines import read_lines
 from readers.errors import DataError, nearest, some
 from readers.files import canonical
 from readers.findings import Findings
 from readers.series.dates import looks_like_time
 from readers.series.numbers import MISSING, looks_like_number
 from readers.series.settings import SeriesDataConfig
+from readers.text.lines import read_lines
 
 _SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
 _SAMPLE_LINES = 400

@@ -11,7 +11,7 @@ from readers.errors import DataError
 from readers.findings import Findings
 from readers.series.clock import spell
 from readers.series.description import Column, Origin, Series
-from readers.series.history import History, read_history
+from readers.series.history import SeriesHistory, read_history
 from readers.series.settings import SeriesDataConfig
 from readers.series.table import read_table
 from readers.series.windows import Spans, Windows, fit_columns
@@ -27,7 +27,7 @@ def split_ends(count: int, val_fraction: float, test_fraction: float) -> tuple[i
     return count - test - round(count * val_fraction), count - test
 
 
-def _split_of_rows(history: History, origin: Origin) -> np.ndarray:
+def _split_of_rows(history: SeriesHistory, origin: Origin) -> np.ndarray:
     """Positions in SPLITS. All series are cut at the same times, or without times each at the same share."""
     fractions = (origin.val_fraction, origin.test_fraction)
     if history.times is not None:
@@ -46,7 +46,7 @@ def _first_in(flags: np.ndarray, starts: np.ndarray, length: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Cutter:
-    history: History
+    history: SeriesHistory
     config: SeriesDataConfig
     horizon: int
 
@@ -117,7 +117,7 @@ class _Cutter:
         )
 
 
-def _split(history: History, past: Spans, future: Spans, series: Series, findings: Findings) -> Split:
+def _split(history: SeriesHistory, past: Spans, future: Spans, series: Series, findings: Findings) -> Split:
     windows = Windows(past, future, series, history.source, history.lines[past.starts])
     rows = future.covered()
     details: dict[str, object] = {"target_rows": int(rows.sum())}
@@ -127,7 +127,7 @@ def _split(history: History, past: Spans, future: Spans, series: Series, finding
     return Split(windows, windows.fingerprint(), findings, details)
 
 
-def _with_categories(history: History, columns: tuple[Column, ...], past: Spans) -> tuple[Column, ...]:
+def _with_categories(history: SeriesHistory, columns: tuple[Column, ...], past: Spans) -> tuple[Column, ...]:
     def categories(at: int, name: str) -> Column:
         codes = np.unique(past.rows[past.covered(), at]).astype(int)
         if len(codes) > _MAX_CATEGORIES:

@@ -1,7 +1,7 @@
 """Temporal action localisation: a matrix of features for each video, and labelled segments of time."""
 
 from readers.temporal.dataset import Targets
-from readers.temporal.description import Actions
+from readers.temporal.features import Actions
 from readers.temporal.read import read_split, read_training_data
 from readers.temporal.settings import Augmentation, TemporalDataConfig
 

@@ -18,7 +18,7 @@ class Mark(NamedTuple):
 
 
 @dataclass
-class Entry:
+class VideoRecord:
     """One video's record."""
 
     id: str
@@ -35,15 +35,15 @@ class Entry:
 @dataclass
 class Annotations:
     format: str
-    entries: dict[str, Entry]
+    entries: dict[str, VideoRecord]
     unit: TimeUnit = "seconds"
     first_label: int | None = None  # where the format fixes it
     classes: Sequence[str] = ()  # where the file lists them
     class_numbers: Mapping[int, str] = field(default_factory=dict)  # as THUMOS14 detections write them
 
 
-def by_id(entries: Iterable[Entry]) -> dict[str, Entry]:
-    found: dict[str, Entry] = {}
+def by_id(entries: Iterable[VideoRecord]) -> dict[str, VideoRecord]:
+    found: dict[str, VideoRecord] = {}
     for entry in entries:
         if (first := found.setdefault(entry.id, entry)) is not entry:
             what = "twice" if first.subset == entry.subset else f"in two splits, {first.subset} and {entry.subset}"

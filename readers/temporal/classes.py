@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from readers.class_lists import parse_class_list
 from readers.errors import DataError, nearest, some
 from readers.files import natural_key
-from readers.temporal.annotations import Annotations, Entry
+from readers.temporal.annotations import Annotations, VideoRecord
 from readers.temporal.segments import IGNORED
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.tables import split_rows
+from readers.text.class_lists import parse_class_list
 from readers.text_files import load_text
 
 _MAX_TITLE_ROWS = 5
@@ -42,7 +42,7 @@ class Labels:
     def classes(self) -> list[str]:
         return [name for name in self.listed if name not in self.ignored]
 
-    def indices(self, entries: Iterable[Entry], known: Sequence[str] | None = None) -> dict[str | int, int]:
+    def indices(self, entries: Iterable[VideoRecord], known: Sequence[str] | None = None) -> dict[str | int, int]:
         """For each label that is written, its index among the `known` classes of a model, or among its own."""
         places = {mark.label: entry.place for entry in entries for mark in entry.marks}
         names = {label: self._name(label, places) for label in places}
@@ -78,7 +78,7 @@ def find_labels(
     annotations: Annotations,
     class_list: Path | None,
     config: TemporalDataConfig,
-    training: Iterable[Entry],
+    training: Iterable[VideoRecord],
     detected: list[str],
 ) -> Labels:
     """The classes are those of the class list, or those that the file lists, or else the labels of `training`."""

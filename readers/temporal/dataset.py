@@ -1,7 +1,7 @@
 """Videos as samples.
 
 Training: `features` [length, width], and the model's targets.
-Evaluation: `video`, a `Windows` that stays on the host, and `features`, the first of its windows.
+Evaluation: `video`, a `VideoWindows` that stays on the host, and `features`, the first of its windows.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ from readers.temporal.features import FeatureReader, join
 from readers.temporal.segments import Segments
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.timing import Grid
-from readers.temporal.truth import Truth
+from readers.temporal.truth import VideoTruth
 
 # What a model learns from one video: (segments in the positions of the resized features, their length) -> arrays
 # of fixed shapes. The workers call it, so it must be picklable.
@@ -26,7 +26,7 @@ Targets = Callable[[Segments, int], dict[str, np.ndarray]]
 
 @dataclass(frozen=True)
 class Video:
-    truth: Truth
+    truth: VideoTruth
     grid: Grid
     shape: tuple[int, int]  # rows and width, once joined
     files: tuple[tuple[str, bool], ...]  # each stream's location, and whether its channels come first
@@ -42,17 +42,20 @@ class Video:
 
 
 @dataclass(frozen=True)
-class Windows:
+class VideoWindows:
     features: np.ndarray  # [W, length, width]
     spans_s: np.ndarray  # [W, 2]
     duration_s: float
-    truth: Truth | None
+    truth: VideoTruth | None
 
 
-def evaluation_sample(features: np.ndarray, grid: Grid, truth: Truth | None, config: TemporalDataConfig) -> Sample:
+def evaluation_sample(features: np.ndarray, grid: Grid, truth: VideoTruth | None, config: TemporalDataConfig) -> Sample:
     rows = transforms.sliding_windows(len(features), config.window, config.window_overlap)
     windows = np.stack([transforms.resize(features[a:b], config.length, config.eval_resize) for a, b in rows])
-    return {"features": windows[0], "video": np.array(Windows(windows, grid.seconds(rows), grid.duration_s, truth))}
+    return {
+        "features": windows[0],
+        "video": np.array(VideoWindows(windows, grid.seconds(rows), grid.duration_s, truth)),
+    }
 
 
 def training_sample(

@@ -1,16 +1,41 @@
-"""Stored arrays as [rows, width] float32: their axes, their values, and joining RGB with flow."""
+"""Stored arrays as [rows, width] float32: their axes, their values, joining RGB with flow, and what a model keeps."""
 
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from readers.dataset import ClassDescription
 from readers.errors import DataError
+from readers.settings import Config, FromList
 from readers.temporal.arrays import ArrayReader, Unusable
 from readers.temporal.settings import TemporalDataConfig
+
+
+class FeatureStream(Config):
+    """One of the parts that are joined along the width, such as RGB or flow."""
+
+    width: int
+    layout: str = "time_first"  # of the training files; `auto` if they differed
+    folder: str = "features"
+    pattern: str = "*"
+
+
+class Actions(ClassDescription):
+    streams: Annotated[tuple[FeatureStream, ...], FromList]
+    # The origin and the step in seconds, if all training videos shared them: they time a video of unknown duration.
+    grid_s: Annotated[tuple[float, float], FromList] | None = None
+
+    @property
+    def feature_width(self) -> int:
+        return sum(stream.width for stream in self.streams)
+
+    def summary(self) -> dict[str, Any]:
+        return {"classes": list(self.classes), "feature_width": self.feature_width}
+
 
 Shape = Sequence[int]
 

@@ -13,16 +13,16 @@ from readers.dataset import Dataset, Sample
 from readers.errors import DataError
 from readers.findings import Findings
 from readers.temporal import features
-from readers.temporal.annotations import Entry
+from readers.temporal.annotations import VideoRecord
 from readers.temporal.arrays import HDF5_SUFFIXES, split_location
 from readers.temporal.dataset import evaluation_sample
-from readers.temporal.description import Actions
-from readers.temporal.layout import Layout
+from readers.temporal.features import Actions
+from readers.temporal.layout import TemporalLayout
 from readers.temporal.read import Source
 from readers.temporal.settings import TemporalDataConfig
-from readers.temporal.stores import Store, starred_part
+from readers.temporal.stores import FeatureStore, starred_part
 from readers.temporal.timing import DECLARE_GRID, Grid, find_grid
-from readers.temporal.truth import SegmentChecker, Truth
+from readers.temporal.truth import SegmentChecker, VideoTruth
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class FeatureInputs(Dataset):
     def __init__(self, inputs: Sequence[Any], known: Actions, config: TemporalDataConfig) -> None:
         self._known, self._config = known, config
         self._reader = features.FeatureReader.of(config)
-        self._stores: dict[tuple[Path, str], Store] = {}
+        self._stores: dict[tuple[Path, str], FeatureStore] = {}
         self._inputs = [found for given in inputs for found in self._expand(given)]
 
     def __len__(self) -> int:
@@ -57,7 +57,7 @@ class FeatureInputs(Dataset):
         if not path.is_dir() and not (is_shared and path.suffix.lower() in HDF5_SUFFIXES):
             yield self._with_partners(os.fspath(given))
             return
-        locations = [location for found in Store(path).locations.values() for location in found]
+        locations = [location for found in FeatureStore(path).locations.values() for location in found]
         if not locations:
             raise DataError(f"{given}: holds no feature files; give such files or a folder of them.")
         yield from dict.fromkeys(map(self._with_partners, locations))
@@ -71,7 +71,7 @@ class FeatureInputs(Dataset):
         if len(streams) == 1 or not keys or not (is_one_folder or root.name in [stream.folder for stream in streams]):
             return _Input(video, (location,))
         places = [(root if is_one_folder else root.parent / stream.folder, stream.pattern) for stream in streams]
-        stores = [self._stores.setdefault(place, Store(*place)) for place in places]
+        stores = [self._stores.setdefault(place, FeatureStore(*place)) for place in places]
         parts = tuple(store.find(keys[0]) if store.root.exists() else None for store in stores)
         return _Input(video, parts if any(parts) else (location,))
 
@@ -94,22 +94,26 @@ class FeatureInputs(Dataset):
         return Source(Path(self._config.path or "."), self._config)
 
     @cached_property
-    def _video_info(self) -> dict[str, Entry]:
-        return Layout(Path(self._config.path or "."), self._config).video_info([]) if self._config.video_info else {}
+    def _video_info(self) -> dict[str, VideoRecord]:
+        return (
+            TemporalLayout(Path(self._config.path or "."), self._config).video_info([])
+            if self._config.video_info
+            else {}
+        )
 
-    def _annotated(self, index: int) -> Entry | None:
+    def _annotated(self, index: int) -> VideoRecord | None:
         """The input's record, if it lies in the run's own data."""
         given, config = self._inputs[index], self._config
         if config.path is None or not given.id or not Path(config.path).exists():
             return None
-        root, file = Layout(Path(config.path), config).root, split_location(self.name(index))[0].resolve()
+        root, file = TemporalLayout(Path(config.path), config).root, split_location(self.name(index))[0].resolve()
         homes = [root / name for name in config.features] or [root, root / "features"]
         is_own = any(file.is_relative_to(home.resolve()) for home in homes)
         return self._source.annotations.entries.get(given.id) if is_own else None
 
-    def _grid(self, index: int, entry: Entry | None, num_rows: int) -> Grid:
+    def _grid(self, index: int, entry: VideoRecord | None, num_rows: int) -> Grid:
         video, config = self._inputs[index].id, self._config
-        entry = entry or self._video_info.get(video) or Entry(video, self.name(index))
+        entry = entry or self._video_info.get(video) or VideoRecord(video, self.name(index))
         is_placed = (config.fps or entry.fps) if config.stride else entry.duration_s
         if is_placed:
             return find_grid(entry, num_rows, config)
@@ -121,7 +125,7 @@ class FeatureInputs(Dataset):
         origin_s, step_s = self._known.grid_s
         return Grid(origin_s, step_s, entry.duration_s or 2 * origin_s + num_rows * step_s)
 
-    def _truth(self, entry: Entry, num_rows: int) -> Truth | None:
+    def _truth(self, entry: VideoRecord, num_rows: int) -> VideoTruth | None:
         indices = self._source.labels(known=self._known.classes).indices([entry], self._known.classes)
         truth = SegmentChecker(self._source.annotations.unit, indices, self._config, Findings()).check(entry, num_rows)
         return truth if truth and truth.in_seconds else None

@@ -5,9 +5,9 @@ from typing import Any
 
 from readers.errors import DataError, nearest, some
 from readers.files import canonical
-from readers.json_file import parse_json, shown
-from readers.temporal.annotations import Annotations, Entry, Mark, positive
+from readers.temporal.annotations import Annotations, Mark, VideoRecord, positive
 from readers.temporal.tables import number
+from readers.text.json_files import parse_json, shown
 
 _EXPECTED = '{"database": {ID: {"subset", "duration", "annotations": [{"segment": [start, end], "label"}]}}}'
 _VIDEO_KEYS = {"annotations", "duration", "duration_second", "subset"}
@@ -61,7 +61,7 @@ def read_json_annotations(path: Path, content: str) -> Annotations:
     return Annotations("ActivityNet JSON", entries, classes=leaves if labels.issubset(leaves) else ())
 
 
-def _entry(key: str, record: Any, place: str, label_ids: dict[str, float]) -> Entry:
+def _entry(key: str, record: Any, place: str, label_ids: dict[str, float]) -> VideoRecord:
     if not isinstance(record, dict) or not isinstance(record.get("annotations") or [], list):
         raise DataError(f"{place}: found {shown(record)}; expected {_EXPECTED}.")
     if "annotations" not in record and (stray := nearest("annotations", record) or nearest("segments", record)):
@@ -71,7 +71,7 @@ def _entry(key: str, record: Any, place: str, label_ids: dict[str, float]) -> En
         return next((positive(to_number(record[name], place, name)) for name in names if name in record), None)
 
     subset = str(record.get("subset") or "").strip() or None
-    entry = Entry(key, place, subset, [], quantity("duration", "duration_second"), quantity("fps"))
+    entry = VideoRecord(key, place, subset, [], quantity("duration", "duration_second"), quantity("fps"))
     if frames := quantity("duration_frame"):
         entry.fps = frames / entry.duration_s if entry.duration_s else entry.fps
         # PaddleVideo's copy of this file adds the subset, and its features span the whole duration.

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from readers.class_lists import CLASS_LISTS
 from readers.errors import DataError, some
 from readers.files import find_declared, list_folder
-from readers.temporal.annotations import Annotations, Entry, by_id
+from readers.temporal.annotations import Annotations, VideoRecord, by_id
 from readers.temporal.arrays import HDF5_SUFFIXES, SUFFIXES
 from readers.temporal.json_formats import read_json_annotations
 from readers.temporal.settings import TemporalDataConfig
-from readers.temporal.stores import Store
+from readers.temporal.stores import FeatureStore
 from readers.temporal.text_formats import THUMOS_FILE, read_ctcn_list, read_thumos_folder, read_video_info
+from readers.text.class_lists import CLASS_LISTS
 from readers.text_files import load_text
 
 EXPECTED = "expected DIR/annotations.json and DIR/features/<video>.npy (`sample` writes an example)"
@@ -27,7 +27,7 @@ def _named(names: Sequence[str], pattern: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TemporalLayout:
     """`given` is the data's folder, or an annotation file in it."""
 
     given: Path
@@ -55,7 +55,7 @@ class Layout:
     def class_list(self) -> Path | None:
         return self._side_file("class_list", _CLASS_LIST)
 
-    def video_info(self, detected: list[str]) -> dict[str, Entry]:
+    def video_info(self, detected: list[str]) -> dict[str, VideoRecord]:
         if (path := self._side_file("video_info", _VIDEO_INFO)) is None:
             return {}
         detected.append(f"Durations: {path.name} (data.video_info).")
@@ -124,11 +124,11 @@ class Layout:
         loose = set(files).difference(_named(files, f"{_CLASS_LIST}|{_VIDEO_INFO}"))
         return [self.root] if any(name.lower().endswith(SUFFIXES) for name in loose) else []
 
-    def stores(self) -> list[Store]:
+    def stores(self) -> list[FeatureStore]:
         """One for each stream, in the order of joining. Empty if there are no features."""
         roots, patterns = self._feature_roots(), self.config.file_pattern
         count = max(len(roots), len(patterns)) if roots else 0
-        return [Store(roots[at % len(roots)], patterns[at % len(patterns)]) for at in range(count)]
+        return [FeatureStore(roots[at % len(roots)], patterns[at % len(patterns)]) for at in range(count)]
 
 
 def _rgb_and_flow(folder: Path) -> list[Path]:

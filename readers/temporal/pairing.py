@@ -9,26 +9,26 @@ from readers.errors import DataError
 from readers.findings import Findings, with_detail
 from readers.scan import Progress, scan
 from readers.temporal import features
-from readers.temporal.annotations import Entry
+from readers.temporal.annotations import VideoRecord
 from readers.temporal.arrays import Unusable
 from readers.temporal.dataset import Video
-from readers.temporal.description import Stream
+from readers.temporal.features import FeatureStream
 from readers.temporal.settings import TemporalDataConfig
-from readers.temporal.stores import Store, starred_part
+from readers.temporal.stores import FeatureStore, starred_part
 from readers.temporal.timing import find_grid, implied_stride, length_mismatch
 from readers.temporal.truth import SegmentChecker
 
 
 @dataclass(frozen=True)
 class Probed:
-    entry: Entry
+    entry: VideoRecord
     locations: Sequence[str]  # one for each stream
     probes: Sequence[Mapping[str, Any]]
 
 
 def probe_features(
-    entries: Sequence[Entry],
-    stores: Sequence[Store],
+    entries: Sequence[VideoRecord],
+    stores: Sequence[FeatureStore],
     config: TemporalDataConfig,
     findings: Findings,
     progress: Progress | None,
@@ -55,8 +55,8 @@ def probe_features(
 
 
 def find_streams(
-    probed: Sequence[Probed], stores: Sequence[Store], config: TemporalDataConfig, known: Sequence[Stream]
-) -> tuple[Stream, ...]:
+    probed: Sequence[Probed], stores: Sequence[FeatureStore], config: TemporalDataConfig, known: Sequence[FeatureStream]
+) -> tuple[FeatureStream, ...]:
     """The width and layout of each store. `known` are those of training, or empty if this is training."""
     streams, total = [], sum(stream.width for stream in known) or config.feature_width
     for position, store in enumerate(stores):
@@ -67,7 +67,7 @@ def find_streams(
         layout = features.common_layout(shapes, width) if config.feature_layout == "auto" else config.feature_layout
         if layout == "auto" and len(known) == len(stores):
             layout = known[position].layout
-        streams.append(Stream(width=width, layout=layout, folder=store.root.name, pattern=store.pattern))
+        streams.append(FeatureStream(width=width, layout=layout, folder=store.root.name, pattern=store.pattern))
     if total not in (None, sum(stream.width for stream in streams)):
         shown = " and ".join(str(probe["shape"]) for probe in probed[0].probes)
         raise DataError(
@@ -78,7 +78,7 @@ def find_streams(
 
 
 def _orient(
-    video: Probed, streams: Sequence[Stream], config: TemporalDataConfig, findings: Findings
+    video: Probed, streams: Sequence[FeatureStream], config: TemporalDataConfig, findings: Findings
 ) -> tuple[int, list[bool]]:
     """The number of rows, and for each stream whether its channels come first."""
     counts, flips = [], []
@@ -97,7 +97,7 @@ def _orient(
 
 def pair(
     probed: Sequence[Probed],
-    streams: Sequence[Stream],
+    streams: Sequence[FeatureStream],
     checker: SegmentChecker,
     config: TemporalDataConfig,
     findings: Findings,
@@ -124,7 +124,7 @@ def pair(
     return videos
 
 
-def _wrong_lengths(mismatched: Sequence[tuple[Entry, int]], total: int, config: TemporalDataConfig) -> DataError:
+def _wrong_lengths(mismatched: Sequence[tuple[VideoRecord, int]], total: int, config: TemporalDataConfig) -> DataError:
     entry, num_rows = mismatched[0]
     strides = [stride for video in mismatched if (stride := implied_stride(*video, config)) is not None]
     if strides and config.stride and (config.rescale_steps or not entry.num_rows):

@@ -13,18 +13,18 @@ from readers.findings import Findings
 from readers.scan import Progress
 from readers.splits import count_by_class
 from readers.temporal.anchors import anchor_targets, best_fit
-from readers.temporal.annotations import Entry
+from readers.temporal.annotations import VideoRecord
 from readers.temporal.classes import Labels, find_labels
 from readers.temporal.dataset import Targets, Video, Videos
-from readers.temporal.description import Actions, Stream
-from readers.temporal.layout import EXPECTED, Layout
+from readers.temporal.features import Actions, FeatureStream
+from readers.temporal.layout import EXPECTED, TemporalLayout
 from readers.temporal.pairing import find_streams, pair, probe_features
 from readers.temporal.segments import IGNORED
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.subsets import Subsets
 from readers.temporal.survey import AnchorFit, describe, shared_grid, survey
 from readers.temporal.timing import DECLARE_GRID
-from readers.temporal.truth import SegmentChecker, Truth, note_scored
+from readers.temporal.truth import SegmentChecker, VideoTruth, note_scored
 
 
 class Source:
@@ -35,7 +35,7 @@ class Source:
             raise DataError(f"{path}: does not exist; {EXPECTED}.")
         self.path, self.config = path, config
         self.detected: list[str] = []
-        self.layout = Layout(path.absolute(), config)
+        self.layout = TemporalLayout(path.absolute(), config)
         self.annotations = self.layout.annotations(self.detected)
         entries, excluded = self.annotations.entries, set(config.exclude)
         if excluded:
@@ -43,13 +43,15 @@ class Source:
             self.detected.append(f"Left out by data.exclude: {', '.join(named)}.")
         self.subsets = Subsets([entry for entry in entries.values() if entry.id not in excluded], path, config)
 
-    def labels(self, training: Sequence[Entry] | None = None, known: Sequence[str] = ()) -> Labels:
+    def labels(self, training: Sequence[VideoRecord] | None = None, known: Sequence[str] = ()) -> Labels:
         """Unless the data lists its classes, they are the `known` ones, or the labels of `training`, or all labels."""
         annotations = replace(self.annotations, classes=self.annotations.classes or known)
         entries = annotations.entries.values() if training is None else training
         return find_labels(annotations, self.layout.class_list(), self.config, entries, self.detected)
 
-    def truth(self, entries: Sequence[Entry], indices: Mapping[str | int, int]) -> tuple[list[Truth], Findings]:
+    def truth(
+        self, entries: Sequence[VideoRecord], indices: Mapping[str | int, int]
+    ) -> tuple[list[VideoTruth], Findings]:
         """The annotations alone, checked without features."""
         findings = Findings()
         checker = SegmentChecker(self.annotations.unit, indices, self.config, findings)
@@ -61,11 +63,11 @@ class Source:
     def videos(
         self,
         name: str,
-        entries: Sequence[Entry],
+        entries: Sequence[VideoRecord],
         indices: Mapping[str | int, int],
-        known: Sequence[Stream],
+        known: Sequence[FeatureStream],
         progress: Progress | None,
-    ) -> tuple[list[Video], tuple[Stream, ...], Findings]:
+    ) -> tuple[list[Video], tuple[FeatureStream, ...], Findings]:
         config, findings, where = self.config, Findings(), f"{self.path}, split {name}"
         if not (stores := self.layout.stores()):
             truths, findings = self.truth(entries, indices)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from readers.errors import DataError, some
-from readers.json_file import parse_json, shown
 from readers.temporal.json_formats import to_label, to_number, to_span
-from readers.temporal.segments import Detections
+from readers.temporal.segments import ScoredSegments
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.tables import numbers, split_rows, without_heading
+from readers.text.json_files import parse_json, shown
 from readers.text_files import load_text
 
 _JSON = '{"results": {ID: [{"label", "score", "segment": [start, end]}]}}'
@@ -27,12 +27,12 @@ class _Written(NamedTuple):
     score: float
 
 
-def to_records(detections: Detections, classes: Sequence[str]) -> list[dict[str, Any]]:
+def to_records(detections: ScoredSegments, classes: Sequence[str]) -> list[dict[str, Any]]:
     rows = zip(detections.labels.tolist(), detections.scores.tolist(), detections.spans.tolist(), strict=True)
     return [{"label": classes[label], "score": score, "segment": span} for label, score, span in rows]
 
 
-def to_document(results: Iterable[tuple[str, Detections]], classes: Sequence[str]) -> dict[str, Any]:
+def to_document(results: Iterable[tuple[str, ScoredSegments]], classes: Sequence[str]) -> dict[str, Any]:
     """With the three keys that ActivityNet's evaluator requires."""
     return {
         "version": "VERSION 1.3",
@@ -47,7 +47,7 @@ def read_results(
     class_numbers: Mapping[int, str],
     config: TemporalDataConfig,
     detected: list[str],
-) -> dict[str, Detections]:
+) -> dict[str, ScoredSegments]:
     """By video. A class is given by its name, or by one of the `class_numbers`."""
     text = load_text(path, config, detected, long_lines=True)
     is_json = path.suffix.lower() == ".json" or text.content.lstrip().startswith("{")
@@ -65,7 +65,9 @@ def read_results(
             raise DataError(f"{written.place}: [{start}, {end}] with score {written.score} is no detection; remove it.")
         found.setdefault(written.video, []).append((start, end, label, written.score))
     tables = {video: np.array(rows) for video, rows in found.items()}
-    return {video: Detections(rows[:, :2], rows[:, 2].astype(np.int64), rows[:, 3]) for video, rows in tables.items()}
+    return {
+        video: ScoredSegments(rows[:, :2], rows[:, 2].astype(np.int64), rows[:, 3]) for video, rows in tables.items()
+    }
 
 
 def _from_json(path: Path, content: str) -> Iterator[_Written]:

@@ -40,7 +40,7 @@ class Segments:
 
 
 @dataclass(frozen=True)
-class Detections:
+class ScoredSegments:
     spans: np.ndarray  # [D, 2]
     labels: np.ndarray  # [D], the class from 0
     scores: np.ndarray  # [D]
@@ -48,14 +48,14 @@ class Detections:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def where(self, chosen: np.ndarray) -> "Detections":
-        return Detections(self.spans[chosen], self.labels[chosen], self.scores[chosen])
+    def where(self, chosen: np.ndarray) -> "ScoredSegments":
+        return ScoredSegments(self.spans[chosen], self.labels[chosen], self.scores[chosen])
 
-    def ranked(self) -> "Detections":
+    def ranked(self) -> "ScoredSegments":
         return self.where(np.argsort(-self.scores, kind="stable"))
 
     @classmethod
-    def join(cls, parts: "list[Detections]") -> "Detections":
+    def join(cls, parts: "list[ScoredSegments]") -> "ScoredSegments":
         return cls(
             np.concatenate([np.zeros((0, 2)), *(part.spans for part in parts)]),
             np.concatenate([np.zeros(0, np.int64), *(part.labels for part in parts)]),

@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from readers.settings import Config, DataConfig, PathText
-from readers.text import MAX_FILE_BYTES
+from readers.text.decoding import MAX_FILE_BYTES
 
 TimeUnit = Literal["seconds", "frames", "steps", "fractions"]
 

@@ -21,7 +21,7 @@ def starred_part(name: str, pattern: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class Store:
+class FeatureStore:
     """One stream of features: a folder with a file for each video, or an HDF5 file with an entry for each."""
 
     root: Path

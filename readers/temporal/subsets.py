@@ -7,7 +7,7 @@ from pathlib import Path
 
 from readers.errors import DataError, some
 from readers.splits import SPLIT_NAMES, hold_out
-from readers.temporal.annotations import Entry
+from readers.temporal.annotations import VideoRecord
 from readers.temporal.settings import TemporalDataConfig
 
 _SPELLINGS = {name: split for split, names in SPLIT_NAMES.items() for name in names}
@@ -20,10 +20,10 @@ def _key(subset: str | None) -> str:
 
 
 class Subsets:
-    def __init__(self, entries: Sequence[Entry], source: Path, config: TemporalDataConfig) -> None:
+    def __init__(self, entries: Sequence[VideoRecord], source: Path, config: TemporalDataConfig) -> None:
         self._source = source
         self._config = config
-        self._groups: dict[str, list[Entry]] = {}
+        self._groups: dict[str, list[VideoRecord]] = {}
         for entry in entries:
             self._groups.setdefault(_key(entry.subset), []).append(entry)
         if "" in self._groups and len(self._groups) > 1:
@@ -40,13 +40,13 @@ class Subsets:
         """Whether validation is cut from the training videos."""
         return self._train in self._groups and (self._val is None or self._config.val_fraction is not None)
 
-    def named(self, name: str, setting: str) -> list[Entry]:
+    def named(self, name: str, setting: str) -> list[VideoRecord]:
         if _key(name) not in self._groups:
             found = some(f"{group[0].subset or 'none'} ({len(group):,})" for group in self._groups.values())
             raise DataError(f"{self._source}: no video is in the subset {name!r}; found {found}. Set {setting}.")
         return self._groups[_key(name)]
 
-    def training(self) -> list[Entry]:
+    def training(self) -> list[VideoRecord]:
         """With the videos that may be held out."""
         return self.named(self._config.train_subset or self._train, "data.train_subset")
 
@@ -59,7 +59,7 @@ class Subsets:
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(sorted(entry.id for entry in self.training())).encode()).hexdigest()
 
-    def split(self, name: str, detected: list[str], may_hold_out: bool = True) -> list[Entry]:
+    def split(self, name: str, detected: list[str], may_hold_out: bool = True) -> list[VideoRecord]:
         """`train`, `val`, or a subset by its own name."""
         if name in ("train", "val") and self.holds_out and may_hold_out:
             return self._hold_out(name, detected)
@@ -78,7 +78,7 @@ class Subsets:
             detected.append(f"The split {name} is the subset {entries[0].subset} (data.{name}_subset).")
         return entries
 
-    def _hold_out(self, name: str, detected: list[str]) -> list[Entry]:
+    def _hold_out(self, name: str, detected: list[str]) -> list[VideoRecord]:
         entries, share = self.training(), self._config.val_fraction or _VAL_FRACTION
         if len(entries) < 2:
             raise DataError(f"{self._source}: has one video, so none can be held out for validation; add videos.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from readers.findings import Findings
 from readers.temporal.anchors import MATCH_TIOU
-from readers.temporal.annotations import Entry
+from readers.temporal.annotations import VideoRecord
 from readers.temporal.dataset import Video
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.timing import implied_stride
@@ -52,7 +52,7 @@ def _warn_of_unmatchable(video: Video, fit: AnchorFit, config: TemporalDataConfi
 
 def survey(
     videos: Sequence[Video],
-    entries: Mapping[str, Entry],
+    entries: Mapping[str, VideoRecord],
     fit: AnchorFit | None,
     config: TemporalDataConfig,
     findings: Findings,

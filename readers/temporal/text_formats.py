@@ -6,7 +6,7 @@ from pathlib import Path
 
 from readers.errors import DataError, some
 from readers.files import canonical, list_folder
-from readers.temporal.annotations import Annotations, Entry, Mark, by_id, positive
+from readers.temporal.annotations import Annotations, Mark, VideoRecord, by_id, positive
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.tables import Row, number, numbers, split_rows, without_heading
 from readers.text_files import load_text
@@ -35,8 +35,8 @@ def read_ctcn_list(path: Path, lines: Sequence[str]) -> Annotations:
     return Annotations("C-TCN list", by_id(entries), "steps", first_label=1)
 
 
-def _list_entry(path: Path, row: Row, subset: str | None) -> Entry:
-    entry = Entry(row.fields[0], f"{path}, line {row.line}", subset)
+def _list_entry(path: Path, row: Row, subset: str | None) -> VideoRecord:
+    entry = VideoRecord(row.fields[0], f"{path}, line {row.line}", subset)
     values = numbers(path, row, row.fields[1:], _LIST_LINE)
     if not values and subset not in ("train", "training", "val", "validation"):
         return entry  # a list for inference names only the videos
@@ -58,7 +58,7 @@ def read_thumos_folder(folder: Path, config: TemporalDataConfig, detected: list[
     files = [found for name in names if (found := THUMOS_FILE.fullmatch(name))]
     if not files:
         raise DataError(f"{folder}: holds no files named like Diving_val.txt, but {some(names)}; see data.annotations.")
-    entries: dict[tuple[str, str], Entry] = {}
+    entries: dict[tuple[str, str], VideoRecord] = {}
     for file in files:
         path, subset = folder / file[0], file[2].lower()
         for row in without_heading(_rows(path, config, detected)):
@@ -66,7 +66,7 @@ def read_thumos_folder(folder: Path, config: TemporalDataConfig, detected: list[
                 raise DataError(f"{path}, line {row.line}: found {' '.join(row.fields)!r}; expected `video start end`.")
             start, end = numbers(path, row, row.fields[1:], "`video start end`")
             entry = entries.setdefault(
-                (row.fields[0], subset), Entry(row.fields[0], f"{path}, line {row.line}", subset)
+                (row.fields[0], subset), VideoRecord(row.fields[0], f"{path}, line {row.line}", subset)
             )
             entry.marks.append(Mark(start, end, canonical(file[1])))
     listed = folder / "detclasslist.txt"
@@ -75,12 +75,12 @@ def read_thumos_folder(folder: Path, config: TemporalDataConfig, detected: list[
     return Annotations("THUMOS14 text", by_id(entries.values()), class_numbers=class_numbers)
 
 
-def read_video_info(path: Path, config: TemporalDataConfig, detected: list[str]) -> dict[str, Entry]:
+def read_video_info(path: Path, config: TemporalDataConfig, detected: list[str]) -> dict[str, VideoRecord]:
     """BSN's CSV or any table with such a header; or without a header, `video seconds` or `video frames seconds`."""
     return by_id(_info_entries(path, _rows(path, config, detected)))
 
 
-def _info_entries(path: Path, rows: list[Row]) -> Iterator[Entry]:
+def _info_entries(path: Path, rows: list[Row]) -> Iterator[VideoRecord]:
     columns, rows = _info_columns(path, rows)
     for row in rows:
         if len(row.fields) <= max(columns.values()):
@@ -94,7 +94,7 @@ def _info_entries(path: Path, rows: list[Row]) -> Iterator[Entry]:
         )
         seconds = seconds or (frames / fps if frames and fps else None)
         fps = frames / seconds if frames and seconds else fps
-        yield Entry(cells["id"], f"{path}, line {row.line}", cells.get("subset") or None, [], seconds, fps)
+        yield VideoRecord(cells["id"], f"{path}, line {row.line}", cells.get("subset") or None, [], seconds, fps)
 
 
 def _info_columns(path: Path, rows: list[Row]) -> tuple[dict[str, int], list[Row]]:

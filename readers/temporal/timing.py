@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from readers.errors import DataError
-from readers.temporal.annotations import Entry
+from readers.temporal.annotations import VideoRecord
 from readers.temporal.settings import TemporalDataConfig, TimeUnit
 
 DECLARE_GRID = "declare data.fps, data.stride and data.clip_frames"
@@ -31,7 +31,7 @@ class Grid:
         return (seconds - self.origin_s) / self.step_s
 
 
-def find_grid(entry: Entry, num_rows: int, config: TemporalDataConfig) -> Grid:
+def find_grid(entry: VideoRecord, num_rows: int, config: TemporalDataConfig) -> Grid:
     if config.stride is not None and config.clip_frames is not None:
         if (fps := config.fps or entry.fps) is None:
             raise DataError(
@@ -47,7 +47,7 @@ def find_grid(entry: Entry, num_rows: int, config: TemporalDataConfig) -> Grid:
     return Grid(0.0, entry.duration_s * share / num_rows, entry.duration_s)
 
 
-def length_mismatch(entry: Entry, num_rows: int, config: TemporalDataConfig) -> str | None:
+def length_mismatch(entry: VideoRecord, num_rows: int, config: TemporalDataConfig) -> str | None:
     """How the number of rows contradicts the annotations, if it does."""
     if entry.num_rows and abs(entry.num_rows - num_rows) > _LIST_SLACK_ROWS and not config.rescale_steps:
         return f"{num_rows} rows, but {entry.num_rows} in the list"
@@ -58,7 +58,7 @@ def length_mismatch(entry: Entry, num_rows: int, config: TemporalDataConfig) -> 
     return None
 
 
-def implied_stride(entry: Entry, num_rows: int, config: TemporalDataConfig) -> float | None:
+def implied_stride(entry: VideoRecord, num_rows: int, config: TemporalDataConfig) -> float | None:
     """In frames."""
     if entry.duration_s is None or (fps := config.fps or entry.fps) is None:
         return None
@@ -67,7 +67,9 @@ def implied_stride(entry: Entry, num_rows: int, config: TemporalDataConfig) -> f
     return entry.duration_s * fps / num_rows
 
 
-def spans_in_seconds(entry: Entry, unit: TimeUnit, num_rows: int | None, config: TemporalDataConfig) -> np.ndarray:
+def spans_in_seconds(
+    entry: VideoRecord, unit: TimeUnit, num_rows: int | None, config: TemporalDataConfig
+) -> np.ndarray:
     """The entry's marks, [S, 2]. `num_rows` is None when there are no features, as in scoring a result file."""
     spans = np.array([mark[:2] for mark in entry.marks], np.float64).reshape(-1, 2)
     rows = num_rows or entry.num_rows

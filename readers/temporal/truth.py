@@ -8,7 +8,7 @@ import numpy as np
 
 from readers.errors import DataError
 from readers.findings import ALWAYS_SKIPPABLE, Findings
-from readers.temporal.annotations import Entry
+from readers.temporal.annotations import VideoRecord
 from readers.temporal.segments import Segments
 from readers.temporal.settings import TemporalDataConfig, TimeUnit
 from readers.temporal.timing import find_grid, spans_in_seconds
@@ -20,7 +20,7 @@ _FRACTION_EVIDENCE_S = 5
 
 
 @dataclass(frozen=True)
-class Truth:
+class VideoTruth:
     """One video's segments as annotated, so they may overrun its ends."""
 
     id: str
@@ -54,7 +54,7 @@ class SegmentChecker:
         self._num_checked = 0
         self._suspects: list[str] = []
 
-    def check(self, entry: Entry, num_rows: int | None) -> Truth:
+    def check(self, entry: VideoRecord, num_rows: int | None) -> VideoTruth:
         if len(entry.marks) > self._config.max_segments:
             raise DataError(f"{entry.place}: has {len(entry.marks):,} segments; is that right? See data.max_segments.")
         spans = spans_in_seconds(entry, self._unit, num_rows, self._config)
@@ -80,12 +80,14 @@ class SegmentChecker:
                     self._findings.repair("segment overruns the video (clipped in training only)", example)
         self._num_checked += len(spans)
         segments, others = (Segments.of([k[:2] for k in keys], [k[2] for k in keys]) for keys in (kept, skipped))
-        truth = Truth(entry.id, entry.result_id or entry.id, segments, grid is None or grid.in_seconds, others.actions)
+        truth = VideoTruth(
+            entry.id, entry.result_id or entry.id, segments, grid is None or grid.in_seconds, others.actions
+        )
         if not truth.is_usable:
             self._findings.skip("video has no usable segment", entry.id)
         return truth
 
-    def finish(self, entries: Sequence[Entry]) -> None:
+    def finish(self, entries: Sequence[VideoRecord]) -> None:
         remedy = "set data.time_unit to seconds, frames, steps or fractions"
         num_bad, total = len(self._suspects), self._num_checked
         allowed = max(min(ALWAYS_SKIPPABLE, max(2, total / 2)), self._config.max_skipped * total)
@@ -103,7 +105,7 @@ class SegmentChecker:
             )
 
 
-def note_scored(truths: Iterable[Truth], findings: Findings) -> None:
+def note_scored(truths: Iterable[VideoTruth], findings: Findings) -> None:
     """For a split that is evaluated."""
     for truth in truths:
         for start, end in truth.skipped.spans.tolist():

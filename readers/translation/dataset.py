@@ -8,8 +8,8 @@ import numpy as np
 
 from readers.dataset import Batch, Dataset, Sample
 from readers.translation.pairs import Corpus
-from readers.translation.store import Numbers, Rows, Stored
-from readers.translation.tokens import PAD
+from readers.translation.store import MappedArray, Rows, Stored
+from readers.translation.tokenizers import PAD
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class _StoredSentences(Sentences):
         self._size: int = stored.values["size"]
         self._sources = Rows(stored, "source", stored.values["codes"][0])
         self._targets = Rows(stored, "target", stored.values["codes"][1])
-        self._lines = Numbers(stored, "lines", "q")
-        self.hashes = Numbers(stored, "hashes", "Q")  # of each pair's text
+        self._lines = MappedArray(stored, "lines", "q")
+        self.hashes = MappedArray(stored, "hashes", "Q")  # of each pair's text
 
     def __len__(self) -> int:
         return self._size

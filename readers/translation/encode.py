@@ -17,8 +17,7 @@ from readers.translation.dataset import EvaluationPairs, TrainingPairs
 from readers.translation.pairs import Corpus, Pair, read_pairs
 from readers.translation.settings import TranslationDataConfig
 from readers.translation.store import RowWriter, stored
-from readers.translation.tokenizers import ReadyTokens, Tokenizer
-from readers.translation.tokens import END, UNKNOWN
+from readers.translation.tokenizers import END, UNKNOWN, ReadyTokens, Tokenizer
 
 _CHUNK = 2000
 _NUM_EXAMPLES = 3

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from readers.corpus.lines import read_lines
 from readers.dataset import Sample
 from readers.errors import DataError
 from readers.findings import Findings
+from readers.text.lines import read_lines
 from readers.translation.dataset import Sentence, Sentences
 from readers.translation.settings import TranslationDataConfig
-from readers.translation.tokenizers import Tokenizer, clean
-from readers.translation.tokens import END
+from readers.translation.tokenizers import END, Tokenizer, clean
 
 _LOOKS_LIKE_A_FILE = re.compile(r"\S*[^\s.]\.[a-z]{2,3}")
 _SURROGATE = re.compile("[\ud800-\udfff]")

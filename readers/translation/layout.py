@@ -44,7 +44,7 @@ def _without_language(pattern: str) -> str:
     return re.sub(r"^\*[._-]|[._-]?\*", "", pattern) or pattern
 
 
-class Layout:
+class TranslationLayout:
     """`trained` are a model's languages, which stand in for the settings."""
 
     def __init__(self, path: Path, config: TranslationDataConfig, trained: tuple[str, str] | None = None) -> None:

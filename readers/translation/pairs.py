@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from readers.corpus.lines import read_lines
 from readers.errors import DataError
 from readers.findings import Findings
+from readers.text.lines import read_lines
 from readers.translation.settings import TranslationDataConfig
 from readers.translation.tokenizers import clean
 

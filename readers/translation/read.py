@@ -11,10 +11,10 @@ from readers.scan import Progress
 from readers.translation.dataset import EvaluationPairs, TrainingPairs
 from readers.translation.description import Languages
 from readers.translation.encode import encode_split
-from readers.translation.layout import Layout
+from readers.translation.layout import TranslationLayout
 from readers.translation.pairs import Corpus
 from readers.translation.settings import TranslationDataConfig
-from readers.translation.survey import Survey, survey
+from readers.translation.survey import CorpusSurvey, survey
 from readers.translation.tokenizers import ReadyTokens, Tokenizer
 from readers.translation.vocabulary import check_unchanged, learn_tokenizer, load_tokenizer
 
@@ -25,7 +25,7 @@ def read_training_data(
     path: Path, config: TranslationDataConfig, progress: Progress | None = None, earlier: Languages | None = None
 ) -> Data[Languages]:
     """`earlier` describes a model to fine-tune, whose vocabulary is kept."""
-    layout = Layout(path, config, (earlier.source, earlier.target) if earlier else None)
+    layout = TranslationLayout(path, config, (earlier.source, earlier.target) if earlier else None)
     train, val = layout.find("train") or layout.only(), layout.find("val")
     if train is None:
         raise layout.missing("train")
@@ -66,7 +66,7 @@ def read_training_data(
 def read_split(
     path: Path, split: str, description: Languages, config: TranslationDataConfig, progress: Progress | None = None
 ) -> Data[Languages]:
-    layout = Layout(path, config, (description.source, description.target))
+    layout = TranslationLayout(path, config, (description.source, description.target))
     detected = list(layout.detected)
     corpus = find_corpus(layout, split, config, detected, description.held_out_of)
     tokenizer = _trained_tokenizer(layout, description, config, detected)
@@ -79,7 +79,11 @@ def read_split(
 
 
 def find_corpus(
-    layout: Layout, split: str, config: TranslationDataConfig, detected: list[str], held_out_of: str | None = None
+    layout: TranslationLayout,
+    split: str,
+    config: TranslationDataConfig,
+    detected: list[str],
+    held_out_of: str | None = None,
 ) -> Corpus:
     """The pairs to score. A lone corpus is scored whole, unless it is the one whose digest is `held_out_of`."""
     corpus = layout.find(split)
@@ -103,7 +107,7 @@ def _direction(corpus: Corpus) -> list[str]:
 
 
 def _hold_out(
-    corpus: Corpus, seen: Survey, config: TranslationDataConfig, detected: list[str]
+    corpus: Corpus, seen: CorpusSurvey, config: TranslationDataConfig, detected: list[str]
 ) -> tuple[Corpus, Corpus]:
     if seen.num_pairs < 2:
         raise DataError(f"{corpus}: one pair cannot serve both training and validation; add more.")
@@ -113,7 +117,7 @@ def _hold_out(
 
 
 def _trained_tokenizer(
-    layout: Layout, description: Languages, config: TranslationDataConfig, detected: list[str]
+    layout: TranslationLayout, description: Languages, config: TranslationDataConfig, detected: list[str]
 ) -> Tokenizer:
     tokenizer = description.tokenizer()
     if (file := layout.vocabulary(must_exist=False)) is not None:

@@ -125,14 +125,14 @@ class RowWriter:
         self._path.with_suffix(".ends").write_bytes(self._ends)
 
 
-class Numbers:
+class MappedArray:
     """An array on disk. It is pickled as its path, and all processes share its pages."""
 
     def __init__(self, owner: Stored, name: str, code: str) -> None:
         self._owner, self._name, self._code = owner, name, code
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Numbers, (self._owner, self._name, self._code)
+        return MappedArray, (self._owner, self._name, self._code)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -145,7 +145,7 @@ class Numbers:
 
 class Rows:
     def __init__(self, owner: Stored, name: str, code: str) -> None:
-        self._items, self._ends = Numbers(owner, name, code), Numbers(owner, f"{name}.ends", "q")
+        self._items, self._ends = MappedArray(owner, name, code), MappedArray(owner, f"{name}.ends", "q")
 
     def __getitem__(self, index: int) -> np.ndarray:
         return self._items.values[self._ends.values[index] : self._ends.values[index + 1]]

@@ -22,7 +22,7 @@ _OTHER_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff]")  # Thai, Lao and ka
 
 
 @dataclass(frozen=True)
-class Survey:
+class CorpusSurvey:
     num_pairs: int
     digest: str
     is_split: bool  # into BPE's pieces
@@ -37,7 +37,7 @@ def script(texts: Sequence[str]) -> Script:
     return "chinese" if han > 10 * other else "unspaced"
 
 
-def survey(corpus: Corpus, config: TranslationDataConfig) -> Survey:
+def survey(corpus: Corpus, config: TranslationDataConfig) -> CorpusSurvey:
     def build(folder: Path) -> dict[str, Any]:
         digest, first, count, findings = hashlib.sha256(), [], 0, Findings()
         for count, pair in enumerate(read_pairs(corpus, config, findings, []), 1):
@@ -54,4 +54,4 @@ def survey(corpus: Corpus, config: TranslationDataConfig) -> Survey:
             "target_script": script([pair.target for pair in first]),
         }
 
-    return Survey(**stored(corpus, config, ["survey"], build).values)
+    return CorpusSurvey(**stored(corpus, config, ["survey"], build).values)

@@ -7,7 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from readers.translation.tokens import END, PAD, UNKNOWN
+# The ids that every vocabulary starts with, as in Paddle's released ones.
+PAD = 0  # also starts a sentence
+END = 1
+UNKNOWN = 2
+
 
 WORD_START = "▁"  # how SentencePiece writes the space ahead of a piece
 

@@ -6,15 +6,14 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from readers.corpus.vocabulary import SPELLINGS, Vocabulary, check_same, read_vocabulary
 from readers.errors import DataError
 from readers.findings import Findings
+from readers.text.vocabulary import SPELLINGS, Vocabulary, check_same, read_vocabulary
 from readers.translation.pairs import Corpus, read_pairs
 from readers.translation.settings import TranslationDataConfig
 from readers.translation.store import stored
-from readers.translation.survey import Survey
-from readers.translation.tokenizers import ReadyTokens, SentencePieces, Tokenizer
-from readers.translation.tokens import END, PAD, UNKNOWN
+from readers.translation.survey import CorpusSurvey
+from readers.translation.tokenizers import END, PAD, UNKNOWN, ReadyTokens, SentencePieces, Tokenizer
 
 _MAX_MODEL_BYTES = 256 << 20
 _MAX_SAMPLE_CHARS = 1000  # of a sentence that SentencePiece learns from
@@ -50,7 +49,9 @@ def check_unchanged(path: Path, trained: Tokenizer, config: TranslationDataConfi
         check_same(Vocabulary(load_tokenizer(path, config, detected).tokens), trained.tokens, path)
 
 
-def learn_tokenizer(corpus: Corpus, seen: Survey, config: TranslationDataConfig, detected: list[str]) -> Tokenizer:
+def learn_tokenizer(
+    corpus: Corpus, seen: CorpusSurvey, config: TranslationDataConfig, detected: list[str]
+) -> Tokenizer:
     """One vocabulary for both languages."""
     if config.tokenizer == "ready" or (config.tokenizer == "auto" and seen.is_split):
         tokens = stored(corpus, config, ["tokens", config.vocabulary_size], lambda _: _count_tokens(corpus, config))

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from readers.corpus import lines
 from readers.corpus.read import read_split, read_training_data
 from readers.corpus.settings import StreamDataConfig
 from readers.corpus.streams import Streams, TokenWindows
 from readers.errors import DataError
 from readers.findings import Findings
+from readers.text import lines
 
 TEXT = "我们 今天 学习 the cat\nthe dog 今天 学习 我们\n" * 3
 WORDS = ["the", "今天", "学习", "我们", "cat", "dog"]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from readers.classification import ClassificationDataConfig, read_training_data
 from readers.errors import DataError
-from readers.images.list_format import parse_rows
+from readers.images.lists import parse_rows
 from tests.support import write_image
 
 NAMES = ["img/a.png", "img/b c (1).png", "图片/猫.png", "img/d.png"]

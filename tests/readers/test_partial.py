@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from readers.classification import ClassificationDataConfig, read_training_data
-from readers.classification.dataset import UnlabelledImages
+from readers.classification.dataset import ClassificationInputs
 from readers.images import transforms
 from readers.images.decode import BadImage, ImageDecoder
 from readers.images.partial import read_window
@@ -86,7 +86,7 @@ def photos():
 
 def test_evaluation_sees_the_pixels_that_predict_does(photos):
     images, rng = photos[0]["val"].dataset, np.random.default_rng(0)
-    expected = UnlabelledImages([images.name(0)], photos[1]).load(0, rng)["image"]
+    expected = ClassificationInputs([images.name(0)], photos[1]).load(0, rng)["image"]
     np.testing.assert_array_equal(images.load(0, rng)["image"], expected)
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readers.errors import DataError
-from readers.text import read_text
+from readers.text.decoding import read_text
 
 CHINESE = "猫 0\n小狗 1\n向日葵 2\n"
 WESTERN = "café 0\nGröße 1\ncrème brûlée 2\n"

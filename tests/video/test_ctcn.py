@@ -5,7 +5,7 @@ import paddle
 import pytest
 
 from readers.temporal.anchors import anchor_spans, targets
-from readers.temporal.segments import IGNORED, Detections, Segments
+from readers.temporal.segments import IGNORED, ScoredSegments, Segments
 from tests.support import make_step, make_task, relative_error
 from zoo.engine.step import build_model, weighted_losses
 from zoo.runs.weights import count_parameters
@@ -130,7 +130,7 @@ def test_a_batch_without_positives_still_teaches_background(length):
 def test_windows_merge_into_one_detection_for_each_action():
     def found(*rows):
         table = np.array(rows)
-        return Detections(table[:, :2], table[:, 2].astype(int), table[:, 3])
+        return ScoredSegments(table[:, :2], table[:, 2].astype(int), table[:, 3])
 
     first = found((-0.05, 0.2, 0, 0.5), (0.7, 0.8, 0, 0.6), (0.7, 0.8, 1, 0.3), (0.9, 1.0, 0, 0.99))
     second = found((0.21, 0.3, 0, 0.7), (0.4, 0.7, 0, 0.8), (0.9, 1.2, 1, 0.1), (1.1, 1.2, 1, 0.9))

@@ -10,8 +10,8 @@ from PIL import Image
 
 import zoo
 from readers.errors import InputError
-from readers.temporal.segments import IGNORED, Detections, Segments, tiou
-from readers.temporal.truth import Truth
+from readers.temporal.segments import IGNORED, ScoredSegments, Segments, tiou
+from readers.temporal.truth import VideoTruth
 from tests.readers.temporal.folders import ROOT, database, matrix, write, write_features
 from zoo.config import load_config
 from zoo.config.plain_yaml import dump
@@ -106,8 +106,8 @@ def test_a_list_without_durations_trains_but_writes_no_rows_as_seconds():
 
 
 def test_the_timeline_puts_truth_and_detections_in_their_lanes():
-    found = Detections(np.array([[2.0, 5], [6, 7], [0, 1]]), np.array([1, 0, 0]), np.array([0.8, 0.4, 0.01]))
-    truth = Truth("v", "v", Segments.of([(1, 5), (8, 9)], [1, IGNORED]))
+    found = ScoredSegments(np.array([[2.0, 5], [6, 7], [0, 1]]), np.array([1, 0, 0]), np.array([0.8, 0.4, 0.01]))
+    truth = VideoTruth("v", "v", Segments.of([(1, 5), (8, 9)], [1, IGNORED]))
     picture = timeline(found, truth.segments, 10, ["$a_$", "跑"], "v").pictures["v"]
     across = {label.text: label.x for label in picture.labels}
     down = {label.text: label.y for label in picture.labels if label.text in ("$a_$", "跑")}
@@ -123,4 +123,4 @@ def test_the_timeline_puts_truth_and_detections_in_their_lanes():
     assert list(bars(INK)) == [(1, 5, "跑")]
     assert list(bars(BLUE)) == [(2, 5, "跑"), (6, 7, "$a_$")]
     Prediction(found, 10, truth).draw(["$a_$", "跑"], "v", Path("timeline.png"))
-    Prediction(Detections.join([]), 10, None).draw(["a"], "v", Path("empty.png"))
+    Prediction(ScoredSegments.join([]), 10, None).draw(["a"], "v", Path("empty.png"))

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from readers.errors import DataError
-from readers.json_file import parse_json
-from readers.text import read_text
+from readers.text.decoding import read_text
+from readers.text.json_files import parse_json
 from zoo.benchmarking import logs, tables
 from zoo.benchmarking.record import FORMAT, Result
 from zoo.runs.storage import make_empty_folder, make_folder, to_json, write_atomically

@@ -10,7 +10,7 @@ from typing import Any
 
 import zoo
 from readers.errors import nearest, some
-from readers.text import read_text
+from readers.text.decoding import read_text
 from zoo.benchmarking import intervals, record
 from zoo.benchmarking.case import Case
 from zoo.benchmarking.record import Result

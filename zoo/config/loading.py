@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from readers.errors import nearest
-from readers.text import read_text
+from readers.text.decoding import read_text
 from zoo.config import plain_yaml
 from zoo.config.messages import explain, valid_keys
 from zoo.errors import ConfigError

@@ -13,7 +13,7 @@ from paddle import nn
 from safetensors import SafetensorError, deserialize, safe_open
 
 from readers.errors import some
-from readers.text import impostor
+from readers.text.decoding import impostor
 from zoo.errors import CheckpointError
 from zoo.runs import checkpoint, weights
 from zoo.task import AnyTask

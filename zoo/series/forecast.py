@@ -9,13 +9,13 @@ import numpy as np
 
 from readers.series.clock import spell
 from readers.series.description import Series
-from readers.series.inputs import Request
+from readers.series.inputs import ForecastInput
 from zoo.spreadsheet import to_csv
 
 
 @dataclass(frozen=True)
 class Forecast:
-    request: Request
+    request: ForecastInput
     values: np.ndarray  # [series or windows, horizon, targets], in the data's units
 
     def times(self) -> list[Any] | None:

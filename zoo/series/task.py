@@ -13,7 +13,7 @@ from readers.errors import some
 from readers.scan import Progress
 from readers.series.demo import write_demo
 from readers.series.description import Column, Series
-from readers.series.inputs import Requests
+from readers.series.inputs import ForecastInputs
 from readers.series.read import read_split, read_training_data, store
 from readers.series.windows import Scaler
 from zoo.errors import ConfigError
@@ -77,7 +77,7 @@ class Forecasting(Task[SeriesExperiment, Series]):
         return read_split(path, split, self.description, self.config.data)
 
     def read_inputs(self, inputs: Sequence[Any]) -> Dataset:
-        return Requests(inputs, self.description, self.config.data)
+        return ForecastInputs(inputs, self.description, self.config.data)
 
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         series, rng = self.description, np.random.default_rng(0)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
 from readers.detection.truth import Detections, Truth
-from readers.temporal.dataset import Windows
+from readers.temporal.dataset import VideoWindows
 from tests.engine.report.pages import Page
 from tests.engine.rows import Rows
 from zoo.cv.detection.metric import pairs
@@ -59,7 +59,7 @@ def test_the_gallery_keeps_neither_a_large_sample_nor_the_batch_of_a_small_one()
     task = SimpleNamespace(mistakes=lambda *_: [1], num_alike=lambda: 1, exhibit=lambda case: Exhibit())
     gallery, small, large = Gallery(task, Rows(2), pytest.fail), np.zeros((1, 4)), np.zeros(2 << 20)
     gallery.watch([0], {"x": small}, [None])
-    gallery.watch([1], {"video": [Windows(large, small.copy(), 1.0, None)]}, [None])
+    gallery.watch([1], {"video": [VideoWindows(large, small.copy(), 1.0, None)]}, [None])
     references = weakref.ref(small), weakref.ref(large)
     del small, large
     assert all(reference() is None for reference in references)

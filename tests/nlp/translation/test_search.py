@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from readers.translation.tokens import END, PAD
+from readers.translation.tokenizers import END, PAD
 from zoo.nlp.translation.search import beam_search
 
 WORDS = (2, 3)

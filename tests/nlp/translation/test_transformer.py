@@ -3,7 +3,7 @@ import paddle
 import pytest
 
 from readers.translation.dataset import pad
-from readers.translation.tokens import END, PAD
+from readers.translation.tokenizers import END, PAD
 from tests.support import make_step, make_task, relative_error, weights_of
 from zoo.engine.schedule import Schedule
 from zoo.engine.step import build_model, weighted_losses

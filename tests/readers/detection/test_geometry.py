@@ -9,8 +9,7 @@ from hypothesis.extra.numpy import arrays
 from readers.detection import Anchors, DetectionDataConfig, masks
 from readers.detection import boxes as geometry
 from readers.detection.anchors import STRIDES, grid_shapes
-from readers.detection.dataset import training_sample
-from readers.detection.order import ByAspect
+from readers.detection.dataset import ByAspect, training_sample
 from readers.detection.sampling import Objects, sample_regions
 from readers.detection.truth import Truth
 from tests.readers.detection.files import rle

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from readers.errors import DataError
 from readers.series.clock import spell
-from readers.series.inputs import Requests
+from readers.series.inputs import ForecastInputs
 from readers.series.numbers import read_numbers
 from readers.series.read import read_split, read_training_data
 from readers.series.settings import SeriesDataConfig
@@ -58,7 +58,7 @@ def changed(rows, at, row):
 
 def next_times(rows, **settings):
     data = read(rows, **settings)
-    request = Requests(["data.csv"], data.description, config(**settings)).load(0, None)["request"].item()
+    request = ForecastInputs(["data.csv"], data.description, config(**settings)).load(0, None)["request"].item()
     return spell(request.parts[0].next_times, request.clock)
 
 
@@ -225,7 +225,7 @@ def test_each_series_has_its_own_repeated_autumn_hour():
 
 def test_an_array_to_forecast_from_has_its_columns_in_the_order_of_the_table():
     rows = lines("time,a,b,c", ISO + ",{a},{b},7{n}")
-    requests = Requests(
+    requests = ForecastInputs(
         ["data.csv", np.array([[A[n], B[n], int(f"7{n + 1}")] for n in (37, 38, 39)])],
         read(rows, target="c").description,
         config(),
@@ -300,4 +300,4 @@ def test_a_forecast_needs_a_whole_last_window(rows, message):
     known = read(lines()).description
     Path("new.csv").write_text("\n".join(rows))
     with pytest.raises(DataError, match=message):
-        Requests(["new.csv"], known, config()).load(0, None)
+        ForecastInputs(["new.csv"], known, config()).load(0, None)

@@ -15,8 +15,7 @@ from readers.scan import cache_folder
 from readers.translation import read_split
 from readers.translation.buckets import Buckets
 from readers.translation.inputs import Sources
-from readers.translation.tokenizers import ReadyTokens, SentencePieces
-from readers.translation.tokens import END, PAD, UNKNOWN
+from readers.translation.tokenizers import END, PAD, UNKNOWN, ReadyTokens, SentencePieces
 from tests.readers.translation.corpora import ENGLISH, GERMAN, PAIRS, counts, parallel, read, settings, texts, write
 
 TOKENS = ["<s>", "<e>", "<unk>", "a", "bi@@", "ke", "ein", "Fahr@@", "rad"]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from readers.classification import Classes, read_split, read_training_data
-from readers.classification.dataset import UnlabelledImages
+from readers.classification.dataset import ClassificationInputs
 from readers.classification.digits import write_digits
 from readers.dataset import Batch, Data, Dataset, num_rows, repeat_sample
 from readers.errors import DataError
@@ -61,7 +61,7 @@ class Classification(ImageTask[ClassificationExperiment, Classes]):
         return read_split(path, split, self.description, self.config.data, progress)
 
     def read_inputs(self, inputs: Sequence[Any]) -> Dataset:
-        return UnlabelledImages(inputs, self.config.data)
+        return ClassificationInputs(inputs, self.config.data)
 
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         image = np.random.default_rng(0).integers(256, size=(*self.config.data.size, 3), dtype=np.uint8)
@@ -147,7 +147,7 @@ class Classification(ImageTask[ClassificationExperiment, Classes]):
         return exhibit(case, self.description.classes)
 
     def draw(self, inputs: Dataset, index: int, prediction: Any, stem: Path) -> list[Path]:
-        assert isinstance(inputs, UnlabelledImages)
+        assert isinstance(inputs, ClassificationInputs)
         rows = [(entry["label"], entry["score"]) for entry in self.report(prediction)["top"][:3]]
         path = Path(f"{stem}.png")
         with_bars(inputs.image(index), rows).save(path)

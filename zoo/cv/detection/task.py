@@ -14,8 +14,7 @@ import numpy as np
 
 from readers.dataset import Batch, Data, Dataset, repeat_sample
 from readers.detection import ObjectClasses, read_split, read_training_data
-from readers.detection.dataset import AnnotatedImages, UnlabelledImages, padded
-from readers.detection.order import ByAspect
+from readers.detection.dataset import AnnotatedImages, ByAspect, DetectionInputs, padded
 from readers.detection.results import to_records
 from readers.detection.sampling import Objects
 from readers.detection.shapes import write_shapes
@@ -77,7 +76,7 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
         return read_split(path, split, self.description, self.config.data, self.config.needs, progress)
 
     def read_inputs(self, inputs: Sequence[Any]) -> Dataset:
-        return UnlabelledImages(inputs, self.config.data)
+        return DetectionInputs(inputs, self.config.data)
 
     def order(self, dataset: Dataset, training: bool) -> Order:
         if not training:
@@ -212,7 +211,7 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
         return exhibit(case, self.description.classes, self.config.detect.draw_score)
 
     def draw(self, inputs: Dataset, index: int, prediction: Detections, stem: Path) -> list[Path]:
-        assert isinstance(inputs, UnlabelledImages)
+        assert isinstance(inputs, DetectionInputs)
         path, classes = Path(f"{stem}.png"), self.description.classes
         draw_detections(inputs.image(index), prediction, classes, self.config.detect.draw_score).save(path)
         return [path]

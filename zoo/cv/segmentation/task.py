@@ -14,7 +14,7 @@ from readers.order import Order, Sequential
 from readers.scan import Progress
 from readers.segmentation import IGNORED, PixelClasses, read_split, read_training_data
 from readers.segmentation.colors import distinct_colors
-from readers.segmentation.dataset import UnlabelledImages
+from readers.segmentation.dataset import SegmentationInputs
 from readers.segmentation.masks import count_values
 from readers.segmentation.scenes import write_scenes
 from zoo.cv.pretrained import plan_for_backbone
@@ -65,7 +65,7 @@ class Segmentation(ImageTask[SegmentationExperiment, PixelClasses]):
         return read_split(path, split, self.description, self.config.data, progress)
 
     def read_inputs(self, inputs: Sequence[Any]) -> Dataset:
-        return UnlabelledImages(inputs, self.config.data.decoder())
+        return SegmentationInputs(inputs, self.config.data.decoder())
 
     def order(self, dataset: Dataset, training: bool) -> Order:
         if training:
@@ -157,7 +157,7 @@ class Segmentation(ImageTask[SegmentationExperiment, PixelClasses]):
         return exhibit(case, self.description)
 
     def draw(self, inputs: Dataset, index: int, prediction: np.ndarray, stem: Path) -> list[Path]:
-        assert isinstance(inputs, UnlabelledImages)
+        assert isinstance(inputs, SegmentationInputs)
         mask_path, overlay_path = Path(f"{stem}.mask.png"), Path(f"{stem}.overlay.png")
         mask_image(prediction, self.description.colors).save(mask_path)
         colors = dict(zip(self.description.classes, self.description.colors, strict=True))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from readers.corpus.vocabulary import Unit, Vocabulary, join_tokens
+from readers.text.vocabulary import Unit, Vocabulary, join_tokens
 from zoo.exhibits import Case, Exhibit
 from zoo.nlp.language.metric import perplexity
 

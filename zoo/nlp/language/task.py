@@ -15,11 +15,11 @@ from readers.corpus.demo import write_demo
 from readers.corpus.prompts import Prompt, Prompts
 from readers.corpus.read import ROLES, Language, read_split, read_training_data
 from readers.corpus.streams import Streams, TokenWindows
-from readers.corpus.vocabulary import Vocabulary
 from readers.dataset import Batch, Data, Dataset, num_rows, repeat_sample
 from readers.errors import some
 from readers.order import Order
 from readers.scan import Progress
+from readers.text.vocabulary import Vocabulary
 from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Graph
 from zoo.nlp.language.config import LanguageExperiment

@@ -3,7 +3,7 @@
 from paddle import Tensor
 from paddle.nn import functional as F
 
-from readers.translation.tokens import PAD
+from readers.translation.tokenizers import PAD
 from zoo.kernels import ops
 from zoo.nlp.translation.transformer import Transformer
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from readers.corpus.lines import read_lines
 from readers.errors import DataError
 from readers.findings import Findings
+from readers.text.lines import read_lines
 from readers.translation.dataset import Sentence
-from readers.translation.layout import Layout
+from readers.translation.layout import TranslationLayout
 from readers.translation.pairs import Pair, read_pairs, read_rows
 from readers.translation.read import find_corpus
 from readers.translation.survey import survey
@@ -18,7 +18,7 @@ from zoo.task import Scored
 
 def score_translations(results: Path, path: Path, split: str, config: TranslationExperiment) -> Scored:
     """The file has a line for each line of the split, for each that is not blank, or for each usable pair."""
-    layout, findings, lines, one_sided = Layout(path, config.data), Findings(), list[str](), list[Pair]()
+    layout, findings, lines, one_sided = TranslationLayout(path, config.data), Findings(), list[str](), list[Pair]()
     corpus = find_corpus(layout, split, config.data, lines)
     usable, seen = list(read_pairs(corpus, config.data, findings, lines, one_sided)), survey(corpus, config.data)
     findings.enforce(str(corpus), len(usable), config.data)

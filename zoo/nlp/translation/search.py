@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from readers.translation.tokens import END, PAD
+from readers.translation.tokenizers import END, PAD
 
 
 class Decoder(Protocol):

@@ -22,9 +22,8 @@ from readers.translation.buckets import Buckets, MixedBuckets, bucket_tokens, fi
 from readers.translation.dataset import Sentence, Sentences
 from readers.translation.demo import write_demo
 from readers.translation.inputs import Sources
-from readers.translation.layout import Layout
-from readers.translation.tokenizers import WORD_START, Tokenizer
-from readers.translation.tokens import PAD, UNKNOWN
+from readers.translation.layout import TranslationLayout
+from readers.translation.tokenizers import PAD, UNKNOWN, WORD_START, Tokenizer
 from zoo.errors import CheckpointError
 from zoo.exhibits import Case, Exhibit
 from zoo.experiment import ModelConfig
@@ -58,7 +57,7 @@ class Translation(Task[TranslationExperiment, Languages]):
 
     @classmethod
     def read(cls, config: TranslationExperiment, path: Path, progress: Progress | None) -> Data[Languages]:
-        if config.model.pretrained and Layout(path, config.data).vocabulary() is None:
+        if config.model.pretrained and TranslationLayout(path, config.data).vocabulary() is None:
             raise CheckpointError(
                 f"model.pretrained: {config.model.pretrained} is no translation run, so its vocabulary is unknown; "
                 "give a run (to resume, the one that is resumed), or set data.vocabulary."

@@ -5,7 +5,7 @@ import math
 import paddle
 from paddle import Tensor, nn
 
-from readers.translation.tokens import PAD
+from readers.translation.tokenizers import PAD
 from zoo.kernels import ops
 from zoo.nlp.translation.layers import DecoderLayer, EncoderLayer, LayerSpec
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from readers.temporal.anchors import anchor_spans, decode
-from readers.temporal.segments import Detections, centres, lengths, tiou
+from readers.temporal.segments import ScoredSegments, centres, lengths, tiou
 from zoo.video.localisation.config import DetectConfig
 
 _SAME_TIOU = 0.5
@@ -33,22 +33,22 @@ def soft_nms(spans: np.ndarray, scores: np.ndarray, sigma: float, min_score: flo
     return np.array(kept, np.int64), scores[kept]
 
 
-def detect(offsets: np.ndarray, probabilities: np.ndarray, length: int, config: DetectConfig) -> Detections:
+def detect(offsets: np.ndarray, probabilities: np.ndarray, length: int, config: DetectConfig) -> ScoredSegments:
     """[A, 2] and [A, 1 + classes] of one window -> its detections, as shares of the window."""
     spans = decode(anchor_spans(length), offsets) / length
     anchors, labels = np.nonzero(probabilities[:, 1:] > config.min_score)
-    candidates = Detections(spans[anchors], labels, probabilities[anchors, labels + 1]).ranked()
+    candidates = ScoredSegments(spans[anchors], labels, probabilities[anchors, labels + 1]).ranked()
     candidates = candidates.where(np.arange(len(candidates))[: config.max_candidates])
     found = []
     for label in np.unique(candidates.labels):
         own = candidates.where(candidates.labels == label)
         own = own.where(hard_nms(own.spans, own.scores, config.nms_tiou))
         kept, scores = soft_nms(own.spans, own.scores, config.soft_nms_sigma, config.soft_nms_min_score)
-        found.append(Detections(own.spans[kept], own.labels[kept], scores))
-    return Detections.join(found)
+        found.append(ScoredSegments(own.spans[kept], own.labels[kept], scores))
+    return ScoredSegments.join(found)
 
 
-def merge_windows(found: list[Detections], windows_s: np.ndarray, duration_s: float) -> Detections:
+def merge_windows(found: list[ScoredSegments], windows_s: np.ndarray, duration_s: float) -> ScoredSegments:
     """One video's detections in seconds, best first, from those of each of its windows.
 
     A window's edge cuts actions short, so a window gives up what is centred in the outer third of its overlap with
@@ -60,16 +60,16 @@ def merge_windows(found: list[Detections], windows_s: np.ndarray, duration_s: fl
     for part, (start, end), (low, high) in zip(found, windows_s, zones, strict=True):
         spans = (start + part.spans * (end - start)).clip(0, duration_s)
         is_own = (low <= centres(spans)) & (centres(spans) <= high) & (lengths(spans) > 0)
-        placed.append(Detections(spans, part.labels, part.scores).where(is_own))
+        placed.append(ScoredSegments(spans, part.labels, part.scores).where(is_own))
     kept = [np.ones(len(part), bool) for part in placed]
     reach = np.searchsorted(windows_s[:, 0], windows_s[:, 1])  # the first window that begins after each one's end
     for first, one in enumerate(placed):
         for second in range(first + 1, min(max(reach[first], first + 2), len(placed))):
             _drop_doubles(one, placed[second], kept[first], kept[second])
-    return Detections.join(list(itertools.starmap(Detections.where, zip(placed, kept, strict=True)))).ranked()
+    return ScoredSegments.join(list(itertools.starmap(ScoredSegments.where, zip(placed, kept, strict=True)))).ranked()
 
 
-def _drop_doubles(one: Detections, other: Detections, one_kept: np.ndarray, other_kept: np.ndarray) -> None:
+def _drop_doubles(one: ScoredSegments, other: ScoredSegments, one_kept: np.ndarray, other_kept: np.ndarray) -> None:
     for label in np.intersect1d(one.labels, other.labels):
         ours, theirs = np.flatnonzero(one.labels == label), np.flatnonzero(other.labels == label)
         same = tiou(one.spans[ours], other.spans[theirs]) > _SAME_TIOU

@@ -13,9 +13,9 @@ from readers.dataset import Batch
 from readers.errors import DataError, some
 from readers.files import as_file_name
 from readers.temporal.results import to_document
-from readers.temporal.segments import Detections, Segments
+from readers.temporal.segments import ScoredSegments, Segments
 from readers.temporal.timing import DECLARE_GRID
-from readers.temporal.truth import Truth
+from readers.temporal.truth import VideoTruth
 from zoo.drawing.raster import paint
 from zoo.exhibits import Confusion
 from zoo.task import Metric
@@ -30,9 +30,9 @@ _NUM_PICTURES = 12
 
 @dataclass(frozen=True)
 class Prediction:
-    detections: Detections  # in seconds, best first
+    detections: ScoredSegments  # in seconds, best first
     duration_s: float
-    truth: Truth | None
+    truth: VideoTruth | None
 
     def draw(self, classes: Sequence[str], title: str, path: Path) -> None:
         segments = self.truth.segments if self.truth else Segments.of()
@@ -45,7 +45,7 @@ class MeanAP(Metric):
     def __init__(self, classes: Sequence[str], config: MetricConfig) -> None:
         self._classes = classes
         self._config = config
-        self._videos: list[tuple[Truth, Prediction]] = []
+        self._videos: list[tuple[VideoTruth, Prediction]] = []
         self._missed: Counter[int] = Counter()  # the actions of unreadable videos, by class
         self._computed: dict[int, np.ndarray] | None = None
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from readers.temporal.segments import Detections, Segments
+from readers.temporal.segments import ScoredSegments, Segments
 from zoo.drawing.axis import Axis
 from zoo.drawing.text import shortened
 from zoo.exhibits import BLUE, GREY, INK, Color, Exhibit, Label, Picture, Shape
@@ -31,7 +31,7 @@ _SMALL = _Layout(width=560, left=150, lane=20, max_lanes=24, max_actions=300, ha
 _LARGE = _Layout(width=1100, left=220, lane=40, max_lanes=100, max_actions=None, has_ticks=True)
 
 
-def exhibit(found: Detections, truth: Segments, duration_s: float, classes: Sequence[str]) -> Exhibit:
+def exhibit(found: ScoredSegments, truth: Segments, duration_s: float, classes: Sequence[str]) -> Exhibit:
     return Exhibit(
         pictures={"": _picture(judged(found, truth), truth, duration_s, classes, _SMALL)},
         legend=_legend(truth),
@@ -39,7 +39,7 @@ def exhibit(found: Detections, truth: Segments, duration_s: float, classes: Sequ
     )
 
 
-def timeline(found: Detections, truth: Segments, duration_s: float, classes: Sequence[str], title: str) -> Exhibit:
+def timeline(found: ScoredSegments, truth: Segments, duration_s: float, classes: Sequence[str], title: str) -> Exhibit:
     """With the detections that come near the best, and only a few classes that the truth lacks."""
     found = found.where(np.flatnonzero(found.scores >= _SHOWN_SHARE * found.scores.max(initial=0)))
     true = truth.actions.labels.tolist()
@@ -57,7 +57,9 @@ def _legend(truth: Segments) -> dict[str, Color]:
     return legend
 
 
-def _picture(found: Detections, truth: Segments, duration_s: float, classes: Sequence[str], layout: _Layout) -> Picture:
+def _picture(
+    found: ScoredSegments, truth: Segments, duration_s: float, classes: Sequence[str], layout: _Layout
+) -> Picture:
     """A lane for each class: the truth is a dark strip, and detections stand on it, as tall as their score."""
     actions = truth.actions
     lanes = list(dict.fromkeys([*actions.labels[np.argsort(actions.spans[:, 0])].tolist(), *found.labels.tolist()]))

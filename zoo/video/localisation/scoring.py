@@ -8,15 +8,15 @@ from readers.findings import Findings
 from readers.temporal.classes import Labels
 from readers.temporal.read import Source
 from readers.temporal.results import read_results
-from readers.temporal.segments import Detections, Segments
+from readers.temporal.segments import ScoredSegments, Segments
 from readers.temporal.timing import DECLARE_GRID
-from readers.temporal.truth import Truth, note_scored
+from readers.temporal.truth import VideoTruth, note_scored
 from zoo.task import Scored
 from zoo.video.localisation.config import LocalisationExperiment
 from zoo.video.localisation.metric import MeanAP, Prediction
 
 
-def _truth(source: Source, split: str, labels: Labels, videos: Collection[str]) -> tuple[list[Truth], Findings]:
+def _truth(source: Source, split: str, labels: Labels, videos: Collection[str]) -> tuple[list[VideoTruth], Findings]:
     """Annotations without subsets are scored whole, unless the `videos` of the results keep to a run's own cut."""
     entries = source.subsets.split(split, [])
     names = {name for entry in entries for name in (entry.id, entry.result_id)}
@@ -51,11 +51,11 @@ def score_results(results: Path, path: Path, split: str, config: LocalisationExp
         parts = [found.pop(key) for key in dict.fromkeys((truth.id, truth.result_id)) if key in found]
         if not parts:
             findings.warn("video without detections", truth.id)
-        predictions.append(Prediction(Detections.join(parts).ranked(), 0.0, truth))
+        predictions.append(Prediction(ScoredSegments.join(parts).ranked(), 0.0, truth))
     excluded = {key for video in config.data.exclude for key in (video, video.removeprefix("v_"))}
     for video in sorted(found.keys() - excluded):
         findings.warn("video outside the split, whose detections count as false", video)
-        predictions.append(Prediction(found[video].ranked(), 0.0, Truth(video, video, Segments.of())))
+        predictions.append(Prediction(found[video].ranked(), 0.0, VideoTruth(video, video, Segments.of())))
     metric = MeanAP(labels.classes, config.metric)
     metric.update(predictions, {})
     details = {"samples": len(truths), "excluded": list(config.data.exclude), **findings.to_json()}

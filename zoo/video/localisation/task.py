@@ -15,13 +15,13 @@ from readers.errors import DataError
 from readers.scan import Progress
 from readers.temporal import Actions, read_split, read_training_data
 from readers.temporal.anchors import BACKGROUND, MIN_LENGTH, anchor_spans, targets
-from readers.temporal.dataset import Windows
+from readers.temporal.dataset import VideoWindows
 from readers.temporal.demo import write_demo
-from readers.temporal.description import Stream
+from readers.temporal.features import FeatureStream
 from readers.temporal.inputs import FeatureInputs
 from readers.temporal.results import to_records
 from readers.temporal.segments import Segments
-from readers.temporal.truth import Truth
+from readers.temporal.truth import VideoTruth
 from zoo.exhibits import Case, Exhibit
 from zoo.graphs import Graph
 from zoo.task import Inputs, Scored, Task, WeightPlan
@@ -73,7 +73,7 @@ class Localisation(Task[LocalisationExperiment, Actions]):
     def reference_description(cls, config: LocalisationExperiment) -> Actions:
         width = config.data.feature_width or (_SCORES_WIDTH if config.model.concepts is None else _I3D_WIDTH)
         classes = tuple(map(str, range(config.model.num_classes or _ACTIVITYNET_CLASSES)))
-        return Actions(classes=classes, streams=(Stream(width=width),))
+        return Actions(classes=classes, streams=(FeatureStream(width=width),))
 
     def read_split(self, path: Path, split: str, progress: Progress | None) -> Data[Actions]:
         return read_split(path, split, self.description, self.config.data, progress)
@@ -88,7 +88,9 @@ class Localisation(Task[LocalisationExperiment, Actions]):
         if training:
             labels, offsets = targets(segments, length)
             return repeat_sample({"features": features, "labels": labels, "offsets": offsets}, size)
-        video = Windows(features[None], np.array([[0.0, length]]), length, Truth("synthetic", "synthetic", segments))
+        video = VideoWindows(
+            features[None], np.array([[0.0, length]]), length, VideoTruth("synthetic", "synthetic", segments)
+        )
         return repeat_sample({"features": features, "video": np.array(video)}, size)
 
     def random_values(self, rng: np.random.Generator) -> dict[str, Any]:
@@ -129,7 +131,7 @@ class Localisation(Task[LocalisationExperiment, Actions]):
 
     def predict(self, model: Layer, inputs: Inputs) -> list[Prediction]:
         """However many windows the videos have, the model sees only as many at a time as there are videos."""
-        videos: Sequence[Windows] = inputs.host["video"].tolist()
+        videos: Sequence[VideoWindows] = inputs.host["video"].tolist()
         windows, found = [window for video in videos for window in video.features], []
         for start in range(0, len(windows), len(videos)):
             part = {"features": np.stack(windows[start : start + len(videos)])}

@@ -1,21 +1,24 @@
-"""The syntax of image lists: which field is the path, which the label, and which lines are a heading."""
+"""Image lists: finding each split's, and telling which field is the path, which the label, and what is a heading."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from readers.errors import DataError
-from readers.fields import LABEL_HEADS, MAX_HEADER_LINES, filled_lines, split_fields
-from readers.files import canonical
+from readers.errors import DataError, some
+from readers.files import PathResolver, canonical, declared_path, find_named, list_folder
 from readers.images.decode import IMAGE_SUFFIXES, has_image_suffix
+from readers.images.settings import ImageListConfig
+from readers.splits import LIST_ENDINGS, SPLIT_NAMES
+from readers.text.decoding import Text
+from readers.text.rows import LABEL_HEADS, MAX_HEADER_LINES, filled_lines, split_fields
 
 _SEPARATORS = ("\t", ",", ";", "|", " ")
 _SAMPLE_LINES = 200
 MENTIONS_IMAGE = re.compile(rf"(?i)\S(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b")
 
 
-class Row(NamedTuple):
+class LabelRow(NamedTuple):
     line: int
     path: str
     label: str
@@ -23,7 +26,7 @@ class Row(NamedTuple):
 
 def parse_rows(
     source: Path, lines: Sequence[str], is_file: Callable[[str], bool], classes: Collection[str] = ()
-) -> tuple[list[Row], list[str]]:
+) -> tuple[list[LabelRow], list[str]]:
     """The rows of an image list, and the header or title lines that were passed over.
 
     Where spaces separate the fields, a label with spaces in it must be quoted or be one of `classes`.
@@ -45,7 +48,7 @@ def parse_rows(
 
     filled = list(filled_lines(lines))
     separator = max(_SEPARATORS, key=fitness)
-    rows: list[Row] = []
+    rows: list[LabelRow] = []
     passed_over: list[str] = []
     label_column = None
     for number, line in filled:
@@ -81,7 +84,7 @@ def _row(
     column: int | None,
     label_column: int | None,
     separator: str,
-) -> Row:
+) -> LabelRow:
     where = f"{source}, line {number}"
     if column is None:
         raise DataError(
@@ -101,4 +104,50 @@ def _row(
         raise DataError(
             f"{where}: no label follows {fields[column]!r}; add a class number or name (is the file cut off?)."
         )
-    return Row(number, fields[column].replace("\\", "/"), canonical(fields[label_column]))
+    return LabelRow(number, fields[column].replace("\\", "/"), canonical(fields[label_column]))
+
+
+_ENCODING_EVIDENCE_LINES = 200
+_SPLIT_COLUMN = re.compile(r"""(?i)(?:^|[\t,;|])["' ]*(split|subset|set|phase|is_valid|fold)["' ]*(?:$|[\t,;|])""")
+
+
+def find_lists(root: Path, folder: Path, given: Path | None, config: ImageListConfig) -> tuple[dict[str, Path], bool]:
+    """The list of each split, looked for in `folder`; and whether that is only a `given` one of no split's name."""
+    _, files = list_folder(folder)
+    declared = {"train": config.train_list, "val": config.val_list}
+    sources = {}
+    for split, stems in SPLIT_NAMES.items():
+        names = tuple(stem + ending for stem in stems for ending in LIST_ENDINGS)
+        if given is not None and given.name.lower() in names:
+            sources[split] = given
+        elif name := declared.get(split):
+            sources[split] = folder / name if name in files else declared_path(root, name)
+        elif name := find_named(files, names, folder, f"data.{split}_list"):
+            sources[split] = folder / name
+    if given is None or given in sources.values():
+        return sources, False
+    return {"train": given, **({"val": sources["val"]} if config.val_list else {})}, not config.val_list
+
+
+def tell_heading(source: Path, passed_over: Sequence[str], detected: list[str]) -> None:
+    if passed_over:
+        detected.append(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in passed_over)}.")
+        if column := _SPLIT_COLUMN.search(passed_over[-1]):
+            detected.append(
+                f"The column {column[1]} of {source.name} is not used, so all its rows are one split; "
+                "write a list for each split, such as train.csv and val.csv."
+            )
+
+
+def paths_exist(paths_in: Callable[[list[str]], Iterable[str]], resolver: PathResolver) -> Callable[[str], bool]:
+    """The test of a list's trial decoding. `paths_in` gives the paths that some of its lines name."""
+
+    def fits(content: str) -> bool:
+        lines = [line for line in Text(content).lines() if not line.isascii()][:_ENCODING_EVIDENCE_LINES]
+        try:
+            paths = [path for path in paths_in(lines) if not path.isascii()]
+        except DataError:
+            return True  # these lines are no evidence; if they are wrong, the full parse says where
+        return 2 * sum(resolver.resolve(path) is not None for path in paths) >= len(paths)
+
+    return fits

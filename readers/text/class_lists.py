@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from readers.errors import DataError
-from readers.fields import LABEL_HEADS, filled_lines, unquote
 from readers.files import canonical
 from readers.settings import DataConfig
+from readers.text.rows import LABEL_HEADS, filled_lines, unquote
 from readers.text_files import load_text
 
 CLASS_LISTS = ("label_list.txt", "labels.txt", "classes.txt")

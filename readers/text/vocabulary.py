@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from readers.corpus.lines import read_lines
 from readers.errors import DataError, some
 from readers.findings import Findings
-from readers.json_file import load_json
 from readers.settings import DataConfig
+from readers.text.json_files import load_json
+from readers.text.lines import read_lines
 
 Unit = Literal["words", "characters"]
 Role = Literal["unknown", "end", "start", "padding"]

@@ -8,7 +8,7 @@ from pathlib import Path
 from readers.errors import DataError, unreadable
 from readers.findings import Findings
 from readers.settings import DataConfig
-from readers.text import (
+from readers.text.decoding import (
     SET_ENCODING,
     empty_file,
     guess_legacy,
