@@ -8,7 +8,9 @@ TEST := .venv-test/$(BIN)
 demo: .venv/installed
 	.venv/$(BIN)/python tools/train.py -c configs/vgg16.yaml
 
+# The tests start hundreds of processes, each of which would compile the source if Python is told to keep no bytecode.
 test: .venv-test/installed
+	$(TEST)/python -m compileall -q readers zoo
 	$(TEST)/python -m pytest -n 2 --dist worksteal
 
 lint: .venv-test/installed

@@ -1,5 +1,6 @@
 """Shared set-up. Every test runs in a folder of its own, with its own scan cache and one Paddle thread."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -19,6 +20,12 @@ settings.load_profile("quick")
 
 def pytest_configure(config):
     zoo.prepare("cpu", threads=1)
+
+
+def pytest_collection_finish(session):
+    """Every run ends with a garbage collection. Without this it would walk all of Paddle and PyTorch each time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")
