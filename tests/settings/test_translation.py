@@ -7,7 +7,7 @@ import sacrebleu
 from paddle import nn
 
 import zoo
-from readers.translation.tokens import END, PAD
+from readers.translation.tokenizers import END, PAD
 from tests.settings.probes import demo, dropouts, inputs_of, inputs_seen, layers_of, losses, outline, shapes
 
 CONFIG = "transformer_base"
