@@ -8,7 +8,6 @@ import numpy as np
 
 from zoo.drawing.raster import paint
 from zoo.drawing.text import one_line, shortened, visible
-from zoo.reporting.cards import tail
 from zoo.reporting.classes import weakest_first
 from zoo.reporting.evaluation import Evaluation, Shown
 from zoo.runs.history import read_history
@@ -24,7 +23,8 @@ class Board:
     """A resume starts the logs anew, so the per-class scores are kept beside them, and drawn again."""
 
     def __init__(self, run: os.PathLike[str], writer: Any, higher_is_better: bool, evaluated_step: int | None) -> None:
-        self._writer, self._higher_is_better = writer, higher_is_better
+        self._writer = writer
+        self._higher_is_better = higher_is_better
         self._run = run
         self._pictured_step = 0
         kept = [r for r in read_history(self._path.parent, _SCORES) if r["step"] <= (evaluated_step or 0)]
@@ -80,4 +80,4 @@ def _tag(name: str) -> str:
 
 def _lines(shown: Shown) -> list[str]:
     notes = (f"{name}: {shortened(text, 1000)}" for name, text in shown.exhibit.notes.items())
-    return [one_line(line) for line in (tail(shown.name), *notes)]
+    return [one_line(line) for line in (shown.short_name, *notes)]

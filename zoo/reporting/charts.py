@@ -1,106 +1,140 @@
-"""Curves by step, as SVG."""
+"""Curves by step, as SVG, and which of a run's history to draw."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from markupsafe import Markup
 
-from zoo.exhibits import BLUE
-from zoo.reporting.markup import legend, rgb, tag
+from zoo.drawing.axis import Axis
+from zoo.drawing.colors import ORANGE
+from zoo.exhibits import BLUE, Color
+from zoo.reporting.markup import render
+from zoo.runs.history import Record
 
 Points = Sequence[tuple[float, float]]
 
-_COLORS = (BLUE, (224, 123, 26), (27, 153, 109), (196, 62, 120), (124, 92, 204), (122, 128, 138))
-MAX_LINES = len(_COLORS)
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 360, 200, 50, 344, 8, 176
-_MAX_POINTS, _MAX_MARKED = 300, 30
+_COLORS = (BLUE, ORANGE, (27, 153, 109), (196, 62, 120), (124, 92, 204), (122, 128, 138))
+_ACROSS = (50, 344)  # where the lines lie in chart.html's view box
+_UP = (176, 8)
+_MAX_POINTS = 300
+_MAX_MARKED = 30
+_MAX_SCORE_CHARTS = 3
+_MAX_LOGGED_CHARTS = 24
 _LOG_FROM = 100  # the ratio of the largest value to the smallest
 
 
-@dataclass(frozen=True)
-class _Axis:
-    low: float
-    high: float
-    start: float  # in the drawing
-    end: float
-    is_log: bool = False
-
-    def place(self, values: np.ndarray) -> np.ndarray:
-        scaled = np.log10(values) if self.is_log else values
-        return self.start + (scaled - self.low) / (self.high - self.low) * (self.end - self.start)
-
-    def ticks(self, least: float = 0.0) -> np.ndarray:
-        rough = (self.high - self.low) / 6
-        power = 10.0 ** math.floor(math.log10(rough))
-        step = max(next(m * power for m in (1, 2, 5, 10) if m * power >= rough), least, float(self.is_log))
-        ticks = np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1) * step
-        return 10.0**ticks if self.is_log else ticks
+@dataclass
+class _Line:
+    color: Color
+    places: list[list[float]]
+    band: list[list[float]]
+    marked: list[list[float]]  # the step and the value at each place, if they are few
 
 
-def _vertical(values: np.ndarray, from_zero: bool) -> _Axis:
-    low, high = float(values.min()), float(values.max())
+def _line(points: np.ndarray, across: Axis, up: Axis, color: Color) -> _Line:
+    """A long one is averaged in stretches, over a band from their least to their most, so that no spike is lost."""
+    places = np.column_stack([across.place(points[:, 0]), up.place(points[:, 1])])
+    if len(points) <= _MAX_POINTS:
+        return _Line(color, places.tolist(), [], points.tolist() if len(points) <= _MAX_MARKED else [])
+    starts = np.linspace(0, len(points), _MAX_POINTS, endpoint=False).astype(int)
+    means = np.add.reduceat(places, starts) / np.diff(starts, append=len(points))[:, None]
+    least = np.column_stack([means[:, 0], np.minimum.reduceat(places[:, 1], starts)])
+    most = np.column_stack([means[:, 0], np.maximum.reduceat(places[:, 1], starts)])
+    return _Line(color, means.tolist(), [*least.tolist(), *most[::-1].tolist()], [])
+
+
+def _vertical(values: np.ndarray, from_zero: bool) -> Axis:
+    low = float(values.min())
+    high = float(values.max())
     from_zero = from_zero or 0 <= low == high
     is_log = not from_zero and low > 0 and high > _LOG_FROM * low
     if is_log:
-        low, high = math.log10(low), math.log10(high)
-    low = min(low, 0.0) if from_zero else low
+        low = math.log10(low)
+        high = math.log10(high)
+    elif from_zero:
+        low = min(low, 0.0)
     margin = max(0.06 * (high - low), 0.005 * abs(high), 1e-30) if high or low else 1.0
-    return _Axis(low - margin if is_log or low < 0 else max(low - margin, 0), high + margin, _BOTTOM, _TOP, is_log)
+    return Axis(low - margin if is_log or low < 0 else max(low - margin, 0), high + margin, *_UP, is_log)
 
 
 def _tick(value: float) -> str:
-    for size, suffix in ((1e9, ""), (1e6, "M"), (1e4, "k")):
-        if abs(value) >= size:
-            return f"{value / (1e3 if suffix == 'k' else size):.4g}{suffix}" if suffix else f"{value:.2g}"
-    return f"{value:.2g}" if abs(value) < 1e-3 else f"{value:.4g}"
+    if not 1e-3 <= abs(value) < 1e9:
+        return f"{value:.2g}"
+    if abs(value) >= 1e6:
+        return f"{value / 1e6:.4g}M"
+    return f"{value / 1e3:.4g}k" if abs(value) >= 1e4 else f"{value:.4g}"
 
 
-def _path(xs: np.ndarray, ys: np.ndarray) -> str:
-    return " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs.tolist(), ys.tolist(), strict=True))
+def _ticks(axis: Axis, least_step: float = 0.0) -> list[tuple[float, str]]:
+    values = axis.ticks(least_step)
+    return list(zip(axis.place(values).round(1).tolist(), map(_tick, values), strict=True))
 
 
-def _line(points: np.ndarray, across: _Axis, up: _Axis, color: str) -> list[Markup]:
-    """A long one is averaged in stretches, over a band from their least to their most, so that no spike is lost."""
-    xs, ys, parts = across.place(points[:, 0]), up.place(points[:, 1]), []
-    if len(points) > _MAX_POINTS:
-        starts = np.linspace(0, len(points), _MAX_POINTS, endpoint=False).astype(int)
-        least, most = np.minimum.reduceat(ys, starts), np.maximum.reduceat(ys, starts)
-        xs, ys = (np.add.reduceat(values, starts) / np.diff(starts, append=len(points)) for values in (xs, ys))
-        band = _path(np.append(xs, xs[::-1]), np.append(least, most[::-1]))
-        parts.append(tag("polygon", points=band, fill=color, stroke=color, opacity=0.25))
-    parts.append(tag("polyline", points=_path(xs, ys), stroke=color))
-    for (step, value), x, y in zip(points, xs, ys, strict=True) if len(points) <= _MAX_MARKED else ():
-        hint = tag("title", f"step {step:,.0f}: {value:.5g}")
-        parts.append(tag("circle", hint, cx=f"{x:.1f}", cy=f"{y:.1f}", r=2.5, fill=color))
-    return parts
-
-
-def chart(title: str, lines: Mapping[str, Points], from_zero: bool = False) -> Markup | None:
-    """None if there is nothing to draw."""
+def chart(title: str, lines: Mapping[str, Points], from_zero: bool = False) -> Markup:
+    """Empty if there is nothing to draw."""
     arrays = {name: np.array(points, np.float64).reshape(-1, 2) for name, points in lines.items()}
-    finite = ((name, points[np.isfinite(points[:, 1])]) for name, points in arrays.items())
-    drawn = [(name, points) for name, points in finite if len(points)][:MAX_LINES]
-    if not drawn:
-        return None
-    everything = np.concatenate([points for _, points in drawn])
-    across, up = _Axis(0, max(everything[:, 0].max(), 1), _LEFT, _RIGHT), _vertical(everything[:, 1], from_zero)
-    parts = []
-    for value, y in zip(up.ticks(), up.place(up.ticks()).round(1), strict=True):
-        parts += [
-            tag("line", x1=_LEFT, x2=_RIGHT, y1=y, y2=y),
-            tag("text", _tick(value), x=_LEFT - 6, y=y, dy=4, text_anchor="end"),
-        ]
-    for value, x in zip(across.ticks(1), across.place(across.ticks(1)).round(1), strict=True):
-        parts.append(tag("text", _tick(value) if value else "step 0", x=x, y=_BOTTOM + 17, text_anchor="middle"))
-    colored = list(zip(drawn, _COLORS, strict=False))
-    for (_, points), color in reversed(colored):
-        parts += _line(points, across, up, rgb(color))
-    return tag(
-        "figure",
-        tag("figcaption", title, tag("small", " log scale") if up.is_log else None),
-        tag("svg", parts, viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label=title),
-        legend((name, color) for (name, _), color in colored) if len(lines) > 1 else None,
-        class_="chart",
+    finite = {name: points[np.isfinite(points[:, 1])] for name, points in arrays.items()}
+    colors = dict(zip((name for name, points in finite.items() if len(points)), _COLORS, strict=False))
+    if not colors:
+        return Markup()
+    everything = np.concatenate([finite[name] for name in colors])
+    across = Axis(0, max(everything[:, 0].max(), 1), *_ACROSS)
+    up = _vertical(everything[:, 1], from_zero)
+    return render(
+        "chart.html",
+        title=title,
+        across=across,
+        up=up,
+        rules=_ticks(up),
+        steps=_ticks(across, least_step=1),
+        lines=[_line(finite[name], across, up, color) for name, color in colors.items()],
+        keys=colors.items() if len(lines) > 1 else None,
     )
+
+
+def points_of(records: Sequence[Record], name: str) -> Points:
+    return [(record["step"], record[name]) for record in records if name in record]
+
+
+def _under(records: Sequence[Record], prefix: str) -> dict[str, Points]:
+    """The values named `prefix/...`, on whichever lines have them."""
+    names = dict.fromkeys(name for record in records for name in record)
+    return {name.partition("/")[2]: points_of(records, name) for name in names if name.startswith(f"{prefix}/")}
+
+
+def _score_charts(records: Sequence[Record], preferred: Iterable[str]) -> Iterator[Markup]:
+    """Scores share a chart if one is named after the other, as `baseline_rmse` is; or if all are fractions."""
+    by_first: dict[str, list[str]] = {}
+    for name in dict.fromkeys((*preferred, *records[-1])):
+        if name in records[-1] and name not in ("step", "epoch", "split"):
+            first = next((first for first in by_first if name.endswith(f"_{first}")), name)
+            by_first.setdefault(first, []).append(name)
+    groups = list(by_first.values())
+    others = [name for group in groups[1:] for name in group]
+    if len(groups) > 2 and all(0 <= record.get(name, 0) <= 1 for record in records for name in others):
+        groups = [groups[0], others]
+    for group in groups[:_MAX_SCORE_CHARTS]:
+        is_one = all(name.endswith(group[0]) for name in group)
+        title = f"Validation {group[0]}" if is_one else "Other validation scores"
+        yield chart(title, {name: points_of(records, name) for name in group})
+
+
+def curves(history: Sequence[Record], preferred_scores: Iterable[str]) -> Markup:
+    steps = [record for record in history if "split" not in record]
+    scored = [record for record in history if "split" in record]
+    charts = [chart("Training loss", {"loss": points_of(steps, "loss")})]
+    if scored:
+        charts += _score_charts(scored, preferred_scores)
+    terms = list(_under(steps, "loss").items())
+    if terms:
+        for share in np.array_split(range(len(terms)), math.ceil(len(terms) / len(_COLORS))):
+            charts.append(chart("Terms of the loss", dict(terms[at] for at in share)))
+    for name, points in list(_under(steps, "log").items())[:_MAX_LOGGED_CHARTS]:
+        charts.append(chart(f"Logged {name}", {name: points}))
+    # With several optimisers, each update has a line of its own.
+    for title, name in (("Learning rate", "lr"), ("Gradient norm", "gradient_norm")):
+        charts.append(chart(title, _under(steps, name) or {name: points_of(steps, name)}, from_zero=name == "lr"))
+    charts.append(chart("Loss scale", {"loss_scale": points_of(steps, "loss_scale")}))
+    return render("charts.html", charts=charts)

@@ -21,18 +21,19 @@ def plot_history(history: Sequence[Record]) -> Figure:
     figure = Curves(figsize=(11, 3.2), layout="constrained")
     training = [record for record in history if "split" not in record]
     evaluation = [record for record in history if "split" in record]
-    scores = [name for name in (evaluation[-1] if evaluation else ()) if name not in ("step", "epoch", "split")]
-    panels = (
-        ("Training loss", training, ["loss"]),
-        ("Validation", evaluation, scores),
-        ("Learning rate", training, ["lr"]),
-    )
-    for axes, (title, records, names) in zip(figure.subplots(1, 3), panels, strict=True):
+    panels = [("Training loss", training, ["loss"])]
+    if evaluation:
+        scores = [name for name in evaluation[-1] if name not in ("step", "epoch", "split")]
+        panels.append(("Validation", evaluation, scores))
+    rates = dict.fromkeys(name for record in training for name in record if name.startswith("lr/"))
+    panels.append(("Learning rate", training, list(rates) or ["lr"]))
+    for axes, (title, records, names) in zip(figure.subplots(1, len(panels)), panels, strict=True):
         for name in names:
-            marker = "o" if len(records) < 30 else None
-            axes.plot([r["step"] for r in records], [r[name] for r in records], marker=marker, markersize=3, label=name)
+            own = [record for record in records if name in record]
+            marker = "o" if len(own) < 30 else None
+            axes.plot([r["step"] for r in own], [r[name] for r in own], marker=marker, markersize=3, label=name)
         axes.set(title=title, xlabel="step")
         axes.grid(alpha=0.3)
-        if names is scores and scores:
+        if names and (records is evaluation or len(names) > 1):
             axes.legend()
     return figure

@@ -1,6 +1,7 @@
 """evaluation.json: what the last evaluation showed, so that a report never needs another."""
 
 import json
+import re
 from pathlib import Path
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
@@ -12,6 +13,7 @@ from zoo.runs.storage import to_json, write_atomically
 
 FILE_NAME = "evaluation.json"
 MAX_CELLS = 50_000
+_MAX_NAME = 80
 
 
 class Shown(Plain):
@@ -19,6 +21,12 @@ class Shown(Plain):
     index: int = 0
     mistake: float = 0.0
     exhibit: Exhibit
+
+    @property
+    def short_name(self) -> str:
+        """The end of a path, which is what tells samples apart."""
+        name = re.sub(r"^.*[/\\](?=[^/\\]*[/\\])", "", self.name[-1000:])
+        return name if len(name) <= _MAX_NAME else f"…{name[1 - _MAX_NAME :]}"
 
 
 class Matrix(Plain):

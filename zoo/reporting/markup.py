@@ -1,63 +1,20 @@
-"""HTML in which all text stays text: only what `tag` has made is taken as markup."""
+"""Filling the templates. Every value is escaped, so a user's text stays text; only a template's output is markup."""
 
-import re
-from collections.abc import Iterable, Sequence
+import functools
 
-from markupsafe import Markup, escape
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-# Control codes, those that reverse the direction of what follows, and the undecodable bytes of a file's name.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_VOID = {"img", "meta", "br"}
-
-
-def visible(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+from zoo.drawing.colors import to_hex
+from zoo.drawing.text import shortened, visible
+from zoo.memory.budget import format_bytes
+from zoo.runs.stages import command_line
+from zoo.runtime.console import duration
 
 
-def shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length - 1]}…"
-
-
-def _content(child: object) -> str:
-    if isinstance(child, Markup):
-        return child
-    if isinstance(child, Iterable) and not isinstance(child, str):
-        return "".join(map(_content, child))
-    return "" if child is None else escape(visible(str(child)))
-
-
-def tag(name: str, /, *children: object, **attributes: object) -> Markup:
-    """Children may be nested in lists, and None is nothing. `class_` stands for class, and `a_b` for a-b."""
-    pairs = (
-        f' {key.rstrip("_").replace("_", "-")}="{_content(str(value))}"'
-        for key, value in attributes.items()
-        if value is not None
-    )
-    start = f"<{name}{''.join(pairs)}>"
-    return Markup(start if name in _VOID else f"{start}{_content(children)}</{name}>")
-
-
-def table(head: Sequence[object], rows: Iterable[Sequence[object]], num_text_columns: int = 1) -> Markup:
-    """The columns after the first few are numbers."""
-
-    def line(kind: str, cells: Sequence[object]) -> Markup:
-        return tag("tr", (tag(kind, c, class_="n" if at >= num_text_columns else None) for at, c in enumerate(cells)))
-
-    body = tag("tbody", (line("td", row) for row in rows))
-    return tag("div", tag("table", tag("thead", line("th", head)), body), class_="scroll")
-
-
-def facts(entries: Iterable[tuple[str, object]]) -> Markup:
-    """Those without a value are left out."""
-    return tag("dl", ([tag("dt", name), tag("dd", value)] for name, value in entries if value is not None))
-
-
-def note(*text: object) -> Markup:
-    return tag("p", text, class_="note")
-
-
-def folded(title: str, *content: object) -> Markup:
-    return tag("details", tag("summary", title), content)
+def render(template: str, **values: object) -> Markup:
+    """Empty, and so false, if the template has nothing to show."""
+    return Markup(_environment().get_template(template).render(values).strip())
 
 
 def number(value: float) -> str:
@@ -73,10 +30,34 @@ def score(value: float | None) -> str:
     return f"{value:,.4f}" if isinstance(value, float) and (not value or 1e-4 <= abs(value) < 1e4) else number(value)
 
 
-def rgb(color: Sequence[int]) -> str:
-    return "rgb({:d},{:d},{:d})".format(*color)
+def _path(points: list[tuple[float, float]]) -> str:
+    return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
 
 
-def legend(colors: Iterable[tuple[str, Sequence[int]]]) -> Markup:
-    keys = (tag("span", tag("i", style=f"background:{rgb(color)}"), shortened(name, 60)) for name, color in colors)
-    return tag("div", keys, class_="legend")
+def _finalize(value: object) -> object:
+    return value if isinstance(value, Markup) else visible(str(value))
+
+
+@functools.cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("zoo.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_finalize,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        bytes=format_bytes,
+        color=to_hex,
+        command_line=command_line,
+        duration=duration,
+        number=number,
+        path=_path,
+        score=score,
+        shortened=shortened,
+        spelt=format,
+    )
+    return environment

@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -86,9 +85,8 @@ class Reporter:
         if self._step.ranks.is_first:
             with self._guarded("writing report.html"):
                 subject = read_run(Path(self._folder), self._step.task.config, self._evaluation)
-                if is_running:  # summary.json is as old as the last checkpoint
-                    live = {"steps": self._progress.step, "training_seconds": self._progress.seconds}
-                    subject = replace(subject, summary=subject.summary | live, is_running=True)
+                if is_running:
+                    subject = subject.running_at(self._progress.step, self._progress.seconds)
                 write_page(subject)
 
     def refresh(self) -> None:

@@ -22,7 +22,7 @@ class Page(HTMLParser):
             self.sections[self._section] = []
 
     def handle_data(self, text):
-        if self.elements and self.elements[-1][0] != "style":
+        if text.strip() and self.elements and self.elements[-1][0] != "style":
             self.sections[self._section].append(text)
 
     def text(self, section=None):

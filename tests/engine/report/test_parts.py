@@ -20,15 +20,15 @@ from zoo.drawing.raster import paint
 from zoo.exhibits import Confusion, Exhibit, Label, Picture
 from zoo.reporting import classes
 from zoo.reporting.board import Board
-from zoo.reporting.charts import chart
+from zoo.reporting.charts import chart, curves
 from zoo.reporting.evaluation import Evaluation, Matrix, Shown, read_evaluation
 from zoo.reporting.gallery import NUM_SHOWN, Gallery
-from zoo.reporting.markup import tag
+from zoo.reporting.markup import render
 from zoo.spreadsheet import to_csv
 
 
-def parsed(*parts):
-    Path("part.html").write_text(tag("div", parts), encoding="utf-8")
+def parsed(part):
+    Path("part.html").write_text(part, encoding="utf-8")
     return Page("part.html")
 
 
@@ -137,7 +137,8 @@ def test_a_name_that_is_no_utf_8_is_stored_and_shown():
     Evaluation(step=1, samples=[shown]).save(Path())
     assert read_evaluation(Path(), range(2)).samples == [shown]
     assert read_evaluation(Path(), range(1)) is None
-    assert parsed(name).text() == r"caf\udce9\u202e.png"
+    page = parsed(render("cards.html", shown=[shown], per_row="one", label_size=12))
+    assert page.sections[""] == [r"caf\udce9\u202e.png"] * 4
 
 
 def test_chinese_is_painted_as_letters_rather_than_as_equal_boxes():
@@ -151,3 +152,23 @@ def test_chinese_is_painted_as_letters_rather_than_as_equal_boxes():
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@a", " =1", "\t1", "\r=1", "＝1", '=A1,"\n'])
 def test_a_csv_has_no_formula(text):
     assert list(csv.reader(io.StringIO(to_csv([[text, -1.5, "a"]]).decode("utf-8-sig")))) == [[f"'{text}", "-1.5", "a"]]
+
+
+def test_a_name_stays_text_in_every_part_of_a_picture_and_a_chart():
+    name = '"><u onclick=x>{{ 1 }}&amp;'
+    picture = Picture(width=8, height=8, labels=[Label(x=0, y=0, text=name)])
+    shown = Shown(name=name, exhibit=Exhibit(pictures={name: picture}, legend={name: (1, 2, 3)}, notes={name: name}))
+    cards = render("cards.html", shown=[shown], per_row="one", label_size=12)
+    page = parsed(cards + chart(name, {name: [(1, 1)], "other": [(1, 2)]}))
+    assert page.is_inert()
+    assert page.sections[""].count(name) == 8
+
+
+def test_terms_that_come_and_go_logged_terms_and_each_update_are_charted():
+    history = [{"step": step, "loss": 1.0, "lr": 0.1, "lr/critic": 0.1, "lr/generator": 0.2} for step in (1, 2, 3)]
+    history[0] |= {f"loss/term {number}": 1.0 for number in range(7)}
+    history[1] |= {"log/accuracy": 0.5, "gradient_norm": 5.0, "gradient_norm/critic": 3.0, "gradient_norm/other": 4.0}
+    texts = parsed(curves(history, [""])).sections[""]
+    assert {*(f"term {number}" for number in range(7)), "Logged accuracy", "generator", "other"} <= set(texts)
+    assert {"step 2: 0.5", "step 3: 0.2", "step 2: 3"} <= set(texts)
+    assert not any("Validation" in text for text in texts)

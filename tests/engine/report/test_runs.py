@@ -195,3 +195,17 @@ def test_a_failure_is_told_once_and_costs_nothing(owner, name, monkeypatch, caps
     summary = zoo.train(TOY).summary
     assert (summary["status"], summary["weights_sha256"]) == ("finished", expected)
     assert capsys.readouterr().out.count("ZeroDivisionError") == 1
+
+
+def test_a_run_without_validation_shows_its_loss_and_offers_no_evaluation(run):
+    shutil.copytree(run.path, "run", ignore=shutil.ignore_patterns("evaluation.json"))
+    summary = run.summary | {"metrics": {}, "per_class": {}, "best": None, "evaluated_step": None}
+    del summary["data"]["splits"]["val"]
+    steps = [record for record in run.history if "split" not in record]
+    Path("run/summary.json").write_text(json.dumps(summary))
+    Path("run/metrics.jsonl").write_text("".join(json.dumps(record) + "\n" for record in steps))
+    page = Page(zoo.report("run"))
+    assert f"Training loss {steps[-1]['loss']:.4f} at step 6" in page.text("")
+    assert "scores" not in page.sections
+    assert "evaluate" not in page.text()
+    assert [axes.get_title() for axes in zoo.load("run").plot().axes] == ["Training loss", "Learning rate"]
