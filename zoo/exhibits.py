@@ -16,7 +16,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from readers.dataset import Dataset, Sample
 
 Color = tuple[int, int, int]
-INK, GREY, BLUE = (52, 58, 70), (160, 166, 176), (31, 111, 214)
+INK = (52, 58, 70)
+GREY = (160, 166, 176)
+BLUE = (31, 111, 214)
 LABEL_SIZE = 12
 _MAX_SIDE = 4096
 _MAX_DENSE_CELLS = 1 << 16
@@ -88,8 +90,10 @@ class Confusion:
 
     def __init__(self, classes: Sequence[str], unit: str, rule: str = "", has_nothing: bool = False) -> None:
         """With `has_nothing`, the number after the last class stands for a miss, or for a false alarm's truth."""
-        self.classes = [*classes, *["(nothing)"] * has_nothing]
-        self.unit, self.rule, self.has_nothing = unit, rule, has_nothing
+        self.classes = [*classes, "(nothing)"] if has_nothing else list(classes)
+        self.unit = unit
+        self.rule = rule
+        self.has_nothing = has_nothing
         self.counts: Counter[tuple[int, int]] = Counter()
 
     def add(self, true: np.ndarray, predicted: np.ndarray) -> None:
@@ -97,7 +101,8 @@ class Confusion:
         pairs = true.astype(np.int64) * size + predicted
         if size * size <= _MAX_DENSE_CELLS:  # which needs no sort of an image's pixels
             tally = np.bincount(pairs)
-            cells, counts = np.flatnonzero(tally), tally[tally > 0]
+            cells = np.flatnonzero(tally)
+            counts = tally[cells]
         else:
             cells, counts = np.unique(pairs, return_counts=True)
         self.counts.update({divmod(cell, size): n for cell, n in zip(cells.tolist(), counts.tolist(), strict=True)})

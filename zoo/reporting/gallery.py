@@ -46,7 +46,9 @@ class Gallery:
     """The worst mistakes, and samples from all over the split. Whatever fails here goes to `on_error` alone."""
 
     def __init__(self, task: AnyTask, dataset: Dataset, on_error: Callable[[Exception], None]) -> None:
-        self._task, self._dataset, self._on_error = task, dataset, on_error
+        self._task = task
+        self._dataset = dataset
+        self._on_error = on_error
         self._wanted = {(2 * at + 1) * len(dataset) // (2 * NUM_SHOWN) for at in range(NUM_SHOWN)}
         self._samples: list[_Held] = []
         self._worst: dict[int, _Held] = {}  # by stretch of the split
@@ -57,7 +59,9 @@ class Gallery:
         try:
             yield
         except Exception as error:
-            self._has_failed, self._samples, self._worst = True, [], {}
+            self._has_failed = True
+            self._samples = []
+            self._worst = {}
             self._on_error(error)
 
     def watch(self, indices: Sequence[int], batch: Batch, predictions: Sequence[Any]) -> None:

@@ -34,7 +34,8 @@ def rebuild(
     """A checkpoint, another split and other settings have no stored evaluation, so they get a new one."""
     if out is not None and (out.is_dir() or out.suffix.lower() not in (".html", ".htm")):
         raise ConfigError(f"--out is {out}; give the name of an .html file.")
-    is_run, is_own = checkpoint.is_run(path), split == "val" and not overrides
+    is_run = checkpoint.is_run(path)
+    is_own = split == "val" and not overrides
     if is_run and is_own and not evaluate:
         with _stored_values(path):
             return write_page(read_run(path), out)

@@ -34,12 +34,12 @@ def parsed(part):
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=60), st.integers(1, 9), st.integers(1, 3), st.integers(1, 4))
 def test_the_gallery_is_the_same_however_the_split_is_cut(mistakes, batch_size, num_ranks, num_alike):
-    task = SimpleNamespace(
+    presenter = SimpleNamespace(
         mistakes=lambda predictions, batch: predictions,
         num_alike=lambda: num_alike,
         exhibit=lambda case: Exhibit(notes={"row": str(case.sample["x"])}),
-        improvise=lambda model: [],
     )
+    task = SimpleNamespace(presenter=presenter, architecture=SimpleNamespace(generate=lambda model: []))
     galleries = [Gallery(task, Rows(len(mistakes)), pytest.fail) for _ in range(num_ranks)]
     for number, start in enumerate(range(0, len(mistakes), batch_size)):
         rows = np.arange(len(mistakes))[start : start + batch_size]
@@ -56,7 +56,8 @@ def test_the_gallery_is_the_same_however_the_split_is_cut(mistakes, batch_size, 
 
 
 def test_the_gallery_keeps_neither_a_large_sample_nor_the_batch_of_a_small_one():
-    task = SimpleNamespace(mistakes=lambda *_: [1], num_alike=lambda: 1, exhibit=lambda case: Exhibit())
+    presenter = SimpleNamespace(mistakes=lambda *_: [1], num_alike=lambda: 1, exhibit=lambda case: Exhibit())
+    task = SimpleNamespace(presenter=presenter)
     gallery, small, large = Gallery(task, Rows(2), pytest.fail), np.zeros((1, 4)), np.zeros(2 << 20)
     gallery.watch([0], {"x": small}, [None])
     gallery.watch([1], {"video": [VideoWindows(large, small.copy(), 1.0, None)]}, [None])
