@@ -1,13 +1,16 @@
-"""Ways to see what a setting does to a model, without knowing how the model is put together."""
+"""Ways to see what a setting does to a model or to data, without knowing how either is put together."""
 
 import math
 from contextlib import contextmanager
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import paddle
 
 from tests.support import make_task
+from zoo.config import load_config
+from zoo.families import task_type
 from zoo.task import Inputs
 
 
@@ -22,6 +25,25 @@ def outline(config, *settings):
     """A demo's model whose weights have shapes, but no values and no memory."""
     with paddle.LazyGuard():
         return make_task(config, *settings, demo=True).build_model()
+
+
+def read(config, path, *settings):
+    experiment = load_config(config, ["data.workers=0", *settings], demo=True)
+    return task_type(experiment.task).read(experiment, Path(path), None)
+
+
+def draws(data, count, split="train"):
+    """So many versions of the split's first sample."""
+    return [data.splits[split].dataset.load(0, np.random.default_rng(seed)) for seed in range(count)]
+
+
+def sizes(data):
+    return {name: len(split.dataset) for name, split in data.splits.items()}
+
+
+def names(data, split):
+    dataset = data.splits[split].dataset
+    return [Path(dataset.name(index)).stem for index in range(len(dataset))]
 
 
 def inputs_of(batch):
