@@ -65,7 +65,7 @@ def shapes(model, kind):
 
 
 def num_parameters(model):
-    return sum(math.prod(parameter.shape) for parameter in model.parameters())
+    return sum(math.prod(parameter.shape) for parameter in model.parameters() if not parameter.stop_gradient)
 
 
 def fill(layer, weight, bias):

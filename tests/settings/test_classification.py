@@ -12,6 +12,7 @@ from tests.settings.probes import (
     inputs_seen,
     layers_of,
     losses,
+    num_parameters,
     outline,
     outputs_seen,
     shapes,
@@ -28,6 +29,11 @@ def test_a_residual_networks_depth_counts_the_layers_of_its_main_path(config, de
     layers = outline(config, f"model.depth={depth}").named_sublayers()
     paths = [path for path, layer in layers if isinstance(layer, nn.Conv2D | nn.Linear)]
     assert len([path for path in paths if ".downsample." not in path and ".se." not in path]) == depth
+
+
+@pytest.mark.parametrize(("name", "count"), [("resnet", 25_557_032), ("se_resnext", 27_559_896)])
+def test_the_name_chooses_the_published_network(name, count):
+    assert num_parameters(outline("vgg16", f"model.name={name}")) == count
 
 
 def test_vggs_widths():

@@ -7,7 +7,9 @@ import pytest
 
 import zoo
 from readers.errors import InputError
-from tests.support import TOY, make_task
+from tests.engine.toy import Toy
+from tests.settings.probes import inputs_seen, layers_of
+from tests.support import TOY, make_step, make_task, tiny_config
 from zoo.errors import Diverged
 
 
@@ -68,8 +70,6 @@ def test_visualdl_is_written_only_if_wanted(wanted):
 @pytest.fixture
 def rows_seen(monkeypatch):
     """The rows in each forward pass of the toy, by whether it was training."""
-    from tests.engine.toy import Toy
-
     seen = {True: [], False: []}
     infer = Toy.infer
 
@@ -86,6 +86,15 @@ def test_the_sizes_of_micro_batches_and_of_evaluations_batches(rows_seen):
     train("train.max_steps=1 train.micro_batch_size=4 eval.batch_size=3")
     assert set(rows_seen[True]) == {4}
     assert rows_seen[False][-4:] == [3, 3, 3, 2]
+
+
+@pytest.mark.parametrize(("recompute", "num_calls"), [(False, 1), (True, 2)])
+def test_recompute_runs_each_block_twice(recompute, num_calls):
+    task = make_task(tiny_config(), f"train.recompute={recompute}")
+    step = make_step(task)
+    with inputs_seen(layers_of(step.model, paddle.nn.Conv2D)[0]) as seen:
+        step(task.synthetic_batch(4, training=True), 0, 0.01)
+    assert len(seen) == num_calls
 
 
 @pytest.mark.parametrize("config", ["mask_rcnn", "deeplabv3p"])

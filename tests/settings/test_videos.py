@@ -1,10 +1,12 @@
-"""The `data` keys of localisation, on features whose value is the number of their row."""
+"""The `data` and `metric` keys of localisation, on features whose value is the number of their row."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import zoo
 from readers.errors import DataError
 from tests.readers.temporal.folders import ROOT, database, write, write_annotations, write_features
 from tests.settings.probes import draws, names, read, sizes
@@ -105,3 +107,13 @@ def test_the_held_out_videos_follow_their_share_and_their_own_seed():
     write_features(count=10)
     assert len(held_out()) == len(held_out("data.split_seed=1")) == 4
     assert held_out() == held_out("seed=1") != held_out("data.split_seed=1")
+
+
+@pytest.mark.parametrize(("protocol", "at_half"), [("activitynet", 1), ("thumos", 0)])
+def test_a_detection_at_the_threshold_counts_only_by_activitynets_rules(protocol, at_half):
+    truth = {"subset": "validation", "duration": 20, "annotations": [{"label": "run", "segment": [0, 10]}]}
+    write_annotations({"v": truth})
+    Path("found.json").write_text(json.dumps({"results": {"v": [{"label": "run", "segment": [0, 5], "score": 1}]}}))
+    settings = {"metric.protocol": protocol, "metric.tious": [0.4, 0.5]}
+    scores = zoo.score("ctcn", "found.json", ROOT, settings, quiet=True)["metrics"]
+    assert scores == {"map": (1 + at_half) / 2, "map40": 1, "map50": at_half}
