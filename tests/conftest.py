@@ -1,7 +1,9 @@
 """Shared set-up. Every test runs in a folder of its own, with its own scan cache and one Paddle thread."""
 
+import functools
 import gc
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # the suite runs one process a core
 
 import zoo
 from tests.support import ROOT, write_class_folders
+from zoo.families import TASKS, task_type
 
 collect_ignore = ["installed"]  # they need environments of their own: `make test-installed`
 
@@ -22,10 +25,33 @@ def pytest_configure(config):
     zoo.prepare("cpu", threads=1)
 
 
-def pytest_collection_finish(session):
+@pytest.fixture(autouse=True, scope="module")
+def old_objects_are_not_swept():
     """Every run ends with a garbage collection. Without this it would walk all of Paddle and PyTorch each time."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def built_in_data_is_made_once(tmp_path_factory):
+    """It is the same every time, and making it takes far longer than copying it."""
+
+    def copying(write):
+        @functools.cache
+        def made():
+            folder = tmp_path_factory.mktemp("sample")
+            write(folder)
+            return folder
+
+        def write_sample(cls, folder):
+            shutil.copytree(made(), folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+
+        return classmethod(write_sample)
+
+    with pytest.MonkeyPatch.context() as patch:
+        for task in map(task_type, TASKS):
+            patch.setattr(task, "write_sample", copying(task.write_sample))
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -77,12 +77,13 @@ def test_configs_and_checks_need_no_paddle():
 
 
 @pytest.mark.parametrize("name", ROOTS)
-def test_a_stopped_demo_resumes_to_the_same_weights(name, monkeypatch):
+def test_a_stopped_demo_resumes_to_the_same_weights(name, samples, monkeypatch):
     monkeypatch.setattr(Predictor, "_own_steps", lambda self, count: range(1))  # whole evaluations would take longest
 
     def train(out, steps, resume=False):
         overrides = [*QUICK, small_batch(name), "train.epochs=1", f"train.max_steps={steps}"]
-        return zoo.train(name, overrides=overrides, out=out, resume=resume, quiet=True)
+        demo = load_config(name, overrides, demo=True).model_dump(mode="json")
+        return zoo.train(name, samples(name), demo, out=out, resume=resume, quiet=True)
 
     whole = train("whole", 3)
     train("parts", 1)

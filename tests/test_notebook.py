@@ -17,7 +17,7 @@ run.plot()
 """
 STATE = """
 import gc, threading
-from zoo.engine import compat, cpu
+from zoo.runtime import compat, cpu
 gc.collect(), cpu.return_freed_memory()
 print(compat.allocated_bytes(), threading.active_count())
 """

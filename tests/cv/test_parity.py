@@ -41,13 +41,13 @@ def test_parameter_counts(config, overrides, expected):
         assert count_parameters(make_task(config, *overrides).build_model()) == expected
 
 
-@pytest.mark.parametrize("config", ["vgg16_bn", "se_resnext50"])
-def test_logits_and_gradients_match_in_float64(config):
+@pytest.mark.parametrize(("config", "settings"), [("vgg16_bn", ["model.hidden=64"]), ("se_resnext50", [])])
+def test_logits_and_gradients_match_in_float64(config, settings):
     """Float64, since in float32 a ReLU or pooling window that rounds the other way hides real differences."""
     from benchmarks.twins.classifier import classifier
 
     torch.manual_seed(0)
-    task = make_task(config, "model.dropout=0")
+    task = make_task(config, "model.dropout=0", *settings)
     twin = classifier(task.config.model, 1000)
     for layer in twin.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
@@ -84,6 +84,24 @@ def test_logits_and_gradients_match_in_float64(config):
     assert max(errors.values()) < 1e-8
 
 
+def narrowed(make_twin):
+    """With 32 hidden units in place of VGG's 4096, whose weights would take most of the test's time."""
+    with torch.device("meta"):
+        twin = make_twin()
+    for layer in twin.modules():
+        for name, weight in list(layer.named_parameters(recurse=False)):
+            shape = [32 if side == 4096 else side for side in weight.shape]
+            setattr(layer, name, torch.nn.Parameter(torch.empty(shape)))
+    twin.to_empty(device="cpu")
+    for layer in twin.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.reset_parameters()
+        elif isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
+            layer.reset_parameters()
+            torch.nn.init.kaiming_uniform_(layer.weight)  # so that the input still shows in the logits
+    return twin
+
+
 @pytest.mark.parametrize(
     ("config", "make_twin"),
     [
@@ -96,9 +114,10 @@ def test_files_with_torchvision_and_timm_names_load(config, make_twin):
     from safetensors.torch import save_file
 
     torch.manual_seed(0)
-    twin = make_twin().eval()
+    is_vgg = config.startswith("vgg")
+    twin = (narrowed(make_twin) if is_vgg else make_twin()).eval()
     save_file(twin.state_dict(), "twin.safetensors")
-    task = make_task(config)
+    task = make_task(config, "model.hidden=32") if is_vgg else make_task(config)
     model = task.build_model()
     load_pretrained(task, model, "twin", print)
     Path("twin.safetensors").unlink()

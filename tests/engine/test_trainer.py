@@ -35,9 +35,18 @@ def test_resuming_twice_mid_epoch_gives_the_same_run(photos, optimizer):
     assert (digest(parts), parts.metrics, curve(parts.history)) == (digest(whole), whole.metrics, curve(whole.history))
 
 
+LONG = ["train.epochs=15"]
+
+
+@pytest.fixture(scope="module")
+def whole(photos, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    return zoo.train(tiny_config(folder), photos, [*LONG, "data.cache=false"], out=folder / "run")
+
+
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGKILL"])
-def test_a_real_signal_loses_nothing(photos, name):
-    settings = ["train.epochs=15", "checkpoint.every_steps=3"]
+def test_a_real_signal_loses_nothing(photos, whole, name):
+    settings = [*LONG, "checkpoint.every_steps=3"]
     arguments = command(
         "train", "-c", tiny_config(), "--data", photos, "--out", "run", "-o", *settings, "data.workers=1"
     )
@@ -50,7 +59,7 @@ def test_a_real_signal_loses_nothing(photos, name):
     if name != "SIGKILL":
         assert process.returncode == 128 + getattr(signal, name)
         assert message == f"Stopped by {name}. Step {summary['steps']} is saved in run; add --resume to continue.\n"
-    resumed, whole = zoo.train("run/config.yaml", resume=True), train_tiny(photos, *settings)
+    resumed = zoo.train("run/config.yaml", resume=True)
     assert (digest(resumed), curve(resumed.history)) == (digest(whole), curve(whole.history))
     assert [r for r in resumed.history if "split" in r] == [r for r in whole.history if "split" in r]
 
