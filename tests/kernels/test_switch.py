@@ -176,7 +176,7 @@ zoo.prepare("cpu", threads=3)
 import threading
 import numpy as np, paddle
 from zoo import kernels
-from zoo.kernels.threads import in_shares
+from zoo.kernels.libraries import in_shares
 
 shares = in_shares(lambda part: (part, threading.get_ident()), range(14))
 assert [item for part, _ in shares for item in part] == list(range(14)) and len({thread for _, thread in shares}) == 3

@@ -78,7 +78,8 @@ def explain(
         by_key.setdefault(_key_of(problem["loc"], values, problem["type"] == "missing"), []).append(problem)
     lines: list[str] = []
     for key, problems in by_key.items():
-        where, first = places.get(key, source), problems[0]
+        where = places.get(key, source)
+        first = problems[0]
         if first["type"] == "extra_forbidden":
             lines.insert(0, f"{where}: unknown key {key}; {_suggestion(key, valid)}")
         elif first["type"] == "missing" and isinstance(first["input"], dict):

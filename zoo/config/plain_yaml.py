@@ -107,7 +107,8 @@ class _Builder:
             name = name_node.value
             if name == "<<":
                 merged = self.build(value_node, key, depth + 1)
-                for part in merged if isinstance(merged, list) else [merged]:
+                parts = merged if isinstance(merged, list) else [merged]
+                for part in parts:
                     if not isinstance(part, dict):
                         raise self._error(value_node, "`<<` takes a section, or a list of them")
                     inherited = {**part, **inherited}

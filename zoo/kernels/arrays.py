@@ -64,14 +64,15 @@ def combine(algorithm: Algorithm, x: np.ndarray, other: np.ndarray, out: np.ndar
 
     `other` has the shape of `x`, or is one row, [1, columns].
     """
-    shapes = ((x.size,),) * 2 if x.shape == other.shape else (x.shape, other.shape)
+    shapes = ((x.size,), (x.size,)) if x.shape == other.shape else (x.shape, other.shape)
     _combiner(algorithm, *shapes, other.dtype, factor)(x, other, out)
     return out
 
 
 @cached
 def _row_routine(algorithm: Algorithm, shape: Shape, has_offsets: bool, adds: bool) -> Routine:
-    roles, values = (Arg.SRC, Arg.SRC_1, Arg.DST), layout((1, shape[1], 1))
+    roles = (Arg.SRC, Arg.SRC_1, Arg.DST)
+    values = layout((1, shape[1], 1))
     layouts = (layout(shape), values, layout(shape))
     return Routine("binary", roles, algorithm, *layouts, plus=values if has_offsets else None, adds=adds)
 
@@ -108,7 +109,8 @@ def row_sums(maps: np.ndarray) -> np.ndarray:
 def row_dots(maps: np.ndarray, others: np.ndarray) -> np.ndarray:
     """[N, C, ...] twice -> [N, C]"""
     result = scratch(*maps.shape[:2])
-    first, second = maps.reshape(result.size, -1), others.reshape(result.size, -1)
+    first = maps.reshape(result.size, -1)
+    second = others.reshape(result.size, -1)
     for part in runs(result.size, _PART_VALUES // first.shape[1]):
         products = combine(Algorithm.MULTIPLY, first[part], second[part], scratch(*first[part].shape))
         sums(products, 1, result.ravel()[part])

@@ -1,6 +1,7 @@
 """Making a function of NumPy arrays an operation that Paddle differentiates, without copying."""
 
 import functools
+import types
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,23 +9,24 @@ from typing import Any
 import numpy as np
 import paddle
 from paddle import Tensor
+from paddle.autograd import PyLayer
 from paddle.profiler import RecordEvent
 
 from zoo.errors import SetupError
 from zoo.kernels.passes import SecondOrder, is_single_pass, pass_on, running_pass
+from zoo.runtime import compat
 
 Gradients = Sequence[np.ndarray | None]
 Backward = Callable[..., Gradients]
 Result = tuple[Any, Backward]
-
-_CPU = paddle.CPUPlace()
 
 
 class _Memory:
     """Lends a tensor's memory to NumPy, and keeps it alive for as long as any array needs it."""
 
     def __init__(self, tensor: Tensor, typestr: str = "<f4") -> None:
-        self.tensor, self.version = tensor, tensor.inplace_version
+        self.tensor = tensor
+        self.version = tensor.inplace_version
         self.__array_interface__ = {
             "shape": tuple(tensor.shape),
             "typestr": typestr,
@@ -38,13 +40,25 @@ def view(tensor: Tensor) -> np.ndarray:
     return np.asarray(_Memory(tensor if tensor.is_contiguous() else tensor.detach().contiguous()))
 
 
+def gradient_of(tensor: Tensor) -> Tensor:
+    gradient = tensor.grad
+    if gradient is None:
+        raise ValueError(f"{tensor.name} has no gradient")
+    return gradient
+
+
 def empty(*shape: int) -> np.ndarray:
     """Memory from Paddle's allocator, which a kernel can return."""
-    return np.asarray(_Memory(paddle._C_ops.empty(shape, paddle.float32, _CPU)))
+    return np.asarray(_Memory(compat.empty_on_cpu(shape, paddle.float32)))
 
 
 def empty_mask(*shape: int) -> np.ndarray:
-    return np.asarray(_Memory(paddle._C_ops.empty(shape, paddle.uint8, _CPU), "|u1"))
+    return np.asarray(_Memory(compat.empty_on_cpu(shape, paddle.uint8), "|u1"))
+
+
+def empty_if(wanted: bool, like: np.ndarray) -> np.ndarray | None:
+    """Room for the gradient of `like`."""
+    return empty(*like.shape) if wanted else None
 
 
 def returned(values: np.ndarray) -> np.ndarray:
@@ -75,15 +89,21 @@ class _Call:
         self._touched = [weakref.ref(array.base) for array in (*arrays, result) if array is not None]
         return _tensor(result)
 
+    def _was_changed(self) -> bool:
+        memories = (reference() for reference in self._touched)
+        return any(kept is not None and kept.tensor.inplace_version != kept.version for kept in memories)
+
     def backward(self, incoming: Tensor, retain_graph: bool = False, create_graph: bool = False) -> list[Tensor | None]:
         """A gradient, or None, for each tensor that was given."""
-        backward, self._backward = self._backward, self._backward if retain_graph else None
+        backward = self._backward
+        if not retain_graph:
+            self._backward = None
         try:
             if create_graph:
                 raise SecondOrder(self._name)
             if backward is None:
                 raise SetupError(f"A backward pass has freed what {self._name} kept; give it retain_graph=True.")
-            if any((kept := ref()) and kept.tensor.inplace_version != kept.version for ref in self._touched):
+            if self._was_changed():
                 raise SetupError(
                     f"The model changed in place a tensor that {self._name}'s gradient needs; change a copy."
                 )
@@ -95,8 +115,8 @@ class _Call:
 
 
 def hookable(tensor: Tensor) -> Tensor:
-    """A view with a node of its own in the graph, for a user's hooks. `Tensor.reshape` would return the tensor."""
-    return paddle._C_ops.reshape(tensor, tensor.shape)
+    """A view with a node of its own in the graph, for a user's hooks."""
+    return compat.reshape_to_same(tensor)
 
 
 def _attach(call: _Call, result: Tensor, tensors: Sequence[Tensor]) -> Tensor:
@@ -107,21 +127,25 @@ def _attach(call: _Call, result: Tensor, tensors: Sequence[Tensor]) -> Tensor:
     on the sum computes the real gradients, and a hook on each view hands its own over.
     """
     pending: dict[int, Tensor | None] = {}
-    zero, views = paddle._C_ops.full([], 0, paddle.float32, _CPU), []
+    zero = compat.zero_on_cpu()
+    views = []
 
     def compute(incoming: Tensor) -> Tensor:
         current = running_pass()
         pending.update(enumerate(call.backward(incoming, current.retain_graph, current.create_graph)))
         return zero
 
+    def hand_over(position: int, _: Tensor) -> Tensor | None:
+        return pending.pop(position)
+
     for position, tensor in enumerate(tensors):
         if not tensor.stop_gradient:
             views.append(hookable(tensor))
-            views[-1]._register_grad_hook(lambda _, position=position: pending.pop(position))
-            zero._share_underline_tensor_to(views[-1])
-    joined = paddle._C_ops.add_n(views)
-    result._share_underline_tensor_to(joined)
-    joined._register_grad_hook(compute)
+            compat.hook_gradient(views[-1], functools.partial(hand_over, position))
+            compat.share_memory(zero, views[-1])
+    joined = compat.add_all(views)
+    compat.share_memory(result, joined)
+    compat.hook_gradient(joined, compute)
     return hookable(joined)
 
 
@@ -141,11 +165,12 @@ def kernel(function: Callable[..., Result]) -> Callable[..., Any]:
         return tuple(ctx.call.backward(incoming))
 
     members = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    layer = type(paddle.autograd.PyLayer)(name, (paddle.autograd.PyLayer,), members)
+    layer: type[PyLayer] = types.new_class(name, (PyLayer,), exec_body=lambda body: body.update(members))
 
     @functools.wraps(function)
     def apply(*tensors: Tensor | None, **options: Any) -> Any:
-        call, bound = _Call(name, tensors), functools.partial(function, **options)
+        call = _Call(name, tensors)
+        bound = functools.partial(function, **options)
         given = [tensor for tensor in tensors if tensor is not None]
         if not paddle.is_grad_enabled() or all(tensor.stop_gradient for tensor in given):
             return call.forward(bound, tensors)

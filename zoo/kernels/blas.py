@@ -9,13 +9,16 @@ import numpy as np
 from zoo.kernels.libraries import MKL, load
 from zoo.kernels.onednn import address
 
-_ROW_MAJOR, _AS_IS, _TRANSPOSED = 101, 111, 112
+_ROW_MAJOR = 101
+_AS_IS = 111
+_TRANSPOSED = 112
 _ITEM = 4
 
 
 def _form(array: np.ndarray) -> tuple[int, int]:
     """Whether the matrices in the last two axes are stored transposed, and their leading dimension."""
-    (rows, columns), (down, across) = array.shape[-2:], array.strides[-2:]
+    rows, columns = array.shape[-2:]
+    down, across = array.strides[-2:]
     if across == _ITEM or columns == 1:
         return _AS_IS, down // _ITEM if rows > 1 else columns
     assert down == _ITEM or rows == 1
@@ -33,9 +36,13 @@ def _offsets(stack: tuple[int, ...], shape: tuple[int, ...], strides: tuple[int,
 
 def product(a: np.ndarray, b: np.ndarray, out: np.ndarray, adds: bool = False) -> np.ndarray:
     """`out = a @ b`, or with `adds`, `out += a @ b`. Leading axes broadcast, and any of the three may be a view."""
-    (form_a, lead_a), (form_b, lead_b), (form_out, lead_out) = _form(a), _form(b), _form(out)
+    form_a, lead_a = _form(a)
+    form_b, lead_b = _form(b)
+    form_out, lead_out = _form(out)
     assert form_out == _AS_IS and (a.shape[-2], a.shape[-1], b.shape[-1]) == (out.shape[-2], b.shape[-2], out.shape[-1])
-    sizes, alpha, beta = (*out.shape[-2:], a.shape[-1]), c_float(1), c_float(adds)
+    sizes = (*out.shape[-2:], a.shape[-1])
+    alpha = c_float(1)
+    beta = c_float(adds)
     if out.size == sizes[0] * sizes[1]:
         operands = (address(a), lead_a, address(b), lead_b, beta, address(out), lead_out)
         load(MKL).cblas_sgemm(_ROW_MAJOR, form_a, form_b, *sizes, alpha, *operands)
@@ -60,7 +67,8 @@ def flipped(matrices: np.ndarray) -> np.ndarray:
 def transpose(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """[N, A, B] -> [N, B, A], both with contiguous rows. It is several times quicker than oneDNN's copy."""
     assert source.shape == flipped(target).shape and _form(source)[0] == _form(target)[0] == _AS_IS
-    sizes, leads = [c_size_t(size) for size in source.shape[1:]], [c_size_t(_form(m)[1]) for m in (source, target)]
+    sizes = [c_size_t(size) for size in source.shape[1:]]
+    leads = [c_size_t(_form(m)[1]) for m in (source, target)]
     for one, other in zip(source, target, strict=True):
         load(MKL).MKL_Somatcopy(
             ord("R"), ord("T"), *sizes, c_float(1), address(one), leads[0], address(other), leads[1]
@@ -70,7 +78,8 @@ def transpose(source: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 def sums(matrix: np.ndarray, axis: int, out: np.ndarray) -> np.ndarray:
     """A contiguous matrix, summed over `axis`."""
-    ones, form = np.ones(matrix.shape[axis], np.float32), _AS_IS if axis else _TRANSPOSED
+    ones = np.ones(matrix.shape[axis], np.float32)
+    form = _AS_IS if axis else _TRANSPOSED
     operands = (address(matrix), matrix.shape[1], address(ones), 1, c_float(0), address(out), 1)
     load(MKL).cblas_sgemv(_ROW_MAJOR, form, *matrix.shape, c_float(1), *operands)
     return out

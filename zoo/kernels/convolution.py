@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from zoo.kernels.arrays import row_sums, shift_rows
-from zoo.kernels.autograd import Gradients, Result, empty, kernel, returned
-from zoo.kernels.dilated import Dilated
+from zoo.kernels.autograd import Gradients, Result, empty, empty_if, kernel, returned
+from zoo.kernels.dilated import Dilated, Taps
 from zoo.kernels.direct import Direct
 from zoo.kernels.geometry import Geometry, Method
 from zoo.kernels.pointwise import Pointwise
-from zoo.kernels.taps import Taps
 from zoo.kernels.winograd import Winograd
 
 
@@ -34,13 +33,15 @@ def _bias_gradient(dy: np.ndarray) -> np.ndarray:
 def conv2d(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None, **window: Any) -> Result:
     """`window` is the stride, padding, dilation and groups."""
     geometry = Geometry(x.shape, weight.shape, **window)
-    method, y = method_for(geometry), empty(*geometry.output)
+    method = method_for(geometry)
+    y = empty(*geometry.output)
     method.forward(x, weight, y)
     if bias is not None:
         shift_rows(y, bias, y)
 
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
-        dx, dw = empty(*x.shape) if wanted[0] else None, empty(*weight.shape) if wanted[1] else None
+        dx = empty_if(wanted[0], x)
+        dw = empty_if(wanted[1], weight)
         method.backward(x, weight, dy, dx, dw)
         return dx, dw, _bias_gradient(dy) if wanted[2] else None
 
@@ -59,7 +60,8 @@ def conv2d_transpose(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None,
         shift_rows(y, bias, y)
 
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
-        dx, dw = empty(*x.shape) if wanted[0] else None, empty(*weight.shape) if wanted[1] else None
+        dx = empty_if(wanted[0], x)
+        dw = empty_if(wanted[1], weight)
         if dx is not None:
             method.forward(dy, weight, dx)
         method.backward(dy, weight, x, None, dw)

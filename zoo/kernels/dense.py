@@ -3,7 +3,7 @@
 import numpy as np
 
 from zoo.kernels.arrays import combine
-from zoo.kernels.autograd import Gradients, Result, empty, kernel
+from zoo.kernels.autograd import Gradients, Result, empty, empty_if, kernel
 from zoo.kernels.blas import product, sums
 from zoo.kernels.onednn import Algorithm
 
@@ -20,7 +20,8 @@ def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> Result
         combine(Algorithm.ADD, rows, bias[None], rows)
 
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
-        dx, dy = empty(*x.shape) if wanted[0] else None, _rows(dy)
+        dx = empty_if(wanted[0], x)
+        dy = _rows(dy)
         if dx is not None:
             product(dy, weight.T, _rows(dx))
         dw = product(_rows(x).T, dy, empty(*weight.shape)) if wanted[1] else None

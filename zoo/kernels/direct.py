@@ -21,30 +21,38 @@ class _Adapted:
     def __init__(self, name: str, shapes: dict[Arg, tuple[int, ...]], *arguments: object) -> None:
         self.routine = Routine(name, list(shapes), *arguments)
         self._roles = list(shapes)
-        self._reorders = []
+        self._reorders: list[Routine | None] = []
         for position, (role, shape) in enumerate(shapes.items()):
-            pair = (layout(shape), self.routine.layout(role))
-            needed = not onednn.same_layout(*pair)
-            self._reorders.append(onednn.reorder(*(pair if position < 2 else pair[::-1])) if needed else None)
+            plain = layout(shape)
+            inner = self.routine.layout(role)
+            if onednn.same_layout(plain, inner):
+                self._reorders.append(None)
+            else:
+                self._reorders.append(onednn.reorder(plain, inner) if position < 2 else onednn.reorder(inner, plain))
 
     def arranged(self, position: int, array: np.ndarray) -> np.ndarray:
         if (reorder := self._reorders[position]) is None:
             return array
-        reorder(array, inner := self.routine.room(self._roles[position]))
+        inner = self.routine.room(self._roles[position])
+        reorder(array, inner)
         return inner
 
     def __call__(self, arranged: np.ndarray, second: np.ndarray, result: np.ndarray) -> np.ndarray:
+        second = self.arranged(1, second)
         if (reorder := self._reorders[2]) is None:
-            self.routine(arranged, self.arranged(1, second), result)
+            self.routine(arranged, second, result)
         else:
-            self.routine(arranged, self.arranged(1, second), inner := self.routine.room(self._roles[2]))
+            inner = self.routine.room(self._roles[2])
+            self.routine(arranged, second, inner)
             reorder(inner, result)
         return result
 
 
 @cached
 def _routine(geometry: Geometry, result: Arg) -> _Adapted:
-    groups, x, y = geometry.groups, geometry.input, geometry.output
+    groups = geometry.groups
+    x = geometry.input
+    y = geometry.output
     w = geometry.weight if groups == 1 else (groups, geometry.weight[0] // groups, *geometry.weight[1:])
     gaps = [dilation - 1 for dilation in geometry.dilation]
     start = (Algorithm.DIRECT_CONVOLUTION, any_layout(x), any_layout(w))
@@ -103,10 +111,12 @@ class Direct:
         self, x: np.ndarray, weight: np.ndarray, dy: np.ndarray, dx: np.ndarray | None, dw: np.ndarray | None
     ) -> None:
         for images, ins, outs, geometry in self._parts:
-            gradient, wide = None, _widened(geometry)
+            gradient = None
+            wide = _widened(geometry)
             if dx is not None:
                 routine = _routine(geometry, Arg.DIFF_SRC)
-                routine(gradient := routine.arranged(0, dy[images, outs]), weight[outs], dx[images, ins])
+                gradient = routine.arranged(0, dy[images, outs])
+                routine(gradient, weight[outs], dx[images, ins])
             if dw is not None:
                 routine = _routine(wide, Arg.DIFF_WEIGHTS)
                 if gradient is None or not _share_gradient(geometry, wide):

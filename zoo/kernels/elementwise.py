@@ -13,17 +13,20 @@ _DRAWN_AT_ONCE = 1 << 18
 
 @cached
 def _relu_gradient(size: int) -> Routine:
-    flat, roles = layout((size,)), (Arg.DST, Arg.DIFF_DST, Arg.DIFF_SRC)
+    flat = layout((size,))
+    roles = (Arg.DST, Arg.DIFF_DST, Arg.DIFF_SRC)
     hint = mapper(Algorithm.RELU, size).description
     return Routine("eltwise_backward", roles, Algorithm.RELU, flat, flat, flat, 0.0, 0.0, hint)
 
 
 @kernel
 def relu(x: np.ndarray) -> Result:
-    mapper(Algorithm.RELU, x.size)(x, y := empty(*x.shape))
+    y = empty(*x.shape)
+    mapper(Algorithm.RELU, x.size)(x, y)
 
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
-        _relu_gradient(y.size)(y, dy, dx := empty(*y.shape))
+        dx = empty(*y.shape)
+        _relu_gradient(y.size)(y, dy, dx)
         return (dx,)
 
     return y, backward
@@ -32,8 +35,11 @@ def relu(x: np.ndarray) -> Result:
 @kernel
 def dropout(x: np.ndarray, *, rate: float, upscale: bool, seed: list[int]) -> Result:
     """The rate is rounded to a multiple of 2^-16."""
-    threshold, bits, mask = min(round(rate * _LEVELS), _LEVELS - 1), np.random.SFC64(seed), empty_mask(*x.shape)
-    kept, factor = mask.view(bool).ravel(), _LEVELS / (_LEVELS - threshold) if upscale else 1.0
+    threshold = min(round(rate * _LEVELS), _LEVELS - 1)
+    bits = np.random.SFC64(seed)
+    mask = empty_mask(*x.shape)
+    kept = mask.view(bool).ravel()
+    factor = _LEVELS / (_LEVELS - threshold) if upscale else 1.0
     for start in range(0, kept.size, _DRAWN_AT_ONCE):
         part = kept[start : start + _DRAWN_AT_ONCE]
         np.greater_equal(bits.random_raw(-(-part.size // 4)).view(np.uint16)[: part.size], threshold, out=part)
@@ -54,7 +60,8 @@ def gate(x: np.ndarray, gains: np.ndarray) -> Result:
 
 @kernel
 def global_mean(x: np.ndarray) -> Result:
-    shape, length = x.shape, x[0, 0].size
+    shape = x.shape
+    length = x[0, 0].size
 
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
         dx = empty(*shape)

@@ -9,82 +9,86 @@ from paddle import Tensor, nn
 from zoo.kernels import convolution, dense, norm, ops
 from zoo.kernels.geometry import Geometry, pair
 from zoo.kernels.switch import switched, takes
+from zoo.runtime import compat
 from zoo.runtime.patching import has_own_forward, wrapped
 
-Path = Callable[[Any, Tensor], Tensor | None]  # None where the layer's settings or the input's shape do not suit it
+# It gives None where the layer's settings or the input's shape do not suit it.
+_FastPath = Callable[[Any, Tensor], Tensor | None]
 
 
-def _has_bias_for(layer: Any, outputs: int) -> bool:
+def _has_bias_for(layer: nn.Conv2D | nn.Conv2DTranspose | nn.Linear, outputs: int) -> bool:
     """Or none. The tensors are asked and not the layer's settings, since pruning or tying replaces only them."""
     return layer.bias is None or layer.bias.shape == [outputs]
 
 
-def _window(layer: Any, x: Tensor) -> dict[str, Any] | None:
+def _window(layer: nn.Conv2D | nn.Conv2DTranspose, x: Tensor) -> dict[str, Any] | None:
     """Paddle itself reports an input of the wrong shape."""
-    is_plain = layer._data_format == "NCHW" and layer._padding_mode == "zeros" and x.ndim == 4
-    sides = [layer._padding] if isinstance(layer._padding, int) else list(layer._padding)
+    settings = compat.convolution_settings(layer)
+    is_plain = settings.data_format == "NCHW" and settings.padding_mode == "zeros" and x.ndim == 4
+    sides = [settings.padding] if isinstance(settings.padding, int) else list(settings.padding)
     if not is_plain or len(sides) > 2 or not all(isinstance(side, int) and side >= 0 for side in sides):
         return None
-    if not takes(layer.weight, layer.bias) or layer.weight.ndim != 4 or layer.weight.shape[0] % layer._groups:
+    if not takes(layer.weight, layer.bias) or layer.weight.ndim != 4 or layer.weight.shape[0] % settings.groups:
         return None
-    window = {"stride": layer._stride, "padding": layer._padding, "dilation": layer._dilation}
-    return {**{name: pair(value) for name, value in window.items()}, "groups": layer._groups}
+    return {
+        "stride": pair(settings.stride),
+        "padding": pair(settings.padding),
+        "dilation": pair(settings.dilation),
+        "groups": settings.groups,
+    }
 
 
-def _conv2d(layer: Any, x: Tensor) -> Tensor | None:
+def _conv2d(layer: nn.Conv2D, x: Tensor) -> Tensor | None:
     window = _window(layer, x)
     if window is None or min(Geometry(tuple(x.shape), tuple(layer.weight.shape), **window).output) < 1:
         return None
     outputs, width = layer.weight.shape[:2]
-    if x.shape[1] != width * layer._groups or not _has_bias_for(layer, outputs):
+    if x.shape[1] != width * window["groups"] or not _has_bias_for(layer, outputs):
         return None
     return convolution.conv2d(x, layer.weight, layer.bias, **window)
 
 
-def _conv2d_transpose(layer: Any, x: Tensor) -> Tensor | None:
+def _conv2d_transpose(layer: nn.Conv2DTranspose, x: Tensor) -> Tensor | None:
     window = _window(layer, x)
-    if window is None or pair(layer.output_padding) != (0, 0) or window["padding"] != (0, 0):
+    if window is None or layer.output_padding not in (0, (0, 0), [0, 0]) or window["padding"] != (0, 0):
         return None
     inputs, width = layer.weight.shape[:2]
-    if x.shape[1] != inputs or not _has_bias_for(layer, width * layer._groups):
+    if x.shape[1] != inputs or not _has_bias_for(layer, width * window["groups"]):
         return None
     return convolution.conv2d_transpose(x, layer.weight, layer.bias, **window)
 
 
-def _linear(layer: Any, x: Tensor) -> Tensor | None:
+def _linear(layer: nn.Linear, x: Tensor) -> Tensor | None:
     *inputs, outputs = layer.weight.shape
     suits = x.shape[-1:] == inputs and _has_bias_for(layer, outputs) and takes(layer.weight, layer.bias)
     return dense.linear(x, layer.weight, layer.bias) if suits else None
 
 
-def _is_affine(layer: Any, shape: list[int]) -> bool:
+def _is_affine(layer: nn.LayerNorm | nn.GroupNorm, shape: list[int]) -> bool:
     return all(tensor is not None and tensor.shape == shape and takes(tensor) for tensor in (layer.weight, layer.bias))
 
 
-def _layer_norm(layer: Any, x: Tensor) -> Tensor | None:
-    suits = _is_affine(layer, x.shape[-1:]) and len(layer._normalized_shape) == 1
-    return norm.layer_norm(x, layer.weight, layer.bias, epsilon=layer._epsilon) if suits else None
+def _layer_norm(layer: nn.LayerNorm, x: Tensor) -> Tensor | None:
+    shape, epsilon = compat.layer_norm_settings(layer)
+    suits = _is_affine(layer, x.shape[-1:]) and len(shape) == 1
+    return norm.layer_norm(x, layer.weight, layer.bias, epsilon=epsilon) if suits else None
 
 
-def _group_norm(layer: Any, x: Tensor) -> Tensor | None:
-    if (
-        x.ndim != 4
-        or layer._data_format != "NCHW"
-        or x.shape[1] % layer._num_groups
-        or not _is_affine(layer, x.shape[1:2])
-    ):
+def _group_norm(layer: nn.GroupNorm, x: Tensor) -> Tensor | None:
+    groups, epsilon, data_format = compat.group_norm_settings(layer)
+    if x.ndim != 4 or data_format != "NCHW" or x.shape[1] % groups or not _is_affine(layer, x.shape[1:2]):
         return None
-    return norm.group_norm(x, layer.weight, layer.bias, groups=layer._num_groups, epsilon=layer._epsilon)
+    return norm.group_norm(x, layer.weight, layer.bias, groups=groups, epsilon=epsilon)
 
 
-def _dropout(layer: Any, x: Tensor) -> Tensor | None:
+def _dropout(layer: nn.Dropout, x: Tensor) -> Tensor | None:
     if layer.axis is not None or getattr(layer, "inplace", False) or not (layer.training and 0 < layer.p < 1):
         return None
     return ops.dropout(x, layer.p, True, upscale=layer.mode == "upscale_in_train")
 
 
 # By exact type, since a subclass may compute something else.
-_PATHS: dict[type, Path] = {
+_PATHS: dict[type, _FastPath] = {
     nn.Conv2D: _conv2d,
     nn.Conv2DTranspose: _conv2d_transpose,
     nn.Linear: _linear,
@@ -96,8 +100,10 @@ _PATHS: dict[type, Path] = {
 
 
 def _call(layer: nn.Layer, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if len(args) == 1 and not kwargs and takes(*args) and (result := _PATHS[type(layer)](layer, *args)) is not None:
-        return result
+    if len(args) == 1 and not kwargs and takes(*args):
+        result = _PATHS[type(layer)](layer, *args)
+        if result is not None:
+            return result
     return forward(*args, **kwargs)
 
 

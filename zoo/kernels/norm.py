@@ -18,7 +18,8 @@ def _standardiser(shape: Shape, epsilon: float) -> Routine:
 
 @cached
 def _layer_routines(shape: Shape, epsilon: float) -> tuple[Routine, Routine]:
-    data, end = layout(shape), (layout(shape[:1]), epsilon, _SCALE_AND_SHIFT)
+    data = layout(shape)
+    end = (layout(shape[:1]), epsilon, _SCALE_AND_SHIFT)
     roles = [*_STATISTICS, Arg.SCALE, Arg.SHIFT, Arg.DST]
     forward = Routine("layer_normalization_forward", roles, Pass.TRAINING, data, data, *end)
     roles = [*roles[:-1], Arg.DIFF_DST, Arg.DIFF_SRC, Arg.DIFF_SCALE, Arg.DIFF_SHIFT]
@@ -30,7 +31,8 @@ def _layer_routines(shape: Shape, epsilon: float) -> tuple[Routine, Routine]:
 def layer_norm(x: np.ndarray, scale: np.ndarray, shift: np.ndarray, *, epsilon: float) -> Result:
     statistics = scratch(2, x.size // scale.size)
     routines = _layer_routines((statistics.shape[1], scale.size), float(epsilon))
-    routines[0](x, *statistics, scale, shift, y := empty(*x.shape))
+    y = empty(*x.shape)
+    routines[0](x, *statistics, scale, shift, y)
 
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
         gradients = empty(*x.shape), empty(*scale.shape), empty(*scale.shape)
@@ -43,10 +45,12 @@ def layer_norm(x: np.ndarray, scale: np.ndarray, shift: np.ndarray, *, epsilon: 
 @kernel
 def group_norm(x: np.ndarray, scale: np.ndarray, shift: np.ndarray, *, groups: int, epsilon: float) -> Result:
     """oneDNN's own has no quick backward pass. Its layer norm standardises the groups; the rest is done map by map."""
-    statistics, y = scratch(2, len(x), groups), empty(*x.shape)
+    statistics = scratch(2, len(x), groups)
+    y = empty(*x.shape)
     _standardiser((len(x) * groups, x[0].size // groups), float(epsilon))(x, *statistics, y)
     width = x.shape[1] // groups
-    mean, inverse = statistics[0].repeat(width, axis=1), ((statistics[1] + epsilon) ** -0.5).repeat(width, axis=1)
+    mean = statistics[0].repeat(width, axis=1)
+    inverse = ((statistics[1] + epsilon) ** -0.5).repeat(width, axis=1)
 
     def group_means(sums: np.ndarray) -> np.ndarray:
         return sums.reshape(len(x), groups, width).mean(axis=2).repeat(width, axis=1) / x[0, 0].size

@@ -21,7 +21,12 @@ T = TypeVar("T")
 _CODE_BYTES = 4 << 20
 
 _DATA_TYPES = {np.dtype(np.float32): 3, np.dtype(np.uint8): 6}
-_CPU, _IN_ORDER, _ANY_FORMAT, _OWN_SCRATCHPAD, _QUERY_ARGUMENT, _OUT_OF_MEMORY = 1, 1, 1, 1, 255, 1
+_CPU = 1
+_IN_ORDER = 1
+_ANY_FORMAT = 1
+_OWN_SCRATCHPAD = 1
+_QUERY_ARGUMENT = 255
+_OUT_OF_MEMORY = 1
 _ALIGNMENT = 64
 _MAX_CACHED = 1024
 
@@ -170,7 +175,8 @@ class Routine:
         adds: bool = False,
     ) -> None:
         _require_room_for_code()
-        attributes, after = Handle("primitive_attr", "primitive_attr_create"), Handle("post_ops", "post_ops_create")
+        attributes = Handle("primitive_attr", "primitive_attr_create")
+        after = Handle("post_ops", "post_ops_create")
         if plus is not None:
             call("post_ops_append_binary", after, Algorithm.ADD, plus)
             roles = [*roles, Arg.PLUS]

@@ -10,6 +10,7 @@ from zoo.kernels import elementwise, resampling
 from zoo.kernels import softmax as softmaxes
 from zoo.kernels.geometry import pair
 from zoo.kernels.switch import is_on, takes
+from zoo.runtime import compat
 
 _MAX_DENSE_SIDE = 512  # a resize by matrix products does work in proportion to the shorter length
 _FUSED_ATTENTION_CAPABILITY = 8
@@ -55,10 +56,14 @@ def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
     return elementwise.transpose(x, axes=list(axes)) if suits else x.transpose(list(axes))
 
 
+def _sides(value: int | Sequence[int]) -> int | list[int]:
+    return value if isinstance(value, int) else list(value)
+
+
 def max_pool2d(x: Tensor, window: int | Sequence[int], stride: int | Sequence[int], padding: int = 0) -> Tensor:
     if _takes_maps(x) and all(size + 2 * padding >= side for size, side in zip(x.shape[2:], pair(window), strict=True)):
         return resampling.max_pool2d(x, window=pair(window), stride=pair(stride), padding=pair(padding))
-    return F.max_pool2d(x, window, stride, padding)
+    return F.max_pool2d(x, _sides(window), _sides(stride), padding)
 
 
 def resize_bilinear(x: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
@@ -107,7 +112,7 @@ def _can_fuse(query: Tensor) -> bool:
     """Paddle's FlashAttention is for half precision on Ampere and newer cards, and is missing from some builds."""
     return (
         query.place.is_gpu_place()
-        and not paddle.__version__.startswith("2.")
+        and not compat.IS_PADDLE_2
         and query.dtype in (paddle.float16, paddle.bfloat16)
         and query.shape[3] in (32, 64, 128)
         and paddle.device.cuda.get_device_capability()[0] >= _FUSED_ATTENTION_CAPABILITY
@@ -119,5 +124,5 @@ def fused_attention(
 ) -> Tensor:
     if mask is not None:
         mask = mask.astype(query.dtype).expand([query.shape[0], 1, query.shape[2], keys.shape[2]])
-    by_token = (x.transpose([0, 2, 1, 3]) for x in (query, keys, values))
-    return F.scaled_dot_product_attention(*by_token, mask, rate, training=training).transpose([0, 2, 1, 3])
+    query, keys, values = (x.transpose([0, 2, 1, 3]) for x in (query, keys, values))  # tokens ahead of heads
+    return F.scaled_dot_product_attention(query, keys, values, mask, rate, training=training).transpose([0, 2, 1, 3])

@@ -45,7 +45,8 @@ def running_pass() -> BackwardPass:
 def differentiating(single_pass: bool) -> Iterator[None]:
     """`single_pass` promises that what is recorded inside gets one plain `backward` and no hook."""
     raised: list[BaseException] = []
-    single, causes = _IS_SINGLE.set(single_pass), _CAUSES.set(raised)
+    single = _IS_SINGLE.set(single_pass)
+    causes = _CAUSES.set(raised)
     try:
         yield
     except OSError:

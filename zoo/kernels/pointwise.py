@@ -9,7 +9,8 @@ from zoo.kernels.blas import product
 from zoo.kernels.geometry import Geometry
 from zoo.kernels.onednn import scratch
 
-_WIDE_PRODUCT, _JOINED_PIXELS = 128, 2048
+_WIDE_PRODUCT = 128
+_JOINED_PIXELS = 2048
 
 
 def _matrix(maps: np.ndarray) -> np.ndarray:
@@ -29,7 +30,8 @@ def _multiply_into(weight: np.ndarray, matrix: np.ndarray, maps: np.ndarray) -> 
 class Pointwise:
     def __init__(self, geometry: Geometry) -> None:
         self._read = np.s_[:, :, :: geometry.stride[0], :: geometry.stride[1]]
-        self._is_strided, pixels = geometry.stride != (1, 1), math.prod(geometry.output[2:])
+        self._is_strided = geometry.stride != (1, 1)
+        pixels = math.prod(geometry.output[2:])
         self._parts = runs(geometry.input[0], 1 if pixels >= _WIDE_PRODUCT else _JOINED_PIXELS // pixels)
 
     @staticmethod

@@ -21,7 +21,8 @@ def kronecker(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 @kernel
 def roi_align(*levels: np.ndarray, readings: Sequence[Reading], count: int, size: int) -> Result:
     """[N, C, H, W] for each level -> [count, C, size, size], which is zero where a row has no reading"""
-    shapes, channels = [level.shape for level in levels], levels[0].shape[1]
+    shapes = [level.shape for level in levels]
+    channels = levels[0].shape[1]
     pooled = empty(count, channels, size, size)
     pooled[sorted(set(range(count)) - {row for row, *_ in readings})] = 0
     # Channels-last, a window is a few long runs instead of one for each row of each channel.

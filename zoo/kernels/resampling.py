@@ -23,14 +23,17 @@ def _pooling(source: Shape, target: Shape, window: Pair, stride: Pair, padding: 
 @kernel
 def max_pool2d(x: np.ndarray, *, window: Pair, stride: Pair, padding: Pair) -> Result:
     y = empty(*Geometry(x.shape, (x.shape[1], 1, *window), stride, padding, (1, 1), x.shape[1]).output)
-    shape, (forward, gradient) = x.shape, _pooling(x.shape, y.shape, window, stride, padding)
-    forward(x, winners := empty_mask(forward.num_bytes(Arg.WORKSPACE)), y)
+    shape = x.shape
+    forward, gradient = _pooling(x.shape, y.shape, window, stride, padding)
+    winners = empty_mask(forward.num_bytes(Arg.WORKSPACE))
+    forward(x, winners, y)
     for image, pooled in zip(x, y, strict=True):
         if np.isnan(dot(image, image)):  # oneDNN would pass over it
             pooled.fill(np.nan)
 
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
-        gradient(dy, winners, dx := empty(*shape))
+        dx = empty(*shape)
+        gradient(dy, winners, dx)
         return (dx,)
 
     return y, backward

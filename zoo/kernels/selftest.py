@@ -15,51 +15,53 @@ from paddle import Tensor
 from paddle.nn import functional as F
 
 from zoo.kernels import convolution, dense, elementwise, norm, resampling, softmax
+from zoo.kernels.autograd import gradient_of
 from zoo.kernels.libraries import load_failure
 from zoo.kernels.passes import differentiating, running_pass
+from zoo.runtime import compat
 
 _TOLERANCE = 1e-3  # of the largest value; a fault gives far more, and rounding far less
 _LOCK = threading.Lock()
 
 
-class _Case(NamedTuple):
+class _Comparison(NamedTuple):
     name: str
     fast: Callable[..., Tensor]
     stock: Callable[..., Tensor]
     shapes: Sequence[Sequence[int]]
 
 
-def _convolution(name: str, x: Sequence[int], weight: Sequence[int], stride: int, gap: int, groups: int) -> _Case:
+def _convolution(name: str, x: Sequence[int], weight: Sequence[int], stride: int, gap: int, groups: int) -> _Comparison:
     window: dict[str, Any] = {"stride": (stride,) * 2, "padding": (gap * (weight[2] // 2),) * 2, "dilation": (gap,) * 2}
     fast, stock = (partial(function, **window, groups=groups) for function in (convolution.conv2d, F.conv2d))
-    return _Case(name, fast, stock, [x, weight, weight[:1]])
+    return _Comparison(name, fast, stock, [x, weight, weight[:1]])
 
 
-def _cases() -> Iterator[_Case]:
+def _cases() -> Iterator[_Comparison]:
     yield _convolution("a strided convolution", [2, 3, 7, 6], [5, 3, 3, 3], 2, 1, 1)
     yield _convolution("a grouped convolution", [2, 16, 5, 6], [16, 4, 3, 3], 1, 1, 4)
     yield _convolution("a dilated convolution", [1, 5, 7, 9], [5, 1, 3, 3], 1, 2, 5)
     yield _convolution("a 1x1 convolution", [3, 5, 1, 1], [7, 5, 1, 1], 1, 1, 1)
     yield _convolution("a Winograd convolution", [1, 32, 17, 18], [32, 32, 3, 3], 1, 1, 1)
-    yield _Case("a linear layer", dense.linear, F.linear, [[3, 5], [5, 19], [19]])
+    yield _Comparison("a linear layer", dense.linear, F.linear, [[3, 5], [5, 19], [19]])
     for size in ([1, 1], [3, 7]):
-        yield _Case(
+        yield _Comparison(
             "group norm",
             partial(norm.group_norm, groups=2, epsilon=1e-5),
-            lambda x, scale, shift: paddle._C_ops.group_norm(x, scale, shift, 1e-5, 2, "NCHW"),
+            lambda x, scale, shift: compat.group_norm(x, scale, shift, 2, 1e-5),
             [[2, 10, *size], [10], [10]],
         )
-    yield _Case(
+    yield _Comparison(
         "layer norm",
         partial(norm.layer_norm, epsilon=1e-5),
         lambda x, scale, shift: F.layer_norm(x, [19], scale, shift),
         [[3, 19], [19], [19]],
     )
-    yield _Case("ReLU", elementwise.relu, F.relu, [[3, 19]])
-    yield _Case("a gate", elementwise.gate, lambda x, gains: x * gains.unsqueeze([2, 3]), [[2, 3, 5, 4], [2, 3]])
-    yield _Case("softmax", softmax.softmax, F.softmax, [[3, 19]])
-    yield _Case("log-softmax", softmax.log_softmax_of_maps, partial(F.log_softmax, axis=1), [[2, 5, 3, 4]])
-    yield _Case(
+    yield _Comparison("ReLU", elementwise.relu, F.relu, [[3, 19]])
+    yield _Comparison("a gate", elementwise.gate, lambda x, gains: x * gains.unsqueeze([2, 3]), [[2, 3, 5, 4], [2, 3]])
+    yield _Comparison("softmax", softmax.softmax, F.softmax, [[3, 19]])
+    yield _Comparison("log-softmax", softmax.log_softmax_of_maps, partial(F.log_softmax, axis=1), [[2, 5, 3, 4]])
+    yield _Comparison(
         "max pooling",
         partial(resampling.max_pool2d, window=(3, 3), stride=(2, 2), padding=(1, 1)),
         lambda x: F.max_pool2d(x, 3, 2, 1),
@@ -80,17 +82,18 @@ def _results(function: Callable[..., Tensor], shapes: Sequence[Sequence[int]]) -
     inputs = _inputs(shapes, rng)
     output = function(*inputs)
     output.backward(_inputs([output.shape], rng)[0].detach())
-    return [output.numpy(), *(tensor.grad.numpy() for tensor in inputs)]
+    return [output.numpy(), *(gradient_of(tensor).numpy() for tensor in inputs)]
 
 
-def _agrees(case: _Case) -> bool:
+def _agrees(case: _Comparison) -> bool:
     pairs = zip(_results(case.fast, case.shapes), _results(case.stock, case.shapes), strict=True)
     return all(np.abs(fast - stock).max() <= _TOLERANCE * np.abs(stock).max() for fast, stock in pairs)
 
 
 def _notices_second_order() -> bool:
     (x,) = _inputs([[3]], np.random.default_rng(0))
-    y, seen = x * x, []
+    y = x * x
+    seen = []
     y.register_hook(lambda _: seen.append(running_pass().create_graph))
     paddle.grad(y * x, x, create_graph=True)
     return seen == [True]

@@ -21,10 +21,12 @@ def _routines(algorithm: Algorithm, shape: Shape) -> tuple[Routine, Routine]:
 
 def _softmax(algorithm: Algorithm, x: np.ndarray) -> Result:
     forward, gradient = _routines(algorithm, (math.prod(x.shape[:-1]), x.shape[-1]))
-    forward(x, y := empty(*x.shape))
+    y = empty(*x.shape)
+    forward(x, y)
 
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
-        gradient(y, dy, dx := empty(*y.shape))
+        dx = empty(*y.shape)
+        gradient(y, dy, dx)
         return (dx,)
 
     return y, backward
@@ -45,7 +47,8 @@ def log_softmax(x: np.ndarray) -> Result:
 @kernel
 def log_softmax_of_maps(x: np.ndarray) -> Result:
     """Over the channels of [N, C, H, W], a few rows at a time."""
-    y, bands = empty(*x.shape), runs(x.shape[2], _PART_VALUES // (x.shape[1] * x.shape[3]))
+    y = empty(*x.shape)
+    bands = runs(x.shape[2], _PART_VALUES // (x.shape[1] * x.shape[3]))
     parts = [np.s_[image : image + 1, :, rows] for image in range(len(x)) for rows in bands]
 
     def apply(direction: int, target: np.ndarray, *sources: np.ndarray) -> np.ndarray:
@@ -63,7 +66,8 @@ def log_softmax_of_maps(x: np.ndarray) -> Result:
 @kernel
 def cross_entropy(logits: np.ndarray, *, labels: np.ndarray) -> Result:
     """[rows, classes] and [rows] -> [rows]"""
-    logarithms, picked = _softmax(Algorithm.LOG_SOFTMAX, logits)[0], (np.arange(len(labels)), labels)
+    logarithms = _softmax(Algorithm.LOG_SOFTMAX, logits)[0]
+    picked = (np.arange(len(labels)), labels)
 
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
         dx = empty(*logarithms.shape)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from paddle import Tensor
 
-from zoo.kernels.autograd import view
+from zoo.kernels.autograd import gradient_of, view
 from zoo.kernels.blas import dot, mix
 
 _PART_VALUES = 1 << 17
@@ -23,11 +23,11 @@ def norm(tensors: Sequence[Tensor]) -> float:
 
 
 def descend(parameter: Tensor, lr: float) -> None:
-    mix(-lr, view(parameter.grad), 1, view(parameter))
+    mix(-lr, view(gradient_of(parameter)), 1, view(parameter))
 
 
 def descend_with_momentum(parameter: Tensor, velocity: Tensor, lr: float, momentum: float, decay: float) -> None:
-    for weights, gradient, speed in _parts(parameter, parameter.grad, velocity):
+    for weights, gradient, speed in _parts(parameter, gradient_of(parameter), velocity):
         mix(1, gradient, momentum, speed)
         if decay:
             mix(decay, weights, 1, speed)

@@ -16,13 +16,17 @@ from numpy.lib.stride_tricks import as_strided
 from zoo.kernels.arrays import copy, runs, to_channels_first, to_channels_last
 from zoo.kernels.blas import flipped, product
 from zoo.kernels.geometry import Geometry
+from zoo.kernels.libraries import in_shares
 from zoo.kernels.onednn import scratch
-from zoo.kernels.threads import in_shares
 
-_STEP, _LINE = 4, 16
+_STEP = 4  # outputs of a tile along an axis
+_LINE = 16  # values in a cache line
 _POINTS = (0.0, 0.625, -0.625, 1.5, -1.5)  # and infinity. The usual 0, ±1, ±2 round several times worse
-_MIN_CHANNELS, _MIN_TILES = 32, 24  # with fewer, transforming the tiles or the weights costs more than is saved
-_BAND_TILES, _BAND_VALUES = 256, 1 << 19  # enough rows for a quick product, or if more fit in the cache, so many
+# With fewer, transforming the tiles or the weights costs more than is saved.
+_MIN_CHANNELS = 32
+_MIN_TILES = 24
+_BAND_TILES = 256  # enough rows for a quick product
+_BAND_VALUES = 1 << 19  # or if more fit in the cache, so many
 
 
 def _one_axis(taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -85,7 +89,8 @@ class Winograd:
         kernels = None if dx is None else self._kernels(weight)
 
         def work(bands: Sequence[_Band]) -> tuple[np.ndarray | None, list[_Seam]]:
-            totals, seams = None if dw is None else _stack(len(self._to_tile), *weight.shape[:2]), []
+            totals = None if dw is None else _stack(len(self._to_tile), *weight.shape[:2])
+            seams = []
             for number, band in enumerate(bands):
                 mixed = _apply(self._to_outputs.T, self._gather(dy, band, self._steps, (0, 0)))
                 if totals is not None:
@@ -114,7 +119,8 @@ class Winograd:
         return _apply(self._to_tile, self._gather(x, band, self._sides, self._geometry.padding))
 
     def _bands(self) -> Iterator[_Band]:
-        (down, across), channels = self._counts, max(self._geometry.weight[:2])
+        down, across = self._counts
+        channels = max(self._geometry.weight[:2])
         num_tiles = max(_BAND_TILES, _BAND_VALUES // (len(self._to_tile) * channels))
         for images in runs(self._geometry.input[0], num_tiles // (down * across)):
             for rows in runs(down, -(-num_tiles // across)):
@@ -130,16 +136,19 @@ class Winograd:
         self, maps: np.ndarray, band: _Band, canvas: np.ndarray, padding: tuple[int, int], clear: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """The pixels that are both in `maps` and on the canvas, as a view of each. `clear` zeroes the rest."""
-        first, left = band.rows.start * self._steps[0] - padding[0], padding[1]
+        first = band.rows.start * self._steps[0] - padding[0]
+        left = padding[1]
         inside = maps[band.images, :, max(first, 0) : first + canvas.shape[1]]
-        top, (height, width) = max(-first, 0), inside.shape[2:]
+        top = max(-first, 0)
+        height, width = inside.shape[2:]
         if clear:
             canvas[:, :top] = canvas[:, top + height :] = canvas[:, :, :left] = canvas[:, :, left + width :] = 0
         return inside, canvas[:, top : top + height, left : left + width]
 
     def _pieces(self, canvas: np.ndarray, tiles: np.ndarray, sides: list[int]) -> Iterator[tuple[np.ndarray, ...]]:
         """Matching views of both. Tiles overlap, so each is cut in up to four, and like pieces do not."""
-        (down, across), (image, row, column, channel) = self._steps, canvas.strides
+        down, across = self._steps
+        image, row, column, channel = canvas.strides
         shape = (*sides, len(canvas), -1, self._counts[1], canvas.shape[3])
         tiles = tiles.reshape(shape)
         on_canvas = as_strided(canvas, tiles.shape, (row, column, image, row * down, column * across, channel))

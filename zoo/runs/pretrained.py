@@ -41,7 +41,11 @@ def load_pretrained(task: AnyTask, model: nn.Layer, name: str, say: Callable[[st
     counters = [key for key in source.arrays if key.endswith("num_batches_tracked")]
     arrays = {key: array for key, array in source.arrays.items() if key not in {*unused, *counters}}
     arrays = {plan.rename.get(key, key): array for key, array in arrays.items()}
-    layout, reason = _layout(arrays, source.maker, model, task.config.model.pretrained_layout, name)
+    layout = "paddle"
+    reason = None
+    if source.maker != checkpoint.FORMAT_NAME:
+        evidence = _gather_evidence(arrays, source.maker, model)
+        layout, reason = _choose_layout(evidence, task.config.model.pretrained_layout, name)
     arrays = from_torch(arrays, model) if layout == "pytorch" else _with_paddles_names(arrays)
     tensors = weights.named_tensors(model)
     fresh = [key for key in tensors if key.startswith(plan.new) and key not in arrays]
@@ -84,34 +88,50 @@ def _linear_weights(arrays: dict[str, np.ndarray], model: nn.Layer) -> dict[str,
     return {key: count for key, count in inputs.items() if key in arrays and arrays[key].ndim >= 2}
 
 
-def _layout(
-    arrays: dict[str, np.ndarray], maker: str | None, model: nn.Layer, setting: str, name: str
-) -> tuple[str, str | None]:
-    """Whose layout the Linear weights have, and why. Their shapes are proof; names and metadata only hint."""
-    linear, proofs, hints = _linear_weights(arrays, model), dict[str, str](), dict[str, str]()
+@dataclass(frozen=True)
+class _Evidence:
+    """Of whose layout the Linear weights have. Each reason is filed under the layout that it speaks for."""
+
+    linear: list[str]  # the names of these weights
+    proofs: dict[str, str]  # from their shapes
+    hints: dict[str, str]  # from names and metadata
+
+
+def _gather_evidence(arrays: dict[str, np.ndarray], maker: str | None, model: nn.Layer) -> _Evidence:
+    linear = _linear_weights(arrays, model)
+    proofs: dict[str, str] = {}
     for key, num_inputs in linear.items():
         shape = list(arrays[key].shape)
-        is_paddles, is_torchs = shape[:-1] == [num_inputs], math.prod(shape[1:]) == num_inputs
+        is_paddles = shape[:-1] == [num_inputs]
+        is_torchs = math.prod(shape[1:]) == num_inputs
         if is_paddles != is_torchs:
             proofs.setdefault("paddle" if is_paddles else "pytorch", f"{key} is {shape} for {num_inputs} inputs")
+    hints: dict[str, str] = {}
     for key in arrays:
         if layout := _STATISTICS.get(key.rpartition(".")[2]):
             hints.setdefault(layout, f"it holds {key}")
     if maker in _MAKERS:
         hints.setdefault(_MAKERS[maker], f"its metadata says format={maker}")
-    if maker == checkpoint.FORMAT_NAME or not linear:
-        return "paddle" if maker == checkpoint.FORMAT_NAME else next(iter(hints), "pytorch"), None
-    if setting != "auto" and proofs.keys() <= {setting}:
+    return _Evidence(list(linear), proofs, hints)
+
+
+def _choose_layout(evidence: _Evidence, setting: str, name: str) -> tuple[str, str | None]:
+    """The layout, and why if it matters. A proof outweighs every hint, and the setting may not contradict one."""
+    if not evidence.linear:
+        return next(iter(evidence.hints), "pytorch"), None
+    if setting != "auto" and evidence.proofs.keys() <= {setting}:
         return setting, "model.pretrained_layout says so"
-    if setting == "auto" and len(evidence := proofs or hints) == 1:
-        return next(iter(evidence.items()))
-    said = ", and ".join(f"{why}, as in {_FRAMEWORKS[layout]}" for layout, why in (proofs or hints).items())
-    if proofs:
-        remedy = "check that it is for this network" if len(proofs) > 1 else "set model.pretrained_layout=auto"
+    reasons = evidence.proofs or evidence.hints
+    if setting == "auto" and len(reasons) == 1:
+        return next(iter(reasons.items()))
+    said = ", and ".join(f"{why}, as in {_FRAMEWORKS[layout]}" for layout, why in reasons.items())
+    if evidence.proofs:
+        remedy = "check that it is for this network" if len(reasons) > 1 else "set model.pretrained_layout=auto"
         raise CheckpointError(f"model.pretrained: in {name}, {said}; {remedy}.")
+    aside = f" ({said})" if said else ""
     raise CheckpointError(
-        f"model.pretrained: the shapes in {name} do not show whether {some(linear, 3)} must be transposed"
-        f"{f' ({said})' if said else ''}; set model.pretrained_layout to paddle or pytorch, whichever saved it."
+        f"model.pretrained: the shapes in {name} do not show whether {some(evidence.linear, 3)} must be transposed"
+        f"{aside}; set model.pretrained_layout to paddle or pytorch, whichever saved it."
     )
 
 

@@ -55,7 +55,8 @@ def check_same_recipe(
 
 
 def check_resumable(found: Checkpoint, config: Experiment, data: Data[Description], say: Callable[[str], None]) -> None:
-    manifest, listing = found.manifest, found.folder.parent.parent / _LISTING
+    manifest = found.manifest
+    listing = found.folder.parent.parent / _LISTING
     changes = [
         f"the {name} data differs{_how(listing, name, split.dataset)}"
         for name, split in data.splits.items()
@@ -87,7 +88,8 @@ def _how(listing: Path, split: str, dataset: Dataset) -> str:
     except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError):
         return f" (now {len(dataset):,} samples; the earlier ones are not on record)"
     new = _names(dataset)
-    gone, added = sorted(set(old) - set(new)), sorted(set(new) - set(old))
+    gone = sorted(set(old) - set(new))
+    added = sorted(set(new) - set(old))
     parts = [f"{what}: {some(names, 3)}" for what, names in (("gone or unusable", gone), ("new", added)) if names]
     if not parts:
         return " (the samples have the same names, so their content, labels or order changed)"

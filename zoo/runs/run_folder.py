@@ -58,7 +58,8 @@ class RunFolder:
     """A path that follows its folder if that is renamed or moved. Only Linux can tell where it went."""
 
     def __init__(self, path: Path, say: Callable[[str], None]) -> None:
-        self._path, self._say = path, say
+        self._path = path
+        self._say = say
         self._descriptor = os.open(path, os.O_RDONLY) if sys.platform == "linux" else None
         link = Path(f"/proc/self/fd/{self._descriptor}")
         self.lasting_path = link if link.is_dir() else path  # for a library that keeps the path that it was given

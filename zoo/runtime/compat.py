@@ -2,17 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import paddle
-from paddle import Tensor
+from paddle import Tensor, nn
 from paddle.base import core, framework
 
 IS_PADDLE_2 = paddle.__version__.startswith("2.")
 PROGRAM_SUFFIX = ".pdmodel" if IS_PADDLE_2 else ".json"  # of a saved graph
+_CPU = paddle.CPUPlace()
+_HALF_TYPES = {"float16": paddle.float16, "bfloat16": paddle.bfloat16}
 
 
 def set_num_threads(count: int) -> None:
@@ -29,6 +32,69 @@ def host_view(tensor: Tensor) -> np.ndarray:
 def squared_norm(tensor: Tensor) -> Tensor:
     """Shape [1], without a temporary of the tensor's size."""
     return paddle._C_ops.squared_l2_norm(tensor).reshape([1])
+
+
+def core_library() -> str:
+    """The path of the compiled part of Paddle."""
+    return str(paddle.base.libpaddle.__file__)
+
+
+def empty_on_cpu(shape: Sequence[int], dtype: paddle.dtype) -> Tensor:
+    return paddle._C_ops.empty(list(shape), dtype, _CPU)
+
+
+def zero_on_cpu() -> Tensor:
+    return paddle._C_ops.full([], 0, paddle.float32, _CPU)
+
+
+def reshape_to_same(tensor: Tensor) -> Tensor:
+    """A view with a node of its own in the graph. `Tensor.reshape` would return the tensor itself."""
+    return paddle._C_ops.reshape(tensor, tensor.shape)
+
+
+def add_all(tensors: list[Tensor]) -> Tensor:
+    return paddle._C_ops.add_n(tensors)
+
+
+def share_memory(source: Tensor, target: Tensor) -> None:
+    """`target` takes the shape and the memory of `source`, and keeps its place in the graph."""
+    source._share_underline_tensor_to(target)
+
+
+def hook_gradient(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> None:
+    """`Tensor.register_hook`, for a hook that is never removed."""
+    tensor._register_grad_hook(hook)
+
+
+def group_norm(x: Tensor, scale: Tensor, shift: Tensor, groups: int, epsilon: float) -> Tensor:
+    """Paddle 2.6 has it only as a layer. The operator's stub lists the statistics, which it does not return."""
+    return paddle._C_ops.group_norm(x, scale, shift, epsilon, groups, "NCHW")  # type: ignore[return-value]
+
+
+class ConvolutionSettings(NamedTuple):
+    stride: Sequence[int]
+    padding: int | Sequence[int]
+    dilation: Sequence[int]
+    groups: int
+    padding_mode: str
+    data_format: str
+
+
+def convolution_settings(layer: nn.Layer) -> ConvolutionSettings:
+    """`padding` is as it was given, and so may also be a word or a list of pairs."""
+    return ConvolutionSettings(
+        layer._stride, layer._padding, layer._dilation, layer._groups, layer._padding_mode, layer._data_format
+    )
+
+
+def layer_norm_settings(layer: nn.LayerNorm) -> tuple[Sequence[int], float]:
+    """The shape that it normalises over, and its epsilon."""
+    return layer._normalized_shape, layer._epsilon
+
+
+def group_norm_settings(layer: nn.GroupNorm) -> tuple[int, float, str]:
+    """Its number of groups, its epsilon, and its data format."""
+    return layer._num_groups, layer._epsilon, layer._data_format
 
 
 @contextmanager
@@ -70,7 +136,7 @@ def _rounded(tensor: Tensor, dtype: str) -> Tensor:
 def round_to_half(tensor: Tensor, dtype: str) -> Tensor:
     """Rounds the gradient too. On a CPU, the casts of Paddle 2.6 cut the digits off, where a card rounds."""
     if not (IS_PADDLE_2 and paddle.in_dynamic_mode()):
-        return tensor.astype(dtype).astype(tensor.dtype)
+        return tensor.astype(_HALF_TYPES[dtype]).astype(tensor.dtype)
     rounded = _rounded(tensor, dtype)
     if not rounded.stop_gradient:
         rounded.register_hook(lambda gradient: _rounded(gradient, dtype))
@@ -102,7 +168,8 @@ def error_summary(error: BaseException) -> str:
     """The cause in one line, without the stacks that Paddle puts around it."""
     text = str(error).split("Error Message Summary:")[-1]
     causes = re.findall(r"^ *[\w.]+(?:Error|Exception):\s+.*", text, re.MULTILINE)
-    line = causes[-1] if causes else text.strip("-\n ").partition("\n")[0] or type(error).__name__
+    first_line = text.strip("-\n ").partition("\n")[0] or type(error).__name__
+    line = causes[-1] if causes else first_line
     return " ".join(line.split())[:200].rstrip(". ")
 
 
