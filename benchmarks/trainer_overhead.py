@@ -110,8 +110,8 @@ def measure(args: argparse.Namespace) -> str:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
                 rounds.append(fresh.submit(one_round, name, data, overrides, args.seconds).result())
     trainer_s, bare_s, devices = zip(*rounds, strict=True)
-    added = {key: f"{value - 1:+.1%}" for key, value in intervals.ratio(trainer_s, bare_s).items()}
-    steps_ms = [f"{1e3 * intervals.summarise(one)['median'] / _STEPS_PER_SAMPLE:.1f}" for one in (bare_s, trainer_s)]
+    added = {key: f"{value - 1:+.1%}" for key, value in intervals.ratio(trainer_s, bare_s)}
+    steps_ms = [f"{1e3 * intervals.summarise(one).median / _STEPS_PER_SAMPLE:.1f}" for one in (bare_s, trainer_s)]
     cells = [" ".join([name, *overrides]), devices[0], *steps_ms, "{median} ({low} to {high})".format(**added)]
     head = "| Config | Device | Bare loop, ms a step | Trainer, ms a step | Added (95% interval) |"
     return f"{head}\n{'|---' * len(cells)}|\n| {' | '.join(cells)} |"

@@ -30,7 +30,8 @@ def _vgg(config: VGGConfig, num_classes: int) -> nn.Module:
     plan = [part if part == "M" else max(1, round(part * config.width)) for part in vgg.cfgs[_VGG_PLANS[config.depth]]]
     with torch.device("meta"):  # its head has one size, which may be replaced
         model = vgg.VGG(nn.Identity(), num_classes, init_weights=False, dropout=config.dropout)
-    model.features, model.avgpool = vgg.make_layers(plan, config.batch_norm), nn.AdaptiveAvgPool2d(config.pool_size)
+    model.features = vgg.make_layers(plan, config.batch_norm)
+    model.avgpool = nn.AdaptiveAvgPool2d(config.pool_size)
     widths = (plan[-2] * config.pool_size**2, config.hidden, config.hidden, num_classes)
     for index in range(3):
         model.classifier[3 * index] = layer = nn.Linear(*widths[index : index + 2])
@@ -59,7 +60,8 @@ def classifier(config: AnyClassifier, num_classes: int) -> nn.Module:
 
 def augmentation(data: ClassificationDataConfig) -> v2.Compose:
     """It ends in bytes, as ours does: both sides normalise on the device."""
-    augment, (height, width) = data.augment, data.size
+    augment = data.augment
+    height, width = data.size
     if augment.mixup or augment.crop_area is None:
         raise no_twin("a reader with data.augment.mixup, or without data.augment.crop_area")
     aspect = tuple(bound * width / height for bound in augment.crop_aspect)

@@ -29,11 +29,9 @@ def conv_bn(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Seque
 class Bottleneck(nn.Module):
     def __init__(self, inputs: int, width: int, stride: int, project: bool) -> None:
         super().__init__()
-        self.a, self.b, self.c = (
-            conv_bn(inputs, width, 1),
-            conv_bn(width, width, 3, stride),
-            conv_bn(width, 4 * width, 1),
-        )
+        self.a = conv_bn(inputs, width, 1)
+        self.b = conv_bn(width, width, 3, stride)
+        self.c = conv_bn(width, 4 * width, 1)
         self.skip = conv_bn(inputs, 4 * width, 1, stride) if project else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
@@ -56,10 +54,13 @@ class Twin(nn.Module):
     ) -> None:
         super().__init__()
         self.joined = joined
-        self.classes, self.dropout, top = classes, dropout, 16 * unit
+        self.classes = classes
+        self.dropout = dropout
+        top = 16 * unit
         self.project = nn.Linear(features, concepts) if concepts else nn.Identity()
         self.stem = nn.Sequential(conv_bn(1, unit, 7, 2), nn.ReLU(True), conv_bn(unit, 2 * unit, 7, 2), nn.ReLU(True))
-        self.stages, inputs = nn.ModuleList(), 2 * unit
+        self.stages = nn.ModuleList()
+        inputs = 2 * unit
         for stage, count in enumerate(depth):
             width = 2 * unit * 2**stage
             blocks = [Bottleneck(inputs, width, 1 if stage == 0 else 2, True)]
@@ -80,7 +81,8 @@ class Twin(nn.Module):
         return x * torch.empty_like(x).bernoulli_(1 - self.dropout) if self.training else x * (1 - self.dropout)
 
     def head(self, layers: nn.Sequential, levels: Sequence[Tensor], size: int) -> Tensor:
-        maps, mix = [layers[0](self.drop(level)) for level in levels], layers[1]
+        maps = [layers[0](self.drop(level)) for level in levels]
+        mix = layers[1]
         if self.joined:
             cells = mix(torch.cat([x.transpose(1, 2).flatten(2) for x in maps], 1))
         else:
@@ -141,11 +143,15 @@ def match(truths: Sequence[Sequence[float]]) -> dict[int, int]:
 
 def loss(offsets: Tensor, logits: Tensor, videos: Sequence[Sequence[tuple[float, float, int]]]) -> Tensor:
     """Each video is a list of (start, end, label from 1) on the grid 0..512."""
-    total, num_positives, spans = offsets.new_zeros(()), 0, anchors()
+    total = offsets.new_zeros(())
+    num_positives = 0
+    spans = anchors()
     for video, truths in enumerate(videos):
-        matched, labels = match(truths), torch.zeros(len(spans), dtype=torch.long)
+        matched = match(truths)
+        labels = torch.zeros(len(spans), dtype=torch.long)
         for anchor, truth in matched.items():
-            (a0, a1), (g0, g1, labels[anchor]) = spans[anchor], truths[truth]
+            a0, a1 = spans[anchor]
+            g0, g1, labels[anchor] = truths[truth]
             target = [((g0 + g1) / 2 - (a0 + a1) / 2) / (a1 - a0) / 0.1, ((g1 - g0) / (a1 - a0) - 1) / 0.2]
             total = total + 2 * F.smooth_l1_loss(offsets[video, anchor], offsets.new_tensor(target), reduction="sum")
         entropy = F.cross_entropy(logits[video], labels, reduction="none")
@@ -158,7 +164,8 @@ def detections(offsets: np.ndarray, probabilities: np.ndarray) -> list[tuple[int
     """(label from 1, score, start, end) on the grid 0..512."""
     boxes = []
     for (a0, a1), (shift, stretch) in zip(anchors(), offsets.tolist(), strict=True):
-        centre, length = (a0 + a1) / 2 + 0.1 * shift * (a1 - a0), (a1 - a0) * (1 + 0.2 * stretch)
+        centre = (a0 + a1) / 2 + 0.1 * shift * (a1 - a0)
+        length = (a1 - a0) * (1 + 0.2 * stretch)
         boxes.append((centre - length / 2, centre + length / 2))
     found = []
     for label in range(1, probabilities.shape[1]):
@@ -180,15 +187,19 @@ class Localiser(twin.Twin):
     has_images = True
 
     def build(self) -> nn.Module:
-        config, data = self.config.model, self.task.description
+        config = self.config.model
+        data = self.task.description
         if (32 * config.width) % 1:
             raise twin.no_twin("a model.width that is no multiple of 1/32")
         sizes = (data.feature_width, len(data.classes) + 1, int(32 * config.width), config.depth, config.concepts)
         return Twin(*sizes, config.dropout, self.config.data.length, joined=True)
 
     def loss(self, model: nn.Module, batch: Batch, weights: Mapping[str, float], carry: dict[str, Any]) -> Tensor:
-        (offsets, logits), labels = model(self.tensor(batch["features"])), self.tensor(batch["labels"]).long()
-        config, positive, background = self.config.loss, labels > 0, labels == 0
+        offsets, logits = model(self.tensor(batch["features"]))
+        labels = self.tensor(batch["labels"]).long()
+        config = self.config.loss
+        positive = labels > 0
+        background = labels == 0
         errors = F.smooth_l1_loss(offsets, self.tensor(batch["offsets"]), reduction="none").sum(2)
         entropy = F.cross_entropy(logits.flatten(0, 1), labels.clamp(min=0).flatten(), reduction="none").view_as(labels)
         ranks = entropy.detach().masked_fill(~background, -1).argsort(1, descending=True).argsort(1)

@@ -97,11 +97,9 @@ class DeepLab(nn.Module):
         if config.backbone not in BACKBONES:
             raise no_twin(f"model.backbone={config.backbone}")
         self.config = config
-        is_xception, width, paddleseg = (
-            config.backbone == "xception65",
-            config.head_channels,
-            config.head != "reference",
-        )
+        is_xception = config.backbone == "xception65"
+        width = config.head_channels
+        paddleseg = config.head != "reference"
         self.backbone = _xception(config) if is_xception else _resnet(config)
         tapped = self.backbone.blocks[1].stack.conv2 if is_xception else self.backbone.layer1
         tapped.register_forward_hook(self._keep)
@@ -156,7 +154,8 @@ class Segmenter(Twin):
         return None if self.task.class_weights is None else self.tensor(self.task.class_weights).float()
 
     def loss(self, model: nn.Module, batch: Batch, weights: Mapping[str, float], carry: dict[str, Any]) -> Tensor:
-        logits, mask = model(self.images(batch["image"])), self.tensor(batch["mask"]).long()
+        logits = model(self.images(batch["image"]))
+        mask = self.tensor(batch["mask"]).long()
         total = F.cross_entropy(logits, mask, self._class_weights, ignore_index=IGNORED, reduction="sum")
         return total / weights["cross_entropy"]
 

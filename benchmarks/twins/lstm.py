@@ -83,7 +83,8 @@ class LanguageModel(Twin):
 
 class Forecaster(Twin):
     def build(self) -> nn.Module:
-        series, config = self.task.description, self.config.model
+        series = self.task.description
+        config = self.config.model
         sizes = (series.width, series.horizon, len(series.targets))
         return ForecasterTwin(*sizes, config.hidden, config.num_layers, config.dropout)
 

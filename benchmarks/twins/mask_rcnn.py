@@ -43,7 +43,8 @@ _OUR_NAMES = {
 
 class _UnroundedAnchors(AnchorGenerator):
     def generate_anchors(self, scales: tuple[float], aspect_ratios: tuple[float], *_: object) -> torch.Tensor:
-        (size,), roots = scales, torch.tensor(aspect_ratios, dtype=torch.float64).sqrt()
+        (size,) = scales
+        roots = torch.tensor(aspect_ratios, dtype=torch.float64).sqrt()
         return torch.stack([-1 / roots, -roots, 1 / roots, roots], dim=1) * size / 2
 
 
@@ -58,11 +59,16 @@ class _FusedFrozenNorm(FrozenBatchNorm2d):
 
 def mask_rcnn(config: DetectionExperiment, num_classes: int) -> MaskRCNN:
     """For a plain ResNet with frozen norms. Its classes count from 1, after the background. Run it in `aligned()`."""
-    model, rpn, roi, detect, width = config.model, config.rpn, config.roi, config.detect, config.model.fpn_channels
+    model = config.model
+    rpn = config.rpn
+    roi = config.roi
+    detect = config.detect
+    width = config.model.fpn_channels
     body = torchvision.models.get_model(model.backbone, norm_layer=_FusedFrozenNorm)
     for part in (body.conv1, body.layer1, body.layer2, body.layer3, body.layer4)[: model.frozen_stages]:
         part.requires_grad_(False)
-    stages, levels = {f"layer{stage + 1}": str(stage) for stage in range(4)}, ["0", "1", "2", "3"]
+    stages = {f"layer{stage + 1}": str(stage) for stage in range(4)}
+    levels = ["0", "1", "2", "3"]
     twin = MaskRCNN(
         BackboneWithFPN(body, stages, [body.inplanes >> 3 - stage for stage in range(4)], width),
         min_size=config.data.image_size,
@@ -113,7 +119,8 @@ def in_our_terms(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
     for name, tensor in tensors.items():
         for theirs, ours in _OUR_NAMES.items():
             name = re.sub(f"^{theirs}", ours, name)
-        array, layer = tensor.detach().numpy(), name.rpartition(".")[0]
+        array = tensor.detach().numpy()
+        layer = name.rpartition(".")[0]
         if layer == "box_head.logits":
             array = np.roll(array, -1, axis=0)
         arrays[name] = array[{"box_head.offsets": 4, "mask_head.logits": 1}.get(layer, 0) :]

@@ -50,7 +50,7 @@ class Operator(OperatorRunner, TorchRunner):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
         self.variants = tuple(LAYOUTS) if self.name in _ON_IMAGES else ()
-        self._extra = [torch.tensor(self.labels, device=self.device)] * (self.name == "cross_entropy")
+        self._extra = [torch.tensor(self.labels, device=self.device)] if self.name == "cross_entropy" else []
         self._place(torch.contiguous_format, torch.float32)
 
     def use(self, variant: str) -> None:

@@ -94,7 +94,8 @@ class TorchRunner(Runner):
 class TwinRunner(TorchRunner):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
-        self.task, config = workload.task, workload.config
+        self.task = workload.task
+        config = workload.config
         name = workload.case.twin or f"{__package__}.{TWINS[config.task]}"
         self.twin = import_class(name, Twin, "--twin")(self.task, self.device)
         self.facts["versions"] |= {package: version(package) for package in ("torchvision", "timm")}
@@ -112,7 +113,8 @@ class Reading(TwinRunner):
             raise no_twin(f"the reader of task: {workload.config.task}")
         workers = num_workers(workload.config.data)
         self.variants = self.twin.readers
-        self.granule, self.backlog = max(workers, 1), workers * workload.config.data.prefetch + 1
+        self.granule = max(workers, 1)
+        self.backlog = workers * workload.config.data.prefetch + 1
 
     def use(self, variant: str) -> None:
         self._batches = self.read(variant)
@@ -183,7 +185,8 @@ class Training(ModelRunner):
         started = time.perf_counter()
         batch, parts = next(self.feed)
         sample.waiting_s += time.perf_counter() - started
-        weights, config = self.task.architecture.loss_weights(batch), self.workload.config.optimizer
+        weights = self.task.architecture.loss_weights(batch)
+        config = self.workload.config.optimizer
         for index, part in enumerate(parts):
             with self.autocast():
                 loss = self.twin.loss(self.model, part, weights, self._carries.setdefault(index, {}))
@@ -203,7 +206,8 @@ class Training(ModelRunner):
     def synchronise(self, sample: Sample) -> None:
         super().synchronise(sample)
         if self._losses:
-            sample.loss, self._losses = torch.stack(self._losses).sum().item() / sample.steps, []
+            sample.loss = torch.stack(self._losses).sum().item() / sample.steps
+            self._losses = []
 
 
 class EndToEnd(Training):

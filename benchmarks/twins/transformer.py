@@ -50,7 +50,8 @@ class Transformer(nn.Module):
         )
 
     def _embed(self, ids: Tensor, table: nn.Embedding) -> Tensor:
-        half, like = table.embedding_dim // 2, {"dtype": table.weight.dtype, "device": ids.device}
+        half = table.embedding_dim // 2
+        like = {"dtype": table.weight.dtype, "device": ids.device}
         angles = torch.outer(torch.arange(ids.shape[1], **like), 1e4 ** -torch.linspace(0, 1, half, **like))
         x = table(ids) * (ids != PAD)[..., None] * math.sqrt(2 * half)
         return self.dropout(x + torch.cat([angles.sin(), angles.cos()], 1))

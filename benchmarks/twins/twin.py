@@ -28,7 +28,9 @@ class Twin(ABC):
     readers: tuple[str, ...] = ()  # the variants that `loader` takes
 
     def __init__(self, task: AnyTask, device: torch.device) -> None:
-        self.task, self.config, self.device = task, task.config, device
+        self.task = task
+        self.config = task.config
+        self.device = device
         self.memory_format = torch.contiguous_format
 
     @abstractmethod

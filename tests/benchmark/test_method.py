@@ -1,5 +1,6 @@
 """The statistics against scipy, and the turns that real processes take."""
 
+import itertools
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -28,11 +29,12 @@ def fake(name, **method):
     return Side(name, f"tests.benchmark.fakes:{name}", workload, False, {"JOURNAL": "journal"})
 
 
-@pytest.mark.parametrize("count", [6, 7, 9, 15, 16, 40, 1500])
-def test_the_medians_bounds_are_scipys(count):
-    values = np.random.default_rng(count).lognormal(size=count)
-    expected = stats.quantile_test(values, p=0.5).confidence_interval(0.95)
-    assert intervals.median_bounds(values.tolist()) == (expected.low, expected.high)
+def test_the_medians_bounds_are_the_closest_order_statistics_that_reach_the_confidence():
+    for count in [*range(6, 101), 1500]:
+        values = np.random.default_rng(count).lognormal(size=count)
+        ways = itertools.accumulate(math.comb(count, below) for below in range(count))
+        dropped = sum(40 * few <= 2**count for few in ways) - 1
+        assert intervals.median_bounds(values.tolist()) == tuple(np.sort(values)[[dropped, -1 - dropped]])
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])
@@ -44,7 +46,7 @@ def test_rounds_that_disagree_give_students_interval():
     logs = np.log([10.0, 11.0, 13.0])
     expected = np.exp(stats.t.interval(0.95, 2, logs.mean(), stats.sem(logs)))
     found = intervals.summarise([[10.0] * 5, [11.0] * 5, [13.0] * 5])
-    assert list(found.values()) == pytest.approx([11, *expected])
+    assert [found.median, found.low, found.high] == pytest.approx([11, *expected])
 
 
 @pytest.mark.parametrize("between_processes", [0.0, 0.03, 0.2])
@@ -52,17 +54,19 @@ def test_the_interval_holds_the_truth_nineteen_times_in_twenty(between_processes
     rng = np.random.default_rng(0)
     trials = np.exp(rng.normal(0, between_processes, (600, 3, 1)) + rng.normal(0, 0.03, (600, 3, 5)))
     found = [intervals.summarise(trial.tolist()) for trial in trials]
-    covered = sum(one["low"] <= 1 <= one["high"] for one in found)
+    covered = sum(one.low <= 1 <= one.high for one in found)
     assert stats.binomtest(covered, len(found), 0.95, alternative="less").pvalue > 0.01
-    assert np.median([intervals.spread(one) for one in found]) < 3 * math.hypot(between_processes, 0.015)
+    assert np.median([one.spread for one in found]) < 3 * math.hypot(between_processes, 0.015)
 
 
 def test_a_drift_cancels_in_the_ratio_and_ratios_average_geometrically():
     drift = np.linspace(1, 3, 12).reshape(3, 4)
-    assert list(intervals.ratio((2 * drift).tolist(), drift.tolist()).values()) == pytest.approx([2, 2, 2])
-    parts = [{"median": value, "low": value / 1.1, "high": value * 1.1} for value in (0.5, 1.0, 3.0, 4.0)]
+    assert list(intervals.ratio((2 * drift).tolist(), drift.tolist()).model_dump().values()) == pytest.approx([2, 2, 2])
+    parts = [intervals.Interval(median=value, low=value / 1.1, high=value * 1.1) for value in (0.5, 1.0, 3.0, 4.0)]
     mean = stats.gmean([0.5, 1, 3, 4])
-    assert list(intervals.geometric_mean(parts).values()) == pytest.approx([mean, mean / 1.1**0.5, mean * 1.1**0.5])
+    assert list(intervals.geometric_mean(parts).model_dump().values()) == pytest.approx(
+        [mean, mean / 1.1**0.5, mean * 1.1**0.5]
+    )
 
 
 @pytest.mark.parametrize("together", [True, False])
@@ -73,8 +77,8 @@ def test_rivals_take_turns_in_fresh_processes_and_the_warm_up_is_left_out(togeth
     assert len({pid for _, pid, _ in steps}) == 4
     turns = "".join("b" if name == "SlowSleeper" else "a" for name, _, done in steps if int(done) >= 2)
     assert turns == ("baabbaabbaab" if together else "bbbaaaaaabbb")
-    assert 0.02 <= record.figures(fast)["step_s"] < 0.1 <= record.figures(slow)["step_s"] < 0.2
-    assert record.compared([fast, slow])["ratio"]["median"] > 1.5
+    assert 0.02 <= record.figures(fast).step_s < 0.1 <= record.figures(slow).step_s < 0.2
+    assert record.result(rivals[0].workload, [fast, slow], together, None).ratio.median > 1.5
     assert not any(psutil.pid_exists(int(pid)) for _, pid, _ in steps)
 
 
@@ -140,6 +144,6 @@ def test_an_operators_time_leaves_out_those_it_calls_and_a_card_lists_its_kernel
         span("Global_GradNodePyLayer_Mine", 400, 150),
         span("Global_BatchNormGradNode", 600, 200),
     ]
-    shares = {row["name"]: round(row["share"], 6) for row in by_operator(events, 1e-3, 1)}
+    shares = {row.name: round(row.share, 6) for row in by_operator(events, 1e-3, 1)}
     assert shares == {"Mine": 0.3, "scale": 0.1, "Mine_grad": 0.15, "batch_norm_grad": 0.2, REST: 0.25}
-    assert [row["name"] for row in by_operator([*events, span("gemm", 0, 900, "Kernel", 3)], 1e-3, 1)] == ["gemm", REST]
+    assert [row.name for row in by_operator([*events, span("gemm", 0, 900, "Kernel", 3)], 1e-3, 1)] == ["gemm", REST]

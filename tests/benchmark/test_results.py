@@ -17,12 +17,15 @@ import zoo
 from tests.support import TOY
 from zoo.benchmarking import files, tables
 from zoo.benchmarking.case import MODES, Case
-from zoo.benchmarking.logs import log_line
+from zoo.benchmarking.files import log_line
+from zoo.benchmarking.results import SuiteResult
+from zoo.benchmarking.runner import Sample
 from zoo.benchmarking.suite import find_suite, read_suite, run_suite
 from zoo.cli import benchmark as command
 from zoo.cli import main
 
 SEVEN = ["vgg16", "se_resnext50", "deeplabv3p", "mask_rcnn", "ctcn", "lstm_ptb", "transformer_base"]
+EARLIER = Path(__file__).with_name("earlier_results.json")  # of every mode, as an earlier release wrote them
 AWKWARD = "=1|<b>$x^$"
 
 
@@ -48,7 +51,7 @@ def measured(in_process, capsys):
     )
     assert main(["benchmark", "--suite", "suite.yaml", "--out", "out"]) == 2
     assert "1 of 3 cases gave no result" in capsys.readouterr().err
-    return files.read("out")
+    return json.loads(Path("out/results.json").read_bytes())
 
 
 def test_a_failed_case_loses_no_other_and_every_format_agrees(measured):
@@ -59,7 +62,7 @@ def test_a_failed_case_loses_no_other_and_every_format_agrees(measured):
         rows = list(csv.DictReader(file))
     assert (rows[0]["name"], float(rows[0]["ratio_median"])) == (f"'{AWKWARD}", first["ratio"]["median"])
     assert rows[1]["cause"].lstrip("'") == failed["cause"]
-    row = Path("out/results.md").read_text(encoding="utf-8").splitlines()[2]
+    row = " ".join(Path("out/results.md").read_text(encoding="utf-8").splitlines()[2].split())
     assert row.startswith(r"| =1\|\<b\>\$x^\$ | 8x4 | samples/s | " + tables.number(first["ips"]["median"]))
     assert len(Image.open("out/chart.png").getcolors(1 << 20)) > 50
     with pytest.raises(zoo.InputError, match="not empty"):
@@ -67,9 +70,21 @@ def test_a_failed_case_loses_no_other_and_every_format_agrees(measured):
 
 
 def test_a_fault_in_one_case_costs_only_that_case(capsys):
-    *_, last = run_suite([Case(config="a"), Case(config="b")], lambda case: {"b": {"status": "ok"}}[case.config])
-    assert [result.get("cause") for result in last["results"]] == ["KeyError: 'a'", None]
+    results = {"b": files.read(EARLIER)[0]}
+    *_, last = run_suite([Case(config="a"), Case(config="b")], lambda case: results[case.config])
+    assert [result.get("cause") for result in last.to_json()["results"]] == ["KeyError: 'a'", None]
     assert "Traceback" in capsys.readouterr().err
+
+
+def test_earlier_results_of_every_mode_open_with_all_their_keys():
+    stored = json.loads(EARLIER.read_bytes())
+    assert {result["mode"] for result in stored["results"]} == set(MODES)
+    assert [result.to_json() for result in files.read(EARLIER)] == stored["results"]
+    assert SuiteResult.from_json(stored).to_json() == stored
+    assert {row["verdict"] for row in zoo.compare_benchmarks(EARLIER, EARLIER)["changes"]} == {"same", "unmeasured"}
+    text = tables.markdown(SuiteResult.from_json(stored))
+    heads = ["Waiting for data", "p99, ms", "Estimate of tensors", "Workers", "Efficiency", "Largest batch", "Share"]
+    assert [text.count(f"| {head}") for head in [*heads, "Error against PyTorch"]] == [1] * 8
 
 
 def test_the_default_log_is_just_long_enough_for_the_parser(measured):
@@ -80,11 +95,11 @@ def test_the_default_log_is_just_long_enough_for_the_parser(measured):
     assert float(text.split("loss:")[-1].split()[0].rstrip(",")) == pytest.approx(
         first["samples"][-1][-1]["loss"], abs=1e-4
     )
-    assert "ips:" not in tables.markdown(measured)
+    assert "ips:" not in Path("out/results.md").read_text(encoding="utf-8")
 
 
 def test_a_log_line_gives_the_rate_of_one_card():
-    sample = {"steps": 5, "count": 5 * 32 * 8, "seconds": 1.0, "waiting_s": 0.005, "loss": 2.301}
+    sample = Sample(steps=5, count=5 * 32 * 8, seconds=1.0, waiting_s=0.005, loss=2.301)
     line = log_line(sample, 1, 10, 100, "images/s", 8)
     assert line.startswith("[TRAIN] epoch: 1, iter: 10/100, loss: 2.3010, lr: ")
     assert line.endswith("batch_cost: 0.200000, reader_cost: 0.001000, ips: 160.0000 images/s")

@@ -13,6 +13,7 @@ from PIL import Image
 import zoo
 from tests.support import command, run_command, tiny_config, train_tiny, write_class_folders, write_image
 from zoo.cli import main
+from zoo.cli.invocation import table
 from zoo.runtime import cpu
 
 
@@ -158,3 +159,8 @@ def test_mkl_is_steered_only_on_amd_and_never_against_the_user(info, users, expe
     monkeypatch.setattr(os, "environ", {"MKL_DEBUG_CPU_TYPE": users} if users else {})
     cpu.choose_fast_mkl_path()
     assert os.environ.get("MKL_DEBUG_CPU_TYPE") == expected
+
+
+def test_a_table_lines_up_chinese_and_leaves_its_cells_as_text(capsys):
+    lines = table(["class", "n"], [["猫猫猫", "1.50"], ["1e3", "007"], ["\x1b[1m\n", "True"]]).splitlines()
+    assert lines == ["class         n", "猫猫猫     1.50", "1e3         007", r"\x1b[1m\n  True"]

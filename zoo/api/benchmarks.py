@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from zoo.api.run import PathLike
@@ -33,6 +34,7 @@ def benchmark(
     from zoo.benchmarking.modes import run_case
     from zoo.benchmarking.suite import find_suite, read_suite, run_suite
     from zoo.benchmarking.tables import progress_line
+    from zoo.runs.storage import make_empty_folder
 
     console = Console(quiet)
     if suite is not None and config is not None:
@@ -51,17 +53,19 @@ def benchmark(
         cases = [Case.of(given, "benchmark")]
     else:
         cases = read_suite(find_suite(suite), given, [only] if isinstance(only, str) else only)
-    folder = None if out is None else files.claim(out)
+    folder = None if out is None else Path(out).expanduser()
+    if folder is not None:
+        make_empty_folder(folder)  # now, so that no result is lost to a folder that cannot take it
     if suite is None:
-        documents: Any = [run_case(cases[0], console, folder)]
-    else:
-        documents = run_suite(cases, lambda case: run_case(case, console, folder, with_lines=False))
-    for document in documents:
-        if suite is not None:
-            console.say(progress_line(document))
+        result = run_case(cases[0], console, folder)
         if folder is not None:
-            files.write(document, folder)  # after every case, so that an interruption loses only one
-    return dict(document)
+            files.write(result, folder)
+        return result.to_json()
+    for so_far in run_suite(cases, lambda case: run_case(case, console, folder, with_lines=False)):
+        console.say(f"[{len(so_far.results)}/{len(cases)}] {progress_line(so_far.results[-1])}")
+        if folder is not None:
+            files.write(so_far, folder)  # after every case, so that an interruption loses only one
+    return so_far.to_json()
 
 
 def _text(path: PathLike | None) -> str | None:
@@ -75,4 +79,4 @@ def compare_benchmarks(old: PathLike, new: PathLike, tolerance: float | None = N
     if tolerance is not None and not 0 <= tolerance < 1:
         raise ConfigError(f"--tolerance is {tolerance}; expected a share from 0 to 1, such as 0.05 for 5%.")
     least = regressions.TOLERANCE if tolerance is None else tolerance
-    return regressions.compare(files.read(old), files.read(new), least)
+    return regressions.compare(files.read(old), files.read(new), least).model_dump(exclude_defaults=True)

@@ -1,114 +1,92 @@
-"""A folder of results, and reading one back."""
+"""A folder of results, and reading one back. Its logs are as PaddlePaddle/benchmark's parser wants them."""
 
 import io
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ValidationError
 
 from readers.errors import DataError
+from readers.files import as_file_name
 from readers.text.decoding import read_text
 from readers.text.json_files import parse_json
-from zoo.benchmarking import logs, tables
-from zoo.benchmarking.record import FORMAT, Result
-from zoo.runs.storage import make_empty_folder, make_folder, to_json, write_atomically
+from zoo.benchmarking import tables
+from zoo.benchmarking.results import FORMAT, CaseResult, Measurement, SuiteResult, TimedSample, Unmeasured
+from zoo.benchmarking.runner import LEARNING_RATE, Sample
+from zoo.runs.storage import make_folder, to_json, write_atomically
 from zoo.spreadsheet import to_csv
 
 RESULTS = "results.json"
-_Positive = Annotated[float, Field(gt=0)]
+_REMEDY = "give what `zoo benchmark` wrote with --out or --json"
 
 
-def claim(out: str | os.PathLike[str]) -> Path:
-    """Before anything is measured, so that no result is lost to a folder that cannot take it."""
-    folder = Path(out).expanduser()
-    make_empty_folder(folder)
-    return folder
-
-
-def write(document: Result, folder: Path) -> None:
+def write(document: Measurement | SuiteResult, folder: Path) -> None:
     from zoo.benchmarking.chart import draw
 
-    write_atomically(folder / RESULTS, to_json(document))
-    write_atomically(folder / "results.csv", to_csv(tables.csv_rows(document)))
-    texts = {"results.md": tables.markdown(document)}
-    for position, result in enumerate(tables.results_of(document), 1):
-        if result["status"] == "ok":
-            name = logs.log_name(result)
-            texts[f"train_log/{f'{position}_' * (f'train_log/{name}' in texts)}{name}"] = logs.log_text(result)
+    suite = document if isinstance(document, SuiteResult) else SuiteResult(format=FORMAT, results=[document])
+    write_atomically(folder / RESULTS, to_json(document.to_json()))
+    write_atomically(folder / "results.csv", to_csv(tables.csv_rows(suite)))
+    texts = {"results.md": tables.markdown(suite)}
+    for position, result in enumerate(suite.results, 1):
+        if isinstance(result, Measurement):
+            name = _log_name(result)
+            if f"train_log/{name}" in texts:
+                name = f"{position}_{name}"
+            texts[f"train_log/{name}"] = _log_text(result)
     make_folder(folder / "train_log")
     for name, text in texts.items():
         write_atomically(folder / name, text.encode("utf-8", "backslashreplace"))
-    if (figure := draw(document)) is not None:
+    if (figure := draw(suite)) is not None:
         picture = io.BytesIO()
         figure.savefig(picture, format="png")
         write_atomically(folder / "chart.png", picture.getvalue())
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+def log_line(sample: Sample | TimedSample, epoch: int, number: int, total: int, unit: str, num_ranks: int) -> str:
+    """`ips:` is followed by a bare number, that of one card."""
+    kind = "[BENCH]" if sample.loss is None else "[TRAIN]"
+    loss = "" if sample.loss is None else f"loss: {sample.loss:.4f}, lr: {LEARNING_RATE:.6f}, "
+    costs = f"batch_cost: {sample.seconds / sample.steps:.6f}, reader_cost: {sample.waiting_s / sample.steps:.6f}"
+    rate = sample.count / sample.seconds / num_ranks
+    return f"{kind} epoch: {epoch}, iter: {number}/{total}, {loss}{costs}, ips: {rate:.4f} {unit}"
 
 
-class _Interval(_Stored):
-    median: _Positive
-    low: _Positive
-    high: _Positive
-
-    @model_validator(mode="after")
-    def _ordered(self) -> "_Interval":
-        if not self.low <= self.median <= self.high:
-            raise ValueError("the median lies outside its interval")
-        return self
+def _log_text(result: Measurement) -> str:
+    """A line for each timed sample of ours. Its round stands as the epoch."""
+    samples = [(epoch, sample) for epoch, one in enumerate(result.samples, 1) for sample in one]
+    return "".join(
+        log_line(sample, epoch, number, len(samples), result.unit, result.ranks) + "\n"
+        for number, (epoch, sample) in enumerate(samples, 1)
+    )
 
 
-class _Heading(_Stored):
-    name: str
-    mode: str
-    case: dict[str, Any]
-    status: Literal["ok", "failed", "void"]
+def _log_name(result: Measurement) -> str:
+    model = as_file_name(result.name, 80) + ("" if result.mode == "train" else f"_{result.mode}")
+    ending = "d2sT_log" if result.to_static else "log"
+    return f"paddle-zoo_{model}_bs{result.batch_size}_{result.precision}_DP_N1C{result.ranks}_{ending}"
 
 
-class _Environment(_Stored):
-    hardware: dict[str, Any]
-
-
-class _Row(_Stored):
-    ips: _Interval
-    workers: int | None = None
-    ranks: int | None = None
-
-
-class _Measured(_Heading, _Row):
-    """The parts that a comparison reads."""
-
-    unit: str
-    environment: _Environment
-    precision: str = "fp32"
-    ranks: int = 1
-    by_workers: list[_Row] = []
-    by_ranks: list[_Row] = []
-    peak_tensor_bytes: _Positive = 1
-    max_batch_size: _Positive = 1
-
-
-def read(source: str | os.PathLike[str]) -> Result:
+def read(source: str | os.PathLike[str]) -> list[CaseResult]:
     """A folder of results, or the JSON of one case or of a suite."""
     path = Path(source).expanduser()
     path = path / RESULTS if path.is_dir() else path
     if not path.is_file():
-        raise DataError(f"{path}: no such file; give what `zoo benchmark` wrote with --out or --json.")
+        raise DataError(f"{path}: no such file; {_REMEDY}.")
     document = parse_json(read_text(path, encoding_remedy="save it as UTF-8").content, path)
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        is_newer = isinstance(document, dict) and type(document.get("format")) is int and document["format"] > FORMAT
-        remedy = "upgrade paddle-zoo" if is_newer else "give what `zoo benchmark` wrote with --out or --json"
+    version = document.get("format") if isinstance(document, dict) else None
+    if version != FORMAT:
+        remedy = "upgrade paddle-zoo" if isinstance(version, int) and version > FORMAT else _REMEDY
         raise DataError(f"{path}: holds no benchmark results of format {FORMAT}; {remedy}.")
-    if not isinstance(document.get("results", []), list) or document.get("results") == []:
+    entries = document.get("results", [document])
+    if not isinstance(entries, list) or not entries:
         raise DataError(f"{path}: `results` is not a list of results; measure again.")
-    for number, result in enumerate(tables.results_of(document), 1):
+    results = []
+    for number, entry in enumerate(entries, 1):
+        is_measured = isinstance(entry, dict) and entry.get("status") == "ok"
         try:
-            (_Measured if _Heading.model_validate(result).status == "ok" else _Heading).model_validate(result)
+            results.append(Measurement.model_validate(entry) if is_measured else Unmeasured.model_validate(entry))
         except ValidationError as error:
             problem = error.errors()[0]
             key = ".".join(map(str, problem["loc"])) or "it"
             raise DataError(f"{path}, result {number}: {key} is damaged ({problem['msg']}); measure again.") from None
-    return document
+    return results

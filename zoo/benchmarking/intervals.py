@@ -2,43 +2,55 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypedDict
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, PositiveFloat, model_validator
 
 CONFIDENCE = 0.95
+FEWEST_SAMPLES = 6  # that can reach the confidence
 
 
-class Interval(TypedDict):
-    median: float
-    low: float
-    high: float
+class Interval(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    median: PositiveFloat
+    low: PositiveFloat
+    high: PositiveFloat
+
+    @model_validator(mode="after")
+    def _ordered(self) -> "Interval":
+        if not self.low <= self.median <= self.high:
+            raise ValueError("the median lies outside its interval")
+        return self
+
+    @property
+    def spread(self) -> float:
+        """Half the width, as a share of the median."""
+        return (self.high - self.low) / 2 / self.median
 
 
 def median_bounds(values: Sequence[float]) -> tuple[float, float]:
-    """The closest two order statistics that hold the median with `CONFIDENCE`, whatever the distribution.
+    """Two order statistics that hold the median whatever the distribution, or the range of too few values."""
+    from scipy import stats
 
-    Fewer than six values cannot reach it, and give their range.
-    """
-    ordered, count = sorted(values), len(values)
-    dropped, ways = 0, 1 + count  # in which no more than `dropped + 1` values lie below the median
-    while ways / 2**count <= (1 - CONFIDENCE) / 2:
-        dropped += 1
-        ways += math.comb(count, dropped + 1)
-    return ordered[dropped], ordered[-1 - dropped]
+    if len(values) < FEWEST_SAMPLES:
+        return min(values), max(values)
+    low, high = stats.quantile_test(values, p=0.5).confidence_interval(CONFIDENCE)
+    return float(low), float(high)
 
 
 def summarise(rounds: Sequence[Sequence[float]]) -> Interval:
     """Of positive values. Those of one process share its luck, so Student's interval over the rounds widens it."""
-    from scipy.special import stdtrit
+    from scipy import stats
 
     values = [value for one in rounds for value in one]
-    median, (low, high) = float(np.median(values)), median_bounds(values)
+    low, high = median_bounds(values)
     if len(rounds) > 1:
         logs = np.log([np.median(one) for one in rounds])
-        reach = stdtrit(len(logs) - 1, (1 + CONFIDENCE) / 2) * logs.std(ddof=1) / math.sqrt(len(logs))
-        low, high = min(low, math.exp(logs.mean() - reach)), max(high, math.exp(logs.mean() + reach))
-    return Interval(median=median, low=low, high=high)
+        reach = stats.t.ppf((1 + CONFIDENCE) / 2, len(logs) - 1) * logs.std(ddof=1) / math.sqrt(len(logs))
+        low = min(low, math.exp(logs.mean() - reach))
+        high = max(high, math.exp(logs.mean() + reach))
+    return Interval(median=float(np.median(values)), low=low, high=high)
 
 
 def ratio(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) -> Interval:
@@ -48,12 +60,7 @@ def ratio(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) ->
 
 def geometric_mean(intervals: Sequence[Interval]) -> Interval:
     """Of independent measurements, whose errors add in quadrature."""
-    low, middle, high = np.log([[one["low"], one["median"], one["high"]] for one in intervals]).T
+    low, middle, high = np.log([[one.low, one.median, one.high] for one in intervals]).T
     below, above = (float(np.linalg.norm(gaps)) / len(middle) for gaps in (middle - low, high - middle))
     centre = float(middle.mean())
     return Interval(median=math.exp(centre), low=math.exp(centre - below), high=math.exp(centre + above))
-
-
-def spread(interval: Interval) -> float:
-    """Half the width, as a share of the median."""
-    return (interval["high"] - interval["low"]) / 2 / interval["median"]

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from zoo.benchmarking import processes, sides
 from zoo.benchmarking.processes import ProcessDied
-from zoo.benchmarking.runner import Workload
+from zoo.benchmarking.results import BatchTrial
+from zoo.benchmarking.runner import Outlook, Workload
 from zoo.errors import SetupError
 from zoo.memory.budget import format_bytes
 
@@ -18,14 +18,20 @@ _NUM_STEPS = 2  # the second finds the optimiser's state in place
 
 def largest(fits: Callable[[int], bool], guess: int, ceiling: int) -> int:
     """From 0 to `ceiling`. It strides away from the guess, twice as far each time, and then bisects."""
-    low, high = 0, ceiling + 1  # `low` fits and `high` does not
-    size, stride = min(max(guess, 1), ceiling), max(1, int(guess * _FIRST_STRIDE))
+    low = 0  # fits
+    high = ceiling + 1  # does not
+    size = min(max(guess, 1), ceiling)
+    stride = max(1, int(guess * _FIRST_STRIDE))
     while high - low > 1:
-        low, high = (size, high) if fits(size) else (low, size)
+        if fits(size):
+            low = size
+        else:
+            high = size
         if low and high <= ceiling:
             size = (low + high) // 2
         else:
-            size, stride = min(low + stride, ceiling) if low else max(high - stride, 1), 2 * stride
+            size = min(low + stride, ceiling) if low else max(high - stride, 1)
+            stride *= 2
     return low
 
 
@@ -34,27 +40,28 @@ def at_size(workload: Workload, size: int) -> Workload:
     return replace(sides.with_settings(workload, settings), is_tight=True)
 
 
-def search(workload: Workload, survey: dict[str, Any], say: Callable[[str], None]) -> dict[str, Any]:
-    task, budget, trials = workload.task, survey["budget"], []
-    assert task is not None
-    if workload.config.train.memory_limit and budget.num_bytes > survey["free_bytes"]:
+def search(workload: Workload, outlook: Outlook, say: Callable[[str], None]) -> tuple[int, list[BatchTrial]]:
+    task = workload.task
+    budget = outlook.budget
+    trials = []
+    assert task is not None and outlook.largest is not None
+    if workload.config.train.memory_limit and budget.num_bytes > outlook.free_bytes:
         raise SetupError(
-            f"The limit is {format_bytes(budget.num_bytes)}, but only {format_bytes(survey['free_bytes'])} are free "
+            f"The limit is {format_bytes(budget.num_bytes)}, but only {format_bytes(outlook.free_bytes)} are free "
             "here; lower --memory, or ask `zoo estimate`, which needs no memory."
         )
     unit = task.count(task.architecture.synthetic_batch(1, training=True))  # one sample may count for many tokens
 
     def fits(num_samples: int) -> bool:
         peak = _attempt(at_size(workload, num_samples * unit))
-        trials.append({"batch_size": num_samples * unit, "fits": peak is not None, "peak_tensor_bytes": peak})
+        trials.append(BatchTrial(batch_size=num_samples * unit, fits=peak is not None, peak_tensor_bytes=peak))
         say(f"Batch {num_samples * unit}: {'too large' if peak is None else f'fits, in {format_bytes(peak)}'}.")
         return peak is not None
 
-    size = unit * largest(fits, survey["largest"] // unit, _CEILING // unit)
+    size = unit * largest(fits, outlook.largest // unit, _CEILING // unit)
     if not size:
         raise SetupError(f"Not one sample trains within {budget}; raise --memory, or use a smaller input or model.")
-    sizes = {"max_batch_size": size, "estimated_max_batch_size": survey["largest"]}
-    return {**sizes, "memory_bytes": budget.num_bytes, "trials": trials}
+    return size, trials
 
 
 def is_out_of_memory(error: SetupError) -> bool:

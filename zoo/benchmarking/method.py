@@ -49,7 +49,8 @@ def measure(
     timings = [Timing(side) for side in sides]
     for number in range(case.rounds):
         order = timings[:: 1 if number % 2 else -1]  # a rival starts, since it is the likelier to refuse
-        for group in [order] if together else [[timing] for timing in order]:
+        groups = [order] if together else [[timing] for timing in order]
+        for group in groups:
             _round(case, group, on_sample)
     return timings
 
@@ -61,8 +62,9 @@ def _round(case: Case, timings: Sequence[Timing], on_sample: Callable[[Timing], 
         pairs = list(zip(teams, timings, strict=True))
 
         def give_turn(team: Team) -> None:
-            for other in teams if len(teams) > 1 else ():
-                other.hold(other is not team)
+            if len(teams) > 1:
+                for other in teams:
+                    other.hold(other is not team)
 
         for (team, timing), description in zip(pairs, descriptions, strict=True):
             give_turn(team)
@@ -128,7 +130,8 @@ def _choose_variant(case: Case, team: Team, timing: Timing, description: dict[st
 
 
 def _take_sample(team: Team, timing: Timing) -> None:
-    started, before = time.perf_counter(), _foreign_seconds(team)
+    started = time.perf_counter()
+    before = _foreign_seconds(team)
     timing.rounds[-1].append(_run(team, timing.steps))
     timing.foreign_s += _foreign_seconds(team) - before
     timing.wall_s += time.perf_counter() - started

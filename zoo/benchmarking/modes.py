@@ -5,17 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from readers.pool import usable_cores
 from zoo.benchmarking import intervals, max_batch, processes, record, sides
 from zoo.benchmarking.case import Case
-from zoo.benchmarking.logs import log_line
+from zoo.benchmarking.files import log_line
 from zoo.benchmarking.method import Timing, measure
-from zoo.benchmarking.operands import examine, machine_settings
+from zoo.benchmarking.operands import arguments, errors_against_torch, machine_settings
 from zoo.benchmarking.processes import Side
-from zoo.benchmarking.record import Result
-from zoo.benchmarking.runner import Workload
+from zoo.benchmarking.results import EstimateCheck, Measurement, Row
+from zoo.benchmarking.runner import Outlook, Workload
 from zoo.benchmarking.trace_events import profile
 from zoo.config import override
 from zoo.data import training_data
@@ -30,7 +29,7 @@ _LONG_FLOPS = 2e13  # for each thread: five minutes or more
 _ROOM_FOR_TWO = 3  # times one side's estimate: each heap has gaps, and a rival may need more than we do
 
 
-def run_case(case: Case, console: Console, folder: Path | None = None, with_lines: bool = True) -> Result:
+def run_case(case: Case, console: Console, folder: Path | None = None, with_lines: bool = True) -> Measurement:
     """`folder` takes a profile's trace. `with_lines` prints a log line for each sample."""
     if Placement.from_environment().size > 1:
         raise SetupError("A benchmark starts its own ranks; run it without Paddle's launcher, and with --nproc.")
@@ -39,7 +38,7 @@ def run_case(case: Case, console: Console, folder: Path | None = None, with_line
             sides.check_torch(workload)
         bench = Bench(workload, console, folder, with_lines)
         found = _MODES.get(case.mode, Bench.versus)(bench)
-    found["warnings"] = [*bench.notes, *record.thread_warning(bench.workload), *found["warnings"]]
+    found.warnings = [*bench.notes, *record.thread_warning(bench.workload), *found.warnings]
     return found
 
 
@@ -49,7 +48,8 @@ def _workload(case: Case, console: Console) -> Iterator[Workload]:
         yield Workload(case, machine_settings(case))
         return
     config = case.experiment()
-    kind, is_read = task_type(config.task), case.mode in ("e2e", "reader")
+    kind = task_type(config.task)
+    is_read = case.mode in ("e2e", "reader")
     with ExitStack() as stack:
         if is_read and config.data.path is None:  # as files, which a rival's reader can find as well
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="paddle-zoo-"))
@@ -62,115 +62,140 @@ def _workload(case: Case, console: Console) -> Iterator[Workload]:
 
 class Bench:
     def __init__(self, workload: Workload, console: Console, folder: Path | None, with_lines: bool) -> None:
-        self.case, self.console, self.folder = workload.case, console, folder
+        self.case = workload.case
+        self.console = console
+        self.folder = folder
         self._with_lines = with_lines
         self.notes: list[str] = []
-        self.survey: dict[str, Any] = {}
-        self.workload = workload = replace(workload, threads=cpu.num_threads(workload.config.cpu))
+        self._outlook: Outlook | None = None  # the reader needs none
+        self.workload = replace(workload, threads=cpu.num_threads(workload.config.cpu))
         if workload.data is not None and workload.task is not None and self.case.experiment().data.path is None:
             self.notes.append(f"This read {workload.task.sample_name}; give --data PATH to measure your own.")
         if self.case.mode != "reader":
-            devices.require_paddle()
-            with processes.started(sides.ours(workload, runner="survey:Survey")) as team:
-                self.survey = survey = team.answer()["facts"]
-            self.workload = replace(
-                workload, **{key: survey[key] for key in ("device", "precision", "is_tight", "tf32")}
-            )
-            self.notes += [survey["note"]] if survey["note"] else []
+            self._survey()
 
-    def versus(self) -> Result:
+    def _survey(self) -> None:
+        devices.require_paddle()
+        with processes.started(sides.ours(self.workload, runner="survey:Survey")) as team:
+            facts = team.answer()["facts"]
+        facts.pop("environment")
+        found = self._outlook = Outlook(**facts.pop("estimate", {}), **facts)
+        self.workload = replace(
+            self.workload, device=found.device, precision=found.precision, is_tight=found.is_tight, tf32=found.tf32
+        )
+        if found.note:
+            self.notes.append(found.note)
+
+    @property
+    def outlook(self) -> Outlook:
+        assert self._outlook is not None
+        return self._outlook
+
+    def versus(self) -> Measurement:
         num_ranks = self.case.nproc or 1
         self._check_room(num_ranks)
         return self.timed(sides.with_rival(self._shared_by(num_ranks), num_ranks))
 
-    def timed(self, rivals: Sequence[Side]) -> Result:
+    def timed(self, rivals: Sequence[Side]) -> Measurement:
         # Two sides cannot share a card, and a reader's workers would go on filling its queue between turns.
-        peak = self.survey.get("estimate", {}).get("peak_bytes", 0)
         together = (
             self.workload.device == "cpu"
             and self.workload.data is None
             and rivals[0].num_ranks == 1
-            and _ROOM_FOR_TWO * peak <= self.survey["free_bytes"]
+            and _ROOM_FOR_TWO * self.outlook.peak_bytes <= self.outlook.free_bytes
         )
         timings = self._measure(rivals, together, rivals[0])
-        return record.result(rivals[0].workload, timings, together, self.survey.get("flops_per_unit"))
+        return record.result(rivals[0].workload, timings, together, self._flops_per_unit)
 
-    def memory(self) -> Result:
+    def memory(self) -> Measurement:
         found = self.versus()
-        predicted, measured = self.survey["estimate"]["tensor_bytes"], found["peak_tensor_bytes"]
-        return {**found, "estimate": {**self.survey["estimate"], "error": predicted / measured - 1}}
+        predicted = self.outlook.tensor_bytes
+        assert found.peak_tensor_bytes
+        error = predicted / found.peak_tensor_bytes - 1
+        found.estimate = EstimateCheck(peak_bytes=self.outlook.peak_bytes, tensor_bytes=predicted, error=error)
+        return found
 
-    def reader(self) -> Result:
+    def reader(self) -> Measurement:
         """The headline is that of the most workers."""
         configured = self.workload.config.data.workers
         is_set = "data.workers" in self.case.overrides and configured != "auto"
-        counts = sorted(set(self.case.workers or ([configured] if is_set else [0, *_ladder(usable_cores())])))
-        found = [
-            self.timed(sides.with_rival(sides.with_settings(self.workload, {"data.workers": count})))
-            for count in counts
-        ]
-        rows = [{key: one[key] for key in ("workers", "ips", "rival", "ratio") if key in one} for one in found]
-        warnings = [f"With data.workers={one['workers']}: {text}" for one in found for text in one["warnings"]]
-        return {**found[-1], "by_workers": rows, "warnings": warnings}
+        counts = self.case.workers or ([configured] if is_set else [0, *_ladder(usable_cores())])
+        rows = []
+        warnings = []
+        for count in sorted(set(counts)):
+            found = self.timed(sides.with_rival(sides.with_settings(self.workload, {"data.workers": count})))
+            rows.append(Row(workers=found.workers, ips=found.ips, rival=found.rival, ratio=found.ratio))
+            warnings += [f"With data.workers={found.workers}: {text}" for text in found.warnings]
+        found.by_workers = rows
+        found.warnings = warnings
+        return found
 
-    def scaling(self) -> Result:
+    def scaling(self) -> Measurement:
         """Weak scaling: each rank has the same batch and threads, however many ranks there are."""
-        most = self.case.nproc or self.survey["cards"] or usable_cores()
+        most = self.case.nproc or self.outlook.cards or usable_cores()
         self._check_room(most)
         workload = self._shared_by(most)
         rivals = [replace(sides.ours(workload, size), name=f"{size}-rank") for size in _ladder(most)]
         timings = self._measure(rivals, False, rivals[-1])
-        rows = []
+        found = record.result(workload, timings[-1:], False, self._flops_per_unit)
         for timing in timings:
             size = timing.side.num_ranks
             ideal = [[size * rate for rate in one] for one in timings[0].rates]
             efficiency = intervals.ratio(timing.rates, ideal)
-            rows.append({"ranks": size, "ips": intervals.summarise(timing.rates), "efficiency": efficiency})
-        found = record.result(workload, timings[-1:], False, self.survey["flops_per_unit"])
-        return {
-            **found,
-            "by_ranks": rows,
-            "efficiency": rows[-1]["efficiency"],
-            "warnings": [*record.warnings(timings)],
-        }
+            found.by_ranks.append(Row(ranks=size, ips=intervals.summarise(timing.rates), efficiency=efficiency))
+        found.efficiency = found.by_ranks[-1].efficiency
+        found.warnings = list(record.warnings(timings))
+        return found
 
-    def max_batch(self) -> Result:
+    def max_batch(self) -> Measurement:
         """The rate is that of the largest batch."""
-        found = max_batch.search(self.workload, self.survey, self.console.say)
-        size = found["max_batch_size"]
+        size, trials = max_batch.search(self.workload, self.outlook, self.console.say)
         try:
-            return {**self.timed([sides.ours(max_batch.at_size(self.workload, size))]), **found}
+            found = self.timed([sides.ours(max_batch.at_size(self.workload, size))])
         except SetupError as error:
             if size == 1 or not max_batch.is_out_of_memory(error):
                 raise
-        self.notes.append(f"A batch of {size} fitted for two steps, but not for more; the rate is that of half.")
-        return {**self.timed([sides.ours(max_batch.at_size(self.workload, size // 2))]), **found}
+            self.notes.append(f"A batch of {size} fitted for two steps, but not for more; the rate is that of half.")
+            found = self.timed([sides.ours(max_batch.at_size(self.workload, size // 2))])
+        found.max_batch_size = size
+        found.estimated_max_batch_size = self.outlook.largest
+        found.memory_bytes = self.outlook.budget.num_bytes
+        found.trials = trials
+        return found
 
-    def profile(self) -> Result:
+    def profile(self) -> Measurement:
         """The rate is measured without the profiler, which then watches as many steps in a process of its own."""
         found = self.versus()
-        return {**found, **profile(self.workload, found["samples"][-1][0]["steps"], self.folder)}
+        found.operators, found.profiled_step_s, found.trace = profile(
+            self.workload, found.samples[-1][0].steps, self.folder
+        )
+        return found
 
-    def operator(self) -> Result:
-        examined = examine(self.workload)
+    def operator(self) -> Measurement:
+        errors = errors_against_torch(self.workload)
         rivals = sides.with_rival(self.workload)
-        return {**self.timed(rivals if len(rivals) > 1 else [*rivals, sides.torch(self.workload)]), **examined}
+        found = self.timed(rivals if len(rivals) > 1 else [*rivals, sides.torch(self.workload)])
+        found.errors = errors
+        found.args = arguments(self.case)
+        return found
+
+    @property
+    def _flops_per_unit(self) -> float | None:
+        return self._outlook.flops_per_unit if self._outlook else None
 
     def _measure(self, rivals: Sequence[Side], together: bool, logged: Side) -> list[Timing]:
-        task, total = self.workload.task, self.case.rounds * self.case.samples
-        unit = f"{task.unit if task else 'calls'}/s"
-
         def on_sample(timing: Timing) -> None:
             if timing.side is logged and self._with_lines:
-                place = (len(timing.rounds), len(timing.samples), total)
-                self.console.say(log_line(vars(timing.samples[-1]), *place, unit, logged.num_ranks))
+                place = (len(timing.rounds), len(timing.samples), self.case.rounds * self.case.samples)
+                self.console.say(log_line(timing.samples[-1], *place, self.workload.unit, logged.num_ranks))
 
         self._warn_of_length(rivals)
         return measure(self.case, rivals, together, on_sample)
 
     def _warn_of_length(self, rivals: Sequence[Side]) -> None:
-        case, size = self.case, rivals[0].workload.batch_size
-        flops = (self.survey.get("flops_per_unit") or 0) * size
+        case = self.case
+        size = rivals[0].workload.batch_size
+        flops = (self._flops_per_unit or 0) * size
         num_steps = len(rivals) * case.rounds * (case.warmup + case.samples)
         if self.workload.device == "cpu" and flops * num_steps > _LONG_FLOPS * self.workload.threads:
             self.console.say(
@@ -185,16 +210,17 @@ class Bench:
         return replace(self.workload, threads=threads)
 
     def _check_room(self, num_ranks: int) -> None:
-        survey, workload = self.survey, self.workload
-        if survey["cards"] and num_ranks > survey["cards"]:
-            raise SetupError(f"--nproc is {num_ranks}, but Paddle sees {survey['cards']} cards; lower it.")
-        needed = survey["estimate"]["peak_bytes"] * (num_ranks if workload.device == "cpu" else 1)
-        if needed > survey["budget"].num_bytes and not survey["budget"].fails_softly:
-            largest = survey.get("largest", workload.micro_batch_size) // num_ranks
+        outlook = self.outlook
+        if outlook.cards and num_ranks > outlook.cards:
+            raise SetupError(f"--nproc is {num_ranks}, but Paddle sees {outlook.cards} cards; lower it.")
+        needed = outlook.peak_bytes * (num_ranks if self.workload.device == "cpu" else 1)
+        if needed > outlook.budget.num_bytes and not outlook.budget.fails_softly:
+            size = self.workload.micro_batch_size
+            largest = (size if outlook.largest is None else outlook.largest) // num_ranks
             remedy = f"use --batch-size {largest} or less, or -o train.micro_batch_size={largest}"
+            where = f" on each of {num_ranks} ranks" if num_ranks > 1 else ""
             raise SetupError(
-                f"A batch of {workload.micro_batch_size}{f' on each of {num_ranks} ranks' * (num_ranks > 1)} needs "
-                f"{format_bytes(needed)}, but there is {survey['budget']}; "
+                f"A batch of {size}{where} needs {format_bytes(needed)}, but there is {outlook.budget}; "
                 f"{remedy if largest else 'use a smaller input or model'}."
             )
 
@@ -204,7 +230,7 @@ def _ladder(most: int) -> list[int]:
     return [*(1 << power for power in range((most - 1).bit_length())), most]
 
 
-_MODES: dict[str, Callable[[Bench], Result]] = {
+_MODES: dict[str, Callable[[Bench], Measurement]] = {
     "memory": Bench.memory,
     "reader": Bench.reader,
     "scaling": Bench.scaling,

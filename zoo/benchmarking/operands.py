@@ -78,7 +78,8 @@ def arguments(case: Case) -> dict[str, Any]:
     for key, value in case.args.items():
         if key not in signature.args:
             raise ConfigError(f"--args {key}: {name} takes {', '.join(signature.args) or 'no arguments'}.")
-        kind, least = type(signature.args[key]), int(key != "padding")
+        kind = type(signature.args[key])
+        least = int(key != "padding")
         if type(value) is not kind or (type(value) is int and not least <= value <= 1 << 16):
             expected = "true or false" if kind is bool else f"a whole number from {least} to 65536"
             raise ConfigError(f"--args {key} is {value!r}; expected {expected}.")
@@ -111,8 +112,10 @@ class OperatorRunner(Runner):
 
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
-        case, self._rng = workload.case, np.random.default_rng(workload.config.seed)
-        self.name, self.args = str(case.op), arguments(case)
+        case = workload.case
+        self._rng = np.random.default_rng(workload.config.seed)
+        self.name = str(case.op)
+        self.args = arguments(case)
         self.arrays = [self._rng.standard_normal(shape, np.float32) for shape in _shapes(case)]
         if self.name == "lstm":  # or its gates would saturate
             self.arrays[1:] = [array * np.float32(self.args["hidden"] ** -0.5) for array in self.arrays[1:]]
@@ -150,7 +153,7 @@ class OperatorRunner(Runner):
         return {**super().finish(), "passes_s": {"forward": forward, "backward": backward}}
 
 
-def examine(workload: Workload) -> dict[str, Any]:
+def errors_against_torch(workload: Workload) -> dict[str, float]:
     """Our largest error against PyTorch in float64, as a share of the largest value. PyTorch judges the shapes."""
     found = []
     for side in (sides.torch(workload), sides.ours(workload)):
@@ -164,4 +167,4 @@ def examine(workload: Workload) -> dict[str, Any]:
     }
     if not np.isfinite(list(errors.values())).all():
         raise Diverged(f"The result is void: {workload.case.op} gave values that are not finite; use --precision fp32.")
-    return {"errors": errors, "args": arguments(workload.case)}
+    return errors

@@ -59,7 +59,8 @@ class Operator(OperatorRunner, PaddleRunner):
             self._leaves[1:] = _filled(layer, self.arrays[1:])
             self._call = partial(layer, self._leaves[0])
         else:
-            layer, labels = nn.Layer(), [paddle.to_tensor(self.labels)] * (self.name == "cross_entropy")
+            layer = nn.Layer()
+            labels = [paddle.to_tensor(self.labels)] if self.name == "cross_entropy" else []
             self._call = partial(_FUNCTIONS[self.name], *self._leaves, *labels, **self.args)
         config = workload.config
         is_tuned = config.gpu.tune if self.on_gpu else config.cpu.tune and config.cpu.kernels

@@ -1,11 +1,9 @@
-"""Timings as a result: plain JSON values, with all that a reader needs to judge and repeat them."""
+"""From timings to a result, with warnings of what makes it doubtful."""
 
-import datetime
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import psutil
@@ -13,106 +11,68 @@ import psutil
 import zoo
 from readers.pool import usable_cores
 from zoo.benchmarking import intervals
-from zoo.benchmarking.case import Case
+from zoo.benchmarking.intervals import FEWEST_SAMPLES
 from zoo.benchmarking.method import Timing
+from zoo.benchmarking.results import Figures, Flops, Heading, Latency, Machine, Measurement, Method, Rival, TimedSample
 from zoo.benchmarking.runner import Workload
 from zoo.runtime import cpu, devices
 
-Result = dict[str, Any]
-FORMAT = 1
 _NOISY_SPREAD = 0.10
 _NOISY_LOAD = 0.05  # of all cores
-_FEWEST_SAMPLES = 6
-_FROM_FACTS = (
-    "batch_size",
-    "shapes",
-    "parameters",
-    "fast_paths",
-    "threads",
-    "workers",
-    "passes_s",
-    "peak_tensor_bytes",
-    "peak_resident_bytes",
-)
 
 
-def heading(case: Case) -> Result:
-    return {
-        "format": FORMAT,
-        "name": case.label,
-        "mode": case.mode,
-        "case": case.model_dump(mode="json", exclude_defaults=True),
-        "command": case.command(),
-        "date": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
-    }
-
-
-def figures(timing: Timing) -> Result:
-    """Of one side."""
-    samples, mode = timing.samples, timing.side.workload.case.mode
-    found: Result = {
-        "ips": intervals.summarise(timing.rates),
-        "step_s": float(np.median([sample.seconds / sample.steps for sample in samples])),
-        **{key: timing.facts[key] for key in _FROM_FACTS if key in timing.facts},
-        "samples": [
-            [{key: value for key, value in vars(sample).items() if key != "step_s"} for sample in one]
-            for one in timing.rounds
-        ],
-    }
+def figures(timing: Timing) -> Figures:
+    samples = timing.samples
+    mode = timing.side.workload.case.mode
+    found = Figures(
+        ips=intervals.summarise(timing.rates),
+        step_s=float(np.median([sample.seconds / sample.steps for sample in samples])),
+        samples=[[TimedSample(**vars(sample)) for sample in one] for one in timing.rounds],
+        matmul_flops_per_second=timing.product_rate,
+        variant=timing.variant,
+        variants_ips=timing.trials if timing.variant else None,
+        **timing.facts,
+    )
     if mode == "e2e":
-        found["waiting_share"] = sum(one.waiting_s for one in samples) / sum(one.seconds for one in samples)
+        found.waiting_share = sum(one.waiting_s for one in samples) / sum(one.seconds for one in samples)
     if mode == "infer":
         latencies = [seconds for sample in samples for seconds in sample.step_s]
-        percentiles = {f"p{rank}": float(np.percentile(latencies, rank)) for rank in (50, 90, 99)}
-        found["latency_s"] = {**percentiles, "calls": len(latencies)}
-    if timing.product_rate:
-        found["matmul_flops_per_second"] = timing.product_rate
-    if timing.variant is not None:
-        found |= {"variant": timing.variant, "variants_ips": timing.trials}
+        p50, p90, p99 = np.percentile(latencies, (50, 90, 99))
+        found.latency_s = Latency(p50=p50, p90=p90, p99=p99, calls=len(latencies))
     return found
 
 
-def compared(timings: Sequence[Timing]) -> Result:
-    """Our figures, and those of the rival if there is one."""
+def result(workload: Workload, timings: Sequence[Timing], together: bool, flops_per_unit: float | None) -> Measurement:
+    """The first timing is ours, and a second the rival's."""
     ours, *rivals = timings
-    found = figures(ours)
-    for rival in rivals:
-        settings = {"settings": rival.facts["settings"]} if "settings" in rival.facts else {}
-        found["rival"] = {"name": rival.side.name, **figures(rival), **settings}
-        found["ratio"] = intervals.ratio(ours.rates, rival.rates)
-    return found
-
-
-def result(workload: Workload, timings: Sequence[Timing], together: bool, flops_per_unit: float | None) -> Result:
-    case, ours = workload.case, timings[0]
-    found = {
-        **heading(case),
-        "status": "ok",
-        "unit": f"{workload.task.unit if workload.task else 'calls'}/s",
-        "device": workload.device.partition(":")[0],
-        "precision": workload.precision,
-        "to_static": case.to_static,
-        "ranks": ours.side.num_ranks,
-        **compared(timings),
-        "method": {
+    case = workload.case
+    found = Measurement(
+        **dict(Heading.of(case)),
+        **dict(figures(ours)),
+        status="ok",
+        unit=workload.unit,
+        device=workload.device.partition(":")[0],
+        precision=workload.precision,
+        to_static=case.to_static,
+        ranks=ours.side.num_ranks,
+        method=Method(
             **case.model_dump(include={"rounds", "samples", "seconds", "warmup"}),
-            "confidence": intervals.CONFIDENCE if len(ours.samples) >= _FEWEST_SAMPLES else None,
-            "turns": "by sample" if together else "by process",
-        },
-        "environment": _environment(timings),
-        "warnings": list(warnings(timings)),
-    }
-    if "batch_size" in found and workload.task is not None:
-        found["micro_batch_size"] = min(workload.micro_batch_size, found["batch_size"])
+            confidence=intervals.CONFIDENCE if len(ours.samples) >= FEWEST_SAMPLES else None,
+            turns="by sample" if together else "by process",
+        ),
+        environment=_machine(timings),
+        warnings=list(warnings(timings)),
+    )
+    for rival in rivals:
+        found.rival = Rival(name=rival.side.name, settings=rival.facts.get("settings"), **dict(figures(rival)))
+        found.ratio = intervals.ratio(ours.rates, rival.rates)
+    if found.batch_size and workload.task is not None:
+        found.micro_batch_size = min(workload.micro_batch_size, found.batch_size)
     if flops_per_unit:
-        peak = max(timing.product_rate for timing in timings) * ours.side.num_ranks
-        achieved = flops_per_unit * found["ips"]["median"]
-        found["flops"] = {
-            "per_step": flops_per_unit * found["batch_size"] * ours.side.num_ranks,
-            "per_second": achieved,
-            "matmul_per_second": peak,
-            "utilisation": achieved / peak,
-        }
+        peak = max(timing.product_rate for timing in timings) * found.ranks
+        achieved = flops_per_unit * found.ips.median
+        per_step = flops_per_unit * found.batch_size * found.ranks
+        found.flops = Flops(per_step=per_step, per_second=achieved, matmul_per_second=peak, utilisation=achieved / peak)
     return found
 
 
@@ -121,11 +81,12 @@ def warnings(timings: Sequence[Timing]) -> Iterator[str]:
     load = sum(timing.foreign_s for timing in timings) / sum(timing.wall_s for timing in timings)
     if load > _NOISY_LOAD * (psutil.cpu_count() or 1):
         yield f"The machine is noisy: other programs kept {load:.1f} cores busy. Repeat this when it is idle."
-    if len(ours.samples) < _FEWEST_SAMPLES:
-        yield f"Under {_FEWEST_SAMPLES} samples give only their range, not a 95% interval; raise --samples or --rounds."
+    if len(ours.samples) < FEWEST_SAMPLES:
+        yield f"Under {FEWEST_SAMPLES} samples give only their range, not a 95% interval; raise --samples or --rounds."
     for timing in timings:
-        name, facts = timing.side.name, timing.facts
-        if (spread := intervals.spread(intervals.summarise(timing.rates))) > _NOISY_SPREAD:
+        name = timing.side.name
+        facts = timing.facts
+        if (spread := intervals.summarise(timing.rates).spread) > _NOISY_SPREAD:
             yield f"The timing of {name} is noisy, within {spread:.0%}; use an idle machine, or raise --rounds."
         if skipped := sum(sample.skipped for sample in timing.samples):
             yield f"{skipped} timed steps of {name} made no update, so they did less work than a sound step."
@@ -133,17 +94,17 @@ def warnings(timings: Sequence[Timing]) -> Iterator[str]:
             yield f"The twin trains {facts['parameters']:,} parameters and we {ours.facts['parameters']:,}; check it."
 
 
-def _environment(timings: Sequence[Timing]) -> Result:
-    found = timings[0].facts.get("environment") or devices.environment(devices.Device("cpu", "CPU"), with_paddle=False)
-    versions = {name: version for timing in timings for name, version in timing.facts.get("versions", {}).items()}
-    return {**found, "versions": found["versions"] | versions, "commit": _commit()}
-
-
 def thread_warning(workload: Workload) -> list[str]:
     is_limited = workload.config.cpu.threads == "auto" and (cpu.requested_threads() or usable_cores()) < usable_cores()
     if not is_limited or workload.device != "cpu" or workload.case.mode in ("reader", "scaling"):
         return []
     return [f"OMP_NUM_THREADS allows {workload.threads} of {usable_cores()} cores; unset it, or set cpu.threads."]
+
+
+def _machine(timings: Sequence[Timing]) -> Machine:
+    found = timings[0].facts.get("environment") or devices.environment(devices.Device("cpu", "CPU"), with_paddle=False)
+    versions = {name: version for timing in timings for name, version in timing.facts.get("versions", {}).items()}
+    return Machine(versions=found["versions"] | versions, hardware=found["hardware"], commit=_commit())
 
 
 def _commit() -> str | None:

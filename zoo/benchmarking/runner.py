@@ -1,4 +1,4 @@
-"""The contract between the harness and whatever it times. It needs neither Paddle nor PyTorch."""
+"""What the harness times: the contract, and the runner of our reader. Neither needs Paddle or PyTorch."""
 
 import sys
 import time
@@ -13,13 +13,17 @@ import numpy as np
 import psutil
 
 from readers.dataset import Batch, Data, Description
+from readers.loader import Loader, num_workers
 from zoo.benchmarking.case import Case
 from zoo.experiment import Experiment
+from zoo.memory.budget import Budget
 from zoo.task import AnyTask
 
 LEARNING_RATE = 1e-6  # the update costs the same, and on random data the weights stay as they began
 _NUM_BATCHES = 2
-_PRODUCT_SIDE, _GPU_PRODUCT_SIDE, _NUM_PRODUCTS = 1024, 8192, 8
+_PRODUCT_SIDE = 1024
+_GPU_PRODUCT_SIDE = 8192
+_NUM_PRODUCTS = 8
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,10 @@ class Workload:
         return self.case.mode != "infer"
 
     @property
+    def unit(self) -> str:
+        return f"{self.task.unit}/s" if self.task else "calls/s"
+
+    @property
     def batch_size(self) -> int:
         return (None if self.is_training else self.config.eval.batch_size) or self.config.train.batch_size
 
@@ -56,6 +64,24 @@ class Workload:
         return [
             self.task.architecture.random_batch(self.batch_size, self.is_training, rng) for _ in range(_NUM_BATCHES)
         ]
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What the survey finds, before anything is timed. An operator has no estimate."""
+
+    device: str
+    cards: int
+    precision: str
+    note: str | None
+    budget: Budget
+    is_tight: bool
+    tf32: bool
+    free_bytes: int
+    flops_per_unit: float | None = None
+    peak_bytes: int = 0
+    tensor_bytes: int = 0
+    largest: int | None = None  # the batch that fits, if this one does not, or if the mode asks for it
 
 
 @dataclass
@@ -123,9 +149,31 @@ class Runner(ABC):
         return product_rate(False, lambda side: np.random.default_rng(0).random((side, side), np.float32))
 
 
+class Reading(Runner):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        config = workload.config
+        task = workload.task
+        assert workload.data is not None and task is not None
+        dataset = workload.data.splits["train"].dataset
+        workers = num_workers(config.data)
+        self.granule = max(workers, 1)  # workers finish at about the same time, so a sample holds as many of each
+        self.backlog = workers * config.data.prefetch
+        loader = self.resources.enter_context(Loader({"train": dataset}, config.data, config.seed, print))
+        self._batches = loader.batches("train", task.order(dataset, training=True), 0, 1 << 60)
+        self._count = task.count
+        first = next(self._batches)
+        self.facts = {"workers": workers, "batch_size": task.count(first), "shapes": shapes_of(first), "threads": 1}
+
+    def step(self, sample: Sample) -> None:
+        sample.count += self._count(next(self._batches))
+
+
 def product_rate(on_gpu: bool, square: Callable[[int], Any], wait: Callable[[], None] = lambda: None) -> float:
     side = _GPU_PRODUCT_SIDE if on_gpu else _PRODUCT_SIDE
-    first, second, best_s = square(side), square(side), float("inf")
+    first = square(side)
+    second = square(side)
+    best_s = float("inf")
     for _ in range(_NUM_PRODUCTS):
         wait()
         started = time.perf_counter()

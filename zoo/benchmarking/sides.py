@@ -17,7 +17,7 @@ _RUNNERS = {  # ours, and PyTorch's
     "train": (f"{_HERE}.steps:Training", "zoo.twins.runners:Training"),
     "e2e": (f"{_HERE}.steps:EndToEnd", "zoo.twins.runners:EndToEnd"),
     "infer": (f"{_HERE}.steps:Inference", "zoo.twins.runners:Inference"),
-    "reader": (f"{_HERE}.reading:Reading", "zoo.twins.runners:Reading"),
+    "reader": (f"{_HERE}.runner:Reading", "zoo.twins.runners:Reading"),
     "op": (f"{_HERE}.operators:Operator", "zoo.twins.operators:Operator"),
 }
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")

@@ -11,9 +11,19 @@ from typing import Any
 import zoo
 from readers.errors import nearest, some
 from readers.text.decoding import read_text
-from zoo.benchmarking import intervals, record
+from zoo.benchmarking import intervals
 from zoo.benchmarking.case import Case
-from zoo.benchmarking.record import Result
+from zoo.benchmarking.results import (
+    FORMAT,
+    CaseResult,
+    Heading,
+    MeanRatio,
+    Measurement,
+    NamedRatio,
+    SuiteResult,
+    SuiteSummary,
+    Unmeasured,
+)
 from zoo.config import parse_overrides, plain_yaml
 from zoo.distributed import failures
 from zoo.errors import ConfigError, Diverged
@@ -38,12 +48,14 @@ def read_suite(path: Path, given: Mapping[str, Any], only: Sequence[str] = ()) -
     """Each case lies over the file's `defaults`, and `given`, from the command line, over all."""
     text = read_text(path, max_bytes=plain_yaml.MAX_BYTES, encoding_remedy="save it as UTF-8")
     document = plain_yaml.parse(text.content, str(path)).value
-    for key in document if isinstance(document, dict) else ():
+    if not isinstance(document, dict):
+        document = {}
+    for key in document:
         if key not in ("defaults", "cases"):
             guess = nearest(key, ("defaults", "cases"))
             hint = f"did you mean {guess}?" if guess else "a suite has `defaults` and `cases`."
             raise ConfigError(f"{path}: unknown key {key}; {hint}")
-    if not isinstance(document, dict) or not isinstance(document.get("cases"), list) or not document["cases"]:
+    if not isinstance(document.get("cases"), list) or not document["cases"]:
         raise ConfigError(f"{path}: has no cases; list them under `cases`, such as `- {{config: NAME}}`.")
     cases: dict[str, Case] = {}
     for number, entry in enumerate(document["cases"], 1):
@@ -93,37 +105,43 @@ def _sweep(values: dict[str, Any], source: str, room: int) -> Iterator[dict[str,
         yield values | dict(zip(axes, choice, strict=True))
 
 
-def run_suite(cases: Sequence[Case], run: Callable[[Case], Result]) -> Iterator[Result]:
+def run_suite(cases: Sequence[Case], run: Callable[[Case], Measurement]) -> Iterator[SuiteResult]:
     """The suite's result so far, after each case."""
-    results: list[Result] = []
+    results: list[CaseResult] = []
     for case in cases:
         try:
             results.append(run(case))
         except BrokenPipeError:
             raise
         except Exception as error:  # even a fault in one task's code must not cost the other cases
-            if not (is_expected := failures.is_expected(error)):
+            cause = str(error)
+            if not failures.is_expected(error):
                 traceback.print_exc()
-            status = "void" if isinstance(error, Diverged) else "failed"
-            cause = str(error) if is_expected else f"{type(error).__name__}: {error}"
-            results.append({**record.heading(case), "status": status, "cause": cause})
-        yield {"format": record.FORMAT, "results": list(results), "summary": summarise(results, len(cases))}
+                cause = f"{type(error).__name__}: {error}"
+            heading = dict(Heading.of(case))
+            results.append(
+                Unmeasured(**heading, status="void" if isinstance(error, Diverged) else "failed", cause=cause)
+            )
+        suite = SuiteResult(format=FORMAT, results=results)
+        suite.summary = SuiteSummary(planned=len(cases), measured=len(suite.measured), ratios=_means(suite.measured))
+        yield suite
 
 
-def summarise(results: Sequence[Result], num_planned: int) -> Result:
+def _means(results: Sequence[Measurement]) -> list[MeanRatio]:
     """Ratios are averaged only over cases of one mode, rival and precision."""
-    groups: dict[tuple[str, str, str], list[Result]] = {}
+    groups: dict[tuple[str, str, str], list[NamedRatio]] = {}
     for result in results:
-        if "ratio" in result:
-            groups.setdefault((result["mode"], result["rival"]["name"], result["precision"]), []).append(result)
-    means = []
-    for (mode, versus, precision), members in groups.items():
-        lowest = min(members, key=lambda result: result["ratio"]["median"])
-        means.append(
-            {
-                **{"mode": mode, "versus": versus, "precision": precision, "cases": len(members)},
-                "geometric_mean": intervals.geometric_mean([result["ratio"] for result in members]),
-                "lowest": {"name": lowest["name"], **lowest["ratio"]},
-            }
+        if result.rival and result.ratio:
+            ratio = NamedRatio(name=result.name, **dict(result.ratio))
+            groups.setdefault((result.mode, result.rival.name, result.precision), []).append(ratio)
+    return [
+        MeanRatio(
+            mode=mode,
+            versus=versus,
+            precision=precision,
+            cases=len(ratios),
+            geometric_mean=intervals.geometric_mean(ratios),
+            lowest=min(ratios, key=lambda ratio: ratio.median),
         )
-    return {"planned": num_planned, "measured": sum(result["status"] == "ok" for result in results), "ratios": means}
+        for (mode, versus, precision), ratios in groups.items()
+    ]

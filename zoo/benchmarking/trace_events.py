@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from zoo.benchmarking import processes, sides
+from zoo.benchmarking.results import OperatorTime
 from zoo.benchmarking.runner import Workload
-from zoo.runs.storage import writing
+from zoo.runs.storage import make_folder
 
 REST = "(outside any operator)"
 _MAX_STEPS = 10
@@ -18,24 +19,25 @@ _HOST_KINDS = ("Operator", "PythonUserDefined")
 _DEVICE_KINDS = ("Kernel", "Memcpy", "Memset")
 
 
-def profile(workload: Workload, steps: int, folder: Path | None) -> dict[str, Any]:
-    steps, path = min(steps, _MAX_STEPS), _new_path(folder or Path("runs", "profiles"), workload.case.label)
+def profile(workload: Workload, steps: int, folder: Path | None) -> tuple[list[OperatorTime], float, str]:
+    """Returns the operators, the seconds of a step under the profiler, and the trace's path."""
+    steps = min(steps, _MAX_STEPS)
+    path = _new_path(folder or Path("runs", "profiles"), workload.case.label)
     with processes.started(sides.ours(workload, runner="profiled:ProfiledTraining")) as team:
         team.answer()
         team.call("run", workload.case.warmup)
         seconds = team.call("record", steps, str(path))
     events = json.loads(path.read_text(encoding="utf-8", errors="replace"), strict=False)["traceEvents"]
-    return {"operators": by_operator(events, seconds, steps), "profiled_step_s": seconds / steps, "trace": str(path)}
+    return by_operator(events, seconds, steps), seconds / steps, str(path)
 
 
 def _new_path(folder: Path, label: str) -> Path:
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     stem = re.sub(r"[^\w-]+", "_", label)[:80]
     return next(path for count in itertools.count(1) if not (path := folder / f"{stem}-{count}.trace.json").exists())
 
 
-def by_operator(events: Iterable[Mapping[str, Any]], seconds: float, steps: int) -> list[dict[str, Any]]:
+def by_operator(events: Iterable[Mapping[str, Any]], seconds: float, steps: int) -> list[OperatorTime]:
     """For one step, costliest first. An operator's time leaves out that of the operators it calls.
 
     On a GPU the host only queues the work, so the card's own kernels are listed instead.
@@ -47,7 +49,8 @@ def by_operator(events: Iterable[Mapping[str, Any]], seconds: float, steps: int)
     running: dict[str, list[tuple[str, float]]] = {}  # by thread: names and ends
     chosen = on_device or [event for event in spans if event.get("cat") in _HOST_KINDS]
     for event in sorted(chosen, key=lambda event: (event["ts"], -event["dur"])):
-        name, stack = _name(event["name"]), running.setdefault(str(event["tid"]).partition("(")[0], [])
+        name = _name(event["name"])
+        stack = running.setdefault(str(event["tid"]).partition("(")[0], [])
         while stack and stack[-1][1] <= event["ts"] + event["dur"] / 2:  # by its middle, since starts are rounded
             stack.pop()
         own_us[name] = own_us.get(name, 0.0) + event["dur"]
@@ -57,7 +60,7 @@ def by_operator(events: Iterable[Mapping[str, Any]], seconds: float, steps: int)
         stack.append((name, event["ts"] + event["dur"]))
     own_us[REST] = seconds * 1e6 - sum(own_us.values())
     return [
-        {"name": name, "calls": calls[name] / steps, "seconds": us / 1e6 / steps, "share": us / 1e6 / seconds}
+        OperatorTime(name=name, calls=calls[name] / steps, seconds=us / 1e6 / steps, share=us / 1e6 / seconds)
         for name, us in sorted(own_us.items(), key=lambda entry: -entry[1])
         if us > 0
     ]

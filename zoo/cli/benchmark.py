@@ -1,11 +1,9 @@
 """Measure speed and memory, alone or against PyTorch, and compare measurements."""
 
 import argparse
-from collections.abc import Iterator
 
 import zoo
-from zoo.cli.invocation import Result, add_data, add_json, add_overrides
-from zoo.cli.table import table
+from zoo.cli.invocation import Result, add_data, add_json, add_overrides, table
 from zoo.errors import ConfigError
 from zoo.runtime.console import Console
 
@@ -51,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Result:
     from zoo.benchmarking import tables
     from zoo.benchmarking.case import Case
+    from zoo.benchmarking.results import SuiteResult
 
     options = {key: getattr(args, key) for key in Case.model_fields}
     if args.compare:
@@ -60,28 +59,30 @@ def run(args: argparse.Namespace) -> Result:
     if args.tolerance is not None:
         raise ConfigError("--tolerance is for --compare; leave it out.")
     document = zoo.benchmark(suite=args.suite, only=args.only, out=args.out, **options)
-    results = tables.results_of(document)
-    shown = [table(*one) for one in (tables.overview(results), *map(tables.details, results)) if one]
-    notes = [*tables.remarks(document), *([f"Results: {args.out}"] if args.out else [])]
-    Console().say("\n" + "\n\n".join([*shown, "\n".join(notes)]))
-    if num_lost := sum(result["status"] != "ok" for result in results):
-        return {**document, "error": f"{num_lost} of {len(results)} cases gave no result; their causes are above."}
+    suite = SuiteResult.from_json(document)
+    notes = list(tables.remarks(suite))
+    if args.out:
+        notes.append(f"Results: {args.out}")
+    Console().say("\n" + "\n\n".join([*(table(*one) for one in tables.tables_of(suite)), "\n".join(notes)]))
+    total = len(suite.results)
+    if num_lost := total - len(suite.measured):
+        return {**document, "error": f"{num_lost} of {total} cases gave no result; their causes are above."}
     return document
 
 
 def _compare(args: argparse.Namespace) -> Result:
-    found = zoo.compare_benchmarks(args.compare[0], args.compare[1], args.tolerance)
-    Console().say(table(["Case", "Figure", "Old", "New", "Change", "Verdict"], list(_rows(found))))
-    for line in [*found["warnings"], f"Regressions beyond the noise: {found['regressions']}"]:
-        Console().say(line)
-    return {**found, "exit_status": _REGRESSED if found["regressions"] else 0}
-
-
-def _rows(found: Result) -> Iterator[list[str]]:
+    from zoo.benchmarking.regressions import Comparison
     from zoo.benchmarking.tables import with_interval
 
-    for row in found["changes"]:
-        figures = (
-            [with_interval(row["old"]), with_interval(row["new"]), f"{row['change']:+.1%}"] if "old" in row else []
-        )
-        yield [row["name"], row.get("figure", ""), *(figures or [""] * 3), row["verdict"]]
+    document = zoo.compare_benchmarks(args.compare[0], args.compare[1], args.tolerance)
+    found = Comparison.model_validate(document)
+    rows = []
+    for row in found.changes:
+        figures = ["", "", ""]
+        if row.old and row.new:
+            figures = [with_interval(row.old), with_interval(row.new), f"{row.change:+.1%}"]
+        rows.append([row.name, row.figure, *figures, row.verdict])
+    Console().say(table(["Case", "Figure", "Old", "New", "Change", "Verdict"], rows))
+    for line in [*found.warnings, f"Regressions beyond the noise: {found.regressions}"]:
+        Console().say(line)
+    return {**document, "exit_status": _REGRESSED if found.regressions else 0}

@@ -3,8 +3,7 @@
 import argparse
 
 import zoo
-from zoo.cli.invocation import Result, add_config, add_json
-from zoo.cli.table import table
+from zoo.cli.invocation import Result, add_config, add_json, table
 from zoo.runtime.console import Console
 
 

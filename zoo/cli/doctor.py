@@ -16,7 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Result:
     from zoo.doctor.checks import examine
 
-    console, checks = Console(quiet=args.json), []
+    console = Console(quiet=args.json)
+    checks = []
     for check in examine():
         checks.append(check)
         console.say(f"{_MARKS[check.status]:<9}{check.name:<13}{check.found}")

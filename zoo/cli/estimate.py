@@ -4,8 +4,7 @@ import argparse
 from collections.abc import Iterator
 
 import zoo
-from zoo.cli.invocation import Result, add_config, add_json
-from zoo.cli.table import table
+from zoo.cli.invocation import Result, add_config, add_json, table
 from zoo.runtime.console import Console
 
 
@@ -30,7 +29,9 @@ def _paragraphs(report: Result) -> Iterator[str]:
     from zoo.memory.budget import format_bytes as size
     from zoo.memory.estimator import MAX_BATCH
 
-    unit, formula, evaluation = report["unit"], report["formula"], report["evaluation"]
+    unit = report["unit"]
+    formula = report["formula"]
+    evaluation = report["evaluation"]
     yield from report["notes"]
     yield (
         f"Training {report['micro_batch_size']} {unit} at a time on a {report['device'].upper()} in "

@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 
 import zoo
-from zoo.cli.invocation import Result, add_data, add_json, add_run
-from zoo.cli.table import table
+from zoo.cli.invocation import Result, add_data, add_json, add_run, table
 from zoo.errors import ConfigError
 from zoo.runtime.console import Console, format_scores
 
@@ -35,7 +34,8 @@ def run(args: argparse.Namespace) -> Result:
     from zoo.runs.skips import Coverage
 
     report = _report(args)
-    console, per_class = Console(), report["per_class"]
+    console = Console()
+    per_class = report["per_class"]
     if per_class and not args.json:
         rows = [
             [name, *("unscored" if scores[name] is None else f"{scores[name]:.4f}" for scores in per_class.values())]

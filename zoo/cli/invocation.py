@@ -1,11 +1,11 @@
-"""What all commands share: their common flags, `--json`, and exit statuses."""
+"""What all commands share: their common flags, tables, `--json`, and exit statuses."""
 
 import argparse
 import contextlib
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TextIO
 
 from readers.errors import InputError
@@ -14,7 +14,8 @@ from zoo.runtime.console import printable
 from zoo.runtime.interrupts import raised_signals
 from zoo.runtime.trust import trusting
 
-BAD_INPUT, CLOSED_PIPE = 2, 128 + 13
+BAD_INPUT = 2
+CLOSED_PIPE = 128 + 13
 Result = dict[str, Any]  # printed by `--json`; an `error` in it makes the exit status 2, and `exit_status` sets it
 
 
@@ -51,6 +52,15 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON document; the rest goes to standard error")
 
 
+def table(head: Sequence[str], rows: Sequence[Sequence[str]], num_text_columns: int = 1) -> str:
+    """The first columns are set to the left, and the others to the right."""
+    from tabulate import tabulate
+
+    cells = [[printable(cell.replace("\n", "\\n"), sys.stdout) for cell in row] for row in (head, *rows)]
+    sides = ["left" if at < num_text_columns else "right" for at in range(len(head))]
+    return tabulate(cells, tablefmt="plain", colalign=sides, disable_numparse=True, preserve_whitespace=True)
+
+
 @contextlib.contextmanager
 def _only_json_on_stdout() -> Iterator[None]:
     """Sends all output to standard error, that of native libraries too."""
@@ -72,7 +82,9 @@ def invoke(run: Callable[[argparse.Namespace], Result], args: argparse.Namespace
             result = run(args)
         status = BAD_INPUT if "error" in result else result.get("exit_status", 0)
     except BrokenPipeError:  # as after `| head`
-        result, status, as_json = {}, CLOSED_PIPE, False
+        result = {}
+        status = CLOSED_PIPE
+        as_json = False
     except (InputError, Diverged, RankLost, KeyboardInterrupt, PermissionError, MemoryError) as error:
         if args.debug:
             raise

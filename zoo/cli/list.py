@@ -4,8 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from zoo.catalogue import CATALOGUE, Score
-from zoo.cli.invocation import Result, add_json
-from zoo.cli.table import table
+from zoo.cli.invocation import Result, add_json, table
 from zoo.runtime.console import Console
 
 _NOTES = """
@@ -30,7 +29,7 @@ def run(args: argparse.Namespace) -> Result:
         for task in dict.fromkeys(entry.task for entry in entries):
             rows.append([f"{task}:", "", "", ""])
             for entry in (entry for entry in entries if entry.task == task):
-                measured = _first(entry.measured) + " (reproduced)" * entry.is_reproduced
+                measured = _first(entry.measured) + (" (reproduced)" if entry.is_reproduced else "")
                 rows.append([f"  {entry.name}", f"{entry.parameters:>11,}", _first(entry.published), measured])
         Console().say(f"{table(['Config', ' Parameters', 'Published', 'Measured here'], rows, 4)}\n{_NOTES}")
     return {"configs": [entry.to_json() for entry in entries]}

@@ -78,7 +78,8 @@ def _installed(package: str) -> str | None:
 
 def _paddle(trials: Mapping[str, Outcome]) -> Check:
     builds = [f"{name} {version}" for name in _BUILDS if (version := _installed(name))]
-    started, spec = trials["start"].found, importlib.util.find_spec("paddle")
+    started = trials["start"].found
+    spec = importlib.util.find_spec("paddle")
     if len(builds) > 1:
         return Check("Paddle", "problem", f"{' and '.join(builds)} have overwritten each other's files", _REINSTALL)
     if spec is None:
@@ -105,9 +106,11 @@ def _gpu(started: Mapping[str, Any]) -> Check:
 def _cpu(started: Mapping[str, Any], kernels: Outcome) -> Iterator[Check]:
     from readers.pool import usable_cores
 
-    threads, cores = started["threads"], usable_cores()
+    threads = started["threads"]
+    cores = usable_cores()
     found = f"{started['processor'] or 'unnamed'}; threads: {threads}, usable cores: {cores}"
-    found += "; MKL's fast path for AMD is on" * bool(started["mkl_path"])
+    if started["mkl_path"]:
+        found += "; MKL's fast path for AMD is on"
     if started["asked_threads"] and not started["is_gpu"] and not cores / 2 < threads <= cores:
         yield Check("CPU", "note", found, f"OMP_NUM_THREADS is {threads}; unset it to get a thread for each core.")
     else:
@@ -159,5 +162,5 @@ def _cache() -> Check:
         return Check("Cache", "ok", found)
     paths = [str(folder / name) for name in sizes]
     clear = f"delete {subprocess.list2cmdline(paths)}" if os.name == "nt" else f"run `rm -r {shlex.join(paths)}`"
-    caveat = " A run trained on arrays then needs them given again." * ("data" in sizes)
+    caveat = " A run trained on arrays then needs them given again." if "data" in sizes else ""
     return Check("Cache", "ok", found, f"It is never pruned. To clear it while nothing trains, {clear}.{caveat}")

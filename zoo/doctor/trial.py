@@ -105,7 +105,8 @@ def _read(log: Path) -> dict[str, Outcome]:
 def run_trials() -> dict[str, Outcome]:
     """After a crash, a new process carries on with the next trial."""
     with tempfile.TemporaryDirectory(prefix="paddle-zoo-") as folder:
-        log, fate = Path(folder) / "trials.jsonl", None
+        log = Path(folder) / "trials.jsonl"
+        fate = None
         log.touch()
         while left := [name for name in _trials() if name not in _read(log)]:
             if fate is not None:

@@ -26,7 +26,8 @@ def staged_settings(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def assumed_stage(manifest: Manifest) -> Stage:
-    settings, size = staged_settings(manifest.config), manifest.progress.micro_batch_size
+    settings = staged_settings(manifest.config)
+    size = manifest.progress.micro_batch_size
     return Stage(start=0, settings=settings, micro_batch_size=size, is_assumed=True)
 
 
@@ -46,13 +47,15 @@ def add_stage(stages: list[Stage], stage: Stage) -> None:
 
 def repeating_commands(run: Path, config: Experiment, summary: Summary) -> list[list[str]]:
     """The arguments of `zoo`, for each command in turn."""
-    start, stored = ["train", "-c", str(run / "config.yaml")], flattened(config.model_dump(mode="json"))
+    start = ["train", "-c", str(run / "config.yaml")]
+    stored = flattened(config.model_dump(mode="json"))
     stages = summary.stages or [Stage(start=0, settings={}, ranks=summary.ranks)]
     last_end = summary.steps if summary.status == "finished" and stages[-1].settings else stages[-1].planned_end
     sizes = {stage.micro_batch_size for stage in stages}
     commands: list[list[str]] = []
     for stage, end in zip(stages, [*(later.start for later in stages[1:]), last_end], strict=True):
-        settings, size = dict(stage.settings), stage.micro_batch_size
+        settings = dict(stage.settings)
+        size = stage.micro_batch_size
         if end != stage.planned_end:
             settings["train.stop_step"] = end
         if size and (len(sizes) > 1 or size * stage.ranks < config.train.batch_size):
