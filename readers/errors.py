@@ -12,6 +12,23 @@ class DataError(InputError):
     """Data that cannot be used as it is."""
 
 
+class Unusable(DataError):
+    """One sample's file is at fault, so a scan skips it. Any other `DataError` refuses the whole data set."""
+
+    remedy = "replace or remove it"
+
+    def __init__(self, name: str, cause: str, detail: str = "", remedy: str | None = None) -> None:
+        super().__init__(name, cause, detail, remedy)
+        self.name = name
+        self.cause = cause
+        self.detail = detail
+        self.remedy = remedy or self.remedy
+
+    def __str__(self) -> str:
+        detail = f" ({self.detail})" if self.detail else ""
+        return f"{self.name}: {self.cause}{detail}; {self.remedy}."
+
+
 def unreadable(path: object, error: OSError) -> DataError:
     return DataError(f"{path}: cannot be read ({error.strerror}); check the path and its permissions.")
 

@@ -17,8 +17,15 @@ from typing import Any
 Item = tuple[str, ...]  # the files that are checked together, such as an image and its mask
 Row = tuple[str, Sequence[str], Any]  # the probe, the item's paths from the data's root, and the result
 ENTRY_MARK = "::"  # between a file and the name of an entry in it
+HDF5_SUFFIXES = (".h5", ".hdf5")
 
 _OPEN: ContextVar["Ledger | None"] = ContextVar("ledger", default=None)
+
+
+def split_location(location: str) -> tuple[str, str]:
+    """The file, and the entry in it if it is an HDF5 file of many samples."""
+    file, _, entry = location.partition(ENTRY_MARK)
+    return (file, entry) if file.lower().endswith(HDF5_SUFFIXES) else (location, "")
 
 
 def is_skip(result: str) -> bool:
@@ -44,51 +51,49 @@ class Ledger:
         self, data: Path, earlier: Callable[[], Iterable[Row]] = tuple, suspects: Collection[str] | None = None
     ) -> None:
         self._root = f"{data.parent if data.is_file() else data}{os.sep}"
-        self._earlier = earlier
-        self._suspects = set((p for row in earlier() for p in self._item(row[1])) if suspects is None else suspects)
+        self._earlier: dict[tuple[str, Item], str] = {}  # results by probe and item
+        self._suspects = None if suspects is None else set(suspects)
         self._buffer = io.BytesIO()
         self._writer = gzip.GzipFile(fileobj=self._buffer, mode="wb", compresslevel=1, mtime=0)
         self.absent: dict[Path, dict[str, bool]] = {}  # folder -> name -> whether that is a folder
         self.used: list[Row] = []  # the earlier rows that stood in
         self.lost: dict[Path, str] = {}  # their files, each with a sentence
-        for _, names, _ in earlier():
-            for path in self._item(names):
+        for probe, names, result in earlier():
+            item = tuple(os.path.join(self._root, name) for name in names)  # noqa: PTH118
+            self._earlier[probe, item] = json.dumps(result)
+            for path in item:
                 if ENTRY_MARK not in path and not os.path.exists(path):  # noqa: PTH110 (a Path for each is slow)
                     self._note_absent(Path(os.path.normpath(path)), is_folder=False)
 
-    def _item(self, names: Sequence[str]) -> Item:
-        return tuple(os.path.join(self._root, name) for name in names)  # noqa: PTH118
+    def _names(self, item: Item) -> list[str]:
+        return [path.removeprefix(self._root) for path in item]
 
     def _note_absent(self, path: Path, is_folder: bool) -> None:
         self.absent.setdefault(path.parent, {})[path.name] = is_folder
         if path.parent != path and not path.parent.exists():
             self._note_absent(path.parent, is_folder=True)
 
-    def stand_ins(self, probe: str, items: Sequence[Item], results: Sequence[str]) -> dict[Item, str]:
-        """The earlier results of the items that are lost."""
-        now = {
-            item: result
-            for item, result in zip(items, results, strict=True)
-            if is_skip(result) or not self._suspects.isdisjoint(item)
-        }
+    def stand_ins(self, probe: str, items: Sequence[Item], results: Sequence[str]) -> dict[int, str]:
+        """The earlier results of the items that are lost, by position."""
         found = {}
-        for row in self._earlier() if now else ():
-            if row[0] == probe and (item := self._item(row[1])) in now and now[item] != json.dumps(row[2]):
-                found[item] = json.dumps(row[2])
-                self.used.append(row)
-                cause = json.loads(now[item])["skip"] if is_skip(now[item]) else "changed since the run checked it"
+        for index, (item, result) in enumerate(zip(items, results, strict=True)):
+            earlier = self._earlier.get((probe, item), result)
+            if earlier != result and (is_skip(result) or self._suspects is None or not self._suspects.isdisjoint(item)):
+                found[index] = earlier
+                self.used.append((probe, self._names(item), json.loads(earlier)))
+                cause = json.loads(result)["skip"] if is_skip(result) else "changed since the run checked it"
                 self.lost |= dict.fromkeys((Path(os.path.normpath(p)) for p in item), f"{' or '.join(item)}: {cause}")
         return found
 
     def record(self, probe: str, items: Sequence[Item], results: Sequence[str]) -> None:
         for item, result in zip(items, results, strict=True):
             if not is_skip(result):
-                names = json.dumps([path.removeprefix(self._root) for path in item])
-                self._writer.write(f'["{probe}", {names}, {result}]\n'.encode())
+                self._writer.write(f'["{probe}", {json.dumps(self._names(item))}, {result}]\n'.encode())
 
     def content(self) -> bytes:
         """For `read_rows`. Nothing can be recorded after this."""
         self._writer.close()
+        self._earlier.clear()
         return self._buffer.getvalue()
 
     @contextmanager

@@ -1,7 +1,7 @@
 """Which samples make a batch, and each sample's randomness: pure functions, so resuming is a seek."""
 
 from enum import IntEnum
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -30,10 +30,17 @@ class Order(Protocol):
     def indices(self, epoch: int, step: int) -> np.ndarray: ...
 
 
+@runtime_checkable
+class SharingOrder(Protocol):
+    """An order whose rows are unequal work, and which therefore deals them to the ranks itself."""
+
+    def share_out(self, indices: np.ndarray, num_ranks: int) -> list[np.ndarray]: ...
+
+
 def share_out(order: Order, indices: np.ndarray, num_ranks: int) -> list[np.ndarray]:
-    """Each rank's rows of a batch: equally many, unless the order has a `share_out` of its own."""
-    if hasattr(order, "share_out"):
-        return list(order.share_out(indices, num_ranks))
+    """Each rank's rows of a batch: equally many, unless it is a `SharingOrder`."""
+    if isinstance(order, SharingOrder):
+        return order.share_out(indices, num_ranks)
     return np.array_split(np.arange(len(indices)), num_ranks)
 
 

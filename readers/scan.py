@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 import platformdirs
 
-from readers.errors import DataError, some
-from readers.ledger import ENTRY_MARK, Item, open_ledger
+from readers.errors import DataError, Unusable, some
+from readers.ledger import Item, open_ledger, split_location
 from readers.pool import WorkerLost, WorkerPool, usable_cores
 from readers.settings import DataConfig
 
@@ -94,6 +94,8 @@ class _ProbeChunk:
 def _probed(probe: Callable[..., Any], item: Item) -> str:
     try:
         return json.dumps(probe(*item))
+    except Unusable as error:
+        return json.dumps({"skip": error.cause, "detail": error.detail})
     except MemoryError:
         raise DataError(
             f"{' and '.join(item)}: memory ran out while it was checked; free some memory, lower data.workers, or "
@@ -101,17 +103,10 @@ def _probed(probe: Callable[..., Any], item: Item) -> str:
         ) from None
 
 
-def _stat(path: str) -> os.stat_result:
-    try:
-        return os.stat(path)  # noqa: PTH116 (a Path for each of a million files is slow)
-    except FileNotFoundError:
-        return Path(path.partition(ENTRY_MARK)[0]).stat()
-
-
 def _stamp(item: Item) -> str:
     """Changes whenever one of the files does. Empty if one cannot be reached, which is never cached."""
     try:
-        stats = [_stat(path) for path in item]
+        stats = [os.stat(split_location(path)[0]) for path in item]  # noqa: PTH116 (a Path for each is slow)
     except (OSError, ValueError):
         return ""
     return " ".join(f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}" for stat in stats)
@@ -150,8 +145,8 @@ def scan(
     The probe returns plain JSON values. Its `repr` keys the cache, so make it a dataclass that holds every
     setting that affects its answer, and a version to raise when its logic changes. An OSError says nothing
     of a file's content, so the probe should let it through as a `DataError` instead of returning a verdict.
-    A file that cannot be used is `{"skip": cause, "detail": text}`, as is one that kills or stalls the probe.
-    A result gains a `mark`, for `Watch`.
+    A file for which the probe raises `Unusable` gives `{"skip": cause, "detail": text}`, as does one that kills or
+    stalls the probe. A result gains a `mark`, for `Watch`.
     """
     prefix = hashlib.blake2b(repr(probe).encode(), digest_size=8).digest()
 
@@ -180,10 +175,9 @@ def scan(
             if progress is not None:
                 progress(num_done, len(stale))
     if ledger := open_ledger():
-        stand_ins = ledger.stand_ins(prefix.hex(), items, results)
-        for index, item in enumerate(items if stand_ins else ()):
-            if item in stand_ins:
-                results[index], stamps[index] = stand_ins[item], _crc("lost")
+        for index, result in ledger.stand_ins(prefix.hex(), items, results).items():
+            results[index] = result
+            stamps[index] = _crc("lost")
         ledger.record(prefix.hex(), items, results)
     return map(_marked, results, stamps)
 

@@ -14,7 +14,8 @@ from pydantic import (
     field_validator,
 )
 
-from readers.text.decoding import MAX_LINE_BYTES
+MAX_LINE_BYTES = 1 << 20
+MAX_FILE_BYTES = 4 << 30
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 # YAML has lists only, and strict validation would refuse one for a tuple.
@@ -45,7 +46,7 @@ class DataConfig(Config):
     max_skipped: Fraction = Field(
         0.05, description="Share of a split that may be skipped, once more than ten samples are."
     )
-    encoding: str | None = Field(None, description="Encoding of text files. Unset: detected.")
+    encoding: str | None = Field(None, description="Encoding of text files without a byte-order mark. Unset: detected.")
     max_line_bytes: PositiveInt = Field(MAX_LINE_BYTES, description="Longest line of a text file.")
     cache: bool = Field(True, description="Remember which files passed the scan.")
 

@@ -2,26 +2,46 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from readers.errors import DataError, some
 from readers.files import canonical
 from readers.findings import Findings
 
 SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
+SPLIT_OF = {name: split for split, names in SPLIT_NAMES.items() for name in names}
 LIST_ENDINGS = (".txt", "_list.txt", ".csv", ".tsv")
 SCORED_WHOLE = "This is not data that the run split for itself, so all of it is scored."
 
+SampleT = TypeVar("SampleT")
 
-def hold_out(names: Collection[str], fraction: float, seed: int, spell: Callable[[str], str] = canonical) -> list[str]:
-    """A cut by a seeded hash of the names, so it is the same on every machine. One name is always left."""
 
-    def rank(name: str) -> bytes:
-        return hashlib.blake2b(json.dumps([seed, spell(name)]).encode(), digest_size=8).digest()
+def hold_out(
+    samples: Sequence[SampleT],
+    name: Callable[[SampleT], str],
+    fraction: float,
+    seed: int,
+    stratum: Callable[[SampleT], Hashable] = lambda sample: None,
+    spell: Callable[[str], str] = canonical,
+) -> tuple[list[SampleT], list[SampleT]]:
+    """Training and validation, cut by a seeded hash of the names, so that the cut is the same on every machine.
 
-    count = min(max(1, round(len(names) * fraction)), len(names) - 1)
-    return sorted(names, key=rank)[:count]
+    Samples of one name stay on one side. Each stratum gives its share, and keeps a name for training.
+    """
+
+    def rank(text: str) -> bytes:
+        return hashlib.blake2b(json.dumps([seed, spell(text)]).encode(), digest_size=8).digest()
+
+    strata: dict[Hashable, set[str]] = {}
+    for sample in samples:
+        strata.setdefault(stratum(sample), set()).add(name(sample))
+    held_out: set[str] = set()
+    for names in strata.values():
+        count = min(max(1, round(len(names) * fraction)), len(names) - 1)
+        held_out.update(sorted(names, key=rank)[:count])
+    return [s for s in samples if name(s) not in held_out], [s for s in samples if name(s) in held_out]
 
 
 def fingerprint(lines: Iterable[str]) -> str:
@@ -43,23 +63,6 @@ def source_of(path: Path, split: str, sources: Collection[str], is_unsplit: bool
     if "train" in sources and (split == "val" or is_unsplit):
         return "train"
     raise no_such_split(path, split, some(sources))
-
-
-def repeats_cut(path: Path, split: str, is_own: bool, detected: list[str]) -> bool:
-    """Whether data without a validation split is cut as in training. `is_own` says that the run was trained on it."""
-    if not is_own:
-        detected.append(SCORED_WHOLE)
-    elif split not in ("train", "val"):
-        raise no_such_split(path, split)
-    return is_own
-
-
-def warn_of_overlap(training: Iterable[str], validation: Iterable[tuple[str, str]], findings: Findings) -> None:
-    """From the digests of training's samples, and the digest and name of each of validation's."""
-    known = set(training)
-    for digest, name in validation:
-        if digest in known:
-            findings.warn("also in training, so the score is inflated", name)
 
 
 def count_by_class(

@@ -9,6 +9,7 @@ from readers.classification.settings import ClassificationDataConfig
 from readers.errors import DataError, some
 from readers.files import declared_path, find_named, first_named, list_folder
 from readers.images.lists import find_lists
+from readers.reading import Reading
 from readers.splits import SPLIT_NAMES
 from readers.text.class_lists import CLASS_LISTS, ClassList, read_class_list
 
@@ -31,17 +32,16 @@ class ClassificationLayout:
     def read(
         self,
         splits: Sequence[str],
-        config: ClassificationDataConfig,
-        detected: list[str],
+        reading: Reading[ClassificationDataConfig],
         known_classes: Sequence[str] | None = None,
     ) -> list[LabelListing]:
         sources = [self.sources[split] for split in splits]
         if not self.is_lists:
-            return [list_class_folders(source, config.recursive) for source in sources]
+            return [list_class_folders(source, reading.config.recursive) for source in sources]
         class_list = ClassList("the run", known_classes) if known_classes else None
         if self.class_list is not None:
-            class_list = read_class_list(self.class_list, config, detected)
-        return read_lists(sources, declared_path(self.root, config.image_root), class_list, config, detected)
+            class_list = read_class_list(self.class_list, reading)
+        return read_lists(sources, declared_path(self.root, reading.config.image_root), class_list, reading)
 
 
 def find_layout(path: Path, config: ClassificationDataConfig) -> ClassificationLayout:

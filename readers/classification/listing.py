@@ -11,9 +11,10 @@ from readers.errors import DataError
 from readers.files import PathResolver, canonical, list_folder, walk
 from readers.findings import Findings
 from readers.images.decode import has_image_suffix
-from readers.images.lists import LabelRow, parse_rows, paths_exist, tell_heading
+from readers.images.lists import LabelRow, mostly_missing, parse_rows, tell_heading
+from readers.reading import Reading
 from readers.text.class_lists import ClassList
-from readers.text_files import load_text
+from readers.text.lines import load_lines
 
 
 @dataclass
@@ -24,6 +25,7 @@ class LabelListing:
     names: list[str] = field(default_factory=list)  # of the image files, from `root`
     labels: list[str] = field(default_factory=list)  # a class name for each image
     listed_classes: set[str] = field(default_factory=set)  # with a sample, even a skipped one
+    missed_labels: list[str] = field(default_factory=list)  # of the listed images that are skipped
     findings: Findings = field(default_factory=Findings)
 
     def add(self, name: str, label: str) -> None:
@@ -64,26 +66,21 @@ def read_lists(
     sources: Sequence[Path],
     root: Path,
     class_list: ClassList | None,
-    config: ClassificationDataConfig,
-    detected: list[str],
+    reading: Reading[ClassificationDataConfig],
 ) -> list[LabelListing]:
     """A listing for each list. Without a class list, the first one defines the classes."""
     resolver = PathResolver(root)
     known = frozenset(class_list.names if class_list else ())
-    lists = {source: _read_rows(source, resolver, known, config, detected) for source in sources}
-    classes, class_of = name_labels(lists, class_list, config)
+    lists = {source: _read_rows(source, resolver, known, reading) for source in sources}
+    classes, class_of = name_labels(lists, class_list, reading.config)
     return [_resolve(LabelListing(source, root, classes), lists[source], class_of, resolver) for source in sources]
 
 
 def _read_rows(
-    source: Path, resolver: PathResolver, classes: frozenset[str], config: ClassificationDataConfig, detected: list[str]
+    source: Path, resolver: PathResolver, classes: frozenset[str], reading: Reading[ClassificationDataConfig]
 ) -> list[LabelRow]:
-    def paths_in(lines: list[str]) -> list[str]:
-        return [row.path for row in parse_rows(source, lines, resolver.exists, classes)[0]]
-
-    lines = load_text(source, config, detected, fits=paths_exist(paths_in, resolver)).lines()
-    rows, passed_over = parse_rows(source, lines, resolver.exists, classes)
-    tell_heading(source, passed_over, detected)
+    rows, passed_over = parse_rows(source, load_lines(source, reading), resolver.exists, classes)
+    tell_heading(source, passed_over, reading)
     return rows
 
 
@@ -96,11 +93,8 @@ def _resolve(
     names = [resolver.resolve(name) for name in written]
     if 2 * names.count(None) > len(rows):
         first = names.index(None)
-        raise DataError(
-            f"{source}: {names.count(None)} of {len(rows)} listed files are missing, starting with "
-            f"{resolver.full(written[first])} (line {rows[first].line}); paths start from the root {resolver.root}, "
-            "so correct them or set data.image_root."
-        )
+        how_many = f"{names.count(None)} of {len(rows)} listed files are missing"
+        raise mostly_missing(source, how_many, written[first], rows[first].line, resolver)
     first_row: dict[str, LabelRow] = {}
     disputed: dict[str, LabelRow] = {}
     for row, name in zip(rows, names, strict=True):
@@ -108,12 +102,12 @@ def _resolve(
             disputed.setdefault(name, row)
     for row, spelling, name in zip(rows, written, names, strict=True):
         if name is None:
-            findings.skip("missing file", f"{source.name} line {row.line} ({spelling})", truth=class_of[row.label])
+            findings.skip("missing file", f"{source.name} line {row.line} ({spelling})")
+            listing.missed_labels.append(class_of[row.label])
         elif name in disputed:
             lines = f"lines {first_row[name].line} and {disputed[name].line}"
-            findings.skip(
-                "one path with different labels", f"{source.name} {lines} ({name})", truth=class_of[row.label]
-            )
+            findings.skip("one path with different labels", f"{source.name} {lines} ({name})")
+            listing.missed_labels.append(class_of[row.label])
         else:
             if canonical(name) != canonical(spelling):
                 findings.repair("letter case differs from the disk", f"{source.name} line {row.line} ({name})")

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +12,12 @@ from readers.classification.listing import EXPECTED, LabelListing
 from readers.classification.settings import ClassificationDataConfig
 from readers.dataset import ClassDescription, Data, Split
 from readers.errors import DataError, some
-from readers.files import PathResolver
 from readers.findings import Findings, with_detail
-from readers.images.probe import ImageProbe
-from readers.scan import Progress, scan
-from readers.splits import count_by_class, fingerprint, hold_out, repeats_cut, source_of, warn_of_overlap
+from readers.images.probe import scan_images
+from readers.images.splits import CheckedSplit, part_to_score, train_and_val
+from readers.reading import Reading
+from readers.scan import Progress
+from readers.splits import count_by_class, source_of
 
 
 class Classes(ClassDescription):
@@ -31,12 +31,12 @@ class _LabelledImage(NamedTuple):
     seal: int
     mark: int
 
+    @property
+    def stratum(self) -> str:
+        return self.label
 
-@dataclass(frozen=True)
-class _CheckedImages:
-    listing: LabelListing
-    images: list[_LabelledImage]
-    findings: Findings
+    def identity(self) -> str:
+        return f"{self.digest} {self.label}"
 
 
 def read_training_data(path: Path, config: ClassificationDataConfig, progress: Progress | None = None) -> Data[Classes]:
@@ -44,27 +44,24 @@ def read_training_data(path: Path, config: ClassificationDataConfig, progress: P
     layout = find_layout(path.absolute(), config)
     if "train" not in layout.sources:
         raise DataError(f"{path}: has {some(layout.sources)} but no training split; {EXPECTED}.")
-    detected = [layout.describe()]
-    listings = layout.read([split for split in ("train", "val") if split in layout.sources], config, detected)
+    reading = Reading(config, progress)
+    reading.note(layout.describe())
+    listings = layout.read([split for split in ("train", "val") if split in layout.sources], reading)
     classes = listings[0].classes
     _check_training_classes(listings, layout.is_lists)
-    train = _check_images(listings[0], config, progress)
-    held_out_from = None
-    if len(listings) == 2:
-        val = _check_images(listings[1], config, progress)
-    else:
-        held_out_from = _fingerprint(train.images)
-        train, val = _hold_out(train, config)
-        detected.append(
+    train, val, held_out_from = train_and_val([_check_images(each, classes, reading) for each in listings], config)
+    if not val.images:
+        raise DataError(f"{train.source}: no class has two images, so none can be held out; add images.")
+    if held_out_from:
+        reading.note(
             f"There is no validation split, so {config.val_fraction:.0%} of each class is held out "
             "(data.val_fraction, data.split_seed)."
         )
         if layout.unused:
-            detected.append(f"Folders that are not used: {some(layout.unused)}; to validate on one, rename it to val.")
+            reading.note(f"Folders that are not used: {some(layout.unused)}; to validate on one, rename it to val.")
     _warn_of_lookalikes(classes, train.findings)
-    warn_of_overlap((i.digest for i in train.images), ((i.digest, i.name) for i in val.images), val.findings)
     splits = {"train": _split(train, classes, config, True), "val": _split(val, classes, config, False)}
-    return Data(Classes(classes=tuple(classes), held_out_from=held_out_from), splits, detected)
+    return Data(Classes(classes=tuple(classes), held_out_from=held_out_from), splits, reading.notes)
 
 
 def read_split(
@@ -72,15 +69,15 @@ def read_split(
 ) -> Data[Classes]:
     """One split, unaugmented and labelled with a trained model's classes."""
     layout = find_layout(path.absolute(), config)
-    detected = [layout.describe()]
+    reading = Reading(config, progress)
+    reading.note(layout.describe())
     source = source_of(path, split, layout.sources, layout.is_unsplit)
-    (listing,) = layout.read([source], config, detected, known.classes)
+    (listing,) = layout.read([source], reading, known.classes)
     _refuse_unknown_classes(listing, known.classes, "the model was not trained on")
-    checked = _check_images(listing, config, progress)
-    is_whole = source == "train" and "val" not in layout.sources
-    if is_whole and repeats_cut(path, split, _fingerprint(checked.images) == known.held_out_from, detected):
-        checked = _hold_out(checked, config)[split == "val"]
-    return Data(known, {split: _split(checked, known.classes, config, False)}, detected)
+    checked = _check_images(listing, known.classes, reading)
+    if source == "train" and "val" not in layout.sources:
+        checked = part_to_score(checked, path, split, known.held_out_from, reading)
+    return Data(known, {split: _split(checked, known.classes, config, False)}, reading.notes)
 
 
 def _refuse_unknown_classes(listing: LabelListing, classes: Iterable[str], reason: str) -> None:
@@ -112,57 +109,41 @@ def _warn_of_lookalikes(classes: Iterable[str], findings: Findings) -> None:
             findings.warn("separate classes that differ only in case or punctuation", f"{other!r} and {name!r}")
 
 
-def _check_images(listing: LabelListing, config: ClassificationDataConfig, progress: Progress | None) -> _CheckedImages:
-    full_path, findings, images = PathResolver(listing.root).full, listing.findings, []
-    results = scan([(full_path(name),) for name in listing.names], ImageProbe(config.decoder()), config, progress)
+def _check_images(
+    listing: LabelListing, classes: Sequence[str], reading: Reading[ClassificationDataConfig]
+) -> CheckedSplit[_LabelledImage]:
+    findings = listing.findings
+    images = []
+    missed = list(listing.missed_labels)
+    results = scan_images(listing.root, listing.names, reading)
     for name, label, result in zip(listing.names, listing.labels, results, strict=True):
         if cause := result.get("skip"):
             is_sample = cause != "not an image"
-            findings.skip(
-                cause, with_detail(name, result["detail"]), sample=is_sample, truth=label if is_sample else None
-            )
+            findings.skip(cause, with_detail(name, result["detail"]), sample=is_sample)
+            if is_sample:
+                missed.append(label)
             continue
         for repair in result["repairs"]:
             findings.repair(repair, name)
         images.append(_LabelledImage(name, label, result["digest"], result["seal"], result["mark"]))
-    findings.enforce(str(listing.source), len(images), config)
+    findings.missed = [classes.index(label) for label in missed]
+    findings.enforce(str(listing.source), len(images), reading.config)
     if lost := sorted(listing.listed_classes - {image.label for image in images}):
         raise DataError(
             f"{listing.source}: no usable image is left of class {some(map(repr, lost))} "
             f"({'; '.join(findings.lines())}); repair the files or remove the class."
         )
-    return _CheckedImages(listing, images, findings)
+    return CheckedSplit(listing.source, listing.root, images, findings)
 
 
-def _hold_out(whole: _CheckedImages, config: ClassificationDataConfig) -> tuple[_CheckedImages, _CheckedImages]:
-    """A stratified cut by a seeded hash of the names, so it is the same on every machine.
-
-    A path that is listed twice stays on one side. Every class keeps an image for training.
-    """
-    by_class: dict[str, set[str]] = {}
-    for image in whole.images:
-        by_class.setdefault(image.label, set()).add(image.name)
-    held_out: set[str] = set()
-    for names in by_class.values():
-        held_out.update(hold_out(names, config.val_fraction, config.split_seed))
-    if not held_out:
-        raise DataError(f"{whole.listing.source}: no class has two images, so none can be held out; add images.")
-    train = [image for image in whole.images if image.name not in held_out]
-    val = [image for image in whole.images if image.name in held_out]
-    return replace(whole, images=train), _CheckedImages(whole.listing, val, Findings())
-
-
-def _fingerprint(images: Sequence[_LabelledImage]) -> str:
-    return fingerprint(f"{image.digest} {image.label}" for image in images)
-
-
-def _split(checked: _CheckedImages, classes: Sequence[str], config: ClassificationDataConfig, training: bool) -> Split:
+def _split(
+    checked: CheckedSplit[_LabelledImage], classes: Sequence[str], config: ClassificationDataConfig, training: bool
+) -> Split:
     index_of = {name: index for index, name in enumerate(classes)}
     names = [image.name for image in checked.images]
     labels = [index_of[image.label] for image in checked.images]
     seals = [image.seal for image in checked.images]
     marks = [image.mark for image in checked.images]
-    dataset = LabelledImages(checked.listing.root, names, labels, config, training, seals, marks)
-    checked.findings.missed = [index_of[label] for label in checked.findings.missed]
+    dataset = LabelledImages(checked.root, names, labels, config, training, seals, marks)
     details = {"class_counts": count_by_class(classes, Counter(labels), "images", training, checked.findings)}
-    return Split(dataset, _fingerprint(checked.images), checked.findings, details)
+    return Split(dataset, checked.fingerprint(), checked.findings, details)

@@ -11,9 +11,8 @@ import numpy as np
 
 from readers.dataset import Dataset, Sample
 from readers.errors import DataError
-from readers.findings import Findings
 from readers.settings import DataConfig
-from readers.text.lines import read_lines
+from readers.text.lines import read_input_lines
 from readers.text.vocabulary import Unit, Vocabulary, split_tokens
 
 _LOOKS_LIKE_A_FILE = re.compile(r"\S+\.txt", re.IGNORECASE)
@@ -49,7 +48,7 @@ class Prompts(Dataset):
         given = self._inputs[index]
         # Unlike Path, os.path takes a text that is too long to be a name.
         if not isinstance(given, str) or os.path.isfile(given) or _LOOKS_LIKE_A_FILE.fullmatch(given):  # noqa: PTH113
-            lines = list(read_lines(Path(given), self._config, Findings(), []))
+            lines = read_input_lines(Path(given), self._config)
         else:
             lines = given.split("\n")
         ids, unknown = [], []

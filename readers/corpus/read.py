@@ -17,6 +17,7 @@ from readers.corpus.streams import TokenWindows
 from readers.dataset import Data, Description, Split
 from readers.errors import DataError
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.settings import FromList
 from readers.text.lines import read_lines
 from readers.text.vocabulary import (
@@ -84,12 +85,12 @@ def _sha256(tokens: Any, ids: np.ndarray | None = None) -> str:
     return digest.hexdigest()
 
 
-def _read(path: Path, unit: Unit, config: StreamDataConfig, detected: list[str]) -> _Text:
+def _read(path: Path, unit: Unit, reading: Reading[StreamDataConfig]) -> _Text:
     findings, ids, length = Findings(), array("i"), 0
     if path.suffix.lower() in (".json", ".jsonl", ".csv", ".tsv"):
         findings.warn("read as plain text, keys and separators too; export the text alone", path.name)
     numbers: dict[str, int] = defaultdict(itertools.count(_LINE_END + 1).__next__, {"\n": _LINE_END})
-    for line in read_lines(path, config, findings, detected):
+    for line in read_lines(path, reading, findings):
         tokens = split_tokens(line, unit)
         if tokens or length:  # blank lines count, except before and after the text
             ids.extend(map(numbers.__getitem__, tokens))
@@ -98,33 +99,34 @@ def _read(path: Path, unit: Unit, config: StreamDataConfig, detected: list[str])
     return _Text(str(path), list(numbers), np.frombuffer(ids, np.intc)[:length], findings)
 
 
-def _split(
-    name: str, text: _Text, vocabulary: Vocabulary, unit: Unit, config: StreamDataConfig, detected: list[str]
-) -> Split:
+def _split(name: str, text: _Text, vocabulary: Vocabulary, unit: Unit, reading: Reading[StreamDataConfig]) -> Split:
     counts, end = text.counts(), vocabulary.special("end")
     remedy = "train with data.unit=characters, " if unit == "words" else ""
     remedy += "a vocabulary that fits (data.vocabulary, data.max_vocabulary, data.min_count)"
-    rate = check_coverage(vocabulary, counts, text.name, config.max_unknown, f"{remedy}, or raise data.max_unknown")
+    rate = check_coverage(
+        vocabulary, counts, text.name, reading.config.max_unknown, f"{remedy}, or raise data.max_unknown"
+    )
     if unit == "words" and is_unspaced(counts):
         text.findings.warn("words look like whole phrases; try data.unit=characters", Path(text.name).name)
     table = np.array([end, *vocabulary.encode(text.types[1:])], np.min_scalar_type(len(vocabulary)))
     tokens = table[text.ids]
-    detected.append(f"{name}: {len(tokens):,} tokens of {text.name}, {rate:.2%} of them unknown.")
-    windows = TokenWindows(tokens, config.window, end, text.name)
+    reading.note(f"{name}: {len(tokens):,} tokens of {text.name}, {rate:.2%} of them unknown.")
+    windows = TokenWindows(tokens, reading.config.window, end, text.name)
     return Split(windows, _sha256([], tokens), text.findings, {"tokens": len(tokens), "unknown_rate": rate})
 
 
-def _vocabulary(layout: CorpusLayout, training: _Text, config: StreamDataConfig, detected: list[str]) -> Vocabulary:
+def _vocabulary(layout: CorpusLayout, training: _Text, reading: Reading[StreamDataConfig]) -> Vocabulary:
+    config = reading.config
     if path := layout.vocabulary():
-        vocabulary = read_vocabulary(path, ROLES, config, detected)
-        detected.append(f"Vocabulary: the {len(vocabulary):,} {config.unit} of {path.name} (data.vocabulary).")
+        vocabulary = read_vocabulary(path, ROLES, reading)
+        reading.note(f"Vocabulary: the {len(vocabulary):,} {config.unit} of {path.name} (data.vocabulary).")
         return vocabulary
     counts = training.counts()
     min_count = config.min_count
     if min_count == "auto":
         min_count = 1 if SPELLINGS["unknown"][0] in counts else 2
     vocabulary = Vocabulary.from_counts(counts, ROLES, config.max_vocabulary, min_count)
-    detected.append(
+    reading.note(
         f"Vocabulary: {len(vocabulary):,} {config.unit} from the training text "
         f"(data.unit, data.max_vocabulary={config.max_vocabulary}, data.min_count={min_count})."
     )
@@ -136,37 +138,37 @@ def read_training_data(path: Path, config: StreamDataConfig) -> Data[Language]:
     layout, unit, held_out_from = CorpusLayout(path, config), config.unit, None
     if not path.is_dir() and (config.train_file or config.val_file):
         raise DataError(f"{path}: is a file, but data.train_file and data.val_file need --data to be their folder.")
-    detected: list[str] = []
-    train = _read(layout.file("train") or layout.only_text(), unit, config, detected)
+    reading = Reading(config)
+    train = _read(layout.file("train") or layout.only_text(), unit, reading)
     if val_path := layout.file("val"):
-        val = _read(val_path, unit, config, detected)
+        val = _read(val_path, unit, reading)
         if val.fingerprint() == train.fingerprint():
             val.findings.warn("same text as training, so the score is inflated", val_path.name)
     else:
         held_out_from = train.fingerprint()
         train, val = train.cut(config.val_fraction)
-        detected.append(f"No validation file, so the last {config.val_fraction:.0%} is held out (data.val_fraction).")
-    vocabulary = _vocabulary(layout, train, config, detected)
+        reading.note(f"No validation file, so the last {config.val_fraction:.0%} is held out (data.val_fraction).")
+    vocabulary = _vocabulary(layout, train, reading)
     texts = {"train": train, "val": val}
-    splits = {name: _split(name, text, vocabulary, unit, config, detected) for name, text in texts.items()}
+    splits = {name: _split(name, text, vocabulary, unit, reading) for name, text in texts.items()}
     tokens = vocabulary.tokens
     language = Language(unit=unit, vocabulary=tokens, vocabulary_sha256=_sha256(tokens), held_out_from=held_out_from)
-    return Data(language, splits, detected)
+    return Data(language, splits, reading.notes)
 
 
 def read_split(path: Path, split: str, known: Language, config: StreamDataConfig) -> Data[Language]:
     """One split in a trained model's vocabulary. A lone text is scored whole, unless the model was trained on it."""
     layout = CorpusLayout(path, config)
-    detected: list[str] = []
+    reading = Reading(config)
     if listed := layout.vocabulary(must_exist=False):
-        check_same(read_vocabulary(listed, ROLES, config, detected), known.vocabulary, listed)
+        check_same(read_vocabulary(listed, ROLES, reading), known.vocabulary, listed)
     own, training = layout.file(split), None
     if own is None:
         training = layout.file("train")
-    text = _read(own or training or layout.only_text(), known.unit, config, detected)
+    text = _read(own or training or layout.only_text(), known.unit, reading)
     if text.fingerprint() == known.held_out_from and split != "test":
         text = text.cut(config.val_fraction)[split == "val"]
     elif own is None and (training or text.fingerprint() == known.held_out_from):
         raise DataError(f"{path}: has no file for the split {split}; give one with --data, or set data.{split}_file.")
-    found = _split(split, text, Vocabulary(known.vocabulary), known.unit, config, detected)
-    return Data(known, {split: found}, detected)
+    found = _split(split, text, Vocabulary(known.vocabulary), known.unit, reading)
+    return Data(known, {split: found}, reading.notes)

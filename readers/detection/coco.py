@@ -9,6 +9,7 @@ from readers.detection.truth import Id, id_order
 from readers.errors import DataError, nearest, some
 from readers.files import canonical
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.text.json_files import load_json, shown
 
 Record = dict[str, Any]
@@ -80,8 +81,8 @@ def _by_id(document: Record, key: str, name_key: str, path: Path) -> dict[str, t
     return found
 
 
-def read_coco(path: Path, config: DetectionDataConfig, detected: list[str]) -> ObjectListing:
-    document = load_json(path, config, detected)
+def read_coco(path: Path, reading: Reading[DetectionDataConfig]) -> ObjectListing:
+    document = load_json(path, reading)
     if not isinstance(document, dict):
         raise DataError(
             f"{path}: holds {shown(document)}, not COCO's object of images, annotations and categories; "

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 from readers.detection.coco import ListedImage, ObjectListing
 from readers.detection.settings import DetectionDataConfig
 from readers.errors import DataError, some
-from readers.files import PathResolver
 from readers.findings import with_detail
-from readers.images.probe import ImageProbe
-from readers.scan import Progress, scan
+from readers.images.probe import scan_images
+from readers.reading import Reading
 
 _FIRST_QUARTER_TURN = 5  # EXIF's orientations from here on swap width and height
 
@@ -32,28 +31,28 @@ def _fitting(image: ListedImage, result: dict[str, Any]) -> dict[str, tuple[tupl
 
 
 def check_images(
-    listing: ObjectListing, root: Path, config: DetectionDataConfig, progress: Progress | None
-) -> list[Usable]:
-    """The findings' `missed` are then the listed images that cannot be used."""
-    findings, full_path = listing.findings, PathResolver(root).full
-    results = scan(
-        [(full_path(image.name),) for image in listing.images], ImageProbe(config.decoder()), config, progress
-    )
+    listing: ObjectListing, root: Path, reading: Reading[DetectionDataConfig]
+) -> tuple[list[Usable], list[ListedImage]]:
+    """The listed images that can be used, and the others."""
+    config = reading.config
+    findings = listing.findings
+    results = scan_images(root, (image.name for image in listing.images), reading)
     sound = []
+    unusable = []
     for image, result in zip(listing.images, results, strict=True):
         if cause := result.get("skip"):
-            findings.skip(cause, with_detail(image.name, result["detail"]), truth=image)
+            findings.skip(cause, with_detail(image.name, result["detail"]))
         elif len(image.annotations) > config.max_objects:
-            findings.skip(
-                "more objects than data.max_objects", f"{image.name} ({len(image.annotations):,})", truth=image
-            )
+            findings.skip("more objects than data.max_objects", f"{image.name} ({len(image.annotations):,})")
         elif ways := _fitting(image, result):
             sound.append((image, result, ways))
+            continue
         else:
             stated, actual = ("x".join(map(str, size[::-1])) for size in (image.stated_size or (), result["size"]))
-            findings.skip("stated size differs from the file's", f"{image.name} ({stated}, but {actual})", truth=image)
+            findings.skip("stated size differs from the file's", f"{image.name} ({stated}, but {actual})")
+        unusable.append(image)
     policy = _policy(
-        listing, config, [(image, set(ways)) for image, result, ways in sound if result["orientation"] != 1]
+        listing, reading.config, [(image, set(ways)) for image, result, ways in sound if result["orientation"] != 1]
     )
     usable = []
     for image, result, ways in sound:
@@ -67,7 +66,7 @@ def check_images(
                 f"EXIF rotation {'applied' if way == 'upright' else 'ignored'} to fit the objects", image.name
             )
         usable.append(Usable(image, *ways[way], result["digest"], result["mark"]))
-    return usable
+    return usable, unusable
 
 
 def _policy(listing: ObjectListing, config: DetectionDataConfig, turned: list[tuple[ListedImage, set[str]]]) -> str:

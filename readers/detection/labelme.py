@@ -23,6 +23,7 @@ from readers.files import (
 )
 from readers.findings import Findings
 from readers.images.decode import has_image_suffix
+from readers.reading import Reading
 from readers.text.class_lists import CLASS_LISTS, read_class_list
 from readers.text.json_files import load_json, shown
 
@@ -31,13 +32,13 @@ _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _CIRCLE = np.exp(2j * math.pi * np.arange(64) / 64)
 
 
-def read_labelme(folder: Path, root: Path, config: DetectionDataConfig, detected: list[str]) -> ObjectListing:
+def read_labelme(folder: Path, root: Path, reading: Reading[DetectionDataConfig]) -> ObjectListing:
     """An image's id is its file's path without the suffix. `root` may hold a class list for all splits."""
     files, findings, resolver = list(walk(folder)), Findings(), PathResolver(folder)
     pictures = {posixpath.splitext(name)[0]: name for name in files if has_image_suffix(name)}
     images = []
     for name in filter(is_json, files):
-        document, stem = load_json(folder / name, config, detected), posixpath.splitext(name)[0]
+        document, stem = load_json(folder / name, reading), posixpath.splitext(name)[0]
         if not isinstance(document, dict) or not {"shapes", "imagePath"} & document.keys():
             findings.skip("not a LabelMe file", name, sample=False)
             continue
@@ -54,7 +55,7 @@ def read_labelme(folder: Path, root: Path, config: DetectionDataConfig, detected
         if has_image_suffix(name) and name not in named:
             findings.skip("image without a LabelMe file", name, sample=False)
     used = {record["category_id"] for image in images for record in image.annotations} - {None}
-    ids = {name: number for number, name in enumerate(_classes(used, (folder, root), config, detected), 1)}
+    ids = {name: number for number, name in enumerate(_classes(used, (folder, root), reading), 1)}
     for record in (record for image in images for record in image.annotations):
         record["category_id"] = ids.get(record["category_id"])
     categories: dict[Id, str] = {number: name for name, number in ids.items()}
@@ -65,11 +66,11 @@ def is_json(name: str) -> bool:
     return name.lower().endswith(".json")
 
 
-def _classes(used: set[str], folders: tuple[Path, ...], config: DetectionDataConfig, detected: list[str]) -> list[str]:
+def _classes(used: set[str], folders: tuple[Path, ...], reading: Reading[DetectionDataConfig]) -> list[str]:
     path = next((folder / name for folder in folders if (name := first_named(folder, CLASS_LISTS))), None)
     if path is None:
         return sorted(used, key=natural_key)
-    listed = dict.fromkeys(map(class_name, read_class_list(path, config, detected).names))
+    listed = dict.fromkeys(map(class_name, read_class_list(path, reading).names))
     names = [name for name in listed if name not in (_IGNORE, _BACKGROUND)]
     if unknown := sorted(used - set(names)):
         raise DataError(f"{path}: lacks {some(map(repr, unknown))}, which shapes use; add it or correct the labels.")

@@ -15,7 +15,8 @@ from readers.files import (
     list_folder,
     walk,
 )
-from readers.splits import SPLIT_NAMES
+from readers.reading import Reading
+from readers.splits import SPLIT_OF
 
 EXPECTED = (
     "expected annotations/instances_train.json, train/_annotations.coco.json or LabelMe files "
@@ -23,7 +24,6 @@ EXPECTED = (
 )
 UNSPLIT = "all"
 
-_SPLIT_OF = {name: split for split, names in SPLIT_NAMES.items() for name in names}
 _ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "json", "jsons")
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages", "data")
 _OTHER_TASKS = ("captions", "keypoints", "panoptic", "stuff")
@@ -35,16 +35,13 @@ class DetectionLayout:
     root: Path
     sources: dict[str, Path]  # by split: a COCO file, or a folder of LabelMe files
 
-    def read(self, split: str, config: DetectionDataConfig, detected: list[str]) -> tuple[ObjectListing, Path]:
+    def read(self, split: str, reading: Reading[DetectionDataConfig]) -> tuple[ObjectListing, Path]:
         """The listing, with its images named as the disk spells them, and the folder that those names start from."""
         source = self.sources[split]
-        if source.is_dir():
-            listing = read_labelme(source, self.root, config, detected)
-        else:
-            listing = read_coco(source, config, detected)
-        folder = _find_images(listing, self._image_folders(split, config))
+        listing = read_labelme(source, self.root, reading) if source.is_dir() else read_coco(source, reading)
+        folder = _find_images(listing, self._image_folders(split, reading.config))
         kind, place = "LabelMe files in" if listing.is_labelme else "COCO file", self._short(source)
-        detected.append(f"Found the {kind} {place}, with images in {self._short(folder)}.")
+        reading.note(f"Found the {kind} {place}, with images in {self._short(folder)}.")
         return listing, folder
 
     def _short(self, path: Path) -> Path:
@@ -74,7 +71,7 @@ def _children(folder: Path, names: tuple[str, ...]) -> list[Path]:
 
 
 def _split_of(name: str) -> str | None:
-    splits = {_SPLIT_OF[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_OF}
+    splits = {SPLIT_OF[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_OF}
     return splits.pop() if len(splits) == 1 else None
 
 

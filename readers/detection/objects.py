@@ -15,6 +15,8 @@ from readers.detection.masks import Mask
 from readers.detection.parsing import is_visible, number, parse_box, parse_mask
 from readers.detection.truth import ANY_CLASS, UNKNOWN_SIZE, Id, Truth
 from readers.errors import DataError
+from readers.reading import Reading
+from readers.settings import DataConfig
 from readers.text.json_files import shown
 
 Sized = tuple[Record, tuple[int, int]]  # an annotation, and its image's (height, width)
@@ -23,7 +25,7 @@ _NUM_JUDGED, _LEAST_EVIDENCE = 1000, 3
 _LOOKS = {"xyxy": "corner pairs", "cxcywh": "centres and sizes"}
 
 
-def judge_boxes(listing: ObjectListing, annotations: list[Sized], detected: list[str]) -> str:
+def judge_boxes(listing: ObjectListing, annotations: list[Sized], reading: Reading[DataConfig]) -> str:
     """`xywh`, or `masks` if the boxes fit their masks in no format. Another format is refused, never assumed."""
     judged = annotations[:: max(1, len(annotations) // _NUM_JUDGED)]
     judged = [
@@ -61,7 +63,7 @@ def judge_boxes(listing: ObjectListing, annotations: list[Sized], detected: list
         raise refuse(_LOOKS[best], evidence, best)
     is_box = (geometry.sides(read["xywh"][has_mask]) > 0).all(axis=1)
     if (num_apart := int((is_box & (fits["xywh"] < 0.5)).sum())) >= _LEAST_EVIDENCE and 2 * num_apart > count:
-        detected.append(
+        reading.note(
             f"In {listing.source.name}, {num_apart} of {count} boxes contradict their masks, so all boxes and areas "
             "are taken from the masks (data.box_format)."
         )

@@ -18,8 +18,11 @@ from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Id, TruthStore
 from readers.errors import DataError, some
 from readers.findings import ALWAYS_SKIPPABLE, Findings
+from readers.images.settings import ImageDataConfig
+from readers.images.splits import CheckedSplit, train_and_val
+from readers.reading import Reading
 from readers.scan import Progress
-from readers.splits import SCORED_WHOLE, count_by_class, fingerprint, hold_out, no_such_split, warn_of_overlap
+from readers.splits import SCORED_WHOLE, count_by_class, no_such_split
 
 
 @dataclass(frozen=True)
@@ -42,40 +45,54 @@ class _AnnotatedImage(NamedTuple):
     scored: bytes  # the packed truth for an evaluation, if that has more objects than the entry's
     skipped: list[str]  # where those are
 
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def stratum(self) -> bool:
+        """So that both sides of a cut have objects."""
+        return bool(self.counts)
+
+    def identity(self) -> str:
+        return f"{self.digest} {self.entry.orientation} {self.objects_digest}"
+
 
 @dataclass(frozen=True)
-class _CheckedObjects:
-    source: Path
-    root: Path
-    images: list[_AnnotatedImage]
-    findings: Findings
+class _CheckedObjects(CheckedSplit[_AnnotatedImage]):
     known: ObjectClasses
     category_ids: tuple[Id | None, ...]
     only_scored: list[_AnnotatedImage]  # none of their objects is usable, but what is detected in them counts
+
+    def cut(self, config: ImageDataConfig) -> tuple["_CheckedObjects", "_CheckedObjects"]:
+        """A single image with objects stands on both sides."""
+        train, val = super().cut(config)
+        if len(annotated := {image.name for image in self.images if image.counts}) == 1:
+            scored = annotated | {image.name for image in val.images}
+            val = replace(val, images=[image for image in self.images if image.name in scored])
+        return train, replace(val, only_scored=[])
 
 
 @dataclass(frozen=True)
 class _Reader:
     layout: DetectionLayout
-    config: DetectionDataConfig
+    reading: Reading[DetectionDataConfig]
     needs: Needs
-    progress: Progress | None
-    detected: list[str] = field(default_factory=list)
 
     def check(self, split: str, known: ObjectClasses | None, training: bool = False) -> _CheckedObjects:
         """With the classes of `known`, or else the split's own."""
-        config = self.config
-        listing, root = self.layout.read(split, config, self.detected)
+        config = self.reading.config
+        listing, root = self.layout.read(split, self.reading)
         known = known or classes_of(listing, self.needs.num_classes)
         labels, category_ids = match_categories(listing, known)
         self._refuse_boxes_only(listing)
-        usable = check_images(listing, root, config, self.progress)
+        usable, unusable = check_images(listing, root, self.reading)
         sized = [(record, image.size) for image in usable for record in image.listed.annotations]
-        box_format = judge_boxes(listing, sized, self.detected) if config.box_format == "auto" else config.box_format
+        box_format = judge_boxes(listing, sized, self.reading) if config.box_format == "auto" else config.box_format
         checker = ObjectChecker(listing, labels, box_format, self.needs.masks)
         images, only_scored = self._check_objects(usable, checker)
-        unread = [] if training else listing.findings.missed
-        listing.findings.missed = [checker.unread(image, config.max_pixels) for image in unread]
+        if not training:
+            listing.findings.missed = [checker.unread(image, config.max_pixels) for image in unusable]
         listing.findings.enforce(str(listing.source), len(images), config)
         if (lost := checker.invalid.total()) > max(ALWAYS_SKIPPABLE, config.max_skipped * len(sized)):
             raise DataError(
@@ -103,8 +120,8 @@ class _Reader:
                 checker.listing.findings.skip("image whose objects are all unusable", listed.name)
                 if skipped:
                     only_scored.append(image)
-            if self.progress is not None:
-                self.progress(done, len(usable))
+            if self.reading.progress is not None:
+                self.reading.progress(done, len(usable))
         return images, only_scored
 
     def _refuse_boxes_only(self, listing: ObjectListing) -> None:
@@ -122,11 +139,11 @@ class _Reader:
         for image in checked.images:
             counts.update(image.counts)
             if not training and image.counts.total() > self.needs.max_detections:
-                example = f"{image.entry.name} ({image.counts.total():,})"
+                example = f"{image.name} ({image.counts.total():,})"
                 checked.findings.warn("more objects than detect.max_detections, so some cannot be found", example)
-            if image.entry.name in names:
-                checked.findings.warn("image listed more than once", image.entry.name)
-            names.add(image.entry.name)
+            if image.name in names:
+                checked.findings.warn("image listed more than once", image.name)
+            names.add(image.name)
         entries = [image.entry for image in checked.images] if training else _scored_entries(checked)
         details = {
             "objects": counts.total(),
@@ -136,8 +153,8 @@ class _Reader:
         targets = self.needs.targets
         if targets is None and self.needs.anchors is not None:
             targets = self.needs.anchors.targets
-        dataset = AnnotatedImages(checked.root, entries, checked.category_ids, self.config, training, targets)
-        return Split(dataset, _fingerprint(checked), checked.findings, details)
+        dataset = AnnotatedImages(checked.root, entries, checked.category_ids, self.reading.config, training, targets)
+        return Split(dataset, checked.fingerprint(), checked.findings, details)
 
 
 def read_training_data(
@@ -147,24 +164,21 @@ def read_training_data(
     layout = find_layout(path.absolute(), config, ("train", "val"))
     if "train" not in layout.sources and len(layout.sources) > 1:
         raise DataError(f"{path}: has {some(layout.sources)} but no training split; {EXPECTED}.")
-    reader = _Reader(layout, config, needs, progress)
-    train = reader.check("train" if "train" in layout.sources else next(iter(layout.sources)), None, training=True)
-    description = train.known
+    reader = _Reader(layout, Reading(config, progress), needs)
+    parts = [reader.check("train" if "train" in layout.sources else next(iter(layout.sources)), None, training=True)]
     if layout.sources.keys() >= {"train", "val"}:
-        val = reader.check("val", description)
-    else:
-        description = description.model_copy(update={"held_out_from": _fingerprint(train)})
-        train, val = _hold_out(train, config)
-        reader.detected.append(
+        parts.append(reader.check("val", parts[0].known))
+    train, val, held_out_from = train_and_val(parts, config)
+    if held_out_from:
+        reader.reading.note(
             f"There is no separate validation split, so {len(val.images):,} of the images serve as one "
             "(data.val_fraction, data.split_seed)."
         )
     for part, purpose in ((train, "learn from"), (val, "score")):
         if not any(image.counts for image in part.images):
             raise DataError(f"{part.source}: has no object to {purpose}; annotate some, or give other data.")
-    warn_of_overlap((i.digest for i in train.images), ((i.digest, i.entry.name) for i in val.images), val.findings)
     splits = {"train": reader.split(train, training=True), "val": reader.split(val, training=False)}
-    return Data(description, splits, list(dict.fromkeys(reader.detected)))
+    return Data(train.known.model_copy(update={"held_out_from": held_out_from}), splits, reader.reading.notes)
 
 
 def read_split(
@@ -190,18 +204,18 @@ def read_split(
         source = "train"
     if source not in sources:
         raise no_such_split(path, split, some(sources))
-    reader = _Reader(layout, config, needs, progress)
+    reader = _Reader(layout, Reading(config, progress), needs)
     checked = reader.check(source, known)
     if not sources.keys() >= {"train", "val"}:
-        part = _hold_out(checked, config)[split == "val"]
-        is_own = _fingerprint(checked) == checked.known.held_out_from
+        part = checked.cut(config)[split == "val"]
+        is_own = checked.fingerprint() == checked.known.held_out_from
         if is_own and not is_cuttable:
             raise no_such_split(path, split)
         if is_own or (is_cuttable and scored_ids and {str(image.id) for image in part.images} >= set(scored_ids)):
             checked = part
         elif source != split:
-            reader.detected.append(SCORED_WHOLE)
-    return Data(checked.known, {split: reader.split(checked, training=False)}, reader.detected)
+            reader.reading.note(SCORED_WHOLE)
+    return Data(checked.known, {split: reader.split(checked, training=False)}, reader.reading.notes)
 
 
 def _scored_entries(checked: _CheckedObjects) -> list[StoredImage]:
@@ -226,21 +240,3 @@ def _refuse_lost_classes(listing: ObjectListing, labels: dict[Id, int], images: 
             f"{listing.source}: every object of {some(map(repr, lost))} would be skipped ({_skips(listing.findings)}); "
             "fix or remove them, or set data.max_skipped=1."
         )
-
-
-def _hold_out(whole: _CheckedObjects, config: DetectionDataConfig) -> tuple[_CheckedObjects, _CheckedObjects]:
-    """Images with and without objects are cut apart, so both sides have objects. A single one stands on both."""
-    annotated = {image.entry.name for image in whole.images if image.counts}
-    empty = {image.entry.name for image in whole.images} - annotated
-    held_out = {n for names in (annotated, empty) for n in hold_out(names, config.val_fraction, config.split_seed)}
-    train = [image for image in whole.images if image.entry.name not in held_out]
-    val = [
-        image
-        for image in whole.images
-        if image.entry.name in (held_out if len(annotated) > 1 else held_out | annotated)
-    ]
-    return replace(whole, images=train), replace(whole, images=val, findings=Findings(), only_scored=[])
-
-
-def _fingerprint(checked: _CheckedObjects) -> str:
-    return fingerprint(f"{image.digest} {image.entry.orientation} {image.objects_digest}" for image in checked.images)

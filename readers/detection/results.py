@@ -14,6 +14,7 @@ from readers.detection.parsing import number, parse_box, parse_mask
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Detections, Id
 from readers.errors import DataError, some
+from readers.reading import Reading
 from readers.text.json_files import load_json, shown
 
 
@@ -25,9 +26,9 @@ def to_records(found: Detections, category_ids: Sequence[Id | None]) -> Iterator
         yield record
 
 
-def load_results(path: Path, config: DetectionDataConfig, detected: list[str]) -> dict[str, list[Record]]:
+def load_results(path: Path, reading: Reading[DetectionDataConfig]) -> dict[str, list[Record]]:
     """By image id, as text. Each record's `id` becomes its position, for messages."""
-    document = load_json(path, config, detected)
+    document = load_json(path, reading)
     if not isinstance(document, list):
         raise DataError(
             f"{path}: holds {shown(document)}, not COCO's list of results with image_id, category_id, bbox and "

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveInt
 
 from readers.images.settings import ImageAugmentation, ImageDataConfig
-from readers.settings import FromList, PathText
-from readers.text.decoding import MAX_FILE_BYTES
+from readers.settings import MAX_FILE_BYTES, FromList, PathText
 
 BoxFormat = Literal["auto", "xywh", "xyxy", "cxcywh", "xywh_fraction", "xyxy_fraction", "cxcywh_fraction", "masks"]
 

@@ -15,7 +15,7 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from readers.errors import DataError
+from readers.errors import DataError, Unusable
 from readers.files import hash_file
 from readers.images.deep import deep_pixels, is_deep, to_rgb8
 from readers.text.decoding import impostor
@@ -44,13 +44,8 @@ _JPEG_DAMAGE = ("premature end", "bad huffman", "bad arithmetic", "instead of rs
 _DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, LookupError, TypeError, ArithmeticError, struct.error)
 
 
-class BadImage(DataError):
-    """A file that gives no trustworthy pixels. A scan skips it."""
-
-    def __init__(self, name: str, cause: str, detail: str = "", remedy: str = "replace or remove it") -> None:
-        super().__init__(f"{name}: {cause}{f' ({detail})' if detail else ''}; {remedy}.")
-        self.cause = cause
-        self.detail = detail
+class BadImage(Unusable):
+    """A file that gives no trustworthy pixels."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Image lists: finding each split's, and telling which field is the path, which the label, and what is a heading."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +9,21 @@ from readers.errors import DataError, some
 from readers.files import PathResolver, canonical, declared_path, find_named, list_folder
 from readers.images.decode import IMAGE_SUFFIXES, has_image_suffix
 from readers.images.settings import ImageListConfig
+from readers.reading import Reading
+from readers.settings import DataConfig
 from readers.splits import LIST_ENDINGS, SPLIT_NAMES
-from readers.text.decoding import Text
-from readers.text.rows import LABEL_HEADS, MAX_HEADER_LINES, filled_lines, split_fields
+from readers.text.rows import (
+    LABEL_HEADS,
+    MAX_HEADER_LINES,
+    filled_lines,
+    find_separator,
+    split_line,
+    unquote,
+    without_empty_end,
+)
 
-_SEPARATORS = ("\t", ",", ";", "|", " ")
+_SEPARATORS = "\t,;| "
+_QUOTED_PATH = re.compile(r"""("(?:[^"]|"")*"|'[^']*')\s+(\S.*)""")
 _SAMPLE_LINES = 200
 MENTIONS_IMAGE = re.compile(rf"(?i)\S(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b")
 
@@ -22,6 +32,19 @@ class LabelRow(NamedTuple):
     line: int
     path: str
     label: str
+
+
+def split_fields(line: str, separator: str) -> list[str]:
+    """Paths may hold spaces, so a space parts a line only once. Single quotes count too."""
+    if separator != " ":
+        fields = split_line(line, separator)
+    elif quoted := _QUOTED_PATH.fullmatch(line):
+        fields = list(quoted.groups())
+    elif line[-1] in "\"'" and (start := line.rfind(line[-1], 0, -1)) > 0 and line[start - 1].isspace():
+        fields = [line[:start], line[start:]]
+    else:
+        fields = line.rsplit(None, 1)
+    return without_empty_end([unquote(field) for field in fields])
 
 
 def parse_rows(
@@ -38,16 +61,15 @@ def parse_rows(
     def path_column(fields: list[str]) -> int | None:
         return next((column for column, field in enumerate(fields) if is_path(field)), None)
 
-    def fitness(separator: str) -> tuple[int, int]:
-        """The lines that it cuts into a path and what follows; failing those, into a label and then a path."""
-        split = [split_fields(line, separator) for _, line in filled[:_SAMPLE_LINES]]
-        return (
-            sum(path_column(fields[:-1]) is not None for fields in split),
-            sum(len(fields) > 1 and is_path(fields[-1]) for fields in split) if separator != " " else 0,
-        )
+    def fitness(rows: list[list[str]]) -> int:
+        """The rows of a path and what follows; failing those, of a label and then a path."""
+        num_path_first = sum(path_column(fields[:-1]) is not None for fields in rows)
+        num_path_last = sum(len(fields) > 1 and is_path(fields[-1]) for fields in rows)
+        return num_path_first * (len(rows) + 1) + num_path_last
 
     filled = list(filled_lines(lines))
-    separator = max(_SEPARATORS, key=fitness)
+    sample = [line for _, line in filled[:_SAMPLE_LINES]]
+    separator = find_separator(sample, _SEPARATORS, fitness, split_fields) or "\t"
     rows: list[LabelRow] = []
     passed_over: list[str] = []
     label_column = None
@@ -107,7 +129,6 @@ def _row(
     return LabelRow(number, fields[column].replace("\\", "/"), canonical(fields[label_column]))
 
 
-_ENCODING_EVIDENCE_LINES = 200
 _SPLIT_COLUMN = re.compile(r"""(?i)(?:^|[\t,;|])["' ]*(split|subset|set|phase|is_valid|fold)["' ]*(?:$|[\t,;|])""")
 
 
@@ -129,25 +150,20 @@ def find_lists(root: Path, folder: Path, given: Path | None, config: ImageListCo
     return {"train": given, **({"val": sources["val"]} if config.val_list else {})}, not config.val_list
 
 
-def tell_heading(source: Path, passed_over: Sequence[str], detected: list[str]) -> None:
+def tell_heading(source: Path, passed_over: Sequence[str], reading: Reading[DataConfig]) -> None:
     if passed_over:
-        detected.append(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in passed_over)}.")
+        reading.note(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in passed_over)}.")
         if column := _SPLIT_COLUMN.search(passed_over[-1]):
-            detected.append(
+            reading.note(
                 f"The column {column[1]} of {source.name} is not used, so all its rows are one split; "
                 "write a list for each split, such as train.csv and val.csv."
             )
 
 
-def paths_exist(paths_in: Callable[[list[str]], Iterable[str]], resolver: PathResolver) -> Callable[[str], bool]:
-    """The test of a list's trial decoding. `paths_in` gives the paths that some of its lines name."""
-
-    def fits(content: str) -> bool:
-        lines = [line for line in Text(content).lines() if not line.isascii()][:_ENCODING_EVIDENCE_LINES]
-        try:
-            paths = [path for path in paths_in(lines) if not path.isascii()]
-        except DataError:
-            return True  # these lines are no evidence; if they are wrong, the full parse says where
-        return 2 * sum(resolver.resolve(path) is not None for path in paths) >= len(paths)
-
-    return fits
+def mostly_missing(source: Path, how_many: str, name: str, line: int, resolver: PathResolver) -> DataError:
+    """`name` is the first missing file. A few short words of GBK can happen to be valid UTF-8."""
+    garbled = "" if name.isascii() else " (or data.encoding, if the name is garbled)"
+    return DataError(
+        f"{source}: {how_many}, starting with {resolver.full(name)} (line {line}); paths start from the root "
+        f"{resolver.root}, so correct them or set data.image_root{garbled}."
+    )

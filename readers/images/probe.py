@@ -1,24 +1,26 @@
 """What a scan learns of an image file."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from readers.images.decode import BadImage, ImageDecoder, file_digest
+from readers.files import PathResolver
+from readers.images.decode import ImageDecoder, file_digest
 from readers.images.partial import seal
+from readers.images.settings import ImageDataConfig
+from readers.reading import Reading
 
 
 @dataclass(frozen=True)
 class ImageProbe:
-    """For `readers.scan`: decodes a file whole, and returns why it is skipped, or its facts and repairs."""
+    """For `readers.scan`: decodes a file whole, and returns its facts and repairs."""
 
     decoder: ImageDecoder
     version: int = 3
 
     def __call__(self, path: str) -> dict[str, Any]:
-        try:
-            decoded = self.decoder.decode(path)
-        except BadImage as bad:
-            return {"skip": bad.cause, "detail": bad.detail}
+        decoded = self.decoder.decode(path)
         return {
             "size": decoded.pixels.shape[:2],
             "orientation": decoded.orientation,
@@ -26,3 +28,8 @@ class ImageProbe:
             "digest": file_digest(path),
             "seal": seal(path, decoded.orientation) if decoded.is_flawless_jpeg else 0,
         }
+
+
+def scan_images(root: Path, names: Iterable[str], reading: Reading[ImageDataConfig]) -> Iterator[dict[str, Any]]:
+    full_path = PathResolver(root).full
+    return reading.scan([(full_path(name),) for name in names], ImageProbe(reading.config.decoder()))

@@ -6,34 +6,37 @@ from pathlib import Path
 
 from readers.errors import DataError
 from readers.files import declared_path, first_named
+from readers.reading import Reading
 from readers.segmentation.colors import BUILT_IN, CITYSCAPES, VOC, Color, ColorTable, distinct_colors, parse_color_table
 from readers.segmentation.lists import PairListing
 from readers.segmentation.settings import SegmentationDataConfig
 from readers.text.class_lists import CLASS_LISTS, ClassList, read_class_list
-from readers.text_files import load_text
+from readers.text.lines import load_lines
 
 _CLASS_LISTS = (*CLASS_LISTS, "class_names.txt")
 _COLOR_TABLES = ("labelmap.txt", "class_dict.csv", "label_colors.txt")
 _VOC_IMAGE = re.compile(r"JPEGImages/20(0[7-9]|1[0-2])_[0-9]{6}\.jpg$")
 
 
-def find_color_table(root: Path, config: SegmentationDataConfig, detected: list[str]) -> ColorTable | None:
+def find_color_table(root: Path, reading: Reading[SegmentationDataConfig]) -> ColorTable | None:
+    config = reading.config
     if config.color_table in BUILT_IN:
         return BUILT_IN[str(config.color_table)]
     if (name := config.color_table or first_named(root, _COLOR_TABLES)) is None:
         return None
     if config.color_table is None:
-        detected.append(f"{name} gives the colours of colour-coded masks (data.color_table).")
+        reading.note(f"{name} gives the colours of colour-coded masks (data.color_table).")
     path = declared_path(root, name)
-    return parse_color_table(path, load_text(path, config, detected).lines())
+    return parse_color_table(path, load_lines(path, reading))
 
 
 def find_classes(
-    root: Path, listing: PairListing, table: ColorTable | None, config: SegmentationDataConfig, detected: list[str]
+    root: Path, listing: PairListing, table: ColorTable | None, reading: Reading[SegmentationDataConfig]
 ) -> ClassList | None:
     """From a class list, else the colour table, else the benchmark that the files belong to."""
+    config = reading.config
     if name := config.class_list or first_named(root, _CLASS_LISTS):
-        found = read_class_list(declared_path(root, name), config, detected)
+        found = read_class_list(declared_path(root, name), reading)
         if found.first_index > config.label_offset:
             raise DataError(
                 f"{found.source}: classes are numbered from {found.first_index}; if the masks are too, set "
@@ -51,7 +54,7 @@ def find_classes(
             table = VOC
         if table is None or not listing.pairs or isinstance(config.value_map, dict):
             return None
-        detected.append(f"There is no class list, so the classes are those of {table.source} (data.class_list).")
+        reading.note(f"There is no class list, so the classes are those of {table.source} (data.class_list).")
     return ClassList(table.source, table.names)
 
 

@@ -10,7 +10,9 @@ from pathlib import Path
 from readers.errors import DataError
 from readers.files import canonical, walk
 from readers.images.decode import has_image_suffix
+from readers.reading import Reading
 from readers.segmentation.lists import PairListing
+from readers.settings import DataConfig
 from readers.text.rows import filled_lines, unquote
 
 _CITYSCAPES_IMAGE = "_leftImg8bit"
@@ -55,7 +57,7 @@ def _detect_suffix(images: Sequence[str], masks: Sequence[str], folder: Path) ->
 class Pairing:
     """The images and masks of two folders, by name."""
 
-    def __init__(self, folders: Folders, root: Path, suffix: str | None, detected: list[str]) -> None:
+    def __init__(self, folders: Folders, root: Path, suffix: str | None, reading: Reading[DataConfig]) -> None:
         self._folders, self._root = folders, root
         self._prefixes = [Path(os.path.relpath(path, root)).as_posix() for path in (folders.images, folders.masks)]
         files = {folder: list(walk(folder)) for folder in (folders.images, folders.masks)}
@@ -71,7 +73,7 @@ class Pairing:
             suffix = suffix or _SAME_FOLDER_SUFFIX
             images = [name for name in images if not _stem(name).casefold().endswith(suffix.casefold())]
         if suffix is None and (suffix := _detect_suffix(images, masks, folders.masks)):
-            detected.append(f"The names in {self._prefixes[1]} add {suffix} to the images' (data.mask_suffix).")
+            reading.note(f"The names in {self._prefixes[1]} add {suffix} to the images' (data.mask_suffix).")
         self._suffix = suffix or ""
         self._images = _by_key(images, _CITYSCAPES_IMAGE if self.is_cityscapes else "")
         self._masks = _by_key(masks, self._suffix)

@@ -7,10 +7,12 @@ from pathlib import Path
 from readers.errors import DataError, some
 from readers.files import declared_path, find_named, list_folder
 from readers.images.lists import MENTIONS_IMAGE, find_lists
+from readers.reading import Reading
 from readers.segmentation.folders import Folders, Pairing
-from readers.segmentation.lists import PairListing, list_pairs, read_list
+from readers.segmentation.lists import PairListing, list_pairs
 from readers.segmentation.settings import SegmentationDataConfig
 from readers.splits import SPLIT_NAMES
+from readers.text.lines import load_lines
 
 EXPECTED = (
     "expected DIR/train.txt with `image mask` lines, DIR/images beside DIR/masks (either may be split into train and "
@@ -40,16 +42,17 @@ class SegmentationLayout:
 
         return f"Found images and masks in {self.root}: {', '.join(map(names, self.sources.values()))}."
 
-    def read(self, split: str, config: SegmentationDataConfig, detected: list[str]) -> PairListing:
+    def read(self, split: str, reading: Reading[SegmentationDataConfig]) -> PairListing:
+        config = reading.config
         source = self.sources[split]
         if isinstance(source, Folders):
-            return Pairing(source, self.root, config.mask_suffix, detected).everything()
+            return Pairing(source, self.root, config.mask_suffix, reading).everything()
         root = declared_path(self.root, config.image_root)
-        lines = read_list(source, root, config, detected)
+        lines = load_lines(source, reading)
         if not any(len(MENTIONS_IMAGE.findall(line)) > 1 for line in lines) and (pair := _folder_pair(root, config)):
             folders = _split_folders(pair).get(split, pair)
-            return Pairing(folders, root, config.mask_suffix, detected).named(source, lines)
-        return list_pairs(source, lines, root, detected)
+            return Pairing(folders, root, config.mask_suffix, reading).named(source, lines)
+        return list_pairs(source, lines, root, reading)
 
 
 def find_layout(path: Path, config: SegmentationDataConfig) -> SegmentationLayout:

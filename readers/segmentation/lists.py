@@ -11,10 +11,10 @@ from readers.errors import DataError
 from readers.files import PathResolver, canonical
 from readers.findings import Findings
 from readers.images.decode import has_image_suffix
-from readers.images.lists import MENTIONS_IMAGE, paths_exist, tell_heading
+from readers.images.lists import MENTIONS_IMAGE, mostly_missing, split_fields, tell_heading
+from readers.reading import Reading
 from readers.settings import DataConfig
-from readers.text.rows import MAX_HEADER_LINES, filled_lines, split_fields, unquote
-from readers.text_files import load_text
+from readers.text.rows import MAX_HEADER_LINES, filled_lines, unquote
 
 
 @dataclass
@@ -88,16 +88,10 @@ def parse_pairs(source: Path, lines: Sequence[str], is_file: Callable[[str], boo
     return rows, passed_over
 
 
-def read_list(source: Path, root: Path, config: DataConfig, detected: list[str]) -> list[str]:
-    resolver = PathResolver(root)
-    fits = paths_exist(lambda lines: [row.image for row in parse_pairs(source, lines, resolver.exists)[0]], resolver)
-    return load_text(source, config, detected, fits=fits).lines()
-
-
-def list_pairs(source: Path, lines: Sequence[str], root: Path, detected: list[str]) -> PairListing:
+def list_pairs(source: Path, lines: Sequence[str], root: Path, reading: Reading[DataConfig]) -> PairListing:
     resolver, listing = PathResolver(root), PairListing(source, root)
     rows, passed_over = parse_pairs(source, lines, lambda name: resolver.resolve(name) is not None)
-    tell_heading(source, passed_over, detected)
+    tell_heading(source, passed_over, reading)
     missing: list[tuple[int, str]] = []
     first: dict[str, tuple[int, str]] = {}
     for row in rows:
@@ -122,9 +116,6 @@ def list_pairs(source: Path, lines: Sequence[str], root: Path, detected: list[st
             listing.findings.repair("letter case differs from the disk", f"{where} ({image}, {mask})")
         listing.pairs.append((image, mask))
     if 2 * len(missing) > len(rows):
-        raise DataError(
-            f"{source}: {len(missing)} of {len(rows)} lines name a missing file, starting with "
-            f"{resolver.full(missing[0][1])} (line {missing[0][0]}); paths start from the root {root}, "
-            "so correct them or set data.image_root."
-        )
+        line, name = missing[0]
+        raise mostly_missing(source, f"{len(missing)} of {len(rows)} lines name a missing file", name, line, resolver)
     return listing

@@ -124,10 +124,7 @@ class PairProbe:
     version: int = 1
 
     def __call__(self, image_path: str, mask_path: str) -> dict[str, Any]:
-        try:
-            image = self.images.decode(image_path)
-        except BadImage as bad:
-            return {"skip": bad.cause, "detail": bad.detail}
+        image = self.images.decode(image_path)
         try:
             mask = self.masks.decode(mask_path)
         except BadImage as bad:

@@ -9,8 +9,11 @@ from typing import Annotated, NamedTuple
 from readers.dataset import ClassDescription, Data, Split
 from readers.errors import DataError, some
 from readers.files import PathResolver
-from readers.findings import Findings, with_detail
-from readers.scan import Progress, scan
+from readers.findings import with_detail
+from readers.images.settings import ImageDataConfig
+from readers.images.splits import CheckedSplit, part_to_score, train_and_val
+from readers.reading import Reading
+from readers.scan import Progress
 from readers.segmentation.classes import class_colors, find_classes, find_color_table
 from readers.segmentation.colors import Color, ColorTable
 from readers.segmentation.dataset import MaskedImages
@@ -19,8 +22,8 @@ from readers.segmentation.lists import PairListing
 from readers.segmentation.masks import MaskDecoder, PairProbe, count_values
 from readers.segmentation.settings import SegmentationDataConfig
 from readers.segmentation.values import Census, ValueMap, count_classes, refuse_one_class, refuse_stray_values
-from readers.settings import FromList
-from readers.splits import count_by_class, fingerprint, hold_out, repeats_cut, source_of, warn_of_overlap
+from readers.settings import DataConfig, FromList
+from readers.splits import count_by_class, source_of
 from readers.text.class_lists import ClassList
 
 
@@ -30,23 +33,30 @@ class PixelClasses(ClassDescription):
 
 
 class _Pair(NamedTuple):
-    image: str
+    name: str  # the image's
     mask: str
     turn_mask: int
-    image_digest: str
+    digest: str
     mask_digest: str
     pixels: dict[int, int]  # by class number
     mark: int
+    stratum: None = None
+
+    def identity(self) -> str:
+        return f"{self.digest} {self.mask_digest} {sorted(self.pixels.items())}"
 
 
 @dataclass(frozen=True)
-class _CheckedPairs:
-    listing: PairListing
-    pairs: list[_Pair]
-    findings: Findings
+class _CheckedPairs(CheckedSplit[_Pair]):
+    lone_masks: list[str]
     census: Census
     decoder: MaskDecoder
     values: ValueMap
+
+    def cut(self, config: ImageDataConfig) -> tuple["_CheckedPairs", "_CheckedPairs"]:
+        """A single image stands on both sides, which is enough to check a format."""
+        train, val = super().cut(config)
+        return train, replace(val, images=val.images or train.images, lone_masks=[])
 
 
 def read_training_data(
@@ -56,37 +66,36 @@ def read_training_data(
     layout = find_layout(path.absolute(), config)
     if "train" not in layout.sources:
         raise DataError(f"{path}: has {some(layout.sources)} but no training split; {EXPECTED}.")
-    detected = [layout.describe()]
-    table = find_color_table(layout.root, config, detected)
-    listings = [layout.read(split, config, detected) for split in ("train", "val") if split in layout.sources]
-    declared = find_classes(layout.root, listings[0], table, config, detected)
-    parts = [_check_pairs(listing, table, config, progress, detected) for listing in listings]
+    reading = Reading(config, progress)
+    reading.note(layout.describe())
+    table = find_color_table(layout.root, reading)
+    listings = [layout.read(split, reading) for split in ("train", "val") if split in layout.sources]
+    declared = find_classes(layout.root, listings[0], table, reading)
+    parts = [_check_pairs(listing, table, reading) for listing in listings]
     refuse_one_class(parts[0].census, parts[0].values)
     for part in parts:
-        part.findings.enforce(str(part.listing.source), len(part.pairs), config)
-    classes = _settle_classes(declared, num_classes, parts[0], detected)
+        part.findings.enforce(str(part.source), len(part.images), config)
+    classes = _settle_classes(declared, num_classes, parts[0], reading)
     for part in parts:
         refuse_stray_values(part.census, part.values, classes)
     index = -1 if config.ignore_index is None else config.ignore_index - config.label_offset
     if 0 <= index < len(classes.names):
-        detected.append(f"Class {classes.names[index]!r} has the value of data.ignore_index, so it is left out.")
-    held_out_from = None
-    if len(parts) == 1:
-        held_out_from, parts = _fingerprint(parts[0].pairs), list(_hold_out(parts[0], config))
-        detected.append(
-            f"There is no validation split, so {len(parts[1].pairs):,} of the images serve as one "
+        reading.note(f"Class {classes.names[index]!r} has the value of data.ignore_index, so it is left out.")
+    training, validation, held_out_from = train_and_val(parts, config)
+    if held_out_from:
+        reading.note(
+            f"There is no validation split, so {len(validation.images):,} of the images serve as one "
             "(data.val_fraction, data.split_seed)."
         )
-    scored = ((pair.image_digest, pair.image) for pair in parts[1].pairs)
-    warn_of_overlap((pair.image_digest for pair in parts[0].pairs), scored, parts[1].findings)
-    train, val = _split(parts[0], classes.names, config, True), _split(parts[1], classes.names, config, False)
+    train = _split(training, classes.names, config, True)
+    val = _split(validation, classes.names, config, False)
     description = PixelClasses(
         classes=tuple(classes.names),
         colors=class_colors(classes, table),
         pixel_counts=tuple(train.details["pixel_counts"].values()),
         held_out_from=held_out_from,
     )
-    return Data(description, {"train": train, "val": val}, list(dict.fromkeys(detected)))
+    return Data(description, {"train": train, "val": val}, reading.notes)
 
 
 def read_split(
@@ -94,36 +103,36 @@ def read_split(
 ) -> Data[PixelClasses]:
     """One split, unaugmented and labelled with a trained model's classes."""
     layout = find_layout(path.absolute(), config)
-    detected = [layout.describe()]
+    reading = Reading(config, progress)
+    reading.note(layout.describe())
     source = source_of(path, split, layout.sources, layout.is_unsplit)
-    table = find_color_table(layout.root, config, detected)
-    listing = layout.read(source, config, detected)
-    _refuse_other_classes(find_classes(layout.root, listing, table, config, detected), known.classes)
-    checked = _check_pairs(listing, table, config, progress, detected)
-    checked.findings.enforce(str(listing.source), len(checked.pairs), config)
+    table = find_color_table(layout.root, reading)
+    listing = layout.read(source, reading)
+    _refuse_other_classes(find_classes(layout.root, listing, table, reading), known.classes)
+    checked = _check_pairs(listing, table, reading)
+    checked.findings.enforce(str(listing.source), len(checked.images), config)
     refuse_stray_values(checked.census, checked.values, ClassList("the model", known.classes))
     if set(checked.census.pixels) == {0, 255} and len(known.classes) == 2:
         refuse_one_class(checked.census, checked.values)
-    is_whole = source == "train" and "val" not in layout.sources
-    if is_whole and repeats_cut(path, split, _fingerprint(checked.pairs) == known.held_out_from, detected):
-        checked = _hold_out(checked, config)[split == "val"]
-    return Data(known, {split: _split(checked, known.classes, config, False)}, detected)
+    if source == "train" and "val" not in layout.sources:
+        checked = part_to_score(checked, path, split, known.held_out_from, reading)
+    return Data(known, {split: _split(checked, known.classes, config, False)}, reading.notes)
 
 
 def _check_pairs(
     listing: PairListing,
     table: ColorTable | None,
-    config: SegmentationDataConfig,
-    progress: Progress | None,
-    detected: list[str],
+    reading: Reading[SegmentationDataConfig],
 ) -> _CheckedPairs:
+    config = reading.config
     decoder = MaskDecoder(config.max_pixels, table.values() if table else None)
     values, findings = ValueMap(config, listing.raw_cityscapes), listing.findings
     if values.is_cityscapes:
-        detected.append("Cityscapes' raw ids are mapped to its 19 scored classes (data.value_map).")
-    checked = _CheckedPairs(listing, [], findings, Census(str(listing.source)), decoder, values)
+        reading.note("Cityscapes' raw ids are mapped to its 19 scored classes (data.value_map).")
+    census = Census(str(listing.source))
+    pairs = []
     full_path, probe = PathResolver(listing.root).full, PairProbe(config.decoder(), decoder, config.masks_drawn_on)
-    results = scan([(full_path(image), full_path(mask)) for image, mask in listing.pairs], probe, config, progress)
+    results = reading.scan([(full_path(image), full_path(mask)) for image, mask in listing.pairs], probe)
     for (image, mask), result in zip(listing.pairs, results, strict=True):
         if cause := result.get("skip"):
             name = mask if cause.startswith("mask:") else image
@@ -131,7 +140,7 @@ def _check_pairs(
             if not cause.startswith("mask:"):
                 listing.lone_masks.append(mask)
             continue
-        checked.census.add(mask, dict(result["counts"]), result["solid"], result["lossy"])
+        census.add(mask, dict(result["counts"]), result["solid"], result["lossy"])
         if not (pixels := _by_class(result["counts"], values)):
             findings.skip("mask entirely ignored", mask)
             continue
@@ -140,8 +149,8 @@ def _check_pairs(
         if result["lossy"]:
             findings.warn("JPEG mask, whose edges are unreliable", mask)
         image_digest, mask_digest = result["digests"]
-        checked.pairs.append(_Pair(image, mask, result["turn_mask"], image_digest, mask_digest, pixels, result["mark"]))
-    return checked
+        pairs.append(_Pair(image, mask, result["turn_mask"], image_digest, mask_digest, pixels, result["mark"]))
+    return _CheckedPairs(listing.source, listing.root, pairs, findings, listing.lone_masks, census, decoder, values)
 
 
 def _by_class(counts: Iterable[tuple[int, int]], values: ValueMap) -> dict[int, int]:
@@ -155,9 +164,9 @@ def _by_class(counts: Iterable[tuple[int, int]], values: ValueMap) -> dict[int, 
 
 def _missed_pixels(checked: _CheckedPairs, num_classes: int) -> Iterator[dict[int, int]]:
     """By class, of each mask that has no usable image."""
-    for name in checked.listing.lone_masks:
+    for name in checked.lone_masks:
         try:
-            counts = count_values(checked.decoder.decode(str(checked.listing.root / name)).values)
+            counts = count_values(checked.decoder.decode(str(checked.root / name)).values)
         except DataError:
             continue  # its sample is reported already, and has no truth to count
         pixels = _by_class(counts.items(), checked.values)
@@ -165,7 +174,7 @@ def _missed_pixels(checked: _CheckedPairs, num_classes: int) -> Iterator[dict[in
 
 
 def _settle_classes(
-    declared: ClassList | None, count: int | None, train: _CheckedPairs, detected: list[str]
+    declared: ClassList | None, count: int | None, train: _CheckedPairs, reading: Reading[DataConfig]
 ) -> ClassList:
     if declared is not None:
         if count not in (None, len(declared.names)):
@@ -177,7 +186,7 @@ def _settle_classes(
     source = "model.num_classes" if count else "the training split"
     if count is None:
         count = count_classes(train.census, train.values)
-        detected.append(
+        reading.note(
             f"There is no labels.txt, so the masks' values give {count} classes, 0 to {count - 1}; "
             "if one of them means void, set data.ignore_index."
         )
@@ -186,36 +195,25 @@ def _settle_classes(
 
 def _refuse_other_classes(declared: ClassList | None, known: Sequence[str]) -> None:
     """A mask's values would mean one thing to the data and another to the model."""
-    for index, (theirs, ours) in enumerate(zip(declared.names if declared else (), known, strict=False)):
-        if declared is not None and ours not in (theirs, str(index)):
+    if declared is None:
+        return
+    for index, (theirs, ours) in enumerate(zip(declared.names, known, strict=False)):
+        if ours not in (theirs, str(index)):
             raise DataError(
                 f"{declared.source}: class {index} is {theirs!r}, but the model learned {ours!r}; give data with the "
                 "model's classes, or set data.value_map to renumber the masks and data.class_list to match."
             )
 
 
-def _hold_out(whole: _CheckedPairs, config: SegmentationDataConfig) -> tuple[_CheckedPairs, _CheckedPairs]:
-    """A single image stands on both sides, which is enough to check a format."""
-    held_out = set(hold_out({pair.image for pair in whole.pairs}, config.val_fraction, config.split_seed))
-    train = [pair for pair in whole.pairs if pair.image not in held_out]
-    val = [pair for pair in whole.pairs if pair.image in held_out]
-    listing = replace(whole.listing, lone_masks=[])
-    return replace(whole, pairs=train), replace(whole, listing=listing, pairs=val or train, findings=Findings())
-
-
-def _fingerprint(pairs: Sequence[_Pair]) -> str:
-    return fingerprint(f"{pair.image_digest} {pair.mask_digest} {sorted(pair.pixels.items())}" for pair in pairs)
-
-
 def _split(checked: _CheckedPairs, classes: Sequence[str], config: SegmentationDataConfig, training: bool) -> Split:
     images: Counter[int] = Counter()
     pixels: Counter[int] = Counter()
-    for pair in checked.pairs:
+    for pair in checked.images:
         images.update(pair.pixels.keys())
         pixels.update(pair.pixels)
-    pairs = [(pair.image, pair.mask, pair.turn_mask) for pair in checked.pairs]
-    marks, truths = [pair.mark for pair in checked.pairs], [] if training else [pair.pixels for pair in checked.pairs]
-    root, count = checked.listing.root, len(classes)
+    pairs = [(pair.name, pair.mask, pair.turn_mask) for pair in checked.images]
+    marks, truths = [pair.mark for pair in checked.images], [] if training else [pair.pixels for pair in checked.images]
+    root, count = checked.root, len(classes)
     dataset = MaskedImages(root, pairs, checked.decoder, checked.values, count, config, training, marks, truths)
     if not training:
         checked.findings.missed = list(_missed_pixels(checked, count))
@@ -223,4 +221,4 @@ def _split(checked: _CheckedPairs, classes: Sequence[str], config: SegmentationD
         "class_counts": count_by_class(classes, images, "pixels", training, checked.findings),
         "pixel_counts": {name: pixels[index] for index, name in enumerate(classes)},
     }
-    return Split(dataset, _fingerprint(checked.pairs), checked.findings, details)
+    return Split(dataset, checked.fingerprint(), checked.findings, details)

@@ -12,6 +12,7 @@ from readers.dataset import Data, Split
 from readers.errors import DataError, some
 from readers.files import list_folder
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.series.description import Origin, Series
 from readers.series.numbers import without_markers
 from readers.series.settings import SeriesDataConfig
@@ -197,22 +198,24 @@ def read_training_arrays(path: Path, config: SeriesDataConfig) -> Data[Series]:
         levels=config.levels,
         origin=origin,
     )
-    detected = [
+    reading = Reading(config)
+    reading.note(
         f"X: {len(x):,} windows of {x.shape[1]} rows and {x.shape[2]} columns, {x.dtype}. "
-        f"Y: horizon {y.shape[1]}, targets {y.shape[2]} (data.horizon).",
-        f"Y continues column {some(sources)} of X, whose last value is the baseline (data.target)."
-        if sources
-        else "Y is not known to continue a column of X (data.target), so the baseline is the training mean.",
-    ]
+        f"Y: horizon {y.shape[1]}, targets {y.shape[2]} (data.horizon)."
+    )
+    if sources:
+        reading.note(f"Y continues column {some(sources)} of X, whose last value is the baseline (data.target).")
+    else:
+        reading.note("Y is not known to continue a column of X (data.target), so the baseline is the training mean.")
     if "val" not in pairs.given:
         held = f", and the last {len(rows['test']):,} for `eval --split test`" * (rows.keys() - pairs.given > {"val"})
-        detected.append(f"The samples are taken to be in time order: {len(rows['val']):,} are to validate{held}.")
-    return Data(series, {name: _split(path, spans[name], series, findings[name]) for name in spans}, detected)
+        reading.note(f"The samples are taken to be in time order: {len(rows['val']):,} are to validate{held}.")
+    return Data(series, {name: _split(path, spans[name], series, findings[name]) for name in spans}, reading.notes)
 
 
 def read_arrays_split(path: Path, split: str, known: Series, config: SeriesDataConfig) -> Data[Series]:
     """The arrays that were trained on are cut as they were then. Others are scored whole, unless they name splits."""
-    pairs, findings, detected = _pairs(path, config), Findings(), []
+    pairs, findings, reading = _pairs(path, config), Findings(), Reading(config)
     shape = (known.horizon, len(known.targets))
     fits = pairs.y.shape[1:] in (shape, (shape[0] * shape[1],))
     if pairs.x.shape[2] != len(known.inputs) or not fits:
@@ -225,8 +228,8 @@ def read_arrays_split(path: Path, split: str, known: Series, config: SeriesDataC
         splits = _positions(pairs, known.origin, _overlap(known.horizon, known.sources))
     elif len(splits) == 1:
         splits = {split: np.arange(len(pairs.x))}
-        detected.append(f"{path.name} is not what was trained on, so all of it is scored.")
+        reading.note(f"{path.name} is not what was trained on, so all of it is scored.")
     if split not in splits:
         raise DataError(f"{path}: has no split {split}, only {some(splits)}; choose one, or give other --data.")
     spans = _spans(path, split, pairs.x, pairs.y.reshape(-1, *shape), splits[split], config, findings)
-    return Data(known, {split: _split(path, spans, known, findings)}, detected)
+    return Data(known, {split: _split(path, spans, known, findings)}, reading.notes)

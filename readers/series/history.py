@@ -10,6 +10,7 @@ import pandas as pd
 from readers.errors import DataError, some
 from readers.files import natural_key
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.series import clock as clocks
 from readers.series.description import Clock, Column, Series
 from readers.series.numbers import Numbers, is_missing, read_numbers
@@ -71,9 +72,10 @@ class SeriesHistory:
 
 
 def read_history(
-    table: Table, config: SeriesDataConfig, findings: Findings, detected: list[str], trained: Series | None = None
+    table: Table, reading: Reading[SeriesDataConfig], findings: Findings, trained: Series | None = None
 ) -> SeriesHistory:
     """With `trained`, the columns and the step are that model's."""
+    config = reading.config
     usual = trained.clock if trained else None
     id_column = table.find([config.series_id], "data.series_id")[0] if config.series_id else None
     time_columns = [] if trained and not usual else clocks.find_time_columns(table, config)
@@ -84,7 +86,7 @@ def read_history(
     others = [name for name in table.names if name not in (*time_columns, id_column)]
     numbers = {name: _numbers(table, name, config) for name in others}
     if trained is None:
-        targets, names = _choose(table, numbers, bool(time_columns), config, detected)
+        targets, names = _choose(table, numbers, bool(time_columns), reading)
         texts = [name for name in names if numbers[name] is None]
     else:
         names = [table.find([column.name], _TRAINED)[0] for column in trained.inputs]
@@ -105,23 +107,21 @@ def read_history(
         clock=times.clock if times else None,
         decimal=decimal,
     )
-    return _with_step(_in_order(history, table, config, findings), usual, config, detected)
+    return _with_step(_in_order(history, table, config, findings), usual, reading)
 
 
-def _with_step(
-    history: SeriesHistory, usual: Clock | None, config: SeriesDataConfig, detected: list[str]
-) -> SeriesHistory:
+def _with_step(history: SeriesHistory, usual: Clock | None, reading: Reading[SeriesDataConfig]) -> SeriesHistory:
     if history.times is None or history.clock is None:
-        detected.append("No time column, so the rows are taken in the file's order (data.time).")
+        reading.note("No time column, so the rows are taken in the file's order (data.time).")
         return history
     step = clocks.usual_step(np.diff(history.times)[~history.starts_series()[1:]])
     clock = history.clock.model_copy(update={"step": step})
     if usual is not None and usual.step is not None:
-        _check_step(history.source, clock, usual, config)
+        _check_step(history.source, clock, usual, reading.config)
         clock = clock.model_copy(update={"step": usual.step if clock.is_date == usual.is_date else step})
     first, last = clocks.spell(np.array([history.times.min(), history.times.max()]), clock)
     every = f", every {clocks.describe_step(clock.step, clock.is_date)}" if clock.step else ""
-    detected.append(f"Time: {some(clock.columns)} (data.time), from {first} to {last}{every}.")
+    reading.note(f"Time: {some(clock.columns)} (data.time), from {first} to {last}{every}.")
     return replace(history, clock=clock)
 
 
@@ -152,18 +152,19 @@ def _is_index(table: Table, name: str, values: np.ndarray) -> bool:
 
 
 def _choose(
-    table: Table, numbers: dict[str, Numbers | None], has_time: bool, config: SeriesDataConfig, detected: list[str]
+    table: Table, numbers: dict[str, Numbers | None], has_time: bool, reading: Reading[SeriesDataConfig]
 ) -> tuple[list[str], list[str]]:
     """The targets, and all the columns to read."""
+    config = reading.config
     unused: dict[str, str] = {}
     parts = clocks.calendar_parts(list(numbers)).values() if has_time else ()
     for name, column in numbers.items():
-        reading = next(iter(column.readings.values()), None) if column else None
+        values = next(iter(column.readings.values()), None) if column else None
         if column is None:
             unused[name] = "text"
-        elif reading is not None and np.isnan(reading).all():
+        elif values is not None and np.isnan(values).all():
             unused[name] = "empty"
-        elif reading is not None and len(numbers) > 1 and _is_index(table, name, reading):
+        elif values is not None and len(numbers) > 1 and _is_index(table, name, values):
             unused[name] = "row numbers"
         elif name in parts and column.marked is None and folded(name) not in ("min", "mo", "hr"):
             unused[name] = "part of the time"
@@ -185,9 +186,9 @@ def _choose(
         )
     names = list(dict.fromkeys([*targets, *features]))
     extra = f", also reading {some(names[len(targets) :])} (data.features)" * (len(names) > len(targets))
-    detected.append(f"Forecasting {some(targets)} (data.target){extra}.")
+    reading.note(f"Forecasting {some(targets)} (data.target){extra}.")
     if left := [f"{name} ({why})" for name, why in unused.items() if name not in names]:
-        detected.append(f"Not used: {some(left)}; data.features can name a column of text as categories.")
+        reading.note(f"Not used: {some(left)}; data.features can name a column of text as categories.")
     return targets, names
 
 

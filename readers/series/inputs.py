@@ -12,6 +12,7 @@ import pandas as pd
 from readers.dataset import Dataset, Sample
 from readers.errors import DataError
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.series.arrays import load_arrays
 from readers.series.clock import following
 from readers.series.description import Clock, Series
@@ -59,6 +60,7 @@ class ForecastInputs(Dataset):
 
     def _request(self, given: Any, name: str) -> ForecastInput:
         config, findings, is_table = self._config, Findings(), self._series.kind == "table"
+        reading = Reading(config)
         if isinstance(given, str | os.PathLike):
             path, is_arrays = locate(Path(given).expanduser())
             if is_arrays:
@@ -67,20 +69,22 @@ class ForecastInputs(Dataset):
                 return self._from_array(x, name)
             if not is_table:
                 raise DataError(f"{name}: the model was trained on arrays; give windows as an .npy or .npz file.")
-            table = read_table(path, config, findings, [])
+            table = read_table(path, reading, findings)
         elif isinstance(given, pd.DataFrame | pd.Series) and is_table:
             config = config.model_copy(update={"separator": "comma", "header_line": 1, "decimal": "point"})
             kinds = (given.index.dtype, *np.atleast_1d(given.dtypes))
             if any(map(pd.api.types.is_datetime64_any_dtype, kinds)):
                 config = config.model_copy(update={"time_format": None})
-            table = parse_table(name, iter(as_csv(given).split("\n")), config, [])
+            table = parse_table(name, iter(as_csv(given).split("\n")), Reading(config))
         else:
             return self._from_array(as_array(given, name), name)
-        history = read_history(table, config, findings, [], self._series).recoded(self._series.inputs, findings)
+        history = read_history(table, Reading(config), findings, self._series).recoded(self._series.inputs, findings)
         inputs, gaps = history.inputs(config), history.follows_gap(config)
         groups = np.split(np.arange(len(inputs)), np.flatnonzero(history.starts_series())[1:])
         parts = [self._recent(history, inputs, gaps, rows, findings) for rows in groups]
-        return ForecastInput(parts, history.series_names is not None, history.clock, findings.lines())
+        return ForecastInput(
+            parts, history.series_names is not None, history.clock, [*reading.warnings, *findings.lines()]
+        )
 
     def _recent(
         self, history: SeriesHistory, inputs: np.ndarray, gaps: np.ndarray, rows: np.ndarray, findings: Findings

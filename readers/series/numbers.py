@@ -87,7 +87,7 @@ class Numbers:
         if len(others) == 1:
             return self.readings[next(iter(others))]
         # Three decimals throughout are common. Where semicolons part the cells, so is a point between thousands.
-        is_usual = separator == "comma" or (separator != "semicolon" and not self.has_whole_numbers)
+        is_usual = separator == "," or (separator != ";" and not self.has_whole_numbers)
         if not others and "," not in cell and is_usual:
             return self.readings["point"]
         raise DataError(

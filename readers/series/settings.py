@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
-from readers.settings import DataConfig, PathText
-from readers.text.decoding import MAX_FILE_BYTES
+from readers.settings import MAX_FILE_BYTES, DataConfig, PathText
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]

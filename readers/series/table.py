@@ -1,6 +1,5 @@
 """A delimited text file as named columns of text: its separator, its header, and rows of one width."""
 
-import csv
 import itertools
 import re
 from array import array
@@ -14,17 +13,17 @@ import numpy as np
 from readers.errors import DataError, nearest, some
 from readers.files import canonical
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.series.dates import looks_like_time
 from readers.series.numbers import MISSING, looks_like_number
 from readers.series.settings import SeriesDataConfig
 from readers.text.lines import read_lines
+from readers.text.rows import QuoteError, Row, find_separator, is_numbered, split_line, split_records
 
 _SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
 _SAMPLE_LINES = 400
 _CHUNK_CELLS = 1 << 18
 _MAX_LISTED = 30
-
-Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 
 def folded(name: str) -> str:
@@ -35,7 +34,7 @@ def folded(name: str) -> str:
 class Table:
     source: str
     names: list[str]
-    separator: str  # by name
+    separator: str
     lines: np.ndarray
     is_blank: np.ndarray
     # A column is a few long strings, which take no more room than the file.
@@ -67,16 +66,15 @@ class Table:
         return list(dict.fromkeys(found))
 
 
-def read_table(path: Path, config: SeriesDataConfig, findings: Findings, detected: list[str]) -> Table:
-    if path.is_file() and (size := path.stat().st_size) > config.max_file_bytes:
-        raise DataError(f"{path}: takes {size:,} bytes, over {config.max_file_bytes:,}; see data.max_file_bytes.")
-    return parse_table(str(path), read_lines(path, config, findings, detected), config, detected)
+def read_table(path: Path, reading: Reading[SeriesDataConfig], findings: Findings) -> Table:
+    return parse_table(str(path), read_lines(path, reading, findings), reading)
 
 
-def parse_table(source: str, lines: Iterator[str], config: SeriesDataConfig, detected: list[str]) -> Table:
+def parse_table(source: str, lines: Iterator[str], reading: Reading[SeriesDataConfig]) -> Table:
+    config = reading.config
     head = list(itertools.islice(lines, _SAMPLE_LINES + (config.header_line or 0)))
-    separator = config.separator or _separator(head[max((config.header_line or 0) - 1, 0) :])
-    sample = [(number, _loose_cells(line, separator)) for number, line in enumerate(head, 1) if line.strip()]
+    separator = _SEPARATORS.get(config.separator or "") or _separator(head[max((config.header_line or 0) - 1, 0) :])
+    sample = [Row(number, split_line(line, separator)) for number, line in enumerate(head, 1) if line.strip()]
     if config.header_line is None:
         header, first = _find_header(source, sample)
     else:
@@ -86,18 +84,11 @@ def parse_table(source: str, lines: Iterator[str], config: SeriesDataConfig, det
             raise DataError(f"{source}, line {config.header_line}: is blank or absent; correct data.header_line.")
     titles = header[1] if header else [""] * _usual_width(cells for _, cells in sample)
     if header is None:
-        detected.append("No header, so the columns are called column_1, column_2, ... (data.header_line).")
+        reading.note("No header, so the columns are called column_1, column_2, ... (data.header_line).")
     elif header != sample[0]:
-        detected.append(f"The header is on line {header[0]} (data.header_line).")
+        reading.note(f"The header is on line {header[0]} (data.header_line).")
     rows = _rows(source, itertools.chain(head[first - 1 :], lines), separator, first)
     return _collect(source, titles, rows, separator)
-
-
-def _loose_cells(line: str, separator: str) -> list[str]:
-    """For looking at a line that may be a title."""
-    line = " ".join(line.split()) if separator == "space" else line
-    reader = csv.reader([line[: csv.field_size_limit()]], delimiter=_SEPARATORS[separator], skipinitialspace=True)
-    return [cell.strip() for cell in next(reader, [])]
 
 
 def _usual_width(rows: Iterable[list[str]]) -> int:
@@ -105,22 +96,23 @@ def _usual_width(rows: Iterable[list[str]]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=1)
 
 
+def _num_agreeing(rows: list[list[str]]) -> int:
+    width = _usual_width(rows)
+    return sum(len(cells) == width for cells in rows) if width > 1 else 0
+
+
 def _separator(lines: Sequence[str]) -> str:
     """The one that cuts the most lines into the same number of cells."""
     filled = [line for line in lines if line.strip() and not line.startswith("#")]
-
-    def agreeing(separator: str) -> int:
-        rows = [_loose_cells(line, separator) for line in filled]
-        width = _usual_width(rows)
-        return sum(len(cells) == width for cells in rows) if width > 1 else 0
-
-    best = max(("tab", "semicolon", "bar", "comma"), key=agreeing)
-    is_one_column = not re.search(r"[,;|\t]", filled[0]) if filled else True
-    if best == "comma" and is_one_column and all(looks_like_number(line) for line in filled[1:] if "," in line):
-        return "tab" if not any('"' in line for line in filled) else best  # the commas are inside the numbers
-    if agreeing(best) or not filled:
-        return best
-    return "space" if agreeing("space") and not looks_like_number(filled[-1].strip()) else "comma"
+    if not filled:
+        return "\t"
+    best = find_separator(filled, fitness=_num_agreeing)
+    is_one_column = not re.search(r"[,;|\t]", filled[0])
+    if best == "," and is_one_column and all(looks_like_number(line) for line in filled[1:] if "," in line):
+        return best if any('"' in line for line in filled) else "\t"  # the commas are inside the numbers
+    if best is None and not looks_like_number(filled[-1].strip()):
+        best = find_separator(filled, " ", _num_agreeing)
+    return best or ","
 
 
 def _is_value(cell: str) -> bool:
@@ -137,9 +129,14 @@ def _find_header(source: str, sample: list[Row]) -> tuple[Row | None, int]:
         key = next((at for at in range(width) if any(_is_value(cells[at]) for cells in body)), None)
 
     def is_data(cells: list[str]) -> bool:
-        filled = [cell for cell in cells if cell]
-        is_numbered = len(filled) > 1 and filled == list(map(str, range(len(filled))))  # as pandas names columns
-        if key is None or len(cells) <= key or len(filled) < min(width, 2) or is_numbered or cells[0].startswith("#"):
+        num_filled = sum(map(bool, cells))
+        if (
+            key is None
+            or len(cells) <= key
+            or num_filled < min(width, 2)
+            or is_numbered(cells, 2)
+            or cells[0].startswith("#")
+        ):
             return False
         return _is_value(cells[key]) or (bool(cells[key]) and cells[key].lower() in MISSING)
 
@@ -164,26 +161,19 @@ def _find_header(source: str, sample: list[Row]) -> tuple[Row | None, int]:
     line, titles = sample[at]
     # A row of units may follow the header. Anything with a value in it is data, to be read or refused.
     first = next(number for number, cells in sample[at + 1 :] if is_data(cells) or any(map(_is_value, cells)))
-    return (line, [re.sub(r"^#\s+", "", titles[0]), *titles[1:]]), first
+    return Row(line, [re.sub(r"^#\s+", "", titles[0]), *titles[1:]]), first
 
 
 def _rows(source: str, lines: Iterable[str], separator: str, first: int) -> Iterator[Row]:
-    mark = _SEPARATORS[separator]
-    padding = re.compile(f'" +(?={re.escape(mark)}|$)')
-
-    def prepared(line: str) -> str:
-        if separator == "space":
-            return " ".join(line.split()) + "\n"
-        return (padding.sub('"', line) if '" ' in line else line) + "\n"
-
-    reader, line = csv.reader(map(prepared, lines), delimiter=mark, skipinitialspace=True, strict=True), first
+    if separator != " ":
+        padding = re.compile(f'" +(?={re.escape(separator)}|$)')
+        lines = (padding.sub('"', line) if '" ' in line else line for line in lines)
     try:
-        for cells in reader:
-            yield line, list(map(str.strip, cells))
-            line = first + reader.line_num
-    except csv.Error as error:
+        yield from split_records(lines, separator, first)
+    except QuoteError as error:
         raise DataError(
-            f"{source}, line {line}: a quotation mark is out of place or the file is cut off ({error}); correct it."
+            f"{source}, line {error.line}: a quotation mark is out of place or the file is cut off ({error}); "
+            "correct it."
         ) from None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from readers.dataset import Data, Split
 from readers.errors import DataError
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.series.clock import spell
 from readers.series.description import Column, Origin, Series
 from readers.series.history import SeriesHistory, read_history
@@ -143,8 +144,8 @@ def _with_categories(history: SeriesHistory, columns: tuple[Column, ...], past: 
 def read_training_table(path: Path, config: SeriesDataConfig) -> Data[Series]:
     """What is found in the file as a whole is counted under `train`."""
     findings = {"train": Findings(), "val": Findings()}
-    detected: list[str] = []
-    history = read_history(read_table(path, config, findings["train"], detected), config, findings["train"], detected)
+    reading = Reading(config)
+    history = read_history(read_table(path, reading, findings["train"]), reading, findings["train"])
     origin = Origin(
         fingerprint=history.fingerprint(), val_fraction=config.val_fraction, test_fraction=config.test_fraction
     )
@@ -177,18 +178,18 @@ def read_training_table(path: Path, config: SeriesDataConfig) -> Data[Series]:
     counts = np.bincount(split_of, minlength=3)
     if config.test_fraction and counts[2] < horizon:
         cutter.spans("test", split_of == 2, Findings())
-    detected.append(
+    reading.note(
         f"Split by time: {counts[0]:,} rows to train, {counts[1]:,} to validate, and the last {counts[2]:,} for "
         f"`eval --split test`. Windows of {config.window} rows forecast {horizon} (data.window, data.horizon)."
     )
-    return Data(series, {name: _split(history, *spans[name], series, findings[name]) for name in spans}, detected)
+    return Data(series, {name: _split(history, *spans[name], series, findings[name]) for name in spans}, reading.notes)
 
 
 def read_table_split(path: Path, split: str, known: Series, config: SeriesDataConfig) -> Data[Series]:
     """The table that was trained on is cut as it was then. Any other is scored whole."""
     findings, origin = Findings(), known.origin
-    detected: list[str] = []
-    history = read_history(read_table(path, config, findings, detected), config, findings, detected, known)
+    reading = Reading(config)
+    history = read_history(read_table(path, reading, findings), reading, findings, known)
     is_same = origin is not None and origin.fingerprint == history.fingerprint()
     if origin is not None and is_same:
         if split == "test" and not origin.test_fraction:
@@ -196,11 +197,11 @@ def read_table_split(path: Path, split: str, known: Series, config: SeriesDataCo
         rows = _split_of_rows(history, origin) == SPLITS.index(split)
     else:
         rows = np.ones(len(history.lines), bool)
-        detected.append(f"{path.name} is not the table that was trained on, so all of it is scored.")
+        reading.note(f"{path.name} is not the table that was trained on, so all of it is scored.")
     history = history.recoded(known.inputs, findings)
     past, future = _Cutter(history, config, known.horizon).spans(split, rows, findings)
     if not is_same and origin and history.times is not None and None not in (origin.first_time, origin.last_time):
         times = history.times[future.covered()]
         if count := np.count_nonzero((times >= origin.first_time) & (times <= origin.last_time)):
             findings.warn("overlaps the time of training, so the score may be inflated", f"{count:,} rows")
-    return Data(known, {split: _split(history, past, future, known, findings)}, detected)
+    return Data(known, {split: _split(history, past, future, known, findings)}, reading.notes)

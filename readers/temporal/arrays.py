@@ -14,13 +14,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from readers.errors import DataError, some, unreadable
-from readers.ledger import ENTRY_MARK
+from readers.errors import DataError, Unusable, some, unreadable
+from readers.ledger import HDF5_SUFFIXES, split_location
+from readers.settings import MAX_LINE_BYTES
 from readers.temporal.pickles import pickled_arrays
-from readers.temporal.tables import Row, number, split_rows
-from readers.text.decoding import RAISE_FILE_LIMIT, impostor, read_text
+from readers.text.decoding import TextFile, impostor
+from readers.text.lines import split_lines
+from readers.text.rows import Row, is_numbered, number, split_rows
 
-HDF5_SUFFIXES = (".h5", ".hdf5")
 SUFFIXES = (".npy", ".npz", ".csv", ".mat", ".pkl", ".pickle", *HDF5_SUFFIXES)
 
 _KNOWN_KEYS = ("features", "feature", "feats", "feat", "scores", "data", "c3d_features")
@@ -31,15 +32,8 @@ _DAMAGE = (
 )
 
 
-class Unusable(DataError):
-    """One video's features are at fault, so the others can be used. Any other `DataError` refuses them all."""
-
-    def __init__(self, source: str, cause: str, detail: str = "") -> None:
-        super().__init__(f"{source}: {cause}{f' ({detail})' if detail else ''}; extract or download it again.")
-        self.source, self.cause, self.detail = source, cause, detail
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Unusable, (self.source, self.cause, self.detail)
+class BadFeatures(Unusable):
+    remedy = "extract or download it again"
 
 
 def _h5py(source: object) -> Any:
@@ -58,12 +52,6 @@ def hdf5_entries(path: Path) -> list[str]:
         raise DataError(f"{path}: cannot be read as HDF5 ({error}); download it again.") from error
 
 
-def split_location(location: str) -> tuple[Path, str]:
-    """The file, and the entry in it if it is an HDF5 file of many videos."""
-    file, _, entry = location.partition(ENTRY_MARK)
-    return (Path(file), entry) if file.lower().endswith(HDF5_SUFFIXES) else (Path(location), "")
-
-
 @dataclass(frozen=True)
 class ArrayReader:
     key: str | None
@@ -72,12 +60,13 @@ class ArrayReader:
 
     def read(self, location: str) -> np.ndarray:
         """As stored. The format is told by content, except for CSV."""
-        path, entry = split_location(location)
+        name, entry = split_location(location)
+        path = Path(name)
         with self._opened(path, location, is_shared=bool(entry)) as file:
             head = file.read(512)
             file.seek(0)
             if not head:
-                raise Unusable(location, "empty features")
+                raise BadFeatures(location, "empty features")
             if head.startswith(b"\x93NUMPY"):
                 return self._npy(file, location)
             if head.startswith(b"PK\x03\x04"):
@@ -85,7 +74,7 @@ class ArrayReader:
             if head.startswith(b"MATLAB 7.3"):
                 return self._hdf5(path, entry, location).T  # MATLAB stores columns first
             if what := impostor(head):
-                raise Unusable(location, "unreadable features", f"the file is {what}")
+                raise BadFeatures(location, "unreadable features", f"the file is {what}")
             if head.startswith(b"\x89HDF") or path.suffix.lower() in HDF5_SUFFIXES:
                 return self._hdf5(path, entry, location)
             if path.suffix.lower() == ".mat":
@@ -100,6 +89,8 @@ class ArrayReader:
         try:
             self._check_size(0 if is_shared else path.stat().st_size, location)
             file = path.open("rb")
+        except FileNotFoundError:
+            raise BadFeatures(location, "missing features", remedy="restore the file or correct the path") from None
         except OSError as error:
             raise unreadable(path, error) from error
         with file:
@@ -108,7 +99,7 @@ class ArrayReader:
             except DataError:
                 raise
             except _DAMAGE as error:
-                raise Unusable(location, "truncated or damaged features", str(error)[:120]) from error
+                raise BadFeatures(location, "truncated or damaged features", str(error)[:120]) from error
 
     def _check_size(self, num_bytes: int, location: str) -> None:
         if num_bytes > self.max_bytes:
@@ -170,19 +161,20 @@ class ArrayReader:
 
     def _csv(self, path: Path) -> np.ndarray:
         try:
-            text = read_text(path, self.encoding, max_bytes=self.max_bytes, size_remedy=RAISE_FILE_LIMIT)
+            # A guessed encoding needs no warning, since it can only affect the heading.
+            lines = list(split_lines(TextFile(path, self.encoding), MAX_LINE_BYTES))
         except DataError as error:
-            raise Unusable(str(path), "unreadable features", str(error).removeprefix(str(path))[2:]) from error
-        return parse_feature_table(path, text.lines())
+            raise BadFeatures(str(path), "unreadable features", str(error).removeprefix(str(path))[2:]) from error
+        return _parse_table(lines)
 
 
 _INDEX_HEADS = ("", "unnamed: 0", "index", "id", "frame", "step", "time", "timestamp")
 _MISSING = ("", "na", "n/a", "#n/a", "null", "none")
 
 
-def parse_feature_table(path: Path, lines: Sequence[str]) -> np.ndarray:
-    """Raises ValueError for a damaged table."""
-    header, rows = _without_header(split_rows(path, lines))
+def _parse_table(lines: Sequence[str]) -> np.ndarray:
+    """A row for each step, perhaps under a heading and after a column of row numbers. Damage is a ValueError."""
+    header, rows = _without_header(split_rows(lines))
     if ragged := next((row for row in rows if len(row.fields) != len(rows[0].fields)), None):
         raise ValueError(f"line {ragged.line} has {len(ragged.fields)} values, the first {len(rows[0].fields)}")
     columns = _value_columns(header, len(rows[0].fields) if rows else 0)
@@ -208,9 +200,7 @@ def _without_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
     """The last row of the heading, if there is one, and the rows of values."""
 
     def is_heading(fields: list[str]) -> bool:
-        counted = [field for field in fields if field]
-        is_numbered = len(counted) > 2 and counted == list(map(str, range(len(counted))))  # as pandas writes
-        return is_numbered or all(number(field.replace(",", ".")) is None for field in fields)
+        return is_numbered(fields, 3) or all(number(field.replace(",", ".")) is None for field in fields)
 
     start = next((index for index, row in enumerate(rows) if not is_heading(row.fields)), len(rows))
     return rows[start - 1].fields if start else [], rows[start:]

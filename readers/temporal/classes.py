@@ -6,21 +6,22 @@ from pathlib import Path
 
 from readers.errors import DataError, nearest, some
 from readers.files import natural_key
+from readers.reading import Reading
 from readers.temporal.annotations import Annotations, VideoRecord
 from readers.temporal.segments import IGNORED
 from readers.temporal.settings import TemporalDataConfig
-from readers.temporal.tables import split_rows
 from readers.text.class_lists import parse_class_list
-from readers.text_files import load_text
+from readers.text.lines import load_lines
+from readers.text.rows import split_rows
 
 _MAX_TITLE_ROWS = 5
 _MAX_NUMBERED = 100_000
 
 
-def read_class_list(path: Path, config: TemporalDataConfig, detected: list[str]) -> list[str]:
-    lines = load_text(path, config, detected).lines()
-    detected.append(f"Classes: {path.name} (data.class_list).")
-    rows = split_rows(path, lines, ",") if path.suffix.lower() == ".csv" else []
+def read_class_list(path: Path, reading: Reading[TemporalDataConfig]) -> list[str]:
+    lines = load_lines(path, reading)
+    reading.note(f"Classes: {path.name} (data.class_list).")
+    rows = split_rows(lines, ",") if path.suffix.lower() == ".csv" else []
     for position, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         if "action" in (heads := [field.lower() for field in row.fields]):  # BSN's action_name.csv
             names = {row.line: row.fields[heads.index("action") :][:1] for row in rows[position + 1 :]}
@@ -77,14 +78,13 @@ def _as_number(label: str | int) -> int | None:
 def find_labels(
     annotations: Annotations,
     class_list: Path | None,
-    config: TemporalDataConfig,
+    reading: Reading[TemporalDataConfig],
     training: Iterable[VideoRecord],
-    detected: list[str],
 ) -> Labels:
     """The classes are those of the class list, or those that the file lists, or else the labels of `training`."""
-    first, ignored = annotations.first_label or config.label_offset, config.ignore_labels
+    first, ignored = annotations.first_label or reading.config.label_offset, reading.config.ignore_labels
     if class_list is not None:
-        listed, source = read_class_list(class_list, config, detected), class_list.name
+        listed, source = read_class_list(class_list, reading), class_list.name
     else:
         listed, source = list(annotations.classes), "the known classes"
     if listed:

@@ -11,7 +11,7 @@ import numpy as np
 from readers.dataset import ClassDescription
 from readers.errors import DataError
 from readers.settings import Config, FromList
-from readers.temporal.arrays import ArrayReader, Unusable
+from readers.temporal.arrays import ArrayReader, BadFeatures
 from readers.temporal.settings import TemporalDataConfig
 
 
@@ -55,7 +55,7 @@ class FeatureReader:
         if array.dtype.kind not in "fiub":
             raise DataError(f"{source}: holds {array.dtype} values; features must be real numbers.")
         if not array.size or not array.ndim:
-            raise Unusable(source, "empty features", f"shape {list(array.shape)}")
+            raise BadFeatures(source, "empty features", f"shape {list(array.shape)}")
         stored = list(array.shape)
         with np.errstate(over="ignore", invalid="ignore"):  # what overflows is reported as non-finite
             array = array.astype(np.float32, copy=False)
@@ -75,14 +75,7 @@ class FeatureReader:
 
     def __call__(self, location: str) -> dict[str, Any]:
         """The probe of `readers.scan`."""
-        try:
-            matrix = self.read(location)
-        except Unusable as error:
-            return {"skip": error.cause, "detail": error.detail}
-        except DataError as error:
-            if not isinstance(error.__cause__, FileNotFoundError):
-                raise
-            return {"skip": "missing features", "detail": ""}
+        matrix = self.read(location)
         digest = hashlib.blake2b(np.ascontiguousarray(matrix).data, digest_size=12).hexdigest()
         return {"shape": matrix.shape, "digest": digest, **value_faults(matrix)}
 
@@ -96,9 +89,9 @@ def value_faults(matrix: np.ndarray) -> dict[str, Any]:
 
 def refuse_faults(faults: Mapping[str, Any], is_transposed: bool, source: str) -> None:
     if "first_bad" in faults:
-        raise Unusable(source, "non-finite features", f"first at step {faults['first_bad'][is_transposed]}")
+        raise BadFeatures(source, "non-finite features", f"first at step {faults['first_bad'][is_transposed]}")
     if "all_zero" in faults:
-        raise Unusable(source, "all-zero features")
+        raise BadFeatures(source, "all-zero features")
 
 
 def common_width(shapes: Sequence[Shape], layout: str) -> int:
@@ -139,7 +132,7 @@ def is_channels_first(shape: Shape, width: int, declared: str, usual: str, sourc
 def shared_rows(counts: Sequence[int], source: str) -> int:
     """Of streams that are joined. Flow is often one step shorter than RGB."""
     if max(counts) - min(counts) > 1:
-        raise Unusable(source, "streams differ in length", f"{' and '.join(map(str, counts))} rows")
+        raise BadFeatures(source, "streams differ in length", f"{' and '.join(map(str, counts))} rows")
     return min(counts)
 
 

@@ -12,9 +12,10 @@ import numpy as np
 from readers.dataset import Dataset, Sample
 from readers.errors import DataError
 from readers.findings import Findings
+from readers.ledger import HDF5_SUFFIXES, split_location
+from readers.reading import Reading
 from readers.temporal import features
 from readers.temporal.annotations import VideoRecord
-from readers.temporal.arrays import HDF5_SUFFIXES, split_location
 from readers.temporal.dataset import evaluation_sample
 from readers.temporal.features import Actions
 from readers.temporal.layout import TemporalLayout
@@ -63,8 +64,11 @@ class FeatureInputs(Dataset):
         yield from dict.fromkeys(map(self._with_partners, locations))
 
     def _with_partners(self, location: str) -> _Input:
-        file, entry = split_location(location)
-        root, name, streams = (file if entry else file.parent).absolute(), entry or file.stem, self._known.streams
+        file_name, entry = split_location(location)
+        file = Path(file_name)
+        root = (file if entry else file.parent).absolute()
+        name = entry or file.stem
+        streams = self._known.streams
         keys = [key for stream in streams if (key := starred_part(name, stream.pattern))]
         video = self._config.id_pattern.replace("*", keys[0]) if keys else name
         is_one_folder = len({stream.folder for stream in streams}) == 1
@@ -96,7 +100,7 @@ class FeatureInputs(Dataset):
     @cached_property
     def _video_info(self) -> dict[str, VideoRecord]:
         return (
-            TemporalLayout(Path(self._config.path or "."), self._config).video_info([])
+            TemporalLayout(Path(self._config.path or "."), self._config).video_info(Reading(self._config))
             if self._config.video_info
             else {}
         )
@@ -106,7 +110,7 @@ class FeatureInputs(Dataset):
         given, config = self._inputs[index], self._config
         if config.path is None or not given.id or not Path(config.path).exists():
             return None
-        root, file = TemporalLayout(Path(config.path), config).root, split_location(self.name(index))[0].resolve()
+        root, file = TemporalLayout(Path(config.path), config).root, Path(split_location(self.name(index))[0]).resolve()
         homes = [root / name for name in config.features] or [root, root / "features"]
         is_own = any(file.is_relative_to(home.resolve()) for home in homes)
         return self._source.annotations.entries.get(given.id) if is_own else None

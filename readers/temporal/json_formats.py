@@ -6,8 +6,8 @@ from typing import Any
 from readers.errors import DataError, nearest, some
 from readers.files import canonical
 from readers.temporal.annotations import Annotations, Mark, VideoRecord, positive
-from readers.temporal.tables import number
 from readers.text.json_files import parse_json, shown
+from readers.text.rows import number
 
 _EXPECTED = '{"database": {ID: {"subset", "duration", "annotations": [{"segment": [start, end], "label"}]}}}'
 _VIDEO_KEYS = {"annotations", "duration", "duration_second", "subset"}

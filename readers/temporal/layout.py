@@ -7,14 +7,18 @@ from pathlib import Path
 
 from readers.errors import DataError, some
 from readers.files import find_declared, list_folder
+from readers.ledger import HDF5_SUFFIXES
+from readers.reading import Reading
 from readers.temporal.annotations import Annotations, VideoRecord, by_id
-from readers.temporal.arrays import HDF5_SUFFIXES, SUFFIXES
+from readers.temporal.arrays import SUFFIXES
 from readers.temporal.json_formats import read_json_annotations
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.stores import FeatureStore
 from readers.temporal.text_formats import THUMOS_FILE, read_ctcn_list, read_thumos_folder, read_video_info
 from readers.text.class_lists import CLASS_LISTS
-from readers.text_files import load_text
+from readers.text.decoding import open_text
+from readers.text.json_files import is_json
+from readers.text.lines import load_lines
 
 EXPECTED = "expected DIR/annotations.json and DIR/features/<video>.npy (`sample` writes an example)"
 
@@ -55,13 +59,13 @@ class TemporalLayout:
     def class_list(self) -> Path | None:
         return self._side_file("class_list", _CLASS_LIST)
 
-    def video_info(self, detected: list[str]) -> dict[str, VideoRecord]:
+    def video_info(self, reading: Reading[TemporalDataConfig]) -> dict[str, VideoRecord]:
         if (path := self._side_file("video_info", _VIDEO_INFO)) is None:
             return {}
-        detected.append(f"Durations: {path.name} (data.video_info).")
+        reading.note(f"Durations: {path.name} (data.video_info).")
         if path.suffix.lower() == ".json":
-            return self._read(path, detected).entries
-        return read_video_info(path, self.config, detected)
+            return self._read(path, reading).entries
+        return read_video_info(path, reading)
 
     def _annotation_paths(self) -> list[Path]:
         if self.given.is_file():
@@ -81,29 +85,28 @@ class TemporalLayout:
             "or set data.annotations."
         )
 
-    def _read(self, path: Path, detected: list[str]) -> Annotations:
+    def _read(self, path: Path, reading: Reading[TemporalDataConfig]) -> Annotations:
         if path.is_dir():
             documents = _named(list_folder(path)[1], r".*\.json")
             if len(documents) == 1:
-                return self._read(path / documents[0], detected)
-            return read_thumos_folder(path, self.config, detected)
-        is_json = path.suffix.lower() == ".json"
-        text = load_text(path, self.config, detected, long_lines=is_json)
-        if is_json or text.content.lstrip().startswith("{"):
-            return read_json_annotations(path, text.content)
-        return read_ctcn_list(path, text.lines())
+                return self._read(path / documents[0], reading)
+            return read_thumos_folder(path, reading)
+        content = open_text(path, reading).content()
+        if is_json(path, content):
+            return read_json_annotations(path, content)
+        return read_ctcn_list(path, load_lines(path, reading))
 
-    def annotations(self, detected: list[str]) -> Annotations:
+    def annotations(self, reading: Reading[TemporalDataConfig]) -> Annotations:
         """All annotation files as one, completed from the table of durations."""
         paths = self._annotation_paths()
-        whole, *others = parts = [self._read(path, detected) for path in paths]
+        whole, *others = parts = [self._read(path, reading) for path in paths]
         if any(other.unit != whole.unit for other in others):
             raise DataError(f"{some(paths)}: mix seconds with feature rows; give data.annotations of one format.")
         whole.entries = by_id(entry for part in parts for entry in part.entries.values())
         whole.classes = list(dict.fromkeys(name for part in parts for name in part.classes))
         whole.class_numbers = {key: name for part in parts for key, name in part.class_numbers.items()}
-        detected.append(f"Annotations: {some(path.name for path in paths)} ({whole.format}).")
-        info = self.video_info(detected)
+        reading.note(f"Annotations: {some(path.name for path in paths)} ({whole.format}).")
+        info = self.video_info(reading)
         for entry in whole.entries.values():
             if known := info.get(entry.id):
                 entry.subset = entry.subset or known.subset

@@ -7,10 +7,10 @@ from typing import Any
 
 from readers.errors import DataError
 from readers.findings import Findings, with_detail
-from readers.scan import Progress, scan
+from readers.reading import Reading
 from readers.temporal import features
 from readers.temporal.annotations import VideoRecord
-from readers.temporal.arrays import Unusable
+from readers.temporal.arrays import BadFeatures
 from readers.temporal.dataset import Video
 from readers.temporal.features import FeatureStream
 from readers.temporal.settings import TemporalDataConfig
@@ -29,26 +29,25 @@ class Probed:
 def probe_features(
     entries: Sequence[VideoRecord],
     stores: Sequence[FeatureStore],
-    config: TemporalDataConfig,
+    reading: Reading[TemporalDataConfig],
     findings: Findings,
-    progress: Progress | None,
 ) -> list[Probed]:
-    """The videos whose files are all there and readable. Here and in `pair`, `findings.missed` gets the others."""
+    """The videos whose files are all there and readable."""
     for store in stores:
-        store.refuse_if_mostly_missing([entry.id for entry in entries], config.id_pattern)
+        store.refuse_if_mostly_missing([entry.id for entry in entries], reading.config.id_pattern)
     located = []
     for entry in entries:
-        found = [store.find(starred_part(entry.id, config.id_pattern)) for store in stores]
+        found = [store.find(starred_part(entry.id, reading.config.id_pattern)) for store in stores]
         if None in found:
-            findings.skip("missing features", f"{entry.id} (in {stores[found.index(None)]})", truth=entry)
+            findings.skip("missing features", f"{entry.id} (in {stores[found.index(None)]})")
         else:
             located.append((entry, [str(location) for location in found]))
     items = [(location,) for _, locations in located for location in locations]
-    results, probed = scan(items, features.FeatureReader.of(config), config, progress), []
+    results, probed = reading.scan(items, features.FeatureReader.of(reading.config)), []
     for entry, locations in located:
         probes = [next(results) for _ in locations]
         if bad := next((probe for probe in probes if "skip" in probe), None):
-            findings.skip(bad["skip"], with_detail(entry.id, bad["detail"]), truth=entry)
+            findings.skip(bad["skip"], with_detail(entry.id, bad["detail"]))
         else:
             probed.append(Probed(entry, locations, probes))
     return probed
@@ -107,11 +106,11 @@ def pair(
         entry = video.entry
         try:
             num_rows, flips = _orient(video, streams, config, findings)
-        except Unusable as error:
-            findings.skip(error.cause, with_detail(entry.id, error.detail), truth=entry)
+        except BadFeatures as error:
+            findings.skip(error.cause, with_detail(entry.id, error.detail))
             continue
         if mismatch := length_mismatch(entry, num_rows, config):
-            findings.skip("length disagrees with the annotations", with_detail(entry.id, mismatch), truth=entry)
+            findings.skip("length disagrees with the annotations", with_detail(entry.id, mismatch))
             mismatched.append((entry, num_rows))
         else:
             truth, marks = checker.check(entry, num_rows), tuple(probe["mark"] for probe in video.probes)

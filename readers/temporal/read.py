@@ -10,6 +10,7 @@ from typing import Any
 from readers.dataset import Data, Split
 from readers.errors import DataError, some
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.scan import Progress
 from readers.splits import count_by_class
 from readers.temporal.anchors import anchor_targets, best_fit
@@ -28,26 +29,26 @@ from readers.temporal.truth import SegmentChecker, VideoTruth, note_scored
 
 
 class Source:
-    """A data folder with its annotations read. `detected` gathers what was worked out on the way."""
+    """A data folder with its annotations read."""
 
-    def __init__(self, path: Path, config: TemporalDataConfig) -> None:
+    def __init__(self, path: Path, config: TemporalDataConfig, progress: Progress | None = None) -> None:
         if not path.exists():
             raise DataError(f"{path}: does not exist; {EXPECTED}.")
         self.path, self.config = path, config
-        self.detected: list[str] = []
+        self.reading = Reading(config, progress)
         self.layout = TemporalLayout(path.absolute(), config)
-        self.annotations = self.layout.annotations(self.detected)
+        self.annotations = self.layout.annotations(self.reading)
         entries, excluded = self.annotations.entries, set(config.exclude)
         if excluded:
             named = (video if video in entries else f"{video} (not in the data)" for video in config.exclude)
-            self.detected.append(f"Left out by data.exclude: {', '.join(named)}.")
+            self.reading.note(f"Left out by data.exclude: {', '.join(named)}.")
         self.subsets = Subsets([entry for entry in entries.values() if entry.id not in excluded], path, config)
 
     def labels(self, training: Sequence[VideoRecord] | None = None, known: Sequence[str] = ()) -> Labels:
         """Unless the data lists its classes, they are the `known` ones, or the labels of `training`, or all labels."""
         annotations = replace(self.annotations, classes=self.annotations.classes or known)
         entries = annotations.entries.values() if training is None else training
-        return find_labels(annotations, self.layout.class_list(), self.config, entries, self.detected)
+        return find_labels(annotations, self.layout.class_list(), self.reading, entries)
 
     def truth(
         self, entries: Sequence[VideoRecord], indices: Mapping[str | int, int]
@@ -66,7 +67,6 @@ class Source:
         entries: Sequence[VideoRecord],
         indices: Mapping[str | int, int],
         known: Sequence[FeatureStream],
-        progress: Progress | None,
     ) -> tuple[list[Video], tuple[FeatureStream, ...], Findings]:
         config, findings, where = self.config, Findings(), f"{self.path}, split {name}"
         if not (stores := self.layout.stores()):
@@ -76,9 +76,8 @@ class Source:
                 "\n  ".join([f"{where}: the annotations give {len(truths):,} usable videos.", *findings.lines()])
                 + f"\nBut no features were found; {EXPECTED}, or set data.features."
             )
-        if (line := f"Features: {' joined with '.join(map(str, stores))} (data.features).") not in self.detected:
-            self.detected.append(line)
-        probed = probe_features(entries, stores, config, findings, progress)
+        self.reading.note(f"Features: {' joined with '.join(map(str, stores))} (data.features).")
+        probed = probe_features(entries, stores, self.reading, findings)
         if not probed:
             findings.enforce(where, 0, config)
         streams = find_streams(probed, stores, config, known)
@@ -86,7 +85,8 @@ class Source:
         videos = pair(probed, streams, checker, config, findings)
         checker.finish(entries)
         findings.enforce(where, sum(video.truth.is_usable for video in videos), config)
-        missed = ([indices[mark.label] for mark in entry.marks] for entry in findings.missed)
+        paired = {video.truth.id for video in videos}
+        missed = ([indices[mark.label] for mark in entry.marks] for entry in entries if entry.id not in paired)
         findings.missed = [[label for label in labels if label != IGNORED] for labels in missed]
         kept = {label for video in videos for label in video.truth.segments.labels.tolist()}
         written = {mark.label for entry in entries for mark in entry.marks}
@@ -119,7 +119,7 @@ class Source:
                     f"no duration, so no results in seconds (set data.video_info, or {DECLARE_GRID})", video.truth.id
                 )
         details: dict[str, Any] = survey(usable, self.annotations.entries, fit, self.config, findings)
-        self.detected.append(describe(name, details))
+        self.reading.note(describe(name, details))
         details["class_counts"] = class_counts
         details["excluded"] = list(self.config.exclude)
         return Split(Videos(videos, self.config, targets), _fingerprint(usable), findings, details)
@@ -154,14 +154,15 @@ def read_training_data(
 
     The defaults are C-TCN's. A model without anchors gives `anchor_fit=None`, and is told of no unmatchable segments.
     """
-    source = Source(path, config)
-    entries = {name: source.subsets.split(name, source.detected) for name in ("train", "val")}
-    source.detected += source.subsets.unused()
+    source = Source(path, config, progress)
+    entries = {name: source.subsets.split(name, source.reading) for name in ("train", "val")}
+    if unused := source.subsets.unused():
+        source.reading.note(f"Subsets that training does not use: {some(unused)}.")
     labels = source.labels(source.subsets.training())
     indices = labels.indices([*entries["train"], *entries["val"]])
-    source.detected.append(source.describe_timing())
-    train, streams, train_findings = source.videos("train", entries["train"], indices, (), progress)
-    val, _, val_findings = source.videos("val", entries["val"], indices, streams, progress)
+    source.reading.note(source.describe_timing())
+    train, streams, train_findings = source.videos("train", entries["train"], indices, ())
+    val, _, val_findings = source.videos("val", entries["val"], indices, streams)
     train = [video for video in train if video.truth.is_usable]
     for name, videos in (("train", train), ("val", val)):
         if not any(len(video.truth.segments.actions) for video in videos):
@@ -178,7 +179,7 @@ def read_training_data(
     actions = Actions(
         classes=tuple(labels.classes), streams=streams, grid_s=shared_grid(train), held_out_from=held_out_from
     )
-    return Data(actions, splits, source.detected)
+    return Data(actions, splits, source.reading.notes)
 
 
 def read_split(
@@ -191,10 +192,10 @@ def read_split(
     anchor_fit: AnchorFit | None = best_fit,
 ) -> Data[Actions]:
     """One split, unaugmented and labelled with a trained model's classes."""
-    source = Source(path, config)
+    source = Source(path, config, progress)
     is_own_cut = source.subsets.holds_out and source.subsets.fingerprint() == known.held_out_from
-    entries = source.subsets.split(split, source.detected, may_hold_out=is_own_cut)
+    entries = source.subsets.split(split, source.reading, may_hold_out=is_own_cut)
     indices = source.labels(known=known.classes).indices(entries, known.classes)
-    source.detected.append(source.describe_timing())
-    videos, _, findings = source.videos(split, entries, indices, known.streams, progress)
-    return Data(known, {split: source.split(split, videos, known.classes, findings, anchor_fit)}, source.detected)
+    source.reading.note(source.describe_timing())
+    videos, _, findings = source.videos(split, entries, indices, known.streams)
+    return Data(known, {split: source.split(split, videos, known.classes, findings, anchor_fit)}, source.reading.notes)

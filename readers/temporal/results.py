@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from readers.errors import DataError, some
+from readers.reading import Reading
 from readers.temporal.json_formats import to_label, to_number, to_span
 from readers.temporal.segments import ScoredSegments
 from readers.temporal.settings import TemporalDataConfig
-from readers.temporal.tables import numbers, split_rows, without_heading
-from readers.text.json_files import parse_json, shown
-from readers.text_files import load_text
+from readers.text.decoding import open_text
+from readers.text.json_files import is_json, parse_json, shown
+from readers.text.lines import load_lines
+from readers.text.rows import numbers, split_rows, without_heading
 
 _JSON = '{"results": {ID: [{"label", "score", "segment": [start, end]}]}}'
 _LINE = "`video start end class score`"
@@ -45,16 +47,15 @@ def read_results(
     path: Path,
     classes: Sequence[str],
     class_numbers: Mapping[int, str],
-    config: TemporalDataConfig,
-    detected: list[str],
+    reading: Reading[TemporalDataConfig],
 ) -> dict[str, ScoredSegments]:
     """By video. A class is given by its name, or by one of the `class_numbers`."""
-    text = load_text(path, config, detected, long_lines=True)
-    is_json = path.suffix.lower() == ".json" or text.content.lstrip().startswith("{")
+    content = open_text(path, reading).content()
+    detections = _from_json(path, content) if is_json(path, content) else _from_lines(path, load_lines(path, reading))
     index_of: dict[str | int, int] = {name: index for index, name in enumerate(classes)}
     index_of |= {number: index_of[name] for number, name in class_numbers.items() if name in index_of}
     found: dict[str, list[tuple[float, float, int, float]]] = {}
-    for written in _from_json(path, text.content) if is_json else _from_lines(path, text.lines()):
+    for written in detections:
         (start, end), label = written.span, index_of.get(written.label, index_of.get(str(written.label)))
         if label is None:
             raise DataError(
@@ -84,7 +85,7 @@ def _from_json(path: Path, content: str) -> Iterator[_Written]:
 
 
 def _from_lines(path: Path, lines: Sequence[str]) -> Iterator[_Written]:
-    for row in without_heading(split_rows(path, lines)):
+    for row in without_heading(split_rows(lines)):
         place = f"{path}, line {row.line}"
         if len(row.fields) != 5:
             raise DataError(f"{place}: found {' '.join(row.fields)[:80]!r}; expected {_LINE}.")

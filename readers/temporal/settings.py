@@ -12,8 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from readers.settings import Config, DataConfig, PathText
-from readers.text.decoding import MAX_FILE_BYTES
+from readers.settings import MAX_FILE_BYTES, Config, DataConfig, PathText
 
 TimeUnit = Literal["seconds", "frames", "steps", "fractions"]
 

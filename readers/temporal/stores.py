@@ -7,8 +7,8 @@ from pathlib import Path
 
 from readers.errors import DataError, some
 from readers.files import canonical, walk
-from readers.ledger import ENTRY_MARK
-from readers.temporal.arrays import HDF5_SUFFIXES, SUFFIXES, hdf5_entries
+from readers.ledger import ENTRY_MARK, HDF5_SUFFIXES
+from readers.temporal.arrays import SUFFIXES, hdf5_entries
 
 _EXAMPLES_TRIED = 20
 

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from readers.errors import DataError, some
-from readers.splits import SPLIT_NAMES, hold_out
+from readers.reading import Reading
+from readers.settings import DataConfig
+from readers.splits import SPLIT_OF, hold_out
 from readers.temporal.annotations import VideoRecord
 from readers.temporal.settings import TemporalDataConfig
 
-_SPELLINGS = {name: split for split, names in SPLIT_NAMES.items() for name in names}
 _VAL_FRACTION = 0.2
 
 
 def _key(subset: str | None) -> str:
     name = (subset or "").lower()
-    return _SPELLINGS.get(name, name)
+    return SPLIT_OF.get(name, name)
 
 
 class Subsets:
@@ -51,20 +52,19 @@ class Subsets:
         return self.named(self._config.train_subset or self._train, "data.train_subset")
 
     def unused(self) -> list[str]:
-        """A sentence on the subsets that training leaves alone, in which a misspelt one shows."""
+        """The subsets that training leaves alone, among which a misspelt one shows."""
         used = (self._train,) if self.holds_out else (self._train, self._val)
-        rest = [f"{group[0].subset} ({len(group):,})" for key, group in self._groups.items() if key not in used]
-        return [f"Subsets that training does not use: {some(rest)}."] if rest else []
+        return [f"{group[0].subset} ({len(group):,})" for key, group in self._groups.items() if key not in used]
 
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(sorted(entry.id for entry in self.training())).encode()).hexdigest()
 
-    def split(self, name: str, detected: list[str], may_hold_out: bool = True) -> list[VideoRecord]:
+    def split(self, name: str, reading: Reading[DataConfig], may_hold_out: bool = True) -> list[VideoRecord]:
         """`train`, `val`, or a subset by its own name."""
         if name in ("train", "val") and self.holds_out and may_hold_out:
-            return self._hold_out(name, detected)
+            return self._hold_out(name, reading)
         if "" in self._groups and not may_hold_out:
-            detected.append("The videos have no subsets, so all of them are scored.")
+            reading.note("The videos have no subsets, so all of them are scored.")
             return self._groups[""]
         if name == "train":
             entries = self.training()
@@ -75,15 +75,15 @@ class Subsets:
         else:
             return self.named(name, "--split")
         if _key(entries[0].subset) != name:
-            detected.append(f"The split {name} is the subset {entries[0].subset} (data.{name}_subset).")
+            reading.note(f"The split {name} is the subset {entries[0].subset} (data.{name}_subset).")
         return entries
 
-    def _hold_out(self, name: str, detected: list[str]) -> list[VideoRecord]:
+    def _hold_out(self, name: str, reading: Reading[DataConfig]) -> list[VideoRecord]:
         entries, share = self.training(), self._config.val_fraction or _VAL_FRACTION
         if len(entries) < 2:
             raise DataError(f"{self._source}: has one video, so none can be held out for validation; add videos.")
-        held_out = set(hold_out([entry.id for entry in entries], share, self._config.split_seed, spell=str))
-        count = len(held_out)
-        if name == "val":
-            detected.append(f"{count:,} training videos are held out to validate (data.val_fraction, data.split_seed).")
-        return [entry for entry in entries if (entry.id in held_out) == (name == "val")]
+        train, val = hold_out(entries, lambda entry: entry.id, share, self._config.split_seed, spell=str)
+        if name == "train":
+            return train
+        reading.note(f"{len(val):,} training videos are held out to validate (data.val_fraction, data.split_seed).")
+        return val

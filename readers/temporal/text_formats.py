@@ -6,10 +6,11 @@ from pathlib import Path
 
 from readers.errors import DataError, some
 from readers.files import canonical, list_folder
+from readers.reading import Reading
 from readers.temporal.annotations import Annotations, Mark, VideoRecord, by_id, positive
 from readers.temporal.settings import TemporalDataConfig
-from readers.temporal.tables import Row, number, numbers, split_rows, without_heading
-from readers.text_files import load_text
+from readers.text.lines import load_lines
+from readers.text.rows import Row, number, numbers, split_rows, without_heading
 
 THUMOS_FILE = re.compile(r"(.+)_(train|training|val|validation|test|testing)\.txt", re.IGNORECASE)
 
@@ -24,14 +25,14 @@ _INFO_COLUMNS = {
 }
 
 
-def _rows(path: Path, config: TemporalDataConfig, detected: list[str]) -> list[Row]:
-    return split_rows(path, load_text(path, config, detected).lines())
+def _rows(path: Path, reading: Reading[TemporalDataConfig]) -> list[Row]:
+    return split_rows(load_lines(path, reading))
 
 
 def read_ctcn_list(path: Path, lines: Sequence[str]) -> Annotations:
     """The subset is the one in the file's name."""
     named = _SUBSET_IN_NAME.findall(path.name.lower())
-    entries = (_list_entry(path, row, named[-1] if named else None) for row in without_heading(split_rows(path, lines)))
+    entries = (_list_entry(path, row, named[-1] if named else None) for row in without_heading(split_rows(lines)))
     return Annotations("C-TCN list", by_id(entries), "steps", first_label=1)
 
 
@@ -53,7 +54,7 @@ def _list_entry(path: Path, row: Row, subset: str | None) -> VideoRecord:
     return entry
 
 
-def read_thumos_folder(folder: Path, config: TemporalDataConfig, detected: list[str]) -> Annotations:
+def read_thumos_folder(folder: Path, reading: Reading[TemporalDataConfig]) -> Annotations:
     names = list_folder(folder)[1]
     files = [found for name in names if (found := THUMOS_FILE.fullmatch(name))]
     if not files:
@@ -61,7 +62,7 @@ def read_thumos_folder(folder: Path, config: TemporalDataConfig, detected: list[
     entries: dict[tuple[str, str], VideoRecord] = {}
     for file in files:
         path, subset = folder / file[0], file[2].lower()
-        for row in without_heading(_rows(path, config, detected)):
+        for row in without_heading(_rows(path, reading)):
             if len(row.fields) != 3:
                 raise DataError(f"{path}, line {row.line}: found {' '.join(row.fields)!r}; expected `video start end`.")
             start, end = numbers(path, row, row.fields[1:], "`video start end`")
@@ -70,14 +71,14 @@ def read_thumos_folder(folder: Path, config: TemporalDataConfig, detected: list[
             )
             entry.marks.append(Mark(start, end, canonical(file[1])))
     listed = folder / "detclasslist.txt"
-    rows = _rows(listed, config, detected) if listed.is_file() else []
+    rows = _rows(listed, reading) if listed.is_file() else []
     class_numbers = {int(row.fields[0]): " ".join(row.fields[1:]) for row in rows if row.fields[0].isdecimal()}
     return Annotations("THUMOS14 text", by_id(entries.values()), class_numbers=class_numbers)
 
 
-def read_video_info(path: Path, config: TemporalDataConfig, detected: list[str]) -> dict[str, VideoRecord]:
+def read_video_info(path: Path, reading: Reading[TemporalDataConfig]) -> dict[str, VideoRecord]:
     """BSN's CSV or any table with such a header; or without a header, `video seconds` or `video frames seconds`."""
-    return by_id(_info_entries(path, _rows(path, config, detected)))
+    return by_id(_info_entries(path, _rows(path, reading)))
 
 
 def _info_entries(path: Path, rows: list[Row]) -> Iterator[VideoRecord]:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from readers.errors import DataError
 from readers.files import canonical
+from readers.reading import Reading
 from readers.settings import DataConfig
+from readers.text.lines import load_lines
 from readers.text.rows import LABEL_HEADS, filled_lines, unquote
-from readers.text_files import load_text
 
 CLASS_LISTS = ("label_list.txt", "labels.txt", "classes.txt")
 _CLASS_HEADS = LABEL_HEADS | {"id", "index", "idx", "name", "label_id", "label_name", "编号", "名称"}
@@ -24,8 +25,8 @@ class ClassList:
     first_index: int = 0
 
 
-def read_class_list(path: Path, config: DataConfig, detected: list[str]) -> ClassList:
-    return ClassList(str(path), *parse_class_list(path, load_text(path, config, detected).lines()))
+def read_class_list(path: Path, reading: Reading[DataConfig]) -> ClassList:
+    return ClassList(str(path), *parse_class_list(path, load_lines(path, reading)))
 
 
 def parse_class_list(source: Path, lines: Sequence[str]) -> tuple[list[str], int]:

@@ -1,25 +1,28 @@
-"""Bytes to text, for every list, table, corpus and config."""
+"""Bytes to text, for every list, table, corpus and config. chardet alone tells the encoding."""
 
 import codecs
+import logging
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
-from readers.errors import DataError, unreadable
+import chardet
 
-MAX_LINE_BYTES = 1 << 20
-MAX_FILE_BYTES = 4 << 30
-RAISE_FILE_LIMIT = "if it is the right file, raise data.max_file_bytes."
+from readers.errors import DataError, unreadable
+from readers.reading import Reading
+from readers.settings import MAX_FILE_BYTES, DataConfig
+
+CHUNK_BYTES = 1 << 20
 SET_ENCODING = "save it as UTF-8 or set data.encoding"
 
-_MARKS = (  # UTF-32 first: its little-endian mark begins like UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")  # as chardet names text with a byte-order mark
+_LEGACY = ("gb18030", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", *_MARKED, *_LEGACY)
+_SAMPLE_BYTES = 1 << 16
+# Long runs of ASCII say nothing of the encoding, and would drown a few Chinese names in a long file.
+# A run leaves the byte after a high one alone, since that may be the second half of a GBK character.
+_ASCII_RUN = re.compile(rb"(?<![\x80-\xff])[\t\n\r -~]{16,}")
+_QUOTED_CHARS = 40  # to each side of the first one that is not ASCII
 _IMPOSTORS = (
     (rb"PK\x03\x04", "a zip archive or spreadsheet"),
     (rb"\x1f\x8b", "a gzip archive"),
@@ -30,25 +33,7 @@ _IMPOSTORS = (
     (rb"(?:\xef\xbb\xbf)?\s*<(?i:!doctype html|html[\s>]|head>|body[\s>])", "a web page"),
     (rb"version https://git-lfs", "a Git LFS pointer"),
 )
-_LEGACY = ("gb18030", "cp1252")
-
-
-@dataclass(frozen=True)
-class Text:
-    content: str
-    guessed_encoding: str | None = None  # set when the user should be told of the choice
-
-    def tell_encoding(self, path: Path, detected: list[str]) -> None:
-        note = f"{path.name} is not UTF-8 and was read as {self.guessed_encoding} (data.encoding)."
-        if self.guessed_encoding and note not in detected:
-            detected.append(note)
-
-    def lines(self) -> list[str]:
-        """Lines without their ends. Unlike `str.splitlines`, a Unicode separator starts no line."""
-        lines = self.content.split("\n" if "\n" in self.content else "\r")
-        if lines[-1] == "":
-            lines.pop()
-        return [line.removesuffix("\r") for line in lines]
+_log = logging.getLogger(__name__)
 
 
 def impostor(head: bytes) -> str | None:
@@ -56,142 +41,129 @@ def impostor(head: bytes) -> str | None:
     return next((what for pattern, what in _IMPOSTORS if re.match(pattern, head, re.DOTALL)), None)
 
 
-def refuse_impostor(path: Path, content: bytes) -> None:
-    if what := impostor(content[:512]):
-        raise DataError(f"{path}: starts like {what}, not like text; download, unpack or export it as text.")
+class TextFile:
+    """Text of any size, read in pieces. A byte-order mark beats the `declared` encoding, which beats a guess."""
 
+    def __init__(self, path: Path, declared: str | None = None, remedy: str = SET_ENCODING) -> None:
+        self.path = path
+        self._remedy = remedy
+        self._head = next(self._read(), b"")
+        if what := impostor(self._head[:512]):
+            raise DataError(f"{path}: starts like {what}, not like text; download, unpack or export it as text.")
+        found = chardet.detect(self._sample(), include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+        if declared and found not in _MARKED:
+            self.encoding = declared
+        elif found in (None, "ascii"):  # None is for control characters, which UTF-8 text may hold
+            self.encoding = "utf-8"
+        else:
+            self.encoding = found
+        self._is_guessed = not declared and found in _LEGACY
 
-def nul_byte(path: Path, line: int, remedy: str = SET_ENCODING) -> DataError:
-    return DataError(
-        f"{path}, line {line}: found a NUL byte, so this is binary data or UTF-16 without a byte-order mark; {remedy}."
-    )
-
-
-def long_line(path: Path, line: int, limit: int) -> DataError:
-    return DataError(
-        f"{path}, line {line}: the line is over {limit:,} bytes long; break it up or raise data.max_line_bytes."
-    )
-
-
-def empty_file(path: Path) -> DataError:
-    return DataError(f"{path}: the file is empty; write or download it again.")
-
-
-def marked_encoding(head: bytes) -> str | None:
-    """The encoding that a byte-order mark declares."""
-    return next((name for mark, name in _MARKS if head.startswith(mark)), None)
-
-
-def read_text(
-    path: Path,
-    encoding: str | None = None,
-    *,
-    fits: Callable[[str], bool] | None = None,
-    max_bytes: int = MAX_FILE_BYTES,
-    max_line_bytes: int | None = MAX_LINE_BYTES,
-    encoding_remedy: str = SET_ENCODING,
-    size_remedy: str = "is it the right file?",
-) -> Text:
-    """Read a text file whatever the system's locale.
-
-    `fits` says whether a trial decoding makes sense (in a path list: whether the paths exist).
-    Without it, a legacy encoding is chosen only if the result reads as Chinese or as Western text.
-    """
-    raw = _read_bytes(path, max_bytes, max_line_bytes, size_remedy)
-    refuse_impostor(path, raw)
-    if max_line_bytes is not None:
-        _check_line_length(path, raw, max_line_bytes)
-    declared = marked_encoding(raw) or encoding
-    try:
-        text = Text(raw.decode(declared or "utf-8").removeprefix("\ufeff"))
-    except UnicodeDecodeError as error:
-        guess = None if declared else guess_legacy(raw, fits)
-        if guess is None:
-            line = raw[: error.start].decode(declared or "utf-8", "replace").count("\n") + 1
-            cut = "is cut off inside a character or " if error.end == len(raw) else ""
-            raise DataError(
-                f"{path}, line {line}: the file {cut}is not {declared or 'UTF-8'} text "
-                f"(bytes {raw[error.start : error.start + 4].hex(' ')}); {encoding_remedy}."
-            ) from None
-        text = guess
-    else:
-        # Short GBK words can happen to be valid UTF-8.
-        if fits is not None and not declared and not raw.isascii() and not fits(text.content):
-            fitting = [legacy for legacy in _legacy_readings(raw) if fits(legacy.content)]
-            text = fitting[0] if len(fitting) == 1 else text
-    if (position := text.content.find("\0")) >= 0:
-        raise nul_byte(path, text.content.count("\n", 0, position) + 1, encoding_remedy)
-    if not text.content.strip():
-        raise empty_file(path)
-    return text
-
-
-def _read_bytes(path: Path, max_bytes: int, max_line_bytes: int | None, remedy: str) -> bytes:
-    """Stops early inside a line that is sure to be refused."""
-    try:
-        if (size := path.stat().st_size) > max_bytes:
-            raise DataError(f"{path}: {size:,} bytes is over the limit of {max_bytes:,}; {remedy}")
-        if max_line_bytes is None or size <= max_line_bytes:
-            return path.read_bytes()
-        blocks = []
-        with path.open("rb") as file:
-            while block := file.read(max_line_bytes + 1):
-                blocks.append(block)
-                if b"\n" not in block and b"\r" not in block:
-                    break
-        return b"".join(blocks)
-    except OSError as error:
-        raise unreadable(path, error) from error
-
-
-def _check_line_length(path: Path, raw: bytes, limit: int) -> None:
-    start, end_of_line = 0, b"\n" if b"\n" in raw else b"\r"
-    while len(raw) - start > limit:
-        end = raw.rfind(end_of_line, start, start + limit + 1)
-        if end < 0:
-            raise long_line(path, raw.count(end_of_line, 0, start) + 1, limit)
-        start = end + 1
-
-
-def _legacy_readings(raw: bytes) -> list[Text]:
-    return [Text(content, name) for name in _LEGACY if (content := _decoded(raw, name)) is not None]
-
-
-def guess_legacy(raw: bytes, fits: Callable[[str], bool] | None = None) -> Text | None:
-    """Bytes that are not UTF-8, as GB18030 or Windows-1252 if exactly one of them clearly fits."""
-    candidates = _legacy_readings(raw)
-    if fits is not None and len(fitting := [text for text in candidates if fits(text.content)]) < 2:
-        return fitting[0] if fitting else None
-    foreign = [line for line in raw.split(b"\n") if not line.isascii()]
-    if 2 * sum(_decoded(line, "utf-8") is not None for line in foreign) >= len(foreign):
-        return None  # damaged UTF-8, which a legacy encoding would turn into nonsense
-    reads_well = {"gb18030": _reads_as_chinese, "cp1252": _reads_as_western}
-    fitting = [text for text in candidates if reads_well[str(text.guessed_encoding)](text.content)]
-    return fitting[0] if len(fitting) == 1 else None
-
-
-def _decoded(raw: bytes, encoding: str) -> str | None:
-    try:
-        return raw.decode(encoding)
-    except UnicodeDecodeError:
+    def warning(self) -> str | None:
+        """For a guess other than Unicode, which damaged text may fit too. It quotes a line to judge it by."""
+        if not self._is_guessed:
+            return None
+        line = 1
+        for text in self.pieces():
+            if match := re.search(r"[^\x00-\x7f]", text):
+                at = match.start()
+                line += text.count("\n", 0, at)
+                before = re.split("[\r\n]", text[max(at - _QUOTED_CHARS, 0) : at])[-1]
+                after = re.split("[\r\n]", text[at : at + _QUOTED_CHARS])[0]
+                return (
+                    f"{self.path.name} is not Unicode and was read as {self.encoding}, which gives {before + after!r} "
+                    f"on line {line}; if that is wrong, {self._remedy}."
+                )
+            line += text.count("\n")
         return None
 
+    def pieces(self) -> Iterator[str]:
+        decoder = codecs.getincrementaldecoder(self.encoding)()
+        chunks = self._chunks()
+        line = 1
+        has_text = False
+        while True:
+            chunk = next(chunks, b"")
+            state = decoder.getstate()
+            try:
+                text = decoder.decode(chunk, final=not chunk)
+            except UnicodeError as error:
+                decoder.setstate(state)
+                raise self._undecodable(line, decoder, chunk) from error
+            if (position := text.find("\0")) >= 0:
+                line += text.count("\n", 0, position)
+                raise self._error(line, "found a NUL byte, so this is binary data or UTF-16 without a byte-order mark")
+            has_text = has_text or bool(text.strip())
+            if not chunk:
+                break
+            yield text
+            line += text.count("\n")
+        if not has_text:
+            raise DataError(f"{self.path}: the file is empty; write or download it again.")
+        yield text
 
-def _reads_as_chinese(content: str) -> bool:
-    """Nearly all characters are everyday ones (GB2312). Western bytes pair up into rare ones, inside Latin words."""
-    foreign = [char for char in content if not char.isascii()]
-    common = sum(len(char.encode("gb2312", "ignore")) == 2 for char in foreign)
-    embedded = len(re.findall(r"(?<=[A-Za-z])[^\x00-\x7f](?=[a-z])", content))
-    return common >= 0.9 * len(foreign) and 2 * embedded < len(foreign)
+    def content(self) -> str:
+        return "".join(self.pieces()).removeprefix("\ufeff")
+
+    def _read(self) -> Iterator[bytes]:
+        try:
+            with self.path.open("rb") as file:
+                while chunk := file.read(CHUNK_BYTES):
+                    yield chunk
+        except OSError as error:
+            raise unreadable(self.path, error) from error
+
+    def _chunks(self) -> Iterator[bytes]:
+        """A small file is opened only once."""
+        return iter([self._head]) if len(self._head) < CHUNK_BYTES else self._read()
+
+    def _sample(self) -> bytes:
+        sample = b""
+        for chunk in self._chunks():
+            sample = _ASCII_RUN.sub(b"", sample + chunk)
+            if len(sample) >= _SAMPLE_BYTES:
+                break
+        return sample[:_SAMPLE_BYTES]
+
+    def _undecodable(self, line: int, decoder: codecs.IncrementalDecoder, chunk: bytes) -> DataError:
+        """Goes through the chunk again, byte by byte, to find the line."""
+        for position in range(len(chunk)):
+            try:
+                line += decoder.decode(chunk[position : position + 1]).count("\n")
+            except UnicodeError:
+                found = chunk[max(position - 1, 0) : position + 3].hex(" ")
+                return self._error(line, f"the file is not {self.encoding} text (bytes {found})")
+        return self._error(line, f"the file is cut off inside a character or is not {self.encoding}")
+
+    def _error(self, line: int, cause: str) -> DataError:
+        return DataError(f"{self.path}, line {line}: {cause}; {self._remedy}.")
 
 
-def _reads_as_western(content: str) -> bool:
-    """Accents come alone or in pairs inside words. Chinese bytes give runs of accents and symbols."""
-    runs = list(re.finditer(r"[^\x00-\x7f]+", content))
+def _check_size(path: Path, max_bytes: int, remedy: str = "is it the right file?") -> None:
+    try:
+        size = path.stat().st_size
+    except OSError as error:
+        raise unreadable(path, error) from error
+    if size > max_bytes:
+        raise DataError(f"{path}: {size:,} bytes is over the limit of {max_bytes:,}; {remedy}")
 
-    def plausible(run: re.Match[str]) -> bool:
-        neighbours = content[max(run.start() - 1, 0) : run.start()] + content[run.end() : run.end() + 1]
-        in_word = run[0].isalpha() and run[0].islower() and any(char.isalpha() for char in neighbours)
-        return len(run[0]) == 1 or (len(run[0]) == 2 and in_word)
 
-    return sum(map(plausible, runs)) >= 0.9 * len(runs)
+def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
+    """A whole file that is no part of a data set, such as a config. A guessed encoding is logged."""
+    _check_size(path, max_bytes)
+    file = TextFile(path, remedy="save it as UTF-8")
+    if warning := file.warning():
+        _log.warning("%s", warning)
+    return file.content()
+
+
+def open_text(path: Path, reading: Reading[DataConfig], is_streamed: bool = False) -> TextFile:
+    """A file of a data set, under its settings. One that `is_streamed` may have any size."""
+    if limit := getattr(reading.config, "max_file_bytes", None):  # only kinds of data with large files have the setting
+        _check_size(path, limit, "if it is the right file, raise data.max_file_bytes.")
+    elif not is_streamed:
+        _check_size(path, MAX_FILE_BYTES)
+    file = TextFile(path, reading.config.encoding)
+    if warning := file.warning():
+        reading.warn(warning)
+    return file

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from readers.errors import DataError
+from readers.reading import Reading
 from readers.settings import DataConfig
-from readers.text_files import load_text
+from readers.text.decoding import open_text
 
 
 def shown(value: Any) -> str:
@@ -15,8 +16,13 @@ def shown(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)[:80]
 
 
-def load_json(path: Path, config: DataConfig, detected: list[str]) -> Any:
-    return parse_json(load_text(path, config, detected, long_lines=True).content, path)
+def is_json(path: Path, content: str) -> bool:
+    """Of a file that may be a table instead."""
+    return path.suffix.lower() == ".json" or content.lstrip().startswith("{")
+
+
+def load_json(path: Path, reading: Reading[DataConfig]) -> Any:
+    return parse_json(open_text(path, reading).content(), path)
 
 
 def parse_json(content: str, source: Path) -> Any:

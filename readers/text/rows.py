@@ -1,12 +1,72 @@
-"""Lines of a list as people and spreadsheets write them: blank rows, separators and quotes."""
+"""Delimited rows as people and spreadsheets write them: separators, quotes, blank rows and numbers."""
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
+from readers.errors import DataError
+
+SEPARATORS = "\t;|,"  # the rarer inside a field comes first
 MAX_HEADER_LINES = 10
 LABEL_HEADS = {"label", "labels", "class", "category", "target", "class_id", "class_name", "标签", "类别"}
-_QUOTED_PATH = re.compile(r"""("(?:[^"]|"")*"|'[^']*')\s+(\S.*)""")
+
+_SAMPLE_LINES = 50
+_DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
+_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+
+
+class Row(NamedTuple):
+    line: int  # on which it starts
+    fields: list[str]
+
+
+class QuoteError(ValueError):
+    """A row's quotes do not close a field. The caller knows the file and the remedy."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+def split_records(lines: Iterable[str], separator: str, first: int = 1, strict: bool = True) -> Iterator[Row]:
+    """Rows whose quoted fields may span lines. A space stands for any white space. `first` numbers the first line."""
+    if separator == " ":
+        lines = (" ".join(line.split()) for line in lines)
+    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=strict)
+    line = first
+    try:
+        for fields in reader:
+            yield Row(line, list(map(str.strip, fields)))
+            line = first + reader.line_num
+    except csv.Error as error:
+        raise QuoteError(line, str(error)) from None
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """One line, which may be a title: quotes that make no sense are plain text."""
+    if '"' in line:
+        with suppress(QuoteError):
+            return next(split_records([line], separator, strict=False)).fields
+    return line.split() if separator == " " else [field.strip() for field in line.split(separator)]
+
+
+def _most_are_cut(rows: list[list[str]]) -> bool:
+    return 2 * sum(len(fields) > 1 for fields in rows) > len(rows)
+
+
+def find_separator(
+    lines: Sequence[str],
+    candidates: str = SEPARATORS,
+    fitness: Callable[[list[list[str]]], int] = _most_are_cut,
+    split: Callable[[str, str], list[str]] = split_line,
+) -> str | None:
+    """The first of the candidates whose rows are the fittest, or None if none gives fit ones."""
+    scores = {separator: fitness([split(line, separator) for line in lines]) for separator in candidates}
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best] else None
 
 
 def unquote(field: str) -> str:
@@ -16,19 +76,7 @@ def unquote(field: str) -> str:
     return field
 
 
-def split_fields(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        if quoted := _QUOTED_PATH.fullmatch(line):
-            fields = list(quoted.groups())
-        elif line[-1] in "\"'" and (start := line.rfind(line[-1], 0, -1)) > 0 and line[start - 1].isspace():
-            fields = [line[:start], line[start:]]
-        else:
-            fields = line.rsplit(None, 1)
-    elif '"' in line and len(line) < csv.field_size_limit() and "\r" not in line:
-        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    else:
-        fields = line.split(separator)
-    fields = [unquote(field) for field in fields]
+def without_empty_end(fields: list[str]) -> list[str]:
     while fields and not fields[-1]:
         fields.pop()
     return fields
@@ -37,3 +85,48 @@ def split_fields(line: str, separator: str) -> list[str]:
 def filled_lines(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
     """Numbered lines, without the blank ones. A spreadsheet writes a blank row as bare separators."""
     return ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip(' \t\r\xa0\u3000,;|"'))
+
+
+def split_rows(lines: Sequence[str], fallback: str = " ") -> list[Row]:
+    """A table of numbers, without blank lines and # comments. `fallback` separates if nothing else does."""
+    filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip(' \t\xa0,;|"')[:1] not in ("", "#")]
+    bare = [re.sub(r'"[^"]*"', "", line) for _, line in filled[:_SAMPLE_LINES]]
+    separator = find_separator([line.strip() for line in bare]) or fallback
+    # Where spaces part the numbers, a tab is just more space, and a comma between digits is a decimal mark.
+    is_spaced = 2 * sum(re.search(r"[^\s,;|] +[+-]?[0-9]", line) is not None for line in bare) > len(bare)
+    has_list_commas = any(re.search(r"[^0-9],|,[^0-9]", line) for line in bare)
+    if is_spaced and (separator == "\t" or (separator == "," and not has_list_commas)):
+        separator = " "
+    return [Row(number, without_empty_end(split_line(line, separator))) for number, line in filled]
+
+
+def is_numbered(fields: Sequence[str], least: int) -> bool:
+    """Whether a row counts 0, 1, 2, ... in at least so many fields, as pandas heads columns without names."""
+    filled = [field for field in fields if field]
+    return len(filled) >= least and filled == list(map(str, range(len(filled))))
+
+
+def number(text: str) -> float | None:
+    """None if the text is no number, or could be two: 1,234 may have a decimal comma or a thousands mark."""
+    if _DECIMAL_COMMA.fullmatch(text) and not _GROUPED.fullmatch(text):
+        text = text.replace(",", ".")
+    try:
+        return None if "_" in text else float(text)
+    except ValueError:
+        return None
+
+
+def numbers(source: Path, row: Row, fields: Sequence[str], expected: str) -> list[float]:
+    values = [number(field) for field in fields]
+    if None in values:
+        raise DataError(
+            f"{source}, line {row.line}: {fields[values.index(None)]!r} is not a plain number like 1234.5; "
+            f"expected {expected}."
+        )
+    return [value for value in values if value is not None]
+
+
+def without_heading(rows: list[Row]) -> list[Row]:
+    """Without the header and title lines at the top, whose second field is no number."""
+    is_data = (len(row.fields) > 1 and re.match(r"[+-]?\.?[0-9]", row.fields[1]) for row in rows[:5])
+    return rows[next((index for index, found in enumerate(is_data) if found), 0) :]

@@ -8,6 +8,7 @@ from typing import Literal
 
 from readers.errors import DataError, some
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.settings import DataConfig
 from readers.text.json_files import load_json
 from readers.text.lines import read_lines
@@ -79,9 +80,9 @@ class Vocabulary:
         return {token: count for token, count in counts.items() if token not in self.ids}
 
 
-def read_vocabulary(path: Path, roles: Sequence[Role], config: DataConfig, detected: list[str]) -> Vocabulary:
+def read_vocabulary(path: Path, roles: Sequence[Role], reading: Reading[DataConfig]) -> Vocabulary:
     """A token a line, alone or before its id or count; or JSON, as a list of tokens or as token -> id."""
-    entries = (_json_entries if path.suffix.lower() == ".json" else _text_entries)(path, config, detected)
+    entries = (_json_entries if path.suffix.lower() == ".json" else _text_entries)(path, reading)
     places: dict[str, str] = {}
     by_id: dict[int, str] = {}
     for place, token, index in entries:
@@ -101,8 +102,8 @@ def read_vocabulary(path: Path, roles: Sequence[Role], config: DataConfig, detec
     return vocabulary
 
 
-def _json_entries(path: Path, config: DataConfig, detected: list[str]) -> list[tuple[str, str, int]]:
-    value = load_json(path, config, detected)
+def _json_entries(path: Path, reading: Reading[DataConfig]) -> list[tuple[str, str, int]]:
+    value = load_json(path, reading)
     pairs = list(value.items()) if isinstance(value, dict) else []
     if isinstance(value, list):
         pairs = [(token, index) for index, token in enumerate(value)]
@@ -116,8 +117,8 @@ def _json_entries(path: Path, config: DataConfig, detected: list[str]) -> list[t
     return [(f"entry {position}", token, index) for position, (token, index) in enumerate(pairs, 1)]
 
 
-def _text_entries(path: Path, config: DataConfig, detected: list[str]) -> list[tuple[str, str, int]]:
-    lines = list(enumerate(read_lines(path, config, Findings(), detected), 1))
+def _text_entries(path: Path, reading: Reading[DataConfig]) -> list[tuple[str, str, int]]:
+    lines = list(enumerate(read_lines(path, reading, Findings()), 1))
     while not lines[-1][1].strip(" \t") and lines[-1][1] != " ":
         lines.pop()
     if blank := next((number for number, line in lines if not line), None):

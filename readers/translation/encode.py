@@ -12,7 +12,7 @@ from typing import Any
 from readers.dataset import Split
 from readers.errors import DataError, some
 from readers.findings import Findings, Tally
-from readers.scan import Progress
+from readers.reading import Reading
 from readers.translation.dataset import EvaluationPairs, TrainingPairs
 from readers.translation.pairs import Corpus, Pair, read_pairs
 from readers.translation.settings import TranslationDataConfig
@@ -96,29 +96,30 @@ class _Writer:
 def encode_split(
     corpus: Corpus,
     tokenizer: Tokenizer,
-    config: TranslationDataConfig,
+    reading: Reading[TranslationDataConfig],
     training: bool,
-    detected: list[str],
-    progress: Progress | None = None,
     num_pairs: int = 0,
 ) -> Split:
-    """`num_pairs` is the total for `progress`."""
+    """`num_pairs` is the total for the progress."""
+
+    config = reading.config
 
     def build(folder: Path) -> dict[str, Any]:
-        writer, notes, done = _Writer(folder, corpus, tokenizer, config, training), list[str](), 0
+        writer, own, done = _Writer(folder, corpus, tokenizer, config, training), Reading(config), 0
         one_sided: list[Pair] = []
-        pairs = read_pairs(corpus, config, writer.findings, notes, None if training else one_sided)
+        pairs = read_pairs(corpus, own, writer.findings, None if training else one_sided)
         while chunk := list(itertools.islice(pairs, _CHUNK)):
             writer.add(chunk)
             done += len(chunk)
-            if progress is not None:
-                progress(done, max(num_pairs, done))
-        return {**writer.finish(one_sided), "detected": notes}
+            if reading.progress is not None:
+                reading.progress(done, max(num_pairs, done))
+        return {**writer.finish(one_sided), "notes": own.notes}
 
     vocabulary = hashlib.sha256(json.dumps(tokenizer.stored()).encode()).hexdigest()
     result = stored(corpus, config, ["rows", vocabulary, training, config.max_length, config.cut_long], build)
     values, findings = result.values, Findings()
-    detected += [note for note in values["detected"] if note not in detected]
+    for note in values["notes"]:
+        reading.note(note)
     findings.num_lost = values["num_lost"]
     findings.num_scored_anyway = values["one_sided"]
     for kind in _KINDS:

@@ -1,6 +1,5 @@
 """The inputs of `predict`: sentences, typed or a line each in files."""
 
-import logging
 import os
 import re
 from collections.abc import Sequence
@@ -11,15 +10,13 @@ import numpy as np
 
 from readers.dataset import Sample
 from readers.errors import DataError
-from readers.findings import Findings
-from readers.text.lines import read_lines
+from readers.text.lines import read_input_lines
 from readers.translation.dataset import Sentence, Sentences
 from readers.translation.settings import TranslationDataConfig
 from readers.translation.tokenizers import END, Tokenizer, clean
 
 _LOOKS_LIKE_A_FILE = re.compile(r"\S*[^\s.]\.[a-z]{2,3}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_log = logging.getLogger(__name__)
 
 
 class Sources(Sentences):
@@ -63,10 +60,7 @@ def _sentences(given: str | os.PathLike[str], config: TranslationDataConfig) -> 
     name = os.fspath(given)
     # Unlike Path, os.path takes a text that is too long to be a name.
     if os.path.isfile(name):  # noqa: PTH113
-        findings, notes = Findings(), list[str]()
-        lines = list(read_lines(Path(name), config, findings, notes))
-        for note in (*notes, *findings.lines()):
-            _log.warning("%s", note)
+        lines = read_input_lines(Path(name), config)
         return [(f"{name}:{number}", line) for number, line in enumerate(lines, 1)]
     is_folder = os.path.isdir(name) and name.strip(".") != ""  # noqa: PTH112
     if is_folder or not isinstance(given, str) or _LOOKS_LIKE_A_FILE.fullmatch(name):

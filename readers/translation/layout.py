@@ -53,7 +53,7 @@ class TranslationLayout:
         self.path, self._config = path, config
         self._folder = path if path.is_dir() else path.parent
         self._files = list_folder(self._folder)[1]
-        self.detected: list[str] = []
+        self.notes: list[str] = []
         wanted = [name and name.lower() for name in (config.source, config.target)]
         if trained and not any(wanted) and trained[0] not in SOURCE_NAMES:
             wanted = list(trained)
@@ -103,7 +103,7 @@ class TranslationLayout:
             if len(named) == 1 and set(pair := named.pop()) <= set(found):
                 source, target = pair
             elif source := next((name for name in found if name in ENGLISH), None):
-                self.detected.append(f"English is the source, as in the recipes; data.target={source} reverses that.")
+                self.notes.append(f"English is the source, as in the recipes; data.target={source} reverses that.")
         others = [language for language in found if language not in (source, target)]
         if not (source and target) and (len(others) != 1 or not (source or target)):
             raise DataError(

@@ -1,6 +1,5 @@
 """The sentence pairs of two parallel files or of one table, a line at a time."""
 
-import csv
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +8,9 @@ from typing import NamedTuple
 
 from readers.errors import DataError
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.text.lines import read_lines
+from readers.text.rows import QuoteError, find_separator, split_records
 from readers.translation.settings import TranslationDataConfig
 from readers.translation.tokenizers import clean
 
@@ -46,9 +47,8 @@ class Corpus:
 
 def read_pairs(
     corpus: Corpus,
-    config: TranslationDataConfig,
+    reading: Reading[TranslationDataConfig],
     findings: Findings,
-    detected: list[str],
     one_sided: list[Pair] | None = None,
 ) -> Iterator[Pair]:
     """Clean pairs with text on both sides. The findings of a corpus with a held-out part go to the rest.
@@ -57,7 +57,7 @@ def read_pairs(
     """
     findings = Findings() if corpus.held_out else findings
     count = 0
-    for pair in read_rows(corpus, config, findings, detected):
+    for pair in read_rows(corpus, reading, findings):
         if pair.source and pair.target:
             count += 1
             if not corpus.stride or corpus.held_out == (count % corpus.stride == 0):
@@ -70,10 +70,10 @@ def read_pairs(
                 findings.score_anyway(place)
 
 
-def read_rows(corpus: Corpus, config: TranslationDataConfig, findings: Findings, detected: list[str]) -> Iterator[Pair]:
+def read_rows(corpus: Corpus, reading: Reading[TranslationDataConfig], findings: Findings) -> Iterator[Pair]:
     """Every line, also those with an empty side."""
-    lines = [read_lines(file, config, findings, detected) for file in corpus.files]
-    return _parallel(corpus, *lines) if len(lines) == 2 else _table(corpus, lines[0], config, detected)
+    lines = [read_lines(file, reading, findings) for file in corpus.files]
+    return _parallel(corpus, *lines) if len(lines) == 2 else _table(corpus, lines[0], reading)
 
 
 def _parallel(corpus: Corpus, sources: Iterator[str], targets: Iterator[str]) -> Iterator[Pair]:
@@ -91,16 +91,17 @@ def _parallel(corpus: Corpus, sources: Iterator[str], targets: Iterator[str]) ->
         )
 
 
-def _table(corpus: Corpus, lines: Iterator[str], config: TranslationDataConfig, detected: list[str]) -> Iterator[Pair]:
+def _table(corpus: Corpus, lines: Iterator[str], reading: Reading[TranslationDataConfig]) -> Iterator[Pair]:
+    config = reading.config
     (path,) = corpus.files
     is_csv = path.suffix.lower() == ".csv"
     quoted = is_csv if config.quoted is None else config.quoted
     rows = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     first = next(rows)
-    separator = _csv_separator(first[1]) if is_csv else "\t"
+    separator = (find_separator([first[1]], "\t;") or ",") if is_csv else "\t"
     names = [field.strip().lower() for field in _fields(first[1], separator, quoted, path, first[0])]
     source, target, width = _columns(corpus, names, config)
-    detected.append(f"Translating column {source + 1} of {path.name} into column {target + 1} (data.columns).")
+    reading.note(f"Translating column {source + 1} of {path.name} into column {target + 1} (data.columns).")
     for position, (number, line) in enumerate(itertools.chain([first], rows)):
         fields = _fields(line, separator, quoted, path, number)
         if position < _TOP_LINES:
@@ -131,17 +132,12 @@ def _columns(corpus: Corpus, names: list[str], config: TranslationDataConfig) ->
     return (1, 0, 2) if corpus.target_first else (0, 1, 2)
 
 
-def _csv_separator(line: str) -> str:
-    """The rarer in sentences comes first."""
-    return next((mark for mark in "\t;" if len(next(csv.reader([line[:10_000]], delimiter=mark))) > 1), ",")
-
-
 def _fields(line: str, separator: str, quoted: bool, path: Path, number: int) -> list[str]:
     if not quoted:
         return line.split(separator)
     try:
-        return next(csv.reader([line], delimiter=separator, strict=True, skipinitialspace=True))
-    except csv.Error as error:
+        return next(split_records([line], separator)).fields
+    except QuoteError as error:
         raise DataError(
             f"{path}, line {number}: its quotes do not close a field ({error}); keep each pair on one line, "
             "or set data.quoted=false if they are plain text."

@@ -7,6 +7,7 @@ import numpy as np
 
 from readers.dataset import Data, Split
 from readers.errors import DataError
+from readers.reading import Reading
 from readers.scan import Progress
 from readers.translation.dataset import EvaluationPairs, TrainingPairs
 from readers.translation.description import Languages
@@ -31,22 +32,22 @@ def read_training_data(
         raise layout.missing("train")
     if config.val_file and val is None:
         raise DataError(f"{path}: is a file, so data.val_file does not apply; give its folder, and data.train_file.")
-    detected = [*_direction(train), *layout.detected]
+    reading = Reading(config, progress, [*_direction(train), *layout.notes])
     seen, is_held_out = survey(train, config), val is None
     if val is None:
-        train, val = _hold_out(train, seen, config, detected)
+        train, val = _hold_out(train, seen, reading)
     if earlier is not None:
-        tokenizer = _trained_tokenizer(layout, earlier, config, detected)
-        detected.append(f"The vocabulary of {len(tokenizer.tokens):,} is that of model.pretrained.")
+        tokenizer = _trained_tokenizer(layout, earlier, reading)
+        reading.note(f"The vocabulary of {len(tokenizer.tokens):,} is that of model.pretrained.")
     elif (file := layout.vocabulary()) is not None:
-        tokenizer = load_tokenizer(file, config, detected)
+        tokenizer = load_tokenizer(file, reading)
         use = "the text is split at spaces" if isinstance(tokenizer, ReadyTokens) else "it splits the raw text"
-        detected.append(f"{file.name} has {len(tokenizer.tokens):,} tokens, and {use} (data.tokenizer).")
+        reading.note(f"{file.name} has {len(tokenizer.tokens):,} tokens, and {use} (data.tokenizer).")
     else:
-        tokenizer = learn_tokenizer(train, seen, config, detected)
+        tokenizer = learn_tokenizer(train, seen, reading)
     splits = {
-        "train": encode_split(train, tokenizer, config, True, detected, progress, seen.num_pairs),
-        "val": encode_split(val, tokenizer, config, False, detected),
+        "train": encode_split(train, tokenizer, reading, True, seen.num_pairs),
+        "val": encode_split(val, tokenizer, reading, False),
     }
     pairs = splits["train"].dataset
     assert isinstance(pairs, TrainingPairs)
@@ -60,44 +61,48 @@ def read_training_data(
         held_out_of=seen.digest if is_held_out else None,
         **tokenizer.stored(),
     )
-    return Data(description, splits, detected)
+    return Data(description, splits, reading.notes)
 
 
 def read_split(
     path: Path, split: str, description: Languages, config: TranslationDataConfig, progress: Progress | None = None
 ) -> Data[Languages]:
     layout = TranslationLayout(path, config, (description.source, description.target))
-    detected = list(layout.detected)
-    corpus = find_corpus(layout, split, config, detected, description.held_out_of)
-    tokenizer = _trained_tokenizer(layout, description, config, detected)
+    reading = Reading(config, progress, list(layout.notes))
+    corpus = find_corpus(layout, split, reading, description.held_out_of)
+    tokenizer = _trained_tokenizer(layout, description, reading)
     if not isinstance(tokenizer, ReadyTokens) and config.tokenizer == "auto" and survey(corpus, config).is_split:
         raise DataError(
             f"{corpus}: is split into BPE's pieces, but the model was trained on raw text; give the raw text, "
             "or set data.tokenizer=sentencepiece if this is it."
         )
-    return Data(description, {split: encode_split(corpus, tokenizer, config, False, detected, progress)}, detected)
+    return Data(description, {split: encode_split(corpus, tokenizer, reading, False)}, reading.notes)
 
 
 def find_corpus(
     layout: TranslationLayout,
     split: str,
-    config: TranslationDataConfig,
-    detected: list[str],
+    reading: Reading[TranslationDataConfig],
     held_out_of: str | None = None,
 ) -> Corpus:
     """The pairs to score. A lone corpus is scored whole, unless it is the one whose digest is `held_out_of`."""
     corpus = layout.find(split)
     if split in ("train", "val") and layout.find("val") is None:
         whole = layout.find("train")
-        if whole is None and held_out_of and (only := layout.only()) and survey(only, config).digest == held_out_of:
+        if (
+            whole is None
+            and held_out_of
+            and (only := layout.only())
+            and survey(only, reading.config).digest == held_out_of
+        ):
             whole = only
         if whole is not None:
-            corpus = _hold_out(whole, survey(whole, config), config, detected)[split == "val"]
+            corpus = _hold_out(whole, survey(whole, reading.config), reading)[split == "val"]
     if corpus is None:
         corpus = layout.only()
-        if corpus is None or (held_out_of and survey(corpus, config).digest == held_out_of):
+        if corpus is None or (held_out_of and survey(corpus, reading.config).digest == held_out_of):
             raise layout.missing(split)
-    detected[:0] = _direction(corpus)
+    reading.notes[:0] = _direction(corpus)
     return corpus
 
 
@@ -106,22 +111,20 @@ def _direction(corpus: Corpus) -> list[str]:
     return [f"Translating {corpus.files[0].name} into {corpus.files[1].name}."] if len(corpus.files) == 2 else []
 
 
-def _hold_out(
-    corpus: Corpus, seen: CorpusSurvey, config: TranslationDataConfig, detected: list[str]
-) -> tuple[Corpus, Corpus]:
+def _hold_out(corpus: Corpus, seen: CorpusSurvey, reading: Reading[TranslationDataConfig]) -> tuple[Corpus, Corpus]:
     if seen.num_pairs < 2:
         raise DataError(f"{corpus}: one pair cannot serve both training and validation; add more.")
-    stride = min(max(round(1 / config.val_fraction), -(-seen.num_pairs // MAX_HELD_OUT)), seen.num_pairs)
-    detected.append(f"There is no validation file, so one pair in {stride:,} is held out (data.val_fraction).")
+    stride = min(max(round(1 / reading.config.val_fraction), -(-seen.num_pairs // MAX_HELD_OUT)), seen.num_pairs)
+    reading.note(f"There is no validation file, so one pair in {stride:,} is held out (data.val_fraction).")
     return replace(corpus, stride=stride), replace(corpus, stride=stride, held_out=True)
 
 
 def _trained_tokenizer(
-    layout: TranslationLayout, description: Languages, config: TranslationDataConfig, detected: list[str]
+    layout: TranslationLayout, description: Languages, reading: Reading[TranslationDataConfig]
 ) -> Tokenizer:
     tokenizer = description.tokenizer()
     if (file := layout.vocabulary(must_exist=False)) is not None:
-        check_unchanged(file, tokenizer, config, detected)
+        check_unchanged(file, tokenizer, reading)
     return tokenizer
 
 

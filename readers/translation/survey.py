@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.translation.description import Script
 from readers.translation.pairs import Corpus, read_pairs
 from readers.translation.settings import TranslationDataConfig
@@ -40,7 +41,7 @@ def script(texts: Sequence[str]) -> Script:
 def survey(corpus: Corpus, config: TranslationDataConfig) -> CorpusSurvey:
     def build(folder: Path) -> dict[str, Any]:
         digest, first, count, findings = hashlib.sha256(), [], 0, Findings()
-        for count, pair in enumerate(read_pairs(corpus, config, findings, []), 1):
+        for count, pair in enumerate(read_pairs(corpus, Reading(config), findings), 1):
             digest.update(f"{pair.source}\t{pair.target}\n".encode())
             if count <= _NUM_LOOKED_AT:
                 first.append(pair)

@@ -8,6 +8,7 @@ from typing import Any
 
 from readers.errors import DataError
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.text.vocabulary import SPELLINGS, Vocabulary, check_same, read_vocabulary
 from readers.translation.pairs import Corpus, read_pairs
 from readers.translation.settings import TranslationDataConfig
@@ -19,14 +20,14 @@ _MAX_MODEL_BYTES = 256 << 20
 _MAX_SAMPLE_CHARS = 1000  # of a sentence that SentencePiece learns from
 
 
-def load_tokenizer(path: Path, config: TranslationDataConfig, detected: list[str]) -> Tokenizer:
+def load_tokenizer(path: Path, reading: Reading[TranslationDataConfig]) -> Tokenizer:
     is_model = path.suffix.lower() in (".model", ".spm")
-    if config.tokenizer == ("ready" if is_model else "sentencepiece"):
+    if reading.config.tokenizer == ("ready" if is_model else "sentencepiece"):
         kind = "a SentencePiece model" if is_model else "a list of tokens"
-        raise DataError(f"{path}: is {kind}, but data.tokenizer is {config.tokenizer}; unset one of them.")
+        raise DataError(f"{path}: is {kind}, but data.tokenizer is {reading.config.tokenizer}; unset one of them.")
     if is_model:
         return _load_model(path)
-    vocabulary = read_vocabulary(path, ("end", "unknown"), config, detected)
+    vocabulary = read_vocabulary(path, ("end", "unknown"), reading)
     start = vocabulary.find("start")
     if start is None and (start := vocabulary.find("padding")) is None:
         raise DataError(f"{path}: has no start token; add one of {', '.join(SPELLINGS['start'])}.")
@@ -43,25 +44,24 @@ def _load_model(path: Path) -> Tokenizer:
         raise DataError(f"{path}: cannot be read as a SentencePiece model; copy it again.") from error
 
 
-def check_unchanged(path: Path, trained: Tokenizer, config: TranslationDataConfig, detected: list[str]) -> None:
+def check_unchanged(path: Path, trained: Tokenizer, reading: Reading[TranslationDataConfig]) -> None:
     """Refuse a vocabulary file that is not the model's. A folder's own says nothing to a SentencePiece model."""
-    if config.vocabulary or isinstance(trained, ReadyTokens):
-        check_same(Vocabulary(load_tokenizer(path, config, detected).tokens), trained.tokens, path)
+    if reading.config.vocabulary or isinstance(trained, ReadyTokens):
+        check_same(Vocabulary(load_tokenizer(path, reading).tokens), trained.tokens, path)
 
 
-def learn_tokenizer(
-    corpus: Corpus, seen: CorpusSurvey, config: TranslationDataConfig, detected: list[str]
-) -> Tokenizer:
+def learn_tokenizer(corpus: Corpus, seen: CorpusSurvey, reading: Reading[TranslationDataConfig]) -> Tokenizer:
     """One vocabulary for both languages."""
+    config = reading.config
     if config.tokenizer == "ready" or (config.tokenizer == "auto" and seen.is_split):
         tokens = stored(corpus, config, ["tokens", config.vocabulary_size], lambda _: _count_tokens(corpus, config))
         ready = ReadyTokens(tokens.values["tokens"])
-        detected.append(f"The text is split already (data.tokenizer); it gave {len(ready.tokens):,} tokens.")
+        reading.note(f"The text is split already (data.tokenizer); it gave {len(ready.tokens):,} tokens.")
         return ready
     stride = -(-seen.num_pairs // config.vocabulary_pairs)
 
     def build(folder: Path) -> dict[str, Any]:
-        pairs = itertools.islice(read_pairs(corpus, config, Findings(), []), 0, None, stride)
+        pairs = itertools.islice(read_pairs(corpus, Reading(config), Findings()), 0, None, stride)
         texts = [text[:_MAX_SAMPLE_CHARS] for pair in pairs for text in (pair.source, pair.target)]
         (folder / "sentencepiece.model").write_bytes(_train_model(texts, config.vocabulary_size, corpus))
         return {"sentences": len(texts)}
@@ -69,13 +69,13 @@ def learn_tokenizer(
     model = stored(corpus, config, ["sentencepiece", config.vocabulary_size, stride], build)
     learned = SentencePieces((model.folder / "sentencepiece.model").read_bytes())
     note = " (more than data.vocabulary_size, to hold every character)" * (len(learned.tokens) > config.vocabulary_size)
-    detected.append(f"SentencePiece learned {len(learned.tokens):,} pieces from the training text{note}.")
+    reading.note(f"SentencePiece learned {len(learned.tokens):,} pieces from the training text{note}.")
     return learned
 
 
 def _count_tokens(corpus: Corpus, config: TranslationDataConfig) -> dict[str, Any]:
     counts: Counter[str] = Counter()
-    for pair in read_pairs(corpus, config, Findings(), []):
+    for pair in read_pairs(corpus, Reading(config), Findings()):
         counts.update(f"{pair.source} {pair.target}".split())
     return {"tokens": Vocabulary.from_counts(counts, ("start", "end", "unknown"), config.vocabulary_size).tokens}
 

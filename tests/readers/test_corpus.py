@@ -13,7 +13,8 @@ from readers.corpus.settings import StreamDataConfig
 from readers.corpus.streams import Streams, TokenWindows
 from readers.errors import DataError
 from readers.findings import Findings
-from readers.text import lines
+from readers.reading import Reading
+from readers.text import decoding, lines
 
 TEXT = "我们 今天 学习 the cat\nthe dog 今天 学习 我们\n" * 3
 WORDS = ["the", "今天", "学习", "我们", "cat", "dog"]
@@ -68,10 +69,10 @@ def test_a_separator_inside_a_sentence_becomes_a_space(separator):
 def test_lines_do_not_depend_on_where_the_chunks_end(tmp_path_factory, texts, size):
     path, texts = tmp_path_factory.getbasetemp() / "chunks.txt", [*texts, "end"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lines, "CHUNK_BYTES", size)
+        patch.setattr(decoding, "CHUNK_BYTES", size)
         for encoding in ("utf-8", "utf-16"):
             path.write_bytes("\r\n".join(texts).encode(encoding))
-            assert list(lines.read_lines(path, StreamDataConfig(), Findings(), [])) == texts
+            assert list(lines.read_lines(path, Reading(StreamDataConfig()), Findings())) == texts
 
 
 @pytest.mark.parametrize(
@@ -79,7 +80,7 @@ def test_lines_do_not_depend_on_where_the_chunks_end(tmp_path_factory, texts, si
     [
         ({"train_txt": " \n"}, {}, "train.txt: the file is empty"),
         ({"train_txt": "<!DOCTYPE html>"}, {}, "a web page"),
-        ({"train_txt": "é a\né b\nc ".encode() + b"\xff\xfe d\n"}, {}, "line 3.*data.encoding"),
+        ({"train_txt": "é a\né b\nc ".encode() + b"\xff\xfe d\n"}, {"encoding": "utf-8"}, "line 3.*data.encoding"),
         ({"train_txt": "a\n" + "b " * 30}, {"max_line_bytes": 40}, "line 2.*data.max_line_bytes"),
         ({"a_txt": TEXT, "b_txt": TEXT}, {}, "holds a.txt, b.txt.*data.train_file"),
         ({"a_train_txt": TEXT, "b_train_txt": TEXT}, {}, "could each be.*data.train_file"),

@@ -92,10 +92,16 @@ def test_numeric_names_are_told_from_indices_or_refused():
     assert samples(read(lines(), classes="2\n1\n0\n", labels="indices")) == PAIRS
 
 
-def test_a_gbk_list_is_recognised_by_its_paths():
-    data = read(lines(), encoding="gbk")
+def test_a_gbk_list_is_read_with_a_warning():
+    data = read("# 训练用的照片\n" + lines(), encoding="gbk")
     assert samples(data) == PAIRS
     assert any("gb18030" in line for line in data.detected)
+
+
+def test_a_gbk_list_that_is_valid_utf8_too_needs_the_setting_that_the_error_names():
+    with pytest.raises(DataError, match="listed files are missing.*data.encoding"):
+        read(lines(pairs=[*PAIRS, *[PAIRS[2]] * 4]), encoding="gbk")
+    assert samples(read_training_data(Path(), ClassificationDataConfig(encoding="gbk")))[: len(PAIRS)] == PAIRS
 
 
 def test_case_is_repaired_only_if_one_file_fits():

@@ -72,7 +72,7 @@ def read(source: str | os.PathLike[str]) -> list[CaseResult]:
     path = path / RESULTS if path.is_dir() else path
     if not path.is_file():
         raise DataError(f"{path}: no such file; {_REMEDY}.")
-    document = parse_json(read_text(path, encoding_remedy="save it as UTF-8").content, path)
+    document = parse_json(read_text(path), path)
     version = document.get("format") if isinstance(document, dict) else None
     if version != FORMAT:
         remedy = "upgrade paddle-zoo" if isinstance(version, int) and version > FORMAT else _REMEDY

@@ -46,8 +46,8 @@ def find_suite(name: str | os.PathLike[str]) -> Path:
 
 def read_suite(path: Path, given: Mapping[str, Any], only: Sequence[str] = ()) -> list[Case]:
     """Each case lies over the file's `defaults`, and `given`, from the command line, over all."""
-    text = read_text(path, max_bytes=plain_yaml.MAX_BYTES, encoding_remedy="save it as UTF-8")
-    document = plain_yaml.parse(text.content, str(path)).value
+    text = read_text(path, max_bytes=plain_yaml.MAX_BYTES)
+    document = plain_yaml.parse(text, str(path)).value
     if not isinstance(document, dict):
         document = {}
     for key in document:

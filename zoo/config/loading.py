@@ -107,8 +107,8 @@ def _lay_file(settings: _Settings, path: Path, demo: bool, children: tuple[Path,
         raise ConfigError(f"{path}: inherits from itself through {children[-1]}; remove one `base`.")
     if len(children) > plain_yaml.MAX_DEPTH:
         raise ConfigError(f"{path}: more than {plain_yaml.MAX_DEPTH} files inherit from each other; merge some.")
-    text = read_text(path, max_bytes=plain_yaml.MAX_BYTES, encoding_remedy="save it as UTF-8")
-    document = plain_yaml.parse(text.content, str(path))
+    text = read_text(path, max_bytes=plain_yaml.MAX_BYTES)
+    document = plain_yaml.parse(text, str(path))
     if not isinstance(document.value, dict):
         raise ConfigError(f"{path}: expected `key: value` lines, found {repr(document.value)[:60]}.")
     base, shrunk = document.value.pop("base", None), document.value.pop("demo", None) or {}

@@ -146,7 +146,7 @@ def test_a_mark_that_no_cell_explains_must_be_declared(mark, other):
 def test_numbers_come_back_under_any_marks(wholes, marks, decimals):
     values = [whole / 10**decimals for whole in wholes]
     cells = [f"{value:,.{decimals}f}".translate({ord("."): marks[0], ord(","): marks[1]}) for value in values]
-    assert read_numbers([*cells, "NA"], str, config()).values((), "semicolon")[:-1].tolist() == values
+    assert read_numbers([*cells, "NA"], str, config()).values((), ";")[:-1].tolist() == values
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from readers.detection.dataset import AnnotatedImages
 from readers.detection.results import load_results, to_detections
 from readers.detection.truth import UNKNOWN_SIZE
 from readers.errors import DataError, some
+from readers.reading import Reading
 from zoo.cv.detection.config import DetectionExperiment
 from zoo.cv.detection.metric import CocoAP
 from zoo.task import Scored
@@ -16,8 +17,8 @@ from zoo.task import Scored
 
 def score_results(results: Path, path: Path, split: str, config: DetectionExperiment) -> Scored:
     """Masks are scored if the config and the results both have them."""
-    detected: list[str] = []
-    found = load_results(results, config.data, detected)
+    reading = Reading(config.data)
+    found = load_results(results, reading)
     has_masks = any(record.get("segmentation") for records in found.values() for record in records)
     needs = replace(config.needs, masks=config.model.masks and (has_masks or not found))
     data = read_split(path, split, None, config.data, needs, scored_ids=found.keys())
@@ -39,4 +40,4 @@ def score_results(results: Path, path: Path, split: str, config: DetectionExperi
         )
     for image in found:
         part.findings.warn("results for an image that is skipped or unknown", image)
-    return Scored(metric, part.to_json(), [*detected, *data.lines()])
+    return Scored(metric, part.to_json(), [*reading.notes, *data.lines()])

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from readers.errors import DataError
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.text.lines import read_lines
 from readers.translation.dataset import Sentence
 from readers.translation.layout import TranslationLayout
@@ -18,16 +19,19 @@ from zoo.task import Scored
 
 def score_translations(results: Path, path: Path, split: str, config: TranslationExperiment) -> Scored:
     """The file has a line for each line of the split, for each that is not blank, or for each usable pair."""
-    layout, findings, lines, one_sided = TranslationLayout(path, config.data), Findings(), list[str](), list[Pair]()
-    corpus = find_corpus(layout, split, config.data, lines)
-    usable, seen = list(read_pairs(corpus, config.data, findings, lines, one_sided)), survey(corpus, config.data)
+    layout = TranslationLayout(path, config.data)
+    reading = Reading(config.data)
+    findings = Findings()
+    one_sided: list[Pair] = []
+    corpus = find_corpus(layout, split, reading)
+    usable, seen = list(read_pairs(corpus, reading, findings, one_sided)), survey(corpus, config.data)
     findings.enforce(str(corpus), len(usable), config.data)
     texts, pairs = (
-        [clean(line) for line in read_lines(results, config.data, findings, lines)],
+        [clean(line) for line in read_lines(results, reading, findings)],
         sorted(usable + one_sided),
     )
     if len(texts) != len(pairs):
-        rows = usable if len(texts) == len(usable) else list(read_rows(corpus, config.data, Findings(), []))
+        rows = usable if len(texts) == len(usable) else list(read_rows(corpus, Reading(config.data), Findings()))
         if len(texts) != len(rows):
             raise DataError(
                 f"{results} has {len(texts):,} lines, but {corpus} has {len(pairs):,} pairs; "
@@ -43,4 +47,4 @@ def score_translations(results: Path, path: Path, split: str, config: Translatio
     sentences = [Sentence(index, reference=reference) for index, reference in enumerate(references)]
     metric.update([Prediction(text, 0.0, sentence) for text, sentence in zip(texts, sentences, strict=True)], {})
     details = {"samples": len(pairs), "signature": metric.signature(), **findings.to_json()}
-    return Scored(metric, details, [*dict.fromkeys(lines), *findings.lines()])
+    return Scored(metric, details, [*reading.notes, *findings.lines()])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from readers.errors import DataError, some
 from readers.findings import Findings
+from readers.reading import Reading
 from readers.temporal.classes import Labels
 from readers.temporal.read import Source
 from readers.temporal.results import read_results
@@ -18,10 +19,10 @@ from zoo.video.localisation.metric import MeanAP, Prediction
 
 def _truth(source: Source, split: str, labels: Labels, videos: Collection[str]) -> tuple[list[VideoTruth], Findings]:
     """Annotations without subsets are scored whole, unless the `videos` of the results keep to a run's own cut."""
-    entries = source.subsets.split(split, [])
+    entries = source.subsets.split(split, Reading(source.config))
     names = {name for entry in entries for name in (entry.id, entry.result_id)}
     may_hold_out = entries[0].subset is not None or names.issuperset(videos)
-    entries = source.subsets.split(split, source.detected, may_hold_out)
+    entries = source.subsets.split(split, source.reading, may_hold_out)
     truths, findings = source.truth(entries, labels.indices(entries))
     if not any(len(truth.segments.actions) for truth in truths):
         raise DataError(f"{source.path}: the split {split} has no segments to score; choose another with --split.")
@@ -39,7 +40,7 @@ def score_results(results: Path, path: Path, split: str, config: LocalisationExp
     source = Source(path, config.data)
     labels = source.labels()
     numbers = source.annotations.class_numbers or dict(enumerate(labels.listed, labels.first))
-    found = read_results(results, labels.classes, numbers, config.data, source.detected)
+    found = read_results(results, labels.classes, numbers, source.reading)
     truths, findings = _truth(source, split, labels, found)
     if not any(truth.id in found or truth.result_id in found for truth in truths):
         raise DataError(
@@ -59,4 +60,4 @@ def score_results(results: Path, path: Path, split: str, config: LocalisationExp
     metric = MeanAP(labels.classes, config.metric)
     metric.update(predictions, {})
     details = {"samples": len(truths), "excluded": list(config.data.exclude), **findings.to_json()}
-    return Scored(metric, details, [*source.detected, f"{split}: {len(truths):,} videos", *findings.lines()])
+    return Scored(metric, details, [*source.reading.notes, f"{split}: {len(truths):,} videos", *findings.lines()])
