@@ -18,10 +18,10 @@ TASKS = {
 TWINS = {
     "classification": "classifier:Classifier",
     "detection": "mask_rcnn:Detector",
-    "language": "lstm:LanguageModel",
+    "language": "lstm:TokenPredictor",
     "localisation": "ctcn:Localiser",
     "segmentation": "deeplab:Segmenter",
-    "series": "lstm:Forecaster",
+    "series": "lstm:SeriesPredictor",
     "translation": "transformer:Translator",
 }
 

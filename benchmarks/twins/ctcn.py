@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from readers.dataset import Batch
 
-from . import twin
+from .twin import Twin, no_twin
 
 
 def conv(inputs: int, outputs: int, kernel: int, stride: int = 1, bias: bool = True) -> nn.Conv2d:
@@ -26,7 +26,7 @@ def conv_bn(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Seque
     return nn.Sequential(conv(inputs, outputs, kernel, stride, bias=False), nn.BatchNorm2d(outputs))
 
 
-class Bottleneck(nn.Module):
+class TorchBottleneck(nn.Module):
     def __init__(self, inputs: int, width: int, stride: int, project: bool) -> None:
         super().__init__()
         self.a = conv_bn(inputs, width, 1)
@@ -38,7 +38,7 @@ class Bottleneck(nn.Module):
         return self.c(self.b(self.a(x).relu_()).relu_()).add_(self.skip(x)).relu_()
 
 
-class Twin(nn.Module):
+class TorchCTCN(nn.Module):
     """`unit` is the first convolution's channels, 32 in the release. `classes` counts the background."""
 
     def __init__(
@@ -63,9 +63,9 @@ class Twin(nn.Module):
         inputs = 2 * unit
         for stage, count in enumerate(depth):
             width = 2 * unit * 2**stage
-            blocks = [Bottleneck(inputs, width, 1 if stage == 0 else 2, True)]
+            blocks = [TorchBottleneck(inputs, width, 1 if stage == 0 else 2, True)]
             self.stages.append(
-                nn.Sequential(*blocks, *(Bottleneck(4 * width, width, 1, False) for _ in range(count - 1)))
+                nn.Sequential(*blocks, *(TorchBottleneck(4 * width, width, 1, False) for _ in range(count - 1)))
             )
             inputs = 4 * width
         self.lateral = nn.ModuleList(conv(8 * unit * 2**stage, top, 1) for stage in range(4))
@@ -181,7 +181,7 @@ def detections(offsets: np.ndarray, probabilities: np.ndarray) -> list[tuple[int
     return found
 
 
-class Localiser(twin.Twin):
+class Localiser(Twin):
     """Its anchors come matched, as ours do from the reader."""
 
     has_images = True
@@ -190,9 +190,9 @@ class Localiser(twin.Twin):
         config = self.config.model
         data = self.task.description
         if (32 * config.width) % 1:
-            raise twin.no_twin("a model.width that is no multiple of 1/32")
+            raise no_twin("a model.width that is no multiple of 1/32")
         sizes = (data.feature_width, len(data.classes) + 1, int(32 * config.width), config.depth, config.concepts)
-        return Twin(*sizes, config.dropout, self.config.data.length, joined=True)
+        return TorchCTCN(*sizes, config.dropout, self.config.data.length, joined=True)
 
     def loss(self, model: nn.Module, batch: Batch, weights: Mapping[str, float], carry: dict[str, Any]) -> Tensor:
         offsets, logits = model(self.tensor(batch["features"]))

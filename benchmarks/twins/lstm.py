@@ -65,7 +65,7 @@ class ForecasterTwin(nn.Module):
         return F.mse_loss(self(inputs), targets)
 
 
-class LanguageModel(Twin):
+class TokenPredictor(Twin):
     def build(self) -> nn.Module:
         config = self.config.model
         model = LanguageTwin(len(self.task.vocabulary), config.hidden, config.num_layers, config.dropout)
@@ -81,7 +81,7 @@ class LanguageModel(Twin):
         return [model.loss(batch)[0]]
 
 
-class Forecaster(Twin):
+class SeriesPredictor(Twin):
     def build(self) -> nn.Module:
         series = self.task.description
         config = self.config.model

@@ -46,7 +46,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
 _ON_IMAGES = ("conv2d", "conv2d_transpose", "batch_norm", "group_norm", "max_pool2d", "avg_pool2d", "resize_bilinear")
 
 
-class Operator(OperatorRunner, TorchRunner):
+class TorchOperator(OperatorRunner, TorchRunner):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
         self.variants = tuple(LAYOUTS) if self.name in _ON_IMAGES else ()

@@ -61,7 +61,9 @@ class TorchRunner(Runner):
             torch.cuda.set_device(self.device)
             torch.backends.cudnn.benchmark = True
             torch.set_float32_matmul_precision("high" if workload.tf32 else "highest")
-            settings += ["cudnn.benchmark", *["TF32 matrix products"] * workload.tf32]
+            settings.append("cudnn.benchmark")
+            if workload.tf32:
+                settings.append("TF32 matrix products")
         elif not workload.is_tight:
             cpu.keep_freed_memory(True)
             settings.append("freed memory kept")
@@ -106,7 +108,7 @@ class TwinRunner(TorchRunner):
         return iter(self.twin.loader(num_workers(data), variant))
 
 
-class Reading(TwinRunner):
+class TorchReading(TwinRunner):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
         if not self.twin.readers:
@@ -123,7 +125,7 @@ class Reading(TwinRunner):
         sample.count += self.task.count(next(self._batches))
 
 
-class ModelRunner(TwinRunner):
+class TorchModelRunner(TwinRunner):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
         self.model = self.twin.build().to(self.device)
@@ -146,7 +148,7 @@ class ModelRunner(TwinRunner):
         self.model.to(memory_format=LAYOUTS[variant])
 
 
-class Inference(ModelRunner):
+class TorchInference(TorchModelRunner):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
         self.model.eval()
@@ -164,7 +166,7 @@ class Inference(ModelRunner):
         return sample
 
 
-class Training(ModelRunner):
+class TorchTraining(TorchModelRunner):
     lr = LEARNING_RATE
 
     def __init__(self, workload: Workload) -> None:
@@ -210,7 +212,7 @@ class Training(ModelRunner):
             self._losses = []
 
 
-class EndToEnd(Training):
+class TorchEndToEnd(TorchTraining):
     """Its variants are each layout with each reader."""
 
     def __init__(self, workload: Workload) -> None:

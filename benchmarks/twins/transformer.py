@@ -16,7 +16,7 @@ from .twin import Twin, no_twin
 PAD = 0
 
 
-class Transformer(nn.Module):
+class TorchTransformer(nn.Module):
     def __init__(
         self,
         vocabulary_size: int,
@@ -66,7 +66,7 @@ class Transformer(nn.Module):
         return F.linear(states, self.embeddings[-1].weight)
 
 
-def loss(model: Transformer, source: Tensor, prefix: Tensor, target: Tensor, smoothing: float = 0.1) -> Tensor:
+def loss(model: TorchTransformer, source: Tensor, prefix: Tensor, target: Tensor, smoothing: float = 0.1) -> Tensor:
     """The mean over the tokens that are not padding."""
     logits = model(source, prefix).flatten(0, 1)
     return F.cross_entropy(logits, target.flatten(), ignore_index=PAD, label_smoothing=smoothing)
@@ -102,7 +102,7 @@ class Translator(Twin):
         if not (config.attention_bias and config.ffn_bias):
             raise no_twin("a Transformer without model.attention_bias or model.ffn_bias")
         sizes = config.model_dump(include={"width", "ffn_width", "heads", "encoder_layers", "decoder_layers"})
-        model = Transformer(
+        model = TorchTransformer(
             self.task.description.vocabulary_size,
             **sizes,
             pre_norm=config.norm == "pre",

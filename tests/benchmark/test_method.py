@@ -14,7 +14,7 @@ from scipy import stats
 
 from tests.support import make_task, wait_until
 from zoo.benchmarking import intervals, processes, record, sides
-from zoo.benchmarking.case import Case
+from zoo.benchmarking.case import BenchmarkCase
 from zoo.benchmarking.max_batch import largest
 from zoo.benchmarking.method import Timing, measure
 from zoo.benchmarking.processes import Side
@@ -25,7 +25,7 @@ from zoo.errors import SetupError
 
 
 def fake(name, **method):
-    workload = Workload(Case(config="lstm_ptb", mode="reader", **method), load_config("lstm_ptb"))
+    workload = Workload(BenchmarkCase(config="lstm_ptb", mode="reader", **method), load_config("lstm_ptb"))
     return Side(name, f"tests.benchmark.fakes:{name}", workload, False, {"JOURNAL": "journal"})
 
 
@@ -116,11 +116,11 @@ def test_noise_is_warned_of():
 
 def test_rivals_get_the_same_threads_and_none_of_our_tuning():
     task = make_task("lstm_ptb", "cpu.threads=3")
-    workload = Workload(Case(config="lstm_ptb", versus="torch"), task.config, task, threads=3)
+    workload = Workload(BenchmarkCase(config="lstm_ptb", versus="torch"), task.config, task, threads=3)
     ours, theirs = sides.with_rival(workload)
     assert ours.environment["OMP_NUM_THREADS"] == theirs.environment["OMP_NUM_THREADS"] == "3"
     assert (ours.workload.config.cpu.threads, theirs.workload.threads) == (3, 3)
-    _, stock = sides.with_rival(replace(workload, case=Case(config="lstm_ptb", versus="stock")))
+    _, stock = sides.with_rival(replace(workload, case=BenchmarkCase(config="lstm_ptb", versus="stock")))
     assert (stock.workload.task.config.cpu.tune, stock.workload.task.config.gpu.tune) == (False, False)
     assert stock.environment["MKL_DEBUG_CPU_TYPE"] is theirs.environment["MKL_DEBUG_CPU_TYPE"] is None
 

@@ -16,7 +16,7 @@ from PIL import Image
 import zoo
 from tests.support import TOY
 from zoo.benchmarking import files, tables
-from zoo.benchmarking.case import MODES, Case
+from zoo.benchmarking.case import MODES, BenchmarkCase
 from zoo.benchmarking.files import log_line
 from zoo.benchmarking.results import SuiteResult
 from zoo.benchmarking.runner import Sample
@@ -71,7 +71,7 @@ def test_a_failed_case_loses_no_other_and_every_format_agrees(measured):
 
 def test_a_fault_in_one_case_costs_only_that_case(capsys):
     results = {"b": files.read(EARLIER)[0]}
-    *_, last = run_suite([Case(config="a"), Case(config="b")], lambda case: results[case.config])
+    *_, last = run_suite([BenchmarkCase(config="a"), BenchmarkCase(config="b")], lambda case: results[case.config])
     assert [result.get("cause") for result in last.to_json()["results"]] == ["KeyError: 'a'", None]
     assert "Traceback" in capsys.readouterr().err
 
@@ -187,7 +187,7 @@ def test_the_shipped_suites_hold_the_seven_models_at_full_size(name):
     cases = read_suite(find_suite(name), {})
     assert list(dict.fromkeys(case.config for case in cases)) == SEVEN
     for case in cases:
-        recipe, shrunk = Case(config=case.config).experiment(), case.experiment()
+        recipe, shrunk = BenchmarkCase(config=case.config).experiment(), case.experiment()
         assert (shrunk.model, shrunk.optimizer, case.versus) == (recipe.model, recipe.optimizer, "torch")
         assert name == "cpu" or shrunk.train.batch_size == recipe.train.batch_size
 
@@ -200,10 +200,13 @@ def test_the_recorded_command_gives_the_same_case(name, value):
     parser = argparse.ArgumentParser()
     command.add_arguments(parser)
     for case in (
-        Case(config="a b.yaml", name=name + "x", to_static=True, seconds=0.0, overrides={"a.b": value}),
-        Case(config="vgg16", mode="reader", workers=[0, 2]),
-        Case(mode="op", op="conv2d", shapes=["1x2", [3]], args=["bias=true"]),
+        BenchmarkCase(config="a b.yaml", name=name + "x", to_static=True, seconds=0.0, overrides={"a.b": value}),
+        BenchmarkCase(config="vgg16", mode="reader", workers=[0, 2]),
+        BenchmarkCase(mode="op", op="conv2d", shapes=["1x2", [3]], args=["bias=true"]),
     ):
         words = vars(parser.parse_args(shlex.split(case.command())[2:]))
-        assert Case.of({key: words[key] for key in Case.model_fields if words[key] is not None}, "") == case
+        assert (
+            BenchmarkCase.of({key: words[key] for key in BenchmarkCase.model_fields if words[key] is not None}, "")
+            == case
+        )
     assert command._MODES == MODES

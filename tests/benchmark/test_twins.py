@@ -8,7 +8,7 @@ import pytest
 from tests.benchmark.fakes import DETECTOR
 from tests.support import make_task, weights_of
 from zoo.benchmarking import steps
-from zoo.benchmarking.case import Case
+from zoo.benchmarking.case import BenchmarkCase
 from zoo.benchmarking.flops import count_flops
 from zoo.benchmarking.runner import Workload
 from zoo.engine.precision import Precision
@@ -41,7 +41,7 @@ TINY = {
 
 def workload_of(config, *overrides, mode="train"):
     task = make_task(config, *overrides)
-    return Workload(Case(config=config, mode=mode), task.config, task)
+    return Workload(BenchmarkCase(config=config, mode=mode), task.config, task)
 
 
 def share_weights(config, ours, theirs):
@@ -64,9 +64,9 @@ def share_weights(config, ours, theirs):
 @pytest.mark.parametrize("config", TINY)
 def test_both_sides_take_the_same_steps(config, monkeypatch):
     workload = workload_of(config, *TINY[config].split(), DECAY, "model.dropout=0")
-    for owner, name in ((steps, "LEARNING_RATE"), (runners.Training, "lr")):
+    for owner, name in ((steps, "LEARNING_RATE"), (runners.TorchTraining, "lr")):
         monkeypatch.setattr(owner, name, 0.3 if config == "lstm_ptb" else 0.01)
-    ours, theirs = steps.Training(workload), runners.Training(workload)
+    ours, theirs = steps.Training(workload), runners.TorchTraining(workload)
     share_weights(config, ours, theirs)
     for variant in theirs.variants:  # the last is channels-last
         theirs.use(variant)
@@ -82,7 +82,7 @@ def test_both_sides_take_the_same_steps(config, monkeypatch):
 def test_both_detectors_fill_their_heads_and_find_the_same_loss():
     workload = workload_of("mask_rcnn", *DETECTOR.split(), "loss.smooth_l1_beta=0.1111")
     with mock.patch.object(mask_rcnn_parity.sampling, "choose", mask_rcnn_parity._spaced):
-        ours, theirs, rows = steps.Training(workload), runners.Training(workload), []
+        ours, theirs, rows = steps.Training(workload), runners.TorchTraining(workload), []
         share_weights("mask_rcnn", ours, theirs)
         heads = theirs.model.roi_heads
         theirs.model.rpn.fg_bg_sampler = mask_rcnn_parity._fixed_sampler(64, 0.5)
@@ -99,7 +99,7 @@ def test_both_detectors_fill_their_heads_and_find_the_same_loss():
 @pytest.mark.parametrize("config", ["vgg16", "deeplabv3p", "ctcn", "lstm_series"])
 def test_both_sides_infer_the_same(config):
     workload = workload_of(config, *TINY[config].split(), mode="infer")
-    ours, theirs = steps.Inference(workload), runners.Inference(workload)
+    ours, theirs = steps.Inference(workload), runners.TorchInference(workload)
     share_weights(config, ours, theirs)
     assert ours.run(1).count == theirs.run(1).count
     for found, expected in zip(ours._outputs, theirs._outputs, strict=True):
@@ -113,7 +113,7 @@ def test_flops_are_those_that_pytorch_counts(config):
 
     training = config != "deeplabv3p"  # PyTorch counts a grouped kernel's gradient as if it had no groups
     workload = workload_of(config, *TINY[config].split(), mode="train" if training else "infer")
-    theirs = (runners.Training if training else runners.Inference)(workload)
+    theirs = (runners.TorchTraining if training else runners.TorchInference)(workload)
     with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
         theirs.run(1)
     assert count_flops(trace(workload.task, workload.batch_size, training, Precision())) == counter.get_total_flops()
@@ -138,4 +138,4 @@ def test_flops_of_the_language_model_are_six_for_each_weight_and_token():
 )
 def test_what_a_twin_cannot_mirror_is_refused(config, override, cause):
     with pytest.raises(ConfigError, match=f"no PyTorch twin for .*{cause}.*--versus stock"):
-        runners.Training(workload_of(config, override))
+        runners.TorchTraining(workload_of(config, override))

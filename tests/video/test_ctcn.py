@@ -46,7 +46,7 @@ def test_outputs_loss_and_gradients_match_the_twin(twins, concepts, joined):
 
     settings = ["model.width=0.0625", "model.num_classes=3", "data.feature_width=5", "model.dropout=0"]
     task = make_task("ctcn", *settings, f"model.concepts={concepts or 'null'}")
-    model, twin = build_model(task), twins.Twin(5, 4, 2, concepts=concepts, dropout=0, joined=joined).double()
+    model, twin = build_model(task), twins.TorchCTCN(5, 4, 2, concepts=concepts, dropout=0, joined=joined).double()
     parameters, rng = [p for p in model.parameters() if not p.stop_gradient], np.random.default_rng(0)
     for parameter in parameters:
         if parameter.ndim == 1:  # biases and scales, which start alike and would hide a mix-up
@@ -77,7 +77,7 @@ def test_evaluation_halves_what_dropout_would_drop(twins):
     import torch
 
     model = build_model(make_task("ctcn", "model.width=0.0625", "model.num_classes=3", "data.feature_width=5"))
-    twin, features = twins.Twin(5, 4, 2).eval(), batch_of(VIDEOS, 5)["features"]
+    twin, features = twins.TorchCTCN(5, 4, 2).eval(), batch_of(VIDEOS, 5)["features"]
     twin.load_state_dict(twin.from_zoo([p.numpy() for p in model.parameters() if not p.stop_gradient]), strict=False)
     model.eval()
     for ours, theirs in zip(model(paddle.to_tensor(features)), twin(torch.tensor(features)), strict=True):

@@ -30,7 +30,7 @@ def benchmark(
     a case that fails, but gives it a `status` and a `cause`.
     """
     from zoo.benchmarking import files
-    from zoo.benchmarking.case import Case
+    from zoo.benchmarking.case import BenchmarkCase
     from zoo.benchmarking.modes import run_case
     from zoo.benchmarking.suite import find_suite, read_suite, run_suite
     from zoo.benchmarking.tables import progress_line
@@ -43,14 +43,14 @@ def benchmark(
         raise ConfigError("--only picks cases of a suite; add --suite, or leave it out.")
     if data is not None and not is_path(data):
         data = stored(
-            Case.of({"config": _text(config), "overrides": overrides or {}}, "benchmark").experiment().task,
+            BenchmarkCase.of({"config": _text(config), "overrides": overrides or {}}, "benchmark").experiment().task,
             data,
             console,
         )
     given = {"config": _text(config), "data": _text(data), "overrides": overrides, **options}
     given = {key: value for key, value in given.items() if value is not None}
     if suite is None:
-        cases = [Case.of(given, "benchmark")]
+        cases = [BenchmarkCase.of(given, "benchmark")]
     else:
         cases = read_suite(find_suite(suite), given, [only] if isinstance(only, str) else only)
     folder = None if out is None else Path(out).expanduser()

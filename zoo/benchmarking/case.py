@@ -64,7 +64,7 @@ _Pairs = Annotated[dict[str, JsonValue], BeforeValidator(_pairs)]
 _Shape = Annotated[tuple[PositiveInt, ...], BeforeValidator(_shape)]
 
 
-class Case(Config):
+class BenchmarkCase(Config):
     """Each field is a flag of the command, an argument of `zoo.benchmark` and a key of a suite file."""
 
     config: PathText | None = None
@@ -98,7 +98,7 @@ class Case(Config):
         return name
 
     @model_validator(mode="after")
-    def _fits_the_mode(self) -> "Case":
+    def _fits_the_mode(self) -> "BenchmarkCase":
         for key, modes in _MODES_OF.items():
             if getattr(self, key) and self.mode not in modes:
                 raise ValueError(f"{_flag(key)} is for the modes {', '.join(modes)}; leave it out of mode {self.mode}")
@@ -115,7 +115,7 @@ class Case(Config):
         return self
 
     @classmethod
-    def of(cls, values: Mapping[str, Any], source: str) -> "Case":
+    def of(cls, values: Mapping[str, Any], source: str) -> "BenchmarkCase":
         try:
             return cls.model_validate(dict(values))
         except ValidationError as error:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from zoo.benchmarking.intervals import Interval
-from zoo.benchmarking.results import Measurement, Row, SuiteResult
+from zoo.benchmarking.results import Measurement, ScalingRow, SuiteResult
 from zoo.benchmarking.tables import RIVALS, label, number, statistic
 from zoo.drawing.colors import ORANGE, to_hex
 from zoo.drawing.text import text_style
@@ -46,7 +46,7 @@ def _ratio_axis(versus: str) -> str:
 
 
 def _bars(result: Measurement, name: str) -> Iterator[tuple[str, _Bar]]:
-    parts: dict[str, Measurement | Row] = {f"{name}, workers: {row.workers}": row for row in result.by_workers}
+    parts: dict[str, Measurement | ScalingRow] = {f"{name}, workers: {row.workers}": row for row in result.by_workers}
     parts |= {f"{result.name}, ranks: {row.ranks}": row for row in result.by_ranks}
     for text, row in (parts or {name: result}).items():
         if row.rival and row.ratio:

@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 
 from zoo.benchmarking import processes
-from zoo.benchmarking.case import Case
+from zoo.benchmarking.case import BenchmarkCase
 from zoo.benchmarking.processes import Side, Team
 from zoo.benchmarking.runner import Sample
 from zoo.errors import ConfigError, Diverged
@@ -43,7 +43,10 @@ class Timing:
 
 
 def measure(
-    case: Case, sides: Sequence[Side], together: bool, on_sample: Callable[[Timing], None] = lambda timing: None
+    case: BenchmarkCase,
+    sides: Sequence[Side],
+    together: bool,
+    on_sample: Callable[[Timing], None] = lambda timing: None,
 ) -> list[Timing]:
     """With `together` the sides take turns by the sample, and otherwise by the process. Who is first alternates."""
     timings = [Timing(side) for side in sides]
@@ -55,7 +58,7 @@ def measure(
     return timings
 
 
-def _round(case: Case, timings: Sequence[Timing], on_sample: Callable[[Timing], None]) -> None:
+def _round(case: BenchmarkCase, timings: Sequence[Timing], on_sample: Callable[[Timing], None]) -> None:
     with ExitStack() as stack:
         teams = [stack.enter_context(processes.started(timing.side)) for timing in timings]
         descriptions = [team.answer() for team in teams]
@@ -93,7 +96,7 @@ def _run(team: Team, steps: int) -> Sample:
     return sample
 
 
-def _warm_up(case: Case, team: Team, description: dict[str, Any], num_steps: int) -> int:
+def _warm_up(case: BenchmarkCase, team: Team, description: dict[str, Any], num_steps: int) -> int:
     """Returns the steps that fill a sample."""
     granule = description["granule"]
 
@@ -112,7 +115,7 @@ def _warm_up(case: Case, team: Team, description: dict[str, Any], num_steps: int
     return filling(sample)
 
 
-def _choose_variant(case: Case, team: Team, timing: Timing, description: dict[str, Any]) -> None:
+def _choose_variant(case: BenchmarkCase, team: Team, timing: Timing, description: dict[str, Any]) -> None:
     variants = description["variants"]
     if not variants:
         return

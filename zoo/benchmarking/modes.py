@@ -8,12 +8,12 @@ from pathlib import Path
 
 from readers.pool import usable_cores
 from zoo.benchmarking import intervals, max_batch, processes, record, sides
-from zoo.benchmarking.case import Case
+from zoo.benchmarking.case import BenchmarkCase
 from zoo.benchmarking.files import log_line
 from zoo.benchmarking.method import Timing, measure
 from zoo.benchmarking.operands import arguments, errors_against_torch, machine_settings
 from zoo.benchmarking.processes import Side
-from zoo.benchmarking.results import EstimateCheck, Measurement, Row
+from zoo.benchmarking.results import EstimateCheck, Measurement, ScalingRow
 from zoo.benchmarking.runner import Outlook, Workload
 from zoo.benchmarking.trace_events import profile
 from zoo.config import override
@@ -29,7 +29,7 @@ _LONG_FLOPS = 2e13  # for each thread: five minutes or more
 _ROOM_FOR_TWO = 3  # times one side's estimate: each heap has gaps, and a rival may need more than we do
 
 
-def run_case(case: Case, console: Console, folder: Path | None = None, with_lines: bool = True) -> Measurement:
+def run_case(case: BenchmarkCase, console: Console, folder: Path | None = None, with_lines: bool = True) -> Measurement:
     """`folder` takes a profile's trace. `with_lines` prints a log line for each sample."""
     if Placement.from_environment().size > 1:
         raise SetupError("A benchmark starts its own ranks; run it without Paddle's launcher, and with --nproc.")
@@ -43,7 +43,7 @@ def run_case(case: Case, console: Console, folder: Path | None = None, with_line
 
 
 @contextmanager
-def _workload(case: Case, console: Console) -> Iterator[Workload]:
+def _workload(case: BenchmarkCase, console: Console) -> Iterator[Workload]:
     if case.mode == "op":
         yield Workload(case, machine_settings(case))
         return
@@ -124,7 +124,7 @@ class Bench:
         warnings = []
         for count in sorted(set(counts)):
             found = self.timed(sides.with_rival(sides.with_settings(self.workload, {"data.workers": count})))
-            rows.append(Row(workers=found.workers, ips=found.ips, rival=found.rival, ratio=found.ratio))
+            rows.append(ScalingRow(workers=found.workers, ips=found.ips, rival=found.rival, ratio=found.ratio))
             warnings += [f"With data.workers={found.workers}: {text}" for text in found.warnings]
         found.by_workers = rows
         found.warnings = warnings
@@ -142,7 +142,7 @@ class Bench:
             size = timing.side.num_ranks
             ideal = [[size * rate for rate in one] for one in timings[0].rates]
             efficiency = intervals.ratio(timing.rates, ideal)
-            found.by_ranks.append(Row(ranks=size, ips=intervals.summarise(timing.rates), efficiency=efficiency))
+            found.by_ranks.append(ScalingRow(ranks=size, ips=intervals.summarise(timing.rates), efficiency=efficiency))
         found.efficiency = found.by_ranks[-1].efficiency
         found.warnings = list(record.warnings(timings))
         return found

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from readers.errors import nearest
 from zoo.benchmarking import processes, sides
-from zoo.benchmarking.case import Case
+from zoo.benchmarking.case import BenchmarkCase
 from zoo.benchmarking.runner import Runner, Sample, Workload
 from zoo.config.messages import explain
 from zoo.errors import ConfigError, Diverged, SetupError
@@ -25,7 +25,7 @@ _COPIES = 16  # of each operand: its gradient, the float64 reference, and those 
 
 
 @dataclass(frozen=True)
-class Signature:
+class OperatorSignature:
     """`shapes` names each operand's sides, or is `...` for any. `weights` gives the shapes that follow from them."""
 
     shapes: tuple[str, ...]
@@ -46,28 +46,33 @@ _IMAGE = "NxCxHxW"
 _WINDOW = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1, "bias": False}
 _POOL = {"window": 2, "stride": 2, "padding": 0}
 OPERATORS = {
-    "conv2d": Signature((_IMAGE, "OUTxINxKHxKW"), _WINDOW, lambda shapes, args: [shapes[1][:1]] * args["bias"]),
-    "conv2d_transpose": Signature((_IMAGE, "INxOUTxKHxKW"), {"stride": 1, "padding": 0}),
-    "linear": Signature(("...", "INxOUT"), {"bias": True}, lambda shapes, args: [shapes[1][1:]] * args["bias"]),
-    **dict.fromkeys(("matmul", "add", "multiply"), Signature(("...", "..."))),
-    **dict.fromkeys(("relu", "sigmoid", "softmax", "log_softmax"), Signature(("...",))),
-    "cross_entropy": Signature(("ROWSxCLASSES",)),
-    "batch_norm": Signature((_IMAGE,), {}, _per_channel),
-    "group_norm": Signature((_IMAGE,), {"groups": 32}, _per_channel),
-    "layer_norm": Signature(("...",), {}, lambda shapes, args: [shapes[0][-1:]] * 2),
-    **dict.fromkeys(("max_pool2d", "avg_pool2d"), Signature((_IMAGE,), _POOL)),
-    "global_mean": Signature((_IMAGE,)),
-    "resize_bilinear": Signature((_IMAGE,), {"scale": 2, "align_corners": False}),
-    "attention": Signature(("NxHEADSxQUERIESxWIDTH", "NxHEADSxKEYSxWIDTH", "NxHEADSxKEYSxWIDTH")),
-    "lstm": Signature(("TIMExNxWIDTH",), {"hidden": 256}, _lstm_weights),
+    "conv2d": OperatorSignature(
+        (_IMAGE, "OUTxINxKHxKW"), _WINDOW, lambda shapes, args: [shapes[1][:1]] if args["bias"] else []
+    ),
+    "conv2d_transpose": OperatorSignature((_IMAGE, "INxOUTxKHxKW"), {"stride": 1, "padding": 0}),
+    "linear": OperatorSignature(
+        ("...", "INxOUT"), {"bias": True}, lambda shapes, args: [shapes[1][1:]] if args["bias"] else []
+    ),
+    **dict.fromkeys(("matmul", "add", "multiply"), OperatorSignature(("...", "..."))),
+    **dict.fromkeys(("relu", "sigmoid", "softmax", "log_softmax"), OperatorSignature(("...",))),
+    "cross_entropy": OperatorSignature(("ROWSxCLASSES",)),
+    "batch_norm": OperatorSignature((_IMAGE,), {}, _per_channel),
+    "group_norm": OperatorSignature((_IMAGE,), {"groups": 32}, _per_channel),
+    "layer_norm": OperatorSignature(("...",), {}, lambda shapes, args: [shapes[0][-1:]] * 2),
+    **dict.fromkeys(("max_pool2d", "avg_pool2d"), OperatorSignature((_IMAGE,), _POOL)),
+    "global_mean": OperatorSignature((_IMAGE,)),
+    "resize_bilinear": OperatorSignature((_IMAGE,), {"scale": 2, "align_corners": False}),
+    "attention": OperatorSignature(("NxHEADSxQUERIESxWIDTH", "NxHEADSxKEYSxWIDTH", "NxHEADSxKEYSxWIDTH")),
+    "lstm": OperatorSignature(("TIMExNxWIDTH",), {"hidden": 256}, _lstm_weights),
 }
 
 
-def arguments(case: Case) -> dict[str, Any]:
+def arguments(case: BenchmarkCase) -> dict[str, Any]:
     """With the defaults, after checking them and the shapes."""
     name = str(case.op)
     if name not in OPERATORS:
-        hint = f"did you mean {guess}?" if (guess := nearest(name, OPERATORS)) else f"choose {', '.join(OPERATORS)}."
+        guess = nearest(name, OPERATORS)
+        hint = f"did you mean {guess}?" if guess else f"choose {', '.join(OPERATORS)}."
         raise ConfigError(f"--op {name}: no such operator; {hint}")
     signature = OPERATORS[name]
     if len(case.shapes) != len(signature.shapes) or any(
@@ -86,14 +91,16 @@ def arguments(case: Case) -> dict[str, Any]:
     return {**signature.args, **case.args}
 
 
-def _shapes(case: Case) -> list[Shape]:
+def _shapes(case: BenchmarkCase) -> list[Shape]:
     args = arguments(case)
     return [*case.shapes, *OPERATORS[str(case.op)].weights(case.shapes, args)]
 
 
-def machine_settings(case: Case) -> Experiment:
+def machine_settings(case: BenchmarkCase) -> Experiment:
     """An operator has no recipe, and takes only the settings of the machine."""
-    if (needed := _COPIES * 4 * sum(map(prod, _shapes(case)))) > (free := free_memory(on_gpu=False)).num_bytes:
+    needed = _COPIES * 4 * sum(map(prod, _shapes(case)))
+    free = free_memory(on_gpu=False)
+    if needed > free.num_bytes:
         raise SetupError(f"These operands need about {format_bytes(needed)}, but there is {free}; use smaller shapes.")
     values: dict[str, Any] = {"task": "none", "train": {"batch_size": 1, "max_steps": 1}, "optimizer": {"lr": 1.0}}
     for key, value in case.settings().items():

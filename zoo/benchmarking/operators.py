@@ -16,15 +16,18 @@ from zoo.errors import ConfigError
 from zoo.kernels import ops, tuned
 
 
-def _conv2d(x: Shape, weight: Shape, *_: Shape, bias: bool, **window: int) -> nn.Layer:
-    return nn.Conv2D(x[1], weight[0], weight[2:], **window, bias_attr=None if bias else False)
+def _conv2d(
+    x: Shape, weight: Shape, *_: Shape, bias: bool, stride: int, padding: int, dilation: int, groups: int
+) -> nn.Layer:
+    window = list(weight[2:])
+    return nn.Conv2D(x[1], weight[0], window, stride, padding, dilation, groups, bias_attr=None if bias else False)
 
 
 # From the operands' shapes to a layer, whose parameters are all the operands but the first.
 _LAYERS: dict[str, Callable[..., nn.Layer]] = {
     "conv2d": _conv2d,
-    "conv2d_transpose": lambda x, w, **window: nn.Conv2DTranspose(*w[:2], w[2:], **window, bias_attr=False),
-    "linear": lambda x, weight, *_, bias: nn.Linear(*weight, bias_attr=None if bias else False),
+    "conv2d_transpose": lambda x, w, **window: nn.Conv2DTranspose(w[0], w[1], w[2:], **window, bias_attr=False),
+    "linear": lambda x, w, *_, bias: nn.Linear(w[0], w[1], bias_attr=None if bias else False),
     "batch_norm": lambda x, *_: nn.BatchNorm2D(x[1]),
     "group_norm": lambda x, *_, groups: nn.GroupNorm(groups, x[1]),
     "layer_norm": lambda x, *_: nn.LayerNorm(x[-1]),
@@ -47,7 +50,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-class Operator(OperatorRunner, PaddleRunner):
+class PaddleOperator(OperatorRunner, PaddleRunner):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
         if self.precision.emulated:
@@ -83,7 +86,8 @@ class Operator(OperatorRunner, PaddleRunner):
         with self.explaining():
             output = self.forward()
             self.backward(output)
-        return [tensor.astype("float32").numpy() for tensor in (output, *(leaf.grad for leaf in self._leaves))]
+        tensors = [output, *(leaf.grad for leaf in self._leaves)]
+        return [tensor.astype("float32").numpy() for tensor in tensors if tensor is not None]
 
 
 def _filled(layer: nn.Layer, arrays: Sequence[np.ndarray]) -> list[Any]:

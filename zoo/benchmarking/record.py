@@ -13,7 +13,17 @@ from readers.pool import usable_cores
 from zoo.benchmarking import intervals
 from zoo.benchmarking.intervals import FEWEST_SAMPLES
 from zoo.benchmarking.method import Timing
-from zoo.benchmarking.results import Figures, Flops, Heading, Latency, Machine, Measurement, Method, Rival, TimedSample
+from zoo.benchmarking.results import (
+    Figures,
+    Flops,
+    Heading,
+    Latency,
+    Machine,
+    Measurement,
+    Rival,
+    TimedSample,
+    TimingMethod,
+)
 from zoo.benchmarking.runner import Workload
 from zoo.runtime import cpu, devices
 
@@ -55,7 +65,7 @@ def result(workload: Workload, timings: Sequence[Timing], together: bool, flops_
         precision=workload.precision,
         to_static=case.to_static,
         ranks=ours.side.num_ranks,
-        method=Method(
+        method=TimingMethod(
             **case.model_dump(include={"rounds", "samples", "seconds", "warmup"}),
             confidence=intervals.CONFIDENCE if len(ours.samples) >= FEWEST_SAMPLES else None,
             turns="by sample" if together else "by process",

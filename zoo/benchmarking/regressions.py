@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pydantic import BaseModel
 
 from readers.errors import DataError
-from zoo.benchmarking.case import Case
+from zoo.benchmarking.case import BenchmarkCase
 from zoo.benchmarking.intervals import Interval
 from zoo.benchmarking.results import CaseResult, Measurement
 from zoo.benchmarking.tables import label
@@ -39,8 +39,8 @@ def verdict(old: Interval, new: Interval, tolerance: float, more_is_better: bool
 
 
 def compare(old: Sequence[CaseResult], new: Sequence[CaseResult], tolerance: float = TOLERANCE) -> Comparison:
-    before = {Case.of(result.case, "the old results").identity(): result for result in old}
-    after = {Case.of(result.case, "the new results").identity(): result for result in new}
+    before = {BenchmarkCase.of(result.case, "the old results").identity(): result for result in old}
+    after = {BenchmarkCase.of(result.case, "the new results").identity(): result for result in new}
     if not before.keys() & after.keys():
         raise DataError("The two files have no case in common; compare results of the same command or suite.")
     rows = []

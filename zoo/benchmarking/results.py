@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue, PositiveInt
 
-from zoo.benchmarking.case import Case
+from zoo.benchmarking.case import BenchmarkCase
 from zoo.benchmarking.intervals import Interval
 from zoo.runs.summary import Hardware
 
@@ -64,7 +64,7 @@ class Rival(Figures):
     settings: list[str] | None = None
 
 
-class Row(_Part):
+class ScalingRow(_Part):
     """The rate with one count of workers, or of ranks."""
 
     workers: int | None = None
@@ -75,7 +75,7 @@ class Row(_Part):
     efficiency: Interval | None = None
 
 
-class Method(_Part):
+class TimingMethod(_Part):
     rounds: int
     samples: int
     seconds: float
@@ -120,12 +120,12 @@ class Heading(_Part):
     format: int
     name: str
     mode: str
-    case: dict[str, Any]  # as `Case.of` takes it
+    case: dict[str, Any]  # as `BenchmarkCase.of` takes it
     command: str = ""
     date: str = ""
 
     @staticmethod
-    def of(case: Case) -> "Heading":
+    def of(case: BenchmarkCase) -> "Heading":
         return Heading(
             format=FORMAT,
             name=case.label,
@@ -152,7 +152,7 @@ class Measurement(Figures, Heading):
     ranks: int
     rival: Rival | None = None
     ratio: Interval | None = None
-    method: Method
+    method: TimingMethod
     environment: Machine
     warnings: list[str]
     micro_batch_size: int | None = None
@@ -160,9 +160,9 @@ class Measurement(Figures, Heading):
     # memory
     estimate: EstimateCheck | None = None
     # reader
-    by_workers: list[Row] = []
+    by_workers: list[ScalingRow] = []
     # scaling
-    by_ranks: list[Row] = []
+    by_ranks: list[ScalingRow] = []
     efficiency: Interval | None = None
     # max-batch
     max_batch_size: PositiveInt | None = None

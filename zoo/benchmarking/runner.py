@@ -14,7 +14,7 @@ import psutil
 
 from readers.dataset import Batch, Data, Description
 from readers.loader import Loader, num_workers
-from zoo.benchmarking.case import Case
+from zoo.benchmarking.case import BenchmarkCase
 from zoo.experiment import Experiment
 from zoo.memory.budget import Budget
 from zoo.task import AnyTask
@@ -30,7 +30,7 @@ _NUM_PRODUCTS = 8
 class Workload:
     """What a child process is to run."""
 
-    case: Case
+    case: BenchmarkCase
     config: Experiment
     task: AnyTask | None = None  # an operator has none
     data: Data[Description] | None = None

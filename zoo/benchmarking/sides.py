@@ -14,11 +14,11 @@ from zoo.runtime import cpu
 
 _HERE = "zoo.benchmarking"
 _RUNNERS = {  # ours, and PyTorch's
-    "train": (f"{_HERE}.steps:Training", "zoo.twins.runners:Training"),
-    "e2e": (f"{_HERE}.steps:EndToEnd", "zoo.twins.runners:EndToEnd"),
-    "infer": (f"{_HERE}.steps:Inference", "zoo.twins.runners:Inference"),
-    "reader": (f"{_HERE}.runner:Reading", "zoo.twins.runners:Reading"),
-    "op": (f"{_HERE}.operators:Operator", "zoo.twins.operators:Operator"),
+    "train": (f"{_HERE}.steps:Training", "zoo.twins.runners:TorchTraining"),
+    "e2e": (f"{_HERE}.steps:EndToEnd", "zoo.twins.runners:TorchEndToEnd"),
+    "infer": (f"{_HERE}.steps:Inference", "zoo.twins.runners:TorchInference"),
+    "reader": (f"{_HERE}.runner:Reading", "zoo.twins.runners:TorchReading"),
+    "op": (f"{_HERE}.operators:PaddleOperator", "zoo.twins.operators:TorchOperator"),
 }
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _UNTUNED = {"MKL_DEBUG_CPU_TYPE": None}  # set by any earlier call of ours in this process

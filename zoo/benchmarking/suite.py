@@ -12,7 +12,7 @@ import zoo
 from readers.errors import nearest, some
 from readers.text.decoding import read_text
 from zoo.benchmarking import intervals
-from zoo.benchmarking.case import Case
+from zoo.benchmarking.case import BenchmarkCase
 from zoo.benchmarking.results import (
     FORMAT,
     CaseResult,
@@ -44,7 +44,7 @@ def find_suite(name: str | os.PathLike[str]) -> Path:
     return shipped[str(name)]
 
 
-def read_suite(path: Path, given: Mapping[str, Any], only: Sequence[str] = ()) -> list[Case]:
+def read_suite(path: Path, given: Mapping[str, Any], only: Sequence[str] = ()) -> list[BenchmarkCase]:
     """Each case lies over the file's `defaults`, and `given`, from the command line, over all."""
     text = read_text(path, max_bytes=plain_yaml.MAX_BYTES)
     document = plain_yaml.parse(text, str(path)).value
@@ -57,12 +57,12 @@ def read_suite(path: Path, given: Mapping[str, Any], only: Sequence[str] = ()) -
             raise ConfigError(f"{path}: unknown key {key}; {hint}")
     if not isinstance(document.get("cases"), list) or not document["cases"]:
         raise ConfigError(f"{path}: has no cases; list them under `cases`, such as `- {{config: NAME}}`.")
-    cases: dict[str, Case] = {}
+    cases: dict[str, BenchmarkCase] = {}
     for number, entry in enumerate(document["cases"], 1):
         source = f"{path}, case {number}"
         values = _laid(source, document.get("defaults") or {}, entry)
         for swept in _sweep(_laid(source, _beside(path, values), given), source, _MAX_CASES - len(cases)):
-            case = Case.of(swept, source)
+            case = BenchmarkCase.of(swept, source)
             cases.setdefault(case.identity(), case)  # a flag may have made two alike
     labels = dict.fromkeys(case.label for case in cases.values())
     if unknown := [name for name in only if name not in labels]:
@@ -105,7 +105,7 @@ def _sweep(values: dict[str, Any], source: str, room: int) -> Iterator[dict[str,
         yield values | dict(zip(axes, choice, strict=True))
 
 
-def run_suite(cases: Sequence[Case], run: Callable[[Case], Measurement]) -> Iterator[SuiteResult]:
+def run_suite(cases: Sequence[BenchmarkCase], run: Callable[[BenchmarkCase], Measurement]) -> Iterator[SuiteResult]:
     """The suite's result so far, after each case."""
     results: list[CaseResult] = []
     for case in cases:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from tabulate import tabulate
 
 from zoo.benchmarking.intervals import Interval
-from zoo.benchmarking.results import CaseResult, Figures, Measurement, Row, SuiteResult
+from zoo.benchmarking.results import CaseResult, Figures, Measurement, ScalingRow, SuiteResult
 from zoo.drawing.text import one_line
 from zoo.memory.budget import format_bytes
 
@@ -60,7 +60,7 @@ def label(result: CaseResult) -> str:
     return ", ".join(parts)
 
 
-def _rival_cells(result: Measurement | Row) -> Cells:
+def _rival_cells(result: Measurement | ScalingRow) -> Cells:
     if result.rival is None or result.ratio is None:
         return {}
     return {RIVALS[result.rival.name]: with_interval(result.rival.ips), "Ratio": with_interval(result.ratio, times)}

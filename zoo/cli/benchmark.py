@@ -48,10 +48,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Result:
     from zoo.benchmarking import tables
-    from zoo.benchmarking.case import Case
+    from zoo.benchmarking.case import BenchmarkCase
     from zoo.benchmarking.results import SuiteResult
 
-    options = {key: getattr(args, key) for key in Case.model_fields}
+    options = {key: getattr(args, key) for key in BenchmarkCase.model_fields}
     if args.compare:
         if args.suite or args.out or any(options.values()):
             raise ConfigError("--compare reads results and measures nothing; give it only --tolerance and --json.")

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import zoo
-from zoo.doctor.trial import LIBRARIES, Outcome, run_trials
+from zoo.doctor.trial import LIBRARIES, TrialOutcome, run_trials
 
 _BUILDS = ("paddlepaddle", "paddlepaddle-gpu")
 _EXTRAS = {
@@ -60,7 +60,7 @@ def _remedy(failure: str, otherwise: str) -> str:
     return next((remedy for sign, remedy in _REMEDIES.items() if sign in failure), otherwise)
 
 
-def _libraries(trials: Mapping[str, Outcome]) -> Iterator[Check]:
+def _libraries(trials: Mapping[str, TrialOutcome]) -> Iterator[Check]:
     failures = {package: failure for module, package in LIBRARIES.items() if (failure := trials[module].failure)}
     for package, failure in failures.items():
         advice = _remedy(failure, f"Run `pip install --force-reinstall {package}`.")
@@ -76,7 +76,7 @@ def _installed(package: str) -> str | None:
         return None
 
 
-def _paddle(trials: Mapping[str, Outcome]) -> Check:
+def _paddle(trials: Mapping[str, TrialOutcome]) -> Check:
     builds = [f"{name} {version}" for name in _BUILDS if (version := _installed(name))]
     started = trials["start"].found
     spec = importlib.util.find_spec("paddle")
@@ -103,7 +103,7 @@ def _gpu(started: Mapping[str, Any]) -> Check:
     return Check("GPU", "note", f"none: {obstacle}", "The configs under small/ are sized for a CPU.")
 
 
-def _cpu(started: Mapping[str, Any], kernels: Outcome) -> Iterator[Check]:
+def _cpu(started: Mapping[str, Any], kernels: TrialOutcome) -> Iterator[Check]:
     from readers.pool import usable_cores
 
     threads = started["threads"]

@@ -29,7 +29,7 @@ TIMEOUT_S = 180
 _START = "import sys; sys.path[:] = sys.argv[2:]; from zoo.doctor.trial import main; main(sys.argv[1])"
 
 
-class Outcome(NamedTuple):
+class TrialOutcome(NamedTuple):
     found: Any = None
     failure: str | None = None
 
@@ -59,7 +59,8 @@ def _step() -> None:
 
     layer = paddle.nn.Conv2D(1, 1, 3)
     layer(paddle.ones([2, 1, 3, 3])).sum().backward()
-    if (gradient := layer.weight.grad.sum().item()) != 18:
+    gradient = None if layer.weight.grad is None else layer.weight.grad.sum().item()
+    if gradient != 18:
         raise ArithmeticError(f"a convolution's gradient is {gradient}, not 18")
 
 
@@ -86,23 +87,23 @@ def main(log: str) -> None:
             continue
         try:
             is_moot = name in ("step", "kernels") and done["start"].failure
-            outcome = Outcome(failure="not tried") if is_moot else Outcome(trial())
+            outcome = TrialOutcome(failure="not tried") if is_moot else TrialOutcome(trial())
         except Exception as error:
-            outcome = Outcome(failure=" ".join(f"{type(error).__name__}: {error}".split())[:400])
+            outcome = TrialOutcome(failure=" ".join(f"{type(error).__name__}: {error}".split())[:400])
         _append(Path(log), name, outcome)
 
 
-def _append(log: Path, name: str, outcome: Outcome) -> None:
+def _append(log: Path, name: str, outcome: TrialOutcome) -> None:
     with log.open("a", encoding="utf-8") as file:
         file.write(json.dumps([name, *outcome]) + "\n")
 
 
-def _read(log: Path) -> dict[str, Outcome]:
+def _read(log: Path) -> dict[str, TrialOutcome]:
     lines = map(json.loads, log.read_text(encoding="utf-8").splitlines())
-    return {name: Outcome(*outcome) for name, *outcome in lines}
+    return {name: TrialOutcome(*outcome) for name, *outcome in lines}
 
 
-def run_trials() -> dict[str, Outcome]:
+def run_trials() -> dict[str, TrialOutcome]:
     """After a crash, a new process carries on with the next trial."""
     with tempfile.TemporaryDirectory(prefix="paddle-zoo-") as folder:
         log = Path(folder) / "trials.jsonl"
@@ -110,7 +111,7 @@ def run_trials() -> dict[str, Outcome]:
         log.touch()
         while left := [name for name in _trials() if name not in _read(log)]:
             if fate is not None:
-                _append(log, left[0], Outcome(failure=fate))
+                _append(log, left[0], TrialOutcome(failure=fate))
             fate = _run_child(log)
         return _read(log)
 

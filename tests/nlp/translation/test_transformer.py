@@ -69,7 +69,7 @@ def test_loss_and_gradients_match_pytorch_with_padding(norm, shared, smoothing):
 
     task, model = tiny(f"model.norm={norm}", f"model.share_embeddings={shared}", f"loss.label_smoothing={smoothing}")
     batch = padded_batch()
-    theirs = twin.Transformer(VOCABULARY, 16, 24, 4, 2, 2, norm == "pre", shared, dropout=0)
+    theirs = twin.TorchTransformer(VOCABULARY, 16, 24, 4, 2, 2, norm == "pre", shared, dropout=0)
     theirs.load_state_dict(twin.from_paddle(weights_of(model)))
     expected = twin.loss(theirs, **{name: torch.from_numpy(ids) for name, ids in batch.items()}, smoothing=smoothing)
     expected.backward()
