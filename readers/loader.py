@@ -41,7 +41,9 @@ class _BatchMaker:
     seed: int
 
     def __call__(self, job: _Job) -> Loaded:
-        dataset, indices, failures = self.datasets[job.request.split], job.request.indices.tolist(), dict(job.lethal)
+        dataset = self.datasets[job.request.split]
+        indices = job.request.indices.tolist()
+        failures = dict(job.lethal)
         samples = self._samples(dataset, job, failures)
         if dataset.is_uniform:
             return Loaded(stack_as_they_come(samples, len(indices)), failures)
@@ -138,7 +140,8 @@ class Loader:
         return next(self._pool.map([self._job(request)], self._give_up))
 
     def _condemn(self, lost: WorkerLost) -> Loaded:
-        split, index = lost.job.request.split, int(lost.job.request.indices[0])
+        split = lost.job.request.split
+        index = int(lost.job.request.indices[0])
         self._lethal[split][index] = f"Every reader worker that loaded {self._datasets[split].name(index)} {lost.cause}"
         return Loaded(None)
 

@@ -79,7 +79,8 @@ class _Worker:
             **detached,
         )
         assert self.process.stdin is not None and self.process.stdout is not None
-        self._requests, self._replies = self.process.stdin, self.process.stdout
+        self._requests = self.process.stdin
+        self._replies = self.process.stdout
         self._ready = False
         self.stalled = False
         if sys.platform == "linux":

@@ -57,12 +57,14 @@ def main() -> None:
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, inbox), daemon=True).start()
     sys.path[:] = pickle.loads(inbox.get())
-    payload, function = inbox.get(), None
+    payload = inbox.get()
+    function = None
     while True:
         request = inbox.get()
         try:
             if function is None:
-                function, payload = pickle.loads(payload), b""
+                function = pickle.loads(payload)
+                payload = b""
             reply = pack((function(pickle.loads(request)), None))
         except Exception as error:
             from readers.errors import InputError

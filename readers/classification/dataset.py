@@ -50,7 +50,8 @@ class LabelledImages(Dataset):
         seals: Sequence[int] | None = None,
         marks: Sequence[int] | None = None,
     ) -> None:
-        self._root, self._full_path = root, PathResolver(root).full
+        self._root = root
+        self._full_path = PathResolver(root).full
         self._names = StringTable(names)
         self.labels = np.asarray(labels, np.int64)
         self._seals = np.zeros(len(labels), np.int64) if seals is None else np.asarray(seals, np.int64)
@@ -72,7 +73,8 @@ class LabelledImages(Dataset):
         sample = {"image": self._image(index, rng), "label": self.labels[index]}
         if self._augment and (alpha := self._config.augment.mixup):
             # A partner from the batch would make the result depend on micro-batches and ranks.
-            other, share = int(rng.integers(len(self))), rng.beta(alpha, alpha)
+            other = int(rng.integers(len(self)))
+            share = rng.beta(alpha, alpha)
             try:
                 sample["image"] = transforms.blend(sample["image"], self._image(other, rng), share)
             except DataError:
@@ -83,7 +85,8 @@ class LabelledImages(Dataset):
         return sample
 
     def _image(self, index: int, rng: np.random.Generator) -> np.ndarray:
-        augment, size = self._config.augment, self._config.size
+        augment = self._config.augment
+        size = self._config.size
         if self._augment and augment.crop_area is not None:
             aspect = (augment.crop_aspect[0] * size[1] / size[0], augment.crop_aspect[1] * size[1] / size[0])
             choose = partial(transforms.random_window, area=augment.crop_area, aspect=aspect, rng=rng)
@@ -96,7 +99,8 @@ class LabelledImages(Dataset):
     def _window(
         self, index: int, choose: Callable[[int, int], Window], least: tuple[int, int] | None = None
     ) -> np.ndarray:
-        path, sealed = self._full_path(self._names[index]), int(self._seals[index])
+        path = self._full_path(self._names[index])
+        sealed = int(self._seals[index])
         if sealed and (pixels := read_window(path, sealed, choose, least)) is not None:
             return pixels  # its checksum is still the scan's
         image = self._decoder.read(self.name(index))

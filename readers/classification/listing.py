@@ -88,7 +88,8 @@ def _resolve(
     listing: LabelListing, rows: Sequence[LabelRow], class_of: dict[str, str], resolver: PathResolver
 ) -> LabelListing:
     """Fill the listing with the rows whose file is found and whose label is undisputed."""
-    source, findings = listing.source, listing.findings
+    source = listing.source
+    findings = listing.findings
     written = [posixpath.normpath(row.path) for row in rows]
     names = [resolver.resolve(name) for name in written]
     if 2 * names.count(None) > len(rows):

@@ -22,7 +22,8 @@ class CorpusLayout:
     def __init__(self, path: Path, config: StreamDataConfig) -> None:
         if not path.exists():
             raise DataError(f"{path}: does not exist; {EXPECTED}.")
-        self.path, self._config = path, config
+        self.path = path
+        self._config = config
         self._folder = path if path.is_dir() else path.parent
         names = list_folder(path)[1] if path.is_dir() else []
         self._names = [name for name in names if not _NOT_TEXT.fullmatch(_parts(name)[-1])]

@@ -51,7 +51,8 @@ class Prompts(Dataset):
             lines = read_input_lines(Path(given), self._config)
         else:
             lines = given.split("\n")
-        ids, unknown = [], []
+        ids = []
+        unknown = []
         for number, line in enumerate(lines, 1):
             tokens = split_tokens(line, self._unit)
             if self._unit == "characters" and tokens and number == len(lines):

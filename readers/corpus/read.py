@@ -86,7 +86,9 @@ def _sha256(tokens: Any, ids: np.ndarray | None = None) -> str:
 
 
 def _read(path: Path, unit: Unit, reading: Reading[StreamDataConfig]) -> _Text:
-    findings, ids, length = Findings(), array("i"), 0
+    findings = Findings()
+    ids = array("i")
+    length = 0
     if path.suffix.lower() in (".json", ".jsonl", ".csv", ".tsv"):
         findings.warn("read as plain text, keys and separators too; export the text alone", path.name)
     numbers: dict[str, int] = defaultdict(itertools.count(_LINE_END + 1).__next__, {"\n": _LINE_END})
@@ -100,7 +102,8 @@ def _read(path: Path, unit: Unit, reading: Reading[StreamDataConfig]) -> _Text:
 
 
 def _split(name: str, text: _Text, vocabulary: Vocabulary, unit: Unit, reading: Reading[StreamDataConfig]) -> Split:
-    counts, end = text.counts(), vocabulary.special("end")
+    counts = text.counts()
+    end = vocabulary.special("end")
     remedy = "train with data.unit=characters, " if unit == "words" else ""
     remedy += "a vocabulary that fits (data.vocabulary, data.max_vocabulary, data.min_count)"
     rate = check_coverage(
@@ -135,7 +138,9 @@ def _vocabulary(layout: CorpusLayout, training: _Text, reading: Reading[StreamDa
 
 def read_training_data(path: Path, config: StreamDataConfig) -> Data[Language]:
     """The splits `train` and `val`. The vocabulary sees only the first."""
-    layout, unit, held_out_from = CorpusLayout(path, config), config.unit, None
+    layout = CorpusLayout(path, config)
+    unit = config.unit
+    held_out_from = None
     if not path.is_dir() and (config.train_file or config.val_file):
         raise DataError(f"{path}: is a file, but data.train_file and data.val_file need --data to be their folder.")
     reading = Reading(config)
@@ -162,7 +167,8 @@ def read_split(path: Path, split: str, known: Language, config: StreamDataConfig
     reading = Reading(config)
     if listed := layout.vocabulary(must_exist=False):
         check_same(read_vocabulary(listed, ROLES, reading), known.vocabulary, listed)
-    own, training = layout.file(split), None
+    own = layout.file(split)
+    training = None
     if own is None:
         training = layout.file("train")
     text = _read(own or training or layout.only_text(), known.unit, reading)

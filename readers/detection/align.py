@@ -17,15 +17,18 @@ def axis_weights(starts: np.ndarray, ends: np.ndarray, num_bins: int, length: in
         start, end = (edge[at : at + _BOXES_AT_ONCE, None, None].astype(np.float64) for edge in (starts, ends))
         step = (end - start) / num_bins
         num_samples = np.maximum(np.ceil(step), 1)
-        sample, bins = np.arange(int(num_samples.max())), np.arange(num_bins)[:, None]
+        sample = np.arange(int(num_samples.max()))
+        bins = np.arange(num_bins)[:, None]
         position = start - 0.5 + step * (bins + np.minimum(sample + 0.5, num_samples - 0.5) / num_samples)
         weight = ((sample < num_samples) & (position >= -1) & (position <= length)) / num_samples
         position = position.clip(0, length - 1)
         below = position.astype(np.int64)
-        first, last = below[:, 0, 0], np.minimum(np.ceil(position[:, -1, -1]).astype(np.int64), length - 1)
+        first = below[:, 0, 0]
+        last = np.minimum(np.ceil(position[:, -1, -1]).astype(np.int64), length - 1)
         shape = (len(start), num_bins, int((last - first).max()) + 2)
         cells = ((np.arange(shape[0])[:, None, None] * num_bins + bins) * shape[2] + below - below[:, :1, :1]).ravel()
-        above, size = weight * (position - below), int(np.prod(shape))
+        above = weight * (position - below)
+        size = int(np.prod(shape))
         summed = np.bincount(cells, (weight - above).ravel(), size) + np.bincount(cells + 1, above.ravel(), size)
         for weights, low, high in zip(summed.astype(np.float32).reshape(shape), first, last, strict=True):
             yield int(low), weights[:, : high - low + 1]
@@ -34,10 +37,8 @@ def axis_weights(starts: np.ndarray, ends: np.ndarray, num_bins: int, length: in
 def align_runs(runs: list[np.ndarray], boxes: np.ndarray, size: int, height: int, width: int) -> np.ndarray:
     """RoIAlign of one mask for each box, [boxes, size, size], from its column runs and without its bitmap."""
     aligned = np.zeros((len(boxes), size, size), np.float32)
-    down, across = (
-        axis_weights(boxes[:, 1], boxes[:, 3], size, height),
-        axis_weights(boxes[:, 0], boxes[:, 2], size, width),
-    )
+    down = axis_weights(boxes[:, 1], boxes[:, 3], size, height)
+    across = axis_weights(boxes[:, 0], boxes[:, 2], size, width)
     for result, own, (top, rows), (left, columns) in zip(aligned, runs, down, across, strict=True):
         inside = own[slice(*own[:, 0].searchsorted([left, left + columns.shape[1]]))]
         totals = np.zeros((rows.shape[1] + 1, size), np.float32)

@@ -43,13 +43,15 @@ class Anchors:
         grids = [(*shape, len(self.ratios)) for shape in grid_shapes(height, width)]
         is_positive, is_negative, matches = self._match(objects, grids)
         positives, negatives = balanced(is_positive, is_negative, self.per_image, self.positive_share, rng)
-        chosen, firsts = np.concatenate([positives, negatives]), np.cumsum([0, *np.prod(grids, axis=1)])
+        chosen = np.concatenate([positives, negatives])
+        firsts = np.cumsum([0, *np.prod(grids, axis=1)])
         levels = firsts.searchsorted(chosen, side="right") - 1
         places, ratios = np.divmod(chosen - firsts[levels], len(self.ratios))
         rows, columns = np.divmod(places, np.array(grids)[levels, 1])
         centres = np.stack([columns, rows] * 2, axis=1) * np.array(STRIDES)[levels, None]
         anchors = (self.shapes[levels, ratios] + centres)[: len(positives)]
-        cells, offsets = np.zeros((self.per_image, 4), np.int32), np.zeros((self.per_image, 4), np.float32)
+        cells = np.zeros((self.per_image, 4), np.int32)
+        offsets = np.zeros((self.per_image, 4), np.float32)
         labels = np.full(self.per_image, UNUSED, np.int8)
         cells[: len(chosen)] = np.stack([levels, rows, columns, ratios], axis=1)
         labels[: len(chosen)] = is_positive[chosen]
@@ -81,9 +83,12 @@ class Anchors:
     def _intersections(self, box: np.ndarray, grids: list[tuple[int, int, int]]) -> Iterator[_Window]:
         """For each level, the rows and columns whose anchors can touch a box, and the areas that they share."""
         for level, (stride, shapes, grid) in enumerate(zip(STRIDES, self.shapes, grids, strict=True)):
-            windows, lengths = [], []
+            windows = []
+            lengths = []
             for axis, num_cells in ((1, grid[0]), (0, grid[1])):
-                low, high, half = box[axis], box[axis + 2], shapes[:, axis + 2]
+                low = box[axis]
+                high = box[axis + 2]
+                half = shapes[:, axis + 2]
                 reach = half.max()
                 windows.append(slice(max(0, int((low - reach) / stride)), int((high + reach) / stride) + 1))
                 centres = np.arange(num_cells)[windows[-1], None] * stride

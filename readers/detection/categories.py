@@ -20,8 +20,10 @@ def _used(listing: ObjectListing) -> set[Id]:
 
 def _distinct_names(listing: ObjectListing) -> dict[Id, str]:
     """Categories that share a name get their ids added, except one that alone of them has objects."""
-    used, categories = _used(listing), listing.categories
-    declared, in_use = Counter(categories.values()), Counter(categories[own] for own in used)
+    used = _used(listing)
+    categories = listing.categories
+    declared = Counter(categories.values())
+    in_use = Counter(categories[own] for own in used)
     return {
         own: name if declared[name] == 1 or (own in used and in_use[name] == 1) else f"{name} (id {own})"
         for own, name in categories.items()
@@ -42,7 +44,8 @@ def classes_of(listing: ObjectListing, num_classes: int | None) -> ObjectClasses
 
 def match_categories(listing: ObjectListing, known: ObjectClasses) -> tuple[dict[Id, int], tuple[Id | None, ...]]:
     """The class of each category that has one, by name; and each class's id in this file's results."""
-    numbers, used = {name: index for index, name in enumerate(known.classes)}, _used(listing)
+    numbers = {name: index for index, name in enumerate(known.classes)}
+    used = _used(listing)
     labels: dict[Id, int] = {}
     for own, distinct in _distinct_names(listing).items():
         name = listing.categories[own]

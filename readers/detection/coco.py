@@ -67,7 +67,8 @@ def records(document: Record, key: str, path: Path) -> list[Record]:
 def _by_id(document: Record, key: str, name_key: str, path: Path) -> dict[str, tuple[Id, str, Record]]:
     found: dict[str, tuple[Id, str, Record]] = {}
     for position, record in enumerate(records(document, key, path)):
-        own, name = as_id(record.get("id")), as_id(record.get(name_key))
+        own = as_id(record.get("id"))
+        name = as_id(record.get(name_key))
         if name is None and isinstance(address := record.get("coco_url"), str):  # LVIS has no file names
             name = "/".join(address.split("/")[-2:])
         if own is None or name is None or not str(name).strip():
@@ -97,10 +98,12 @@ def read_coco(path: Path, reading: Reading[DetectionDataConfig]) -> ObjectListin
     categories = _by_id(document, "categories", "name", path)
     is_unlabelled = document.get("annotations") is None and not nearest("annotations", set(document) - {"annotations"})
     annotations = [] if is_unlabelled else records(document, "annotations", path)
-    findings, seen = Findings(), set()
+    findings = Findings()
+    seen = set()
     undeclared: dict[str, str] = {}
     for position, record in enumerate(annotations):
-        own, category = as_id(record.get("id")), categories.get(str(as_id(record.get("category_id"))))
+        own = as_id(record.get("id"))
+        category = categories.get(str(as_id(record.get("category_id"))))
         label = f"annotations[{position}]" if own is None or own in seen else f"annotation {own}"
         if own is None or own in seen:
             findings.repair("annotation id absent or repeated, so renumbered", label)

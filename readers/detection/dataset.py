@@ -166,7 +166,10 @@ class ByAspect:
     """A new order every epoch. Each of the two groups may have one short batch, which `drop_last` leaves out."""
 
     def __init__(self, is_tall: np.ndarray, batch_size: int, seed: int, drop_last: bool = False) -> None:
-        self._is_tall, self._batch_size, self._seed, self._drop_last = is_tall, batch_size, seed, drop_last
+        self._is_tall = is_tall
+        self._batch_size = batch_size
+        self._seed = seed
+        self._drop_last = drop_last
         self._cached = (0, self._batches(0))
 
     def __len__(self) -> int:
@@ -178,7 +181,8 @@ class ByAspect:
         return self._cached[1][step]
 
     def _batches(self, epoch: int) -> list[np.ndarray]:
-        rng, size = generator(Stream.ORDER, self._seed, epoch), self._batch_size
+        rng = generator(Stream.ORDER, self._seed, epoch)
+        size = self._batch_size
         batches = []
         for is_member in (~self._is_tall, self._is_tall):
             group = rng.permutation(np.flatnonzero(is_member))

@@ -23,7 +23,8 @@ class Usable(NamedTuple):
 
 def _fitting(image: ListedImage, result: dict[str, Any]) -> dict[str, tuple[tuple[int, int], int]]:
     """The size and the turn of each way of showing the image that agrees with its stated size."""
-    (height, width), turn = result["size"], result["orientation"]
+    height, width = result["size"]
+    turn = result["orientation"]
     ways = {"upright": ((width, height) if turn >= _FIRST_QUARTER_TURN else (height, width), turn)}
     if turn != 1:
         ways["stored"] = ((height, width), 1)

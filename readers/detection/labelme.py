@@ -27,18 +27,22 @@ from readers.reading import Reading
 from readers.text.class_lists import CLASS_LISTS, read_class_list
 from readers.text.json_files import load_json, shown
 
-_IGNORE, _BACKGROUND = "__ignore__", "_background_"
+_IGNORE = "__ignore__"
+_BACKGROUND = "_background_"
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _CIRCLE = np.exp(2j * math.pi * np.arange(64) / 64)
 
 
 def read_labelme(folder: Path, root: Path, reading: Reading[DetectionDataConfig]) -> ObjectListing:
     """An image's id is its file's path without the suffix. `root` may hold a class list for all splits."""
-    files, findings, resolver = list(walk(folder)), Findings(), PathResolver(folder)
+    files = list(walk(folder))
+    findings = Findings()
+    resolver = PathResolver(folder)
     pictures = {posixpath.splitext(name)[0]: name for name in files if has_image_suffix(name)}
     images = []
     for name in filter(is_json, files):
-        document, stem = load_json(folder / name, reading), posixpath.splitext(name)[0]
+        document = load_json(folder / name, reading)
+        stem = posixpath.splitext(name)[0]
         if not isinstance(document, dict) or not {"shapes", "imagePath"} & document.keys():
             findings.skip("not a LabelMe file", name, sample=False)
             continue
@@ -81,7 +85,8 @@ def _annotations(shapes: list[Record], path: Path, image: ListedImage, findings:
     """Shapes with the same label and group id are parts of one object."""
     found: dict[tuple[str, str], Record] = {}
     for position, shape in enumerate(shapes):
-        label, kind = shape.get("label"), shape.get("shape_type") or "polygon"
+        label = shape.get("label")
+        kind = shape.get("shape_type") or "polygon"
         if type(label) not in (str, int) or not (label := class_name(str(label))):
             raise DataError(f"{path}: shapes[{position}] has the label {shown(shape.get('label'))}; give it a name.")
         if kind in _WITHOUT_AREA or label == _BACKGROUND:

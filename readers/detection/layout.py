@@ -27,7 +27,9 @@ UNSPLIT = "all"
 _ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "json", "jsons")
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages", "data")
 _OTHER_TASKS = ("captions", "keypoints", "panoptic", "stuff")
-_SNIFFED_BYTES, _NUM_SNIFFED, _NUM_TRIED = 32 << 20, 8, 50
+_SNIFFED_BYTES = 32 << 20
+_NUM_SNIFFED = 8
+_NUM_TRIED = 50
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ class DetectionLayout:
         source = self.sources[split]
         listing = read_labelme(source, self.root, reading) if source.is_dir() else read_coco(source, reading)
         folder = _find_images(listing, self._image_folders(split, reading.config))
-        kind, place = "LabelMe files in" if listing.is_labelme else "COCO file", self._short(source)
+        kind = "LabelMe files in" if listing.is_labelme else "COCO file"
+        place = self._short(source)
         reading.note(f"Found the {kind} {place}, with images in {self._short(folder)}.")
         return listing, folder
 
@@ -150,7 +153,8 @@ def _find_images(listing: ObjectListing, folders: list[Path]) -> Path:
     names = [image.name for image in listing.images]
     if not names:
         return folders[0]
-    tried, bare = names[:: -(-len(names) // _NUM_TRIED)], {posixpath.basename(name) for name in names}
+    tried = names[:: -(-len(names) // _NUM_TRIED)]
+    bare = {posixpath.basename(name) for name in names}
     resolvers = [PathResolver(folder) for folder in folders]
     for is_bare in (False, True)[: 1 + (len(bare) == len(set(names)))]:
         spell = posixpath.basename if is_bare else str

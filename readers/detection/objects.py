@@ -21,7 +21,8 @@ from readers.text.json_files import shown
 
 Sized = tuple[Record, tuple[int, int]]  # an annotation, and its image's (height, width)
 
-_NUM_JUDGED, _LEAST_EVIDENCE = 1000, 3
+_NUM_JUDGED = 1000
+_LEAST_EVIDENCE = 3
 _LOOKS = {"xyxy": "corner pairs", "cxcywh": "centres and sizes"}
 
 
@@ -157,7 +158,8 @@ class ObjectChecker:
         )
 
     def _object(self, record: Record, size: tuple[int, int], place: str) -> _Object | str:
-        findings, is_crowd = self.listing.findings, record["iscrowd"]
+        findings = self.listing.findings
+        is_crowd = record["iscrowd"]
         in_fractions = self.box_format.endswith("fraction")
 
         def note(cause: str, is_repair: bool = True) -> None:
@@ -166,7 +168,8 @@ class ObjectChecker:
             elif not is_repair and self.needs_masks:
                 findings.skip(cause, place, sample=False)
 
-        box, area = parse_box(record.get("bbox"), self.box_format, *size), number(record.get("area"))
+        box = parse_box(record.get("bbox"), self.box_format, *size)
+        area = number(record.get("area"))
         parsed = parse_mask(record.get("segmentation"), *size, note, in_fractions)
         mask = None if isinstance(parsed, str) else parsed
         if mask is not None:
@@ -176,7 +179,8 @@ class ObjectChecker:
                 box = extent
             elif self.box_format == "masks" or _misses(box, extent, *size):
                 note("box replaced by that of its mask")
-                box, area = extent, masks.area(mask, *size)
+                box = extent
+                area = masks.area(mask, *size)
         elif self.listing.is_labelme or (self.needs_masks and not is_crowd):
             return str(parsed)
         if not is_visible(box, *size):
@@ -195,7 +199,9 @@ class ObjectChecker:
 
 def _misses(box: np.ndarray, extent: np.ndarray, height: int, width: int) -> bool:
     """Whether most of a mask lies outside its box. A box may well be larger than what is visible of its object."""
-    own, theirs, share = box.tolist(), extent.tolist(), 1.0
+    own = box.tolist()
+    theirs = extent.tolist()
+    share = 1.0
     for axis, limit in enumerate((width, height)):
         low, high = max(theirs[axis], 0), min(theirs[axis + 2], limit)
         share *= max(min(own[axis + 2] + 1, high) - max(own[axis] - 1, low), 0) / max(high - low, 1e-9)

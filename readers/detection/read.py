@@ -106,7 +106,8 @@ class _Reader:
     def _check_objects(
         self, usable: list[Usable], checker: ObjectChecker
     ) -> tuple[list[_AnnotatedImage], list[_AnnotatedImage]]:
-        images, only_scored = [], []
+        images = []
+        only_scored = []
         for done, (listed, size, orientation, digest, mark) in enumerate(usable, 1):
             truth, objects_digest, scored, skipped = checker.check(listed, size)
             entry = StoredImage(listed.name, orientation, size[0] > size[1], TruthStore.pack(truth), mark)
@@ -196,7 +197,8 @@ def read_split(
     the images of a file of results, keep to that cut. Otherwise it is taken whole.
     """
     layout = find_layout(path.absolute(), config, (split,))
-    sources, is_cuttable = layout.sources, split in ("train", "val")
+    sources = layout.sources
+    is_cuttable = split in ("train", "val")
     source = split
     if split not in sources and (UNSPLIT in sources or (is_cuttable and len(sources) == 1)):
         source = next(iter(sources))

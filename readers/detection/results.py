@@ -46,9 +46,13 @@ def to_detections(
     found: list[Record], size: tuple[int, int], labels: dict[str, int], has_masks: bool, path: Path
 ) -> Detections:
     """One image's results. `labels` gives the class of each category id, as text."""
-    boxes, classes, scores, rles = [], [], [], []
+    boxes = []
+    classes = []
+    scores = []
+    rles = []
     for record in found:
-        box, category = parse_box(record.get("bbox"), "xywh", *size), str(as_id(record.get("category_id")))
+        box = parse_box(record.get("bbox"), "xywh", *size)
+        category = str(as_id(record.get("category_id")))
         key = (
             "category_id"
             if category not in labels

@@ -45,11 +45,13 @@ def sample_regions(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Regions [R, 4] from among the proposals and the true boxes, positives first, and each positive's object."""
     regions = np.concatenate([proposals, objects.boxes])
-    best, matches = np.zeros(len(regions)), np.zeros(len(regions), np.int64)
+    best = np.zeros(len(regions))
+    matches = np.zeros(len(regions), np.int64)
     for first in range(0, len(objects.boxes), _OBJECTS_AT_ONCE):
         overlaps = geometry.iou(regions[:, None], objects.boxes[first : first + _OBJECTS_AT_ONCE])
         highest = overlaps.max(axis=1)
-        matches, best = np.where(highest > best, first + overlaps.argmax(axis=1), matches), np.maximum(best, highest)
+        matches = np.where(highest > best, first + overlaps.argmax(axis=1), matches)
+        best = np.maximum(best, highest)
     is_negative = best < positive_iou
     for crowd in objects.crowds:
         is_negative &= geometry.intersection(regions, crowd) < CROWD_SHARE * geometry.areas(regions)

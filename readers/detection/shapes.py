@@ -28,10 +28,12 @@ def _scene(rng: np.random.Generator) -> tuple[np.ndarray, list[dict[str, Any]]]:
     for _ in range(3):
         points = (rng.random((3, 2)) * [width, height]).ravel().tolist()
         ImageDraw.Draw(canvas).line(points, tuple(rng.integers(60, 200, 3).tolist()))
-    pixels, hidden = np.array(canvas), np.zeros((height, width), bool)
+    pixels = np.array(canvas)
+    hidden = np.zeros((height, width), bool)
     annotations = []
     for _ in range(rng.integers(2, 7) if rng.random() < 0.95 else 0):  # from front to back
-        kind, centre = int(rng.integers(len(_OUTLINES))), complex(*rng.uniform(10, [width - 10, height - 10]))
+        kind = int(rng.integers(len(_OUTLINES)))
+        centre = complex(*rng.uniform(10, [width - 10, height - 10]))
         points = centre + rng.uniform(10, 20) * np.exp(_TURN * rng.random()) * list(_OUTLINES.values())[kind]
         polygon = np.stack([points.real, points.imag], axis=1).clip(0, [width, height]).round(1).ravel()
         whole = np.zeros((height, width), bool)
@@ -40,7 +42,8 @@ def _scene(rng: np.random.Generator) -> tuple[np.ndarray, list[dict[str, Any]]]:
         visible = whole & ~hidden
         if visible.sum() < _LEAST_VISIBLE * whole.sum():
             continue
-        pixels[visible], hidden = rng.permutation(rng.integers([170, 60, 60], 256)), hidden | whole
+        pixels[visible] = rng.permutation(rng.integers([170, 60, 60], 256))
+        hidden = hidden | whole
         counts = masks.from_windows([(0, 0, visible)], height, width)
         rle = {"size": [height, width], "counts": counts.decode()}
         annotations.append(
@@ -65,7 +68,8 @@ def write_shapes(folder: Path) -> None:
         images: list[dict[str, Any]] = []
         annotations: list[dict[str, Any]] = []
         for number in range(1, count + 1):
-            (pixels, objects), name = _scene(rng), f"{number:03d}.png"
+            pixels, objects = _scene(rng)
+            name = f"{number:03d}.png"
             Image.fromarray(pixels).save(folder / "images" / split / name, compress_level=1)
             images.append({"id": number, "file_name": name, "height": len(pixels), "width": pixels.shape[1]})
             annotations += [

@@ -76,7 +76,8 @@ class TruthStore:
         """Where the file can be reached by its descriptor, it loses its name at once, so a kill leaves nothing."""
         descriptor, name = tempfile.mkstemp(prefix="paddle-zoo-", suffix=".annotations")
         weakref.finalize(self, _discard, descriptor, Path(name))
-        self._path, self._identity = Path(f"/proc/{os.getpid()}/fd/{descriptor}"), os.fstat(descriptor)
+        self._path = Path(f"/proc/{os.getpid()}/fd/{descriptor}")
+        self._identity = os.fstat(descriptor)
         if self._path.exists() and self._path.samefile(name):
             Path(name).unlink()
         else:

@@ -79,7 +79,8 @@ def has_image_suffix(name: str) -> bool:
 def _own_pixel_limit() -> Iterator[None]:
     """Pillow's limit is lower than ours and can only be set for the whole process."""
     with _PROCESS_SETTINGS:
-        saved, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        saved = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = None
         try:
             yield
         finally:
@@ -123,7 +124,8 @@ def _unidentified(path: str, head: bytes) -> BadImage:
     """A photo in a format that is not read is a lost sample, unlike a stray file."""
     if name := next((name for name, mark in _OTHER_FORMATS.items() if re.match(mark, head, re.DOTALL)), None):
         return BadImage(path, "unsupported image format", f"{name}; save it as JPEG or PNG", "replace it")
-    cause, what = "undecodable image" if has_image_suffix(path) else "not an image", impostor(head)
+    cause = "undecodable image" if has_image_suffix(path) else "not an image"
+    what = impostor(head)
     return BadImage(path, cause, f"it is {what}" if what not in (None, "an image") else "")
 
 

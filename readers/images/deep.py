@@ -9,7 +9,9 @@ from PIL import Image
 
 from readers.errors import DataError
 
-_BITS_PER_SAMPLE, _SAMPLES_PER_PIXEL, _EXTRA_SAMPLES = 258, 277, 338
+_BITS_PER_SAMPLE = 258
+_SAMPLES_PER_PIXEL = 277
+_EXTRA_SAMPLES = 338
 
 
 def is_deep(image: Image.Image) -> bool:

@@ -78,7 +78,8 @@ def parse_rows(
         if len(fields) < 2 or path_column(fields) is None:  # tabs and spaces are often mixed
             fields = max(fields, split_fields(line, " "), key=lambda found: path_column(found) is not None)
         if path_column(fields) is None and (suffix := MENTIONS_IMAGE.search(line)):
-            path, label = line[: suffix.end()], line[suffix.end() :].strip()
+            path = line[: suffix.end()]
+            label = line[suffix.end() :].strip()
             fields = [path, label] if canonical(label) in classes else fields
         column = path_column(fields)
         if column is None and not MENTIONS_IMAGE.search(line):

@@ -7,7 +7,9 @@ import numpy as np
 
 _CROP_ATTEMPTS = 10
 # The weight of each neighbour, chosen so that stripes too fine for the result leave no more trace than with `resize`.
-_BLUR_PER_RATIO, _MAX_BLUR, _MAX_BLURRED_RATIO = 0.3, 0.28, 2.5
+_BLUR_PER_RATIO = 0.3
+_MAX_BLUR = 0.28
+_MAX_BLURRED_RATIO = 2.5
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -56,10 +58,12 @@ def random_window(
         ratio = math.exp(rng.uniform(math.log(aspect[0]), math.log(aspect[1])))
         rows, columns = round(math.sqrt(pixels / ratio)), round(math.sqrt(pixels * ratio))
         if 0 < rows <= height and 0 < columns <= width:
-            top, left = int(rng.integers(height - rows + 1)), int(rng.integers(width - columns + 1))
+            top = int(rng.integers(height - rows + 1))
+            left = int(rng.integers(width - columns + 1))
             return slice(top, top + rows), slice(left, left + columns)
     ratio = min(max(width / height, aspect[0]), aspect[1])  # none fitted: the largest central one
-    rows, columns = max(1, min(height, round(width / ratio))), max(1, min(width, round(height * ratio)))
+    rows = max(1, min(height, round(width / ratio)))
+    columns = max(1, min(width, round(height * ratio)))
     top, left = (height - rows) // 2, (width - columns) // 2
     return slice(top, top + rows), slice(left, left + columns)
 

@@ -49,7 +49,9 @@ class MaskedImages(Dataset):
         self._images = StringTable(image for image, _, _ in pairs)
         self._masks = StringTable(mask for _, mask, _ in pairs)
         self._turns = bytes(turn for _, _, turn in pairs)
-        self._decoder, self._values, self._num_classes = decoder, values, num_classes
+        self._decoder = decoder
+        self._values = values
+        self._num_classes = num_classes
         self._config = config
         self._training = training
         self._watch = Watch(PairProbe(config.decoder(), decoder, config.masks_drawn_on), marks or [0] * len(pairs))
@@ -65,7 +67,8 @@ class MaskedImages(Dataset):
         return self._truths[index] if self._truths else None
 
     def load(self, index: int, rng: np.random.Generator) -> Sample:
-        image, mask_path = self._config.decoder().read(self.name(index)), str(self._root / self._masks[index])
+        image = self._config.decoder().read(self.name(index))
+        mask_path = str(self._root / self._masks[index])
         stored = orient(self._decoder.decode(mask_path).values, self._turns[index])
         if stored.shape != image.shape[:2]:
             raise DataError(f"{self.name(index)}: it or {mask_path} changed size after the check; restore the file.")

@@ -41,7 +41,8 @@ def _by_key(names: Iterable[str], suffix: str) -> dict[str, list[str]]:
 
 def _detect_suffix(images: Sequence[str], masks: Sequence[str], folder: Path) -> str:
     """What the masks' names add to the images', if none is called just like its image."""
-    keys, stems = set(_by_key(images, "")), [_stem(name) for name in masks]
+    keys = set(_by_key(images, ""))
+    stems = [_stem(name) for name in masks]
     if any(stem.casefold() in keys for stem in stems):
         return ""
     cuts = ((stem[: gap.start()], stem[gap.start() :]) for stem in stems for gap in re.finditer(r"[_.\- ]", stem))
@@ -58,7 +59,8 @@ class Pairing:
     """The images and masks of two folders, by name."""
 
     def __init__(self, folders: Folders, root: Path, suffix: str | None, reading: Reading[DataConfig]) -> None:
-        self._folders, self._root = folders, root
+        self._folders = folders
+        self._root = root
         self._prefixes = [Path(os.path.relpath(path, root)).as_posix() for path in (folders.images, folders.masks)]
         files = {folder: list(walk(folder)) for folder in (folders.images, folders.masks)}
         self._strays = [
@@ -98,7 +100,8 @@ class Pairing:
 
     def named(self, source: Path, lines: Sequence[str]) -> PairListing:
         """The pairs that a list of bare names selects, as in VOC's ImageSets."""
-        listing, first_line = self._listing(source), dict[str, int]()
+        listing = self._listing(source)
+        first_line: dict[str, int] = {}
         for number, line in filled_lines(lines):
             name = unquote(line.strip(",;|")).replace("\\", "/").removeprefix(f"{self._prefixes[0]}/")
             key = _stem(name).casefold()
@@ -113,7 +116,8 @@ class Pairing:
         return PairListing(source, self._root, raw_cityscapes=self.is_cityscapes and self._suffix.endswith("_labelIds"))
 
     def _add(self, listing: PairListing, key: str, where: str) -> None:
-        images, masks = self._images.get(key, []), self._masks.get(key, [])
+        images = self._images.get(key, [])
+        masks = self._masks.get(key, [])
         if not images or not masks:
             listing.findings.skip("image without a mask" if images else "missing file", where)
             listing.lone_masks += [f"{self._prefixes[1]}/{name}" for name in masks[:1]]

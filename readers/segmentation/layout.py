@@ -114,7 +114,8 @@ def _folder_pair(parent: Path, config: SegmentationDataConfig) -> Folders | None
 
 def _split_folders(pair: Folders) -> dict[str, Folders]:
     """The splits of images/train with masks/train."""
-    in_images, in_masks = list_folder(pair.images)[0], list_folder(pair.masks)[0]
+    in_images = list_folder(pair.images)[0]
+    in_masks = list_folder(pair.masks)[0]
     splits = {}
     for split, names in SPLIT_NAMES.items():
         if images := find_named(in_images, names, pair.images, "data.image_dir"):

@@ -89,13 +89,15 @@ def parse_pairs(source: Path, lines: Sequence[str], is_file: Callable[[str], boo
 
 
 def list_pairs(source: Path, lines: Sequence[str], root: Path, reading: Reading[DataConfig]) -> PairListing:
-    resolver, listing = PathResolver(root), PairListing(source, root)
+    resolver = PathResolver(root)
+    listing = PairListing(source, root)
     rows, passed_over = parse_pairs(source, lines, lambda name: resolver.resolve(name) is not None)
     tell_heading(source, passed_over, reading)
     missing: list[tuple[int, str]] = []
     first: dict[str, tuple[int, str]] = {}
     for row in rows:
-        where, written = f"{source.name} line {row.line}", [posixpath.normpath(row.image), posixpath.normpath(row.mask)]
+        where = f"{source.name} line {row.line}"
+        written = [posixpath.normpath(row.image), posixpath.normpath(row.mask)]
         image, mask = map(resolver.resolve, written)
         if image is None or mask is None:
             missing.append((row.line, written[image is not None]))

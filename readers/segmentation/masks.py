@@ -100,7 +100,8 @@ class MaskDecoder:
                 f"{path}: has colours that data.color_table lacks: {listed}; add them to the table, or if they are "
                 "blends along the edges, export the masks again as PNG without smoothing."
             )
-        colors, values = np.array(list(counts), np.int32), np.array([table[color] for color in counts], np.uint16)
+        colors = np.array(list(counts), np.int32)
+        values = np.array([table[color] for color in counts], np.uint16)
         return np.concatenate([values[np.searchsorted(colors, piece)] for piece in pieces(packed)]).reshape(
             packed.shape
         )

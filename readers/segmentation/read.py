@@ -126,12 +126,14 @@ def _check_pairs(
 ) -> _CheckedPairs:
     config = reading.config
     decoder = MaskDecoder(config.max_pixels, table.values() if table else None)
-    values, findings = ValueMap(config, listing.raw_cityscapes), listing.findings
+    values = ValueMap(config, listing.raw_cityscapes)
+    findings = listing.findings
     if values.is_cityscapes:
         reading.note("Cityscapes' raw ids are mapped to its 19 scored classes (data.value_map).")
     census = Census(str(listing.source))
     pairs = []
-    full_path, probe = PathResolver(listing.root).full, PairProbe(config.decoder(), decoder, config.masks_drawn_on)
+    full_path = PathResolver(listing.root).full
+    probe = PairProbe(config.decoder(), decoder, config.masks_drawn_on)
     results = reading.scan([(full_path(image), full_path(mask)) for image, mask in listing.pairs], probe)
     for (image, mask), result in zip(listing.pairs, results, strict=True):
         if cause := result.get("skip"):
@@ -212,8 +214,10 @@ def _split(checked: _CheckedPairs, classes: Sequence[str], config: SegmentationD
         images.update(pair.pixels.keys())
         pixels.update(pair.pixels)
     pairs = [(pair.name, pair.mask, pair.turn_mask) for pair in checked.images]
-    marks, truths = [pair.mark for pair in checked.images], [] if training else [pair.pixels for pair in checked.images]
-    root, count = checked.root, len(classes)
+    marks = [pair.mark for pair in checked.images]
+    truths = [] if training else [pair.pixels for pair in checked.images]
+    root = checked.root
+    count = len(classes)
     dataset = MaskedImages(root, pairs, checked.decoder, checked.values, count, config, training, marks, truths)
     if not training:
         checked.findings.missed = list(_missed_pixels(checked, count))

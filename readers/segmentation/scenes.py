@@ -13,7 +13,8 @@ from readers.segmentation.colors import distinct_colors
 
 CLASSES = ("road", "house", "grass", "tree", "sky", "car")
 _ROAD, _HOUSE, _GRASS, _TREE, _SKY, _CAR = range(len(CLASSES))
-_HEIGHT, _WIDTH = 72, 96
+_HEIGHT = 72
+_WIDTH = 96
 _COUNTS = {"train": 160, "val": 40}
 
 
@@ -22,8 +23,10 @@ class _Scene:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
-        self.image, self.mask = Image.new("RGB", (_WIDTH, _HEIGHT)), Image.new("P", (_WIDTH, _HEIGHT))
-        horizon, kerb = rng.uniform(26, 38), rng.uniform(46, 54, 2)
+        self.image = Image.new("RGB", (_WIDTH, _HEIGHT))
+        self.mask = Image.new("P", (_WIDTH, _HEIGHT))
+        horizon = rng.uniform(26, 38)
+        kerb = rng.uniform(46, 54, 2)
         self._draw("rectangle", (0, 0, _WIDTH, _HEIGHT), _SKY, self._paint((150, 190, 230), 25))
         self._draw("rectangle", (0, horizon, _WIDTH, _HEIGHT), _GRASS, self._paint((90, 150, 70), 25))
         road = (0, kerb[0], _WIDTH, kerb[1], _WIDTH, _HEIGHT, 0, _HEIGHT)
@@ -62,7 +65,8 @@ class _Scene:
 
 def write_scenes(folder: Path) -> None:
     """Write images/<split>/*.png, masks/<split>/*.png and labels.txt."""
-    rng, palette = np.random.default_rng(0), np.array(distinct_colors(256), np.uint8).tobytes()
+    rng = np.random.default_rng(0)
+    palette = np.array(distinct_colors(256), np.uint8).tobytes()
     for split, count in _COUNTS.items():
         for kind in ("images", "masks"):
             (folder / kind / split).mkdir(parents=True)

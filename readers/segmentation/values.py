@@ -21,7 +21,8 @@ class ValueMap:
     """`data.value_map` replaces a stored value; then it is ignored, or `data.label_offset` is taken off."""
 
     def __init__(self, config: SegmentationDataConfig, raw_cityscapes: bool = False) -> None:
-        self._ignored, self._offset = config.ignore_index, config.label_offset
+        self._ignored = config.ignore_index
+        self._offset = config.label_offset
         declared = config.value_map if isinstance(config.value_map, dict) else {}
         self._ranges = [(*value_range(key), value) for key, value in declared.items()]
         self.is_cityscapes = config.value_map == "cityscapes" or (raw_cityscapes and not declared)
@@ -120,7 +121,8 @@ def count_classes(census: Census, values: ValueMap) -> int:
 
 
 def refuse_stray_values(census: Census, values: ValueMap, declared: ClassList) -> None:
-    classes, count = census.classes(values), len(declared.names)
+    classes = census.classes(values)
+    count = len(declared.names)
     stray = [value for value, index in classes.items() if not 0 <= index < count]
     if not stray:
         return

@@ -84,9 +84,14 @@ class _Pairs:
 
 
 def _pairs(path: Path, config: SeriesDataConfig) -> _Pairs:
-    arrays, xs, ys, given = load_arrays(path, config), list[np.ndarray](), list[np.ndarray](), {}
+    arrays = load_arrays(path, config)
+    xs: list[np.ndarray] = []
+    ys: list[np.ndarray] = []
+    given = {}
     for split in (split for split in ("", *SPLIT_NAMES) if ("X", split) in arrays or ("Y", split) in arrays):
-        x, y, label = arrays.get(("X", split)), arrays.get(("Y", split)), f"_{split}" * bool(split)
+        x = arrays.get(("X", split))
+        y = arrays.get(("Y", split))
+        label = f"_{split}" * bool(split)
         if x is None or y is None:
             raise DataError(f"{path}: has no {'X' if x is None else 'Y'}{label}; {_EXPECTED}")
         shapes = f"X{label} is {list(x.shape)} and Y{label} is {list(y.shape)}"
@@ -118,7 +123,8 @@ def _positions(pairs: _Pairs, origin: Origin, overlap: int) -> dict[str, np.ndar
 
 def _continued(x: np.ndarray, y: np.ndarray) -> tuple[int, ...] | None:
     """For each target the column of X in which it turns up, if each window is the one before moved on by a row."""
-    count, sources = min(len(x) - 1, _NUM_COMPARED), []
+    count = min(len(x) - 1, _NUM_COMPARED)
+    sources = []
     for first in y[:count, 0].T.astype(np.float64):
         matches = np.isclose(x[1 : count + 1, -1].astype(np.float64), first[:, None], 1e-6, 0, True).sum(axis=0)
         if count < 2 or matches.max() < 0.9 * count or (first == first[0]).all():
@@ -129,7 +135,9 @@ def _continued(x: np.ndarray, y: np.ndarray) -> tuple[int, ...] | None:
 
 def _interpret(path: Path, pairs: _Pairs, config: SeriesDataConfig) -> tuple[np.ndarray, tuple[int, ...] | None]:
     """Y as [samples, horizon, targets], and the columns of X that the targets continue."""
-    x, y, sources = pairs.x, pairs.y, None
+    x = pairs.x
+    y = pairs.y
+    sources = None
     if config.target is not None:
         texts = [text.strip().removeprefix("x") for name in config.target for text in name.split(",")]
         if not all(text.isdecimal() and int(text) < x.shape[2] for text in texts):
@@ -180,11 +188,13 @@ def read_training_arrays(path: Path, config: SeriesDataConfig) -> Data[Series]:
         raise DataError(f"{path}: has nothing to train on; {_EXPECTED}")
     if config.features is not None or config.series_id or config.fill != "never":
         raise DataError(f"{path}: data.features, data.series_id and data.fill are for tables; unset them.")
-    x, (y, sources) = pairs.x, _interpret(path, pairs, config)
+    x = pairs.x
+    y, sources = _interpret(path, pairs, config)
     origin = Origin(
         fingerprint=pairs.fingerprint(), val_fraction=config.val_fraction, test_fraction=config.test_fraction
     )
-    rows, findings = _positions(pairs, origin, _overlap(y.shape[1], sources)), {"train": Findings(), "val": Findings()}
+    rows = _positions(pairs, origin, _overlap(y.shape[1], sources))
+    findings = {"train": Findings(), "val": Findings()}
     spans = {name: _spans(path, name, x, y, rows[name], config, findings[name]) for name in findings}
     names = ([f"x{at}" for at in range(x.shape[2])], [f"y{at}" for at in range(y.shape[2])])
     inputs, targets = fit_columns(*spans["train"][:2], names, sources, findings["train"])
@@ -215,7 +225,9 @@ def read_training_arrays(path: Path, config: SeriesDataConfig) -> Data[Series]:
 
 def read_arrays_split(path: Path, split: str, known: Series, config: SeriesDataConfig) -> Data[Series]:
     """The arrays that were trained on are cut as they were then. Others are scored whole, unless they name splits."""
-    pairs, findings, reading = _pairs(path, config), Findings(), Reading(config)
+    pairs = _pairs(path, config)
+    findings = Findings()
+    reading = Reading(config)
     shape = (known.horizon, len(known.targets))
     fits = pairs.y.shape[1:] in (shape, (shape[0] * shape[1],))
     if pairs.x.shape[2] != len(known.inputs) or not fits:

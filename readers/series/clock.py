@@ -198,7 +198,8 @@ def following(past: np.ndarray, clock: Clock, count: int) -> np.ndarray:
     stamps = to_stamps(past[-200:], clock) if clock.is_date else None
     if stamps is None or clock.step % _DAY:
         return past[-1] + clock.step * leads
-    local, days = stamps.tz_localize(None), round(clock.step / _DAY)
+    local = stamps.tz_localize(None)
+    days = round(clock.step / _DAY)
     is_at_end = local.is_month_end.all()
     is_by_calendar = is_at_end or local.day.nunique() == 1 or local.diff().nunique() > 1
     if (months := _months(clock.step)) and is_by_calendar:

@@ -56,7 +56,9 @@ def _parts(cell: str) -> _Parts:
     match = _CLOCK.search(cell)
     if match is None:
         return _Parts(cell, 0.0, "")
-    hour, minute, second = int(match["hour"]), int(match["minute"] or 0), (match["second"] or "0").replace(",", ".")
+    hour = int(match["hour"])
+    minute = int(match["minute"] or 0)
+    second = (match["second"] or "0").replace(",", ".")
     is_possible = minute < 60 and float(second) < 61 and (hour < 24 or (hour, minute, float(second)) == (24, 0, 0))
     if half := (match["half"] or match["half1"] or "").lower():
         hour = hour % 12 + 12 * half.startswith(("p", "下"))
@@ -135,7 +137,8 @@ def _days(
         return whole[usual][codes], usual
     # Days taken for two-digit years would scatter a few weeks over decades.
     if "ymd" in whole and len(whole) > 1:
-        ours, theirs = np.ptp(whole["ymd"]), min(np.ptp(whole[order]) for order in whole if order != "ymd")
+        ours = np.ptp(whole["ymd"])
+        theirs = min(np.ptp(whole[order]) for order in whole if order != "ymd")
         if ours > theirs:
             del whole["ymd"]
         elif 4 * ours < theirs:
@@ -169,7 +172,8 @@ def _in_utc(
                 "set data.timezone, such as to UTC or Europe/Paris, to convert all to it."
             )
         return (local, None) if np.isnan(offsets[0]) else (local - offsets * SECOND, float(offsets[0]))
-    values, rest = local - offsets * SECOND, np.flatnonzero(np.isnan(offsets))
+    values = local - offsets * SECOND
+    rest = np.flatnonzero(np.isnan(offsets))
     naive = pd.DatetimeIndex(local[rest].astype(np.int64).view("datetime64[us]"))
     # When the clocks go back an hour comes twice, and the second time it is winter.
     is_second = pd.DataFrame({"series": series[rest], "time": local[rest]}).duplicated().to_numpy()
@@ -204,12 +208,14 @@ def read_dates(
         return f"{place(row)}: {cells[row][:60]!r}"
 
     if config.time_format is not None:
-        local, order = _formatted(cells, config.time_format), None
+        local = _formatted(cells, config.time_format)
+        order = None
         zones = ["z" if re.search("%[zZ]", config.time_format) else ""] * len(cells)
     else:
         parts = [_parts(cell[:100]) for cell in cells]
         days, order = _days([part.date for part in parts], describe, config.date_order, usual)
-        local, zones = days + np.round(np.array([part.seconds for part in parts]) * SECOND), [p.zone for p in parts]
+        local = days + np.round(np.array([part.seconds for part in parts]) * SECOND)
+        zones = [p.zone for p in parts]
     if np.isnan(local).any():
         raise DataError(f"{describe(int(np.isnan(local).argmax()))} is not a time; correct it or data.time_format.")
     return Instants(*_in_utc(local, zones, series, describe, config.timezone), order)

@@ -10,9 +10,12 @@ _START = datetime.datetime(2024, 3, 4)
 
 
 def write_demo(folder: Path) -> None:
-    rng, weather, lines = np.random.default_rng(0), 0.0, ["time,demand,temperature"]
+    rng = np.random.default_rng(0)
+    weather = 0.0
+    lines = ["time,demand,temperature"]
     for hour in range(_NUM_HOURS):
-        time, angle = _START + datetime.timedelta(hours=hour), 2 * np.pi * hour / 24
+        time = _START + datetime.timedelta(hours=hour)
+        angle = 2 * np.pi * hour / 24
         weather = 0.98 * weather + rng.normal(0, 0.3)
         temperature = 11 + weather - 4 * np.cos(angle - 0.8)
         demand = 420 - 70 * np.cos(angle - 0.6) - 45 * np.cos(2 * angle - 1.6) - 8 * weather + rng.normal(0, 6)

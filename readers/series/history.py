@@ -202,12 +202,14 @@ def _values(
 ) -> tuple[np.ndarray, dict[str, list[str]], DecimalMark | None]:
     marks = {column.evidence for column in numbers.values() if column and column.evidence}
     marks = marks or ({trained.decimal} if trained and trained.decimal else set())
-    values, labels = np.empty((len(table.lines), len(names))), {}
+    values = np.empty((len(table.lines), len(names)))
+    labels = {}
     for at, name in enumerate(names):
         if name in texts:
             cells = [None if is_missing(cell, config) else cell for cell in table.cells(name)]
             codes, found = pd.factorize(np.array(cells, object), sort=True)
-            values[:, at], labels[name] = np.where(codes < 0, np.nan, codes), list(found)
+            values[:, at] = np.where(codes < 0, np.nan, codes)
+            labels[name] = list(found)
         elif (column := numbers.get(name)) is None:
             raise DataError(f"{table.source}: the column {name} held numbers in training, and here does not; fix it.")
         else:
@@ -227,7 +229,9 @@ def _series(table: Table, column: str | None) -> tuple[np.ndarray, list[str] | N
 
 
 def _in_order(history: SeriesHistory, table: Table, config: SeriesDataConfig, findings: Findings) -> SeriesHistory:
-    times, series, lines = history.times, history.series, history.lines
+    times = history.times
+    series = history.series
+    lines = history.lines
     if times is None:
         rows = np.flatnonzero(series >= 0)
         rows = rows[np.argsort(series[rows], kind="stable")]

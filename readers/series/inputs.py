@@ -59,7 +59,9 @@ class ForecastInputs(Dataset):
         return {"request": np.array(self._request(self._inputs[index], self.name(index)))}
 
     def _request(self, given: Any, name: str) -> ForecastInput:
-        config, findings, is_table = self._config, Findings(), self._series.kind == "table"
+        config = self._config
+        findings = Findings()
+        is_table = self._series.kind == "table"
         reading = Reading(config)
         if isinstance(given, str | os.PathLike):
             path, is_arrays = locate(Path(given).expanduser())
@@ -79,7 +81,8 @@ class ForecastInputs(Dataset):
         else:
             return self._from_array(as_array(given, name), name)
         history = read_history(table, Reading(config), findings, self._series).recoded(self._series.inputs, findings)
-        inputs, gaps = history.inputs(config), history.follows_gap(config)
+        inputs = history.inputs(config)
+        gaps = history.follows_gap(config)
         groups = np.split(np.arange(len(inputs)), np.flatnonzero(history.starts_series())[1:])
         parts = [self._recent(history, inputs, gaps, rows, findings) for rows in groups]
         return ForecastInput(
@@ -90,7 +93,8 @@ class ForecastInputs(Dataset):
         self, history: SeriesHistory, inputs: np.ndarray, gaps: np.ndarray, rows: np.ndarray, findings: Findings
     ) -> Recent:
         name = history.series_names[history.series[rows[0]]] if history.series_names else None
-        where, window = history.source + (f", series {name}" if name else ""), rows[-self._window :]
+        where = history.source + (f", series {name}" if name else "")
+        window = rows[-self._window :]
         if len(rows) < self._window:
             raise DataError(f"{where}: has {len(rows)} rows, but a forecast looks at {self._window}; give more.")
         if len(missing := np.argwhere(np.isnan(inputs[window]))):
@@ -113,7 +117,9 @@ class ForecastInputs(Dataset):
         return Recent(inputs[shown], name, history.times[shown], next_times)
 
     def _from_array(self, array: np.ndarray, name: str) -> ForecastInput:
-        columns, window, shape = self._series.inputs, self._window, list(array.shape)
+        columns = self._series.inputs
+        window = self._window
+        shape = list(array.shape)
         if any(column.categories is not None for column in columns):
             raise DataError(f"{name}: the model reads a column of text, so give it a table and not an array.")
         if len(columns) == 1 and (array.ndim == 1 or (array.ndim == 2 and array.shape[1] > 1)):

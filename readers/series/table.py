@@ -185,10 +185,13 @@ def _names(source: str, titles: list[str]) -> list[str]:
 
 
 def _collect(source: str, titles: list[str], rows: Iterable[Row], separator: str) -> Table:
-    names, width = _names(source, titles), len(titles)
+    names = _names(source, titles)
+    width = len(titles)
     needed = max((at for at, title in enumerate(titles, 1) if title), default=width)  # a separator may end each line
     chunks: list[list[str]] = [[] for _ in names]
-    lines, is_blank, pending = array("q"), array("b"), list[list[str]]()
+    lines = array("q")
+    is_blank = array("b")
+    pending: list[list[str]] = []
     blanks: list[int] = []
 
     def flush() -> None:

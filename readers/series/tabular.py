@@ -19,7 +19,8 @@ from readers.series.windows import Spans, Windows, fit_columns
 
 SPLITS = ("train", "val", "test")
 _MAX_CATEGORIES = 100
-_GAP, _BLANK = "window across a gap in time", "window with a missing value"
+_GAP = "window across a gap in time"
+_BLANK = "window with a missing value"
 
 
 def split_ends(count: int, val_fraction: float, test_fraction: float) -> tuple[int, int]:
@@ -53,14 +54,17 @@ class _Cutter:
 
     def spans(self, name: str, rows: np.ndarray, findings: Findings) -> tuple[Spans, Spans]:
         """The windows whose targets all lie in `rows`. Their inputs may be earlier rows, which are known by then."""
-        history, window, horizon = self.history, self.config.window, self.horizon
+        history = self.history
+        window = self.config.window
+        horizon = self.horizon
         starts = np.arange(max(len(rows) - window - horizon + 1, 0))
         if len(starts):
             is_inside = _first_in(~rows, starts + window, horizon) < 0
             starts = starts[is_inside & (history.series[starts] == history.series[starts + window + horizon - 1])]
         if not len(starts):
             raise self._too_short(name, int(rows.sum()))
-        inputs, targets = history.inputs(self.config), history.values[:, : history.num_targets]
+        inputs = history.inputs(self.config)
+        targets = history.values[:, : history.num_targets]
         gaps = _first_in(history.follows_gap(self.config), starts + 1, window + horizon - 1)
         unknown = _first_in(np.isnan(inputs).any(axis=1), starts, window)
         blanks = np.where(unknown >= 0, unknown, _first_in(np.isnan(targets).any(axis=1), starts + window, horizon))
@@ -101,7 +105,9 @@ class _Cutter:
             raise DataError(str(error) + "".join(remedies.get(cause, "") for cause in findings.skipped)) from None
 
     def _too_short(self, name: str, num_rows: int) -> DataError:
-        config, window, horizon = self.config, self.config.window, self.horizon
+        config = self.config
+        window = self.config.window
+        horizon = self.horizon
         each = " of one series" if self.history.series_names else ""
         whole = ""
         if num_rows < len(self.history.lines):
@@ -149,7 +155,8 @@ def read_training_table(path: Path, config: SeriesDataConfig) -> Data[Series]:
     origin = Origin(
         fingerprint=history.fingerprint(), val_fraction=config.val_fraction, test_fraction=config.test_fraction
     )
-    split_of, horizon = _split_of_rows(history, origin), config.horizon or 1
+    split_of = _split_of_rows(history, origin)
+    horizon = config.horizon or 1
     if history.times is not None and len(times := history.times[split_of == 0]):
         origin = origin.model_copy(update={"first_time": float(times.min()), "last_time": float(times.max())})
     past, future = _Cutter(history, config, horizon).spans("train", split_of == 0, findings["train"])
@@ -187,7 +194,8 @@ def read_training_table(path: Path, config: SeriesDataConfig) -> Data[Series]:
 
 def read_table_split(path: Path, split: str, known: Series, config: SeriesDataConfig) -> Data[Series]:
     """The table that was trained on is cut as it was then. Any other is scored whole."""
-    findings, origin = Findings(), known.origin
+    findings = Findings()
+    origin = known.origin
     reading = Reading(config)
     history = read_history(read_table(path, reading, findings), reading, findings, known)
     is_same = origin is not None and origin.fingerprint == history.fingerprint()

@@ -60,7 +60,8 @@ def fit_columns(
         change = None if source is None else spans.change_from(past.at(past.length - 1, source), at)
         return Column(name=name, mean=float(values.mean()), deviation=deviation, change=change or deviation)
 
-    seen, foreseen = past.covered(), future.covered()
+    seen = past.covered()
+    foreseen = future.covered()
     return (
         tuple(fit(past, seen, at, name, at) for at, name in enumerate(names[0])),
         tuple(fit(future, foreseen, at, name, sources[at] if sources else None) for at, name in enumerate(names[1])),
@@ -83,7 +84,8 @@ class Scaler:
 
     def inputs(self, window: np.ndarray) -> np.ndarray:
         """[window, columns] -> [window, width]"""
-        numbers, parts = window[:, self._numeric], []
+        numbers = window[:, self._numeric]
+        parts = []
         if self._series.sources is not None:
             parts.append((numbers - numbers[-1]) / self._change)
         if self._series.sources is None or self._series.levels:
@@ -99,7 +101,8 @@ class Windows(Dataset):
     """`labels` are each window's first line in its file, or its position in its array."""
 
     def __init__(self, past: Spans, future: Spans, series: Series, source: str, labels: np.ndarray) -> None:
-        self.past, self.future = past, future
+        self.past = past
+        self.future = future
         self._scaler = Scaler(series)
         self._where = f"{source}, {'sample' if series.kind == 'arrays' else 'the window from line'}"
         self._labels = labels

@@ -14,7 +14,8 @@ MIN_LENGTH = 64
 _FIRST_STRIDE = 4
 _RATIOS = (1.0, 0.9, 1.1, 0.8, 1.2, 0.7, 1.3)
 _TOP_RATIOS = (1.0, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65)
-_CENTRE_UNIT, _LENGTH_UNIT = 0.1, 0.2
+_CENTRE_UNIT = 0.1
+_LENGTH_UNIT = 0.2
 _LEAST_TIOU = 1e-6
 
 
@@ -54,13 +55,15 @@ def match(anchors: np.ndarray, spans: np.ndarray) -> np.ndarray:
         return np.full(len(anchors), -1)
     fit = tiou(spans, anchors)
     matched = np.where(fit.max(axis=0) >= MATCH_TIOU, fit.argmax(axis=0), -1)
-    favourite, best = fit.argmax(axis=1), fit.max(axis=1)
+    favourite = fit.argmax(axis=1)
+    best = fit.max(axis=1)
     while best[span := best.argmax()] >= _LEAST_TIOU:
         anchor = favourite[span]
         matched[anchor] = span
         fit[span], fit[:, anchor] = 0, 0
         rivals = np.flatnonzero((favourite == anchor) & (best > 0))
-        favourite[rivals], best[rivals] = fit[rivals].argmax(axis=1), fit[rivals].max(axis=1)
+        favourite[rivals] = fit[rivals].argmax(axis=1)
+        best[rivals] = fit[rivals].max(axis=1)
     return matched
 
 
@@ -81,7 +84,8 @@ def targets(segments: Segments, length: int) -> tuple[np.ndarray, np.ndarray]:
 
     An anchor that matches nothing is ignored if half of it or more lies in an ignored region.
     """
-    anchors, actions = anchor_spans(length), segments.actions
+    anchors = anchor_spans(length)
+    actions = segments.actions
     matched = match(anchors, actions.spans)
     positive = matched >= 0
     labels = np.full(len(anchors), BACKGROUND, np.int64)

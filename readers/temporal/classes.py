@@ -82,11 +82,14 @@ def find_labels(
     training: Iterable[VideoRecord],
 ) -> Labels:
     """The classes are those of the class list, or those that the file lists, or else the labels of `training`."""
-    first, ignored = annotations.first_label or reading.config.label_offset, reading.config.ignore_labels
+    first = annotations.first_label or reading.config.label_offset
+    ignored = reading.config.ignore_labels
     if class_list is not None:
-        listed, source = read_class_list(class_list, reading), class_list.name
+        listed = read_class_list(class_list, reading)
+        source = class_list.name
     else:
-        listed, source = list(annotations.classes), "the known classes"
+        listed = list(annotations.classes)
+        source = "the known classes"
     if listed:
         return Labels(listed, source, first, ignored)
     places = {mark.label: entry.place for entry in training for mark in entry.marks if str(mark.label) not in ignored}

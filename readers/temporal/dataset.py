@@ -36,7 +36,8 @@ class Video:
     def segments_on_rows(self) -> Segments:
         """Clipped to the rows. One that lies in the margin which no row is centred on takes the nearest row."""
         inside = self.truth.segments.within(0, self.grid.duration_s)
-        spans, num_rows = self.grid.positions(inside.spans).clip(0, self.shape[0]), self.shape[0]
+        spans = self.grid.positions(inside.spans).clip(0, self.shape[0])
+        num_rows = self.shape[0]
         spans[spans[:, 1] <= 0], spans[spans[:, 0] >= num_rows] = (0, 1), (num_rows - 1, num_rows)
         return inside.at(spans)
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 _CLASSES = ("climb", "dive", "juggle", "swing")
-_WIDTH, _ROWS_PER_S = 16, 2
+_WIDTH = 16
+_ROWS_PER_S = 2
 _SUBSETS = {"training": 48, "validation": 12}
 
 
@@ -19,9 +20,11 @@ def write_demo(folder: Path) -> None:
     for subset, count in _SUBSETS.items():
         for _ in range(count):
             features = rng.normal(size=(rng.integers(80, 160), _WIDTH))
-            annotations, end = [], 0
+            annotations = []
+            end = 0
             while (start := end + int(rng.integers(4, 30))) + 12 <= len(features):
-                end, label = min(start + int(rng.integers(12, 40)), len(features)), rng.integers(len(_CLASSES))
+                end = min(start + int(rng.integers(12, 40)), len(features))
+                label = rng.integers(len(_CLASSES))
                 features[start:end] += signatures[label]
                 annotations.append({"label": _CLASSES[label], "segment": [start / _ROWS_PER_S, end / _ROWS_PER_S]})
             name = f"video_{len(database):03d}"

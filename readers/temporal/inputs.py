@@ -36,7 +36,8 @@ class FeatureInputs(Dataset):
     """A file of one stream brings the other streams along. A file of the run's own data brings its truth."""
 
     def __init__(self, inputs: Sequence[Any], known: Actions, config: TemporalDataConfig) -> None:
-        self._known, self._config = known, config
+        self._known = known
+        self._config = config
         self._reader = features.FeatureReader.of(config)
         self._stores: dict[tuple[Path, str], FeatureStore] = {}
         self._inputs = [found for given in inputs for found in self._expand(given)]
@@ -80,7 +81,8 @@ class FeatureInputs(Dataset):
         return _Input(video, parts if any(parts) else (location,))
 
     def _features(self, index: int) -> np.ndarray:
-        parts, streams = self._inputs[index].parts, self._known.streams
+        parts = self._inputs[index].parts
+        streams = self._known.streams
         widths = [self._known.feature_width] if len(parts) == 1 else [stream.width for stream in streams]
         matrices = []
         for part, width, stream in zip(parts, widths, streams, strict=False):
@@ -107,16 +109,19 @@ class FeatureInputs(Dataset):
 
     def _annotated(self, index: int) -> VideoRecord | None:
         """The input's record, if it lies in the run's own data."""
-        given, config = self._inputs[index], self._config
+        given = self._inputs[index]
+        config = self._config
         if config.path is None or not given.id or not Path(config.path).exists():
             return None
-        root, file = TemporalLayout(Path(config.path), config).root, Path(split_location(self.name(index))[0]).resolve()
+        root = TemporalLayout(Path(config.path), config).root
+        file = Path(split_location(self.name(index))[0]).resolve()
         homes = [root / name for name in config.features] or [root, root / "features"]
         is_own = any(file.is_relative_to(home.resolve()) for home in homes)
         return self._source.annotations.entries.get(given.id) if is_own else None
 
     def _grid(self, index: int, entry: VideoRecord | None, num_rows: int) -> Grid:
-        video, config = self._inputs[index].id, self._config
+        video = self._inputs[index].id
+        config = self._config
         entry = entry or self._video_info.get(video) or VideoRecord(video, self.name(index))
         is_placed = (config.fps or entry.fps) if config.stride else entry.duration_s
         if is_placed:
@@ -135,6 +140,7 @@ class FeatureInputs(Dataset):
         return truth if truth and truth.in_seconds else None
 
     def load(self, index: int, rng: np.random.Generator) -> Sample:
-        matrix, entry = self._features(index), self._annotated(index)
+        matrix = self._features(index)
+        entry = self._annotated(index)
         truth = self._truth(entry, len(matrix)) if entry else None
         return evaluation_sample(matrix, self._grid(index, entry, len(matrix)), truth, self._config)

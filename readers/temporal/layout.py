@@ -110,7 +110,8 @@ class TemporalLayout:
         for entry in whole.entries.values():
             if known := info.get(entry.id):
                 entry.subset = entry.subset or known.subset
-                entry.duration_s, entry.fps = entry.duration_s or known.duration_s, entry.fps or known.fps
+                entry.duration_s = entry.duration_s or known.duration_s
+                entry.fps = entry.fps or known.fps
         return whole
 
     def _feature_roots(self) -> list[Path]:
@@ -129,7 +130,8 @@ class TemporalLayout:
 
     def stores(self) -> list[FeatureStore]:
         """One for each stream, in the order of joining. Empty if there are no features."""
-        roots, patterns = self._feature_roots(), self.config.file_pattern
+        roots = self._feature_roots()
+        patterns = self.config.file_pattern
         count = max(len(roots), len(patterns)) if roots else 0
         return [FeatureStore(roots[at % len(roots)], patterns[at % len(patterns)]) for at in range(count)]
 

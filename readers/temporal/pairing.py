@@ -43,7 +43,8 @@ def probe_features(
         else:
             located.append((entry, [str(location) for location in found]))
     items = [(location,) for _, locations in located for location in locations]
-    results, probed = reading.scan(items, features.FeatureReader.of(reading.config)), []
+    results = reading.scan(items, features.FeatureReader.of(reading.config))
+    probed = []
     for entry, locations in located:
         probes = [next(results) for _ in locations]
         if bad := next((probe for probe in probes if "skip" in probe), None):
@@ -57,7 +58,8 @@ def find_streams(
     probed: Sequence[Probed], stores: Sequence[FeatureStore], config: TemporalDataConfig, known: Sequence[FeatureStream]
 ) -> tuple[FeatureStream, ...]:
     """The width and layout of each store. `known` are those of training, or empty if this is training."""
-    streams, total = [], sum(stream.width for stream in known) or config.feature_width
+    streams = []
+    total = sum(stream.width for stream in known) or config.feature_width
     for position, store in enumerate(stores):
         shapes = [video.probes[position]["shape"] for video in probed]
         share = None if total is None else total // len(stores)
@@ -80,7 +82,8 @@ def _orient(
     video: Probed, streams: Sequence[FeatureStream], config: TemporalDataConfig, findings: Findings
 ) -> tuple[int, list[bool]]:
     """The number of rows, and for each stream whether its channels come first."""
-    counts, flips = [], []
+    counts = []
+    flips = []
     for location, probe, stream in zip(video.locations, video.probes, streams, strict=True):
         flip = features.is_channels_first(probe["shape"], stream.width, config.feature_layout, stream.layout, location)
         features.refuse_faults(probe, flip, location)
@@ -101,7 +104,8 @@ def pair(
     config: TemporalDataConfig,
     findings: Findings,
 ) -> list[Video]:
-    videos, mismatched = [], []
+    videos = []
+    mismatched = []
     for video in probed:
         entry = video.entry
         try:
@@ -113,7 +117,8 @@ def pair(
             findings.skip("length disagrees with the annotations", with_detail(entry.id, mismatch))
             mismatched.append((entry, num_rows))
         else:
-            truth, marks = checker.check(entry, num_rows), tuple(probe["mark"] for probe in video.probes)
+            truth = checker.check(entry, num_rows)
+            marks = tuple(probe["mark"] for probe in video.probes)
             shape = (num_rows, sum(stream.width for stream in streams))
             files = tuple(zip(video.locations, flips, strict=True))
             digest = "".join(probe["digest"] for probe in video.probes)

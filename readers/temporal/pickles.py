@@ -19,7 +19,8 @@ def _text(value: Any) -> str:
 
 class _Dtype:
     def __init__(self, code: Any, *flags: Any) -> None:
-        self.code, self.byte_order = _text(code), "="
+        self.code = _text(code)
+        self.byte_order = "="
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self.byte_order = _text(state[1])

@@ -34,11 +34,13 @@ class Source:
     def __init__(self, path: Path, config: TemporalDataConfig, progress: Progress | None = None) -> None:
         if not path.exists():
             raise DataError(f"{path}: does not exist; {EXPECTED}.")
-        self.path, self.config = path, config
+        self.path = path
+        self.config = config
         self.reading = Reading(config, progress)
         self.layout = TemporalLayout(path.absolute(), config)
         self.annotations = self.layout.annotations(self.reading)
-        entries, excluded = self.annotations.entries, set(config.exclude)
+        entries = self.annotations.entries
+        excluded = set(config.exclude)
         if excluded:
             named = (video if video in entries else f"{video} (not in the data)" for video in config.exclude)
             self.reading.note(f"Left out by data.exclude: {', '.join(named)}.")
@@ -68,7 +70,9 @@ class Source:
         indices: Mapping[str | int, int],
         known: Sequence[FeatureStream],
     ) -> tuple[list[Video], tuple[FeatureStream, ...], Findings]:
-        config, findings, where = self.config, Findings(), f"{self.path}, split {name}"
+        config = self.config
+        findings = Findings()
+        where = f"{self.path}, split {name}"
         if not (stores := self.layout.stores()):
             truths, findings = self.truth(entries, indices)
             truths = [truth for truth in truths if truth.is_usable]

@@ -56,7 +56,8 @@ def read_results(
     index_of |= {number: index_of[name] for number, name in class_numbers.items() if name in index_of}
     found: dict[str, list[tuple[float, float, int, float]]] = {}
     for written in detections:
-        (start, end), label = written.span, index_of.get(written.label, index_of.get(str(written.label)))
+        start, end = written.span
+        label = index_of.get(written.label, index_of.get(str(written.label)))
         if label is None:
             raise DataError(
                 f"{written.place}: the label {written.label!r} is not a class of the annotations ({some(classes)}); "

@@ -79,7 +79,8 @@ class Subsets:
         return entries
 
     def _hold_out(self, name: str, reading: Reading[DataConfig]) -> list[VideoRecord]:
-        entries, share = self.training(), self._config.val_fraction or _VAL_FRACTION
+        entries = self.training()
+        share = self._config.val_fraction or _VAL_FRACTION
         if len(entries) < 2:
             raise DataError(f"{self._source}: has one video, so none can be held out for validation; add videos.")
         train, val = hold_out(entries, lambda entry: entry.id, share, self._config.split_seed, spell=str)

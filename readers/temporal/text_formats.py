@@ -61,7 +61,8 @@ def read_thumos_folder(folder: Path, reading: Reading[TemporalDataConfig]) -> An
         raise DataError(f"{folder}: holds no files named like Diving_val.txt, but {some(names)}; see data.annotations.")
     entries: dict[tuple[str, str], VideoRecord] = {}
     for file in files:
-        path, subset = folder / file[0], file[2].lower()
+        path = folder / file[0]
+        subset = file[2].lower()
         for row in without_heading(_rows(path, reading)):
             if len(row.fields) != 3:
                 raise DataError(f"{path}, line {row.line}: found {' '.join(row.fields)!r}; expected `video start end`.")

@@ -52,7 +52,8 @@ def length_mismatch(entry: VideoRecord, num_rows: int, config: TemporalDataConfi
     if entry.num_rows and abs(entry.num_rows - num_rows) > _LIST_SLACK_ROWS and not config.rescale_steps:
         return f"{num_rows} rows, but {entry.num_rows} in the list"
     if config.stride and config.clip_frames and entry.duration_s and (fps := config.fps or entry.fps):
-        covered, frames = (num_rows - 1) * config.stride + config.clip_frames, entry.duration_s * fps
+        covered = (num_rows - 1) * config.stride + config.clip_frames
+        frames = entry.duration_s * fps
         if abs(covered - frames) > max(config.clip_frames, config.stride) + 1:
             return f"{num_rows} rows cover {covered / fps:.1f} s of {entry.duration_s:.1f} s"
     return None

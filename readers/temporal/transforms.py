@@ -25,11 +25,13 @@ def random_move(features: np.ndarray, segments: Segments, rng: np.random.Generat
 
     A segment takes every row that it touches, and keeps its fractional place within them.
     """
-    firsts, stops = np.floor(segments.spans[:, 0]).astype(int), np.ceil(segments.spans[:, 1]).astype(int)
+    firsts = np.floor(segments.spans[:, 0]).astype(int)
+    stops = np.ceil(segments.spans[:, 1]).astype(int)
     is_background = np.ones(len(features), bool)
     for first, stop in zip(firsts, stops, strict=True):
         is_background[first:stop] = False
-    background, sizes = np.flatnonzero(is_background), stops - firsts
+    background = np.flatnonzero(is_background)
+    sizes = stops - firsts
     if not len(segments) or len(background) < _LEAST_BACKGROUND or sizes.sum() > _MAX_GROWTH * len(features):
         return features, segments
     places = rng.choice(len(background), len(segments), replace=len(segments) > len(background))
@@ -50,7 +52,8 @@ def cut(features: np.ndarray, segments: Segments, first: int, stop: int) -> Labe
 
 def random_crop(features: np.ndarray, segments: Segments, min_share: float, rng: np.random.Generator) -> Labelled:
     """The whole, or one of the crops that reach a tIoU with every action. A crop that keeps no action is undone."""
-    num_rows, actions = len(features), segments.actions
+    num_rows = len(features)
+    actions = segments.actions
     candidates = [(0, num_rows)]
     for threshold in _CROP_TIOUS:
         sizes = np.maximum((num_rows * rng.uniform(min_share, 1, _CROP_TRIES)).astype(int), 1)

@@ -64,7 +64,8 @@ class SegmentChecker:
         kept: dict[tuple[float, float, int], None] = {}
         skipped: list[tuple[float, float, int]] = []
         for mark, (start, end) in zip(entry.marks, spans.tolist(), strict=True):
-            example, key = f"{entry.id} [{mark.start:g}, {mark.end:g}]", (start, end, self._indices[mark.label])
+            example = f"{entry.id} [{mark.start:g}, {mark.end:g}]"
+            key = (start, end, self._indices[mark.label])
             cause = _fault(start, end, duration_s)
             if cause or end > 2 * duration_s:
                 self._suspects.append(f"{entry.place}: [{mark.start:g}, {mark.end:g}] in a video of {duration_s:g}")
@@ -89,7 +90,8 @@ class SegmentChecker:
 
     def finish(self, entries: Sequence[VideoRecord]) -> None:
         remedy = "set data.time_unit to seconds, frames, steps or fractions"
-        num_bad, total = len(self._suspects), self._num_checked
+        num_bad = len(self._suspects)
+        total = self._num_checked
         allowed = max(min(ALWAYS_SKIPPABLE, max(2, total / 2)), self._config.max_skipped * total)
         if num_bad > allowed or num_bad == total > 0:
             raise DataError(

@@ -94,7 +94,8 @@ def read_vocabulary(path: Path, roles: Sequence[Role], reading: Reading[DataConf
                 f"{path}, {place}: the id {index} of {token!r} {problem}; "
                 f"number the tokens from 0 to {len(entries) - 1}, or list them without numbers."
             )
-        places[token], by_id[index] = place, token
+        places[token] = place
+        by_id[index] = token
     vocabulary = Vocabulary(by_id[index] for index in range(len(by_id)))
     for role in roles:
         if vocabulary.find(role) is None:
@@ -125,7 +126,8 @@ def _text_entries(path: Path, reading: Reading[DataConfig]) -> list[tuple[str, s
         raise DataError(f"{path}, line {blank}: is blank, which leaves the ids after it in doubt; remove it.")
     matches = [_NUMBERED.fullmatch(line) for _, line in lines]
     if 2 * sum(match is not None for match in matches) <= len(lines):
-        tokens, ids = [line.strip(" \t") or line for _, line in lines], list(range(len(lines)))
+        tokens = [line.strip(" \t") or line for _, line in lines]
+        ids = list(range(len(lines)))
     else:
         # The special tokens at the top of a list of counts often have none.
         tokens = [match[1] if match else line.strip(" \t") for match, (_, line) in zip(matches, lines, strict=True)]

@@ -34,10 +34,12 @@ class Buckets:
         return len(self._starts) - 1
 
     def _deal(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
-        samples, batches = np.arange(len(self._keys)), np.arange(len(self._starts) - 1)
+        samples = np.arange(len(self._keys))
+        batches = np.arange(len(self._starts) - 1)
         if self._seed is not None:
             rng = generator(Stream.ORDER, self._seed, epoch)
-            samples, batches = rng.permutation(samples), rng.permutation(batches)
+            samples = rng.permutation(samples)
+            batches = rng.permutation(batches)
         return samples[np.argsort(self._keys[samples], kind="stable")], batches
 
     def indices(self, epoch: int, step: int) -> np.ndarray:

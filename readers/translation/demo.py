@@ -32,13 +32,16 @@ def _phrase(rng: np.random.Generator, accusative: bool) -> tuple[str, str]:
     noun, article, german_noun = _NOUNS[rng.integers(len(_NOUNS))]
     adjective, german_adjective = _ADJECTIVES[rng.integers(len(_ADJECTIVES))]
     if accusative and article == "der":
-        article, german_adjective = "den", german_adjective and f"{german_adjective}n"
+        article = "den"
+        german_adjective = german_adjective and f"{german_adjective}n"
     return f"the {adjective} {noun}", f"{article} {german_adjective} {german_noun}"
 
 
 def _pair(rng: np.random.Generator) -> tuple[str, ...]:
-    who, whom = _phrase(rng, False), _phrase(rng, True)
-    verb, place = _VERBS[rng.integers(len(_VERBS))], _PLACES[rng.integers(len(_PLACES))]
+    who = _phrase(rng, False)
+    whom = _phrase(rng, True)
+    verb = _VERBS[rng.integers(len(_VERBS))]
+    place = _PLACES[rng.integers(len(_PLACES))]
     if rng.integers(2):
         sides = (f"{who[0]} {verb[0]} {whom[0]} {place[0]}", f"{who[1]} {verb[2]} {whom[1]} {place[1]}")
     else:
@@ -47,7 +50,8 @@ def _pair(rng: np.random.Generator) -> tuple[str, ...]:
 
 
 def write_demo(folder: Path) -> None:
-    rng, seen = np.random.default_rng(0), set()
+    rng = np.random.default_rng(0)
+    seen = set()
     for split, size in _SIZES.items():
         pairs: list[tuple[str, ...]] = []
         while len(pairs) < size:

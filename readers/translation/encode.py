@@ -28,12 +28,16 @@ class _Writer:
     def __init__(
         self, folder: Path, corpus: Corpus, tokenizer: Tokenizer, config: TranslationDataConfig, training: bool
     ) -> None:
-        self._folder, self._corpus, self._tokenizer = folder, corpus, tokenizer
-        self._config, self._training = config, training
+        self._folder = folder
+        self._corpus = corpus
+        self._tokenizer = tokenizer
+        self._config = config
+        self._training = training
         code = "H" if len(tokenizer.tokens) <= 1 << 16 else "I"
         self._codes = (code, code if training else "B")
         self._rows = [RowWriter(folder / "source", self._codes[0]), RowWriter(folder / "target", self._codes[1])]
-        self._lines, self._hashes = array("q"), bytearray()
+        self._lines = array("q")
+        self._hashes = bytearray()
         self._sides: list[dict[str, Any]] = [{"tokens": 0, "unknown": 0, "examples": []} for _ in range(2)]
         self.findings = Findings()
 
@@ -105,7 +109,9 @@ def encode_split(
     config = reading.config
 
     def build(folder: Path) -> dict[str, Any]:
-        writer, own, done = _Writer(folder, corpus, tokenizer, config, training), Reading(config), 0
+        writer = _Writer(folder, corpus, tokenizer, config, training)
+        own = Reading(config)
+        done = 0
         one_sided: list[Pair] = []
         pairs = read_pairs(corpus, own, writer.findings, None if training else one_sided)
         while chunk := list(itertools.islice(pairs, _CHUNK)):
@@ -117,7 +123,8 @@ def encode_split(
 
     vocabulary = hashlib.sha256(json.dumps(tokenizer.stored()).encode()).hexdigest()
     result = stored(corpus, config, ["rows", vocabulary, training, config.max_length, config.cut_long], build)
-    values, findings = result.values, Findings()
+    values = result.values
+    findings = Findings()
     for note in values["notes"]:
         reading.note(note)
     findings.num_lost = values["num_lost"]
@@ -139,7 +146,8 @@ def _unknown_rate(
     config: TranslationDataConfig,
     findings: Findings,
 ) -> float:
-    rate, examples = counts["unknown"] / max(counts["tokens"], 1), [repr(token) for token in counts["examples"]]
+    rate = counts["unknown"] / max(counts["tokens"], 1)
+    examples = [repr(token) for token in counts["examples"]]
     if rate > config.max_unknown:
         remedy = (
             "split the text as the vocabulary does, or train with data.tokenizer=sentencepiece, which learns pieces "

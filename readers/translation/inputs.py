@@ -33,7 +33,8 @@ class Sources(Sentences):
             try:
                 named = _sentences(given, config)
             except DataError as error:
-                self._errors[len(self._names)], named = str(error), [(os.fspath(given), "")]
+                self._errors[len(self._names)] = str(error)
+                named = [(os.fspath(given), "")]
             self._names += [name for name, _ in named]
             self._texts += [clean(text) for _, text in named]
         self._ids = tokenizer.encode(self._texts)

@@ -10,7 +10,8 @@ from readers.translation.pairs import ENGLISH, Corpus
 from readers.translation.settings import TranslationDataConfig
 
 EXPECTED = "expected a file for each language, such as train.en and train.de, or a table such as train.tsv"
-SOURCE_NAMES, TARGET_NAMES = ("src", "source"), ("tgt", "trg", "target")
+SOURCE_NAMES = ("src", "source")
+TARGET_NAMES = ("tgt", "trg", "target")
 _SPLIT_WORDS = {
     "train": "|".join(SPLIT_NAMES["train"]),
     "val": "|".join((*SPLIT_NAMES["val"], "dev", "newsdev")),
@@ -50,7 +51,8 @@ class TranslationLayout:
     def __init__(self, path: Path, config: TranslationDataConfig, trained: tuple[str, str] | None = None) -> None:
         if not path.exists():
             raise DataError(f"{path}: does not exist; {EXPECTED}.")
-        self.path, self._config = path, config
+        self.path = path
+        self._config = config
         self._folder = path if path.is_dir() else path.parent
         self._files = list_folder(self._folder)[1]
         self.notes: list[str] = []

@@ -77,13 +77,15 @@ def read_rows(corpus: Corpus, reading: Reading[TranslationDataConfig], findings:
 
 
 def _parallel(corpus: Corpus, sources: Iterator[str], targets: Iterator[str]) -> Iterator[Pair]:
-    counts, is_uneven = [0, 0], False
+    counts = [0, 0]
+    is_uneven = False
     for number, (source, target) in enumerate(itertools.zip_longest(sources, targets), 1):
         if source is not None and target is not None:
             counts = [number, number]
             yield Pair(number, clean(source), clean(target))
         elif (source or target or "").strip():  # blank lines after the end are nothing
-            counts[source is None], is_uneven = number, True
+            counts[source is None] = number
+            is_uneven = True
     if is_uneven:
         raise DataError(
             f"{corpus.files[0]} has {counts[0]:,} lines, but {corpus.files[1].name} has {counts[1]:,}; "

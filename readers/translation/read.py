@@ -33,7 +33,8 @@ def read_training_data(
     if config.val_file and val is None:
         raise DataError(f"{path}: is a file, so data.val_file does not apply; give its folder, and data.train_file.")
     reading = Reading(config, progress, [*_direction(train), *layout.notes])
-    seen, is_held_out = survey(train, config), val is None
+    seen = survey(train, config)
+    is_held_out = val is None
     if val is None:
         train, val = _hold_out(train, seen, reading)
     if earlier is not None:

@@ -32,7 +32,8 @@ class Stored:
     """A folder of results. One outside the cache is removed with this object, though not with its pickled copies."""
 
     def __init__(self, folder: Path, values: dict[str, Any], temporary: bool = False) -> None:
-        self.folder, self.values = folder, values
+        self.folder = folder
+        self.values = values
         if temporary:
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
 
@@ -129,7 +130,9 @@ class MappedArray:
     """An array on disk. It is pickled as its path, and all processes share its pages."""
 
     def __init__(self, owner: Stored, name: str, code: str) -> None:
-        self._owner, self._name, self._code = owner, name, code
+        self._owner = owner
+        self._name = name
+        self._code = code
 
     def __reduce__(self) -> tuple[Any, ...]:
         return MappedArray, (self._owner, self._name, self._code)
@@ -145,7 +148,8 @@ class MappedArray:
 
 class Rows:
     def __init__(self, owner: Stored, name: str, code: str) -> None:
-        self._items, self._ends = MappedArray(owner, name, code), MappedArray(owner, f"{name}.ends", "q")
+        self._items = MappedArray(owner, name, code)
+        self._ends = MappedArray(owner, f"{name}.ends", "q")
 
     def __getitem__(self, index: int) -> np.ndarray:
         return self._items.values[self._ends.values[index] : self._ends.values[index + 1]]

@@ -32,7 +32,8 @@ class CorpusSurvey:
 
 def script(texts: Sequence[str]) -> Script:
     text = "".join(texts)
-    han, other = len(_HAN.findall(text)), len(_OTHER_UNSPACED.findall(text))
+    han = len(_HAN.findall(text))
+    other = len(_OTHER_UNSPACED.findall(text))
     if 4 * (han + other) <= len(text):
         return "spaced"
     return "chinese" if han > 10 * other else "unspaced"
@@ -40,7 +41,10 @@ def script(texts: Sequence[str]) -> Script:
 
 def survey(corpus: Corpus, config: TranslationDataConfig) -> CorpusSurvey:
     def build(folder: Path) -> dict[str, Any]:
-        digest, first, count, findings = hashlib.sha256(), [], 0, Findings()
+        digest = hashlib.sha256()
+        first = []
+        count = 0
+        findings = Findings()
         for count, pair in enumerate(read_pairs(corpus, Reading(config), findings), 1):
             digest.update(f"{pair.source}\t{pair.target}\n".encode())
             if count <= _NUM_LOOKED_AT:
