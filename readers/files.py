@@ -87,14 +87,27 @@ def first_named(folder: Path, wanted: tuple[str, ...]) -> str | None:
     return next((file for name in wanted for file in files if file.lower() == name), None)
 
 
+def data_folder(path: Path, if_absent: str = "no such folder; correct --data") -> Path:
+    """The folder that `--data` is, or that holds the file which it is."""
+    if not path.exists():
+        raise DataError(f"{path}: {if_absent}.")
+    return path if path.is_dir() else path.parent
+
+
 def declared_path(root: Path, setting: str | None) -> Path:
     """A path from the settings, which starts at the data's folder."""
     return root / os.path.expanduser(setting or "")  # noqa: PTH111 (Path raises for a name such as ~old.txt)
 
 
-def find_declared(root: Path, setting: str, exists: Callable[[Path], bool] = Path.is_file) -> Path | None:
+def find_declared(root: Path, name: str, exists: Callable[[Path], bool] = Path.is_file) -> Path | None:
     """The same, or else from the current folder; None if it is in neither."""
-    return next(filter(exists, (declared_path(root, setting), Path(setting).absolute())), None)
+    return next(filter(exists, (declared_path(root, name), Path(name).absolute())), None)
+
+
+def require_declared(root: Path, name: str, setting: str, exists: Callable[[Path], bool] = Path.is_file) -> Path:
+    if path := find_declared(root, name, exists):
+        return path
+    raise DataError(f"{root / name}: does not exist; correct data.{setting}.")
 
 
 def contents(folder: Path) -> str:

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from readers.classification.dataset import LabelledImages
-from readers.classification.layout import find_layout
-from readers.classification.listing import EXPECTED, LabelListing
+from readers.classification.layout import EXPECTED, LabelListing, find_layout
 from readers.classification.settings import ClassificationDataConfig
 from readers.dataset import ClassDescription, Data, Split
 from readers.errors import DataError, some

@@ -1,8 +1,9 @@
-"""From a path to the checked splits of a language model."""
+"""From a path to the checked splits of a language model: which file is which split, and their tokens."""
 
 import hashlib
 import itertools
 import json
+import re
 from array import array
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -11,14 +12,15 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from readers.corpus.layout import CorpusLayout
 from readers.corpus.settings import StreamDataConfig
 from readers.corpus.streams import TokenWindows
 from readers.dataset import Data, Description, Split
-from readers.errors import DataError
+from readers.errors import DataError, some
+from readers.files import contents, data_folder, find_declared, find_named, list_folder, require_declared
 from readers.findings import Findings
 from readers.reading import Reading
 from readers.settings import FromList
+from readers.splits import SPLIT_NAMES
 from readers.text.lines import read_lines
 from readers.text.vocabulary import (
     SPELLINGS,
@@ -31,6 +33,58 @@ from readers.text.vocabulary import (
     read_vocabulary,
     split_tokens,
 )
+
+EXPECTED = "expected one text file, or a folder with train.txt and perhaps valid.txt and test.txt"
+_WORDS = {**SPLIT_NAMES, "val": (*SPLIT_NAMES["val"], "dev")}
+_VOCABULARIES = ("vocab.txt", "vocab.json", "vocabulary.txt", "vocabulary.json")
+_NOT_TEXT = re.compile("zip|gz|tgz|bz2|xz|npy|npz|bin|pkl|py|ipynb|sh|log|yaml|md|csv|jsonl|pdf|png|docx")
+
+
+def _parts(name: str) -> list[str]:
+    return re.split(r"[\W_]+", name.lower())
+
+
+class CorpusLayout:
+    def __init__(self, path: Path, config: StreamDataConfig) -> None:
+        self.path = path
+        self._config = config
+        self._folder = data_folder(path, f"does not exist; {EXPECTED}")
+        names = list_folder(path)[1] if path.is_dir() else []
+        self._names = [name for name in names if not _NOT_TEXT.fullmatch(_parts(name)[-1])]
+
+    def file(self, split: str) -> Path | None:
+        """The file that is set for a split, or named after it, as ptb.valid.txt and wiki.train.tokens are."""
+        if split not in _WORDS:
+            raise DataError(f"{self.path}: has no split {split!r}; choose {', '.join(_WORDS)}.")
+        if self.path.is_dir() and (name := getattr(self._config, f"{split}_file")):
+            return require_declared(self._folder, name, f"{split}_file")
+        names = [name for name in self._names if set(_parts(name)) & set(_WORDS[split])]
+        # Penn Treebank comes with a second copy, spelt out letter by letter.
+        names = [name for name in names if "char" not in _parts(name)] or names
+        if len(names) > 1:
+            raise DataError(f"{self.path}: {some(names)} could each be the split {split}; set data.{split}_file.")
+        return self.path / names[0] if names else None
+
+    def only_text(self) -> Path:
+        """The text of data that has no file named as a split."""
+        if not self.path.is_dir():
+            return self.path
+        others = (*_VOCABULARIES, "readme.txt", "license.txt", Path(self._config.vocabulary or "").name.lower())
+        texts = [name for name in self._names if name.lower().endswith(".txt") and name.lower() not in others]
+        if len(texts) != 1 or any(self.file(split) == self.path / texts[0] for split in _WORDS):
+            held = contents(self.path)
+            raise DataError(f"{self.path}: holds {held}; {EXPECTED}. Rename the files or set data.train_file.")
+        return self.path / texts[0]
+
+    def vocabulary(self, must_exist: bool = True) -> Path | None:
+        """A trained model has its own, so for it the file may be gone."""
+        if name := self._config.vocabulary:
+            return (
+                require_declared(self._folder, name, "vocabulary") if must_exist else find_declared(self._folder, name)
+            )
+        name = find_named(self._names, _VOCABULARIES, self.path, "data.vocabulary")
+        return None if name is None else self.path / name
+
 
 ROLES: tuple[Role, ...] = ("unknown", "end")
 _LINE_END = 0

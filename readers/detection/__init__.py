@@ -1,7 +1,7 @@
 """Detection and instance segmentation data: images with a box, a class and perhaps a mask for each object."""
 
 from readers.detection.anchors import Anchors
-from readers.detection.categories import ObjectClasses
+from readers.detection.coco import ObjectClasses
 from readers.detection.dataset import Targets
 from readers.detection.read import Needs, read_split, read_training_data
 from readers.detection.settings import DetectionDataConfig

@@ -70,7 +70,9 @@ class Anchors:
                 for level, window, shared in self._intersections(box, grids)
             ]
             highest = max((overlap.max() for _, _, overlap in overlaps), default=0.0)
-            for level, window, overlap in overlaps if highest > 0 else ():
+            if highest <= 0:
+                continue
+            for level, window, overlap in overlaps:
                 matches[level][window][overlap * _TIE > best[level][window]] = index
                 np.maximum(best[level][window], overlap, out=best[level][window])
                 forced[level][window] |= overlap >= highest * _TIE

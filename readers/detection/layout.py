@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,14 +60,19 @@ class DetectionLayout:
             if not parents[0].is_dir():
                 raise DataError(f"data.image_dir: {parents[0]} is not a folder; correct the path.")
         else:
-            bases = [home, *([home.parent] if home.name.lower() in _ANNOTATION_FOLDERS else []), self.root]
+            bases = [home, _above_annotations(home), self.root]
             parents = [path for base in bases for path in (base, *_children(base, _IMAGE_FOLDERS))]
         tag = source.stem.lower().removeprefix("instances_")
         named = [parent / name for parent in parents for name in list_folder(parent)[0] if name.lower() == tag]
         named += [parent / name for parent in parents for name in list_folder(parent)[0] if _split_of(name) == split]
         named = [path for folder in named for path in (folder, *_children(folder, _IMAGE_FOLDERS))]
-        is_home_first = config.image_dir is None and (source.is_dir() or _split_of(home.name) == split)
-        return list(dict.fromkeys([*[home] * is_home_first, *named, *parents]))
+        if config.image_dir is None and (source.is_dir() or _split_of(home.name) == split):
+            named.insert(0, home)
+        return list(dict.fromkeys([*named, *parents]))
+
+
+def _above_annotations(folder: Path) -> Path:
+    return folder.parent if folder.name.lower() in _ANNOTATION_FOLDERS else folder
 
 
 def _children(folder: Path, names: tuple[str, ...]) -> list[Path]:
@@ -128,9 +134,7 @@ def find_layout(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]
     """Only the wanted `splits` are refused for being ambiguous."""
     if not path.exists():
         raise DataError(f"{path}: does not exist; check --data.")
-    root = path
-    if path.is_file():
-        root = path.parent.parent if path.parent.name.lower() in _ANNOTATION_FOLDERS else path.parent
+    root = _above_annotations(path.parent) if path.is_file() else path
     found = {UNSPLIT: [path]} if path.is_file() else _candidates(root)
     for split, given in (("train", config.train_annotations), ("val", config.val_annotations)):
         if given is not None and not (path.is_file() and split == "train"):
@@ -140,7 +144,8 @@ def find_layout(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]
             found[split] = [source]
     if len(found) > 1 and (unsplit := found.pop(UNSPLIT, None)) and "train" not in found:
         likely = [source for source in unsplit if source.is_dir() or _mentions(source, b'"categories"') is not False]
-        found.update({"train": likely} if likely else {})
+        if likely:
+            found["train"] = likely
     if not found:
         raise DataError(f"{path}: has no annotations; {EXPECTED}.")
     wanted = splits if found.keys() >= set(splits) else found
@@ -156,8 +161,8 @@ def _find_images(listing: ObjectListing, folders: list[Path]) -> Path:
     tried = names[:: -(-len(names) // _NUM_TRIED)]
     bare = {posixpath.basename(name) for name in names}
     resolvers = [PathResolver(folder) for folder in folders]
-    for is_bare in (False, True)[: 1 + (len(bare) == len(set(names)))]:
-        spell = posixpath.basename if is_bare else str
+    spellings: list[Callable[[str], str]] = [str, posixpath.basename] if len(bare) == len(set(names)) else [str]
+    for spell in spellings:
         counts = [sum(resolver.resolve(spell(name)) is not None for name in tried) for resolver in resolvers]
         if max(counts):
             break

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from readers.dataset import Data, Split
 from readers.detection.anchors import Anchors
-from readers.detection.categories import ObjectClasses, classes_of, match_categories
-from readers.detection.coco import ObjectListing
+from readers.detection.coco import ObjectClasses, ObjectListing, classes_of, match_categories
 from readers.detection.dataset import AnnotatedImages, StoredImage, Targets
 from readers.detection.images import Usable, check_images
 from readers.detection.layout import EXPECTED, UNSPLIT, DetectionLayout, find_layout
@@ -67,7 +66,8 @@ class _CheckedObjects(CheckedSplit[_AnnotatedImage]):
     def cut(self, config: ImageDataConfig) -> tuple["_CheckedObjects", "_CheckedObjects"]:
         """A single image with objects stands on both sides."""
         train, val = super().cut(config)
-        if len(annotated := {image.name for image in self.images if image.counts}) == 1:
+        annotated = {image.name for image in self.images if image.counts}
+        if len(annotated) == 1:
             scored = annotated | {image.name for image in val.images}
             val = replace(val, images=[image for image in self.images if image.name in scored])
         return train, replace(val, only_scored=[])

@@ -53,13 +53,6 @@ def to_detections(
     for record in found:
         box = parse_box(record.get("bbox"), "xywh", *size)
         category = str(as_id(record.get("category_id")))
-        key = (
-            "category_id"
-            if category not in labels
-            else "score"
-            if not math.isfinite(number(record.get("score")))
-            else ""
-        )
         if has_masks:
             mask = parse_mask(record.get("segmentation"), *size, lambda cause, is_repair: None)
             if mask == "empty mask":
@@ -68,12 +61,17 @@ def to_detections(
                 raise DataError(f"{path}: results[{record['id']}] has no usable mask ({mask}); correct it.")
             rles.append(masks.to_rle(mask, *size)["counts"])
             box = box if record.get("bbox") else masks.extent(mask, *size)
-        if key := key or ("" if (geometry.sides(box) >= 0).all() else "bbox"):
-            expected = {"category_id": f"one of {some(labels)}", "score": "a number", "bbox": "[x, y, width, height]"}
-            raise DataError(
-                f"{path}: results[{record['id']}] has the {key} {shown(record.get(key))}, not {expected[key]}; "
-                "correct it."
-            )
+        checks = (
+            ("category_id", category in labels, "one of {}"),
+            ("score", math.isfinite(number(record.get("score"))), "a number"),
+            ("bbox", (geometry.sides(box) >= 0).all(), "[x, y, width, height]"),
+        )
+        for key, is_right, expected in checks:
+            if not is_right:
+                raise DataError(
+                    f"{path}: results[{record['id']}] has the {key} {shown(record.get(key))}, "
+                    f"not {expected.format(some(labels))}; correct it."
+                )
         boxes.append(box)
         classes.append(labels[category])
         scores.append(number(record["score"]))

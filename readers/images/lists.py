@@ -47,6 +47,16 @@ def split_fields(line: str, separator: str) -> list[str]:
     return without_empty_end([unquote(field) for field in fields])
 
 
+def _path_separator(lines: Sequence[str], is_path: Callable[[str], bool]) -> str:
+    def fitness(rows: list[list[str]]) -> int:
+        """The rows of a path and what follows; failing those, of a label and then a path."""
+        num_path_first = sum(any(map(is_path, fields[:-1])) for fields in rows)
+        num_path_last = sum(len(fields) > 1 and is_path(fields[-1]) for fields in rows)
+        return num_path_first * (len(rows) + 1) + num_path_last
+
+    return find_separator(lines, _SEPARATORS, fitness, split_fields) or "\t"
+
+
 def parse_rows(
     source: Path, lines: Sequence[str], is_file: Callable[[str], bool], classes: Collection[str] = ()
 ) -> tuple[list[LabelRow], list[str]]:
@@ -61,15 +71,8 @@ def parse_rows(
     def path_column(fields: list[str]) -> int | None:
         return next((column for column, field in enumerate(fields) if is_path(field)), None)
 
-    def fitness(rows: list[list[str]]) -> int:
-        """The rows of a path and what follows; failing those, of a label and then a path."""
-        num_path_first = sum(path_column(fields[:-1]) is not None for fields in rows)
-        num_path_last = sum(len(fields) > 1 and is_path(fields[-1]) for fields in rows)
-        return num_path_first * (len(rows) + 1) + num_path_last
-
     filled = list(filled_lines(lines))
-    sample = [line for _, line in filled[:_SAMPLE_LINES]]
-    separator = find_separator(sample, _SEPARATORS, fitness, split_fields) or "\t"
+    separator = _path_separator([line for _, line in filled[:_SAMPLE_LINES]], is_path)
     rows: list[LabelRow] = []
     passed_over: list[str] = []
     label_column = None

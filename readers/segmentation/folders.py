@@ -94,8 +94,9 @@ class Pairing:
             if key not in self._images:
                 listing.lone_masks.append(f"{self._prefixes[1]}/{names[0]}")
                 listing.findings.skip("mask without an image", listing.lone_masks[-1])
-        for path in self._strays if not self.is_cityscapes else ():  # Cityscapes keeps polygons beside its masks
-            listing.findings.skip("not an image", str(path), sample=False)
+        if not self.is_cityscapes:  # which keeps polygons beside its masks
+            for path in self._strays:
+                listing.findings.skip("not an image", str(path), sample=False)
         return listing
 
     def named(self, source: Path, lines: Sequence[str]) -> PairListing:

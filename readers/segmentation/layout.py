@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from readers.errors import DataError, some
-from readers.files import declared_path, find_named, list_folder
+from readers.files import data_folder, declared_path, find_named, list_folder
 from readers.images.lists import MENTIONS_IMAGE, find_lists
 from readers.reading import Reading
 from readers.segmentation.folders import Folders, Pairing
@@ -56,9 +56,7 @@ class SegmentationLayout:
 
 
 def find_layout(path: Path, config: SegmentationDataConfig) -> SegmentationLayout:
-    if not path.exists():
-        raise DataError(f"{path}: no such folder; correct --data.")
-    root = path if path.is_dir() else path.parent
+    root = data_folder(path)
     folders, _ = list_folder(root)
     if inner := _voc_inside(path, config):
         return find_layout(inner, config)

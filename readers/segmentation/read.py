@@ -14,8 +14,7 @@ from readers.images.settings import ImageDataConfig
 from readers.images.splits import CheckedSplit, part_to_score, train_and_val
 from readers.reading import Reading
 from readers.scan import Progress
-from readers.segmentation.classes import class_colors, find_classes, find_color_table
-from readers.segmentation.colors import Color, ColorTable
+from readers.segmentation.colors import Color, ColorTable, class_colors, find_classes, find_color_table
 from readers.segmentation.dataset import MaskedImages
 from readers.segmentation.layout import EXPECTED, find_layout
 from readers.segmentation.lists import PairListing

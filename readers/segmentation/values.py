@@ -106,7 +106,8 @@ def count_classes(census: Census, values: ValueMap) -> int:
             f"{census.lossy_mask}: JPEG changes a mask's values, so the classes cannot be told from these: "
             f"{census.describe(classes)}; save the masks as PNG, or {declare} and cover the rest with data.value_map."
         )
-    if solid and len(thin := [value for value, index in classes.items() if index not in solid]) > len(solid):
+    thin = [value for value, index in classes.items() if index not in solid]
+    if solid and len(thin) > len(solid):
         raise DataError(
             f"{census.source}: the mask values {census.describe(thin)}, first in {census.first_mask[thin[0]]}, never "
             f"fill an area; {_EDGES}. If they are thin classes, {declare}."

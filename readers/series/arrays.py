@@ -91,13 +91,14 @@ def _pairs(path: Path, config: SeriesDataConfig) -> _Pairs:
     for split in (split for split in ("", *SPLIT_NAMES) if ("X", split) in arrays or ("Y", split) in arrays):
         x = arrays.get(("X", split))
         y = arrays.get(("Y", split))
-        label = f"_{split}" * bool(split)
+        label = f"_{split}" if split else ""
         if x is None or y is None:
             raise DataError(f"{path}: has no {'X' if x is None else 'Y'}{label}; {_EXPECTED}")
         shapes = f"X{label} is {list(x.shape)} and Y{label} is {list(y.shape)}"
         if x.ndim not in (2, 3) or y.ndim not in (1, 2, 3) or len(x) != len(y) or not x.size or not y.size:
             raise DataError(f"{path}: {shapes}; {_EXPECTED.partition(', or')[0]}, with as many samples in each.")
-        x, y = np.atleast_3d(x), y.reshape(len(y), 1) if y.ndim == 1 else y
+        x = np.atleast_3d(x)
+        y = y.reshape(len(y), 1) if y.ndim == 1 else y
         if xs and (x.shape[1:], y.shape[1:]) != (xs[0].shape[1:], ys[0].shape[1:]):
             raise DataError(f"{path}: {shapes}, unlike the other splits; give all the same window and columns.")
         if (split or "train") in given:
@@ -116,8 +117,10 @@ def _positions(pairs: _Pairs, origin: Origin, overlap: int) -> dict[str, np.ndar
         rows = splits["train"]
         first, second = split_ends(len(rows), origin.val_fraction, 0 if "test" in splits else origin.test_fraction)
         has_test = second < len(rows)
-        splits |= {"train": rows[: max(first - overlap, 0)], "val": rows[first : max(second - overlap * has_test, 0)]}
-        splits |= {"test": rows[second:]} if has_test else {}
+        splits["train"] = rows[: max(first - overlap, 0)]
+        splits["val"] = rows[first : max(second - overlap, 0) if has_test else second]
+        if has_test:
+            splits["test"] = rows[second:]
     return splits
 
 
@@ -145,7 +148,10 @@ def _interpret(path: Path, pairs: _Pairs, config: SeriesDataConfig) -> tuple[np.
         sources = tuple(map(int, texts))
     if y.ndim == 2:
         slides = len(y) > 2 and y.shape[1] > 1 and np.array_equal(y[1:3, :-1], y[:2, 1:]) and y[0, 0] != y[0, 1]
-        horizon = config.horizon or (y.shape[1] // len(sources) if sources else y.shape[1] if slides else 1)
+        horizon = y.shape[1] if slides else 1
+        if sources:
+            horizon = y.shape[1] // len(sources)
+        horizon = config.horizon or horizon
         y = y.reshape(len(y), horizon, -1) if horizon and y.shape[1] % horizon == 0 else y[:, None]
     if config.horizon not in (None, y.shape[1]) or (sources and len(sources) != y.shape[2]):
         raise DataError(f"{path}: Y is {list(pairs.y.shape)}, which data.horizon or data.target contradicts; unset it.")
@@ -218,7 +224,11 @@ def read_training_arrays(path: Path, config: SeriesDataConfig) -> Data[Series]:
     else:
         reading.note("Y is not known to continue a column of X (data.target), so the baseline is the training mean.")
     if "val" not in pairs.given:
-        held = f", and the last {len(rows['test']):,} for `eval --split test`" * (rows.keys() - pairs.given > {"val"})
+        held = (
+            f", and the last {len(rows['test']):,} for `eval --split test`"
+            if "test" in rows.keys() - pairs.given
+            else ""
+        )
         reading.note(f"The samples are taken to be in time order: {len(rows['val']):,} are to validate{held}.")
     return Data(series, {name: _split(path, spans[name], series, findings[name]) for name in spans}, reading.notes)
 

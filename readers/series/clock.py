@@ -71,14 +71,17 @@ def find_time_columns(table: Table, config: SeriesDataConfig) -> list[str]:
     days = [name for name in days if name not in clocks] or days
     days = days or [name for name in named if _mostly(samples[name], dates.is_compact_date)]
     clocks = [name for name in clocks if name not in days]
-    if len(days) > 1 and len(days := [name for name in days if name in named] or days) > 1:
+    days = [name for name in days if name in named] or days
+    if len(days) > 1:
         raise DataError(f"{table.source}: {some(days)} could each be the time; set data.time.")
     whole = [n for n in table.names if _mostly(samples[n], re.compile(r"[0-9]+(\.0+)?|[A-Za-z]{3,9}").fullmatch)]
     parts = calendar_parts(whole)
     if days and any(map(dates.has_clock, table.cells(days[0], 50 * _SAMPLE_ROWS))):
         return days
-    if not days and len(days := _leading(parts, ("year", "month", "day"))) < 3:
-        return days if len(days) == 2 else _counter(table, [n for n in named if n not in clocks])
+    if not days:
+        days = _leading(parts, ("year", "month", "day"))
+        if len(days) < 3:
+            return days if len(days) == 2 else _counter(table, [n for n in named if n not in clocks])
     return days + (clocks[:1] or _leading(parts, ("hour", "minute", "second")))
 
 
@@ -146,7 +149,9 @@ def _joined(columns: list[str], texts: list[list[str]], config: SeriesDataConfig
     def join(cells: tuple[str, ...]) -> str:
         cells = tuple(cell.removesuffix(".0") for cell in cells)
         clock = ":".join(map(_dotted_clock, cells[num_days:]))
-        return f"{'-'.join(cells[:num_days])} {clock}{':00' * clock.isdecimal()}".strip()
+        if clock.isdecimal():
+            clock += ":00"
+        return f"{'-'.join(cells[:num_days])} {clock}".strip()
 
     return list(map(join, zip(*texts, strict=True)))
 
@@ -171,7 +176,7 @@ def describe_step(step: float, is_date: bool) -> str:
     units = {"day": _DAY, "hour": _DAY / 24, "minute": 60 * dates.SECOND, "second": dates.SECOND}
     unit = next((name for name, size in units.items() if step % size == 0), "second")
     count, unit = (_months(step), "month") if _months(step) and step != 28 * _DAY else (step / units[unit], unit)
-    return f"{count:g} {unit}{'s' * (count != 1)}"
+    return f"1 {unit}" if count == 1 else f"{count:g} {unit}s"
 
 
 def to_stamps(values: np.ndarray, clock: Clock) -> pd.DatetimeIndex:

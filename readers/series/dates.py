@@ -125,7 +125,7 @@ def _days(
     plain = _parse(texts, _PLAIN, np.full(len(texts), np.nan))
     if not np.isnan(plain).any():
         return plain[codes], None
-    readings = {order: _parse(texts, _ORDERED[order], plain) for order in ([declared] if declared else _ORDERED)}
+    readings = {order: _parse(texts, forms, plain) for order, forms in _ORDERED.items() if declared in (None, order)}
     whole = {order: values for order, values in readings.items() if not np.isnan(values).any()}
     if not whole:
         best = min(readings.values(), key=lambda values: int(np.isnan(values).sum()))

@@ -185,7 +185,7 @@ def _choose(
             "set data.target, or correct data.separator or data.time."
         )
     names = list(dict.fromkeys([*targets, *features]))
-    extra = f", also reading {some(names[len(targets) :])} (data.features)" * (len(names) > len(targets))
+    extra = f", also reading {some(names[len(targets) :])} (data.features)" if len(names) > len(targets) else ""
     reading.note(f"Forecasting {some(targets)} (data.target){extra}.")
     if left := [f"{name} ({why})" for name, why in unused.items() if name not in names]:
         reading.note(f"Not used: {some(left)}; data.features can name a column of text as categories.")

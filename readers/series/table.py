@@ -209,7 +209,8 @@ def _collect(source: str, titles: list[str], rows: Iterable[Row], separator: str
     for line, cells in rows:
         if not any(cells):
             # Between rows of values, a row of empty cells is a row of missing ones.
-            blanks += [line] if lines and max(len(cells), 1) == width else []
+            if lines and max(len(cells), 1) == width:
+                blanks.append(line)
             continue
         if len(cells) == 1 < width and cells[0].startswith("#"):
             continue

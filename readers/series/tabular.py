@@ -75,8 +75,9 @@ class _Cutter:
         past = Spans(inputs, usable, window)
         for row in np.flatnonzero(past.covered() & np.isnan(history.values).any(axis=1)).tolist():
             findings.repair("missing input was filled from the past", self._place(_BLANK, row))
-        for code in np.setdiff1d(history.series[rows], history.series[usable]) if history.series_names else ():
-            findings.warn("series without a usable window", (history.series_names or [])[code])
+        if history.series_names:
+            for code in np.setdiff1d(history.series[rows], history.series[usable]):
+                findings.warn("series without a usable window", history.series_names[code])
         return past, Spans(targets, usable + window, horizon)
 
     def _place(self, cause: str, row: int) -> str:
@@ -157,7 +158,8 @@ def read_training_table(path: Path, config: SeriesDataConfig) -> Data[Series]:
     )
     split_of = _split_of_rows(history, origin)
     horizon = config.horizon or 1
-    if history.times is not None and len(times := history.times[split_of == 0]):
+    if history.times is not None and (split_of == 0).any():
+        times = history.times[split_of == 0]
         origin = origin.model_copy(update={"first_time": float(times.min()), "last_time": float(times.max())})
     past, future = _Cutter(history, config, horizon).spans("train", split_of == 0, findings["train"])
     sources = tuple(range(history.num_targets))

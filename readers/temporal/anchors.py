@@ -60,7 +60,8 @@ def match(anchors: np.ndarray, spans: np.ndarray) -> np.ndarray:
     while best[span := best.argmax()] >= _LEAST_TIOU:
         anchor = favourite[span]
         matched[anchor] = span
-        fit[span], fit[:, anchor] = 0, 0
+        fit[span] = 0
+        fit[:, anchor] = 0
         rivals = np.flatnonzero((favourite == anchor) & (best > 0))
         favourite[rivals] = fit[rivals].argmax(axis=1)
         best[rivals] = fit[rivals].max(axis=1)

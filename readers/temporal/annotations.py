@@ -1,12 +1,22 @@
-"""What annotation files say, whatever their format, before any of it is checked against features."""
+"""What annotation files say, before any of it is checked against features.
+
+JSON is ActivityNet's, ActionFormer's or BSN/BMN's; text is C-TCN's lists, THUMOS14's files by class, or durations.
+"""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from readers.errors import DataError
-from readers.temporal.settings import TimeUnit
+from readers.errors import DataError, nearest, some
+from readers.files import canonical, list_folder
+from readers.reading import Reading
+from readers.temporal.settings import TemporalDataConfig, TimeUnit
+from readers.text.json_files import parse_json, shown
+from readers.text.lines import load_lines
+from readers.text.rows import Row, number, numbers, split_rows, without_heading
 
 
 class Mark(NamedTuple):
@@ -54,3 +64,194 @@ def by_id(entries: Iterable[VideoRecord]) -> dict[str, VideoRecord]:
 def positive(value: float | None) -> float | None:
     """Files write 0, -1 or NaN for a duration or rate that they do not know."""
     return value if value is not None and math.isfinite(value) and value > 0 else None
+
+
+_EXPECTED = '{"database": {ID: {"subset", "duration", "annotations": [{"segment": [start, end], "label"}]}}}'
+_VIDEO_KEYS = {"annotations", "duration", "duration_second", "subset"}
+
+
+def to_number(value: Any, place: str, what: str) -> float:
+    """Numbers may be written as strings, and null stands for NaN."""
+    found = number("nan" if value is None else str(value).strip()) if not isinstance(value, list | dict) else None
+    if found is None:
+        raise DataError(f"{place}: {what} is {shown(value)}, which is not a plain number; correct it.")
+    return found
+
+
+def to_span(record: Any, place: str) -> tuple[float, float]:
+    span = record.get("segment") if isinstance(record, dict) else None
+    if not isinstance(span, list) or len(span) != 2:
+        raise DataError(f'{place}: found {shown(record)}; expected an object with "segment": [start, end].')
+    return to_number(span[0], place, "the start"), to_number(span[1], place, "the end")
+
+
+def to_label(value: Any, place: str) -> str | int:
+    if isinstance(value, str) and value.strip():
+        return canonical(" ".join(value.split()))
+    if type(value) is int or (type(value) is float and value.is_integer()):
+        return int(value)
+    raise DataError(f'{place}: "label" is {shown(value)}; give a class name or a whole number.')
+
+
+def read_json_annotations(path: Path, content: str) -> Annotations:
+    document = parse_json(content, path)
+    if isinstance(document, dict) and "results" in document and "database" not in document:
+        raise DataError(
+            f"{path}: holds results, not annotations; score it with `eval {path.name} -c CONFIG --data DIR`."
+        )
+    database = document.get("database", document) if isinstance(document, dict) else None
+    if not isinstance(database, dict) or not any(
+        isinstance(v, dict) and _VIDEO_KEYS & set(v) for v in database.values()
+    ):
+        found = f"the keys {some(database)}" if isinstance(database, dict) and database else shown(document)
+        raise DataError(f"{path}: lists no videos (found {found}); expected {_EXPECTED}.")
+    label_ids: dict[str, float] = {}
+    entries = {key: _entry(key, record, f"{path}, video {key!r}", label_ids) for key, record in database.items()}
+    if any("duration_second" in record for record in database.values()):
+        for entry in entries.values():
+            entry.result_id = entry.id.removeprefix("v_")
+        return Annotations("BSN/BMN JSON", entries)
+    labels = {mark.label for entry in entries.values() for mark in entry.marks}
+    if label_ids and labels == set(label_ids):
+        return Annotations("ActionFormer JSON", entries, classes=sorted(label_ids, key=label_ids.__getitem__))
+    leaves = _leaves(document.get("taxonomy"))
+    return Annotations("ActivityNet JSON", entries, classes=leaves if labels.issubset(leaves) else ())
+
+
+def _entry(key: str, record: Any, place: str, label_ids: dict[str, float]) -> VideoRecord:
+    if not isinstance(record, dict) or not isinstance(record.get("annotations") or [], list):
+        raise DataError(f"{place}: found {shown(record)}; expected {_EXPECTED}.")
+    if "annotations" not in record and (stray := nearest("annotations", record) or nearest("segments", record)):
+        raise DataError(f'{place}: has the key {stray!r} but no "annotations"; expected {_EXPECTED}.')
+
+    def quantity(*names: str) -> float | None:
+        return next((positive(to_number(record[name], place, name)) for name in names if name in record), None)
+
+    subset = str(record.get("subset") or "").strip() or None
+    entry = VideoRecord(key, place, subset, [], quantity("duration", "duration_second"), quantity("fps"))
+    if frames := quantity("duration_frame"):
+        entry.fps = frames / entry.duration_s if entry.duration_s else entry.fps
+        # PaddleVideo's copy of this file adds the subset, and its features span the whole duration.
+        if subset is None and (covered := quantity("feature_frame")):
+            entry.covered_share = covered / frames
+    for position, annotation in enumerate(record.get("annotations") or (), 1):
+        where = f"{place}, annotation {position}"
+        span = to_span(annotation, where)
+        label = to_label(annotation.get("label", annotation.get("label_id")), where)
+        if isinstance(label, str) and annotation.get("label_id") is not None:
+            label_ids.setdefault(label, to_number(annotation["label_id"], where, "label_id"))
+        entry.marks.append(Mark(*span, label))
+    return entry
+
+
+def _leaves(taxonomy: Any) -> list[str]:
+    """ActivityNet's classes are the nodes of its taxonomy that have no children."""
+    nodes = [node for node in taxonomy if isinstance(node, dict)] if isinstance(taxonomy, list) else []
+    parents = {str(node.get("parentId")) for node in nodes}
+    return sorted(
+        {canonical(str(n["nodeName"])) for n in nodes if "nodeName" in n and str(n.get("nodeId")) not in parents}
+    )
+
+
+THUMOS_FILE = re.compile(r"(.+)_(train|training|val|validation|test|testing)\.txt", re.IGNORECASE)
+
+_SUBSET_IN_NAME = re.compile(r"(?<![a-z])(training|train|validation|val|testing|test)(?![a-z])")
+_LIST_LINE = "`video rows count`, then `label start end` for each segment"
+_INFO_COLUMNS = {
+    "id": ("video", "id", "videoid", "videoname", "name"),
+    "seconds": ("seconds", "duration", "durationsecond", "durations"),
+    "frames": ("numframe", "frames", "numframes", "durationframe"),
+    "fps": ("fps", "framerate"),
+    "subset": ("subset", "split"),
+}
+
+
+def _rows(path: Path, reading: Reading[TemporalDataConfig]) -> list[Row]:
+    return split_rows(load_lines(path, reading))
+
+
+def read_ctcn_list(path: Path, lines: Sequence[str]) -> Annotations:
+    """The subset is the one in the file's name."""
+    named = _SUBSET_IN_NAME.findall(path.name.lower())
+    entries = (_list_entry(path, row, named[-1] if named else None) for row in without_heading(split_rows(lines)))
+    return Annotations("C-TCN list", by_id(entries), "steps", first_label=1)
+
+
+def _list_entry(path: Path, row: Row, subset: str | None) -> VideoRecord:
+    entry = VideoRecord(row.fields[0], f"{path}, line {row.line}", subset)
+    values = numbers(path, row, row.fields[1:], _LIST_LINE)
+    if not values and subset not in ("train", "training", "val", "validation"):
+        return entry  # a list for inference names only the videos
+    if (
+        len(values) < 2
+        or len(values) != 2 + 3 * values[1]
+        or not all(v.is_integer() for v in values[:2] + values[2::3])
+    ):
+        raise DataError(
+            f"{entry.place}: found {' '.join(row.fields)[:80]!r}; expected {_LIST_LINE}. Is the file cut off?"
+        )
+    entry.num_rows = int(values[0]) if values[0] > 0 else None
+    entry.marks = [Mark(values[at + 1], values[at + 2], int(values[at])) for at in range(2, len(values), 3)]
+    return entry
+
+
+def read_thumos_folder(folder: Path, reading: Reading[TemporalDataConfig]) -> Annotations:
+    names = list_folder(folder)[1]
+    files = [found for name in names if (found := THUMOS_FILE.fullmatch(name))]
+    if not files:
+        raise DataError(f"{folder}: holds no files named like Diving_val.txt, but {some(names)}; see data.annotations.")
+    entries: dict[tuple[str, str], VideoRecord] = {}
+    for file in files:
+        path = folder / file[0]
+        subset = file[2].lower()
+        for row in without_heading(_rows(path, reading)):
+            if len(row.fields) != 3:
+                raise DataError(f"{path}, line {row.line}: found {' '.join(row.fields)!r}; expected `video start end`.")
+            start, end = numbers(path, row, row.fields[1:], "`video start end`")
+            entry = entries.setdefault(
+                (row.fields[0], subset), VideoRecord(row.fields[0], f"{path}, line {row.line}", subset)
+            )
+            entry.marks.append(Mark(start, end, canonical(file[1])))
+    listed = folder / "detclasslist.txt"
+    rows = _rows(listed, reading) if listed.is_file() else []
+    class_numbers = {int(row.fields[0]): " ".join(row.fields[1:]) for row in rows if row.fields[0].isdecimal()}
+    return Annotations("THUMOS14 text", by_id(entries.values()), class_numbers=class_numbers)
+
+
+def read_video_info(path: Path, reading: Reading[TemporalDataConfig]) -> dict[str, VideoRecord]:
+    """BSN's CSV or any table with such a header; or without a header, `video seconds` or `video frames seconds`."""
+    return by_id(_info_entries(path, _rows(path, reading)))
+
+
+def _info_entries(path: Path, rows: list[Row]) -> Iterator[VideoRecord]:
+    columns, rows = _info_columns(path, rows)
+    for row in rows:
+        if len(row.fields) <= max(columns.values()):
+            raise DataError(
+                f"{path}, line {row.line}: has {len(row.fields)} fields, too few for {some(columns)}; complete it."
+            )
+        cells = {name: row.fields[column] for name, column in columns.items()}
+        seconds, frames, fps = (
+            positive(numbers(path, row, [cells.get(name) or "nan"], f"the {name}")[0])
+            for name in ("seconds", "frames", "fps")
+        )
+        seconds = seconds or (frames / fps if frames and fps else None)
+        fps = frames / seconds if frames and seconds else fps
+        yield VideoRecord(cells["id"], f"{path}, line {row.line}", cells.get("subset") or None, [], seconds, fps)
+
+
+def _info_columns(path: Path, rows: list[Row]) -> tuple[dict[str, int], list[Row]]:
+    for position, row in enumerate(rows[:10]):
+        heads = [re.sub(r"[^a-z]", "", field.lower()) for field in row.fields]
+        columns = {name: at for name, known in _INFO_COLUMNS.items() for at, head in enumerate(heads) if head in known}
+        if "id" in columns and len(columns) > 1:
+            if repeated := [head for head in heads if head and heads.count(head) > 1]:
+                raise DataError(f"{path}, line {row.line}: the column {repeated[0]} is repeated; keep one.")
+            return columns, rows[position + 1 :]
+    first = rows[0].fields if rows else []
+    if len(first) not in (2, 3) or number(first[-1]) is None:
+        raise DataError(
+            f"{path}: starts with {' '.join(first)[:80]!r}; expected a header with the columns video and seconds "
+            "(fps and subset are optional), or lines of `video frames seconds`."
+        )
+    return ({"id": 0, "seconds": 1} if len(first) == 2 else {"id": 0, "frames": 1, "seconds": 2}), rows

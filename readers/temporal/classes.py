@@ -72,7 +72,9 @@ class Labels:
 
 
 def _as_number(label: str | int) -> int | None:
-    return label if isinstance(label, int) else int(label) if label.isdecimal() and len(label) < 10 else None
+    if isinstance(label, int):
+        return label
+    return int(label) if label.isdecimal() and len(label) < 10 else None
 
 
 def find_labels(

@@ -38,7 +38,8 @@ class Video:
         inside = self.truth.segments.within(0, self.grid.duration_s)
         spans = self.grid.positions(inside.spans).clip(0, self.shape[0])
         num_rows = self.shape[0]
-        spans[spans[:, 1] <= 0], spans[spans[:, 0] >= num_rows] = (0, 1), (num_rows - 1, num_rows)
+        spans[spans[:, 1] <= 0] = (0, 1)
+        spans[spans[:, 0] >= num_rows] = (num_rows - 1, num_rows)
         return inside.at(spans)
 
 

@@ -6,15 +6,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from readers.errors import DataError, some
-from readers.files import find_declared, list_folder
+from readers.files import list_folder, require_declared
 from readers.ledger import HDF5_SUFFIXES
 from readers.reading import Reading
-from readers.temporal.annotations import Annotations, VideoRecord, by_id
+from readers.temporal.annotations import (
+    THUMOS_FILE,
+    Annotations,
+    VideoRecord,
+    by_id,
+    read_ctcn_list,
+    read_json_annotations,
+    read_thumos_folder,
+    read_video_info,
+)
 from readers.temporal.arrays import SUFFIXES
-from readers.temporal.json_formats import read_json_annotations
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.stores import FeatureStore
-from readers.temporal.text_formats import THUMOS_FILE, read_ctcn_list, read_thumos_folder, read_video_info
 from readers.text.class_lists import CLASS_LISTS
 from readers.text.decoding import open_text
 from readers.text.json_files import is_json
@@ -42,9 +49,7 @@ class TemporalLayout:
         return self.given.parent if self.given.is_file() else self.given
 
     def _set(self, name: str, setting: str) -> Path:
-        if path := find_declared(self.root, name, Path.exists):
-            return path
-        raise DataError(f"{self.root / name}: does not exist; correct data.{setting}.")
+        return require_declared(self.root, name, setting, Path.exists)
 
     def _only(self, names: Sequence[str], setting: str) -> Path | None:
         if len(names) > 1:

@@ -9,7 +9,7 @@ import numpy as np
 
 from readers.errors import DataError, some
 from readers.reading import Reading
-from readers.temporal.json_formats import to_label, to_number, to_span
+from readers.temporal.annotations import to_label, to_number, to_span
 from readers.temporal.segments import ScoredSegments
 from readers.temporal.settings import TemporalDataConfig
 from readers.text.decoding import open_text

@@ -32,8 +32,10 @@ class Subsets:
         has_labelled_test = any(entry.marks for entry in self._groups.get("test", ()))
         # THUMOS14 has no untrimmed training videos: everyone trains on `validation` and scores `test`.
         is_thumos = set(self._groups) == {"val", "test"} and has_labelled_test and config.val_subset is None
-        self._train = _key(config.train_subset or ("val" if is_thumos else "" if "" in self._groups else "train"))
-        spare = [key for key in ("val", "test")[: 1 + has_labelled_test] if key in self._groups and key != self._train]
+        usual = "" if "" in self._groups else "train"
+        self._train = _key(config.train_subset or ("val" if is_thumos else usual))
+        labelled = ("val", "test") if has_labelled_test else ("val",)
+        spare = [key for key in labelled if key in self._groups and key != self._train]
         self._val = _key(config.val_subset) if config.val_subset else next(iter(spare), None)
 
     @property

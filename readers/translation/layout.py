@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from readers.errors import DataError, some
-from readers.files import contents, find_declared, list_folder
+from readers.files import contents, data_folder, find_declared, list_folder, require_declared
 from readers.splits import SPLIT_NAMES
 from readers.translation.pairs import ENGLISH, Corpus
 from readers.translation.settings import TranslationDataConfig
@@ -49,11 +49,9 @@ class TranslationLayout:
     """`trained` are a model's languages, which stand in for the settings."""
 
     def __init__(self, path: Path, config: TranslationDataConfig, trained: tuple[str, str] | None = None) -> None:
-        if not path.exists():
-            raise DataError(f"{path}: does not exist; {EXPECTED}.")
         self.path = path
         self._config = config
-        self._folder = path if path.is_dir() else path.parent
+        self._folder = data_folder(path, f"does not exist; {EXPECTED}")
         self._files = list_folder(self._folder)[1]
         self.notes: list[str] = []
         wanted = [name and name.lower() for name in (config.source, config.target)]
@@ -164,9 +162,9 @@ class TranslationLayout:
     def vocabulary(self, must_exist: bool = True) -> Path | None:
         """The file that is set, or the folder's own. A trained model has its tokens, so for it the file may be gone."""
         if name := self._config.vocabulary:
-            if (path := find_declared(self._folder, name)) or not must_exist:
-                return path
-            raise DataError(f"{self._folder / name}: does not exist; correct data.vocabulary.")
+            return (
+                require_declared(self._folder, name, "vocabulary") if must_exist else find_declared(self._folder, name)
+            )
         if not self.path.is_dir() or self._config.tokenizer == "sentencepiece":
             return None
         # SentencePiece leaves a .vocab beside its .model, which says nothing of the text.

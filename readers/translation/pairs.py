@@ -110,9 +110,10 @@ def _table(corpus: Corpus, lines: Iterator[str], reading: Reading[TranslationDat
             _check_header(fields, position, config, f"{path}, line {number}")
         if len(fields) != width:
             between = "tabs" if separator == "\t" else repr(separator)
+            count = f"{len(fields)} fields" if len(fields) > 1 else "1 field"
             is_wider = not position and len(fields) > width
             raise DataError(
-                f"{path}, line {number}: has {len(fields)} field{'s' * (len(fields) > 1)} between {between}, where "
+                f"{path}, line {number}: has {count} between {between}, where "
                 f"{width} are expected; {'choose two with data.columns=[1,2]' if is_wider else 'mend the line'}, "
                 "or give a file for each language, such as train.en and train.de."
             )
@@ -150,7 +151,8 @@ def _check_header(fields: list[str], position: int, config: TranslationDataConfi
     known = _COLUMN_NAMES | {language.lower() for language in (config.source, config.target) if language}
     is_declared = config.header is False or (config.header and not position)
     if not is_declared and len(known.intersection(field.strip().lower() for field in fields)) >= 2:
+        first = "remove the lines above it and " if position else ""
         raise DataError(
             f"{where}: its {len(fields)} fields ({', '.join(fields)[:80]}) look like a header; "
-            f"{'remove the lines above it and ' * bool(position)}set data.header=true, or false if they are a pair."
+            f"{first}set data.header=true, or false if they are a pair."
         )

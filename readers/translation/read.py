@@ -27,7 +27,8 @@ def read_training_data(
 ) -> Data[Languages]:
     """`earlier` describes a model to fine-tune, whose vocabulary is kept."""
     layout = TranslationLayout(path, config, (earlier.source, earlier.target) if earlier else None)
-    train, val = layout.find("train") or layout.only(), layout.find("val")
+    train = layout.find("train") or layout.only()
+    val = layout.find("val")
     if train is None:
         raise layout.missing("train")
     if config.val_file and val is None:

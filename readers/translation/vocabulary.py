@@ -29,7 +29,9 @@ def load_tokenizer(path: Path, reading: Reading[TranslationDataConfig]) -> Token
         return _load_model(path)
     vocabulary = read_vocabulary(path, ("end", "unknown"), reading)
     start = vocabulary.find("start")
-    if start is None and (start := vocabulary.find("padding")) is None:
+    if start is None:
+        start = vocabulary.find("padding")
+    if start is None:
         raise DataError(f"{path}: has no start token; add one of {', '.join(SPELLINGS['start'])}.")
     specials = [start, vocabulary.special("end"), vocabulary.special("unknown")]
     return ReadyTokens(vocabulary.decode([*specials, *(i for i in range(len(vocabulary)) if i not in specials)]))
@@ -68,7 +70,8 @@ def learn_tokenizer(corpus: Corpus, seen: CorpusSurvey, reading: Reading[Transla
 
     model = stored(corpus, config, ["sentencepiece", config.vocabulary_size, stride], build)
     learned = SentencePieces((model.folder / "sentencepiece.model").read_bytes())
-    note = " (more than data.vocabulary_size, to hold every character)" * (len(learned.tokens) > config.vocabulary_size)
+    is_larger = len(learned.tokens) > config.vocabulary_size
+    note = " (more than data.vocabulary_size, to hold every character)" if is_larger else ""
     reading.note(f"SentencePiece learned {len(learned.tokens):,} pieces from the training text{note}.")
     return learned
 

@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 
 from readers.errors import DataError
 from readers.temporal import TemporalDataConfig, read_split
+from readers.temporal.annotations import read_ctcn_list, read_json_annotations
 from readers.temporal.features import FeatureReader
-from readers.temporal.json_formats import read_json_annotations
 from readers.temporal.read import Source
 from readers.temporal.segments import IGNORED
-from readers.temporal.text_formats import read_ctcn_list
 from readers.temporal.truth import EMPTY_OR_REVERSED
 from tests.readers.temporal.folders import ROOT, database, matrix, read, spans, training, write, write_features
 
