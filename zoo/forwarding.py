@@ -4,9 +4,10 @@ A task passes a call of such a method on to its part. Where a subclass overrides
 place of its own method, so the engine, which calls only the parts, gets it too.
 """
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import wraps
+from types import MethodType
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from zoo.architecture import Architecture
@@ -19,13 +20,16 @@ R = TypeVar("R")
 def forward(part: str, method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
     """A task's method that calls this one of its `architecture` or `presenter`."""
 
-    @wraps(method)
     def forwarded(task: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        # Through the class, so that an override which calls `super()` does not reach itself.
+        # Through the class, so that an override which calls `super()` does not reach itself. Bound, because Paddle's
+        # `to_static` converts a method, but would run a class's bare function as it is.
         target = getattr(task, part)
-        own: Callable[..., R] = getattr(type(target), method.__name__)
-        return own(target, *args, **kwargs)
+        own: Callable[P, R] = MethodType(getattr(type(target), method.__name__), target)
+        return own(*args, **kwargs)
 
+    # Not `functools.wraps`: Paddle's `to_static` would convert the wrapped function, or look for this one by that name.
+    forwarded.__doc__ = method.__doc__
+    vars(forwarded)["__signature__"] = inspect.signature(method)
     vars(forwarded)["forwards_to"] = (part, method.__name__)
     return forwarded
 
