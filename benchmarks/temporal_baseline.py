@@ -16,7 +16,7 @@ from readers.temporal import read_training_data
 from readers.temporal.dataset import Video
 from readers.temporal.segments import ScoredSegments
 from zoo.config import load_config
-from zoo.video.localisation.metric import MeanAP, Prediction
+from zoo.video.localisation.metric import MeanAP, VideoPrediction
 
 SMOOTHING_ROWS = (1, 5, 9, 15, 25)
 BACKGROUND = -1
@@ -29,12 +29,12 @@ def row_labels(video: Video) -> np.ndarray:
     return labels
 
 
-def runs(probabilities: np.ndarray, classes: np.ndarray, video: Video) -> Prediction:
+def runs(probabilities: np.ndarray, classes: np.ndarray, video: Video) -> VideoPrediction:
     best = probabilities.argmax(axis=1)
     edges = np.flatnonzero(np.diff(best, prepend=-1, append=-1))
     scores = np.add.reduceat(probabilities.max(axis=1), edges[:-1]) / np.diff(edges)
     found = ScoredSegments(video.grid.seconds(np.stack([edges[:-1], edges[1:]], 1)), classes[best[edges[:-1]]], scores)
-    return Prediction(found.where(found.labels != BACKGROUND).ranked(), video.grid.duration_s, video.truth)
+    return VideoPrediction(found.where(found.labels != BACKGROUND).ranked(), video.grid.duration_s, video.truth)
 
 
 def main(path: Path) -> None:

@@ -9,11 +9,11 @@ from paddle.nn import functional as F
 
 from zoo.cv.classification.task import Classification
 from zoo.module import Module
-from zoo.nlp.language.config import LanguageExperiment
+from zoo.nlp.language.lstm import LSTMLanguageExperiment
 from zoo.task import AnyTask
 
 
-def config_keys(task: AnyTask, classification: Classification, config: LanguageExperiment) -> None:
+def config_keys(task: AnyTask, classification: Classification, config: LSTMLanguageExperiment) -> None:
     print(task.config.trian)  # type: ignore[attr-defined]
     print(task.config.train.bach_size)  # type: ignore[attr-defined]
     print(classification.config.data.imag_size)  # type: ignore[attr-defined]

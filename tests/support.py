@@ -128,3 +128,17 @@ def at_step(monkeypatch, wanted, action):
 
     real = Step.__call__
     monkeypatch.setattr(Step, "__call__", act_then_step)
+
+
+def train_resumed(config, *overrides):
+    """The demo's run of four steps, stopped after two and resumed. It must end as one that never stopped does."""
+
+    def train(out, steps):
+        quick = ["device=cpu", "data.workers=0", "log.visualdl=false", "train.epochs=1", "train.max_steps=4"]
+        settings = [*quick, *overrides, f"train.stop_step={steps}"]
+        return zoo.train(config, None, settings, out=out, resume=True, quiet=True)
+
+    halfway = train("parts", 2).summary["weights_sha256"]
+    run = train("parts", 4)
+    assert halfway != run.summary["weights_sha256"] == train("whole", 4).summary["weights_sha256"]
+    return run

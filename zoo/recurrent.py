@@ -1,12 +1,15 @@
-"""Stacked LSTM layers, for the language model and the forecaster."""
+"""Stacked LSTM layers, and the two networks that are made of them: a language model and a forecaster."""
 
 from collections.abc import Sequence
 
 import paddle
 from paddle import Tensor, nn
 
+from zoo.kernels import ops
+from zoo.module import Module
 
-class LSTMLayer(nn.Layer):
+
+class LSTMLayer(Module):
     """One fused layer, with dropout on its output.
 
     Paddle's own stack keeps the random state of its dropout inside the kernel, where no checkpoint reaches it.
@@ -14,11 +17,17 @@ class LSTMLayer(nn.Layer):
 
     def __init__(self, input_size: int, hidden: int, dropout: float, init_scale: float | None) -> None:
         super().__init__()
-        starts = {}
-        if init_scale is not None:
-            uniform, zero = nn.initializer.Uniform(-init_scale, init_scale), nn.initializer.Constant(0.0)
-            starts = {"weight_ih_attr": uniform, "weight_hh_attr": uniform, "bias_ih_attr": zero, "bias_hh_attr": zero}
-        self.lstm = nn.LSTM(input_size, hidden, time_major=True, **starts)
+        weight = None if init_scale is None else nn.initializer.Uniform(-init_scale, init_scale)
+        bias = None if init_scale is None else nn.initializer.Constant(0.0)
+        self.lstm = nn.LSTM(
+            input_size,
+            hidden,
+            time_major=True,
+            weight_ih_attr=weight,
+            weight_hh_attr=weight,
+            bias_ih_attr=bias,
+            bias_hh_attr=bias,
+        )
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -27,7 +36,7 @@ class LSTMLayer(nn.Layer):
         return self.dropout(x), hidden.squeeze(0), cell.squeeze(0)
 
 
-class LSTMStack(nn.LayerList):
+class LSTMStack(Module, nn.LayerList):
     def __init__(
         self, input_size: int, hidden: int, num_layers: int, dropout: float, init_scale: float | None = None
     ) -> None:
@@ -43,3 +52,41 @@ class LSTMStack(nn.LayerList):
             x, hidden, cell = layer(x, states[2 * index], states[2 * index + 1])
             last += [hidden, cell]
         return x, last
+
+
+class LSTMLanguageModel(Module):
+    """That of Zaremba, Sutskever and Vinyals (2014)."""
+
+    def __init__(
+        self, vocabulary_size: int, hidden: int, num_layers: int = 2, dropout: float = 0.0, init_scale: float = 0.1
+    ) -> None:
+        super().__init__()
+        uniform = nn.initializer.Uniform(-init_scale, init_scale)
+        self.embedding = nn.Embedding(vocabulary_size, hidden, weight_attr=uniform)
+        self.dropout = nn.Dropout(dropout)
+        self.layers = LSTMStack(hidden, hidden, num_layers, dropout, init_scale)
+        self.output = nn.Linear(hidden, vocabulary_size, uniform, uniform)
+
+    def forward(self, tokens: Tensor, states: Sequence[Tensor] = ()) -> tuple[Tensor, list[Tensor]]:
+        """[rows, time] -> logits [rows, time, vocabulary], and the states to go on from."""
+        x, states = self.layers(self.dropout(self.embedding(tokens.transpose([1, 0]))), states)
+        return self.output(ops.transpose(x, [1, 0, 2])), states
+
+
+class LSTMForecaster(Module):
+    """An LSTM reads a window, and a linear layer gives the whole horizon at once."""
+
+    def __init__(
+        self, width: int, horizon: int, num_targets: int, hidden: int = 64, num_layers: int = 1, dropout: float = 0.0
+    ) -> None:
+        super().__init__()
+        self.layers = LSTMStack(width, hidden, num_layers, dropout)
+        self.output = nn.Linear(hidden, horizon * num_targets)
+        self._shape = [horizon, num_targets]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """[rows, window, width], of any real type -> [rows, horizon, targets]"""
+        if inputs.dtype != self.output.weight.dtype:
+            inputs = inputs.astype(self.output.weight.dtype)
+        x, _ = self.layers(inputs.transpose([1, 0, 2]))
+        return self.output(x[-1]).reshape([-1, *self._shape])

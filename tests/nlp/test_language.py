@@ -13,8 +13,8 @@ from readers.loader import Loader
 from tests.support import make_step, make_task, relative_error, weights_of
 from zoo.engine.schedule import Schedule
 from zoo.engine.step import weighted_losses
+from zoo.nlp.language.architecture import draw
 from zoo.nlp.language.config import GenerateConfig
-from zoo.nlp.language.generate import draw
 from zoo.runs.weights import count_parameters, named_tensors
 from zoo.task import Inputs
 

@@ -10,9 +10,9 @@ from tests.support import make_step, make_task, relative_error
 from zoo.engine.step import build_model, weighted_losses
 from zoo.runs.weights import count_parameters
 from zoo.task import Inputs
-from zoo.video.localisation.config import DetectConfig
+from zoo.video.localisation.config import SegmentNMSConfig
+from zoo.video.localisation.ctcn.network import class_loss
 from zoo.video.localisation.detect import detect, merge_windows, soft_nms
-from zoo.video.localisation.loss import class_loss
 
 VIDEOS = [[(10.3, 81.7, 1), (60.1, 300.9, 3), (400.2, 401.3, 2), (400.5, 401.9, 1)], [(0.0, 512.0, 2)]]
 
@@ -96,11 +96,12 @@ def test_anchors_and_matching_agree_with_the_twin(twins):
 def test_detections_match_the_twin(twins):
     rng = np.random.default_rng(0)
     offsets, probabilities = rng.uniform(-5, 5, (1785, 2)), rng.random((1785, 3)) ** 60
-    ours = detect(offsets, probabilities, 512, DetectConfig())
+    candidates = make_task("ctcn").architecture.decode({"offsets": offsets, "probabilities": probabilities})
+    ours = detect(*candidates, SegmentNMSConfig())
     theirs = twins.detections(offsets, probabilities)
     assert 100 < len(theirs) < (probabilities[:, 1:] > 0.001).sum()
     np.testing.assert_allclose(np.column_stack([ours.labels + 1, ours.scores, ours.spans * 512]), theirs, atol=1e-9)
-    best = detect(offsets, probabilities, 512, DetectConfig(max_candidates=1))
+    best = detect(*candidates, SegmentNMSConfig(max_candidates=1))
     assert best.scores.tolist() == [probabilities[:, 1:].max()]
 
 

@@ -16,7 +16,7 @@ from tests.readers.temporal.folders import ROOT, database, matrix, write, write_
 from zoo.config import load_config
 from zoo.config.plain_yaml import dump
 from zoo.exhibits import BLUE, INK
-from zoo.video.localisation.metric import Prediction
+from zoo.video.localisation.metric import VideoPrediction
 from zoo.video.localisation.pictures import timeline
 
 QUICK = ["device=cpu", "data.workers=0", "data.cache=false", "log.visualdl=false", "eval.every_epochs=100"]
@@ -122,5 +122,5 @@ def test_the_timeline_puts_truth_and_detections_in_their_lanes():
 
     assert list(bars(INK)) == [(1, 5, "跑")]
     assert list(bars(BLUE)) == [(2, 5, "跑"), (6, 7, "$a_$")]
-    Prediction(found, 10, truth).draw(["$a_$", "跑"], "v", Path("timeline.png"))
-    Prediction(ScoredSegments.join([]), 10, None).draw(["a"], "v", Path("empty.png"))
+    VideoPrediction(found, 10, truth).draw(["$a_$", "跑"], "v", Path("timeline.png"))
+    VideoPrediction(ScoredSegments.join([]), 10, None).draw(["a"], "v", Path("empty.png"))

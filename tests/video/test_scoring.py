@@ -10,12 +10,14 @@ import zoo
 from readers.errors import InputError
 from tests.readers.temporal.folders import ROOT, database, write_annotations
 from zoo.cli import main
-from zoo.video.localisation.precision import Case, activitynet_ap, thumos_ap
+from zoo.video.localisation.precision import ClassInVideo, activitynet_ap, thumos_ap
 
 
 def case(detections, truth, ignored=()):
     rows = np.array(detections, float).reshape(-1, 3)
-    return Case(rows[:, :2], rows[:, 2], np.array(truth, float).reshape(-1, 2), np.array(ignored, float).reshape(-1, 2))
+    return ClassInVideo(
+        rows[:, :2], rows[:, 2], np.array(truth, float).reshape(-1, 2), np.array(ignored, float).reshape(-1, 2)
+    )
 
 
 @pytest.mark.parametrize(

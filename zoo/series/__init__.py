@@ -1,1 +1,1 @@
-"""Forecasting a time series with an LSTM."""
+"""Forecasting a time series."""

@@ -11,7 +11,7 @@ from zoo.drawing.axis import Axis
 from zoo.drawing.colors import ORANGE, to_hex
 from zoo.drawing.text import text_style
 from zoo.exhibits import BLUE, GREY, INK, Case, Color, Exhibit, Label, Picture, Shape
-from zoo.series.forecast import Forecast
+from zoo.series.architecture import Forecast
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

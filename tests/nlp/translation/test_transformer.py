@@ -8,8 +8,8 @@ from tests.support import make_step, make_task, relative_error, weights_of
 from zoo.engine.schedule import Schedule
 from zoo.engine.step import build_model, weighted_losses
 from zoo.engine.upload import to_tensor
-from zoo.nlp.translation.decoder import CachedDecoder
 from zoo.nlp.translation.search import beam_search
+from zoo.nlp.translation.transformer.decoding import CachedDecoder
 from zoo.runs.weights import count_parameters
 from zoo.task import Inputs
 

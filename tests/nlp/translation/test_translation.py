@@ -13,8 +13,8 @@ from tests.readers.translation.corpora import write
 from tests.support import make_task
 from zoo.cli import main
 from zoo.memory.plan import largest_batch
-from zoo.nlp.translation.config import MetricConfig
-from zoo.nlp.translation.metric import Bleu, Prediction
+from zoo.nlp.translation.config import BleuConfig
+from zoo.nlp.translation.metric import Bleu, TranslatedSentence
 
 QUICK = [
     *("device=cpu", "data.workers=0", "log.visualdl=false", "data.vocabulary_size=300", "data.max_length=24"),
@@ -32,9 +32,11 @@ def run(tmp_path_factory):
 
 
 def bleu(translations, references, *arguments, **values):
-    metric = Bleu(MetricConfig(**values), *arguments)
+    metric = Bleu(BleuConfig(**values), *arguments)
     sentences = [Sentence(index, reference=text) for index, text in enumerate(references)]
-    metric.update([Prediction(text, 0, sentence) for text, sentence in zip(translations, sentences, strict=True)], {})
+    metric.update(
+        [TranslatedSentence(text, 0, sentence) for text, sentence in zip(translations, sentences, strict=True)], {}
+    )
     return metric
 
 

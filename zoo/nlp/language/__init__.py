@@ -1,1 +1,1 @@
-"""Language modelling with an LSTM."""
+"""Language modelling."""

@@ -1,20 +1,10 @@
-"""Settings of the language modelling task."""
+"""The settings that every language model shares."""
 
-from typing import Literal
-
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from readers.corpus.settings import StreamDataConfig
 from readers.settings import Config
-from zoo.experiment import Experiment, ModelConfig
-
-
-class LanguageModelConfig(ModelConfig):
-    name: Literal["lstm"] = "lstm"
-    hidden: PositiveInt = Field(200, description="Width of the embedding and of every layer.")
-    num_layers: PositiveInt = Field(2, description="LSTM layers.")
-    dropout: float = Field(0.0, ge=0, lt=1, description="On the embedding and on each layer's output.")
-    init_scale: PositiveFloat = Field(0.1, description="Weights start uniform within plus and minus this.")
+from zoo.experiment import Experiment, NetworkConfig
 
 
 class GenerateConfig(Config):
@@ -25,6 +15,6 @@ class GenerateConfig(Config):
 
 
 class LanguageExperiment(Experiment):
-    model: LanguageModelConfig = LanguageModelConfig()
+    model: NetworkConfig
     data: StreamDataConfig = StreamDataConfig()
     generate: GenerateConfig = GenerateConfig()

@@ -1,42 +1,18 @@
-"""Settings of the translation task."""
+"""The settings that every model of translation shares."""
 
-from typing import Annotated, Any, Literal
+from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from readers.settings import Config
 from readers.translation import TranslationDataConfig
-from zoo.experiment import Experiment, ModelConfig
-
-_Rate = Annotated[float, Field(ge=0, lt=1)]
+from zoo.experiment import Experiment, NetworkConfig
 
 
-class TransformerConfig(ModelConfig):
-    name: Literal["transformer"] = "transformer"
-    encoder_layers: PositiveInt = Field(6, description="Layers of the encoder.")
-    decoder_layers: PositiveInt = Field(6, description="Layers of the decoder.")
-    width: PositiveInt = Field(512, description="Of embeddings and states. `schedule.model_width` follows it.")
-    ffn_width: PositiveInt = Field(2048, description="Hidden units of a feed-forward sub-layer.")
-    heads: PositiveInt = Field(8, description="Attention heads; they must divide the width.")
-    norm: Literal["pre", "post"] = Field(
-        "pre", description="LayerNorm ahead of each sub-layer and after each stack, or after each residual sum."
+class TranslationLossConfig(Config):
+    label_smoothing: float = Field(
+        0.1, ge=0, lt=1, description="Share of each label that is spread over the whole vocabulary."
     )
-    share_embeddings: bool = Field(True, description="One matrix for source, target and output, instead of three.")
-    attention_bias: bool = Field(True, description="Biases in attention's four projections.")
-    ffn_bias: bool = Field(True, description="Biases in the feed-forward sub-layers.")
-    dropout: _Rate = Field(0.1, description="On embeddings, and on each sub-layer's output.")
-    attention_dropout: _Rate = Field(0.1, description="On attention weights.")
-    ffn_dropout: _Rate = Field(0.1, description="After the feed-forward ReLU.")
-
-    @model_validator(mode="after")
-    def _divides(self) -> "TransformerConfig":
-        if self.width % self.heads or self.width % 2:
-            raise ValueError(f"model.width ({self.width}) must be even and a multiple of model.heads ({self.heads})")
-        return self
-
-
-class LossConfig(Config):
-    label_smoothing: _Rate = Field(0.1, description="Share of each label that is spread over the whole vocabulary.")
 
 
 class DecodeConfig(Config):
@@ -47,7 +23,7 @@ class DecodeConfig(Config):
     extra_length: int = Field(50, ge=1, le=1 << 15, description="Tokens by which a translation may exceed its source.")
 
 
-class MetricConfig(Config):
+class BleuConfig(Config):
     tokenize: Literal["auto", "13a", "intl", "zh", "char", "none"] = Field(
         "auto", description="sacreBLEU's tokeniser; `auto` is 13a, but zh or char if unspaced, and none if ready."
     )
@@ -55,20 +31,11 @@ class MetricConfig(Config):
 
 
 class TranslationExperiment(Experiment):
-    model: TransformerConfig = TransformerConfig()
+    model: NetworkConfig
     data: TranslationDataConfig = TranslationDataConfig()
-    loss: LossConfig = LossConfig()
+    loss: TranslationLossConfig = TranslationLossConfig()
     decode: DecodeConfig = DecodeConfig()
-    metric: MetricConfig = MetricConfig()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _noam_follows_the_width(cls, values: Any) -> Any:
-        model, schedule = values.get("model"), values.get("schedule", {})
-        width = model.get("width") if isinstance(model, dict) else None
-        if type(width) is int and width > 0 and isinstance(schedule, dict):
-            return {**values, "schedule": {"model_width": width, **schedule}}
-        return values
+    metric: BleuConfig = BleuConfig()
 
     @model_validator(mode="after")
     def _keeps_every_batch(self) -> "TranslationExperiment":

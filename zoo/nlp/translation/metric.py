@@ -8,20 +8,20 @@ from typing import Any
 from readers.dataset import Batch
 from readers.translation.dataset import Sentence
 from readers.translation.description import Script
-from zoo.nlp.translation.config import MetricConfig
+from zoo.nlp.translation.config import BleuConfig
 from zoo.task import Metric
 
 _TOKENIZERS = {"spaced": "13a", "chinese": "zh", "unspaced": "char"}
 
 
 @dataclass(frozen=True)
-class Prediction:
+class TranslatedSentence:
     text: str
     score: float
     sentence: Sentence
 
 
-def chrf(predictions: Sequence[Prediction]) -> list[float]:
+def chrf(predictions: Sequence[TranslatedSentence]) -> list[float]:
     """Of each sentence, from 0 to 100. Unlike BLEU it suits a single one, and needs no spaces."""
     from sacrebleu.metrics import CHRF
 
@@ -32,7 +32,7 @@ def chrf(predictions: Sequence[Prediction]) -> list[float]:
 class Bleu(Metric):
     """`is_tokenised` is for ready text, whose words are scored as they are split."""
 
-    def __init__(self, config: MetricConfig, script: Script = "spaced", is_tokenised: bool = False) -> None:
+    def __init__(self, config: BleuConfig, script: Script = "spaced", is_tokenised: bool = False) -> None:
         automatic = "none" if is_tokenised and script == "spaced" else _TOKENIZERS[script]
         self._tokenize = automatic if config.tokenize == "auto" else config.tokenize
         self._lowercase = config.lowercase
@@ -47,7 +47,7 @@ class Bleu(Metric):
         """Scores compare only if their signatures do."""
         return str(self._scorer(["any"]).get_signature())
 
-    def update(self, predictions: Sequence[Prediction], batch: Batch) -> None:
+    def update(self, predictions: Sequence[TranslatedSentence], batch: Batch) -> None:
         self._rows += [(one.sentence.index, one.text, one.sentence.reference) for one in predictions]
 
     def merge(self, other: "Bleu") -> None:
@@ -60,7 +60,8 @@ class Bleu(Metric):
 
     def write(self, folder: Path) -> list[Path]:
         """In the order of the data."""
-        paths, rows = [folder / "translations.txt", folder / "references.txt"], sorted(self._rows)
+        paths = [folder / "translations.txt", folder / "references.txt"]
+        rows = sorted(self._rows)
         for column, path in enumerate(paths, 1):
             path.write_bytes("".join(f"{row[column]}\n" for row in rows).encode())
         return paths

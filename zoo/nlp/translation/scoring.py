@@ -13,23 +13,21 @@ from readers.translation.read import find_corpus
 from readers.translation.survey import survey
 from readers.translation.tokenizers import WORD_START, clean, join_pieces
 from zoo.nlp.translation.config import TranslationExperiment
-from zoo.nlp.translation.metric import Bleu, Prediction
+from zoo.nlp.translation.metric import Bleu, TranslatedSentence
 from zoo.task import Scored
 
 
 def score_translations(results: Path, path: Path, split: str, config: TranslationExperiment) -> Scored:
     """The file has a line for each line of the split, for each that is not blank, or for each usable pair."""
-    layout = TranslationLayout(path, config.data)
     reading = Reading(config.data)
     findings = Findings()
     one_sided: list[Pair] = []
-    corpus = find_corpus(layout, split, reading)
-    usable, seen = list(read_pairs(corpus, reading, findings, one_sided)), survey(corpus, config.data)
+    corpus = find_corpus(TranslationLayout(path, config.data), split, reading)
+    usable = list(read_pairs(corpus, reading, findings, one_sided))
+    seen = survey(corpus, config.data)
     findings.enforce(str(corpus), len(usable), config.data)
-    texts, pairs = (
-        [clean(line) for line in read_lines(results, reading, findings)],
-        sorted(usable + one_sided),
-    )
+    texts = [clean(line) for line in read_lines(results, reading, findings)]
+    pairs = sorted(usable + one_sided)
     if len(texts) != len(pairs):
         rows = usable if len(texts) == len(usable) else list(read_rows(corpus, Reading(config.data), Findings()))
         if len(texts) != len(rows):
@@ -43,8 +41,11 @@ def score_translations(results: Path, path: Path, split: str, config: Translatio
     is_ready = config.data.tokenizer == "ready" or (config.data.tokenizer == "auto" and seen.is_split)
     metric = Bleu(config.metric, seen.target_script, is_ready and WORD_START not in usable[0].target)
     if is_ready:
-        texts, references = list(map(join_pieces, texts)), list(map(join_pieces, references))
+        texts = list(map(join_pieces, texts))
+        references = list(map(join_pieces, references))
     sentences = [Sentence(index, reference=reference) for index, reference in enumerate(references)]
-    metric.update([Prediction(text, 0.0, sentence) for text, sentence in zip(texts, sentences, strict=True)], {})
+    metric.update(
+        [TranslatedSentence(text, 0.0, sentence) for text, sentence in zip(texts, sentences, strict=True)], {}
+    )
     details = {"samples": len(pairs), "signature": metric.signature(), **findings.to_json()}
     return Scored(metric, details, [*reading.notes, *findings.lines()])

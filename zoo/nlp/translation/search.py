@@ -1,11 +1,19 @@
 """Batched beam search. The bookkeeping is NumPy's; only a few scores of each hypothesis leave the device."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from readers.dataset import Batch, num_rows
 from readers.translation.tokenizers import END, PAD
+from zoo.architecture import Inputs
+
+if TYPE_CHECKING:
+    from paddle import Tensor
 
 
 class Decoder(Protocol):
@@ -16,6 +24,34 @@ class Decoder(Protocol):
 
     def keep(self, sentences: np.ndarray, hypotheses: np.ndarray) -> None:
         """Go on with only these, by their present positions. A hypothesis may be named more than once."""
+
+
+class StepDecoder:
+    """The `Decoder` over a step that is a function of tensors alone. It keeps the step's state in NumPy.
+
+    `encoded` and `first_past` have a row per sentence. `TranslationArchitecture.decode_step` describes the step.
+    """
+
+    def __init__(self, step: Callable[[Inputs], dict[str, Tensor]], encoded: Batch, first_past: np.ndarray) -> None:
+        self._step = step
+        self._encoded = encoded
+        self._past = first_past[:, None]
+
+    def advance(self, tokens: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        import paddle
+
+        tokens = tokens.astype(np.int64).reshape(self._past.shape[:2])
+        outputs = self._step(Inputs({**self._encoded, "tokens": tokens, "past": self._past}, paddle.to_tensor))
+        self._past = outputs["next_past"].numpy()
+        scores = outputs["log_probabilities"].flatten(0, 1)
+        values, ids = paddle.topk(scores, min(count, scores.shape[1]))
+        return values.numpy(), ids.numpy()
+
+    def keep(self, sentences: np.ndarray, hypotheses: np.ndarray) -> None:
+        shape = self._past.shape[2:]
+        self._past = self._past.reshape(-1, *shape)[hypotheses].reshape(len(sentences), -1, *shape)
+        if len(sentences) < num_rows(self._encoded):
+            self._encoded = {name: values[sentences] for name, values in self._encoded.items()}
 
 
 @dataclass(frozen=True)
@@ -48,7 +84,8 @@ def beam_search(decoder: Decoder, limits: np.ndarray, beam_size: int, alpha: flo
         chosen = np.argsort(-candidates, axis=1, kind="stable")[:, :beam_size]
         rows = np.arange(len(active))[:, None]
         parents = rows * totals.shape[1] + chosen // ids.shape[1]
-        totals, tokens = candidates[rows, chosen], ids.reshape(len(active), -1)[rows, chosen]
+        totals = candidates[rows, chosen]
+        tokens = ids.reshape(len(active), -1)[rows, chosen]
         prefixes = np.concatenate([prefixes.reshape(-1, length)[parents], tokens[:, :, None]], axis=2)
 
         ended = (tokens == END) | (length >= limits[active, None])
@@ -64,4 +101,6 @@ def beam_search(decoder: Decoder, limits: np.ndarray, beam_size: int, alpha: flo
         if not len(going):
             return best
         decoder.keep(going, parents[going].ravel())
-        active, totals, prefixes = active[going], totals[going], prefixes[going]
+        active = active[going]
+        totals = totals[going]
+        prefixes = prefixes[going]

@@ -1,36 +1,27 @@
-"""Settings of the temporal localisation task."""
+"""The settings that every model of temporal localisation shares."""
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from readers.settings import Config, Fraction, FromList
 from readers.temporal import TemporalDataConfig
-from readers.temporal.anchors import check_length
-from zoo.experiment import Experiment, ModelConfig
+from zoo.experiment import Experiment, ModelConfig, NetworkConfig
 
 
-class CTCNConfig(ModelConfig):
-    name: Literal["ctcn"] = "ctcn"
+class LocaliserConfig(ModelConfig):
+    """The base of every architecture's `model` section."""
+
     num_classes: PositiveInt | None = Field(
         None, description="Without background. Unset: from the data. If set, the data must agree."
     )
-    concepts: PositiveInt | None = Field(
-        None, description="A learned projection makes this many concepts. Unset: every feature is a concept."
-    )
-    width: PositiveFloat = Field(1.0, description="Multiplies every convolution's channels.")
-    depth: Annotated[tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt], FromList] = Field(
-        (3, 4, 6, 3), description="Bottlenecks in each of the four stages."
-    )
-    dropout: float = Field(0.5, ge=0, lt=1, description="Ahead of each head.")
 
 
-class LossConfig(Config):
-    location_weight: NonNegativeFloat = Field(2.0, description="Of the location loss, against the class loss.")
-    negatives_per_positive: PositiveInt = Field(3, description="Background anchors that are mined in each video.")
+class OwnLocaliserConfig(NetworkConfig, LocaliserConfig):
+    name: str = Field(description="`package.module:Class`, a subclass of `LocalisationArchitecture`.")
 
 
-class DetectConfig(Config):
+class SegmentNMSConfig(Config):
     min_score: Fraction = Field(0.001, description="An anchor is a candidate for each class that scores above this.")
     max_candidates: PositiveInt | None = Field(None, description="Keep only the best candidates of each window.")
     nms_tiou: Fraction = Field(0.8, description="Hard NMS removes what overlaps a better candidate by more.")
@@ -44,7 +35,7 @@ def _ascending(values: tuple[float, ...]) -> tuple[float, ...]:
     return values
 
 
-class MetricConfig(Config):
+class TemporalMetricConfig(Config):
     protocol: Literal["activitynet", "thumos"] = Field("activitynet", description="Whose rules of matching and AP.")
     tious: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], FromList, AfterValidator(_ascending)] = Field(
         (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95), description="The thresholds that `map` averages."
@@ -52,13 +43,7 @@ class MetricConfig(Config):
 
 
 class LocalisationExperiment(Experiment):
-    model: CTCNConfig = CTCNConfig()
+    model: OwnLocaliserConfig
     data: TemporalDataConfig = TemporalDataConfig()
-    loss: LossConfig = LossConfig()
-    detect: DetectConfig = DetectConfig()
-    metric: MetricConfig = MetricConfig()
-
-    @model_validator(mode="after")
-    def _length_suits_the_pyramid(self) -> "LocalisationExperiment":
-        check_length(self.data.length)
-        return self
+    detect: SegmentNMSConfig = SegmentNMSConfig()
+    metric: TemporalMetricConfig = TemporalMetricConfig()

@@ -1,19 +1,17 @@
-"""From the network's outputs to detections in seconds: decoding, NMS, soft-NMS, and merging windows."""
-
-import itertools
+"""From candidates to detections in seconds: NMS, soft-NMS, and merging windows."""
 
 import numpy as np
 
-from readers.temporal.anchors import anchor_spans, decode
 from readers.temporal.segments import ScoredSegments, centres, lengths, tiou
-from zoo.video.localisation.config import DetectConfig
+from zoo.video.localisation.config import SegmentNMSConfig
 
 _SAME_TIOU = 0.5
 
 
 def hard_nms(spans: np.ndarray, scores: np.ndarray, max_tiou: float) -> np.ndarray:
     """The indices that are kept, best first."""
-    left, kept = np.argsort(-scores, kind="stable"), []
+    left = np.argsort(-scores, kind="stable")
+    kept = []
     while len(left):
         kept.append(left[0])
         left = left[1:][tiou(spans[left[:1]], spans[left[1:]])[0] <= max_tiou]
@@ -22,7 +20,9 @@ def hard_nms(spans: np.ndarray, scores: np.ndarray, max_tiou: float) -> np.ndarr
 
 def soft_nms(spans: np.ndarray, scores: np.ndarray, sigma: float, min_score: float) -> tuple[np.ndarray, np.ndarray]:
     """The indices that are kept, best first, and their lowered scores. Only the first may be under `min_score`."""
-    left, scores, kept = np.arange(len(scores)), scores.astype(np.float64), []
+    left = np.arange(len(scores))
+    scores = scores.astype(np.float64)
+    kept = []
     while len(left):
         best = left[scores[left].argmax()]
         kept.append(best)
@@ -33,18 +33,17 @@ def soft_nms(spans: np.ndarray, scores: np.ndarray, sigma: float, min_score: flo
     return np.array(kept, np.int64), scores[kept]
 
 
-def detect(offsets: np.ndarray, probabilities: np.ndarray, length: int, config: DetectConfig) -> ScoredSegments:
-    """[A, 2] and [A, 1 + classes] of one window -> its detections, as shares of the window."""
-    spans = decode(anchor_spans(length), offsets) / length
-    anchors, labels = np.nonzero(probabilities[:, 1:] > config.min_score)
-    candidates = ScoredSegments(spans[anchors], labels, probabilities[anchors, labels + 1]).ranked()
+def detect(spans: np.ndarray, scores: np.ndarray, config: SegmentNMSConfig) -> ScoredSegments:
+    """A window's candidates, [K, 2], and their scores, [K, classes] -> its detections."""
+    rows, labels = np.nonzero(scores > config.min_score)
+    candidates = ScoredSegments(spans[rows], labels, scores[rows, labels]).ranked()
     candidates = candidates.where(np.arange(len(candidates))[: config.max_candidates])
     found = []
     for label in np.unique(candidates.labels):
         own = candidates.where(candidates.labels == label)
         own = own.where(hard_nms(own.spans, own.scores, config.nms_tiou))
-        kept, scores = soft_nms(own.spans, own.scores, config.soft_nms_sigma, config.soft_nms_min_score)
-        found.append(ScoredSegments(own.spans[kept], own.labels[kept], scores))
+        kept, lowered = soft_nms(own.spans, own.scores, config.soft_nms_sigma, config.soft_nms_min_score)
+        found.append(ScoredSegments(own.spans[kept], own.labels[kept], lowered))
     return ScoredSegments.join(found)
 
 
@@ -66,12 +65,13 @@ def merge_windows(found: list[ScoredSegments], windows_s: np.ndarray, duration_s
     for first, one in enumerate(placed):
         for second in range(first + 1, min(max(reach[first], first + 2), len(placed))):
             _drop_doubles(one, placed[second], kept[first], kept[second])
-    return ScoredSegments.join(list(itertools.starmap(ScoredSegments.where, zip(placed, kept, strict=True)))).ranked()
+    return ScoredSegments.join([part.where(own) for part, own in zip(placed, kept, strict=True)]).ranked()
 
 
 def _drop_doubles(one: ScoredSegments, other: ScoredSegments, one_kept: np.ndarray, other_kept: np.ndarray) -> None:
     for label in np.intersect1d(one.labels, other.labels):
-        ours, theirs = np.flatnonzero(one.labels == label), np.flatnonzero(other.labels == label)
+        ours = np.flatnonzero(one.labels == label)
+        theirs = np.flatnonzero(other.labels == label)
         same = tiou(one.spans[ours], other.spans[theirs]) > _SAME_TIOU
         wins = one.scores[ours, None] >= other.scores[theirs]
         one_kept[ours[(same & ~wins).any(axis=1)]] = False

@@ -19,17 +19,17 @@ from readers.temporal.truth import VideoTruth
 from zoo.drawing.raster import paint
 from zoo.exhibits import Confusion
 from zoo.task import Metric
-from zoo.video.localisation.config import MetricConfig
+from zoo.video.localisation.config import TemporalMetricConfig
 from zoo.video.localisation.matching import RULE, pairs
 from zoo.video.localisation.pictures import timeline
-from zoo.video.localisation.precision import Case, activitynet_ap, thumos_ap
+from zoo.video.localisation.precision import ClassInVideo, activitynet_ap, thumos_ap
 
 _PROTOCOLS = {"activitynet": activitynet_ap, "thumos": thumos_ap}
 _NUM_PICTURES = 12
 
 
 @dataclass(frozen=True)
-class Prediction:
+class VideoPrediction:
     detections: ScoredSegments  # in seconds, best first
     duration_s: float
     truth: VideoTruth | None
@@ -42,10 +42,10 @@ class Prediction:
 class MeanAP(Metric):
     """`map`, and `map50` and so on for each threshold. A class without truth is left out of the mean."""
 
-    def __init__(self, classes: Sequence[str], config: MetricConfig) -> None:
+    def __init__(self, classes: Sequence[str], config: TemporalMetricConfig) -> None:
         self._classes = classes
         self._config = config
-        self._videos: list[tuple[VideoTruth, Prediction]] = []
+        self._videos: list[tuple[VideoTruth, VideoPrediction]] = []
         self._missed: Counter[int] = Counter()  # the actions of unreadable videos, by class
         self._computed: dict[int, np.ndarray] | None = None
 
@@ -66,17 +66,19 @@ class MeanAP(Metric):
     def _by_class(self) -> dict[int, np.ndarray]:
         """For each class that has truth, its AP at each threshold."""
         if self._computed is None:
-            cases: dict[int, list[Case]] = {}
+            cases: dict[int, list[ClassInVideo]] = {}
             # Sorted, so that tied scores fall the same way however the videos were shared out.
             for truth, prediction in sorted(self._videos, key=lambda video: video[0].id):
-                found, actions, ignored = prediction.detections, truth.scored, truth.segments.ignored
+                found = prediction.detections
+                actions = truth.scored
+                ignored = truth.segments.ignored
                 for label in np.union1d(found.labels, actions.labels).tolist():
                     own = found.where(found.labels == label)
-                    case = Case(own.spans, own.scores, actions.spans[actions.labels == label], ignored)
+                    case = ClassInVideo(own.spans, own.scores, actions.spans[actions.labels == label], ignored)
                     cases.setdefault(label, []).append(case)
             for label, count in self._missed.items():
                 nothing = np.zeros((0, 2))
-                cases.setdefault(label, []).append(Case(nothing, np.zeros(0), np.zeros((count, 2)), nothing))
+                cases.setdefault(label, []).append(ClassInVideo(nothing, np.zeros(0), np.zeros((count, 2)), nothing))
             score = _PROTOCOLS[self._config.protocol]
             scored = sorted(label for label, own in cases.items() if any(len(case.truth) for case in own))
             self._computed = {label: score(cases[label], self._config.tious) for label in scored}

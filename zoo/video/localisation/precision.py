@@ -8,7 +8,7 @@ import numpy as np
 from readers.temporal.segments import overlap, tiou
 
 
-class Case(NamedTuple):
+class ClassInVideo(NamedTuple):
     """One class in one video."""
 
     spans: np.ndarray  # [D, 2], best first
@@ -17,7 +17,7 @@ class Case(NamedTuple):
     ignored: np.ndarray  # [I, 2]
 
 
-def activitynet_ap(cases: Sequence[Case], thresholds: Sequence[float]) -> np.ndarray:
+def activitynet_ap(cases: Sequence[ClassInVideo], thresholds: Sequence[float]) -> np.ndarray:
     """In order of score, a detection claims the best free truth that reaches the threshold. Precision is interpolated.
 
     These rules know no ignored regions. The evaluator reverses an ascending sort, so the later of equal scores leads.
@@ -30,7 +30,7 @@ def activitynet_ap(cases: Sequence[Case], thresholds: Sequence[float]) -> np.nda
     return (envelope * hits).sum(axis=1) / sum(len(case.truth) for case in cases)
 
 
-def _reordered(case: Case, order: np.ndarray) -> Case:
+def _reordered(case: ClassInVideo, order: np.ndarray) -> ClassInVideo:
     return case._replace(spans=case.spans[order], scores=case.scores[order])
 
 
@@ -42,11 +42,12 @@ def _claims(fit: np.ndarray, thresholds: Sequence[float]) -> np.ndarray:
         for detection in np.flatnonzero((fit >= threshold).any(axis=1)):
             best = (fit[detection] * free).argmax()
             if free[best] and fit[detection, best] >= threshold:
-                hits[row, detection], free[best] = True, False
+                hits[row, detection] = True
+                free[best] = False
     return hits
 
 
-def thumos_ap(cases: Sequence[Case], thresholds: Sequence[float]) -> np.ndarray:
+def thumos_ap(cases: Sequence[ClassInVideo], thresholds: Sequence[float]) -> np.ndarray:
     """Each truth in turn takes the free detection that fits it best, if that exceeds the threshold.
 
     A miss that touches an ignored region is dropped. Precision is not interpolated. The earlier of equal scores leads.

@@ -14,7 +14,7 @@ from readers.temporal.timing import DECLARE_GRID
 from readers.temporal.truth import VideoTruth, note_scored
 from zoo.task import Scored
 from zoo.video.localisation.config import LocalisationExperiment
-from zoo.video.localisation.metric import MeanAP, Prediction
+from zoo.video.localisation.metric import MeanAP, VideoPrediction
 
 
 def _truth(source: Source, split: str, labels: Labels, videos: Collection[str]) -> tuple[list[VideoTruth], Findings]:
@@ -52,11 +52,11 @@ def score_results(results: Path, path: Path, split: str, config: LocalisationExp
         parts = [found.pop(key) for key in dict.fromkeys((truth.id, truth.result_id)) if key in found]
         if not parts:
             findings.warn("video without detections", truth.id)
-        predictions.append(Prediction(ScoredSegments.join(parts).ranked(), 0.0, truth))
+        predictions.append(VideoPrediction(ScoredSegments.join(parts).ranked(), 0.0, truth))
     excluded = {key for video in config.data.exclude for key in (video, video.removeprefix("v_"))}
     for video in sorted(found.keys() - excluded):
         findings.warn("video outside the split, whose detections count as false", video)
-        predictions.append(Prediction(found[video].ranked(), 0.0, VideoTruth(video, video, Segments.of())))
+        predictions.append(VideoPrediction(found[video].ranked(), 0.0, VideoTruth(video, video, Segments.of())))
     metric = MeanAP(labels.classes, config.metric)
     metric.update(predictions, {})
     details = {"samples": len(truths), "excluded": list(config.data.exclude), **findings.to_json()}

@@ -1,4 +1,4 @@
-"""C-TCN (Li et al., 2019), as PaddlePaddle/models 1.8 released it for ActivityNet.
+"""C-TCN (Li et al., 2019), as PaddlePaddle/models 1.8 released it for ActivityNet, and its multibox loss.
 
 Maps are [N, channels, time, concepts]. Every convolution has a kernel of (k, 1), so all concepts share its
 filters, and only each head's last layer mixes them.
@@ -11,8 +11,9 @@ from paddle import Tensor, nn
 from paddle.nn import functional as F
 from paddle.nn.initializer import Uniform
 
-from readers.temporal.anchors import ANCHORS_PER_CELL, level_strides
+from readers.temporal.anchors import ANCHORS_PER_CELL, BACKGROUND, level_strides
 from zoo.kernels import ops
+from zoo.module import Module
 
 _STAGE_WIDTHS = (64, 128, 256, 512)
 _EXPANSION = 4
@@ -35,7 +36,7 @@ def _conv(in_channels: int, out_channels: int, kernel: int, stride: int = 1, bia
     )
 
 
-class ConvNorm(nn.Layer):
+class TemporalConvNorm(Module):
     def __init__(self, in_channels: int, out_channels: int, kernel: int, stride: int = 1, relu: bool = True) -> None:
         super().__init__()
         self.conv = _conv(in_channels, out_channels, kernel, stride, bias=False)
@@ -47,19 +48,21 @@ class ConvNorm(nn.Layer):
         return ops.relu(x) if self._relu else x
 
 
-class Bottleneck(nn.Layer):
+class TemporalBottleneck(Module):
     def __init__(self, in_channels: int, width: int, stride: int, is_first: bool) -> None:
         super().__init__()
-        self.reduce = ConvNorm(in_channels, width, 1)
-        self.temporal = ConvNorm(width, width, 3, stride)
-        self.expand = ConvNorm(width, width * _EXPANSION, 1, relu=False)
-        self.shortcut = ConvNorm(in_channels, width * _EXPANSION, 1, stride, relu=False) if is_first else None
+        self.reduce = TemporalConvNorm(in_channels, width, 1)
+        self.temporal = TemporalConvNorm(width, width, 3, stride)
+        self.expand = TemporalConvNorm(width, width * _EXPANSION, 1, relu=False)
+        self.shortcut = TemporalConvNorm(in_channels, width * _EXPANSION, 1, stride, relu=False) if is_first else None
 
     def forward(self, x: Tensor) -> Tensor:
-        return ops.relu(self.expand(self.temporal(self.reduce(x))) + (x if self.shortcut is None else self.shortcut(x)))
+        residual = self.expand(self.temporal(self.reduce(x)))
+        shortcut = x if self.shortcut is None else self.shortcut(x)
+        return ops.relu(residual + shortcut)
 
 
-class Pyramid(nn.Layer):
+class TemporalPyramid(Module):
     def __init__(self, in_channels: Sequence[int], channels: int, num_levels: int) -> None:
         super().__init__()
         self.laterals = nn.LayerList(_conv(count, channels, 1) for count in in_channels)
@@ -80,7 +83,7 @@ class Pyramid(nn.Layer):
         return levels
 
 
-class LevelEncoder(nn.Layer):
+class LevelEncoder(Module):
     """The part of a head that runs once for each level."""
 
     def __init__(self, in_channels: int, channels: int, dropout: float) -> None:
@@ -93,7 +96,7 @@ class LevelEncoder(nn.Layer):
         return ops.transpose(self.conv(self.dropout(level)), [0, 2, 1, 3]).flatten(2)
 
 
-class Head(nn.Layer):
+class AnchorHead(Module):
     """The release ends in a (1, concepts) convolution on each level, and so makes that layer's gradient, 1.2 GB
     at the reference size, once for each. Joining the levels first gives the same output from one matrix product.
     """
@@ -110,7 +113,7 @@ class Head(nn.Layer):
         return cells.reshape([0, cells.shape[1] * ANCHORS_PER_CELL, self._num_outputs])
 
 
-class CTCN(nn.Layer):
+class CTCN(Module):
     def __init__(
         self,
         feature_width: int = 402,
@@ -128,24 +131,26 @@ class CTCN(nn.Layer):
             return max(1, round(channels * width))
 
         self.projection = None if concepts is None else nn.Linear(feature_width, concepts, _uniform(feature_width))
-        self.stem = nn.Sequential(ConvNorm(1, scaled(32), 7, 2), ConvNorm(scaled(32), scaled(64), 7, 2))
+        self.stem = nn.Sequential(TemporalConvNorm(1, scaled(32), 7, 2), TemporalConvNorm(scaled(32), scaled(64), 7, 2))
         self.stages = nn.LayerList()
         channels = [scaled(64)]
         for stage, (num_blocks, inner) in enumerate(zip(depth, map(scaled, _STAGE_WIDTHS), strict=True)):
-            first = Bottleneck(channels[-1], inner, 2 if stage else 1, is_first=True)
-            rest = (Bottleneck(inner * _EXPANSION, inner, 1, is_first=False) for _ in range(num_blocks - 1))
+            first = TemporalBottleneck(channels[-1], inner, 2 if stage else 1, is_first=True)
+            rest = (TemporalBottleneck(inner * _EXPANSION, inner, 1, is_first=False) for _ in range(num_blocks - 1))
             self.stages.append(nn.Sequential(first, *rest))
             channels.append(inner * _EXPANSION)
-        self.pyramid = Pyramid(channels[1:], scaled(512), len(level_strides(length)))
-        self.location = Head(scaled(512), scaled(256), concepts or feature_width, 2, dropout)
-        self.classes = Head(scaled(512), scaled(512), concepts or feature_width, num_classes + 1, dropout)
+        self.pyramid = TemporalPyramid(channels[1:], scaled(512), len(level_strides(length)))
+        self.location = AnchorHead(scaled(512), scaled(256), concepts or feature_width, 2, dropout)
+        self.classes = AnchorHead(scaled(512), scaled(512), concepts or feature_width, num_classes + 1, dropout)
 
     def blocks(self) -> list[nn.Layer]:
         """What is worth running twice to save memory. The heads are not: the backward pass begins with them."""
-        return [self.stem, *(block for stage in self.stages for block in stage), self.pyramid]
+        return [self.stem, *(block for stage in self.stages for block in stage.children()), self.pyramid]
 
     def _stage_outputs(self, features: Tensor) -> list[Tensor]:
-        outputs = [self.stem((features if self.projection is None else self.projection(features)).unsqueeze(1))]
+        if self.projection is not None:
+            features = self.projection(features)
+        outputs = [self.stem(features.unsqueeze(1))]
         for stage in self.stages:
             outputs.append(stage(outputs[-1]))
         return outputs[1:]
@@ -155,3 +160,24 @@ class CTCN(nn.Layer):
         levels = self.pyramid(self._stage_outputs(features))
         offsets = paddle.scale(F.sigmoid(self.location(levels).astype("float32")), 2 * _OFFSET_BOUND, -_OFFSET_BOUND)
         return offsets, self.classes(levels).astype("float32")
+
+
+def location_loss(offsets: Tensor, targets: Tensor, labels: Tensor) -> Tensor:
+    """Smooth L1 over the positives. [N, A, 2], [N, A, 2] and [N, A] -> []"""
+    errors = F.smooth_l1_loss(offsets, targets, reduction="none").sum(axis=2)
+    return (errors * (labels > BACKGROUND).astype("float32")).sum()
+
+
+def class_loss(logits: Tensor, labels: Tensor, negatives_per_positive: int) -> Tensor:
+    """Cross-entropy over the positives and each video's hardest background. [N, A, K] and [N, A] -> []
+
+    A video without positives, which the release drops, mines as if it had one.
+    """
+    picked = paddle.maximum(labels, paddle.zeros_like(labels)).unsqueeze(2)
+    losses = -paddle.take_along_axis(ops.log_softmax(logits), picked, axis=2, broadcast=False).squeeze(2)
+    positive = (labels > BACKGROUND).astype("float32")
+    background = (labels == BACKGROUND).astype("float32")
+    hardness = losses.detach() * background + (background - 1)  # all else ranks below the easiest background
+    ranks = paddle.argsort(paddle.argsort(hardness, axis=1, descending=True), axis=1).astype("float32")
+    quota = negatives_per_positive * positive.sum(axis=1, keepdim=True).clip(min=1)
+    return (losses * (positive + background * (ranks < quota).astype("float32"))).sum()

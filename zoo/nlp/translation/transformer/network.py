@@ -1,13 +1,15 @@
-"""The Transformer (Vaswani et al., 2017), with the embedding and positions of PaddleNLP's."""
+"""The Transformer (Vaswani et al., 2017), with the embedding and positions of PaddleNLP's, and its loss."""
 
 import math
 
 import paddle
 from paddle import Tensor, nn
+from paddle.nn import functional as F
 
 from readers.translation.tokenizers import PAD
 from zoo.kernels import ops
-from zoo.nlp.translation.layers import DecoderLayer, EncoderLayer, LayerSpec
+from zoo.module import Module
+from zoo.nlp.translation.transformer.layers import DecoderLayer, EncoderLayer, LayerSpec
 
 _BLOCKED = -1e4  # leaves a weight of exactly zero, and is finite in float16
 
@@ -19,7 +21,7 @@ def sinusoids(start: int, length: int, width: int, dtype: paddle.dtype) -> Tenso
     return paddle.concat([paddle.sin(angles), paddle.cos(angles)], axis=1)
 
 
-class Transformer(nn.Layer):
+class Transformer(Module):
     """Source and target share one vocabulary, in which `PAD` also starts a sentence.
 
     With `share_embeddings`, one matrix embeds both and scores the output. Without, there are three.
@@ -50,8 +52,9 @@ class Transformer(nn.Layer):
         """[vocabulary, width]"""
         return self.embeddings[-1].weight
 
-    def _embed(self, ids: Tensor, table: nn.Embedding, start: int) -> Tensor:
-        (rows, length), width = ids.shape, self.spec.width
+    def _embed(self, ids: Tensor, table: nn.Layer, start: int) -> Tensor:
+        rows, length = ids.shape
+        width = self.spec.width
         positions = sinusoids(start, length, width, table.weight.dtype).flatten()
         x = table(ids).reshape([rows, length * width]) * width**0.5 + positions
         return ops.dropout(x.reshape([rows * length, width]), self.spec.dropout, self.training)
@@ -65,7 +68,8 @@ class Transformer(nn.Layer):
 
     def encode(self, source: Tensor) -> tuple[Tensor, Tensor]:
         """From [rows, length] to the memory, [rows * length, width], and its mask, [rows, 1, 1, length]."""
-        mask, x = self.source_mask(source), self._embed(source, self.embeddings[0], 0)
+        mask = self.source_mask(source)
+        x = self._embed(source, self.embeddings[0], 0)
         for layer in self.encoder:
             x = layer(x, mask)
         return self.encoder_norm(x), mask
@@ -82,3 +86,18 @@ class Transformer(nn.Layer):
     def logits(self, states: Tensor) -> Tensor:
         """From [tokens, width] to [tokens, vocabulary], in the weights' precision."""
         return paddle.matmul(states, self.output_embedding, transpose_y=True).astype(self.output_embedding.dtype)
+
+
+def smoothed_cross_entropy(model: Transformer, states: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    """`states` is [tokens, width] and `labels` [tokens]. The smoothing is spread over the whole vocabulary.
+
+    Smoothing adds `smoothing * (the label's logit - the mean logit)` to the plain cross-entropy. Logits are linear
+    in the embedding, so that term needs no tensor of [tokens, vocabulary]. Padding is masked here, since Paddle's
+    own smoothing counts the tokens that it is told to ignore.
+    """
+    table = model.output_embedding
+    losses = ops.cross_entropy(model.logits(states), labels)
+    if smoothing:
+        margins = states.astype(table.dtype) * (F.embedding(labels, table) - ops.mean_row(table))
+        losses = losses + smoothing * margins.sum(axis=1)
+    return (losses * (labels != PAD).astype(losses.dtype)).sum()

@@ -1,12 +1,16 @@
-"""Running the decoder a token at a time, with the keys and values of earlier tokens cached."""
+"""Running the decoder a token at a time, with the keys and values of earlier tokens cached.
+
+`CachedDecoder` keeps them on the device. `encode` and `decode_step` are functions of tensors alone, which an export can
+hold. Their `memory` and `past` stack all decoder layers: slot 2n has layer n's keys, and 2n + 1 its values.
+"""
 
 import numpy as np
 import paddle
 from paddle import Tensor
 from paddle.nn import functional as F
 
-from zoo.nlp.translation.layers import Context, LayerCache
-from zoo.nlp.translation.transformer import Transformer
+from zoo.nlp.translation.transformer.layers import Context, LayerCache
+from zoo.nlp.translation.transformer.network import Transformer
 
 
 class CachedDecoder:
@@ -58,3 +62,46 @@ class CachedDecoder:
             for side, context in (("source", cache.source), ("past", cache.past)):
                 alive |= {f"{side}_{name}_{number}": tensor for name, tensor in vars(context).items()}
         return {name: tensor.reshape([rows, -1]) for name, tensor in alive.items()}
+
+
+class _CacheBehindBlank(LayerCache):
+    """The past starts with a blank position, since not every runtime takes an empty tensor."""
+
+    def extend(self, new: Context) -> Context:
+        whole = LayerCache.extend(self, new)
+        return Context(whole.keys[:, :, 1:], whole.values[:, :, 1:])
+
+
+def encode(model: Transformer, source: Tensor) -> dict[str, Tensor]:
+    """[sentences, length] -> `memory`, [sentences, slots, heads, length, head width]"""
+    states = model.encode(source)[0]
+    slots = []
+    for layer in model.decoder.children():
+        context = layer.cross_attention.context(states, source.shape[0])
+        slots += [context.keys, context.values]
+    return {"memory": paddle.stack(slots, axis=1)}
+
+
+def decode_step(model: Transformer, source: Tensor, memory: Tensor, tokens: Tensor, past: Tensor) -> dict[str, Tensor]:
+    """`tokens` [sentences, beam] follow `past`, [sentences, beam, slots, heads, 1 + earlier tokens, head width].
+
+    Gives `log_probabilities` of the next token, [sentences, beam, vocabulary], and the `next_past`.
+    """
+    sentences, beam, num_slots, heads, steps, head_width = past.shape
+    past = past.reshape([-1, num_slots, heads, steps, head_width])
+    mask = model.source_mask(source)
+    slots = []
+    x = model.embed_target(tokens.reshape([-1, 1]), steps - 1)
+    for number, layer in enumerate(model.decoder.children()):
+        keys = 2 * number
+        values = 2 * number + 1
+        earlier = Context(past[:, keys], past[:, values])
+        x = layer.step(x, _CacheBehindBlank(Context(memory[:, keys], memory[:, values]), earlier), mask)
+        slots += [earlier.keys, earlier.values]  # which the step has extended
+    logits = model.logits(model.decoder_norm(x))
+    logits = logits - logits.max(axis=1, keepdim=True)
+    log_probabilities = logits - logits.exp().sum(axis=1, keepdim=True).log()  # `log_softmax` is slow on a CPU
+    return {
+        "log_probabilities": log_probabilities.reshape([sentences, beam, logits.shape[1]]),
+        "next_past": paddle.stack(slots, axis=1).reshape([sentences, beam, num_slots, heads, steps + 1, head_width]),
+    }

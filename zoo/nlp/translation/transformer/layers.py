@@ -10,6 +10,7 @@ import paddle
 from paddle import Tensor, nn
 
 from zoo.kernels import ops
+from zoo.module import Module
 
 _SWAP = (0, 2, 1, 3)  # tokens with heads
 
@@ -57,7 +58,7 @@ class LayerCache:
         return self.past
 
 
-class Attention(nn.Layer):
+class Attention(Module):
     def __init__(self, spec: LayerSpec) -> None:
         super().__init__()
         self.spec = spec
@@ -76,12 +77,13 @@ class Attention(nn.Layer):
 
     def forward(self, x: Tensor, context: Context, mask: Tensor | None) -> Tensor:
         """`x` is [rows * queries, width]. `mask` is added to the scores, which are [rows, heads, queries, length]."""
-        query, rate = self._by_head(self.query(x), context.keys.shape[0]), self.spec.attention_dropout
+        query = self._by_head(self.query(x), context.keys.shape[0])
+        rate = self.spec.attention_dropout
         query = ops.attention(query, context.keys, context.values, mask, rate, self.training)
         return self.out(ops.transpose(query, _SWAP).reshape(x.shape))
 
 
-class FeedForward(nn.Layer):
+class FeedForward(Module):
     def __init__(self, spec: LayerSpec) -> None:
         super().__init__()
         self.spec = spec
@@ -92,7 +94,7 @@ class FeedForward(nn.Layer):
         return self.reduce(ops.dropout(ops.relu(self.expand(x)), self.spec.ffn_dropout, self.training))
 
 
-class Residual(nn.Layer):
+class Residual(Module):
     """The connection around a sub-layer, with the norm ahead of the sub-layer or after the sum."""
 
     def __init__(self, spec: LayerSpec) -> None:
@@ -109,11 +111,13 @@ class Residual(nn.Layer):
         return x if self.spec.pre_norm else self.norm(x)
 
 
-class EncoderLayer(nn.Layer):
+class EncoderLayer(Module):
     def __init__(self, spec: LayerSpec) -> None:
         super().__init__()
-        self.attention, self.around_attention = Attention(spec), Residual(spec)
-        self.ffn, self.around_ffn = FeedForward(spec), Residual(spec)
+        self.attention = Attention(spec)
+        self.around_attention = Residual(spec)
+        self.ffn = FeedForward(spec)
+        self.around_ffn = Residual(spec)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         """`x` is [rows * length, width], and `mask` [rows, 1, 1, length]."""
@@ -122,12 +126,15 @@ class EncoderLayer(nn.Layer):
         return self.around_ffn(x, self.ffn(self.around_ffn.branch(x)))
 
 
-class DecoderLayer(nn.Layer):
+class DecoderLayer(Module):
     def __init__(self, spec: LayerSpec) -> None:
         super().__init__()
-        self.attention, self.around_attention = Attention(spec), Residual(spec)
-        self.cross_attention, self.around_cross_attention = Attention(spec), Residual(spec)
-        self.ffn, self.around_ffn = FeedForward(spec), Residual(spec)
+        self.attention = Attention(spec)
+        self.around_attention = Residual(spec)
+        self.cross_attention = Attention(spec)
+        self.around_cross_attention = Residual(spec)
+        self.ffn = FeedForward(spec)
+        self.around_ffn = Residual(spec)
 
     def forward(self, x: Tensor, causal_mask: Tensor, memory: Tensor, source_mask: Tensor) -> Tensor:
         """Whole sentences: `x` is [rows * length, width], and `memory` the encoder's output."""

@@ -1,0 +1,52 @@
+"""A translation as JSON, as a line, and beside its reference."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from readers.dataset import Batch
+from readers.errors import some
+from readers.translation import Languages
+from readers.translation.tokenizers import PAD, Tokenizer
+from zoo.exhibits import Case, Exhibit
+from zoo.nlp.translation.config import TranslationExperiment
+from zoo.nlp.translation.metric import TranslatedSentence, chrf
+from zoo.presenter import Presenter
+
+
+class TranslationPresenter(Presenter[TranslationExperiment, Languages]):
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        return self.description.tokenizer()
+
+    def report(self, prediction: TranslatedSentence) -> dict[str, Any]:
+        sentence = prediction.sentence
+        return {
+            "source": sentence.text,
+            "translation": prediction.text,
+            "score": prediction.score,
+            "unknown": list(dict.fromkeys(self._tokenizer.unknown(sentence.text))),
+            "cut": sentence.is_cut,
+        }
+
+    def headline(self, report: Mapping[str, Any]) -> str:
+        parts = [report["translation"]]
+        if report["unknown"]:
+            parts.append(f"[not in the vocabulary: {some(report['unknown'])}]")
+        if report["cut"]:
+            parts.append("[source cut to data.max_length]")
+        return "  ".join(parts)
+
+    def mistakes(self, predictions: Sequence[TranslatedSentence], batch: Batch) -> list[float]:
+        return [100 - score for score in chrf(predictions)]
+
+    def exhibit(self, case: Case) -> Exhibit:
+        ids = case.sample["source"]
+        found = case.prediction
+        texts = {"Source": self._tokenizer.decode(ids[ids != PAD][:-1].tolist()), "Reference": found.sentence.reference}
+        return Exhibit(notes={**texts, "Translation": found.text, "chrF": f"{chrf([found])[0]:.1f}"})
+
+    def write_reports(self, reports: Sequence[Mapping[str, Any]], folder: Path) -> None:
+        lines = (f"{report.get('translation', '')}\n" for report in reports)
+        (folder / "translations.txt").write_bytes("".join(lines).encode())

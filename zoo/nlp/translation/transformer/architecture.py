@@ -1,0 +1,150 @@
+"""The Transformer as an architecture: its settings, its loss, its decoders and its graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt, model_validator
+
+from readers.dataset import Batch
+from readers.translation.tokenizers import UNKNOWN
+from zoo.architecture import Inputs, Method
+from zoo.experiment import ModelConfig
+from zoo.graphs import Graph
+from zoo.nlp.translation.architecture import TranslationArchitecture
+from zoo.nlp.translation.config import TranslationExperiment
+from zoo.nlp.translation.search import Decoder
+
+if TYPE_CHECKING:
+    from paddle import Tensor
+
+    from zoo.nlp.translation.transformer.network import Transformer
+
+_Rate = Annotated[float, Field(ge=0, lt=1)]
+
+
+class TransformerConfig(ModelConfig):
+    name: str = "transformer"
+    encoder_layers: PositiveInt = Field(6, description="Layers of the encoder.")
+    decoder_layers: PositiveInt = Field(6, description="Layers of the decoder.")
+    width: PositiveInt = Field(512, description="Of embeddings and states. `schedule.model_width` follows it.")
+    ffn_width: PositiveInt = Field(2048, description="Hidden units of a feed-forward sub-layer.")
+    heads: PositiveInt = Field(8, description="Attention heads; they must divide the width.")
+    norm: Literal["pre", "post"] = Field(
+        "pre", description="LayerNorm ahead of each sub-layer and after each stack, or after each residual sum."
+    )
+    share_embeddings: bool = Field(True, description="One matrix for source, target and output, instead of three.")
+    attention_bias: bool = Field(True, description="Biases in attention's four projections.")
+    ffn_bias: bool = Field(True, description="Biases in the feed-forward sub-layers.")
+    dropout: _Rate = Field(0.1, description="On embeddings, and on each sub-layer's output.")
+    attention_dropout: _Rate = Field(0.1, description="On attention weights.")
+    ffn_dropout: _Rate = Field(0.1, description="After the feed-forward ReLU.")
+
+    @model_validator(mode="after")
+    def _divides(self) -> TransformerConfig:
+        if self.width % self.heads or self.width % 2:
+            raise ValueError(f"model.width ({self.width}) must be even and a multiple of model.heads ({self.heads})")
+        return self
+
+
+class TransformerExperiment(TranslationExperiment):
+    model: TransformerConfig = TransformerConfig()  # type: ignore[assignment]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _noam_follows_the_width(cls, values: Any) -> Any:
+        model = values.get("model")
+        schedule = values.get("schedule", {})
+        width = model.get("width") if isinstance(model, dict) else None
+        if type(width) is int and width > 0 and isinstance(schedule, dict):
+            return {**values, "schedule": {"model_width": width, **schedule}}
+        return values
+
+
+class TransformerArchitecture(TranslationArchitecture[TransformerExperiment, "Transformer"]):
+    config_type = TransformerExperiment
+    _uses_graphs = False
+
+    def build_model(self) -> Transformer:
+        from zoo.nlp.translation.transformer.layers import LayerSpec
+        from zoo.nlp.translation.transformer.network import Transformer
+
+        config = self.config.model
+        spec = LayerSpec(
+            width=config.width,
+            ffn_width=config.ffn_width,
+            heads=config.heads,
+            pre_norm=config.norm == "pre",
+            attention_bias=config.attention_bias,
+            ffn_bias=config.ffn_bias,
+            dropout=config.dropout,
+            attention_dropout=config.attention_dropout,
+            ffn_dropout=config.ffn_dropout,
+        )
+        return Transformer(
+            self.description.vocabulary_size,
+            spec,
+            config.encoder_layers,
+            config.decoder_layers,
+            config.share_embeddings,
+        )
+
+    def loss(self, model: Transformer, inputs: Inputs) -> dict[str, Tensor]:
+        from zoo.nlp.translation.transformer.network import smoothed_cross_entropy
+
+        states = model(self.trimmed(inputs, "source"), self.trimmed(inputs, "prefix"))
+        labels = self.trimmed(inputs, "target").flatten()
+        return {"cross_entropy": smoothed_cross_entropy(model, states, labels, self.config.loss.label_smoothing)}
+
+    def infer(self, model: Transformer, inputs: Inputs) -> dict[str, Tensor]:
+        """The encoder, and the search's last step, whose past is the longest."""
+        from zoo.nlp.translation.transformer.decoding import CachedDecoder
+
+        decode = self.config.decode
+        source = inputs["source"]
+        return CachedDecoder(model, source).last_step(decode.beam_size, source.shape[1] + decode.extra_length)
+
+    def decoder(self, model: Transformer, inputs: Inputs) -> Decoder:
+        from zoo.nlp.translation.transformer.decoding import CachedDecoder
+
+        if self._uses_graphs:
+            return super().decoder(model, inputs)
+        return CachedDecoder(model, inputs["source"])
+
+    def use_graphs(self, graphs: Mapping[str, Method]) -> None:
+        super().use_graphs(graphs)
+        self._uses_graphs = True
+
+    def encode(self, model: Transformer, inputs: Inputs) -> dict[str, Tensor]:
+        from zoo.nlp.translation.transformer.decoding import encode
+
+        return encode(model, inputs["source"])
+
+    def first_past(self, encoded: Mapping[str, np.ndarray]) -> np.ndarray:
+        """One blank position."""
+        sentences, slots, heads, _, head_width = encoded["memory"].shape
+        return np.zeros((sentences, slots, heads, 1, head_width), np.float32)
+
+    def decode_step(self, model: Transformer, inputs: Inputs) -> dict[str, Tensor]:
+        from zoo.nlp.translation.transformer.decoding import decode_step
+
+        return decode_step(model, inputs["source"], inputs["memory"], inputs["tokens"], inputs["past"])
+
+    def graphs(self) -> dict[str, Graph]:
+        config = self.config.model
+        source = np.full((2, 5), UNKNOWN, np.int64)
+        slots = (2 * config.decoder_layers, config.heads)
+        head_width = config.width // config.heads
+        example: Batch = {
+            "source": source,
+            "memory": np.zeros((2, *slots, 5, head_width), np.float32),
+            "tokens": np.full((2, 3), UNKNOWN, np.int64),
+            "past": np.zeros((2, 3, *slots, 4, head_width), np.float32),
+        }
+        axes = {"source": {1: "length"}, "memory": {3: "length"}, "tokens": {1: "beam"}, "past": {1: "beam", 4: "step"}}
+        return {
+            "encode": Graph({"source": source}, axes, settings=("model",)),
+            "decode_step": Graph(example, axes, settings=("model",)),
+        }
