@@ -149,7 +149,7 @@ class Runner(ABC):
         return product_rate(False, lambda side: np.random.default_rng(0).random((side, side), np.float32))
 
 
-class Reading(Runner):
+class ReaderRunner(Runner):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
         config = workload.config

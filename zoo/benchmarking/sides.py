@@ -17,7 +17,7 @@ _RUNNERS = {  # ours, and PyTorch's
     "train": (f"{_HERE}.steps:Training", "zoo.twins.runners:TorchTraining"),
     "e2e": (f"{_HERE}.steps:EndToEnd", "zoo.twins.runners:TorchEndToEnd"),
     "infer": (f"{_HERE}.steps:Inference", "zoo.twins.runners:TorchInference"),
-    "reader": (f"{_HERE}.runner:Reading", "zoo.twins.runners:TorchReading"),
+    "reader": (f"{_HERE}.runner:ReaderRunner", "zoo.twins.runners:TorchReading"),
     "op": (f"{_HERE}.operators:PaddleOperator", "zoo.twins.operators:TorchOperator"),
 }
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
