@@ -10,8 +10,8 @@ import numpy as np
 from readers.dataset import Batch, repeat_sample
 from readers.temporal import Actions, Targets
 from readers.temporal.dataset import VideoWindows
+from readers.temporal.read import AnchorFit
 from readers.temporal.segments import ScoredSegments, Segments
-from readers.temporal.survey import AnchorFit
 from readers.temporal.truth import VideoTruth
 from zoo.architecture import Architecture, Inputs, ModelT
 from zoo.errors import ConfigError

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from readers.dataset import Batch
 from readers.settings import Config, FromList
 from readers.temporal import Actions, Targets, anchors
-from readers.temporal.survey import AnchorFit
+from readers.temporal.read import AnchorFit
 from zoo.architecture import Inputs, WeightPlan
 from zoo.video.localisation.architecture import I3D_WIDTH, LocalisationArchitecture
 from zoo.video.localisation.config import LocalisationExperiment, LocaliserConfig
