@@ -45,14 +45,16 @@ def unusable(folder: Path, error: FloatingPointError) -> CheckpointError:
     return CheckpointError(f"With {folder}, {error}; use an earlier checkpoint, or check the inputs.")
 
 
-class Loaded:
+class LoadedModel:
     def __init__(
         self, predictor: Predictor, folder: Path, step: int, console: Console, found: Checkpoint | None = None
     ) -> None:
         self._found = found
-        self.task, self.model = predictor.task, predictor.model
+        self.task = predictor.task
+        self.model = predictor.model
         self.predictor = predictor
-        self._folder, self._step = folder, step
+        self._folder = folder
+        self._step = step
         self._console = console
 
     @contextmanager
@@ -115,17 +117,20 @@ class Loaded:
                 for index, prediction in zip(samples, predictions, strict=True):
                     reports[index].update(self.task.presenter.report(prediction))
                     if out is not None:
-                        # The number keeps a/1.jpg and b/1.jpg apart.
-                        name = as_file_name(Path(dataset.name(index)).stem)
-                        with writing(out):
-                            pictures = self.task.presenter.draw(dataset, index, prediction, out / f"{index:05d}-{name}")
-                        reports[index]["pictures"] = [str(path) for path in pictures]
-                bar(num_done := num_done + len(samples), len(dataset))
+                        reports[index]["pictures"] = self._draw(dataset, index, prediction, out)
+                num_done += len(samples)
+                bar(num_done, len(dataset))
         if out is not None:
             write_atomically(out / "predictions.json", to_json({"predictions": reports}))
             with writing(out):
                 self.task.presenter.write_reports(reports, out)
         return reports
+
+    def _draw(self, dataset: Dataset, index: int, prediction: Any, out: Path) -> list[str]:
+        name = as_file_name(Path(dataset.name(index)).stem)
+        stem = out / f"{index:05d}-{name}"  # the number keeps a/1.jpg and b/1.jpg apart
+        with writing(out):
+            return [str(path) for path in self.task.presenter.draw(dataset, index, prediction, stem)]
 
     def _readable(
         self, dataset: Dataset, reports: list[dict[str, Any]], keep_going: bool
@@ -144,7 +149,7 @@ class Loaded:
                 yield samples
 
 
-class Trained(Loaded):
+class Trained(LoadedModel):
     def __init__(self, found: Checkpoint, config: Experiment, on_gpu: bool, console: Console) -> None:
         task = stored_task(config, found.manifest.description)
         size = Planner(task, on_gpu, Precision(), console.say).evaluation()

@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from zoo.api.run import PathLike
+from zoo.api.run import PathLike, expanded
 from zoo.config import Overrides
 from zoo.data import is_path, stored
 from zoo.errors import ConfigError
@@ -42,18 +41,15 @@ def benchmark(
     if only and suite is None:
         raise ConfigError("--only picks cases of a suite; add --suite, or leave it out.")
     if data is not None and not is_path(data):
-        data = stored(
-            BenchmarkCase.of({"config": _text(config), "overrides": overrides or {}}, "benchmark").experiment().task,
-            data,
-            console,
-        )
+        case = BenchmarkCase.of({"config": _text(config), "overrides": overrides or {}}, "benchmark")
+        data = stored(case.experiment().task, data, console)
     given = {"config": _text(config), "data": _text(data), "overrides": overrides, **options}
     given = {key: value for key, value in given.items() if value is not None}
     if suite is None:
         cases = [BenchmarkCase.of(given, "benchmark")]
     else:
         cases = read_suite(find_suite(suite), given, [only] if isinstance(only, str) else only)
-    folder = None if out is None else Path(out).expanduser()
+    folder = expanded(out)
     if folder is not None:
         make_empty_folder(folder)  # now, so that no result is lost to a folder that cannot take it
     if suite is None:

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from readers.errors import DataError
-from zoo.api.exported import ExportedRun
-from zoo.api.run import PathLike, Run
+from zoo.api.run import ExportedRun, PathLike, Run, expanded
 from zoo.config import Overrides, find_config, load_config, parse_overrides, shipped_configs
 from zoo.data import is_path, stored, training_data
 from zoo.errors import ConfigError
@@ -44,13 +43,14 @@ def train(
     `out` defaults to a new folder under runs/. `resume` continues the run there, or starts it if there is
     none; it may also be the path of a checkpoint. `nproc` processes, each with its own GPU, share every batch.
     """
-    path, console = find_config(config), Console(quiet)
+    path = find_config(config)
+    console = Console(quiet)
     experiment = _load(path, overrides, data, console, demo=True)
     devices.require_paddle()
     if experiment.data.path is None:
         name = task_type(experiment.task).sample_name
         console.say(f"No data given: training the demo recipe on {name}. Use --data PATH for your own.")
-    folder = None if out is None else Path(out).expanduser()
+    folder = expanded(out)
     is_stored = path.name == "config.yaml" and is_run(path.parent)
     if is_stored and resume is True and folder is None:
         folder = path.parent
@@ -115,8 +115,9 @@ def average(run: PathLike, last: int | None = None, out: PathLike | None = None,
     from zoo.reporting.rebuild import after_averaging
     from zoo.runs.average import average
 
-    folder, say = Path(run).expanduser(), Console(quiet).say
-    averaged = average(folder, last, None if out is None else Path(out).expanduser(), say)
+    folder = Path(run).expanduser()
+    say = Console(quiet).say
+    averaged = average(folder, last, expanded(out), say)
     after_averaging(folder, averaged, say)
     return averaged
 
@@ -137,9 +138,10 @@ def report(
     """
     from zoo.reporting.rebuild import rebuild
 
-    changes = parse_overrides(overrides) | ({} if data is None else {"data.path": str(Path(data).expanduser())})
-    file = None if out is None else Path(out).expanduser()
-    return rebuild(Path(run).expanduser(), evaluate, split, changes, file, Console(quiet))
+    changes = parse_overrides(overrides)
+    if data is not None:
+        changes["data.path"] = str(Path(data).expanduser())
+    return rebuild(Path(run).expanduser(), evaluate, split, changes, expanded(out), Console(quiet))
 
 
 def check(
@@ -163,7 +165,8 @@ def score(
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Score a file of predictions by a config's metric, without a model or Paddle."""
-    experiment, console = load_config(config, overrides, data), Console(quiet)
+    experiment = load_config(config, overrides, data)
+    console = Console(quiet)
     if experiment.data.path is None:
         raise DataError(f"{results}: there is nothing to score it against; give the annotations with --data.")
     kind = task_type(experiment.task)
@@ -175,7 +178,8 @@ def score(
 
 def sample(config: PathLike, out: PathLike, overrides: Overrides | None = None) -> Path:
     """Write the built-in data, in the layout to copy, into a new or empty folder."""
-    kind, folder = task_type(load_config(config, overrides, demo=True).task), Path(out).expanduser()
+    kind = task_type(load_config(config, overrides, demo=True).task)
+    folder = Path(out).expanduser()
     make_empty_folder(folder)
     with writing(folder):
         kind.write_sample(folder)
@@ -207,7 +211,8 @@ def estimate(
         memory_bytes = experiment.train.memory_limit if memory is None else parse_bytes(memory)
     except ValueError as error:
         raise ConfigError(f"--memory is {memory!r}; {error}.") from None
-    kind, wanted = task_type(experiment.task), device or experiment.device
+    kind = task_type(experiment.task)
+    wanted = device or experiment.device
     present = devices.start("cpu" if wanted == "cpu" else "auto", experiment.cpu)
     from zoo.memory.report import Report
 
@@ -216,4 +221,7 @@ def estimate(
         with training_data(experiment, Console(quiet=True)) as checked:
             description = checked.description
     report = Report(kind(experiment, description), wanted.startswith("gpu") or present.is_gpu)
-    return report.build(memory_bytes) | (report.verify(present.is_gpu) if verify else {})
+    values = report.build(memory_bytes)
+    if verify:
+        values |= report.verify(present.is_gpu)
+    return values

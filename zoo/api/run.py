@@ -1,4 +1,4 @@
-"""A finished or stopped run, from Python."""
+"""A finished or stopped run, or its export, from Python."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, get_args
 
 from zoo.config import Overrides, from_values, override, parse_overrides
 from zoo.data import is_path, stored
-from zoo.errors import ConfigError
+from zoo.errors import ConfigError, ExportError
 from zoo.experiment import Experiment
-from zoo.exporting.manifest import Format
+from zoo.exporting.manifest import Export, Format, export_folder
 from zoo.runs.checkpoint import Checkpoint, find, is_checkpoint, locate
 from zoo.runs.history import read_history
 from zoo.runs.summary import stored_summary
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from paddle.nn import Layer
 
-    from zoo.inference import Loaded
+    from zoo.inference import LoadedModel
     from zoo.task import AnyTask
 
 PathLike = str | os.PathLike[str]
@@ -51,7 +51,7 @@ class Run:
         self._overrides = parse_overrides(overrides)
         self._which = checkpoint
         self._console = Console(quiet)
-        self._loaded: Loaded | None = None
+        self._loaded: LoadedModel | None = None
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -97,13 +97,13 @@ class Run:
             return from_values(values, str(folder), {"device": "auto", **self._overrides})
 
     @property
-    def _trained(self) -> Loaded:
+    def _trained(self) -> LoadedModel:
         if self._loaded is None:
             with _LOADING, trusting(self._trust):
                 self._loaded = self._loaded or self._load()
         return self._loaded
 
-    def _load(self) -> Loaded:
+    def _load(self) -> LoadedModel:
         device = devices.start(self.config.device, self.config.cpu)
         from zoo.inference import Trained
 
@@ -124,7 +124,7 @@ class Run:
 
         `out` gets that as scores.json, and the task's result files.
         """
-        return self._trained.evaluate(self._with_data(data), split, None if out is None else Path(out).expanduser())
+        return self._trained.evaluate(self._with_data(data), split, expanded(out))
 
     def _with_data(self, data: Any) -> Experiment:
         if data is not None and not is_path(data):
@@ -136,7 +136,7 @@ class Run:
 
         With `keep_going`, an unreadable input gets an `error` entry instead of raising.
         """
-        return self._trained.predict(_flat(inputs), None if out is None else Path(out).expanduser(), keep_going)
+        return self._trained.predict(_flat(inputs), expanded(out), keep_going)
 
     def export(
         self, out: PathLike, format: Format = "paddle", *, data: Any = None, inputs: Any = None
@@ -152,7 +152,8 @@ class Run:
             raise ConfigError("Both data and inputs are given to compare the export on; keep one.")
         if not os.fspath(out):
             raise ConfigError("--out is empty (an unset shell variable?); give a folder.")
-        config, folder = self._with_data(data), Path(out).expanduser().absolute()
+        config = self._with_data(data)
+        folder = Path(out).expanduser().absolute()
         devices.start(config.device, config.cpu)
         from zoo.exporting.write import write_export
 
@@ -164,8 +165,58 @@ class Run:
         return written.to_json()
 
 
+class ExportedRun(Run):
+    """Predicts and evaluates like the run that it came from, without that run or the model's code."""
+
+    @cached_property
+    def _export(self) -> Export:
+        if self._which is not None:
+            self._lacks("other checkpoints")
+        self.path = export_folder(self._given) or self._given
+        return Export.open(self.path)
+
+    @cached_property
+    def config(self) -> Experiment:
+        return self._stored_config(self._export.manifest.config, self.path)
+
+    def _load(self) -> LoadedModel:
+        devices.start(self.config.device, self.config.cpu)
+        from zoo.exporting.loaded import load
+
+        return load(self._export, self.config, self._console)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `export --json` printed."""
+        return self._export.to_json()
+
+    @property
+    def history(self) -> NoReturn:
+        self._lacks("history")
+
+    @property
+    def model(self) -> NoReturn:
+        self._lacks("layers")
+
+    def export(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        self._lacks("layers to export again")
+
+    def _lacks(self, what: str) -> NoReturn:
+        raise ExportError(f"{self._given} is an export, which holds no {what}; use the run that it came from.")
+
+
+def expanded(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()
+
+
 def _flat(inputs: Sequence[Any]) -> list[Any]:
-    return [item for given in inputs for item in (given if _is_list(given) else [given])]
+    items: list[Any] = []
+    for given in inputs:
+        if _is_list(given):
+            items.extend(given)
+        else:
+            items.append(given)
+    return items
 
 
 def _is_list(value: Any) -> bool:

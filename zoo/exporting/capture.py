@@ -7,13 +7,13 @@ import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import paddle
 from paddle import Tensor, nn
 
 from readers.errors import InputError
+from zoo.architecture import Method
 from zoo.engine.upload import tensor_dtype, to_tensor
 from zoo.errors import ExportError
 from zoo.exporting.manifest import NEXT_STATE, ROWS, STATE, Format, Port, Signature
@@ -23,7 +23,7 @@ from zoo.runtime import compat
 from zoo.task import AnyTask, Inputs
 
 
-class _Given(Inputs):
+class _WatchedInputs(Inputs):
     """Notes which arrays are read as tensors, and takes those from `tensors` if it has them."""
 
     def __init__(self, graph: Graph, tensors: dict[str, Tensor]) -> None:
@@ -36,21 +36,25 @@ class _Given(Inputs):
         return [name for name in self.host if name in self.tensors]
 
 
-class _Method(nn.Layer):
-    def __init__(self, method: Any, model: nn.Layer, graph: Graph, signature: Signature) -> None:
+class _MethodLayer(nn.Layer):
+    def __init__(self, method: Method, model: nn.Layer, graph: Graph, signature: Signature) -> None:
         super().__init__()
-        self.model, self._method, self._graph = model, method, graph
-        self._inputs, self._outputs = list(signature.inputs), signature.outputs
+        self.model = model
+        self._method = method
+        self._graph = graph
+        self._inputs = list(signature.inputs)
+        self._outputs = signature.outputs
 
     def forward(self, tensors: list[Tensor]) -> list[Tensor]:
-        inputs = _Given(self._graph, dict(zip(self._inputs, tensors, strict=True)))
+        inputs = _WatchedInputs(self._graph, dict(zip(self._inputs, tensors, strict=True)))
         outputs = with_state(self._method(self.model, inputs), inputs)
         return _distinct([outputs[name] for name in self._outputs], tensors)
 
 
 def _distinct(outputs: list[Tensor], inputs: list[Tensor]) -> list[Tensor]:
     """A graph cannot give one tensor twice, and Paddle optimises a plain copy away."""
-    earlier, distinct = list(inputs), []
+    earlier = list(inputs)
+    distinct = []
     for output in outputs:
         count = sum(output is other for other in earlier)
         distinct.append(paddle.stack([output] * (count + 1))[count] if count else output)
@@ -62,8 +66,8 @@ def with_state(outputs: dict[str, Tensor], inputs: Inputs) -> dict[str, Tensor]:
     return {**outputs, **{NEXT_STATE + name: state for name, state in inputs.carry.items()}}
 
 
-def _signature(name: str, method: Any, model: nn.Layer, graph: Graph) -> Signature:
-    given = _Given(graph, {})
+def _signature(name: str, method: Method, model: nn.Layer, graph: Graph) -> Signature:
+    given = _WatchedInputs(graph, {})
     outputs = with_state(method(model, given), given)
     arrays = {key: graph.example[key] for key in given.read}
     if not arrays:
@@ -76,6 +80,11 @@ def _signature(name: str, method: Any, model: nn.Layer, graph: Graph) -> Signatu
 
 def _port(array: np.ndarray, axes: dict[int, str]) -> Port:
     return Port(dtype=tensor_dtype(array).name, shape=[axes.get(axis, size) for axis, size in enumerate(array.shape)])
+
+
+def _input_spec(name: str, port: Port) -> paddle.static.InputSpec:
+    shape = [-1 if isinstance(size, str) else size for size in port.shape]
+    return paddle.static.InputSpec(shape, np.dtype(port.dtype).type, name)
 
 
 @contextlib.contextmanager
@@ -93,8 +102,8 @@ def _quietly() -> Iterator[None]:
 def _place(error: Exception) -> str:
     """Paddle marks the line of the model's own code."""
     before, mark, _ = str(error).partition("<--- HERE")
-    places = re.findall(r'File "(.*)", line ([0-9]+)', before) if mark else []
-    return " at {}, line {}".format(*places[-1]) if places else ""
+    places = re.findall(r'File "(.*)", line ([0-9]+)', before)
+    return " at {}, line {}".format(*places[-1]) if mark and places else ""
 
 
 def capture(task: AnyTask, model: nn.Layer, folder: Path, form: Format) -> dict[str, Signature]:
@@ -103,12 +112,9 @@ def capture(task: AnyTask, model: nn.Layer, folder: Path, form: Format) -> dict[
         graphs = task.architecture.graphs()
         signatures = {name: _signature(name, task.graph_method(name), model, graph) for name, graph in graphs.items()}
     for name, signature in signatures.items():
-        layer = _Method(task.graph_method(name), model, graphs[name], signature)
+        layer = _MethodLayer(task.graph_method(name), model, graphs[name], signature)
         layer.eval()
-        specs = [
-            paddle.static.InputSpec([-1 if isinstance(size, str) else size for size in port.shape], port.dtype, key)
-            for key, port in signature.inputs.items()
-        ]
+        specs = [_input_spec(key, port) for key, port in signature.inputs.items()]
         try:
             repairs = adaptive_pooling_as_products() if form == "onnx" else contextlib.nullcontext()
             with _quietly(), compat.converting_python(), repairs:

@@ -16,7 +16,7 @@ from zoo.errors import ExportError
 from zoo.exporting.capture import with_state
 from zoo.exporting.loaded import fed_arrays, predictor
 from zoo.exporting.manifest import ROWS, STATE, Export
-from zoo.exporting.runners import Runner
+from zoo.exporting.runners import GraphRunner
 from zoo.graphs import Arrays, Graph
 from zoo.kernels.switch import switched
 from zoo.runtime import cpu
@@ -24,7 +24,8 @@ from zoo.runtime.console import Console
 from zoo.task import AnyTask, Inputs
 
 TOLERANCE = 1e-3
-_NUM_SAMPLES, _BATCH = 8, 2
+_NUM_SAMPLES = 8
+_BATCH = 2
 _ENOUGH_CALLS = 16  # of each graph: one large image may be many windows
 _NUM_VARIED_ROWS = 3
 _DEEPEST_STRIDE = 32
@@ -45,28 +46,35 @@ class Mismatch(Exception):
     """An export gives other results than the model."""
 
 
-class _Twin:
+class _GraphCheck:
     """Runs a graph and the method that it came from on the same inputs."""
 
-    def __init__(self, name: str, graph: Graph, runner: Runner, task: AnyTask, model: nn.Layer) -> None:
-        self._name, self._graph, self._runner = name, graph, runner
-        self._method, self._model = task.graph_method(name), model
+    def __init__(self, name: str, graph: Graph, runner: GraphRunner, task: AnyTask, model: nn.Layer) -> None:
+        self._name = name
+        self._graph = graph
+        self._runner = runner
+        self._method = task.graph_method(name)
+        self._model = model
         self._recent: deque[Arrays] = deque(maxlen=_NUM_VARIED_ROWS)
         self._last_batch: Batch = {}
-        self.num_calls, self.largest = 0, 0.0
+        self.num_calls = 0
+        self.largest = 0.0
         self.sizes: dict[str, set[int]] = {}
 
     def __call__(self, inputs: Inputs) -> dict[str, np.ndarray]:
         self._recent.append(fed_arrays(self._runner.signature, inputs))
-        self._last_batch, self.num_calls = inputs.host, self.num_calls + 1
+        self._last_batch = inputs.host
+        self.num_calls += 1
         return self._compare(self._recent[-1], Inputs(inputs.host, to_tensor, dict(inputs.carry)))
 
     def _compare(self, arrays: Arrays, inputs: Inputs) -> dict[str, np.ndarray]:
         with switched(False):  # Paddle's own kernels, as in the graph
             expected = {name: x.numpy() for name, x in with_state(self._method(self._model, inputs), inputs).items()}
-        if bad := [name for name, values in expected.items() if not np.isfinite(values).all()]:
-            raise FloatingPointError(f"the model's {bad[0]} are not finite")
-        found, sizes = self._runner(arrays), self._free_sizes(arrays)
+        for name, values in expected.items():
+            if not np.isfinite(values).all():
+                raise FloatingPointError(f"the model's {name} are not finite")
+        found = self._runner(arrays)
+        sizes = self._free_sizes(arrays)
         name, difference = max(self._graph.difference(expected, found).items(), key=lambda entry: entry[1])
         if not difference <= TOLERANCE:
             where = ", ".join(f"{axis} {size}" for axis, size in sizes.items())
@@ -86,7 +94,8 @@ class _Twin:
         """The last calls' rows, in other numbers, and cut or repeated to other sizes."""
         if not self._recent:
             raise ExportError(f"task: `predict` never calls `{self._name}`, so nothing checks it; correct `graphs`.")
-        last, multiple = self._free_sizes(self._recent[-1]), self._graph.multiple
+        last = self._free_sizes(self._recent[-1])
+        multiple = self._graph.multiple
         for count, change in ((1, _larger), (_NUM_VARIED_ROWS, _smaller)):
             sizes = {axis: change(size, multiple) for axis, size in last.items()}
             rows = [(call, row) for call in reversed(self._recent) for row in range(num_rows(dict(call)))]
@@ -111,10 +120,10 @@ class _Twin:
         return resized
 
 
-def _batches(dataset: Dataset, seed: int, twins: Sequence[_Twin]) -> Iterator[Batch]:
+def _batches(dataset: Dataset, seed: int, checks: Sequence[_GraphCheck]) -> Iterator[Batch]:
     indices = np.unique(np.linspace(0, len(dataset) - 1, _NUM_SAMPLES).round().astype(int)).tolist()
     for start in range(0, len(indices), _BATCH):
-        if all(twin.num_calls >= _ENOUGH_CALLS for twin in twins):
+        if all(one.num_calls >= _ENOUGH_CALLS for one in checks):
             return
         part = indices[start : start + _BATCH]
         yield dataset.collate([dataset.load(index, generator(Stream.SAMPLE, seed, 0, index)) for index in part])
@@ -122,18 +131,20 @@ def _batches(dataset: Dataset, seed: int, twins: Sequence[_Twin]) -> Iterator[Ba
 
 def check(export: Export, task: AnyTask, model: nn.Layer, dataset: Dataset, console: Console) -> dict[str, Any]:
     """What was compared, and the largest difference. Raises Mismatch, or the runner's GraphFailure."""
-    threads, num_samples = cpu.num_threads(task.config.cpu), 0
-    twins = {
-        name: _Twin(name, graph, Runner(export, name, threads), task, model)
+    threads = cpu.num_threads(task.config.cpu)
+    num_samples = 0
+    checks = {
+        name: _GraphCheck(name, graph, GraphRunner(export, name, threads), task, model)
         for name, graph in task.architecture.graphs().items()
     }
-    both = predictor(task.with_config(), twins, console.say)
+    both = predictor(task.with_config(), checks, console.say)
     with console.bar("Comparing") as bar:
-        for _, predictions in both.run(_batches(dataset, task.config.seed, list(twins.values()))):
-            bar(num_samples := num_samples + len(predictions), min(len(dataset), _NUM_SAMPLES))
+        for _, predictions in both.run(_batches(dataset, task.config.seed, list(checks.values()))):
+            num_samples += len(predictions)
+            bar(num_samples, min(len(dataset), _NUM_SAMPLES))
     with paddle.no_grad():
-        for twin in twins.values():
-            twin.vary()
-    sizes = {name: {axis: [min(seen), max(seen)] for axis, seen in twin.sizes.items()} for name, twin in twins.items()}
-    largest = max(twin.largest for twin in twins.values())
+        for one in checks.values():
+            one.vary()
+    sizes = {name: {axis: [min(seen), max(seen)] for axis, seen in one.sizes.items()} for name, one in checks.items()}
+    largest = max(one.largest for one in checks.values())
     return {"samples": num_samples, "largest_difference": largest, "tolerance": TOLERANCE, "sizes": sizes}

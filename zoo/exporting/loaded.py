@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import cast
 
 import numpy as np
-from paddle import Tensor
+from paddle import Tensor, nn
 
 from readers.dataset import num_rows
 from readers.errors import some
@@ -16,9 +17,9 @@ from zoo.engine.upload import to_tensor
 from zoo.errors import ConfigError, ExportError
 from zoo.experiment import Experiment
 from zoo.exporting.manifest import NEXT_STATE, STATE, Export, Signature
-from zoo.exporting.runners import Runner
-from zoo.graphs import Arrays, Exported
-from zoo.inference import Loaded, stored_task
+from zoo.exporting.runners import GraphRunner
+from zoo.graphs import Exported
+from zoo.inference import LoadedModel, stored_task
 from zoo.runtime import cpu
 from zoo.runtime.console import Console
 from zoo.task import AnyTask, Inputs
@@ -43,16 +44,18 @@ def fed_arrays(signature: Signature, inputs: Inputs) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _run(runner: Runner, inputs: Inputs) -> dict[str, np.ndarray]:
+def _run(runner: GraphRunner, inputs: Inputs) -> dict[str, np.ndarray]:
     return runner(fed_arrays(runner.signature, inputs))
 
 
 def _as_method(call: Call, model: Exported, inputs: Inputs) -> dict[str, Tensor]:
-    outputs: Arrays = call(inputs)
-    inputs.carry.update(
-        {k.removeprefix(NEXT_STATE): to_tensor(v) for k, v in outputs.items() if k.startswith(NEXT_STATE)}
-    )
-    return {name: to_tensor(values) for name, values in outputs.items() if not name.startswith(NEXT_STATE)}
+    results = {}
+    for name, values in call(inputs).items():
+        if name.startswith(NEXT_STATE):
+            inputs.carry[name.removeprefix(NEXT_STATE)] = to_tensor(values)
+        else:
+            results[name] = to_tensor(values)
+    return results
 
 
 def predictor(task: AnyTask, calls: Mapping[str, Call], say: Callable[[str], None]) -> Predictor:
@@ -62,7 +65,8 @@ def predictor(task: AnyTask, calls: Mapping[str, Call], say: Callable[[str], Non
     size = config.train.micro_batch_size
     if size == "auto":
         size = _MAX_SAMPLES * task.count(task.architecture.synthetic_batch(1, training=False))
-    return Predictor(task, Exported(), MicroBatches(task, size, say))
+    stand_in = cast(nn.Layer, Exported())  # it has what `Predictor` asks of a model, and refuses all else
+    return Predictor(task, stand_in, MicroBatches(task, size, say))
 
 
 def _is_common(key: str) -> bool:
@@ -91,7 +95,7 @@ def _check_settings(export: Export, task: AnyTask) -> None:
                 )
 
 
-def load(export: Export, config: Experiment, console: Console) -> Loaded:
+def load(export: Export, config: Experiment, console: Console) -> LoadedModel:
     if config.task != export.manifest.config["task"]:
         raise ConfigError("-o task: an export's task cannot change; remove the override.")
     task = stored_task(config, export.manifest.description)
@@ -100,9 +104,9 @@ def load(export: Export, config: Experiment, console: Console) -> Loaded:
         task.architecture = task.build_architecture(task.network_architecture)
     _check_settings(export, task)
     threads = cpu.num_threads(config.cpu)
-    calls = {name: partial(_run, Runner(export, name, threads)) for name in export.manifest.graphs}
+    calls = {name: partial(_run, GraphRunner(export, name, threads)) for name in export.manifest.graphs}
     ready = predictor(task, calls, console.say)
     ready.is_recurrent = any(
         name.startswith(NEXT_STATE) for graph in export.manifest.graphs.values() for name in graph.outputs
     )
-    return Loaded(ready, export.folder, export.manifest.step, console)
+    return LoadedModel(ready, export.folder, export.manifest.step, console)

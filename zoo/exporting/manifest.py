@@ -1,5 +1,6 @@
 """An export on disk: the graphs' files, and a JSON manifest with all else, checksums included."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +12,8 @@ from zoo.runs.checkpoint import is_run, read_sealed, verify_file, write_sealed
 FORMAT_VERSION = 1
 MANIFEST = "export.json"
 ROWS = "batch"  # the name of every first axis
-STATE, NEXT_STATE = "state_", "next_state_"  # prefixes of the inputs and outputs that hold a task's carry
+STATE = "state_"  # the prefix of the inputs that hold a task's carry
+NEXT_STATE = "next_state_"  # and of the outputs
 Format = Literal["paddle", "onnx"]
 _REMEDY = "copy or export it again"
 
@@ -19,6 +21,11 @@ _REMEDY = "copy or export it again"
 class Port(BaseModel):
     dtype: str
     shape: list[int | str]  # a name stands for any size
+
+    def takes(self, shape: Sequence[int]) -> bool:
+        if len(shape) != len(self.shape):
+            return False
+        return all(isinstance(wanted, str) or wanted == size for wanted, size in zip(self.shape, shape, strict=True))
 
 
 class Signature(BaseModel):
@@ -28,7 +35,7 @@ class Signature(BaseModel):
     multiple: int = 1  # of which the named sizes are, the batch aside
 
 
-class Manifest(BaseModel):
+class ExportManifest(BaseModel):
     format_version: int = FORMAT_VERSION
     format: Format
     versions: dict[str, str]
@@ -46,11 +53,11 @@ class Manifest(BaseModel):
 @dataclass(frozen=True)
 class Export:
     folder: Path
-    manifest: Manifest
+    manifest: ExportManifest
 
     @classmethod
     def open(cls, folder: Path) -> "Export":
-        manifest = Manifest.model_validate(read_sealed(folder / MANIFEST, FORMAT_VERSION, _REMEDY))
+        manifest = ExportManifest.model_validate(read_sealed(folder / MANIFEST, FORMAT_VERSION, _REMEDY))
         for name, digest in manifest.files.items():
             verify_file(folder / name, digest, _REMEDY)
         return cls(folder, manifest)
@@ -64,7 +71,8 @@ class Export:
         return {"path": str(self.folder), **described, "file_bytes": sizes}
 
     def lines(self) -> list[str]:
-        manifest, check = self.manifest, self.manifest.check
+        manifest = self.manifest
+        check = self.manifest.check
         lines = [f"Exported step {manifest.step} to {self.folder}"]
         for graph in manifest.graphs.values():
             inputs = ", ".join(f"{name} [{', '.join(map(str, port.shape))}]" for name, port in graph.inputs.items())

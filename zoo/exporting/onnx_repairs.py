@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import paddle
@@ -27,7 +27,8 @@ def narrow_attributes(program: Path) -> None:
 
 def _means(length: int, num_bins: int) -> Tensor:
     """[num_bins, length]"""
-    bins, places = np.arange(num_bins)[:, None], np.arange(length)
+    bins = np.arange(num_bins)[:, None]
+    places = np.arange(length)
     inside = (places >= bins * length // num_bins) & (places < -(-(bins + 1) * length // num_bins))
     return paddle.assign((inside / inside.sum(axis=1, keepdims=True)).astype(np.float32))
 
@@ -38,8 +39,11 @@ def adaptive_pooling_as_products() -> Iterator[None]:
     theirs = F.adaptive_avg_pool2d
 
     @paddle.jit.not_to_static
-    def pool(x: Tensor, output_size: Any, data_format: str = "NCHW", name: str | None = None) -> Tensor:
-        sides, bins = x.shape[2:], [output_size] * 2 if isinstance(output_size, int) else list(output_size)
+    def pool(
+        x: Tensor, output_size: Any, data_format: Literal["NCHW", "NHWC"] = "NCHW", name: str | None = None
+    ) -> Tensor:
+        sides = x.shape[2:]
+        bins = [output_size] * 2 if isinstance(output_size, int) else list(output_size)
         is_known = data_format == "NCHW" and all(isinstance(size, int) and size > 0 for size in (*sides, *bins))
         if not is_known or not (sides[0] % bins[0] or sides[1] % bins[1]):
             return theirs(x, output_size, data_format, name)

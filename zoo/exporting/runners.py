@@ -18,6 +18,12 @@ _FIRST_GPU_MB = 256  # it takes more as needed
 _Run = Callable[[Arrays], Sequence[np.ndarray]]
 
 
+class GraphFailure(ExportError):
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
 def require(*modules: str) -> None:
     if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
         raise SetupError(f"ONNX needs {' and '.join(missing)}: install this package's extra `onnx`.")
@@ -28,7 +34,8 @@ def _paddle(files: list[Path], threads: int) -> _Run:
     config.disable_glog_info()
     config.disable_mkldnn()  # its `interpolate` crashes
     config.set_cpu_math_library_num_threads(threads)
-    if (device := paddle.get_device()) != "cpu":
+    device = paddle.get_device()
+    if device != "cpu":
         config.enable_use_gpu(_FIRST_GPU_MB, int(device.partition(":")[2]))
     predictor = paddle.inference.create_predictor(config)
     lock = threading.Lock()  # a predictor has one set of inputs and outputs
@@ -47,26 +54,31 @@ def _onnx(files: list[Path], threads: int) -> _Run:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4  # errors are raised as well
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # errors are raised as well
     providers: list[object] = ["CPUExecutionProvider"]
-    if (device := paddle.get_device()) != "cpu" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+    device = paddle.get_device()
+    if device != "cpu" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
         providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(device.partition(":")[2])}))
     session = onnxruntime.InferenceSession(str(files[0]), options, providers)
     names = [port.name for port in session.get_inputs()]
     return lambda arrays: session.run(None, {name: arrays[name] for name in names})
 
 
-class Runner:
+class GraphRunner:
     def __init__(self, export: Export, name: str, threads: int) -> None:
-        self._export, self._name = export, name
+        self._export = export
+        self._name = name
         self.signature: Signature = export.manifest.graphs[name]
-        files, is_onnx = [export.folder / file for file in self.signature.files], export.manifest.format == "onnx"
+        files = [export.folder / file for file in self.signature.files]
+        is_onnx = export.manifest.format == "onnx"
         if is_onnx:
             require("onnxruntime")
         elif compat.IS_PADDLE_2 and files[0].suffix != compat.PROGRAM_SUFFIX:
             raise self._failure("that reads only its own form of graph")
+        start = _onnx if is_onnx else _paddle
         try:
-            self._run = (_onnx if is_onnx else _paddle)(files, threads)
+            self._run = start(files, threads)
         except MemoryError:
             raise
         except Exception as error:  # the runtimes' errors share no other base
@@ -76,9 +88,7 @@ class Runner:
         fed = {name: np.ascontiguousarray(arrays[name], port.dtype) for name, port in self.signature.inputs.items()}
         for name, port in self.signature.inputs.items():
             shape = list(fed[name].shape)
-            if len(shape) != len(port.shape) or any(
-                isinstance(wanted, int) and wanted != size for wanted, size in zip(port.shape, shape, strict=True)
-            ):
+            if not port.takes(shape):
                 raise DataError(
                     f"The export takes `{name}` of shape {port.shape}, but these inputs give {shape}; "
                     "bring them to that shape, or export again with that axis among the task's `free_axes`."
@@ -90,7 +100,7 @@ class Runner:
                 raise
             raise self._failure(compat.error_summary(error)) from error
 
-    def _failure(self, cause: str) -> "GraphFailure":
+    def _failure(self, cause: str) -> GraphFailure:
         manifest = self._export.manifest
         runtime = "this ONNX Runtime" if manifest.format == "onnx" else f"Paddle {paddle.__version__}"
         return GraphFailure(
@@ -98,9 +108,3 @@ class Runner:
             f"its `{self._name}` ({cause}); use the versions in its export.json, or export the run again here.",
             f"its `{self._name}` does not run ({cause})",
         )
-
-
-class GraphFailure(ExportError):
-    def __init__(self, message: str, cause: str = "") -> None:
-        super().__init__(message)
-        self.cause = cause

@@ -38,11 +38,9 @@ def _cause(said: str) -> str:
     if "unsupported operators" in said:
         return "it lacks one of its operators"
     errors = [line for line in lines if "ERROR" in line or "Error" in line]
-    return re.sub(
-        r".*\[(ERROR|Paddle2ONNX)\]\s*(Failed to convert PaddlePaddle model: )?",
-        "",
-        (errors or lines or ["it ended without a word"])[0],
-    )[:200].rstrip(".")
+    line = (errors or lines or ["it ended without a word"])[0]
+    line = re.sub(r".*\[(ERROR|Paddle2ONNX)\]\s*(Failed to convert PaddlePaddle model: )?", "", line)
+    return line[:200].rstrip(".")
 
 
 def main(arguments: list[str]) -> None:

@@ -19,7 +19,7 @@ from zoo.errors import ExportError, SetupError
 from zoo.experiment import Experiment
 from zoo.exporting.capture import capture
 from zoo.exporting.check import Mismatch, check
-from zoo.exporting.manifest import MANIFEST, Export, Format, Manifest
+from zoo.exporting.manifest import MANIFEST, Export, ExportManifest, Format
 from zoo.exporting.runners import GraphFailure, require
 from zoo.exporting.to_onnx import to_onnx
 from zoo.inference import restored_model, stored_task, unusable
@@ -47,7 +47,8 @@ def _check_free(out: Path) -> None:
 @contextmanager
 def _staged(out: Path) -> Iterator[Path]:
     """A folder whose files move to `out` if all goes well, the manifest last. `out` may be a mount point."""
-    new_folders, staging = [folder for folder in (out, *out.parents) if not folder.exists()], None
+    new_folders = [folder for folder in (out, *out.parents) if not folder.exists()]
+    staging = None
     try:
         with writing(out):
             out.mkdir(parents=True, exist_ok=True)
@@ -104,7 +105,8 @@ def _check_onnx(task: AnyTask) -> None:
 
 def _check_space(folder: Path, needed_bytes: int) -> None:
     """Paddle does not report a full disk as such."""
-    if (free := shutil.disk_usage(folder).free) < needed_bytes:
+    free = shutil.disk_usage(folder).free
+    if free < needed_bytes:
         raise SetupError(
             f"Exporting to {folder.parent} needs up to {format_bytes(needed_bytes)}, but {format_bytes(free)} is free; "
             "make room, or choose another --out."
@@ -112,9 +114,10 @@ def _check_space(folder: Path, needed_bytes: int) -> None:
 
 
 def _write(found: Checkpoint, task: AnyTask, form: Format, folder: Path) -> None:
-    _check_space(
-        folder, (found.folder / WEIGHTS).stat().st_size * len(task.architecture.graphs()) * (2 if form == "onnx" else 1)
-    )
+    needed_bytes = (found.folder / WEIGHTS).stat().st_size * len(task.architecture.graphs())
+    if form == "onnx":
+        needed_bytes *= 2  # Paddle's files stay until they are converted
+    _check_space(folder, needed_bytes)
     graphs = capture(task, restored_model(task, found), folder, form)
     versions = {"paddle_zoo": zoo.__version__, "paddle": paddle.__version__}
     if form == "onnx":
@@ -126,7 +129,7 @@ def _write(found: Checkpoint, task: AnyTask, form: Format, folder: Path) -> None
                 file.write(content)
     progress = found.manifest.progress
     is_own = task.may_be_network(task.config.architecture_name)
-    manifest = Manifest(
+    manifest = ExportManifest(
         format=form,
         versions=versions,
         step=progress.step,
