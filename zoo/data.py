@@ -91,6 +91,11 @@ def evaluation_data(
         with _located(task.config) as (reading, path):
             with _checking(path, console, ledger) as bar:
                 data = task.with_config(reading).read_split(path, split, bar)
+            if split not in data.splits:
+                raise DataError(
+                    f"task: its `read_split` was asked for `{split}`, but gave the splits {list(data.splits)}; "
+                    "have it return the one that is asked for."
+                )
             yield data if task.config.data.path is not None else replace(data, detected=())
 
     is_own = found is not None and found.manifest.config["data"]["path"] == task.config.data.path

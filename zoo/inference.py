@@ -12,6 +12,7 @@ from readers.errors import DataError
 from readers.files import as_file_name
 from readers.loader import Loader
 from readers.order import Stream, generator
+from zoo.architecture import Architecture
 from zoo.data import evaluation_data
 from zoo.engine.evaluate import Predictor, Watcher
 from zoo.engine.microbatch import MicroBatches
@@ -149,9 +150,16 @@ class LoadedModel:
                 yield samples
 
 
+def _has_infer(task: AnyTask) -> bool:
+    return getattr(task.architecture.infer, "__func__", None) is not Architecture.infer
+
+
 class Trained(LoadedModel):
     def __init__(self, found: Checkpoint, config: Experiment, on_gpu: bool, console: Console) -> None:
         task = stored_task(config, found.manifest.description)
-        size = Planner(task, on_gpu, Precision(), console.say).evaluation()
+        if _has_infer(task):
+            size = Planner(task, on_gpu, Precision(), console.say).evaluation()
+        else:  # there is nothing to plan from, but a model that was only trained must load too
+            size = config.eval.batch_size or config.train.batch_size
         predictor = Predictor(task, restored_model(task, found), MicroBatches(task, size, console.say))
         super().__init__(predictor, found.folder, found.manifest.progress.step, console, found)

@@ -28,7 +28,7 @@ from zoo.runs.checkpoint import WEIGHTS, Checkpoint
 from zoo.runs.storage import file_sha256, sync, writing
 from zoo.runtime import compat
 from zoo.runtime.console import Console
-from zoo.task import AnyTask
+from zoo.task import AnyTask, Task
 
 _PARTIAL = ".export-partial-"
 _ONNX_TOOLS = ("paddle2onnx", "onnx", "onnxruntime")
@@ -84,6 +84,11 @@ def _samples(task: AnyTask, inputs: Sequence[Any] | None, console: Console) -> I
     path = task.config.data.path
     if inputs is not None:
         yield task.read_inputs(inputs)
+    elif type(task).read_split is Task.read_split:
+        raise DataError(
+            f"task: {task.config.task} has no validation split, and an export is always compared with the trained "
+            "model on real samples; give a few inputs such as `predict` takes with --inputs."
+        )
     elif path is not None and not Path(path).exists():
         raise DataError(
             f"{path} does not exist, and an export is always compared with the trained model on real samples; "
