@@ -36,7 +36,7 @@ class Gradients:
     def __call__(self, indices: np.ndarray) -> np.ndarray:
         """Of the mean loss of a token, without dropout."""
         from zoo import kernels
-        from zoo.engine.upload import to_tensor
+        from zoo.runtime.upload import to_tensor
         from zoo.task import Inputs
 
         parameters = [parameter for parameter in self._model.parameters() if not parameter.stop_gradient]

@@ -174,7 +174,7 @@ def compare(overrides: dict[str, Any], sizes: list[tuple[int, int]]) -> dict[str
     import torch
 
     from benchmarks.twins.mask_rcnn import aligned, in_our_terms
-    from zoo.engine.step import weighted_losses
+    from zoo.engine.passes import weighted_losses
     from zoo.runs import weights
     from zoo.runs.pretrained import from_torch
 

@@ -46,7 +46,7 @@ def bare_loop(config: Experiment) -> Iterator[None]:
     from zoo.engine import tuning
     from zoo.engine.optimizer import Optimizer
     from zoo.engine.precision import choose_precision
-    from zoo.engine.upload import to_tensor
+    from zoo.runtime.upload import to_tensor
     from zoo.task import Inputs
 
     with training_data(config, Console(quiet=True)) as data:

@@ -14,13 +14,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
 import numpy as np
 
 from readers.errors import DataError
+from readers.processes import python_command
 
 JobT = TypeVar("JobT")
 ResultT = TypeVar("ResultT")
@@ -30,7 +30,6 @@ _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
 # `run_path` keeps this package's folder, and on the next line the current one, off the module search path.
-_START = "import sys; del sys.path[0]; import runpy; runpy.run_path(sys.argv[1], run_name='__main__')"
 
 
 class WorkerLost(DataError):
@@ -70,9 +69,8 @@ class _Worker:
         if sys.platform == "win32":
             detached = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
         environment = {**os.environ, **_ONE_THREAD}
-        environment.pop("PYTHONSAFEPATH", None)
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _START, str(Path(__file__).with_name("worker.py"))],
+            python_command("readers.worker"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment,
@@ -94,7 +92,7 @@ class _Worker:
         watchdog.daemon = True
         watchdog.start()
         try:
-            setup = [] if self._ready else [pickle.dumps([os.fspath(p) for p in sys.path]), function]
+            setup = [] if self._ready else [function]
             for message in (*setup, pickle.dumps(job)):
                 pickle.dump(message, self._requests, protocol=5)
             self._requests.flush()

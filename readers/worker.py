@@ -1,27 +1,20 @@
 """The program that a pool's worker runs: requests on standard input, replies on standard output.
 
-It is started as a script, so the parent's `__main__` is never imported again: a user's script needs no
-`if __name__` guard, and a notebook works. The pickles here pass only between a process and its own children.
+The pickles here pass only between a process and its own children.
 """
 
-import ctypes
 import os
 import pickle
 import queue
 import signal
-import sys
 import threading
 import traceback
 from typing import BinaryIO
 
-_PR_SET_PDEATHSIG = 1
+from readers.errors import InputError
+from readers.processes import die_with_parent
+
 _LARGE_BYTES = 1 << 16
-
-
-def die_with_parent() -> None:
-    """Have Linux kill this process when the thread that started it ends, even if it is frozen or deep in C code."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
 
 def pack(value: object) -> list[bytes | memoryview]:
@@ -56,7 +49,6 @@ def main() -> None:
     os.dup2(2, 1)  # whatever a data set prints must stay out of the replies
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, inbox), daemon=True).start()
-    sys.path[:] = pickle.loads(inbox.get())
     payload = inbox.get()
     function = None
     while True:
@@ -67,14 +59,8 @@ def main() -> None:
                 payload = b""
             reply = pack((function(pickle.loads(request)), None))
         except Exception as error:
-            from readers.errors import InputError
-
             message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             reply = pack((None, (isinstance(error, InputError), message, traceback.format_exc())))
         replies.writelines(reply)
         replies.flush()
         del reply  # so that the next batch can have its memory
-
-
-if __name__ == "__main__":
-    main()

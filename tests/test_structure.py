@@ -6,7 +6,7 @@ from zoo.families import TASKS
 
 MODELS = r"vgg|resne(?:x?t)|xception|deeplab|r[-_]?cnn|c[-_]?tcn|lstm|transformer"
 # Paddle's layer and its fused operator, which any model may use and `benchmark` times, share a name with one of ours.
-PADDLES_LSTM = re.compile(r'nn\.LSTM|_rounded_lstm|(?:an|fused) LSTM|_lstm_weights|"lstm"(?=:)')
+PADDLES_LSTM = re.compile(r'nn\.LSTM|_rounded_lstm|(?:an|fused) LSTM|_?lstm_weights|"lstm"(?=:)')
 
 
 def named_models(source):

@@ -15,7 +15,7 @@ from readers.errors import DataError
 from readers.ledger import Ledger, Row, read_rows
 from readers.scan import cache_folder
 from zoo.config import override
-from zoo.errors import CheckpointError, SetupError
+from zoo.errors import CheckpointError, ConfigError, SetupError
 from zoo.experiment import Experiment
 from zoo.families import task_type
 from zoo.runs import checkpoint
@@ -77,6 +77,8 @@ def training_data(config: Experiment, console: Console, ledger: Ledger | None = 
                 data = kind.read(reading, path, bar)
             else:
                 data = kind.read_for_fine_tuning(reading, path, bar, earlier)
+        if "train" not in data.splits:
+            raise ConfigError(f"task: its `read` gave the splits {list(data.splits)}; name one of them `train`.")
         yield data if config.data.path is not None else replace(data, detected=())
 
 

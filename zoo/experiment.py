@@ -88,6 +88,12 @@ class TrainConfig(Config):
         return self
 
 
+class ParameterGroup(Config):
+    match: str = Field(description="A pattern for the paths of its parameters, such as `backbone.*` or `*.bias`.")
+    lr_scale: NonNegativeFloat = Field(1.0, description="Multiplies their learning rate.")
+    weight_decay: NonNegativeFloat | None = Field(None, description="Unset: `optimizer.weight_decay`.")
+
+
 class OptimizerConfig(Config):
     name: Literal["sgd", "momentum", "rmsprop", "adam", "adamw"] = Field("momentum", description="The update rule.")
     lr: PositiveFloat = Field(description="The peak learning rate; for `noam`, a factor.")
@@ -101,6 +107,9 @@ class OptimizerConfig(Config):
     decay_depthwise: bool = Field(True, description="Also decay the kernels of depthwise convolutions.")
     clip_norm: PositiveFloat | None = Field(None, description="Largest global norm of the gradient.")
     clip_value: PositiveFloat | None = Field(None, description="Largest size of one gradient element.")
+    groups: Annotated[tuple[ParameterGroup, ...], FromList] = Field(
+        (), description="A list of parameter groups. A parameter belongs to the first that matches it."
+    )
 
 
 class ScheduleConfig(Config):

@@ -23,7 +23,8 @@ from zoo.families import task_type
 from zoo.memory.plan import Planner
 from zoo.runs import weights
 from zoo.runs.checkpoint import WEIGHTS, Checkpoint
-from zoo.runs.skips import Coverage, SkipPolicy
+from zoo.runs.progress import Coverage
+from zoo.runs.skips import SkipPolicy
 from zoo.runs.storage import make_folder, to_json, write_atomically, writing
 from zoo.runtime.console import Console
 from zoo.task import AnyTask, Metric

@@ -9,9 +9,9 @@ from tests.support import make_step, make_task, relative_error, train_tiny, weig
 from zoo.engine import tuning
 from zoo.engine.optimizer import Optimizer
 from zoo.engine.step import Step
-from zoo.engine.upload import Uploaded
 from zoo.experiment import OptimizerConfig
 from zoo.kernels import ops
+from zoo.runtime.upload import Uploaded
 
 
 @pytest.mark.parametrize("name", ["vgg16", "se_resnext50", "deeplabv3p", "ctcn", "lstm_ptb", "transformer_base"])
@@ -27,9 +27,9 @@ def test_a_step_reads_from_the_device_once(name, monkeypatch):
             return original(self, *args, **kwargs)
 
         monkeypatch.setattr(paddle.Tensor, method, counted)
-    step.meanwhile = lambda: reads.append("meanwhile")
+    step._prefetch = lambda: reads.append("meanwhile")
     assert step(batch, 0, 1e-3).skipped is None
-    assert reads in (["meanwhile", "tolist"], ["meanwhile", "tolist", "numpy"])  # `tolist` may call `numpy`
+    assert reads == ["meanwhile", "numpy"]
 
 
 @pytest.mark.parametrize("settings", [{"name": "momentum"}, {"name": "momentum", "nesterov": True}, {"name": "adam"}])
@@ -63,7 +63,7 @@ def test_reading_ahead_changes_no_result(photos, monkeypatch):
     expected, types = train_tiny(photos, "train.micro_batch_size=3").summary["weights_sha256"], []
 
     def overlap(self, read_ahead):
-        self.meanwhile = read_ahead
+        self._prefetch = read_ahead
 
     def upload(self, batch, original=Uploaded.__init__):
         original(self, batch)

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 import zoo
 from readers.errors import InputError
 from tests.support import TOY, make_step, make_task, relative_error, tiny_config, train_tiny, weights_of
-from zoo.distributed.exchange import Share
 from zoo.engine.microbatch import even_parts
 from zoo.engine.precision import Precision
 from zoo.engine.recompute import recomputing
@@ -142,7 +141,8 @@ def test_accumulated_gradients_equal_the_whole_batchs(config):
     gradients = []
     for size in (7, 3):
         step = make_step(task, size)
-        step._gradients(batch, 0, Share(np.arange(7), 7, 1.0, task.loss_weights(batch)))
+        step.optimizer.drop_gradients = lambda: None
+        step(batch, 0, 0.0)
         gradients.append([parameter.grad.numpy() for parameter in step.model.parameters()])
     assert max(relative_error(cut, whole) for whole, cut in zip(*gradients, strict=True)) < 1e-4
 
@@ -225,7 +225,7 @@ def test_running_out_while_a_kernel_is_compiled_does_no_lasting_harm():
 
 def test_running_out_in_a_later_micro_batch_leaves_no_trace(monkeypatch):
     task = make_task(tiny_config())
-    batch, real_loss, calls = task.synthetic_batch(8, True), task.loss, []
+    batch, real_loss, calls = task.synthetic_batch(8, True), task.architecture.loss, []
 
     def loss(model, inputs):
         calls.append(real_loss(model, inputs))
@@ -233,7 +233,7 @@ def test_running_out_in_a_later_micro_batch_leaves_no_trace(monkeypatch):
             raise MemoryError
         return calls[-1]
 
-    monkeypatch.setattr(task, "loss", loss)
+    monkeypatch.setattr(task.architecture, "loss", loss)
     disturbed, calm = make_step(task, 4), make_step(task, 2)
     assert disturbed(batch, 0, 0.1) == calm(batch, 0, 0.1)
     np.testing.assert_equal(weights_of(disturbed.model), weights_of(calm.model))

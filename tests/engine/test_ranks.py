@@ -166,7 +166,7 @@ def test_a_stalled_rank_is_named_and_a_slow_one_is_waited_for():
 
     def stall(ranks):
         try:
-            return released.acquire() if ranks.rank == 2 else ranks.gather()
+            return released.acquire() if ranks.rank == 2 else ranks.barrier()
         finally:
             released.release()
 
@@ -178,13 +178,13 @@ def test_a_stalled_rank_is_named_and_a_slow_one_is_waited_for():
         for _ in range(30 * ranks.is_first):
             time.sleep(0.1)
             ranks.tick()
-        return ranks.gather(ranks.rank)
+        return ranks.all_gather(ranks.rank)
 
     assert in_threads(2, 2, plod) == [[0, 1], [0, 1]]
 
 
 def test_a_fault_in_one_ranks_code_ends_all_and_is_named():
-    first, second = in_threads(2, 60, lambda ranks: ranks.gather(1 / (1 - ranks.rank)))
+    first, second = in_threads(2, 60, lambda ranks: ranks.all_gather(1 / (1 - ranks.rank)))
     assert (type(second), str(first)) == (ZeroDivisionError, "Rank 1 failed with ZeroDivisionError: division by zero")
 
 

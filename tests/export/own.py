@@ -5,7 +5,7 @@ import paddle
 from paddle import nn
 
 from tests.engine.toy import Toy
-from zoo.engine.upload import to_tensor
+from zoo.runtime.upload import to_tensor
 from zoo.task import Inputs
 
 

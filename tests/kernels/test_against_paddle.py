@@ -12,12 +12,12 @@ from zoo import kernels
 from zoo.cv.detection import pooling
 from zoo.engine.optimizer import Optimizer
 from zoo.engine.step import build_model
-from zoo.engine.upload import to_tensor
 from zoo.experiment import OptimizerConfig
 from zoo.kernels import arrays, elementwise, ops, selftest
 from zoo.kernels.layers import _PATHS
 from zoo.kernels.passes import BackwardPass
 from zoo.runtime.patching import wrapped
+from zoo.runtime.upload import to_tensor
 from zoo.task import Inputs
 
 pytestmark = pytest.mark.skipif(kernels.obstacle() is not None, reason=str(kernels.obstacle()))

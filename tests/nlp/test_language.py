@@ -11,8 +11,8 @@ import zoo
 from readers.corpus.streams import Streams, TokenWindows
 from readers.loader import Loader
 from tests.support import make_step, make_task, relative_error, weights_of
+from zoo.engine.passes import weighted_losses
 from zoo.engine.schedule import Schedule
-from zoo.engine.step import weighted_losses
 from zoo.nlp.language.architecture import draw
 from zoo.nlp.language.config import GenerateConfig
 from zoo.runs.weights import count_parameters, named_tensors

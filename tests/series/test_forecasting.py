@@ -12,7 +12,7 @@ from sklearn.metrics import mean_absolute_error, mean_squared_error
 
 import zoo
 from tests.support import make_task, relative_error, weights_of
-from zoo.engine.step import weighted_losses
+from zoo.engine.passes import weighted_losses
 from zoo.runs.weights import named_tensors
 from zoo.task import Inputs
 

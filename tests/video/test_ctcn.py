@@ -7,7 +7,8 @@ import pytest
 from readers.temporal.anchors import anchor_spans, targets
 from readers.temporal.segments import IGNORED, ScoredSegments, Segments
 from tests.support import make_step, make_task, relative_error
-from zoo.engine.step import build_model, weighted_losses
+from zoo.engine.passes import weighted_losses
+from zoo.engine.step import build_model
 from zoo.runs.weights import count_parameters
 from zoo.task import Inputs
 from zoo.video.localisation.config import SegmentNMSConfig

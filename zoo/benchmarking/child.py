@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import zoo
-from readers.worker import die_with_parent
+from readers.processes import die_with_parent
 from zoo.benchmarking.runner import Runner, Workload
 from zoo.distributed import failures
 from zoo.distributed.placement import Placement

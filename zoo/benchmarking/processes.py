@@ -3,7 +3,6 @@
 import os
 import pickle
 import queue
-import signal
 import subprocess
 import sys
 import threading
@@ -15,15 +14,13 @@ from typing import Any
 import cloudpickle
 import psutil
 
+from readers.processes import describe_exit, python_command
 from zoo.benchmarking.runner import Workload
 from zoo.distributed import failures
 from zoo.distributed.placement import local_environments
 from zoo.errors import SetupError
 from zoo.runtime.devices import first_card
 
-_START = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); from zoo.benchmarking.child import main; main()"
-)
 _PARTING_S = 10
 
 
@@ -57,7 +54,7 @@ class Team:
         for rank, own in enumerate(local_environments(size, first_card(side.workload.device)) if size > 1 else [{}]):
             merged = {**os.environ, **side.environment, **own}
             process = subprocess.Popen(
-                [sys.executable, "-c", _START],
+                python_command("zoo.benchmarking.child"),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env={name: value for name, value in merged.items() if value is not None},
@@ -65,7 +62,6 @@ class Team:
             )
             self._processes.append(process)
             threading.Thread(target=self._listen, args=(rank, process), daemon=True).start()
-        self._send([os.fspath(entry) for entry in sys.path])
         self._send(("build", (side.runner, side.workload, side.uses_paddle)))
 
     def call(self, method: str, *arguments: Any) -> Any:
@@ -134,7 +130,7 @@ class Team:
         self._replies.put((rank, None))
 
     def _death(self, status: int) -> ProcessDied:
-        fate = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+        fate = describe_exit(status)
         return ProcessDied(f"The {self.side.name} process {fate}; if memory ran out, lower --batch-size.")
 
 

@@ -154,7 +154,7 @@ class Training(ModelRunner):
         if ranks.size == 1:
             return None
         own = {name: float(weight) for name, weight in self.task.architecture.loss_weights(batch).items()}
-        weights = add_by_name(ranks.gather(own))
+        weights = add_by_name(ranks.all_gather(own))
         return Share(np.arange(rows) + rows * ranks.rank, rows * ranks.size, 1 / ranks.size, weights)
 
     def step(self, sample: Sample) -> None:
@@ -174,22 +174,20 @@ class EndToEnd(Training):
         loader = self.resources.enter_context(Loader({"train": dataset}, config.data, config.seed, print))
         order, policy = self.task.order(dataset, training=True), SkipPolicy(data, config.data, {}, print)
         self._feed = Feed(self.task, order, loader, self.ranks, policy, range(_ENDLESS))
-        self.trainer_step.overlap(self._feed.read_ahead)
-        return self._portions(len(order))
+        self.trainer_step.overlap(self._feed.prefetch)
+        return self._portions()
 
     def run(self, steps: int) -> Sample:
         waited_s, sample = self._feed.waiting_s, super().run(steps)
         sample.waiting_s = self._feed.waiting_s - waited_s
         return sample
 
-    def _portions(self, steps_per_epoch: int) -> Iterator[tuple[Batch | None, Share | None, int]]:
-        for index in itertools.count():
-            portion = self._feed.next()
-            if index % steps_per_epoch == 0:
-                self.trainer_step.carry = {}
-            if "shapes" not in self.facts and portion.batch is not None:
-                self.note(portion.batch)
-            yield portion.batch, portion.share, portion.count
+    def _portions(self) -> Iterator[tuple[Batch | None, Share | None, int]]:
+        while True:
+            batch, share = self._feed.next()
+            if "shapes" not in self.facts and batch is not None:
+                self.note(batch)
+            yield batch, share, share.count
 
 
 class Inference(ModelRunner):

@@ -43,10 +43,13 @@ class Survey(Runner):
                 return estimator.evaluation(size, setup)
             return estimator.training(size, setup, workload.micro_batch_size < workload.batch_size)
 
-        estimate, graph = footprint(size), estimator.graph(size, training, setup)
+        estimate = footprint(size)
+        graphs = estimator.graphs(size, training, setup)
+        periods = [update.every if training else 1 for update in estimator.updates]
+        flops = sum(count_flops(graph) / every for graph, every in zip(graphs, periods, strict=False))
         is_counted = workload.data is None and (training or not task.searches)  # real batches have other shapes
         count = task.count(task.architecture.synthetic_batch(size, training))
-        facts["flops_per_unit"] = count_flops(graph) / count if graph and is_counted else None
+        facts["flops_per_unit"] = flops / count if graphs and is_counted else None
         facts["estimate"] = {"peak_bytes": estimate.peak_bytes, "tensor_bytes": estimate.tensor_bytes}
         budget = facts["budget"].num_bytes
         facts["is_tight"] = not setup.on_gpu and estimate.peak_bytes * (workload.case.nproc or 1) > ROOMY * budget

@@ -31,7 +31,7 @@ def _report(args: argparse.Namespace) -> Result:
 
 
 def run(args: argparse.Namespace) -> Result:
-    from zoo.runs.skips import Coverage
+    from zoo.runs.progress import Coverage
 
     report = _report(args)
     console = Console()

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 from readers.errors import InputError
 from zoo.errors import Diverged, RankLost, exit_status, output_error
 from zoo.runtime.console import printable
-from zoo.runtime.interrupts import raised_signals
+from zoo.runtime.signals import raised_signals
 from zoo.runtime.trust import trusting
 
 BAD_INPUT = 2

@@ -5,7 +5,7 @@ import ipaddress
 import logging
 import os
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stderr
 from typing import Any
 
@@ -30,14 +30,15 @@ def start(ranks: Ranks, on_gpu: bool) -> None:
     if (interface := _interface_of(ranks.own_address)) and (is_local or not on_gpu):
         os.environ.setdefault("NCCL_SOCKET_IFNAME" if on_gpu else "GLOO_SOCKET_IFNAME", interface)
     os.environ["PADDLE_DISTRI_BACKEND"] = "nccl" if on_gpu else "gloo"
-    port, given = 0, os.environ.get("PADDLE_MASTER")
+    given = os.environ.get("PADDLE_MASTER")
+    port = 0
     if ranks.is_first:
         port = free_port(host)
         os.environ["PADDLE_MASTER"] = f"{host}:{port}"
         compat.open_store_without_waiting()
         if is_local and interface:
             _confine(port, interface)
-    os.environ["PADDLE_MASTER"] = f"{host}:{ranks.from_first(port)}"
+    os.environ["PADDLE_MASTER"] = f"{host}:{ranks.broadcast(port)}"
     with ranks.collective(), redirect_stderr(io.StringIO()):  # it lists the flags that Paddle itself has changed
         distributed.init_parallel_env()
     os.environ["PADDLE_MASTER"] = given or f"{host}:{ranks.placement.port}"  # for this process's next job
@@ -71,7 +72,8 @@ def _buckets(tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
         count = int(np.prod(tensor.shape))
         if bucket and (filled + count > _BUCKET_ELEMENTS or tensor.dtype != bucket[0].dtype):
             yield bucket
-            bucket, filled = [], 0
+            bucket = []
+            filled = 0
         bucket.append(tensor)
         filled += count
     if bucket:
@@ -79,7 +81,7 @@ def _buckets(tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
 
 
 @paddle.no_grad()
-def add_up(tensors: Sequence[Tensor]) -> None:
+def all_reduce(tensors: Sequence[Tensor]) -> None:
     """Replace each tensor by its sum over the ranks. Call it within `Ranks.collective`."""
     for bucket in _buckets(tensors):
         if len(bucket) == 1 and bucket[0].ndim and bucket[0].is_contiguous():
@@ -91,23 +93,24 @@ def add_up(tensors: Sequence[Tensor]) -> None:
             paddle.assign(piece.reshape(tensor.shape), tensor)
 
 
-def copy_from_first(ranks: Ranks, tensors: Sequence[Tensor]) -> None:
-    """By way of the host, since even on a GPU some of an optimiser's state lives there."""
-    ranks.gather()
-    for tensor in tensors if ranks.size > 1 else ():
-        copy = paddle.to_tensor(tensor.numpy().reshape(-1))
-        with ranks.collective():
-            distributed.broadcast(copy, 0)
-            values = copy.numpy().reshape(tensor.shape)
-        if not ranks.is_first:
-            tensor.set_value(values)
+def broadcast(ranks: Ranks, arrays: Mapping[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
+    """The first rank's arrays, one at a time. They travel as bytes, so any type will do."""
+    layouts = ranks.broadcast({name: [array.shape, array.dtype.name] for name, array in arrays.items()})
+    for name, (shape, dtype) in layouts.items():
+        array = np.array(arrays[name], order="C") if ranks.is_first else np.empty(shape, dtype)
+        if array.size:
+            content = paddle.to_tensor(array.reshape(-1).view(np.uint8))
+            with ranks.collective():
+                distributed.broadcast(content, 0)
+                array = content.numpy().view(dtype).reshape(shape)
+        yield name, array
 
 
-def gather_objects(ranks: Ranks, value: Any) -> list[Any]:
+def all_gather_object(ranks: Ranks, value: Any) -> list[Any]:
     """For what is not plain JSON."""
     if ranks.size == 1:
         return [value]
-    ranks.gather()
+    ranks.barrier()
     values: list[Any] = []
     with ranks.collective():
         distributed.all_gather_object(values, value)

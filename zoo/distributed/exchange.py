@@ -1,20 +1,19 @@
 """Turning what each rank made of its rows into what one process would have made of the whole batch."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from readers.dataset import Batch
 from readers.errors import some
 from zoo.distributed import collectives
 from zoo.distributed.group import Ranks
-from zoo.engine.microbatch import Carry, MicroBatches
 from zoo.errors import SetupError
+
+Carry = dict[str, Tensor]  # recurrent state, with a row per sample
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,9 @@ class Share:
     num_rows: int  # of the whole batch, unreadable samples included
     fraction: float  # of the samples that could be read
     weights: Mapping[str, float]  # of the loss terms, over all ranks
+    count: int = 0  # the readable samples of the whole batch, in the task's unit
+    starts_epoch: bool = False
+    is_empty: bool = False  # no rank could read a sample
 
     def own(self, carry: Carry) -> Carry:
         if len(self.rows) == self.num_rows:
@@ -43,74 +45,73 @@ class Share:
         }
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """Of the forward and backward passes."""
+class RankReport(NamedTuple):
+    """What a rank tells the others after its backward passes."""
 
-    losses: dict[str, float]
-    gradient_norm: float  # as scaled
-    carry: Carry
+    micro_batch_size: int
+    terms: dict[str, float]
+    unused: list[int]  # the positions of the parameters that got no gradient
+    carry: dict[str, tuple[list[int], str]]  # shapes and types
 
 
 class Exchange:
     def __init__(self, ranks: Ranks, model: nn.Layer, statistics: Sequence[Tensor]) -> None:
         self._ranks = ranks
-        self._parameters = [parameter for parameter in model.parameters() if not parameter.stop_gradient]
         self._statistics = statistics
-        self._reports: list[dict[str, Any]] = []
         self.in_lockstep = ranks.size > 1 and any(isinstance(layer, nn.SyncBatchNorm) for layer in model.sublayers())
 
-    def check_lockstep(self, micro_batches: MicroBatches, batch: Batch | None) -> None:
+    def check_lockstep(self, num_micro_batches: int) -> None:
         """SyncBatchNorm would wait for ever for a rank that makes fewer forward passes."""
-        if self.in_lockstep:
-            counts = self._ranks.gather(0 if batch is None else len(micro_batches.parts(batch)))
-            if len(set(counts)) > 1:
-                raise SetupError(
-                    f"Synchronised BatchNorm needs as many micro-batches on every rank, but they have {some(counts)}; "
-                    "set train.drop_last=true and a train.batch_size that the ranks divide, or do not synchronise it."
-                )
+        counts = self._ranks.all_gather(num_micro_batches)
+        if len(set(counts)) > 1:
+            raise SetupError(
+                f"Synchronised BatchNorm needs as many micro-batches on every rank, but they have {some(counts)}; "
+                "set train.drop_last=true and a train.batch_size that the ranks divide, or do not synchronise it."
+            )
 
-    def meet(self, outcome: Outcome, micro_batch_size: int) -> list[dict[str, Any]]:
-        self._reports = self._ranks.gather(
-            {
-                "size": micro_batch_size,
-                "losses": outcome.losses,
-                "idle": [index for index, parameter in enumerate(self._parameters) if parameter.grad is None],
-                "carry": {
-                    name: [list(state.shape), str(state.dtype).removeprefix("paddle.")]
-                    for name, state in outcome.carry.items()
-                },
-            }
-        )
-        return self._reports
+    def all_gather(
+        self, micro_batch_size: int, terms: dict[str, float], parameters: Sequence[Tensor], carry: Carry
+    ) -> list[RankReport]:
+        unused = [index for index, parameter in enumerate(parameters) if parameter.grad is None]
+        layouts = {name: (list(state.shape), str(state.dtype).removeprefix("paddle.")) for name, state in carry.items()}
+        own = RankReport(micro_batch_size, terms, unused, layouts)
+        return [RankReport(*report) for report in self._ranks.all_gather(own)]
 
-    def combine(self, own: Carry, share: Share, before: Sequence[Tensor], norm: Callable[[], Tensor]) -> Outcome:
-        """After `meet`: sums the gradients in place, and averages the statistics, which were `before` at the start."""
-        losses = add_by_name(report["losses"] for report in self._reports)
-        if not all(map(math.isfinite, losses.values())):
-            return Outcome(losses, math.nan, {})
-        shapes = {name: shape for report in self._reports for name, shape in report["carry"].items()}
-        carry = {name: own[name] if name in own else paddle.zeros(*shapes[name]) for name in sorted(shapes)}
+    def all_reduce(
+        self,
+        reports: Sequence[RankReport],
+        parameters: Sequence[Tensor],
+        carry: Carry,
+        fraction: float,
+        statistics_before: Sequence[Tensor],
+        gradient_norm: Callable[[], Tensor],
+    ) -> float:
+        """Sums the gradients and the carry, and averages the statistics, all in place. Returns the gradient's norm."""
+        for report in reports:
+            for name, (shape, dtype) in report.carry.items():
+                if name not in carry:
+                    carry[name] = paddle.zeros(shape, np.dtype(dtype))
         # Changes are averaged, not values, so that frozen statistics stay as they are to the last bit.
-        pairs = [(now, old) for now, old in zip(self._statistics, before, strict=True) if now.is_floating_point()]
-        changes = [(now - old) * share.fraction for now, old in pairs]
-        tensors = [*self._gradients(), *changes, *carry.values()]
+        pairs = zip(self._statistics, statistics_before, strict=True)
+        averaged = [(now, before) for now, before in pairs if now.is_floating_point()]
+        changes = [(now - before) * fraction for now, before in averaged]
+        tensors = [*_gradients(parameters, reports), *changes, *(carry[name] for name in sorted(carry))]
         with self._ranks.collective():
-            collectives.add_up(tensors)
-            own_norm = norm().item()
-        for (now, old), change in zip(pairs, changes, strict=True):
-            paddle.assign(old + change, now)
+            collectives.all_reduce(tensors)
+            own_norm = float(gradient_norm().numpy())
+        for (now, before), change in zip(averaged, changes, strict=True):
+            paddle.assign(before + change, now)
         # Unlike machines may round the norm differently, and must still skip and clip alike.
-        return Outcome(losses, self._ranks.from_first(own_norm), carry)
+        return float(self._ranks.broadcast(own_norm))
 
-    def _gradients(self) -> list[Tensor]:
-        """A parameter that no rank used keeps having none, so the optimiser passes it by, as on one process."""
-        unused = set.intersection(*(set(report["idle"]) for report in self._reports))
-        used = [parameter for index, parameter in enumerate(self._parameters) if index not in unused]
-        for parameter in used:
-            if parameter.grad is None:
-                parameter.sum().scale(0.0).backward()
-        return [parameter.grad for parameter in used]
+
+def _gradients(parameters: Sequence[Tensor], reports: Sequence[RankReport]) -> list[Tensor]:
+    """A parameter that no rank used keeps having none, so the optimiser passes it by, as on one process."""
+    unused = set.intersection(*(set(report.unused) for report in reports))
+    for index, parameter in enumerate(parameters):
+        if index not in unused and parameter.grad is None:
+            parameter.sum().scale(0.0).backward()
+    return [parameter.grad for parameter in parameters if parameter.grad is not None]
 
 
 def add_by_name(parts: Iterable[Mapping[str, float]]) -> dict[str, float]:

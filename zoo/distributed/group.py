@@ -34,16 +34,20 @@ class Ranks:
         self.is_first = self.rank == 0  # the one that prints and writes
         self.own_address = self.placement.host
 
-    def gather(self, value: Any = None) -> list[Any]:
+    def all_gather(self, value: Any) -> list[Any]:
         """Waits for all ranks, and returns their values, which must be plain JSON, in the order of the ranks."""
         return [value]
 
-    def from_first(self, value: Any) -> Any:
-        return self.gather(value if self.is_first else None)[0]
+    def barrier(self) -> None:
+        self.all_gather(None)
 
-    def gather_unless(self, problem: BaseException | None, value: Any) -> list[Any]:
-        """As `gather`; but if a rank has a problem, all raise it at this point, and can still work together."""
-        reports = self.gather([problem and failures.describe(problem, self.rank), value])
+    def broadcast(self, value: Any) -> Any:
+        """The first rank's value."""
+        return self.all_gather(value if self.is_first else None)[0]
+
+    def all_gather_or_raise(self, problem: BaseException | None, value: Any) -> list[Any]:
+        """As `all_gather`; but if a rank has a problem, all raise it at this point, and can still work together."""
+        reports = self.all_gather([problem and failures.describe(problem, self.rank), value])
         for failure, _ in reports:
             if failure:
                 raise problem or failures.revive(failure)
@@ -72,11 +76,11 @@ class _Peer:
 class Group(Ranks):
     """Time is counted in beats of this process's own pulse, so that suspending a whole job is no failure."""
 
-    def __init__(self, placement: Placement, timeout_s: float, last_words: Callable[[BaseException], None]) -> None:
+    def __init__(self, placement: Placement, timeout_s: float, on_abort: Callable[[BaseException], None]) -> None:
         super().__init__(placement)
         self._timeout_s = timeout_s
         self._beat_s = min(1.0, timeout_s / 20)
-        self._last_words = last_words
+        self._on_abort = on_abort
         self._peers: dict[int, _Peer] = {}
         self._idle_beats = 0
         self._is_meeting = self._is_exchanging = False
@@ -101,7 +105,7 @@ class Group(Ranks):
         for peer in self._peers.values():
             peer.link.close()
 
-    def gather(self, value: Any = None) -> list[Any]:
+    def all_gather(self, value: Any) -> list[Any]:
         self.check()
         self._is_meeting = True
         try:
@@ -202,7 +206,7 @@ class Group(Ranks):
                 self.fail(RankLost(f"{stall}; check {suspect}, or raise distributed.timeout_s."))
             failed_beats += self._failure is not None
             if self._failure is not None and failed_beats * self._beat_s > grace_s(self._timeout_s):
-                self._last_words(self._failure)
+                self._on_abort(self._failure)
                 os._exit(exit_status(self._failure))  # the main thread is stuck where no exception reaches it
 
 
@@ -216,17 +220,17 @@ def _print(error: BaseException) -> None:
 
 @contextmanager
 def join(
-    placement: Placement, timeout_s: float, last_words: Callable[[BaseException], None] | None = None
+    placement: Placement, timeout_s: float, on_abort: Callable[[BaseException], None] | None = None
 ) -> Iterator[Ranks]:
-    """An error that leaves the block ends every rank. One that cannot leave has `last_words`, and exits."""
+    """An error that leaves the block ends every rank. One that cannot leave is passed to `on_abort`."""
     if placement.size == 1:
         yield Ranks()
         return
-    group = Group(placement, timeout_s, last_words or _print)
+    group = Group(placement, timeout_s, on_abort or _print)
     try:
         group.connect()
         yield group
-        group.gather()
+        group.barrier()
     except BaseException as error:
         group.fail(error)
         raise

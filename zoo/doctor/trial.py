@@ -5,12 +5,13 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from readers.processes import python_command
 
 # Those with compiled parts, by module, with the name that pip knows.
 LIBRARIES = {
@@ -26,7 +27,6 @@ LIBRARIES = {
     "visualdl": "visualdl",
 }
 TIMEOUT_S = 180
-_START = "import sys; sys.path[:] = sys.argv[2:]; from zoo.doctor.trial import main; main(sys.argv[1])"
 
 
 class TrialOutcome(NamedTuple):
@@ -118,7 +118,7 @@ def run_trials() -> dict[str, TrialOutcome]:
 
 def _run_child(log: Path) -> str:
     """Returns how it ended."""
-    command = [sys.executable, "-c", _START, str(log), *map(os.fspath, sys.path)]
+    command = python_command("zoo.doctor.trial", str(log))
     try:
         status = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT_S).returncode
     except subprocess.TimeoutExpired:

@@ -3,74 +3,127 @@
 import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
 
 from readers.errors import some
-from zoo.engine.step import Ceiling, StepResult
 from zoo.errors import Diverged
-from zoo.experiment import Experiment
-from zoo.runs.checkpoint import BadStep, Progress
+from zoo.experiment import TrainConfig
+from zoo.runs.progress import BadStep, SkippedSteps
 
 REMEDY = "Lower optimizer.lr, add schedule.warmup or optimizer.clip_norm, and check the samples"
+SkipCause = Literal["overflow", "non-finite", "exploding", "no readable sample"]
 _FIRST_STEPS = 20
 
 
+@dataclass(frozen=True)
+class StepResult:
+    losses: dict[str, float] = field(default_factory=dict)
+    logged: dict[str, float] = field(default_factory=dict)  # the terms that are no part of the loss
+    gradient_norms: dict[str, float] = field(default_factory=dict)  # of each update that ran
+    skipped: SkipCause | None = None  # why the last of those, and any after it, changed no weights
+
+    @property
+    def loss(self) -> float:
+        return sum(self.losses.values())
+
+    @property
+    def gradient_norm(self) -> float:
+        return math.hypot(*self.gradient_norms.values())
+
+    @property
+    def is_bad(self) -> bool:
+        """By the model's or the data's fault. An overflow is the loss scale's, and is cured by lowering it."""
+        return self.skipped in ("non-finite", "exploding")
+
+
+class ExplosionLimit:
+    """A multiple of the first steps' values. The latest steps would not do: a slow explosion drags them along."""
+
+    def __init__(self, factor: float | None) -> None:
+        self._factor = factor
+        self._first_steps: list[tuple[float, float]] = []
+
+    def add(self, loss: float, gradient_norm: float) -> None:
+        if len(self._first_steps) < _FIRST_STEPS:
+            self._first_steps.append((loss, gradient_norm))
+
+    @property
+    def loss(self) -> float:
+        return self._limit([loss for loss, _ in self._first_steps])
+
+    @property
+    def gradient_norm(self) -> float:
+        return self._limit([norm for _, norm in self._first_steps])
+
+    def _limit(self, values: list[float]) -> float:
+        if self._factor is None or not values:
+            return math.inf
+        return self._factor * max(1.0, statistics.median(values))
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {"first_steps": np.array(self._first_steps)}
+
+    def load_state(self, state: Mapping[str, np.ndarray]) -> None:
+        self._first_steps = [(loss, norm) for loss, norm in state["first_steps"].tolist()]
+
+
 class Divergence:
-    """The yardstick is the first steps, not the latest, which a slow explosion would drag along."""
-
-    def __init__(self, config: Experiment, progress: Progress, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, config: TrainConfig, limit: ExplosionLimit, earlier: SkippedSteps, say: Callable[[str], None]
+    ) -> None:
         self._config = config
-        self._progress = progress
+        self._limit = limit
         self._say = say
+        self.counts = SkippedSteps.model_validate(earlier.model_dump())
 
-    def ceiling(self) -> Ceiling:
-        factor, first = self._config.train.explosion_factor, self._progress.first_steps
-        if factor is None or not first:
-            return Ceiling()
-        loss, norm = (factor * max(1.0, statistics.median(column)) for column in zip(*first, strict=True))
-        return Ceiling(loss, math.inf if self._config.optimizer.clip_norm else norm)
-
-    def note(self, result: StepResult, samples: Callable[[], Sequence[str]], is_last: bool) -> None:
+    def note(self, step: int, result: StepResult, samples: Callable[[], Sequence[str]], is_last: bool) -> None:
         """Counts the step that was just made, and raises if it is one bad step too many."""
-        progress = self._progress
-        if result.skipped:
-            progress.skipped_steps[result.skipped] = progress.skipped_steps.get(result.skipped, 0) + 1
-        else:
-            progress.bad_steps_in_a_row = 0
-            if len(progress.first_steps) < _FIRST_STEPS:
-                progress.first_steps.append((abs(result.loss), result.gradient_norm))
+        counts = self.counts
+        if not result.skipped:
+            counts.bad_steps_in_a_row = 0
+            return
+        counts.skipped_steps[result.skipped] = counts.skipped_steps.get(result.skipped, 0) + 1
         if not result.is_bad:
             return
-        progress.bad_steps_in_a_row += 1
-        what = self._culprit(result.losses) or self._gradient(result.gradient_norm)
-        progress.last_bad_step = BadStep(step=progress.step, cause=what, samples=list(samples()))
-        cause = f"{what} on {some(progress.last_bad_step.samples, 4)}"
+        counts.bad_steps_in_a_row += 1
+        what = self._bad_term(result.losses) or self._bad_gradient(result.gradient_norm)
+        counts.last_bad_step = BadStep(step=step, cause=what, samples=list(samples()))
+        cause = f"{what} on {some(counts.last_bad_step.samples, 4)}"
         # A run too short to reach the limit must not pass for finished either.
-        mostly_bad = is_last and 2 * progress.bad_steps_in_a_row >= progress.step
-        if progress.bad_steps_in_a_row >= self._config.train.max_bad_steps or mostly_bad:
+        mostly_bad = is_last and 2 * counts.bad_steps_in_a_row >= step
+        if counts.bad_steps_in_a_row >= self._config.max_bad_steps or mostly_bad:
             raise Diverged(
-                f"Diverged at step {progress.step}, after {progress.bad_steps_in_a_row} bad steps in a row: "
+                f"Diverged at step {step}, after {counts.bad_steps_in_a_row} bad steps in a row: "
                 f"{cause}. {REMEDY}, which summary.json lists."
             )
-        self._say(f"Step {progress.step} is skipped: {cause}.")
+        *done, skipped = result.gradient_norms
+        if done:
+            self._say(f"Step {step} is skipped from its update {skipped} on: {cause}.")
+        else:
+            self._say(f"Step {step} is skipped: {cause}.")
 
     def check_weights(self, losses: Mapping[str, float], step: int, samples: Callable[[], Sequence[str]]) -> None:
         """`losses` are those of the batch of `step`, which were sound before that step's update."""
-        if what := self._culprit(losses):
+        if what := self._bad_term(losses):
             raise Diverged(
                 f"Diverged at step {step}, whose update ruined the weights, which are not saved: "
                 f"now {what} on {some(samples(), 4)}. {REMEDY}."
             )
 
-    def _culprit(self, losses: Mapping[str, float]) -> str | None:
+    def _bad_term(self, losses: Mapping[str, float]) -> str | None:
         if terms := [f"{name} is {value}" for name, value in losses.items() if not math.isfinite(value)]:
             return ", ".join(terms)
-        if abs(sum(losses.values())) <= self.ceiling().loss:
+        if abs(sum(losses.values())) <= self._limit.loss:
             return None
         name = max(losses, key=lambda name: abs(losses[name]))
         return f"{name} is {losses[name]:.3g} ({self._rule()})"
 
-    def _gradient(self, norm: float) -> str:
-        return f"the gradient's norm is {norm:.3g}" + (f" ({self._rule()})" if math.isfinite(norm) else "")
+    def _bad_gradient(self, norm: float) -> str:
+        rule = f" ({self._rule()})" if math.isfinite(norm) else ""
+        return f"the gradient's norm is {norm:.3g}{rule}"
 
     def _rule(self) -> str:
-        return f"over train.explosion_factor={self._config.train.explosion_factor:g} times that of the first steps"
+        return f"over train.explosion_factor={self._config.explosion_factor:g} times that of the first steps"

@@ -1,5 +1,6 @@
-"""Running a model over batches without gradients, always in float32."""
+"""Evaluation: running a model over batches without gradients, always in float32, and keeping the best score."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -7,16 +8,19 @@ from typing import Any
 import paddle
 from paddle import nn
 
-from readers.dataset import Batch, Split
+from readers.dataset import Batch, Split, num_rows
 from readers.errors import DataError
 from readers.loader import Loader, requests
-from zoo.distributed.collectives import gather_objects
+from zoo.distributed.collectives import all_gather_object
+from zoo.distributed.exchange import Carry
 from zoo.distributed.group import Ranks
 from zoo.engine import tuning
-from zoo.engine.microbatch import Carry, MicroBatches
-from zoo.engine.upload import to_tensor
-from zoo.runs.skips import Coverage
+from zoo.engine.microbatch import MicroBatches
+from zoo.errors import ConfigError
+from zoo.experiment import EvalConfig
+from zoo.runs.progress import Coverage, Evaluations
 from zoo.runtime.console import Console
+from zoo.runtime.upload import to_tensor
 from zoo.task import AnyTask, Inputs, Metric
 
 Watcher = Callable[[Sequence[int], Batch, Sequence[Any]], None]
@@ -49,7 +53,13 @@ class Predictor:
         next_carry: Carry = {}
         with paddle.no_grad():
             parts = self.micro_batches.each(batch, carry, next_carry)
-            return [p for inputs in parts for p in self.task.architecture.predict(self.model, inputs)], next_carry
+            predictions = [one for inputs in parts for one in self.task.architecture.predict(self.model, inputs)]
+        if len(predictions) != num_rows(batch):
+            raise ConfigError(
+                f"The model gave {len(predictions)} predictions for {num_rows(batch)} samples; "
+                "have `infer` return a row for each, or `predict` an item."
+            )
+        return predictions, next_carry
 
     def score(
         self,
@@ -66,9 +76,13 @@ class Predictor:
         Ranks take whole batches, so the scores are those of one process. `skip` hears of unreadable samples,
         and `watch` sees the indices, the batch and the predictions of this rank's readable ones.
         """
-        metric, order, ranks = self.task.metric(), self.task.order(part.dataset, training=False), self._ranks
-        steps, bad, problem, is_cut = self._own_steps(len(order)), dict[int, str](), None, False
-
+        ranks = self._ranks
+        metric = self.task.metric()
+        order = self.task.order(part.dataset, training=False)
+        steps = self._own_steps(len(order))
+        bad: dict[int, str] = {}
+        problem = None
+        is_cut = False
         indices: list[int] = []  # of the batch in hand
 
         def readable() -> Iterator[Batch]:
@@ -87,21 +101,24 @@ class Predictor:
                     watch(indices, batch, predictions)
                     bar(done, len(steps))
                     ranks.check()
-                    if is_cut := stop() and done < len(steps):
+                    is_cut = stop() and done < len(steps)
+                    if is_cut:
                         break
         except DataError as error:
             problem = error
-        reports = ranks.gather_unless(problem, [is_cut, list(bad.items())])
-        skip(split, gone_bad := {index: cause for _, causes in reports for index, cause in causes})
+        reports = ranks.all_gather_or_raise(problem, [is_cut, list(bad.items())])
+        gone_bad = {index: cause for _, causes in reports for index, cause in causes}
+        skip(split, gone_bad)
         if any(is_cut for is_cut, _ in reports):
             return None
-        metric, *others = (own for own in gather_objects(ranks, metric if steps else None) if own is not None)
+        metric, *others = (own for own in all_gather_object(ranks, metric if steps else None) if own is not None)
         for other in others:
             metric.merge(other)
         return metric, _count_misses(metric, part, gone_bad)
 
     def _own_steps(self, count: int) -> range:
-        rank, size = self._ranks.rank, self._ranks.size
+        rank = self._ranks.rank
+        size = self._ranks.size
         if size > 1 and self.is_recurrent:  # each batch needs the state of the one before
             return range(count if rank == 0 else 0)
         return range(-(-count * rank // size), -(-count * (rank + 1) // size))
@@ -113,3 +130,44 @@ class Predictor:
         with paddle.no_grad():
             self.task.architecture.infer(self.model, inputs)
         return bool(inputs.carry)
+
+
+class Scoreboard:
+    """A run's latest and best scores, and early stopping."""
+
+    def __init__(self, task: AnyTask, earlier: Evaluations) -> None:
+        self._task = task
+        self._config: EvalConfig = task.config.eval
+        self.record = Evaluations.model_validate(earlier.model_dump())
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        return self._config.patience is not None and self.record.evaluations_without_gain >= self._config.patience
+
+    def add(self, latest: Evaluations, is_scheduled: bool) -> bool:
+        """True if it is the best so far. The extra evaluation at a stop must not change what a resumed run does."""
+        record = self.record
+        if self._task.score not in latest.metrics:
+            raise ConfigError(
+                f"task: the score that picks the best checkpoint is {self._task.score!r}, but the metric gives "
+                f"{list(latest.metrics)}; set the task's `score` to one of those."
+            )
+        score = latest.metrics[self._task.score]
+        record.evaluated_step = latest.evaluated_step
+        record.metrics = latest.metrics
+        record.per_class = latest.per_class
+        record.coverage = latest.coverage
+        if is_scheduled and self._gain(score, record.score_to_beat) > self._config.min_delta:
+            record.score_to_beat = score
+            record.evaluations_without_gain = 0
+        elif is_scheduled:
+            record.evaluations_without_gain += 1
+        if self._gain(score, record.best_score) > 0:
+            record.best_step = latest.evaluated_step
+            record.best_score = score
+        return record.best_step == latest.evaluated_step
+
+    def _gain(self, score: float, earlier: float | None) -> float:
+        if earlier is None:
+            return math.inf
+        return score - earlier if self._task.higher_is_better else earlier - score

@@ -1,15 +1,36 @@
 """Averages of the steps since the last log line, and the time left."""
 
+import math
 from collections import Counter, deque
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
+from zoo.engine.divergence import StepResult
 from zoo.runs.history import Record
 from zoo.runtime.console import duration
 
-if TYPE_CHECKING:
-    from zoo.engine.step import StepResult
-
 _STEPS_FOR_ETA = 50
+
+
+class _TimedStep(NamedTuple):
+    result: StepResult
+    size: int  # in the task's unit
+    total_s: float
+    waiting_s: float
+
+
+def _means(steps: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    """Of each name, over the steps that have a finite value for it."""
+    columns: dict[str, list[float]] = {}
+    for values in steps:
+        for name, value in values.items():
+            if math.isfinite(value):
+                columns.setdefault(name, []).append(value)
+    return {name: sum(column) / len(column) for name, column in columns.items()}
+
+
+def _prefixed(prefix: str, values: Mapping[str, float]) -> dict[str, float]:
+    return {f"{prefix}/{name}": value for name, value in values.items()}
 
 
 class Meter:
@@ -19,14 +40,25 @@ class Meter:
         self._steps_per_epoch = steps_per_epoch
         self._last_step = last_step
         self._recent_s: deque[float] = deque(maxlen=_STEPS_FOR_ETA)
-        self._window: list[tuple[StepResult, int, float, float]] = []
+        self._window: list[_TimedStep] = []
         self._latest: Record = {}
+        self._has_several_updates = False
         self.status = ""  # for the progress bar
 
-    def add(self, step: int, lr: float, result: "StepResult", count: int, total_s: float, waiting_s: float) -> None:
-        self._window.append((result, count, total_s, waiting_s))
+    def add(
+        self, step: int, rates: Mapping[str, float], result: StepResult, count: int, total_s: float, waiting_s: float
+    ) -> None:
+        """`rates` are by update."""
+        self._window.append(_TimedStep(result, count, total_s, waiting_s))
         self._recent_s.append(total_s)
-        self._latest = {"step": step, "epoch": (step - 1) // self._steps_per_epoch + 1, "lr": lr}
+        self._latest = {
+            "step": step,
+            "epoch": (step - 1) // self._steps_per_epoch + 1,
+            "lr": next(iter(rates.values())),
+        }
+        self._has_several_updates = len(rates) > 1
+        if self._has_several_updates:
+            self._latest |= _prefixed("lr", rates)
         self.status = (
             f"epoch {self._latest['epoch']}  loss {result.loss:.4f}  {count / total_s:.1f} {self._unit}/s  "
             f"ETA {duration(self.seconds_left())}"
@@ -37,31 +69,37 @@ class Meter:
 
     def flush(self) -> Record | None:
         """The window's record, or None if it has no step with a sound loss."""
-        window, self._window = self._window, []
-        finite = [result for result, *_ in window if result.losses and not result.is_bad]
-        if not finite:
+        window = self._window
+        self._window = []
+        results = [step.result for step in window]
+        sound = [result for result in results if result.losses and not result.is_bad]
+        if not sound:
             return None
-        count, total_s, waiting_s = (sum(column) for column in list(zip(*window, strict=True))[1:])
-        terms = {name: sum(result.losses[name] for result in finite) / len(finite) for name in finite[0].losses}
-        norms = [result.gradient_norm for result in finite if not result.skipped]
-        skips = Counter(f"skipped/{result.skipped}" for result, *_ in window if result.skipped)
+        terms = _means(result.losses for result in sound)
+        record = {**self._latest, "loss": sum(terms.values())}
+        if len(terms) > 1 or self._has_several_updates:
+            record |= _prefixed("loss", terms)
+        record |= _prefixed("log", _means(result.logged for result in sound))
+        applied = [result for result in sound if not result.skipped]
+        record |= _means({"gradient_norm": result.gradient_norm} for result in applied)
+        if self._has_several_updates:
+            record |= _prefixed("gradient_norm", _means(result.gradient_norms for result in applied))
+        total_s = sum(step.total_s for step in window)
         return {
-            **self._latest,
-            "loss": sum(terms.values()),
-            **({f"loss/{name}": value for name, value in terms.items()} if len(terms) > 1 else {}),
-            **({"gradient_norm": sum(norms) / len(norms)} if norms else {}),
-            **skips,
+            **record,
+            **Counter(f"skipped/{result.skipped}" for result in results if result.skipped),
             "batch_cost": total_s / len(window),
-            "reader_cost": waiting_s / len(window),
-            "ips": count / total_s,
+            "reader_cost": sum(step.waiting_s for step in window) / len(window),
+            "ips": sum(step.size for step in window) / total_s,
         }
 
     def line(self, record: Record) -> str:
         """PaddlePaddle/benchmark's parser needs `ips:` to be followed by a bare number, that of one card."""
+        unit = f"{self._unit}/s a rank" if self._num_ranks > 1 else f"{self._unit}/s"
         return (
             f"[TRAIN] epoch: {record['epoch']}, iter: {record['step']}/{self._last_step}, loss: {record['loss']:.4f}, "
             f"lr: {record['lr']:.6f}, batch_cost: {record['batch_cost']:.4f}, "
             f"reader_cost: {record['reader_cost']:.5f}, "
-            f"ips: {record['ips'] / self._num_ranks:.4f} {self._unit}/s{' a rank' * (self._num_ranks > 1)}, "
+            f"ips: {record['ips'] / self._num_ranks:.4f} {unit}, "
             f"eta: {duration(self.seconds_left())}"
         )

@@ -2,20 +2,21 @@
 
 import gc
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
+import numpy as np
 import paddle
 from paddle import Tensor
 
 from readers.dataset import Batch, num_rows, take_rows
-from zoo.engine.upload import Uploaded, to_tensor
+from zoo.distributed.exchange import Carry
 from zoo.errors import SetupError
 from zoo.runtime import compat, cpu
+from zoo.runtime.upload import Uploaded, to_tensor
 from zoo.task import AnyTask, Inputs
 
 T = TypeVar("T")
-Carry = dict[str, Tensor]
 
 MEMORY_REMEDIES = (
     "set train.recompute=true, use a smaller input or model, optimizer.name=sgd, or train.amp=auto on a GPU"
@@ -28,6 +29,19 @@ def even_parts(num_items: int, limit: int) -> list[slice]:
     size, extra = divmod(num_items, count)
     ends = [0, *itertools.accumulate(size + (part < extra) for part in range(count))]
     return [slice(*pair) for pair in itertools.pairwise(ends)]
+
+
+class CarriedState:
+    """What a model left in `inputs.carry` for the next batch."""
+
+    def __init__(self) -> None:
+        self.tensors: Carry = {}
+
+    def state(self) -> Carry:
+        return self.tensors
+
+    def load_state(self, state: Mapping[str, np.ndarray]) -> None:
+        self.tensors = {name: paddle.to_tensor(array) for name, array in state.items()}
 
 
 class MicroBatches:

@@ -1,15 +1,22 @@
 """Paddle's optimisers, with clipping in place and state keyed by each parameter's path in the model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
+import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from zoo.errors import SetupError
-from zoo.experiment import OptimizerConfig
+from readers.errors import some
+from zoo.errors import ConfigError, SetupError
+from zoo.experiment import OptimizerConfig, ParameterGroup
 from zoo.kernels import update
 from zoo.kernels.switch import switched, takes
+from zoo.runs import weights
 from zoo.runtime import compat
+
+_OTHERS = ParameterGroup(match="*")
 
 
 def _build(
@@ -32,31 +39,70 @@ def _build(
 def _depthwise_kernels(model: nn.Layer) -> set[int]:
     """The `id` of every kernel whose groups read one channel each."""
     convolutions = (layer for layer in model.sublayers() if isinstance(layer, nn.Conv1D | nn.Conv2D | nn.Conv3D))
-    return {id(layer.weight) for layer in convolutions if layer._groups > 1 and layer.weight.shape[1] == 1}
+    return {
+        id(layer.weight)
+        for layer in convolutions
+        if compat.convolution_settings(layer).groups > 1 and layer.weight.shape[1] == 1
+    }
 
 
-def _is_plain(parameter: Tensor) -> bool:
-    """In one block of memory, and without a rate or a regulariser of its own, which only Paddle's optimisers know."""
-    has_own_settings = parameter.regularizer is not None or parameter.optimize_attr != {"learning_rate": 1.0}
-    return parameter.is_contiguous() and not has_own_settings
+@dataclass(frozen=True)
+class _Group:
+    """Parameters that have the same settings, and Paddle's optimiser for them."""
+
+    optimizer: paddle.optimizer.Optimizer
+    parameters: list[Tensor]
+    decay: float
+    lr_scale: float
+
+
+def _grouped(
+    model: nn.Layer, parameters: Mapping[str, Tensor], config: OptimizerConfig
+) -> dict[tuple[float, float], list[Tensor]]:
+    """By weight decay and scale of the learning rate."""
+    paths = [path for path, _ in model.named_parameters()]
+    for group in config.groups:
+        if not any(fnmatchcase(path, group.match) for path in paths):
+            raise ConfigError(
+                f"optimizer.groups: `{group.match}` matches no parameter; their paths are {some(paths, 3)}, "
+                "and `*` stands for any text."
+            )
+    exempt = set() if config.decay_depthwise else _depthwise_kernels(model)
+    groups: dict[tuple[float, float], list[Tensor]] = {}
+    for path, parameter in parameters.items():
+        group = next((one for one in config.groups if fnmatchcase(path, one.match)), _OTHERS)
+        decay = config.weight_decay if group.weight_decay is None else group.weight_decay
+        if id(parameter) in exempt or (parameter.ndim <= 1 and not config.decay_norm_and_bias):
+            decay = 0.0
+        groups.setdefault((decay, group.lr_scale), []).append(parameter)
+    return groups
 
 
 class Optimizer:
-    def __init__(self, model: nn.Layer, config: OptimizerConfig, fast: bool = False, fused: bool = False) -> None:
-        """`fast` is for the CPU's kernels, and `fused` for a GPU, where a call for each tensor is the cost."""
-        self._config = config
-        self._parameters = {path: p for path, p in model.named_parameters() if not p.stop_gradient}
-        groups: dict[float, list[Tensor]] = {}
-        exempt = set() if config.decay_depthwise else _depthwise_kernels(model)
-        for parameter in self._parameters.values():
-            decays = (config.decay_norm_and_bias or parameter.ndim > 1) and id(parameter) not in exempt
-            groups.setdefault(config.weight_decay * decays, []).append(parameter)
+    def __init__(
+        self,
+        model: nn.Layer,
+        config: OptimizerConfig,
+        fast: bool = False,
+        fused: bool = False,
+        parameters: Mapping[str, Tensor] | None = None,
+    ) -> None:
+        """`fast` is for the CPU's kernels, and `fused` for a GPU, where a call for each tensor is the cost.
+
+        `parameters` are by their paths. By default they are all of the model's that learn.
+        """
+        if parameters is None:
+            parameters = {path: one for path, one in model.named_parameters() if not one.stop_gradient}
+        self.config = config
+        self._parameters = parameters
         with switched(fast):
-            self._on_kernels = all(takes(parameter) and _is_plain(parameter) for parameter in self._parameters.values())
+            self._on_kernels = all(takes(one) and compat.is_plain_parameter(one) for one in parameters.values())
         self._is_fused = fused and config.name in ("momentum", "adam")
-        self._groups = [(_build(config, group, decay, self._is_fused), group, decay) for decay, group in groups.items()]
-        for optimizer, group, _ in self._groups:
-            compat.create_slots(optimizer, group)
+        self._groups = []
+        for (decay, lr_scale), members in _grouped(model, parameters, config).items():
+            optimizer = _build(config, members, decay, self._is_fused)
+            compat.create_slots(optimizer, members)
+            self._groups.append(_Group(optimizer, members, decay, lr_scale))
 
     def _gradients(self) -> list[Tensor]:
         found = {path: grad for path, parameter in self._parameters.items() if (grad := parameter.grad) is not None}
@@ -74,32 +120,35 @@ class Optimizer:
     @paddle.no_grad()
     def prepare(self, norm: float, loss_scale: float) -> None:
         """Unscale, clip and decay the gradients, given their unscaled norm. No weight changes yet."""
-        config = self._config
-        factor = (min(1.0, config.clip_norm / norm) if config.clip_norm and norm else 1.0) / loss_scale
-        for grad in self._gradients() if factor != 1 or config.clip_value else ():
-            grad.scale_(factor)
-            if config.clip_value:
-                grad.clip_(-config.clip_value, config.clip_value)
+        config = self.config
+        clipping = min(1.0, config.clip_norm / norm) if config.clip_norm and norm else 1.0
+        factor = clipping / loss_scale
+        if factor != 1 or config.clip_value:
+            for grad in self._gradients():
+                grad.scale_(factor)
+                if config.clip_value:
+                    grad.clip_(-config.clip_value, config.clip_value)
         if config.name in ("sgd", "rmsprop", "adam"):  # for these, Paddle would copy all gradients at once
-            for _, group, decay in self._groups:
-                for parameter in group if decay else ():
-                    if parameter.grad is not None:
-                        parameter.grad.add_(parameter * decay)
+            for group in self._groups:
+                for parameter in group.parameters:
+                    if group.decay and parameter.grad is not None:
+                        parameter.grad.add_(parameter * group.decay)
 
     def update(self, lr: float) -> None:
-        config = self._config
-        for optimizer, group, decay in self._groups:
-            stepping = [parameter for parameter in group if parameter.grad is not None]
+        config = self.config
+        for group in self._groups:
+            rate = lr * group.lr_scale
+            stepping = [parameter for parameter in group.parameters if parameter.grad is not None]
             if self._on_kernels and config.name == "momentum" and not config.nesterov:
                 for parameter in stepping:
-                    ((_, velocity),) = compat.slots(optimizer, parameter)
-                    update.descend_with_momentum(parameter, velocity, lr, config.momentum, decay)
+                    ((_, velocity),) = compat.slots(group.optimizer, parameter)
+                    update.descend_with_momentum(parameter, velocity, rate, config.momentum, group.decay)
             elif self._on_kernels and config.name == "sgd":
                 for parameter in stepping:
-                    update.descend(parameter, lr)
+                    update.descend(parameter, rate)
             else:
-                optimizer.set_lr(lr)
-                compat.step_all_at_once(optimizer, self._is_fused and len(stepping) == len(group))
+                group.optimizer.set_lr(rate)
+                compat.step_all_at_once(group.optimizer, self._is_fused and len(stepping) == len(group.parameters))
 
     def drop_gradients(self) -> None:
         """Frees them, which is faster than zeroing and leaves more room for the forward pass."""
@@ -111,6 +160,9 @@ class Optimizer:
         return {
             f"{path}/{slot}": tensor
             for path, parameter in self._parameters.items()
-            for optimizer, _, _ in self._groups
-            for slot, tensor in compat.slots(optimizer, parameter)
+            for group in self._groups
+            for slot, tensor in compat.slots(group.optimizer, parameter)
         }
+
+    def load_state(self, state: Mapping[str, np.ndarray]) -> None:
+        weights.assign(self.state(), state, "The optimiser's state", "resume with the code that wrote it")

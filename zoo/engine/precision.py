@@ -4,11 +4,12 @@ Weights, gradients and optimiser state stay float32. Paddle's `GradScaler` does 
 scale is kept here, where tests on any machine run the very code that a GPU does.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 import paddle
 from paddle import Tensor, nn
 
@@ -18,7 +19,7 @@ from zoo.runtime import compat
 from zoo.runtime.patching import wrapped
 
 FLOAT32_OPERATORS = frozenset({"softmax", "log_softmax", "roi_align", "exp", "log", "sum", "reduce_sum", "rnn"})
-_DTYPES = {"fp16": "float16", "bf16": "bfloat16"}
+_DTYPES: dict[str, Literal["float16", "bfloat16"]] = {"fp16": "float16", "bf16": "bfloat16"}
 _PRODUCT_LAYERS = (
     nn.Linear,
     nn.Conv1D,
@@ -74,13 +75,13 @@ class Precision:
             return self._round(forward(self._round(x), *args, **kwargs))
 
     def _rounded_lstm(self, layer: nn.Layer, forward: Callable[..., Any], x: Tensor, *args: Any, **kwargs: Any) -> Any:
-        """The fused kernel reads its weights from a list. From one time step to the next it stays in float32."""
-        weights = layer._all_weights
-        vars(layer)["_all_weights"] = [self._round(weight) for weight in weights]
+        """From one time step to the next it stays in float32."""
+        weights = compat.lstm_weights(layer)
+        compat.set_lstm_weights(layer, [self._round(weight) for weight in weights])
         try:
             return paddle.utils.map_structure(self._round, forward(self._round(x), *args, **kwargs))
         finally:
-            vars(layer)["_all_weights"] = weights
+            compat.set_lstm_weights(layer, weights)
 
 
 @contextmanager
@@ -100,7 +101,8 @@ def choose_precision(config: TrainConfig, on_gpu: bool) -> Precision:
         has_bf16 = paddle.device.cuda.get_device_capability()[0] >= _FIRST_BF16_CAPABILITY
         if config.amp == "bf16" and not has_bf16:
             raise SetupError("train.amp=bf16 needs an Ampere or newer card; set train.amp=fp16.")
-        name = config.amp if config.amp != "auto" else "bf16" if has_bf16 else "fp16"
+        best = "bf16" if has_bf16 else "fp16"
+        name = best if config.amp == "auto" else config.amp
         return Precision(name, note=f"Mixed precision: {name}.")
     if config.amp_emulate:
         name = "fp16" if config.amp == "auto" else config.amp
@@ -122,9 +124,19 @@ class LossScale:
     num_good_steps: int = 0
 
     def overflowed(self) -> None:
-        self.value, self.num_good_steps = max(self.value / 2, 1.0), 0
+        self.value = max(self.value / 2, 1.0)
+        self.num_good_steps = 0
 
     def succeeded(self) -> None:
         self.num_good_steps += 1
         if self.num_good_steps >= self.interval:
-            self.value, self.num_good_steps = max(self.value, min(self.value * 2, _MAX_SCALE)), 0
+            self.value = max(self.value, min(self.value * 2, _MAX_SCALE))
+            self.num_good_steps = 0
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {"value": np.array(self.value), "good_steps": np.array(self.num_good_steps)}
+
+    def load_state(self, state: Mapping[str, np.ndarray]) -> None:
+        if "value" in state:  # a run may have begun in another precision
+            self.value = float(state["value"])
+            self.num_good_steps = int(state["good_steps"])

@@ -36,13 +36,15 @@ def _refuse_a_second_pass() -> None:
 class _Replay(paddle.autograd.PyLayer):
     @staticmethod
     def forward(ctx: Any, run: Callable[..., Any], autocast: Autocast, anchor: Tensor, *inputs: Tensor) -> Any:
-        ctx.run, ctx.autocast, ctx.random_state = run, autocast, paddle.get_rng_state()
+        ctx.run = run
+        ctx.autocast = autocast
+        ctx.random_state = paddle.get_rng_state()
         ctx.constant = [tensor.stop_gradient for tensor in inputs]
         ctx.save_for_backward(*inputs)
         return run(*inputs)
 
     @staticmethod
-    def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         _refuse_a_second_pass()
         inputs = [tensor.detach() for tensor in ctx.saved_tensor()]
         for tensor, constant in zip(inputs, ctx.constant, strict=True):
@@ -68,13 +70,13 @@ def recomputing(blocks: Iterable[nn.Layer], autocast: Autocast) -> AbstractConte
     def replayed(block: nn.Layer, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         leaves = paddle.utils.flatten([args, kwargs])
         positions = [position for position, leaf in enumerate(leaves) if isinstance(leaf, Tensor)]
-        inputs = [leaves[position] for position in positions]
+        inputs = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         if all(tensor.stop_gradient for tensor in (*inputs, *block.parameters())):
             return forward(*args, **kwargs)  # frozen, so nothing is stored anyway
         shape = paddle.utils.map_structure(lambda leaf: None if isinstance(leaf, Tensor) else leaf, [args, kwargs])
 
         def run(*tensors: Tensor) -> Any:
-            filled = paddle.utils.flatten(shape)
+            filled: list[Any] = list(paddle.utils.flatten(shape))
             for position, tensor in zip(positions, tensors, strict=True):
                 filled[position] = tensor
             positional, named = paddle.utils.pack_sequence_as(shape, filled)

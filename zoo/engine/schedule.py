@@ -3,23 +3,27 @@
 import math
 
 from readers.errors import some
+from zoo.architecture import Update
 from zoo.experiment import Experiment
 
 
 class Schedule:
-    def __init__(self, config: Experiment, steps_per_epoch: int) -> None:
+    def __init__(self, config: Experiment, steps_per_epoch: int, update: Update | None = None) -> None:
+        """An update may have a rate and a schedule of its own. Both count the steps in which it is not due."""
         train = config.train
-        self._config = config.schedule
-        self._peak = config.optimizer.lr
-        self._steps_per_unit = steps_per_epoch if config.schedule.unit == "epochs" else 1
-        warmup_unit = config.schedule.warmup_unit or config.schedule.unit
-        self._warmup = math.ceil(config.schedule.warmup * (steps_per_epoch if warmup_unit == "epochs" else 1))
+        schedule = (update and update.schedule) or config.schedule
+        self._config = schedule
+        self._peak = ((update and update.optimizer) or config.optimizer).lr
+        self._steps_per_unit = steps_per_epoch if schedule.unit == "epochs" else 1
+        warmup_unit = schedule.warmup_unit or schedule.unit
+        self._warmup = math.ceil(schedule.warmup * (steps_per_epoch if warmup_unit == "epochs" else 1))
         self._length = train.epochs * steps_per_epoch if train.epochs else train.max_steps or 0
         self.last_step = min(filter(None, (self._length, train.max_steps, train.stop_step)))
 
     def warnings(self) -> list[str]:
         """A sentence for each part of the schedule that the run ends before."""
-        config, ending = self._config, f"the run ends at step {self.last_step:,}"
+        config = self._config
+        ending = f"the run ends at step {self.last_step:,}"
         found = []
         if self._warmup > self.last_step:
             found.append(
@@ -37,7 +41,8 @@ class Schedule:
 
     def __call__(self, step: int) -> float:
         """The rate for the update that follows `step` earlier ones."""
-        config, warmup = self._config, self._warmup
+        config = self._config
+        warmup = self._warmup
         if config.name == "noam":
             return self._peak * config.model_width**-0.5 * min((step + 1) ** -0.5, (step + 1) * warmup**-1.5)
         rate = self._peak

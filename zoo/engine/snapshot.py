@@ -1,29 +1,52 @@
-"""Between live training state and the run folder: checkpoints, their restoration, and summary.json."""
+"""Between live training state and the run folder: checkpoints, their restoration, and summary.json.
+
+Every part of the state is `Stateful`, and its arrays are stored as `<part>/<name>`.
+"""
 
 import os
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import paddle
+import numpy as np
 
 from readers.dataset import Data, Description
 from readers.errors import some
+from zoo.architecture import Stateful
 from zoo.config import plain_yaml
 from zoo.config.revisions import REVISION
 from zoo.distributed import collectives
 from zoo.engine.step import Step
 from zoo.errors import Diverged
 from zoo.runs import weights
-from zoo.runs.checkpoint import STATE, WEIGHTS, Checkpoint, Checkpoints, Manifest, Progress, is_run
+from zoo.runs.checkpoint import STATE, WEIGHTS, Checkpoint, Checkpoints, Manifest, is_run
+from zoo.runs.progress import RunProgress
 from zoo.runs.stages import assumed_stage
 from zoo.runs.storage import make_folder, write_atomically
 from zoo.runs.summary import Best, DataSummary, Status, Summary
 
-_OPTIMIZER, _CARRY = "optimizer/", "carry/"
+Arrays = dict[str, np.ndarray]
+# Format 1 keeps these few numbers in the manifest's progress, and all other state in its safetensors file.
+_IN_MANIFEST = {
+    "loss_scale/value": "loss_scale",
+    "loss_scale/good_steps": "loss_scale_good_steps",
+    "explosion_limit/first_steps": "first_steps",
+}
+
+
+def _state_of(parts: Mapping[str, Stateful]) -> Arrays:
+    named = {f"{part}/{name}": value for part, stateful in parts.items() for name, value in stateful.state().items()}
+    return weights.to_arrays(named)
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {key.removeprefix(f"{prefix}/"): array for key, array in arrays.items() if key.startswith(f"{prefix}/")}
 
 
 class Snapshots:
+    """Every rank has one. Only the first reads and writes the folder."""
+
     def __init__(
         self, folder: os.PathLike[str], step: Step, data: Data[Description], environment: dict[str, Any]
     ) -> None:
@@ -33,53 +56,60 @@ class Snapshots:
         self._environment = environment
         self._saved: Manifest | None = None
         self._saved_at = time.monotonic()
-        self.progress = Progress(recipe_revision=REVISION)
+        self.progress = RunProgress(recipe_revision=REVISION)  # what training starts from
 
     @property
     def _checkpoints(self) -> Checkpoints:
         return Checkpoints(Path(self._folder))
 
     def restore(self, found: Checkpoint) -> None:
-        step, source, remedy = self._step, str(found.folder), "resume with the code that wrote it"
-        weights.assign(weights.named_tensors(step.model), found.arrays(WEIGHTS), source, remedy)
-        state = found.arrays(STATE)
-        slots = {key.removeprefix(_OPTIMIZER): array for key, array in state.items() if key.startswith(_OPTIMIZER)}
-        weights.assign(step.optimizer.state(), slots, source, remedy)
-        step.carry = {
-            key.removeprefix(_CARRY): paddle.to_tensor(a) for key, a in state.items() if key.startswith(_CARRY)
-        }
-        self.progress = progress = found.manifest.progress.model_copy(deep=True)
-        if step.loss_scale is not None and progress.loss_scale is not None:
-            step.loss_scale.value, step.loss_scale.num_good_steps = (
-                progress.loss_scale,
-                progress.loss_scale_good_steps,
-            )
-        if found.folder.resolve() == self._checkpoints.path(progress.step).resolve():
-            self._saved = found.manifest
+        """On the first rank."""
+        tensors = weights.named_tensors(self._step.model)
+        weights.assign(tensors, found.arrays(WEIGHTS), str(found.folder), "resume with the code that wrote it")
+        progress = found.manifest.progress.model_copy(deep=True)
         if progress.step and not progress.stages:
             progress.stages.append(assumed_stage(found.manifest))
-        self._forget_a_lost_best()
+        self.progress = self._without_a_lost_best(progress)
+        self._load_state(found.arrays(STATE))
+        if found.folder.resolve() == self._checkpoints.path(progress.step).resolve():
+            self._saved = found.manifest
 
-    def _forget_a_lost_best(self) -> None:
-        """It stayed behind in the run that this one branches from, or was deleted."""
-        progress = self.progress
-        if progress.best_step not in (progress.step, *self._checkpoints.steps()):
-            progress.best_step = progress.best_score = None
-
-    def spread(self) -> None:
-        """Give every rank the first one's state. Only that one reads and writes the folder."""
-        step, ranks = self._step, self._step.ranks
+    def broadcast(self, found: Checkpoint | None) -> None:
+        """Give every rank the first one's weights, and the state that it restored from `found`."""
+        ranks = self._step.ranks
         if ranks.size == 1:
             return
-        scale = step.loss_scale and [step.loss_scale.value, step.loss_scale.num_good_steps]
-        progress, scale = ranks.from_first([self.progress.model_dump(), scale])
-        self.progress = Progress.model_validate(progress)
-        if step.loss_scale is not None:
-            step.loss_scale.value, step.loss_scale.num_good_steps = scale
-        slots = step.optimizer.state() if self.progress.step else {}
-        collectives.copy_from_first(ranks, [*weights.named_tensors(step.model).values(), *slots.values()])
-        carry = collectives.gather_objects(ranks, {name: state.numpy() for name, state in step.carry.items()})[0]
-        step.carry = {name: paddle.to_tensor(state) for name, state in carry.items()}
+        self.progress = RunProgress.model_validate(ranks.broadcast(self.progress.model_dump()))
+        tensors = weights.named_tensors(self._step.model)
+        for path, array in collectives.broadcast(ranks, weights.to_arrays(tensors)):
+            tensors[path].set_value(array)
+        if ranks.broadcast(found is not None):
+            self._load_state(dict(collectives.broadcast(ranks, found.arrays(STATE) if found else {})))
+
+    def _load_state(self, stored: Arrays) -> None:
+        numbers = {key: getattr(self.progress, field) for key, field in _IN_MANIFEST.items()}
+        state = stored | {key: np.array(value) for key, value in numbers.items() if value is not None}
+        for name, part in self._step.shared_state().items():
+            part.load_state(_under(name, state))
+        # A rank that the stored run did not have starts as one that it had.
+        rank = self._step.ranks.rank % int(state.get("rank/count", 1))
+        for name, part in self._step.rank_state.items():
+            part.load_state(_under(f"rank.{rank}/{name}", state))
+
+    def _gather_state(self) -> Arrays:
+        step = self._step
+        state = _state_of(step.shared_state()) if step.ranks.is_first else {}
+        if step.rank_state:
+            state["rank/count"] = np.array(step.ranks.size)
+            for rank, own in enumerate(collectives.all_gather_object(step.ranks, _state_of(step.rank_state))):
+                state |= {f"rank.{rank}/{key}": np.array(array, order="C") for key, array in own.items()}
+        return state
+
+    def _without_a_lost_best(self, progress: RunProgress) -> RunProgress:
+        """It stayed behind in the run that this one branches from, or was deleted."""
+        if progress.best_step in (progress.step, *self._checkpoints.steps()):
+            return progress
+        return progress.model_copy(update={"best_step": None, "best_score": None})
 
     @property
     def is_overdue(self) -> bool:
@@ -93,52 +123,48 @@ class Snapshots:
             folder / "config.yaml", plain_yaml.dump(self._step.task.config.model_dump(mode="json")).encode()
         )
 
-    def save(self, is_timed: bool = False) -> None:
-        step, progress = self._step, self.progress
-        if not step.ranks.is_first:
-            return
+    def save(self, progress: RunProgress, is_timed: bool = False) -> RunProgress:
+        """Called by all ranks together, unless the step can save alone. Returns the progress as it is stored."""
+        state = self._gather_state()
+        if not self._step.ranks.is_first:
+            return progress
         if not is_run(Path(self._folder)):  # it was deleted, or moved where it cannot be followed
             self._saved = None
-            self._forget_a_lost_best()
+            progress = self._without_a_lost_best(progress)
             self.write_config()
-        progress.micro_batch_size = step.micro_batches.size
-        if step.loss_scale is not None:
-            progress.loss_scale, progress.loss_scale_good_steps = (
-                step.loss_scale.value,
-                step.loss_scale.num_good_steps,
-            )
+        numbers = {field: state.pop(key).tolist() for key, field in _IN_MANIFEST.items() if key in state}
+        numbers["micro_batch_size"] = self._step.micro_batches.size
+        progress = RunProgress.model_validate(progress.model_dump() | numbers)
         if self._saved is not None and self._saved.progress.step == progress.step:
-            self._saved = self._manifest(self._saved.weights_sha256, is_timed and self._saved.is_timed)
+            self._saved = self._manifest(progress, self._saved.weights_sha256, is_timed and self._saved.is_timed)
             self._checkpoints.amend(self._saved)
         else:
-            arrays = weights.to_arrays(weights.named_tensors(step.model))
-            live = {_OPTIMIZER + key: tensor for key, tensor in step.optimizer.state().items()}
-            state = weights.to_arrays(live | {_CARRY + key: tensor for key, tensor in step.carry.items()})
+            arrays = weights.to_arrays(weights.named_tensors(self._step.model))
             if bad := weights.non_finite(arrays | state):
                 raise Diverged(
                     f"Diverged by step {progress.step}: {some(bad, 3)} are not finite, and were not saved. "
                     "Lower optimizer.lr."
                 )
-            manifest = self._manifest(weights.sha256(arrays), is_timed)
+            manifest = self._manifest(progress, weights.sha256(arrays), is_timed)
             self._checkpoints.save(manifest, arrays, state)
             self._saved = manifest
-        self._checkpoints.prune(step.task.config.checkpoint.keep)
-        self.summarise("interrupted")
+        self._checkpoints.prune(self._step.task.config.checkpoint.keep)
+        self.summarise(progress, "interrupted")
         self._saved_at = time.monotonic()
+        return progress
 
-    def _manifest(self, weights_sha256: str, is_timed: bool) -> Manifest:
+    def _manifest(self, progress: RunProgress, weights_sha256: str, is_timed: bool) -> Manifest:
         return Manifest(
             config=self._step.task.config.model_dump(mode="json"),
             description=self._data.description.model_dump(mode="json"),
             fingerprints={name: split.fingerprint for name, split in self._data.splits.items()},
-            progress=self.progress.model_copy(deep=True),
+            progress=progress,
             weights_sha256=weights_sha256,
             is_timed=is_timed,
         )
 
-    def summarise(self, status: Status, cause: str | None = None) -> None:
+    def summarise(self, progress: RunProgress, status: Status, cause: str | None = None) -> None:
         step = self._step
-        progress = self.progress
         saved = self._saved
         if not step.ranks.is_first:
             return

@@ -1,11 +1,12 @@
 """The one training step, which training, memory probing and benchmarking all call."""
 
 import math
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
 from functools import partial
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import paddle
@@ -13,47 +14,28 @@ from paddle import Tensor, nn
 
 from readers.dataset import Batch, num_rows
 from readers.order import Stream, generator
-from zoo.distributed.exchange import Exchange, Outcome, Share
+from zoo.architecture import Inputs, Stateful, Update
+from zoo.distributed.exchange import Carry, Exchange, Share, add_by_name
 from zoo.distributed.group import Ranks
 from zoo.engine import tuning
-from zoo.engine.microbatch import MEMORY_REMEDIES, Carry, MicroBatches
+from zoo.engine.divergence import ExplosionLimit, SkipCause, StepResult
+from zoo.engine.microbatch import MEMORY_REMEDIES, CarriedState, MicroBatches
 from zoo.engine.optimizer import Optimizer
+from zoo.engine.passes import Statistics, UpdatePass, checked_updates
 from zoo.engine.precision import LossScale, Precision
-from zoo.engine.recompute import recomputing
-from zoo.errors import SetupError
-from zoo.runs.weights import running_statistics
+from zoo.errors import ConfigError, SetupError
+from zoo.runs.weights import to_arrays
 from zoo.runtime import compat
-from zoo.task import AnyTask, Inputs
+from zoo.task import AnyTask
 
 T = TypeVar("T")
+Terms = dict[str, float]
 
 
-@dataclass(frozen=True)
-class StepResult:
-    losses: dict[str, float]
-    gradient_norm: float
-    skipped: Literal["overflow", "non-finite", "exploding", "no readable sample"] | None = None
-
-    @property
-    def loss(self) -> float:
-        return sum(self.losses.values())
-
-    @property
-    def is_bad(self) -> bool:
-        """By the model's or the data's fault. An overflow is the loss scale's, and is cured by lowering it."""
-        return self.skipped in ("non-finite", "exploding")
-
-
-@dataclass(frozen=True)
-class Ceiling:
-    """Above either, a step has exploded."""
-
-    loss: float = math.inf
-    gradient_norm: float = math.inf
-
-
-def seed_paddle(stream: Stream, seed: int, step: int = 0, rank: int = 0) -> None:
-    paddle.seed(int(generator(stream, seed, step, rank).integers(1, 2**31)))
+def seed_paddle(stream: Stream, seed: int, step: int = 0, rank: int = 0, position: int = 0) -> None:
+    """`position` is that of an update in its step."""
+    seeds = generator(stream, seed, step, rank).integers(1, 2**31, size=position + 1)
+    paddle.seed(int(seeds[position]))
 
 
 def build_model(task: AnyTask) -> nn.Layer:
@@ -61,9 +43,28 @@ def build_model(task: AnyTask) -> nn.Layer:
     return task.architecture.build_model()
 
 
-def weighted_losses(task: AnyTask, model: nn.Layer, inputs: Inputs, weights: Mapping[str, float]) -> dict[str, Tensor]:
-    """A micro-batch's share of each term. The shares add up to the whole batch's loss however it is cut."""
-    return {name: term / (weights[name] or 1) for name, term in task.architecture.loss(model, inputs).items()}
+@dataclass(frozen=True)
+class _StepData:
+    batch: Batch | None  # None if this rank has no sample
+    index: int
+    share: Share
+    carry: Carry  # as the step found it
+
+
+class _Undo:
+    """Made before an update's passes. Calling it takes back all that they have changed."""
+
+    def __init__(self, optimizer: Optimizer, statistics: Statistics, parts: Mapping[str, Stateful]) -> None:
+        self._optimizer = optimizer
+        self._live = statistics
+        self.statistics = statistics.copy()
+        self._states = [(part, deepcopy(to_arrays(part.state()))) for part in parts.values()]
+
+    def __call__(self) -> None:
+        self._optimizer.drop_gradients()
+        self._live.restore(self.statistics)
+        for part, state in self._states:
+            part.load_state(deepcopy(state))
 
 
 class Step:
@@ -75,178 +76,251 @@ class Step:
         precision: Precision,
         ranks: Ranks | None = None,
     ) -> None:
+        train = task.config.train
         self.task = task
         self.model = model
         self.micro_batches = micro_batches
         self.precision = precision
         self.ranks = ranks or Ranks()
-        is_tuned = tuning.is_wanted(task)
-        self.optimizer = Optimizer(model, task.config.optimizer, is_tuned, fused=is_tuned and tuning.on_gpu())
-        self.meanwhile: Callable[[], None] = lambda: None
-        train = task.config.train
+        self.updates = checked_updates(task)
+        self._passes = [UpdatePass(task, model, update, precision, train.recompute) for update in self.updates]
+        self.optimizers = {one.update.name: self._build_optimizer(one) for one in self._passes}
         self.loss_scale = LossScale(train.loss_scale, train.loss_scale_interval) if precision.name == "fp16" else None
-        self.ceiling = Ceiling()
-        self.is_updating = False  # still true after an update that failed half way
-        self.carry: Carry = {}  # of the whole batch, on every rank
-        self._blocks = task.architecture.recompute_blocks(model) if train.recompute else []
-        self._statistics = running_statistics(model)
-        self._exchange = Exchange(self.ranks, model, self._statistics)
+        self.limit = ExplosionLimit(train.explosion_factor)
+        self.rank_state = task.architecture.training_state()
+        self._carried = CarriedState()  # of the whole batch, on every rank
+        self._statistics = Statistics(model)
+        self._exchange = Exchange(self.ranks, model, self._statistics.tensors)
+        self._prefetch: Callable[[], None] = lambda: None
+        self._is_half_done = False  # some weights have changed, and others have yet to
+        self._unchecked: _StepData | None = None
 
-    def overlap(self, read_ahead: Callable[[], None]) -> None:
-        """On a GPU, have the host do this while the card is busy with the backward pass."""
-        if tuning.on_gpu() and self.task.config.gpu.tune:
-            self.meanwhile = read_ahead
+    def _build_optimizer(self, update_pass: UpdatePass) -> Optimizer:
+        config = update_pass.update.optimizer or self.task.config.optimizer
+        is_tuned = tuning.is_wanted(self.task)
+        return Optimizer(self.model, config, is_tuned, is_tuned and tuning.on_gpu(), update_pass.parameters)
 
     @property
-    def can_run_alone(self) -> bool:
-        """Whether a forward pass needs no other rank."""
-        return not self._exchange.in_lockstep
+    def optimizer(self) -> Optimizer:
+        """The first update's, which for most models is the only one."""
+        return self.optimizers[self.updates[0].name]
 
-    def __call__(self, batch: Batch | None, index: int, lr: float, share: Share | None = None) -> StepResult:
-        """Update the weights from one batch, or leave all as it was if its loss or gradient is unsound.
+    @property
+    def carry(self) -> Carry:
+        return self._carried.tensors
+
+    def shared_state(self) -> dict[str, Stateful]:
+        """All that changes in training and is the same on every rank, besides the model."""
+        parts: dict[str, Stateful] = {"carry": self._carried, "explosion_limit": self.limit}
+        for name, optimizer in self.optimizers.items():
+            parts["optimizer" if name == "main" else f"optimizer.{name}"] = optimizer
+        if self.loss_scale is not None:
+            parts["loss_scale"] = self.loss_scale
+        return parts
+
+    @property
+    def can_save_alone(self) -> bool:
+        """Whether this rank can check and save the state without the others, after a failure."""
+        needs_others = self._exchange.in_lockstep or (self.ranks.size > 1 and bool(self.rank_state))
+        return not (needs_others or self._is_half_done)
+
+    def overlap(self, prefetch: Callable[[], None]) -> None:
+        """On a GPU, have the host do this while the card is busy with the backward pass."""
+        if tuning.on_gpu() and self.task.config.gpu.tune:
+            self._prefetch = prefetch
+
+    def __call__(
+        self, batch: Batch | None, index: int, lr: float | Mapping[str, float], share: Share | None = None
+    ) -> StepResult:
+        """Run each update that is due. One whose loss or gradient is unsound changes nothing, and ends the step.
 
         Randomness is drawn afresh from the seed and `index`, so a redone or resumed step is the same step.
-        `share` is needed if `batch` is only a part, perhaps none, of the step's batch.
+        `lr` is one rate, or one for each update. `share` is needed if `batch` is only a part of the step's batch.
         """
         if share is None:
             assert batch is not None
             share = Share(np.arange(num_rows(batch)), num_rows(batch), 1.0, self.task.architecture.loss_weights(batch))
-        if not share.weights:
-            return StepResult({}, 0.0, "no readable sample")
+        if share.starts_epoch:
+            self._carried.tensors = {}
+        if share.is_empty:
+            return StepResult(skipped="no readable sample")
         self.model.train()
-        statistics = self._copy_statistics()
-        try:
-            outcome = self._whole_batch(batch, index, share, statistics)
-        except BaseException:
-            self._reset(statistics)
-            raise
-        result = self._judge(outcome)
-        if result.skipped:
-            self._reset(statistics)
-        else:
-            self._update(result.gradient_norm, lr)
-        if not result.is_bad:
-            self.carry = outcome.carry
+        rates = lr if isinstance(lr, Mapping) else dict.fromkeys(self.optimizers, lr)
+        result = self._run_updates(_StepData(batch, index, share, self.carry), rates)
+        self._is_half_done = False
         if self.loss_scale is not None and result.skipped == "overflow":
             self.loss_scale.overflowed()
         elif self.loss_scale is not None and not result.skipped:
             self.loss_scale.succeeded()
         return result
 
-    def losses(self, batch: Batch, index: int, share: Share, carry: Carry) -> dict[str, float]:
-        """What step `index` would find with today's weights, judging by this rank's rows. Changes nothing."""
+    def recheck(self) -> tuple[int, Terms] | None:
+        """The index of the last step that changed the weights, and its losses on this rank's rows with the new ones.
+
+        None if that step has been checked already. Nothing changes.
+        """
+        data = self._unchecked
+        self._unchecked = None
+        if data is None or data.batch is None:
+            return None
         self.model.train()
-        statistics = self._copy_statistics()
+        terms: Terms = {}
+        for update_pass in self._due(data.index):
+            with self._undoable(update_pass.update) as undo:
+                terms |= self._fit(update_pass, data.batch, partial(self._forward_only, update_pass, data), undo)
+                undo()
+        return data.index, {name: value / data.share.fraction for name, value in self._losses(terms).items()}
 
-        def forward_only(inputs: Inputs) -> dict[str, float]:
-            # Gradients stay on, since a loss such as a gradient penalty takes them itself.
-            return {name: term.item() for name, term in self._forward(inputs, share.weights).items()}
+    def _due(self, index: int) -> list[UpdatePass]:
+        return [one for one in self._passes if (index + 1) % one.update.every == 0]
 
-        def attempt() -> dict[str, float]:
-            seed_paddle(Stream.STEP, self.task.config.seed, index, self.ranks.rank)
-            totals: dict[str, float] = {}
-            for inputs in self.micro_batches.each(batch, share.own(carry), {}):
-                for name, value in forward_only(inputs).items():
-                    totals[name] = totals.get(name, 0.0) + value / share.fraction
-            return totals
-
-        try:
-            return self._fit(batch, attempt, statistics)
-        finally:
-            self._reset(statistics)
+    def _losses(self, terms: Terms) -> Terms:
+        return {name: value for name, value in terms.items() if name not in self.task.architecture.logged_terms}
 
     @property
     def _scale(self) -> float:
         return self.loss_scale.value if self.loss_scale else 1.0
 
-    def _whole_batch(self, batch: Batch | None, index: int, share: Share, statistics: list[Tensor]) -> Outcome:
-        def own_rows() -> Outcome:
-            if batch is None:
-                return Outcome({}, 0.0, {})
-            return self._fit(batch, partial(self._gradients, batch, index, share), statistics)
+    def _run_updates(self, data: _StepData, rates: Mapping[str, float]) -> StepResult:
+        all_terms: Terms = {}
+        norms = {}
+        next_carry: Carry = {}
+        largest_loss = 0.0
+        skipped = None
+        for update_pass in self._due(data.index):
+            name = update_pass.update.name
+            with self._undoable(update_pass.update) as undo:
+                terms, norms[name], carry = self._whole_batch(update_pass, data, undo)
+                if repeated := terms.keys() & all_terms.keys():
+                    raise ConfigError(f"Two of the model's updates have the term `{min(repeated)}`; rename one.")
+                all_terms |= terms
+                next_carry |= carry
+                loss = sum(self._losses(terms).values())
+                if skipped := self._skip_cause(self.optimizers[name], loss, norms[name]):
+                    undo()
+                    break
+            self._apply(self.optimizers[name], norms[name], rates[name])
+            self._unchecked = data
+            largest_loss = max(largest_loss, abs(loss))
+        losses = self._losses(all_terms)
+        logged = {name: value for name, value in all_terms.items() if name not in losses}
+        result = StepResult(losses, logged, norms, skipped)
+        if norms and not result.is_bad:
+            self._carried.tensors = next_carry
+        if losses and not skipped:
+            self.limit.add(largest_loss, result.gradient_norm)
+        return result
 
+    @contextmanager
+    def _undoable(self, update: Update) -> Iterator[_Undo]:
+        """An error in the block undoes its passes."""
+        undo = _Undo(self.optimizers[update.name], self._statistics, self.rank_state)
+        try:
+            yield undo
+        except BaseException:
+            undo()
+            raise
+
+    def _whole_batch(self, update_pass: UpdatePass, data: _StepData, undo: _Undo) -> tuple[Terms, float, Carry]:
+        """The terms, the gradient's norm without the loss scale, and the next carry, of all ranks' rows."""
+
+        def own_rows() -> tuple[Terms, float, Carry]:
+            if data.batch is None:
+                return {}, 0.0, {}
+            return self._fit(update_pass, data.batch, partial(self._gradients, update_pass, data), undo)
+
+        if self._exchange.in_lockstep:
+            self._exchange.check_lockstep(0 if data.batch is None else len(self.micro_batches.parts(data.batch)))
+        terms, norm, carry = own_rows()
         if self.ranks.size == 1:
-            return own_rows()
-        self._exchange.check_lockstep(self.micro_batches, batch)
-        outcome = own_rows()
+            return terms, norm / self._scale, carry
+        parameters = list(update_pass.parameters.values())
         # After one rank ran out of memory all take its size, so that the one number in a checkpoint repeats the run.
-        while len(sizes := {report["size"] for report in self._exchange.meet(outcome, self.micro_batches.size)}) > 1:
+        while True:
+            reports = self._exchange.all_gather(self.micro_batches.size, terms, parameters, carry)
+            sizes = {report.micro_batch_size for report in reports}
+            if len(sizes) == 1:
+                break
             if self.micro_batches.size > min(sizes):
                 self.micro_batches.size = min(sizes)
-                self._reset(statistics)
-                outcome = own_rows()
-        return self._exchange.combine(outcome.carry, share, statistics, self.optimizer.gradient_norm)
+                undo()
+                terms, _, carry = own_rows()
+        terms = add_by_name(report.terms for report in reports)
+        if not all(map(math.isfinite, self._losses(terms).values())):
+            return terms, math.nan, {}
+        measure = self.optimizers[update_pass.update.name].gradient_norm
+        norm = self._exchange.all_reduce(reports, parameters, carry, data.share.fraction, undo.statistics, measure)
+        return terms, norm / self._scale, carry
 
-    def _fit(self, batch: Batch, attempt: Callable[[], T], statistics: list[Tensor]) -> T:
+    def _fit(self, update_pass: UpdatePass, batch: Batch, attempt: Callable[[], T], undo: Callable[[], None]) -> T:
         """`attempt()`, redone from a clean state if memory runs out or the fast paths must step aside."""
 
-        def in_precision() -> T:
-            with self.precision.applied_to(self.model):
+        def applied() -> T:
+            with update_pass.applied():
                 return attempt()
 
-        reset = partial(self._reset, statistics)
-        return self.micro_batches.fit(
-            batch, partial(tuning.run, self.model, self.task, True, in_precision, reset), reset
-        )
+        def before_halving() -> None:
+            undo()
+            if self._exchange.in_lockstep:
+                raise SetupError(
+                    "Out of memory, and with synchronised BatchNorm one rank cannot redo its step; "
+                    "lower train.micro_batch_size, and add --resume."
+                )
 
-    def _gradients(self, batch: Batch, index: int, share: Share) -> Outcome:
-        seed_paddle(Stream.STEP, self.task.config.seed, index, self.ranks.rank)
+        tuned = partial(tuning.run, self.model, self.task, True, applied, undo, update_pass.update.second_order)
+        return self.micro_batches.fit(batch, tuned, before_halving)
+
+    def _each(self, update: Update, data: _StepData, next_carry: Carry) -> Iterator[Inputs]:
+        assert data.batch is not None
+        seed_paddle(Stream.STEP, self.task.config.seed, data.index, self.ranks.rank, self.updates.index(update))
+        return self.micro_batches.each(data.batch, data.share.own(data.carry), next_carry)
+
+    def _forward_only(self, update_pass: UpdatePass, data: _StepData) -> Terms:
+        def values(inputs: Inputs) -> Terms:
+            # Gradients stay on, since a loss such as a gradient penalty takes them itself.
+            return {name: term.numpy().item() for name, term in update_pass.forward(inputs, data.share.weights).items()}
+
+        return add_by_name(map(values, self._each(update_pass.update, data, {})))
+
+    def _gradients(self, update_pass: UpdatePass, data: _StepData) -> tuple[Terms, float, Carry]:
         totals: dict[str, Tensor] = {}
         carry: Carry = {}
-        for inputs in self.micro_batches.each(batch, share.own(self.carry), carry):
-            for name, term in self._backward(inputs, share.weights, self._scale).items():
+        for inputs in self._each(update_pass.update, data, carry):
+            for name, term in self._backward(update_pass, inputs, data.share.weights).items():
                 totals[name] = totals[name] + term if name in totals else term
-        own_norm = self.optimizer.gradient_norm() if self.ranks.size == 1 else paddle.zeros([])
-        self.meanwhile()
-        # On one process, the step's only transfer to the host.
-        *values, norm = paddle.stack([*totals.values(), own_norm]).tolist()
-        return Outcome(dict(zip(totals, values, strict=True)), norm, share.whole(carry))
+        optimizer = self.optimizers[update_pass.update.name]
+        own_norm = optimizer.gradient_norm() if self.ranks.size == 1 else paddle.zeros([])
+        self._prefetch()
+        # On one process, the update's only transfer to the host.
+        *values, norm = paddle.stack([*totals.values(), own_norm]).numpy().tolist()
+        return dict(zip(totals, values, strict=True)), norm, data.share.whole(carry)
 
-    def _judge(self, outcome: Outcome) -> StepResult:
-        result = StepResult(outcome.losses, outcome.gradient_norm / self._scale)
-        if not math.isfinite(result.loss) or (not math.isfinite(result.gradient_norm) and self._scale == 1):
-            return replace(result, skipped="non-finite")
-        if abs(result.loss) > self.ceiling.loss:
-            return replace(result, skipped="exploding")
-        if not math.isfinite(result.gradient_norm):
-            return replace(result, skipped="overflow")
-        return replace(result, skipped="exploding") if result.gradient_norm > self.ceiling.gradient_norm else result
-
-    def _reset(self, statistics: list[Tensor]) -> None:
-        self.optimizer.drop_gradients()
-        self._restore_statistics(statistics)
-
-    def _forward(self, inputs: Inputs, weights: Mapping[str, float]) -> dict[str, Tensor]:
-        replay = recomputing(self._blocks, self.precision.autocast) if self._blocks else nullcontext()
-        with replay, self.precision.autocast():
-            return weighted_losses(self.task, self.model, inputs, weights)
-
-    def _backward(self, inputs: Inputs, weights: Mapping[str, float], scale: float) -> dict[str, Tensor]:
-        terms = self._forward(inputs, weights)
-        statistics = self._copy_statistics() if self._blocks else None
-        paddle.scale(sum(terms.values()), scale).backward()
-        if statistics is not None:
-            self._restore_statistics(statistics)
+    def _backward(self, update_pass: UpdatePass, inputs: Inputs, weights: Mapping[str, float]) -> dict[str, Tensor]:
+        terms = update_pass.forward(inputs, weights)
+        update_pass.backward(terms, self._scale)
         return {name: term.detach().astype("float32").reshape([]) for name, term in terms.items()}
 
-    def _update(self, norm: float, lr: float) -> None:
-        self.is_updating = True
+    def _skip_cause(self, optimizer: Optimizer, loss: float, norm: float) -> SkipCause | None:
+        if not math.isfinite(loss) or (not math.isfinite(norm) and self._scale == 1):
+            return "non-finite"
+        if abs(loss) > self.limit.loss:
+            return "exploding"
+        if not math.isfinite(norm):
+            return "overflow"
+        if norm > self.limit.gradient_norm and not optimizer.config.clip_norm:
+            return "exploding"
+        return None
+
+    def _apply(self, optimizer: Optimizer, norm: float, lr: float) -> None:
+        self._is_half_done = True
         try:
-            self.optimizer.prepare(norm, self._scale)
-            self.optimizer.update(lr)
+            optimizer.prepare(norm, self._scale)
+            optimizer.update(lr)
         except Exception as error:
             if not compat.is_out_of_memory(error):
                 raise
-            # Some weights have changed and others not, and a smaller micro-batch would free nothing here.
+            # A smaller micro-batch would free nothing here.
             raise SetupError(
                 f"Out of memory in the optimiser's update; free some memory, or {MEMORY_REMEDIES}."
             ) from None
-        self.optimizer.drop_gradients()
-        self.is_updating = False
-
-    def _copy_statistics(self) -> list[Tensor]:
-        return [tensor.clone() for tensor in self._statistics]
-
-    def _restore_statistics(self, copies: list[Tensor]) -> None:
-        for copy, tensor in zip(copies, self._statistics, strict=True):
-            paddle.assign(copy, tensor)
+        optimizer.drop_gradients()

@@ -4,98 +4,155 @@ import math
 import os
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
-from readers.dataset import Data, Description
+from readers.dataset import Data, Dataset, Description
 from readers.errors import DataError
 from readers.loader import Loader, num_workers
 from zoo.engine.divergence import REMEDY, Divergence
-from zoo.engine.evaluate import Predictor
-from zoo.engine.feed import Feed, Portion
+from zoo.engine.evaluate import Predictor, Scoreboard, Watcher
+from zoo.engine.feed import Feed
 from zoo.engine.meter import Meter
-from zoo.engine.microbatch import Carry
 from zoo.engine.schedule import Schedule
 from zoo.engine.snapshot import Snapshots
 from zoo.engine.step import Step
 from zoo.errors import Diverged, Interrupted, RankLost, SetupError
-from zoo.experiment import Experiment
-from zoo.reporting.reporter import Reporter
-from zoo.runs.checkpoint import Progress, Stage
 from zoo.runs.history import History, Record
+from zoo.runs.progress import Evaluations, RunProgress, Stage
 from zoo.runs.run_folder import RunFolder
 from zoo.runs.skips import SkipPolicy
 from zoo.runs.stages import add_stage, staged_settings
+from zoo.runs.summary import Status
 from zoo.runtime.console import Bar, Console, duration, format_scores
 from zoo.runtime.signals import StopRequest, deferred_signals
+from zoo.task import Metric
 
 _LONG_RUN_S = 6 * 3600
 
 
+class Observer(Protocol):
+    """Follows a run, on every rank, and changes nothing in it. The report does this."""
+
+    def observing(self, progress: Callable[[], RunProgress], history: History | None) -> AbstractContextManager[None]:
+        """Around all training. Only the first rank has a history."""
+
+    def logged(self) -> None: ...
+
+    def peak_memory(self) -> dict[str, int]: ...
+
+    def evaluating(self, dataset: Dataset) -> Watcher: ...
+
+    def evaluated(self, metric: Metric) -> None: ...
+
+
 class Trainer:
     def __init__(
-        self, step: Step, predictor: Predictor, data: Data[Description], snapshots: Snapshots, console: Console
+        self,
+        step: Step,
+        predictor: Predictor | None,
+        data: Data[Description],
+        policy: SkipPolicy,
+        snapshots: Snapshots,
+        observer: Observer,
+        console: Console,
     ) -> None:
+        """`predictor` is None if the data has no validation split."""
+        config = step.task.config
+        start = snapshots.progress
         self._step = step
         self._predictor = predictor
         self._data = data
+        self._policy = policy
         self._snapshots = snapshots
+        self._observer = observer
         self._console = console
-        self._task, self._ranks = step.task, step.ranks
-        self._config: Experiment = step.task.config
-        self._progress: Progress = snapshots.progress
-        self._order = self._task.order(data.splits["train"].dataset, training=True)
-        self._schedule = Schedule(self._config, len(self._order))
-        self._meter = Meter(self._task.unit, len(self._order), self._schedule.last_step, self._ranks.size)
-        self._divergence = Divergence(self._config, self._progress, console.say)
-        self._policy = SkipPolicy(data, self._config.data, self._progress.skipped_samples, console.say)
-        self._eval_every = self._config.eval.every_steps or self._config.eval.every_epochs * len(self._order)
+        self._task = step.task
+        self._ranks = step.ranks
+        self._config = config
+        self._order = step.task.order(data.splits["train"].dataset, training=True)
+        self._schedules = {update.name: Schedule(config, len(self._order), update) for update in step.updates}
+        self._last_step = Schedule(config, len(self._order)).last_step
+        self._eval_every = config.eval.every_steps or config.eval.every_epochs * len(self._order)
+        self._meter = Meter(step.task.unit, len(self._order), self._last_step, step.ranks.size)
+        self._divergence = Divergence(config.train, step.limit, start, console.say)
+        self._scores = Scoreboard(step.task, start)
+        self._num_steps = start.step
+        self._seconds = start.seconds
+        self._memory = start.memory
+        self._stages = list(start.stages)
+        self._staged_size: int | None = None  # the micro-batch of the stage that this process last recorded
         self._history: History | None = None
-        self._reporter: Reporter
-        self._last_update: tuple[int, Portion, Carry] | None = None  # until its result has been checked
         self._warned_of_length = False
         self._stop = StopRequest()
-        self._staged_size: int | None = None  # the micro-batch of the stage that this process last recorded
+
+    def progress(self) -> RunProgress:
+        """Gathered from the parts that keep it. A save adds the step's own numbers."""
+        own = {
+            "step": self._num_steps,
+            "seconds": self._seconds,
+            "memory": self._memory,
+            "stages": self._stages,
+            "skipped_samples": self._policy.skipped,
+        }
+        return self._snapshots.progress.model_copy(
+            update=dict(self._scores.record) | dict(self._divergence.counts) | own
+        )
 
     def run(self, folder: os.PathLike[str], alert: Callable[[str], None]) -> None:
         """Train to the end, or raise why not, with the summary written. `alert` speaks for this rank alone."""
-        progress, config = self._progress, self._config
+        config = self._config
         datasets = {name: split.dataset for name, split in self._data.splits.items()}
         reading = config.data.model_copy(update={"workers": num_workers(config.data, self._ranks.placement.local_size)})
-        self._console.say(f"{self._schedule.last_step:,} steps, {len(self._order):,} an epoch, into {Path(folder)}")
-        for warning in self._schedule.warnings():
-            self._console.say(warning)
-        self._snapshots.summarise("interrupted")  # true until shown otherwise, also after a kill
+        self._announce(Path(folder))
+        self._summarise("interrupted")  # true until shown otherwise, also after a kill
         with (
             deferred_signals() as self._stop,
             Loader(datasets, reading, config.seed, alert) as loader,
             ExitStack() as stack,
         ):
             if isinstance(folder, RunFolder):  # only the first rank holds it
-                history = History(folder, progress.step, progress.evaluated_step, config.log.visualdl)
+                history = History(folder, self._num_steps, self._scores.record.evaluated_step, config.log.visualdl)
                 self._history = stack.enter_context(history)
-            self._reporter = Reporter(self._step, progress, folder, alert)
-            stack.enter_context(self._reporter.reporting(self._history and self._history.curves))
+            stack.enter_context(self._observer.observing(self.progress, self._history))
             try:
                 self._train_and_save(loader, alert)
             except Diverged as error:
-                self._snapshots.summarise("diverged", str(error))
+                self._summarise("diverged", str(error))
                 raise
             except (DataError, RankLost) as error:
-                self._snapshots.summarise("interrupted", str(error))
+                self._summarise("interrupted", str(error))
                 raise
-            is_done = self._is_done() and progress.evaluated_step == progress.step
+            is_finished = self._is_done() and not self._evaluation_is_due()
             stop, _ = self._agree()
-            self._snapshots.summarise("finished" if is_done else "interrupted", stop.failure)
-        advice = f"Step {progress.step} is saved in {Path(folder)}; add --resume to continue."
+            self._summarise("finished" if is_finished else "interrupted", stop.failure)
+        advice = f"Step {self._num_steps} is saved in {Path(folder)}; add --resume to continue."
         if stop.number is not None:
             raise Interrupted(stop.number, advice)
         if stop.failure is not None:
             raise SetupError(f"{stop.failure} {advice}")
-        if self._ran_out_of_patience():
+        if self._scores.is_out_of_patience:
+            best_step = self._scores.record.best_step
             self._console.say(f"Stopped early: {config.eval.patience} evaluations without a better {self._task.score}.")
-            self._console.say(f"`eval` and `predict` use the best step, {progress.best_step:,}, and not the last.")
+            self._console.say(f"`eval` and `predict` use the best step, {best_step:,}, and not the last.")
+
+    def _announce(self, folder: Path) -> None:
+        self._console.say(f"{self._last_step:,} steps, {len(self._order):,} an epoch, into {folder}")
+        warnings = [warning for schedule in self._schedules.values() for warning in schedule.warnings()]
+        warnings += [
+            f"Warning: the update {update.name} runs every {update.every} steps, so never; train for longer."
+            for update in self._step.updates
+            if update.every > self._last_step
+        ]
+        if self._predictor is None and self._config.eval.patience is not None:
+            warnings.append("Warning: eval.patience does nothing, since there is no validation split; remove it.")
+        for warning in dict.fromkeys(warnings):
+            self._console.say(warning)
+
+    def _summarise(self, status: Status, cause: str | None = None) -> None:
+        self._snapshots.summarise(self.progress(), status, cause)
 
     def _train_and_save(self, loader: Loader, alert: Callable[[str], None]) -> None:
         try:
@@ -109,9 +166,9 @@ class Trainer:
             self._save()  # the steps so far are good, and a resume can follow the repair
             raise
         except RankLost:
-            if self._ranks.is_first and self._step.can_run_alone:
+            if self._ranks.is_first and self._step.can_save_alone:
                 self._check_last_update()
-                self._snapshots.save()
+                self._write_checkpoint()
             raise
         except Diverged:
             raise
@@ -122,43 +179,46 @@ class Trainer:
     def _save_after_a_crash(self, alert: Callable[[str], None]) -> None:
         """Such as one in a user's metric. The other ranks save on hearing that this one is lost."""
         has_trained = self._staged_size is not None
-        if not (has_trained and self._ranks.is_first and self._step.can_run_alone) or self._step.is_updating:
+        if not (has_trained and self._ranks.is_first and self._step.can_save_alone):
             return
         try:
             self._check_last_update()
         except Exception as error:
             alert(f"The steps since the last checkpoint are not saved, since checking them failed ({error}).")
         else:
-            self._snapshots.save()
+            self._write_checkpoint()
 
     def _agree(self) -> tuple[StopRequest, bool]:
         """A request to stop that any rank has had, and whether the first rank's clock asks for a save."""
-        reports = self._ranks.gather([self._stop.number, self._stop.failure, self._snapshots.is_overdue])
+        reports = self._ranks.all_gather([self._stop.number, self._stop.failure, self._snapshots.is_overdue])
         numbers, failures, overdue = zip(*reports, strict=True)
         return StopRequest(next(filter(None, numbers), None), next(filter(None, failures), None)), overdue[0]
 
-    def _ran_out_of_patience(self) -> bool:
-        patience = self._config.eval.patience
-        return patience is not None and self._progress.evaluations_without_gain >= patience
-
     def _is_done(self) -> bool:
-        return self._progress.step >= self._schedule.last_step or self._ran_out_of_patience()
+        return self._num_steps >= self._last_step or self._scores.is_out_of_patience
 
     def _evaluation_is_due(self) -> bool:
-        step = self._progress.step
-        return step > 0 and self._progress.evaluated_step != step and (step % self._eval_every == 0 or self._is_done())
+        if self._predictor is None or self._num_steps in (0, self._scores.record.evaluated_step):
+            return False
+        return self._num_steps % self._eval_every == 0 or self._is_done()
+
+    def _save_is_due(self) -> bool:
+        """An evaluation saves too. Without a validation split, a save takes its turn."""
+        every_steps = self._config.checkpoint.every_steps
+        if every_steps and self._num_steps % every_steps == 0:
+            return True
+        return self._predictor is None and self._num_steps % self._eval_every == 0
 
     def _loop(self, loader: Loader, bar: Bar) -> None:
-        progress, config = self._progress, self._config
-        bar(progress.step, self._schedule.last_step)
-        steps = range(progress.step, self._schedule.last_step)
+        bar(self._num_steps, self._last_step)
+        steps = range(self._num_steps, self._last_step)
         feed = Feed(self._task, self._order, loader, self._ranks, self._policy, steps)
-        self._step.overlap(feed.read_ahead)
+        self._step.overlap(feed.prefetch)
         while True:
             stop, is_overdue = self._agree()
             if stop:
                 break
-            if is_overdue and progress.step > steps.start:
+            if is_overdue and self._num_steps > steps.start:
                 self._save(is_timed=True)
             if self._evaluation_is_due():
                 self._log(bar)
@@ -167,42 +227,39 @@ class Trainer:
                 break
             else:
                 self._train_step(feed, bar)
-                if progress.step % config.log.every_steps == 0:
+                if self._num_steps % self._config.log.every_steps == 0:
                     self._log(bar)
-                if config.checkpoint.every_steps and progress.step % config.checkpoint.every_steps == 0:
+                if self._save_is_due():
                     self._save()
 
     def _train_step(self, feed: Feed, bar: Bar) -> None:
-        progress, index, started = self._progress, self._progress.step, time.perf_counter()
-        waited_s, portion = feed.waiting_s, feed.next()
-        if index % len(self._order) == 0:
-            self._step.carry = {}
-        lr, carry = self._schedule(index), self._step.carry
-        self._step.ceiling = self._divergence.ceiling()
-        result = self._step(portion.batch, index, lr, portion.share)
+        index = self._num_steps
+        started = time.perf_counter()
+        waited_s = feed.waiting_s
+        batch, share = feed.next()
+        rates = {name: schedule(index) for name, schedule in self._schedules.items()}
+        result = self._step(batch, index, rates, share)
         self._note_stage()
-        progress.step += 1
-        if not result.skipped:
-            self._last_update = (index, portion, carry)
+        self._num_steps += 1
         total_s = time.perf_counter() - started
-        progress.seconds += total_s
-        self._meter.add(progress.step, lr, result, portion.count, total_s, feed.waiting_s - waited_s)
-        bar(progress.step, self._schedule.last_step, self._meter.status)
+        self._seconds += total_s
+        self._meter.add(self._num_steps, rates, result, share.count, total_s, feed.waiting_s - waited_s)
+        bar(self._num_steps, self._last_step, self._meter.status)
         self._warn_of_length()
-        self._divergence.note(result, partial(self._samples, index), self._is_done())
+        self._divergence.note(self._num_steps, result, partial(self._samples, index), self._is_done())
 
     def _note_stage(self) -> None:
         """After a step, since one that ran out of memory was redone in smaller micro-batches."""
         if (size := self._step.micro_batches.size) != self._staged_size:
             self._staged_size = size
             stage = Stage(
-                start=self._progress.step,
-                planned_end=self._schedule.last_step,
+                start=self._num_steps,
+                planned_end=self._last_step,
                 settings=staged_settings(self._config.model_dump(mode="json")),
                 ranks=self._ranks.size,
                 micro_batch_size=size,
             )
-            add_stage(self._progress.stages, stage)
+            add_stage(self._stages, stage)
 
     def _samples(self, index: int) -> list[str]:
         dataset = self._data.splits["train"].dataset
@@ -210,17 +267,17 @@ class Trainer:
 
     def _check_last_update(self) -> None:
         """A step is judged before its update, so one that ruins the weights would pass until the next step."""
-        if self._last_update is not None:
-            index, portion, carry = self._last_update
-            if portion.batch is not None:
-                losses = self._step.losses(portion.batch, index, portion.share, carry)
-                self._divergence.check_weights(losses, index + 1, partial(self._samples, index))
-            self._last_update = None
+        if rechecked := self._step.recheck():
+            index, losses = rechecked
+            self._divergence.check_weights(losses, index + 1, partial(self._samples, index))
 
     def _save(self, is_timed: bool = False) -> None:
         self._check_last_update()
-        self._ranks.gather()
-        self._snapshots.save(is_timed)
+        self._ranks.barrier()
+        self._write_checkpoint(is_timed)
+
+    def _write_checkpoint(self, is_timed: bool = False) -> None:
+        self._scores = Scoreboard(self._task, self._snapshots.save(self.progress(), is_timed))
 
     def _warn_of_length(self) -> None:
         if not self._warned_of_length and (seconds := self._meter.seconds_left()) > _LONG_RUN_S:
@@ -242,47 +299,36 @@ class Trainer:
             if self._step.loss_scale is not None:
                 record["loss_scale"] = self._step.loss_scale.value
             self._record(record)
-            self._reporter.note_memory()
-            self._reporter.refresh()
+            self._memory = self._observer.peak_memory()
+            self._observer.logged()
             if not bar.is_live:
                 self._console.say(self._meter.line(record))
 
     def _evaluate(self, loader: Loader) -> None:
-        progress, part = self._progress, self._data.splits["val"]
+        assert self._predictor is not None
+        step = self._num_steps
+        part = self._data.splits["val"]
         self._check_last_update()
-        gallery = self._reporter.gallery(part.dataset)
+        watch = self._observer.evaluating(part.dataset)
         try:
             scored = self._predictor.score(
-                loader, "val", part, self._console, self._policy.admit, lambda: bool(self._stop), gallery.watch
+                loader, "val", part, self._console, self._policy.admit, lambda: bool(self._stop), watch
             )
             if scored is None:
                 return
             metric, coverage = scored
-            scores = self._ranks.from_first(metric.scores() if self._ranks.is_first else None)
+            scores = self._ranks.broadcast(metric.scores() if self._ranks.is_first else None)
             if not all(map(math.isfinite, scores.values())):
                 raise FloatingPointError(format_scores(scores))
         except FloatingPointError as error:
-            raise Diverged(f"Diverged by step {progress.step}: in evaluation, {error}. {REMEDY}.") from error
-        progress.evaluated_step, progress.metrics, progress.coverage = progress.step, scores, coverage
-        progress.per_class = metric.per_class() if self._ranks.is_first else {}
-        is_best = self._rank(scores[self._task.score])
-        epoch = -(-progress.step // len(self._order))
-        self._record({"step": progress.step, "epoch": epoch, "split": "val", **scores})
+            raise Diverged(f"Diverged by step {step}: in evaluation, {error}. {REMEDY}.") from error
+        per_class = metric.per_class() if self._ranks.is_first else {}
+        latest = Evaluations(evaluated_step=step, metrics=scores, per_class=per_class, coverage=coverage)
+        is_best = self._scores.add(latest, is_scheduled=step % self._eval_every == 0)
+        epoch = -(-step // len(self._order))
+        self._record({"step": step, "epoch": epoch, "split": "val", **scores})
         remarks = coverage.remark() + (" (best)" if is_best else "")
-        self._console.say(f"[EVAL] epoch: {epoch}, iter: {progress.step}, {format_scores(scores)}{remarks}")
-        self._reporter.note_memory()
-        self._snapshots.save()
-        self._reporter.evaluated(gallery, metric)
-
-    def _rank(self, score: float) -> bool:
-        """Update the best score and the early-stopping count; True if this is the best so far."""
-        progress, sign = self._progress, 1 if self._task.higher_is_better else -1
-        # The extra evaluation at a `max_steps` stop must not change what a resumed run does.
-        if progress.step % self._eval_every == 0:
-            if progress.score_to_beat is None or sign * (score - progress.score_to_beat) > self._config.eval.min_delta:
-                progress.score_to_beat, progress.evaluations_without_gain = score, 0
-            else:
-                progress.evaluations_without_gain += 1
-        if progress.best_score is None or sign * (score - progress.best_score) > 0:
-            progress.best_step, progress.best_score = progress.step, score
-        return progress.best_step == progress.step
+        self._console.say(f"[EVAL] epoch: {epoch}, iter: {step}, {format_scores(scores)}{remarks}")
+        self._memory = self._observer.peak_memory()
+        self._write_checkpoint()
+        self._observer.evaluated(metric)

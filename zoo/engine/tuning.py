@@ -60,13 +60,15 @@ def run(
     training: bool,
     work: Callable[[], T],
     reset: Callable[[], None] = lambda: None,
+    second_order: bool = False,
 ) -> T:
     """`work()` on the fast paths. If it takes the gradient of a gradient: `reset()`, and again on Paddle's kernels.
 
-    Nothing is remembered, so a step does not depend on those that this process made before it.
+    `second_order` says so beforehand. Nothing is remembered, so a step does not depend on the steps before it.
     """
-    with suppress(SecondOrder), applied_to(model, task, training):
-        return work()
-    reset()
+    if not second_order:
+        with suppress(SecondOrder), applied_to(model, task, training):
+            return work()
+        reset()
     with applied_to(model, task, training, fast=False):
         return work()

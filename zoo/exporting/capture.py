@@ -14,12 +14,12 @@ from paddle import Tensor, nn
 
 from readers.errors import InputError
 from zoo.architecture import Method
-from zoo.engine.upload import tensor_dtype, to_tensor
 from zoo.errors import ExportError
 from zoo.exporting.manifest import NEXT_STATE, ROWS, STATE, Format, Port, Signature
 from zoo.exporting.onnx_repairs import adaptive_pooling_as_products
 from zoo.graphs import Graph
 from zoo.runtime import compat
+from zoo.runtime.upload import tensor_dtype, to_tensor
 from zoo.task import AnyTask, Inputs
 
 

@@ -11,7 +11,6 @@ from paddle import nn
 
 from readers.dataset import Batch, Dataset, num_rows
 from readers.order import Stream, generator
-from zoo.engine.upload import to_tensor
 from zoo.errors import ExportError
 from zoo.exporting.capture import with_state
 from zoo.exporting.loaded import fed_arrays, predictor
@@ -21,6 +20,7 @@ from zoo.graphs import Arrays, Graph
 from zoo.kernels.switch import switched
 from zoo.runtime import cpu
 from zoo.runtime.console import Console
+from zoo.runtime.upload import to_tensor
 from zoo.task import AnyTask, Inputs
 
 TOLERANCE = 1e-3

@@ -13,7 +13,6 @@ from readers.settings import DataConfig
 from zoo.config import differences, from_values
 from zoo.engine.evaluate import Predictor
 from zoo.engine.microbatch import MicroBatches
-from zoo.engine.upload import to_tensor
 from zoo.errors import ConfigError, ExportError
 from zoo.experiment import Experiment
 from zoo.exporting.manifest import NEXT_STATE, STATE, Export, Signature
@@ -22,6 +21,7 @@ from zoo.graphs import Exported
 from zoo.inference import LoadedModel, stored_task
 from zoo.runtime import cpu
 from zoo.runtime.console import Console
+from zoo.runtime.upload import to_tensor
 from zoo.task import AnyTask, Inputs
 
 Call = Callable[[Inputs], dict[str, np.ndarray]]

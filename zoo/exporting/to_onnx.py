@@ -3,17 +3,15 @@
 import json
 import re
 import subprocess
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-import zoo
+from readers.processes import python_command
 from zoo.errors import ExportError
 from zoo.exporting.manifest import Signature
 from zoo.runtime import devices
 
 OPSET = 17
-_START = "import sys; sys.path.insert(0, sys.argv[1]); from zoo.exporting.to_onnx import main; main(sys.argv[2:])"
 
 
 def to_onnx(folder: Path, signatures: Mapping[str, Signature]) -> dict[str, Signature]:
@@ -28,7 +26,7 @@ def to_onnx(folder: Path, signatures: Mapping[str, Signature]) -> dict[str, Sign
 
 
 def _in_child(arguments: list[str]) -> str:
-    command = [sys.executable, "-c", _START, str(Path(zoo.__file__).parents[1]), *arguments]
+    command = python_command("zoo.exporting.to_onnx", *arguments)
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     return done.stdout.decode(errors="replace")
 
@@ -43,10 +41,10 @@ def _cause(said: str) -> str:
     return line[:200].rstrip(".")
 
 
-def main(arguments: list[str]) -> None:
+def main(folder: str, signatures: str) -> None:
     devices.import_paddle()
-    for name, signature in json.loads(arguments[1]).items():
-        _convert(Path(arguments[0]), name, Signature.model_validate(signature))
+    for name, signature in json.loads(signatures).items():
+        _convert(Path(folder), name, Signature.model_validate(signature))
 
 
 def _convert(folder: Path, name: str, signature: Signature) -> None:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from paddle import nn
 
+from zoo.architecture import Update
 from zoo.engine import tuning
 from zoo.engine.optimizer import Optimizer
+from zoo.engine.passes import checked_updates
 from zoo.engine.precision import Precision
 from zoo.experiment import OptimizerConfig
 from zoo.memory import probe, rewrites
@@ -52,13 +54,16 @@ class Footprint:
 def _num_slots(config: OptimizerConfig) -> int:
     """How many tensors of a parameter's size the real optimiser keeps."""
     layer = nn.Linear(2, 3, bias_attr=False)
-    return sum(slot.shape == layer.weight.shape for slot in Optimizer(layer, config).state().values())
+    return sum(
+        slot.shape == layer.weight.shape
+        for slot in Optimizer(layer, config.model_copy(update={"groups": ()})).state().values()
+    )
 
 
 def _allowances(tensor_bytes: int, has_convolutions: bool) -> dict[str, int]:
     return {
         "context": GPU_CONTEXT_BYTES,
-        "cudnn_workspace": _CUDNN_WORKSPACE_BYTES * has_convolutions,
+        "cudnn_workspace": _CUDNN_WORKSPACE_BYTES if has_convolutions else 0,
         "fragmentation": int(_FRAGMENTATION * tensor_bytes),
     }
 
@@ -67,36 +72,53 @@ class Estimator:
     """A model that cannot be traced is measured at two small batch sizes instead; `untraceable` then says why."""
 
     def __init__(self, task: AnyTask) -> None:
-        self._task = task
-        self._graphs: dict[tuple[int, bool, Precision], Graph] = {}
-        self._lines: dict[tuple[bool, Precision], probe.Line] = {}
+        self._task = task.with_config()  # a loss may change the architecture's state
+        self.updates = checked_updates(self._task)
+        self._graphs: dict[tuple[int, bool, Precision], list[Graph]] = {}
+        self._lines: dict[tuple[str | None, Precision], probe.Line] = {}
         self.untraceable: str | None = None
 
-    def graph(self, size: int, training: bool, setup: Setup) -> Graph | None:
+    def graphs(self, size: int, training: bool, setup: Setup) -> list[Graph]:
+        """One for each update, or the one of evaluation. Empty if the model cannot be traced."""
         emulation = setup.precision if training and setup.precision.emulated else Precision()
         key = (size, training, emulation)
         if key not in self._graphs and self.untraceable is None:
+            positions = range(len(self.updates) if training else 1)
             try:
-                self._graphs[key] = trace(self._task, *key)
+                self._graphs[key] = [trace(self._task, *key, position) for position in positions]
             except Untraceable as error:
                 self.untraceable = str(error)
-        graph = self._graphs.get(key)
-        on_kernels = not setup.on_gpu and tuning.uses_cpu_kernels(self._task)
-        return rewrites.with_cpu_kernels(graph) if graph and on_kernels else graph
+        graphs = self._graphs.get(key, [])
+        if not setup.on_gpu and tuning.uses_cpu_kernels(self._task):
+            return [rewrites.with_cpu_kernels(graph) for graph in graphs]
+        return graphs
 
     def training(self, size: int, setup: Setup, accumulating: bool = False) -> Footprint:
-        graph = self.graph(size, True, setup)
-        if graph is None:
-            return self._extrapolated(size, True, setup)
+        """That of the costliest update, with the state of all optimisers."""
+        optimizers = [update.optimizer or setup.optimizer for update in self.updates]
+        if graphs := self.graphs(size, True, setup):
+            pairs = list(zip(graphs, optimizers, strict=True))
+            state = sum(_num_slots(one) * sum(value.num_bytes for value in graph.trainable) for graph, one in pairs)
+            footprints = [self._traced_update(graph, one, setup, state, accumulating) for graph, one in pairs]
+        else:
+            lines = [self._line(update, setup) for update in self.updates]
+            state = sum(_num_slots(one) * line.trainable_bytes for line, one in zip(lines, optimizers, strict=True))
+            footprints = [self._extrapolated(line, size, setup, state) for line in lines]
+        return max(footprints, key=lambda footprint: footprint.peak_bytes)
+
+    def _traced_update(
+        self, graph: Graph, optimizer: OptimizerConfig, setup: Setup, optimizer_bytes: int, accumulating: bool
+    ) -> Footprint:
         graph = rewrites.with_reserves(graph)
         if setup.precision.name != "fp32" and not setup.precision.emulated:
             graph = rewrites.with_half_precision(graph)
         if setup.recompute:
             graph = rewrites.with_recompute(graph)
         sizes = [value.num_bytes for value in graph.trainable]
-        footprint = self._simulated(graph, setup, _num_slots(setup.optimizer) * sum(sizes), accumulating)
-        # Unless the update's kernel applies it, weight decay copies one parameter at a time, beside all gradients.
-        copy = max(sizes) if setup.optimizer.weight_decay and setup.optimizer.name not in ("momentum", "adamw") else 0
+        footprint = self._simulated(graph, setup, optimizer_bytes, accumulating)
+        # Unless the optimiser's kernel applies it, weight decay copies one parameter at a time, beside all gradients.
+        decays = optimizer.weight_decay or any(group.weight_decay for group in optimizer.groups)
+        copy = max(sizes) if decays and optimizer.name not in ("momentum", "adamw") else 0
         update = {**footprint.parts, "gradients": sum(sizes), "activations": 0, "temporaries": copy}
         if sum(update.values()) > footprint.tensor_bytes:
             footprint = replace(footprint, parts=update)
@@ -105,10 +127,9 @@ class Estimator:
 
     def evaluation(self, size: int, setup: Setup, optimizer_bytes: int = 0) -> Footprint:
         """During training, the optimiser's state stays in memory beside it."""
-        graph = self.graph(size, False, setup)
-        if graph is None:
-            return self._extrapolated(size, False, setup, optimizer_bytes)
-        return self._with_allowances(self._simulated(graph, setup, optimizer_bytes), graph, setup)
+        if graphs := self.graphs(size, False, setup):
+            return self._with_allowances(self._simulated(graphs[0], setup, optimizer_bytes), graphs[0], setup)
+        return self._extrapolated(self._line(None, setup), size, setup, optimizer_bytes)
 
     @staticmethod
     def _simulated(graph: Graph, setup: Setup, optimizer_bytes: int, accumulating: bool = False) -> Footprint:
@@ -123,16 +144,18 @@ class Estimator:
         has_convolutions = graph is None or any("conv" in op.name for op in graph.operators)
         return replace(footprint, allowances=_allowances(footprint.tensor_bytes, has_convolutions))
 
-    def _extrapolated(self, size: int, training: bool, setup: Setup, optimizer_bytes: int = 0) -> Footprint:
-        precision = setup.precision if setup.precision.emulated else Precision()
-        key = (training, precision)
+    def _line(self, update: Update | None, setup: Setup) -> probe.Line:
+        precision = setup.precision if update and setup.precision.emulated else Precision()
+        key = (update.name if update else None, precision)
         if key not in self._lines:
-            self._lines[key] = probe.fit_line(self._task, training, precision)
-        line = self._lines[key]
+            self._lines[key] = probe.fit_line(self._task, update, precision)
+        return self._lines[key]
+
+    def _extrapolated(self, line: probe.Line, size: int, setup: Setup, optimizer_bytes: int) -> Footprint:
         parts = {
             "weights": line.weight_bytes,
-            "optimizer_state": _num_slots(setup.optimizer) * line.trainable_bytes if training else optimizer_bytes,
-            "gradients": line.trainable_bytes * training,
+            "optimizer_state": optimizer_bytes,
+            "gradients": line.trainable_bytes,
             "activations": int(line.bytes_per_unit * size),
             "temporaries": line.other_bytes,
         }
@@ -144,16 +167,22 @@ def largest_size(peak: Callable[[int], int], budget: int, start: int, ceiling: i
 
     The peak grows along a few straight lines, so drawing one through the last two trials soon lands on it.
     """
-    low, high = 0, ceiling + 1  # `low` fits and `high` does not
-    size, previous = min(start, ceiling), None
+    low = 0  # it fits
+    high = ceiling + 1  # it does not
+    size = min(start, ceiling)
+    previous = None
     while high - low > 1:
         cost = peak(size)
-        low, high = (size, high) if cost <= budget else (low, size)
+        if cost <= budget:
+            low = size
+        else:
+            high = size
         if previous is not None and cost == previous[1] and cost <= budget:
             guess = ceiling  # the size may not matter at all, as where evaluation takes one window at a time
         elif previous is not None and (slope := (cost - previous[1]) / (size - previous[0])) > 0:
             guess = int(size + (budget - cost) / slope)
         else:
             guess = size * 2 if cost <= budget else size // 2
-        previous, size = (size, cost), min(max(guess, low + 1), high - 1)
+        previous = (size, cost)
+        size = min(max(guess, low + 1), high - 1)
     return low

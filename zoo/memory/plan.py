@@ -36,7 +36,9 @@ class Planner:
 
     def training(self, num_samples: int, earlier: int | None = None) -> int:
         """For a data set of `num_samples`. `earlier` is a resumed run's choice, which is repeated if it fits."""
-        train, unit, budget = self._config.train, self._task.unit, self._budget
+        train = self._config.train
+        unit = self._task.unit
+        budget = self._budget
         batch = min(
             train.batch_size, num_samples * self._task.count(self._task.architecture.synthetic_batch(1, training=True))
         )
@@ -68,11 +70,11 @@ class Planner:
                 f"  Extrapolated from small batches, since the model has no trace ({self._estimator.untraceable})."
             )
         if count > 1:
-            graph = self._estimator.graph(size, True, self._setup)
-            has_batch_norm = graph is None or any("batch_norm" in op.name for op in graph.operators)
+            graphs = self._estimator.graphs(size, True, self._setup)
+            has_batch_norm = not graphs or any("batch_norm" in op.name for graph in graphs for op in graph.operators)
+            remark = "; BatchNorm sees one micro-batch at a time" if has_batch_norm else ""
             self._say(
-                f"  Each batch of {batch} {unit} is accumulated over {count} micro-batches of at most {size}"
-                f"{'; BatchNorm sees one micro-batch at a time' * has_batch_norm}."
+                f"  Each batch of {batch} {unit} is accumulated over {count} micro-batches of at most {size}{remark}."
             )
         self._spare_the_heap(chosen)
         return size
@@ -94,7 +96,8 @@ class Planner:
         budget = self._budget.num_bytes
         size = largest_batch(self._task, training, lambda size: footprint(size).peak_bytes, budget, wanted, wanted)
         if size == 0:
-            least, activity = footprint(1), "Training" if training else "Evaluating"
+            least = footprint(1)
+            activity = "Training" if training else "Evaluating"
             parts = {**least.parts, "device overhead": sum(least.allowances.values())}
             figures = ", ".join(f"{name.replace('_', ' ')} {format_bytes(n)}" for name, n in parts.items() if n)
             raise SetupError(

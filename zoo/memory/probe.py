@@ -1,23 +1,26 @@
 """Measuring real steps with the allocator of the device in use."""
 
 import gc
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
 import paddle
-from paddle import nn
+from paddle import Tensor, nn
 
+from zoo.architecture import Update
 from zoo.engine import tuning
 from zoo.engine.evaluate import Predictor
 from zoo.engine.microbatch import MicroBatches
+from zoo.engine.passes import UpdatePass
 from zoo.engine.precision import Precision
 from zoo.engine.step import Step, build_model
-from zoo.engine.upload import to_tensor
 from zoo.errors import SetupError
 from zoo.runs import weights
 from zoo.runtime import compat
+from zoo.runtime.upload import to_tensor
 from zoo.task import AnyTask, Inputs
 
 _NUM_STEPS = 2
@@ -65,11 +68,12 @@ def measure(task: AnyTask, batch_size: int, micro_batch_size: int, precision: Pr
         step = Step(task, model, micro_batches, precision)
         # Every micro-batch after the second costs what the second does.
         batch = task.architecture.synthetic_batch(
-            micro_batch_size * (1 + (micro_batch_size < batch_size)), training=True
+            micro_batch_size * (2 if micro_batch_size < batch_size else 1), training=True
         )
         compat.reset_peak_bytes()
-        for index in range(_NUM_STEPS):
-            step(batch, index, _HARMLESS_LR)
+        period = math.lcm(*(update.every for update in step.updates))
+        for count in range(1, _NUM_STEPS + 1):
+            step(batch, count * period - 1, _HARMLESS_LR)  # a step in which every update is due
     return Measured(compat.peak_bytes() - before, evaluation_bytes)
 
 
@@ -81,41 +85,58 @@ class Line:
     other_bytes: int
 
 
-def fit_line(task: AnyTask, training: bool, precision: Precision) -> Line:
-    """Peak memory as a line through two small batches, for a model that cannot be traced.
+def fit_line(task: AnyTask, update: Update | None, precision: Precision) -> Line:
+    """Peak memory of an update, or else of evaluation, as a line through two small batches. It needs no trace.
 
-    At such sizes the peak is often that of the update, which hides the slope, so the forward pass gives one too.
+    At such sizes the peak is often that of the optimiser, which hides the slope, so the forward pass gives one too.
     """
+    training = update is not None
     unit = task.count(task.architecture.synthetic_batch(1, training))
-    sizes = (2 * unit, 4 * unit)
+    small_size = 2 * unit
+    large_size = 4 * unit
     with _as_asked():
         model = build_model(task)
-        tensors = list(weights.named_tensors(model).values())
-        model.train() if training else model.eval()
-        (small_forward, small), (large_forward, large) = (
-            _peaks(task, model, size, training, precision) for size in sizes
-        )
-    slope = max(large_forward - small_forward, large - small) / (sizes[1] - sizes[0])
-    num_bytes = [(int(np.prod(tensor.shape)) * tensor.element_size(), tensor.stop_gradient) for tensor in tensors]
-    trainable = sum(count for count, frozen in num_bytes if not frozen)
-    return Line(sum(count for count, _ in num_bytes), trainable, slope, max(int(large - slope * sizes[1]), 0))
+        if training:
+            model.train()
+        else:
+            model.eval()
+        update_pass = None if update is None else UpdatePass(task, model, update, precision)
+        small_forward, small = _peaks(task, model, update_pass, small_size)
+        large_forward, large = _peaks(task, model, update_pass, large_size)
+    slope = max(large_forward - small_forward, large - small) / (large_size - small_size)
+    return Line(
+        weight_bytes=_num_bytes(weights.named_tensors(model)),
+        trainable_bytes=_num_bytes(update_pass.parameters) if update_pass else 0,
+        bytes_per_unit=slope,
+        other_bytes=max(int(large - slope * large_size), 0),
+    )
 
 
-def _peaks(task: AnyTask, model: nn.Layer, size: int, training: bool, precision: Precision) -> tuple[int, int]:
+def _num_bytes(tensors: Mapping[str, Tensor]) -> int:
+    return sum(math.prod(tensor.shape) * tensor.element_size() for tensor in tensors.values())
+
+
+def _peaks(task: AnyTask, model: nn.Layer, update_pass: UpdatePass | None, size: int) -> tuple[int, int]:
     """Above what was there before: by the end of the forward pass, and by the end of the backward one."""
-    batch = task.architecture.synthetic_batch(size, training)
+    batch = task.architecture.synthetic_batch(size, update_pass is not None)
 
     def one_pass() -> tuple[int, int]:
         before = compat.allocated_bytes()
         compat.reset_peak_bytes()
-        with paddle.set_grad_enabled(training), precision.applied_to(model):
-            inputs = Inputs(batch, to_tensor)
-            outputs = task.architecture.loss(model, inputs) if training else task.architecture.infer(model, inputs)
-            forward = compat.peak_bytes() - before
-            if training:
-                paddle.autograd.backward([sum(outputs.values())])
-        return forward, compat.peak_bytes() - before
+        inputs = Inputs(batch, to_tensor)
+        if update_pass is None:
+            with paddle.no_grad():
+                task.architecture.infer(model, inputs)
+            forward = compat.peak_bytes()
+        else:
+            with update_pass.applied():
+                terms = update_pass.forward(inputs, task.architecture.loss_weights(batch))
+                forward = compat.peak_bytes()
+                update_pass.backward(terms)
+        return forward - before, compat.peak_bytes() - before
 
-    if training:  # so that the next pass finds the gradients in place, as a later micro-batch does
-        tuning.run(model, task, training, one_pass)
-    return tuning.run(model, task, training, one_pass)
+    if update_pass is None:
+        return tuning.run(model, task, False, one_pass)
+    measure_pass = partial(tuning.run, model, task, True, one_pass, second_order=update_pass.update.second_order)
+    measure_pass()  # so that the next pass finds the gradients in place, as a later micro-batch does
+    return measure_pass()

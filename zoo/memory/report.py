@@ -35,7 +35,9 @@ class Report:
         self._setup = Setup(self._config.optimizer, on_gpu, precision, train.recompute)
 
     def build(self, memory_bytes: int | None) -> dict[str, Any]:
-        estimator, setup, size = self._estimator, self._setup, self._size
+        estimator = self._estimator
+        setup = self._setup
+        size = self._size
         footprint = estimator.training(size, setup, self._accumulating)
         unit = self._task.count(self._task.architecture.synthetic_batch(1, training=True))
         other = size - size // (8 * unit) * unit if size >= 16 * unit else size + unit
@@ -78,18 +80,20 @@ class Report:
 
     def _layers(self, footprint: Footprint) -> list[dict[str, Any]]:
         """By block or lone layer: parameters with their gradients and optimiser state, and the activations kept."""
-        graph = self._estimator.graph(self._size, True, self._setup)
-        if graph is None:
+        graphs = self._estimator.graphs(self._size, True, self._setup)
+        if not graphs:
             return []
-        operators = graph.operators
-        block_of = {operators[index].layer: operators[block[-1]].layer for block in graph.blocks for index in block}
-        owner = {value: op.layer for op in reversed(operators) for value in op.inputs}
-        copies = 2 + footprint.parts["optimizer_state"] / sum(value.num_bytes for value in graph.trainable)
+        copies = 2 + footprint.parts["optimizer_state"] / sum(x.num_bytes for graph in graphs for x in graph.trainable)
+        block_of: dict[str, str] = {}
         parameters: Counter[str] = Counter()
         activations: Counter[str] = Counter()
-        for value in graph.trainable:
-            layer = owner.get(value, "")
-            parameters[block_of.get(layer, layer)] += round(value.num_bytes * copies)
+        for graph in graphs:
+            operators = graph.operators
+            block_of |= {operators[at].layer: operators[block[-1]].layer for block in graph.blocks for at in block}
+            owner = {value: op.layer for op in reversed(operators) for value in op.inputs}
+            for value in graph.trainable:
+                layer = owner.get(value, "")
+                parameters[block_of.get(layer, layer)] += round(value.num_bytes * copies)
         for layer, num_bytes in footprint.by_layer.items():
             activations[block_of.get(layer, layer)] += num_bytes
         return [
@@ -102,7 +106,9 @@ class Report:
         ]
 
     def _alternatives(self, now: Footprint) -> Iterator[dict[str, Any]]:
-        setup, estimator, config = self._setup, self._estimator, self._config
+        setup = self._setup
+        estimator = self._estimator
+        config = self._config
 
         def entry(change: str, changed: Setup, base: Footprint = now, by: Estimator = estimator) -> dict[str, Any]:
             saved = base.peak_bytes - by.training(self._size, changed, self._accumulating).peak_bytes

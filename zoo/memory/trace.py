@@ -12,13 +12,15 @@ import numpy as np
 import paddle
 from paddle import nn
 
+from readers.dataset import Batch
 from readers.errors import InputError
+from zoo.architecture import Update
+from zoo.engine.passes import UpdatePass
 from zoo.engine.precision import Precision
-from zoo.engine.step import weighted_losses
-from zoo.engine.upload import tensor_dtype
 from zoo.memory import programs
 from zoo.memory.graph import HOLD, Graph, Operator, Value
 from zoo.runtime.patching import wrapped
+from zoo.runtime.upload import tensor_dtype
 from zoo.task import AnyTask, Inputs
 
 
@@ -93,12 +95,15 @@ class _Recorder:
         return operators, blocks
 
 
-def trace(task: AnyTask, size: int, training: bool, precision: Precision) -> Graph:
-    """The forward and backward pass of a worst-case batch, or without `training`, the forward pass of evaluation."""
+def trace(task: AnyTask, size: int, training: bool, precision: Precision, position: int = 0) -> Graph:
+    """Both passes of the update at `position` on a worst-case batch, or without `training`, evaluation's one pass."""
     batch = task.architecture.synthetic_batch(size, training)
+    update = task.architecture.updates()[position] if training else None
+    if update is not None and update.second_order:
+        raise Untraceable(f"its update {update.name} takes the gradient of a gradient")
     try:
         with _static_program() as program:
-            return _trace(task, batch, training, precision, programs.reader(program))
+            return _trace(task, batch, update, precision, programs.reader(program))
     except (InputError, MemoryError):
         raise
     except Exception as error:  # Paddle raises all sorts at code that static mode cannot follow
@@ -106,10 +111,14 @@ def trace(task: AnyTask, size: int, training: bool, precision: Precision) -> Gra
         raise Untraceable(f"{type(error).__name__}: {cause}") from error
 
 
-def _trace(task: AnyTask, batch: Any, training: bool, precision: Precision, reader: Any) -> Graph:
+def _trace(task: AnyTask, batch: Batch, update: Update | None, precision: Precision, reader: Any) -> Graph:
+    training = update is not None
     paddle.zeros([])  # so that there is an operator to mark positions by
     model = task.architecture.build_model()
-    model.train() if training else model.eval()
+    if training:
+        model.train()
+    else:
+        model.eval()
     recorder = _Recorder(reader, model, task.architecture.recompute_blocks(model))
     fed: list[Any] = []
     numbers = itertools.count()
@@ -120,13 +129,21 @@ def _trace(task: AnyTask, batch: Any, training: bool, precision: Precision, read
 
     inputs = Inputs(batch, placeholder)
     trainable = [parameter for parameter in model.parameters() if not parameter.stop_gradient]
-    with precision.applied_to(model), wrapped(recorder.paths, recorder.call):
-        if training:
-            result = sum(weighted_losses(task, model, inputs, task.architecture.loss_weights(batch)).values())
-        else:
+    gradients = []
+    result: object
+    if update is None:
+        with wrapped(recorder.paths, recorder.call):
             result = task.architecture.infer(model, inputs)
-    forward_end = reader.last()
-    gradients = reader.gradients(result, trainable) if training else []
+        forward_end = reader.last()
+    else:
+        update_pass = UpdatePass(task, model, update, precision)
+        trainable = list(update_pass.parameters.values())
+        with update_pass.applied():
+            with wrapped(recorder.paths, recorder.call):
+                result = update_pass.total(update_pass.forward(inputs, task.architecture.loss_weights(batch)))
+            forward_end = reader.last()
+            if result is not None:
+                gradients = reader.gradients(result, trainable)
     operators, blocks = recorder.operators(forward_end)
     operators.append(Operator(HOLD, recorder.values([fed, result, inputs.carry]), is_backward=training))
     weights = frozenset(recorder.values([model.parameters(), model.buffers()]))

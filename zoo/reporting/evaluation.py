@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from zoo.errors import CheckpointError
 from zoo.exhibits import Confusion, Exhibit, Plain
-from zoo.runs.skips import Coverage
+from zoo.runs.progress import Coverage
 from zoo.runs.storage import to_json, write_atomically
 
 FILE_NAME = "evaluation.json"

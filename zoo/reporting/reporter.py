@@ -5,19 +5,21 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import psutil
 
 from readers.dataset import Dataset
 from readers.errors import InputError
-from zoo.distributed.collectives import gather_objects
+from zoo.distributed.collectives import all_gather_object
+from zoo.engine.evaluate import Watcher
 from zoo.engine.step import Step
 from zoo.reporting.evaluation import Evaluation, read_evaluation
 from zoo.reporting.gallery import Gallery
 from zoo.reporting.page import write_page
 from zoo.reporting.subject import read_run
-from zoo.runs.checkpoint import Progress
+from zoo.runs.history import History
+from zoo.runs.progress import RunProgress
 from zoo.runtime import compat
 from zoo.task import Metric
 
@@ -31,13 +33,17 @@ _MAX_TIME_SHARE = 0.005  # that refreshing the page may take, which grows with t
 class Reporter:
     """Every rank has one, and only the first writes."""
 
-    def __init__(self, step: Step, progress: Progress, folder: os.PathLike[str], alert: Callable[[str], None]) -> None:
-        self._step, self._progress, self._folder, self._alert = step, progress, folder, alert
+    def __init__(self, step: Step, folder: os.PathLike[str], alert: Callable[[str], None]) -> None:
+        self._step = step
+        self._folder = folder
+        self._alert = alert
+        self._progress: Callable[[], RunProgress] = RunProgress
+        self._gallery: Gallery | None = None
+        self._memory: dict[str, int] = {}
         self._evaluation: Evaluation | None = None
         self._board: Board | None = None
         self._told: set[str] = set()
         self._due = 0.0
-        self._resident_bytes = 0
 
     def _tell(self, part: str, error: Exception) -> None:
         if part not in self._told:
@@ -53,21 +59,19 @@ class Reporter:
             self._tell(part, error)
 
     @contextmanager
-    def reporting(self, curves: Any) -> Iterator[None]:
-        """Writes the page at once, so that a killed run has one, and again however training ends.
-
-        `curves` is VisualDL's writer, or None.
-        """
+    def observing(self, progress: Callable[[], RunProgress], history: History | None) -> Iterator[None]:
+        """Writes the page at once, so that a killed run has one, and again however training ends."""
+        self._progress = progress
         with self._guarded("measuring memory"):
             compat.reset_peak_bytes()
-        if self._step.ranks.is_first and curves is not None:
+        if history is not None and history.curves is not None:
             with self._guarded("logging predictions for VisualDL"):
                 from zoo.reporting.board import Board
 
-                higher, step = self._step.task.higher_is_better, self._progress.evaluated_step
-                self._board = Board(self._folder, curves, higher, step)
+                step = progress().evaluated_step
+                self._board = Board(self._folder, history.curves, self._step.task.higher_is_better, step)
                 self._evaluation = read_evaluation(Path(self._folder), range(step or 0, (step or 0) + 1))
-        self.refresh()
+        self.logged()
         try:
             yield
         except Exception:  # but not a second Ctrl-C, which stops at once
@@ -86,25 +90,32 @@ class Reporter:
             with self._guarded("writing report.html"):
                 subject = read_run(Path(self._folder), self._step.task.config, self._evaluation)
                 if is_running:
-                    subject = subject.running_at(self._progress.step, self._progress.seconds)
+                    progress = self._progress()
+                    subject = subject.running_at(progress.step, progress.seconds)
                 write_page(subject)
 
-    def refresh(self) -> None:
+    def logged(self) -> None:
         if (started := time.monotonic()) >= self._due:
             self._write(is_running=True)
             self._due = started + max(_REFRESH_S, (time.monotonic() - started) / _MAX_TIME_SHARE)
 
-    def note_memory(self) -> None:
+    def peak_memory(self) -> dict[str, int]:
         with self._guarded("measuring memory"):
-            self._resident_bytes = max(self._resident_bytes, psutil.Process().memory_info().rss)
-            self._progress.memory = {"peak_tensor_bytes": compat.peak_bytes(), "resident_bytes": self._resident_bytes}
+            resident_bytes = max(self._memory.get("resident_bytes", 0), psutil.Process().memory_info().rss)
+            self._memory = {"peak_tensor_bytes": compat.peak_bytes(), "resident_bytes": resident_bytes}
+        return self._memory
 
-    def gallery(self, dataset: Dataset) -> Gallery:
-        return Gallery(self._step.task, dataset, lambda error: self._tell("showing predictions", error))
+    def evaluating(self, dataset: Dataset) -> Watcher:
+        self._gallery = Gallery(self._step.task, dataset, lambda error: self._tell("showing predictions", error))
+        return self._gallery.watch
 
-    def evaluated(self, gallery: Gallery, metric: Metric) -> None:
+    def evaluated(self, metric: Metric) -> None:
         """Called by all ranks together, once the progress has the scores."""
-        progress, parts = self._progress, gather_objects(self._step.ranks, gallery.picks())
+        gallery = self._gallery
+        assert gallery is not None
+        self._gallery = None
+        progress = self._progress()
+        parts = all_gather_object(self._step.ranks, gallery.picks())
         if not self._step.ranks.is_first:
             return
         self._evaluation = None

@@ -10,6 +10,7 @@ import numpy as np
 from zoo.errors import CheckpointError
 from zoo.runs import checkpoint, weights
 from zoo.runs.checkpoint import STATE, WEIGHTS, Checkpoint, Checkpoints
+from zoo.runs.progress import RunProgress
 from zoo.runs.storage import to_json, write_atomically, writing
 
 
@@ -23,7 +24,7 @@ def average(run: Path, last: int | None, out: Path | None, say: Callable[[str], 
     members = _newest(run, last)
     steps = sorted(member.manifest.progress.step for member in members)
     arrays, newest = _mean(members), members[0].manifest
-    progress = checkpoint.Progress(step=newest.progress.step)  # the scores so far are those of other weights
+    progress = RunProgress(step=newest.progress.step)  # the scores so far are those of other weights
     manifest = newest.model_copy(update={"weights_sha256": weights.sha256(arrays), "progress": progress})
     with writing(out):
         out.parent.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from safetensors.numpy import load_file, save_file
 
 from zoo.errors import CheckpointError
-from zoo.runs.skips import Coverage
+from zoo.runs.progress import RunProgress
 from zoo.runs.storage import file_sha256, sync, to_json, write_atomically, writing
 
 FORMAT_VERSION = 1
@@ -31,55 +31,12 @@ class Damaged(CheckpointError):
     """The files are not as they were written."""
 
 
-class BadStep(BaseModel):
-    step: int
-    cause: str
-    samples: list[str]
-
-
-class Stage(BaseModel):
-    """Steps that ran with the same values of all that a resume may change."""
-
-    start: int  # the steps before it
-    planned_end: int | None = None
-    settings: dict[str, Any]
-    ranks: int = 1
-    micro_batch_size: int | None = None
-    is_assumed: bool = False  # from the config of a run that had recorded none
-
-
-class Progress(BaseModel):
-    """All that changes in training, apart from tensors. Data position, rate and randomness follow from `step`."""
-
-    step: int = 0
-    evaluated_step: int | None = None
-    metrics: dict[str, float] = {}
-    per_class: dict[str, dict[str, float | None]] = {}
-    coverage: Coverage | None = None
-    best_step: int | None = None
-    best_score: float | None = None
-    score_to_beat: float | None = None  # for early stopping, which asks for a gain of `min_delta`
-    evaluations_without_gain: int = 0
-    micro_batch_size: int | None = None
-    loss_scale: float | None = None
-    loss_scale_good_steps: int = 0
-    skipped_steps: dict[str, int] = {}
-    bad_steps_in_a_row: int = 0
-    last_bad_step: BadStep | None = None
-    first_steps: list[tuple[float, float]] = []  # their loss and gradient norm, to tell an explosion by
-    skipped_samples: dict[str, dict[str, str]] = {}  # those that went bad during the run: split -> name -> cause
-    seconds: float = 0.0
-    memory: dict[str, int] = {}  # the first rank's peaks, since the run last started or resumed
-    stages: list[Stage] = []
-    recipe_revision: int = 0  # of the shipped configs when the run began (`zoo.config.revisions`)
-
-
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     config: dict[str, Any]
     description: dict[str, Any]
     fingerprints: dict[str, str]
-    progress: Progress
+    progress: RunProgress
     weights_sha256: str
     is_timed: bool = False  # saved only because checkpoint.every_minutes had passed
     files: dict[str, str] = {}  # name -> SHA-256

@@ -1,34 +1,14 @@
-"""Samples that go bad after the check: how many a run may lose, and how many a score has seen."""
+"""Samples that go bad after the check: how many a run may lose."""
 
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from readers.dataset import Data, Description
 from readers.errors import DataError, some
 from readers.findings import is_too_many
 from readers.settings import DataConfig
-
-Casualties = dict[str, dict[str, str]]  # split -> sample's name -> cause
-
-
-class Coverage(BaseModel):
-    """The samples behind a score."""
-
-    total: int
-    read: int
-    missed: int  # of the others, those whose truth counts as not found. The rest have none that could be read
-
-    def remark(self) -> str:
-        """To follow the scores; empty if all were read."""
-        if self.read == self.total:
-            return ""
-        unread = self.total - self.read
-        fates = {"counted as missed": self.missed, "left out of the score": unread - self.missed}
-        said = ", ".join(f"{count:,} {fate}" for fate, count in fates.items() if count)
-        return f" (read {self.read:,} of {self.total:,} samples; {said})"
+from zoo.runs.progress import SkippedSamples
 
 
 class SkipPolicy:
@@ -38,19 +18,19 @@ class SkipPolicy:
         self,
         data: Data[Description],
         config: DataConfig,
-        known: Casualties,
+        known: SkippedSamples,
         say: Callable[[str], None],
         is_run: bool = True,
     ) -> None:
         self._data = data
         self._config = config
-        self._known = known
+        self.skipped = dict(known)
         self._say = say
         self._then = ", and add --resume." if is_run else "."
 
     def admit(self, split: str, causes: Mapping[int, str]) -> None:
         """Records these samples as skipped, or raises if that is not allowed."""
-        part, known = self._data.splits[split], self._known.get(split, {})
+        part, known = self._data.splits[split], self.skipped.get(split, {})
         new = {name: cause.rstrip(".") for i, cause in causes.items() if (name := part.dataset.name(i)) not in known}
         if causes and self._config.strict:
             cause = next(iter(causes.values())).rstrip(".")
@@ -64,7 +44,7 @@ class SkipPolicy:
                 f"{num_bad} {split} samples have gone bad during the run ({some(new.values(), 2)}); "
                 f"{remedy if num_bad < len(part.dataset) else 'that is all of them, so restore the files'}{self._then}"
             )
-        self._known[split] = known | new
+        self.skipped[split] = known | new
         for cause in new.values():
             self._say(f"Skipping a {split} sample: {cause}.")
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from zoo.config import flattened, plain_yaml
 from zoo.experiment import Experiment
-from zoo.runs.checkpoint import Manifest, Stage
+from zoo.runs.checkpoint import Manifest
+from zoo.runs.progress import Stage
 from zoo.runs.summary import Summary
 
 # What a resume may change, and can change the weights or the scores.

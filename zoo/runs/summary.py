@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from zoo.errors import CheckpointError
-from zoo.runs.checkpoint import FORMAT_VERSION, BadStep, Stage
-from zoo.runs.skips import Coverage
+from zoo.runs.checkpoint import FORMAT_VERSION
+from zoo.runs.progress import BadStep, Coverage, Stage
 from zoo.runs.storage import to_json, write_atomically
 
 FILE_NAME = "summary.json"

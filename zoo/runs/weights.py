@@ -30,9 +30,9 @@ def count_parameters(model: nn.Layer) -> int:
     return sum(int(np.prod(p.shape)) for p in model.parameters() if id(p) not in statistics)
 
 
-def to_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+def to_arrays(tensors: Mapping[str, Tensor | np.ndarray]) -> dict[str, np.ndarray]:
     """For reading at once: on a CPU they are views that the next step changes."""
-    return {name: compat.host_view(tensor) for name, tensor in tensors.items()}
+    return {name: compat.host_view(x) if isinstance(x, Tensor) else np.asarray(x) for name, x in tensors.items()}
 
 
 def sha256(arrays: Mapping[str, np.ndarray]) -> str:
@@ -50,7 +50,7 @@ def non_finite(arrays: Mapping[str, np.ndarray]) -> list[str]:
     return [name for name, a in arrays.items() if a.size and not (np.isfinite(a.min()) and np.isfinite(a.max()))]
 
 
-def mismatches(tensors: Mapping[str, Tensor], arrays: Mapping[str, np.ndarray]) -> str | None:
+def mismatches(tensors: Mapping[str, Tensor | np.ndarray], arrays: Mapping[str, np.ndarray]) -> str | None:
     """Why the arrays do not fit the tensors, if they do not. Paddle's `set_state_dict` would only skip them."""
     shared = [name for name in tensors if name in arrays]
     misshapen = [name for name in shared if list(arrays[name].shape) != list(tensors[name].shape)]

@@ -109,6 +109,21 @@ def channels_last() -> Iterator[None]:
             core.disable_layout_autotune()
 
 
+def is_plain_parameter(parameter: Tensor) -> bool:
+    """In one block of memory, and without a rate or a regulariser of its own, which only Paddle's optimisers know."""
+    has_own_settings = parameter.regularizer is not None or parameter.optimize_attr != {"learning_rate": 1.0}
+    return parameter.is_contiguous() and not has_own_settings
+
+
+def lstm_weights(layer: nn.Layer) -> list[Tensor]:
+    """The list that the fused kernel reads, in place of the layer's attributes."""
+    return list(layer._all_weights)
+
+
+def set_lstm_weights(layer: nn.Layer, weights: list[Tensor]) -> None:
+    vars(layer)["_all_weights"] = weights
+
+
 def step_all_at_once(optimizer: paddle.optimizer.Optimizer, fused: bool) -> None:
     """With `fused`, Momentum and Adam update all tensors in one call. That needs every one to have a gradient."""
     optimizer._use_multi_tensor = fused

@@ -19,7 +19,7 @@ from readers.pool import usable_cores
 from zoo.errors import SetupError
 from zoo.experiment import CpuConfig
 from zoo.runtime import cpu
-from zoo.runtime.interrupts import signals_held_for_paddle
+from zoo.runtime.signals import signals_held_for_paddle
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from zoo.errors import ConfigError
-from zoo.runtime.interrupts import signals_held_for_paddle
+from zoo.runtime.signals import signals_held_for_paddle
 from zoo.runtime.trust import allow_import
 
 IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")

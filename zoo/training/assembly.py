@@ -23,9 +23,11 @@ from zoo.errors import SetupError
 from zoo.experiment import Experiment
 from zoo.families import task_type
 from zoo.memory.plan import Planner
+from zoo.reporting.reporter import Reporter
 from zoo.runs.checkpoint import Checkpoint, Checkpoints
 from zoo.runs.pretrained import load_pretrained
 from zoo.runs.resume import list_samples
+from zoo.runs.skips import SkipPolicy
 from zoo.runs.storage import write_atomically, writing
 from zoo.runtime.console import Console
 from zoo.runtime.devices import Device, environment
@@ -36,6 +38,7 @@ def assemble(
     config: Experiment,
     data: Data[Description],
     ledger: Ledger | None,
+    policy: SkipPolicy,
     folder: os.PathLike[str],
     found: Checkpoint | None,
     device: Device,
@@ -47,7 +50,8 @@ def assemble(
     precision = choose_precision(config.train, device.is_gpu)
     _check_alike(ranks, device, precision.name)
     collectives.start(ranks, device.is_gpu)
-    console.say(f"Device: {device.label}" + f", for each of {ranks.size} ranks" * (ranks.size > 1))
+    each = f", for each of {ranks.size} ranks" if ranks.size > 1 else ""
+    console.say(f"Device: {device.label}{each}")
     if precision.note:
         console.say(precision.note)
     task = task_type(config.task)(config, data.description)
@@ -55,30 +59,35 @@ def assemble(
         console.say(f"Using Paddle's own CPU kernels, which are slower: {obstacle}.")
     planner = Planner(_for_one_rank(task, ranks.size), device.is_gpu, precision, console.say)
     num_samples = -(-len(data.splits["train"].dataset) // ranks.size)
-    own_sizes = [planner.training(num_samples, ranks.from_first(_earlier_size(found, config))), planner.evaluation()]
-    size, eval_size = map(min, zip(*ranks.gather(own_sizes), strict=True))
+    size = min(ranks.all_gather(planner.training(num_samples, ranks.broadcast(_earlier_size(found, config)))))
+    eval_size = min(ranks.all_gather(planner.evaluation())) if "val" in data.splits else None
     model = build_model(task)
     if ranks.is_first and found is None:
         _give_starting_weights(task, model, console)
     step = Step(task, model, MicroBatches(task, size, alert), precision, ranks)
-    if not step.can_run_alone:
-        step.micro_batches = MicroBatches(task, size, _refuse_to_halve)
     snapshots = Snapshots(folder, step, data, environment(device))
     if found is not None:
         snapshots.restore(found)
         console.say(f"Resuming from step {snapshots.progress.step}.")
-    snapshots.spread()
+    snapshots.broadcast(found)
     if ranks.is_first:
-        with writing(Path(folder)):
-            Checkpoints(Path(folder)).set_aside_after(snapshots.progress.step)
-        snapshots.write_config()
-        list_samples(Path(folder), data, is_new=found is None)
-        if ledger is not None:
-            write_atomically(Path(folder, LEDGER), ledger.content())
-    if found is not None:
-        snapshots.save(found.manifest.is_timed)
-    predictor = Predictor(task, model, MicroBatches(task, eval_size, alert), ranks)
-    return Trainer(step, predictor, data, snapshots, console)
+        _prepare_folder(Path(folder), snapshots, data, ledger, is_new=found is None)
+    predictor = None if eval_size is None else Predictor(task, model, MicroBatches(task, eval_size, alert), ranks)
+    trainer = Trainer(step, predictor, data, policy, snapshots, Reporter(step, folder, alert), console)
+    if ranks.broadcast(found is not None):
+        snapshots.save(trainer.progress(), found is not None and found.manifest.is_timed)
+    return trainer
+
+
+def _prepare_folder(
+    folder: Path, snapshots: Snapshots, data: Data[Description], ledger: Ledger | None, is_new: bool
+) -> None:
+    with writing(folder):
+        Checkpoints(folder).set_aside_after(snapshots.progress.step)
+    snapshots.write_config()
+    list_samples(folder, data, is_new)
+    if ledger is not None:
+        write_atomically(folder / LEDGER, ledger.content())
 
 
 def _give_starting_weights(task: AnyTask, model: nn.Layer, console: Console) -> None:
@@ -93,7 +102,7 @@ def _give_starting_weights(task: AnyTask, model: nn.Layer, console: Console) -> 
 
 
 def _check_alike(ranks: Ranks, device: Device, precision: str) -> None:
-    first, *others = ranks.gather([device.is_gpu, precision, device.label])
+    first, *others = ranks.all_gather([device.is_gpu, precision, device.label])
     for rank, other in enumerate(others, 1):
         if other[:2] != first[:2]:
             raise SetupError(
@@ -112,13 +121,6 @@ def _for_one_rank(task: AnyTask, num_ranks: int) -> AnyTask:
         "eval.batch_size": config.eval.batch_size or config.train.batch_size,
     }
     return task.with_config(override(config, sizes))
-
-
-def _refuse_to_halve(message: str) -> None:
-    raise SetupError(
-        "Out of memory, and with synchronised BatchNorm one rank cannot redo its step; "
-        "lower train.micro_batch_size, and add --resume."
-    )
 
 
 def _earlier_size(found: Checkpoint | None, config: Experiment) -> int | None:

@@ -8,7 +8,7 @@ import traceback
 from contextlib import suppress
 from typing import Any
 
-from readers.worker import die_with_parent
+from readers.processes import die_with_parent
 from zoo.distributed import failures
 from zoo.distributed.placement import Placement
 from zoo.errors import exit_status

@@ -52,39 +52,53 @@ def train_rank(
     job: Job,
     placement: Placement,
     on_folder: Callable[[Path], None] = lambda folder: None,
-    last_words: Callable[[BaseException], None] | None = None,
+    on_abort: Callable[[BaseException], None] | None = None,
 ) -> Path:
     config = job.config
-    with join(placement, config.distributed.timeout_s, last_words) as ranks, ExitStack() as stack:
+    with join(placement, config.distributed.timeout_s, on_abort) as ranks, ExitStack() as stack:
         console = Console(job.quiet or not ranks.is_first, ranks.tick)
         _check_same_config(config, ranks)
         held, found = stack.enter_context(_claimed(job, console)) if ranks.is_first else (None, None)
-        shared = Path(ranks.from_first(held and os.fspath(held)))
+        shared = Path(ranks.broadcast(held and os.fspath(held)))
         folder = held or shared
         on_folder(shared)
-        if kept := ranks.from_first(found and _kept_settings(found, config, console)):
+        if kept := ranks.broadcast(found and _kept_settings(found, config, console)):
             config = override(config, kept)
         data, ledger = _data(config, found, ranks, console, stack)
         for line in data.lines():
             console.say(line)
-        if found is not None:
-            check_resumable(found, config, data, console.say)
-            policy = SkipPolicy(data, config.data, found.manifest.progress.skipped_samples, console.say)
-            policy.admit_files(ledger.lost if ledger else {})
+        policy = _skip_policy(config, data, ledger, found, ranks, console)
         device = devices.start(config.device, cpu.share_of(config.cpu, placement.local_size), placement.card)
         from zoo.training.assembly import assemble
 
         def alert(text: str) -> None:
             speaker = console if ranks.is_first else Console(job.quiet, ranks.tick)
-            speaker.say(f"Rank {ranks.rank}: " * (ranks.size > 1) + text)
+            speaker.say(f"Rank {ranks.rank}: {text}" if ranks.size > 1 else text)
 
         try:
-            assemble(config, data, ledger, folder, found, device, ranks, console, alert).run(folder, alert)
+            assemble(config, data, ledger, policy, folder, found, device, ranks, console, alert).run(folder, alert)
         finally:
             on_folder(Path(folder))
             gc.collect()  # Paddle's layers hold cycles, and a notebook would keep every model until the next sweep
             cpu.return_freed_memory()
     return Path(folder)
+
+
+def _skip_policy(
+    config: Experiment,
+    data: Data[Description],
+    ledger: Ledger | None,
+    found: Checkpoint | None,
+    ranks: Ranks,
+    console: Console,
+) -> SkipPolicy:
+    """Refuses a resume under other settings or data. Files that were lost since count as skipped samples."""
+    policy = SkipPolicy(data, config.data, found.manifest.progress.skipped_samples if found else {}, console.say)
+    if found is not None:
+        check_resumable(found, config, data, console.say)
+        policy.admit_files(ledger.lost if ledger else {})
+    policy.skipped = ranks.broadcast(policy.skipped)
+    return policy
 
 
 def _kept_settings(found: Checkpoint, config: Experiment, console: Console) -> dict[str, Any]:
@@ -96,7 +110,7 @@ def _kept_settings(found: Checkpoint, config: Experiment, console: Console) -> d
 
 
 def _check_same_config(config: Experiment, ranks: Ranks) -> None:
-    first, *others = ranks.gather(config.model_dump(mode="json"))
+    first, *others = ranks.all_gather(config.model_dump(mode="json"))
     for rank, other in enumerate(others, 1):
         if keys := [key for key in differences(first, other) if not key.startswith(_OWN)]:
             raise ConfigError(f"Ranks 0 and {rank} differ in {some(keys)}; give every machine the same config.")
@@ -105,7 +119,9 @@ def _check_same_config(config: Experiment, ranks: Ranks) -> None:
 @contextmanager
 def _claimed(job: Job, console: Console) -> Iterator[tuple[RunFolder, Checkpoint | None]]:
     """The locked folder, and the checkpoint to start from."""
-    named, out, resume = None, job.out, job.resume
+    named = None
+    out = job.out
+    resume = job.resume
     if isinstance(resume, Path):
         named = checkpoint.find(resume, None if resume.name == "best" else "latest", console.say, (WEIGHTS, STATE))
         out, resume = _folder_for(named, out)
@@ -124,20 +140,22 @@ def _data(
 
     On resuming, the first rank goes ahead of all, since only it knows what the lost files held.
     """
-    read, data, ledger = partial(training_data, config, console), None, None
+    read = partial(training_data, config, console)
+    data = None
+    ledger = None
     if found is not None:
         data, ledger = read_as_before(read, config, found, stack)
-    rows = ranks.from_first(ledger.used if ledger else [])
+    rows = ranks.broadcast(ledger.used if ledger else [])
     if ranks.placement.local_rank:
-        ranks.gather()
+        ranks.barrier()
     if data is None:
         ledger = new_ledger(config, lambda: rows)
         data = stack.enter_context(read(ledger))
     if not ranks.placement.local_rank:
-        ranks.gather()
+        ranks.barrier()
     if ranks.size > 1:
         description = hashlib.sha256(ascii(data.description.model_dump(mode="json")).encode()).hexdigest()
-        seen = ranks.gather([description, {name: split.fingerprint for name, split in data.splits.items()}])
+        seen = ranks.all_gather([description, {name: split.fingerprint for name, split in data.splits.items()}])
         if others := [rank for rank in range(ranks.size) if seen[rank] != seen[0]]:
             raise SetupError(
                 f"Rank {some(others)} found other data than rank 0; compare `zoo check` on their machines, "

@@ -16,6 +16,7 @@ from typing import IO, Any
 import cloudpickle
 import psutil
 
+from readers.processes import describe_exit, python_command
 from zoo.distributed import failures
 from zoo.distributed.group import grace_s
 from zoo.distributed.placement import Placement, local_environments
@@ -26,10 +27,6 @@ from zoo.runtime.signals import StopRequest, deferred_signals
 from zoo.training.job import Job
 
 _POLL_S = 0.05
-_START = (  # the current folder leaves the search path before anything is imported
-    "import sys; del sys.path[0]; import pickle; sys.path[:] = pickle.load(sys.stdin.buffer); "
-    "from zoo.training.child import main; main()"
-)
 
 
 @dataclass
@@ -51,9 +48,8 @@ class _Child:
             return failures.revive(failure)
         if status == 0 or self.said("finished"):
             return None
-        fate = f"exited with status {status}" if status > 0 else f"was killed by {signal.Signals(-status).name}"
         hint = "the system's log for a lack of memory" if status == -signal.SIGKILL else "its output above"
-        return RankLost(f"Rank {self.rank} {fate}; see {hint}.")
+        return RankLost(f"Rank {self.rank} {describe_exit(status)}; see {hint}.")
 
 
 def supervise(job: Job, nproc: int, placement: Placement, say: Callable[[str], None]) -> Path:
@@ -91,14 +87,17 @@ def supervise(job: Job, nproc: int, placement: Placement, say: Callable[[str], N
 @contextmanager
 def _started(job: Job, rank: int, environment: dict[str, str]) -> Iterator[_Child]:
     with tempfile.TemporaryFile() as orders, tempfile.TemporaryFile() as news:
-        for part in ([os.fspath(entry) for entry in sys.path], (os.getpid(), news.fileno()), job):
+        for part in ((os.getpid(), news.fileno()), job):
             cloudpickle.dump(part, orders)
         orders.seek(0)
         # The child inherits the mask, so Ctrl-C is for us alone to act on, while Ctrl-Z still suspends all.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
             process = subprocess.Popen(
-                [sys.executable, "-c", _START], stdin=orders, pass_fds=[news.fileno()], env=os.environ | environment
+                python_command("zoo.training.child"),
+                stdin=orders,
+                pass_fds=[news.fileno()],
+                env=os.environ | environment,
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)

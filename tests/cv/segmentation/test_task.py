@@ -12,8 +12,8 @@ from tests.support import make_step, make_task, weights_of
 from zoo.config import load_config
 from zoo.cv.layers import normalise
 from zoo.cv.segmentation.pictures import mask_image
-from zoo.engine.upload import to_tensor
 from zoo.errors import ConfigError
+from zoo.runtime.upload import to_tensor
 
 RECIPE = {
     "model": {"norm": "batch", "xception_width": 0.05, "xception_middle_blocks": 0, "head_channels": 16},

@@ -5,12 +5,13 @@ import pytest
 from readers.translation.dataset import pad
 from readers.translation.tokenizers import END, PAD
 from tests.support import make_step, make_task, relative_error, weights_of
+from zoo.engine.passes import weighted_losses
 from zoo.engine.schedule import Schedule
-from zoo.engine.step import build_model, weighted_losses
-from zoo.engine.upload import to_tensor
+from zoo.engine.step import build_model
 from zoo.nlp.translation.search import beam_search
 from zoo.nlp.translation.transformer.decoding import CachedDecoder
 from zoo.runs.weights import count_parameters
+from zoo.runtime.upload import to_tensor
 from zoo.task import Inputs
 
 VOCABULARY = 11

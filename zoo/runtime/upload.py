@@ -1,5 +1,7 @@
 """Moving batches to the device."""
 
+from __future__ import annotations
+
 import numpy as np
 import paddle
 from paddle import Tensor
@@ -14,7 +16,7 @@ def tensor_dtype(array: np.ndarray) -> np.dtype:
     return np.dtype(np.float32) if array.dtype == np.float64 else array.dtype
 
 
-def to_tensor(array: np.ndarray, place: object = None) -> Tensor:
+def to_tensor(array: np.ndarray, place: paddle.base.core.Place | None = None) -> Tensor:
     return paddle.to_tensor(np.ascontiguousarray(array, tensor_dtype(array)), place=place)
 
 

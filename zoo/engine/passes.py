@@ -1,0 +1,124 @@
+"""The forward and backward pass of one update. Training, the memory trace and the memory probe all use this one."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+
+import paddle
+from paddle import Tensor, nn
+
+from readers.errors import some
+from zoo.architecture import Inputs, Update
+from zoo.engine.precision import Precision
+from zoo.engine.recompute import recomputing
+from zoo.errors import ConfigError
+from zoo.runs.weights import running_statistics
+from zoo.task import AnyTask
+
+
+def checked_updates(task: AnyTask) -> Sequence[Update]:
+    updates = task.architecture.updates()
+    names = [update.name for update in updates]
+    if not names or len(set(names)) < len(names) or not all(name.isidentifier() for name in names):
+        raise ConfigError(f"The model's `updates` are named {names}; return one or more, each with a name of its own.")
+    for update in updates:
+        if update.every < 1:
+            raise ConfigError(f"The model's update {update.name} has every={update.every}; give 1 or more steps.")
+    return updates
+
+
+def trained_parameters(model: nn.Layer, update: Update) -> dict[str, Tensor]:
+    """By their paths in the model."""
+    trainable = {path: parameter for path, parameter in model.named_parameters() if not parameter.stop_gradient}
+    if not update.layers:
+        return trainable
+    prefixes = tuple(f"{layer}." for layer in update.layers)
+    for prefix in prefixes:
+        if not any(f"{path}.".startswith(prefix) for path in trainable):
+            children = dict.fromkeys(path.partition(".")[0] for path in trainable)
+            raise ConfigError(
+                f"The update {update.name} trains `{prefix[:-1]}`, but the model has no trainable layer there; "
+                f"give `layers` a tuple of paths, such as {some(children)}."
+            )
+    return {path: parameter for path, parameter in trainable.items() if f"{path}.".startswith(prefixes)}
+
+
+def weighted_losses(
+    task: AnyTask, model: nn.Layer, inputs: Inputs, weights: Mapping[str, float], update: Update | None = None
+) -> dict[str, Tensor]:
+    """A micro-batch's share of each term. The shares add up to the whole batch's loss however it is cut."""
+    terms = (update or task.architecture.updates()[0]).loss(model, inputs)
+    if not isinstance(terms, Mapping):
+        raise ConfigError(f"The model's loss returned a {type(terms).__name__}; return a dict of named terms.")
+    for name, term in terms.items():
+        if name not in weights:
+            raise ConfigError(
+                f"The model's loss has the term `{name}`, but its `loss_weights` has only {list(weights)}; "
+                "add what that term is divided by."
+            )
+        if not hasattr(term, "stop_gradient") or list(term.shape) not in ([], [1]):
+            found = f"has the shape {list(term.shape)}" if hasattr(term, "stop_gradient") else "is no tensor"
+            raise ConfigError(f"The model's loss term `{name}` {found}; return a tensor, summed over the micro-batch.")
+    return {name: term / (weights[name] or 1) for name, term in terms.items()}
+
+
+class Statistics:
+    """What a forward pass changes in a model, such as BatchNorm's running means."""
+
+    def __init__(self, model: nn.Layer) -> None:
+        self.tensors = running_statistics(model)
+
+    def copy(self) -> list[Tensor]:
+        return [tensor.clone() for tensor in self.tensors]
+
+    def restore(self, copies: Sequence[Tensor]) -> None:
+        for copy, tensor in zip(copies, self.tensors, strict=True):
+            paddle.assign(copy, tensor)
+
+
+class UpdatePass:
+    def __init__(
+        self, task: AnyTask, model: nn.Layer, update: Update, precision: Precision, recompute: bool = False
+    ) -> None:
+        self.update = update
+        self.parameters = trained_parameters(model, update)
+        self._task = task
+        self._model = model
+        self._precision = precision
+        own = {id(parameter) for parameter in self.parameters.values()}
+        self._others = [one for one in model.parameters() if not one.stop_gradient and id(one) not in own]
+        # A recomputed block cannot be differentiated twice.
+        self._blocks = task.architecture.recompute_blocks(model) if recompute and not update.second_order else []
+        self._statistics = Statistics(model) if self._blocks else None
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Around both passes: sets the precision, and keeps gradients from the parameters of other updates."""
+        for parameter in self._others:
+            parameter.stop_gradient = True
+        try:
+            with self._precision.applied_to(self._model):
+                yield
+        finally:
+            for parameter in self._others:
+                parameter.stop_gradient = False
+
+    def forward(self, inputs: Inputs, weights: Mapping[str, float]) -> dict[str, Tensor]:
+        replay = recomputing(self._blocks, self._precision.autocast) if self._blocks else nullcontext()
+        with replay, self._precision.autocast():
+            return weighted_losses(self._task, self._model, inputs, weights, self.update)
+
+    def total(self, terms: Mapping[str, Tensor]) -> Tensor | None:
+        """The loss: the sum of the terms that are not only logged. None if there is no such term."""
+        losses = [term for name, term in terms.items() if name not in self._task.architecture.logged_terms]
+        return sum(losses[1:], losses[0]) if losses else None
+
+    def backward(self, terms: Mapping[str, Tensor], loss_scale: float = 1.0) -> None:
+        loss = self.total(terms)
+        if loss is None:
+            return
+        if self._statistics is None:
+            paddle.scale(loss, loss_scale).backward()
+            return
+        before = self._statistics.copy()  # recomputing a block updates them a second time
+        paddle.scale(loss, loss_scale).backward()
+        self._statistics.restore(before)
