@@ -85,8 +85,10 @@ def compare_xception(size: tuple[int, int] = (65, 49)) -> tuple[float, float]:
         ours = Xception()
     _copy_weights(theirs, ours)
     rng = np.random.default_rng(0)
-    images, upstream = rng.normal(size=(2, 3, *size)), rng.normal(size=(2, 2048))
-    output, expected = ours(paddle.to_tensor(images)), theirs(torch.from_numpy(images))
+    images = rng.normal(size=(2, 3, *size))
+    upstream = rng.normal(size=(2, 2048))
+    output = ours(paddle.to_tensor(images))
+    expected = theirs(torch.from_numpy(images))
     (output * paddle.to_tensor(upstream)).sum().backward()
     expected.backward(torch.from_numpy(upstream))
     return _errors(ours, theirs, output, expected)
@@ -100,20 +102,23 @@ def compare_deeplab(
     import torch
 
     from benchmarks.twins.deeplab import DeepLab
+    from zoo.cv.segmentation.architecture import pixel_cross_entropy
     from zoo.cv.segmentation.config import DeepLabConfig
-    from zoo.cv.segmentation.model import build, cross_entropy
+    from zoo.cv.segmentation.deeplab import build_deeplab
 
     torch.manual_seed(0)
     config = DeepLabConfig(dropout=0.0, **settings)
     theirs = DeepLab(config, _NUM_CLASSES).to(getattr(torch, dtype))
     with _default_dtype(dtype):
-        ours = build(config, _NUM_CLASSES)
+        ours = build_deeplab(config, _NUM_CLASSES)
     _copy_weights(theirs, ours)
     rng = np.random.default_rng(0)
-    images, weights = rng.normal(size=(2, 3, *size)).astype(dtype), rng.uniform(0.5, 2, _NUM_CLASSES).astype(dtype)
+    images = rng.normal(size=(2, 3, *size)).astype(dtype)
+    weights = rng.uniform(0.5, 2, _NUM_CLASSES).astype(dtype)
     masks = rng.integers(-1, _NUM_CLASSES, (2, *size))
-    output, expected = ours(paddle.to_tensor(images)), theirs(torch.from_numpy(images))
-    cross_entropy(output, paddle.to_tensor(masks), weights).sum().backward()
+    output = ours(paddle.to_tensor(images))
+    expected = theirs(torch.from_numpy(images))
+    pixel_cross_entropy(output, paddle.to_tensor(masks), weights).sum().backward()
     targets = torch.from_numpy(masks), torch.from_numpy(weights)
     torch.nn.functional.cross_entropy(expected, *targets, ignore_index=-1, reduction="sum").backward()
     return _errors(ours, theirs, output, expected)

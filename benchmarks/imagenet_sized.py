@@ -20,7 +20,9 @@ from readers.images.decode import ImageDecoder
 SIZES = ((375, 500), (375, 500), (375, 500), (333, 500), (500, 375))  # (height, width)
 BYTES_PER_PIXEL = 110_000 / (375 * 500)
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp")
-_MAX_PHOTOS, _MAX_PIECE, _MIN_SIDE = 300, 500, 32
+_MAX_PHOTOS = 300
+_MAX_PIECE = 500
+_MIN_SIDE = 32
 _NUM_CLASSES = 10
 
 
@@ -42,7 +44,8 @@ def read_photos(folder: Path, rng: np.random.Generator) -> list[np.ndarray]:
 
 
 def patchwork(photos: list[np.ndarray], size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-    canvas, top = np.empty((*size, 3), np.uint8), 0
+    canvas = np.empty((*size, 3), np.uint8)
+    top = 0
     while top < size[0]:
         strip = [photos[rng.integers(len(photos))]]
         while sum(photo.shape[1] for photo in strip) < size[1]:
@@ -55,10 +58,14 @@ def patchwork(photos: list[np.ndarray], size: tuple[int, int], rng: np.random.Ge
 
 def encoded(pixels: np.ndarray) -> bytes:
     """At the quality that comes nearest the wanted size, with full colour resolution."""
-    image, wanted = Image.fromarray(pixels), BYTES_PER_PIXEL * pixels.shape[0] * pixels.shape[1]
-    low, high, tried = 70, 100, []
+    image = Image.fromarray(pixels)
+    wanted = BYTES_PER_PIXEL * pixels.shape[0] * pixels.shape[1]
+    low = 70
+    high = 100
+    tried = []
     while low <= high:
-        quality, file = (low + high) // 2, io.BytesIO()
+        quality = (low + high) // 2
+        file = io.BytesIO()
         image.save(file, "JPEG", quality=quality, subsampling=0)
         tried.append(file.getvalue())
         low, high = (quality + 1, high) if len(tried[-1]) < wanted else (low, quality - 1)
@@ -71,7 +78,8 @@ def write(source: Path, out: Path, count: int) -> float:
         raise DataError(f"--count is {count}; expected {_NUM_CLASSES} or more, one for each class.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise DataError(f"{out} is not empty; choose a new folder.")
-    rng, sizes = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    sizes = []
     photos = read_photos(source, rng)
     for index in range(count + _NUM_CLASSES):
         folder = out / ("train" if index < count else "val") / f"class_{index % _NUM_CLASSES}"

@@ -69,7 +69,8 @@ def _example(task: Detection, size: tuple[int, int], rng: np.random.Generator) -
         corners = np.array([[0, 0.3], [0.6, 0], [1, 0.5], [0.7, 1], [0.5, 0.5], [0.1, 0.9]]) * share
         shapes.append((((corners + rng.random(2) * (1 - share)) * size[::-1]).ravel(),))
     boxes = np.array([masks.extent(shape, *size) for shape in shapes])
-    labels, nothing = rng.integers(len(task.description.classes), size=len(boxes)), np.zeros(len(boxes), bool)
+    labels = rng.integers(len(task.description.classes), size=len(boxes))
+    nothing = np.zeros(len(boxes), bool)
     return rng.integers(256, size=(*size, 3), dtype=np.uint8), Truth(
         0, size, boxes, labels, nothing, nothing, tuple(shapes)
     )
@@ -83,7 +84,8 @@ def _lively_twin(task: Detection, image: Any) -> Any:
     from benchmarks.twins.mask_rcnn import mask_rcnn
 
     torch.manual_seed(0)
-    config, hooks = task.config, []
+    config = task.config
+    hooks = []
     twin = mask_rcnn(config, len(task.description.classes)).double().eval()
     spreads = {twin.rpn.head.bbox_pred: 0.2, twin.roi_heads.box_predictor.cls_score: 2.0}
 
@@ -122,14 +124,10 @@ def _paired(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, float]:
 def _proposals(task: Detection, model: Any, row: Batch, training: bool) -> np.ndarray:
     import paddle
 
-    from zoo.cv.detection.proposals import Proposer
-    from zoo.cv.layers import normalise
-
-    inputs, config, rpn = Inputs(row, paddle.to_tensor), task.config, task.config.rpn
-    counts = (rpn.train_per_level, rpn.train_proposals) if training else (rpn.test_per_level, rpn.test_proposals)
+    inputs = Inputs(row, paddle.to_tensor)
     with paddle.no_grad():
-        pyramid = model(normalise(inputs["image"], config.data.mean, config.data.std))
-    return Proposer(model.rpn, pyramid, config.anchors).propose(0, inputs["size"], *counts, rpn.nms_iou).numpy()
+        pyramid = model.pyramid(model.backbone.stages(task.images(inputs)))
+    return model.rpn.propose(pyramid, inputs["size"], training).boxes[0].numpy()
 
 
 def _compare_prediction(task: Detection, model: Any, twin: Any, row: Batch, image: Any) -> dict[str, float]:
@@ -178,13 +176,16 @@ def compare(overrides: dict[str, Any], sizes: list[tuple[int, int]]) -> dict[str
     from zoo.runs import weights
     from zoo.runs.pretrained import from_torch
 
-    config, rng = load_config("mask_rcnn", {**_MATCHING, **overrides}), np.random.default_rng(0)
+    config = load_config("mask_rcnn", {**_MATCHING, **overrides})
+    rng = np.random.default_rng(0)
     task = Detection(config, Detection.reference_description(config))
     examples = [_example(task, size, rng) for size in sizes]
     images = [torch.from_numpy(pixels / 255).permute(2, 0, 1) for pixels, _ in examples]
-    errors, expected = dict.fromkeys(TOLERANCES, 0.0), dict.fromkeys(_LOSSES, 0.0)
+    errors = dict.fromkeys(TOLERANCES, 0.0)
+    expected = dict.fromkeys(_LOSSES, 0.0)
     with aligned(), mock.patch.object(sampling, "choose", _spaced):
-        twin, model = _lively_twin(task, images[0]), task.architecture.build_model()
+        twin = _lively_twin(task, images[0])
+        model = task.architecture.build_model()
         arrays = from_torch(in_our_terms(twin.state_dict()), model)
         weights.assign(weights.named_tensors(model), arrays, "the twin", "make the two agree")
         batch = collate(

@@ -36,18 +36,27 @@ def _awkward_boxes(height: int, width: int, rng: np.random.Generator) -> list[tu
 
 def write_awkward_shapes(folder: Path) -> None:
     """Of the training images, 30% lose their objects, and most of the others gain tiny or border ones or a crowd."""
-    rng, path = np.random.default_rng(0), zoo.sample("mask_rcnn", folder) / "annotations" / "instances_train.json"
+    rng = np.random.default_rng(0)
+    path = zoo.sample("mask_rcnn", folder) / "annotations" / "instances_train.json"
     document = json.loads(path.read_text(encoding="utf-8"))
     annotations = []
     for image in document["images"]:
-        file, height, width = folder / "images" / "train" / image["file_name"], image["height"], image["width"]
-        pixels, own = np.array(Image.open(file)), [a for a in document["annotations"] if a["image_id"] == image["id"]]
-        draw, boxes = rng.random(), _awkward_boxes(height, width, rng)
+        file = folder / "images" / "train" / image["file_name"]
+        height = image["height"]
+        width = image["width"]
+        pixels = np.array(Image.open(file))
+        own = [a for a in document["annotations"] if a["image_id"] == image["id"]]
+        draw = rng.random()
+        boxes = _awkward_boxes(height, width, rng)
         if draw < _EMPTY_SHARE + 0.1:  # the last tenth has awkward objects only
-            pixels[:], own = rng.integers(20, 90, 3), []
+            pixels[:] = rng.integers(20, 90, 3)
+            own = []
         for index in rng.choice(len(boxes), rng.integers(4) * (draw >= _EMPTY_SHARE), replace=False):
             x, y, across, down = boxes[index]
-            left, top, right, bottom = math.floor(x), math.floor(y), math.ceil(x + across), math.ceil(y + down)
+            left = math.floor(x)
+            top = math.floor(y)
+            right = math.ceil(x + across)
+            bottom = math.ceil(y + down)
             is_crowd = (across, down) == (width, height) and rng.random() < 0.5
             if (across, down) != (width, height):
                 pixels[max(top, 0) : bottom, max(left, 0) : right] = 255
@@ -67,7 +76,8 @@ def main() -> int:
     settings += ["log.every_steps=1", "log.visualdl=false", *(word for word in sys.argv[1:] if "=" in word)]
     num_bad = 0
     with tempfile.TemporaryDirectory() as name:
-        data, recipe = Path(name, "data"), Path(name, "demo.yaml")
+        data = Path(name, "data")
+        recipe = Path(name, "demo.yaml")
         write_awkward_shapes(data)
         recipe.write_text(plain_yaml.dump(load_config("mask_rcnn", settings, demo=True).model_dump(mode="json")))
         zoo.check(recipe, data)
@@ -79,7 +89,8 @@ def main() -> int:
             steps = [record for record in map(json.loads, lines) if "split" not in record]
             finite = [step for step in steps if step.get("loss") is not None and math.isfinite(step["loss"])]
             bad = max(num_steps - len(finite), run.summary["skipped_steps"].get("non-finite", 0))
-            num_empty, largest = sum(step["loss/mask"] == 0 for step in finite), max(step["loss"] for step in finite)
+            num_empty = sum(step["loss/mask"] == 0 for step in finite)
+            largest = max(step["loss"] for step in finite)
             cells = [seed, len(steps), bad, num_empty, f"{largest:.2f}", f"{run.metrics['mask_ap50']:.3f}"]
             print("|", " | ".join(map(str, cells)), "|", flush=True)
             num_bad += bad

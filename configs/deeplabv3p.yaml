@@ -3,6 +3,7 @@
 task: segmentation
 
 model:
+  name: deeplabv3p
   backbone: xception65
   output_stride: 16
   pretrained_needed: a whole pretrained group-norm network (deeplabv3plus_gn_init)

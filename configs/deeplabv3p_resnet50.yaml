@@ -3,6 +3,7 @@
 task: segmentation
 
 model:
+  name: deeplabv3p
   backbone: resnet50_vd
   pretrained_needed: an ImageNet backbone, distilled by SSLD
   output_stride: 8

@@ -3,6 +3,7 @@
 task: detection
 
 model:
+  name: mask_rcnn
   backbone: resnet50
   pretrained: timm/resnet50.a1_in1k
   pretrained_needed: an ImageNet backbone

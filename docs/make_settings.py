@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from zoo.config import plain_yaml
 from zoo.config.messages import sections
-from zoo.experiment import Experiment
+from zoo.experiment import Experiment, combined_settings
 from zoo.families import TASKS, task_type
 
 NOTE = """Generated from the config types by `python docs/make_settings.py`. A shipped config may set other values than
@@ -17,14 +17,9 @@ these defaults."""
 
 def rows(config_type: type[BaseModel], prefix: str = "") -> Iterator[str]:
     for name, field in config_type.model_fields.items():
-        if options := list(sections(field.annotation)):
-            by_option = [list(rows(option, f"{prefix}{name}.")) for option in options]
-            shared = [row for row in by_option[0] if all(row in others for others in by_option)]
-            yield from shared
-            for option, own in zip(options, by_option, strict=True):
-                chooser = option.model_fields.get("name")
-                label = "your own" if chooser is None or chooser.is_required() else chooser.default
-                yield from (row.replace("` |", f"` ({label}) |", 1) for row in own if row not in shared)
+        section = next(sections(field.annotation), None)
+        if section is not None:
+            yield from rows(section, f"{prefix}{name}.")
             continue
         default = "required"
         if not field.is_required():
@@ -40,16 +35,31 @@ def table(found: Iterable[str]) -> str:
     return "| Key | Default | Meaning |\n|---|---|---|\n" + "".join(f"{row}\n" for row in found)
 
 
+def task_page(name: str) -> str:
+    """The keys that all of the task's models have, then those of each."""
+    task = task_type(name)
+    kinds = {f"`model.name: {model}`": kind.config_type for model, kind in task.architectures.items()}
+    kinds["Your own class"] = (task.network_architecture or task).config_type
+    by_model = {title: list(rows(combined_settings(task.config_type, kind))) for title, kind in kinds.items()}
+    first, *others = by_model.values()
+    shared = [row for row in first if all(row in other for other in others)]
+    common = set(rows(Experiment))
+    page = f"# Settings of `task: {name}`\n\n{NOTE} These add to [the keys of every task](../settings.md).\n\n"
+    page += table(row for row in shared if row not in common)
+    for title, found in by_model.items():
+        own = [row for row in found if row not in shared and row not in common]
+        if own:
+            page += f"\n## {title}\n\n{table(own)}"
+    return page
+
+
 def pages() -> dict[str, str]:
     """By their paths in docs/."""
-    common = dict.fromkeys(rows(Experiment))
     links = ", ".join(f"[{task}](settings/{task}.md)" for task in TASKS)
     found = {"settings.md": f"# Settings\n\n{NOTE}\n\nEvery task has the keys below, and its own: {links}.\n\n"}
-    found["settings.md"] += table(common)
+    found["settings.md"] += table(rows(Experiment))
     for task in TASKS:
-        own = (row for row in dict.fromkeys(rows(task_type(task).config_type)) if row not in common)
-        head = f"# Settings of `task: {task}`\n\n{NOTE} These add to [the keys of every task](../settings.md)."
-        found[f"settings/{task}.md"] = f"{head}\n\n{table(own)}"
+        found[f"settings/{task}.md"] = task_page(task)
     return found
 
 

@@ -107,7 +107,7 @@ def test_a_file_of_detections_scores_as_in_pycocotools():
 def test_a_detector_scores_as_its_results_do_in_pycocotools(capsys, monkeypatch):
     boxes = np.array([[4.0, 6, 14, 18], [30, 20, 49, 35]])
     found = Detections((coco.HEIGHT, coco.WIDTH), boxes, np.array([0, 1]), np.array([0.9, 0.8]), ())
-    monkeypatch.setattr("zoo.cv.detection.task.to_detections", lambda *arguments: found)
+    monkeypatch.setattr("zoo.cv.detection.architecture.to_detections", lambda *arguments: found)
     damaged_coco()
     run = zoo.train(demo_recipe("mask_rcnn", "train.epochs=1", "model.masks=false"), "data")
     assert run.evaluate(out="out")["evaluated_samples"] == {"total": 4, "read": 3, "missed": 1}

@@ -21,7 +21,8 @@ class Pairs:
 
     def in_words(self) -> str:
         missed, false = (int(np.count_nonzero(side == self.nothing)) for side in (self.predicted, self.true))
-        right, wrong = len(self.true) - self.num_errors, self.num_errors - missed - false
+        right = len(self.true) - self.num_errors
+        wrong = self.num_errors - missed - false
         return f"{right} found, {missed} missed, {wrong} in the wrong class, {false} false"
 
 
@@ -32,11 +33,14 @@ def pair_up(
 
     Pairs within a class are made before any across classes. An `excused` detection without a partner is left out.
     """
-    predicted, is_free = np.full(len(true), nothing), np.ones(len(found), bool)
+    predicted = np.full(len(true), nothing)
+    is_free = np.ones(len(found), bool)
     fit = np.where(overlap >= MIN_OVERLAP, overlap, 0)
     for allowed in (fit * (found[:, None] == true), fit):
         for detection in np.flatnonzero(allowed.any(axis=1) & is_free):
-            if (open_fits := allowed[detection] * (predicted == nothing)).any():
-                predicted[open_fits.argmax()], is_free[detection] = found[detection], False
+            open_fits = allowed[detection] * (predicted == nothing)
+            if open_fits.any():
+                predicted[open_fits.argmax()] = found[detection]
+                is_free[detection] = False
     false = found[is_free if excused is None else is_free & ~excused]
     return Pairs(np.append(true, np.full(len(false), nothing)), np.append(predicted, false), nothing)

@@ -12,6 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
+from pydantic import ValidationError
+
 from readers.dataset import Batch, Data, Dataset, Description, DescriptionT, num_rows
 from readers.errors import DataError
 from readers.order import Order, Sequential, Shuffled
@@ -109,6 +111,8 @@ class Task(Forwarding, Generic[ExperimentT, DescriptionT]):
             return cls.architectures[name]
         # A task that builds the model itself gives the name its own meaning.
         if name is None or "build_model" in cls._overrides("architecture"):
+            if cls.network_architecture is not None and cls.may_be_network(name):
+                return cls.network_architecture  # for an override that calls `super()`
             return next(iter(cls.architectures.values()), Architecture)
         if not IMPORT_PATH.fullmatch(name):
             raise ConfigError(f"model.name must be {', '.join(cls.architectures)}, or your own package.module:Class.")
@@ -127,11 +131,23 @@ class Task(Forwarding, Generic[ExperimentT, DescriptionT]):
     def build_architecture(self, kind: ArchitectureType) -> Architecture[ExperimentT, DescriptionT, Layer]:
         config: Experiment = self.config
         if not isinstance(config, kind.config_type):  # it was read as a network's, so it lacks this one's defaults
-            values = config.model_dump(mode="json", exclude={"model": {"args"}})
-            config = combined_settings(self.config_type, kind.config_type).model_validate(values)
+            config = self._settings_for(kind)
         architecture = kind(config, self.description)
         self._lend_overrides("architecture", architecture)
         return architecture
+
+    def _settings_for(self, kind: ArchitectureType) -> Experiment:
+        values = self.config.model_dump(mode="json")
+        if values["model"].get("args") == {}:
+            del values["model"]["args"]
+        try:
+            return combined_settings(self.config_type, kind.config_type).model_validate(values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise ConfigError(
+                f"{'.'.join(map(str, problem['loc']))}: does not suit {self.config.architecture_name} "
+                f"({problem['msg']}); set the keys of its `config_type`."
+            ) from None
 
     def graph_method(self, name: str) -> Method:
         """The method that an export holds under this name."""

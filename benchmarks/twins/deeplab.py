@@ -13,9 +13,11 @@ from torch.nn import functional as F
 
 from readers.dataset import Batch
 from readers.segmentation import IGNORED
-from zoo.cv.segmentation.config import BACKBONES, DeepLabConfig
+from zoo.cv.segmentation.config import DeepLabConfig
 
 from .twin import Twin, no_twin
+
+_BACKBONES = ("xception65", *(f"resnet{depth}{vd}" for vd in ("", "_vd") for depth in (18, 34, 50, 101, 152)))
 
 
 def _xception(config: DeepLabConfig) -> nn.Module:
@@ -94,7 +96,7 @@ class DeepLab(nn.Module):
 
     def __init__(self, config: DeepLabConfig, num_classes: int) -> None:
         super().__init__()
-        if config.backbone not in BACKBONES:
+        if config.backbone not in _BACKBONES:
             raise no_twin(f"model.backbone={config.backbone}")
         self.config = config
         is_xception = config.backbone == "xception65"

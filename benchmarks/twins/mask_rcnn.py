@@ -20,7 +20,7 @@ from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign, poolers, roi_
 
 from readers.dataset import Batch
 from readers.detection.sampling import Objects
-from zoo.cv.detection.config import DetectionExperiment
+from zoo.cv.detection.config import MaskRCNNExperiment
 
 from .twin import Twin, no_twin
 
@@ -57,7 +57,7 @@ class _FusedFrozenNorm(FrozenBatchNorm2d):
         )
 
 
-def mask_rcnn(config: DetectionExperiment, num_classes: int) -> MaskRCNN:
+def mask_rcnn(config: MaskRCNNExperiment, num_classes: int) -> MaskRCNN:
     """For a plain ResNet with frozen norms. Its classes count from 1, after the background. Run it in `aligned()`."""
     model = config.model
     rpn = config.rpn

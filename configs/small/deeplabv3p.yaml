@@ -2,6 +2,7 @@
 task: segmentation
 
 model:
+  name: deeplabv3p
   backbone: resnet18
   pretrained: timm/resnet18.a1_in1k
   output_stride: 16

@@ -9,7 +9,7 @@ import pytest
 from readers.images.decode import ImageDecoder
 from tests.support import make_task, relative_error
 from zoo.cv.backbones import VGG, resnet, se_resnext
-from zoo.cv.classification.model import cross_entropy
+from zoo.cv.classification.architecture import cross_entropy
 from zoo.cv.layers import BatchNorm
 from zoo.runs.pretrained import from_torch, load_pretrained
 from zoo.runs.weights import assign, count_parameters, named_tensors

@@ -7,16 +7,20 @@ from typing import Literal
 import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
-from paddle.nn.initializer import Constant, Normal
+from paddle.nn.initializer import Constant, Normal, Uniform
 
 from zoo.kernels import ops
+from zoo.module import Module
 
 
-class BatchNorm(nn.BatchNorm2D):
+class BatchNorm(nn.BatchNorm2D, Module):
     """Paddle's, except with a single value per channel, which Paddle would pass through unnormalised.
 
     One value has no statistics of its own, so it is normalised with the running ones.
     """
+
+    weight: Tensor
+    bias: Tensor
 
     def __init__(self, channels: int, epsilon: float = 1e-5, scale: float = 1.0, momentum: float = 0.9) -> None:
         weight = paddle.ParamAttr(initializer=Constant(scale))
@@ -72,7 +76,9 @@ class Norm:
             return nn.GroupNorm(groups, channels, self.epsilon, weight_attr=weight)
         if self.kind == "sync":
             return nn.SyncBatchNorm(channels, self.momentum, self.epsilon, weight_attr=weight)
-        layer = FrozenBatchNorm if self.kind == "frozen" else CrossImageBatchNorm if self.cross_image else BatchNorm
+        if self.kind == "frozen":
+            return FrozenBatchNorm(channels, self.epsilon, scale, self.momentum)
+        layer = CrossImageBatchNorm if self.cross_image else BatchNorm
         return layer(channels, self.epsilon, scale, self.momentum)
 
 
@@ -82,6 +88,23 @@ BATCH_NORM = Norm()
 def on_several_gpus() -> bool:
     """Whether BatchNorm can be synchronised, for which Paddle has no CPU kernel."""
     return paddle.get_device().startswith("gpu") and paddle.distributed.get_world_size() > 1
+
+
+def freeze(layer: nn.Layer) -> None:
+    for parameter in layer.parameters():
+        parameter.stop_gradient = True
+
+
+def linear(in_features: int, out_features: int) -> nn.Linear:
+    """With PyTorch's default initialiser for its weights."""
+    bound = in_features**-0.5
+    return nn.Linear(in_features, out_features, weight_attr=paddle.ParamAttr(initializer=Uniform(-bound, bound)))
+
+
+def xavier(fan_in: int) -> paddle.ParamAttr:
+    """Caffe2's, which detectron2 uses: uniform, by fan-in alone."""
+    bound = (3 / fan_in) ** 0.5
+    return paddle.ParamAttr(initializer=Uniform(-bound, bound))
 
 
 def paddle_std(in_channels: int, kernel: int) -> float:
@@ -113,7 +136,7 @@ def conv(
     )
 
 
-class ConvNorm(nn.Layer):
+class ConvNorm(Module):
     """A convolution, a normalisation and, unless `relu` is false, a ReLU."""
 
     def __init__(
@@ -129,7 +152,8 @@ class ConvNorm(nn.Layer):
     ) -> None:
         super().__init__()
         std = paddle_std(in_channels, kernel) if paddle_init else None
-        self.conv, self.bn = conv(in_channels, out_channels, kernel, stride, bias=bias, std=std), norm(out_channels)
+        self.conv = conv(in_channels, out_channels, kernel, stride, bias=bias, std=std)
+        self.bn = norm(out_channels)
         self._relu = relu
 
     def forward(self, x: Tensor) -> Tensor:
@@ -138,7 +162,7 @@ class ConvNorm(nn.Layer):
         return ops.relu(x) if self._relu else x
 
 
-class SeparableConv(nn.Layer):
+class SeparableConv(Module):
     """A depthwise 3x3 and a pointwise convolution, each normalised. `relus` says which of them a ReLU follows."""
 
     def __init__(
@@ -158,7 +182,8 @@ class SeparableConv(nn.Layer):
         self.conv_dw = conv(in_channels, in_channels, 3, stride, in_channels, bias, dilation, depthwise_std)
         self.bn_dw = norm(in_channels)
         pointwise_std = paddle_std(in_channels, 1) if paddle_init else None
-        self.conv_pw, self.bn_pw = conv(in_channels, out_channels, 1, bias=bias, std=pointwise_std), norm(out_channels)
+        self.conv_pw = conv(in_channels, out_channels, 1, bias=bias, std=pointwise_std)
+        self.bn_pw = norm(out_channels)
         self._relus = relus
 
     def forward(self, x: Tensor) -> Tensor:

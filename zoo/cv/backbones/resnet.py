@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
-from paddle.nn.initializer import Uniform
 
-from zoo.cv.layers import BATCH_NORM, Norm, conv
+from zoo.cv.backbones.base import FOUR_STRIDES, Backbone
+from zoo.cv.layers import BATCH_NORM, Norm, conv, linear
 from zoo.kernels import ops
+from zoo.module import Module
 
 BLOCKS_PER_STAGE = {
     10: (1, 1, 1, 1),
@@ -21,11 +21,6 @@ BLOCKS_PER_STAGE = {
 _SE_REDUCTION = 16
 
 
-def _linear(in_features: int, out_features: int) -> nn.Linear:
-    bound = in_features**-0.5
-    return nn.Linear(in_features, out_features, weight_attr=paddle.ParamAttr(initializer=Uniform(-bound, bound)))
-
-
 def _shortcut(in_channels: int, out_channels: int, stride: int, norm: Norm, pooled: bool) -> nn.Layer | None:
     if stride == 1 and in_channels == out_channels:
         return None
@@ -35,18 +30,18 @@ def _shortcut(in_channels: int, out_channels: int, stride: int, norm: Norm, pool
     return nn.Sequential(conv(in_channels, out_channels, 1, stride), norm(out_channels))
 
 
-class SqueezeExcite(nn.Layer):
+class SqueezeExcite(Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.fc1 = _linear(channels, max(1, channels // _SE_REDUCTION))
-        self.fc2 = _linear(max(1, channels // _SE_REDUCTION), channels)
+        self.fc1 = linear(channels, max(1, channels // _SE_REDUCTION))
+        self.fc2 = linear(max(1, channels // _SE_REDUCTION), channels)
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> the same"""
         return ops.gate(x, F.sigmoid(self.fc2(ops.relu(self.fc1(ops.global_mean(x))))))
 
 
-class BasicBlock(nn.Layer):
+class BasicBlock(Module):
     def __init__(
         self,
         in_channels: int,
@@ -58,8 +53,10 @@ class BasicBlock(nn.Layer):
         pooled_shortcut: bool = False,
     ) -> None:
         super().__init__()
-        self.conv1, self.bn1 = conv(in_channels, out_channels, 3, stride, dilation=dilation), norm(out_channels)
-        self.conv2, self.bn2 = conv(out_channels, out_channels, 3, dilation=dilation), norm(out_channels, last_scale)
+        self.conv1 = conv(in_channels, out_channels, 3, stride, dilation=dilation)
+        self.bn1 = norm(out_channels)
+        self.conv2 = conv(out_channels, out_channels, 3, dilation=dilation)
+        self.bn2 = norm(out_channels, last_scale)
         self.downsample = _shortcut(in_channels, out_channels, stride, norm, pooled_shortcut)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -70,7 +67,7 @@ class BasicBlock(nn.Layer):
         return ops.relu(y)
 
 
-class Bottleneck(nn.Layer):
+class Bottleneck(Module):
     """The 3x3 convolution carries the stride, the dilation and the groups."""
 
     def __init__(
@@ -87,9 +84,12 @@ class Bottleneck(nn.Layer):
         pooled_shortcut: bool = False,
     ) -> None:
         super().__init__()
-        self.conv1, self.bn1 = conv(in_channels, inner, 1), norm(inner)
-        self.conv2, self.bn2 = conv(inner, inner, 3, stride, groups, dilation=dilation), norm(inner)
-        self.conv3, self.bn3 = conv(inner, out_channels, 1), norm(out_channels, last_scale)
+        self.conv1 = conv(in_channels, inner, 1)
+        self.bn1 = norm(inner)
+        self.conv2 = conv(inner, inner, 3, stride, groups, dilation=dilation)
+        self.bn2 = norm(inner)
+        self.conv3 = conv(inner, out_channels, 1)
+        self.bn3 = norm(out_channels, last_scale)
         self.se = SqueezeExcite(out_channels) if squeeze else None
         self.downsample = _shortcut(in_channels, out_channels, stride, norm, pooled_shortcut)
 
@@ -105,7 +105,7 @@ class Bottleneck(nn.Layer):
         return ops.relu(y)
 
 
-class ResNet(nn.Layer):
+class ResNet(Backbone):
     """A stem and four stages. `num_classes=0` leaves the head out, for use as a backbone through `stages`.
 
     `make_block(in_channels, stage, stride, dilation)` builds one block, whose output has `channels[stage]`
@@ -113,6 +113,12 @@ class ResNet(nn.Layer):
     multiplies the dilations of the last stage's blocks. The stem is twice `stem_width` wide, and a deep
     stem's first two layers `stem_width`.
     """
+
+    conv1: nn.Layer
+    layer1: nn.Sequential
+    layer2: nn.Sequential
+    layer3: nn.Sequential
+    layer4: nn.Sequential
 
     def __init__(
         self,
@@ -129,12 +135,14 @@ class ResNet(nn.Layer):
     ) -> None:
         super().__init__()
         self.channels = tuple(channels)
+        self.strides = tuple(min(stride, output_stride) for stride in FOUR_STRIDES)
+        width = 2 * stem_width
         if deep_stem:
             first = (conv(3, stem_width, 3, 2), norm(stem_width), nn.ReLU())
             second = (conv(stem_width, stem_width, 3), norm(stem_width), nn.ReLU())
-            self.conv1, width = nn.Sequential(*first, *second, conv(stem_width, 2 * stem_width, 3)), 2 * stem_width
+            self.conv1 = nn.Sequential(*first, *second, conv(stem_width, width, 3))
         else:
-            self.conv1, width = conv(3, 2 * stem_width, 7, 2), 2 * stem_width
+            self.conv1 = conv(3, width, 7, 2)
         self.bn1 = norm(width)
         for stage, count in enumerate(num_blocks):
             dilation = max(1, (4 << stage) // output_stride)
@@ -145,7 +153,7 @@ class ResNet(nn.Layer):
                 width = channels[stage]
             self.add_sublayer(f"layer{stage + 1}", nn.Sequential(*blocks))
         self.dropout = nn.Dropout(dropout)
-        self.fc = _linear(width, num_classes) if num_classes else None
+        self.fc = linear(width, num_classes) if num_classes else None
 
     def stages(self, x: Tensor) -> list[Tensor]:
         """[N, 3, H, W] -> the four stages' outputs, at strides 4, 8, 16 and 32, or `output_stride` if less"""
@@ -155,6 +163,9 @@ class ResNet(nn.Layer):
             x = stage(x)
             outputs.append(x)
         return outputs
+
+    def freezable_stages(self) -> list[list[nn.Layer]]:
+        return [[self.conv1, self.bn1], [self.layer1], [self.layer2], [self.layer3], [self.layer4]]
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, 3, H, W] -> logits [N, classes], or without a head the pooled features"""
@@ -184,7 +195,8 @@ def resnet(
     `vd` is Paddle's name for ResNet-D (He et al., 2018): a stem of three 3x3 layers, and shortcuts that average.
     `width` multiplies all channels, and `residual_scale` is the first scale of each block's last norm.
     """
-    scale, base = 0.0 if zero_init_residual else residual_scale, 2 * round(32 * width)
+    scale = 0.0 if zero_init_residual else residual_scale
+    base = 2 * round(32 * width)
     channels = [(base if depth < 50 else 4 * base) << stage for stage in range(4)]
 
     def make_block(in_channels: int, stage: int, stride: int, dilation: int) -> nn.Layer:
@@ -204,16 +216,23 @@ def se_resnext(
     group_width: int = 4,
     dropout: float = 0.0,
     zero_init_residual: bool = False,
+    output_stride: int = 32,
+    multi_grid: Sequence[int] = (1, 1, 1),
+    norm: Norm = BATCH_NORM,
+    residual_scale: float = 1.0,
 ) -> ResNet:
     """32 groups, or at depth 152 a deep stem and 64 groups, each `group_width` wide in the first stage."""
-    groups = 64 if depth == 152 else 32
-    scale = 0.0 if zero_init_residual else 1.0
+    is_deep = depth == 152
+    groups = 64 if is_deep else 32
+    stem_width = 64 if is_deep else 32
+    scale = 0.0 if zero_init_residual else residual_scale
     channels = [256 << stage for stage in range(4)]
 
     def make_block(in_channels: int, stage: int, stride: int, dilation: int) -> nn.Layer:
         inner = groups * group_width << stage
-        return Bottleneck(in_channels, inner, channels[stage], stride, groups, True, scale, dilation)
+        return Bottleneck(in_channels, inner, channels[stage], stride, groups, True, scale, dilation, norm)
 
+    num_blocks = BLOCKS_PER_STAGE[depth]
     return ResNet(
-        make_block, BLOCKS_PER_STAGE[depth], channels, num_classes, depth == 152, dropout, 64 if depth == 152 else 32
+        make_block, num_blocks, channels, num_classes, is_deep, dropout, stem_width, output_stride, multi_grid, norm
     )

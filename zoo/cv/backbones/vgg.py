@@ -1,12 +1,16 @@
 """VGG (Simonyan and Zisserman, 2014), laid out and initialised as in torchvision."""
 
+from itertools import islice
+
 import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 from paddle.nn.initializer import Normal
 
-from zoo.cv.layers import BatchNorm, conv
+from zoo.cv.backbones.base import FOUR_STRIDES, Backbone
+from zoo.cv.layers import BATCH_NORM, Norm, conv
 from zoo.kernels import ops
+from zoo.module import Module
 
 CONVS_PER_STAGE = {11: (1, 1, 2, 2, 2), 13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 19: (2, 2, 4, 4, 4)}
 _CHANNELS = (64, 128, 256, 512, 512)
@@ -16,11 +20,13 @@ _FOREIGN_HEAD = {
 }
 
 
-class _Unit(nn.Layer):
-    def __init__(self, in_channels: int, out_channels: int, batch_norm: bool, bias: bool, pool: bool) -> None:
+class _Unit(Module):
+    def __init__(
+        self, in_channels: int, out_channels: int, norm: Norm | None, bias: bool, dilation: int, pool: bool
+    ) -> None:
         super().__init__()
-        self.conv = conv(in_channels, out_channels, 3, bias=bias)
-        self.bn = BatchNorm(out_channels) if batch_norm else None
+        self.conv = conv(in_channels, out_channels, 3, bias=bias, dilation=dilation)
+        self.bn = None if norm is None else norm(out_channels)
         self.pool = pool
 
     def forward(self, x: Tensor) -> Tensor:
@@ -39,8 +45,12 @@ def _linear(in_features: int, out_features: int, std: float) -> nn.Linear:
     return nn.Linear(in_features, out_features, weight_attr=paddle.ParamAttr(initializer=Normal(std=std)))
 
 
-class VGG(nn.Layer):
-    """`width`, `hidden` and `pool_size` shrink the network; their defaults are the published one."""
+class VGG(Backbone):
+    """`width`, `hidden` and `pool_size` shrink the network; their defaults are the published one.
+
+    `num_classes=0` leaves the head out, for use as a backbone through `stages`. A pooling that would pass
+    `output_stride` is left out, and the later stages are dilated instead. `norm` is for `batch_norm`.
+    """
 
     def __init__(
         self,
@@ -52,26 +62,53 @@ class VGG(nn.Layer):
         width: float = 1.0,
         hidden: int = 4096,
         pool_size: int = 7,
+        output_stride: int = 32,
+        norm: Norm = BATCH_NORM,
     ) -> None:
         super().__init__()
-        units, channels = [], 3
-        for num_convs, full_width in zip(CONVS_PER_STAGE[depth], _CHANNELS, strict=True):
+        widths = [max(1, round(full_width * width)) for full_width in _CHANNELS]
+        self.channels = tuple(widths[1:])
+        self.strides = tuple(min(stride, output_stride) for stride in FOUR_STRIDES)
+        self._convs_per_stage = CONVS_PER_STAGE[depth]
+        self.features = nn.LayerList()
+        channels = 3
+        for stage, num_convs in enumerate(self._convs_per_stage):
+            dilation = max(1, (1 << stage) // output_stride)
             for position in range(num_convs):
-                out_channels = max(1, round(full_width * width))
-                units.append(_Unit(channels, out_channels, batch_norm, conv_bias, pool=position == num_convs - 1))
-                channels = out_channels
-        self.features = nn.LayerList(units)
+                pool = position == num_convs - 1 and 2 << stage <= output_stride
+                unit = _Unit(channels, widths[stage], norm if batch_norm else None, conv_bias, dilation, pool)
+                self.features.append(unit)
+                channels = widths[stage]
         self.pool_size = pool_size
+        self._has_head = num_classes > 0
+        if not self._has_head:
+            return
         std = 0.01 * (4096 / hidden) ** 0.5  # 0.01 as published; a narrower head would start with almost no signal
         self.fc1 = _linear(channels * pool_size**2, hidden, std)
         self.fc2 = _linear(hidden, hidden, std)
         self.fc = _linear(hidden, num_classes, std)
         self.dropout = nn.Dropout(dropout)
 
+    def stages(self, x: Tensor) -> list[Tensor]:
+        """[N, 3, H, W] -> the last four stages' outputs, at strides 4, 8, 16 and 32, or `output_stride` if less"""
+        outputs = []
+        for stage, units in enumerate(self.freezable_stages()):
+            for unit in units:
+                x = unit(x)
+            if stage:
+                outputs.append(x)
+        return outputs
+
+    def freezable_stages(self) -> list[list[nn.Layer]]:
+        units = iter(self.features)
+        return [list(islice(units, count)) for count in self._convs_per_stage]
+
     def forward(self, x: Tensor) -> Tensor:
-        """[N, 3, H, W] -> logits [N, classes]"""
+        """[N, 3, H, W] -> logits [N, classes], or without a head the pooled features"""
         for unit in self.features:
             x = unit(x)
+        if not self._has_head:
+            return ops.global_mean(x)
         if list(x.shape[2:]) != [self.pool_size] * 2:
             x = F.adaptive_avg_pool2d(x, self.pool_size)
         x = self.dropout(ops.relu(self.fc1(x.flatten(1))))
@@ -79,10 +116,14 @@ class VGG(nn.Layer):
 
     def foreign_layers(self) -> dict[str, str]:
         """Our path for each layer that torchvision or timm calls otherwise."""
-        paths, index = dict(_FOREIGN_HEAD), 0
+        paths = dict(_FOREIGN_HEAD)
+        last_units = [units[-1] for units in self.freezable_stages()]
+        index = 0
         for position, unit in enumerate(self.features):
-            for name in ("conv", "bn") if unit.bn is not None else ("conv",):
+            for name, _ in unit.named_children():
                 paths[f"features.{index}"] = f"features.{position}.{name}"
                 index += 1
-            index += 1 + unit.pool  # they number the ReLU and the pooling too
+            index += 1  # they number the ReLU too,
+            if unit in last_units:
+                index += 1  # and the pooling
         return paths

@@ -6,14 +6,16 @@ from dataclasses import replace
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
+from zoo.cv.backbones.base import Backbone
 from zoo.cv.layers import BATCH_NORM, ConvNorm, Norm, SeparableConv
 from zoo.kernels import ops
+from zoo.module import Module
 
 _EPSILON = 1e-3
 _TAPPED_BLOCK = 1
 
 
-class XceptionBlock(nn.Layer):
+class XceptionBlock(Module):
     """Three separable convolutions, the last with the stride.
 
     A residual block has one ReLU ahead of each. The network's last block has no shortcut, and its ReLUs inside.
@@ -38,7 +40,8 @@ class XceptionBlock(nn.Layer):
         """[N, C, H, W] -> [N, C', H / stride, W / stride], and with `tap` also the second convolution's output"""
         if not self._residual:
             return self.stack(x)
-        y, tapped = x, None
+        y = x
+        tapped = None
         for layer in self.stack.children():
             tapped = y if tap and layer is self.stack.conv3 else None
             y = ops.relu(y)
@@ -47,7 +50,7 @@ class XceptionBlock(nn.Layer):
         return y if tapped is None else (y, tapped)
 
 
-class Xception(nn.Layer):
+class Xception(Backbone):
     """A backbone without a classifier. A stride that would pass `output_stride` dilates the later blocks instead."""
 
     def __init__(
@@ -76,6 +79,7 @@ class Xception(nn.Layer):
             self.blocks.append(XceptionBlock(in_channels, channels, taken, dilation, norm, index < len(plan) - 1))
             in_channels = channels[-1]
         self.channels = (plan[_TAPPED_BLOCK][0][1], in_channels)
+        self.strides = (4, min(32, output_stride))
 
     def stages(self, x: Tensor) -> list[Tensor]:
         """[N, 3, H, W] -> the features that DeepLab's decoder taps, at stride 4, and the last ones"""

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, JsonValue, PositiveFloat, PositiveInt, Tag
+from pydantic import Discriminator, Field, PositiveFloat, PositiveInt, Tag
 
 from readers.classification import ClassificationDataConfig
 from readers.settings import Config
-from zoo.experiment import Experiment, ModelConfig
+from zoo.cv.backbone_table import BackboneName
+from zoo.experiment import Experiment, ModelConfig, NetworkConfig
 from zoo.runtime.imports import IMPORT_PATH
 
 _Probability = Annotated[float, Field(ge=0, lt=1)]
@@ -17,7 +18,7 @@ class ClassifierConfig(ModelConfig):
 
 
 class VGGConfig(ClassifierConfig):
-    name: Literal["vgg"] = "vgg"
+    name: str = "vgg"
     depth: Literal[11, 13, 16, 19] = Field(16, description="Layers with weights.")
     batch_norm: bool = Field(False, description="BatchNorm after every convolution.")
     conv_bias: bool = Field(True, description="As in torchvision; PaddleClas has none.")
@@ -33,19 +34,29 @@ class _ResidualConfig(ClassifierConfig):
 
 
 class SEResNeXtConfig(_ResidualConfig):
-    name: Literal["se_resnext"] = "se_resnext"
+    name: str = "se_resnext"
     depth: Literal[50, 101, 152] = Field(50, description="152 has 64 groups and a deep stem, the others 32 groups.")
     group_width: PositiveInt = Field(4, description="Channels per group in the first stage.")
 
 
 class ResNetConfig(_ResidualConfig):
-    name: Literal["resnet"] = "resnet"
+    name: str = "resnet"
     depth: Literal[18, 34, 50, 101, 152] = Field(50, description="Layers with weights.")
 
 
-class OwnModelConfig(ClassifierConfig):
-    name: str = Field(description="`package.module:Class`, a `paddle.nn.Layer` from images to logits.")
-    args: dict[str, JsonValue] = Field({}, description="Keyword arguments, passed beside `num_classes`.")
+class BackboneClassifierConfig(ClassifierConfig):
+    name: str = "backbone"
+    backbone: BackboneName = Field("resnet50", description="Any of the backbones, or your own class.")
+    backbone_width: float = Field(1.0, ge=1 / 16, description="Multiplies the backbone's channels.")
+    norm: Literal["batch", "frozen", "group"] = Field(
+        "batch", description="`frozen` is BatchNorm whose statistics stay as they were loaded."
+    )
+    frozen_stages: int = Field(0, ge=0, description="Parts of the backbone that do not learn; the stem is the first.")
+    dropout: _Probability = Field(0.0, description="Ahead of the classifier.")
+
+
+class OwnModelConfig(ClassifierConfig, NetworkConfig):
+    """Of a user's own network or architecture."""
 
 
 def _kind(section: Any) -> Any:
@@ -57,11 +68,12 @@ AnyClassifier = Annotated[
     Annotated[VGGConfig, Tag("vgg")]
     | Annotated[SEResNeXtConfig, Tag("se_resnext")]
     | Annotated[ResNetConfig, Tag("resnet")]
+    | Annotated[BackboneClassifierConfig, Tag("backbone")]
     | Annotated[OwnModelConfig, Tag("own")],
     Discriminator(
         _kind,
         custom_error_type="unknown_model",
-        custom_error_message="model.name must be vgg, se_resnext, resnet, or your own package.module:Class",
+        custom_error_message="model.name must be vgg, se_resnext, resnet, backbone, or your own package.module:Class",
     ),
 ]
 
@@ -74,3 +86,23 @@ class ClassificationExperiment(Experiment):
     model: AnyClassifier
     data: ClassificationDataConfig = ClassificationDataConfig()
     loss: LossConfig = LossConfig()
+
+
+class VGGExperiment(ClassificationExperiment):
+    model: VGGConfig = VGGConfig()
+
+
+class SEResNeXtExperiment(ClassificationExperiment):
+    model: SEResNeXtConfig = SEResNeXtConfig()
+
+
+class ResNetExperiment(ClassificationExperiment):
+    model: ResNetConfig = ResNetConfig()
+
+
+class BackboneClassifierExperiment(ClassificationExperiment):
+    model: BackboneClassifierConfig = BackboneClassifierConfig()
+
+
+class OwnClassifierExperiment(ClassificationExperiment):
+    model: OwnModelConfig

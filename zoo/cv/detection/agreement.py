@@ -29,7 +29,8 @@ def _one_way(ours: Arrays, theirs: Arrays) -> dict[str, float]:
     extent = max(float(ours["boxes"].max()), 1.0)
     distances = np.abs(ours["boxes"][:, None] - theirs["boxes"]).max(axis=2) / extent
     distances[ours["labels"][:, None] != theirs["labels"]] = np.inf
-    partners, is_real = distances.argmin(axis=1), ours["scores"] > 0
+    partners = distances.argmin(axis=1)
+    is_real = ours["scores"] > 0
     is_paired = is_real & (distances.min(axis=1) <= _SAME_BOX)
     is_lost = is_real & ~is_paired
     if is_paired.any():

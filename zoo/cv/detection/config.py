@@ -1,31 +1,73 @@
-"""Settings of the detection task."""
+"""Settings of the detection task, and of its built-in models."""
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from readers.detection import Anchors, DetectionDataConfig, Needs
+from readers.detection import Anchors, DetectionDataConfig
 from readers.settings import Config, Fraction, FromList
-from zoo.experiment import EvalConfig, Experiment, ModelConfig
-from zoo.runtime.imports import IMPORT_PATH
+from zoo.cv.backbone_table import BackboneName
+from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
 
-BACKBONES = tuple(f"resnet{depth}{vd}" for vd in ("", "_vd") for depth in (10, 18, 34, 50, 101, 152))
 _Share = Annotated[float, Field(gt=0, le=1)]
 
 
-class MaskRCNNConfig(ModelConfig):
-    name: Literal["mask_rcnn"] = "mask_rcnn"
+class DetectorConfig(ModelConfig):
     num_classes: PositiveInt | None = Field(
         None, description="Without the background. Unset: from the data. If set, the categories must agree."
     )
-    masks: bool = Field(True, description="False leaves the mask head out, and needs only boxes (Faster R-CNN).")
-    backbone: str = Field("resnet50", description="`resnet18`, `resnet50`, `resnet50_vd`, ..., or your own class.")
-    backbone_width: float = Field(1.0, ge=1 / 16, description="Multiplies a ResNet's channels.")
+
+
+class OwnDetectorConfig(DetectorConfig, NetworkConfig):
+    name: str = Field(description="`package.module:Class`, a subclass of `DetectionArchitecture`.")
+
+
+class DetectConfig(Config):
+    min_score: Fraction = Field(0.05, description="Detections must score above this.")
+    nms_iou: _Share = Field(0.5, description="Of two detections of a class that overlap by more, the better stays.")
+    max_detections: PositiveInt = Field(100, description="Kept for an image. Above 100, AP counts as many.")
+    max_candidates: PositiveInt = Field(4096, description="Best pairs of a proposal and a class that enter NMS.")
+    draw_score: Fraction = Field(0.5, description="`predict` draws and names the detections from this score.")
+
+
+class DetectionEvalConfig(EvalConfig):
+    batch_size: PositiveInt | None = Field(None, description="Images read at a time. Unset: one.")
+
+
+class DetectionExperiment(Experiment):
+    model: OwnDetectorConfig
+    data: DetectionDataConfig = DetectionDataConfig()
+    detect: DetectConfig = DetectConfig()
+    eval: DetectionEvalConfig = DetectionEvalConfig()
+
+
+class FPNConfig(DetectorConfig):
+    """Of a detector on a backbone and a feature pyramid."""
+
+    backbone: BackboneName = Field(
+        "resnet50", description="`resnet18`, `resnet50`, `resnet50_vd`, ..., or your own class."
+    )
+    backbone_width: float = Field(1.0, ge=1 / 16, description="Multiplies a built-in backbone's channels.")
     norm: Literal["frozen", "group", "batch"] = Field(
         "frozen", description="The backbone's; `frozen` is BatchNorm that stays wholly as it was loaded."
     )
-    frozen_stages: int = Field(2, ge=0, le=5, description="Parts of a ResNet that do not learn; the stem is the first.")
+    frozen_stages: int = Field(
+        2, ge=0, le=5, description="Parts of a built-in backbone that do not learn; the stem is the first."
+    )
     fpn_channels: PositiveInt = Field(256, description="Width of the pyramid and of the proposal network.")
+
+    def warnings(self) -> list[str]:
+        if self.pretrained is None and (self.norm == "frozen" or self.frozen_stages):
+            return [
+                "model.pretrained is unset, so the backbone's frozen parts stay random; to train from scratch, "
+                "set model.norm=group and model.frozen_stages=0."
+            ]
+        return []
+
+
+class MaskRCNNConfig(FPNConfig):
+    name: str = "mask_rcnn"
+    masks: bool = Field(True, description="False leaves the mask head out, and needs only boxes (Faster R-CNN).")
     box_hidden: PositiveInt = Field(1024, description="Width of the box head's two layers.")
     mask_channels: PositiveInt = Field(256, description="Width of the mask head.")
     mask_convs: PositiveInt = Field(4, description="3x3 layers in the mask head.")
@@ -35,13 +77,6 @@ class MaskRCNNConfig(ModelConfig):
     anchor_ratios: Annotated[tuple[PositiveFloat, ...], FromList] = Field(
         (0.5, 1.0, 2.0), min_length=1, description="Heights over widths."
     )
-
-    @field_validator("backbone")
-    @classmethod
-    def _known_backbone(cls, name: str) -> str:
-        if name not in BACKBONES and not IMPORT_PATH.fullmatch(name):
-            raise ValueError(f"expected {', '.join(BACKBONES)}, or your own package.module:Class")
-        return name
 
 
 class RpnConfig(Config):
@@ -68,37 +103,18 @@ class RoiConfig(Config):
     positive_iou: _Share = Field(0.5, description="A region is an object from this IoU.")
 
 
-class LossConfig(Config):
+class BoxLossConfig(Config):
     smooth_l1_beta: NonNegativeFloat = Field(0.0, description="Box errors below this are squared; 0 is plain L1.")
 
 
-class DetectConfig(Config):
-    min_score: Fraction = Field(0.05, description="Detections must score above this.")
-    nms_iou: _Share = Field(0.5, description="Of two detections of a class that overlap by more, the better stays.")
-    max_detections: PositiveInt = Field(100, description="Kept for an image. Above 100, AP counts as many.")
-    max_candidates: PositiveInt = Field(4096, description="Best pairs of a proposal and a class that enter NMS.")
-    draw_score: Fraction = Field(0.5, description="`predict` draws and names the detections from this score.")
-
-
-class DetectionEvalConfig(EvalConfig):
-    batch_size: PositiveInt | None = Field(None, description="Images read at a time. Unset: one.")
-
-
-class DetectionExperiment(Experiment):
-    model: MaskRCNNConfig = MaskRCNNConfig()
-    data: DetectionDataConfig = DetectionDataConfig()
+class MaskRCNNExperiment(DetectionExperiment):
+    model: MaskRCNNConfig = MaskRCNNConfig()  # type: ignore[assignment]  # it has no `args`
     rpn: RpnConfig = RpnConfig()
     roi: RoiConfig = RoiConfig()
-    loss: LossConfig = LossConfig()
-    detect: DetectConfig = DetectConfig()
-    eval: DetectionEvalConfig = DetectionEvalConfig()
+    loss: BoxLossConfig = BoxLossConfig()
 
     @property
     def anchors(self) -> Anchors:
-        model, rpn = self.model, self.rpn
+        rpn = self.rpn
         sampling = (rpn.positive_iou, rpn.negative_iou, rpn.anchors_per_image, rpn.positive_share)
-        return Anchors(model.anchor_sizes, model.anchor_ratios, *sampling)
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(self.model.masks, self.anchors, self.model.num_classes, self.detect.max_detections)
+        return Anchors(self.model.anchor_sizes, self.model.anchor_ratios, *sampling)

@@ -55,7 +55,8 @@ class CocoAP(Metric):
 
     def add(self, images: Sequence[_Image], category_ids: Sequence[Id | None]) -> None:
         self._images += images
-        self._category_ids, self._computed = category_ids or self._category_ids, None
+        self._category_ids = category_ids or self._category_ids
+        self._computed = None
 
     def miss(self, truth: Truth) -> bool:
         self.add([(truth, Detections.none(truth.size))], ())
@@ -109,7 +110,8 @@ class CocoAP(Metric):
         )
         with path.open("w", encoding="utf-8") as file:
             file.write("[")
-            file.writelines(",\n" * (position > 0) + result for position, result in enumerate(results))
+            for position, result in enumerate(results):
+                file.write(f",\n{result}" if position else result)
             file.write("]\n")
         return [path]
 

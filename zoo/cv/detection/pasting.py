@@ -18,8 +18,10 @@ def to_detections(
     height, width = file_size.tolist()
     kept = outputs["scores"] > min_score
     boxes = geometry.clip(outputs["boxes"][kept] * np.tile((file_size / size)[::-1], 2), height, width)
-    pairs = zip(outputs["masks"][kept], boxes, strict=True) if "masks" in outputs else ()
-    masks = tuple(paste(probabilities, box, height, width) for probabilities, box in pairs)
+    masks: tuple[bytes, ...] = ()
+    if "masks" in outputs:
+        pairs = zip(outputs["masks"][kept], boxes, strict=True)
+        masks = tuple(paste(probabilities, box, height, width) for probabilities, box in pairs)
     return Detections((height, width), boxes, outputs["labels"][kept], outputs["scores"][kept], masks)
 
 
@@ -27,7 +29,8 @@ def paste(probabilities: np.ndarray, box: np.ndarray, height: int, width: int) -
     """Stretched bilinearly over the box and cut at one half, a strip of columns at a time."""
     top, rows = _interpolation(box[1], box[3], len(probabilities), height)
     left, columns = _interpolation(box[0], box[2], len(probabilities), width)
-    stretched, step = rows @ probabilities, max(1, _PIXELS_AT_ONCE // max(len(rows), 1))
+    stretched = rows @ probabilities
+    step = max(1, _PIXELS_AT_ONCE // max(len(rows), 1))
     strips = ((top, left + at, (columns[at : at + step] @ stretched.T >= 0.5).T) for at in range(0, len(columns), step))
     return from_windows(strips, height, width)
 

@@ -8,11 +8,13 @@ from paddle import Tensor
 
 from readers.detection.align import axis_weights
 from readers.detection.anchors import STRIDES
+from zoo.cv.detection.boxes import upload
 from zoo.kernels import regions
 from zoo.kernels.autograd import Gradients, Result, empty, kernel
 from zoo.kernels.switch import takes
 
-_CANONICAL_SIZE, _CANONICAL_LEVEL = 224, 2  # a box of this size is read at stride 16
+_CANONICAL_SIZE = 224
+_CANONICAL_LEVEL = 2  # a box of this size is read at stride 16
 NUM_REGION_LEVELS = 4
 # Pools to zeros on every level. An empty box would not: Paddle's kernel then divides by its count of samples.
 _OUTSIDE = (-1024.0, -1024.0, -1020.0, -1020.0)
@@ -21,7 +23,8 @@ _OUTSIDE = (-1024.0, -1024.0, -1020.0, -1020.0)
 @kernel
 def _cpu_roi_align(features: np.ndarray, *, readings: Sequence[regions.Reading], count: int, size: int) -> Result:
     """One matrix product for each box, where Paddle's CPU kernel interpolates each sample of each channel."""
-    shape, channels = features.shape, features.shape[1]
+    shape = features.shape
+    channels = features.shape[1]
     pooled = empty(count, channels, size, size)
     pooled.fill(0)
     for row, _, window, y, x in readings:
@@ -50,7 +53,8 @@ def _readings(
 def _pool_at_once(
     pyramid: Sequence[Tensor], boxes: np.ndarray, levels: np.ndarray, counts: np.ndarray, size: int
 ) -> Tensor:
-    images, readings = np.repeat(np.arange(len(counts)), counts), list[regions.Reading]()
+    images = np.repeat(np.arange(len(counts)), counts)
+    readings = list[regions.Reading]()
     is_box = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
     for level, (features, stride) in enumerate(zip(pyramid, STRIDES, strict=False)):
         rows = np.flatnonzero(is_box & (levels == level) & (boxes[:, 2:] > -stride).all(axis=1))
@@ -75,7 +79,8 @@ def pool_at(pyramid: Sequence[Tensor], boxes: Tensor, levels: Tensor, counts: Te
     """Each box from its level, [R]. For every other level it lies outside the map, as an empty box does for all."""
     if takes(*pyramid):
         return _pool_at_once(pyramid, boxes.numpy(), levels.numpy(), counts.numpy(), size)
-    pooled, outside = None, paddle.assign(np.array([_OUTSIDE], np.float32)).expand([boxes.shape[0], 4])
+    pooled = None
+    outside = paddle.assign(np.array([_OUTSIDE], np.float32)).expand([boxes.shape[0], 4])
     is_box = paddle.logical_and(boxes[:, 2] > boxes[:, 0], boxes[:, 3] > boxes[:, 1])
     for level, (features, stride) in enumerate(zip(pyramid, STRIDES, strict=False)):
         own = paddle.where(paddle.stack([paddle.logical_and(is_box, levels == level)] * 4, axis=1), boxes, outside)
@@ -83,6 +88,7 @@ def pool_at(pyramid: Sequence[Tensor], boxes: Tensor, levels: Tensor, counts: Te
             pooled = roi_align(features, own, counts, size, stride)
         else:
             pooled = pooled + roi_align(features, own, counts, size, stride)
+    assert pooled is not None
     return pooled
 
 
@@ -91,3 +97,11 @@ def pool(pyramid: Sequence[Tensor], boxes: Tensor, counts: Tensor, size: int) ->
     area = ((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])).clip(min=1.0)
     levels = paddle.floor(paddle.log2(area.sqrt() / _CANONICAL_SIZE) + (_CANONICAL_LEVEL + 1e-6))
     return pool_at(pyramid[:NUM_REGION_LEVELS], boxes, levels.clip(0, NUM_REGION_LEVELS - 1), counts, size)
+
+
+def box_counts(parts: Sequence[np.ndarray]) -> Tensor:
+    """How many boxes each image has. With none at all, the first has one, as the heads then get a row of zeros."""
+    counts = np.array([len(part) for part in parts])
+    if not counts.any():
+        counts[0] = 1
+    return upload(counts, "int32")

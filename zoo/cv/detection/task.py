@@ -1,56 +1,60 @@
 """Object detection and instance segmentation as a task."""
 
-from __future__ import annotations
-
-import math
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+import itertools
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
-import numpy as np
-
-from readers.dataset import Batch, Data, Dataset, repeat_sample
-from readers.detection import ObjectClasses, read_split, read_training_data
-from readers.detection.dataset import AnnotatedImages, ByAspect, DetectionInputs, padded
-from readers.detection.results import to_records
-from readers.detection.sampling import Objects
+from readers.dataset import Data, Dataset
+from readers.detection import Needs, ObjectClasses, read_split, read_training_data
+from readers.detection.dataset import AnnotatedImages, ByAspect, DetectionInputs
+from readers.detection.results import load_results, to_detections
 from readers.detection.shapes import write_shapes
-from readers.detection.truth import Detections
+from readers.detection.truth import UNKNOWN_SIZE
+from readers.errors import DataError, some
 from readers.order import Order, Sequential
+from readers.reading import Reading
 from readers.scan import Progress
-from zoo.cv.detection.agreement import difference
+from zoo.cv.detection.architecture import DetectionArchitecture
 from zoo.cv.detection.config import DetectionExperiment
-from zoo.cv.detection.metric import CocoAP, pairs
-from zoo.cv.detection.pasting import to_detections
-from zoo.cv.detection.pictures import draw_detections, exhibit
-from zoo.cv.detection.random_objects import random_objects
-from zoo.cv.detection.scoring import score_results
-from zoo.cv.pretrained import plan_for_backbone
-from zoo.cv.task import ImageTask, at_half_area
-from zoo.exhibits import Case, Exhibit
-from zoo.graphs import Exported, Graph
-from zoo.task import Inputs, Scored, WeightPlan
-
-if TYPE_CHECKING:
-    from paddle import Tensor
-    from paddle.nn import Layer
+from zoo.cv.detection.mask_rcnn import MaskRCNNArchitecture
+from zoo.cv.detection.metric import CocoAP
+from zoo.cv.detection.presenter import DetectionPresenter
+from zoo.cv.task import ImageTask
+from zoo.errors import ConfigError
+from zoo.task import Scored
 
 _COCO_CLASSES = 80
-_NUM_IN_HEADLINE = 6
-_CLASS_LAYERS = ("box_head.logits.", "box_head.offsets.", "mask_head.logits.")
 
 
 class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
-    """A prediction is an image's `Detections`, best first and in the image's own pixels."""
-
     config_type = DetectionExperiment
     description_type = ObjectClasses
+    architectures: ClassVar = {"mask_rcnn": MaskRCNNArchitecture}
+    presenter_type = DetectionPresenter
     score = "box_ap"
     has_fixed_shapes = False
     sample_name = "generated shapes"
+
+    @classmethod
+    def architecture_type(cls, name: str | None) -> type[DetectionArchitecture[Any, Any]]:
+        kind = super().architecture_type(name)
+        if not issubclass(kind, DetectionArchitecture):
+            raise ConfigError(f"model.name: {name} is not a subclass of DetectionArchitecture; name one that is.")
+        return kind
+
+    @classmethod
+    def needs(cls, config: DetectionExperiment) -> Needs:
+        """What the model asks of the reader."""
+        kind = cls.architecture_type(config.architecture_name)
+        return Needs(
+            masks=kind.has_masks(config),
+            anchors=None,
+            num_classes=config.model.num_classes,
+            max_detections=config.detect.max_detections,
+            targets=kind.targets(config),
+        )
 
     @classmethod
     def write_sample(cls, folder: Path) -> None:
@@ -58,14 +62,9 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
 
     @classmethod
     def read(cls, config: DetectionExperiment, path: Path, progress: Progress | None) -> Data[ObjectClasses]:
-        data, model = read_training_data(path, config.data, config.needs, progress), config.model
-        if model.pretrained is None and (model.norm == "frozen" or model.frozen_stages):
-            warning = (
-                "model.pretrained is unset, so the backbone's frozen parts stay random; to train from scratch, "
-                "set model.norm=group and model.frozen_stages=0."
-            )
-            return replace(data, detected=[*data.detected, warning])
-        return data
+        data = read_training_data(path, config.data, cls.needs(config), progress)
+        warnings = cls.architecture_type(config.architecture_name).warnings(config)
+        return replace(data, detected=[*data.detected, *warnings])
 
     @classmethod
     def reference_description(cls, config: DetectionExperiment) -> ObjectClasses:
@@ -73,7 +72,7 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
         return ObjectClasses(classes=tuple(map(str, numbers)), category_ids=numbers)
 
     def read_split(self, path: Path, split: str, progress: Progress | None) -> Data[ObjectClasses]:
-        return read_split(path, split, self.description, self.config.data, self.config.needs, progress)
+        return read_split(path, split, self.description, self.config.data, self.needs(self.config), progress)
 
     def read_inputs(self, inputs: Sequence[Any]) -> Dataset:
         return DetectionInputs(inputs, self.config.data)
@@ -84,134 +83,36 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
         assert isinstance(dataset, AnnotatedImages)
         return ByAspect(dataset.is_tall, self.config.train.batch_size, self.config.seed, self.config.train.drop_last)
 
-    def synthetic_batch(self, size: int, training: bool) -> Batch:
-        """The longest image, with enough small objects to fill the heads. Evaluation takes one image at a time."""
-        config, rng = self.config, np.random.default_rng(0)
-        data, scale = config.data, max(config.data.augment.scales) if training else 1.0
-        height, width = min(round(data.image_size * scale), data.long_side), data.long_side
-        image = rng.integers(256, size=(padded(height), padded(width), 3), dtype=np.uint8)
-        sample = {"image": image, "size": np.array([height, width], np.float32)}
-        if not training:
-            return repeat_sample({**sample, "file_size": np.array([height, width])}, 1)
-        count = math.ceil(config.roi.per_image * config.roi.positive_share)
-        corners = rng.random((count, 2)) * [0.9 * width, 0.9 * height]
-        boxes = np.concatenate([corners, corners + 0.1 * height], axis=1)
-        labels = rng.integers(len(self.description.classes), size=count)
-        runs = [np.array([[left, top, bottom]], np.int32) for left, top, _, bottom in boxes]
-        objects = Objects(boxes, labels, boxes[:0], runs, (height, width))
-        return repeat_sample(
-            {**sample, "objects": objects, **config.anchors.targets(objects, height, width, rng)}, size
-        )
-
-    def random_batch(self, size: int, training: bool, rng: np.random.Generator) -> Batch:
-        batch = super().random_batch(size, training, rng)
-        batch["image"] = rng.integers(256, size=batch["image"].shape, dtype=np.uint8)
-        for row, crowded in enumerate(batch.get("objects", ())):
-            batch["objects"][row] = objects = random_objects(crowded, rng)
-            for name, array in self.config.anchors.targets(objects, *objects.file_size, rng).items():
-                batch[name][row] = array
-        return batch
-
-    def smaller_input(self) -> dict[str, Any]:
-        sides = {"data.image_size": self.config.data.image_size, "data.max_size": self.config.data.max_size}
-        return {key: at_half_area(side) for key, side in sides.items() if side}
-
-    def build_model(self) -> Layer:
-        from zoo.cv.detection.model import build
-
-        return build(self.config.model, len(self.description.classes))
-
-    def plan_weights(self, model: Layer, names: Collection[str]) -> WeightPlan:
-        """The file is a classifier or a whole detector, with or without a mask head."""
-        plan = plan_for_backbone(model, names, _CLASS_LAYERS)
-        if not self.config.model.masks:
-            return replace(plan, unused=(*plan.unused, "mask_head."))
-        has_masks = any(name.startswith("mask_head.") for name in names)
-        return plan if has_masks else replace(plan, new=(*plan.new, "mask_head."))
-
-    def recompute_blocks(self, model: Layer) -> list[Layer]:
-        """The backbone's blocks and the two heads."""
-        if not hasattr(model, "box_head"):  # a part of the backbone, which the default rule descends into
-            return super().recompute_blocks(model)
-        heads = [model.box_head] if model.mask_head is None else [model.box_head, model.mask_head]
-        return [*super().recompute_blocks(model.backbone), *heads]
-
-    def loss_weights(self, batch: Batch) -> dict[str, float]:
-        images, anchors = len(batch["objects"]), batch["anchor_labels"].size
-        weights: dict[str, float] = {"objectness": anchors, "rpn_box": anchors, "class": images, "box": images}
-        if self.config.model.masks:
-            weights["mask"] = sum(len(objects.labels) > 0 for objects in batch["objects"])
-        return weights
-
-    def loss(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
-        from zoo.cv.detection.loss import losses
-
-        return losses(model, self.images(inputs), inputs, self.config)
-
-    def infer(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
-        """For a batch of one image: the outputs of `detect.detect`, each as one row."""
-        from zoo.cv.detection.detect import detect
-
-        if isinstance(model, Exported):
-            return self.detect(model, inputs)
-        if len(inputs.host["image"]) != 1:
-            raise ValueError("infer takes one image at a time; predict takes a batch")
-        found = detect(model, self.images(inputs), inputs["size"], self.config)
-        return {name: tensor.unsqueeze(0) for name, tensor in found.items()}
-
-    def detect(self, model: Layer, inputs: Inputs) -> dict[str, Tensor]:
-        """For any number of images: `detect.max_detections` rows each, however low their scores."""
-        from zoo.cv.detection.detect import detect_each
-
-        return detect_each(model, self.images(inputs), inputs["size"], self._without_least_score)
-
-    @cached_property
-    def _without_least_score(self) -> DetectionExperiment:
-        return self.config.model_copy(update={"detect": self.config.detect.model_copy(update={"min_score": 0.0})})
-
-    def graphs(self) -> dict[str, Graph]:
-        example: Batch = {"image": np.zeros((1, 64, 64, 3), np.uint8), "size": np.full((1, 2), 64, np.float32)}
-        selection = ("rpn", "detect.nms_iou", "detect.max_detections", "detect.max_candidates")
-        settings, axes = ("model", "data.mean", "data.std", *selection), {"image": {1: "height", 2: "width"}}
-        obstacle = "paddle2onnx lacks the operators generate_proposals and nms"
-        return {"detect": Graph(example, axes, padded(1), settings, difference, obstacle)}
-
-    def predict(self, model: Layer, inputs: Inputs) -> list[Detections]:
-        found, host = [], inputs.host
-        for image, size, file_size in zip(host["image"], host["size"], host["file_size"], strict=True):
-            (outputs,) = self.infer_arrays(model, {"image": np.array(image[None]), "size": np.array(size[None])})
-            found.append(to_detections(outputs, size, file_size, self.config.detect.min_score))
-        return found
-
     def metric(self) -> CocoAP:
         detect = self.config.detect
-        return CocoAP(self.description.classes, self.config.model.masks, detect.max_detections, detect.draw_score)
+        return CocoAP(self.description.classes, self.needs(self.config).masks, detect.max_detections, detect.draw_score)
 
     @classmethod
     def score_file(cls, config: DetectionExperiment, results: Path, path: Path, split: str) -> Scored:
-        return score_results(results, path, split, config)
-
-    def report(self, prediction: Detections) -> dict[str, Any]:
-        records = zip(prediction.labels, to_records(prediction, self.description.category_ids), strict=True)
-        detections = [{"label": self.description.classes[label], **record} for label, record in records]
-        return {"height": prediction.size[0], "width": prediction.size[1], "detections": detections}
-
-    def headline(self, report: Mapping[str, Any]) -> str:
-        least = self.config.detect.draw_score
-        counts = Counter(one["label"] for one in report["detections"] if one["score"] >= least)
-        named = [f"{name} x{count}" for name, count in counts.most_common(_NUM_IN_HEADLINE)]
-        more = ", ..." * (len(counts) > len(named))
-        return ", ".join(named) + more or f"nothing that scores {least:g} (detect.draw_score)"
-
-    def mistakes(self, predictions: Sequence[Detections], batch: Batch) -> list[int]:
-        rule = len(self.description.classes), self.config.detect.draw_score
-        return [pairs(truth, found, *rule).num_errors for truth, found in zip(batch["truth"], predictions, strict=True)]
-
-    def exhibit(self, case: Case) -> Exhibit:
-        return exhibit(case, self.description.classes, self.config.detect.draw_score)
-
-    def draw(self, inputs: Dataset, index: int, prediction: Detections, stem: Path) -> list[Path]:
-        assert isinstance(inputs, DetectionInputs)
-        path, classes = Path(f"{stem}.png"), self.description.classes
-        draw_detections(inputs.image(index), prediction, classes, self.config.detect.draw_score).save(path)
-        return [path]
+        """Masks are scored if the config and the results both have them."""
+        reading = Reading(config.data)
+        found = load_results(results, reading)
+        has_masks = any(record.get("segmentation") for records in found.values() for record in records)
+        needs = cls.needs(config)
+        if found and not has_masks:
+            needs = replace(needs, masks=False)
+        data = read_split(path, split, None, config.data, needs, scored_ids=found.keys())
+        part = data.splits[split]
+        dataset = part.dataset
+        assert isinstance(dataset, AnnotatedImages)
+        labels = {str(own): label for label, own in enumerate(dataset.category_ids)}
+        metric = CocoAP(data.description.classes, needs.masks, needs.max_detections)
+        for truth in itertools.chain(map(dataset.truth, range(len(dataset))), part.findings.missed):
+            if truth.size == UNKNOWN_SIZE:  # its results cannot be read without it
+                metric.miss(truth)
+                continue
+            detections = to_detections(found.pop(str(truth.image_id), []), truth.size, labels, needs.masks, results)
+            metric.add([(truth, detections)], dataset.category_ids)
+        if len(found) > part.findings.num_lost:
+            raise DataError(
+                f"{results}: has results for the image ids {some(found, 3)}, which the split {split} lacks; "
+                "check --split and the ids."
+            )
+        for image in found:
+            part.findings.warn("results for an image that is skipped or unknown", image)
+        return Scored(metric, part.to_json(), [*reading.notes, *data.lines()])

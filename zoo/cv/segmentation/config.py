@@ -2,25 +2,33 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from readers.segmentation import SegmentationDataConfig
 from readers.segmentation.settings import Size, height_and_width
 from readers.settings import Config, FromList
-from zoo.experiment import EvalConfig, Experiment, ModelConfig
-from zoo.runtime.imports import IMPORT_PATH
+from zoo.cv.backbone_table import BackboneName
+from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
 
-BACKBONES = ("xception65", *(f"resnet{depth}{vd}" for vd in ("", "_vd") for depth in (18, 34, 50, 101, 152)))
 NormName = Literal["batch", "frozen", "group"]
 _BelowOne = Annotated[float, Field(ge=0, lt=1)]
 
 
-class DeepLabConfig(ModelConfig):
-    name: Literal["deeplabv3p"] = "deeplabv3p"
+class SegmenterConfig(ModelConfig):
     num_classes: int | None = Field(
         None, ge=2, le=32767, description="Unset: from the data. If set, a class list must agree."
     )
-    backbone: str = Field("xception65", description="`xception65`, `resnet50`, `resnet50_vd`, ..., or your own class.")
+
+
+class OwnSegmenterConfig(SegmenterConfig, NetworkConfig):
+    """Of a user's own network or architecture."""
+
+
+class DeepLabConfig(SegmenterConfig):
+    name: str = "deeplabv3p"
+    backbone: BackboneName = Field(
+        "xception65", description="`xception65`, `resnet50`, `resnet50_vd`, ..., or your own class."
+    )
     output_stride: Literal[8, 16] = Field(16, description="How much smaller the backbone's last map is.")
     multi_grid: Annotated[tuple[PositiveInt, PositiveInt, PositiveInt], FromList] = Field(
         (1, 1, 1), description="Multiplies the dilations of the blocks in a ResNet's last stage."
@@ -37,15 +45,8 @@ class DeepLabConfig(ModelConfig):
     norm_momentum: _BelowOne = Field(0.9, description="The old value's share in BatchNorm's running statistics.")
     sync_batch_norm: bool = Field(True, description="On several GPUs, take BatchNorm's statistics over all of them.")
 
-    @field_validator("backbone")
-    @classmethod
-    def _known_backbone(cls, name: str) -> str:
-        if name not in BACKBONES and not IMPORT_PATH.fullmatch(name):
-            raise ValueError(f"expected {', '.join(BACKBONES)}, or your own package.module:Class")
-        return name
 
-
-class LossConfig(Config):
+class PixelLossConfig(Config):
     class_weights: Annotated[tuple[NonNegativeFloat, ...], FromList] | Literal["auto"] | None = Field(
         None, description="One per class; `auto` is 1 / ln(1.02 + the class's share of the training pixels)."
     )
@@ -64,12 +65,16 @@ class SegmentationEvalConfig(EvalConfig):
 
 
 class SegmentationExperiment(Experiment):
-    model: DeepLabConfig = DeepLabConfig()
+    model: OwnSegmenterConfig
     data: SegmentationDataConfig = SegmentationDataConfig()
-    loss: LossConfig = LossConfig()
+    loss: PixelLossConfig = PixelLossConfig()
     eval: SegmentationEvalConfig = SegmentationEvalConfig()
 
     @property
     def window(self) -> tuple[int, int]:
         """(height, width) of the largest input in evaluation."""
         return height_and_width(self.eval.window or self.data.image_size)
+
+
+class DeepLabExperiment(SegmentationExperiment):
+    model: DeepLabConfig = DeepLabConfig()  # type: ignore[assignment]  # it has no `args`

@@ -8,8 +8,12 @@ import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
-from zoo.cv.layers import BATCH_NORM, ConvNorm, Norm, SeparableConv, conv, paddle_std
+from zoo.cv.backbone_table import BackboneSpec, build_backbone
+from zoo.cv.backbones.base import Backbone
+from zoo.cv.layers import BATCH_NORM, ConvNorm, Norm, SeparableConv, conv, on_several_gpus, paddle_std
+from zoo.cv.segmentation.config import DeepLabConfig, NormName
 from zoo.kernels import ops
+from zoo.module import Module
 
 _RATES_AT_STRIDE_16 = (6, 12, 18)
 _TAP_CHANNELS = 48
@@ -17,7 +21,7 @@ _MIN_POOLED_GROUP = 8
 
 
 @dataclass(frozen=True)
-class Head:
+class HeadSpec:
     """How ASPP and the decoder are built.
 
     PaddleSeg's head keeps its convolutions' biases, has no ReLU after a depthwise convolution, joins the pooled
@@ -41,10 +45,10 @@ class Head:
         return ops.resize_bilinear(x, size, self.align_corners)
 
 
-class ASPP(nn.Layer):
+class ASPP(Module):
     """Atrous spatial pyramid pooling: the features seen at four dilations and as a whole."""
 
-    def __init__(self, in_channels: int, rates: Sequence[int], head: Head) -> None:
+    def __init__(self, in_channels: int, rates: Sequence[int], head: HeadSpec) -> None:
         super().__init__()
         self._pooled_last = head.paddleseg
         # The pooled branch is the same all over an image, so statistics of one channel of one image would cancel it.
@@ -67,8 +71,8 @@ class ASPP(nn.Layer):
         return paddle.concat([*branches, pooled] if self._pooled_last else [pooled, *branches], axis=1)
 
 
-class Decoder(nn.Layer):
-    def __init__(self, tap_channels: int, head: Head) -> None:
+class DeepLabDecoder(Module):
+    def __init__(self, tap_channels: int, head: HeadSpec) -> None:
         super().__init__()
         self._head = head
         self.tap = head.pointwise(tap_channels, _TAP_CHANNELS)
@@ -79,18 +83,18 @@ class Decoder(nn.Layer):
         return self.fuse(paddle.concat([self._head.resize(context, tapped.shape[2:]), self.tap(tapped)], axis=1))
 
 
-class DeepLabV3Plus(nn.Layer):
-    """`backbone.stages(x)` gives feature maps with `backbone.channels` channels.
+class DeepLabV3Plus(Module):
+    """The decoder taps the backbone's first stage, and ASPP reads the last, which is at `output_stride`."""
 
-    The decoder taps the first, and ASPP reads the last, which is at `output_stride`.
-    """
-
-    def __init__(self, backbone: nn.Layer, num_classes: int, output_stride: int = 16, head: Head | None = None) -> None:
+    def __init__(
+        self, backbone: Backbone, num_classes: int, output_stride: int = 16, head: HeadSpec | None = None
+    ) -> None:
         super().__init__()
-        self._head = head = head or Head()
+        head = head or HeadSpec()
+        self._head = head
         self.backbone = backbone
         self.aspp = ASPP(backbone.channels[-1], [rate * 16 // output_stride for rate in _RATES_AT_STRIDE_16], head)
-        self.decoder = Decoder(backbone.channels[0], head)
+        self.decoder = DeepLabDecoder(backbone.channels[0], head)
         std = paddle_std(head.channels, 1) if head.paddleseg else 0.01
         self.classifier = conv(head.channels, num_classes, 1, bias=True, std=std)
 
@@ -102,3 +106,27 @@ class DeepLabV3Plus(nn.Layer):
         tapped, x = itemgetter(0, -1)(self.backbone.stages(x))
         x = self.aspp(x)
         return self.decoder(x, tapped)
+
+
+def build_deeplab(config: DeepLabConfig, num_classes: int) -> DeepLabV3Plus:
+    spec = BackboneSpec(
+        _norm(config.norm, config),
+        output_stride=config.output_stride,
+        width=config.xception_width if config.backbone == "xception65" else 1.0,
+        multi_grid=config.multi_grid,
+        zero_init_residual=config.zero_init_residual,
+        middle_blocks=config.xception_middle_blocks,
+    )
+    head = HeadSpec(
+        config.head_channels,
+        _norm(config.head_norm or config.norm, config),
+        config.dropout,
+        config.align_corners,
+        config.head == "paddleseg",
+    )
+    return DeepLabV3Plus(build_backbone(config.backbone, spec), num_classes, config.output_stride, head)
+
+
+def _norm(name: NormName, config: DeepLabConfig) -> Norm:
+    synchronised = name == "batch" and config.sync_batch_norm and on_several_gpus()
+    return Norm("sync" if synchronised else name, momentum=config.norm_momentum)

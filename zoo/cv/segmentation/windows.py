@@ -13,7 +13,7 @@ import numpy as np
 
 from readers.images.transforms import resize
 
-Classifier = Callable[[np.ndarray], np.ndarray]  # [H, W, 3] uint8 -> probabilities, [classes, H, W] float32
+Classify = Callable[[np.ndarray], np.ndarray]  # [H, W, 3] uint8 -> probabilities, [classes, H, W] float32
 
 _STRIP_VALUES = 1 << 22
 
@@ -37,9 +37,10 @@ class _Scale:
     """The probabilities of one resized image, averaged over its windows. Rows must be asked for from the top down."""
 
     def __init__(
-        self, image: np.ndarray, classify: Classifier, num_classes: int, window: tuple[int, int], overlap: float
+        self, image: np.ndarray, classify: Classify, num_classes: int, window: tuple[int, int], overlap: float
     ) -> None:
-        self._image, self._classify = image, classify
+        self._image = image
+        self._classify = classify
         height, width = image.shape[:2]
         self._window = (min(window[0], height), min(window[1], width))
         self._tops = deque(window_starts(height, window[0], overlap))
@@ -54,7 +55,8 @@ class _Scale:
         last = len(self._image) - 1
         positions = np.clip((np.asarray(rows) + 0.5) * len(self._image) / height - 0.5, 0, last)
         above = positions.astype(np.intp)
-        below, share = np.minimum(above + 1, last), (positions - above).astype(np.float32)
+        below = np.minimum(above + 1, last)
+        share = (positions - above).astype(np.float32)
         while self._tops and self._tops[0] <= below[-1]:
             self._add_windows(self._tops.popleft(), int(above[0]))
         strip = self._rows(above, 1 - share)
@@ -68,7 +70,8 @@ class _Scale:
         return self._sums.take(rows - self._first, axis=1) * (weights / self._row_counts[rows])[:, None]
 
     def _add_windows(self, top: int, needed_from: int) -> None:
-        (height, width), first = self._window, min(top, needed_from)
+        height, width = self._window
+        first = min(top, needed_from)
         kept = self._sums[:, first - self._first :]
         self._sums = np.zeros((len(kept), top + height - first, kept.shape[2]), np.float32)
         self._sums[:, : kept.shape[1]] = kept
@@ -79,13 +82,13 @@ class _Scale:
             self._sums[:, top - first :, columns] += self._classify(self._image[top : top + height, columns])
 
 
-def with_flip(classify: Classifier) -> Classifier:
+def with_flip(classify: Classify) -> Classify:
     return lambda pixels: (classify(pixels) + classify(pixels[:, ::-1])[:, :, ::-1]) / 2
 
 
 def label_image(
     image: np.ndarray,
-    classify: Classifier,
+    classify: Classify,
     num_classes: int,
     window: tuple[int, int],
     overlap: float = 1 / 3,

@@ -1,0 +1,84 @@
+"""Operations on boxes that detectors share. They run on the device and, in a static graph, have fixed shapes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from zoo.cv.detection.config import DetectConfig
+
+if TYPE_CHECKING:
+    from paddle._typing.dtype_like import _DTypeLiteral
+
+_MAX_LOG_RATIO = math.log(1000 / 16)
+_MIN_SIDE = 0.01
+
+
+def upload(array: np.ndarray, dtype: _DTypeLiteral = "float32") -> Tensor:
+    """Targets that were made on the host. A trace needs only their shape."""
+    return paddle.to_tensor(np.asarray(array, dtype)) if paddle.in_dynamic_mode() else paddle.zeros(array.shape, dtype)
+
+
+def anchor_grid(logits: Tensor, stride: int, shapes: np.ndarray) -> Tensor:
+    """A map [N, C, H, W] and its first cell's anchors [A, 4] -> all anchors, [H, W, A, 4]
+
+    Cells are counted along the map itself, whose size an export does not know.
+    """
+    rows, columns = (paddle.ones_like(line).cumsum(0) - 1 for line in (logits[0, 0, :, 0], logits[0, 0, 0]))
+    step = paddle.assign(np.array([stride, 0, stride, 0], np.float32))
+    across = columns.reshape([1, -1, 1, 1]) * step + paddle.assign(shapes.astype(np.float32))
+    return across + rows.reshape([-1, 1, 1, 1]) * (stride - step)
+
+
+def decode(offsets: Tensor, references: Tensor, weights: Sequence[float]) -> Tensor:
+    """[R, 4] twice -> boxes [R, 4]. It undoes `readers.detection.boxes.encode` with weights that treat x as y."""
+    sides = references[:, 2:] - references[:, :2]
+    centres = references[:, :2] + sides * (0.5 + offsets[:, :2] / weights[0])
+    half = sides * 0.5 * (offsets[:, 2:] / weights[2]).clip(max=_MAX_LOG_RATIO).exp()
+    return paddle.concat([centres - half, centres + half], axis=1)
+
+
+def smooth_l1(offsets: Tensor, targets: Tensor, beta: float) -> Tensor:
+    """[R, 4] twice -> [R]"""
+    error = (offsets - targets).abs()
+    if beta:
+        small = error.clip(max=beta)
+        error = error - small + small * small * (0.5 / beta)
+    return error.sum(axis=1)
+
+
+def top_scores(scores: Tensor, count: int, floor: float, *columns: Tensor) -> list[Tensor]:
+    """The `count` highest scores, and the same rows of each column.
+
+    A static graph always gives `count` rows, filled up with zeros that score `floor`. Eager mode spares the rows
+    that do not exceed `floor`, save one.
+    """
+    if paddle.in_dynamic_mode():
+        count = max(1, min(count, int((scores > floor).sum().numpy())))
+    else:
+        scores = paddle.concat([scores, paddle.full([count], floor, scores.dtype)])
+        columns = tuple(paddle.concat([c, paddle.zeros([count, *c.shape[1:]], c.dtype)]) for c in columns)
+    scores, rows = paddle.topk(scores, count)
+    return [scores, *(paddle.gather(column, rows) for column in columns)]
+
+
+def batched_nms(
+    scores: Tensor, boxes: Tensor, labels: Tensor, num_classes: int, size: Tensor, config: DetectConfig
+) -> list[Tensor]:
+    """One image's candidates, the best first -> the scores, boxes and labels that NMS within each class leaves
+
+    The boxes are clipped to `size`, the image's height and width, [1, 2].
+    """
+    boxes = paddle.minimum(boxes.clip(min=0.0), paddle.concat([size[:, 1:], size[:, :1]] * 2, axis=1))
+    scores = scores * ((boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= _MIN_SIDE).astype("float32")
+    # Each class moves to its own tile of a square, so that one NMS serves all and coordinates stay precise.
+    tiles = math.isqrt(num_classes) + 1
+    shifts = paddle.stack([labels % tiles, labels // tiles] * 2, axis=1).astype("float32") * (size.max() + 1)
+    kept = paddle.vision.ops.nms(boxes + shifts, config.nms_iou)
+    scores, boxes, labels = (paddle.gather(column, kept) for column in (scores, boxes, labels))
+    return top_scores(scores, config.max_detections, config.min_score, boxes, labels)

@@ -1,0 +1,185 @@
+"""The second stage of Mask R-CNN: from proposals to detections, or to their losses. It starts as in detectron2.
+
+Each loss is a sum over images of a mean within the image, so a batch may be cut anywhere. NMS makes the device wait
+for the host in any case, so the proposals are fetched, and regions and mask targets are made in NumPy from the compact
+masks. A trace has no proposals, and goes on with the most regions there can be.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import paddle
+from paddle import Tensor, nn
+from paddle.nn import functional as F
+from paddle.nn.initializer import Normal
+
+from readers.detection import boxes as geometry
+from readers.detection.sampling import Objects, sample_regions
+from zoo.cv.detection.boxes import batched_nms, decode, smooth_l1, top_scores, upload
+from zoo.cv.detection.config import DetectConfig, RoiConfig
+from zoo.cv.detection.pooling import box_counts, pool
+from zoo.cv.detection.rpn import Proposals
+from zoo.cv.layers import conv, xavier
+from zoo.kernels import ops
+from zoo.module import Module
+
+BOX_POOL = 7
+MASK_POOL = 14
+MASK_SIZE = 28
+BOX_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
+
+_Sampled = tuple[np.ndarray, np.ndarray]  # an image's regions, positives first, and the positives' objects
+
+
+def _normal(std: float) -> paddle.ParamAttr:
+    return paddle.ParamAttr(initializer=Normal(std=std))
+
+
+class BoxHead(Module):
+    def __init__(self, channels: int, hidden: int, num_classes: int) -> None:
+        super().__init__()
+        self.fc1 = nn.Linear(channels * BOX_POOL**2, hidden, xavier(channels * BOX_POOL**2))
+        self.fc2 = nn.Linear(hidden, hidden, xavier(hidden))
+        self.logits = nn.Linear(hidden, num_classes + 1, _normal(0.01))
+        self.offsets = nn.Linear(hidden, 4 * num_classes, _normal(0.001))
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """[R, C, 7, 7] -> logits [R, classes + 1], the background last, and offsets [R, classes * 4]"""
+        x = ops.relu(self.fc2(ops.relu(self.fc1(x.flatten(1)))))
+        return self.logits(x).astype("float32"), self.offsets(x).astype("float32")
+
+
+class MaskHead(Module):
+    def __init__(self, in_channels: int, channels: int, num_convs: int, num_classes: int) -> None:
+        super().__init__()
+        widths = [in_channels] + [channels] * (num_convs - 1)
+        self.convs = nn.LayerList(conv(width, channels, 3, bias=True) for width in widths)
+        self.upsample = nn.Conv2DTranspose(channels, channels, 2, 2, weight_attr=_normal((2 / (4 * channels)) ** 0.5))
+        self.logits = conv(channels, num_classes, 1, bias=True, std=0.001)
+
+    def forward(self, x: Tensor, labels: Tensor) -> Tensor:
+        """[R, C, 14, 14] and [R] -> logits [R, 28, 28] of each region's own class. No other class's are computed."""
+        for layer in (*self.convs, self.upsample):
+            x = layer(x)
+            x = ops.relu(x)
+        weights = paddle.gather(self.logits.weight.flatten(1), labels).unsqueeze(1)
+        logits = paddle.bmm(weights, x.flatten(2)).astype("float32").flatten(1)
+        return (logits + paddle.gather(self.logits.bias, labels).unsqueeze(1)).reshape([-1, MASK_SIZE, MASK_SIZE])
+
+
+@dataclass(frozen=True)
+class RoIHeads:
+    """Runs the heads on regions of a pyramid. It is no layer: the heads' tensors have their paths in the detector."""
+
+    box_head: BoxHead
+    mask_head: MaskHead | None
+    config: RoiConfig
+    smooth_l1_beta: float
+
+    def detect(
+        self, pyramid: list[Tensor], proposals: Proposals, size: Tensor, config: DetectConfig
+    ) -> dict[str, Tensor]:
+        """One image's detections. It empties `pyramid` as early as it can, since the heads are the peak of memory."""
+        found = self._detect_boxes(pyramid, proposals, size, config)
+        if self.mask_head is not None:
+            crops = pool(pyramid, found["boxes"], _count(found["boxes"]), MASK_POOL)
+            pyramid.clear()
+            found["masks"] = F.sigmoid(self.mask_head(crops, found["labels"]))
+        return found
+
+    def _detect_boxes(
+        self, pyramid: list[Tensor], proposals: Proposals, size: Tensor, config: DetectConfig
+    ) -> dict[str, Tensor]:
+        (regions,) = proposals.boxes
+        crops = pool(pyramid, regions, _count(regions), BOX_POOL)
+        if self.mask_head is None:
+            pyramid.clear()
+        logits, offsets = self.box_head(crops)
+        del crops
+        scores, boxes, labels = _select(F.softmax(logits)[:, :-1], offsets, regions, size, config)
+        nan_flag = proposals.nan_flag + 0 * (logits.mean() + offsets.mean())
+        return {"boxes": boxes, "labels": labels, "scores": scores + nan_flag}
+
+    def losses(self, pyramid: Sequence[Tensor], proposals: Proposals, objects: list[Objects]) -> dict[str, Tensor]:
+        sampled = self._sample(proposals, objects)
+        terms = self._box_losses(pyramid, objects, sampled)
+        if self.mask_head is not None:
+            terms["mask"] = _mask_loss(self.mask_head, pyramid, objects, sampled)
+        return terms
+
+    def _sample(self, proposals: Proposals, objects: list[Objects]) -> list[_Sampled]:
+        roi = self.config
+        if not paddle.in_dynamic_mode():
+            num_positives = max(1, int(roi.per_image * roi.positive_share))
+            most = (np.tile([0.0, 0, 1, 1], (roi.per_image, 1)), np.zeros(num_positives, np.int64))
+            return [most] * len(objects)
+        sampled = []
+        for proposed, own in zip(proposals.boxes, objects, strict=True):
+            boxes = proposed.numpy()
+            boxes = boxes[(geometry.sides(boxes) > 0).all(axis=1)]
+            sampled.append(sample_regions(boxes, own, roi.per_image, roi.positive_share, roi.positive_iou))
+        return sampled
+
+    def _box_losses(
+        self, pyramid: Sequence[Tensor], objects: list[Objects], sampled: list[_Sampled]
+    ) -> dict[str, Tensor]:
+        regions = [boxes for boxes, _ in sampled]
+        logits, offsets = self.box_head(pool(pyramid, _rows(regions), box_counts(regions), BOX_POOL))
+        num_classes = logits.shape[1] - 1
+        first = 0
+        labels = []
+        weights = []
+        places = []
+        targets = []
+        box_weights = []
+        for own, (boxes, matches) in zip(objects, sampled, strict=True):
+            labels.append(np.pad(own.labels[matches], (0, len(boxes) - len(matches)), constant_values=num_classes))
+            weights.append(np.ones(len(boxes)) / max(len(boxes), 1))
+            places.append((first + np.arange(len(matches))) * num_classes + own.labels[matches])
+            targets.append(geometry.encode(own.boxes[matches], boxes[: len(matches)], BOX_WEIGHTS))
+            box_weights.append(weights[-1][: len(matches)])
+            first += len(boxes)
+        errors = F.nll_loss(ops.log_softmax(logits), _rows(labels, "int64"), reduction="none")
+        own_offsets = paddle.gather(offsets.reshape([-1, 4]), _rows(places, "int64"))
+        box_errors = smooth_l1(own_offsets, _rows(targets), self.smooth_l1_beta)
+        return {"class": (errors * _rows(weights)).sum(), "box": (box_errors * _rows(box_weights)).sum()}
+
+
+def _mask_loss(head: MaskHead, pyramid: Sequence[Tensor], objects: list[Objects], sampled: list[_Sampled]) -> Tensor:
+    regions = [boxes[: len(found)] for boxes, found in sampled]
+    matches = [found for _, found in sampled]
+    labels = _rows([own.labels[found] for own, found in zip(objects, matches, strict=True)], "int64")
+    logits = head(pool(pyramid, _rows(regions), box_counts(regions), MASK_POOL), labels)
+    if paddle.in_dynamic_mode():  # a GPU runs the head meanwhile
+        parts = zip(objects, regions, matches, strict=True)
+        targets = _rows([own.mask_targets(boxes, found, MASK_SIZE) for own, boxes, found in parts])
+    else:
+        targets = paddle.zeros(logits.shape)
+    errors = F.binary_cross_entropy_with_logits(logits, targets, reduction="none").flatten(1).mean(axis=1)
+    return (errors * _rows([np.ones(len(found)) / max(len(found), 1) for found in matches])).sum()
+
+
+def _rows(parts: Sequence[np.ndarray], dtype: Literal["float32", "int64"] = "float32") -> Tensor:
+    """The images' rows in one tensor. With none at all, a row of zeros keeps every weight's gradient defined."""
+    joined = np.concatenate(parts)
+    return upload(joined if len(joined) else np.zeros((1, *joined.shape[1:])), dtype)
+
+
+def _count(boxes: Tensor) -> Tensor:
+    return paddle.full([1], boxes.shape[0], "int32")
+
+
+def _select(scores: Tensor, offsets: Tensor, proposals: Tensor, size: Tensor, config: DetectConfig) -> list[Tensor]:
+    """[P, classes], [P, classes * 4] and [P, 4] -> the scores, boxes and labels that NMS within each class leaves"""
+    num_proposals, num_classes = scores.shape
+    scores = scores * (proposals[:, 2:3] > proposals[:, :1]).astype("float32")
+    pairs = paddle.arange(num_proposals * num_classes, dtype="int64")
+    count = min(max(config.max_candidates, config.max_detections), num_proposals * num_classes)
+    scores, pairs = top_scores(scores.flatten(), count, config.min_score, pairs)
+    own_offsets = paddle.gather(offsets.reshape([-1, 4]), pairs)
+    boxes = decode(own_offsets, paddle.gather(proposals, pairs // num_classes), BOX_WEIGHTS)
+    return batched_nms(scores, boxes, pairs % num_classes, num_classes, size, config)

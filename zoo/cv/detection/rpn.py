@@ -1,0 +1,140 @@
+"""The region proposal network (Ren et al., 2015): from a pyramid to the boxes that the heads look at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import paddle
+from paddle import Tensor, nn
+from paddle.nn import functional as F
+
+from readers.dataset import Batch
+from readers.detection.anchors import STRIDES, UNUSED, Anchors
+from zoo.cv.detection.boxes import anchor_grid, smooth_l1, top_scores, upload
+from zoo.cv.detection.config import RpnConfig
+from zoo.cv.detection.pooling import box_counts, pool_at
+from zoo.cv.layers import conv
+from zoo.kernels import ops
+from zoo.module import Module
+
+MIN_PROPOSAL_SIDE = 1.0  # Paddle's kernel allows no less
+
+
+class RPNHead(Module):
+    def __init__(self, channels: int, num_ratios: int) -> None:
+        super().__init__()
+        self.conv = conv(channels, channels, 3, bias=True, std=0.01)
+        self.logits = conv(channels, num_ratios, 1, bias=True, std=0.01)
+        self.offsets = conv(channels, 4 * num_ratios, 1, bias=True, std=0.01)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """[N, C, H, W] -> logits [N, ratios, H, W] and offsets [N, ratios * 4, H, W]"""
+        x = self.conv(x)
+        x = ops.relu(x)
+        return self.logits(x).astype("float32"), self.offsets(x).astype("float32")
+
+    def at(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        """The same for single cells, from their 3x3 neighbourhoods: [S, C, 3, 3] -> [S, ratios], [S, ratios * 4]"""
+
+        def apply(layer: nn.Conv2D, x: Tensor) -> Tensor:
+            return paddle.matmul(x, layer.weight.flatten(1), transpose_y=True) + layer.bias
+
+        hidden = ops.relu(apply(self.conv, patches.flatten(1)))
+        return apply(self.logits, hidden).astype("float32"), apply(self.offsets, hidden).astype("float32")
+
+
+@dataclass(frozen=True)
+class _Level:
+    logits: Tensor  # [N, ratios, H, W]
+    offsets: Tensor  # [N, ratios * 4, H, W]
+    anchors: Tensor  # [H, W, ratios, 4]
+
+
+@dataclass(frozen=True)
+class Proposals:
+    boxes: list[Tensor]  # each image's best, [P, 4], clipped to it. Empty boxes among them are filling
+    # Zero, or NaN if an output of the head was not finite. Those would vanish in NMS, so add this to a result.
+    nan_flag: Tensor
+
+
+class RPN(RPNHead):
+    """The head, with what turns its maps into proposals and into losses."""
+
+    def __init__(self, channels: int, anchors: Anchors, config: RpnConfig, smooth_l1_beta: float) -> None:
+        super().__init__(channels, len(anchors.ratios))
+        self._anchors = anchors
+        self._config = config
+        self._beta = smooth_l1_beta
+
+    def propose(self, pyramid: Sequence[Tensor], sizes: Tensor, training: bool) -> Proposals:
+        """Without gradients. `sizes` is each image's height and width before padding, [N, 2].
+
+        Prediction takes one image. A trace of training gets no boxes, since regions are sampled on the host.
+        """
+        levels = []
+        nan_flag = paddle.zeros([])
+        for features, stride, shapes in zip(pyramid, STRIDES, self._anchors.shapes, strict=True):
+            with paddle.no_grad():
+                logits, offsets = self(features)
+            logits.stop_gradient = offsets.stop_gradient = True
+            nan_flag = nan_flag + 0 * (logits.mean() + offsets.mean())
+            logits = paddle.where(paddle.isfinite(logits), logits, paddle.zeros_like(logits))  # NaN cannot be sorted
+            levels.append(_Level(logits, offsets, anchor_grid(logits, stride, shapes)))
+        config = self._config
+        if not training:
+            return Proposals([self._best(levels, 0, sizes, config.test_per_level, config.test_proposals)], nan_flag)
+        images = range(sizes.shape[0] if paddle.in_dynamic_mode() else 0)
+        boxes = [self._best(levels, image, sizes, config.train_per_level, config.train_proposals) for image in images]
+        return Proposals(boxes, nan_flag)
+
+    def _best(self, levels: Sequence[_Level], image: int, sizes: Tensor, per_level: int, count: int) -> Tensor:
+        found = [
+            paddle.vision.ops.generate_proposals(
+                level.logits[image : image + 1],
+                level.offsets[image : image + 1],
+                sizes[image : image + 1],
+                level.anchors,
+                paddle.ones_like(level.anchors),
+                per_level,
+                count,
+                self._config.nms_iou,
+                MIN_PROPOSAL_SIDE,
+                return_rois_num=True,
+            )
+            for level in levels
+        ]
+        boxes, scores = (paddle.concat([level[part] for level in found]) for part in (0, 1))
+        lowest = float(np.finfo(np.float32).min)
+        scores = paddle.where(boxes[:, 2] > boxes[:, 0], scores[:, 0], paddle.full_like(scores[:, 0], lowest))
+        return top_scores(scores, count, lowest, boxes)[1]
+
+    def losses(self, pyramid: Sequence[Tensor], targets: Batch, proposals: Proposals) -> dict[str, Tensor]:
+        """Only the sampled anchors have a gradient, so the head is run again at their cells alone.
+
+        That spares its backward pass over the whole pyramid, and its activations.
+        """
+        cells = targets["anchor_cells"]
+        labels = targets["anchor_labels"].ravel()
+        logits, offsets = self.at(_neighbourhoods(pyramid, cells))
+        own = upload(np.arange(len(labels)) * logits.shape[1] + cells[..., 3].ravel(), "int64")
+        is_positive = upload(labels == 1)
+        true_offsets = upload(targets["anchor_offsets"].reshape(-1, 4))
+        errors = F.binary_cross_entropy_with_logits(paddle.gather(logits.flatten(), own), is_positive, reduction="none")
+        box_errors = smooth_l1(paddle.gather(offsets.reshape([-1, 4]), own), true_offsets, self._beta)
+        return {
+            "objectness": (errors * upload(labels != UNUSED)).sum() + proposals.nan_flag,
+            "rpn_box": (box_errors * is_positive).sum(),
+        }
+
+
+def _neighbourhoods(pyramid: Sequence[Tensor], cells: np.ndarray) -> Tensor:
+    """`anchor_cells`, [N, S, 4] -> the 3x3 cells around each, [N * S, C, 3, 3]
+
+    RoIAlign with bins of exactly one cell copies them. What lies outside the map is zeroed, as a convolution pads.
+    """
+    levels, rows, columns, _ = cells.reshape(-1, 4).T
+    boxes = (np.stack([columns, rows] * 2, axis=1) + np.array([-1, -1, 2, 2])) * np.array(STRIDES)[levels, None]
+    around = np.stack([rows, columns], axis=1)[:, :, None] + np.arange(-1, 2)
+    inside = (around >= 0) & (around < np.array([level.shape[2:] for level in pyramid])[levels, :, None])
+    patches = pool_at(pyramid, upload(boxes), upload(levels), box_counts(list(cells)), 3)
+    return patches * upload(inside[:, None, 0, :, None] & inside[:, None, 1, None, :])
