@@ -41,7 +41,9 @@ def test_the_paddleseg_head_starts_as_paddles_own_layers_do():
 
 def test_xception_scores_a_cityscapes_frame_at_the_published_size(monkeypatch):
     task, seen = make_task("deeplabv3p", "model.num_classes=2"), []
-    monkeypatch.setattr(task.architecture, "_classify", lambda _, x: seen.append(x.shape) or np.ones((2, *x.shape[:2]), np.float32))
+    monkeypatch.setattr(
+        task.architecture, "_classify", lambda _, x: seen.append(x.shape) or np.ones((2, *x.shape[:2]), np.float32)
+    )
     assert task.label(None, np.zeros((1024, 2048, 3), np.uint8)).shape == (1024, 2048)
     assert seen == [(1025, 2049, 3)]
 

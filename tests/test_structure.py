@@ -1,5 +1,9 @@
 import re
 import runpy
+from graphlib import TopologicalSorter
+from itertools import accumulate
+
+import grimp
 
 from tests.support import ROOT
 from zoo.families import TASKS
@@ -41,3 +45,23 @@ def test_the_size_of_the_source_leaves_out_comments_and_docstrings(tmp_path):
     (tmp_path / "zoo/a/b/c.py").write_text('"""One.\n\nTwo."""\n# why\n\ndef f():\n    return """a\n# b"""  # c\n')
     table = runpy.run_path(ROOT / "benchmarks" / "source_size.py")["table"](tmp_path)
     assert "| `zoo/a` | 1 | 8 | 3 | 8 | 3 |" in table
+
+
+def test_no_file_or_folder_is_in_a_cycle_of_imports():
+    """Imports inside functions, and those only for types, count too."""
+    graph = grimp.build_graph("zoo", "readers", cache_dir=None)
+    files, siblings = TopologicalSorter(), TopologicalSorter()
+    for importer in graph.modules:
+        for imported in graph.find_modules_directly_imported_by(importer):
+            files.add(importer, imported)
+            # Where the two paths part, one folder or file depends on its sibling.
+            paths = zip(*(accumulate(name.split("."), "{}.{}".format) for name in (importer, imported)), strict=False)
+            if parting := next(((ours, theirs) for ours, theirs in paths if ours != theirs), None):
+                siblings.add(*parting)
+    assert "zoo.engine.step" in list(files.static_order())  # it raises CycleError, which names the cycle
+    order = list(siblings.static_order())
+    assert order.index("zoo.engine") < order.index("zoo.training")
+
+
+def test_the_engine_stays_small():
+    assert len(list((ROOT / "zoo" / "engine").rglob("*.py"))) <= 15

@@ -70,7 +70,8 @@ def _earlier_description(config: Experiment) -> dict[str, Any] | None:
 
 @contextmanager
 def training_data(config: Experiment, console: Console, ledger: Ledger | None = None) -> Iterator[Data[Description]]:
-    kind, earlier = task_type(config.task), _earlier_description(config)
+    kind = task_type(config.task)
+    earlier = _earlier_description(config)
     with _located(config) as (reading, path):
         with _checking(path, console, ledger) as bar:
             if earlier is None:

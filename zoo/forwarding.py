@@ -67,8 +67,6 @@ class Forwarding(ABC):
 
     def allows_cpu_kernels(self) -> bool:
         """A task with a `loss` of its own runs on Paddle's kernels, unless it overrides this too."""
-        if self.loss.__module__.startswith(("zoo.cv", "zoo.nlp", "zoo.series", "zoo.video")):
-            return True
         return "loss" not in self._overrides("architecture") and self.architecture.allows_cpu_kernels()
 
     @classmethod

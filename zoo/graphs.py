@@ -19,7 +19,8 @@ def largest_difference(trained: Arrays, exported: Arrays) -> dict[str, float]:
     for name, expected in trained.items():
         if expected.shape == exported[name].shape:
             kind = np.promote_types(expected.dtype, np.float32)
-            expected, found = expected.astype(kind, copy=False), exported[name].astype(kind, copy=False)
+            expected = expected.astype(kind, copy=False)
+            found = exported[name].astype(kind, copy=False)
             share = np.abs(found - expected).max(initial=0) / np.abs(expected).max(initial=_TINY)
             differences[name] = np.inf if np.isnan(share) else float(share)
     return differences

@@ -10,4 +10,4 @@ class Module(nn.Layer):
 
     if TYPE_CHECKING:
         # `Layer.__getattr__` is declared to accept any name. This hides it.
-        __getattr__: ClassVar[None]  # type: ignore[misc]
+        __getattr__: ClassVar[None]  # type: ignore[assignment, misc]

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import zoo
 from readers.processes import die_with_parent
 from zoo.benchmarking.runner import Runner, Workload
 from zoo.distributed import failures
@@ -22,7 +21,7 @@ from zoo.runtime.imports import import_class
 def find_twins() -> None:
     """A wheel installs benchmarks/twins as `zoo.twins`. In a clone, this gives the folder the same name."""
     if "zoo.twins" not in sys.modules and importlib.util.find_spec("zoo.twins") is None:
-        source = Path(zoo.__file__).parents[1] / "benchmarks" / "twins" / "__init__.py"
+        source = Path(__file__).parents[2] / "benchmarks" / "twins" / "__init__.py"
         spec = importlib.util.spec_from_file_location("zoo.twins", source)
         assert spec is not None
         sys.modules["zoo.twins"] = importlib.util.module_from_spec(spec)

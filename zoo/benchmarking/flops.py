@@ -5,13 +5,13 @@ As is usual, only products count (convolutions, matrix products, recurrent layer
 
 from math import isqrt, prod
 
-from zoo.memory.graph import Graph, Operator
+from zoo.memory.graph import Operator, Trace
 
 _CONVOLUTIONS = ("conv2d", "conv3d", "depthwise_conv2d")
 _PRODUCTS = ("matmul", "bmm", "mv", "linear_v2", "fused_gemm_epilogue")
 
 
-def count_flops(graph: Graph) -> int:
+def count_flops(graph: Trace) -> int:
     return sum(map(_flops, graph.operators))
 
 

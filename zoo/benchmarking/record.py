@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-import zoo
 from readers.pool import usable_cores
 from zoo.benchmarking import intervals
 from zoo.benchmarking.intervals import FEWEST_SAMPLES
@@ -119,7 +118,7 @@ def _machine(timings: Sequence[Timing]) -> Machine:
 
 def _commit() -> str | None:
     """Of the clone that this code runs from. A wheel has none, and is known by its version."""
-    root = Path(zoo.__file__).parents[1]
+    root = Path(__file__).parents[2]
     if not (root / ".git").exists() or not shutil.which("git"):
         return None
     command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import zoo
 from readers.errors import nearest, some
 from readers.text.decoding import read_text
 from zoo.benchmarking import intervals
@@ -34,7 +33,7 @@ _MAX_CASES = 10_000
 
 def find_suite(name: str | os.PathLike[str]) -> Path:
     """A file, or the name of a shipped suite."""
-    package = Path(zoo.__file__).parent
+    package = Path(__file__).parents[1]
     folder = package / "suites" if (package / "suites").is_dir() else package.parent / "benchmarks" / "suites"
     shipped = {path.stem: path for path in sorted(folder.glob("*.yaml"))}
     if (path := Path(name).expanduser()).is_file():

@@ -111,7 +111,8 @@ def _lay_file(settings: _Settings, path: Path, demo: bool, children: tuple[Path,
     document = plain_yaml.parse(text, str(path))
     if not isinstance(document.value, dict):
         raise ConfigError(f"{path}: expected `key: value` lines, found {repr(document.value)[:60]}.")
-    base, shrunk = document.value.pop("base", None), document.value.pop("demo", None) or {}
+    base = document.value.pop("base", None)
+    shrunk = document.value.pop("demo", None) or {}
     if not isinstance(base, str | None) or not isinstance(shrunk, dict):
         raise ConfigError(f"{path}: `base` takes one config's name or path, and `demo` a section of keys.")
     if base is not None:
@@ -139,7 +140,8 @@ def parse_overrides(overrides: Overrides | None) -> dict[str, Any]:
     if isinstance(overrides, Mapping):
         return flattened(overrides)
     parsed = {}
-    for pair in [overrides] if isinstance(overrides, str) else overrides or ():
+    pairs = [overrides] if isinstance(overrides, str) else overrides
+    for pair in pairs or ():
         key, equals, text = (part.strip() for part in pair.partition("="))
         if not key or not equals:
             raise ConfigError(f"-o {pair}: expected key=value without spaces, such as train.epochs=10.")
@@ -249,5 +251,6 @@ def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
     """Old and new value by dotted key, of two dumped configs."""
-    before, after = flattened(old), flattened(new)
+    before = flattened(old)
+    after = flattened(new)
     return {key: (before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key)}

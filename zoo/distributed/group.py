@@ -30,7 +30,8 @@ class Ranks:
 
     def __init__(self, placement: Placement | None = None) -> None:
         self.placement = placement or Placement()
-        self.rank, self.size = self.placement.rank, self.placement.size
+        self.rank = self.placement.rank
+        self.size = self.placement.size
         self.is_first = self.rank == 0  # the one that prints and writes
         self.own_address = self.placement.host
 
@@ -86,14 +87,17 @@ class Group(Ranks):
         self._is_meeting = self._is_exchanging = False
         self._lock = threading.Lock()
         self._failure: BaseException | None = None
-        self._failed, self._closed = threading.Event(), threading.Event()
+        self._failed = threading.Event()
+        self._closed = threading.Event()
 
     def connect(self) -> None:
         if not self.is_first:
             link, self.own_address = rendezvous.call_first(self.placement, self._timeout_s)
             self._add(0, link)
         threading.Thread(target=self._pulse, daemon=True).start()
-        for arrival in rendezvous.accept_others(self.placement, self._timeout_s) if self.is_first else ():
+        if not self.is_first:
+            return
+        for arrival in rendezvous.accept_others(self.placement, self._timeout_s):
             if arrival is not None:
                 self._add(*arrival)
             self.tick()
@@ -137,7 +141,9 @@ class Group(Ranks):
             self.check()
             self._name_the_silent(_QUIET_BEATS)
             self.check()
-            cause = str(error).split("Error Message Summary:")[-1].strip("-\n ").partition("\n")[0]
+            from zoo.runtime.compat import error_summary
+
+            cause = error_summary(error)
             raise RankLost(f"Rank {self.rank} could not exchange tensors ({cause}); check the network.") from error
         finally:
             self.tick()
@@ -192,7 +198,8 @@ class Group(Ranks):
             )
 
     def _pulse(self) -> None:
-        limit, failed_beats = self._timeout_s / self._beat_s, 0
+        limit = self._timeout_s / self._beat_s
+        failed_beats = 0
         while not self._closed.wait(self._beat_s):
             self._send_all({})
             for peer in list(self._peers.values()):
@@ -204,8 +211,10 @@ class Group(Ranks):
                 suspect = "the network" if self._is_exchanging else "its device and its data"
                 stall = f"Rank {self.rank} made no progress for {self._timeout_s:g} s"
                 self.fail(RankLost(f"{stall}; check {suspect}, or raise distributed.timeout_s."))
-            failed_beats += self._failure is not None
-            if self._failure is not None and failed_beats * self._beat_s > grace_s(self._timeout_s):
+            if self._failure is None:
+                continue
+            failed_beats += 1
+            if failed_beats * self._beat_s > grace_s(self._timeout_s):
                 self._on_abort(self._failure)
                 os._exit(exit_status(self._failure))  # the main thread is stuck where no exception reaches it
 

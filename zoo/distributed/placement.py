@@ -26,7 +26,8 @@ class Placement:
             return cls()
         try:
             host, port = (get("PADDLE_MASTER") or os.environ["PADDLE_TRAINER_ENDPOINTS"].split(",")[0]).rsplit(":", 1)
-            rank, size = int(os.environ["PADDLE_TRAINER_ID"]), int(os.environ["PADDLE_TRAINERS_NUM"])
+            rank = int(os.environ["PADDLE_TRAINER_ID"])
+            size = int(os.environ["PADDLE_TRAINERS_NUM"])
             if not 0 <= rank < size:
                 raise ValueError(f"rank {rank} of {size}")
             card = int(cards.split(",")[0]) if (cards := get("FLAGS_selected_gpus")) else None

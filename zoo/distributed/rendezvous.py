@@ -18,12 +18,14 @@ _REMEDY = "check that it was started and can reach that address, or raise distri
 
 def accept_others(placement: Placement, timeout_s: float) -> Iterator[tuple[int, Link] | None]:
     """Each rank as it arrives, and None now and then while none does."""
-    address, wait_s = f"{placement.host}:{placement.port}", max(timeout_s, _LEAST_WAIT_S)
+    address = f"{placement.host}:{placement.port}"
+    wait_s = max(timeout_s, _LEAST_WAIT_S)
     try:
         server = socket.create_server((placement.host, placement.port), backlog=placement.size)
     except OSError as error:
         raise SetupError(f"Rank 0 cannot listen on {address} ({error.strerror}); choose another --master.") from None
-    missing, deadline = set(range(1, placement.size)), time.monotonic() + wait_s
+    missing = set(range(1, placement.size))
+    deadline = time.monotonic() + wait_s
     with server:
         server.settimeout(_POLL_S)
         while missing:

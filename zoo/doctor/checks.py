@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import zoo
 from zoo.doctor.trial import LIBRARIES, TrialOutcome, run_trials
+from zoo.version import __version__
 
 _BUILDS = ("paddlepaddle", "paddlepaddle-gpu")
 _EXTRAS = {
@@ -43,7 +43,7 @@ class Check:
 
 def examine() -> Iterator[Check]:
     system = f"{platform.system()} {platform.machine()}"
-    yield Check("paddle-zoo", "ok", f"{zoo.__version__}, on Python {platform.python_version()} and {system}")
+    yield Check("paddle-zoo", "ok", f"{__version__}, on Python {platform.python_version()} and {system}")
     trials = run_trials()
     yield from _libraries(trials)
     yield _paddle(trials)

@@ -165,4 +165,4 @@ class Optimizer:
         }
 
     def load_state(self, state: Mapping[str, np.ndarray]) -> None:
-        weights.assign(self.state(), state, "The optimiser's state", "resume with the code that wrote it")
+        weights.assign(self.state(), state, "the optimiser's state", "resume with the code that wrote it")

@@ -18,7 +18,7 @@ from zoo.config import plain_yaml
 from zoo.config.revisions import REVISION
 from zoo.distributed import collectives
 from zoo.engine.step import Step
-from zoo.errors import Diverged
+from zoo.errors import CheckpointError, Diverged
 from zoo.runs import weights
 from zoo.runs.checkpoint import STATE, WEIGHTS, Checkpoint, Checkpoints, Manifest, is_run
 from zoo.runs.progress import RunProgress
@@ -70,7 +70,10 @@ class Snapshots:
         if progress.step and not progress.stages:
             progress.stages.append(assumed_stage(found.manifest))
         self.progress = self._without_a_lost_best(progress)
-        self._load_state(found.arrays(STATE))
+        try:
+            self._load_state(found.arrays(STATE))
+        except CheckpointError as error:
+            raise CheckpointError(f"{found.folder}: {error}") from error
         if found.folder.resolve() == self._checkpoints.path(progress.step).resolve():
             self._saved = found.manifest
 

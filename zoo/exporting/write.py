@@ -11,7 +11,6 @@ from typing import Any
 
 import paddle
 
-import zoo
 from readers.dataset import Dataset
 from readers.errors import DataError
 from zoo.data import evaluation_data
@@ -29,6 +28,7 @@ from zoo.runs.storage import file_sha256, sync, writing
 from zoo.runtime import compat
 from zoo.runtime.console import Console
 from zoo.task import AnyTask, Task
+from zoo.version import __version__
 
 _PARTIAL = ".export-partial-"
 _ONNX_TOOLS = ("paddle2onnx", "onnx", "onnxruntime")
@@ -124,7 +124,7 @@ def _write(found: Checkpoint, task: AnyTask, form: Format, folder: Path) -> None
         needed_bytes *= 2  # Paddle's files stay until they are converted
     _check_space(folder, needed_bytes)
     graphs = capture(task, restored_model(task, found), folder, form)
-    versions = {"paddle_zoo": zoo.__version__, "paddle": paddle.__version__}
+    versions = {"paddle_zoo": __version__, "paddle": paddle.__version__}
     if form == "onnx":
         graphs = to_onnx(folder, graphs)
         versions |= {name: str(importlib.import_module(name).__version__) for name in _ONNX_TOOLS[1:]}

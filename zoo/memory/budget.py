@@ -73,7 +73,8 @@ def free_memory(on_gpu: bool, num_readers: int = 0, num_ranks: int = 1) -> Budge
 
         # The context exists by now, and the estimate counts it too.
         return Budget(compat.free_gpu_bytes() + GPU_CONTEXT_BYTES, "free on the card", fails_softly=True)
-    readers, whose = num_readers * _WORKER_BYTES, f", shared by {num_ranks} ranks" * (num_ranks > 1)
+    readers = num_readers * _WORKER_BYTES
+    whose = f", shared by {num_ranks} ranks" if num_ranks > 1 else ""
     budgets = [Budget(psutil.virtual_memory().available // num_ranks - readers, f"free memory{whose}")]
     if (room := container_room()) is not None:
         budgets.append(Budget(room // num_ranks - readers, f"free within the container's limit{whose}"))

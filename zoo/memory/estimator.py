@@ -14,7 +14,7 @@ from zoo.engine.precision import Precision
 from zoo.experiment import OptimizerConfig
 from zoo.memory import probe, rewrites
 from zoo.memory.budget import GPU_CONTEXT_BYTES
-from zoo.memory.graph import Graph
+from zoo.memory.graph import Trace
 from zoo.memory.timeline import simulate
 from zoo.memory.trace import Untraceable, trace
 from zoo.task import AnyTask
@@ -74,11 +74,11 @@ class Estimator:
     def __init__(self, task: AnyTask) -> None:
         self._task = task.with_config()  # a loss may change the architecture's state
         self.updates = checked_updates(self._task)
-        self._graphs: dict[tuple[int, bool, Precision], list[Graph]] = {}
+        self._graphs: dict[tuple[int, bool, Precision], list[Trace]] = {}
         self._lines: dict[tuple[str | None, Precision], probe.Line] = {}
         self.untraceable: str | None = None
 
-    def graphs(self, size: int, training: bool, setup: Setup) -> list[Graph]:
+    def graphs(self, size: int, training: bool, setup: Setup) -> list[Trace]:
         """One for each update, or the one of evaluation. Empty if the model cannot be traced."""
         emulation = setup.precision if training and setup.precision.emulated else Precision()
         key = (size, training, emulation)
@@ -107,7 +107,7 @@ class Estimator:
         return max(footprints, key=lambda footprint: footprint.peak_bytes)
 
     def _traced_update(
-        self, graph: Graph, optimizer: OptimizerConfig, setup: Setup, optimizer_bytes: int, accumulating: bool
+        self, graph: Trace, optimizer: OptimizerConfig, setup: Setup, optimizer_bytes: int, accumulating: bool
     ) -> Footprint:
         graph = rewrites.with_reserves(graph)
         if setup.precision.name != "fp32" and not setup.precision.emulated:
@@ -132,13 +132,13 @@ class Estimator:
         return self._extrapolated(self._line(None, setup), size, setup, optimizer_bytes)
 
     @staticmethod
-    def _simulated(graph: Graph, setup: Setup, optimizer_bytes: int, accumulating: bool = False) -> Footprint:
+    def _simulated(graph: Trace, setup: Setup, optimizer_bytes: int, accumulating: bool = False) -> Footprint:
         timeline = simulate(graph, on_cpu=not setup.on_gpu, accumulating=accumulating)
         fixed = {"weights": sum(value.num_bytes for value in graph.weights), "optimizer_state": optimizer_bytes}
         return Footprint(fixed | timeline.peak(), {}, fixed | timeline.largest(), timeline.kept_by_layer)
 
     @staticmethod
-    def _with_allowances(footprint: Footprint, graph: Graph | None, setup: Setup) -> Footprint:
+    def _with_allowances(footprint: Footprint, graph: Trace | None, setup: Setup) -> Footprint:
         if not setup.on_gpu:
             return footprint
         has_convolutions = graph is None or any("conv" in op.name for op in graph.operators)

@@ -31,7 +31,7 @@ class Operator:
 
 
 @dataclass(frozen=True)
-class Graph:
+class Trace:
     operators: tuple[Operator, ...]  # the forward pass, then the backward one
     weights: frozenset[Value]  # parameters and buffers
     trainable: tuple[Value, ...] = ()

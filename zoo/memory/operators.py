@@ -52,7 +52,8 @@ def recurrent_reserve(op: Operator) -> int:
 
     cuDNN is taken to keep as much.
     """
-    result, states = op.outputs[0], op.inputs[1]
+    result = op.outputs[0]
+    states = op.inputs[1]
     num_layers = states.shape[0] * states.shape[2] // result.shape[2]
     return (7 * num_layers - 1) * result.num_bytes + prod(result.shape)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from zoo.engine.precision import FLOAT32_OPERATORS
-from zoo.memory.graph import HOLD, Graph, Operator, Value
+from zoo.memory.graph import HOLD, Operator, Trace, Value
 from zoo.memory.operators import NORMS, PRODUCTS, recurrent_reserve
 
 
@@ -15,7 +15,7 @@ def _renamed(op: Operator, names: Mapping[Value, Value]) -> Operator:
     return replace(op, inputs=new(op.inputs), outputs=new(op.outputs), shape_only=frozenset(new(op.shape_only)))
 
 
-def with_reserves(graph: Graph) -> Graph:
+def with_reserves(graph: Trace) -> Trace:
     """A trace leaves the size of a recurrent kernel's reserve open."""
     reserves: dict[Value, Value] = {}
     # The kernel copies a transposed gradient, whose original stays meanwhile.
@@ -34,7 +34,7 @@ def with_reserves(graph: Graph) -> Graph:
     return replace(graph, operators=tuple(operators))
 
 
-def with_cpu_kernels(graph: Graph) -> Graph:
+def with_cpu_kernels(graph: Trace) -> Trace:
     """The fast paths add a bias in place, never overwrite a gradient, and keep their scratch memory to themselves."""
     products: set[Value] = set()
     winners: dict[Value, Value] = {}
@@ -61,7 +61,7 @@ def with_cpu_kernels(graph: Graph) -> Graph:
     return replace(graph, operators=tuple(operators))
 
 
-def forward_sources(graph: Graph) -> dict[int, int]:
+def forward_sources(graph: Trace) -> dict[int, int]:
     """For each backward operator's position, that of the forward one it differentiates.
 
     The backward pass mirrors the forward one, so one sweep pairs them by name and shared values. Parallel
@@ -70,7 +70,8 @@ def forward_sources(graph: Graph) -> dict[int, int]:
     """
     forward = [op for op in graph.operators if not op.is_backward]
     known = graph.weights.union(*(op.outputs for op in forward), *(op.inputs for op in forward))
-    sources, position = {}, len(forward)
+    sources = {}
+    position = len(forward)
     unpaired: dict[str, list[int]] = {}
     for index, op in enumerate(forward):
         unpaired.setdefault(f"{op.name}_grad", []).append(index)
@@ -84,7 +85,8 @@ def forward_sources(graph: Graph) -> dict[int, int]:
             ]
             for *_, earlier in sorted(ranks):
                 if shared <= {*forward[earlier].inputs, *forward[earlier].outputs}:
-                    position, wanted = earlier, set(forward[earlier].inputs)
+                    position = earlier
+                    wanted = set(forward[earlier].inputs)
                     unpaired[op.name].remove(earlier)
                     break
         sources[index] = position
@@ -105,7 +107,7 @@ def _with_copied_gradient(op: Operator, entering: tuple[Value, ...]) -> Operator
     return replace(op, outputs=(*op.outputs, copy))
 
 
-def with_recompute(graph: Graph) -> Graph:
+def with_recompute(graph: Trace) -> Trace:
     """Each block runs again just before its backward operators, which then read the second run's values."""
     block_of = {position: block for block in graph.blocks for position in block}
     spans: dict[range, list[int]] = {}
@@ -129,7 +131,7 @@ def with_recompute(graph: Graph) -> Graph:
     return replace(graph, operators=tuple(operators), blocks=())
 
 
-def with_half_precision(graph: Graph) -> Graph:
+def with_half_precision(graph: Trace) -> Trace:
     """Follows Paddle's documented O1 rules, since a CPU build cannot trace under `auto_cast`."""
     half: dict[Value, Value] = {}
     casts: dict[int, dict[Value, Value]] = {}
@@ -156,8 +158,8 @@ def with_half_precision(graph: Graph) -> Graph:
                 deciding = deciding[:1]
             in_half = op.name not in FLOAT32_OPERATORS and op.name != "cast" and bool(deciding)
             in_half = in_half and all(value in half for value in deciding)
-        for value in op.outputs if in_half else ():
-            if value.is_float32 and value not in graph.gradients and value not in graph.weights:
+        for value in op.outputs:
+            if in_half and value.is_float32 and value not in graph.gradients and value not in graph.weights:
                 half[value] = replace(value, item_bytes=2)
         operators.append(_renamed(op, half))
     blocks = tuple(range(starts[block.start], starts[block.stop]) for block in graph.blocks)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zoo.memory.graph import Graph, Operator, Value
+from zoo.memory.graph import Operator, Trace, Value
 from zoo.memory.operators import IN_PLACE, VIEWS, cpu_workspace
 
 KINDS = ("gradients", "activations", "temporaries")
@@ -33,8 +33,8 @@ class Timeline:
         return dict(zip(KINDS, self.usage.max(axis=1).tolist(), strict=True))
 
 
-class _Replay:
-    def __init__(self, graph: Graph) -> None:
+class _Allocations:
+    def __init__(self, graph: Trace) -> None:
         self._graph = graph
         self.buffers: dict[Value, _Buffer] = {}
         operators = list(enumerate(graph.operators))
@@ -86,13 +86,14 @@ class _Replay:
         return None
 
 
-def simulate(graph: Graph, *, on_cpu: bool, accumulating: bool = False) -> Timeline:
+def simulate(graph: Trace, *, on_cpu: bool, accumulating: bool = False) -> Timeline:
     """`accumulating` is for a micro-batch after the first, which finds the gradients there already."""
-    buffers = set(_Replay(graph).buffers.values())
+    buffers = set(_Allocations(graph).buffers.values())
     end = len(graph.operators)
     changes = np.zeros((len(KINDS), end + 1), np.int64)
     for buffer in buffers:
-        kind, last = buffer.kind, buffer.last
+        kind = buffer.kind
+        last = buffer.last
         if kind == "gradients":
             kind, last = ("temporaries", last) if accumulating else (kind, end - 1)
         changes[KINDS.index(kind), buffer.first] += buffer.num_bytes

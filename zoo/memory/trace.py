@@ -18,7 +18,7 @@ from zoo.architecture import Update
 from zoo.engine.passes import UpdatePass
 from zoo.engine.precision import Precision
 from zoo.memory import programs
-from zoo.memory.graph import HOLD, Graph, Operator, Value
+from zoo.memory.graph import HOLD, Operator, Trace, Value
 from zoo.runtime.patching import wrapped
 from zoo.runtime.upload import tensor_dtype
 from zoo.task import AnyTask, Inputs
@@ -79,7 +79,9 @@ class _Recorder:
 
     def operators(self, forward_end: Any) -> tuple[list[Operator], list[range]]:
         operators: list[Operator] = []
-        blocks, running, is_backward = [], [("", 0)], False
+        blocks = []
+        running = [("", 0)]
+        is_backward = False
         for mark, operator in self._reader.operators():
             if operator is not None:
                 operators.append(replace(operator, layer=running[-1][0], is_backward=is_backward))
@@ -95,7 +97,7 @@ class _Recorder:
         return operators, blocks
 
 
-def trace(task: AnyTask, size: int, training: bool, precision: Precision, position: int = 0) -> Graph:
+def trace(task: AnyTask, size: int, training: bool, precision: Precision, position: int = 0) -> Trace:
     """Both passes of the update at `position` on a worst-case batch, or without `training`, evaluation's one pass."""
     batch = task.architecture.synthetic_batch(size, training)
     update = task.architecture.updates()[position] if training else None
@@ -111,7 +113,7 @@ def trace(task: AnyTask, size: int, training: bool, precision: Precision, positi
         raise Untraceable(f"{type(error).__name__}: {cause}") from error
 
 
-def _trace(task: AnyTask, batch: Batch, update: Update | None, precision: Precision, reader: Any) -> Graph:
+def _trace(task: AnyTask, batch: Batch, update: Update | None, precision: Precision, reader: Any) -> Trace:
     training = update is not None
     paddle.zeros([])  # so that there is an operator to mark positions by
     model = task.architecture.build_model()
@@ -147,6 +149,6 @@ def _trace(task: AnyTask, batch: Batch, update: Update | None, precision: Precis
     operators, blocks = recorder.operators(forward_end)
     operators.append(Operator(HOLD, recorder.values([fed, result, inputs.carry]), is_backward=training))
     weights = frozenset(recorder.values([model.parameters(), model.buffers()]))
-    return Graph(
+    return Trace(
         tuple(operators), weights, recorder.values(trainable), frozenset(recorder.values(gradients)), tuple(blocks)
     )

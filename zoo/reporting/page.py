@@ -6,7 +6,6 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-import zoo
 from readers.errors import some
 from zoo.config import plain_yaml
 from zoo.drawing.text import shortened
@@ -20,6 +19,7 @@ from zoo.reporting.subject import Subject
 from zoo.runs.stages import repeating_caveats, repeating_commands
 from zoo.runs.storage import write_atomically
 from zoo.runs.summary import Summary
+from zoo.version import __version__
 
 FILE_NAME = "report.html"
 _MAX_FINDINGS = 100
@@ -51,7 +51,7 @@ def write_page(subject: Subject, path: Path | None = None) -> Path:
         unit=kind.unit,
         losses=points_of(subject.steps, "loss"),
         sections=sections,
-        version=zoo.__version__,
+        version=__version__,
     )
     write_atomically(path, f"{page}\n".encode())
     return path

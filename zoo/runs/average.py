@@ -23,7 +23,8 @@ def average(run: Path, last: int | None, out: Path | None, say: Callable[[str], 
         raise CheckpointError(f"{out} is neither empty nor an earlier average; choose another --out.")
     members = _newest(run, last)
     steps = sorted(member.manifest.progress.step for member in members)
-    arrays, newest = _mean(members), members[0].manifest
+    arrays = _mean(members)
+    newest = members[0].manifest
     progress = RunProgress(step=newest.progress.step)  # the scores so far are those of other weights
     manifest = newest.model_copy(update={"weights_sha256": weights.sha256(arrays), "progress": progress})
     with writing(out):
@@ -57,8 +58,9 @@ def _newest(run: Path, last: int | None) -> list[Checkpoint]:
     if last is not None and last < 2:
         raise CheckpointError(f"--last is {last}, but an average takes at least 2 checkpoints.")
     if len(steps) < (last or 2):
+        noun = "checkpoint" if len(steps) == 1 else "checkpoints"
         raise CheckpointError(
-            f"{run} has kept {len(steps)} recent checkpoint{'s' * (len(steps) != 1)}, not {last or '2 or more'}; "
+            f"{run} has kept {len(steps)} recent {noun}, not {last or '2 or more'}; "
             "lower --last, or train with a higher checkpoint.keep and a lower checkpoint.every_steps."
         )
     return [Checkpoint.open(checkpoints.path(step)) for step in steps[:last]]

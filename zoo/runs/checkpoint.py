@@ -20,7 +20,9 @@ from zoo.runs.storage import file_sha256, sync, to_json, write_atomically, writi
 
 FORMAT_VERSION = 1
 FORMAT_NAME = "paddle-zoo"
-MANIFEST, WEIGHTS, STATE = "checkpoint.json", "model.safetensors", "state.safetensors"
+MANIFEST = "checkpoint.json"
+WEIGHTS = "model.safetensors"
+STATE = "state.safetensors"
 AVERAGE = "average.json"  # beside the weights that `zoo average` made
 _REMEDY = "use an earlier checkpoint or copy it again"
 _TIMED_KEPT = 2

@@ -30,7 +30,8 @@ class SkipPolicy:
 
     def admit(self, split: str, causes: Mapping[int, str]) -> None:
         """Records these samples as skipped, or raises if that is not allowed."""
-        part, known = self._data.splits[split], self.skipped.get(split, {})
+        part = self._data.splits[split]
+        known = self.skipped.get(split, {})
         new = {name: cause.rstrip(".") for i, cause in causes.items() if (name := part.dataset.name(i)) not in known}
         if causes and self._config.strict:
             cause = next(iter(causes.values())).rstrip(".")
@@ -50,6 +51,8 @@ class SkipPolicy:
 
     def admit_files(self, lost: Mapping[Path, str]) -> None:
         """The samples that are named after these files."""
-        for split, part in self._data.splits.items() if lost else ():
+        if not lost:
+            return
+        for split, part in self._data.splits.items():
             names = (Path(os.path.normpath(part.dataset.name(index))) for index in range(len(part.dataset)))
             self.admit(split, {index: lost[name] for index, name in enumerate(names) if name in lost})

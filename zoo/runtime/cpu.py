@@ -16,8 +16,11 @@ import psutil
 from readers.pool import usable_cores
 from zoo.experiment import CpuConfig
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
-_GLIBC_THRESHOLD, _GLIBC_MMAP_MAX = 128 << 10, 65536  # glibc's defaults
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_MMAP_MAX = -4
+_GLIBC_THRESHOLD = 128 << 10  # glibc's defaults
+_GLIBC_MMAP_MAX = 65536
 
 
 def _cpu_info() -> str:

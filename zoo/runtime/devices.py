@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 import psutil
 
-import zoo
 from readers.pool import usable_cores
 from zoo.errors import SetupError
 from zoo.experiment import CpuConfig
 from zoo.runtime import cpu
 from zoo.runtime.signals import signals_held_for_paddle
+from zoo.version import __version__
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ def import_paddle() -> None:
     saved = os.environ.pop("OMP_NUM_THREADS", None)  # Paddle scolds about it, or sets it for all children
     os.environ.setdefault("GLOG_minloglevel", "2")  # its C++ side reports errors, and no chatter
     root = logging.getLogger()
-    level, handlers = root.level, root.handlers[:]
+    level = root.level
+    handlers = root.handlers[:]
     try:
         with signals_held_for_paddle(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -93,6 +94,8 @@ def _gpu_obstacle(index: int) -> str | None:
     """Why the GPU cannot be used; or None, having selected it and run a convolution on it."""
     import paddle
 
+    from zoo.runtime import compat
+
     if not paddle.is_compiled_with_cuda():
         if shutil.which("nvidia-smi"):
             return "this Paddle is the CPU build; to use the NVIDIA card, replace it with paddlepaddle-gpu"
@@ -105,7 +108,7 @@ def _gpu_obstacle(index: int) -> str | None:
         paddle.set_device(f"gpu:{index}")
         paddle.nn.functional.conv2d(paddle.ones([1, 1, 3, 3]), paddle.ones([1, 1, 3, 3])).item()
     except (OSError, RuntimeError, ValueError, SystemError, MemoryError) as error:
-        summary = str(error).split("Error Message Summary:")[-1].strip("-\n ").partition("\n")[0]
+        summary = compat.error_summary(error)
         return f"a test on the card failed ({summary}); check the CUDA and cuDNN versions"
     return None
 
@@ -114,7 +117,7 @@ def environment(device: Device, with_paddle: bool = True) -> dict[str, Any]:
     """Versions and hardware, as stored with every result."""
     return {
         "versions": {
-            "paddle_zoo": zoo.__version__,
+            "paddle_zoo": __version__,
             **({"paddle": importlib.import_module("paddle").__version__} if with_paddle else {}),
             "numpy": np.__version__,
             "python": platform.python_version(),

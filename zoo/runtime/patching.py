@@ -18,7 +18,8 @@ class _Dispatcher:
     """Stands in for a layer's `forward` while any thread wraps it, and applies the calling thread's wrappers."""
 
     def __init__(self, layer: nn.Layer) -> None:
-        self._layer, self._forward = layer, layer.forward
+        self._layer = layer
+        self._forward = layer.forward
         self.own_forward = vars(layer).get("forward")  # set on the instance, as `to_static` does
         self.num_users = 0
 

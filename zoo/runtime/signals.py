@@ -101,7 +101,8 @@ class _Guarded:
     """A stream whose failures go to the stop request instead of to whoever prints."""
 
     def __init__(self, stream: TextIO, request: StopRequest) -> None:
-        self._stream, self._request = stream, request
+        self._stream = stream
+        self._request = request
 
     def write(self, text: str) -> int:
         try:

@@ -76,7 +76,8 @@ def _own_locations(package: str, search: Sequence[str]) -> list[str]:
 
 def allow_import(module: str, key: str) -> None:
     """Refuses a module that lies in a run or an export. Otherwise, lets Python search the current folder too."""
-    for file in () if _is_trusting() else _files(module):
+    doubtful = [] if _is_trusting() else _files(module)
+    for file in doubtful:
         if folder := _stored_around(file):
             raise ConfigError(
                 f"{key}: {module} is code inside the run or export {folder} ({file.name}), and is not imported; "

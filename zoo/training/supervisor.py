@@ -56,7 +56,8 @@ def supervise(job: Job, nproc: int, placement: Placement, say: Callable[[str], N
     """Runs `nproc` ranks, or under Paddle's launcher the one that `placement` names. Returns the run's folder."""
     if sys.platform != "linux":
         raise SetupError("--nproc and distributed.max_restarts need Linux, as Paddle's distributed training does.")
-    settings, restarts = job.config.distributed, 0
+    settings = job.config.distributed
+    restarts = 0
     with deferred_signals() as stop:
         while True:
             environments = local_environments(nproc, first_card(job.config.device)) if nproc > 1 else [{}]
@@ -110,7 +111,9 @@ def _started(job: Job, rank: int, environment: dict[str, str]) -> Iterator[_Chil
 
 def _watch(children: Sequence[_Child], stop: StopRequest, timeout_s: float) -> BaseException | None:
     """Waits for the job to end, and returns why it failed."""
-    error, is_warned, failed_s = None, False, 0.0
+    error = None
+    is_warned = False
+    failed_s = 0.0
     while True:
         ended = [child for child in children if child.process.poll() is not None]
         running = [child for child in children if child not in ended]
@@ -126,9 +129,10 @@ def _watch(children: Sequence[_Child], stop: StopRequest, timeout_s: float) -> B
             is_warned = True
             for child in running:
                 child.process.terminate()
-        for child in frozen if error else ():
-            child.process.kill()
-        failed_s += _POLL_S * (error is not None)
+        if error is not None:
+            for child in frozen:
+                child.process.kill()
+            failed_s += _POLL_S
         # Only the first rank may have something left to save.
         if not running or (error and (children[0] in ended or failed_s > grace_s(timeout_s))):
             return error
