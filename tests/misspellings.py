@@ -32,3 +32,8 @@ class Network(Module):
 def paddle_functions(x: Tensor) -> None:
     paddle.concta([x, x])  # type: ignore[attr-defined]
     F.sofmax(x)  # type: ignore[attr-defined]
+
+
+def tensor_methods(x: Tensor) -> None:
+    x.reshap([1])  # type: ignore[attr-defined]
+    F.relu(x + 1).flaten()  # type: ignore[attr-defined]

@@ -58,12 +58,12 @@ def add_all(tensors: list[Tensor]) -> Tensor:
 
 def share_memory(source: Tensor, target: Tensor) -> None:
     """`target` takes the shape and the memory of `source`, and keeps its place in the graph."""
-    source._share_underline_tensor_to(target)
+    source._share_underline_tensor_to(target)  # type: ignore[attr-defined]
 
 
 def hook_gradient(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> None:
     """`Tensor.register_hook`, for a hook that is never removed."""
-    tensor._register_grad_hook(hook)
+    tensor._register_grad_hook(hook)  # type: ignore[attr-defined]
 
 
 def group_norm(x: Tensor, scale: Tensor, shift: Tensor, groups: int, epsilon: float) -> Tensor:
