@@ -72,9 +72,19 @@ def test_a_residual_network_drops_its_features_and_starts_as_its_shortcuts(setti
     assert len(silent) == num_blocks
 
 
-def test_a_class_of_ones_own_gets_its_arguments():
-    model = outline("vgg16", "model.name=tests.engine.toy:Linear", "model.args.grid=5", "model.num_classes=7")
-    assert shapes(model, nn.Linear) == [[3 * 5 * 5, 7]]
+def test_any_backbone_classifies_at_its_width_with_its_norm_and_dropout():
+    settings = ["name=backbone", "backbone=resnet34", "backbone_width=0.25", "norm=group", "dropout=0.3"]
+    task, model = demo("resnet18", *(f"model.{setting}" for setting in settings))
+    convolutions = shapes(model, nn.Conv2D)
+    assert len(convolutions) == len(layers_of(model, nn.GroupNorm)) == 33 + 3  # with those of the shortcuts
+    assert sorted({shape[0] for shape in convolutions}) == [16, 32, 64, 128]
+    assert dropouts(task, model) == [(0.3, [2, 128])]
+
+
+def test_the_stem_and_the_first_stages_of_a_backbone_are_frozen():
+    model = outline("resnet18", "model.name=backbone", "model.backbone=resnet18", "model.frozen_stages=3")
+    learning = {layer.weight.shape[0] for layer in layers_of(model, nn.Conv2D) if not layer.weight.stop_gradient}
+    assert learning == {256, 512}
 
 
 def test_label_smoothing_is_pytorchs():

@@ -80,6 +80,15 @@ def test_the_bias_can_be_spared_the_decay():
     np.testing.assert_allclose(ours, trained_by_pytorch(spare_the_bias), atol=1e-5)
 
 
+def test_a_group_has_its_own_rate_and_decay():
+    def in_groups(parameters):
+        weight, bias = parameters
+        return SGD([{"params": [weight], "weight_decay": 1}, {"params": [bias], "lr": 3 * LR, "weight_decay": 2}], LR)
+
+    ours = trained("name=sgd", "weight_decay=1", "groups=[{match: bias, lr_scale: 3, weight_decay: 2}]")
+    np.testing.assert_allclose(ours, trained_by_pytorch(in_groups), atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("key", "clip"), [("clip_norm", torch.nn.utils.clip_grad_norm_), ("clip_value", torch.nn.utils.clip_grad_value_)]
 )

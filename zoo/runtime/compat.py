@@ -111,7 +111,8 @@ def channels_last() -> Iterator[None]:
 
 def is_plain_parameter(parameter: Tensor) -> bool:
     """In one block of memory, and without a rate or a regulariser of its own, which only Paddle's optimisers know."""
-    has_own_settings = parameter.regularizer is not None or parameter.optimize_attr != {"learning_rate": 1.0}
+    has_own_rate = parameter.optimize_attr != {"learning_rate": 1.0}  # type: ignore[attr-defined]
+    has_own_settings = has_own_rate or parameter.regularizer is not None  # type: ignore[attr-defined]
     return parameter.is_contiguous() and not has_own_settings
 
 
