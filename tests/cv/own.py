@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from readers.detection import read_training_data
 from readers.settings import Config
 from zoo.cv.classification.architecture import ClassificationArchitecture, VGGArchitecture
 from zoo.cv.classification.config import ClassificationExperiment
@@ -146,3 +147,9 @@ class ScaledDetection(Scaled, Detection):
 class BestOnly(Detection):
     def infer(self, model, inputs):
         return {name: values[:, :1] for name, values in super().infer(model, inputs).items()}
+
+
+class OwnReading(Detection):
+    @classmethod
+    def read(cls, config, path, progress):
+        return read_training_data(path, config.data, config.needs, progress)

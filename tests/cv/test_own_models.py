@@ -152,3 +152,13 @@ def test_an_override_of_infer_runs_on_an_export_of_mask_rcnn():
     task.use_graphs({"detect": lambda model, inputs: {name: paddle.to_tensor(rows) for name, rows in found.items()}})
     (detections,) = task.architecture.predict(None, Inputs(task.synthetic_batch(1, False), paddle.to_tensor))
     assert detections.scores.tolist() == pytest.approx([0.9])
+
+
+def test_a_read_of_your_own_gives_mask_rcnn_its_targets():
+    coco.write()
+    samples = []
+    for name in ("detection", f"{OWN}:OwnReading"):
+        task = make_task("mask_rcnn", f"task={name}", "data.workers=0", demo=True)
+        dataset = task.read(task.config, Path("data"), None).splits["train"].dataset
+        samples.append(dataset.load(0, np.random.default_rng(0)))
+    np.testing.assert_array_equal(*(sample["anchor_cells"] for sample in samples))

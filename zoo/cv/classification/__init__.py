@@ -1,1 +1,1 @@
-"""Image classification: VGG, SE-ResNeXt and ResNet."""
+"""Image classification: VGG, SE-ResNeXt, ResNet, and a classifier on any backbone."""

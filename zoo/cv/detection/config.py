@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from readers.detection import Anchors, DetectionDataConfig
+from readers.detection import Anchors, DetectionDataConfig, Needs
 from readers.settings import Config, Fraction, FromList
 from zoo.cv.backbone_table import BackboneName
 from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
@@ -118,3 +118,8 @@ class MaskRCNNExperiment(DetectionExperiment):
         rpn = self.rpn
         sampling = (rpn.positive_iou, rpn.negative_iou, rpn.anchors_per_image, rpn.positive_share)
         return Anchors(self.model.anchor_sizes, self.model.anchor_ratios, *sampling)
+
+    @property
+    def needs(self) -> Needs:
+        """For a subclass of the task with a `read` of its own. `Detection.needs` serves every architecture."""
+        return Needs(self.model.masks, self.anchors, self.model.num_classes, self.detect.max_detections)

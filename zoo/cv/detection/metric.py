@@ -1,6 +1,7 @@
 """COCO's average precision of boxes and masks, computed by pycocotools one class at a time."""
 
 import io
+import itertools
 import json
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -72,7 +73,7 @@ class CocoAP(Metric):
                 for label in np.union1d(truth.labels[~truth.is_crowd], found.labels).tolist():
                     images.setdefault(label, []).append((truth, found))
             self._computed = {f"{kind}_{name}": {} for kind in self._kinds for name in _SCORES}
-            for kind, label in ((kind, label) for kind in self._kinds for label in sorted(images)):
+            for kind, label in itertools.product(self._kinds, sorted(images)):
                 precision = _precision(images[label], label, kind, self._max_detections)
                 for name, (thresholds, size) in _SCORES.items():
                     if precision[0, 0, size] >= 0:
