@@ -25,7 +25,7 @@ class LSTMForecastConfig(ModelConfig):
 
 
 class LSTMForecastExperiment(SeriesExperiment):
-    model: LSTMForecastConfig = LSTMForecastConfig()  # type: ignore[assignment]
+    model: LSTMForecastConfig = LSTMForecastConfig()  # type: ignore[assignment]  # it has no `args`
 
 
 class LSTMForecastArchitecture(ForecastArchitecture[LSTMForecastExperiment, "LSTMForecaster"]):

@@ -25,7 +25,7 @@ class LSTMLanguageConfig(ModelConfig):
 
 
 class LSTMLanguageExperiment(LanguageExperiment):
-    model: LSTMLanguageConfig = LSTMLanguageConfig()  # type: ignore[assignment]
+    model: LSTMLanguageConfig = LSTMLanguageConfig()  # type: ignore[assignment]  # it has no `args`
 
 
 class LSTMLanguageArchitecture(LanguageArchitecture[LSTMLanguageExperiment, "LSTMLanguageModel"]):

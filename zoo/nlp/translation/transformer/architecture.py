@@ -50,7 +50,7 @@ class TransformerConfig(ModelConfig):
 
 
 class TransformerExperiment(TranslationExperiment):
-    model: TransformerConfig = TransformerConfig()  # type: ignore[assignment]
+    model: TransformerConfig = TransformerConfig()  # type: ignore[assignment]  # it has no `args`
 
     @model_validator(mode="before")
     @classmethod

@@ -45,7 +45,7 @@ class MultiboxLossConfig(Config):
 
 
 class CTCNExperiment(LocalisationExperiment):
-    model: CTCNConfig = CTCNConfig()  # type: ignore[assignment]
+    model: CTCNConfig = CTCNConfig()  # type: ignore[assignment]  # it has no `args`
     loss: MultiboxLossConfig = MultiboxLossConfig()
 
     @model_validator(mode="after")
