@@ -16,7 +16,8 @@ def row(run: zoo.Run, form: str, trained: float | None) -> list[str]:
             report = run.export(folder, form)
         except zoo.InputError as error:
             return [f"refused: {error}", "", ""]
-        score, scores = run.task.score, ""
+        score = run.task.score
+        scores = ""
         if trained is not None:
             scores = f"{score} {trained:.4f} / {zoo.load(folder, quiet=True).evaluate()['metrics'][score]:.4f}"
     return [f"{report['check']['largest_difference']:.1e}", scores, f"{sum(report['file_bytes'].values()) / 2**20:.1f}"]

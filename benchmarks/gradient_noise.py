@@ -19,8 +19,10 @@ import zoo
 from readers.translation.buckets import Buckets, MixedBuckets
 
 WMT_PAIRS = 4_500_000
-BATCH_TOKENS, BUCKET_TOKENS = 32768, 4096
-HALF_ROWS, NUM_DRAWS = 128, 50
+BATCH_TOKENS = 32768
+BUCKET_TOKENS = 4096
+HALF_ROWS = 128
+NUM_DRAWS = 50
 
 
 class Gradients:
@@ -28,7 +30,8 @@ class Gradients:
         from zoo.data import training_data
         from zoo.runtime.console import Console
 
-        self._task, self._model = run.task, run.model
+        self._task = run.task
+        self._model = run.model
         with training_data(run.config, Console(quiet=True)) as data:
             self.pairs = data.splits["train"].dataset
         self.lengths = self.pairs.lengths()
@@ -58,11 +61,13 @@ def main() -> None:
     parser.add_argument("run")
     parser.add_argument("--updates", type=int, default=200)
     args = parser.parse_args()
-    gradients, rng = Gradients(zoo.load(args.run, quiet=True)), np.random.default_rng(0)
+    gradients = Gradients(zoo.load(args.run, quiet=True))
+    rng = np.random.default_rng(0)
     size = len(gradients.lengths)
     # Each half is held to its own half of the corpus, whose deviations from the whole would cancel each other.
     means = [gradients(np.arange(parity, size, 2)) for parity in (0, 1)]
-    whole, draws = (means[0] + means[1]) / 2, [rng.integers(size, size=HALF_ROWS) for _ in range(NUM_DRAWS)]
+    whole = (means[0] + means[1]) / 2
+    draws = [rng.integers(size, size=HALF_ROWS) for _ in range(NUM_DRAWS)]
     variance = np.mean([np.square(gradients(draw) - whole).sum() * gradients.tokens(draw) for draw in draws])
     lengths = gradients.lengths[np.arange(WMT_PAIRS) % size]
     orders = {
@@ -73,7 +78,8 @@ def main() -> None:
     for name, order in orders.items():
         updates = [order.indices(0, step) % size for step in range(len(order))]
         alike = np.mean([not np.ptp(gradients.lengths[update], axis=0).any() for update in updates])
-        tokens, products = np.mean([gradients.tokens(update) for update in updates]), []
+        tokens = np.mean([gradients.tokens(update) for update in updates])
+        products = []
         for update in updates[: args.updates]:
             halves = [rng.permutation(update[update % 2 == parity])[:HALF_ROWS] for parity in (0, 1)]
             if all(map(len, halves)):

@@ -23,7 +23,8 @@ BACKGROUND = -1
 
 
 def row_labels(video: Video) -> np.ndarray:
-    labels, actions = np.full(video.shape[0], BACKGROUND), video.segments_on_rows().actions
+    labels = np.full(video.shape[0], BACKGROUND)
+    actions = video.segments_on_rows().actions
     for (first, stop), label in zip(actions.spans.round().astype(int), actions.labels, strict=True):
         labels[first:stop] = label
     return labels
@@ -40,7 +41,8 @@ def runs(probabilities: np.ndarray, classes: np.ndarray, video: Video) -> VideoP
 def main(path: Path) -> None:
     config = load_config("small/ctcn")
     data = read_training_data(path, config.data)
-    train, val = data.splits["train"].dataset, data.splits["val"].dataset
+    train = data.splits["train"].dataset
+    val = data.splits["val"].dataset
     model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
     rows = np.concatenate([train.features(index) for index in range(len(train))])
     model.fit(rows, np.concatenate([row_labels(video) for video in train.videos]))
