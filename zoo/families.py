@@ -14,15 +14,17 @@ TASKS = {
     "series": "zoo.series.task:Forecasting",
     "translation": "zoo.nlp.translation.task:Translation",
 }
-# Their PyTorch twins in benchmarks/twins, which only a benchmark's child process imports.
-TWINS = {
-    "classification": "classifier:Classifier",
-    "detection": "mask_rcnn:Detector",
-    "language": "lstm:TokenPredictor",
-    "localisation": "ctcn:Localiser",
-    "segmentation": "deeplab:Segmenter",
-    "series": "lstm:SeriesPredictor",
-    "translation": "transformer:Translator",
+# By task and `model.name`: the PyTorch twins in benchmarks/twins, which only a benchmark's child process imports.
+TWINS: dict[tuple[str, str | None], str] = {
+    ("classification", "resnet"): "classifier:Classifier",
+    ("classification", "se_resnext"): "classifier:Classifier",
+    ("classification", "vgg"): "classifier:Classifier",
+    ("detection", "mask_rcnn"): "mask_rcnn:Detector",
+    ("language", "lstm"): "lstm:TokenPredictor",
+    ("localisation", "ctcn"): "ctcn:Localiser",
+    ("segmentation", "deeplabv3p"): "deeplab:Segmenter",
+    ("series", "lstm"): "lstm:SeriesPredictor",
+    ("translation", "transformer"): "transformer:Translator",
 }
 
 

@@ -17,7 +17,7 @@ from torchvision.transforms import v2
 
 from readers.classification import ClassificationDataConfig
 from readers.dataset import Batch
-from zoo.cv.classification.config import AnyClassifier, BackboneClassifierConfig, OwnModelConfig, VGGConfig
+from zoo.cv.classification.config import AnyClassifier, VGGConfig
 from zoo.errors import ConfigError
 
 from .twin import Twin, no_twin
@@ -45,8 +45,6 @@ def _vgg(config: VGGConfig, num_classes: int) -> nn.Module:
 
 
 def classifier(config: AnyClassifier, num_classes: int) -> nn.Module:
-    if isinstance(config, OwnModelConfig | BackboneClassifierConfig):
-        raise no_twin(f"model.name={config.name}")
     if isinstance(config, VGGConfig):
         return _vgg(config, num_classes)
     options: dict[str, Any] = {"drop_rate": config.dropout, "zero_init_last": config.zero_init_residual}

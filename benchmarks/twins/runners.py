@@ -98,7 +98,10 @@ class TwinRunner(TorchRunner):
         super().__init__(workload)
         self.task = workload.task
         config = workload.config
-        name = workload.case.twin or f"{__package__}.{TWINS[config.task]}"
+        key = (config.task, config.architecture_name)
+        if not workload.case.twin and key not in TWINS:
+            raise no_twin(f"model.name={config.architecture_name}")
+        name = workload.case.twin or f"{__package__}.{TWINS[key]}"
         self.twin = import_class(name, Twin, "--twin")(self.task, self.device)
         self.facts["versions"] |= {package: version(package) for package in ("torchvision", "timm")}
 

@@ -31,14 +31,19 @@ def test_the_notebook_runs_twice_in_one_kernel_with_the_same_results():
 
 def test_the_commands_for_your_own_model_and_task_work_on_the_wheel(environments):
     environment = environments["cpu"]
-    shutil.copytree(ROOT / "examples" / "my_project", environment.home / "my_project")
+    for project in ("my_project", "adversarial"):
+        shutil.copytree(ROOT / "examples" / project, environment.home / project)
     page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
     said = [environment.run(*shlex.split(line)) for line in re.findall(r"^zoo .*", page, re.MULTILINE)]
     notices = [line for done in said for line in done.stderr.splitlines()]
-    assert notices and all("names the outside module my_project." in line for line in notices), notices
+    assert notices and all(
+        re.search(r"names the outside module (my_project|adversarial)\.", line) for line in notices
+    ), notices
     assert any("label: square" in done.stdout for done in said)
     for name, score in (("small_net", "top1"), ("packed", "top1"), ("sounds", "accuracy")):
         assert json.loads((environment.home / "runs" / name / "summary.json").read_bytes())["metrics"][score] > 0.85
+    last = json.loads((environment.home / "runs" / "ring" / "metrics.jsonl").read_bytes().splitlines()[-1])
+    assert last["step"] == 3000 and 1.6 < last["log/radius"] < 2.4
 
     (environment.home / "tones" / "train" / "sine" / "0.wav").write_bytes(b"RIFF")
     checked = environment.run("zoo", "check", "-c", "my_project/sounds.yaml", "--data", "tones", "--json")

@@ -72,8 +72,10 @@ def check_torch(workload: Workload) -> None:
     needed = ("torch",) if workload.task is None else ("torch", "torchvision", "timm")
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
         raise SetupError(f"The PyTorch side needs {', '.join(missing)}; run `pip install torch torchvision timm`.")
-    if workload.task is not None and not workload.case.twin and workload.config.task not in TWINS:
+    task = workload.config.task
+    name = workload.config.architecture_name
+    if workload.task is not None and not workload.case.twin and (task, name) not in TWINS:
+        subject = f"task: {task}" if name is None else f"task: {task} with model.name={name}"
         raise ConfigError(
-            f"task: {workload.config.task} has no PyTorch twin; name yours with --twin package.module:Class, "
-            "or use --versus stock."
+            f"{subject} has no PyTorch twin; name yours with --twin package.module:Class, or use --versus stock."
         )
