@@ -188,8 +188,6 @@ class Localiser(Twin):
 
     def build(self) -> nn.Module:
         config = self.config.model
-        if config.name != "ctcn":
-            raise no_twin(f"model.name={config.name}")
         data = self.task.description
         if (32 * config.width) % 1:
             raise no_twin("a model.width that is no multiple of 1/32")

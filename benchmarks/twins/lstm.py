@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from readers.dataset import Batch
 
-from .twin import Twin, no_twin
+from .twin import Twin
 
 State = tuple[Tensor, Tensor]
 
@@ -68,8 +68,6 @@ class ForecasterTwin(nn.Module):
 class TokenPredictor(Twin):
     def build(self) -> nn.Module:
         config = self.config.model
-        if config.name != "lstm":
-            raise no_twin(f"model.name={config.name}")
         model = LanguageTwin(len(self.task.vocabulary), config.hidden, config.num_layers, config.dropout)
         for parameter in model.parameters():
             nn.init.uniform_(parameter, -config.init_scale, config.init_scale)
@@ -87,8 +85,6 @@ class SeriesPredictor(Twin):
     def build(self) -> nn.Module:
         series = self.task.description
         config = self.config.model
-        if config.name != "lstm":
-            raise no_twin(f"model.name={config.name}")
         sizes = (series.width, series.horizon, len(series.targets))
         return ForecasterTwin(*sizes, config.hidden, config.num_layers, config.dropout)
 

@@ -99,8 +99,6 @@ def from_paddle(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
 class Translator(Twin):
     def build(self) -> nn.Module:
         config = self.config.model
-        if config.name != "transformer":
-            raise no_twin(f"model.name={config.name}")
         if not (config.attention_bias and config.ffn_bias):
             raise no_twin("a Transformer without model.attention_bias or model.ffn_bias")
         sizes = config.model_dump(include={"width", "ffn_width", "heads", "encoder_layers", "decoder_layers"})
