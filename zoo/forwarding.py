@@ -8,7 +8,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from types import MethodType
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from zoo.architecture import Architecture
 from zoo.presenter import Presenter
@@ -17,21 +17,32 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class _Forwarded:
+    """On a task it is the part's own bound method.
+
+    No function stands in between, since Paddle's `to_static` could not convert one: 2.6 loses a closure's variables.
+    """
+
+    def __init__(self, part: str, method: Callable[..., object]) -> None:
+        self.forwards_to = (part, method.__name__)
+        self.__doc__ = method.__doc__
+        self.__signature__ = inspect.signature(method)
+
+    def __get__(self, task: object, owner: type | None = None) -> Callable[..., object]:
+        if task is None:
+            return self
+        part, name = self.forwards_to
+        target = getattr(task, part)
+        # Through the class, so that an override which calls `super()` does not reach itself.
+        return MethodType(getattr(type(target), name), target)
+
+    def __call__(self, task: object, /, *args: object, **kwargs: object) -> object:
+        return self.__get__(task)(*args, **kwargs)
+
+
 def forward(part: str, method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
     """A task's method that calls this one of its `architecture` or `presenter`."""
-
-    def forwarded(task: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        # Through the class, so that an override which calls `super()` does not reach itself. Bound, because Paddle's
-        # `to_static` converts a method, but would run a class's bare function as it is.
-        target = getattr(task, part)
-        own: Callable[P, R] = MethodType(getattr(type(target), method.__name__), target)
-        return own(*args, **kwargs)
-
-    # Not `functools.wraps`: Paddle's `to_static` would convert the wrapped function, or look for this one by that name.
-    forwarded.__doc__ = method.__doc__
-    vars(forwarded)["__signature__"] = inspect.signature(method)
-    vars(forwarded)["forwards_to"] = (part, method.__name__)
-    return forwarded
+    return cast("Callable[Concatenate[Any, P], R]", _Forwarded(part, method))
 
 
 class Forwarding(ABC):

@@ -6,6 +6,7 @@ import pytest
 import zoo
 from tests.series import own
 from tests.support import make_task, train_resumed
+from zoo.runtime.compat import IS_PADDLE_2
 
 WINDOW = np.random.default_rng(0).standard_normal((24, 2))
 
@@ -36,6 +37,7 @@ def test_a_subclass_of_the_architecture_has_its_keys_and_defaults(settings, hidd
     assert run.task.loss_weights({"targets": np.zeros(3)}) == {"absolute_error": 3}
 
 
+@pytest.mark.skipif(IS_PADDLE_2, reason="its `to_static` cannot convert `super()`")
 def test_a_subclass_of_the_task_keeps_its_settings_and_its_infer_in_an_export():
     run = train("task=tests.series.own:Damped", "damping.factor=0", "model.hidden=3")
     assert run.metrics["rmse"] == run.metrics["baseline_rmse"]
