@@ -9,8 +9,8 @@ from tests.benchmark.fakes import DETECTOR
 from tests.support import make_task, weights_of
 from zoo.benchmarking import steps
 from zoo.benchmarking.case import BenchmarkCase
-from zoo.benchmarking.flops import count_flops
 from zoo.benchmarking.runner import Workload
+from zoo.benchmarking.survey import count_flops
 from zoo.engine.precision import Precision
 from zoo.errors import ConfigError
 from zoo.memory.trace import trace

@@ -58,7 +58,9 @@ def main() -> None:
         while orders.peek(1):
             method, arguments = pickle.load(orders)
             if runner is None:
-                runner, method, arguments = build(*arguments), "describe", ()
+                runner = build(*arguments)
+                method = "describe"
+                arguments = ()
             pickle.dump((getattr(runner, method)(*arguments), None), replies)
             replies.flush()
         if runner is not None:

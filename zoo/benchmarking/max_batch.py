@@ -10,7 +10,7 @@ from zoo.benchmarking.runner import Outlook, Workload
 from zoo.errors import SetupError
 from zoo.memory.budget import format_bytes
 
-RUNNER = "capped:CappedTraining"
+RUNNER = "steps:CappedTraining"
 _CEILING = 1 << 30
 _FIRST_STRIDE = 0.02  # of the estimate
 _NUM_STEPS = 2  # the second finds the optimiser's state in place

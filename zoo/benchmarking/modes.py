@@ -77,9 +77,9 @@ class Bench:
     def _survey(self) -> None:
         devices.require_paddle()
         with processes.started(sides.ours(self.workload, runner="survey:Survey")) as team:
-            facts = team.answer()["facts"]
-        facts.pop("environment")
-        found = self._outlook = Outlook(**facts.pop("estimate", {}), **facts)
+            team.answer()
+            found: Outlook = team.call("outlook")
+        self._outlook = found
         self.workload = replace(
             self.workload, device=found.device, precision=found.precision, is_tight=found.is_tight, tf32=found.tf32
         )

@@ -48,7 +48,8 @@ class Team:
 
     def start(self) -> None:
         """Returns at once; `answer` then gives the runner's description."""
-        side, size = self.side, self.side.num_ranks
+        side = self.side
+        size = self.side.num_ranks
         if size > 1 and sys.platform != "linux":
             raise SetupError("Several ranks need Linux, as Paddle's distributed training does; leave out --nproc.")
         for rank, own in enumerate(local_environments(size, first_card(side.workload.device)) if size > 1 else [{}]):
@@ -69,7 +70,8 @@ class Team:
         return self.answer()
 
     def answer(self) -> Any:
-        answers, timeout_s = dict[int, Any](), self.side.workload.case.timeout_s
+        answers = dict[int, Any]()
+        timeout_s = self.side.workload.case.timeout_s
         while len(answers) < len(self._processes):
             try:
                 rank, reply = self._replies.get(timeout=timeout_s)
@@ -136,7 +138,8 @@ class Team:
 
 @contextmanager
 def started(side: Side) -> Iterator[Team]:
-    team, gently = Team(side), False
+    team = Team(side)
+    gently = False
     try:
         team.start()
         yield team

@@ -66,7 +66,7 @@ class Workload:
         ]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outlook:
     """What the survey finds, before anything is timed. An operator has no estimate."""
 
@@ -75,9 +75,9 @@ class Outlook:
     precision: str
     note: str | None
     budget: Budget
-    is_tight: bool
     tf32: bool
     free_bytes: int
+    is_tight: bool = False
     flops_per_unit: float | None = None
     peak_bytes: int = 0
     tensor_bytes: int = 0

@@ -1,14 +1,18 @@
-"""Our side: the trainer's own step, on random batches or the real reader's, and inference."""
+"""Our side: the trainer's own step, on random batches or the real reader's, capped or profiled; and inference."""
 
 import itertools
 import math
+import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import paddle
+import psutil
+from paddle import profiler
 
 from readers.dataset import Batch, num_rows
 from readers.loader import Loader, num_workers
@@ -23,10 +27,12 @@ from zoo.engine.microbatch import MicroBatches
 from zoo.engine.precision import choose_precision
 from zoo.engine.step import Step, build_model
 from zoo.errors import ConfigError, SetupError
+from zoo.memory.budget import GPU_CONTEXT_BYTES, find_budget, free_memory
 from zoo.runs.skips import SkipPolicy
 from zoo.runtime import compat, cpu
 
 _ENDLESS = 1 << 60
+_LIBRARY_BYTES = 1 << 30  # of address space, for threads and for the libraries' own buffers
 
 
 class OutOfMemory(SetupError):
@@ -150,7 +156,8 @@ class Training(ModelRunner):
         return itertools.cycle([(batch, self._share(batch), self.task.count(batch) * size) for batch in batches])
 
     def _share(self, batch: Batch) -> Share | None:
-        ranks, rows = self.ranks, num_rows(batch)
+        ranks = self.ranks
+        rows = num_rows(batch)
         if ranks.size == 1:
             return None
         own = {name: float(weight) for name, weight in self.task.architecture.loss_weights(batch).items()}
@@ -167,18 +174,23 @@ class Training(ModelRunner):
 
 class EndToEnd(Training):
     def feed(self) -> Iterator[tuple[Batch | None, Share | None, int]]:
-        config, data = self.workload.config, self.workload.data
+        config = self.workload.config
+        data = self.workload.data
         assert data is not None
-        dataset, workers = data.splits["train"].dataset, num_workers(config.data)
-        self.backlog, self.facts["workers"] = workers * config.data.prefetch, workers
+        dataset = data.splits["train"].dataset
+        workers = num_workers(config.data)
+        self.backlog = workers * config.data.prefetch
+        self.facts["workers"] = workers
         loader = self.resources.enter_context(Loader({"train": dataset}, config.data, config.seed, print))
-        order, policy = self.task.order(dataset, training=True), SkipPolicy(data, config.data, {}, print)
+        order = self.task.order(dataset, training=True)
+        policy = SkipPolicy(data, config.data, {}, print)
         self._feed = Feed(self.task, order, loader, self.ranks, policy, range(_ENDLESS))
         self.trainer_step.overlap(self._feed.prefetch)
         return self._portions()
 
     def run(self, steps: int) -> Sample:
-        waited_s, sample = self._feed.waiting_s, super().run(steps)
+        waited_s = self._feed.waiting_s
+        sample = super().run(steps)
         sample.waiting_s = self._feed.waiting_s - waited_s
         return sample
 
@@ -202,7 +214,9 @@ class Inference(ModelRunner):
         self.model.eval()
 
     def step(self, sample: Sample) -> None:
-        batch, task, model = next(self._batches), self.task, self.model
+        batch = next(self._batches)
+        task = self.task
+        model = self.model
         self._outputs = []
         fast_paths = tuning.applied_to(model, task, training=False)
         with paddle.no_grad(), fast_paths, self.precision.applied_to(model), self.precision.autocast():
@@ -221,3 +235,69 @@ class Inference(ModelRunner):
         if not all(np.isfinite(output).all() for output in self._outputs):
             sample.loss = math.nan
         return sample
+
+
+class CappedTraining(Training):
+    """Runs out of memory at a limit, before the system would have to kill something.
+
+    The limit is on what `estimate` predicts: tensors, and on a GPU the context too.
+    """
+
+    def __init__(self, workload: Workload) -> None:
+        on_gpu = workload.device != "cpu"
+        self._limit = find_budget(workload.config, on_gpu).num_bytes - (GPU_CONTEXT_BYTES if on_gpu else 0)
+        if not on_gpu:
+            _cap_address_space(min(2 * self._limit, free_memory(on_gpu).num_bytes) + _LIBRARY_BYTES)
+        try:
+            super().__init__(workload)
+        except MemoryError:
+            raise OutOfMemory from None
+
+    def run(self, steps: int) -> Sample:
+        sample = super().run(steps)
+        if compat.peak_bytes() > self._limit:
+            raise OutOfMemory
+        return sample
+
+
+def _cap_address_space(room: int) -> None:
+    if sys.platform == "linux":
+        process = psutil.Process()
+        soft, hard = process.rlimit(psutil.RLIMIT_AS)
+        wanted = process.memory_info().vms + room
+        process.rlimit(psutil.RLIMIT_AS, (wanted if soft == psutil.RLIM_INFINITY else min(soft, wanted), hard))
+
+
+class ProfiledTraining(Training):
+    def record(self, steps: int, path: str) -> float:
+        """Writes a Chrome trace, and returns the seconds that the steps took."""
+        if compat.IS_PADDLE_2 and paddle.is_compiled_with_cuda() and not self.on_gpu:
+            raise SetupError("The profiler of Paddle 2.6's GPU build needs a card; use one, or the CPU build.")
+        targets = [profiler.ProfilerTarget.CPU]
+        if self.on_gpu:
+            targets.append(profiler.ProfilerTarget.GPU)
+        with ExitStack() as stack:
+            for kind in set(_descendants(paddle.autograd.PyLayer)):
+                if "forward" in vars(kind):  # Paddle names only their backward pass
+                    named = _named(kind.__name__, kind.forward)
+                    stack.enter_context(mock.patch.object(kind, "forward", staticmethod(named)))
+            optimizer = self.trainer_step.optimizer
+            for method in ("gradient_norm", "prepare", "update"):  # on the fast paths they call no operator
+                named = _named(f"optimizer.{method}", getattr(optimizer, method))
+                stack.enter_context(mock.patch.object(optimizer, method, named))
+            with profiler.Profiler(targets=targets, on_trace_ready=lambda done: done.export(path, "json")):
+                return self.run(steps).seconds
+
+
+def _descendants(kind: Any) -> Iterator[Any]:
+    for child in kind.__subclasses__():
+        yield child
+        yield from _descendants(child)
+
+
+def _named(name: str, forward: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with profiler.RecordEvent(name):
+            return forward(*args, **kwargs)
+
+    return call

@@ -23,7 +23,7 @@ def profile(workload: Workload, steps: int, folder: Path | None) -> tuple[list[O
     """Returns the operators, the seconds of a step under the profiler, and the trace's path."""
     steps = min(steps, _MAX_STEPS)
     path = _new_path(folder or Path("runs", "profiles"), workload.case.label)
-    with processes.started(sides.ours(workload, runner="profiled:ProfiledTraining")) as team:
+    with processes.started(sides.ours(workload, runner="steps:ProfiledTraining")) as team:
         team.answer()
         team.call("run", workload.case.warmup)
         seconds = team.call("record", steps, str(path))
