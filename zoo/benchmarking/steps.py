@@ -63,7 +63,7 @@ def _make_static(model: paddle.nn.Layer) -> Any:
 
     warnings.filterwarnings("ignore", "Tensor do not have 'place'")
     static = paddle.jit.to_static(_graph, full_graph=True)
-    model.forward = converted
+    vars(model)["forward"] = converted
     return static
 
 
@@ -104,10 +104,13 @@ class PaddleRunner(Runner):
         return {**super().finish(), "peak_tensor_bytes": compat.peak_bytes()}
 
     def product_rate(self) -> float:
-        dtype = {"fp16": "float16", "bf16": "bfloat16"}.get(self.precision.name if self.on_gpu else "", "float32")
-        own = product_rate(
-            self.on_gpu, lambda side: paddle.rand([side, side]).astype(dtype), lambda: self.synchronise(Sample(0))
-        )
+        def square(side: int) -> paddle.Tensor:
+            matrix = paddle.rand([side, side])
+            if not self.on_gpu or self.precision.name == "fp32":
+                return matrix
+            return matrix.astype("float16" if self.precision.name == "fp16" else "bfloat16")
+
+        own = product_rate(self.on_gpu, square, lambda: self.synchronise(Sample(0)))
         return own if self.on_gpu else max(own, super().product_rate())
 
 
@@ -281,10 +284,10 @@ class ProfiledTraining(Training):
                 if "forward" in vars(kind):  # Paddle names only their backward pass
                     named = _named(kind.__name__, kind.forward)
                     stack.enter_context(mock.patch.object(kind, "forward", staticmethod(named)))
-            optimizer = self.trainer_step.optimizer
-            for method in ("gradient_norm", "prepare", "update"):  # on the fast paths they call no operator
-                named = _named(f"optimizer.{method}", getattr(optimizer, method))
-                stack.enter_context(mock.patch.object(optimizer, method, named))
+            for optimizer in self.trainer_step.optimizers.values():
+                for method in ("gradient_norm", "prepare", "update"):  # on the fast paths they call no operator
+                    named = _named(f"optimizer.{method}", getattr(optimizer, method))
+                    stack.enter_context(mock.patch.object(optimizer, method, named))
             with profiler.Profiler(targets=targets, on_trace_ready=lambda done: done.export(path, "json")):
                 return self.run(steps).seconds
 
