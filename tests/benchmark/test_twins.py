@@ -128,6 +128,7 @@ def test_flops_of_the_language_model_are_six_for_each_weight_and_token():
     ("config", "override", "cause"),
     [
         ("vgg16", "model.name=tests.engine.toy:Linear", "model.name"),
+        ("lstm_series", "model.name=tests.series.own:Linear", "model.name"),
         ("lstm_series", "optimizer.name=rmsprop", "rmsprop"),
         ("lstm_series", "train.recompute=true", "recompute"),
         ("mask_rcnn", "model.norm=group", "norm=frozen"),

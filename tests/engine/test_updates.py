@@ -132,6 +132,29 @@ def test_an_update_may_have_no_term_at_times():
     assert (result.skipped, changed) == (None, {"critic"})
 
 
+def test_an_update_that_is_always_bad_ends_the_run_though_the_steps_between_are_good(monkeypatch):
+    from adversarial.wgan import WGAN
+
+    monkeypatch.setattr(WGAN, "generator_loss", lambda self, model, inputs: {"generator": paddle.full([], np.nan)})
+    with pytest.raises(zoo.Diverged, match="at step 6, after 2 bad steps in a row: generator is nan"):
+        zoo.train(RING, None, [*SHORT, "train.max_bad_steps=2"])
+
+
+def test_a_step_that_fails_between_two_updates_is_not_saved(monkeypatch):
+    from adversarial.wgan import WGAN
+
+    def loss(self, model, inputs):
+        if len(inputs.host["point"]) == 64:  # and not in the memory probe
+            raise RuntimeError("the generator broke")
+        return real(self, model, inputs)
+
+    real = WGAN.generator_loss
+    monkeypatch.setattr(WGAN, "generator_loss", loss)
+    with pytest.raises(RuntimeError, match="the generator broke"):
+        zoo.train(RING, None, [*SHORT, "checkpoint.every_steps=null"], out="run")
+    assert not list(Path("run/checkpoints").iterdir())
+
+
 def test_each_update_follows_its_own_schedule(monkeypatch):
     from adversarial.wgan import WGAN
 

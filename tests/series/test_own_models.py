@@ -5,7 +5,7 @@ import pytest
 
 import zoo
 from tests.series import own
-from tests.support import make_task, train_resumed
+from tests.support import train_resumed
 from zoo.runtime.compat import IS_PADDLE_2
 
 WINDOW = np.random.default_rng(0).standard_normal((24, 2))
@@ -43,12 +43,3 @@ def test_a_subclass_of_the_task_keeps_its_settings_and_its_infer_in_an_export():
     assert run.metrics["rmse"] == run.metrics["baseline_rmse"]
     run.export("exported")
     assert zoo.load("exported").predict(WINDOW)[0]["forecast"] == [WINDOW[-1].tolist()] * 12
-
-
-def test_the_twin_does_not_stand_in_for_another_model():
-    pytest.importorskip("torch")
-    from benchmarks.twins.lstm import SeriesPredictor
-
-    twin = SeriesPredictor(make_task("lstm_series", "model.name=tests.series.own:Linear"), "cpu")
-    with pytest.raises(zoo.InputError, match="no PyTorch twin for model.name=tests.series.own:Linear"):
-        twin.build()

@@ -83,11 +83,14 @@ class Divergence:
         """Counts the step that was just made, and raises if it is one bad step too many."""
         counts = self.counts
         if not result.skipped:
-            counts.bad_steps_in_a_row = 0
+            if counts.failing_update is None or counts.failing_update in result.gradient_norms:
+                counts.bad_steps_in_a_row = 0
+                counts.failing_update = None
             return
         counts.skipped_steps[result.skipped] = counts.skipped_steps.get(result.skipped, 0) + 1
         if not result.is_bad:
             return
+        *done, counts.failing_update = result.gradient_norms
         counts.bad_steps_in_a_row += 1
         what = self._bad_term(result.losses) or self._bad_gradient(result.gradient_norm)
         counts.last_bad_step = BadStep(step=step, cause=what, samples=list(samples()))
@@ -99,9 +102,8 @@ class Divergence:
                 f"Diverged at step {step}, after {counts.bad_steps_in_a_row} bad steps in a row: "
                 f"{cause}. {REMEDY}, which summary.json lists."
             )
-        *done, skipped = result.gradient_norms
         if done:
-            self._say(f"Step {step} is skipped from its update {skipped} on: {cause}.")
+            self._say(f"Step {step} is skipped from its update {counts.failing_update} on: {cause}.")
         else:
             self._say(f"Step {step} is skipped: {cause}.")
 

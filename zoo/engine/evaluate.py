@@ -11,6 +11,7 @@ from paddle import nn
 from readers.dataset import Batch, Split, num_rows
 from readers.errors import DataError
 from readers.loader import Loader, requests
+from readers.order import Order
 from zoo.distributed.collectives import all_gather_object
 from zoo.distributed.exchange import Carry
 from zoo.distributed.group import Ranks
@@ -45,9 +46,13 @@ class Predictor:
         self.model.eval()
         carry: Carry = {}
         for batch in batches:
-            attempt = partial(tuning.run, self.model, self.task, False, partial(self._predict, batch, carry))
-            predictions, carry = self.micro_batches.fit(batch, attempt)
+            predictions, carry = self._fitted(batch, carry)
             yield batch, predictions
+
+    def _fitted(self, batch: Batch, carry: Carry) -> tuple[list[Any], Carry]:
+        """On the fast paths, and in micro-batches that fit in memory."""
+        attempt = partial(tuning.run, self.model, self.task, False, partial(self._predict, batch, carry))
+        return self.micro_batches.fit(batch, attempt)
 
     def _predict(self, batch: Batch, carry: Carry) -> tuple[list[Any], Carry]:
         next_carry: Carry = {}
@@ -83,20 +88,12 @@ class Predictor:
         bad: dict[int, str] = {}
         problem = None
         is_cut = False
-        indices: list[int] = []  # of the batch in hand
-
-        def readable() -> Iterator[Batch]:
-            for step, loaded in enumerate(loader.load(requests(split, order, steps.start, steps.stop)), steps.start):
-                indices[:] = [index for index in order.indices(0, step).tolist() if index not in loaded.failures]
-                if loaded.failures and self.is_recurrent:  # the rows after it would get the wrong state
-                    raise DataError(next(iter(loaded.failures.values())))
-                bad.update(loaded.failures)
-                if loaded.batch is not None:
-                    yield loaded.batch
-
+        carry: Carry = {}
+        self.model.eval()
         try:
             with console.bar(f"Evaluating {split}") as bar:
-                for done, (batch, predictions) in enumerate(self.run(readable()), 1):
+                for done, (indices, batch) in enumerate(self._readable(loader, split, order, steps, bad), 1):
+                    predictions, carry = self._fitted(batch, carry)
                     metric.update(predictions, batch)
                     watch(indices, batch, predictions)
                     bar(done, len(steps))
@@ -115,6 +112,17 @@ class Predictor:
         for other in others:
             metric.merge(other)
         return metric, _count_misses(metric, part, gone_bad)
+
+    def _readable(
+        self, loader: Loader, split: str, order: Order, steps: range, bad: dict[int, str]
+    ) -> Iterator[tuple[list[int], Batch]]:
+        """Each batch with the indices of its samples. Those that cannot be read are added to `bad`."""
+        for step, loaded in enumerate(loader.load(requests(split, order, steps.start, steps.stop)), steps.start):
+            if loaded.failures and self.is_recurrent:  # the rows after it would get the wrong state
+                raise DataError(next(iter(loaded.failures.values())))
+            bad.update(loaded.failures)
+            if loaded.batch is not None:
+                yield [index for index in order.indices(0, step).tolist() if index not in loaded.failures], loaded.batch
 
     def _own_steps(self, count: int) -> range:
         rank = self._ranks.rank

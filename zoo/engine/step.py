@@ -92,7 +92,7 @@ class Step:
         self._statistics = Statistics(model)
         self._exchange = Exchange(self.ranks, model, self._statistics.tensors)
         self._prefetch: Callable[[], None] = lambda: None
-        self._is_half_done = False  # some weights have changed, and others have yet to
+        self.is_half_done = False  # some weights have changed, and others have yet to
         self._unchecked: _StepData | None = None
 
     def _build_optimizer(self, update_pass: UpdatePass) -> Optimizer:
@@ -122,7 +122,7 @@ class Step:
     def can_save_alone(self) -> bool:
         """Whether this rank can check and save the state without the others, after a failure."""
         needs_others = self._exchange.in_lockstep or (self.ranks.size > 1 and bool(self.rank_state))
-        return not (needs_others or self._is_half_done)
+        return not (needs_others or self.is_half_done)
 
     def overlap(self, prefetch: Callable[[], None]) -> None:
         """On a GPU, have the host do this while the card is busy with the backward pass."""
@@ -147,7 +147,7 @@ class Step:
         self.model.train()
         rates = lr if isinstance(lr, Mapping) else dict.fromkeys(self.optimizers, lr)
         result = self._run_updates(_StepData(batch, index, share, self.carry), rates)
-        self._is_half_done = False
+        self.is_half_done = False
         if self.loss_scale is not None and result.skipped == "overflow":
             self.loss_scale.overflowed()
         elif self.loss_scale is not None and not result.skipped:
@@ -160,7 +160,6 @@ class Step:
         None if that step has been checked already. Nothing changes.
         """
         data = self._unchecked
-        self._unchecked = None
         if data is None or data.batch is None:
             return None
         self.model.train()
@@ -169,6 +168,7 @@ class Step:
             with self._undoable(update_pass.update) as undo:
                 terms |= self._fit(update_pass, data.batch, partial(self._forward_only, update_pass, data), undo)
                 undo()
+        self._unchecked = None
         return data.index, {name: value / data.share.fraction for name, value in self._losses(terms).items()}
 
     def _due(self, index: int) -> list[UpdatePass]:
@@ -312,7 +312,7 @@ class Step:
         return None
 
     def _apply(self, optimizer: Optimizer, norm: float, lr: float) -> None:
-        self._is_half_done = True
+        self.is_half_done = True
         try:
             optimizer.prepare(norm, self._scale)
             optimizer.update(lr)

@@ -163,7 +163,8 @@ class Trainer:
                     self._log(bar)
             self._save()
         except DataError:
-            self._save()  # the steps so far are good, and a resume can follow the repair
+            if not self._step.is_half_done:
+                self._save()  # the steps so far are good, and a resume can follow the repair
             raise
         except RankLost:
             if self._ranks.is_first and self._step.can_save_alone:

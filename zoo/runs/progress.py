@@ -58,6 +58,7 @@ class SkippedSteps(BaseModel):
     skipped_steps: dict[str, int] = {}  # by cause
     bad_steps_in_a_row: int = 0
     last_bad_step: BadStep | None = None
+    failing_update: str | None = None  # a step in which it is not due does not end the row of bad steps
 
 
 class RunProgress(Evaluations, SkippedSteps):
