@@ -20,4 +20,4 @@ def converting_here(patch):
     from zoo.exporting import to_onnx
 
     need_onnx()
-    patch.setattr(to_onnx, "_in_child", to_onnx.main)
+    patch.setattr(to_onnx, "_in_child", lambda arguments: to_onnx.main(*arguments))
