@@ -46,7 +46,7 @@ class FPN(Module):
     def forward(self, stages: Sequence[Tensor]) -> list[Tensor]:
         """All of the backbone's stages -> [N, channels, H / stride, W / stride] for each of `strides`"""
         merged = None
-        pyramid: list[Tensor] = []
+        pyramid = list[Tensor]()  # Paddle 2.6 cannot export a function with an annotated variable
         for index, lateral, output in reversed(list(zip(self._stages, self.laterals, self.outputs, strict=True))):
             stage = stages[index]
             merged = lateral(stage) if merged is None else lateral(stage) + F.interpolate(merged, scale_factor=2)

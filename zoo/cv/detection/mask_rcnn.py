@@ -12,7 +12,7 @@ from readers.detection import Targets
 from zoo.architecture import Inputs, Method, WeightPlan, outermost_blocks
 from zoo.cv.architecture import plan_for_backbone
 from zoo.cv.detection.architecture import DetectionArchitecture
-from zoo.cv.detection.config import MaskRCNNExperiment
+from zoo.cv.detection.config import DetectConfig, MaskRCNNExperiment
 from zoo.graphs import Graph
 
 if TYPE_CHECKING:
@@ -84,8 +84,12 @@ class MaskRCNNArchitecture(DetectionArchitecture[MaskRCNNExperiment, "MaskRCNN"]
         """For any number of images: `detect.max_detections` rows each, however low their scores."""
         from zoo.cv.detection.rcnn import detect_each
 
-        selection = self.config.detect.model_copy(update={"min_score": 0.0})
-        return detect_each(model, self.images(inputs), inputs["size"], selection)
+        return detect_each(model, self.images(inputs), inputs["size"], self._without_min_score)
+
+    @property
+    def _without_min_score(self) -> DetectConfig:
+        """A property, since Paddle 2.6 would try to convert pydantic's code if `detect` called it."""
+        return self.config.detect.model_copy(update={"min_score": 0.0})
 
     def graph_settings(self) -> tuple[str, ...]:
         return tuple(key for key in super().graph_settings() if key not in ("roi", "detect.min_score"))

@@ -16,6 +16,14 @@ from zoo.cv.detection.rpn import RPN
 from zoo.kernels import ops
 from zoo.module import Module
 
+# The shape and the type of each output, for one detection.
+_ROWS: dict[str, tuple[list[int], Literal["float32", "int64"]]] = {
+    "boxes": ([4], "float32"),
+    "labels": ([], "int64"),
+    "scores": ([], "float32"),
+    "masks": ([MASK_SIZE, MASK_SIZE], "float32"),
+}
+
 
 class MaskRCNN(Module):
     def __init__(self, config: MaskRCNNExperiment, num_classes: int) -> None:
@@ -57,13 +65,7 @@ def detect_each(model: MaskRCNN, images: Tensor, sizes: Tensor, selection: Detec
     The loop is part of the graph, so its memory is that of one image.
     """
     count = selection.max_detections
-    blank: dict[str, tuple[list[int], Literal["float32", "int64"]]] = {
-        "boxes": ([4], "float32"),
-        "labels": ([], "int64"),
-        "scores": ([], "float32"),
-    }
-    if model.mask_head is not None:
-        blank["masks"] = ([MASK_SIZE, MASK_SIZE], "float32")
+    blank = {name: row for name, row in _ROWS.items() if name != "masks" or model.mask_head is not None}
 
     def add_image(index: Tensor, *columns: Tensor) -> list[Tensor]:
         row = index.reshape([1])
