@@ -41,7 +41,7 @@ class ImageArchitecture(Architecture[ExperimentT, DescriptionT, ModelT]):
         own = [section for section in self.config_type.model_fields if section not in shared]
         return ("model", "data.mean", "data.std", *own)
 
-    def checked_logits(self, logits: Tensor, shape: Sequence[int], in_words: str) -> Tensor:
+    def checked_logits(self, logits: Tensor, shape: Sequence[int]) -> Tensor:
         """A network's output as float32, if each image's part has this shape."""
         import paddle
 
@@ -50,7 +50,8 @@ class ImageArchitecture(Architecture[ExperimentT, DescriptionT, ModelT]):
             if _may_be_equal(logits.shape[1:], shape):
                 return logits if logits.dtype == paddle.float32 else logits.astype("float32")
             found = f"logits of shape {list(logits.shape)}"
-        raise ConfigError(f"model.name: {self.config.architecture_name} gave {found}; it must give {in_words}.")
+        sizes = ", ".join(map(str, shape))
+        raise ConfigError(f"model.name: {self.config.architecture_name} gave {found}; it must give [images, {sizes}].")
 
 
 def _may_be_equal(found: Sequence[int], expected: Sequence[int]) -> bool:

@@ -58,7 +58,7 @@ class ClassificationArchitecture(ImageArchitecture[_ConfigT, Classes, ModelT]):
         return False
 
     def logits(self, model: ModelT, inputs: Inputs) -> Tensor:
-        return self.checked_logits(model(self.images(inputs)), [self.num_classes], f"[images, {self.num_classes}]")
+        return self.checked_logits(model(self.images(inputs)), [self.num_classes])
 
     def loss_weights(self, batch: Batch) -> dict[str, float]:
         return {"cross_entropy": num_rows(batch)}

@@ -45,9 +45,9 @@ class SegmentationArchitecture(ImageArchitecture[_ConfigT, PixelClasses, ModelT]
         return class_weights(self.config, self.description)
 
     def logits(self, model: ModelT, inputs: Inputs) -> Tensor:
-        shape = [self.num_classes, *inputs["image"].shape[1:3]]
-        in_words = f"[images, {', '.join(map(str, shape))}], at the size of its input"
-        return self.checked_logits(model(self.images(inputs)), shape, in_words)
+        images = self.images(inputs)
+        shape = [self.num_classes, *images.shape[2:]]
+        return self.checked_logits(model(images), shape)
 
     def loss_weights(self, batch: Batch) -> dict[str, float]:
         """The pixels that are not ignored, each counted with its class's weight."""
