@@ -65,7 +65,7 @@ def test_predictions_are_in_seconds_for_own_files_copies_and_arrays(run):
 
 def test_predict_names_the_inputs_that_it_cannot_use(run):
     reports = run.predict(np.ones((30, 5)), np.full((30, 16), np.nan), "absent.npy", np.ones((1, 16)), keep_going=True)
-    for report, part in zip(reports, ("[30, 5], but [rows, 16]", "non-finite", "cannot be read"), strict=False):
+    for report, part in zip(reports, ("[30, 5], but [rows, 16]", "non-finite", "missing features"), strict=False):
         assert part in report["error"]
     assert "detections" in reports[3]
 
