@@ -19,6 +19,15 @@ def doctor(capsys, status):
     return {check["name"]: check for check in report["checks"]}
 
 
+def prepend_to_child(monkeypatch, statement):
+    def command(*arguments):
+        python, flag, program, *rest = real(*arguments)
+        return [python, flag, program.replace("; from ", f"; {statement}; from ", 1), *rest]
+
+    real = trial.python_command
+    monkeypatch.setattr(trial, "python_command", command)
+
+
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     """Comes before the real packages. The child would take seconds to import all libraries, so it has only one."""
@@ -26,8 +35,7 @@ def site(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "paddle")
     for module in (trial, checks):
         monkeypatch.setattr(module, "LIBRARIES", {"simplejpeg": "simplejpeg"})
-    shorten = "import zoo.doctor.trial as t; t.LIBRARIES = ['simplejpeg']; from zoo"
-    monkeypatch.setattr(trial, "_START", trial._START.replace("from zoo", shorten))
+    prepend_to_child(monkeypatch, "import zoo.doctor.trial as t; t.LIBRARIES = ['simplejpeg']")
     return tmp_path
 
 
@@ -69,7 +77,7 @@ def test_both_builds(site, capsys):
 
 def test_no_paddle(site, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "paddle", None)
-    monkeypatch.setattr(trial, "_START", trial._START.replace("sys; ", "sys; sys.modules['paddle'] = None; ", 1))
+    prepend_to_child(monkeypatch, "sys.modules['paddle'] = None")
     assert main(["doctor"]) == 2
     printed = capsys.readouterr()
     assert re.search(r"PROBLEM +Paddle +not installed\n.*pip install paddlepaddle", printed.out)
