@@ -80,6 +80,31 @@ def test_only_a_task_with_a_loss_of_its_own_stays_off_the_fast_paths():
     assert not make_task(TOY).allows_cpu_kernels()
 
 
+def test_a_method_assigned_on_a_task_reaches_its_parts():
+    task = make_task(TOY, f"task={HERE}:Split")
+    task.report = lambda prediction: {"assigned": prediction}  # before the part exists
+    plain = task.loss
+    task.loss = lambda model, inputs: 3 * plain(model, inputs)
+    assert task.architecture.loss(None, 3) == 21
+    assert task.presenter.report("a") == {"assigned": "a"}
+    assert not task.allows_cpu_kernels()
+
+
+def test_the_parts_follow_a_tasks_new_config():
+    task = make_task("resnet18", "data.image_size=32")
+    assert task.synthetic_batch(1, training=False)["image"].shape == (1, 32, 32, 3)
+    task.config = make_task("resnet18", "data.image_size=40").config
+    assert task.synthetic_batch(1, training=False)["image"].shape == (1, 40, 40, 3)
+
+
+@pytest.mark.parametrize("part", ["architecture", "presenter"])
+def test_an_attribute_with_the_name_of_a_part_gets_a_sentence(part):
+    with pytest.raises(zoo.InputError, match=f"Named has an attribute `{part}`"):
+        type("Named", (Toy,), {part: "resnet"})
+    with pytest.raises(zoo.InputError, match=f"Toy has an attribute `{part}`"):
+        setattr(make_task(TOY), part, "resnet")
+
+
 @pytest.mark.parametrize(
     ("name", "sentence"),
     [

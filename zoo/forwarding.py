@@ -6,15 +6,18 @@ place of its own method, so the engine, which calls only the parts, gets it too.
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import cached_property
 from types import MethodType
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 from zoo.architecture import Architecture
+from zoo.errors import ConfigError
 from zoo.presenter import Presenter
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_PARTS = {"architecture": Architecture, "presenter": Presenter}
 
 
 class _Forwarded:
@@ -78,19 +81,42 @@ class Forwarding(ABC):
 
     def allows_cpu_kernels(self) -> bool:
         """A task with a `loss` of its own runs on Paddle's kernels, unless it overrides this too."""
-        return "loss" not in self._overrides("architecture") and self.architecture.allows_cpu_kernels()
+        has_own_loss = "loss" in self._overrides("architecture", vars(self))
+        return not has_own_loss and self.architecture.allows_cpu_kernels()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for part in _PARTS:
+            if not isinstance(getattr(cls, part), property | cached_property):
+                raise _name_is_taken(cls, part)
+
+    if not TYPE_CHECKING:  # mypy would accept an assignment to any misspelt name
+
+        def __setattr__(self, name: str, value: object) -> None:
+            """A part that exists already follows its task's new config, description or method."""
+            if name in _PARTS and not isinstance(value, _PARTS[name]):
+                raise _name_is_taken(type(self), name)
+            super().__setattr__(name, value)
+            for part in _PARTS.keys() & vars(self).keys():
+                if name in ("config", "description"):
+                    setattr(getattr(self, part), name, value)
+                self._lend_overrides(part, getattr(self, part))
 
     @classmethod
-    def _overrides(cls, part: str) -> dict[str, str]:
-        """For each of the part's methods that this task replaces, the task's name for it."""
+    def _overrides(cls, part: str, assigned: Collection[str] = ()) -> dict[str, str]:
+        """For each of the part's methods that this class replaces, or an instance has `assigned`, the task's name."""
         found = {}
         for base in cls.__mro__:
             for name, value in vars(base).items():
                 target, method = getattr(value, "forwards_to", ("", ""))
-                if target == part and not hasattr(getattr(cls, name), "forwards_to"):
+                if target == part and (name in assigned or not hasattr(getattr(cls, name), "forwards_to")):
                     found[method] = name
         return found
 
     def _lend_overrides(self, part: str, target: object) -> None:
-        for method, name in self._overrides(part).items():
+        for method, name in self._overrides(part, vars(self)).items():
             setattr(target, method, getattr(self, name))
+
+
+def _name_is_taken(task: type, part: str) -> ConfigError:
+    return ConfigError(f"{task.__name__} has an attribute `{part}`, the name of one of a task's parts; rename yours.")
