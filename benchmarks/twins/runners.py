@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from readers.dataset import Batch, num_rows, take_rows
 from readers.loader import num_workers
-from zoo.benchmarking.runner import LEARNING_RATE, Runner, Sample, Workload, product_rate, shapes_of
+from zoo.benchmarking.runner import LEARNING_RATE, Facts, Runner, Sample, Workload, product_rate, shapes_of
 from zoo.errors import SetupError
 from zoo.experiment import OptimizerConfig
 from zoo.families import TWINS
@@ -83,7 +83,7 @@ class TorchRunner(Runner):
         except torch.cuda.OutOfMemoryError:
             raise SetupError("PyTorch ran out of memory; lower --batch-size, or set train.micro_batch_size.") from None
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self) -> Facts:
         return super().finish() | ({"peak_tensor_bytes": torch.cuda.max_memory_allocated()} if self.on_gpu else {})
 
     def product_rate(self) -> float:

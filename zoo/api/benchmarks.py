@@ -36,10 +36,7 @@ def benchmark(
     from zoo.runs.storage import make_empty_folder
 
     console = Console(quiet)
-    if suite is not None and config is not None:
-        raise ConfigError("A suite names its own configs; leave out -c, or pick some of its cases with --only.")
-    if only and suite is None:
-        raise ConfigError("--only picks cases of a suite; add --suite, or leave it out.")
+    _check_selection(config, suite, only)
     if data is not None and not is_path(data):
         case = BenchmarkCase.of({"config": _text(config), "overrides": overrides or {}}, "benchmark")
         data = stored(case.experiment().task, data, console)
@@ -62,6 +59,13 @@ def benchmark(
         if folder is not None:
             files.write(so_far, folder)  # after every case, so that an interruption loses only one
     return so_far.to_json()
+
+
+def _check_selection(config: PathLike | None, suite: PathLike | None, only: Sequence[str]) -> None:
+    if suite is not None and config is not None:
+        raise ConfigError("A suite names its own configs; leave out -c, or pick some of its cases with --only.")
+    if only and suite is None:
+        raise ConfigError("--only picks cases of a suite; add --suite, or leave it out.")
 
 
 def _text(path: PathLike | None) -> str | None:

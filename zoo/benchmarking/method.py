@@ -12,7 +12,7 @@ import psutil
 from zoo.benchmarking import processes
 from zoo.benchmarking.case import BenchmarkCase
 from zoo.benchmarking.processes import Side, Team
-from zoo.benchmarking.runner import Sample
+from zoo.benchmarking.runner import Facts, Sample
 from zoo.errors import ConfigError, Diverged
 
 _MAX_OVERFLOWS = 30  # fp16 skips its first updates, while the loss scale falls
@@ -25,7 +25,7 @@ class Timing:
 
     side: Side
     rounds: list[list[Sample]] = field(default_factory=list)
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: Facts = field(default_factory=Facts)
     variant: str | None = None
     trials: dict[str, float] = field(default_factory=dict)  # each variant's rate
     steps: int = 1  # in a sample

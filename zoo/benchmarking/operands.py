@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from readers.errors import nearest
 from zoo.benchmarking import processes, sides
 from zoo.benchmarking.case import BenchmarkCase
-from zoo.benchmarking.runner import Runner, Sample, Workload
+from zoo.benchmarking.runner import Facts, Runner, Sample, Workload
 from zoo.config.messages import explain
 from zoo.errors import ConfigError, Diverged, SetupError
 from zoo.experiment import Experiment
@@ -155,7 +155,7 @@ class OperatorRunner(Runner):
         self._passes = []
         return super().run(steps)
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self) -> Facts:
         forward, backward = np.median(self._passes, axis=0).tolist()
         return {**super().finish(), "passes_s": {"forward": forward, "backward": backward}}
 

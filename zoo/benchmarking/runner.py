@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import psutil
@@ -101,6 +101,23 @@ class Sample:
         return self.count / self.seconds
 
 
+class Facts(TypedDict, total=False):
+    """What a runner knows of its work, for the result."""
+
+    batch_size: int
+    shapes: dict[str, list[int]]
+    parameters: int
+    fast_paths: bool
+    threads: int
+    workers: int
+    passes_s: dict[str, float]
+    peak_tensor_bytes: int
+    peak_resident_bytes: int
+    settings: list[str]  # a rival's
+    versions: dict[str, str]  # of a rival's libraries
+    environment: dict[str, Any]
+
+
 class Runner(ABC):
     """One rival, in its own process."""
 
@@ -111,7 +128,7 @@ class Runner(ABC):
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
         self.resources = ExitStack()
-        self.facts: dict[str, Any] = {}  # for the result
+        self.facts: Facts = {}
 
     def describe(self) -> dict[str, Any]:
         return {"variants": self.variants, "granule": self.granule, "backlog": self.backlog, "facts": self.facts}
@@ -140,7 +157,7 @@ class Runner(ABC):
         sample.seconds = time.perf_counter() - started
         return sample
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self) -> Facts:
         """Facts that are known only after the steps."""
         return {**self.facts, "peak_resident_bytes": _peak_resident_bytes()}
 

@@ -16,7 +16,7 @@ from paddle import profiler
 
 from readers.dataset import Batch, num_rows
 from readers.loader import Loader, num_workers
-from zoo.benchmarking.runner import LEARNING_RATE, Runner, Sample, Workload, product_rate, shapes_of
+from zoo.benchmarking.runner import LEARNING_RATE, Facts, Runner, Sample, Workload, product_rate, shapes_of
 from zoo.distributed import collectives
 from zoo.distributed.exchange import Share, add_by_name
 from zoo.distributed.group import join
@@ -100,7 +100,7 @@ class PaddleRunner(Runner):
                 f"Paddle's to_static failed on this model ({type(error).__name__}: {cause}); leave out --to-static."
             ) from error
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self) -> Facts:
         return {**super().finish(), "peak_tensor_bytes": compat.peak_bytes()}
 
     def product_rate(self) -> float:
@@ -134,7 +134,7 @@ class ModelRunner(PaddleRunner):
     def note(self, batch: Batch) -> None:
         self.facts |= {"batch_size": self.task.count(batch), "shapes": shapes_of(batch)}
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self) -> Facts:
         if self._static is not None and not self._static.get_traced_count():
             raise ConfigError(
                 "to_static converts the model's `forward`, which this task does not call here; leave out --to-static."

@@ -3,7 +3,6 @@
 import importlib
 import json
 import os
-import signal
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from readers.processes import python_command
+from readers.processes import describe_exit, python_command
 
 # Those with compiled parts, by module, with the name that pip knows.
 LIBRARIES = {
@@ -123,4 +122,4 @@ def _run_child(log: Path) -> str:
         status = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT_S).returncode
     except subprocess.TimeoutExpired:
         return f"it hung for {TIMEOUT_S} s"
-    return f"it crashed with {signal.Signals(-status).name}" if status < 0 else f"it exited with status {status}"
+    return f"it {describe_exit(status)}"
