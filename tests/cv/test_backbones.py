@@ -17,6 +17,7 @@ from zoo.errors import ConfigError
 from zoo.runs.pretrained import load_pretrained
 
 SMALL = ["model.num_classes=3", "data.image_size=64", "optimizer.name=sgd", "optimizer.weight_decay=0"]
+OWN = ["model.name=backbone", "model.backbone=tests.cv.networks:TinyBackbone"]
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +78,8 @@ def test_a_classifier_s_options_reach_its_backbone():
         ("deeplabv3p", ["model.backbone=fixed", "model.norm=group"], "fixed cannot have the norm `group`"),
         ("deeplabv3p", ["model.backbone=fixed", "model.norm=batch"], "fixed cannot have model.output_stride=16"),
         ("deeplabv3p", ["model.backbone=resnet19"], "expected resnet10, "),
+        ("resnet18", [*OWN, "model.frozen_stages=1"], "TinyBackbone is given only output_stride and norm"),
+        ("resnet18", [*OWN, "model.backbone_width=0.5"], "TinyBackbone is given only output_stride and norm"),
     ],
 )
 def test_what_a_backbone_cannot_do_gets_a_sentence(config, settings, message, monkeypatch):

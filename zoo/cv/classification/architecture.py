@@ -29,6 +29,7 @@ from zoo.cv.classification.config import (
     SEResNeXtExperiment,
     VGGExperiment,
 )
+from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 from zoo.graphs import Graph
 
@@ -164,6 +165,11 @@ class BackboneClassifier(ClassificationArchitecture[BackboneClassifierExperiment
         from zoo.cv.layers import Norm
 
         model = self.config.model
+        if model.backbone not in BACKBONES and (model.backbone_width != 1 or model.frozen_stages):
+            raise ConfigError(
+                f"model.backbone: {model.backbone} is given only output_stride and norm; narrow or freeze it in its "
+                "own class, and remove model.backbone_width and model.frozen_stages."
+            )
         spec = BackboneSpec(
             Norm(model.norm),
             width=model.backbone_width,

@@ -47,11 +47,13 @@ class ResNetConfig(_ResidualConfig):
 class BackboneClassifierConfig(ClassifierConfig):
     name: str = "backbone"
     backbone: BackboneName = Field("resnet50", description="Any of the backbones, or your own class.")
-    backbone_width: float = Field(1.0, ge=1 / 16, description="Multiplies the backbone's channels.")
+    backbone_width: float = Field(1.0, ge=1 / 16, description="Multiplies a built-in backbone's channels.")
     norm: Literal["batch", "frozen", "group"] = Field(
         "batch", description="`frozen` is BatchNorm whose statistics stay as they were loaded."
     )
-    frozen_stages: int = Field(0, ge=0, description="Parts of the backbone that do not learn; the stem is the first.")
+    frozen_stages: int = Field(
+        0, ge=0, description="Parts of a built-in backbone that do not learn; the stem is the first."
+    )
     dropout: _Probability = Field(0.0, description="Ahead of the classifier.")
 
 
