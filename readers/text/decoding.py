@@ -120,7 +120,8 @@ class TextFile:
     def _sample(self) -> bytes:
         sample = b""
         for chunk in self._chunks():
-            sample = _ASCII_RUN.sub(b"", sample + chunk)
+            # Chinese in UTF-16 often looks like ASCII, so a run goes in fours, and what follows stays aligned.
+            sample = _ASCII_RUN.sub(lambda run: run[0][: len(run[0]) % 4], sample + chunk)
             if len(sample) >= _SAMPLE_BYTES:
                 break
         return sample[:_SAMPLE_BYTES]

@@ -77,6 +77,15 @@ def test_a_byte_order_mark_beats_the_setting_which_may_be_meant_for_other_files(
     assert read(CHINESE.encode(encoding), encoding="gbk") == (CHINESE.splitlines(), [])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@seed(0)
+@given(st.lists(st.sampled_from(["中" * 8, "中" * 9, "的", "工", "说", "付", "😀", "x", "ü", "\n"]), max_size=12))
+def test_marked_text_whose_bytes_look_like_ascii_is_read(encoding, parts):
+    text = f"a{''.join(parts)}说付"  # in UTF-16, 中 is two printable bytes; out of step, 付 is half of a pair
+    FILE.write_bytes(f"\ufeff{text}".encode(encoding))
+    assert decoding.read_text(FILE) == text
+
+
 @pytest.mark.parametrize("name", ["向日葵", "向日葵與貓"])  # the second byte of the last character is ASCII
 def test_one_name_late_in_a_large_file_of_short_lines_is_enough(name, monkeypatch):
     monkeypatch.setattr(decoding, "CHUNK_BYTES", 50_000)
