@@ -19,9 +19,8 @@ _MARKED = ("utf-8-sig", "utf-16", "utf-32")  # as chardet names text with a byte
 _LEGACY = ("gb18030", "cp1252")
 _ENCODINGS = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", *_MARKED, *_LEGACY)
 _SAMPLE_BYTES = 1 << 16
-# Long runs of ASCII say nothing of the encoding, and would drown a few Chinese names in a long file.
-# A run leaves the byte after a high one alone, since that may be the second half of a GBK character.
-_ASCII_RUN = re.compile(rb"(?<![\x80-\xff])[\t\n\r -~]{16,}")
+# High bytes, with a letter to each side. The second half of a GB18030 character may be ASCII, from "0" on.
+_WORD = re.compile(rb"[A-Za-z]?(?:[\x80-\xff][0-\xff]?[A-Za-z]?)+")
 _QUOTED_CHARS = 40  # to each side of the first one that is not ASCII
 _IMPOSTORS = (
     (rb"PK\x03\x04", "a zip archive or spreadsheet"),
@@ -118,10 +117,16 @@ class TextFile:
         return iter([self._head]) if len(self._head) < CHUNK_BYTES else self._read()
 
     def _sample(self) -> bytes:
+        """Each word that is not ASCII, once.
+
+        Long runs of ASCII would drown a few Chinese names, and chardet takes two names repeated for Western text.
+        """
+        if b"\0" in self._head or self._head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return self._head[:_SAMPLE_BYTES]  # cutting bytes out of UTF-16 or UTF-32 would put it out of step
         sample = b""
         for chunk in self._chunks():
-            # Chinese in UTF-16 often looks like ASCII, so a run goes in fours, and what follows stays aligned.
-            sample = _ASCII_RUN.sub(lambda run: run[0][: len(run[0]) % 4], sample + chunk)
+            rest = chunk[:1] if chunk.isascii() else chunk  # one byte may finish the last word
+            sample = b"\n".join(dict.fromkeys(_WORD.findall(sample + rest)))
             if len(sample) >= _SAMPLE_BYTES:
                 break
         return sample[:_SAMPLE_BYTES]

@@ -6,6 +6,7 @@ import json
 import logging
 import re
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import given, seed
@@ -81,7 +82,7 @@ def test_a_byte_order_mark_beats_the_setting_which_may_be_meant_for_other_files(
 @seed(0)
 @given(st.lists(st.sampled_from(["中" * 8, "中" * 9, "的", "工", "说", "付", "😀", "x", "ü", "\n"]), max_size=12))
 def test_marked_text_whose_bytes_look_like_ascii_is_read(encoding, parts):
-    text = f"a{''.join(parts)}说付"  # in UTF-16, 中 is two printable bytes; out of step, 付 is half of a pair
+    text = f"{''.join(parts)}说付"  # in UTF-16, 中 is two printable bytes; out of step, 付 is half of a pair
     FILE.write_bytes(f"\ufeff{text}".encode(encoding))
     assert decoding.read_text(FILE) == text
 
@@ -93,6 +94,28 @@ def test_one_name_late_in_a_large_file_of_short_lines_is_enough(name, monkeypatc
     lines, (note,) = read(content.encode("gbk"), lambda *given: list(read_lines(*given, Findings())))
     assert lines == content.splitlines()
     assert f"'{name}_with" in note and "line 40001" in note
+
+
+@pytest.mark.parametrize("line", ["images/{number:06d}.jpg {name}", "{number},{name}", "{name}/{name}{number}.jpg"])
+@pytest.mark.parametrize("names", [("猫", "狗"), ("正常", "异常"), ("游泳", "跑步"), ("安全帽",)], ids="-".join)
+def test_a_long_list_that_repeats_one_or_two_chinese_names_is_read(names, line):
+    lines = [line.format(number=number, name=name) for name in names for number in range(500)]
+    assert read("\n".join(lines).encode("gbk"))[0] == lines
+
+
+def test_a_sorted_list_whose_first_name_is_also_valid_utf8_is_read():
+    lines = ["猫 0"] * 40_000 + ["狗 1"]
+    assert read("\n".join(lines).encode("gbk"))[0] == lines
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+@seed(0)
+@given(chunk_bytes=st.integers(4, 40))
+def test_a_character_may_lie_across_two_chunks(encoding, chunk_bytes):
+    text = f"a 向日葵與貓{' x' * 30}\n向日葵 😀\n向日葵與貓{' y' * 30}\n"
+    FILE.write_bytes(text.encode(encoding))
+    with mock.patch.object(decoding, "CHUNK_BYTES", chunk_bytes):
+        assert decoding.read_text(FILE) == text
 
 
 def test_a_config_in_a_guessed_encoding_is_logged(caplog):
@@ -114,7 +137,7 @@ SPELLINGS += [(language, encoding) for language in WORDS for encoding in ("utf-8
 @seed(0)
 @given(data=st.data())
 def test_generated_lists_tables_and_json_come_back_as_written(language, encoding, data):
-    names = data.draw(st.lists(st.sampled_from(WORDS[language]), min_size=3, max_size=8, unique=True))
+    names = data.draw(st.lists(st.sampled_from(WORDS[language]), min_size=1, max_size=8, unique=True))
     rows = [[f"images/{name}/{number:06d}.jpg", name] for number, name in enumerate(names)]
     separator = data.draw(st.sampled_from("\t,;|"))
     lines, notes = read("\r\n".join(map(separator.join, rows)).encode(encoding))
