@@ -165,6 +165,7 @@ class BackboneClassifier(ClassificationArchitecture[BackboneClassifierExperiment
         from zoo.cv.layers import Norm
 
         model = self.config.model
+        # Not in `build_backbone`: a detector's config may inherit these keys, and must still take a user's backbone.
         if model.backbone not in BACKBONES and (model.backbone_width != 1 or model.frozen_stages):
             raise ConfigError(
                 f"model.backbone: {model.backbone} is given only output_stride and norm; narrow or freeze it in its "
