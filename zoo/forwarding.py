@@ -100,7 +100,8 @@ class Forwarding(ABC):
             for part in _PARTS.keys() & vars(self).keys():
                 if name in ("config", "description"):
                     setattr(getattr(self, part), name, value)
-                self._lend_overrides(part, getattr(self, part))
+                elif hasattr(type(self), name):  # a task's own state, which may change every step, replaces no method
+                    self._lend_overrides(part, getattr(self, part))
 
     @classmethod
     def _overrides(cls, part: str, assigned: Collection[str] = ()) -> dict[str, str]:
