@@ -162,7 +162,7 @@ class ArrayReader:
     def _csv(self, path: Path) -> np.ndarray:
         try:
             # A guessed encoding needs no warning, since it can only affect the heading.
-            lines = list(split_lines(TextFile(path, self.encoding), MAX_LINE_BYTES))
+            lines = list(split_lines(TextFile(path, self.encoding, max_line_bytes=MAX_LINE_BYTES), MAX_LINE_BYTES))
         except DataError as error:
             raise BadFeatures(str(path), "unreadable features", str(error).removeprefix(str(path))[2:]) from error
         return _parse_table(lines)

@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import AnyStr
 
 import chardet
 
@@ -40,16 +41,30 @@ def impostor(head: bytes) -> str | None:
     return next((what for pattern, what in _IMPOSTORS if re.match(pattern, head, re.DOTALL)), None)
 
 
+def until_long_line(pieces: Iterator[AnyStr], max_line_bytes: int | None) -> Iterator[AnyStr]:
+    """For a look ahead, which need not go further into a line that is sure to be refused."""
+    unbroken = 0
+    for piece in pieces:
+        yield piece
+        is_broken = ("\n" in piece or "\r" in piece) if isinstance(piece, str) else (b"\n" in piece or b"\r" in piece)
+        unbroken = 0 if is_broken else unbroken + len(piece)
+        if max_line_bytes and unbroken > max_line_bytes:
+            return
+
+
 class TextFile:
     """Text of any size, read in pieces. A byte-order mark beats the `declared` encoding, which beats a guess."""
 
-    def __init__(self, path: Path, declared: str | None = None, remedy: str = SET_ENCODING) -> None:
+    def __init__(
+        self, path: Path, declared: str | None = None, remedy: str = SET_ENCODING, max_line_bytes: int | None = None
+    ) -> None:
         self.path = path
         self._remedy = remedy
         self._head = next(self._read(), b"")
         if what := impostor(self._head[:512]):
             raise DataError(f"{path}: starts like {what}, not like text; download, unpack or export it as text.")
-        found = chardet.detect(self._sample(), include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+        sample = self._head[:_SAMPLE_BYTES] if declared else self._sample(max_line_bytes)
+        found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
         if declared and found not in _MARKED:
             self.encoding = declared
         elif found in (None, "ascii"):  # None is for control characters, which UTF-8 text may hold
@@ -116,7 +131,7 @@ class TextFile:
         """A small file is opened only once."""
         return iter([self._head]) if len(self._head) < CHUNK_BYTES else self._read()
 
-    def _sample(self) -> bytes:
+    def _sample(self, max_line_bytes: int | None) -> bytes:
         """Each word that is not ASCII, once.
 
         Long runs of ASCII would drown a few Chinese names, and chardet takes two names repeated for Western text.
@@ -124,7 +139,7 @@ class TextFile:
         if b"\0" in self._head or self._head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return self._head[:_SAMPLE_BYTES]  # cutting bytes out of UTF-16 or UTF-32 would put it out of step
         sample = b""
-        for chunk in self._chunks():
+        for chunk in until_long_line(self._chunks(), max_line_bytes):
             rest = chunk[:1] if chunk.isascii() else chunk  # one byte may finish the last word
             sample = b"\n".join(dict.fromkeys(_WORD.findall(sample + rest)))
             if len(sample) >= _SAMPLE_BYTES:
@@ -163,13 +178,15 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     return file.content()
 
 
-def open_text(path: Path, reading: Reading[DataConfig], is_streamed: bool = False) -> TextFile:
+def open_text(
+    path: Path, reading: Reading[DataConfig], is_streamed: bool = False, max_line_bytes: int | None = None
+) -> TextFile:
     """A file of a data set, under its settings. One that `is_streamed` may have any size."""
     if limit := getattr(reading.config, "max_file_bytes", None):  # only kinds of data with large files have the setting
         _check_size(path, limit, "if it is the right file, raise data.max_file_bytes.")
     elif not is_streamed:
         _check_size(path, MAX_FILE_BYTES)
-    file = TextFile(path, reading.config.encoding)
+    file = TextFile(path, reading.config.encoding, max_line_bytes=max_line_bytes)
     if warning := file.warning():
         reading.warn(warning)
     return file

@@ -9,7 +9,7 @@ from readers.errors import DataError
 from readers.findings import Findings
 from readers.reading import Reading
 from readers.settings import DataConfig
-from readers.text.decoding import TextFile, open_text
+from readers.text.decoding import TextFile, open_text, until_long_line
 
 # All that `str.splitlines` breaks at, besides the line feed.
 _SEPARATORS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -18,12 +18,14 @@ _log = logging.getLogger(__name__)
 
 def load_lines(path: Path, reading: Reading[DataConfig]) -> list[str]:
     """Of a list or a small table, as they are written."""
-    return list(split_lines(open_text(path, reading), reading.config.max_line_bytes))
+    limit = reading.config.max_line_bytes
+    return list(split_lines(open_text(path, reading, max_line_bytes=limit), limit))
 
 
 def read_lines(path: Path, reading: Reading[DataConfig], findings: Findings) -> Iterator[str]:
     """Of a corpus or a large table, one at a time. A separator inside a line becomes a space, counted in `findings`."""
-    lines = split_lines(open_text(path, reading, is_streamed=True), reading.config.max_line_bytes)
+    limit = reading.config.max_line_bytes
+    lines = split_lines(open_text(path, reading, is_streamed=True, max_line_bytes=limit), limit)
     for number, written in enumerate(lines, 1):
         line, num_separators = _SEPARATORS.subn(" ", written)
         if num_separators:
@@ -46,7 +48,7 @@ def split_lines(file: TextFile, max_bytes: int) -> Iterator[str]:
 
     Carriage returns end lines only in a file without a line feed.
     """
-    end = "\n" if any("\n" in text for text in file.pieces()) else "\r"
+    end = "\n" if any("\n" in text for text in until_long_line(file.pieces(), max_bytes)) else "\r"
     number = 1
 
     def checked(line: str) -> str:

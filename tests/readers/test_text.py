@@ -5,9 +5,11 @@ import gzip
 import json
 import logging
 import re
+import sys
 from pathlib import Path
 from unittest import mock
 
+import psutil
 import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
@@ -169,6 +171,42 @@ def test_generated_lists_tables_and_json_come_back_as_written(language, encoding
 def test_bad_text_is_refused_with_its_place(content, message):
     with pytest.raises(DataError, match=f"file.txt.*{message}"):
         read(content)
+
+
+def bytes_read():
+    return psutil.Process().io_counters().read_chars
+
+
+def load_streamed(path, reading):
+    return list(read_lines(path, reading, Findings()))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts the bytes that the process reads")
+@pytest.mark.parametrize("load", [load_lines, load_streamed])
+@pytest.mark.parametrize(("start", "line"), [("", 1), ("a 0\n", 2), ("a 0\r", 2), (CHINESE, 4)])
+def test_a_long_line_is_refused_without_reading_it_to_its_end(load, start, line):
+    read(CHINESE.encode())  # chardet reads its own files on first use
+    before = bytes_read()
+    with pytest.raises(DataError, match=f"line {line}.*max_line_bytes"):
+        read(start.encode() + b"x" * (32 << 20), load)
+    assert bytes_read() - before < 16 << 20
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts the bytes that the process reads")
+def test_a_file_is_not_searched_for_an_encoding_that_is_declared():
+    read(CHINESE.encode())
+    FILE.write_bytes(b"a 0\n" * (8 << 20))
+    before = bytes_read()
+    assert next(read_lines(FILE, Reading(DataConfig(encoding="gbk")), Findings())) == "a 0"
+    assert bytes_read() - before < 16 << 20
+
+
+def test_an_encoding_is_found_behind_a_long_line_that_is_allowed():
+    long = "x" * (4 << 20)
+    lines, _ = read(f"{long}\n{CHINESE}".encode("gbk"), max_line_bytes=len(long))
+    assert lines == [long, *CHINESE.splitlines()]
+    document = {"images": long, "categories": CHINESE}
+    assert read(json.dumps(document, ensure_ascii=False).encode("gbk"), load_json)[0] == document
 
 
 LINES = st.lists(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\n\r\0\ufeff")), max_size=5)
