@@ -24,7 +24,9 @@ ENDLESS = ["train.epochs=100000", "eval.every_epochs=100000"]
 
 
 @contextmanager
-def start(*more, config=TOY, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options):
+def start(*more, config=TOY, stdout=subprocess.PIPE, stderr=subprocess.PIPE, hang_up=signal.SIG_DFL, **options):
+    """`hang_up` is not left to be inherited, since the tests themselves may run under nohup."""
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, hang_up)
     words = command("train", "-c", config, "--out", "run", *more, "-o", *ENDLESS)
     with subprocess.Popen(words, stdout=stdout, stderr=stderr, start_new_session=True, **options) as process:
         try:
@@ -81,7 +83,7 @@ def test_a_terminal_that_hangs_up_saves():
 
 
 def test_under_nohup_a_hang_up_is_ignored():
-    with start(stdout=subprocess.DEVNULL, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)) as process:
+    with start(stdout=subprocess.DEVNULL, hang_up=signal.SIG_IGN) as process:
         wait_for_steps()
         process.send_signal(signal.SIGHUP)
         wait_for_steps(len(read_history(Path("run"))) + 5)
