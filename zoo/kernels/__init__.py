@@ -5,6 +5,7 @@ Models call `ops` and use stock layers. Outside `tuned`, and in static mode, the
 
 from zoo.kernels import ops
 from zoo.kernels.layers import tuned
+from zoo.kernels.onednn import free_routines
 from zoo.kernels.selftest import obstacle
 
-__all__ = ["obstacle", "ops", "tuned"]
+__all__ = ["free_routines", "obstacle", "ops", "tuned"]

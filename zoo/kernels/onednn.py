@@ -29,6 +29,7 @@ _QUERY_ARGUMENT = 255
 _OUT_OF_MEMORY = 1
 _ALIGNMENT = 64
 _MAX_CACHED = 1024
+_caches: list[Any] = []  # of the functions that `cached` wraps
 
 
 class Arg(IntEnum):
@@ -234,4 +235,17 @@ def cached(build: Callable[..., T]) -> Callable[..., T]:
     def find(thread: int, counts: tuple[int, ...], *arguments: Any) -> T:
         return build(*arguments)
 
+    _caches.append(find)
     return functools.wraps(build)(lambda *arguments: find(threading.get_ident(), _num_threads(), *arguments))
+
+
+def free_routines() -> None:
+    """Free the machine code of every shape met so far. The library has a cache of its own, which also holds it."""
+    if not any(cache.cache_info().misses for cache in _caches):
+        return  # the library may be absent
+    for cache in _caches:
+        cache.cache_clear()
+    capacity = c_int()
+    call("get_primitive_cache_capacity", byref(capacity))
+    call("set_primitive_cache_capacity", 0)
+    call("set_primitive_cache_capacity", capacity)
