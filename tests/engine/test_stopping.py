@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -166,14 +167,52 @@ def test_sigterm_in_start_up_ends_with_one_line(photos, after, delay_s):
         next(line for line in process.stdout if line.startswith(after))
         time.sleep(delay_s)
         process.terminate()
-        _, said = process.communicate()
+        _, said = process.communicate(timeout=120)
     assert process.returncode == 143
     assert said.startswith("Stopped by SIGTERM.") and said.count("\n") == 1
+
+
+@pytest.mark.parametrize("place", ["bare_except", "finalizer", "backward_pass"])
+def test_sigterm_ends_the_run_where_its_exception_is_dropped_or_replaced(place):
+    script = f"""
+        import signal, sys, paddle
+        from tests.engine.toy import Toy
+        from zoo.cli import main
+
+        def terminate(*arguments):
+            signal.raise_signal(signal.SIGTERM)
+
+        def bare_except():  # as in OpenCV's import
+            try:
+                terminate()
+            except:
+                pass
+
+        def finalizer():
+            type("Handle", (), dict(__del__=terminate))()
+
+        class Copy(paddle.autograd.PyLayer):
+            forward = staticmethod(lambda context, x: x.clone())
+            backward = staticmethod(terminate)
+
+        def backward_pass():  # as in the memory trace
+            Copy.apply(paddle.to_tensor(1.0, stop_gradient=False)).backward()
+
+        def read(*arguments, real=Toy.read):
+            {place}()
+            return real(*arguments)
+
+        Toy.read = read
+        sys.exit(main(["train", "-c", {str(TOY)!r}, "--out", "run", "-o", *{ENDLESS!r}]))
+    """
+    done = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 143
+    assert done.stderr.splitlines()[-1].startswith("Stopped by SIGTERM.") and "Traceback" not in done.stderr
 
 
 def test_sigterm_in_start_up_when_a_users_task_has_imported_paddle():
     with start(text=True) as process:
         next(line for line in process.stdout if line.startswith("val:"))
         process.terminate()
-        _, said = process.communicate()
+        _, said = process.communicate(timeout=120)
     assert process.returncode == 143 and said.splitlines()[-1].startswith("Stopped by SIGTERM.")

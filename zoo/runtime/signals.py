@@ -1,9 +1,11 @@
 """Signals: those that end a command, keeping them from Paddle's handler, and deferring them to a safe point."""
 
+import _thread
 import os
 import signal
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from typing import Any, TextIO, cast
 from zoo.errors import Interrupted, output_error
 
 Handler = Callable[[int, object], None]
+_REPEAT_AFTER_S = 0.1
 
 
 def in_main_thread() -> bool:
@@ -37,13 +40,38 @@ def handled(numbers: list[int], handler: Handler) -> Iterator[None]:
 
 @contextmanager
 def raised_signals() -> Iterator[None]:
-    """For a command: SIGTERM and a hang-up end it as Ctrl-C does, with its temporary files removed."""
+    """For a command: SIGTERM and a hang-up end it as Ctrl-C does, with its temporary files removed.
+
+    A finalizer or a library's bare `except` may drop the exception, and a scheduler does not ask twice. So if the
+    exception is freed while the command still runs, the signal is delivered again.
+    """
+
+    def repeat(number: int) -> None:
+        threading.Timer(_REPEAT_AFTER_S, _thread.interrupt_main, [number]).start()
+
+    def watched(error: Interrupted) -> Interrupted:
+        stack.callback(weakref.finalize(error, repeat, error.number).detach)
+        return error
 
     def handle(number: int, frame: object) -> None:
-        raise Interrupted(number, "")
+        received.append(number)
+        raise watched(Interrupted(number, ""))  # in a variable, it would be kept alive by its own traceback
 
-    with handled(terminating(), handle):
-        yield
+    def report_unraisable(dropped: "sys.UnraisableHookArgs") -> None:
+        if not isinstance(dropped.exc_value, Interrupted):
+            earlier_hook(dropped)
+
+    received: list[int] = []
+    earlier_hook = sys.unraisablehook
+    with ExitStack() as stack, handled(terminating(), handle):
+        stack.callback(setattr, sys, "unraisablehook", earlier_hook)
+        sys.unraisablehook = report_unraisable
+        try:
+            yield
+        except Exception as error:
+            if received:  # Paddle replaces what is raised in a backward pass with an error of its own
+                raise Interrupted(received[0], "") from error
+            raise
 
 
 class _Rearming:
