@@ -20,6 +20,8 @@ from pydantic import (
 from readers.settings import Config, DataConfig, FromList, PathText
 
 _BelowOne = Annotated[float, Field(ge=0, lt=1)]
+# YAML 1.1 tools rewrite `off` as false.
+_Amp = Annotated[Literal["off", "fp16", "bf16", "auto"], BeforeValidator(lambda x: "off" if x is False else x)]
 
 
 def parse_bytes(value: Any) -> int:
@@ -63,23 +65,20 @@ class TrainConfig(Config):
     memory_limit: Annotated[int, BeforeValidator(parse_bytes)] | None = Field(
         None, description="Memory that training may take, such as `8GB`. Unset: what is free."
     )
-    amp: Literal["off", "fp16", "bf16", "auto"] = Field(
-        "off", description="Mixed precision; `auto` is bf16 where the GPU has it, else fp16."
+    amp: _Amp = Field("off", description="Mixed precision; `auto` is bf16 where the GPU has it, else fp16.")
+    amp_level: Literal["O1", "O2"] = Field(
+        "O1", description="`O1` runs products in half precision; `O2` all that is safe, with float32 master weights."
     )
     amp_emulate: bool = Field(False, description="On a CPU, imitate `amp` by rounding to half precision.")
     loss_scale: float = Field(65536.0, ge=1, le=2.0**64, description="The first loss scale of fp16.")
     loss_scale_interval: PositiveInt = Field(1000, description="Good steps before the loss scale doubles.")
     recompute: bool = Field(False, description="Redo each block's forward pass instead of storing it.")
+    to_static: bool = Field(False, description="Train the network as a static graph, through `paddle.jit.to_static`.")
     drop_last: bool = Field(False, description="Leave out an epoch's short last batch.")
     max_bad_steps: PositiveInt = Field(10, description="Non-finite or exploding steps in a row that end the run.")
     explosion_factor: Annotated[float, Field(gt=1)] | None = Field(
         1000.0, description="A loss or gradient this many times that of the first steps has exploded. Unset: never."
     )
-
-    @field_validator("amp", mode="before")
-    @classmethod
-    def _false_is_off(cls, value: Any) -> Any:
-        return "off" if value is False else value  # YAML 1.1 tools rewrite `off` as false
 
     @model_validator(mode="after")
     def _has_an_end(self) -> "TrainConfig":
@@ -140,6 +139,7 @@ class EvalConfig(Config):
     every_epochs: PositiveInt = Field(1, description="Evaluate this often, and always at the end.")
     every_steps: PositiveInt | None = Field(None, description="Replaces `every_epochs`.")
     batch_size: PositiveInt | None = Field(None, description="Unset: `train.batch_size`, cut into micro-batches.")
+    amp: _Amp = Field("off", description="Mixed precision in evaluation and prediction on a GPU, as `train.amp`.")
     patience: PositiveInt | None = Field(None, description="Stop after this many evaluations without progress.")
     min_delta: NonNegativeFloat = Field(0.0, description="The least gain that `patience` counts as progress.")
 
@@ -168,7 +168,10 @@ class GpuConfig(Config):
     autotune: bool | Literal["auto"] = Field(
         "auto", description="Have cuDNN time its algorithms; `auto` does so if all batches have one shape."
     )
-    channels_last: bool = Field(False, description="With `train.amp`, have Paddle keep feature maps channels-last.")
+    channels_last: bool = Field(False, description="Has no effect: feature maps stay channels-first.")
+    deterministic: bool = Field(
+        False, description="Use the card's repeatable algorithms, which are slower. It turns `autotune` off."
+    )
 
 
 class DistributedConfig(Config):
@@ -179,7 +182,7 @@ class DistributedConfig(Config):
 class Experiment(Config):
     task: str = Field(description="A built-in task, or your own as `package.module:Class`.")
     seed: int = Field(0, ge=0, lt=2**63, description="Decides initial weights, order, augmentation and dropout.")
-    device: str = Field("auto", description="`auto`, `cpu`, `gpu` or `gpu:N`.")
+    device: str = Field("auto", description="`auto`, `cpu`, `gpu` or `gpu:N`. Untested: `npu`, `xpu:N` and the like.")
     model: ModelConfig = ModelConfig()
     data: DataConfig = DataConfig()
     train: TrainConfig
@@ -199,8 +202,8 @@ class Experiment(Config):
     @field_validator("device")
     @classmethod
     def _known_device(cls, value: str) -> str:
-        if not re.fullmatch(r"auto|cpu|gpu(:[0-9]+)?", value):
-            raise ValueError("expected auto, cpu, gpu or gpu:N")
+        if not re.fullmatch(r"auto|cpu|(?!auto:|cpu:|cuda)[a-z][a-z0-9_]*(:[0-9]+)?", value):
+            raise ValueError("expected auto, cpu, gpu, gpu:N, or the name of another of Paddle's devices, such as npu")
         return value
 
 

@@ -12,6 +12,7 @@ from zoo.engine.precision import Precision
 from zoo.engine.recompute import recomputing
 from zoo.errors import ConfigError
 from zoo.runs.weights import running_statistics
+from zoo.runtime.statistics import Statistics
 from zoo.task import AnyTask
 
 
@@ -61,20 +62,6 @@ def weighted_losses(
     return {name: term / (weights[name] or 1) for name, term in terms.items()}
 
 
-class Statistics:
-    """What a forward pass changes in a model, such as BatchNorm's running means."""
-
-    def __init__(self, model: nn.Layer) -> None:
-        self.tensors = running_statistics(model)
-
-    def copy(self) -> list[Tensor]:
-        return [tensor.clone() for tensor in self.tensors]
-
-    def restore(self, copies: Sequence[Tensor]) -> None:
-        for copy, tensor in zip(copies, self.tensors, strict=True):
-            paddle.assign(copy, tensor)
-
-
 class UpdatePass:
     def __init__(
         self, task: AnyTask, model: nn.Layer, update: Update, precision: Precision, recompute: bool = False
@@ -88,7 +75,7 @@ class UpdatePass:
         self._others = [one for one in model.parameters() if not one.stop_gradient and id(one) not in own]
         # A recomputed block cannot be differentiated twice.
         self._blocks = task.architecture.recompute_blocks(model) if recompute and not update.second_order else []
-        self._statistics = Statistics(model) if self._blocks else None
+        self._statistics = Statistics(running_statistics(model)) if self._blocks else None
 
     @contextmanager
     def applied(self) -> Iterator[None]:

@@ -21,11 +21,12 @@ from zoo.engine import tuning
 from zoo.engine.divergence import ExplosionLimit, SkipCause, StepResult
 from zoo.engine.microbatch import MEMORY_REMEDIES, CarriedState, MicroBatches
 from zoo.engine.optimizer import Optimizer
-from zoo.engine.passes import Statistics, UpdatePass, checked_updates
+from zoo.engine.passes import UpdatePass, checked_updates
 from zoo.engine.precision import LossScale, Precision
 from zoo.errors import ConfigError, SetupError
-from zoo.runs.weights import to_arrays
+from zoo.runs.weights import running_statistics, to_arrays
 from zoo.runtime import compat
+from zoo.runtime.statistics import Statistics
 from zoo.task import AnyTask
 
 T = TypeVar("T")
@@ -89,7 +90,7 @@ class Step:
         self.limit = ExplosionLimit(train.explosion_factor)
         self.rank_state = task.architecture.training_state()
         self._carried = CarriedState()  # of the whole batch, on every rank
-        self._statistics = Statistics(model)
+        self._statistics = Statistics(running_statistics(model))
         self._exchange = Exchange(self.ranks, model, self._statistics.tensors)
         self._prefetch: Callable[[], None] = lambda: None
         self.is_half_done = False  # some weights have changed, and others have yet to

@@ -18,7 +18,7 @@ from zoo.runs.summary import Summary
 STAGED = (
     *("device", "cpu.", "gpu.", "eval.", "model.pretrained", "train.epochs", "train.max_steps", "train.stop_step"),
     *("train.amp", "train.loss_scale", "train.micro_batch_size", "train.recompute", "train.max_bad_steps"),
-    "train.explosion_factor",
+    *("train.explosion_factor", "train.to_static"),
 )
 
 
