@@ -17,9 +17,9 @@ run.plot()
 """
 STATE = """
 import gc, threading
-from zoo.runtime import compat, cpu
+from zoo.runtime import accelerator, compat, cpu
 gc.collect(), cpu.return_freed_memory()
-print(compat.allocated_bytes(), threading.active_count())
+print(accelerator.allocated_bytes(), threading.active_count())
 """
 
 

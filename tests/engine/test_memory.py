@@ -17,7 +17,7 @@ from zoo.engine.precision import Precision
 from zoo.engine.recompute import recomputing
 from zoo.memory.budget import container_room
 from zoo.memory.estimator import Estimator, Setup, largest_size
-from zoo.runtime import compat
+from zoo.runtime import accelerator
 
 WIDE = ["data.image_size=96", "train.batch_size=16"]
 
@@ -84,10 +84,10 @@ def test_each_alternative_saves_what_it_says():
 
 
 def test_an_enormous_batch_is_estimated_without_allocating():
-    compat.reset_peak_bytes()
-    before = compat.allocated_bytes()
+    accelerator.reset_peak_bytes()
+    before = accelerator.allocated_bytes()
     report = zoo.estimate("vgg16", overrides=["train.batch_size=1000000"])
-    assert compat.peak_bytes() - before < 2**20
+    assert accelerator.peak_bytes() - before < 2**20
     assert report["parts"]["weights"] == report["parts"]["optimizer_state"] == 4 * 138_357_544
     assert report["peak_bytes"] > 50 * 2**40
 
@@ -108,10 +108,10 @@ def test_a_model_without_a_trace_is_extrapolated():
 
 def test_training_stays_under_a_limit_and_a_resume_repeats_its_choice(photos, capsys):
     limit = estimate("train.batch_size=7")["peak_bytes"]
-    compat.reset_peak_bytes()
-    before = compat.allocated_bytes()
+    accelerator.reset_peak_bytes()
+    before = accelerator.allocated_bytes()
     whole = train_tiny(photos, *WIDE, f"train.memory_limit={limit}", "train.epochs=2")
-    assert 0.6 * limit < compat.peak_bytes() - before <= limit
+    assert 0.6 * limit < accelerator.peak_bytes() - before <= limit
     assert "over 3 micro-batches of at most 6; BatchNorm sees" in capsys.readouterr().out
     train_tiny(photos, *WIDE, f"train.memory_limit={limit}", "train.epochs=2", "train.max_steps=1", out="parts")
     parts = train_tiny(photos, *WIDE, "train.epochs=2", out="parts", resume=True)

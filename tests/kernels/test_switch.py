@@ -13,7 +13,7 @@ from tests.support import ROOT, kernels_taken, make_step, make_task, relative_er
 from zoo import kernels
 from zoo.errors import SetupError
 from zoo.kernels import ops, switch
-from zoo.runtime import compat
+from zoo.runtime import accelerator
 
 pytestmark = pytest.mark.skipif(kernels.obstacle() is not None, reason=str(kernels.obstacle()))
 STILL = {  # without dropout, whose masks the two sides draw differently
@@ -159,13 +159,13 @@ def test_memory_is_freed_without_the_garbage_collector(single_pass):
     gc.collect()
     gc.disable()
     try:
-        before = compat.allocated_bytes()
+        before = accelerator.allocated_bytes()
         with kernels.tuned(layer, single_pass=single_pass):
             layer(leaf(2, 3, 40, 40))
-            assert compat.allocated_bytes() == before
+            assert accelerator.allocated_bytes() == before
             loss = layer(leaf(2, 3, 40, 40).detach()).sum()
         loss.backward()
-        assert compat.allocated_bytes() - before < 2 * 4 * 38 * 38  # a quarter of one map, though `loss` is alive
+        assert accelerator.allocated_bytes() - before < 2 * 4 * 38 * 38  # a quarter of one map, though `loss` is alive
     finally:
         gc.enable()
 

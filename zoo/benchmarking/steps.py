@@ -29,7 +29,7 @@ from zoo.engine.step import Step, build_model
 from zoo.errors import ConfigError, SetupError
 from zoo.memory.budget import GPU_CONTEXT_BYTES, find_budget, free_memory
 from zoo.runs.skips import SkipPolicy
-from zoo.runtime import compat, cpu
+from zoo.runtime import accelerator, compat, cpu
 
 _ENDLESS = 1 << 60
 _LIBRARY_BYTES = 1 << 30  # of address space, for threads and for the libraries' own buffers
@@ -72,7 +72,7 @@ class PaddleRunner(Runner):
         super().__init__(workload)
         self.on_gpu = workload.device != "cpu"
         self.precision = choose_precision(workload.config.train, self.on_gpu)
-        compat.reset_peak_bytes()
+        accelerator.reset_peak_bytes()
         if workload.is_tight:
             cpu.keep_freed_memory(False)
         self.facts = {"threads": cpu.num_threads(workload.config.cpu)}
@@ -101,7 +101,7 @@ class PaddleRunner(Runner):
             ) from error
 
     def finish(self) -> Facts:
-        return {**super().finish(), "peak_tensor_bytes": compat.peak_bytes()}
+        return {**super().finish(), "peak_tensor_bytes": accelerator.peak_bytes()}
 
     def product_rate(self) -> float:
         def square(side: int) -> paddle.Tensor:
@@ -258,7 +258,7 @@ class CappedTraining(Training):
 
     def run(self, steps: int) -> Sample:
         sample = super().run(steps)
-        if compat.peak_bytes() > self._limit:
+        if accelerator.peak_bytes() > self._limit:
             raise OutOfMemory
         return sample
 

@@ -13,7 +13,7 @@ from readers.dataset import Batch, num_rows, take_rows
 from zoo import kernels
 from zoo.distributed.exchange import Carry
 from zoo.errors import SetupError
-from zoo.runtime import compat, cpu
+from zoo.runtime import accelerator, compat, cpu
 from zoo.runtime.upload import Uploaded, to_tensor
 from zoo.task import AnyTask, Inputs
 
@@ -85,7 +85,7 @@ class MicroBatches:
             kernels.free_routines()
             cpu.keep_freed_memory(False)
             cpu.return_freed_memory()
-            compat.empty_cache()
+            accelerator.empty_cache()
             largest = max((take_rows(batch, rows) for rows in self.parts(batch)), key=self._task.count)
             if num_rows(largest) == 1:
                 raise SetupError(f"Out of memory with one sample at a time; free some memory, or {MEMORY_REMEDIES}.")

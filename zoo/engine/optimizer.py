@@ -14,25 +14,25 @@ from zoo.experiment import OptimizerConfig, ParameterGroup
 from zoo.kernels import update
 from zoo.kernels.switch import switched, takes
 from zoo.runs import weights
-from zoo.runtime import compat
+from zoo.runtime import compat, fused
 
 _OTHERS = ParameterGroup(match="*")
 
 
 def _build(
-    config: OptimizerConfig, parameters: Sequence[Tensor], decay: float, fused: bool
+    config: OptimizerConfig, parameters: Sequence[Tensor], decay: float, is_fused: bool
 ) -> paddle.optimizer.Optimizer:
     optimizers = paddle.optimizer
     if config.name == "sgd":
         return optimizers.SGD(config.lr, parameters)
     if config.name == "momentum":
         return optimizers.Momentum(
-            config.lr, config.momentum, parameters, config.nesterov, decay or None, use_multi_tensor=fused
+            config.lr, config.momentum, parameters, config.nesterov, decay or None, use_multi_tensor=is_fused
         )
     if config.name == "rmsprop":
         return optimizers.RMSProp(config.lr, config.rho, config.epsilon, config.momentum, parameters=parameters)
     if config.name == "adam":
-        return optimizers.Adam(config.lr, *config.betas, config.epsilon, parameters, use_multi_tensor=fused)
+        return optimizers.Adam(config.lr, *config.betas, config.epsilon, parameters)
     return optimizers.AdamW(config.lr, *config.betas, config.epsilon, parameters, decay)
 
 
@@ -46,7 +46,7 @@ def _depthwise_kernels(model: nn.Layer) -> set[int]:
     }
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Group:
     """Parameters that have the same settings, and Paddle's optimiser for them."""
 
@@ -54,6 +54,7 @@ class _Group:
     parameters: list[Tensor]
     decay: float
     lr_scale: float
+    is_in_step: bool = False  # all have had the same updates, and so Adam can take them in one call
 
 
 def _grouped(
@@ -97,12 +98,13 @@ class Optimizer:
         self._parameters = parameters
         with switched(fast):
             self._on_kernels = all(takes(one) and compat.is_plain_parameter(one) for one in parameters.values())
-        self._is_fused = fused and config.name in ("momentum", "adam")
+        self._is_fused = fused and all(one.dtype == paddle.float32 for one in parameters.values())
         self._groups = []
         for (decay, lr_scale), members in _grouped(model, parameters, config).items():
             optimizer = _build(config, members, decay, self._is_fused)
             compat.create_slots(optimizer, members)
             self._groups.append(_Group(optimizer, members, decay, lr_scale))
+            self._groups[-1].is_in_step = self._is_fused and all(map(compat.is_plain_parameter, members))
 
     def _gradients(self) -> list[Tensor]:
         found = {path: grad for path, parameter in self._parameters.items() if (grad := parameter.grad) is not None}
@@ -114,7 +116,10 @@ class Optimizer:
     def gradient_norm(self) -> Tensor:
         if self._on_kernels:
             return paddle.to_tensor(update.norm(self._gradients()), "float32")
-        squares = [compat.squared_norm(grad).astype("float32") for grad in self._gradients()]
+        if self._is_fused:
+            squares = fused.squared_norms(self._gradients())
+        else:
+            squares = [compat.squared_norm(grad).astype("float32") for grad in self._gradients()]
         return paddle.concat(squares).sum().sqrt() if squares else paddle.zeros([])
 
     @paddle.no_grad()
@@ -123,11 +128,15 @@ class Optimizer:
         config = self.config
         clipping = min(1.0, config.clip_norm / norm) if config.clip_norm and norm else 1.0
         factor = clipping / loss_scale
-        if factor != 1 or config.clip_value:
-            for grad in self._gradients():
+        gradients = self._gradients() if factor != 1 or config.clip_value else []
+        if factor != 1 and gradients and self._is_fused:
+            compat.divide_all(gradients, 1 / factor)
+        elif factor != 1:
+            for grad in gradients:
                 grad.scale_(factor)
-                if config.clip_value:
-                    grad.clip_(-config.clip_value, config.clip_value)
+        if config.clip_value:
+            for grad in gradients:
+                grad.clip_(-config.clip_value, config.clip_value)
         if config.name in ("sgd", "rmsprop", "adam"):  # for these, Paddle would copy all gradients at once
             for group in self._groups:
                 for parameter in group.parameters:
@@ -148,7 +157,19 @@ class Optimizer:
                     update.descend(parameter, rate)
             else:
                 group.optimizer.set_lr(rate)
-                compat.step_all_at_once(group.optimizer, self._is_fused and len(stepping) == len(group.parameters))
+                self._step_by_paddle(group, len(stepping))
+
+    def _step_by_paddle(self, group: _Group, num_stepping: int) -> None:
+        config = self.config
+        if not num_stepping:
+            return
+        is_whole = num_stepping == len(group.parameters)
+        group.is_in_step = group.is_in_step and is_whole
+        if config.name in ("adam", "adamw") and group.is_in_step:
+            decay = group.decay if config.name == "adamw" else 0.0
+            compat.adam_step_at_once(group.optimizer, group.parameters, config.betas, config.epsilon, decay)
+        else:
+            compat.step_all_at_once(group.optimizer, self._is_fused and is_whole and config.name == "momentum")
 
     def drop_gradients(self) -> None:
         """Frees them, which is faster than zeroing and leaves more room for the forward pass."""
@@ -166,3 +187,6 @@ class Optimizer:
 
     def load_state(self, state: Mapping[str, np.ndarray]) -> None:
         weights.assign(self.state(), state, "the optimiser's state", "resume with the code that wrote it")
+        counts = {id(one): state.get(f"{path}/beta2_pow_acc", 0) for path, one in self._parameters.items()}
+        for group in self._groups:
+            group.is_in_step = group.is_in_step and np.ptp([counts[id(one)] for one in group.parameters]) == 0

@@ -8,7 +8,7 @@ from paddle import Tensor, nn
 
 from readers.errors import some
 from zoo.architecture import Inputs, Update
-from zoo.engine.precision import Precision
+from zoo.engine.precision import CastLayers, Precision
 from zoo.engine.recompute import recomputing
 from zoo.errors import ConfigError
 from zoo.runs.weights import running_statistics
@@ -71,6 +71,7 @@ class UpdatePass:
         self._task = task
         self._model = model
         self._precision = precision
+        self._cast_layers = CastLayers(model, precision)
         own = {id(parameter) for parameter in self.parameters.values()}
         self._others = [one for one in model.parameters() if not one.stop_gradient and id(one) not in own]
         # A recomputed block cannot be differentiated twice.
@@ -83,7 +84,7 @@ class UpdatePass:
         for parameter in self._others:
             parameter.stop_gradient = True
         try:
-            with self._precision.applied_to(self._model):
+            with self._cast_layers.applied():
                 yield
         finally:
             for parameter in self._others:
@@ -103,9 +104,16 @@ class UpdatePass:
         loss = self.total(terms)
         if loss is None:
             return
-        if self._statistics is None:
+        with self._statistics_kept():
             paddle.scale(loss, loss_scale).backward()
+        self._cast_layers.finish_backward()
+
+    @contextmanager
+    def _statistics_kept(self) -> Iterator[None]:
+        """Recomputing a block updates them a second time."""
+        if self._statistics is None:
+            yield
             return
-        before = self._statistics.copy()  # recomputing a block updates them a second time
-        paddle.scale(loss, loss_scale).backward()
+        before = self._statistics.copy()
+        yield
         self._statistics.restore(before)

@@ -14,12 +14,17 @@ import paddle
 from paddle import Tensor, nn
 
 from zoo.errors import SetupError
-from zoo.experiment import TrainConfig
-from zoo.runtime import compat
+from zoo.experiment import Experiment, TrainConfig
+from zoo.runtime import accelerator, compat
+from zoo.runtime.half_weights import HalfWeights
 from zoo.runtime.patching import wrapped
 
-FLOAT32_OPERATORS = frozenset({"softmax", "log_softmax", "roi_align", "exp", "log", "sum", "reduce_sum", "rnn"})
-_DTYPES: dict[str, Literal["float16", "bfloat16"]] = {"fp16": "float16", "bf16": "bfloat16"}
+# Changes to Paddle's lists. It leaves the first out of half precision, though a GPU has kernels for them, and each
+# would then turn the maps after it back into float32. For `roi_align` and `rnn` a GPU has none.
+_ALSO_HALF = frozenset({"depthwise_conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "bmm", "group_norm"})
+_ALSO_HALF_AT_O2 = frozenset({"layer_norm"})
+_ALSO_FLOAT32 = frozenset({"roi_align", "rnn", "sum"})
+_DTYPES: dict[str, accelerator.HalfType] = {"fp16": "float16", "bf16": "bfloat16"}
 _PRODUCT_LAYERS = (
     nn.Linear,
     nn.Conv1D,
@@ -29,7 +34,6 @@ _PRODUCT_LAYERS = (
     nn.Conv2DTranspose,
     nn.Conv3DTranspose,
 )
-_FIRST_BF16_CAPABILITY = 8
 _MAX_SCALE = 2.0**24
 
 
@@ -38,33 +42,83 @@ class Precision:
     name: str = "fp32"  # or fp16, bf16
     emulated: bool = False
     note: str | None = None  # for the user, once
+    level: Literal["O1", "O2"] = "O1"
+
+    @property
+    def is_half(self) -> bool:
+        """Whether tensors really have a half type."""
+        return self.name != "fp32" and not self.emulated
+
+    def operators(self) -> tuple[frozenset[str], frozenset[str]]:
+        """Those that run in half precision, and those that run in float32. Any other follows its inputs.
+
+        At O2 Paddle would run sums, softmax and losses in half precision too. We keep O1's list of those.
+        """
+        half, single = compat.amp_lists()
+        half |= _ALSO_HALF | _ALSO_HALF_AT_O2 if self.level == "O2" else _ALSO_HALF
+        return half, (single | _ALSO_FLOAT32) - half
 
     def autocast(self) -> AbstractContextManager[Any]:
         """For the forward pass."""
-        if self.name == "fp32" or self.emulated:
+        if not self.is_half:
             return nullcontext()
-        return paddle.amp.auto_cast(level="O1", dtype=_DTYPES[self.name], custom_black_list=set(FLOAT32_OPERATORS))
+        half, single = self.operators()
+        return paddle.amp.auto_cast(True, set(half), set(single), self.level, _DTYPES[self.name])
 
     def applied_to(self, model: nn.Layer) -> AbstractContextManager[Any]:
+        """For one use. What comes back to the same model keeps a `CastLayers`."""
+        return CastLayers(model, self).applied()
+
+
+def half_weights(model: nn.Layer) -> list[tuple[nn.Layer, str]]:
+    """The layers and the names of the parameters that level O2 keeps in half precision."""
+    layers = [one for one in model.sublayers(include_self=True) if isinstance(one, (*_PRODUCT_LAYERS, nn.GroupNorm))]
+    return [
+        (layer, name)
+        for layer in layers
+        for name, parameter in layer.named_parameters(include_sublayers=False)
+        if name in ("weight", "bias") and parameter.dtype == paddle.float32
+    ]
+
+
+class CastLayers:
+    """What a precision needs of a model's layers, besides `auto_cast`."""
+
+    def __init__(self, model: nn.Layer, precision: Precision) -> None:
+        self._precision = precision
+        self._weights = None
+        self._wrapped: list[nn.Layer] = []
+        layers = model.sublayers(include_self=True)
+        if precision.emulated:
+            self._wrapped = [layer for layer in layers if isinstance(layer, (*_PRODUCT_LAYERS, nn.LSTM))]
+        elif precision.is_half and precision.level == "O2":
+            self._weights = HalfWeights(half_weights(model), getattr(paddle, _DTYPES[precision.name]))
+        elif precision.is_half:
+            self._wrapped = [one for one in layers if isinstance(one, _PRODUCT_LAYERS) and one.bias is not None]
+
+    def applied(self) -> AbstractContextManager[Any]:
         """For both passes, since a recomputed block runs forward in the backward one."""
-        if self.name == "fp32":
+        if self._weights is not None:
+            return self._weights.applied()
+        if not self._wrapped:
             return nullcontext()
-        kinds = (*_PRODUCT_LAYERS, nn.LSTM) if self.emulated else _PRODUCT_LAYERS
-        layers = [layer for layer in model.sublayers(include_self=True) if isinstance(layer, kinds)]
-        return wrapped(layers, self._rounded_call if self.emulated else self._call_with_half_bias)
+        return wrapped(self._wrapped, self._rounded_call if self._precision.emulated else self._call_with_half_bias)
+
+    def finish_backward(self) -> None:
+        """Until then, the parameters may lack a part of their gradients."""
+        if self._weights is not None:
+            self._weights.finish_backward()
 
     def _call_with_half_bias(
         self, layer: nn.Layer, forward: Callable[..., Tensor], *args: Any, **kwargs: Any
     ) -> Tensor:
         """`auto_cast` would let a float32 bias promote the layer's output, and all after it, back to float32."""
-        if layer.bias is None:
-            return forward(*args, **kwargs)
-        with _shadowed(layer, "bias", layer.bias.astype(_DTYPES[self.name])):
+        with _shadowed(layer, "bias", layer.bias.astype(_DTYPES[self._precision.name])):
             return forward(*args, **kwargs)
 
     def _round(self, tensor: Tensor) -> Tensor:
         """The casts round, overflow and underflow the gradient on its way back as well."""
-        return compat.round_to_half(tensor, _DTYPES[self.name])
+        return compat.round_to_half(tensor, _DTYPES[self._precision.name])
 
     def _rounded_call(
         self, layer: nn.Layer, forward: Callable[..., Tensor], x: Tensor, *args: Any, **kwargs: Any
@@ -96,14 +150,11 @@ def _shadowed(layer: nn.Layer, name: str, tensor: Tensor) -> Iterator[None]:
 
 def choose_precision(config: TrainConfig, on_gpu: bool) -> Precision:
     if config.amp == "off":
-        return Precision(note="train.amp_emulate does nothing while train.amp is off." if config.amp_emulate else None)
+        idle = {"train.amp_emulate": config.amp_emulate, "train.amp_level": config.amp_level != "O1"}
+        notes = [f"{key} does nothing while train.amp is off." for key, is_set in idle.items() if is_set]
+        return Precision(note=" ".join(notes) or None)
     if on_gpu:
-        has_bf16 = paddle.device.cuda.get_device_capability()[0] >= _FIRST_BF16_CAPABILITY
-        if config.amp == "bf16" and not has_bf16:
-            raise SetupError("train.amp=bf16 needs an Ampere or newer card; set train.amp=fp16.")
-        best = "bf16" if has_bf16 else "fp16"
-        name = best if config.amp == "auto" else config.amp
-        return Precision(name, note=f"Mixed precision: {name}.")
+        return _on_card("train.amp", config.amp, config.amp_level)
     if config.amp_emulate:
         name = "fp16" if config.amp == "auto" else config.amp
         return Precision(
@@ -112,6 +163,33 @@ def choose_precision(config: TrainConfig, on_gpu: bool) -> Precision:
     return Precision(
         note=f"train.amp={config.amp}, but the CPU has no half-precision kernels, so this runs in float32 "
         "(train.amp_emulate=true imitates the rounding)."
+    )
+
+
+def evaluation_precision(config: Experiment, on_gpu: bool) -> Precision:
+    if config.eval.amp == "off":
+        return Precision()
+    if on_gpu:
+        return _on_card("eval.amp", config.eval.amp, config.train.amp_level)
+    return Precision(note=f"eval.amp={config.eval.amp}, but on a CPU evaluation runs in float32.")
+
+
+def best_half_type() -> str | None:
+    """Of the card in use."""
+    return next((name for name in ("bf16", "fp16") if accelerator.computes_in(_DTYPES[name])), None)
+
+
+def _on_card(key: str, wanted: str, level: Literal["O1", "O2"]) -> Precision:
+    name = best_half_type() if wanted == "auto" else wanted
+    if name and accelerator.computes_in(_DTYPES[name]):
+        whose = " in evaluation" if key == "eval.amp" else ""
+        return Precision(name, note=f"Mixed precision{whose}: {name}, level {level}.", level=level)
+    if wanted == "bf16":
+        other = best_half_type() or "off"
+        raise SetupError(f"{key}=bf16, but this card lacks it (a GPU must be Ampere or newer); set {key}={other}.")
+    return Precision(
+        note=f"{key}={wanted}, but Paddle has no mixed precision on this card (a GPU must be Volta or newer), "
+        "so this runs in float32."
     )
 
 

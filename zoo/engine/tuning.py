@@ -1,23 +1,23 @@
 """Switching a device's fast paths on while a model runs. The GPU's have never run on a card."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-import paddle
 from paddle import nn
 
 from zoo import kernels
 from zoo.kernels.passes import SecondOrder
-from zoo.runtime import compat
+from zoo.runtime import accelerator, compat
 from zoo.task import AnyTask
 
 T = TypeVar("T")
 _AUTOTUNE = "FLAGS_cudnn_exhaustive_search"
+_DETERMINISTIC = ("FLAGS_cudnn_deterministic", "FLAGS_embedding_deterministic")
 
 
 def on_gpu() -> bool:
-    return bool(paddle.get_device() != "cpu")
+    return accelerator.in_use()
 
 
 def uses_cpu_kernels(task: AnyTask) -> bool:
@@ -30,8 +30,13 @@ def is_wanted(task: AnyTask) -> bool:
 
 
 def autotunes(task: AnyTask) -> bool:
-    """cuDNN times its algorithms anew for every shape, which pays only if shapes recur."""
+    """cuDNN times its algorithms anew for every shape, which pays only if shapes recur.
+
+    Paddle refuses to do so when its results must repeat, whether we or the user's environment asked for that.
+    """
     gpu = task.config.gpu
+    if gpu.deterministic or compat.flag(_DETERMINISTIC[0]):
+        return False
     return bool(gpu.tune and (task.has_fixed_shapes if gpu.autotune == "auto" else gpu.autotune))
 
 
@@ -43,14 +48,13 @@ def _is_all_ours(model: nn.Layer, task: AnyTask) -> bool:
 
 @contextmanager
 def applied_to(model: nn.Layer, task: AnyTask, training: bool, fast: bool = True) -> Iterator[None]:
-    config = task.config
     single_pass = training and _is_all_ours(model, task)
-    with kernels.tuned(model, fast and is_wanted(task), single_pass=single_pass), ExitStack() as stack:
-        if training and on_gpu() and autotunes(task):
-            stack.callback(paddle.set_flags, paddle.get_flags([_AUTOTUNE]))
-            paddle.set_flags({_AUTOTUNE: True})
-        if training and on_gpu() and config.gpu.tune and config.gpu.channels_last:
-            stack.enter_context(compat.channels_last())
+    flags: list[str] = []
+    if on_gpu() and task.config.gpu.deterministic:
+        flags += _DETERMINISTIC
+    if on_gpu() and training and autotunes(task):
+        flags.append(_AUTOTUNE)
+    with kernels.tuned(model, fast and is_wanted(task), single_pass=single_pass), compat.flags_on(*flags):
         yield
 
 

@@ -12,7 +12,7 @@ from readers.errors import DataError
 from zoo.errors import ExportError, SetupError
 from zoo.exporting.manifest import Export, Signature
 from zoo.graphs import Arrays
-from zoo.runtime import compat
+from zoo.runtime import accelerator, compat
 
 _FIRST_GPU_MB = 256  # it takes more as needed
 _Run = Callable[[Arrays], Sequence[np.ndarray]]
@@ -34,9 +34,13 @@ def _paddle(files: list[Path], threads: int) -> _Run:
     config.disable_glog_info()
     config.disable_mkldnn()  # its `interpolate` crashes
     config.set_cpu_math_library_num_threads(threads)
-    device = paddle.get_device()
-    if device != "cpu":
-        config.enable_use_gpu(_FIRST_GPU_MB, int(device.partition(":")[2]))
+    if accelerator.kind() == "gpu":
+        config.enable_use_gpu(_FIRST_GPU_MB, accelerator.index())
+    elif accelerator.kind() == "xpu":
+        config.enable_xpu()
+        config.set_xpu_device_id(accelerator.index())
+    elif accelerator.in_use():
+        config.enable_custom_device(accelerator.kind(), accelerator.index())
     predictor = paddle.inference.create_predictor(config)
     lock = threading.Lock()  # a predictor has one set of inputs and outputs
 
@@ -57,9 +61,8 @@ def _onnx(files: list[Path], threads: int) -> _Run:
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # errors are raised as well
     providers: list[object] = ["CPUExecutionProvider"]
-    device = paddle.get_device()
-    if device != "cpu" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-        providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(device.partition(":")[2])}))
+    if accelerator.kind() == "gpu" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        providers.insert(0, ("CUDAExecutionProvider", {"device_id": accelerator.index()}))
     session = onnxruntime.InferenceSession(str(files[0]), options, providers)
     names = [port.name for port in session.get_inputs()]
     return lambda arrays: session.run(None, {name: arrays[name] for name in names})

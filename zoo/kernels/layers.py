@@ -8,8 +8,8 @@ from paddle import Tensor, nn
 
 from zoo.kernels import convolution, dense, norm, ops
 from zoo.kernels.geometry import Geometry, pair
-from zoo.kernels.switch import switched, takes
-from zoo.runtime import compat
+from zoo.kernels.switch import for_card, switched, takes
+from zoo.runtime import accelerator, compat
 from zoo.runtime.patching import has_own_forward, wrapped
 
 # It gives None where the layer's settings or the input's shape do not suit it.
@@ -114,7 +114,8 @@ def tuned(model: nn.Layer, enabled: bool = True, *, single_pass: bool = False) -
     `single_pass` saves a little time. It promises one plain `backward`: no gradient hook, no `retain_graph` and no
     `paddle.grad`.
     """
-    layers = model.sublayers(include_self=True) if enabled else []
+    on_card = accelerator.in_use()  # whose stock layers are as fast as they get
+    layers = model.sublayers(include_self=True) if enabled and not on_card else []
     stock = [layer for layer in layers if type(layer) in _PATHS and not has_own_forward(layer)]
-    with switched(enabled, single_pass), wrapped(stock, _call):
+    with switched(enabled, single_pass), for_card(on_card), wrapped(stock, _call):
         yield

@@ -1,7 +1,10 @@
 """The functions that models call in place of Paddle's. Each is Paddle's own, unless a fast path is switched on."""
 
+import functools
+import logging
 from collections.abc import Sequence
 
+import numpy as np
 import paddle
 from paddle import Tensor
 from paddle.nn import functional as F
@@ -9,11 +12,13 @@ from paddle.nn import functional as F
 from zoo.kernels import elementwise, resampling
 from zoo.kernels import softmax as softmaxes
 from zoo.kernels.geometry import pair
-from zoo.kernels.switch import is_on, takes
-from zoo.runtime import compat
+from zoo.kernels.switch import is_for_card, is_on, takes
+from zoo.runtime import accelerator, compat
 
 _MAX_DENSE_SIDE = 512  # a resize by matrix products does work in proportion to the shorter length
-_FUSED_ATTENTION_CAPABILITY = 8
+_FUSED_ATTENTION_CAPABILITY = (8, 0)
+_TENSOR_CORE_MULTIPLE = 8
+_log = logging.getLogger(__name__)
 
 
 def _takes_maps(x: Tensor) -> bool:
@@ -42,8 +47,20 @@ def gate(x: Tensor, gains: Tensor) -> Tensor:
 
 
 def global_mean(x: Tensor) -> Tensor:
-    """[N, C, H, W] -> [N, C]. On a CPU, the backward pass of a mean over two axes is far slower than over one."""
+    """[N, C, H, W] -> [N, C]"""
+    if is_for_card():
+        return F.adaptive_avg_pool2d(x, 1).flatten(1)  # under AMP, `mean` would first copy the maps to float32
+    # On a CPU, the backward pass of a mean over two axes is far slower than over one.
     return elementwise.global_mean(x) if _takes_maps(x) else x.flatten(2).mean(axis=2)
+
+
+def dot_with_rows(x: Tensor, table: Tensor) -> Tensor:
+    """[N, width] and [rows, width] -> [N, rows]. Tensor cores reach their speed only if 8 divides every side."""
+    rows, width = table.shape
+    if not is_for_card() or rows % _TENSOR_CORE_MULTIPLE == 0:
+        return paddle.matmul(x, table, transpose_y=True)
+    filled = paddle.concat([table, paddle.zeros([-rows % _TENSOR_CORE_MULTIPLE, width], table.dtype)])
+    return paddle.matmul(x, filled, transpose_y=True)[:, :rows]
 
 
 def mean_row(matrix: Tensor) -> Tensor:
@@ -109,14 +126,32 @@ def attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, 
 
 
 def _can_fuse(query: Tensor) -> bool:
-    """Paddle's FlashAttention is for half precision on Ampere and newer cards, and is missing from some builds."""
+    """Paddle's FlashAttention is for half precision on Ampere and newer cards."""
     return (
         query.place.is_gpu_place()
         and not compat.IS_PADDLE_2
         and query.dtype in (paddle.float16, paddle.bfloat16)
         and query.shape[3] in (32, 64, 128)
-        and paddle.device.cuda.get_device_capability()[0] >= _FUSED_ATTENTION_CAPABILITY
+        and fused_attention_works(paddle.get_device(), query.dtype, query.shape[3])
     )
+
+
+@functools.cache
+def fused_attention_works(device: str, dtype: paddle.dtype, width: int) -> bool:
+    """Paddle chooses FlashAttention by the card alone, even in builds without it, such as those for Windows."""
+    if (accelerator.properties().capability or (0, 0)) < _FUSED_ATTENTION_CAPABILITY:
+        return False
+    ones = paddle.ones([1, 1, 8, width], dtype)
+    try:
+        for mask in (None, paddle.zeros([8, 8])):
+            if not np.allclose(fused_attention(ones, ones, ones, mask, 0.0, False).astype("float32").numpy(), 1, 0.02):
+                raise ValueError("a wrong result")
+    except (OSError, RuntimeError, ValueError) as error:
+        if compat.is_out_of_memory(error):
+            raise
+        _log.warning("Fused attention fails on %s (%s), so the plain one is used.", device, compat.error_summary(error))
+        return False
+    return True
 
 
 def fused_attention(

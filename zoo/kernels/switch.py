@@ -11,6 +11,7 @@ from zoo.kernels.passes import differentiating
 from zoo.kernels.selftest import obstacle
 
 _IS_ON = ContextVar("fast paths", default=False)
+_IS_FOR_CARD = ContextVar("for a card", default=False)
 
 
 @contextmanager
@@ -25,6 +26,20 @@ def switched(on: bool, single_pass: bool = False) -> Iterator[None]:
 
 def is_on() -> bool:
     return _IS_ON.get() and paddle.in_dynamic_mode()
+
+
+@contextmanager
+def for_card(on: bool) -> Iterator[None]:
+    """Have models take the forms that suit a card. Unlike the fast paths, this also holds in static mode."""
+    token = _IS_FOR_CARD.set(on)
+    try:
+        yield
+    finally:
+        _IS_FOR_CARD.reset(token)
+
+
+def is_for_card() -> bool:
+    return _IS_FOR_CARD.get()
 
 
 def takes(*tensors: Tensor | None) -> bool:

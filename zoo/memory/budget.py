@@ -69,10 +69,10 @@ def _address_room() -> int | None:
 def free_memory(on_gpu: bool, num_readers: int = 0, num_ranks: int = 1) -> Budget:
     """For each of `num_ranks` on this machine, which have `num_readers` workers each."""
     if on_gpu:
-        from zoo.runtime import compat
+        from zoo.runtime import accelerator
 
         # The context exists by now, and the estimate counts it too.
-        return Budget(compat.free_gpu_bytes() + GPU_CONTEXT_BYTES, "free on the card", fails_softly=True)
+        return Budget(accelerator.free_bytes() + GPU_CONTEXT_BYTES, "free on the card", fails_softly=True)
     readers = num_readers * _WORKER_BYTES
     whose = f", shared by {num_ranks} ranks" if num_ranks > 1 else ""
     budgets = [Budget(psutil.virtual_memory().available // num_ranks - readers, f"free memory{whose}")]

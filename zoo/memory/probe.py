@@ -19,7 +19,7 @@ from zoo.engine.precision import Precision
 from zoo.engine.step import Step, build_model
 from zoo.errors import SetupError
 from zoo.runs import weights
-from zoo.runtime import compat
+from zoo.runtime import accelerator, compat
 from zoo.runtime.upload import to_tensor
 from zoo.task import AnyTask, Inputs
 
@@ -54,27 +54,27 @@ def _refuse_to_halve(message: str) -> None:
 def measure(task: AnyTask, batch_size: int, micro_batch_size: int, precision: Precision) -> Measured:
     """Peak bytes of tensors over the trainer's own step, and over one batch of evaluation."""
     gc.collect()
-    before = compat.allocated_bytes()
+    before = accelerator.allocated_bytes()
     micro_batches = MicroBatches(task, micro_batch_size, _refuse_to_halve)
     with _as_asked():
         model = build_model(task)
-        compat.reset_peak_bytes()
+        accelerator.reset_peak_bytes()
         list(
             Predictor(task, model, micro_batches).run(
                 [task.architecture.synthetic_batch(micro_batch_size, training=False)]
             )
         )
-        evaluation_bytes = compat.peak_bytes() - before
+        evaluation_bytes = accelerator.peak_bytes() - before
         step = Step(task, model, micro_batches, precision)
         # Every micro-batch after the second costs what the second does.
         batch = task.architecture.synthetic_batch(
             micro_batch_size * (2 if micro_batch_size < batch_size else 1), training=True
         )
-        compat.reset_peak_bytes()
+        accelerator.reset_peak_bytes()
         period = math.lcm(*(update.every for update in step.updates))
         for count in range(1, _NUM_STEPS + 1):
             step(batch, count * period - 1, _HARMLESS_LR)  # a step in which every update is due
-    return Measured(compat.peak_bytes() - before, evaluation_bytes)
+    return Measured(accelerator.peak_bytes() - before, evaluation_bytes)
 
 
 @dataclass(frozen=True)
@@ -121,19 +121,19 @@ def _peaks(task: AnyTask, model: nn.Layer, update_pass: UpdatePass | None, size:
     batch = task.architecture.synthetic_batch(size, update_pass is not None)
 
     def one_pass() -> tuple[int, int]:
-        before = compat.allocated_bytes()
-        compat.reset_peak_bytes()
+        before = accelerator.allocated_bytes()
+        accelerator.reset_peak_bytes()
         inputs = Inputs(batch, to_tensor)
         if update_pass is None:
             with paddle.no_grad():
                 task.architecture.infer(model, inputs)
-            forward = compat.peak_bytes()
+            forward = accelerator.peak_bytes()
         else:
             with update_pass.applied():
                 terms = update_pass.forward(inputs, task.architecture.loss_weights(batch))
-                forward = compat.peak_bytes()
+                forward = accelerator.peak_bytes()
                 update_pass.backward(terms)
-        return forward - before, compat.peak_bytes() - before
+        return forward - before, accelerator.peak_bytes() - before
 
     if update_pass is None:
         return tuning.run(model, task, False, one_pass)

@@ -20,7 +20,7 @@ from zoo.reporting.page import write_page
 from zoo.reporting.subject import read_run
 from zoo.runs.history import History
 from zoo.runs.progress import RunProgress
-from zoo.runtime import compat
+from zoo.runtime import accelerator
 from zoo.task import Metric
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Reporter:
         """Writes the page at once, so that a killed run has one, and again however training ends."""
         self._progress = progress
         with self._guarded("measuring memory"):
-            compat.reset_peak_bytes()
+            accelerator.reset_peak_bytes()
         if history is not None and history.curves is not None:
             with self._guarded("logging predictions for VisualDL"):
                 from zoo.reporting.board import Board
@@ -102,7 +102,7 @@ class Reporter:
     def peak_memory(self) -> dict[str, int]:
         with self._guarded("measuring memory"):
             resident_bytes = max(self._memory.get("resident_bytes", 0), psutil.Process().memory_info().rss)
-            self._memory = {"peak_tensor_bytes": compat.peak_bytes(), "resident_bytes": resident_bytes}
+            self._memory = {"peak_tensor_bytes": accelerator.peak_bytes(), "resident_bytes": resident_bytes}
         return self._memory
 
     def evaluating(self, dataset: Dataset) -> Watcher:

@@ -14,6 +14,7 @@ from paddle.base import core, framework
 
 IS_PADDLE_2 = paddle.__version__.startswith("2.")
 PROGRAM_SUFFIX = ".pdmodel" if IS_PADDLE_2 else ".json"  # of a saved graph
+_ADAM_CHUNK = 1 << 16  # values for each block of threads
 _CPU = paddle.CPUPlace()
 _HALF_TYPES = {"float16": paddle.float16, "bfloat16": paddle.bfloat16}
 
@@ -97,16 +98,51 @@ def group_norm_settings(layer: nn.GroupNorm) -> tuple[int, float, str]:
     return layer._num_groups, layer._epsilon, layer._data_format
 
 
+def flag(name: str) -> object:
+    """None if this build has no such flag, as one without CUDA has none of cuDNN's."""
+    flags = framework._global_flags()
+    return flags[name] if name in flags else None  # noqa: SIM401 (it is no dict)
+
+
 @contextmanager
-def channels_last() -> Iterator[None]:
-    """Paddle's layout tuning: in half precision on tensor cores, maps stay NHWC from one operator to the next."""
-    was_on = core.use_layout_autotune()
-    core.enable_layout_autotune()
+def flags_on(*names: str) -> Iterator[None]:
+    """Those of them that this build has."""
+    before = {name: value for name in names if (value := flag(name)) is not None}
+    paddle.set_flags({name: type(value)(1) for name, value in before.items()})  # type: ignore[call-arg]
     try:
         yield
     finally:
-        if not was_on:
-            core.disable_layout_autotune()
+        paddle.set_flags(before)  # type: ignore[arg-type]
+
+
+def amp_lists() -> tuple[frozenset[str], frozenset[str]]:
+    """The operators that `auto_cast` runs in half precision at level O1, and those that it runs in float32."""
+    lists = paddle.amp.amp_lists
+    return frozenset(lists.white_list()["bfloat16"]["O1"]), frozenset(lists.black_list()["bfloat16"]["O1"])
+
+
+def kernel_name(operator: str) -> str:
+    """The lists of `auto_cast` have the old names, such as `reduce_mean` for `mean`."""
+    return str(core._get_phi_kernel_name(operator))
+
+
+def parameter_without_memory(shape: Sequence[int], dtype: paddle.dtype) -> Tensor:
+    return framework.EagerParamBase(list(shape), dtype)  # type: ignore[return-value]
+
+
+def free_memory_of(tensor: Tensor) -> None:
+    """It keeps its shape, its hooks and its place in the graph."""
+    tensor._clear_dataptr()  # type: ignore[attr-defined]
+
+
+def after_gradient(leaf: Tensor, hook: Callable[[], None]) -> None:
+    """Called whenever a backward pass has added to `leaf.grad`."""
+    leaf._register_backward_hook(hook)  # type: ignore[attr-defined]
+
+
+def divide_all(tensors: list[Tensor], divisor: float) -> None:
+    """In place and in one call. They have one type."""
+    paddle._C_ops.check_finite_and_unscale_(tensors, paddle.full([1], divisor, "float32"))
 
 
 def is_plain_parameter(parameter: Tensor) -> bool:
@@ -126,9 +162,30 @@ def set_lstm_weights(layer: nn.Layer, weights: list[Tensor]) -> None:
 
 
 def step_all_at_once(optimizer: paddle.optimizer.Optimizer, fused: bool) -> None:
-    """With `fused`, Momentum and Adam update all tensors in one call. That needs every one to have a gradient."""
+    """With `fused`, Momentum updates all tensors in one call. That needs every one to have a gradient."""
     optimizer._use_multi_tensor = fused
     optimizer.step()
+
+
+def adam_step_at_once(
+    optimizer: paddle.optimizer.Optimizer,
+    parameters: Sequence[Tensor],
+    betas: tuple[float, float],
+    epsilon: float,
+    decoupled_decay: float,
+) -> None:
+    """Adam or AdamW in one call. It takes the first parameter's count of steps for that of all."""
+    first, second, *powers = (
+        [optimizer._accumulators[slot][parameter.name] for parameter in parameters]
+        for slot in ("moment1", "moment2", "beta1_pow_acc", "beta2_pow_acc")
+    )
+    amsgrad = hasattr(optimizer, "_amsgrad")  # where Paddle has it, the operator takes two more arguments
+    gradients = [parameter.grad for parameter in parameters]
+    optimizer._create_global_learning_rate()
+    tensors = [list(parameters), gradients, optimizer._global_learning_rate(), first, second, *[None] * amsgrad]
+    settings = [*betas, epsilon, _ADAM_CHUNK, decoupled_decay, bool(decoupled_decay), False, False, *[False] * amsgrad]
+    with paddle.no_grad():
+        paddle._C_ops.fused_adam_(*tensors, *powers, None, None, *settings)  # type: ignore[attr-defined]
 
 
 def _nearest(tensor: Tensor, dtype: str) -> Tensor:
@@ -174,9 +231,9 @@ def slots(optimizer: paddle.optimizer.Optimizer, parameter: Tensor) -> Iterator[
 
 def is_out_of_memory(error: BaseException) -> bool:
     """From a backward pass, Paddle reports a failed allocation as an OSError or a RuntimeError."""
-    signs = ("ResourceExhausted", "Out of memory", "bad_alloc", "Fail to alloc", "MemoryError", "ALLOC_FAILED")
+    signs = r"ResourceExhausted|[Oo]ut of memory|bad_alloc|Fail to alloc|MemoryError|ALLOC_FAILED|MemoryAllocation"
     return isinstance(error, MemoryError) or (
-        isinstance(error, OSError | RuntimeError | SystemError) and any(sign in str(error) for sign in signs)
+        isinstance(error, OSError | RuntimeError | SystemError) and re.search(signs, str(error)) is not None
     )
 
 
@@ -224,48 +281,11 @@ def drop_call_stacks(program: Path) -> None:
         program.write_bytes(graph.serialize_to_string())
 
 
-def empty_cache() -> None:
-    if paddle.get_device() != "cpu":
-        paddle.device.cuda.empty_cache()
-
-
-def allocated_bytes() -> int:
-    """Of tensors, on the device in use."""
-    if paddle.get_device() != "cpu":
-        return int(paddle.device.cuda.memory_allocated())
-    return int(core.host_memory_stat_current_value("Allocated", 0))
-
-
-def peak_bytes() -> int:
-    if paddle.get_device() != "cpu":
-        return int(paddle.device.cuda.max_memory_allocated())
-    return int(core.host_memory_stat_peak_value("Allocated", 0))
-
-
-def reset_peak_bytes() -> None:
-    """Paddle 2.6 cannot, so there a peak is that of the whole process."""
-    if IS_PADDLE_2:
-        return
-    if paddle.get_device() != "cpu":
-        paddle.device.cuda.reset_max_memory_allocated()
-    else:
-        core.host_memory_stat_reset_peak_value("Allocated", 0)
-
-
 def uses_tf32() -> bool:
     """For float32 matrix products on a card. Older versions have a switch where newer ones have a flag."""
-    flags = framework._global_flags()
-    if "FLAGS_cublas_allow_tf32" in flags:
-        return bool(flags["FLAGS_cublas_allow_tf32"])
-    return bool(core.get_cublas_switch())
-
-
-def free_gpu_bytes() -> int:
-    """What the card has left, with what Paddle has reserved on it and is not using."""
-    cuda = paddle.device.cuda
-    if hasattr(core, "gpu_memory_available"):
-        return int(core.gpu_memory_available() + cuda.memory_reserved() - cuda.memory_allocated())
-    return int(cuda.get_device_properties().total_memory - cuda.memory_allocated())
+    if (allowed := flag("FLAGS_cublas_allow_tf32")) is not None:
+        return bool(allowed)
+    return paddle.is_compiled_with_cuda() and bool(core.get_cublas_switch())
 
 
 def open_store_without_waiting() -> None:

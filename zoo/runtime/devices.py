@@ -8,6 +8,7 @@ import platform
 import shutil
 import sys
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,14 +22,17 @@ from zoo.runtime import cpu
 from zoo.runtime.signals import signals_held_for_paddle
 from zoo.version import __version__
 
+_CARD_ERRORS = (OSError, RuntimeError, ValueError, SystemError, MemoryError)
+
 
 @dataclass(frozen=True)
 class Device:
-    name: str  # as Paddle spells it: cpu, gpu:0
+    name: str  # as Paddle spells it: cpu, gpu:0, npu:1
     label: str  # for people, with the reason if a GPU was wanted
 
     @property
     def is_gpu(self) -> bool:
+        """Or any other card."""
         return self.name != "cpu"
 
 
@@ -49,19 +53,34 @@ def start(device: str, config: CpuConfig, card: int | None = None) -> Device:
     import_paddle()
     import paddle
 
-    from zoo.runtime import compat
+    from zoo.runtime import accelerator, compat
 
-    obstacle = None if device == "cpu" else _gpu_obstacle(first_card(device) if card is None else card)
-    if device != "cpu" and obstacle is None:
-        return Device(paddle.get_device(), f"{paddle.get_device()}, {paddle.device.cuda.get_device_name()}")
-    if device.startswith("gpu"):
-        raise SetupError(f"device={device}, but {obstacle}; or set device=cpu.")
+    kind = kind_of(device)
+    obstacle = None if kind == "cpu" else _obstacle(kind, first_card(device) if card is None else card)
+    if kind != "cpu" and obstacle is None:
+        remark = "" if kind == "gpu" else " (untested: no such card has run this code)"
+        return Device(paddle.get_device(), f"{paddle.get_device()}, {accelerator.properties().name}{remark}")
     paddle.set_device("cpu")
+    if device not in ("auto", "cpu"):
+        raise SetupError(f"device={device}, but {obstacle}; or set device=cpu.")
     compat.set_num_threads(threads)
     if config.tune:
         cpu.keep_freed_memory(True)
     label = f"CPU, {threads} thread{'s' if threads > 1 else ''}"
     return Device("cpu", f"{label} (no GPU: {obstacle})" if obstacle else label)
+
+
+def kind_of(device: str) -> str:
+    """`auto` looks only for a GPU. Another kind of card must be named."""
+    return "gpu" if device == "auto" else device.partition(":")[0]
+
+
+def num_cards(device: str) -> int:
+    """Of this setting's kind. It imports Paddle, and starts no card."""
+    import_paddle()
+    from zoo.runtime import accelerator
+
+    return accelerator.count(kind_of(device))
 
 
 def first_card(device: str) -> int:
@@ -90,26 +109,71 @@ def import_paddle() -> None:
             os.environ["OMP_NUM_THREADS"] = saved
 
 
-def _gpu_obstacle(index: int) -> str | None:
-    """Why the GPU cannot be used; or None, having selected it and run a convolution on it."""
+def _obstacle(kind: str, index: int) -> str | None:
+    """Why the card cannot be used; or None, having selected it and checked what it computes."""
+    import paddle
+
+    from zoo.runtime import accelerator, compat
+
+    if kind not in accelerator.kinds():
+        return _missing_build(kind, accelerator.kinds())
+    try:
+        if index >= (count := accelerator.count(kind)):
+            if kind == "gpu" and (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+                return f"Paddle sees {count} cards with CUDA_VISIBLE_DEVICES={visible!r}"
+            return f"Paddle sees {count} cards; check the driver{' with nvidia-smi' if kind == 'gpu' else ''}"
+        paddle.set_device(f"{kind}:{index}")
+        capability = accelerator.properties().capability
+    except _CARD_ERRORS as error:
+        return f"the card did not start ({compat.error_summary(error)}); check its driver"
+    if (failure := _failed_test()) is None:
+        return None
+    remedy = f"check the {'CUDA and cuDNN versions' if kind == 'gpu' else 'versions of its driver and plug-in'}"
+    return _missing_code(capability, accelerator.compiled_architectures()) or f"{failure}; {remedy}"
+
+
+def _missing_build(kind: str, kinds: Sequence[str]) -> str:
+    if kind != "gpu":
+        return f"this Paddle drives only {', '.join(['cpu', *kinds])}; install its build or plug-in for {kind}"
+    if kinds:
+        return f"this Paddle is not built for CUDA; set device={kinds[0]} to use that card"
+    if shutil.which("nvidia-smi"):
+        return "this Paddle is the CPU build; to use the NVIDIA card, replace it with paddlepaddle-gpu"
+    return "this Paddle is the CPU build, and no NVIDIA driver was found"
+
+
+def _missing_code(capability: tuple[int, int] | None, compiled: Sequence[int]) -> str | None:
+    """Code runs on cards of the same major version, and the same minor version or a later one."""
+    if capability is None or not compiled:
+        return None
+    major, minor = capability
+    if any(10 * major <= one <= 10 * major + minor for one in compiled):
+        return None
+    build = "a newer CUDA" if 10 * major > max(compiled) else "this card"
+    return (
+        f"this Paddle has code only for compute capability {', '.join(f'{one / 10:.1f}' for one in compiled)}, and "
+        f"the card has {major}.{minor}; install a build for {build} from Paddle's install page"
+    )
+
+
+def _failed_test() -> str | None:
+    """A kernel that has no code for the card may fail without an error. cuDNN brings its own, so it can work then."""
     import paddle
 
     from zoo.runtime import compat
 
-    if not paddle.is_compiled_with_cuda():
-        if shutil.which("nvidia-smi"):
-            return "this Paddle is the CPU build; to use the NVIDIA card, replace it with paddlepaddle-gpu"
-        return "this Paddle is the CPU build, and no NVIDIA driver was found"
+    values = np.arange(9, dtype=np.float32).reshape(1, 1, 3, 3)
     try:
-        if index >= (count := paddle.device.cuda.device_count()):
-            if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-                return f"Paddle sees {count} cards with CUDA_VISIBLE_DEVICES={visible!r}"
-            return f"Paddle sees {count} cards; check the driver with nvidia-smi"
-        paddle.set_device(f"gpu:{index}")
-        paddle.nn.functional.conv2d(paddle.ones([1, 1, 3, 3]), paddle.ones([1, 1, 3, 3])).item()
-    except (OSError, RuntimeError, ValueError, SystemError, MemoryError) as error:
-        summary = compat.error_summary(error)
-        return f"a test on the card failed ({summary}); check the CUDA and cuDNN versions"
+        x = paddle.to_tensor(values)
+        results = {
+            "an element-wise kernel": ((x * x).numpy(), values * values),
+            "a convolution": (paddle.nn.functional.conv2d(x, x).numpy(), np.sum(values * values, keepdims=True)),
+        }
+    except _CARD_ERRORS as error:
+        return f"a test on the card failed ({compat.error_summary(error)})"
+    for name, (found, expected) in results.items():
+        if found.shape != expected.shape or not np.allclose(found, expected, rtol=1e-3):
+            return f"{name} gave a wrong result on the card"
     return None
 
 

@@ -7,6 +7,7 @@ import paddle
 from paddle import Tensor
 
 from readers.dataset import Batch
+from zoo.runtime import accelerator
 
 _MAX_AHEAD_BYTES = 256 << 20  # a larger batch goes a micro-batch at a time, to leave the card's memory to the model
 
@@ -16,8 +17,12 @@ def tensor_dtype(array: np.ndarray) -> np.dtype:
     return np.dtype(np.float32) if array.dtype == np.float64 else array.dtype
 
 
-def to_tensor(array: np.ndarray, place: paddle.base.core.Place | None = None) -> Tensor:
-    return paddle.to_tensor(np.ascontiguousarray(array, tensor_dtype(array)), place=place)
+def to_tensor(array: np.ndarray) -> Tensor:
+    """On a card the copy is queued. `paddle.to_tensor` would first wait for all the work ahead of it."""
+    array = np.ascontiguousarray(array, tensor_dtype(array))
+    if not (accelerator.in_use() and paddle.in_dynamic_mode() and _can_travel(array)):
+        return paddle.to_tensor(array)
+    return accelerator.start_upload(paddle.to_tensor(array, place=accelerator.staging_place()))
 
 
 class Uploaded(dict[str, np.ndarray]):
@@ -28,12 +33,7 @@ class Uploaded(dict[str, np.ndarray]):
         numeric = {name: array for name, array in batch.items() if _can_travel(array)}
         if sum(array.nbytes for array in numeric.values()) > _MAX_AHEAD_BYTES:
             numeric = {}
-        if paddle.get_device() == "cpu":
-            self.tensors = {name: to_tensor(array) for name, array in numeric.items()}
-            return
-        # Only pinned memory is copied without waiting for the card, and it must outlive the copy.
-        self._pinned = {name: to_tensor(array, paddle.CUDAPinnedPlace()) for name, array in numeric.items()}
-        self.tensors = {name: tensor.cuda(blocking=False) for name, tensor in self._pinned.items()}
+        self.tensors = {name: to_tensor(array) for name, array in numeric.items()}
 
 
 def _can_travel(array: np.ndarray) -> bool:

@@ -85,7 +85,7 @@ class Transformer(Module):
 
     def logits(self, states: Tensor) -> Tensor:
         """From [tokens, width] to [tokens, vocabulary], in the weights' precision."""
-        return paddle.matmul(states, self.output_embedding, transpose_y=True).astype(self.output_embedding.dtype)
+        return ops.dot_with_rows(states, self.output_embedding).astype(self.output_embedding.dtype)
 
 
 def smoothed_cross_entropy(model: Transformer, states: Tensor, labels: Tensor, smoothing: float) -> Tensor:

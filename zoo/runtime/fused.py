@@ -1,0 +1,49 @@
+"""Work on many tensors in a few calls. On a card, launching a kernel for a small tensor costs more than running it."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import paddle
+from paddle import Tensor
+
+from zoo.runtime import compat
+
+BUCKET_VALUES = 1 << 22  # bounds the memory of the joined copy
+
+
+def buckets(sizes: Sequence[int]) -> Iterator[range]:
+    """Runs of neighbours that have at most `BUCKET_VALUES` values together. A larger tensor is alone."""
+    start = 0
+    filled = 0
+    for position, size in enumerate(sizes):
+        if position > start and filled + size > BUCKET_VALUES:
+            yield range(start, position)
+            start = position
+            filled = 0
+        filled += size
+    if sizes:
+        yield range(start, len(sizes))
+
+
+def sizes_of(tensors: Sequence[Tensor]) -> list[int]:
+    return [math.prod(tensor.shape) for tensor in tensors]
+
+
+def _joined(tensors: Sequence[Tensor]) -> Tensor:
+    return paddle.concat([tensor.flatten() for tensor in tensors])
+
+
+@paddle.no_grad()
+def squared_norms(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """One for each bucket. The tensors have one type."""
+    parts = ([tensors[position] for position in bucket] for bucket in buckets(sizes_of(tensors)))
+    return [compat.squared_norm(_joined(part) if part[1:] else part[0]) for part in parts]
+
+
+@paddle.no_grad()
+def cast(tensors: Sequence[Tensor], dtype: paddle.dtype) -> list[Tensor]:
+    """Of one bucket. Each result has memory of its own, aligned as the card's libraries need it."""
+    if len(tensors) == 1:
+        return [tensors[0].astype(dtype)]
+    pieces = _joined(tensors).astype(dtype).split(sizes_of(tensors))
+    return [piece.reshape(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True)]
