@@ -127,7 +127,8 @@ def _proposals(task: Detection, model: Any, row: Batch, training: bool) -> np.nd
     inputs = Inputs(row, paddle.to_tensor)
     with paddle.no_grad():
         pyramid = model.pyramid(model.backbone.stages(task.images(inputs)))
-    return model.rpn.propose(pyramid, inputs["size"], training).boxes[0].numpy()
+    propose = model.rpn.propose_to_host if training else model.rpn.propose
+    return np.asarray(propose(pyramid, inputs["size"]).boxes[0])
 
 
 def _compare_prediction(task: Detection, model: Any, twin: Any, row: Batch, image: Any) -> dict[str, float]:

@@ -113,6 +113,13 @@ class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
         """The layers that `train.recompute` runs twice. They must not contain each other."""
         return outermost_blocks(model)
 
+    def static_layers(self, model: ModelT) -> Mapping[Layer, Sequence[int]]:
+        """The layers that `train.to_static` turns into graphs, each with the axes of its inputs whose sizes vary.
+
+        They must not contain each other.
+        """
+        return {model: ()}
+
     def allows_cpu_kernels(self) -> bool:
         """Whether to use the CPU's fast paths."""
         return True
@@ -146,7 +153,7 @@ class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
 
     def predict(self, model: ModelT, inputs: Inputs) -> Sequence[Any]:
         """A prediction per sample, on the host. Raises FloatingPointError rather than return nonsense."""
-        outputs = {name: tensor.numpy() for name, tensor in self.infer(model, inputs).items()}
+        outputs = {name: widened(tensor).numpy() for name, tensor in self.infer(model, inputs).items()}
         for name, values in outputs.items():
             if not np.isfinite(values).all():
                 raise FloatingPointError(f"the model's {name} are not finite")
@@ -201,6 +208,14 @@ class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
     def smaller_input(self) -> dict[str, Any]:
         """Overrides that shrink the input, whose saving `estimate` shows."""
         return {}
+
+
+def widened(value: Any) -> Any:
+    """A tensor of a half type as float32, and anything else as it is. NumPy would get the raw bits of bfloat16."""
+    import paddle
+
+    is_half = isinstance(value, paddle.Tensor) and value.dtype in (paddle.float16, paddle.bfloat16)
+    return value.astype("float32") if is_half else value
 
 
 def outermost_blocks(model: Layer) -> list[Layer]:

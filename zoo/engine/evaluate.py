@@ -1,7 +1,8 @@
-"""Evaluation: running a model over batches without gradients, always in float32, and keeping the best score."""
+"""Evaluation: running a model over batches without gradients, and keeping the best score."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,15 +13,18 @@ from readers.dataset import Batch, Split, num_rows
 from readers.errors import DataError
 from readers.loader import Loader, requests
 from readers.order import Order
+from zoo.architecture import widened
 from zoo.distributed.collectives import all_gather_object
 from zoo.distributed.exchange import Carry
 from zoo.distributed.group import Ranks
 from zoo.engine import tuning
 from zoo.engine.microbatch import MicroBatches
+from zoo.engine.precision import CastLayers, evaluation_precision
 from zoo.errors import ConfigError
 from zoo.experiment import EvalConfig
 from zoo.runs.progress import Coverage, Evaluations
 from zoo.runtime.console import Console
+from zoo.runtime.patching import wrapped
 from zoo.runtime.upload import to_tensor
 from zoo.task import AnyTask, Inputs, Metric
 
@@ -34,12 +38,27 @@ def _count_misses(metric: Metric, part: Split, gone_bad: Collection[int]) -> Cov
     return Coverage(total=part.num_listed, read=len(part.dataset) - len(gone_bad), missed=missed)
 
 
+def _with_wide_outputs(model: nn.Layer, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return paddle.utils.map_structure(widened, forward(*args, **kwargs))
+
+
 class Predictor:
     def __init__(self, task: AnyTask, model: nn.Layer, micro_batches: MicroBatches, ranks: Ranks | None = None) -> None:
         self._ranks = ranks or Ranks()
         self.task = task
         self.model = model
         self.micro_batches = micro_batches
+        self.precision = evaluation_precision(task.config, tuning.on_gpu())
+        self._cast_layers = CastLayers(model, self.precision) if self.precision.is_half else None
+
+    @contextmanager
+    def _in_precision(self) -> Iterator[None]:
+        """The model's outputs are float32 in any case, so that the code that reads them need not know."""
+        if self._cast_layers is None:
+            yield
+            return
+        with self._cast_layers.applied(), self.precision.autocast(), wrapped([self.model], _with_wide_outputs):
+            yield
 
     def run(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Sequence[Any]]]:
         """Each batch with its predictions."""
@@ -56,7 +75,7 @@ class Predictor:
 
     def _predict(self, batch: Batch, carry: Carry) -> tuple[list[Any], Carry]:
         next_carry: Carry = {}
-        with paddle.no_grad():
+        with paddle.no_grad(), self._in_precision():
             parts = self.micro_batches.each(batch, carry, next_carry)
             predictions = [one for inputs in parts for one in self.task.architecture.predict(self.model, inputs)]
         if len(predictions) != num_rows(batch):

@@ -12,6 +12,7 @@ from zoo.engine.precision import CastLayers, Precision
 from zoo.engine.recompute import recomputing
 from zoo.errors import ConfigError
 from zoo.runs.weights import running_statistics
+from zoo.runtime.static import StaticLayers
 from zoo.runtime.statistics import Statistics
 from zoo.task import AnyTask
 
@@ -62,9 +63,25 @@ def weighted_losses(
     return {name: term / (weights[name] or 1) for name, term in terms.items()}
 
 
+def _static_layers(task: AnyTask, model: nn.Layer) -> Mapping[nn.Layer, Sequence[int]]:
+    layers = task.architecture.static_layers(model)
+    if not task.has_fixed_shapes and not any(layers.values()):
+        raise ConfigError(
+            "train.to_static would build a new graph for each shape, and this task's batches vary; set it to false, "
+            "or name the axes that vary in the architecture's `static_layers`."
+        )
+    return layers
+
+
 class UpdatePass:
     def __init__(
-        self, task: AnyTask, model: nn.Layer, update: Update, precision: Precision, recompute: bool = False
+        self,
+        task: AnyTask,
+        model: nn.Layer,
+        update: Update,
+        precision: Precision,
+        recompute: bool = False,
+        to_static: bool = False,
     ) -> None:
         self.update = update
         self.parameters = trained_parameters(model, update)
@@ -77,6 +94,7 @@ class UpdatePass:
         # A recomputed block cannot be differentiated twice.
         self._blocks = task.architecture.recompute_blocks(model) if recompute and not update.second_order else []
         self._statistics = Statistics(running_statistics(model)) if self._blocks else None
+        self._static = StaticLayers(_static_layers(task, model) if to_static and not update.second_order else {})
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -92,7 +110,7 @@ class UpdatePass:
 
     def forward(self, inputs: Inputs, weights: Mapping[str, float]) -> dict[str, Tensor]:
         replay = recomputing(self._blocks, self._precision.autocast) if self._blocks else nullcontext()
-        with replay, self._precision.autocast():
+        with replay, self._static.applied(), self._precision.autocast():
             return weighted_losses(self._task, self._model, inputs, weights, self.update)
 
     def total(self, terms: Mapping[str, Tensor]) -> Tensor | None:

@@ -13,7 +13,7 @@ from paddle import Tensor, nn
 from zoo.errors import ConfigError
 from zoo.kernels.autograd import hookable
 from zoo.kernels.passes import is_single_pass, pass_on, running_pass
-from zoo.runtime.patching import wrapped
+from zoo.runtime.patching import Arguments, wrapped
 
 Autocast = Callable[[], AbstractContextManager[Any]]
 
@@ -68,18 +68,13 @@ def recomputing(blocks: Iterable[nn.Layer], autocast: Autocast) -> AbstractConte
     """
 
     def replayed(block: nn.Layer, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        leaves = paddle.utils.flatten([args, kwargs])
-        positions = [position for position, leaf in enumerate(leaves) if isinstance(leaf, Tensor)]
-        inputs = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+        inputs = Arguments.tensors(args, kwargs)
         if all(tensor.stop_gradient for tensor in (*inputs, *block.parameters())):
             return forward(*args, **kwargs)  # frozen, so nothing is stored anyway
-        shape = paddle.utils.map_structure(lambda leaf: None if isinstance(leaf, Tensor) else leaf, [args, kwargs])
+        arguments = Arguments(args, kwargs)
 
         def run(*tensors: Tensor) -> Any:
-            filled: list[Any] = list(paddle.utils.flatten(shape))
-            for position, tensor in zip(positions, tensors, strict=True):
-                filled[position] = tensor
-            positional, named = paddle.utils.pack_sequence_as(shape, filled)
+            positional, named = arguments.filled(tensors)
             return forward(*positional, **named)
 
         anchor = paddle.zeros([])

@@ -14,6 +14,7 @@ from zoo.kernels import softmax as softmaxes
 from zoo.kernels.geometry import pair
 from zoo.kernels.switch import is_for_card, is_on, takes
 from zoo.runtime import accelerator, compat
+from zoo.runtime.upload import to_tensor
 
 _MAX_DENSE_SIDE = 512  # a resize by matrix products does work in proportion to the shorter length
 _FUSED_ATTENTION_CAPABILITY = (8, 0)
@@ -24,6 +25,13 @@ _log = logging.getLogger(__name__)
 def _takes_maps(x: Tensor) -> bool:
     """The kernels trust their shapes, so any that they were not written for is Paddle's to compute or refuse."""
     return takes(x) and x.ndim == 4
+
+
+def arange(start: int, stop: int, dtype: paddle.dtype) -> Tensor:
+    """Paddle's may wait for a card, to hand it the bounds."""
+    if is_for_card() and paddle.in_dynamic_mode():
+        return to_tensor(np.arange(start, stop)).astype(dtype)
+    return paddle.arange(start, stop, dtype=dtype)
 
 
 def relu(x: Tensor) -> Tensor:

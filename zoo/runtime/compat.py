@@ -1,9 +1,12 @@
 """Every use of Paddle's internals, and every difference between Paddle 3 and 2.6."""
 
+import io
+import logging
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
@@ -259,6 +262,19 @@ def converting_python() -> Iterator[None]:
         convert_call_func.convert_zip = theirs
         for records in conversion_records():
             records.clear()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """`to_static` logs, warns and prints about its own workings."""
+    earlier = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(), redirect_stdout(io.StringIO()):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(earlier)
 
 
 def conversion_records() -> list[dict[int, object]]:

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from paddle import nn
+import paddle
+from paddle import Tensor, nn
 
 _Wrapping = tuple[set[nn.Layer], Callable[..., Any]]
 _ACTIVE: ContextVar[tuple[_Wrapping, ...]] = ContextVar("wrappers", default=())  # of this thread, innermost first
@@ -35,6 +36,24 @@ def has_own_forward(layer: nn.Layer) -> bool:
     """Whether something other than `wrapped` has replaced its class's method."""
     forward = vars(layer).get("forward")
     return (forward.own_forward if isinstance(forward, _Dispatcher) else forward) is not None
+
+
+class Arguments:
+    """Those of a call, with holes where its tensors were."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._holes = [isinstance(leaf, Tensor) for leaf in paddle.utils.flatten([args, kwargs])]
+        self.others = paddle.utils.map_structure(lambda x: None if isinstance(x, Tensor) else x, [args, kwargs])
+
+    @staticmethod
+    def tensors(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
+        return [leaf for leaf in paddle.utils.flatten([args, kwargs]) if isinstance(leaf, Tensor)]
+
+    def filled(self, tensors: Iterable[Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        given = iter(tensors)
+        leaves = zip(paddle.utils.flatten(self.others), self._holes, strict=True)
+        args, kwargs = paddle.utils.pack_sequence_as(self.others, [next(given) if hole else x for x, hole in leaves])
+        return args, kwargs
 
 
 def _acquire(layer: nn.Layer) -> _Dispatcher:

@@ -8,7 +8,6 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
@@ -51,9 +50,13 @@ class HostCall {
   const Tensor* Input(const Tensor* tensor) {
     if (tensor == nullptr) return nullptr;
     if (kernel_.is_widened && !kernel_.takes_mixed_types && tensor->dtype() == DataType::FLOAT32) {
-      throw std::invalid_argument(kernel_.name + " got float32 beside a half type, which a card's kernel refuses");
+      PADDLE_THROW(common::errors::InvalidArgument("%s got float32 beside a half type, which a card's kernel refuses.",
+                                                   kernel_.name));
     }
-    return OnHost(*tensor, /*is_read=*/true);
+    Tensor* stand_in = OnHost(*tensor, /*is_read=*/true);
+    // On a card, Paddle frees a factor that no gradient needs. The CPU's kernel still asks for its memory.
+    if (kernel_.name == "multiply_grad" && !stand_in->initialized()) host_->Alloc(stand_in, stand_in->dtype());
+    return stand_in;
   }
 
   Tensor* Output(Tensor* tensor) {

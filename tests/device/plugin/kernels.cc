@@ -17,14 +17,15 @@ constexpr size_t kMaxKernels = 6000;
 std::deque<LentKernel> lent;
 
 // Paddle has these for every device, and they launch nothing.
-const std::set<std::string> kNotLent = {"coalesce_tensor", "data", "empty", "empty_like", "feed", "fetch", "memcpy",
+const std::set<std::string> kNotLent = {"data", "empty", "empty_like", "feed", "fetch", "full_int_array", "memcpy",
                                         "memcpy_d2h", "memcpy_h2d", "shadow_feed", "shadow_feed_tensors", "shape",
-                                        "shape64", "share_buffer", "share_data", "full_int_array"};
-// On a card these take float32 parameters beside half inputs.
+                                        "shape64", "share_buffer", "share_data"};
+// On a card these take float32 parameters or statistics beside half inputs.
 const std::set<std::string> kMixedTypes = {"batch_norm", "batch_norm_grad", "batch_norm_infer", "layer_norm",
-                                           "layer_norm_grad", "instance_norm", "instance_norm_grad"};
-const std::array kTypes = {DataType::BOOL, DataType::UINT8, DataType::INT8, DataType::INT32, DataType::INT64,
-                           DataType::FLOAT16, DataType::BFLOAT16, DataType::FLOAT32, DataType::FLOAT64};
+                                           "layer_norm_grad", "instance_norm", "instance_norm_grad", "group_norm_grad"};
+const std::array kTypes = {DataType::BOOL, DataType::UINT8, DataType::INT8, DataType::INT16, DataType::INT32,
+                           DataType::INT64, DataType::FLOAT16, DataType::BFLOAT16, DataType::FLOAT32,
+                           DataType::FLOAT64};
 
 // Static graphs: the arguments come in a context.
 void CallWithContext(LentKernel& kernel, phi::KernelContext* given) {
@@ -164,10 +165,8 @@ phi::KernelArgsDef OnCard(const LentKernel& kernel) {
 void Lend(const std::string& name, phi::KernelKeyMap& variants, DataType type) {
   phi::KernelKey key(phi::Backend::CUSTOM, phi::DataLayout::ALL_LAYOUT, type);
   auto found = variants.find({phi::Backend::CPU, phi::DataLayout::ALL_LAYOUT, type});
-  // A CPU kernel that has a half type adds up in it, where a card's adds up in float32.
-  auto wide = variants.find({phi::Backend::CPU, phi::DataLayout::ALL_LAYOUT, DataType::FLOAT32});
   bool is_widened = IsHalf(type) && found == variants.end();
-  if (is_widened) found = wide;
+  if (is_widened) found = variants.find({phi::Backend::CPU, phi::DataLayout::ALL_LAYOUT, DataType::FLOAT32});
   if (found == variants.end() || variants.count(key)) return;
   const phi::Kernel& cpu = found->second;
   if (cpu.GetKernelRegisteredType() != phi::KernelRegisteredType::FUNCTION || !HasOnlyDenseTensors(cpu.args_def())) {

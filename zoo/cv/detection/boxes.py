@@ -11,6 +11,7 @@ import paddle
 from paddle import Tensor
 
 from zoo.cv.detection.config import DetectConfig
+from zoo.runtime.upload import to_tensor
 
 if TYPE_CHECKING:
     from paddle._typing.dtype_like import _DTypeLiteral
@@ -21,7 +22,7 @@ _MIN_SIDE = 0.01
 
 def upload(array: np.ndarray, dtype: _DTypeLiteral = "float32") -> Tensor:
     """Targets that were made on the host. A trace needs only their shape."""
-    return paddle.to_tensor(np.asarray(array, dtype)) if paddle.in_dynamic_mode() else paddle.zeros(array.shape, dtype)
+    return to_tensor(np.asarray(array, dtype)) if paddle.in_dynamic_mode() else paddle.zeros(array.shape, dtype)
 
 
 def anchor_grid(logits: Tensor, stride: int, shapes: np.ndarray) -> Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -59,6 +59,13 @@ class MaskRCNNArchitecture(DetectionArchitecture[MaskRCNNExperiment, "MaskRCNN"]
             return outermost_blocks(model)
         heads = [head for head in (model.box_head, model.mask_head) if head is not None]
         return [*outermost_blocks(model.backbone), *heads]
+
+    def static_layers(self, model: MaskRCNN) -> Mapping[Layer, Sequence[int]]:
+        """The host samples regions between the pyramid and the heads, so the whole is no graph."""
+        if not hasattr(model, "box_head"):
+            return super().static_layers(model)
+        heads = {head: (0,) for head in (model.box_head, model.mask_head) if head is not None}
+        return dict.fromkeys([*outermost_blocks(model.backbone), model.fpn], (0, 2, 3)) | heads
 
     def loss_weights(self, batch: Batch) -> dict[str, float]:
         images = len(batch["objects"])

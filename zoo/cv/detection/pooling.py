@@ -1,6 +1,8 @@
-"""RoIAlign over the levels of a pyramid, with shapes that do not depend on where the boxes fall."""
+"""RoIAlign over the levels of a pyramid."""
 
 from collections.abc import Iterator, Sequence
+from types import ModuleType
+from typing import TypeVar
 
 import numpy as np
 import paddle
@@ -11,8 +13,9 @@ from readers.detection.anchors import STRIDES
 from zoo.cv.detection.boxes import upload
 from zoo.kernels import regions
 from zoo.kernels.autograd import Gradients, Result, empty, kernel
-from zoo.kernels.switch import takes
+from zoo.kernels.switch import is_for_card, takes
 
+_Array = TypeVar("_Array", np.ndarray, Tensor)
 _CANONICAL_SIZE = 224
 _CANONICAL_LEVEL = 2  # a box of this size is read at stride 16
 NUM_REGION_LEVELS = 4
@@ -76,7 +79,10 @@ def roi_align(features: Tensor, boxes: Tensor, counts: Tensor, size: int, stride
 
 
 def pool_at(pyramid: Sequence[Tensor], boxes: Tensor, levels: Tensor, counts: Tensor, size: int) -> Tensor:
-    """Each box from its level, [R]. For every other level it lies outside the map, as an empty box does for all."""
+    """Each box from its level, [R], with shapes that do not depend on where the boxes fall, as an export needs.
+
+    For every other level a box lies outside the map, as an empty box does for all.
+    """
     if takes(*pyramid):
         return _pool_at_once(pyramid, boxes.numpy(), levels.numpy(), counts.numpy(), size)
     pooled = None
@@ -92,16 +98,64 @@ def pool_at(pyramid: Sequence[Tensor], boxes: Tensor, levels: Tensor, counts: Te
     return pooled
 
 
-def pool(pyramid: Sequence[Tensor], boxes: Tensor, counts: Tensor, size: int) -> Tensor:
-    """Each box from the level that suits its size."""
-    area = ((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])).clip(min=1.0)
-    levels = paddle.floor(paddle.log2(area.sqrt() / _CANONICAL_SIZE) + (_CANONICAL_LEVEL + 1e-6))
-    return pool_at(pyramid[:NUM_REGION_LEVELS], boxes, levels.clip(0, NUM_REGION_LEVELS - 1), counts, size)
+def _pool_by_level(
+    pyramid: Sequence[Tensor], boxes: np.ndarray, levels: np.ndarray, counts: np.ndarray, size: int
+) -> Tensor:
+    """For a card, where each level pools only its own boxes, and one more that lies outside the map.
+
+    That one gives empty boxes their zeros, and a level without boxes its gradient.
+    """
+    images = np.repeat(np.arange(len(counts)), counts)
+    is_box = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    rows = [np.flatnonzero(is_box & (levels == level)) for level in range(len(pyramid))]
+    per_image = np.array([np.bincount(np.append(0, images[own]), minlength=len(counts)) for own in rows])
+    ends = np.cumsum([len(own) + 1 for own in rows]).tolist()
+    places = np.zeros(len(boxes), np.int64)
+    for own, end in zip(rows, ends, strict=True):
+        places[own] = np.arange(end - len(own), end)
+    sorted_boxes = np.tile(_OUTSIDE, (ends[-1], 1))
+    sorted_boxes[places[is_box]] = boxes[is_box]
+    on_card = upload(sorted_boxes)
+    counts_on_card = upload(per_image, "int32")
+    pooled = paddle.concat(
+        [
+            roi_align(features, on_card[start:end], counts_on_card[level], size, STRIDES[level])
+            for level, (features, start, end) in enumerate(zip(pyramid, [0, *ends], ends, strict=False))
+        ]
+    )
+    return paddle.gather(pooled, upload(places, "int64"))
 
 
-def box_counts(parts: Sequence[np.ndarray]) -> Tensor:
-    """How many boxes each image has. With none at all, the first has one, as the heads then get a row of zeros."""
-    counts = np.array([len(part) for part in parts])
+def pool_known(
+    pyramid: Sequence[Tensor], boxes: Sequence[np.ndarray], size: int, levels: np.ndarray | None = None
+) -> Tensor:
+    """`pool`, or with `levels` `pool_at`, for each image's boxes on the host. With none at all, a row of zeros."""
+    joined = np.concatenate(boxes).astype(np.float32)
+    counts = np.array([len(own) for own in boxes], np.int32)
     if not counts.any():
+        joined = np.zeros((1, 4), np.float32)
         counts[0] = 1
-    return upload(counts, "int32")
+    if levels is None:
+        pyramid = pyramid[:NUM_REGION_LEVELS]
+        levels = _levels(joined, np)
+    if is_for_card():
+        return _pool_by_level(pyramid, joined, levels, counts, size)
+    if takes(*pyramid):
+        return _pool_at_once(pyramid, joined, levels, counts, size)
+    return pool_at(pyramid, upload(joined), upload(levels), upload(counts, "int32"), size)
+
+
+def _levels(boxes: _Array, library: ModuleType) -> _Array:
+    """The level that suits each box's size. `library` is NumPy or Paddle."""
+    area = ((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])).clip(min=1.0)
+    levels = library.floor(library.log2(library.sqrt(area) / _CANONICAL_SIZE) + (_CANONICAL_LEVEL + 1e-6))
+    return levels.clip(0, NUM_REGION_LEVELS - 1)
+
+
+def pool(pyramid: Sequence[Tensor], boxes: Tensor, counts: Tensor, size: int) -> Tensor:
+    """Each box from the level that suits its size. A card waits for the boxes, and spares three quarters of the work."""
+    if is_for_card() and paddle.in_dynamic_mode():
+        return pool_known(pyramid, np.split(boxes.numpy(), counts.numpy().cumsum()[:-1]), size)
+    if is_for_card():  # a trace, for which it does not matter where they lie
+        return pool_known(pyramid, [np.tile([0, 0, 1, 1], (boxes.shape[0], 1))], size)
+    return pool_at(pyramid[:NUM_REGION_LEVELS], boxes, _levels(boxes, paddle), counts, size)

@@ -47,9 +47,9 @@ class MaskRCNN(Module):
         first, and rows that do not score above `selection.min_score` are filling.
         """
         pyramid = self.pyramid(self.backbone.stages(images))
-        proposals = self.rpn.propose(pyramid, sizes, training=targets is not None)
         if targets is None:
-            return self.roi_heads.detect(pyramid, proposals, sizes, selection)
+            return self.roi_heads.detect(pyramid, self.rpn.propose(pyramid, sizes), sizes, selection)
+        proposals = self.rpn.propose_to_host(pyramid, sizes)
         rpn_losses = self.rpn.losses(pyramid, targets, proposals)
         return rpn_losses | self.roi_heads.losses(pyramid, proposals, list(targets["objects"]))
 

@@ -21,7 +21,7 @@ from readers.detection import boxes as geometry
 from readers.detection.sampling import Objects, sample_regions
 from zoo.cv.detection.boxes import batched_nms, decode, smooth_l1, top_scores, upload
 from zoo.cv.detection.config import DetectConfig, RoiConfig
-from zoo.cv.detection.pooling import box_counts, pool
+from zoo.cv.detection.pooling import pool, pool_known
 from zoo.cv.detection.rpn import Proposals
 from zoo.cv.layers import conv, xavier
 from zoo.kernels import ops
@@ -81,7 +81,7 @@ class RoIHeads:
     smooth_l1_beta: float
 
     def detect(
-        self, pyramid: list[Tensor], proposals: Proposals, size: Tensor, config: DetectConfig
+        self, pyramid: list[Tensor], proposals: Proposals[Tensor], size: Tensor, config: DetectConfig
     ) -> dict[str, Tensor]:
         """One image's detections. It empties `pyramid` as early as it can, since the heads are the peak of memory."""
         found = self._detect_boxes(pyramid, proposals, size, config)
@@ -92,7 +92,7 @@ class RoIHeads:
         return found
 
     def _detect_boxes(
-        self, pyramid: list[Tensor], proposals: Proposals, size: Tensor, config: DetectConfig
+        self, pyramid: list[Tensor], proposals: Proposals[Tensor], size: Tensor, config: DetectConfig
     ) -> dict[str, Tensor]:
         (regions,) = proposals.boxes
         crops = pool(pyramid, regions, _count(regions), BOX_POOL)
@@ -104,14 +104,16 @@ class RoIHeads:
         nan_flag = proposals.nan_flag + 0 * (logits.mean() + offsets.mean())
         return {"boxes": boxes, "labels": labels, "scores": scores + nan_flag}
 
-    def losses(self, pyramid: Sequence[Tensor], proposals: Proposals, objects: list[Objects]) -> dict[str, Tensor]:
+    def losses(
+        self, pyramid: Sequence[Tensor], proposals: Proposals[np.ndarray], objects: list[Objects]
+    ) -> dict[str, Tensor]:
         sampled = self._sample(proposals, objects)
         terms = self._box_losses(pyramid, objects, sampled)
         if self.mask_head is not None:
             terms["mask"] = _mask_loss(self.mask_head, pyramid, objects, sampled)
         return terms
 
-    def _sample(self, proposals: Proposals, objects: list[Objects]) -> list[_Sampled]:
+    def _sample(self, proposals: Proposals[np.ndarray], objects: list[Objects]) -> list[_Sampled]:
         roi = self.config
         if not paddle.in_dynamic_mode():
             num_positives = max(1, int(roi.per_image * roi.positive_share))
@@ -119,8 +121,7 @@ class RoIHeads:
             return [most] * len(objects)
         sampled = []
         for proposed, own in zip(proposals.boxes, objects, strict=True):
-            boxes = proposed.numpy()
-            boxes = boxes[(geometry.sides(boxes) > 0).all(axis=1)]
+            boxes = proposed[(geometry.sides(proposed) > 0).all(axis=1)]
             sampled.append(sample_regions(boxes, own, roi.per_image, roi.positive_share, roi.positive_iou))
         return sampled
 
@@ -128,7 +129,7 @@ class RoIHeads:
         self, pyramid: Sequence[Tensor], objects: list[Objects], sampled: list[_Sampled]
     ) -> dict[str, Tensor]:
         regions = [boxes for boxes, _ in sampled]
-        logits, offsets = self.box_head(pool(pyramid, _rows(regions), box_counts(regions), BOX_POOL))
+        logits, offsets = self.box_head(pool_known(pyramid, regions, BOX_POOL))
         num_classes = logits.shape[1] - 1
         first = 0
         labels = []
@@ -153,7 +154,7 @@ def _mask_loss(head: MaskHead, pyramid: Sequence[Tensor], objects: list[Objects]
     regions = [boxes[: len(found)] for boxes, found in sampled]
     matches = [found for _, found in sampled]
     labels = _rows([own.labels[found] for own, found in zip(objects, matches, strict=True)], "int64")
-    logits = head(pool(pyramid, _rows(regions), box_counts(regions), MASK_POOL), labels)
+    logits = head(pool_known(pyramid, regions, MASK_POOL), labels)
     if paddle.in_dynamic_mode():  # a GPU runs the head meanwhile
         parts = zip(objects, regions, matches, strict=True)
         targets = _rows([own.mask_targets(boxes, found, MASK_SIZE) for own, boxes, found in parts])
@@ -177,7 +178,7 @@ def _select(scores: Tensor, offsets: Tensor, proposals: Tensor, size: Tensor, co
     """[P, classes], [P, classes * 4] and [P, 4] -> the scores, boxes and labels that NMS within each class leaves"""
     num_proposals, num_classes = scores.shape
     scores = scores * (proposals[:, 2:3] > proposals[:, :1]).astype("float32")
-    pairs = paddle.arange(num_proposals * num_classes, dtype="int64")
+    pairs = ops.arange(0, num_proposals * num_classes, paddle.int64)
     count = min(max(config.max_candidates, config.max_detections), num_proposals * num_classes)
     scores, pairs = top_scores(scores.flatten(), count, config.min_score, pairs)
     own_offsets = paddle.gather(offsets.reshape([-1, 4]), pairs)

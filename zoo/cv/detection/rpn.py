@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 import paddle
@@ -12,12 +13,14 @@ from readers.dataset import Batch
 from readers.detection.anchors import STRIDES, UNUSED, Anchors
 from zoo.cv.detection.boxes import anchor_grid, smooth_l1, top_scores, upload
 from zoo.cv.detection.config import RpnConfig
-from zoo.cv.detection.pooling import box_counts, pool_at
+from zoo.cv.detection.pooling import pool_known
 from zoo.cv.layers import conv
 from zoo.kernels import ops
 from zoo.module import Module
 
 MIN_PROPOSAL_SIDE = 1.0  # Paddle's kernel allows no less
+_LOWEST = float(np.finfo(np.float32).min)
+_Boxes = TypeVar("_Boxes", Tensor, np.ndarray)
 
 
 class RPNHead(Module):
@@ -51,8 +54,8 @@ class _Level:
 
 
 @dataclass(frozen=True)
-class Proposals:
-    boxes: list[Tensor]  # each image's best, [P, 4], clipped to it. Empty boxes among them are filling
+class Proposals(Generic[_Boxes]):
+    boxes: list[_Boxes]  # each image's best, [P, 4], clipped to it. Empty boxes among them are filling
     # Zero, or NaN if an output of the head was not finite. Those would vanish in NMS, so add this to a result.
     nan_flag: Tensor
 
@@ -66,11 +69,29 @@ class RPN(RPNHead):
         self._config = config
         self._beta = smooth_l1_beta
 
-    def propose(self, pyramid: Sequence[Tensor], sizes: Tensor, training: bool) -> Proposals:
-        """Without gradients. `sizes` is each image's height and width before padding, [N, 2].
+    def propose(self, pyramid: Sequence[Tensor], size: Tensor) -> Proposals[Tensor]:
+        """For prediction, of one image. `size` is its height and width before padding, [1, 2]."""
+        levels, nan_flag = self._levels(pyramid)
+        count = self._config.test_proposals
+        boxes, scores, _ = self._candidates(levels, size, self._config.test_per_level, count)
+        scores = paddle.where(boxes[:, 2] > boxes[:, 0], scores, paddle.full_like(scores, _LOWEST))
+        return Proposals([top_scores(scores, count, _LOWEST, boxes)[1]], nan_flag)
 
-        Prediction takes one image. A trace of training gets no boxes, since regions are sampled on the host.
-        """
+    def propose_to_host(self, pyramid: Sequence[Tensor], sizes: Tensor) -> Proposals[np.ndarray]:
+        """For training, which samples regions on the host. It waits for all images at once. A trace gets no boxes."""
+        levels, nan_flag = self._levels(pyramid)
+        if not paddle.in_dynamic_mode():
+            return Proposals([], nan_flag)
+        count = self._config.train_proposals
+        found = self._candidates(levels, sizes, self._config.train_per_level, count)
+        boxes, scores, counts = (tensor.numpy() for tensor in found)
+        images = np.repeat(np.tile(np.arange(sizes.shape[0]), len(levels)), counts)
+        order = np.argsort(-scores, kind="stable")
+        order = order[boxes[order, 2] > boxes[order, 0]]
+        return Proposals([boxes[order[images[order] == image][:count]] for image in range(sizes.shape[0])], nan_flag)
+
+    def _levels(self, pyramid: Sequence[Tensor]) -> tuple[list[_Level], Tensor]:
+        """Without gradients, and with the `nan_flag`."""
         levels = []
         nan_flag = paddle.zeros([])
         for features, stride, shapes in zip(pyramid, STRIDES, self._anchors.shapes, strict=True):
@@ -80,19 +101,17 @@ class RPN(RPNHead):
             nan_flag = nan_flag + 0 * (logits.mean() + offsets.mean())
             logits = paddle.where(paddle.isfinite(logits), logits, paddle.zeros_like(logits))  # NaN cannot be sorted
             levels.append(_Level(logits, offsets, anchor_grid(logits, stride, shapes)))
-        config = self._config
-        if not training:
-            return Proposals([self._best(levels, 0, sizes, config.test_per_level, config.test_proposals)], nan_flag)
-        images = range(sizes.shape[0] if paddle.in_dynamic_mode() else 0)
-        boxes = [self._best(levels, image, sizes, config.train_per_level, config.train_proposals) for image in images]
-        return Proposals(boxes, nan_flag)
+        return levels, nan_flag
 
-    def _best(self, levels: Sequence[_Level], image: int, sizes: Tensor, per_level: int, count: int) -> Tensor:
+    def _candidates(
+        self, levels: Sequence[_Level], sizes: Tensor, per_level: int, count: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """What NMS leaves, by level and then by image: boxes [B, 4], scores [B], and how many each has."""
         found = [
             paddle.vision.ops.generate_proposals(
-                level.logits[image : image + 1],
-                level.offsets[image : image + 1],
-                sizes[image : image + 1],
+                level.logits,
+                level.offsets,
+                sizes,
                 level.anchors,
                 paddle.ones_like(level.anchors),
                 per_level,
@@ -103,12 +122,10 @@ class RPN(RPNHead):
             )
             for level in levels
         ]
-        boxes, scores = (paddle.concat([level[part] for level in found]) for part in (0, 1))
-        lowest = float(np.finfo(np.float32).min)
-        scores = paddle.where(boxes[:, 2] > boxes[:, 0], scores[:, 0], paddle.full_like(scores[:, 0], lowest))
-        return top_scores(scores, count, lowest, boxes)[1]
+        boxes, scores, counts = (paddle.concat([level[part] for level in found]) for part in range(3))
+        return boxes, scores[:, 0], counts
 
-    def losses(self, pyramid: Sequence[Tensor], targets: Batch, proposals: Proposals) -> dict[str, Tensor]:
+    def losses(self, pyramid: Sequence[Tensor], targets: Batch, proposals: Proposals[np.ndarray]) -> dict[str, Tensor]:
         """Only the sampled anchors have a gradient, so the head is run again at their cells alone.
 
         That spares its backward pass over the whole pyramid, and its activations.
@@ -136,5 +153,5 @@ def _neighbourhoods(pyramid: Sequence[Tensor], cells: np.ndarray) -> Tensor:
     boxes = (np.stack([columns, rows] * 2, axis=1) + np.array([-1, -1, 2, 2])) * np.array(STRIDES)[levels, None]
     around = np.stack([rows, columns], axis=1)[:, :, None] + np.arange(-1, 2)
     inside = (around >= 0) & (around < np.array([level.shape[2:] for level in pyramid])[levels, :, None])
-    patches = pool_at(pyramid, upload(boxes), upload(levels), box_counts(list(cells)), 3)
+    patches = pool_known(pyramid, np.split(boxes, len(cells)), 3, levels)
     return patches * upload(inside[:, None, 0, :, None] & inside[:, None, 1, None, :])

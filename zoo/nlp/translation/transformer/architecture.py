@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
@@ -19,6 +19,7 @@ from zoo.nlp.translation.search import Decoder
 
 if TYPE_CHECKING:
     from paddle import Tensor
+    from paddle.nn import Layer
 
     from zoo.nlp.translation.transformer.network import Transformer
 
@@ -90,6 +91,9 @@ class TransformerArchitecture(TranslationArchitecture[TransformerExperiment, "Tr
             config.decoder_layers,
             config.share_embeddings,
         )
+
+    def static_layers(self, model: Transformer) -> Mapping[Layer, Sequence[int]]:
+        return {model: (0, 1)}
 
     def loss(self, model: Transformer, inputs: Inputs) -> dict[str, Tensor]:
         from zoo.nlp.translation.transformer.network import smoothed_cross_entropy

@@ -16,8 +16,8 @@ _BLOCKED = -1e4  # leaves a weight of exactly zero, and is finite in float16
 
 def sinusoids(start: int, length: int, width: int, dtype: paddle.dtype) -> Tensor:
     """[length, width]: the first half of the channels are sines, and the rest cosines."""
-    rates = paddle.exp(paddle.arange(width // 2, dtype=dtype) * (-math.log(1e4) / max(width // 2 - 1, 1)))
-    angles = paddle.arange(start, start + length, dtype=dtype).unsqueeze(1) * rates
+    rates = paddle.exp(ops.arange(0, width // 2, dtype) * (-math.log(1e4) / max(width // 2 - 1, 1)))
+    angles = ops.arange(start, start + length, dtype).unsqueeze(1) * rates
     return paddle.concat([paddle.sin(angles), paddle.cos(angles)], axis=1)
 
 
