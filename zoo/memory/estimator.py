@@ -1,5 +1,6 @@
 """The peak memory of a task at any batch size, from traces of its real step."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,11 +13,12 @@ from zoo.engine.optimizer import Optimizer
 from zoo.engine.passes import checked_updates
 from zoo.engine.precision import Precision
 from zoo.experiment import OptimizerConfig
-from zoo.memory import probe, rewrites
+from zoo.memory import casts, probe, rewrites
 from zoo.memory.budget import GPU_CONTEXT_BYTES
 from zoo.memory.graph import Trace
 from zoo.memory.timeline import simulate
 from zoo.memory.trace import Untraceable, trace
+from zoo.runtime import accelerator, fused
 from zoo.task import AnyTask
 
 # Allowances for a GPU. None of them has been calibrated on a card.
@@ -60,6 +62,13 @@ def _num_slots(config: OptimizerConfig) -> int:
     )
 
 
+def _largest_joined(graph: Trace) -> int:
+    """On a card, the gradients' norm is taken of copies that join the smaller ones."""
+    gradients = [graph.gradient_of[weight] for weight in graph.trainable if weight in graph.gradient_of]
+    runs = fused.buckets([math.prod(gradient.shape) for gradient in gradients])
+    return max((sum(gradients[position].num_bytes for position in run) for run in runs if len(run) > 1), default=0)
+
+
 def _allowances(tensor_bytes: int, has_convolutions: bool) -> dict[str, int]:
     return {
         "context": GPU_CONTEXT_BYTES,
@@ -74,14 +83,14 @@ class Estimator:
     def __init__(self, task: AnyTask) -> None:
         self._task = task.with_config()  # a loss may change the architecture's state
         self.updates = checked_updates(self._task)
-        self._graphs: dict[tuple[int, bool, Precision], list[Trace]] = {}
+        self._graphs: dict[tuple[int, bool, Precision, bool], list[Trace]] = {}
         self._lines: dict[tuple[str | None, Precision], probe.Line] = {}
         self.untraceable: str | None = None
 
     def graphs(self, size: int, training: bool, setup: Setup) -> list[Trace]:
         """One for each update, or the one of evaluation. Empty if the model cannot be traced."""
         emulation = setup.precision if training and setup.precision.emulated else Precision()
-        key = (size, training, emulation)
+        key = (size, training, emulation, setup.on_gpu)
         if key not in self._graphs and self.untraceable is None:
             positions = range(len(self.updates) if training else 1)
             try:
@@ -89,7 +98,9 @@ class Estimator:
             except Untraceable as error:
                 self.untraceable = str(error)
         graphs = self._graphs.get(key, [])
-        if not setup.on_gpu and tuning.uses_cpu_kernels(self._task):
+        if setup.on_gpu:
+            return [rewrites.on_a_card(graph) for graph in graphs]
+        if tuning.uses_cpu_kernels(self._task):
             return [rewrites.with_cpu_kernels(graph) for graph in graphs]
         return graphs
 
@@ -110,8 +121,8 @@ class Estimator:
         self, graph: Trace, optimizer: OptimizerConfig, setup: Setup, optimizer_bytes: int, accumulating: bool
     ) -> Footprint:
         graph = rewrites.with_reserves(graph)
-        if setup.precision.name != "fp32" and not setup.precision.emulated:
-            graph = rewrites.with_half_precision(graph)
+        if setup.precision.is_half:
+            graph = casts.with_half_precision(graph, setup.precision)
         if setup.recompute:
             graph = rewrites.with_recompute(graph)
         sizes = [value.num_bytes for value in graph.trainable]
@@ -119,6 +130,8 @@ class Estimator:
         # Unless the optimiser's kernel applies it, weight decay copies one parameter at a time, beside all gradients.
         decays = optimizer.weight_decay or any(group.weight_decay for group in optimizer.groups)
         copy = max(sizes) if decays and optimizer.name not in ("momentum", "adamw") else 0
+        if setup.on_gpu and self._task.config.gpu.tune:
+            copy = max(copy, _largest_joined(graph))
         update = {**footprint.parts, "gradients": sum(sizes), "activations": 0, "temporaries": copy}
         if sum(update.values()) > footprint.tensor_bytes:
             footprint = replace(footprint, parts=update)
@@ -127,8 +140,12 @@ class Estimator:
 
     def evaluation(self, size: int, setup: Setup, optimizer_bytes: int = 0) -> Footprint:
         """During training, the optimiser's state stays in memory beside it."""
+        config = self._task.config
         if graphs := self.graphs(size, False, setup):
-            return self._with_allowances(self._simulated(graphs[0], setup, optimizer_bytes), graphs[0], setup)
+            (graph,) = graphs
+            if setup.on_gpu and config.eval.amp != "off":
+                graph = casts.with_half_precision(graph, Precision("fp16", level=config.train.amp_level))
+            return self._with_allowances(self._simulated(graph, setup, optimizer_bytes), graph, setup)
         return self._extrapolated(self._line(None, setup), size, setup, optimizer_bytes)
 
     @staticmethod
@@ -145,7 +162,7 @@ class Estimator:
         return replace(footprint, allowances=_allowances(footprint.tensor_bytes, has_convolutions))
 
     def _line(self, update: Update | None, setup: Setup) -> probe.Line:
-        precision = setup.precision if update and setup.precision.emulated else Precision()
+        precision = setup.precision if update and (setup.precision.emulated or accelerator.in_use()) else Precision()
         key = (update.name if update else None, precision)
         if key not in self._lines:
             self._lines[key] = probe.fit_line(self._task, update, precision)

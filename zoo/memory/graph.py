@@ -1,7 +1,8 @@
 """A step as a list of operators and the values that they read and write, free of Paddle's types."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 
 HOLD = "hold"  # does nothing, but its inputs are still referenced from Python, as when a layer returns
@@ -35,5 +36,10 @@ class Trace:
     operators: tuple[Operator, ...]  # the forward pass, then the backward one
     weights: frozenset[Value]  # parameters and buffers
     trainable: tuple[Value, ...] = ()
-    gradients: frozenset[Value] = frozenset()  # of the trainable ones
+    gradient_of: Mapping[Value, Value] = field(default_factory=dict)  # for the trainable ones that get one
     blocks: tuple[range, ...] = ()  # the operators of each call of a block that could be recomputed
+    half_weights: tuple[Value, ...] = ()  # those that AMP at level O2 copies
+
+    @cached_property
+    def gradients(self) -> frozenset[Value]:
+        return frozenset(self.gradient_of.values())

@@ -17,9 +17,8 @@ VIEWS = frozenset(
 IN_PLACE = frozenset(
     f"{name}_grad" for name in ("relu", "sigmoid", "tanh", "exp", "add", "subtract", "clip", "rsqrt", "sqrt")
 )
-# Under mixed precision these compute in half, and norm layers take half inputs beside float32 parameters.
+# A bias may follow these.
 PRODUCTS = frozenset({"conv2d", "conv2d_transpose", "conv3d", "depthwise_conv2d", "matmul", "linear", "bmm", "einsum"})
-NORMS = frozenset({"batch_norm", "sync_batch_norm", "layer_norm", "group_norm", "instance_norm"})
 
 
 def _columns(op: Operator) -> int:

@@ -78,7 +78,8 @@ class _Program2:
         return [_value(handle.name, handle.shape, handle.dtype)]
 
     def gradients(self, loss: Any, parameters: Sequence[Any]) -> list[Any]:
-        return [grad for _, grad in paddle.static.append_backward(loss, list(parameters))]
+        found = {one.name: gradient for one, gradient in paddle.static.append_backward(loss, list(parameters))}
+        return [found.get(parameter.name) for parameter in parameters]
 
     def _named(self, names: Sequence[str]) -> list[Value]:
         return [value for name in names if self._block.has_var(name) for value in self.values(self._block.var(name))]

@@ -1,14 +1,13 @@
-"""A traced step as it would be with its kernels' reserves, with recomputation, or with a GPU's mixed precision."""
+"""A traced step as it would be with its kernels' reserves, on the CPU's fast paths or a card, or with recomputation."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
-from zoo.engine.precision import FLOAT32_OPERATORS
 from zoo.memory.graph import HOLD, Operator, Trace, Value
-from zoo.memory.operators import NORMS, PRODUCTS, recurrent_reserve
+from zoo.memory.operators import PRODUCTS, recurrent_reserve
 
 
-def _renamed(op: Operator, names: Mapping[Value, Value]) -> Operator:
+def renamed(op: Operator, names: Mapping[Value, Value]) -> Operator:
     def new(values: tuple[Value, ...] | frozenset[Value]) -> tuple[Value, ...]:
         return tuple(names.get(value, value) for value in values)
 
@@ -118,8 +117,8 @@ def with_recompute(graph: Trace) -> Trace:
     for block, indices in spans.items():
         ran = [graph.operators[position] for position in block]
         copies = {v: replace(v, key=(v.key, "again")) for op in ran for v in op.outputs if v not in graph.weights}
-        backward = [_renamed(graph.operators[index], copies) for index in indices]
-        replay = [_renamed(op, copies) for op in ran]
+        backward = [renamed(graph.operators[index], copies) for index in indices]
+        replay = [renamed(op, copies) for op in ran]
         local = graph.weights.union(*(op.outputs for op in (*replay, *backward)))
         entering = tuple({value for op in backward for value in op.inputs if value not in local})
         backward = [_with_copied_gradient(op, entering) for op in backward]
@@ -131,36 +130,21 @@ def with_recompute(graph: Trace) -> Trace:
     return replace(graph, operators=tuple(operators), blocks=())
 
 
-def with_half_precision(graph: Trace) -> Trace:
-    """Follows Paddle's documented O1 rules, since a CPU build cannot trace under `auto_cast`."""
-    half: dict[Value, Value] = {}
-    casts: dict[int, dict[Value, Value]] = {}
-    sources = forward_sources(graph)
-    operators: list[Operator] = []
-    starts: list[int] = []
-    products: set[Value] = set()
-    for index, op in enumerate(graph.operators):
-        starts.append(len(operators))
-        floats = [value for value in op.inputs if value.is_float32 and len(value.shape) > 0]
-        if op.is_backward:
-            in_half = any(value in half for value in floats) or graph.operators[sources[index]].name in PRODUCTS
-            op = _renamed(op, casts.get(sources[index], {}))
-        elif op.name in PRODUCTS:
-            in_half = True
-            casts[index] = {v: replace(v, key=(v.key, index), item_bytes=2) for v in floats if v not in half}
-            operators += [Operator("cast", (old,), (new,), layer=op.layer) for old, new in casts[index].items()]
-            op = _renamed(op, casts[index])
-            products.update(op.outputs)
-        else:
-            # A float32 parameter promotes the result, except in a norm layer or as a product's bias.
-            deciding = [value for value in floats if value.shape != (1,)]
-            if op.name in NORMS or (op.name == "add" and op.inputs[0] in products):
-                deciding = deciding[:1]
-            in_half = op.name not in FLOAT32_OPERATORS and op.name != "cast" and bool(deciding)
-            in_half = in_half and all(value in half for value in deciding)
-        for value in op.outputs:
-            if in_half and value.is_float32 and value not in graph.gradients and value not in graph.weights:
-                half[value] = replace(value, item_bytes=2)
-        operators.append(_renamed(op, half))
-    blocks = tuple(range(starts[block.start], starts[block.stop]) for block in graph.blocks)
-    return replace(graph, operators=tuple(operators), blocks=blocks)
+def needing_gradients(graph: Trace) -> set[Value]:
+    """The values of the forward pass that depend on a trainable parameter."""
+    learning = set(graph.trainable)
+    for op in graph.operators:
+        if not op.is_backward and not learning.isdisjoint(op.inputs):
+            learning.update(value for value in op.outputs if value.is_float32 and value not in graph.weights)
+    return learning
+
+
+def on_a_card(graph: Trace) -> Trace:
+    """There, a product with a constant keeps only the constant."""
+    learning = needing_gradients(graph)
+    operators = []
+    for op in graph.operators:
+        if op.name == "multiply_grad" and len(op.outputs) == 1:
+            op = replace(op, shape_only=op.shape_only | learning.intersection(op.inputs[:2]))
+        operators.append(op)
+    return replace(graph, operators=tuple(operators))

@@ -16,9 +16,11 @@ from readers.dataset import Batch
 from readers.errors import InputError
 from zoo.architecture import Update
 from zoo.engine.passes import UpdatePass
-from zoo.engine.precision import Precision
+from zoo.engine.precision import Precision, half_weights
+from zoo.kernels.switch import for_card
 from zoo.memory import programs
 from zoo.memory.graph import HOLD, Operator, Trace, Value
+from zoo.runtime import compat
 from zoo.runtime.patching import wrapped
 from zoo.runtime.upload import tensor_dtype
 from zoo.task import AnyTask, Inputs
@@ -97,14 +99,16 @@ class _Recorder:
         return operators, blocks
 
 
-def trace(task: AnyTask, size: int, training: bool, precision: Precision, position: int = 0) -> Trace:
+def trace(
+    task: AnyTask, size: int, training: bool, precision: Precision, on_gpu: bool = False, position: int = 0
+) -> Trace:
     """Both passes of the update at `position` on a worst-case batch, or without `training`, evaluation's one pass."""
     batch = task.architecture.synthetic_batch(size, training)
     update = task.architecture.updates()[position] if training else None
     if update is not None and update.second_order:
         raise Untraceable(f"its update {update.name} takes the gradient of a gradient")
     try:
-        with _static_program() as program:
+        with _static_program() as program, for_card(on_gpu), compat.flags_on("FLAGS_use_legacy_linear"):
             return _trace(task, batch, update, precision, programs.reader(program))
     except (InputError, MemoryError):
         raise
@@ -149,6 +153,7 @@ def _trace(task: AnyTask, batch: Batch, update: Update | None, precision: Precis
     operators, blocks = recorder.operators(forward_end)
     operators.append(Operator(HOLD, recorder.values([fed, result, inputs.carry]), is_backward=training))
     weights = frozenset(recorder.values([model.parameters(), model.buffers()]))
-    return Trace(
-        tuple(operators), weights, recorder.values(trainable), frozenset(recorder.values(gradients)), tuple(blocks)
-    )
+    pairs = (recorder.values(pair) for pair in zip(trainable, gradients, strict=False))
+    gradient_of = {pair[0]: pair[1] for pair in pairs if len(pair) == 2}
+    halved = dict.fromkeys(recorder.values([getattr(layer, name) for layer, name in half_weights(model)]))
+    return Trace(tuple(operators), weights, recorder.values(trainable), gradient_of, tuple(blocks), tuple(halved))
