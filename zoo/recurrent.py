@@ -86,7 +86,8 @@ class LSTMForecaster(Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """[rows, window, width], of any real type -> [rows, horizon, targets]"""
-        if inputs.dtype != self.output.weight.dtype:
-            inputs = inputs.astype(self.output.weight.dtype)
+        dtype = self.layers.parameters()[0].dtype
+        if inputs.dtype != dtype:
+            inputs = inputs.astype(dtype)
         x, _ = self.layers(inputs.transpose([1, 0, 2]))
         return self.output(x[-1]).reshape([-1, *self._shape])

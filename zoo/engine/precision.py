@@ -15,6 +15,7 @@ from paddle import Tensor, nn
 
 from zoo.errors import SetupError
 from zoo.experiment import Experiment, TrainConfig
+from zoo.kernels.switch import for_half
 from zoo.runtime import accelerator, compat
 from zoo.runtime.half_weights import HalfWeights
 from zoo.runtime.patching import wrapped
@@ -58,12 +59,15 @@ class Precision:
         half |= _ALSO_HALF | _ALSO_HALF_AT_O2 if self.level == "O2" else _ALSO_HALF
         return half, (single | _ALSO_FLOAT32) - half
 
-    def autocast(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
         """For the forward pass."""
         if not self.is_half:
-            return nullcontext()
+            yield
+            return
         half, single = self.operators()
-        return paddle.amp.auto_cast(True, set(half), set(single), self.level, _DTYPES[self.name])
+        with paddle.amp.auto_cast(True, set(half), set(single), self.level, _DTYPES[self.name]), for_half(True):
+            yield
 
     def applied_to(self, model: nn.Layer) -> AbstractContextManager[Any]:
         """For one use. What comes back to the same model keeps a `CastLayers`."""

@@ -12,7 +12,7 @@ from paddle.nn import functional as F
 from zoo.kernels import elementwise, resampling
 from zoo.kernels import softmax as softmaxes
 from zoo.kernels.geometry import pair
-from zoo.kernels.switch import is_for_card, is_on, takes
+from zoo.kernels.switch import is_for_card, is_for_half, is_on, takes
 from zoo.runtime import accelerator, compat
 from zoo.runtime.upload import to_tensor
 
@@ -65,7 +65,7 @@ def global_mean(x: Tensor) -> Tensor:
 def dot_with_rows(x: Tensor, table: Tensor) -> Tensor:
     """[N, width] and [rows, width] -> [N, rows]. Tensor cores reach their speed only if 8 divides every side."""
     rows, width = table.shape
-    if not is_for_card() or rows % _TENSOR_CORE_MULTIPLE == 0:
+    if not is_for_half() or rows % _TENSOR_CORE_MULTIPLE == 0:
         return paddle.matmul(x, table, transpose_y=True)
     filled = paddle.concat([table, paddle.zeros([-rows % _TENSOR_CORE_MULTIPLE, width], table.dtype)])
     return paddle.matmul(x, filled, transpose_y=True)[:, :rows]

@@ -1,7 +1,7 @@
 """Whether the fast paths are in use, for the code that is running now."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 import paddle
@@ -12,34 +12,44 @@ from zoo.kernels.selftest import obstacle
 
 _IS_ON = ContextVar("fast paths", default=False)
 _IS_FOR_CARD = ContextVar("for a card", default=False)
+_IS_FOR_HALF = ContextVar("for half precision", default=False)
+
+
+@contextmanager
+def _set(switch: ContextVar[bool], on: bool) -> Iterator[None]:
+    token = switch.set(on)
+    try:
+        yield
+    finally:
+        switch.reset(token)
 
 
 @contextmanager
 def switched(on: bool, single_pass: bool = False) -> Iterator[None]:
-    token = _IS_ON.set(on)
-    try:
-        with differentiating(single_pass):
-            yield
-    finally:
-        _IS_ON.reset(token)
+    with _set(_IS_ON, on), differentiating(single_pass):
+        yield
 
 
 def is_on() -> bool:
     return _IS_ON.get() and paddle.in_dynamic_mode()
 
 
-@contextmanager
-def for_card(on: bool) -> Iterator[None]:
+def for_card(on: bool) -> AbstractContextManager[None]:
     """Have models take the forms that suit a card. Unlike the fast paths, this also holds in static mode."""
-    token = _IS_FOR_CARD.set(on)
-    try:
-        yield
-    finally:
-        _IS_FOR_CARD.reset(token)
+    return _set(_IS_FOR_CARD, on)
 
 
 def is_for_card() -> bool:
     return _IS_FOR_CARD.get()
+
+
+def for_half(on: bool) -> AbstractContextManager[None]:
+    """Likewise for the forms that suit products in half precision."""
+    return _set(_IS_FOR_HALF, on)
+
+
+def is_for_half() -> bool:
+    return _IS_FOR_HALF.get()
 
 
 def takes(*tensors: Tensor | None) -> bool:

@@ -49,6 +49,7 @@ class _Casts:
         self._scalars = {op.outputs[0] for op in graph.operators if op.name == "full" and op.outputs[0].num_bytes <= 4}
         self._casts: dict[int, dict[Value, Value]] = {}  # of each forward operator's inputs
         self._typed: dict[Value, Value] = {}
+        self._widened: list[Value] = []  # what the model has cast itself, and the backward pass has yet to reach
         self.operators: list[Operator] = []
 
     def assume(self, value: Value, replacement: Value) -> None:
@@ -58,6 +59,8 @@ class _Casts:
         op = self._graph.operators[index]
         if op.name == HOLD:
             self.operators.append(renamed(op, self._typed))
+        elif op.name == "cast":
+            self._own_cast(op)
         elif not op.is_backward:
             self._forward(index, op)
         elif op.name == f"{self._graph.operators[self._sources[index]].name}_grad":
@@ -81,10 +84,20 @@ class _Casts:
             if is_half and value.is_float32 and value not in self._typed:
                 self._typed[value] = _in_half(value)
 
+    def _own_cast(self, op: Operator) -> None:
+        """A model's `astype`, which is taken to give float32, or its gradient. It is free if the type stays."""
+        source = op.inputs[0]
+        result = op.outputs[0]
+        if not op.is_backward and source in self._learning:
+            self._widened.append(source)
+        elif op.is_backward and (earlier := [value for value in self._widened if value.shape == result.shape]):
+            self._widened.remove(earlier[-1])
+            self._type_outputs(op, self._is_half(earlier[-1]))
+        is_free = source.is_float32 and result.is_float32 and self._is_half(source) == self._is_half(result)
+        name = ("reshape_grad" if op.is_backward else "reshape") if is_free and not compat.IS_PADDLE_2 else op.name
+        self.operators.append(replace(renamed(op, self._typed), name=name))
+
     def _forward(self, index: int, op: Operator) -> None:
-        if op.name == "cast":  # the model's own, to float32
-            self.operators.append(renamed(op, self._typed))
-            return
         floats = self._floats(op)[:1] if op.name in _NORMS else self._floats(op)
         is_half = op.name in self._always_half or (op.name not in self._always_single and self._all_half(floats))
         casts = {value: _copy_of(value, index, is_half) for value in floats if self._is_half(value) != is_half}

@@ -89,8 +89,8 @@ class Estimator:
 
     def graphs(self, size: int, training: bool, setup: Setup) -> list[Trace]:
         """One for each update, or the one of evaluation. Empty if the model cannot be traced."""
-        emulation = setup.precision if training and setup.precision.emulated else Precision()
-        key = (size, training, emulation, setup.on_gpu)
+        precision = setup.precision if training else self._evaluation_precision(setup)
+        key = (size, training, Precision("fp16") if precision.is_half else replace(precision, note=None), setup.on_gpu)
         if key not in self._graphs and self.untraceable is None:
             positions = range(len(self.updates) if training else 1)
             try:
@@ -140,13 +140,18 @@ class Estimator:
 
     def evaluation(self, size: int, setup: Setup, optimizer_bytes: int = 0) -> Footprint:
         """During training, the optimiser's state stays in memory beside it."""
-        config = self._task.config
         if graphs := self.graphs(size, False, setup):
             (graph,) = graphs
-            if setup.on_gpu and config.eval.amp != "off":
-                graph = casts.with_half_precision(graph, Precision("fp16", level=config.train.amp_level))
+            if (precision := self._evaluation_precision(setup)).is_half:
+                graph = casts.with_half_precision(graph, precision)
             return self._with_allowances(self._simulated(graph, setup, optimizer_bytes), graph, setup)
         return self._extrapolated(self._line(None, setup), size, setup, optimizer_bytes)
+
+    def _evaluation_precision(self, setup: Setup) -> Precision:
+        """Both half types take the same room."""
+        config = self._task.config
+        is_half = setup.on_gpu and config.eval.amp != "off"
+        return Precision("fp16", level=config.train.amp_level) if is_half else Precision()
 
     @staticmethod
     def _simulated(graph: Trace, setup: Setup, optimizer_bytes: int, accumulating: bool = False) -> Footprint:

@@ -1,6 +1,7 @@
 """Paddle's static programs as our operators. Paddle 3 and 2.6 represent them differently."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -99,6 +100,25 @@ class _Program2:
                 frozenset(self._named([name for slot in unread for name in inputs.get(slot, ())])),
             )
             yield position, operator
+
+
+@contextmanager
+def keeping_casts() -> Iterator[None]:
+    """Paddle 3 leaves a cast of float32 to float32 out of a program. Under AMP its input may be of a half type."""
+    if IS_PADDLE_2:
+        yield
+        return
+    theirs = paddle.pir.Value.astype
+
+    def astype(value: Any, dtype: Any) -> Any:
+        result = theirs(value, dtype)
+        return paddle._C_ops.cast(value, value.dtype) if result is value and value.dtype == paddle.float32 else result
+
+    paddle.pir.Value.astype = astype
+    try:
+        yield
+    finally:
+        paddle.pir.Value.astype = theirs
 
 
 def reader(program: Any) -> _Program2 | _Program3:

@@ -4,7 +4,7 @@ import itertools
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from readers.errors import InputError
 from zoo.architecture import Update
 from zoo.engine.passes import UpdatePass
 from zoo.engine.precision import Precision, half_weights
-from zoo.kernels.switch import for_card
+from zoo.kernels.switch import for_card, for_half
 from zoo.memory import programs
 from zoo.memory.graph import HOLD, Operator, Trace, Value
 from zoo.runtime import compat
@@ -108,8 +108,15 @@ def trace(
     if update is not None and update.second_order:
         raise Untraceable(f"its update {update.name} takes the gradient of a gradient")
     try:
-        with _static_program() as program, for_card(on_gpu), compat.flags_on("FLAGS_use_legacy_linear"):
-            return _trace(task, batch, update, precision, programs.reader(program))
+        with (
+            _static_program() as program,
+            compat.flags_on("FLAGS_use_legacy_linear"),
+            for_card(on_gpu),
+            for_half(precision.is_half),
+            programs.keeping_casts() if precision.is_half else nullcontext(),
+        ):
+            traced = Precision() if precision.is_half else precision  # `casts` adds what `auto_cast` would
+            return _trace(task, batch, update, traced, programs.reader(program))
     except (InputError, MemoryError):
         raise
     except Exception as error:  # Paddle raises all sorts at code that static mode cannot follow

@@ -119,9 +119,9 @@ class LanguageArchitecture(Architecture[LanguageExperimentT, Language, ModelT]):
     def infer(self, model: ModelT, inputs: Inputs) -> dict[str, Tensor]:
         from zoo.kernels import ops
 
-        logits = self.next_tokens(model, inputs)["logits"]
+        logits = self.next_tokens(model, inputs)["logits"].astype("float32")
         targets = inputs["targets"]
-        losses = ops.cross_entropy(logits.astype("float32").flatten(0, 1), targets.flatten())
+        losses = ops.cross_entropy(logits.flatten(0, 1), targets.flatten())
         losses = losses.reshape(targets.shape) * inputs["mask"]
         return {"loss": losses.sum(axis=1), "tokens": inputs["mask"].sum(axis=1), "token_losses": losses}
 

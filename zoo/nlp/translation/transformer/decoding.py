@@ -51,11 +51,12 @@ class CachedDecoder:
             cache.past.keep(rows)
 
     def last_step(self, beam_size: int, limit: int) -> dict[str, Tensor]:
-        """The costliest step of a search, on a blank past, with all that is alive after it and a row per sentence."""
-        rows, heads, _, head_width = self._caches[0].source.keys.shape
+        """The costliest step of a search, on a made-up past, with all that is alive after it and a row per sentence."""
+        rows = self._mask.shape[0]
         self._position = limit - 1
         for cache in self._caches:
-            cache.past = Context(*(paddle.zeros([rows * beam_size, heads, limit - 1, head_width]) for _ in range(2)))
+            one = cache.source.keys[:1, :, :1]  # under AMP it has the type of a real past
+            cache.past = Context(*(one.tile([rows * beam_size, 1, limit - 1, 1]) for _ in range(2)))
         alive = {"log_probabilities": self.likeliest(paddle.zeros([rows * beam_size], "int64"), beam_size + 1)[0]}
         for number, cache in enumerate(self._caches):
             assert cache.past is not None
