@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 TEST := .venv-test/$(BIN)
 
-.PHONY: demo test lint test-installed environments wheel
+.PHONY: demo test lint test-installed test-device environments wheel
 
 demo: .venv/installed
 	.venv/$(BIN)/python tools/train.py -c configs/vgg16.yaml
@@ -18,6 +18,10 @@ lint: .venv-test/installed
 	$(TEST)/ruff format --check .
 	$(TEST)/mypy
 	$(TEST)/lint-imports
+
+# The code for cards, on a plug-in device that g++ builds. Paddle loads it on import, so it has a run of its own.
+test-device: .venv-test/installed
+	$(TEST)/python -m pytest tests/device -n 2 --dist worksteal
 
 # The wheel as users install it, once with each build of Paddle.
 test-installed: environments

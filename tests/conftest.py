@@ -15,7 +15,8 @@ import zoo
 from tests.support import ROOT, write_class_folders
 from zoo.families import TASKS, task_type
 
-collect_ignore = ["installed"]  # they need environments of their own: `make test-installed`
+# These need environments, or a process, of their own: `make test-installed` and `make test-device`.
+collect_ignore = ["installed", "device"]
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -24,8 +24,8 @@ class State(ctypes.Structure):
     _fields_ = [
         (name, ctypes.c_int64)
         for name in (
-            *("capacity_bytes", "used_bytes", "num_cards", "capability", "stall_ms", "has_no_code"),
-            *("num_uploads", "num_downloads", "num_copies", "num_waits", "has_queued_work"),
+            *("capacity_bytes", "used_bytes", "num_cards", "capability", "stall_ms", "has_no_code", "calls_to_oom"),
+            *("num_calls", "num_uploads", "num_downloads", "num_copies", "num_waits", "has_queued_work"),
         )
     ]
 

@@ -1,30 +1,80 @@
 """Check Paddle, the GPU, CPU tuning, extras, fonts and the cache, and say what to fix."""
 
 import argparse
+import time
+from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 
 from zoo.cli.invocation import Result, add_json
+from zoo.doctor.checks import Check, bug_report, examine
+from zoo.doctor.trial import run_trials
+from zoo.errors import ConfigError
 from zoo.runtime.console import Console
 
 _MARKS = {"ok": "ok", "note": "note", "warning": "WARNING", "problem": "PROBLEM"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--device", default="auto", help="the device to check, such as gpu:1 or npu (default: what train would use)")
+    add("--verify", action="store_true", help="also run every family on it against the CPU, which takes a few minutes")
+    add("--out", metavar="FILE", help="a new file for the results of --verify (default: zoo-verify-TIME.md)")
+    add("--save-allowances", action="store_true", help="with --verify, store the card's overhead for `estimate`")
     add_json(parser)
 
 
-def run(args: argparse.Namespace) -> Result:
-    from zoo.doctor.checks import examine
+def _checks(args: argparse.Namespace) -> Iterator[Check]:
+    trials = run_trials(args.device)
+    basic = []
+    for check in examine(trials):
+        basic.append(check)
+        yield check
+    if args.verify and all(check.status != "problem" for check in basic):
+        from zoo.doctor.verify import Verification
 
+        started = trials["start"].found
+        verification = Verification(started["name"], started["num_cards"])
+        yield from verification.checks()
+        yield verification.allowances(args.save_allowances)
+
+
+def _lines(check: Check, width: int) -> list[str]:
+    advice = [f"{'':<{9 + width}}-> {check.advice}"] if check.advice else []
+    return [f"{_MARKS[check.status]:<9}{check.name:<{width - 1}} {check.found}", *advice]
+
+
+def _report_file(args: argparse.Namespace) -> Path | None:
+    """Made now, so that a wrong path is refused before the minutes of work."""
+    if not args.verify:
+        if args.out or args.save_allowances:
+            raise ConfigError("--out and --save-allowances are for the results of --verify; add --verify.")
+        return None
+    path = Path(args.out or time.strftime("zoo-verify-%Y%m%d-%H%M%S.md")).expanduser()
+    try:
+        path.touch(exist_ok=False)
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be made ({error.strerror}); name a new file with --out.") from None
+    return path
+
+
+def run(args: argparse.Namespace) -> Result:
     console = Console(quiet=args.json)
+    path = _report_file(args)
     checks = []
-    for check in examine():
+    lines: list[str] = []
+    for check in _checks(args):
         checks.append(check)
-        console.say(f"{_MARKS[check.status]:<9}{check.name:<13}{check.found}")
-        if check.advice:
-            console.say(f"{'':<22}-> {check.advice}")
+        for line in _lines(check, width=21 if args.verify else 13):
+            lines.append(line)
+            console.say(line)
+        if path is not None:  # after each check, so that it has what came before a hang
+            path.write_text(bug_report(lines), "utf-8", "backslashreplace")
     problems = [check.name for check in checks if check.status == "problem"]
     result: Result = {"ready": not problems, "checks": [asdict(check) for check in checks]}
+    if path is not None:
+        result["file"] = str(path)
+        console.say(f"\nThe results are in {path}, ready to paste into a bug report.")
     if problems:
         return {**result, "error": f"Not ready to train; fix these first: {', '.join(dict.fromkeys(problems))}."}
     console.say("\nReady to train: try `zoo train -c vgg16`.")

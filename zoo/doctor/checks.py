@@ -7,12 +7,12 @@ import platform
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from zoo.doctor.trial import LIBRARIES, TrialOutcome, run_trials
+from zoo.doctor.trial import LIBRARIES, TrialOutcome
 from zoo.version import __version__
 
 _BUILDS = ("paddlepaddle", "paddlepaddle-gpu")
@@ -24,6 +24,7 @@ _EXTRAS = {
 _CACHED = {"scans.sqlite": "checks of files", "translation": "tokenised corpora", "data": "arrays given from Python"}
 _INSTALL = "`pip install paddlepaddle`, or `pip install paddlepaddle-gpu` for an NVIDIA card"
 _REINSTALL = f"Run `pip uninstall -y {' '.join(_BUILDS)}`, then {_INSTALL}."
+_REFUSALS = ("SetupError: device=", "ConfigError: ")  # of a device that the user has named
 _REMEDIES = {
     "SIGILL": "This build needs instructions (AVX) that the processor, or its virtual machine, lacks; use another.",
     "setuptools": "Run `pip install setuptools`, which Paddle needs and does not declare.",
@@ -41,10 +42,9 @@ class Check:
     advice: str | None = None
 
 
-def examine() -> Iterator[Check]:
+def examine(trials: Mapping[str, TrialOutcome]) -> Iterator[Check]:
     system = f"{platform.system()} {platform.machine()}"
     yield Check("paddle-zoo", "ok", f"{__version__}, on Python {platform.python_version()} and {system}")
-    trials = run_trials()
     yield from _libraries(trials)
     yield _paddle(trials)
     if (started := trials["start"].found) is not None:
@@ -84,6 +84,8 @@ def _paddle(trials: Mapping[str, TrialOutcome]) -> Check:
         return Check("Paddle", "problem", f"{' and '.join(builds)} have overwritten each other's files", _REINSTALL)
     if spec is None:
         return Check("Paddle", "problem", "not installed", _REINSTALL if builds else f"Run {_INSTALL}.")
+    if (failure := trials["start"].failure or "").startswith(_REFUSALS):
+        return Check("Device", "problem", failure.partition(": ")[2])
     if failure := trials["start"].failure or trials["step"].failure:
         found = f"{'fails a test step' if started else 'does not start'} ({spec.origin or 'no files'}): {failure}"
         return Check("Paddle", "problem", found, _remedy(failure, _REINSTALL))
@@ -97,6 +99,8 @@ def _paddle(trials: Mapping[str, TrialOutcome]) -> Check:
 def _gpu(started: Mapping[str, Any]) -> Check:
     if started["is_gpu"]:
         return Check("GPU", "ok", started["device"])
+    if "(no GPU: " not in started["device"]:
+        return Check("GPU", "note", "not looked for, since the CPU was asked for")
     obstacle = started["device"].partition("(no GPU: ")[2].removesuffix(")")
     if started["cuda"] or shutil.which("nvidia-smi"):
         return Check("GPU", "warning", f"not used, so training falls back on the CPU: {obstacle}")
@@ -164,3 +168,10 @@ def _cache() -> Check:
     clear = f"delete {subprocess.list2cmdline(paths)}" if os.name == "nt" else f"run `rm -r {shlex.join(paths)}`"
     caveat = " A run trained on arrays then needs them given again." if "data" in sizes else ""
     return Check("Cache", "ok", found, f"It is never pruned. To clear it while nothing trains, {clear}.{caveat}")
+
+
+def bug_report(lines: Sequence[str]) -> str:
+    """For pasting where Markdown is read. It does not give away the user's name."""
+    home = Path.home()
+    text = "\n".join(lines)
+    return f"```text\n{text if home == home.parent else text.replace(str(home), '~')}\n```\n"

@@ -5,7 +5,8 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,12 +34,12 @@ class TrialOutcome(NamedTuple):
     failure: str | None = None
 
 
-def _start() -> dict[str, Any]:
+def _start(wanted: str) -> dict[str, Any]:
     from zoo.experiment import CpuConfig
     from zoo.runtime import cpu, devices
 
     asked = cpu.requested_threads()
-    device = devices.start("auto", CpuConfig())
+    device = devices.start(wanted, CpuConfig())
     import paddle
 
     return {
@@ -46,6 +47,8 @@ def _start() -> dict[str, Any]:
         "cuda": paddle.version.cuda() if paddle.is_compiled_with_cuda() else None,
         "is_gpu": device.is_gpu,
         "device": device.label,
+        "name": device.name,
+        "num_cards": devices.num_cards(device.name),
         "processor": cpu.processor_name(),
         "asked_threads": asked,
         "threads": cpu.num_threads(CpuConfig()),
@@ -73,23 +76,31 @@ def _import(module: str) -> None:
     importlib.import_module(module)
 
 
-def _trials() -> dict[str, Callable[[], Any]]:
+def _trials(device: str) -> dict[str, Callable[[], Any]]:
     """Paddle comes first, as the CPU levers must be set before it loads."""
-    return {"start": _start, "step": _step, "kernels": _kernels} | {name: partial(_import, name) for name in LIBRARIES}
+    ours: dict[str, Callable[[], Any]] = {"start": partial(_start, device), "step": _step, "kernels": _kernels}
+    return ours | {name: partial(_import, name) for name in LIBRARIES}
 
 
-def main(log: str) -> None:
+def main(log: str, device: str) -> None:
     """Skips what the log has already, and what depends on a Paddle that failed."""
-    for name, trial in _trials().items():
+    for name, trial in _trials(device).items():
         done = _read(Path(log))
         if name in done:
             continue
-        try:
-            is_moot = name in ("step", "kernels") and done["start"].failure
-            outcome = TrialOutcome(failure="not tried") if is_moot else TrialOutcome(trial())
-        except Exception as error:
-            outcome = TrialOutcome(failure=" ".join(f"{type(error).__name__}: {error}".split())[:400])
-        _append(Path(log), name, outcome)
+        if name in ("step", "kernels") and done["start"].failure:
+            _append(Path(log), name, TrialOutcome(failure="not tried"))
+        else:
+            record(Path(log), name, trial)
+
+
+def record(log: Path, name: str, trial: Callable[[], Any]) -> None:
+    """In the child: run the trial, and note what it found or raised."""
+    try:
+        outcome = TrialOutcome(trial())
+    except Exception as error:
+        outcome = TrialOutcome(failure=" ".join(f"{type(error).__name__}: {error}".split())[:400])
+    _append(log, name, outcome)
 
 
 def _append(log: Path, name: str, outcome: TrialOutcome) -> None:
@@ -102,24 +113,37 @@ def _read(log: Path) -> dict[str, TrialOutcome]:
     return {name: TrialOutcome(*outcome) for name, *outcome in lines}
 
 
-def run_trials() -> dict[str, TrialOutcome]:
-    """After a crash, a new process carries on with the next trial."""
+@contextmanager
+def _new_log() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="paddle-zoo-") as folder:
         log = Path(folder) / "trials.jsonl"
-        fate = None
         log.touch()
-        while left := [name for name in _trials() if name not in _read(log)]:
+        yield log
+
+
+def run_trials(device: str = "auto") -> dict[str, TrialOutcome]:
+    """After a crash, a new process carries on with the next trial."""
+    with _new_log() as log:
+        fate = None
+        while left := [name for name in _trials(device) if name not in _read(log)]:
             if fate is not None:
                 _append(log, left[0], TrialOutcome(failure=fate))
-            fate = _run_child(log)
+            fate = _run_child("zoo.doctor.trial", [str(log), device], TIMEOUT_S)
         return _read(log)
 
 
-def _run_child(log: Path) -> str:
+def run_alone(module: str, name: str, arguments: Sequence[str], timeout_s: float) -> TrialOutcome:
+    """The module's `main` takes the log, the name and the arguments, and calls `record`."""
+    with _new_log() as log:
+        fate = _run_child(module, [str(log), name, *arguments], timeout_s)
+        return _read(log).get(name, TrialOutcome(failure=fate))
+
+
+def _run_child(module: str, arguments: Sequence[str], timeout_s: float) -> str:
     """Returns how it ended."""
-    command = python_command("zoo.doctor.trial", str(log))
+    command = python_command(module, *arguments)
     try:
-        status = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT_S).returncode
+        status = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout_s).returncode
     except subprocess.TimeoutExpired:
-        return f"it hung for {TIMEOUT_S} s"
+        return f"it hung for {timeout_s} s"
     return f"it {describe_exit(status)}"

@@ -25,7 +25,7 @@ from zoo.runtime.patching import wrapped
 _ALSO_HALF = frozenset({"depthwise_conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "bmm", "group_norm"})
 _ALSO_HALF_AT_O2 = frozenset({"layer_norm"})
 _ALSO_FLOAT32 = frozenset({"roi_align", "rnn", "sum"})
-_DTYPES: dict[str, accelerator.HalfType] = {"fp16": "float16", "bf16": "bfloat16"}
+HALF_TYPES: dict[str, accelerator.HalfType] = {"fp16": "float16", "bf16": "bfloat16"}
 _PRODUCT_LAYERS = (
     nn.Linear,
     nn.Conv1D,
@@ -66,7 +66,7 @@ class Precision:
             yield
             return
         half, single = self.operators()
-        with paddle.amp.auto_cast(True, set(half), set(single), self.level, _DTYPES[self.name]), for_half(True):
+        with paddle.amp.auto_cast(True, set(half), set(single), self.level, HALF_TYPES[self.name]), for_half(True):
             yield
 
     def applied_to(self, model: nn.Layer) -> AbstractContextManager[Any]:
@@ -96,7 +96,7 @@ class CastLayers:
         if precision.emulated:
             self._wrapped = [layer for layer in layers if isinstance(layer, (*_PRODUCT_LAYERS, nn.LSTM))]
         elif precision.is_half and precision.level == "O2":
-            self._weights = HalfWeights(half_weights(model), getattr(paddle, _DTYPES[precision.name]))
+            self._weights = HalfWeights(half_weights(model), getattr(paddle, HALF_TYPES[precision.name]))
         elif precision.is_half:
             self._wrapped = [one for one in layers if isinstance(one, _PRODUCT_LAYERS) and one.bias is not None]
 
@@ -117,12 +117,12 @@ class CastLayers:
         self, layer: nn.Layer, forward: Callable[..., Tensor], *args: Any, **kwargs: Any
     ) -> Tensor:
         """`auto_cast` would let a float32 bias promote the layer's output, and all after it, back to float32."""
-        with _shadowed(layer, "bias", layer.bias.astype(_DTYPES[self._precision.name])):
+        with _shadowed(layer, "bias", layer.bias.astype(HALF_TYPES[self._precision.name])):
             return forward(*args, **kwargs)
 
     def _round(self, tensor: Tensor) -> Tensor:
         """The casts round, overflow and underflow the gradient on its way back as well."""
-        return compat.round_to_half(tensor, _DTYPES[self._precision.name])
+        return compat.round_to_half(tensor, HALF_TYPES[self._precision.name])
 
     def _rounded_call(
         self, layer: nn.Layer, forward: Callable[..., Tensor], x: Tensor, *args: Any, **kwargs: Any
@@ -180,12 +180,12 @@ def evaluation_precision(config: Experiment, on_gpu: bool) -> Precision:
 
 def best_half_type() -> str | None:
     """Of the card in use."""
-    return next((name for name in ("bf16", "fp16") if accelerator.computes_in(_DTYPES[name])), None)
+    return next((name for name in ("bf16", "fp16") if accelerator.computes_in(HALF_TYPES[name])), None)
 
 
 def _on_card(key: str, wanted: str, level: Literal["O1", "O2"]) -> Precision:
     name = best_half_type() if wanted == "auto" else wanted
-    if name and accelerator.computes_in(_DTYPES[name]):
+    if name and accelerator.computes_in(HALF_TYPES[name]):
         whose = " in evaluation" if key == "eval.amp" else ""
         return Precision(name, note=f"Mixed precision{whose}: {name}, level {level}.", level=level)
     if wanted == "bf16":

@@ -13,17 +13,13 @@ from zoo.engine.optimizer import Optimizer
 from zoo.engine.passes import checked_updates
 from zoo.engine.precision import Precision
 from zoo.experiment import OptimizerConfig
-from zoo.memory import casts, probe, rewrites
-from zoo.memory.budget import GPU_CONTEXT_BYTES
+from zoo.memory import allowances, casts, probe, rewrites
 from zoo.memory.graph import Trace
 from zoo.memory.timeline import simulate
 from zoo.memory.trace import Untraceable, trace
 from zoo.runtime import accelerator, fused
 from zoo.task import AnyTask
 
-# Allowances for a GPU. None of them has been calibrated on a card.
-_CUDNN_WORKSPACE_BYTES = 512 << 20  # Paddle's default FLAGS_conv_workspace_size_limit
-_FRAGMENTATION = 0.10
 MAX_BATCH = 1 << 30
 
 
@@ -69,14 +65,6 @@ def _largest_joined(graph: Trace) -> int:
     return max((sum(gradients[position].num_bytes for position in run) for run in runs if len(run) > 1), default=0)
 
 
-def _allowances(tensor_bytes: int, has_convolutions: bool) -> dict[str, int]:
-    return {
-        "context": GPU_CONTEXT_BYTES,
-        "cudnn_workspace": _CUDNN_WORKSPACE_BYTES if has_convolutions else 0,
-        "fragmentation": int(_FRAGMENTATION * tensor_bytes),
-    }
-
-
 class Estimator:
     """A model that cannot be traced is measured at two small batch sizes instead; `untraceable` then says why."""
 
@@ -86,6 +74,7 @@ class Estimator:
         self._graphs: dict[tuple[int, bool, Precision, bool], list[Trace]] = {}
         self._lines: dict[tuple[str | None, Precision], probe.Line] = {}
         self.untraceable: str | None = None
+        self.allowances = allowances.current()
 
     def graphs(self, size: int, training: bool, setup: Setup) -> list[Trace]:
         """One for each update, or the one of evaluation. Empty if the model cannot be traced."""
@@ -159,12 +148,11 @@ class Estimator:
         fixed = {"weights": sum(value.num_bytes for value in graph.weights), "optimizer_state": optimizer_bytes}
         return Footprint(fixed | timeline.peak(), {}, fixed | timeline.largest(), timeline.kept_by_layer)
 
-    @staticmethod
-    def _with_allowances(footprint: Footprint, graph: Trace | None, setup: Setup) -> Footprint:
+    def _with_allowances(self, footprint: Footprint, graph: Trace | None, setup: Setup) -> Footprint:
         if not setup.on_gpu:
             return footprint
         has_convolutions = graph is None or any("conv" in op.name for op in graph.operators)
-        return replace(footprint, allowances=_allowances(footprint.tensor_bytes, has_convolutions))
+        return replace(footprint, allowances=self.allowances.parts(footprint.tensor_bytes, has_convolutions))
 
     def _line(self, update: Update | None, setup: Setup) -> probe.Line:
         precision = setup.precision if update and (setup.precision.emulated or accelerator.in_use()) else Precision()

@@ -53,28 +53,33 @@ def _refuse_to_halve(message: str) -> None:
 
 def measure(task: AnyTask, batch_size: int, micro_batch_size: int, precision: Precision) -> Measured:
     """Peak bytes of tensors over the trainer's own step, and over one batch of evaluation."""
+    evaluation_bytes = _measure_evaluation(task, micro_batch_size)  # the lower one first: Paddle 2.6 keeps its peak
+    return Measured(measure_training(task, batch_size, micro_batch_size, precision), evaluation_bytes)
+
+
+def _measure_evaluation(task: AnyTask, size: int) -> int:
     gc.collect()
     before = accelerator.allocated_bytes()
-    micro_batches = MicroBatches(task, micro_batch_size, _refuse_to_halve)
     with _as_asked():
-        model = build_model(task)
+        predictor = Predictor(task, build_model(task), MicroBatches(task, size, _refuse_to_halve))
         accelerator.reset_peak_bytes()
-        list(
-            Predictor(task, model, micro_batches).run(
-                [task.architecture.synthetic_batch(micro_batch_size, training=False)]
-            )
-        )
-        evaluation_bytes = accelerator.peak_bytes() - before
-        step = Step(task, model, micro_batches, precision)
+        list(predictor.run([task.architecture.synthetic_batch(size, training=False)]))
+    return accelerator.peak_bytes() - before
+
+
+def measure_training(task: AnyTask, batch_size: int, micro_batch_size: int, precision: Precision) -> int:
+    gc.collect()
+    before = accelerator.allocated_bytes()
+    with _as_asked():
+        step = Step(task, build_model(task), MicroBatches(task, micro_batch_size, _refuse_to_halve), precision)
         # Every micro-batch after the second costs what the second does.
-        batch = task.architecture.synthetic_batch(
-            micro_batch_size * (2 if micro_batch_size < batch_size else 1), training=True
-        )
+        size = micro_batch_size * (2 if micro_batch_size < batch_size else 1)
+        batch = task.architecture.synthetic_batch(size, training=True)
         accelerator.reset_peak_bytes()
         period = math.lcm(*(update.every for update in step.updates))
         for count in range(1, _NUM_STEPS + 1):
             step(batch, count * period - 1, _HARMLESS_LR)  # a step in which every update is due
-    return Measured(accelerator.peak_bytes() - before, evaluation_bytes)
+    return accelerator.peak_bytes() - before
 
 
 @dataclass(frozen=True)

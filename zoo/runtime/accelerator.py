@@ -48,9 +48,7 @@ def kinds() -> list[str]:
 def count(of_kind: str) -> int:
     if of_kind not in kinds():
         return 0
-    if of_kind == "gpu":
-        return int(paddle.device.cuda.device_count())
-    return int(core.get_xpu_device_count() if of_kind == "xpu" else core.get_custom_device_count(of_kind))
+    return int(_CALLS.device_count() if of_kind in ("gpu", "xpu") else core.get_custom_device_count(of_kind))
 
 
 def properties() -> Properties:
@@ -123,6 +121,13 @@ def reset_peak_bytes() -> None:
         _CALLS.reset_max_memory_allocated(index())
     else:
         core.host_memory_stat_reset_peak_value("Allocated", 0)
+
+
+def context_bytes() -> int | None:
+    """What is in use on the card outside Paddle's allocator, by other programs too. Only CUDA tells."""
+    total = properties().total_bytes if kind() == "gpu" else None
+    free = free_bytes() if total and hasattr(core, "gpu_memory_available") else None
+    return None if total is None or free is None else total - free - allocated_bytes()
 
 
 def free_bytes() -> int | None:

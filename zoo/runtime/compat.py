@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
@@ -101,7 +101,7 @@ def group_norm_settings(layer: nn.GroupNorm) -> tuple[int, float, str]:
     return layer._num_groups, layer._epsilon, layer._data_format
 
 
-def flag(name: str) -> object:
+def flag(name: str) -> Any:
     """None if this build has no such flag, as one without CUDA has none of cuDNN's."""
     flags = framework._global_flags()
     return flags[name] if name in flags else None  # noqa: SIM401 (it is no dict)
@@ -111,11 +111,11 @@ def flag(name: str) -> object:
 def flags_on(*names: str) -> Iterator[None]:
     """Those of them that this build has."""
     before = {name: value for name in names if (value := flag(name)) is not None}
-    paddle.set_flags({name: type(value)(1) for name, value in before.items()})  # type: ignore[call-arg]
+    paddle.set_flags({name: type(value)(1) for name, value in before.items()})
     try:
         yield
     finally:
-        paddle.set_flags(before)  # type: ignore[arg-type]
+        paddle.set_flags(before)
 
 
 def amp_lists() -> tuple[frozenset[str], frozenset[str]]:
@@ -126,11 +126,11 @@ def amp_lists() -> tuple[frozenset[str], frozenset[str]]:
 
 def kernel_name(operator: str) -> str:
     """The lists of `auto_cast` have the old names, such as `reduce_mean` for `mean`."""
-    return str(core._get_phi_kernel_name(operator))
+    return str(paddle.base.libpaddle._get_phi_kernel_name(operator))
 
 
 def parameter_without_memory(shape: Sequence[int], dtype: paddle.dtype) -> Tensor:
-    return framework.EagerParamBase(list(shape), dtype)  # type: ignore[return-value]
+    return framework.EagerParamBase(list(shape), dtype)
 
 
 def free_memory_of(tensor: Tensor) -> None:
@@ -188,7 +188,7 @@ def adam_step_at_once(
     tensors = [list(parameters), gradients, optimizer._global_learning_rate(), first, second, *[None] * amsgrad]
     settings = [*betas, epsilon, _ADAM_CHUNK, decoupled_decay, bool(decoupled_decay), False, False, *[False] * amsgrad]
     with paddle.no_grad():
-        paddle._C_ops.fused_adam_(*tensors, *powers, None, None, *settings)  # type: ignore[attr-defined]
+        paddle._C_ops.fused_adam_(*tensors, *powers, None, None, *settings)
 
 
 def _nearest(tensor: Tensor, dtype: str) -> Tensor:

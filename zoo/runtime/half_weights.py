@@ -25,7 +25,7 @@ class _Delivery(paddle.autograd.PyLayer):
         return paddle.empty([1])
 
     @staticmethod
-    def backward(ctx: Any, _: Tensor) -> tuple[Tensor, ...]:  # type: ignore[override]
+    def backward(ctx: Any, _: Tensor) -> tuple[Tensor, ...]:
         return tuple(ctx.gradients.pop(position) for position in sorted(ctx.gradients))
 
 
@@ -56,16 +56,15 @@ class _Bucket:
             self.deliver()
 
     def deliver(self) -> None:
-        pairs = [
-            (master, copy) for master, copy in zip(self.masters, self.copies, strict=True) if copy.grad is not None
-        ]
-        if not pairs:
+        halves = {position: grad for position, copy in enumerate(self.copies) if (grad := copy.grad) is not None}
+        if not halves:
             return
-        gradients = dict(enumerate(fused.cast([copy.grad for _, copy in pairs], paddle.float32)))
-        for _, copy in pairs:
-            copy.clear_gradient(False)
+        masters = [self.masters[position] for position in halves]
+        gradients = dict(enumerate(fused.cast(list(halves.values()), paddle.float32)))
+        for position in halves:
+            self.copies[position].clear_gradient(False)
         with paddle.set_grad_enabled(True):
-            _Delivery.apply(gradients, *(master for master, _ in pairs)).backward()
+            _Delivery.apply(gradients, *masters).backward()
 
     def free(self) -> None:
         for copy in self.copies:

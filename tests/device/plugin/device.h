@@ -15,6 +15,8 @@ struct State {
   int64_t capability;      // 80 for compute capability 8.0
   int64_t stall_ms;        // how long each download takes
   int64_t has_no_code;     // kernels leave zeros, as those of a build for other cards may
+  int64_t calls_to_oom;    // if positive, the kernel call of this number from now runs out of memory
+  int64_t num_calls;       // of kernels
   int64_t num_uploads;     // copies from the host
   int64_t num_downloads;   // copies to the host
   int64_t num_copies;      // copies on the card

@@ -37,9 +37,14 @@ class HostCall {
   // Random numbers come from the card's generator, whose state recomputation saves and restores.
   HostCall(LentKernel& kernel, const phi::DeviceContext& card)
       : kernel_(kernel), card_(card), host_(phi::DeviceContextPool::Instance().Get(phi::CPUPlace())) {
+    if (plugin_state.calls_to_oom > 0 && --plugin_state.calls_to_oom == 0) {
+      Tensor too_large;
+      card.Alloc(&too_large.Resize({plugin_state.capacity_bytes + 1}), DataType::UINT8);
+    }
     host_generator_ = host_->GetGenerator();
     host_->SetGenerator(card.GetGenerator());
     kernel.num_calls++;
+    plugin_state.num_calls++;
     plugin_state.has_queued_work = 1;
   }
 

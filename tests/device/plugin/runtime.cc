@@ -161,9 +161,9 @@ void AddCards(C_DeviceInterface* interface) {
 void InitPlugin(CustomRuntimeParams* parameters) {
   PADDLE_CUSTOM_RUNTIME_CHECK_VERSION(parameters);
   // Paddle allows bfloat16 only on devices of a few names.
-  parameters->device_type = const_cast<char*>("npu");
+  parameters->device_type = getenv("PLUGIN_NAME") ? getenv("PLUGIN_NAME") : const_cast<char*>("npu");
   parameters->sub_device_type = const_cast<char*>("plug-in");
-  state.capacity_bytes = Setting("PLUGIN_MIB", 4096) << 20;
+  state.capacity_bytes = Setting("PLUGIN_MIB", 8192) << 20;
   state.num_cards = Setting("PLUGIN_CARDS", 2);
   state.capability = Setting("PLUGIN_CAPABILITY", 80);
   state.has_no_code = Setting("PLUGIN_HAS_NO_CODE", 0);

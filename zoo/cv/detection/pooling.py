@@ -153,7 +153,7 @@ def _levels(boxes: _Array, library: ModuleType) -> _Array:
 
 
 def pool(pyramid: Sequence[Tensor], boxes: Tensor, counts: Tensor, size: int) -> Tensor:
-    """Each box from the level that suits its size. A card waits for the boxes, and spares three quarters of the work."""
+    """Each box from the level that suits its size. A card waits for the boxes, and so pools each only once."""
     if is_for_card() and paddle.in_dynamic_mode():
         return pool_known(pyramid, np.split(boxes.numpy(), counts.numpy().cumsum()[:-1]), size)
     if is_for_card():  # a trace, for which it does not matter where they lie

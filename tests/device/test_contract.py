@@ -1,0 +1,139 @@
+"""What every shipped config promises on a card, in each precision. A new model is covered as soon as its config exists."""
+
+import math
+from functools import cache
+
+import numpy as np
+import pytest
+
+import zoo
+from tests.device import card
+from tests.device.registry import missing_on_a_gpu
+from tests.device.steps import LOW_SCALE, card_step, card_task, cost_of, on_the_cpu, random_batch, units
+from tests.support import weights_of
+from zoo.config import load_config, shipped_configs
+from zoo.doctor.verify import families
+from zoo.engine.evaluate import Predictor
+from zoo.memory import probe
+from zoo.memory.estimator import Estimator, Setup
+from zoo.runs import weights
+from zoo.runtime import fused
+
+TYPES = {"off": "float32", "fp16": "float16", "bf16": "bfloat16"}
+# Each step waits once, for its loss and its norm. Those listed here also wait for proposals, once a micro-batch.
+WAITS = {"detection": 2}
+# Kernel calls of a demo's step in fp16, a little above today's. Lower them when they fall.
+CALLS = {}
+
+
+def distinct_configs():
+    """Some differ only in what their demo replaces."""
+    demos = {
+        load_config(name, demo=True).model_dump_json(exclude={"optimizer": {"lr"}}): name for name in shipped_configs()
+    }
+    return sorted({*demos.values(), *families()})
+
+
+every_config = pytest.mark.parametrize("name", distinct_configs())
+every_family = pytest.mark.parametrize("name", families())
+every_precision = pytest.mark.parametrize("amp", TYPES)
+
+
+@cache
+def loss_on_the_cpu(name):
+    """The plug-in device draws the CPU's random numbers, so the weights and dropout's masks are the same."""
+    with on_the_cpu():
+        task = card_task(name, "cpu.kernels=false")
+        return card_step(task, 2)(random_batch(task, 2), 0, 0.0).loss
+
+
+def checksum(step):
+    return weights.sha256(weights.to_arrays({**weights.named_tensors(step.model), **step.optimizer.state()}))
+
+
+@every_config
+@every_precision
+def test_a_step_equals_the_cpus_keeps_its_budget_and_survives_overflow_and_lack_of_memory(name, amp):
+    said = []
+    task = card_task(name, f"train.amp={amp}")
+    batch = random_batch(task, 2)
+    step = card_step(task, 2, said.append)
+    assert step(batch, 0, 0.0).loss == pytest.approx(loss_on_the_cpu(name), rel=1e-5 if amp == "off" else 0.05)
+
+    cost = cost_of(step, batch)
+    parameters = [parameter for parameter in step.model.parameters() if not parameter.stop_gradient]
+    one_by_one = len(parameters) if task.config.optimizer.name in ("sgd", "rmsprop") else 0
+    assert missing_on_a_gpu(cost.counts.kernels) == []
+    assert TYPES[amp] in {dtype for _, dtype in cost.counts.kernels}
+    assert cost.counts.waits <= WAITS.get(task.config.task, 1)
+    assert cost.bookkeeping <= 30 + 2 * len(list(fused.buckets(fused.sizes_of(parameters)))) + one_by_one
+    assert cost.counts.calls <= CALLS.get(name, 200 + 12 * len(parameters))
+
+    if amp == "fp16":
+        before = checksum(step)
+        step.loss_scale.value = 2.0**60
+        assert step(batch, 2, 1e-3).skipped == "overflow"
+        assert (checksum(step), step.loss_scale.value) == (before, 2.0**59)
+        step.loss_scale.value = 128.0
+
+    start = weights_of(step.model)
+    state = {slot: tensor.numpy() for slot, tensor in step.optimizer.state().items()}
+    with card.changed(calls_to_oom=math.ceil(0.7 * cost.counts.kernels.total())):
+        assert step(batch, 3, 1e-3).skipped is None
+    assert len(said) == 1 and said[0].startswith("Out of memory: trying again")
+    redone = checksum(step)
+    weights.assign(weights.named_tensors(step.model), start, "", "")
+    step.optimizer.load_state(state)
+    step._carried.tensors = {} if not step.carry else step._unchecked.carry
+    step(batch, 3, 1e-3)
+    assert checksum(step) == redone
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    return cache(lambda task, name: zoo.sample(name, tmp_path_factory.mktemp(task)))
+
+
+@every_config
+@every_precision
+def test_a_run_evaluates_and_resumes_to_the_same_weights(name, amp, samples, monkeypatch):
+    monkeypatch.setattr(Predictor, "_own_steps", lambda self, count: range(1))  # whole evaluations would take longest
+    task = card_task(name)
+    quick = ["data.workers=0", "log.visualdl=false", "model.pretrained=null", f"train.batch_size={units(task, 2)}"]
+    settings = [*quick, f"device={card.DEVICE}", f"train.amp={amp}", f"eval.amp={amp}", LOW_SCALE, "train.epochs=1"]
+    data = samples(task.config.task, next(one for one in families() if load_config(one).task == task.config.task))
+
+    def train(out, steps):
+        demo = load_config(name, [*settings, "train.max_steps=2", f"train.stop_step={steps}"], demo=True)
+        return zoo.train(name, data, demo.model_dump(mode="json"), out=out, resume=True, quiet=True)
+
+    with card.counted() as counts:
+        whole = train("whole", 2)
+    halfway = train("parts", 1).summary["weights_sha256"]
+    assert halfway != train("parts", 2).summary["weights_sha256"] == whole.summary["weights_sha256"]
+    assert (whole.summary["status"], whole.summary["precision"]) == ("finished", amp.replace("off", "fp32"))
+    assert np.isfinite(whole.metrics[whole.task.score])
+    assert missing_on_a_gpu(counts.kernels) == []
+
+
+@every_family
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "train.amp=off",
+        "train.amp=fp16 eval.amp=fp16",
+        "train.amp=bf16 train.recompute=true",
+        "train.amp=bf16 eval.amp=bf16 train.amp_level=O2",
+    ],
+)
+def test_the_estimate_matches_the_allocator(name, settings):
+    task = card_task(name, *settings.split())
+    size = units(task, 8)
+    step = card_step(task, 8)
+    setup = Setup(task.config.optimizer, True, step.precision, task.config.train.recompute)
+    del step
+    estimator = Estimator(task)
+    measured = probe.measure(task, size, size, setup.precision)
+    assert -0.02 <= estimator.training(size, setup).tensor_bytes / measured.training_bytes - 1 <= 0.05
+    # A detector's estimate is for the most detections there can be.
+    assert -0.03 <= estimator.evaluation(size, setup).tensor_bytes / measured.evaluation_bytes - 1 <= 0.3

@@ -1,0 +1,153 @@
+"""The measurements of `zoo doctor --verify`. Each call of `main` has a process of its own, since a card may crash it."""
+
+import math
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from zoo.config import flattened, load_config, override
+from zoo.doctor.trial import record
+from zoo.experiment import CpuConfig, Experiment
+from zoo.families import task_type
+from zoo.runtime import devices
+from zoo.task import AnyTask
+
+if TYPE_CHECKING:
+    from zoo.engine.precision import Precision
+
+RANKS = "ranks"
+_NUM_SAMPLES = 4
+_LOSS_SCALE = 128  # low enough that no first step overflows
+_MAX_MEASURED_BYTES = 4 << 30
+_RANK_STEPS = 2
+Arrays = dict[str, np.ndarray]
+
+
+def main(log: str, name: str, device: str, config: str) -> None:
+    trial = _two_ranks if name == RANKS else _family
+    record(Path(log), name, lambda: trial(config, device))
+
+
+def _task(config: Experiment) -> AnyTask:
+    kind = task_type(config.task)
+    return kind(config, kind.reference_description(config))
+
+
+def _comparable(name: str, device: str) -> Experiment:
+    """The demo without dropout, whose masks differ between devices, and without Adam, which magnifies rounding."""
+    config = load_config(name, {"device": device, "model.pretrained": None, "model.pretrained_needed": None}, demo=True)
+    dropouts = [key for key in flattened(config.model_dump(mode="json")) if key.endswith("dropout")]
+    plain = {"optimizer.name": "momentum", "optimizer.weight_decay": 0, "train.loss_scale": _LOSS_SCALE}
+    return override(config, dict.fromkeys(dropouts, 0) | plain)
+
+
+def _family(name: str, device: str) -> dict[str, Any]:
+    devices.start(device, CpuConfig())
+    from zoo.engine.precision import HALF_TYPES, Precision
+    from zoo.engine.step import build_model
+    from zoo.memory.allowances import card_in_use
+    from zoo.runs import weights
+    from zoo.runtime import accelerator
+
+    config = _comparable(name, device)
+    found: dict[str, Any] = {"card": card_in_use(), "memory": _memory(name, config)}  # first: 2.6 keeps its peak
+    task = _task(config)
+    start = {path: array.copy() for path, array in weights.to_arrays(weights.named_tensors(build_model(task))).items()}
+    halves = [half for half, dtype in HALF_TYPES.items() if accelerator.in_use() and accelerator.computes_in(dtype)]
+    precisions = {"fp32": Precision()} | {half: Precision(half) for half in halves}
+    precisions |= {f"{half} O2": Precision(half, level="O2") for half in halves[-1:]}
+    steps = {label: _one_step(task, start, precision) for label, precision in precisions.items()}
+    repeatable = _task(override(config, {"gpu.deterministic": True}))
+    found["repeats"] = len({weights.sha256(_one_step(repeatable, start, Precision())[1]) for _ in range(2)}) == 1
+    devices.start("cpu", CpuConfig())
+    plain = _task(override(config, {"cpu.kernels": False}))
+    expected = _one_step(plain, start, Precision())
+    # A card may multiply float32 in TF32, which has as many digits as fp16.
+    roundings = {label: "fp16" if one.name == "fp32" else one.name for label, one in precisions.items()}
+    rounded = {half: _one_step(plain, start, Precision(half, emulated=True)) for half in set(roundings.values())}
+    found["steps"] = {
+        label: {"found": _errors(step, expected), "rounding": _errors(rounded[roundings[label]], expected)}
+        for label, step in steps.items()
+    }
+    return found
+
+
+def _one_step(task: AnyTask, start: Arrays, precision: "Precision") -> tuple[float, Arrays]:
+    """The loss, and how the parameters change at a rate of 1."""
+    from zoo.engine.microbatch import MicroBatches
+    from zoo.engine.step import Step, build_model
+    from zoo.runs import weights
+
+    model = build_model(task)
+    weights.assign(weights.named_tensors(model), start, "the first weights", "report this")
+    size = _NUM_SAMPLES * task.count(task.architecture.synthetic_batch(1, training=True))
+    step = Step(task, model, MicroBatches(task, size, print), precision)
+    period = math.lcm(*(update.every for update in step.updates))
+    result = step(task.architecture.random_batch(size, True, np.random.default_rng(0)), period - 1, 1.0)
+    if result.skipped:
+        raise ArithmeticError(f"the {precision.name} step was skipped: {result.skipped}")
+    learning = {path: one for path, one in model.named_parameters() if not one.stop_gradient and path in start}
+    return result.loss, {path: one.numpy() - start[path] for path, one in learning.items()}
+
+
+def _distance(found: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]) -> float:
+    """Relative, in the norm over all tensors."""
+    apart = sum(np.square(found[path] - array, dtype=np.float64).sum() for path, array in expected.items())
+    return math.sqrt(apart / sum(np.square(array, dtype=np.float64).sum() for array in expected.values()))
+
+
+def _errors(found: tuple[float, Arrays], expected: tuple[float, Arrays]) -> dict[str, float]:
+    return {"loss": abs(found[0] / expected[0] - 1), "update": _distance(found[1], expected[1])}
+
+
+def _memory(name: str, demo: Experiment) -> dict[str, Any]:
+    """On a card, of the full recipe at the largest batch that leaves room to spare. Else of the demo."""
+    from zoo.engine.precision import Precision, best_half_type
+    from zoo.memory import probe
+    from zoo.memory.estimator import Estimator, Setup
+    from zoo.memory.plan import largest_batch
+    from zoo.runtime import accelerator
+
+    on_card = accelerator.in_use()
+    precision = Precision((on_card and best_half_type()) or "fp32")
+    task = _task(load_config(name, {"train.loss_scale": _LOSS_SCALE}))
+    estimator = Estimator(task)
+
+    def predicted(size: int) -> int:
+        return estimator.training(size, Setup(task.config.optimizer, on_card, precision)).tensor_bytes
+
+    room = min((accelerator.free_bytes() or 0) // 4, _MAX_MEASURED_BYTES) if on_card else 0
+    batch_size = task.config.train.batch_size
+    size = largest_batch(task, True, predicted, room, batch_size, batch_size) if room else 0
+    recipe = "recipe" if size else "demo"
+    if not size:
+        task = _task(demo)
+        estimator = Estimator(task)
+        size = _NUM_SAMPLES * task.count(task.architecture.synthetic_batch(1, training=True))
+    measured = probe.measure_training(task, size, size, precision)
+    return {
+        "of": f"the {recipe} at {size} {task.unit} in {precision.name}",
+        "predicted_bytes": predicted(size),
+        "measured_bytes": measured,
+        "reserved_bytes": accelerator.reserved_bytes() if on_card else None,
+        "context_bytes": accelerator.context_bytes(),
+    }
+
+
+def _two_ranks(name: str, device: str) -> dict[str, float]:
+    """The same steps on one process and on two, with a batch that they do not share evenly."""
+    from zoo.runs.checkpoint import WEIGHTS, find
+    from zoo.training import launch
+    from zoo.training.job import Job
+
+    brief = {"train.stop_step": _RANK_STEPS, "train.batch_size": _NUM_SAMPLES + 1, "distributed.timeout_s": 120}
+    quiet = {"data.workers": 0, "log.visualdl": False, "schedule.warmup": 0, "optimizer.lr": 0.01}
+    config = override(_comparable(name, device), brief | quiet)
+    with tempfile.TemporaryDirectory(prefix="paddle-zoo-") as folder:
+        # Two first, since this process keeps its memory on the first card once it has trained.
+        runs = [launch.train(Job(config, name, Path(folder, str(count)), False, True), count) for count in (2, 1)]
+        two, one = (find(run, "latest", print, (WEIGHTS,)).arrays(WEIGHTS) for run in runs)
+        return {"weights": _distance(two, one)}

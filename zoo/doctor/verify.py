@@ -1,0 +1,109 @@
+"""`zoo doctor --verify`: real steps on the user's device, judged against the CPU, and a file for a bug report."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from zoo.config import plain_yaml, shipped_configs
+from zoo.doctor.checks import Check
+from zoo.doctor.measure import RANKS
+from zoo.doctor.trial import TrialOutcome, run_alone
+from zoo.memory import allowances
+from zoo.memory.budget import format_bytes
+
+_TIMEOUT_S = 900
+# A step may differ from the CPU's by this many times what rounding to its type does there, and by a little in any case.
+_ROUNDINGS = 4
+_LEAST_TOLERANCES = {"loss": 0.005, "update": 0.05}
+_RANKS_CONFIG = "deeplabv3p"  # it has synchronised BatchNorm too
+_RANKS_TOLERANCE = 1e-3
+_REPORT_IT = "Please report it, with the file that this command writes."
+
+
+def families() -> list[str]:
+    """The shipped configs that build on no other."""
+    configs = shipped_configs().items()
+    return [name for name, path in configs if "base" not in plain_yaml.parse(path.read_text("utf-8"), name).value]
+
+
+class Verification:
+    def __init__(self, device: str, num_cards: int) -> None:
+        """`device` is the one that was found, such as gpu:0 or cpu."""
+        self._device = device
+        self._num_cards = num_cards
+        self._card: str | None = None
+        self._memories: list[Mapping[str, Any]] = []
+
+    def _measure(self, name: str, config: str, device: str) -> TrialOutcome:
+        return run_alone("zoo.doctor.measure", name, [device, config], _TIMEOUT_S)
+
+    def checks(self) -> Iterator[Check]:
+        for name in families():
+            found, failure = self._measure(name, name, self._device)
+            if failure:
+                yield Check(name, "problem", f"failed: {failure}", _REPORT_IT)
+                continue
+            self._card = found["card"]
+            self._memories.append(found["memory"])
+            yield from (_step(name, label, **errors) for label, errors in found["steps"].items())
+            yield _memory(name, found["memory"], is_card=self._card is not None)
+            if not found["repeats"]:
+                yield Check(name, "note", "a step does not repeat bit for bit, even with gpu.deterministic=true")
+        yield self._ranks()
+
+    def _ranks(self) -> Check:
+        kind = self._device.partition(":")[0]
+        if sys.platform != "linux" or (kind != "cpu" and self._num_cards < 2):
+            return Check("Two ranks", "note", "not tried: they need Linux, and two cards")
+        found, failure = self._measure(RANKS, _RANKS_CONFIG, kind)
+        if failure:
+            return Check("Two ranks", "problem", f"failed: {failure}", _REPORT_IT)
+        text = f"{_RANKS_CONFIG}'s weights differ from one process's by {found['weights']:.1e}"
+        is_right = found["weights"] <= _RANKS_TOLERANCE
+        return Check("Two ranks", "ok", text) if is_right else Check("Two ranks", "problem", text, _REPORT_IT)
+
+    def allowances(self, save: bool) -> Check:
+        if self._card is None or len(self._memories) < len(families()):
+            cause = "they are those of a card" if self._device == "cpu" else "a family failed"
+            return Check("Allowances", "warning" if save else "note", f"not measured, since {cause}")
+        found = measured_allowances(self._memories)
+        text = (
+            f"context {format_bytes(found.context_bytes)}, workspace {format_bytes(found.workspace_bytes)}, "
+            f"fragmentation {found.fragmentation:.0%}"
+        )
+        if not save:
+            return Check("Allowances", "ok", text, "Add --save-allowances to have `estimate` and `train` use them.")
+        allowances.store(self._card, found)
+        return Check("Allowances", "ok", f"{text}; stored in {allowances.allowances_file()}")
+
+
+def _step(name: str, label: str, found: Mapping[str, float], rounding: Mapping[str, float]) -> Check:
+    limits = {what: max(_ROUNDINGS * rounding[what], least) for what, least in _LEAST_TOLERANCES.items()}
+    parts = ", ".join(f"{what} {found[what]:.1e} (limit {limit:.1e})" for what, limit in limits.items())
+    text = f"{label} against the CPU's step: {parts}"
+    if all(found[what] <= limit for what, limit in limits.items()):
+        return Check(name, "ok", text)
+    return Check(name, "problem", text, _REPORT_IT if label == "fp32" else f"Train it without {label}. {_REPORT_IT}")
+
+
+def _memory(name: str, memory: Mapping[str, Any], is_card: bool) -> Check:
+    predicted = memory["predicted_bytes"]
+    measured = memory["measured_bytes"]
+    text = f"memory of {memory['of']}: estimated {format_bytes(predicted)}, measured {format_bytes(measured)}"
+    workspace = allowances.Allowances().workspace_bytes if is_card else 0
+    if measured <= 1.05 * predicted + workspace:
+        return Check(name, "ok", text)
+    return Check(name, "warning", text, f"`estimate` is too low here. {_REPORT_IT}")
+
+
+def measured_allowances(memories: Sequence[Mapping[str, Any]]) -> allowances.Allowances:
+    """The worst over the families. The allocator's gaps are judged by the large cases, where they matter."""
+    largest = max(memory["measured_bytes"] for memory in memories)
+    large = [memory for memory in memories if 2 * memory["measured_bytes"] >= largest]
+    contexts = [memory["context_bytes"] for memory in memories if memory["context_bytes"] is not None]
+    return allowances.Allowances(
+        context_bytes=max(contexts, default=allowances.Allowances().context_bytes),
+        workspace_bytes=max(0, *(memory["measured_bytes"] - memory["predicted_bytes"] for memory in memories)),
+        fragmentation=max(0.0, *(memory["reserved_bytes"] / memory["measured_bytes"] - 1 for memory in large)),
+        is_measured=True,
+    )
