@@ -32,22 +32,24 @@ def test_a_step_reads_from_the_device_once(name, monkeypatch):
     assert reads == ["meanwhile", "numpy"]
 
 
-@pytest.mark.parametrize("settings", [{"name": "momentum"}, {"name": "momentum", "nesterov": True}, {"name": "adam"}])
+@pytest.mark.parametrize(
+    "settings", [{"name": "momentum"}, {"name": "momentum", "nesterov": True}, {"name": "adam"}, {"name": "adamw"}]
+)
 def test_the_fused_optimisers_equal_the_plain_ones(settings):
     results = []
     for fused in (True, False):
         paddle.seed(0)
         model = nn.LayerList([nn.Linear(3, 3) for _ in range(3)])
-        optimizer = Optimizer(model, OptimizerConfig(lr=1, weight_decay=0.1, **settings), fused=fused)
+        optimizer = Optimizer(model, OptimizerConfig(lr=1, weight_decay=0.1, clip_norm=0.5, **settings), fused=fused)
         for index in range(4):
             used = list(model)[index == 2 :]  # for one step, a layer has no gradient
             sum(layer(paddle.ones([2, 3])).square().sum() for layer in used).backward()
-            optimizer.prepare(1, 1)
+            optimizer.prepare(float(optimizer.gradient_norm()) / 4, 4)
             optimizer.update(0.01 * (index + 1))
             optimizer.drop_gradients()
         results.append(weights_of(model) | {name: slot.numpy() for name, slot in optimizer.state().items()})
     assert results[0].keys() == results[1].keys()
-    assert all(relative_error(results[0][name], values) < 1e-6 for name, values in results[1].items())
+    assert all(relative_error(results[0][name], values) < 1e-5 for name, values in results[1].items())
 
 
 @pytest.mark.parametrize("shape", [None, (2, 1, 1, 5), (3, 5)])

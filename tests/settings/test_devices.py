@@ -1,11 +1,9 @@
-"""The `cpu` and `gpu` keys. A card is only pretended, so this shows what is asked of Paddle and not what it gains."""
+"""The `cpu` keys. Those of `gpu` are tested on the plug-in device."""
 
-import paddle
 import pytest
 
 import zoo
-from tests.support import TOY, kernels_taken, make_task, train_tiny
-from zoo.engine import tuning
+from tests.support import TOY, kernels_taken, train_tiny
 from zoo.runtime import compat
 
 
@@ -23,26 +21,3 @@ def test_paddle_is_given_the_threads(monkeypatch):
     monkeypatch.setattr(compat, "set_num_threads", counts.append)
     zoo.train(TOY, None, ["train.max_steps=1", "cpu.threads=3"], quiet=True)
     assert set(counts) == {3}
-
-
-@pytest.mark.parametrize(
-    ("settings", "searches", "is_channels_last"),
-    [
-        ([], True, False),
-        (["gpu.autotune=false"], False, False),
-        (["gpu.channels_last=true"], True, True),
-        (["gpu.channels_last=true", "gpu.tune=false"], False, False),
-    ],
-)
-def test_the_levers_that_a_step_on_a_card_pulls(settings, searches, is_channels_last, monkeypatch):
-    task = make_task(TOY, "train.amp=bf16", *settings)
-    model = task.build_model()
-    flags = {}
-    monkeypatch.setattr(paddle, "get_device", lambda: "gpu:0")
-    monkeypatch.setattr(paddle, "get_flags", lambda names: dict.fromkeys(names, False))
-    monkeypatch.setattr(paddle, "set_flags", flags.update)
-    layouts = []
-    monkeypatch.setattr(paddle.base.core, "enable_layout_autotune", lambda: layouts.append("NHWC"))
-    with tuning.applied_to(model, task, training=True):
-        assert flags.get("FLAGS_cudnn_exhaustive_search", False) == searches
-        assert bool(layouts) == is_channels_last

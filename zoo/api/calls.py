@@ -191,6 +191,14 @@ def prepare(device: str = "auto", threads: int | Literal["auto"] = "auto") -> st
     return devices.start(device, CpuConfig(threads=threads)).name
 
 
+def _device_here(configured: str, asked: str | None, verify: bool) -> str:
+    """The card that an estimate is for need not be here. If it is, or if it was named for `verify`, it is used."""
+    if (asked or configured) == "cpu":
+        return "cpu"
+    is_here = devices.first_card(configured) < devices.num_cards(configured)
+    return configured if is_here or (verify and configured not in ("cpu", "gpu")) else "auto"
+
+
 def estimate(
     config: PathLike,
     data: Any = None,
@@ -213,14 +221,14 @@ def estimate(
         raise ConfigError(f"--memory is {memory!r}; {error}.") from None
     kind = task_type(experiment.task)
     wanted = device or experiment.device
-    present = devices.start("cpu" if wanted == "cpu" else "auto", experiment.cpu)
+    present = devices.start(_device_here(experiment.device, device, verify), experiment.cpu)
     from zoo.memory.report import Report
 
     description = kind.reference_description(experiment)
     if experiment.data.path is not None:
         with training_data(experiment, Console(quiet=True)) as checked:
             description = checked.description
-    report = Report(kind(experiment, description), wanted.startswith("gpu") or present.is_gpu)
+    report = Report(kind(experiment, description), wanted not in ("auto", "cpu") or present.is_gpu)
     values = report.build(memory_bytes)
     if verify:
         values |= report.verify(present.is_gpu)

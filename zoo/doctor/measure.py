@@ -1,8 +1,10 @@
 """The measurements of `zoo doctor --verify`. Each call of `main` has a process of its own, since a card may crash it."""
 
+import gc
 import math
+import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from zoo.engine.precision import Precision
 
 RANKS = "ranks"
-_NUM_SAMPLES = 4
+_NUM_SAMPLES = 8  # with fewer, BatchNorm on the smallest maps magnifies rounding
 _LOSS_SCALE = 128  # low enough that no first step overflows
 _MAX_MEASURED_BYTES = 4 << 30
 _RANK_STEPS = 2
@@ -27,6 +29,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def main(log: str, name: str, device: str, config: str) -> None:
+    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # TF32 has the digits of fp16, whose rounding would hide a fault
     trial = _two_ranks if name == RANKS else _family
     record(Path(log), name, lambda: trial(config, device))
 
@@ -65,11 +68,9 @@ def _family(name: str, device: str) -> dict[str, Any]:
     devices.start("cpu", CpuConfig())
     plain = _task(override(config, {"cpu.kernels": False}))
     expected = _one_step(plain, start, Precision())
-    # A card may multiply float32 in TF32, which has as many digits as fp16.
-    roundings = {label: "fp16" if one.name == "fp32" else one.name for label, one in precisions.items()}
-    rounded = {half: _one_step(plain, start, Precision(half, emulated=True)) for half in set(roundings.values())}
+    rounded = {"fp32": expected} | {half: _one_step(plain, start, Precision(half, emulated=True)) for half in halves}
     found["steps"] = {
-        label: {"found": _errors(step, expected), "rounding": _errors(rounded[roundings[label]], expected)}
+        label: {"found": _errors(step, expected), "rounding": _errors(rounded[precisions[label].name], expected)}
         for label, step in steps.items()
     }
     return found
@@ -81,6 +82,7 @@ def _one_step(task: AnyTask, start: Arrays, precision: "Precision") -> tuple[flo
     from zoo.engine.step import Step, build_model
     from zoo.runs import weights
 
+    gc.collect()  # Paddle's layers hold cycles, and so the model before this one its memory
     model = build_model(task)
     weights.assign(weights.named_tensors(model), start, "the first weights", "report this")
     size = _NUM_SAMPLES * task.count(task.architecture.synthetic_batch(1, training=True))
@@ -93,14 +95,21 @@ def _one_step(task: AnyTask, start: Arrays, precision: "Precision") -> tuple[flo
     return result.loss, {path: one.numpy() - start[path] for path, one in learning.items()}
 
 
+def _norm(arrays: Iterable[np.ndarray]) -> float:
+    return math.sqrt(sum(np.square(array, dtype=np.float64).sum() for array in arrays))
+
+
 def _distance(found: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]) -> float:
-    """Relative, in the norm over all tensors."""
-    apart = sum(np.square(found[path] - array, dtype=np.float64).sum() for path, array in expected.items())
-    return math.sqrt(apart / sum(np.square(array, dtype=np.float64).sum() for array in expected.values()))
+    return _norm(found[path] - array for path, array in expected.items()) / _norm(expected.values())
 
 
 def _errors(found: tuple[float, Arrays], expected: tuple[float, Arrays]) -> dict[str, float]:
-    return {"loss": abs(found[0] / expected[0] - 1), "update": _distance(found[1], expected[1])}
+    """Rounding turns ReLUs on and off, and so turns a deep network's update. Its length stays about the same."""
+    return {
+        "loss": abs(found[0] / expected[0] - 1),
+        "update": _distance(found[1], expected[1]),
+        "its norm": abs(_norm(found[1].values()) / _norm(expected[1].values()) - 1),
+    }
 
 
 def _memory(name: str, demo: Experiment) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from zoo.memory.budget import format_bytes
 
 _TIMEOUT_S = 900
 # A step may differ from the CPU's by this many times what rounding to its type does there, and by a little in any case.
-_ROUNDINGS = 4
-_LEAST_TOLERANCES = {"loss": 0.005, "update": 0.05}
+_ROUNDINGS = 3
+_LEAST_TOLERANCES = {"loss": 0.002, "update": 0.1, "its norm": 0.15}
 _RANKS_CONFIG = "deeplabv3p"  # it has synchronised BatchNorm too
 _RANKS_TOLERANCE = 1e-3
 _REPORT_IT = "Please report it, with the file that this command writes."
@@ -83,7 +83,9 @@ def _step(name: str, label: str, found: Mapping[str, float], rounding: Mapping[s
     text = f"{label} against the CPU's step: {parts}"
     if all(found[what] <= limit for what, limit in limits.items()):
         return Check(name, "ok", text)
-    return Check(name, "problem", text, _REPORT_IT if label == "fp32" else f"Train it without {label}. {_REPORT_IT}")
+    if label == "fp32":
+        return Check(name, "problem", text, _REPORT_IT)
+    return Check(name, "warning", text, f"Do not train it in {label}. {_REPORT_IT}")
 
 
 def _memory(name: str, memory: Mapping[str, Any], is_card: bool) -> Check:

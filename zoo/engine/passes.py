@@ -94,7 +94,7 @@ class UpdatePass:
         # A recomputed block cannot be differentiated twice.
         self._blocks = task.architecture.recompute_blocks(model) if recompute and not update.second_order else []
         self._statistics = Statistics(running_statistics(model)) if self._blocks else None
-        self._static = StaticLayers(_static_layers(task, model) if to_static and not update.second_order else {})
+        self.static = StaticLayers(_static_layers(task, model) if to_static and not update.second_order else {})
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -110,7 +110,7 @@ class UpdatePass:
 
     def forward(self, inputs: Inputs, weights: Mapping[str, float]) -> dict[str, Tensor]:
         replay = recomputing(self._blocks, self._precision.autocast) if self._blocks else nullcontext()
-        with replay, self._static.applied(), self._precision.autocast():
+        with replay, self.static.applied(), self._precision.autocast():
             return weighted_losses(self._task, self._model, inputs, weights, self.update)
 
     def total(self, terms: Mapping[str, Tensor]) -> Tensor | None:

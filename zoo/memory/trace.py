@@ -45,8 +45,10 @@ def _short_stacks() -> Iterator[None]:
 
 @contextmanager
 def _static_program() -> Iterator[Any]:
-    paddle.enable_static()
+    device = paddle.get_device()
+    paddle.enable_static()  # it goes back to the device that Paddle started with: the first card, if there is one
     try:
+        paddle.set_device(device)
         program = paddle.static.Program()
         with (
             paddle.static.program_guard(program, paddle.static.Program()),
@@ -57,7 +59,7 @@ def _static_program() -> Iterator[Any]:
             warnings.simplefilter("ignore")
             yield program
     finally:
-        paddle.disable_static(paddle.get_device())
+        paddle.disable_static(device)
 
 
 class _Recorder:

@@ -37,6 +37,7 @@ class _Bucket:
         self.copies = [compat.parameter_without_memory(master.shape, dtype) for master in masters]
         self._dtype = dtype
         self._num_awaited = 0
+        self.error: BaseException | None = None
         bucket = weakref.proxy(self)  # Python could not collect a cycle through Paddle's hooks
         for copy in self.copies:
             compat.after_gradient(copy, lambda: bucket.note_gradient())
@@ -51,9 +52,13 @@ class _Bucket:
         self._num_awaited = sum(not copy.stop_gradient for copy in self.copies)
 
     def note_gradient(self) -> None:
+        """Paddle would garble an error from a hook, such as a lack of memory. So it waits for `finish_backward`."""
         self._num_awaited -= 1
-        if not self._num_awaited:
-            self.deliver()
+        if self._num_awaited == 0:
+            try:
+                self.deliver()
+            except BaseException as error:
+                self.error = error
 
     def deliver(self) -> None:
         halves = {position: grad for position, copy in enumerate(self.copies) if (grad := copy.grad) is not None}
@@ -67,6 +72,7 @@ class _Bucket:
             _Delivery.apply(gradients, *masters).backward()
 
     def free(self) -> None:
+        self.error = None
         for copy in self.copies:
             copy.clear_gradient(False)
             compat.free_memory_of(copy)
@@ -102,5 +108,7 @@ class HalfWeights:
     def finish_backward(self) -> None:
         """For the buckets in which a weight got no gradient, or got several."""
         for bucket in reversed(self._buckets):
+            if bucket.error is not None:
+                raise bucket.error
             bucket.deliver()
             bucket.await_gradients()
