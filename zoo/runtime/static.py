@@ -12,6 +12,8 @@ from zoo.errors import ConfigError
 from zoo.runtime import compat
 from zoo.runtime.patching import Arguments, wrapped
 
+_IN_ORDER = "FLAGS_new_executor_sequential_run"  # else parallel branches draw their random numbers in any order
+
 
 class _Call(nn.Layer):
     """A layer's `forward` as a function of its tensors alone.
@@ -73,7 +75,7 @@ class StaticLayers:
             return self._graphs[key](tensors)
         graph = paddle.jit.to_static(_Call(forward, arguments, bool(self._free_axes[layer])), [specs], full_graph=True)
         try:
-            with _methods_kept(layer), compat.converting_python(), compat.quietly():
+            with _methods_kept(layer), compat.converting_python(), compat.quietly(), compat.flags_on(_IN_ORDER):
                 result = graph(tensors)
         except Exception as error:  # Paddle raises all sorts at code that it cannot follow
             if isinstance(error, InputError) or compat.is_out_of_memory(error):
