@@ -5,13 +5,14 @@ import shutil
 import sys
 from pathlib import Path
 
+import paddle
 import pytest
 
 import zoo
 from tests.export.support import DATA, STORED, converting_here, need_onnx
 from tests.support import TOY
 from zoo.cli import main
-from zoo.runtime.compat import conversion_records
+from zoo.runtime import compat
 
 ONE_STEP = {
     "data": {"image_size": 32, "workers": 0},
@@ -76,6 +77,32 @@ def test_what_the_converter_gets_wrong_is_repaired(photos):
     assert run.export("out", "onnx")["check"]["largest_difference"] < 1e-4
 
 
+@pytest.mark.parametrize("form", ["paddle", "onnx"])
+def test_the_gpu_builds_own_linear_operator_stays_out(form, monkeypatch):
+    flag = "FLAGS_use_legacy_linear"
+    if flag not in paddle.base.framework._global_flags():
+        pytest.skip("only Paddle 3.3.1 and later have `linear_v2`")
+    if form == "onnx":
+        converting_here(monkeypatch)
+    run = own_run("Toy")
+    monkeypatch.setattr(paddle, "is_compiled_with_cuda", lambda: sys._getframe(1).f_code.co_name == "linear")
+    spec = paddle.static.InputSpec([2, 4])
+    paddle.jit.save(paddle.jit.to_static(paddle.nn.Linear(4, 3), [spec], full_graph=True), "plain")
+    assert b"linear_v2" in Path("plain.json").read_bytes()
+    assert run.export("out", form)["check"]["largest_difference"] < 1e-5
+    assert not any(b"linear_v2" in file.read_bytes() for file in Path("out").iterdir())
+    assert paddle.get_flags(flag) == {flag: False}
+
+
+def test_a_fault_around_the_conversion_is_not_blamed_on_the_model(monkeypatch):
+    def moved():
+        raise ImportError("Paddle has moved it")
+
+    monkeypatch.setattr(compat, "conversion_records", moved)
+    with pytest.raises(ImportError, match="Paddle has moved it"):
+        own_run("Toy").export("out")
+
+
 def test_the_converter_may_abort():
     need_onnx()
     with pytest.raises(zoo.InputError, match=r"cannot convert this model \(it lacks one of its operators\); use"):
@@ -97,7 +124,7 @@ def test_code_that_no_graph_can_hold_is_refused(name, message):
     with pytest.raises(zoo.InputError, match=message):
         run.export("out")
     assert not Path("out").exists()
-    assert not any(conversion_records())
+    assert not any(compat.conversion_records())
     assert run.evaluate()["metrics"] == pytest.approx(run.metrics)
 
 

@@ -106,6 +106,19 @@ def _place(error: Exception) -> str:
     return " at {}, line {}".format(*places[-1]) if mark and places else ""
 
 
+def _save_graph(layer: _MethodLayer, specs: list[paddle.static.InputSpec], path: Path) -> None:
+    """Only what fails in here may be the model's fault."""
+    try:
+        paddle.jit.save(paddle.jit.to_static(layer, [specs], full_graph=True), str(path))
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Paddle raises all sorts at code that it cannot follow
+        raise ExportError(
+            f"Paddle cannot turn `{path.name}` into a graph{_place(error)} ({compat.error_summary(error)}); "
+            "keep it and the model free of .numpy(), .item() and inputs.host."
+        ) from error
+
+
 def capture(task: AnyTask, model: nn.Layer, folder: Path, form: Format) -> dict[str, Signature]:
     """Writes each of the task's graphs. Paddle rewrites the layers' methods, so the model is not for later use."""
     with paddle.no_grad():
@@ -115,17 +128,9 @@ def capture(task: AnyTask, model: nn.Layer, folder: Path, form: Format) -> dict[
         layer = _MethodLayer(task.graph_method(name), model, graphs[name], signature)
         layer.eval()
         specs = [_input_spec(key, port) for key, port in signature.inputs.items()]
-        try:
-            repairs = adaptive_pooling_as_products() if form == "onnx" else contextlib.nullcontext()
-            with _quietly(), compat.converting_python(), repairs:
-                paddle.jit.save(paddle.jit.to_static(layer, [specs], full_graph=True), str(folder / name))
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:  # Paddle raises all sorts at code that it cannot follow
-            raise ExportError(
-                f"Paddle cannot turn `{name}` into a graph{_place(error)} ({compat.error_summary(error)}); "
-                "keep it and the model free of .numpy(), .item() and inputs.host."
-            ) from error
+        repairs = adaptive_pooling_as_products() if form == "onnx" else contextlib.nullcontext()
+        with _quietly(), compat.converting_python(), compat.legacy_linear(), repairs:
+            _save_graph(layer, specs, folder / name)
         (folder / f"{name}.pdiparams.info").unlink(missing_ok=True)  # a pickle, which only further training needs
         compat.drop_call_stacks(folder / signature.files[0])
         signature.files = [file for file in signature.files if (folder / file).exists()]

@@ -281,10 +281,28 @@ def conversion_records() -> list[dict[int, object]]:
     """They go by a program's address, so a later program at that of a failed one would use freed memory."""
     if IS_PADDLE_2:
         return []
-    from paddle.jit.dy2static.parameter_recorder import _global_inplace_map, _global_parameter_recorder
+    try:
+        from paddle.jit.dy2static import parameter_recorder
+    except ImportError:  # Paddle 3.0 to 3.2
+        from paddle.jit.pir_dy2static import parameter_recorder  # type: ignore[no-redef]
 
-    parameters = _global_parameter_recorder
-    return [parameters.params_dict, parameters.tensor2value, _global_inplace_map.params_dict]
+    parameters = parameter_recorder._global_parameter_recorder
+    return [parameters.params_dict, parameters.tensor2value, parameter_recorder._global_inplace_map.params_dict]
+
+
+@contextmanager
+def legacy_linear() -> Iterator[None]:
+    """Linear layers as `matmul` and `add`. Paddle 3.3.1's GPU build would emit `linear_v2`, even on the CPU.
+
+    Earlier versions, paddle2onnx and the memory model do not know that operator.
+    """
+    name = "FLAGS_use_legacy_linear"
+    earlier = paddle.get_flags([name]) if name in framework._global_flags() else {}
+    paddle.set_flags(dict.fromkeys(earlier, True))
+    try:
+        yield
+    finally:
+        paddle.set_flags(earlier)
 
 
 def drop_call_stacks(program: Path) -> None:
