@@ -20,15 +20,17 @@ def benchmark(
     only: Sequence[str] = (),
     out: PathLike | None = None,
     quiet: bool = False,
+    torch_python: PathLike | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Measure a config, an operator or a suite of cases, in fresh processes. Returns what `benchmark --json` prints.
 
     `options` are the command's flags, such as `mode="infer"`, `versus="torch"` or `batch_size=8`; with a suite they
     apply to every case. `out` is a new folder for JSON, CSV, Markdown, a chart and logs. A suite does not raise for
-    a case that fails, but gives it a `status` and a `cause`.
+    a case that fails, but gives it a `status` and a `cause`. `torch_python` is the interpreter that runs PyTorch's
+    side, if not this one.
     """
-    from zoo.benchmarking import files
+    from zoo.benchmarking import files, interpreter
     from zoo.benchmarking.case import BenchmarkCase
     from zoo.benchmarking.modes import run_case
     from zoo.benchmarking.suite import find_suite, read_suite, run_suite
@@ -41,11 +43,14 @@ def benchmark(
         case = BenchmarkCase.of({"config": _text(config), "overrides": overrides or {}}, "benchmark")
         data = stored(case.experiment().task, data, console)
     given = {"config": _text(config), "data": _text(data), "overrides": overrides, **options}
+    given["torch_python"] = _text(torch_python)
     given = {key: value for key, value in given.items() if value is not None}
     if suite is None:
         cases = [BenchmarkCase.of(given, "benchmark")]
     else:
         cases = read_suite(find_suite(suite), given, [only] if isinstance(only, str) else only)
+        for python in {case.torch_python for case in cases if case.torch_python}:
+            interpreter.check(python)  # once, where every case would fail alike
     folder = expanded(out)
     if folder is not None:
         make_empty_folder(folder)  # now, so that no result is lost to a folder that cannot take it

@@ -40,7 +40,7 @@ _MODES_OF = {
     **dict.fromkeys(("config", "data", "batch_size", "twin"), (*_MODELS, "reader")),
     **dict.fromkeys(("op", "shapes", "args"), ("op",)),
 }
-_METHOD = ("rounds", "samples", "seconds", "warmup", "timeout_s", "variant")
+_METHOD = ("rounds", "samples", "seconds", "warmup", "timeout_s", "variant", "torch_python")
 
 
 def _listed(value: Any) -> Any:
@@ -80,6 +80,7 @@ class BenchmarkCase(Config):
     memory: Annotated[int, BeforeValidator(parse_bytes)] | None = None
     twin: str | None = None
     variant: str | None = None
+    torch_python: PathText | None = None
     op: str | None = None
     shapes: Annotated[tuple[_Shape, ...], FromList] = ()
     args: _Pairs = Field({})
@@ -112,6 +113,8 @@ class BenchmarkCase(Config):
             raise ValueError("the PyTorch twins run on one process; leave out --nproc or --versus torch")
         if (self.twin or self.variant) and self.versus != "torch":
             raise ValueError("--twin and --variant describe the PyTorch side; add --versus torch")
+        if self.torch_python and not self.uses_torch:
+            raise ValueError("--torch-python runs the PyTorch side; add --versus torch")
         return self
 
     @classmethod
@@ -120,6 +123,10 @@ class BenchmarkCase(Config):
             return cls.model_validate(dict(values))
         except ValidationError as error:
             raise explain(error, cls, dict(values), {}, source) from None
+
+    @property
+    def uses_torch(self) -> bool:
+        return self.versus == "torch" or self.mode == "op"
 
     @property
     def label(self) -> str:

@@ -30,7 +30,9 @@ def find_twins() -> None:
 def build(name: str, workload: Workload, uses_paddle: bool) -> Runner:
     find_twins()
     if not uses_paddle:
-        return import_class(name, Runner, "the runner")(workload)  # type: ignore[type-abstract]
+        runner = import_class(name, Runner, "the runner")(workload)  # type: ignore[type-abstract]
+        runner.facts["environment"] = devices.environment(devices.Device("cpu", "CPU"), with_paddle=False)
+        return runner
     config = workload.config
     device = devices.start(config.device, config.cpu, Placement.from_environment().card)
     runner = import_class(name, Runner, "the runner")(replace(workload, device=device.name))  # type: ignore[type-abstract]
@@ -39,7 +41,13 @@ def build(name: str, workload: Workload, uses_paddle: bool) -> Runner:
 
 
 def _failure(error: Exception) -> failures.Failure:
-    if not failures.is_expected(error):
+    if isinstance(error, ModuleNotFoundError) and error.name == "paddle":
+        traceback.print_exc()
+        error = SetupError(
+            "The task's code imports Paddle, which the interpreter of --torch-python lacks; import it only inside "
+            "the methods that build or run the model, or install the CPU build, paddlepaddle, there."
+        )
+    elif not failures.is_expected(error):
         traceback.print_exc()
         cause = str(error).strip().partition("\n")[0][:300]
         error = SetupError(

@@ -34,7 +34,7 @@ def run_case(case: BenchmarkCase, console: Console, folder: Path | None = None, 
     if Placement.from_environment().size > 1:
         raise SetupError("A benchmark starts its own ranks; run it without Paddle's launcher, and with --nproc.")
     with _workload(case, console) as workload:
-        if case.versus == "torch" or case.mode == "op":
+        if case.uses_torch:
             sides.check_torch(workload)
         bench = Bench(workload, console, folder, with_lines)
         found = _MODES.get(case.mode, Bench.versus)(bench)

@@ -15,6 +15,7 @@ import cloudpickle
 import psutil
 
 from readers.processes import describe_exit, python_command
+from zoo.benchmarking.interpreter import child_command
 from zoo.benchmarking.runner import Workload
 from zoo.distributed import failures
 from zoo.distributed.placement import local_environments
@@ -36,6 +37,7 @@ class Side:
     uses_paddle: bool = True
     environment: Mapping[str, str | None] = field(default_factory=dict)  # None unsets a variable
     num_ranks: int = 1
+    python: str | None = None  # another interpreter than this one
 
 
 class Team:
@@ -52,10 +54,11 @@ class Team:
         size = self.side.num_ranks
         if size > 1 and sys.platform != "linux":
             raise SetupError("Several ranks need Linux, as Paddle's distributed training does; leave out --nproc.")
+        command = child_command(side.python) if side.python else python_command("zoo.benchmarking.child")
         for rank, own in enumerate(local_environments(size, first_card(side.workload.device)) if size > 1 else [{}]):
             merged = {**os.environ, **side.environment, **own}
             process = subprocess.Popen(
-                python_command("zoo.benchmarking.child"),
+                command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env={name: value for name, value in merged.items() if value is not None},

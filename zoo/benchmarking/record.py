@@ -24,7 +24,7 @@ from zoo.benchmarking.results import (
     TimingMethod,
 )
 from zoo.benchmarking.runner import Workload
-from zoo.runtime import cpu, devices
+from zoo.runtime import cpu
 
 _NOISY_SPREAD = 0.10
 _NOISY_LOAD = 0.05  # of all cores
@@ -73,7 +73,9 @@ def result(workload: Workload, timings: Sequence[Timing], together: bool, flops_
         warnings=list(warnings(timings)),
     )
     for rival in rivals:
-        found.rival = Rival(name=rival.side.name, settings=rival.facts.get("settings"), **dict(figures(rival)))
+        settings = rival.facts.get("settings")
+        versions = rival.facts["environment"]["versions"] | rival.facts.get("versions", {})
+        found.rival = Rival(name=rival.side.name, settings=settings, versions=versions, **dict(figures(rival)))
         found.ratio = intervals.ratio(ours.rates, rival.rates)
     if found.batch_size and workload.task is not None:
         found.micro_batch_size = min(workload.micro_batch_size, found.batch_size)
@@ -111,7 +113,7 @@ def thread_warning(workload: Workload) -> list[str]:
 
 
 def _machine(timings: Sequence[Timing]) -> Machine:
-    found = timings[0].facts.get("environment") or devices.environment(devices.Device("cpu", "CPU"), with_paddle=False)
+    found = timings[0].facts["environment"]
     versions = {name: version for timing in timings for name, version in timing.facts.get("versions", {}).items()}
     return Machine(versions=found["versions"] | versions, hardware=found["hardware"], commit=_commit())
 

@@ -62,6 +62,7 @@ class Figures(_Part):
 class Rival(Figures):
     name: str
     settings: list[str] | None = None
+    versions: dict[str, str] = {}  # in its own interpreter
 
 
 class ScalingRow(_Part):

@@ -5,6 +5,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from zoo.benchmarking import interpreter
 from zoo.benchmarking.processes import Side
 from zoo.benchmarking.runner import Workload
 from zoo.config import override
@@ -57,7 +58,9 @@ def stock(workload: Workload, num_ranks: int = 1) -> Side:
 
 def torch(workload: Workload) -> Side:
     runner = _RUNNERS.get(workload.case.mode, _RUNNERS["train"])[1]
-    return Side("torch", runner, workload, False, _threads(workload.threads) | _UNTUNED)
+    return Side(
+        "torch", runner, workload, False, _threads(workload.threads) | _UNTUNED, python=workload.case.torch_python
+    )
 
 
 def with_rival(workload: Workload, num_ranks: int = 1) -> list[Side]:
@@ -70,8 +73,13 @@ def with_rival(workload: Workload, num_ranks: int = 1) -> list[Side]:
 def check_torch(workload: Workload) -> None:
     """What can be refused without starting a process."""
     needed = ("torch",) if workload.task is None else ("torch", "torchvision", "timm")
-    if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
-        raise SetupError(f"The PyTorch side needs {', '.join(missing)}; run `pip install torch torchvision timm`.")
+    if workload.case.torch_python:
+        interpreter.check(workload.case.torch_python, needed)
+    elif missing := [name for name in needed if importlib.util.find_spec(name) is None]:
+        raise SetupError(
+            f"The PyTorch side needs {', '.join(missing)}; run `pip install torch torchvision timm`, "
+            "or name an interpreter that has them with --torch-python."
+        )
     task = workload.config.task
     name = workload.config.architecture_name
     if workload.task is not None and not workload.case.twin and (task, name) not in TWINS:

@@ -61,12 +61,18 @@ def read_suite(path: Path, given: Mapping[str, Any], only: Sequence[str] = ()) -
         source = f"{path}, case {number}"
         values = _laid(source, document.get("defaults") or {}, entry)
         for swept in _sweep(_laid(source, _beside(path, values), given), source, _MAX_CASES - len(cases)):
-            case = BenchmarkCase.of(swept, source)
+            case = _case(swept, source)
             cases.setdefault(case.identity(), case)  # a flag may have made two alike
     labels = dict.fromkeys(case.label for case in cases.values())
     if unknown := [name for name in only if name not in labels]:
         raise ConfigError(f"--only {some(unknown)}: {path} has no such case; choose from {some(labels, 20)}.")
     return [case for case in cases.values() if not only or case.label in only]
+
+
+def _case(values: dict[str, Any], source: str) -> BenchmarkCase:
+    """PyTorch's interpreter is for those of a suite's cases that run PyTorch."""
+    case = BenchmarkCase.of(values | {"torch_python": None}, source)
+    return BenchmarkCase.of(values, source) if case.uses_torch else case
 
 
 def _laid(source: str, *layers: Any) -> dict[str, Any]:
@@ -90,7 +96,7 @@ def _beside(suite: Path, values: dict[str, Any]) -> dict[str, Any]:
             return [located(item, is_there) for item in value]
         return str(suite.parent / value) if isinstance(value, str) and is_there(suite.parent / value) else value
 
-    tests = {"config": Path.is_file, "data": Path.exists}
+    tests = {"config": Path.is_file, "data": Path.exists, "torch_python": Path.is_file}
     return {key: located(value, tests[key]) if key in tests and value else value for key, value in values.items()}
 
 

@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--args", nargs="+", metavar="KEY=VALUE", help="op: its other arguments, such as padding=1")
     add("--twin", metavar="MODULE:CLASS", help="your own PyTorch twin")
     add("--variant", help="PyTorch's layout or reader, such as channels_last (default: try each, keep the fastest)")
+    add("--torch-python", metavar="PATH", help="PyTorch's interpreter, which needs paddle-zoo but no Paddle")
     add = parser.add_argument_group("method").add_argument
     add("--rounds", type=int, metavar="N", help="fresh processes for each side (default: 3)")
     add("--samples", type=int, metavar="N", help="timed samples in a round (default: 5)")
