@@ -9,7 +9,8 @@ from zoo.engine.precision import choose_precision
 from zoo.memory.budget import find_budget, free_memory
 from zoo.memory.estimator import Estimator, Footprint, Setup
 from zoo.memory.graph import Operator, Trace
-from zoo.memory.plan import ROOMY, largest_batch
+from zoo.memory.plan import largest_batch
+from zoo.memory.process import ROOMY
 from zoo.runtime import compat
 
 _CONVOLUTIONS = ("conv2d", "conv3d", "depthwise_conv2d")

@@ -25,6 +25,24 @@ def run(args: argparse.Namespace) -> Result:
     return report
 
 
+def _process(report: Result) -> str:
+    from zoo.memory.budget import format_bytes as size
+
+    process = report["process"]
+    workers = process["workers"]
+    names = {"base": "Python, Paddle and the data's index"}
+    rows = [[names.get(name, name.replace("_", " ")), size(value)] for name, value in process["parts"].items()]
+    lines = [
+        table(["The training process", "resident"], rows),
+        f"The process peaks at about {size(process['peak_bytes'])}, and may reach {size(process['most_bytes'])}.",
+        f"Reader workers, in processes of their own: {workers['count']}, taking {size(workers['bytes'])}.",
+    ]
+    if "max_batch_size" in process:
+        memory = size(report["memory_bytes"])
+        lines.append(f"Largest batch if the process and its workers share {memory}: {process['max_batch_size']}.")
+    return "\n".join(lines)
+
+
 def _paragraphs(report: Result) -> Iterator[str]:
     from zoo.memory.budget import format_bytes as size
     from zoo.memory.estimator import MAX_BATCH
@@ -55,8 +73,8 @@ def _paragraphs(report: Result) -> Iterator[str]:
     if report["allowances"]:
         rows = [[name.replace("_", " "), size(value)] for name, value in report["allowances"].items()]
         yield table(["Device overhead (uncalibrated allowances)", ""], rows)
-    else:
-        yield "On a CPU, Python and Paddle themselves and the reader workers come on top."
+    if "process" in report:
+        yield _process(report)
     if report["layers"]:
         rows = [[row["name"], size(row["parameter_bytes"]), size(row["activation_bytes"])] for row in report["layers"]]
         yield table(["Costliest layers", "weights, gradients, state", "activations kept"], rows)

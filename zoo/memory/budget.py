@@ -10,10 +10,11 @@ import psutil
 from readers.loader import num_workers
 from zoo.distributed.placement import Placement
 from zoo.experiment import Experiment
+from zoo.memory import allowances
 
-GPU_CONTEXT_BYTES = 600 << 20  # an allowance, like the others in `estimator`
-_WORKER_BYTES = 150 << 20
-_HOST_SHARE = 0.9  # of what is free; the rest is for libraries' own buffers, the heap's gaps and other programs
+_UNKNOWN_CARD_BYTES = 256 << 30  # more than any has, so that running out decides
+WORKER_BYTES = 150 << 20
+_HOST_SHARE = 0.9  # of what is free; the rest is for other programs, and for the estimate's error
 _CGROUP_FILES = (  # limit, usage, and the line of memory.stat that counts cache which can be dropped
     ("memory.max", "memory.current", "inactive_file"),
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
@@ -25,6 +26,7 @@ class Budget:
     num_bytes: int
     source: str
     fails_softly: bool = False  # going over raises an error that can be caught, rather than getting us killed
+    is_resident: bool = False  # all that the process takes counts against it, and not only tensors
 
     def __str__(self) -> str:
         return f"{format_bytes(self.num_bytes)} ({self.source})"
@@ -66,14 +68,20 @@ def _address_room() -> int | None:
     return None if limit == psutil.RLIM_INFINITY else limit - psutil.Process().memory_info().vms
 
 
+def _free_on_card() -> Budget:
+    from zoo.runtime import accelerator
+
+    if (free := accelerator.free_bytes()) is None:
+        return Budget(_UNKNOWN_CARD_BYTES, "assumed, since the card does not tell its memory", fails_softly=True)
+    # The context exists by now, and the estimate counts it too.
+    return Budget(free + allowances.current().context_bytes, "free on the card", fails_softly=True)
+
+
 def free_memory(on_gpu: bool, num_readers: int = 0, num_ranks: int = 1) -> Budget:
     """For each of `num_ranks` on this machine, which have `num_readers` workers each."""
     if on_gpu:
-        from zoo.runtime import accelerator
-
-        # The context exists by now, and the estimate counts it too.
-        return Budget(accelerator.free_bytes() + GPU_CONTEXT_BYTES, "free on the card", fails_softly=True)
-    readers = num_readers * _WORKER_BYTES
+        return _free_on_card()
+    readers = num_readers * WORKER_BYTES
     whose = f", shared by {num_ranks} ranks" if num_ranks > 1 else ""
     budgets = [Budget(psutil.virtual_memory().available // num_ranks - readers, f"free memory{whose}")]
     if (room := container_room()) is not None:
@@ -81,7 +89,7 @@ def free_memory(on_gpu: bool, num_readers: int = 0, num_ranks: int = 1) -> Budge
     if (room := _address_room()) is not None:
         budgets.append(Budget(room, "free within the address-space limit", fails_softly=True))
     least = min(budgets, key=lambda budget: budget.num_bytes)
-    return Budget(max(int(least.num_bytes * _HOST_SHARE), 0), least.source, least.fails_softly)
+    return Budget(max(int(least.num_bytes * _HOST_SHARE), 0), least.source, least.fails_softly, not least.fails_softly)
 
 
 def find_budget(config: Experiment, on_gpu: bool) -> Budget:

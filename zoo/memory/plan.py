@@ -8,10 +8,9 @@ from zoo.errors import SetupError
 from zoo.experiment import Experiment
 from zoo.memory.budget import find_budget, format_bytes
 from zoo.memory.estimator import MAX_BATCH, Estimator, Footprint, Setup, largest_size
+from zoo.memory.process import Growth, ProcessEstimator, is_roomy
 from zoo.runtime import cpu
 from zoo.task import AnyTask
-
-ROOMY = 0.5  # keeping freed memory leaves gaps in the heap, so it needs this much of the budget spare
 
 
 def largest_batch(
@@ -33,6 +32,9 @@ class Planner:
         self._budget = find_budget(self._config, on_gpu)
         self._estimator = Estimator(task)
         self._optimizer_bytes = 0
+        self._batch_size = 0  # of training, if that is planned
+        self._heaviest_bytes = 0
+        self._is_roomy = True
 
     def training(self, num_samples: int, earlier: int | None = None) -> int:
         """For a data set of `num_samples`. `earlier` is a resumed run's choice, which is repeated if it fits."""
@@ -43,16 +45,16 @@ class Planner:
             train.batch_size, num_samples * self._task.count(self._task.architecture.synthetic_batch(1, training=True))
         )
 
+        self._batch_size = batch
+
         def footprint(size: int) -> Footprint:
             return self._estimator.training(size, self._setup, accumulating=size < batch)
 
         wanted = min(earlier or (batch if train.micro_batch_size == "auto" else train.micro_batch_size), batch)
         size = self._fit(footprint, wanted, training=True)
         if size < wanted and train.micro_batch_size != "auto":
-            problem = (
-                f"train.micro_batch_size={wanted} needs {format_bytes(footprint(wanted).peak_bytes)}, "
-                f"but there is {budget}"
-            )
+            needed = format_bytes(self._needed_bytes(footprint(wanted), wanted, training=True))
+            problem = f"train.micro_batch_size={wanted} needs {needed}, but there is {budget}"
             if not budget.fails_softly:
                 raise SetupError(f"{problem}; set it to {size} or to auto.")
             self._say(f"{problem}; trying it all the same.")
@@ -64,7 +66,7 @@ class Planner:
             size = -(-batch // count)  # the same number of parts, evened out
         chosen = footprint(size)
         self._optimizer_bytes = chosen.parts["optimizer_state"]
-        self._say(f"Memory: about {format_bytes(chosen.peak_bytes)} of {budget}.")
+        self._say(f"Memory: about {format_bytes(self._needed_bytes(chosen, size, training=True))} of {budget}.")
         if self._estimator.untraceable:
             self._say(
                 f"  Extrapolated from small batches, since the model has no trace ({self._estimator.untraceable})."
@@ -76,7 +78,7 @@ class Planner:
             self._say(
                 f"  Each batch of {batch} {unit} is accumulated over {count} micro-batches of at most {size}{remark}."
             )
-        self._spare_the_heap(chosen)
+        self._spare_the_heap(chosen, size, training=True)
         return size
 
     def evaluation(self) -> int:
@@ -89,23 +91,47 @@ class Planner:
             return self._estimator.evaluation(size, self._setup, self._optimizer_bytes)
 
         size = self._fit(footprint, size, training=False)
-        self._spare_the_heap(footprint(size))
+        self._spare_the_heap(footprint(size), size, training=False)
         return size
 
     def _fit(self, footprint: Callable[[int], Footprint], wanted: int, training: bool) -> int:
-        budget = self._budget.num_bytes
-        size = largest_batch(self._task, training, lambda size: footprint(size).peak_bytes, budget, wanted, wanted)
+        def needed(size: int) -> int:
+            return self._needed_bytes(footprint(size), size, training)
+
+        size = largest_batch(self._task, training, needed, self._budget.num_bytes, wanted, wanted)
         if size == 0:
             least = footprint(1)
             activity = "Training" if training else "Evaluating"
             parts = {**least.parts, "device overhead": sum(least.allowances.values())}
+            parts["batches, scratch and code"] = needed(1) - least.peak_bytes
             figures = ", ".join(f"{name.replace('_', ' ')} {format_bytes(n)}" for name, n in parts.items() if n)
             raise SetupError(
-                f"{activity} one sample at a time needs {format_bytes(least.peak_bytes)} ({figures}), but there is "
+                f"{activity} one sample at a time needs {format_bytes(needed(1))} ({figures}), but there is "
                 f"{self._budget}; free some memory or raise train.memory_limit, or {MEMORY_REMEDIES}."
             )
         return size
 
-    def _spare_the_heap(self, footprint: Footprint) -> None:
-        if not self._setup.on_gpu and footprint.peak_bytes > ROOMY * self._budget.num_bytes:
+    def _growth(self, footprint: Footprint, size: int, training: bool) -> Growth:
+        batch_size = self._batch_size if training else size
+        return ProcessEstimator(self._task, self._estimator, self._setup).growth(footprint, size, training, batch_size)
+
+    def _needed_bytes(self, footprint: Footprint, size: int, training: bool) -> int:
+        """All that counts against the budget. What the process holds already is not free, and so not in it."""
+        if not self._budget.is_resident:
+            return footprint.peak_bytes
+        growth = self._growth(footprint, size, training)
+        return growth.needed + (growth.later_code if self._batch_size else 0)
+
+    def _spare_the_heap(self, footprint: Footprint, size: int, training: bool) -> None:
+        """The heavier of training and evaluation decides."""
+        if self._setup.on_gpu:
+            return
+        growth = self._growth(footprint, size, training)
+        if growth.needed <= self._heaviest_bytes:
+            return
+        self._heaviest_bytes = growth.needed
+        self._is_roomy = self._is_roomy and is_roomy(growth, self._budget)
+        if not self._is_roomy:
             cpu.keep_freed_memory(False)
+        elif self._config.cpu.tune and self._batch_size:
+            cpu.limit_kept_memory(growth.needed, growth.allowed_gaps)

@@ -10,9 +10,10 @@ from zoo.engine.precision import Precision, choose_precision
 from zoo.errors import SetupError
 from zoo.experiment import Experiment
 from zoo.memory import probe
-from zoo.memory.budget import format_bytes, free_memory
+from zoo.memory.budget import WORKER_BYTES, find_budget, format_bytes, free_memory
 from zoo.memory.estimator import Estimator, Footprint, Setup
 from zoo.memory.plan import largest_batch
+from zoo.memory.process import Growth, ProcessEstimator, is_roomy
 from zoo.runtime import cpu
 from zoo.task import AnyTask
 
@@ -39,6 +40,7 @@ class Report:
         setup = self._setup
         size = self._size
         footprint = estimator.training(size, setup, self._accumulating)
+        process = {} if setup.on_gpu else {"process": self._process(footprint, memory_bytes)}
         unit = self._task.count(self._task.architecture.synthetic_batch(1, training=True))
         other = size - size // (8 * unit) * unit if size >= 16 * unit else size + unit
         per_unit = (estimator.training(other, setup, self._accumulating).peak_bytes - footprint.peak_bytes) / (
@@ -66,6 +68,7 @@ class Report:
             "layers": self._layers(footprint),
             "alternatives": list(self._alternatives(footprint)),
             "evaluation": evaluation,
+            **process,
             "notes": [setup.precision.note] if setup.precision.note and not setup.on_gpu else [],
         }
         if memory_bytes is not None:
@@ -77,6 +80,33 @@ class Report:
                 self._task, False, lambda n: estimator.evaluation(n, setup).peak_bytes, memory_bytes, eval_size
             )
         return report
+
+    def _process(self, footprint: Footprint, memory_bytes: int | None) -> dict[str, Any]:
+        """The resident memory of `train`. Call it before other traces, while this process holds what that would."""
+        config = self._config
+        process = ProcessEstimator(self._task, self._estimator, self._setup)
+        eval_size = config.eval.batch_size or self._size
+        if config.train.micro_batch_size != "auto":
+            eval_size = min(eval_size, config.train.micro_batch_size)
+        evaluation = self._estimator.evaluation(eval_size, self._setup, footprint.parts["optimizer_state"])
+        growth = max(
+            process.growth(footprint, self._size, True, config.train.batch_size),
+            process.growth(evaluation, eval_size, False, eval_size),
+            key=lambda growth: growth.needed,
+        )
+        keeps = cpu.can_keep_freed_memory() and is_roomy(growth, find_budget(config, on_gpu=False))
+        base_bytes = cpu.resident_bytes()
+        found = _resident(base_bytes, growth, keeps)
+        found["workers"] = {"count": process.num_workers, "bytes": process.num_workers * WORKER_BYTES}
+        if memory_bytes is not None:
+
+            def needed(size: int) -> int:
+                least = process.growth(self._estimator.training(size, self._setup), size, True, size)
+                return least.needed + least.later_code
+
+            room = memory_bytes - base_bytes - process.num_workers * WORKER_BYTES
+            found["max_batch_size"] = largest_batch(self._task, True, needed, room, self._size) if room > 0 else 0
+        return found
 
     def _layers(self, footprint: Footprint) -> list[dict[str, Any]]:
         """By block or lone layer: parameters with their gradients and optimiser state, and the activations kept."""
@@ -152,6 +182,19 @@ class Report:
                 },
             },
         }
+
+
+def _resident(base_bytes: int, growth: Growth, keeps_freed_memory: bool) -> dict[str, Any]:
+    parts = {
+        "base": base_bytes,
+        "tensors": growth.tensors,
+        "batches": growth.batches,
+        "scratch": growth.scratch,
+        "code": growth.code,
+        "freed_memory_kept": growth.usual_gaps if keeps_freed_memory else 0,
+    }
+    most_bytes = base_bytes + growth.needed + growth.later_code + (growth.allowed_gaps if keeps_freed_memory else 0)
+    return {"peak_bytes": sum(parts.values()), "most_bytes": most_bytes, "parts": parts}
 
 
 def _totals(footprint: Footprint) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import os
 import platform
 import re
 import sys
+import threading
 from pathlib import Path
 
 import psutil
@@ -21,6 +22,8 @@ _M_MMAP_THRESHOLD = -3
 _M_MMAP_MAX = -4
 _GLIBC_THRESHOLD = 128 << 10  # glibc's defaults
 _GLIBC_MMAP_MAX = 65536
+_HOLES = {540: 16_000, 1100: 4000, 3000: 1000}  # counts by size, all under a page: 16 MB together
+_WATCH_EVERY_S = 0.02
 
 
 def _cpu_info() -> str:
@@ -70,6 +73,7 @@ def choose_fast_mkl_path() -> None:
 
 def keep_freed_memory(keep: bool) -> None:
     """Have glibc reuse freed tensors instead of mapping and zeroing new pages. It raises resident memory."""
+    _stop_watching()
     if (libc := _glibc()) is not None:
         libc.mallopt(_M_MMAP_MAX, 0 if keep else _GLIBC_MMAP_MAX)
         libc.mallopt(_M_TRIM_THRESHOLD, -1 if keep else _GLIBC_THRESHOLD)
@@ -77,9 +81,63 @@ def keep_freed_memory(keep: bool) -> None:
             libc.mallopt(_M_MMAP_THRESHOLD, _GLIBC_THRESHOLD)
 
 
+def can_keep_freed_memory() -> bool:
+    return _glibc() is not None
+
+
+def limit_kept_memory(needed_bytes: int, kept_bytes: int) -> None:
+    """Let this process grow by both, and beyond that hand freed pages back. It holds until `return_freed_memory`."""
+    _stop_watching()
+    if (libc := _glibc()) is not None:
+        _make_holes(libc)
+        _HeapWatch(libc, resident_bytes() + needed_bytes + kept_bytes, kept_bytes).start()
+
+
 def return_freed_memory() -> None:
+    _stop_watching()
     if (libc := _glibc()) is not None:
         libc.malloc_trim(0)
+
+
+def resident_bytes() -> int:
+    return int(psutil.Process().memory_info().rss)
+
+
+class _HeapWatch(threading.Thread):
+    def __init__(self, libc: ctypes.CDLL, ceiling_bytes: int, kept_bytes: int) -> None:
+        super().__init__(name="heap watch", daemon=True)
+        self.stopped = threading.Event()
+        self._libc = libc
+        self._ceiling_bytes = ceiling_bytes
+        self._kept_bytes = kept_bytes
+
+    def run(self) -> None:
+        process = psutil.Process()
+        while not self.stopped.wait(_WATCH_EVERY_S):
+            if process.memory_info().rss > self._ceiling_bytes:
+                self._libc.malloc_trim(0)
+                # What is left is in use. If that is more than was foreseen, trimming on and on would only cost time.
+                self._ceiling_bytes = max(self._ceiling_bytes, process.memory_info().rss + self._kept_bytes)
+
+
+def _stop_watching() -> None:
+    for thread in threading.enumerate():
+        if isinstance(thread, _HeapWatch):
+            thread.stopped.set()
+            thread.join()
+
+
+@functools.cache
+def _make_holes(libc: ctypes.CDLL) -> None:
+    """Give small objects room of their own, so that a freed tensor's place can take another of its size.
+
+    Paddle aligns a tensor to a page, for which glibc needs a page more than its size. It takes that from the slivers
+    beside the freed tensor, unless small objects have settled there. They settle in the smallest hole that fits.
+    """
+    libc.malloc.restype = ctypes.c_void_p
+    blocks = [libc.malloc(size) for size, count in _HOLES.items() for _ in range(count)]
+    for block in blocks:
+        libc.realloc(ctypes.c_void_p(block), 1)  # its first bytes stay for good, and keep the holes from merging
 
 
 @functools.cache
