@@ -89,6 +89,7 @@ def first_card(device: str) -> int:
 
 def import_paddle() -> None:
     warnings.filterwarnings("ignore", "When training, we now always track")  # said by every stock BatchNorm
+    warnings.filterwarnings("ignore", r"\s*Non compatible API")  # Paddle 3.2, of calls that differ from PyTorch's
     if "paddle" in sys.modules:
         return
     cpu.requested_threads()
