@@ -58,9 +58,8 @@ def stock(workload: Workload, num_ranks: int = 1) -> Side:
 
 def torch(workload: Workload) -> Side:
     runner = _RUNNERS.get(workload.case.mode, _RUNNERS["train"])[1]
-    return Side(
-        "torch", runner, workload, False, _threads(workload.threads) | _UNTUNED, python=workload.case.torch_python
-    )
+    environment = _threads(workload.threads) | _UNTUNED
+    return Side("torch", runner, workload, False, environment, python=workload.case.torch_python)
 
 
 def with_rival(workload: Workload, num_ranks: int = 1) -> list[Side]:

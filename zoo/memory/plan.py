@@ -133,5 +133,6 @@ class Planner:
         self._is_roomy = self._is_roomy and is_roomy(growth, self._budget)
         if not self._is_roomy:
             cpu.keep_freed_memory(False)
-        elif self._config.cpu.tune and self._batch_size:
+        elif self._config.cpu.tune and self._batch_size and not self._budget.fails_softly:
+            # Under a limit on the address space, handing pages back gains nothing.
             cpu.limit_kept_memory(growth.needed, growth.allowed_gaps)
