@@ -51,7 +51,9 @@ def test_the_estimate_covers_the_cards_peak(config, setting):
 
 
 @pytest.mark.parametrize("config", ["vgg16", "deeplabv3p", "transformer_base"])
-@pytest.mark.parametrize("lever", ["gpu.tune=true", "gpu.deterministic=true", "train.amp_level=O2", "train.to_static=true"])
+@pytest.mark.parametrize(
+    "lever", ["gpu.tune=true", "gpu.deterministic=true", "train.amp_level=O2", "train.to_static=true"]
+)
 def test_the_speed_levers_leave_the_loss_as_it_is(config, lever):
     losses = []
     for setting in ("gpu.tune=false", lever):

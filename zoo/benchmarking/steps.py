@@ -3,7 +3,6 @@
 import itertools
 import math
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -24,12 +23,14 @@ from zoo.distributed.placement import Placement
 from zoo.engine import tuning
 from zoo.engine.feed import Feed
 from zoo.engine.microbatch import MicroBatches
-from zoo.engine.precision import choose_precision
+from zoo.engine.precision import CastLayers, choose_precision
 from zoo.engine.step import Step, build_model
 from zoo.errors import ConfigError, SetupError
-from zoo.memory.budget import GPU_CONTEXT_BYTES, find_budget, free_memory
+from zoo.memory import allowances
+from zoo.memory.budget import find_budget, free_memory
 from zoo.runs.skips import SkipPolicy
 from zoo.runtime import accelerator, compat, cpu
+from zoo.runtime.static import StaticLayers
 
 _ENDLESS = 1 << 60
 _LIBRARY_BYTES = 1 << 30  # of address space, for threads and for the libraries' own buffers
@@ -44,29 +45,6 @@ def _refuse_to_halve(message: str) -> None:
     raise OutOfMemory
 
 
-def _graph(forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Not a closure, which Paddle 2.6 would lose."""
-    return forward(args, kwargs)
-
-
-def _make_static(model: paddle.nn.Layer) -> Any:
-    """One graph of `forward` as it is written. Paddle's rewriting of source fails on such things as a strict `zip`."""
-    eager = model.forward
-
-    @paddle.jit.not_to_static
-    def as_written(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return eager(*args, **kwargs)
-
-    def converted(*args: Any, **kwargs: Any) -> Any:
-        with compat.converting_python():
-            return static(as_written, args, kwargs)
-
-    warnings.filterwarnings("ignore", "Tensor do not have 'place'")
-    static = paddle.jit.to_static(_graph, full_graph=True)
-    vars(model)["forward"] = converted
-    return static
-
-
 class PaddleRunner(Runner):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
@@ -78,8 +56,7 @@ class PaddleRunner(Runner):
         self.facts = {"threads": cpu.num_threads(workload.config.cpu)}
 
     def synchronise(self, sample: Sample) -> None:
-        if self.on_gpu:
-            paddle.device.synchronize()
+        accelerator.synchronise()
 
     def run(self, steps: int) -> Sample:
         with self.explaining():
@@ -92,13 +69,7 @@ class PaddleRunner(Runner):
         except Exception as error:
             if compat.is_out_of_memory(error):
                 raise OutOfMemory from None
-            if not self.workload.case.to_static or isinstance(error, SetupError):
-                raise
-            # Paddle puts the model's own stack ahead of the message.
-            cause = str(error).split(f"{type(error).__name__}:")[-1].strip().partition("\n")[0][:200]
-            raise ConfigError(
-                f"Paddle's to_static failed on this model ({type(error).__name__}: {cause}); leave out --to-static."
-            ) from error
+            raise
 
     def finish(self) -> Facts:
         return {**super().finish(), "peak_tensor_bytes": accelerator.peak_bytes()}
@@ -126,7 +97,9 @@ class ModelRunner(PaddleRunner):
         self.micro_batches = MicroBatches(self.task, workload.micro_batch_size, _refuse_to_halve)
         with self.explaining():
             self.model = build_model(self.task)
-            self._static = _make_static(self.model) if workload.case.to_static else None
+        layers = self.task.architecture.static_layers(self.model) if workload.case.to_static else {}
+        self._static = StaticLayers(layers, remedy="leave out --to-static")
+        self.resources.enter_context(self._static.applied())
         trainable = (parameter for parameter in self.model.parameters() if not parameter.stop_gradient)
         self.facts["fast_paths"] = tuning.is_wanted(self.task) and not workload.case.to_static
         self.facts["parameters"] = sum(math.prod(parameter.shape) for parameter in trainable)
@@ -135,7 +108,7 @@ class ModelRunner(PaddleRunner):
         self.facts |= {"batch_size": self.task.count(batch), "shapes": shapes_of(batch)}
 
     def finish(self) -> Facts:
-        if self._static is not None and not self._static.get_traced_count():
+        if self.workload.case.to_static and not (self._static.num_graphs or self.task.config.train.to_static):
             raise ConfigError(
                 "to_static converts the model's `forward`, which this task does not call here; leave out --to-static."
             )
@@ -215,6 +188,7 @@ class Inference(ModelRunner):
         self._batches = itertools.cycle(batches)
         self._outputs: list[np.ndarray] = []
         self.model.eval()
+        self._cast_layers = CastLayers(self.model, self.precision)
 
     def step(self, sample: Sample) -> None:
         batch = next(self._batches)
@@ -222,7 +196,7 @@ class Inference(ModelRunner):
         model = self.model
         self._outputs = []
         fast_paths = tuning.applied_to(model, task, training=False)
-        with paddle.no_grad(), fast_paths, self.precision.applied_to(model), self.precision.autocast():
+        with paddle.no_grad(), fast_paths, self._cast_layers.applied(), self.precision.autocast():
             for inputs in self.micro_batches.each(batch, {}, {}):
                 if task.searches:
                     task.architecture.predict(model, inputs)
@@ -248,7 +222,9 @@ class CappedTraining(Training):
 
     def __init__(self, workload: Workload) -> None:
         on_gpu = workload.device != "cpu"
-        self._limit = find_budget(workload.config, on_gpu).num_bytes - (GPU_CONTEXT_BYTES if on_gpu else 0)
+        self._limit = find_budget(workload.config, on_gpu).num_bytes - (
+            allowances.current().context_bytes if on_gpu else 0
+        )
         if not on_gpu:
             _cap_address_space(min(2 * self._limit, free_memory(on_gpu).num_bytes) + _LIBRARY_BYTES)
         try:

@@ -2,8 +2,6 @@
 
 from math import isqrt, prod
 
-import paddle
-
 from zoo.benchmarking.runner import Outlook, Runner, Sample, Workload
 from zoo.engine.precision import choose_precision
 from zoo.memory.budget import find_budget, free_memory
@@ -11,7 +9,7 @@ from zoo.memory.estimator import Estimator, Footprint, Setup
 from zoo.memory.graph import Operator, Trace
 from zoo.memory.plan import largest_batch
 from zoo.memory.process import ROOMY
-from zoo.runtime import compat
+from zoo.runtime import accelerator, compat
 
 _CONVOLUTIONS = ("conv2d", "conv3d", "depthwise_conv2d")
 _PRODUCTS = ("matmul", "bmm", "mv", "linear_v2", "fused_gemm_epilogue")
@@ -27,7 +25,7 @@ class Survey(Runner):
         precision = choose_precision(config.train, on_gpu)
         found = Outlook(
             device=workload.device,
-            cards=paddle.device.cuda.device_count() if on_gpu else 0,
+            cards=accelerator.count(accelerator.kind()),
             precision=precision.name,
             note=None if on_gpu else precision.note,
             budget=find_budget(config, on_gpu),

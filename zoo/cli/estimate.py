@@ -72,7 +72,7 @@ def _paragraphs(report: Result) -> Iterator[str]:
     yield table(["Tensors", "at the peak", "at their most"], parts)
     if report["allowances"]:
         rows = [[name.replace("_", " "), size(value)] for name, value in report["allowances"].items()]
-        yield table(["Device overhead (uncalibrated allowances)", ""], rows)
+        yield table([f"Device overhead ({report['allowances_status']} allowances)", ""], rows)
     if "process" in report:
         yield _process(report)
     if report["layers"]:

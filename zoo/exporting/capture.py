@@ -1,11 +1,7 @@
 """From a task's method to a Paddle inference model with free sizes."""
 
 import contextlib
-import io
-import logging
 import re
-import warnings
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -87,18 +83,6 @@ def _input_spec(name: str, port: Port) -> paddle.static.InputSpec:
     return paddle.static.InputSpec(shape, np.dtype(port.dtype).type, name)
 
 
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    earlier = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(earlier)
-
-
 def _place(error: Exception) -> str:
     """Paddle marks the line of the model's own code."""
     before, mark, _ = str(error).partition("<--- HERE")
@@ -129,7 +113,7 @@ def capture(task: AnyTask, model: nn.Layer, folder: Path, form: Format) -> dict[
         layer.eval()
         specs = [_input_spec(key, port) for key, port in signature.inputs.items()]
         repairs = adaptive_pooling_as_products() if form == "onnx" else contextlib.nullcontext()
-        with _quietly(), compat.converting_python(), compat.legacy_linear(), repairs:
+        with compat.quietly(), compat.converting_python(), compat.legacy_linear(), repairs:
             _save_graph(layer, specs, folder / name)
         (folder / f"{name}.pdiparams.info").unlink(missing_ok=True)  # a pickle, which only further training needs
         compat.drop_call_stacks(folder / signature.files[0])

@@ -7,6 +7,7 @@ from zoo.engine.precision import Precision
 from zoo.errors import SetupError
 from zoo.experiment import Experiment
 from zoo.memory.budget import find_budget, format_bytes
+from zoo.memory.card_notes import card_notes
 from zoo.memory.estimator import MAX_BATCH, Estimator, Footprint, Setup, largest_size
 from zoo.memory.process import Growth, ProcessEstimator, is_roomy
 from zoo.runtime import cpu
@@ -78,6 +79,9 @@ class Planner:
             self._say(
                 f"  Each batch of {batch} {unit} is accumulated over {count} micro-batches of at most {size}{remark}."
             )
+        if self._setup.on_gpu:
+            for note in card_notes(self._config, self._estimator, self._setup, size, size < batch):
+                self._say(note)
         self._spare_the_heap(chosen, size, training=True)
         return size
 

@@ -31,7 +31,7 @@ class Report:
         )
         self._accumulating = self._size < train.batch_size
         # A card that is not here cannot be asked which half type it has, and both take the same room.
-        half = Precision("fp16" if train.amp == "auto" else train.amp)
+        half = Precision("fp16" if train.amp == "auto" else train.amp, level=train.amp_level)
         precision = half if on_gpu and train.amp != "off" else choose_precision(train, on_gpu=False)
         self._setup = Setup(self._config.optimizer, on_gpu, precision, train.recompute)
 
@@ -60,7 +60,7 @@ class Report:
             **_totals(footprint),
             "largest_parts": footprint.largest,
             "allowances": footprint.allowances,
-            "allowances_status": "uncalibrated" if setup.on_gpu else "none",
+            "allowances_status": self._allowances_status(),
             "formula": {
                 "fixed_bytes": round(footprint.peak_bytes - per_unit * size),
                 "bytes_per_unit": round(per_unit),
@@ -80,6 +80,11 @@ class Report:
                 self._task, False, lambda n: estimator.evaluation(n, setup).peak_bytes, memory_bytes, eval_size
             )
         return report
+
+    def _allowances_status(self) -> str:
+        if not self._setup.on_gpu:
+            return "none"
+        return "measured" if self._estimator.allowances.is_measured else "uncalibrated"
 
     def _process(self, footprint: Footprint, memory_bytes: int | None) -> dict[str, Any]:
         """The resident memory of `train`. Call it before other traces, while this process holds what that would."""
@@ -147,7 +152,11 @@ class Report:
         if not estimator.untraceable and (setup.precision.name == "fp32" or setup.precision.emulated):
             card = replace(setup, on_gpu=True, precision=Precision())
             base = estimator.training(self._size, card, self._accumulating)
-            yield entry("train.amp=auto (on a GPU)", replace(card, precision=Precision("fp16")), base)
+            yield entry(
+                "train.amp=auto (on a GPU)",
+                replace(card, precision=Precision("fp16", level=config.train.amp_level)),
+                base,
+            )
         if not estimator.untraceable and not setup.recompute:
             yield entry("train.recompute=true", replace(setup, recompute=True))
         if smaller := self._task.architecture.smaller_input():

@@ -112,7 +112,7 @@ def trace(
     try:
         with (
             _static_program() as program,
-            compat.flags_on("FLAGS_use_legacy_linear"),
+            compat.legacy_linear(),
             for_card(on_gpu),
             for_half(precision.is_half),
             programs.keeping_casts() if precision.is_half else nullcontext(),

@@ -6,7 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -290,19 +290,12 @@ def conversion_records() -> list[dict[int, object]]:
     return [parameters.params_dict, parameters.tensor2value, parameter_recorder._global_inplace_map.params_dict]
 
 
-@contextmanager
-def legacy_linear() -> Iterator[None]:
+def legacy_linear() -> AbstractContextManager[None]:
     """Linear layers as `matmul` and `add`. Paddle 3.3.1's GPU build would emit `linear_v2`, even on the CPU.
 
     Earlier versions, paddle2onnx and the memory model do not know that operator.
     """
-    name = "FLAGS_use_legacy_linear"
-    earlier = paddle.get_flags([name]) if name in framework._global_flags() else {}
-    paddle.set_flags(dict.fromkeys(earlier, True))
-    try:
-        yield
-    finally:
-        paddle.set_flags(earlier)
+    return flags_on("FLAGS_use_legacy_linear")
 
 
 def drop_call_stacks(program: Path) -> None:

@@ -54,9 +54,10 @@ def _methods_kept(layer: nn.Layer) -> Iterator[None]:
 
 
 class StaticLayers:
-    def __init__(self, free_axes: Mapping[nn.Layer, Sequence[int]]) -> None:
+    def __init__(self, free_axes: Mapping[nn.Layer, Sequence[int]], remedy: str = "set train.to_static=false") -> None:
         """Each layer with the axes of its inputs that its graph leaves open."""
         self._free_axes = free_axes
+        self._remedy = remedy
         self._graphs: dict[Hashable, Callable[[list[Tensor]], Any]] = {}
 
     @property
@@ -67,6 +68,8 @@ class StaticLayers:
         return wrapped(self._free_axes, self._call)
 
     def _call(self, layer: nn.Layer, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if not paddle.in_dynamic_mode():  # it is a part of another graph
+            return forward(*args, **kwargs)
         tensors = Arguments.tensors(args, kwargs)
         arguments = Arguments(args, kwargs)
         specs = [self._spec(layer, tensor) for tensor in tensors]
@@ -81,8 +84,7 @@ class StaticLayers:
             if isinstance(error, InputError) or compat.is_out_of_memory(error):
                 raise
             raise ConfigError(
-                f"Paddle's to_static failed on {type(layer).__name__} ({compat.error_summary(error)}); "
-                "set train.to_static=false."
+                f"Paddle's to_static failed on {type(layer).__name__} ({compat.error_summary(error)}); {self._remedy}."
             ) from error
         self._graphs[key] = graph
         return result
