@@ -1,9 +1,11 @@
-"""What every shipped config promises on a card, in each precision. A new model is covered as soon as its config exists."""
+"""What every shipped config promises on a card, in each precision. A new model joins by having a config."""
 
 import math
+import sys
 from functools import cache
 
 import numpy as np
+import paddle
 import pytest
 
 import zoo
@@ -137,3 +139,21 @@ def test_the_estimate_matches_the_allocator(name, settings):
     assert -0.02 <= estimator.training(size, setup).tensor_bytes / measured.training_bytes - 1 <= 0.05
     # A detector's estimate is for the most detections there can be.
     assert -0.03 <= estimator.evaluation(size, setup).tensor_bytes / measured.evaluation_bytes - 1 <= 0.3
+
+
+@pytest.mark.parametrize("amp", ["off", "bf16"])
+def test_the_estimate_holds_where_linear_layers_are_one_kernel(amp, monkeypatch):
+    """As in the GPU build of Paddle 3.3.1."""
+    monkeypatch.setattr(paddle, "is_compiled_with_cuda", lambda: sys._getframe(1).f_code.co_name == "linear")
+    task = card_task("transformer_base", f"train.amp={amp}", "model.attention_bias=true")
+    size = units(task, 16)
+    precision = card_step(task, 1).precision
+    estimator = Estimator(task)
+    predicted = estimator.training(size, Setup(task.config.optimizer, True, precision)).tensor_bytes
+    with card.counted() as counts:
+        measured = probe.measure_training(task, size, size, precision)
+    assert ("linear_v2_grad", TYPES[amp]) in counts.kernels
+    assert "linear_v2" not in {
+        op.name for op in estimator.graphs(size, True, Setup(task.config.optimizer, True))[0].operators
+    }
+    assert -0.02 <= predicted / measured - 1 <= 0.05

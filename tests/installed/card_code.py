@@ -1,4 +1,4 @@
-"""Runs what it can of the code for cards on the CPU, and prints what it found. The plug-in device is Paddle 3's alone."""
+"""Runs what it can of the code for cards on the CPU, and prints what it found."""
 
 import json
 import sys

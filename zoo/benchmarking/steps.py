@@ -222,9 +222,8 @@ class CappedTraining(Training):
 
     def __init__(self, workload: Workload) -> None:
         on_gpu = workload.device != "cpu"
-        self._limit = find_budget(workload.config, on_gpu).num_bytes - (
-            allowances.current().context_bytes if on_gpu else 0
-        )
+        context_bytes = allowances.current().context_bytes if on_gpu else 0
+        self._limit = find_budget(workload.config, on_gpu).num_bytes - context_bytes
         if not on_gpu:
             _cap_address_space(min(2 * self._limit, free_memory(on_gpu).num_bytes) + _LIBRARY_BYTES)
         try:
@@ -254,7 +253,8 @@ class ProfiledTraining(Training):
             raise SetupError("The profiler of Paddle 2.6's GPU build needs a card; use one, or the CPU build.")
         targets = [profiler.ProfilerTarget.CPU]
         if self.on_gpu:
-            targets.append(profiler.ProfilerTarget.GPU)
+            kinds = {"gpu": profiler.ProfilerTarget.GPU, "xpu": profiler.ProfilerTarget.XPU}
+            targets.append(kinds.get(accelerator.kind(), profiler.ProfilerTarget.CUSTOM_DEVICE))
         with ExitStack() as stack:
             for kind in set(_descendants(paddle.autograd.PyLayer)):
                 if "forward" in vars(kind):  # Paddle names only their backward pass

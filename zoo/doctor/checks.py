@@ -84,8 +84,8 @@ def _paddle(trials: Mapping[str, TrialOutcome]) -> Check:
         return Check("Paddle", "problem", f"{' and '.join(builds)} have overwritten each other's files", _REINSTALL)
     if spec is None:
         return Check("Paddle", "problem", "not installed", _REINSTALL if builds else f"Run {_INSTALL}.")
-    if (failure := trials["start"].failure or "").startswith(_REFUSALS):
-        return Check("Device", "problem", failure.partition(": ")[2])
+    if (refusal := trials["start"].failure or "").startswith(_REFUSALS):
+        return Check("Device", "problem", refusal.partition(": ")[2])
     if failure := trials["start"].failure or trials["step"].failure:
         found = f"{'fails a test step' if started else 'does not start'} ({spec.origin or 'no files'}): {failure}"
         return Check("Paddle", "problem", found, _remedy(failure, _REINSTALL))

@@ -1,4 +1,4 @@
-"""The measurements of `zoo doctor --verify`. Each call of `main` has a process of its own, since a card may crash it."""
+"""The measurements of `zoo doctor --verify`. Each has a process of its own, since a card may crash it."""
 
 import gc
 import math

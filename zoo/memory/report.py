@@ -152,11 +152,8 @@ class Report:
         if not estimator.untraceable and (setup.precision.name == "fp32" or setup.precision.emulated):
             card = replace(setup, on_gpu=True, precision=Precision())
             base = estimator.training(self._size, card, self._accumulating)
-            yield entry(
-                "train.amp=auto (on a GPU)",
-                replace(card, precision=Precision("fp16", level=config.train.amp_level)),
-                base,
-            )
+            half = Precision("fp16", level=config.train.amp_level)
+            yield entry("train.amp=auto (on a GPU)", replace(card, precision=half), base)
         if not estimator.untraceable and not setup.recompute:
             yield entry("train.recompute=true", replace(setup, recompute=True))
         if smaller := self._task.architecture.smaller_input():

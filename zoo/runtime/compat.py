@@ -126,7 +126,7 @@ def amp_lists() -> tuple[frozenset[str], frozenset[str]]:
 
 def kernel_name(operator: str) -> str:
     """The lists of `auto_cast` have the old names, such as `reduce_mean` for `mean`."""
-    return str(paddle.base.libpaddle._get_phi_kernel_name(operator))
+    return str(core._get_phi_kernel_name(operator))  # type: ignore[attr-defined]
 
 
 def parameter_without_memory(shape: Sequence[int], dtype: paddle.dtype) -> Tensor:
