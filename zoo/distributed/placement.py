@@ -1,6 +1,7 @@
 """Which rank of which job this process is, in the environment variables of Paddle's launcher."""
 
 import os
+import re
 import socket
 from dataclasses import dataclass
 
@@ -30,9 +31,8 @@ class Placement:
             size = int(os.environ["PADDLE_TRAINERS_NUM"])
             if not 0 <= rank < size:
                 raise ValueError(f"rank {rank} of {size}")
-            card = int(cards.split(",")[0]) if (cards := get("FLAGS_selected_gpus")) else None
             local = int(get("PADDLE_LOCAL_RANK", 0)), int(get("PADDLE_LOCAL_SIZE", 1))
-            return cls(rank, size, *local, card, host, int(port))
+            return cls(rank, size, *local, _selected_card(), host, int(port))
         except (KeyError, ValueError) as error:
             raise SetupError(
                 f"PADDLE_TRAINERS_NUM is set, but the other variables of a job are missing or wrong ({error}); "
@@ -40,8 +40,15 @@ class Placement:
             ) from None
 
 
-def local_environments(size: int, first_card: int) -> list[dict[str, str]]:
-    """What each rank of a new job on this machine adds to the environment."""
+def _selected_card() -> int | None:
+    """A launcher names the variable after the kind of device. The GPUs' may be set besides."""
+    others = [name for name in sorted(os.environ) if re.fullmatch(r"FLAGS_selected_(?!gpus)\w+s", name)]
+    cards = next(filter(None, map(os.environ.get, [*others, "FLAGS_selected_gpus"])), None)
+    return int(cards.split(",")[0]) if cards else None
+
+
+def local_environments(size: int, first_card: int, kind: str = "gpu") -> list[dict[str, str]]:
+    """What each rank of a new job on this machine adds to the environment. `kind` is of its cards, such as npu."""
     master = f"{LOOPBACK}:{free_port(LOOPBACK)}"
     return [
         {
@@ -50,7 +57,7 @@ def local_environments(size: int, first_card: int) -> list[dict[str, str]]:
             # Paddle insists on an endpoint for each rank, and opens none of them.
             **dict.fromkeys(("PADDLE_MASTER", "PADDLE_CURRENT_ENDPOINT"), master),
             "PADDLE_TRAINER_ENDPOINTS": ",".join([master] * size),
-            "FLAGS_selected_gpus": str(first_card + rank),
+            f"FLAGS_selected_{kind}s": str(first_card + rank),
         }
         for rank in range(size)
     ]

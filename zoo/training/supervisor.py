@@ -22,7 +22,7 @@ from zoo.distributed.group import grace_s
 from zoo.distributed.placement import Placement, local_environments
 from zoo.errors import Interrupted, RankLost, SetupError
 from zoo.runs.checkpoint import Checkpoints
-from zoo.runtime.devices import first_card
+from zoo.runtime import devices
 from zoo.runtime.signals import StopRequest, deferred_signals
 from zoo.training.job import Job
 
@@ -57,10 +57,13 @@ def supervise(job: Job, nproc: int, placement: Placement, say: Callable[[str], N
     if sys.platform != "linux":
         raise SetupError("--nproc and distributed.max_restarts need Linux, as Paddle's distributed training does.")
     settings = job.config.distributed
+    device = job.config.device
+    if nproc > 1 and device != "cpu":
+        _check_cards(device, nproc)
     restarts = 0
     with deferred_signals() as stop:
         while True:
-            environments = local_environments(nproc, first_card(job.config.device)) if nproc > 1 else [{}]
+            environments = _environments(device, nproc)
             with ExitStack() as stack:
                 children = [
                     stack.enter_context(_started(job, placement.rank + index, environment))
@@ -83,6 +86,25 @@ def supervise(job: Job, nproc: int, placement: Placement, say: Callable[[str], N
             if folder is not None:
                 still_branching = isinstance(job.resume, Path) and not Checkpoints(Path(folder)).steps()
                 job = replace(job, out=Path(folder), resume=job.resume if still_branching else True)
+
+
+def _check_cards(device: str, nproc: int) -> None:
+    """A rank would die while importing Paddle. With no card at all, the ranks take the CPU or say what is missing."""
+    count = devices.num_cards(device)
+    first = devices.first_card(device)
+    if count and first + nproc > count:
+        start = f", from card {first} on," if first else ""
+        raise SetupError(
+            f"--nproc {nproc} needs{start} a card for each rank, but Paddle sees {count}; "
+            f"lower --nproc{', start from an earlier card' if first else ''} or set device=cpu."
+        )
+
+
+def _environments(device: str, nproc: int) -> list[dict[str, str]]:
+    if nproc == 1:
+        return [{}]
+    kind = "gpu" if device == "cpu" else devices.kind_of(device)
+    return local_environments(nproc, devices.first_card(device), kind)
 
 
 @contextmanager
