@@ -177,6 +177,17 @@ class GpuConfig(Config):
 class DistributedConfig(Config):
     timeout_s: PositiveFloat = Field(900.0, description="How long the ranks wait for one that makes no progress.")
     max_restarts: NonNegativeInt = Field(0, description="How often the job resumes by itself after losing a rank.")
+    bucket_size: Annotated[int, BeforeValidator(parse_bytes)] = Field(
+        8 << 20, description="Gradients are exchanged in buckets of this many bytes, or of a size such as `25MB`."
+    )
+    exchange_dtype: Literal["fp32", "fp16", "bf16"] = Field(
+        "fp32", description="The type that gradients are sent and summed in."
+    )
+    compression: Literal["none", "dgc"] = Field(
+        "none", description="`dgc` is Deep Gradient Compression, for the optimisers `momentum` and `sgd`."
+    )
+    dgc_sparsity: _BelowOne = Field(0.999, description="Share of each large tensor that `dgc` holds back in a step.")
+    dgc_warmup_steps: NonNegativeInt = Field(1000, description="Steps in which that share rises from 0.75.")
 
 
 class Experiment(Config):

@@ -14,21 +14,31 @@ from pathlib import Path
 
 import psutil
 import pytest
+from safetensors.numpy import load_file
 
 import zoo
 from readers.errors import InputError
 from tests.support import TOY, command, is_gone, relative_error, tiny_config, wait_until, weights_of
 from zoo.distributed import collectives
-from zoo.distributed.group import join
+from zoo.distributed.channel import GlooChannel
+from zoo.distributed.group import Ranks, join
 from zoo.distributed.placement import LOOPBACK, Placement, free_port, local_environments
+from zoo.engine.snapshot import _with_own_compression
+from zoo.runs.checkpoint import STATE
 from zoo.runs.history import read_history
+from zoo.runtime import devices
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Paddle's distributed training needs Linux")
 
 # Each rank trains one case after another, as a script under Paddle's launcher may, so Paddle is imported once.
 _RANK = """
 import json, os, sys, zoo
-rank, results = os.environ["PADDLE_TRAINER_ID"], {}
+from zoo.distributed.group import Group
+rank, results, rounds, meet = os.environ["PADDLE_TRAINER_ID"], {}, {}, Group.all_gather
+def counted(self, value):
+    rounds[name] = rounds.get(name, 0) + 1
+    return meet(self, value)
+Group.all_gather = counted
 for name, arguments in json.loads(sys.argv[1]).items():
     arguments["overrides"] = [text.replace("RANK", rank) for text in arguments["overrides"]]
     try:
@@ -36,6 +46,7 @@ for name, arguments in json.loads(sys.argv[1]).items():
     except (zoo.InputError, zoo.Diverged) as error:
         results[name] = f"{type(error).__name__}: {error}"
 json.dump(results, open(f"errors-{rank}.json", "w"))
+json.dump(rounds, open(f"rounds-{rank}.json", "w"))
 """
 SGD = ["optimizer.name=momentum", "optimizer.lr=0.002"]
 LIKE_ONE_PROCESS = {
@@ -45,13 +56,16 @@ LIKE_ONE_PROCESS = {
     "bad-steps": ["data.poisoned=[5]", "data.huge=[6]"],
     "bad-samples": ["data.unreadable=[2,3]", "data.unreadable_in_val=[9]", "model.recurrent=false"],
     "out-of-memory": ["model.fault=rank_1_lacks_memory"],
+    "synchronised": ["model.fault=synchronised", "model.recurrent=false"],
+    "recurrent-without-rows": ["train.batch_size=2", "train.epochs=1"],
     "started-alone": [],
 }
+ONE_EVALUATION = ["eval.every_steps=100", "model.fault=synchronised", "train.batch_size=2"]
+DGC = ["train.epochs=2", "model.width=0.125", "distributed.compression=dgc", "distributed.dgc_warmup_steps=4"]
 REFUSED = {
     "diverges": ([f"data.poisoned={list(range(24))}"], "Diverged: Diverged at step 10"),
     "strict": (["data.unreadable=[2]", "data.strict=true"], "DataError: Could not load sample 2"),
     "other-seeds": (["seed=RANK"], "ConfigError: Ranks 0 and 1 differ in seed"),
-    "lockstep": (["model.fault=synchronised", "train.batch_size=2"], "SetupError: Synchronised BatchNorm"),
 }
 
 
@@ -67,6 +81,9 @@ def test_three_ranks_do_what_one_process_does(photos):
     cases |= {"finished-alone": toy("train.max_steps=4"), "whole": tiny("train.epochs=2")}
     cases |= {"overflow": toy("train.amp=fp16", "train.amp_emulate=true", "train.loss_scale=1e7")}
     cases |= {"half": tiny("train.epochs=2", "train.max_steps=3"), "rest": tiny("train.epochs=2", out="half")}
+    cases |= {f"{count}-steps": toy(*ONE_EVALUATION, f"train.max_steps={count}") for count in (2, 9)}
+    cases |= {"dgc-whole": tiny(*DGC), "dgc-half": tiny(*DGC, "train.max_steps=3")}
+    cases |= {"dgc-rest": tiny(*DGC, out="dgc-half")}
     zoo.train(**toy("train.max_steps=4"), out="started-alone")
     arguments = [sys.executable, "-c", _RANK, json.dumps(cases)]
     ranks = [subprocess.Popen(arguments, env=os.environ | own) for own in local_environments(3, 0)]
@@ -103,6 +120,24 @@ def test_three_ranks_do_what_one_process_does(photos):
     assert "--nproc 3" in Path("whole/report.html").read_text(encoding="utf-8")
     gathered = json.loads(Path("short-last-batch/evaluation.json").read_bytes())
     assert [shown["index"] for shown in gathered["samples"]] == [0, 2, 3, 4, 6, 7, 8, 10]
+
+    rounds = json.loads(Path("rounds-0.json").read_text())
+    assert rounds["9-steps"] - rounds["2-steps"] == 7
+    check_compressed_resume("dgc-whole", "dgc-half")
+
+
+def check_compressed_resume(*runs):
+    """It is exact, down to what each rank has yet to send. Two ranks would take over all that three have."""
+    summaries = [zoo.load(run).summary for run in runs]
+    states = [Path(run, summary["checkpoint"], STATE) for run, summary in zip(runs, summaries, strict=True)]
+    assert summaries[0]["weights_sha256"] == summaries[1]["weights_sha256"]
+    assert states[0].read_bytes() == states[1].read_bytes()
+    stored = load_file(states[0])
+    name = next(key for key in stored if key.endswith("/residual")).partition("/")[2]
+    unsent = [stored[f"compression.{rank}/{name}"] for rank in range(3)]
+    assert unsent[0].any() and (unsent[0] != unsent[1]).any()
+    on_two = [_with_own_compression(stored.items(), Ranks(Placement(rank, 2))) for rank in range(2)]
+    assert relative_error(sum(state[f"compression/{name}"] for state in on_two), sum(unsent)) < 1e-6
 
 
 def rank_of(process):
@@ -181,6 +216,66 @@ def test_a_stalled_rank_is_named_and_a_slow_one_is_waited_for():
         return ranks.all_gather(ranks.rank)
 
     assert in_threads(2, 2, plod) == [[0, 1], [0, 1]]
+
+
+def test_a_collective_on_gloo_begins_only_when_a_slow_rank_is_ready_and_a_stalled_one_is_named():
+    """Rank 2 gets on for longer than the timeout while the others wait, and later stalls."""
+    begun = []
+    released = threading.Event()
+
+    def work(ranks):
+        channel = GlooChannel(ranks)
+        for _ in range(35 * (ranks.rank == 2)):
+            time.sleep(0.1)
+            ranks.tick()
+        ready = time.monotonic()
+        channel._start(lambda: begun.append((ready, time.monotonic())))
+        channel.wait()
+        if ranks.rank == 2:
+            return released.wait(60)
+        channel._start(lambda: begun.append(None))
+        try:
+            channel.wait()
+        finally:
+            released.set()
+
+    for error in in_threads(3, 2, work):
+        assert str(error).startswith("Rank 2 made no progress for 2 s; check its device and its data")
+    ready, started = zip(*begun, strict=True)
+    assert len(started) == 3 and min(started) >= max(ready)
+
+
+def test_a_missing_nccl_is_named_with_its_fix():
+    def work(ranks):
+        with ranks.collective():
+            raise RuntimeError(  # as Paddle 2.6.2 has it
+                "(PreconditionNotMet) The third-party dynamic library (libnccl.so) that Paddle depends on is not "
+                "configured correctly. (error code is libnccl.so: cannot open shared object file)"
+            )
+
+    for error in in_threads(2, 60, work):
+        assert isinstance(error, InputError)
+        assert "need libnccl.so" in str(error) and "install NVIDIA's NCCL" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("device", "nproc", "sentence"),
+    [("auto", 3, "--nproc 3 needs a card for each rank, but Paddle sees 2"), ("npu:1", 2, "from card 1 on")],
+)
+def test_more_ranks_than_cards_are_refused_before_any_starts(monkeypatch, device, nproc, sentence):
+    monkeypatch.setattr(devices, "num_cards", lambda device: 2)
+    monkeypatch.setattr("zoo.training.supervisor._started", None)
+    with pytest.raises(InputError, match=sentence):
+        zoo.train(TOY, overrides=[f"device={device}", "distributed.max_restarts=2"], nproc=nproc)
+
+
+@pytest.mark.parametrize(("kind", "backend"), [("gpu", "nccl"), ("xpu", "bkcl"), ("npu", "xccl")])
+def test_each_kind_of_card_has_its_backend_and_its_variable(monkeypatch, kind, backend):
+    for name, value in ({"FLAGS_selected_gpus": "0"} | local_environments(2, 3, kind)[1]).items():
+        monkeypatch.setenv(name, value)
+    card = Placement.from_environment().card
+    expected = {"PADDLE_DISTRI_BACKEND": backend, f"FLAGS_selected_{kind}s": "4"}
+    assert collectives.backend_environment(f"{kind}:{card}") == expected
 
 
 def test_a_fault_in_one_ranks_code_ends_all_and_is_named():

@@ -36,11 +36,6 @@ class Error(Metric):
         return {"mae": float(np.mean(self.errors)), "scored": len(self.errors)}
 
 
-class Synchronised(nn.SyncBatchNorm):
-    def forward(self, x):
-        return x  # the real one has no CPU kernel
-
-
 class Toy(Task):
     config_type = ToyExperiment
     score = "mae"
@@ -69,7 +64,7 @@ class Toy(Task):
         return repeat_sample(Rows(2).load(1, None), size)
 
     def build_model(self):
-        extra = [Synchronised(256)] if self.config.model.fault == "synchronised" else []
+        extra = [nn.SyncBatchNorm(256)] if self.config.model.fault == "synchronised" else []
         return nn.Sequential(nn.Sequential(nn.Linear(4, 256), nn.Tanh(), *extra), nn.Linear(256, 1))
 
     def loss_weights(self, batch):

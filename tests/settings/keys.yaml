@@ -75,6 +75,11 @@ every task:
   gpu.channels_last: settings/test_devices.py::test_the_levers_that_a_step_on_a_card_pulls
   distributed.timeout_s: engine/test_ranks.py::test_a_job_outlives_a_killed_and_a_frozen_rank_and_nothing_outlives_the_job
   distributed.max_restarts: engine/test_ranks.py::test_a_job_outlives_a_killed_and_a_frozen_rank_and_nothing_outlives_the_job
+  distributed.bucket_size: engine/test_exchange.py::test_the_size_of_buckets_decides_how_many_there_are
+  distributed.exchange_dtype: engine/test_exchange.py::test_gradients_can_travel_in_half_precision
+  distributed.compression: engine/test_exchange.py::test_deep_gradient_compression_equals_the_papers
+  distributed.dgc_sparsity: engine/test_exchange.py::test_deep_gradient_compression_equals_the_papers
+  distributed.dgc_warmup_steps: engine/test_exchange.py::test_deep_gradient_compression_equals_the_papers
 
 classification:
   model.num_classes: settings/test_classification.py::test_vggs_widths
@@ -328,7 +333,7 @@ segmentation, deeplabv3p:
   model.norm: settings/test_segmentation.py::test_the_norms_of_backbone_and_head
   model.head_norm: settings/test_segmentation.py::test_the_norms_of_backbone_and_head
   model.norm_momentum: settings/test_segmentation.py::test_a_batchs_share_in_the_running_mean
-  model.sync_batch_norm: cv/segmentation/test_deeplab.py::test_batch_norm_is_synchronised_on_several_gpus_only
+  model.sync_batch_norm: cv/segmentation/test_deeplab.py::test_batch_norm_is_synchronised_on_several_ranks_only
 
 segmentation, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments

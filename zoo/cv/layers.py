@@ -11,6 +11,7 @@ from paddle.nn.initializer import Constant, Normal, Uniform
 
 from zoo.kernels import ops
 from zoo.module import Module
+from zoo.runtime.sync_batch_norm import SyncBatchNorm
 
 
 class BatchNorm(nn.BatchNorm2D, Module):
@@ -21,10 +22,13 @@ class BatchNorm(nn.BatchNorm2D, Module):
 
     weight: Tensor
     bias: Tensor
+    _is_frozen = False
 
     def __init__(self, channels: int, epsilon: float = 1e-5, scale: float = 1.0, momentum: float = 0.9) -> None:
         weight = paddle.ParamAttr(initializer=Constant(scale))
-        super().__init__(channels, momentum=momentum, epsilon=epsilon, weight_attr=weight)
+        super().__init__(
+            channels, momentum=momentum, epsilon=epsilon, weight_attr=weight, use_global_stats=self._is_frozen or None
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> the same"""
@@ -39,6 +43,8 @@ class BatchNorm(nn.BatchNorm2D, Module):
 
 class FrozenBatchNorm(BatchNorm):
     """Always normalises with the stored statistics, and never changes them. Scale and shift still learn."""
+
+    _is_frozen = True
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> the same"""
@@ -67,7 +73,7 @@ class Norm:
     epsilon: float = 1e-5
     momentum: float = 0.9  # the old value's share in the running statistics
     max_groups: int = 32
-    cross_image: bool = False  # for `batch`: see `CrossImageBatchNorm`
+    cross_image: bool = False  # for `batch` and `sync`: see `CrossImageBatchNorm`
 
     def __call__(self, channels: int, scale: float = 1.0) -> nn.Layer:
         weight = paddle.ParamAttr(initializer=Constant(scale))
@@ -75,7 +81,9 @@ class Norm:
             groups = max(count for count in range(1, self.max_groups + 1) if channels % count == 0)
             return nn.GroupNorm(groups, channels, self.epsilon, weight_attr=weight)
         if self.kind == "sync":
-            return nn.SyncBatchNorm(channels, self.momentum, self.epsilon, weight_attr=weight)
+            synchronised = SyncBatchNorm(channels, self.momentum, self.epsilon, weight_attr=weight)
+            synchronised.cross_image = self.cross_image
+            return synchronised
         if self.kind == "frozen":
             return FrozenBatchNorm(channels, self.epsilon, scale, self.momentum)
         layer = CrossImageBatchNorm if self.cross_image else BatchNorm
@@ -85,9 +93,8 @@ class Norm:
 BATCH_NORM = Norm()
 
 
-def on_several_gpus() -> bool:
-    """Whether BatchNorm can be synchronised, for which Paddle has no CPU kernel."""
-    return paddle.get_device().startswith("gpu") and paddle.distributed.get_world_size() > 1
+def on_several_ranks() -> bool:
+    return paddle.distributed.get_world_size() > 1
 
 
 def freeze(layer: nn.Layer) -> None:

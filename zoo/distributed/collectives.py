@@ -1,9 +1,10 @@
-"""Tensors between ranks, by paddle.distributed: NCCL on GPUs, Gloo on CPUs."""
+"""Tensors between ranks, by paddle.distributed: NCCL on GPUs, Gloo on CPUs. These calls wait for their result."""
 
 import io
 import ipaddress
 import logging
 import os
+import pickle
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stderr
@@ -18,18 +19,28 @@ from zoo.distributed.group import Ranks
 from zoo.distributed.placement import free_port
 from zoo.runtime import compat
 
-_BUCKET_ELEMENTS = 1 << 21  # smaller tensors travel together, since each call waits for the network
+_BACKENDS = {"cpu": "gloo", "gpu": "nccl", "xpu": "bkcl"}
+_PLUG_IN_BACKEND = "xccl"
+_FIRST_VALUES = 1 << 18
 _log = logging.getLogger(__name__)
 
 
+def backend_environment(device: str) -> dict[str, str]:
+    """What `init_parallel_env` must find, to keep to this device. `device` is as Paddle spells it, such as npu:0."""
+    kind, _, card = device.partition(":")
+    selected = {f"FLAGS_selected_{kind}s": card} if card else {}
+    return {"PADDLE_DISTRI_BACKEND": _BACKENDS.get(kind, _PLUG_IN_BACKEND), **selected}
+
+
 def start(ranks: Ranks, on_gpu: bool) -> None:
+    """On the device in use. Call it before reading how much memory is free."""
     if ranks.size == 1 or distributed.is_initialized():
         return
     host = ranks.placement.host
     is_local = ipaddress.ip_address(socket.gethostbyname(host)).is_loopback
     if (interface := _interface_of(ranks.own_address)) and (is_local or not on_gpu):
         os.environ.setdefault("NCCL_SOCKET_IFNAME" if on_gpu else "GLOO_SOCKET_IFNAME", interface)
-    os.environ["PADDLE_DISTRI_BACKEND"] = "nccl" if on_gpu else "gloo"
+    os.environ.update(backend_environment(paddle.get_device()))
     given = os.environ.get("PADDLE_MASTER")
     port = 0
     if ranks.is_first:
@@ -42,6 +53,12 @@ def start(ranks: Ranks, on_gpu: bool) -> None:
     with ranks.collective(), redirect_stderr(io.StringIO()):  # it lists the flags that Paddle itself has changed
         distributed.init_parallel_env()
     os.environ["PADDLE_MASTER"] = given or f"{host}:{ranks.placement.port}"  # for this process's next job
+    # NCCL is loaded, connects and allocates its buffers only in the first collectives.
+    first = paddle.zeros([_FIRST_VALUES])
+    with ranks.collective():
+        distributed.all_reduce(first)
+        distributed.broadcast(first, 0)
+        first.numpy()
 
 
 def _interface_of(host: str) -> str | None:
@@ -65,34 +82,6 @@ def _confine(port: int, interface: str) -> None:
                     )
 
 
-def _buckets(tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
-    bucket: list[Tensor] = []
-    filled = 0
-    for tensor in tensors:
-        count = int(np.prod(tensor.shape))
-        if bucket and (filled + count > _BUCKET_ELEMENTS or tensor.dtype != bucket[0].dtype):
-            yield bucket
-            bucket = []
-            filled = 0
-        bucket.append(tensor)
-        filled += count
-    if bucket:
-        yield bucket
-
-
-@paddle.no_grad()
-def all_reduce(tensors: Sequence[Tensor]) -> None:
-    """Replace each tensor by its sum over the ranks. Call it within `Ranks.collective`."""
-    for bucket in _buckets(tensors):
-        if len(bucket) == 1 and bucket[0].ndim and bucket[0].is_contiguous():
-            distributed.all_reduce(bucket[0])
-            continue
-        flat = paddle.concat([tensor.reshape([-1]) for tensor in bucket])
-        distributed.all_reduce(flat)
-        for tensor, piece in zip(bucket, flat.split([int(np.prod(t.shape)) for t in bucket]), strict=True):
-            paddle.assign(piece.reshape(tensor.shape), tensor)
-
-
 def broadcast(ranks: Ranks, arrays: Mapping[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
     """The first rank's arrays, one at a time. They travel as bytes, so any type will do."""
     layouts = ranks.broadcast({name: [array.shape, array.dtype.name] for name, array in arrays.items()})
@@ -106,12 +95,32 @@ def broadcast(ranks: Ranks, arrays: Mapping[str, np.ndarray]) -> Iterator[tuple[
         yield name, array
 
 
+def gather(ranks: Ranks, tensors: Mapping[str, Tensor]) -> Iterator[tuple[int, str, np.ndarray]]:
+    """On the first rank, every rank's tensors, which must be alike. The device holds one more at a time."""
+    ranks.barrier()
+    for name, tensor in tensors.items():
+        for rank in range(ranks.size):
+            content = tensor.clone()
+            with ranks.collective():
+                distributed.broadcast(content, rank)
+                array = content.numpy()
+            if ranks.is_first:
+                yield rank, name, array
+
+
+def all_gather_bytes(ranks: Ranks, own: bytes, lengths: Sequence[int]) -> list[bytes]:
+    longest = max(lengths)
+    content = paddle.to_tensor(np.frombuffer(own.ljust(longest), np.uint8))
+    gathered = paddle.empty([ranks.size * longest], content.dtype)
+    with ranks.collective():
+        distributed.stream.all_gather(gathered, content)
+        rows = gathered.numpy().reshape(ranks.size, longest)
+    return [row[:length].tobytes() for row, length in zip(rows, lengths, strict=True)]
+
+
 def all_gather_object(ranks: Ranks, value: Any) -> list[Any]:
-    """For what is not plain JSON."""
+    """For what is not plain JSON. Paddle's own waits in `item`, which keeps the GIL and so would stop the pulse."""
     if ranks.size == 1:
         return [value]
-    ranks.barrier()
-    values: list[Any] = []
-    with ranks.collective():
-        distributed.all_gather_object(values, value)
-    return values
+    own = pickle.dumps(value)
+    return [pickle.loads(other) for other in all_gather_bytes(ranks, own, ranks.all_gather(len(own)))]

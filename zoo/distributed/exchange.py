@@ -1,17 +1,25 @@
 """Turning what each rank made of its rows into what one process would have made of the whole batch."""
 
+import json
+import math
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from readers.errors import some
 from zoo.distributed import collectives
+from zoo.distributed.batch_norm import BatchNormGroup
+from zoo.distributed.channel import open_channel
 from zoo.distributed.group import Ranks
-from zoo.errors import SetupError
+from zoo.distributed.reducer import Reducer
+from zoo.experiment import DistributedConfig, OptimizerConfig
+from zoo.runtime.statistics import Statistics
+from zoo.runtime.sync_batch_norm import SyncBatchNorm, synchronised
 
 Carry = dict[str, Tensor]  # recurrent state, with a row per sample
 
@@ -45,73 +53,171 @@ class Share:
         }
 
 
-class RankReport(NamedTuple):
-    """What a rank tells the others after its backward passes."""
+@dataclass(frozen=True)
+class Contribution:
+    """What one rank's passes gave, besides the gradients."""
 
-    micro_batch_size: int
+    terms: dict[str, Tensor] = field(default_factory=dict)
+    carry: Carry = field(default_factory=dict)
+    is_void: bool = False  # memory ran out, and the gradients were dropped
+
+
+class Total(NamedTuple):
+    """Of the whole batch."""
+
     terms: dict[str, float]
-    unused: list[int]  # the positions of the parameters that got no gradient
-    carry: dict[str, tuple[list[int], str]]  # shapes and types
+    norm: float  # of the gradient, with the loss scale
+    carry: Carry
+
+
+class _Report(NamedTuple):
+    """What a rank tells the others. It travels as one vector of float32, so that it needs no control round."""
+
+    micro_batch_size: float
+    is_void: float
+    layout_length: float  # of the text that describes the carry
+    layout_digest: float
+    norm: float  # of the summed gradient; only the first rank's is set
+    own_square: float
+    terms: dict[str, float]
+    used: np.ndarray  # for each parameter, whether it got a gradient
 
 
 class Exchange:
-    def __init__(self, ranks: Ranks, model: nn.Layer, statistics: Sequence[Tensor]) -> None:
+    """For one update. An attempt at it is `begin`, the passes, `send_rest` and `finish`, on every rank."""
+
+    def __init__(
+        self,
+        ranks: Ranks,
+        model: nn.Layer,
+        statistics: Statistics,
+        parameters: Mapping[str, Tensor],
+        config: DistributedConfig,
+        optimizer: OptimizerConfig,
+    ) -> None:
         self._ranks = ranks
         self._statistics = statistics
-        self.in_lockstep = ranks.size > 1 and any(isinstance(layer, nn.SyncBatchNorm) for layer in model.sublayers())
+        self._parameters = parameters
+        self._channel = open_channel(ranks)
+        self.reducer = Reducer(self._channel, parameters, config, optimizer)
+        layers = [layer for layer in model.sublayers(include_self=True) if isinstance(layer, SyncBatchNorm)]
+        self._batch_norm = BatchNormGroup(self._channel, layers) if layers else None
+        self._is_drained = False
+        self._changes: list[Tensor | None] | None = None  # of the statistics
 
-    def check_lockstep(self, num_micro_batches: int) -> None:
-        """SyncBatchNorm would wait for ever for a rank that makes fewer forward passes."""
-        counts = self._ranks.all_gather(num_micro_batches)
-        if len(set(counts)) > 1:
-            raise SetupError(
-                f"Synchronised BatchNorm needs as many micro-batches on every rank, but they have {some(counts)}; "
-                "set train.drop_last=true and a train.batch_size that the ranks divide, or do not synchronise it."
-            )
+    def begin(self, index: int, loss_scale: float, is_redone: bool) -> None:
+        # Collectives must come in one order, and only the end of the pass is the same place among BatchNorm's for all.
+        self.reducer.begin(index, loss_scale, overlaps=not is_redone and self._batch_norm is None)
+        self._is_drained = False
+        self._changes = None
 
-    def all_gather(
-        self, micro_batch_size: int, terms: dict[str, float], parameters: Sequence[Tensor], carry: Carry
-    ) -> list[RankReport]:
-        unused = [index for index, parameter in enumerate(parameters) if parameter.grad is None]
-        layouts = {name: (list(state.shape), str(state.dtype).removeprefix("paddle.")) for name, state in carry.items()}
-        own = RankReport(micro_batch_size, terms, unused, layouts)
-        return [RankReport(*report) for report in self._ranks.all_gather(own)]
+    def synchronising(self) -> AbstractContextManager[None]:
+        """Around all passes of an attempt."""
+        return nullcontext() if self._batch_norm is None else synchronised(self._batch_norm.normalise)
 
-    def all_reduce(
+    def send_rest(self, fraction: float, statistics_before: Sequence[Tensor]) -> None:
+        """Starts whatever has not been started. After a lack of memory, it can be called again."""
+        if self._batch_norm is not None and not self._is_drained:
+            self._batch_norm.drain()
+            self._is_drained = True
+            self._batch_norm.check()
+        self.reducer.send_rest()
+        if self._changes is None:
+            pairs = zip(self._statistics.copy(), statistics_before, strict=True)
+            self._changes = [_change(now, before, fraction) for now, before in pairs]
+            for change in self._changes:
+                if change is not None:
+                    self._channel.all_reduce(change)
+
+    def finish(
         self,
-        reports: Sequence[RankReport],
-        parameters: Sequence[Tensor],
-        carry: Carry,
-        fraction: float,
+        own: Contribution,
+        share: Share,
+        micro_batch_size: int,
         statistics_before: Sequence[Tensor],
         gradient_norm: Callable[[], Tensor],
-    ) -> float:
-        """Sums the gradients and the carry, and averages the statistics, all in place. Returns the gradient's norm."""
-        for report in reports:
-            for name, (shape, dtype) in report.carry.items():
-                if name not in carry:
-                    carry[name] = paddle.zeros(shape, np.dtype(dtype))
-        # Changes are averaged, not values, so that frozen statistics stay as they are to the last bit.
-        pairs = zip(self._statistics, statistics_before, strict=True)
-        averaged = [(now, before) for now, before in pairs if now.is_floating_point()]
-        changes = [(now - before) * fraction for now, before in averaged]
-        tensors = [*_gradients(parameters, reports), *changes, *(carry[name] for name in sorted(carry))]
-        with self._ranks.collective():
-            collectives.all_reduce(tensors)
-            own_norm = float(gradient_norm().numpy())
-        for (now, before), change in zip(averaged, changes, strict=True):
-            paddle.assign(before + change, now)
+    ) -> tuple[Total | None, int]:
+        """Sums the gradients and averages the statistics in place. Also gives the ranks' least micro-batch.
+
+        The total is None if all ranks must undo the attempt and make another.
+        """
+        layout = _layout(own.carry)
+        is_void = own.is_void or self.reducer.was_too_early
+        numbers = [micro_batch_size, is_void, len(layout), zlib.crc32(layout) >> 8]
+        self._channel.wait()
+        self.reducer.receive()
+        reports = self._all_gather(numbers, own.terms, list(share.weights), gradient_norm)
+        least = int(min(report.micro_batch_size for report in reports))
+        if any(report.is_void for report in reports):
+            return None, least
+        # A parameter that no rank used keeps having no gradient, so the optimiser passes it by, as on one process.
+        used = np.any([report.used for report in reports], axis=0)
+        for parameter, is_used in zip(self._parameters.values(), used, strict=True):
+            if not is_used:
+                parameter.clear_gradient(False)
+        self._average_statistics(statistics_before)
         # Unlike machines may round the norm differently, and must still skip and clip alike.
-        return float(self._ranks.broadcast(own_norm))
+        norm = reports[0].norm
+        if self.reducer.compression is not None and math.isfinite(norm):  # nobody has the whole gradient
+            norm = math.sqrt(sum(report.own_square for report in reports))
+        terms = add_by_name(report.terms for report in reports)
+        return Total(terms, norm, self._sum_carry(own.carry, layout, reports, share.num_rows)), least
+
+    def _all_gather(
+        self,
+        numbers: Sequence[float],
+        terms: Mapping[str, Tensor],
+        names: Sequence[str],
+        gradient_norm: Callable[[], Tensor],
+    ) -> list[_Report]:
+        """`names` are all that a term may have. Each travels as its position in `terms`, or -1."""
+        positions = [list(terms).index(name) if name in terms else -1 for name in names]
+        used = [path in self.reducer.used for path in self._parameters]
+        known = paddle.to_tensor(np.array([*numbers, *positions, *used], np.float32))
+        zero = paddle.zeros([])
+        norm = gradient_norm() if self._ranks.is_first else zero
+        computed = paddle.stack([norm, *(terms.get(name, zero) for name in names)])
+        own = paddle.concat([known, self.reducer.own_square(), computed])
+        gathered = paddle.empty([self._ranks.size * own.shape[0]], own.dtype)
+        self._channel.all_gather(gathered, own)
+        reports = []
+        ends = np.cumsum([len(numbers), len(names), len(used), 2])
+        for row in np.reshape(self._channel.read(gathered), (self._ranks.size, -1)):
+            (size, is_void, length, digest), order, flags, (square, total_norm), values = np.split(row, ends)
+            found = {names[at]: float(values[at]) for at in np.argsort(order) if order[at] >= 0}
+            reports.append(_Report(size, is_void, length, digest, float(total_norm), float(square), found, flags))
+        return reports
+
+    def _average_statistics(self, statistics_before: Sequence[Tensor]) -> None:
+        assert self._changes is not None
+        parts = zip(self._statistics.copy(), statistics_before, self._changes, strict=True)
+        self._statistics.restore([now if change is None else before + change for now, before, change in parts])
+        self._changes = None
+
+    def _sum_carry(self, own: Carry, layout: bytes, reports: Sequence[_Report], num_rows: int) -> Carry:
+        carry = dict(own)
+        if len({report.layout_digest for report in reports}) > 1:  # a rank without rows has none
+            lengths = [int(report.layout_length) for report in reports]
+            for other in collectives.all_gather_bytes(self._ranks, layout, lengths):
+                for name, (shape, dtype) in json.loads(other).items():
+                    if name not in carry:
+                        carry[name] = paddle.zeros([num_rows, *shape], dtype)
+        for name in sorted(carry):
+            self._channel.all_reduce(carry[name])
+        self._channel.wait()
+        return carry
 
 
-def _gradients(parameters: Sequence[Tensor], reports: Sequence[RankReport]) -> list[Tensor]:
-    """A parameter that no rank used keeps having none, so the optimiser passes it by, as on one process."""
-    unused = set.intersection(*(set(report.unused) for report in reports))
-    for index, parameter in enumerate(parameters):
-        if index not in unused and parameter.grad is None:
-            parameter.sum().scale(0.0).backward()
-    return [parameter.grad for parameter in parameters if parameter.grad is not None]
+def _layout(carry: Carry) -> bytes:
+    layouts = {name: (state.shape[1:], str(state.dtype).removeprefix("paddle.")) for name, state in carry.items()}
+    return json.dumps(layouts, sort_keys=True).encode()
+
+
+def _change(now: Tensor, before: Tensor, fraction: float) -> Tensor | None:
+    """Changes are averaged, not values, so that a constant stays as it is to the last bit, even an infinite one."""
+    if not now.is_floating_point():
+        return None
+    return paddle.where(now == before, paddle.zeros_like(now), (now - before) * fraction)
 
 
 def add_by_name(parts: Iterable[Mapping[str, float]]) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """How ranks agree, and how they notice that one is gone.
 
 Tensors travel by paddle.distributed, whose calls cannot say whom they are waiting for. So the ranks also keep a
-plain connection to rank 0, for small values and a pulse. They meet on it before every collective call.
+plain connection to rank 0, for small values and a pulse. A meeting on it is a control round.
 """
 
 import json
@@ -19,7 +19,7 @@ from readers.errors import some
 from zoo.distributed import failures, rendezvous
 from zoo.distributed.link import Link, Message
 from zoo.distributed.placement import Placement
-from zoo.errors import RankLost, exit_status
+from zoo.errors import RankLost, SetupError, exit_status
 
 MAX_GRACE_S = 120  # once the job has failed, for rank 0 to save
 _QUIET_BEATS = 4
@@ -54,6 +54,13 @@ class Ranks:
                 raise problem or failures.revive(failure)
         return [value for _, value in reports]
 
+    def announce(self) -> int:
+        """Tells the others, without waiting, that this rank is ready for one more collective. Returns its number."""
+        return 0
+
+    def wait_for_announcement(self, number: int) -> None:
+        """Until every rank is ready for that collective. Any thread may call it."""
+
     def tick(self) -> None:
         """Says that this rank is getting on."""
 
@@ -72,6 +79,8 @@ class _Peer:
     inbox: "queue.SimpleQueue[Message | None]" = field(default_factory=queue.SimpleQueue)
     silent_beats: int = 0
     has_left: bool = False
+    num_announced: int = 0  # rank 0 speaks for all, here and below
+    is_working: bool = False  # and not waiting for another rank
 
 
 class Group(Ranks):
@@ -85,6 +94,9 @@ class Group(Ranks):
         self._peers: dict[int, _Peer] = {}
         self._idle_beats = 0
         self._is_meeting = self._is_exchanging = False
+        self._num_announced = 0
+        self._num_ready = 0  # collectives that every rank has announced
+        self._readiness = threading.Condition()
         self._lock = threading.Lock()
         self._failure: BaseException | None = None
         self._failed = threading.Event()
@@ -123,6 +135,28 @@ class Group(Ranks):
             self.tick()
             self._is_meeting = False
 
+    def announce(self) -> int:
+        self._num_announced += 1
+        if not self.is_first:
+            self._send_all({"announced": self._num_announced})
+        self._count_ready()
+        return self._num_announced
+
+    def wait_for_announcement(self, number: int) -> None:
+        with self._readiness:
+            self._readiness.wait_for(lambda: self._num_ready >= number or self._failure is not None)
+            if self._num_ready < number:
+                self.check()
+
+    def _count_ready(self) -> None:
+        with self._readiness:
+            least = min(self._num_announced, *(peer.num_announced for peer in list(self._peers.values())))
+            if least > self._num_ready:
+                self._num_ready = least
+                if self.is_first:
+                    self._send_all({"announced": least})
+                self._readiness.notify_all()
+
     def tick(self) -> None:
         self._idle_beats = 0
 
@@ -136,14 +170,16 @@ class Group(Ranks):
         try:
             yield
         except (OSError, RuntimeError, ValueError, SystemError) as error:
+            from zoo.runtime import compat
+
+            if library := compat.missing_library(error):
+                raise _not_installed(library) from error
             # Most likely a rank has gone, and rank 0 is about to say which.
             self._failed.wait(self._beat_s * _QUIET_BEATS * (2 if self.is_first else 4))
             self.check()
             self._name_the_silent(_QUIET_BEATS)
             self.check()
-            from zoo.runtime.compat import error_summary
-
-            cause = error_summary(error)
+            cause = compat.error_summary(error)
             raise RankLost(f"Rank {self.rank} could not exchange tensors ({cause}); check the network.") from error
         finally:
             self.tick()
@@ -157,6 +193,8 @@ class Group(Ranks):
             self._failure = error
         self._send_all({"failure": failures.describe(error, self.rank)})
         self._failed.set()
+        with self._readiness:
+            self._readiness.notify_all()
         for peer in list(self._peers.values()):
             peer.inbox.put(None)
 
@@ -182,6 +220,11 @@ class Group(Ranks):
                 self.fail(RankLost(f"Rank {rank} died; see its output, and the system's log for a lack of memory."))
         elif "value" in message:
             peer.inbox.put(message)
+        elif "announced" in message:
+            peer.num_announced = message["announced"]
+            self._count_ready()
+        elif "working" in message:
+            peer.is_working = message["working"]
         elif "failure" in message:
             self.fail(failures.revive(message["failure"]))
         elif "bye" in message:
@@ -201,12 +244,16 @@ class Group(Ranks):
         limit = self._timeout_s / self._beat_s
         failed_beats = 0
         while not self._closed.wait(self._beat_s):
-            self._send_all({})
-            for peer in list(self._peers.values()):
+            peers = list(self._peers.values())
+            others_work = any(peer.is_working for peer in peers)
+            waits = self._is_meeting or self._is_exchanging
+            self._send_all({"working": not waits or (self.is_first and others_work)})
+            for peer in peers:
                 peer.silent_beats += 1
             self._name_the_silent(limit)
-            # A rank that waits for another accuses itself last.
-            self._idle_beats = 0 if self._is_meeting else self._idle_beats + 1
+            # A rank that waits in a collective accuses the network only if every rank waits.
+            is_excused = self._is_meeting or (self._is_exchanging and others_work)
+            self._idle_beats = 0 if is_excused else self._idle_beats + 1
             if self._idle_beats > limit + _QUIET_BEATS * (2 if self._is_exchanging else 1):
                 suspect = "the network" if self._is_exchanging else "its device and its data"
                 stall = f"Rank {self.rank} made no progress for {self._timeout_s:g} s"
@@ -217,6 +264,14 @@ class Group(Ranks):
             if failed_beats * self._beat_s > grace_s(self._timeout_s):
                 self._on_abort(self._failure)
                 os._exit(exit_status(self._failure))  # the main thread is stuck where no exception reaches it
+
+
+def _not_installed(library: str) -> SetupError:
+    package = "NVIDIA's NCCL 2 for your CUDA version (libnccl2 and libnccl-dev)" if "nccl" in library else "it"
+    return SetupError(
+        f"Several cards need {library}, which Paddle could not load; install {package} and add its folder to "
+        "LD_LIBRARY_PATH, or train on one card."
+    )
 
 
 def grace_s(timeout_s: float) -> float:

@@ -2,8 +2,9 @@
 
 import itertools
 import time
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from readers.dataset import Batch
 from readers.errors import DataError
 from readers.loader import Loaded, Loader, Request, requests
 from readers.order import Order, share_out
+from zoo.distributed import failures
 from zoo.distributed.exchange import Share, add_by_name
 from zoo.distributed.group import Ranks
 from zoo.runs.skips import SkipPolicy
@@ -22,6 +24,16 @@ class _Fetched(NamedTuple):
     request: Request
     loaded: Loaded
     problem: DataError | None = None  # it is raised when the batch's turn comes
+
+
+class Offer(NamedTuple):
+    """What the other ranks must know of this one's rows before the step. It is plain JSON."""
+
+    problem: failures.Failure | None
+    unreadable: list[tuple[int, str]]
+    num_rows: int
+    amount: int  # in the task's unit
+    weights: dict[str, float]
 
 
 class Feed:
@@ -60,28 +72,50 @@ class Feed:
             if loaded.batch is not None:
                 self._prefetched = _Fetched(request, replace(loaded, batch=Uploaded(loaded.batch)))
 
-    def next(self) -> tuple[Batch | None, Share]:
-        """This rank's rows, if it has any, and their place. Raises a DataError on every rank if it must on one."""
-        request, loaded, problem = self._prefetched or self._fetch(next(self._requests))
-        self._prefetched = None
-        rows = self._rows(request)
-        if loaded.failures:
-            rows = rows[~np.isin(request.indices[rows], list(loaded.failures))]
-        own_count = 0
-        own_weights = {}
+    def _readable_rows(self, fetched: _Fetched) -> np.ndarray:
+        rows = self._rows(fetched.request)
+        if fetched.loaded.failures:
+            return rows[~np.isin(fetched.request.indices[rows], list(fetched.loaded.failures))]
+        return rows
+
+    def offer(self) -> Offer:
+        """Of the next batch, which it waits for. No other rank is needed."""
+        self._prefetched = self._prefetched or self._fetch(next(self._requests))
+        _, loaded, problem = self._prefetched
+        count = 0
+        weights = {}
         if loaded.batch is not None:
-            own_count = int(self._task.count(loaded.batch))
-            own_weights = {name: float(x) for name, x in self._task.architecture.loss_weights(loaded.batch).items()}
-        own = [list(loaded.failures.items()), len(rows), own_count, own_weights]
-        failures, row_counts, counts, weights = zip(*self._ranks.all_gather_or_raise(problem, own), strict=True)
-        self._policy.admit("train", dict(itertools.chain(*failures)))
+            count = int(self._task.count(loaded.batch))
+            weights = {name: float(x) for name, x in self._task.architecture.loss_weights(loaded.batch).items()}
+        failure = None if problem is None else failures.describe(problem, self._ranks.rank)
+        return Offer(failure, list(loaded.failures.items()), len(self._readable_rows(self._prefetched)), count, weights)
+
+    def take(self, gathered: Sequence[Any]) -> tuple[Batch | None, Share]:
+        """Given every rank's offer: this rank's rows, if it has any, and their place.
+
+        Raises a DataError on every rank if it must on one.
+        """
+        fetched = self._prefetched
+        assert fetched is not None
+        self._prefetched = None
+        offers = [Offer(*offer) for offer in gathered]
+        for offer in offers:
+            if offer.problem is not None:
+                raise fetched.problem or failures.revive(offer.problem)
+        self._policy.admit("train", {index: cause for offer in offers for index, cause in offer.unreadable})
+        rows = self._readable_rows(fetched)
+        num_readable = sum(offer.num_rows for offer in offers)
         share = Share(
             rows,
-            len(request.indices),
-            fraction=len(rows) / max(sum(row_counts), 1),
-            weights=add_by_name(weights),
-            count=sum(counts),
+            len(fetched.request.indices),
+            fraction=len(rows) / max(num_readable, 1),
+            weights=add_by_name(offer.weights for offer in offers),
+            count=sum(offer.amount for offer in offers),
             starts_epoch=next(self._steps) % len(self._order) == 0,
-            is_empty=not any(row_counts),
+            is_empty=not num_readable,
         )
-        return loaded.batch, share
+        return fetched.loaded.batch, share
+
+    def next(self) -> tuple[Batch | None, Share]:
+        """`offer` and `take`, in a control round of their own."""
+        return self.take(self._ranks.all_gather(self.offer()))

@@ -5,7 +5,7 @@ Every part of the state is `Stateful`, and its arrays are stored as `<part>/<nam
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from zoo.architecture import Stateful
 from zoo.config import plain_yaml
 from zoo.config.revisions import REVISION
 from zoo.distributed import collectives
+from zoo.distributed.group import Ranks
 from zoo.engine.step import Step
 from zoo.errors import CheckpointError, Diverged
 from zoo.runs import weights
@@ -33,6 +34,7 @@ _IN_MANIFEST = {
     "loss_scale/good_steps": "loss_scale_good_steps",
     "explosion_limit/first_steps": "first_steps",
 }
+_COMPRESSION = "compression"
 
 
 def _state_of(parts: Mapping[str, Stateful]) -> Arrays:
@@ -42,6 +44,20 @@ def _state_of(parts: Mapping[str, Stateful]) -> Arrays:
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:
     return {key.removeprefix(f"{prefix}/"): array for key, array in arrays.items() if key.startswith(f"{prefix}/")}
+
+
+def _with_own_compression(arrays: Iterable[tuple[str, np.ndarray]], ranks: Ranks) -> Arrays:
+    """The stored ranks' unsent gradients are dealt out and added up, so that none is lost or applied twice."""
+    state: Arrays = {}
+    for key, array in arrays:
+        part, _, name = key.partition("/")
+        kind, _, rank = part.partition(".")
+        if kind != _COMPRESSION:
+            state[key] = array
+        elif int(rank) % ranks.size == ranks.rank:
+            own = f"{_COMPRESSION}/{name}"
+            state[own] = state[own] + array if own in state else array
+    return state
 
 
 class Snapshots:
@@ -71,7 +87,7 @@ class Snapshots:
             progress.stages.append(assumed_stage(found.manifest))
         self.progress = self._without_a_lost_best(progress)
         try:
-            self._load_state(found.arrays(STATE))
+            self._load_state(found.arrays(STATE).items())
         except CheckpointError as error:
             raise CheckpointError(f"{found.folder}: {error}") from error
         if found.folder.resolve() == self._checkpoints.path(progress.step).resolve():
@@ -87,9 +103,12 @@ class Snapshots:
         for path, array in collectives.broadcast(ranks, weights.to_arrays(tensors)):
             tensors[path].set_value(array)
         if ranks.broadcast(found is not None):
-            self._load_state(dict(collectives.broadcast(ranks, found.arrays(STATE) if found else {})))
+            self._load_state(collectives.broadcast(ranks, found.arrays(STATE) if found else {}))
 
-    def _load_state(self, stored: Arrays) -> None:
+    def _load_state(self, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
+        stored = _with_own_compression(arrays, self._step.ranks)
+        for name, compression in self._step.compressions.items():
+            compression.load_state(_under(f"{_COMPRESSION}/{name}", stored))
         numbers = {key: getattr(self.progress, field) for key, field in _IN_MANIFEST.items()}
         state = stored | {key: np.array(value) for key, value in numbers.items() if value is not None}
         for name, part in self._step.shared_state().items():
@@ -106,6 +125,9 @@ class Snapshots:
             state["rank/count"] = np.array(step.ranks.size)
             for rank, own in enumerate(collectives.all_gather_object(step.ranks, _state_of(step.rank_state))):
                 state |= {f"rank.{rank}/{key}": np.array(array, order="C") for key, array in own.items()}
+        for name, compression in step.compressions.items():
+            for rank, key, array in collectives.gather(step.ranks, compression.state()):
+                state[f"{_COMPRESSION}.{rank}/{name}/{key}"] = array
         return state
 
     def _without_a_lost_best(self, progress: RunProgress) -> RunProgress:

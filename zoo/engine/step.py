@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,8 @@ from paddle import Tensor, nn
 from readers.dataset import Batch, num_rows
 from readers.order import Stream, generator
 from zoo.architecture import Inputs, Stateful, Update
-from zoo.distributed.exchange import Carry, Exchange, Share, add_by_name
+from zoo.distributed.compression import Compression, check_optimizer
+from zoo.distributed.exchange import Carry, Contribution, Exchange, Share, Total, add_by_name
 from zoo.distributed.group import Ranks
 from zoo.engine import tuning
 from zoo.engine.divergence import ExplosionLimit, SkipCause, StepResult
@@ -26,11 +27,13 @@ from zoo.engine.precision import LossScale, Precision
 from zoo.errors import ConfigError, SetupError
 from zoo.runs.weights import running_statistics, to_arrays
 from zoo.runtime import compat
-from zoo.runtime.statistics import Statistics
+from zoo.runtime.statistics import Statistics, without_frozen
+from zoo.runtime.sync_batch_norm import replace_sync_batch_norm
 from zoo.task import AnyTask
 
 T = TypeVar("T")
 Terms = dict[str, float]
+_Around = Callable[[], AbstractContextManager[None]]
 
 
 def seed_paddle(stream: Stream, seed: int, step: int = 0, rank: int = 0, position: int = 0) -> None:
@@ -41,7 +44,7 @@ def seed_paddle(stream: Stream, seed: int, step: int = 0, rank: int = 0, positio
 
 def build_model(task: AnyTask) -> nn.Layer:
     seed_paddle(Stream.INIT, task.config.seed)
-    return task.architecture.build_model()
+    return replace_sync_batch_norm(task.architecture.build_model())
 
 
 @dataclass(frozen=True)
@@ -84,14 +87,19 @@ class Step:
         self.precision = precision
         self.ranks = ranks or Ranks()
         self.updates = checked_updates(task)
-        self._passes = [UpdatePass(task, model, update, precision, train.recompute) for update in self.updates]
+        self._passes = [
+            UpdatePass(task, model, one, precision, train.recompute, train.to_static) for one in self.updates
+        ]
         self.optimizers = {one.update.name: self._build_optimizer(one) for one in self._passes}
         self.loss_scale = LossScale(train.loss_scale, train.loss_scale_interval) if precision.name == "fp16" else None
         self.limit = ExplosionLimit(train.explosion_factor)
         self.rank_state = task.architecture.training_state()
         self._carried = CarriedState()  # of the whole batch, on every rank
-        self._statistics = Statistics(running_statistics(model))
-        self._exchange = Exchange(self.ranks, model, self._statistics.tensors)
+        self._statistics = Statistics(without_frozen(running_statistics(model), model))
+        self._exchanges = self._build_exchanges()
+        self.compressions: dict[str, Compression] = {
+            name: one.reducer.compression for name, one in self._exchanges.items() if one.reducer.compression
+        }
         self._prefetch: Callable[[], None] = lambda: None
         self.is_half_done = False  # some weights have changed, and others have yet to
         self._unchecked: _StepData | None = None
@@ -100,6 +108,19 @@ class Step:
         config = update_pass.update.optimizer or self.task.config.optimizer
         is_tuned = tuning.is_wanted(self.task)
         return Optimizer(self.model, config, is_tuned, is_tuned and tuning.on_gpu(), update_pass.parameters)
+
+    def _build_exchanges(self) -> dict[str, Exchange]:
+        """One for each update, or none on one process."""
+        config = self.task.config.distributed
+        exchanges = {}
+        for one in self._passes:
+            name = one.update.name
+            optimizer = self.optimizers[name].config
+            if config.compression == "dgc":
+                check_optimizer(optimizer)
+            if self.ranks.size > 1:
+                exchanges[name] = Exchange(self.ranks, self.model, self._statistics, one.parameters, config, optimizer)
+        return exchanges
 
     @property
     def optimizer(self) -> Optimizer:
@@ -122,7 +143,7 @@ class Step:
     @property
     def can_save_alone(self) -> bool:
         """Whether this rank can check and save the state without the others, after a failure."""
-        needs_others = self._exchange.in_lockstep or (self.ranks.size > 1 and bool(self.rank_state))
+        needs_others = self.ranks.size > 1 and bool(self.rank_state or self.compressions)
         return not (needs_others or self.is_half_done)
 
     def overlap(self, prefetch: Callable[[], None]) -> None:
@@ -191,7 +212,9 @@ class Step:
         for update_pass in self._due(data.index):
             name = update_pass.update.name
             with self._undoable(update_pass.update) as undo:
-                terms, norms[name], carry = self._whole_batch(update_pass, data, undo)
+                whole_batch = self._on_all_ranks if self._exchanges else self._on_one_process
+                terms, scaled_norm, carry = whole_batch(update_pass, data, undo)
+                norms[name] = scaled_norm / self._scale
                 if repeated := terms.keys() & all_terms.keys():
                     raise ConfigError(f"Two of the model's updates have the term `{min(repeated)}`; rename one.")
                 all_terms |= terms
@@ -199,8 +222,10 @@ class Step:
                 loss = sum(self._losses(terms).values())
                 if skipped := self._skip_cause(self.optimizers[name], loss, norms[name]):
                     undo()
+                    if name in self.compressions:
+                        self.compressions[name].discard()
                     break
-            self._apply(self.optimizers[name], norms[name], rates[name])
+            self._apply(name, norms[name], rates[name])
             self._unchecked = data
             largest_loss = max(largest_loss, abs(loss))
         losses = self._losses(all_terms)
@@ -222,54 +247,68 @@ class Step:
             undo()
             raise
 
-    def _whole_batch(self, update_pass: UpdatePass, data: _StepData, undo: _Undo) -> tuple[Terms, float, Carry]:
-        """The terms, the gradient's norm without the loss scale, and the next carry, of all ranks' rows."""
+    def _on_one_process(self, update_pass: UpdatePass, data: _StepData, undo: _Undo) -> Total:
+        def attempt() -> Total:
+            own = self._gradients(update_pass, data)
+            own_norm = self.optimizers[update_pass.update.name].gradient_norm()
+            self._prefetch()
+            # The update's only transfer to the host.
+            *values, norm = paddle.stack([*own.terms.values(), own_norm]).numpy().tolist()
+            return Total(dict(zip(own.terms, values, strict=True)), norm, own.carry)
 
-        def own_rows() -> tuple[Terms, float, Carry]:
-            if data.batch is None:
-                return {}, 0.0, {}
-            return self._fit(update_pass, data.batch, partial(self._gradients, update_pass, data), undo)
+        assert data.batch is not None
+        return self._fit(update_pass, data.batch, attempt, undo)
 
-        if self._exchange.in_lockstep:
-            self._exchange.check_lockstep(0 if data.batch is None else len(self.micro_batches.parts(data.batch)))
-        terms, norm, carry = own_rows()
-        if self.ranks.size == 1:
-            return terms, norm / self._scale, carry
-        parameters = list(update_pass.parameters.values())
-        # After one rank ran out of memory all take its size, so that the one number in a checkpoint repeats the run.
-        while True:
-            reports = self._exchange.all_gather(self.micro_batches.size, terms, parameters, carry)
-            sizes = {report.micro_batch_size for report in reports}
-            if len(sizes) == 1:
-                break
-            if self.micro_batches.size > min(sizes):
-                self.micro_batches.size = min(sizes)
-                undo()
-                terms, _, carry = own_rows()
-        terms = add_by_name(report.terms for report in reports)
-        if not all(map(math.isfinite, self._losses(terms).values())):
-            return terms, math.nan, {}
+    def _on_all_ranks(self, update_pass: UpdatePass, data: _StepData, undo: _Undo) -> Total:
+        exchange = self._exchanges[update_pass.update.name]
         measure = self.optimizers[update_pass.update.name].gradient_norm
-        norm = self._exchange.all_reduce(reports, parameters, carry, data.share.fraction, undo.statistics, measure)
-        return terms, norm / self._scale, carry
+        is_redone = False
+        while True:
+            exchange.begin(data.index, self._scale, is_redone)
+            own = Contribution() if data.batch is None else self._own_rows(update_pass, data, undo)
+            exchange.send_rest(data.share.fraction, undo.statistics)
+            self._prefetch()
+            total, size = exchange.finish(own, data.share, self.micro_batches.size, undo.statistics, measure)
+            # All take the size of a rank that ran out of memory, so the one number in a checkpoint repeats the run.
+            self.micro_batches.size = size
+            if total is not None:
+                is_finite = all(map(math.isfinite, self._losses(total.terms).values()))
+                return total if is_finite else Total(total.terms, math.nan, {})
+            undo()
+            is_redone = True
+
+    def _own_rows(self, update_pass: UpdatePass, data: _StepData, undo: _Undo) -> Contribution:
+        """If memory runs out it only halves the micro-batch, since the ranks must begin again together."""
+        exchange = self._exchanges[update_pass.update.name]
+        has_run_out = False
+
+        def attempt() -> Contribution:
+            with exchange.synchronising():
+                own = self._gradients(update_pass, data, exchange.reducer.last_backward)
+            exchange.send_rest(data.share.fraction, undo.statistics)
+            return own
+
+        def unless_run_out() -> Contribution:
+            return Contribution(is_void=True) if has_run_out else self._tuned(update_pass, attempt, undo)
+
+        def give_up() -> None:
+            nonlocal has_run_out
+            has_run_out = True
+            undo()
+
+        assert data.batch is not None
+        return self.micro_batches.fit(data.batch, unless_run_out, give_up)
 
     def _fit(self, update_pass: UpdatePass, batch: Batch, attempt: Callable[[], T], undo: Callable[[], None]) -> T:
         """`attempt()`, redone from a clean state if memory runs out or the fast paths must step aside."""
+        return self.micro_batches.fit(batch, partial(self._tuned, update_pass, attempt, undo), undo)
 
+    def _tuned(self, update_pass: UpdatePass, attempt: Callable[[], T], undo: Callable[[], None]) -> T:
         def applied() -> T:
             with update_pass.applied():
                 return attempt()
 
-        def before_halving() -> None:
-            undo()
-            if self._exchange.in_lockstep:
-                raise SetupError(
-                    "Out of memory, and with synchronised BatchNorm one rank cannot redo its step; "
-                    "lower train.micro_batch_size, and add --resume."
-                )
-
-        tuned = partial(tuning.run, self.model, self.task, True, applied, undo, update_pass.update.second_order)
-        return self.micro_batches.fit(batch, tuned, before_halving)
+        return tuning.run(self.model, self.task, True, applied, undo, update_pass.update.second_order)
 
     def _each(self, update: Update, data: _StepData, next_carry: Carry) -> Iterator[Inputs]:
         assert data.batch is not None
@@ -283,22 +322,24 @@ class Step:
 
         return add_by_name(map(values, self._each(update_pass.update, data, {})))
 
-    def _gradients(self, update_pass: UpdatePass, data: _StepData) -> tuple[Terms, float, Carry]:
+    def _gradients(self, update_pass: UpdatePass, data: _StepData, around_last: _Around = nullcontext) -> Contribution:
+        """`around_last` is for the backward pass of the last micro-batch."""
+        assert data.batch is not None
+        count = len(self.micro_batches.parts(data.batch))
         totals: dict[str, Tensor] = {}
         carry: Carry = {}
-        for inputs in self._each(update_pass.update, data, carry):
-            for name, term in self._backward(update_pass, inputs, data.share.weights).items():
+        for number, inputs in enumerate(self._each(update_pass.update, data, carry), 1):
+            around = around_last if number == count else nullcontext
+            for name, term in self._backward(update_pass, inputs, data.share.weights, around).items():
                 totals[name] = totals[name] + term if name in totals else term
-        optimizer = self.optimizers[update_pass.update.name]
-        own_norm = optimizer.gradient_norm() if self.ranks.size == 1 else paddle.zeros([])
-        self._prefetch()
-        # On one process, the update's only transfer to the host.
-        *values, norm = paddle.stack([*totals.values(), own_norm]).numpy().tolist()
-        return dict(zip(totals, values, strict=True)), norm, data.share.whole(carry)
+        return Contribution(totals, data.share.whole(carry))
 
-    def _backward(self, update_pass: UpdatePass, inputs: Inputs, weights: Mapping[str, float]) -> dict[str, Tensor]:
+    def _backward(
+        self, update_pass: UpdatePass, inputs: Inputs, weights: Mapping[str, float], around: _Around
+    ) -> dict[str, Tensor]:
         terms = update_pass.forward(inputs, weights)
-        update_pass.backward(terms, self._scale)
+        with around():
+            update_pass.backward(terms, self._scale)
         return {name: term.detach().astype("float32").reshape([]) for name, term in terms.items()}
 
     def _skip_cause(self, optimizer: Optimizer, loss: float, norm: float) -> SkipCause | None:
@@ -312,11 +353,14 @@ class Step:
             return "exploding"
         return None
 
-    def _apply(self, optimizer: Optimizer, norm: float, lr: float) -> None:
+    def _apply(self, name: str, norm: float, lr: float) -> None:
+        optimizer = self.optimizers[name]
+        compression = self.compressions.get(name)
         self.is_half_done = True
         try:
-            optimizer.prepare(norm, self._scale)
-            optimizer.update(lr)
+            optimizer.prepare(0.0 if compression else norm, self._scale)  # with compression, each rank has clipped
+            with compression.committing(optimizer.state()) if compression else nullcontext():
+                optimizer.update(lr)
         except Exception as error:
             if not compat.is_out_of_memory(error):
                 raise

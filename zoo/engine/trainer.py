@@ -7,14 +7,14 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 from readers.dataset import Data, Dataset, Description
 from readers.errors import DataError
 from readers.loader import Loader, num_workers
 from zoo.engine.divergence import REMEDY, Divergence
 from zoo.engine.evaluate import Predictor, Scoreboard, Watcher
-from zoo.engine.feed import Feed
+from zoo.engine.feed import Feed, Offer
 from zoo.engine.meter import Meter
 from zoo.engine.schedule import Schedule
 from zoo.engine.snapshot import Snapshots
@@ -46,6 +46,12 @@ class Observer(Protocol):
     def evaluating(self, dataset: Dataset) -> Watcher: ...
 
     def evaluated(self, metric: Metric) -> None: ...
+
+
+class _Agreement(NamedTuple):
+    stop: StopRequest  # one that any rank has had
+    is_overdue: bool  # the first rank's clock asks for a save
+    offers: tuple[Any, ...]
 
 
 class Trainer:
@@ -126,7 +132,7 @@ class Trainer:
                 self._summarise("interrupted", str(error))
                 raise
             is_finished = self._is_done() and not self._evaluation_is_due()
-            stop, _ = self._agree()
+            stop = self._agree().stop
             self._summarise("finished" if is_finished else "interrupted", stop.failure)
         advice = f"Step {self._num_steps} is saved in {Path(folder)}; add --resume to continue."
         if stop.number is not None:
@@ -189,11 +195,12 @@ class Trainer:
         else:
             self._write_checkpoint()
 
-    def _agree(self) -> tuple[StopRequest, bool]:
-        """A request to stop that any rank has had, and whether the first rank's clock asks for a save."""
-        reports = self._ranks.all_gather([self._stop.number, self._stop.failure, self._snapshots.is_overdue])
-        numbers, failures, overdue = zip(*reports, strict=True)
-        return StopRequest(next(filter(None, numbers), None), next(filter(None, failures), None)), overdue[0]
+    def _agree(self, offer: Offer | None = None) -> _Agreement:
+        """A step's one control round."""
+        reports = self._ranks.all_gather([self._stop.number, self._stop.failure, self._snapshots.is_overdue, offer])
+        numbers, failures, overdue, offers = zip(*reports, strict=True)
+        stop = StopRequest(next(filter(None, numbers), None), next(filter(None, failures), None))
+        return _Agreement(stop, overdue[0], offers)
 
     def _is_done(self) -> bool:
         return self._num_steps >= self._last_step or self._scores.is_out_of_patience
@@ -216,7 +223,11 @@ class Trainer:
         feed = Feed(self._task, self._order, loader, self._ranks, self._policy, steps)
         self._step.overlap(feed.prefetch)
         while True:
-            stop, is_overdue = self._agree()
+            started = time.perf_counter()
+            waited_s = feed.waiting_s
+            will_train = not (self._stop or self._evaluation_is_due() or self._is_done())
+            stop, is_overdue, offers = self._agree(feed.offer() if will_train else None)
+            preparing_s = time.perf_counter() - started
             if stop:
                 break
             if is_overdue and self._num_steps > steps.start:
@@ -227,17 +238,17 @@ class Trainer:
             elif self._is_done():
                 break
             else:
-                self._train_step(feed, bar)
+                self._train_step(feed, offers, bar, preparing_s, waited_s)
                 if self._num_steps % self._config.log.every_steps == 0:
                     self._log(bar)
                 if self._save_is_due():
                     self._save()
 
-    def _train_step(self, feed: Feed, bar: Bar) -> None:
+    def _train_step(self, feed: Feed, offers: tuple[Any, ...], bar: Bar, preparing_s: float, waited_s: float) -> None:
+        """`preparing_s` went into the offers, before which the feed had waited for `waited_s`."""
         index = self._num_steps
-        started = time.perf_counter()
-        waited_s = feed.waiting_s
-        batch, share = feed.next()
+        started = time.perf_counter() - preparing_s
+        batch, share = feed.take(offers)
         rates = {name: schedule(index) for name, schedule in self._schedules.items()}
         result = self._step(batch, index, rates, share)
         self._note_stage()

@@ -24,7 +24,10 @@ _FREE = (
     *("data.path", "data.workers", "data.prefetch", "data.timeout_s", "data.cache", "data.strict", "data.max_"),
 )
 # These change what follows, but are what people resume for, so they are reported.
-_REPORTED = ("train.epochs", "train.max_steps", "train.stop_step", "train.amp", "train.loss_scale")
+_REPORTED = (
+    *("train.epochs", "train.max_steps", "train.stop_step", "train.amp", "train.loss_scale"),
+    *("distributed.exchange_dtype", "distributed.compression", "distributed.dgc_"),
+)
 _LISTING = "samples.json.gz"
 _MAX_LISTED = 2_000_000  # in a split
 _MAX_LISTING_BYTES = 1 << 30

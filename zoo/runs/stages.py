@@ -19,6 +19,7 @@ STAGED = (
     *("device", "cpu.", "gpu.", "eval.", "model.pretrained", "train.epochs", "train.max_steps", "train.stop_step"),
     *("train.amp", "train.loss_scale", "train.micro_batch_size", "train.recompute", "train.max_bad_steps"),
     *("train.explosion_factor", "train.to_static"),
+    *("distributed.bucket_size", "distributed.exchange_dtype", "distributed.compression", "distributed.dgc_"),
 )
 
 

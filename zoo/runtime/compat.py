@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 import os
 import re
 import warnings
@@ -323,3 +324,53 @@ def open_store_without_waiting() -> None:
         core.create_or_get_global_tcp_store()
     finally:
         os.environ["PADDLE_TRAINERS_NUM"] = size
+
+
+def piece_view(flat: Tensor, start: int, shape: Sequence[int]) -> Tensor:
+    """Values of a vector from `start` on, in this shape. It shares the memory, and calls no kernel."""
+    piece: Tensor = flat._slice(start, start + math.prod(shape))  # type: ignore[attr-defined]
+    piece.get_tensor()._set_dims(list(shape))  # type: ignore[attr-defined]
+    return piece
+
+
+def flat_view(tensor: Tensor) -> Tensor:
+    """As a vector, outside the graph. Unlike `reshape`, it calls no kernel if the tensor is contiguous."""
+    if not (tensor.ndim and tensor.is_contiguous()):
+        return tensor.detach().reshape([-1])
+    flat: Tensor = tensor._slice(0, tensor.shape[0])  # type: ignore[attr-defined]
+    flat.get_tensor()._set_dims([math.prod(tensor.shape)])  # type: ignore[attr-defined]
+    return flat
+
+
+def replace_memory(tensor: Tensor, values: Tensor) -> None:
+    """`tensor` and its detached handles keep their shape, and take the memory of the vector `values`."""
+    shaped = piece_view(values, 0, tensor.shape)
+    tensor.get_tensor()._share_data_with(shaped.get_tensor())  # type: ignore[attr-defined]
+
+
+def set_gradient(parameter: Tensor, gradient: Tensor) -> None:
+    """Without a copy, whatever the method's name says."""
+    parameter._copy_gradient_from(gradient)  # type: ignore[attr-defined]
+
+
+class BatchNormParts(NamedTuple):
+    mean: Tensor
+    variance: Tensor
+    momentum: float
+    epsilon: float
+    is_channels_last: bool
+
+
+def batch_norm_parts(layer: nn.Layer) -> BatchNormParts:
+    return BatchNormParts(layer._mean, layer._variance, layer._momentum, layer._epsilon, layer._data_format[1] != "C")
+
+
+def frozen_statistics(layer: nn.Layer) -> list[Tensor]:
+    """Those of a BatchNorm that was made with `use_global_stats=True`, which never changes them."""
+    return [layer._mean, layer._variance] if getattr(layer, "_use_global_stats", None) else []
+
+
+def missing_library(error: BaseException) -> str | None:
+    """The file's name, if the error says that Paddle could not load a shared library."""
+    found = re.search(r"third-party dynamic library \((\S+)\) that Paddle depends on", str(error))
+    return found[1] if found else None

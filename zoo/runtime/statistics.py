@@ -1,18 +1,36 @@
 """What a forward pass changes in a model, such as BatchNorm's running means: copying it, and putting it back."""
 
+import math
 from collections.abc import Sequence
 
 import paddle
-from paddle import Tensor
+from paddle import Tensor, nn
+
+from zoo.runtime import compat
+
+
+def without_frozen(tensors: Sequence[Tensor], model: nn.Layer) -> list[Tensor]:
+    frozen = {id(one) for layer in model.sublayers(include_self=True) for one in compat.frozen_statistics(layer)}
+    return [tensor for tensor in tensors if id(tensor) not in frozen]
 
 
 class Statistics:
+    """A model has hundreds of these small tensors, so they are handled as one vector for each type."""
+
     def __init__(self, tensors: Sequence[Tensor]) -> None:
         self.tensors = tensors
+        by_type: dict[paddle.dtype, list[Tensor]] = {}
+        for tensor in tensors:
+            if 0 not in tensor.shape:
+                by_type.setdefault(tensor.dtype, []).append(tensor)
+        self._groups = list(by_type.values())
 
     def copy(self) -> list[Tensor]:
-        return [tensor.clone() for tensor in self.tensors]
+        return [paddle.concat([compat.flat_view(tensor) for tensor in group]) for group in self._groups]
 
     def restore(self, copies: Sequence[Tensor]) -> None:
-        for copy, tensor in zip(copies, self.tensors, strict=True):
-            paddle.assign(copy, tensor)
+        for copy, group in zip(copies, self._groups, strict=True):
+            # Paddle may split into views, and the copy must stay as it is for another restore.
+            pieces = copy.clone().split([math.prod(tensor.shape) for tensor in group])
+            for tensor, piece in zip(group, pieces, strict=True):
+                compat.replace_memory(tensor, piece)

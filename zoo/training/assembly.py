@@ -54,6 +54,8 @@ def assemble(
     console.say(f"Device: {device.label}{each}")
     if precision.note:
         console.say(precision.note)
+    if ranks.size == 1 and config.distributed.compression != "none":
+        console.say("distributed.compression does nothing on one process.")
     task = task_type(config.task)(config, data.description)
     if not device.is_gpu and config.cpu.tune and config.cpu.kernels and (obstacle := kernels.obstacle()):
         console.say(f"Using Paddle's own CPU kernels, which are slower: {obstacle}.")

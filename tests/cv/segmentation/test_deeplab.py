@@ -94,18 +94,11 @@ def test_a_batch_without_a_valid_pixel_is_harmless():
 
 
 @pytest.mark.parametrize(
-    ("device", "world_size", "overrides", "synchronised"),
-    [
-        ("gpu:0", 2, [], True),
-        ("gpu:0", 1, [], False),
-        ("cpu", 2, [], False),
-        ("gpu:0", 2, ["model.sync_batch_norm=false"], False),
-        ("gpu:0", 2, ["model.norm=frozen"], False),
-    ],
+    ("world_size", "overrides", "synchronised"),
+    [(2, [], True), (1, [], False), (2, ["model.sync_batch_norm=false"], False), (2, ["model.norm=frozen"], False)],
 )
-def test_batch_norm_is_synchronised_on_several_gpus_only(monkeypatch, device, world_size, overrides, synchronised):
+def test_batch_norm_is_synchronised_on_several_ranks_only(monkeypatch, world_size, overrides, synchronised):
     names = weights_of(tiny_task().build_model()).keys()
-    monkeypatch.setattr(paddle, "get_device", lambda: device)
     monkeypatch.setattr(paddle.distributed, "get_world_size", lambda: world_size)
     model = tiny_task(*overrides).build_model()
     norms = [layer for layer in model.sublayers() if hasattr(layer, "_variance")]

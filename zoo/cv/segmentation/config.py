@@ -43,7 +43,7 @@ class DeepLabConfig(SegmenterConfig):
     norm: NormName = Field("batch", description="`frozen` is BatchNorm whose statistics stay as they were loaded.")
     head_norm: NormName | None = Field(None, description="Of ASPP and the decoder. Unset: as `norm`.")
     norm_momentum: _BelowOne = Field(0.9, description="The old value's share in BatchNorm's running statistics.")
-    sync_batch_norm: bool = Field(True, description="On several GPUs, take BatchNorm's statistics over all of them.")
+    sync_batch_norm: bool = Field(True, description="On several ranks, take BatchNorm's statistics over all of them.")
 
 
 class PixelLossConfig(Config):

@@ -10,7 +10,7 @@ from paddle.nn import functional as F
 
 from zoo.cv.backbone_table import BackboneSpec, build_backbone
 from zoo.cv.backbones.base import Backbone
-from zoo.cv.layers import BATCH_NORM, ConvNorm, Norm, SeparableConv, conv, on_several_gpus, paddle_std
+from zoo.cv.layers import BATCH_NORM, ConvNorm, Norm, SeparableConv, conv, on_several_ranks, paddle_std
 from zoo.cv.segmentation.config import DeepLabConfig, NormName
 from zoo.kernels import ops
 from zoo.module import Module
@@ -128,5 +128,5 @@ def build_deeplab(config: DeepLabConfig, num_classes: int) -> DeepLabV3Plus:
 
 
 def _norm(name: NormName, config: DeepLabConfig) -> Norm:
-    synchronised = name == "batch" and config.sync_batch_norm and on_several_gpus()
+    synchronised = name == "batch" and config.sync_batch_norm and on_several_ranks()
     return Norm("sync" if synchronised else name, momentum=config.norm_momentum)
