@@ -19,6 +19,7 @@ from pydantic import (
 
 from readers.settings import Config, DataConfig, FromList, PathText
 
+DEVICE_NAMES = "auto, cpu, gpu, gpu:N, or the name of another of Paddle's devices, such as npu"
 _BelowOne = Annotated[float, Field(ge=0, lt=1)]
 # YAML 1.1 tools rewrite `off` as false.
 _Amp = Annotated[Literal["off", "fp16", "bf16", "auto"], BeforeValidator(lambda x: "off" if x is False else x)]
@@ -31,6 +32,10 @@ def parse_bytes(value: Any) -> int:
     if size < 1024:
         raise ValueError("expected a size with its unit, such as 16GB or 500MB")
     return size
+
+
+def is_device(name: str) -> bool:
+    return re.fullmatch(r"auto|cpu|(?!auto:|cpu:|cuda)[a-z][a-z0-9_]*(:[0-9]+)?", name) is not None
 
 
 class ModelConfig(Config):
@@ -84,6 +89,12 @@ class TrainConfig(Config):
     def _has_an_end(self) -> "TrainConfig":
         if self.epochs is None and self.max_steps is None:
             raise ValueError("set train.epochs or train.max_steps")
+        return self
+
+    @model_validator(mode="after")
+    def _recomputes_eagerly(self) -> "TrainConfig":
+        if self.to_static and self.recompute:
+            raise ValueError("train.to_static and train.recompute cannot be combined; set one of them to false")
         return self
 
 
@@ -213,8 +224,8 @@ class Experiment(Config):
     @field_validator("device")
     @classmethod
     def _known_device(cls, value: str) -> str:
-        if not re.fullmatch(r"auto|cpu|(?!auto:|cpu:|cuda)[a-z][a-z0-9_]*(:[0-9]+)?", value):
-            raise ValueError("expected auto, cpu, gpu, gpu:N, or the name of another of Paddle's devices, such as npu")
+        if not is_device(value):
+            raise ValueError(f"expected {DEVICE_NAMES}")
         return value
 
 

@@ -27,6 +27,7 @@ from zoo.runs.progress import Coverage
 from zoo.runs.skips import SkipPolicy
 from zoo.runs.storage import make_folder, to_json, write_atomically, writing
 from zoo.runtime.console import Console
+from zoo.runtime.sync_batch_norm import replace_sync_batch_norm
 from zoo.task import AnyTask, Metric
 
 
@@ -36,7 +37,7 @@ def stored_task(config: Experiment, description: Mapping[str, Any]) -> AnyTask:
 
 
 def restored_model(task: AnyTask, found: Checkpoint) -> nn.Layer:
-    model = task.architecture.build_model()
+    model = replace_sync_batch_norm(task.architecture.build_model())
     model.eval()
     tensors = weights.named_tensors(model)
     weights.assign(tensors, found.arrays(WEIGHTS), str(found.folder), "leave the run's model settings as they are")
@@ -163,4 +164,6 @@ class Trained(LoadedModel):
         else:  # there is nothing to plan from, but a model that was only trained must load too
             size = config.eval.batch_size or config.train.batch_size
         predictor = Predictor(task, restored_model(task, found), MicroBatches(task, size, console.say))
+        if predictor.precision.note:
+            console.say(predictor.precision.note)
         super().__init__(predictor, found.folder, found.manifest.progress.step, console, found)

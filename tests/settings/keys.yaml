@@ -70,9 +70,13 @@ every task:
   cpu.tune: settings/test_devices.py::test_the_fast_paths_are_taken_unless_switched_off
   cpu.kernels: settings/test_devices.py::test_the_fast_paths_are_taken_unless_switched_off
   cpu.threads: settings/test_devices.py::test_paddle_is_given_the_threads
-  gpu.tune: settings/test_devices.py::test_the_levers_that_a_step_on_a_card_pulls
-  gpu.autotune: settings/test_devices.py::test_the_levers_that_a_step_on_a_card_pulls
-  gpu.channels_last: settings/test_devices.py::test_the_levers_that_a_step_on_a_card_pulls
+  gpu.tune: device/test_start.py::test_the_flags_that_a_step_on_a_card_sets
+  gpu.autotune: device/test_start.py::test_the_flags_that_a_step_on_a_card_sets
+  gpu.channels_last: device/test_start.py::test_channels_last_never_uses_paddles_layout_tuner
+  gpu.deterministic: device/test_start.py::test_the_flags_that_a_step_on_a_card_sets
+  train.amp_level: device/test_amp.py::test_level_o2_casts_in_buckets_and_not_for_each_tensor
+  train.to_static: device/test_static.py::test_a_static_step_equals_the_eager_one
+  eval.amp: device/test_amp.py::test_evaluation_under_amp_gives_float32_results_near_the_exact_ones
   distributed.timeout_s: engine/test_ranks.py::test_a_job_outlives_a_killed_and_a_frozen_rank_and_nothing_outlives_the_job
   distributed.max_restarts: engine/test_ranks.py::test_a_job_outlives_a_killed_and_a_frozen_rank_and_nothing_outlives_the_job
   distributed.bucket_size: engine/test_exchange.py::test_the_size_of_buckets_decides_how_many_there_are

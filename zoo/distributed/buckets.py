@@ -8,7 +8,7 @@ from paddle import Tensor
 
 from zoo.distributed.channel import Channel
 from zoo.errors import SetupError
-from zoo.runtime import compat
+from zoo.runtime import compat, fused
 
 _ALIGNMENT = 8  # values. A gradient comes back as a view of its bucket, and cards load several values at a time
 
@@ -19,17 +19,8 @@ def padded(size: int) -> int:
 
 def partition(num_bytes: Mapping[str, int], limit: int) -> Iterator[list[str]]:
     """The names, in runs of at most `limit` bytes. A larger tensor is alone."""
-    run: list[str] = []
-    filled = 0
-    for name, size in num_bytes.items():
-        if run and filled + size > limit:
-            yield run
-            run = []
-            filled = 0
-        run.append(name)
-        filled += size
-    if run:
-        yield run
+    names = list(num_bytes)
+    return (names[run.start : run.stop] for run in fused.buckets(list(num_bytes.values()), limit))
 
 
 class Bucket:

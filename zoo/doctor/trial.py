@@ -35,9 +35,12 @@ class TrialOutcome(NamedTuple):
 
 
 def _start(wanted: str) -> dict[str, Any]:
-    from zoo.experiment import CpuConfig
+    from zoo.errors import ConfigError
+    from zoo.experiment import DEVICE_NAMES, CpuConfig, is_device
     from zoo.runtime import cpu, devices
 
+    if not is_device(wanted):
+        raise ConfigError(f"--device is {wanted!r}; expected {DEVICE_NAMES}.")
     asked = cpu.requested_threads()
     device = devices.start(wanted, CpuConfig())
     import paddle

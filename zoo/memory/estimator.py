@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from paddle import nn
 
 from zoo.architecture import Update
+from zoo.distributed import reducer
 from zoo.engine import tuning
 from zoo.engine.optimizer import Optimizer
 from zoo.engine.passes import checked_updates
@@ -31,6 +32,7 @@ class Setup:
     on_gpu: bool = False
     precision: Precision = field(default_factory=Precision)
     recompute: bool = False
+    num_ranks: int = 1
 
 
 @dataclass(frozen=True)
@@ -100,11 +102,17 @@ class Estimator:
             pairs = list(zip(graphs, optimizers, strict=True))
             state = sum(_num_slots(one) * sum(value.num_bytes for value in graph.trainable) for graph, one in pairs)
             footprints = [self._traced_update(graph, one, setup, state, accumulating) for graph, one in pairs]
+            sizes = [[math.prod(value.shape) for value in graph.trainable] for graph in graphs]
         else:
             lines = [self._line(update, setup) for update in self.updates]
             state = sum(_num_slots(one) * line.trainable_bytes for line, one in zip(lines, optimizers, strict=True))
             footprints = [self._extrapolated(line, size, setup, state) for line in lines]
-        return max(footprints, key=lambda footprint: footprint.peak_bytes)
+            sizes = [[line.trainable_bytes // 4] for line in lines]  # as one tensor, which is the worst case
+        costliest = max(footprints, key=lambda footprint: footprint.peak_bytes)
+        if setup.num_ranks == 1:
+            return costliest
+        exchange = reducer.extra_bytes(self._task.config.distributed, sizes, setup.num_ranks)
+        return replace(costliest, parts=costliest.parts | {"gradient_exchange": exchange})
 
     def _traced_update(
         self, graph: Trace, optimizer: OptimizerConfig, setup: Setup, optimizer_bytes: int, accumulating: bool

@@ -25,11 +25,13 @@ def largest_batch(
 
 
 class Planner:
-    def __init__(self, task: AnyTask, on_gpu: bool, precision: Precision, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, task: AnyTask, on_gpu: bool, precision: Precision, say: Callable[[str], None], num_ranks: int = 1
+    ) -> None:
         self._task = task
         self._config: Experiment = task.config
         self._say = say
-        self._setup = Setup(self._config.optimizer, on_gpu, precision, self._config.train.recompute)
+        self._setup = Setup(self._config.optimizer, on_gpu, precision, self._config.train.recompute, num_ranks)
         self._budget = find_budget(self._config, on_gpu)
         self._estimator = Estimator(task)
         self._optimizer_bytes = 0

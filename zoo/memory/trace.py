@@ -22,6 +22,7 @@ from zoo.memory import programs
 from zoo.memory.graph import HOLD, Operator, Trace, Value
 from zoo.runtime import compat
 from zoo.runtime.patching import wrapped
+from zoo.runtime.sync_batch_norm import replace_sync_batch_norm
 from zoo.runtime.upload import tensor_dtype
 from zoo.task import AnyTask, Inputs
 
@@ -129,7 +130,7 @@ def trace(
 def _trace(task: AnyTask, batch: Batch, update: Update | None, precision: Precision, reader: Any) -> Trace:
     training = update is not None
     paddle.zeros([])  # so that there is an operator to mark positions by
-    model = task.architecture.build_model()
+    model = replace_sync_batch_norm(task.architecture.build_model())
     if training:
         model.train()
     else:

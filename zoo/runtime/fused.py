@@ -11,12 +11,13 @@ from zoo.runtime import compat
 BUCKET_VALUES = 1 << 22  # bounds the memory of the joined copy
 
 
-def buckets(sizes: Sequence[int]) -> Iterator[range]:
-    """Runs of neighbours that have at most `BUCKET_VALUES` values together. A larger tensor is alone."""
+def buckets(sizes: Sequence[int], limit: int | None = None) -> Iterator[range]:
+    """Runs of neighbours whose sizes add up to at most `limit`, or `BUCKET_VALUES`. A larger tensor is alone."""
+    limit = limit or BUCKET_VALUES
     start = 0
     filled = 0
     for position, size in enumerate(sizes):
-        if position > start and filled + size > BUCKET_VALUES:
+        if position > start and filled + size > limit:
             yield range(start, position)
             start = position
             filled = 0

@@ -59,7 +59,7 @@ def assemble(
     task = task_type(config.task)(config, data.description)
     if not device.is_gpu and config.cpu.tune and config.cpu.kernels and (obstacle := kernels.obstacle()):
         console.say(f"Using Paddle's own CPU kernels, which are slower: {obstacle}.")
-    planner = Planner(_for_one_rank(task, ranks.size), device.is_gpu, precision, console.say)
+    planner = Planner(_for_one_rank(task, ranks.size), device.is_gpu, precision, console.say, ranks.size)
     num_samples = -(-len(data.splits["train"].dataset) // ranks.size)
     size = min(ranks.all_gather(planner.training(num_samples, ranks.broadcast(_earlier_size(found, config)))))
     eval_size = min(ranks.all_gather(planner.evaluation())) if "val" in data.splits else None
@@ -75,6 +75,8 @@ def assemble(
     if ranks.is_first:
         _prepare_folder(Path(folder), snapshots, data, ledger, is_new=found is None)
     predictor = None if eval_size is None else Predictor(task, model, MicroBatches(task, eval_size, alert), ranks)
+    if predictor is not None and predictor.precision.note:
+        console.say(predictor.precision.note)
     trainer = Trainer(step, predictor, data, policy, snapshots, Reporter(step, folder, alert), console)
     if ranks.broadcast(found is not None):
         snapshots.save(trainer.progress(), found is not None and found.manifest.is_timed)
