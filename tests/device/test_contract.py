@@ -24,8 +24,19 @@ from zoo.runtime import fused
 TYPES = {"off": "float32", "fp16": "float16", "bf16": "bfloat16"}
 # Each step waits once, for its loss and its norm. Those listed here also wait for proposals, once a micro-batch.
 WAITS = {"detection": 2}
-# Kernel calls of a demo's step in fp16, a little above today's. Lower them when they fall.
-CALLS = {}
+# Kernel calls of a demo's step in fp16, a little above today's. Any other config gets 12 for each parameter.
+CALLS = {
+    "vgg16": 245,
+    "resnet18": 245,
+    "se_resnext50": 975,
+    "deeplabv3p": 565,
+    "deeplabv3p_resnet50": 450,
+    "mask_rcnn": 795,
+    "ctcn": 505,
+    "lstm_ptb": 60,
+    "lstm_series": 45,
+    "transformer_base": 660,
+}
 
 
 def distinct_configs():
@@ -68,7 +79,7 @@ def test_a_step_equals_the_cpus_keeps_its_budget_and_survives_overflow_and_lack_
     assert missing_on_a_gpu(cost.counts.kernels) == []
     assert TYPES[amp] in {dtype for _, dtype in cost.counts.kernels}
     assert cost.counts.waits <= WAITS.get(task.config.task, 1)
-    assert cost.bookkeeping <= 30 + 2 * len(list(fused.buckets(fused.sizes_of(parameters)))) + one_by_one
+    assert cost.bookkeeping <= 14 + 2 * len(list(fused.buckets(fused.sizes_of(parameters)))) + one_by_one
     assert cost.counts.calls <= CALLS.get(name, 200 + 12 * len(parameters))
 
     if amp == "fp16":

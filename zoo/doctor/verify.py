@@ -21,8 +21,8 @@ _REPORT_IT = "Please report it, with the file that this command writes."
 
 
 def families() -> list[str]:
-    """The shipped configs that build on no other."""
-    configs = shipped_configs().items()
+    """The shipped configs of full recipes that build on no other."""
+    configs = [(name, path) for name, path in shipped_configs().items() if not name.startswith("small/")]
     return [name for name, path in configs if "base" not in plain_yaml.parse(path.read_text("utf-8"), name).value]
 
 
