@@ -84,7 +84,7 @@ def staging_place() -> core.Place:
 
 
 def start_upload(staged: Tensor) -> Tensor:
-    """Paddle keeps `staged` alive until the copy is done."""
+    """Paddle keeps pinned memory alive until the copy is done. From other memory, a driver copies before it returns."""
     place = paddle.framework._current_expected_place()
     return staged._copy_to(place, False)  # type: ignore[attr-defined]
 

@@ -83,8 +83,8 @@ class RPN(RPNHead):
         if not paddle.in_dynamic_mode():
             return Proposals([], nan_flag)
         count = self._config.train_proposals
-        found = self._candidates(levels, sizes, self._config.train_per_level, count)
-        boxes, scores, counts = (tensor.numpy() for tensor in found)
+        *found, per_level = self._candidates(levels, sizes, self._config.train_per_level, count)
+        boxes, scores, counts = (tensor.numpy() for tensor in (*found, paddle.concat(per_level)))
         images = np.repeat(np.tile(np.arange(sizes.shape[0]), len(levels)), counts)
         order = np.argsort(-scores, kind="stable")
         order = order[boxes[order, 2] > boxes[order, 0]]
@@ -105,8 +105,8 @@ class RPN(RPNHead):
 
     def _candidates(
         self, levels: Sequence[_Level], sizes: Tensor, per_level: int, count: int
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """What NMS leaves, by level and then by image: boxes [B, 4], scores [B], and how many each has."""
+    ) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """What NMS leaves, by level and then by image: boxes [B, 4], scores [B], and each level's counts [N]."""
         found = [
             paddle.vision.ops.generate_proposals(
                 level.logits,
@@ -122,8 +122,8 @@ class RPN(RPNHead):
             )
             for level in levels
         ]
-        boxes, scores, counts = (paddle.concat([level[part] for level in found]) for part in range(3))
-        return boxes, scores[:, 0], counts
+        boxes, scores = (paddle.concat([level[part] for level in found]) for part in (0, 1))
+        return boxes, scores[:, 0], [level[2] for level in found]
 
     def losses(self, pyramid: Sequence[Tensor], targets: Batch, proposals: Proposals[np.ndarray]) -> dict[str, Tensor]:
         """Only the sampled anchors have a gradient, so the head is run again at their cells alone.
