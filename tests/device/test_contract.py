@@ -1,5 +1,6 @@
 """What every shipped config promises on a card, in each precision. A new model joins by having a config."""
 
+import itertools
 import math
 import sys
 from functools import cache
@@ -9,6 +10,7 @@ import paddle
 import pytest
 
 import zoo
+from readers.dataset import num_rows
 from tests.device import card
 from tests.device.registry import missing_on_a_gpu
 from tests.device.steps import LOW_SCALE, card_step, card_task, cost_of, on_the_cpu, random_batch, units
@@ -16,6 +18,7 @@ from tests.support import weights_of
 from zoo.config import load_config, shipped_configs
 from zoo.doctor.verify import families
 from zoo.engine.evaluate import Predictor
+from zoo.engine.microbatch import MicroBatches
 from zoo.memory import probe
 from zoo.memory.estimator import Estimator, Setup
 from zoo.runs import weights
@@ -68,7 +71,7 @@ def checksum(step):
 @every_precision
 def test_a_step_equals_the_cpus_keeps_its_budget_and_survives_overflow_and_lack_of_memory(name, amp):
     said = []
-    task = card_task(name, f"train.amp={amp}")
+    task = card_task(name, f"train.amp={amp}", f"eval.amp={amp}")
     batch = random_batch(task, 2)
     step = card_step(task, 2, said.append)
     assert step(batch, 0, 0.0).loss == pytest.approx(loss_on_the_cpu(name), rel=1e-5 if amp == "off" else 0.05)
@@ -101,14 +104,26 @@ def test_a_step_equals_the_cpus_keeps_its_budget_and_survives_overflow_and_lack_
     step(batch, 3, 1e-3)
     assert checksum(step) == redone
 
+    predictor = Predictor(task, step.model, MicroBatches(task, units(task, 1), print))
+    with card.counted() as counts:
+        ((evaluated, predictions),) = predictor.run([task.synthetic_batch(units(task, 1), training=False)])
+    assert len(predictions) == num_rows(evaluated)
+    assert missing_on_a_gpu(counts.kernels) == []
+    assert TYPES[amp] in {dtype for _, dtype in counts.kernels}
+
 
 @pytest.fixture(scope="module")
 def samples(tmp_path_factory):
     return cache(lambda task, name: zoo.sample(name, tmp_path_factory.mktemp(task)))
 
 
-@every_config
-@every_precision
+def runs():
+    """Each family in every precision. The other configs, whose checkpoints are the largest, take them in turn."""
+    others = sorted({*distinct_configs()} - {*families()})
+    return [*itertools.product(families(), TYPES), *zip(others, itertools.cycle(TYPES))]
+
+
+@pytest.mark.parametrize(("name", "amp"), runs())
 def test_a_run_evaluates_and_resumes_to_the_same_weights(name, amp, samples, monkeypatch):
     monkeypatch.setattr(Predictor, "_own_steps", lambda self, count: range(1))  # whole evaluations would take longest
     task = card_task(name)

@@ -15,7 +15,7 @@ from zoo.memory.allowances import allowances_file
 @pytest.fixture(autouse=True)
 def few_families(monkeypatch):
     monkeypatch.setattr(verify, "families", lambda: ["lstm_series", "mask_rcnn"])
-    monkeypatch.setenv("PLUGIN_MIB", "512")
+    monkeypatch.setenv("PLUGIN_MIB", "640")  # so small that the larger recipes are not measured
 
 
 def doctor(capsys, status, *arguments):
@@ -54,10 +54,8 @@ def test_a_sound_card_passes_and_its_allowances_reach_the_estimate(capsys):
 
 
 def test_a_card_with_a_wrong_gradient_is_a_problem(capsys, monkeypatch):
-    with_fault(
-        monkeypatch,
-        "import zoo.runtime.fused as f; n = f.squared_norms; f.squared_norms = lambda t: n([x.scale_(2.0) for x in t])",
-    )
+    doubling = "lambda gradients, real=f.squared_norms: real([x.detach().scale_(2.0) for x in gradients])"
+    with_fault(monkeypatch, f"import zoo.runtime.fused as f; f.squared_norms = {doubling}")
     report = doctor(capsys, 2, "--out", "report.md")
     problems = [check["found"] for check in report["checks"] if check["status"] == "problem"]
     assert [found.partition(" against")[0] for found in problems] == ["fp32"]

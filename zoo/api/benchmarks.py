@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from zoo.api.run import PathLike, expanded
 from zoo.config import Overrides
 from zoo.data import is_path, stored
 from zoo.errors import ConfigError
 from zoo.runtime.console import Console
+
+if TYPE_CHECKING:
+    from zoo.benchmarking.case import BenchmarkCase
 
 
 def benchmark(
@@ -33,8 +37,7 @@ def benchmark(
     from zoo.benchmarking import files, interpreter
     from zoo.benchmarking.case import BenchmarkCase
     from zoo.benchmarking.modes import run_case
-    from zoo.benchmarking.suite import find_suite, read_suite, run_suite
-    from zoo.benchmarking.tables import progress_line
+    from zoo.benchmarking.suite import find_suite, read_suite
     from zoo.runs.storage import make_empty_folder
 
     console = Console(quiet)
@@ -42,9 +45,8 @@ def benchmark(
     if data is not None and not is_path(data):
         case = BenchmarkCase.of({"config": _text(config), "overrides": overrides or {}}, "benchmark")
         data = stored(case.experiment().task, data, console)
-    given = {"config": _text(config), "data": _text(data), "overrides": overrides, **options}
-    given["torch_python"] = _text(torch_python)
-    given = {key: value for key, value in given.items() if value is not None}
+    paths = {"config": _text(config), "data": _text(data), "torch_python": _text(torch_python)}
+    given = {key: value for key, value in {**paths, "overrides": overrides, **options}.items() if value is not None}
     if suite is None:
         cases = [BenchmarkCase.of(given, "benchmark")]
     else:
@@ -59,6 +61,15 @@ def benchmark(
         if folder is not None:
             files.write(result, folder)
         return result.to_json()
+    return _suite_results(cases, console, folder)
+
+
+def _suite_results(cases: Sequence["BenchmarkCase"], console: Console, folder: Path | None) -> dict[str, Any]:
+    from zoo.benchmarking import files
+    from zoo.benchmarking.modes import run_case
+    from zoo.benchmarking.suite import run_suite
+    from zoo.benchmarking.tables import progress_line
+
     for so_far in run_suite(cases, lambda case: run_case(case, console, folder, with_lines=False)):
         console.say(f"[{len(so_far.results)}/{len(cases)}] {progress_line(so_far.results[-1])}")
         if folder is not None:

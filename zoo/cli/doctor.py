@@ -77,5 +77,6 @@ def run(args: argparse.Namespace) -> Result:
         console.say(f"\nThe results are in {path}, ready to paste into a bug report.")
     if problems:
         return {**result, "error": f"Not ready to train; fix these first: {', '.join(dict.fromkeys(problems))}."}
-    console.say("\nReady to train: try `zoo train -c vgg16`.")
+    device = "" if args.device == "auto" else f" -o device={args.device}"
+    console.say(f"\nReady to train: try `zoo train -c vgg16{device}`.")
     return result

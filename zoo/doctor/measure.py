@@ -43,8 +43,8 @@ def _comparable(name: str, device: str) -> Experiment:
     """The demo without dropout, whose masks differ between devices, and without Adam, which magnifies rounding."""
     config = load_config(name, {"device": device, "model.pretrained": None, "model.pretrained_needed": None}, demo=True)
     dropouts = [key for key in flattened(config.model_dump(mode="json")) if key.endswith("dropout")]
-    plain = {"optimizer.name": "momentum", "optimizer.weight_decay": 0, "train.loss_scale": _LOSS_SCALE}
-    return override(config, dict.fromkeys(dropouts, 0) | plain)
+    plain = {"optimizer.name": "momentum", "optimizer.weight_decay": 0, "optimizer.clip_norm": None}
+    return override(config, dict.fromkeys(dropouts, 0) | plain | {"train.loss_scale": _LOSS_SCALE})
 
 
 def _family(name: str, device: str) -> dict[str, Any]:
@@ -147,16 +147,17 @@ def _memory(name: str, demo: Experiment) -> dict[str, Any]:
 
 
 def _two_ranks(name: str, device: str) -> dict[str, float]:
-    """The same steps on one process and on two, with a batch that they do not share evenly."""
-    from zoo.runs.checkpoint import WEIGHTS, find
+    """The gradients of the same steps on one process and on two, with a batch that they do not share evenly."""
+    from zoo.runs.checkpoint import STATE, find
     from zoo.training import launch
     from zoo.training.job import Job
 
     brief = {"train.stop_step": _RANK_STEPS, "train.batch_size": _NUM_SAMPLES + 1, "distributed.timeout_s": 120}
-    quiet = {"data.workers": 0, "log.visualdl": False, "schedule.warmup": 0, "optimizer.lr": 0.01}
-    config = override(_comparable(name, device), brief | quiet)
+    quiet = {"data.workers": 0, "log.visualdl": False, "distributed.bucket_size": "16KB"}
+    # The weights hardly move, so that the momentum is a sum of gradients at the same point.
+    config = override(_comparable(name, device), brief | quiet | {"optimizer.lr": 1e-8})
     with tempfile.TemporaryDirectory(prefix="paddle-zoo-") as folder:
         # Two first, since this process keeps its memory on the first card once it has trained.
         runs = [launch.train(Job(config, name, Path(folder, str(count)), False, True), count) for count in (2, 1)]
-        two, one = (find(run, "latest", print, (WEIGHTS,)).arrays(WEIGHTS) for run in runs)
-        return {"weights": _distance(two, one)}
+        two, one = (find(run, "latest", print, (STATE,)).arrays(STATE) for run in runs)
+        return {"gradients": _distance(two, {key: array for key, array in one.items() if key.endswith("/velocity")})}

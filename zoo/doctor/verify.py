@@ -15,8 +15,7 @@ _TIMEOUT_S = 900
 # A step may differ from the CPU's by this many times what rounding to its type does there, and by a little in any case.
 _ROUNDINGS = 3
 _LEAST_TOLERANCES = {"loss": 0.002, "update": 0.1, "its norm": 0.15}
-_RANKS_CONFIG = "deeplabv3p"  # it has synchronised BatchNorm too
-_RANKS_TOLERANCE = 1e-3
+_RANKS_CONFIGS = ("lstm_series", "deeplabv3p")  # one exchanges in the backward pass, one synchronises BatchNorm
 _REPORT_IT = "Please report it, with the file that this command writes."
 
 
@@ -49,26 +48,31 @@ class Verification:
             yield _memory(name, found["memory"], is_card=self._card is not None)
             if not found["repeats"]:
                 yield Check(name, "note", "a step does not repeat bit for bit, even with gpu.deterministic=true")
-        yield self._ranks()
+        yield from self._ranks()
 
-    def _ranks(self) -> Check:
+    def _ranks(self) -> Iterator[Check]:
         kind = self._device.partition(":")[0]
         if sys.platform != "linux" or (kind != "cpu" and self._num_cards < 2):
-            return Check("Two ranks", "note", "not tried: they need Linux, and two cards")
-        found, failure = self._measure(RANKS, _RANKS_CONFIG, kind)
-        if failure:
-            return Check("Two ranks", "problem", f"failed: {failure}", _REPORT_IT)
-        text = f"{_RANKS_CONFIG}'s weights differ from one process's by {found['weights']:.1e}"
-        is_right = found["weights"] <= _RANKS_TOLERANCE
-        return Check("Two ranks", "ok", text) if is_right else Check("Two ranks", "problem", text, _REPORT_IT)
+            yield Check("Two ranks", "note", "not tried: they need Linux, and two cards")
+            return
+        limit = _LEAST_TOLERANCES["update"]
+        for name in _RANKS_CONFIGS:
+            found, failure = self._measure(RANKS, name, kind)
+            if failure:
+                yield Check("Two ranks", "problem", f"{name} failed: {failure}", _REPORT_IT)
+                continue
+            text = f"{name} against one process: gradients {found['gradients']:.1e} (limit {limit:.1e})"
+            is_right = found["gradients"] <= limit
+            yield Check("Two ranks", "ok", text) if is_right else Check("Two ranks", "problem", text, _REPORT_IT)
 
     def allowances(self, save: bool) -> Check:
         if self._card is None or len(self._memories) < len(families()):
             cause = "they are those of a card" if self._device == "cpu" else "a family failed"
             return Check("Allowances", "warning" if save else "note", f"not measured, since {cause}")
         found = measured_allowances(self._memories)
+        guess = " (a guess, since only CUDA tells it)" if self._memories[0]["context_bytes"] is None else ""
         text = (
-            f"context {format_bytes(found.context_bytes)}, workspace {format_bytes(found.workspace_bytes)}, "
+            f"context {format_bytes(found.context_bytes)}{guess}, workspace {format_bytes(found.workspace_bytes)}, "
             f"fragmentation {found.fragmentation:.0%}"
         )
         if not save:
