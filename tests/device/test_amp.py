@@ -55,6 +55,18 @@ def test_layers_give_half_maps_and_keep_float32_weights(make, level):
     assert all("weight" not in vars(one) and "forward" not in vars(one) for one in layer.sublayers(include_self=True))
 
 
+@both_levels
+def test_depthwise_layers_avoid_the_kernel_that_adds_up_in_the_half_type(level):
+    layer, x = nn.Conv2D(4, 4, 3, padding=2, dilation=2, groups=4), paddle.randn([2, 4, 6, 6])
+    with card.counted() as counts:
+        found = gradients_of(layer, Precision("bf16", level=level), lambda: layer(x))
+    assert {name for name, _ in counts.kernels if "conv" in name} == {"conv2d", "conv2d_grad"}
+    with card.counted() as counts:
+        expected = gradients_of(layer, Precision(), lambda: layer(x))
+    assert ("depthwise_conv2d_grad", "float32") in counts.kernels
+    assert relative_error(found["weight"], expected["weight"]) < 0.02
+
+
 def test_level_o2_gives_the_gradients_of_paddles_own_o2():
     x, models = paddle.randn([4, 3, 8, 8]), []
     for _ in range(2):

@@ -4,12 +4,15 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from paddle import nn
 
 import zoo
 from tests.device.steps import card_step, card_task, on_the_cpu, random_batch
 from tests.support import TOY, relative_error, weights_of
 from zoo.doctor.verify import families
-from zoo.errors import ConfigError
+from zoo.engine.precision import choose_precision
+from zoo.errors import ConfigError, SetupError
+from zoo.runtime import compat
 
 LIGHT = [name for name in families() if name not in ("se_resnext50", "deeplabv3p_resnet50")]  # others have their layers
 
@@ -61,9 +64,19 @@ def test_a_static_run_evaluates_resumes_and_exports(device):
     assert run.export("exported")["format"] == "paddle"
 
 
-def test_what_cannot_be_a_graph_is_refused_in_one_sentence(monkeypatch):
-    from paddle import nn
+def test_paddle_2_gets_static_graphs_only_in_fp16_at_level_o1(monkeypatch):
+    def precision(*settings):
+        return choose_precision(card_task("lstm_series", "train.to_static=true", *settings).config.train, True).name
 
+    assert precision("train.amp=auto") == "bf16"
+    monkeypatch.setattr(compat, "IS_PADDLE_2", True)
+    assert precision("train.amp=auto") == "fp16"
+    for settings in (["train.amp=bf16"], ["train.amp=fp16", "train.amp_level=O2"]):
+        with pytest.raises(SetupError, match="only in fp16 at level O1"):
+            precision(*settings)
+
+
+def test_what_cannot_be_a_graph_is_refused_in_one_sentence(monkeypatch):
     with pytest.raises(ConfigError, match="train.to_static and train.recompute"):
         zoo.train(TOY, None, ["train.to_static=true", "train.recompute=true"])
     monkeypatch.setattr(nn.Tanh, "forward", lambda self, x: x * float(x.numpy().max()))

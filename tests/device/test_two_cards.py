@@ -4,9 +4,11 @@ import numpy as np
 import paddle
 import pytest
 
+import zoo
 from tests.device import card
 from tests.device.registry import missing_on_a_gpu
 from tests.engine.exchanging import CASES, LIKE_ONE_PROCESS, ON_A_CARD, gradient_error, on_two_ranks, run
+from tests.support import TOY
 from zoo.runtime.statistics import Statistics
 
 
@@ -33,3 +35,11 @@ def test_statistics_take_a_few_calls_however_many_they_are():
     with card.counted() as restoring:
         statistics.restore(copy)
     assert (copying.calls, restoring.calls, copying.waits + restoring.waits) == (1, 2, 0)
+
+
+def test_the_train_command_takes_a_card_for_each_rank_and_no_more():
+    settings = [f"device={card.DEVICE}", "train.amp=bf16", "train.max_steps=3"]
+    summary = zoo.train(TOY, None, settings, nproc=2, quiet=True).summary
+    assert (summary["status"], summary["ranks"], summary["precision"]) == ("finished", 2, "bf16")
+    with pytest.raises(zoo.InputError, match="--nproc 3 needs a card for each rank, but Paddle sees 2"):
+        zoo.train(TOY, None, settings, nproc=3)

@@ -199,7 +199,7 @@ def on_two_ranks(device, folder):
     """What each rank found in each case."""
     arguments = [sys.executable, "-m", "tests.engine.exchanging", device]
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    own = local_environments(2, 0, "gpu" if device == "cpu" else device)
+    own = local_environments(2, 0, device)
     ranks = [subprocess.Popen(arguments, env=environment | one, cwd=folder) for one in own]
     try:
         assert [rank.wait(400) for rank in ranks] == [0, 0]

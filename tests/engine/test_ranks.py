@@ -22,7 +22,7 @@ from tests.support import TOY, command, is_gone, relative_error, tiny_config, wa
 from zoo.distributed import collectives
 from zoo.distributed.channel import GlooChannel
 from zoo.distributed.group import Ranks, join
-from zoo.distributed.placement import LOOPBACK, Placement, free_port, local_environments
+from zoo.distributed.placement import LOOPBACK, Placement, environments_for, free_port, local_environments
 from zoo.engine.snapshot import _with_own_compression
 from zoo.runs.checkpoint import STATE
 from zoo.runs.history import read_history
@@ -276,6 +276,12 @@ def test_each_kind_of_card_has_its_backend_and_its_variable(monkeypatch, kind, b
     card = Placement.from_environment().card
     expected = {"PADDLE_DISTRI_BACKEND": backend, f"FLAGS_selected_{kind}s": "4"}
     assert collectives.backend_environment(f"{kind}:{card}") == expected
+
+
+def test_ranks_on_the_cpu_are_given_no_card():
+    """With one card and two ranks, the second would die while importing Paddle."""
+    assert [name for own in environments_for("cpu", 2) for name in own if "selected" in name] == []
+    assert [own["FLAGS_selected_gpus"] for own in environments_for("gpu:1", 2)] == ["1", "2"]
 
 
 def test_a_fault_in_one_ranks_code_ends_all_and_is_named():

@@ -18,9 +18,8 @@ from readers.processes import describe_exit, python_command
 from zoo.benchmarking.interpreter import child_command
 from zoo.benchmarking.runner import Workload
 from zoo.distributed import failures
-from zoo.distributed.placement import local_environments
+from zoo.distributed.placement import environments_for
 from zoo.errors import SetupError
-from zoo.runtime.devices import first_card
 
 _PARTING_S = 10
 
@@ -55,7 +54,7 @@ class Team:
         if size > 1 and sys.platform != "linux":
             raise SetupError("Several ranks need Linux, as Paddle's distributed training does; leave out --nproc.")
         command = child_command(side.python) if side.python else python_command("zoo.benchmarking.child")
-        for rank, own in enumerate(local_environments(size, first_card(side.workload.device)) if size > 1 else [{}]):
+        for rank, own in enumerate(environments_for(side.workload.device, size)):
             merged = {**os.environ, **side.environment, **own}
             process = subprocess.Popen(
                 command,

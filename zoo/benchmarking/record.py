@@ -62,7 +62,7 @@ def result(workload: Workload, timings: Sequence[Timing], together: bool, flops_
         unit=workload.unit,
         device=workload.device.partition(":")[0],
         precision=workload.precision,
-        to_static=case.to_static or (workload.config.train.to_static and case.mode not in ("infer", "reader", "op")),
+        to_static=workload.train_config.to_static,
         ranks=ours.side.num_ranks,
         method=TimingMethod(
             **case.model_dump(include={"rounds", "samples", "seconds", "warmup"}),

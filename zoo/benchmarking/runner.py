@@ -15,7 +15,7 @@ import psutil
 from readers.dataset import Batch, Data, Description
 from readers.loader import Loader, num_workers
 from zoo.benchmarking.case import BenchmarkCase
-from zoo.experiment import Experiment
+from zoo.experiment import Experiment, TrainConfig
 from zoo.memory.budget import Budget
 from zoo.task import AnyTask
 
@@ -43,6 +43,13 @@ class Workload:
     @property
     def is_training(self) -> bool:
         return self.case.mode != "infer"
+
+    @property
+    def train_config(self) -> TrainConfig:
+        """Its `to_static` is whether this case runs static graphs, by the flag or by the recipe."""
+        train = self.config.train
+        trains_statically = train.to_static and self.case.mode not in ("infer", "reader", "op")
+        return train.model_copy(update={"to_static": self.case.to_static or trains_statically})
 
     @property
     def unit(self) -> str:

@@ -49,7 +49,7 @@ class PaddleRunner(Runner):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
         self.on_gpu = workload.device != "cpu"
-        self.precision = choose_precision(workload.config.train, self.on_gpu)
+        self.precision = choose_precision(workload.train_config, self.on_gpu)
         accelerator.reset_peak_bytes()
         if workload.is_tight:
             cpu.keep_freed_memory(False)

@@ -22,7 +22,7 @@ class Survey(Runner):
         workload = self.workload
         config = workload.config
         on_gpu = workload.device != "cpu"
-        precision = choose_precision(config.train, on_gpu)
+        precision = choose_precision(workload.train_config, on_gpu)
         found = Outlook(
             device=workload.device,
             cards=accelerator.count(accelerator.kind()),

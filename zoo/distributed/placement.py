@@ -6,6 +6,7 @@ import socket
 from dataclasses import dataclass
 
 from zoo.errors import SetupError
+from zoo.runtime import devices
 
 LOOPBACK = "127.0.0.1"
 
@@ -47,8 +48,11 @@ def _selected_card() -> int | None:
     return int(cards.split(",")[0]) if cards else None
 
 
-def local_environments(size: int, first_card: int, kind: str = "gpu") -> list[dict[str, str]]:
-    """What each rank of a new job on this machine adds to the environment. `kind` is of its cards, such as npu."""
+def local_environments(size: int, first_card: int, kind: str = "cpu") -> list[dict[str, str]]:
+    """What each rank of a new job on this machine adds to the environment. `kind` is of its cards, such as gpu.
+
+    A rank on the CPU is given no card, since `import paddle` fails if that one is missing and another is there.
+    """
     master = f"{LOOPBACK}:{free_port(LOOPBACK)}"
     return [
         {
@@ -57,10 +61,15 @@ def local_environments(size: int, first_card: int, kind: str = "gpu") -> list[di
             # Paddle insists on an endpoint for each rank, and opens none of them.
             **dict.fromkeys(("PADDLE_MASTER", "PADDLE_CURRENT_ENDPOINT"), master),
             "PADDLE_TRAINER_ENDPOINTS": ",".join([master] * size),
-            f"FLAGS_selected_{kind}s": str(first_card + rank),
+            **({} if kind == "cpu" else {f"FLAGS_selected_{kind}s": str(first_card + rank)}),
         }
         for rank in range(size)
     ]
+
+
+def environments_for(device: str, size: int) -> list[dict[str, str]]:
+    """For the setting `device`. A single process needs none."""
+    return local_environments(size, devices.first_card(device), devices.kind_of(device)) if size > 1 else [{}]
 
 
 def free_port(host: str) -> int:

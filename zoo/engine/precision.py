@@ -93,6 +93,8 @@ class CastLayers:
         self._weights = None
         self._wrapped: list[nn.Layer] = []
         layers = model.sublayers(include_self=True)
+        # Paddle's own GPU kernel adds up a weight's gradient in the half type, and loses most of a large map.
+        self._depthwise = list(filter(compat.is_depthwise, layers)) if precision.is_half else []
         if precision.emulated:
             self._wrapped = [layer for layer in layers if isinstance(layer, (*_PRODUCT_LAYERS, nn.LSTM))]
         elif precision.is_half and precision.level == "O2":
@@ -100,8 +102,13 @@ class CastLayers:
         elif precision.is_half:
             self._wrapped = [one for one in layers if isinstance(one, _PRODUCT_LAYERS) and one.bias is not None]
 
-    def applied(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def applied(self) -> Iterator[None]:
         """For both passes, since a recomputed block runs forward in the backward one."""
+        with compat.depthwise_as_grouped(self._depthwise), self._casting():
+            yield
+
+    def _casting(self) -> AbstractContextManager[Any]:
         if self._weights is not None:
             return self._weights.applied()
         if not self._wrapped:
@@ -158,7 +165,7 @@ def choose_precision(config: TrainConfig, on_gpu: bool) -> Precision:
         notes = [f"{key} does nothing while train.amp is off." for key, is_set in idle.items() if is_set]
         return Precision(note=" ".join(notes) or None)
     if on_gpu:
-        return _on_card("train.amp", config.amp, config.amp_level)
+        return _on_card("train.amp", _for_static_graphs(config) if config.to_static else config.amp, config.amp_level)
     if config.amp_emulate:
         name = "fp16" if config.amp == "auto" else config.amp
         return Precision(
@@ -168,6 +175,18 @@ def choose_precision(config: TrainConfig, on_gpu: bool) -> Precision:
         note=f"train.amp={config.amp}, but the CPU has no half-precision kernels, so this runs in float32 "
         "(train.amp_emulate=true imitates the rounding)."
     )
+
+
+def _for_static_graphs(config: TrainConfig) -> str:
+    """Paddle 2.6 casts a graph to fp16 whatever was asked for, and at level O2 takes all weights for half ones."""
+    if not compat.IS_PADDLE_2:
+        return config.amp
+    if config.amp == "bf16" or config.amp_level == "O2":
+        raise SetupError(
+            "Paddle 2.6 has static graphs only in fp16 at level O1; "
+            "set train.amp=fp16 and train.amp_level=O1, or do without to_static."
+        )
+    return "fp16"
 
 
 def evaluation_precision(config: Experiment, on_gpu: bool) -> Precision:

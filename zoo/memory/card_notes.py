@@ -9,7 +9,7 @@ from zoo.memory.budget import format_bytes
 from zoo.memory.estimator import Estimator, Setup
 
 # On a GPU their gradients are added up atomically, and so in any order. No flag of Paddle's changes that.
-_UNREPEATABLE = frozenset({"depthwise_conv2d", "bilinear_interp", "nearest_interp", "roi_align", "gather"})
+_UNREPEATABLE = frozenset({"bilinear_interp", "nearest_interp", "roi_align", "gather"})
 
 
 def card_notes(config: Experiment, estimator: Estimator, setup: Setup, size: int, accumulating: bool) -> Iterator[str]:
@@ -21,7 +21,7 @@ def card_notes(config: Experiment, estimator: Estimator, setup: Setup, size: int
             mixed = replace(setup, precision=Precision(half, level=config.train.amp_level))
             yield f"{note}, in about {format_bytes(estimator.training(size, mixed, accumulating).peak_bytes)}."
     if config.gpu.channels_last:
-        yield "gpu.channels_last has no effect, since Paddle's layout tuner can give wrong results; remove it."
+        yield "gpu.channels_last has no effect, since Paddle's layout tuner can give wrong results."
     if config.gpu.deterministic:
         used = {op.name for graph in estimator.graphs(size, True, setup) for op in graph.operators}
         if names := sorted(name for name in _UNREPEATABLE if f"{name}_grad" in used):

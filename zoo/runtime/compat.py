@@ -149,6 +149,23 @@ def divide_all(tensors: list[Tensor], divisor: float) -> None:
     paddle._C_ops.check_finite_and_unscale_(tensors, paddle.full([1], divisor, "float32"))
 
 
+def is_depthwise(layer: nn.Layer) -> bool:
+    """Whether the layer takes Paddle's own kernel for depthwise convolutions."""
+    return isinstance(layer, nn.Conv2D) and layer._op_type == "depthwise_conv2d"
+
+
+@contextmanager
+def depthwise_as_grouped(layers: Sequence[nn.Layer]) -> Iterator[None]:
+    """These depthwise layers take the operator of any other convolution, which on a GPU is cuDNN's."""
+    for layer in layers:
+        vars(layer)["_op_type"] = "conv2d"
+    try:
+        yield
+    finally:
+        for layer in layers:
+            vars(layer)["_op_type"] = "depthwise_conv2d"
+
+
 def is_plain_parameter(parameter: Tensor) -> bool:
     """In one block of memory, and without a rate or a regulariser of its own, which only Paddle's optimisers know."""
     has_own_rate = parameter.optimize_attr != {"learning_rate": 1.0}  # type: ignore[attr-defined]

@@ -19,7 +19,7 @@ import psutil
 from readers.processes import describe_exit, python_command
 from zoo.distributed import failures
 from zoo.distributed.group import grace_s
-from zoo.distributed.placement import Placement, local_environments
+from zoo.distributed.placement import Placement, environments_for
 from zoo.errors import Interrupted, RankLost, SetupError
 from zoo.runs.checkpoint import Checkpoints
 from zoo.runtime import devices
@@ -63,7 +63,7 @@ def supervise(job: Job, nproc: int, placement: Placement, say: Callable[[str], N
     restarts = 0
     with deferred_signals() as stop:
         while True:
-            environments = _environments(device, nproc)
+            environments = environments_for(device, nproc)
             with ExitStack() as stack:
                 children = [
                     stack.enter_context(_started(job, placement.rank + index, environment))
@@ -98,13 +98,6 @@ def _check_cards(device: str, nproc: int) -> None:
             f"--nproc {nproc} needs{start} a card for each rank, but Paddle sees {count}; "
             f"lower --nproc{', start from an earlier card' if first else ''} or set device=cpu."
         )
-
-
-def _environments(device: str, nproc: int) -> list[dict[str, str]]:
-    if nproc == 1:
-        return [{}]
-    kind = "gpu" if device == "cpu" else devices.kind_of(device)
-    return local_environments(nproc, devices.first_card(device), kind)
 
 
 @contextmanager
