@@ -1,16 +1,20 @@
 """Check Paddle, the GPU, CPU tuning, extras, fonts and the cache, and say what to fix."""
 
+from __future__ import annotations
+
 import argparse
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from zoo.cli.invocation import Result, add_json
-from zoo.doctor.checks import Check, bug_report, examine
-from zoo.doctor.trial import run_trials
 from zoo.errors import ConfigError
 from zoo.runtime.console import Console
+
+if TYPE_CHECKING:
+    from zoo.doctor.checks import Check
 
 _MARKS = {"ok": "ok", "note": "note", "warning": "WARNING", "problem": "PROBLEM"}
 
@@ -25,6 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _checks(args: argparse.Namespace) -> Iterator[Check]:
+    from zoo.doctor.checks import examine
+    from zoo.doctor.trial import run_trials
+
     trials = run_trials(args.device)
     basic = []
     for check in examine(trials):
@@ -59,6 +66,8 @@ def _report_file(args: argparse.Namespace) -> Path | None:
 
 
 def run(args: argparse.Namespace) -> Result:
+    from zoo.doctor.checks import bug_report
+
     console = Console(quiet=args.json)
     path = _report_file(args)
     checks = []

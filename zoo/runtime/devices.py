@@ -88,8 +88,8 @@ def first_card(device: str) -> int:
 
 
 def import_paddle() -> None:
-    warnings.filterwarnings("ignore", "When training, we now always track")  # said by every stock BatchNorm
-    warnings.filterwarnings("ignore", r"\s*Non compatible API")  # Paddle 3.2, of calls that differ from PyTorch's
+    # Said by every stock BatchNorm, and by Paddle 3.2 of calls that differ from PyTorch's. Threads would reorder two.
+    warnings.filterwarnings("ignore", r"When training, we now always track|\s*Non compatible API")
     if "paddle" in sys.modules:
         return
     cpu.requested_threads()
