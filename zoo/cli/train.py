@@ -4,7 +4,6 @@ import argparse
 
 import zoo
 from zoo.cli.invocation import Result, add_config
-from zoo.distributed.placement import Placement
 from zoo.runtime.console import Console, duration, format_scores
 
 
@@ -23,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Result:
+    from zoo.distributed.placement import Placement
     from zoo.runs.summary import Summary
 
     finished = zoo.train(args.config, args.data, args.overrides, out=args.out, resume=args.resume, nproc=args.nproc)
