@@ -17,7 +17,7 @@ MEMORY_CASES = {
     "se_resnext50": (6, "data.image_size=160"),
     "deeplabv3p": (2, "data.image_size=257 eval.window=257 model.xception_width=0.25"),
     "deeplabv3p_resnet50": (2, "data.image_size=[128,256] eval.window=[128,256]"),
-    "mask_rcnn": (1, "data.image_size=256 roi.per_image=128 detect.min_score=0"),
+    "mask_rcnn": (2, "data.image_size=384 data.max_size=640 roi.per_image=128"),
     "ctcn": (4, "model.width=0.125 data.length=128 data.feature_width=128 model.num_classes=20"),
     "lstm_ptb": (20, ""),
     "lstm_series": (256, ""),

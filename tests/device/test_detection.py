@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 
 from tests.device.steps import card_step, card_task, cost_of, random_batch
 from zoo.cv.detection import pooling
+from zoo.engine.precision import choose_precision
 from zoo.kernels.switch import for_card
+from zoo.memory import probe
+from zoo.memory.estimator import Estimator, Setup
 
 STRIDES = (4, 8, 16, 32)
 
@@ -62,3 +65,14 @@ def test_waits_uploads_and_calls_do_not_grow_with_the_batch(name):
         counts = cost_of(step, batch).counts
         costs.add((counts.waits, counts.downloads, counts.uploads, counts.calls))
     assert len(costs) == 1
+
+
+@pytest.mark.parametrize("amp", ["off", "bf16"])
+@pytest.mark.parametrize(("name", "regions"), [("mask_rcnn", 16), ("mask_rcnn", 256), ("faster_rcnn", 512)])
+def test_the_estimate_holds_where_the_pyramid_is_much_of_the_peak(name, regions, amp):
+    """As in the full recipes. With few regions the peak is the sum of the pyramid's gradients, with many a head."""
+    sizes = ["data.image_size=256", "data.max_size=256", "model.fpn_channels=96", f"roi.per_image={regions}"]
+    task = card_task(name, f"train.amp={amp}", *sizes, "rpn.train_per_level=2000", "rpn.train_proposals=1000")
+    precision = choose_precision(task.config.train, on_gpu=True)
+    predicted = Estimator(task).training(1, Setup(task.config.optimizer, True, precision)).tensor_bytes
+    assert -0.02 <= predicted / probe.measure_training(task, 1, 1, precision) - 1 <= 0.05

@@ -152,7 +152,8 @@ class Estimator:
 
     @staticmethod
     def _simulated(graph: Trace, setup: Setup, optimizer_bytes: int, accumulating: bool = False) -> Footprint:
-        timeline = simulate(graph, on_cpu=not setup.on_gpu, accumulating=accumulating)
+        on_plug_in = setup.on_gpu and accelerator.is_plug_in()
+        timeline = simulate(graph, on_cpu=not setup.on_gpu, on_plug_in=on_plug_in, accumulating=accumulating)
         fixed = {"weights": sum(value.num_bytes for value in graph.weights), "optimizer_state": optimizer_bytes}
         return Footprint(fixed | timeline.peak(), {}, fixed | timeline.largest(), timeline.kept_by_layer)
 

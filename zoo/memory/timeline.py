@@ -37,6 +37,7 @@ class _Allocations:
     def __init__(self, graph: Trace) -> None:
         self._graph = graph
         self.buffers: dict[Value, _Buffer] = {}
+        self.summed = np.zeros(len(graph.operators), np.int64)  # bytes of the largest gradient that each adds to another
         operators = list(enumerate(graph.operators))
         self._last_read = {v: time for time, op in operators for v in op.inputs if v not in op.shape_only}
         # A trace adds up all of a tensor's gradients at once; eager mode adds each as it arrives.
@@ -61,7 +62,9 @@ class _Allocations:
                 size = 0 if position == 0 and op.name in VIEWS and not op.is_backward else value.num_bytes
                 buffer = _Buffer(size, "temporaries" if op.is_backward else "activations", op.layer, time, time)
             self.buffers[value] = buffer
-            if not is_merged_now:
+            if is_merged_now:
+                self.summed[time] = max(self.summed[time], value.num_bytes)
+            else:
                 self._keep(buffer, value)
                 if total is not None:
                     self.buffers[total] = buffer
@@ -86,9 +89,10 @@ class _Allocations:
         return None
 
 
-def simulate(graph: Trace, *, on_cpu: bool, accumulating: bool = False) -> Timeline:
+def simulate(graph: Trace, *, on_cpu: bool, on_plug_in: bool = False, accumulating: bool = False) -> Timeline:
     """`accumulating` is for a micro-batch after the first, which finds the gradients there already."""
-    buffers = set(_Allocations(graph).buffers.values())
+    allocations = _Allocations(graph)
+    buffers = set(allocations.buffers.values())
     end = len(graph.operators)
     changes = np.zeros((len(KINDS), end + 1), np.int64)
     for buffer in buffers:
@@ -103,6 +107,8 @@ def simulate(graph: Trace, *, on_cpu: bool, accumulating: bool = False) -> Timel
         usage[KINDS.index("gradients")] += sum(value.num_bytes for value in graph.gradients)
     if on_cpu:
         usage[KINDS.index("temporaries")] += [cpu_workspace(op) for op in graph.operators]
+    if on_plug_in:  # there, Paddle does not add a tensor's gradients in place
+        usage[KINDS.index("temporaries")] += allocations.summed
     turn = next((time for time, op in enumerate(graph.operators) if op.is_backward), end)
     kept: Counter[str] = Counter()
     for buffer in buffers:

@@ -34,6 +34,10 @@ def kind() -> str:
     return paddle.get_device().partition(":")[0]
 
 
+def is_plug_in() -> bool:
+    return kind() not in ("cpu", "gpu", "xpu")
+
+
 def index() -> int:
     return int(paddle.get_device().partition(":")[2] or 0)
 

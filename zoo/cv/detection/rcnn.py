@@ -14,6 +14,7 @@ from zoo.cv.detection.fpn import FPN, detector_backbone
 from zoo.cv.detection.roi_heads import MASK_SIZE, BoxHead, MaskHead, RoIHeads
 from zoo.cv.detection.rpn import RPN
 from zoo.kernels import ops
+from zoo.kernels.switch import is_for_half
 from zoo.module import Module
 
 # The shape and the type of each output, for one detection.
@@ -50,6 +51,8 @@ class MaskRCNN(Module):
         if targets is None:
             return self.roi_heads.detect(pyramid, self.rpn.propose(pyramid, sizes), sizes, selection)
         proposals = self.rpn.propose_to_host(pyramid, sizes)
+        if is_for_half():  # RoIAlign has only float32, and would cast each map and its gradient for each of three uses
+            pyramid = [level.astype("float32") for level in pyramid]
         rpn_losses = self.rpn.losses(pyramid, targets, proposals)
         return rpn_losses | self.roi_heads.losses(pyramid, proposals, list(targets["objects"]))
 

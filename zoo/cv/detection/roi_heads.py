@@ -105,8 +105,9 @@ class RoIHeads:
         return {"boxes": boxes, "labels": labels, "scores": scores + nan_flag}
 
     def losses(
-        self, pyramid: Sequence[Tensor], proposals: Proposals[np.ndarray], objects: list[Objects]
+        self, pyramid: list[Tensor], proposals: Proposals[np.ndarray], objects: list[Objects]
     ) -> dict[str, Tensor]:
+        """It empties `pyramid` as `detect` does, since RoIAlign's gradient does not need the maps."""
         sampled = self._sample(proposals, objects)
         terms = self._box_losses(pyramid, objects, sampled)
         if self.mask_head is not None:
@@ -125,11 +126,12 @@ class RoIHeads:
             sampled.append(sample_regions(boxes, own, roi.per_image, roi.positive_share, roi.positive_iou))
         return sampled
 
-    def _box_losses(
-        self, pyramid: Sequence[Tensor], objects: list[Objects], sampled: list[_Sampled]
-    ) -> dict[str, Tensor]:
-        regions = [boxes for boxes, _ in sampled]
-        logits, offsets = self.box_head(pool_known(pyramid, regions, BOX_POOL))
+    def _box_losses(self, pyramid: list[Tensor], objects: list[Objects], sampled: list[_Sampled]) -> dict[str, Tensor]:
+        crops = pool_known(pyramid, [boxes for boxes, _ in sampled], BOX_POOL)
+        if self.mask_head is None:
+            pyramid.clear()
+        logits, offsets = self.box_head(crops)
+        del crops
         num_classes = logits.shape[1] - 1
         first = 0
         labels = []
@@ -150,11 +152,14 @@ class RoIHeads:
         return {"class": (errors * _rows(weights)).sum(), "box": (box_errors * _rows(box_weights)).sum()}
 
 
-def _mask_loss(head: MaskHead, pyramid: Sequence[Tensor], objects: list[Objects], sampled: list[_Sampled]) -> Tensor:
+def _mask_loss(head: MaskHead, pyramid: list[Tensor], objects: list[Objects], sampled: list[_Sampled]) -> Tensor:
     regions = [boxes[: len(found)] for boxes, found in sampled]
     matches = [found for _, found in sampled]
     labels = _rows([own.labels[found] for own, found in zip(objects, matches, strict=True)], "int64")
-    logits = head(pool_known(pyramid, regions, MASK_POOL), labels)
+    crops = pool_known(pyramid, regions, MASK_POOL)
+    pyramid.clear()
+    logits = head(crops, labels)
+    del crops
     if paddle.in_dynamic_mode():  # a GPU runs the head meanwhile
         parts = zip(objects, regions, matches, strict=True)
         targets = _rows([own.mask_targets(boxes, found, MASK_SIZE) for own, boxes, found in parts])
