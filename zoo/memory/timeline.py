@@ -37,7 +37,7 @@ class _Allocations:
     def __init__(self, graph: Trace) -> None:
         self._graph = graph
         self.buffers: dict[Value, _Buffer] = {}
-        self.summed = np.zeros(len(graph.operators), np.int64)  # bytes of the largest gradient that each adds to another
+        self.summed = np.zeros(len(graph.operators), np.int64)  # bytes of the largest sum of gradients after each
         operators = list(enumerate(graph.operators))
         self._last_read = {v: time for time, op in operators for v in op.inputs if v not in op.shape_only}
         # A trace adds up all of a tensor's gradients at once; eager mode adds each as it arrives.
