@@ -152,9 +152,14 @@ def test_a_run_follows_its_folder_when_that_is_renamed(monkeypatch, capfd):
 
 
 def test_a_run_whose_folder_is_deleted_saves_into_a_new_one(monkeypatch, capfd):
+    def is_deleted():
+        """VisualDL's thread may put its files back while the folder is being emptied."""
+        shutil.rmtree("run", ignore_errors=True)
+        return not Path("run").exists()
+
     expected = zoo.train(TOY, quiet=True).summary["weights_sha256"]
     with monkeypatch.context() as patch, pytest.raises(zoo.InputError, match="Step 5 is saved in run"):
-        at_step(patch, 4, lambda: shutil.rmtree("run"))
+        at_step(patch, 4, lambda: wait_until(is_deleted))
         zoo.train(TOY, None, ["log.visualdl=true"], out="run")
     assert capfd.readouterr().err == ""
     assert zoo.train("run/config.yaml", resume=True).summary["weights_sha256"] == expected
