@@ -91,15 +91,17 @@ class RoIHeads:
             found["masks"] = F.sigmoid(self.mask_head(crops, found["labels"]))
         return found
 
+    def _run_box_head(self, pyramid: list[Tensor], crops: Tensor) -> tuple[Tensor, Tensor]:
+        """It empties `pyramid` first, unless the mask head still has to read it."""
+        if self.mask_head is None:
+            pyramid.clear()
+        return self.box_head(crops)
+
     def _detect_boxes(
         self, pyramid: list[Tensor], proposals: Proposals[Tensor], size: Tensor, config: DetectConfig
     ) -> dict[str, Tensor]:
         (regions,) = proposals.boxes
-        crops = pool(pyramid, regions, _count(regions), BOX_POOL)
-        if self.mask_head is None:
-            pyramid.clear()
-        logits, offsets = self.box_head(crops)
-        del crops
+        logits, offsets = self._run_box_head(pyramid, pool(pyramid, regions, _count(regions), BOX_POOL))
         scores, boxes, labels = _select(F.softmax(logits)[:, :-1], offsets, regions, size, config)
         nan_flag = proposals.nan_flag + 0 * (logits.mean() + offsets.mean())
         return {"boxes": boxes, "labels": labels, "scores": scores + nan_flag}
@@ -127,11 +129,8 @@ class RoIHeads:
         return sampled
 
     def _box_losses(self, pyramid: list[Tensor], objects: list[Objects], sampled: list[_Sampled]) -> dict[str, Tensor]:
-        crops = pool_known(pyramid, [boxes for boxes, _ in sampled], BOX_POOL)
-        if self.mask_head is None:
-            pyramid.clear()
-        logits, offsets = self.box_head(crops)
-        del crops
+        regions = [boxes for boxes, _ in sampled]
+        logits, offsets = self._run_box_head(pyramid, pool_known(pyramid, regions, BOX_POOL))
         num_classes = logits.shape[1] - 1
         first = 0
         labels = []
