@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.device.steps import card_step, card_task, cost_of, random_batch
 from zoo.cv.detection import pooling
-from zoo.engine.precision import choose_precision
+from zoo.engine.precision import Precision, choose_precision
 from zoo.kernels.switch import for_card
 from zoo.memory import probe
 from zoo.memory.estimator import Estimator, Setup
@@ -76,3 +76,11 @@ def test_the_estimate_holds_where_the_pyramid_is_much_of_the_peak(name, regions,
     precision = choose_precision(task.config.train, on_gpu=True)
     predicted = Estimator(task).training(1, Setup(task.config.optimizer, True, precision)).tensor_bytes
     assert -0.02 <= predicted / probe.measure_training(task, 1, 1, precision) - 1 <= 0.05
+
+
+@pytest.mark.parametrize("amp", ["off", "bf16"])
+def test_the_estimate_of_evaluation_holds_where_the_pyramid_is_its_peak(amp):
+    sizes = ["data.image_size=384", "data.max_size=384", "model.fpn_channels=256"]
+    task = card_task("faster_rcnn", f"eval.amp={amp}", *sizes)
+    predicted = Estimator(task).evaluation(1, Setup(task.config.optimizer, True)).tensor_bytes
+    assert -0.02 <= predicted / probe.measure(task, 1, 1, Precision()).evaluation_bytes - 1 <= 0.05

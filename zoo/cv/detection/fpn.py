@@ -48,7 +48,10 @@ class FPN(Module):
         merged = None
         pyramid = list[Tensor]()  # Paddle 2.6 cannot export a function with an annotated variable
         for index, lateral, output in reversed(list(zip(self._stages, self.laterals, self.outputs, strict=True))):
-            stage = stages[index]
-            merged = lateral(stage) if merged is None else lateral(stage) + F.interpolate(merged, scale_factor=2)
+            if merged is None:
+                merged = lateral(stages[index])
+            else:
+                merged = F.interpolate(merged, scale_factor=2)  # which frees the coarser map before the sum
+                merged = lateral(stages[index]) + merged
             pyramid.insert(0, output(merged))
         return pyramid
