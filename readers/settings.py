@@ -37,6 +37,9 @@ class Config(BaseModel):
 
 class DataConfig(Config):
     path: PathText | None = Field(None, description="The data; `--data` sets it. Unset: the built-in data.")
+    validate_on: Literal["val", "test", "none"] = Field(
+        "val", description="The split that training is scored on. With `test` or `none`, nothing is held out."
+    )
     workers: NonNegativeInt | Literal["auto"] = Field(
         "auto", description="Reader processes; 0 reads in the trainer. It never changes a result."
     )

@@ -40,7 +40,7 @@ def is_device(name: str) -> bool:
 
 class ModelConfig(Config):
     pretrained: PathText | None = Field(
-        None, description="Starting weights: a Hugging Face name, a safetensors file, or a run."
+        None, description="Starting weights: a run, a file, a Hugging Face name, a URL, or `official`."
     )
     pretrained_layout: Literal["auto", "paddle", "pytorch"] = Field(
         "auto", description="Whether a file's Linear weights are [in, out], as in Paddle, or [out, in]."
@@ -151,6 +151,8 @@ class EvalConfig(Config):
     every_steps: PositiveInt | None = Field(None, description="Replaces `every_epochs`.")
     batch_size: PositiveInt | None = Field(None, description="Unset: `train.batch_size`, cut into micro-batches.")
     amp: _Amp = Field("off", description="Mixed precision in evaluation and prediction on a GPU, as `train.amp`.")
+    score: str | None = Field(None, description="The score that picks the best checkpoint. Unset: the task's own.")
+    loss: bool = Field(True, description="Also report the loss on the validation split.")
     patience: PositiveInt | None = Field(None, description="Stop after this many evaluations without progress.")
     min_delta: NonNegativeFloat = Field(0.0, description="The least gain that `patience` counts as progress.")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic
 
-from readers.dataset import Batch, Dataset, DescriptionT
+from readers.dataset import Batch, Dataset, DescriptionT, Sample
 from zoo.errors import ConfigError
 from zoo.exhibits import Case, Exhibit
 from zoo.experiment import ExperimentT
@@ -43,6 +43,10 @@ class Presenter(Generic[ExperimentT, DescriptionT]):
         """One prediction of an evaluation, for report.html and VisualDL."""
         report = {"input": case.dataset.name(case.index), **self.report(case.prediction)}
         return Exhibit(notes={"Prediction": self.headline(report)[:_MAX_NOTE]})
+
+    def exhibit_sample(self, sample: Sample) -> Exhibit | None:
+        """One training sample as the model gets it, with its labels, for report.html. None if it cannot be shown."""
+        return None
 
     def write_reports(self, reports: Sequence[Mapping[str, Any]], folder: Path) -> None:
         """For `predict --out`: write all reports, those with an `error` too, in the field's own format."""
