@@ -31,6 +31,13 @@ class Presenter(Generic[ExperimentT, DescriptionT]):
         """Write pictures of one prediction, with names that start like `stem`, and return their paths."""
         return []
 
+    def write_prediction(self, inputs: Dataset, index: int, prediction: Any, stem: Path) -> list[Path]:
+        """Write the files that are one prediction's result, such as a mask, and return their paths.
+
+        `stem` ends in the input's own name. `predict --out` calls this also when it leaves out the pictures.
+        """
+        return []
+
     def mistakes(self, predictions: Sequence[Any], batch: Batch) -> Iterable[float]:
         """How wrong each prediction of an evaluation is, and 0 if it is right. report.html shows the worst."""
         return ()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from readers.dataset import Batch, Dataset
+from readers.errors import DataError
 from readers.segmentation import PixelClasses
 from readers.segmentation.dataset import SegmentationInputs
 from readers.segmentation.masks import count_values
@@ -32,6 +33,14 @@ class SegmentationPresenter(Presenter[SegmentationExperiment, PixelClasses]):
 
     def exhibit(self, case: Case) -> Exhibit:
         return exhibit(case, self.description)
+
+    def write_prediction(self, inputs: Dataset, index: int, prediction: np.ndarray, stem: Path) -> list[Path]:
+        path = Path(f"{stem}.png")
+        image = Path(inputs.name(index))
+        if path.exists() and image.exists() and path.samefile(image):
+            raise DataError(f"{image}: its mask would replace it; choose another folder for --out.")
+        mask_image(prediction, self.description.colors).save(path)
+        return [path]
 
     def draw(self, inputs: Dataset, index: int, prediction: np.ndarray, stem: Path) -> list[Path]:
         assert isinstance(inputs, SegmentationInputs)
