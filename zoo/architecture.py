@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -48,6 +48,10 @@ class Inputs:
             self.tensors[name] = self._to_tensor(self.host[name])
         return self.tensors[name]
 
+    def with_host(self, host: Batch) -> Inputs:
+        """Other arrays for the same device, without recurrent state."""
+        return Inputs(host, self._to_tensor)
+
 
 Method = Callable[[Any, Inputs], dict[str, "Tensor"]]  # of a model and its inputs, such as `loss` and `infer`
 
@@ -83,6 +87,16 @@ class WeightPlan:
     unused: tuple[str, ...] = ()  # prefixes, in the file, of what the model has no use for
     new: tuple[str, ...] = ()  # prefixes, in the model, of what such a file never holds
     head: tuple[str, ...] = ()  # prefixes, in the model, of what starts afresh when the classes differ
+    relative: str | None = None  # whose names the file has, such as "PaddleClas"
+    # What differs besides names. It gets and gives the arrays under the model's names, and in Paddle's layout.
+    convert: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]] | None = None
+
+
+class LossSum(NamedTuple):
+    """One term of the validation loss over some samples. Both numbers are added up over the split, then divided."""
+
+    total: float
+    weight: float  # as in `loss_weights`
 
 
 class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
@@ -169,6 +183,47 @@ class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
     def generate(self, model: ModelT) -> list[Exhibit]:
         """What the model makes without an input, for report.html. It is asked after every evaluation."""
         return []
+
+    # Validation loss
+
+    def validation_loss(self, model: ModelT, inputs: Inputs, predictions: Sequence[Any]) -> dict[str, LossSum]:
+        """The terms of the training loss over one micro-batch of an evaluation. Empty: this model has no such loss.
+
+        The score `loss` adds up each term's totals and weights over the whole split, divides them, and sums the terms
+        that are not `logged_terms`. So a sample's part must not depend on the samples beside it. The model is in
+        eval mode and takes no gradients, `inputs.carry` is as `predict` found it, and an export never gets here.
+
+        This one runs `loss` on the inputs, which is a second forward pass. Override it if `predictions` suffice, or if
+        an evaluation's batch is not what `loss` reads; `loss_sums` then runs `loss` on any other batch.
+        """
+        return self.loss_sums(model, inputs)
+
+    def predict_with_loss(self, model: ModelT, inputs: Inputs) -> tuple[Sequence[Any], dict[str, LossSum]]:
+        """What an evaluation calls in place of `predict`, unless `eval.loss` is false.
+
+        Override it if one forward pass gives both, but the predictions do not hold enough for the loss.
+        """
+        again = inputs.with_host(inputs.host)
+        again.carry.update(inputs.carry)
+        predictions = self.predict(model, inputs)
+        again.tensors.update(inputs.tensors)
+        return predictions, self.validation_loss(model, again, predictions)
+
+    def loss_sums(self, model: ModelT, inputs: Inputs) -> dict[str, LossSum]:
+        """`loss` with `loss_weights`. Empty for updates that compete, as a GAN's do, or that need gradients."""
+        update, *others = self.updates()
+        if others or update.second_order:
+            return {}
+        weights = self.loss_weights(inputs.host)
+        terms = {name: widened(term).numpy().item() for name, term in update.loss(model, inputs).items()}
+        return {name: LossSum(terms.get(name, 0.0), float(weight)) for name, weight in weights.items()}
+
+    def inherits(self, owner: type, *methods: str) -> bool:
+        """Whether these methods are still those of `owner`: neither a subclass nor the task has replaced one.
+
+        A shortcut in `validation_loss` or `predict_with_loss` must ask this about the methods that it stands in for.
+        """
+        return all(getattr(getattr(self, name), "__func__", None) is getattr(owner, name) for name in methods)
 
     # Export
 

@@ -63,6 +63,7 @@ class Forwarding(ABC):
     infer = forward("architecture", Architecture.infer)
     predict = forward("architecture", Architecture.predict)
     infer_arrays = forward("architecture", Architecture.infer_arrays)
+    validation_loss = forward("architecture", Architecture.validation_loss)
     graphs = forward("architecture", Architecture.graphs)
     export_files = forward("architecture", Architecture.export_files)
     synthetic_batch = forward("architecture", Architecture.synthetic_batch)

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple
 
 from pydantic import ValidationError
 
@@ -29,9 +29,16 @@ from zoo.runtime.imports import IMPORT_PATH, import_object
 if TYPE_CHECKING:
     from paddle.nn import Layer
 
-__all__ = ["AnyTask", "ExperimentT", "Inputs", "Metric", "Scored", "Task", "WeightPlan"]
+__all__ = ["AnyTask", "ExperimentT", "Inputs", "Metric", "Score", "Scored", "Task", "WeightPlan"]
 
 ArchitectureType = type[Architecture[Any, Any, Any]]
+LOSS = "loss"  # the validation loss, among the scores
+_LOWER_IS_BETTER = {LOSS, "error", "perplexity", "bits", "rmse", "mse", "mae", "mape", "nll", "wer", "cer", "fid"}
+
+
+class Score(NamedTuple):
+    name: str
+    higher_is_better: bool
 
 
 class Metric(ABC):
@@ -45,6 +52,10 @@ class Metric(ABC):
 
     @abstractmethod
     def scores(self) -> dict[str, float]: ...
+
+    def score_names(self) -> Sequence[str] | None:
+        """All that `scores` can give, if that is known beforehand. `check` then refuses a wrong `eval.score`."""
+        return None
 
     def miss(self, truth: Any) -> bool:
         """Count an unreadable sample as one for which nothing was predicted. False if this metric cannot."""
@@ -81,8 +92,8 @@ class Task(Forwarding, Generic[ExperimentT, DescriptionT]):
     # The one that runs a user's plain `paddle.nn.Layer`, if this task can take one as `model.name`.
     network_architecture: ClassVar[ArchitectureType | None] = None
     presenter_type: ClassVar[type[Presenter[Any, Any]]] = Presenter
-    score: ClassVar[str] = ""  # the one that picks the best checkpoint
-    higher_is_better: ClassVar[bool] = True
+    score: ClassVar[str] = ""  # the one that picks the best checkpoint, unless `eval.score` names another
+    higher_is_better: ClassVar[bool] = True  # of `score`
     has_fixed_shapes: ClassVar[bool] = True  # false if the shapes in a training step vary from batch to batch
     unit: ClassVar[str] = "samples"  # what `train.batch_size` counts
     searches: ClassVar[bool] = False  # `predict` runs the model many times, so `infer` is no measure of it
@@ -215,6 +226,19 @@ class Task(Forwarding, Generic[ExperimentT, DescriptionT]):
         return [slice(0, num_rows(batch))]
 
     # Scores
+
+    @classmethod
+    def chosen_score(cls, config: Experiment) -> Score:
+        """The score that picks the best checkpoint and stops a run early."""
+        name = config.eval.score or cls.score
+        return Score(name, cls.is_higher_better(name))
+
+    @classmethod
+    def is_higher_better(cls, name: str) -> bool:
+        """For any score. Besides `score`, it goes by the name's words: `loss`, `error`, `rmse` and the like are low."""
+        if name == cls.score:
+            return cls.higher_is_better
+        return _LOWER_IS_BETTER.isdisjoint(name.lower().split("_"))
 
     def metric(self) -> Metric:
         raise ConfigError(f"task: {self.config.task} has a split to evaluate, but no method `metric`; write it.")
