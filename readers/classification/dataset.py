@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from readers.classification.settings import Augmentation, ClassificationDataConfig
+from readers.classification.augment import draw_mix, vary
+from readers.classification.settings import ClassificationDataConfig
 from readers.dataset import Dataset, Sample
 from readers.errors import DataError
 from readers.files import PathResolver
@@ -20,19 +21,22 @@ from readers.strings import StringTable
 
 
 def for_evaluation(image: np.ndarray, config: ClassificationDataConfig) -> np.ndarray:
-    return transforms.centre_crop(image, config.size, config.eval_crop)
+    return _centre(image, config.size_in_evaluation, config)
 
 
-def _vary(image: np.ndarray, augment: Augmentation, rng: np.random.Generator) -> np.ndarray:
-    if augment.flip and rng.random() < 0.5:
-        image = transforms.mirror(image)
-    if augment.rotation:
-        image = transforms.rotate(image, rng.uniform(-augment.rotation, augment.rotation))
-    return transforms.jitter_colour(image, augment.color_jitter, augment.hue, rng, augment.color_chance)
+def _centre(image: np.ndarray, size: tuple[int, int], config: ClassificationDataConfig) -> np.ndarray:
+    if config.interpolation == "area":
+        return transforms.centre_crop(image, size, config.eval_crop)
+    round_down = config.crop_rounding == "down"
+    return transforms.resize_and_crop(image, size, config.eval_crop, config.interpolation, round_down)
+
+
+def _whole(height: int, width: int) -> Window:
+    return slice(0, height), slice(0, width)
 
 
 class LabelledImages(Dataset):
-    """With mixup, a sample also has `other_label`, and `share`, the part of the image that shows `label`.
+    """With mixup or CutMix, a sample also has `other_label`, and `share`, the part of the image that shows `label`.
 
     `seals` are the scan's (`readers.images.partial`); without them every file is decoded whole.
     So are `marks`, without which a replaced file goes unnoticed.
@@ -71,30 +75,44 @@ class LabelledImages(Dataset):
 
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         sample = {"image": self._image(index, rng), "label": self.labels[index]}
-        if self._augment and (alpha := self._config.augment.mixup):
-            # A partner from the batch would make the result depend on micro-batches and ranks.
-            other = int(rng.integers(len(self)))
-            share = rng.beta(alpha, alpha)
-            try:
-                sample["image"] = transforms.blend(sample["image"], self._image(other, rng), share)
-            except DataError:
-                if self._config.strict:
-                    raise
-                other = index  # this sample is sound, and the partner is reported in its own turn
-            sample.update(other_label=self.labels[other], share=np.float32(share))
+        if self._augment and self._config.augment.mixes:
+            image, other, share = self._mix(sample["image"], index, rng)
+            sample.update(image=image, other_label=self.labels[other], share=np.float32(share))
         return sample
 
-    def _image(self, index: int, rng: np.random.Generator) -> np.ndarray:
+    def _mix(self, image: np.ndarray, index: int, rng: np.random.Generator) -> tuple[np.ndarray, int, float]:
+        """The mixed image, its partner's index, and its own share."""
         augment = self._config.augment
-        size = self._config.size
+        if augment.mix_chance < 1 and rng.random() >= augment.mix_chance:
+            return image, index, 1.0
+        # A partner from the batch would make the result depend on micro-batches and ranks.
+        other = int(rng.integers(len(self)))
+        is_cutmix, share = draw_mix(augment, rng)
+        try:
+            partner = self._image(other, rng)
+        except DataError:
+            if self._config.strict:
+                raise
+            return image, index, share  # this sample is sound, and the partner is reported in its own turn
+        if is_cutmix:
+            image, share = transforms.cutmix(image, partner, share, rng)
+            return image, other, share
+        return transforms.blend(image, partner, share), other, share
+
+    def _image(self, index: int, rng: np.random.Generator) -> np.ndarray:
+        config = self._config
+        augment = config.augment
+        size = config.size if self._augment else config.size_in_evaluation
         if self._augment and augment.crop_area is not None:
             aspect = (augment.crop_aspect[0] * size[1] / size[0], augment.crop_aspect[1] * size[1] / size[0])
             choose = partial(transforms.random_window, area=augment.crop_area, aspect=aspect, rng=rng)
             image = transforms.blur_and_resize(self._window(index, choose, least=size), *size)
-        else:  # to the bit what `predict` sees
-            choose = partial(transforms.centre_window, size=size, fraction=self._config.eval_crop)
+        elif config.interpolation == "area":  # to the bit what `predict` sees
+            choose = partial(transforms.centre_window, size=size, fraction=config.eval_crop)
             image = transforms.resize(self._window(index, choose), *size)
-        return _vary(image, augment, rng) if self._augment else image
+        else:
+            image = _centre(self._window(index, _whole), size, config)
+        return vary(image, config, rng) if self._augment else image
 
     def _window(
         self, index: int, choose: Callable[[int, int], Window], least: tuple[int, int] | None = None

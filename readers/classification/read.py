@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from readers.classification.dataset import LabelledImages
 from readers.classification.layout import EXPECTED, LabelListing, find_layout
@@ -16,11 +16,15 @@ from readers.images.probe import scan_images
 from readers.images.splits import CheckedSplit, part_to_score, train_and_val
 from readers.reading import Reading
 from readers.scan import Progress
+from readers.settings import FromList
 from readers.splits import count_by_class, source_of
 
 
 class Classes(ClassDescription):
     """What a classifier remembers of its data."""
+
+    # A second name for each class, such as ImageNet's WordNet ids, which evaluation data may use instead.
+    aliases: Annotated[tuple[str, ...], FromList] = ()
 
 
 class _LabelledImage(NamedTuple):

@@ -4,8 +4,11 @@ import math
 
 import cv2
 import numpy as np
+from PIL import Image
 
 _CROP_ATTEMPTS = 10
+_ERASED_ASPECT = 0.3
+_MAX_RESIZED_CROPS = 16  # the area, in crops, up to which an image is resized whole
 # The weight of each neighbour, chosen so that stripes too fine for the result leave no more trace than with `resize`.
 _BLUR_PER_RATIO = 0.3
 _MAX_BLUR = 0.28
@@ -34,6 +37,44 @@ def blur_and_resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
 def mirror(image: np.ndarray) -> np.ndarray:
     """Left to right. Copying NumPy's reversed view takes twenty times as long."""
     return cv2.flip(image, 1)
+
+
+def flip_vertically(image: np.ndarray) -> np.ndarray:
+    return cv2.flip(image, 0)
+
+
+def resize_and_crop(
+    image: np.ndarray, size: tuple[int, int], fraction: float, interpolation: str, round_down: bool = False
+) -> np.ndarray:
+    """The evaluation transform of timm: Pillow resizes to cover `size / fraction`, and the centre is cut out.
+
+    `round_down` places a crop that cannot be exactly central as transformers does.
+    """
+    height, width = _covering_size(image.shape[0], image.shape[1], size, fraction)
+    place = math.floor if round_down else round
+    top = place((height - size[0]) / 2)
+    left = place((width - size[1]) / 2)
+    picture = Image.fromarray(image)
+    resample = Image.Resampling[interpolation.upper()]
+    if height * width <= _MAX_RESIZED_CROPS * size[0] * size[1]:
+        return np.array(picture.resize((width, height), resample).crop((left, top, left + size[1], top + size[0])))
+    # Only the crop is computed, which differs from the above by rounding alone.
+    box = (
+        left * picture.width / width,
+        top * picture.height / height,
+        (left + size[1]) * picture.width / width,
+        (top + size[0]) * picture.height / height,
+    )
+    return np.array(picture.resize((size[1], size[0]), resample, box))
+
+
+def _covering_size(height: int, width: int, size: tuple[int, int], fraction: float) -> tuple[int, int]:
+    rows, columns = (math.floor(side / fraction) for side in size)
+    if rows == columns:
+        short = min(height, width)
+        return rows * height // short, rows * width // short
+    ratio = min(height / rows, width / columns)
+    return round(height / ratio), round(width / ratio)
 
 
 def centre_crop(image: np.ndarray, size: tuple[int, int], fraction: float) -> np.ndarray:
@@ -101,3 +142,43 @@ def jitter_colour(
 
 def blend(first: np.ndarray, second: np.ndarray, share_of_first: float) -> np.ndarray:
     return cv2.addWeighted(first, share_of_first, second, 1 - share_of_first, 0)
+
+
+def cutmix(
+    first: np.ndarray, second: np.ndarray, share_of_first: float, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """`first` with a box of `second` (Yun et al., 2019), and its true share once the edges have clipped the box."""
+    box = []
+    for side in first.shape[:2]:
+        length = int(side * math.sqrt(1 - share_of_first))
+        start = int(rng.integers(side)) - length // 2
+        box.append(slice(max(start, 0), min(start + length, side)))
+    rows, columns = box
+    mixed = first.copy()
+    mixed[rows, columns] = second[rows, columns]
+    return mixed, 1 - second[rows, columns].size / second.size
+
+
+def erase(image: np.ndarray, area: tuple[float, float], fill: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Random erasing (Zhong et al., 2020) of a box with a random share of the area. Unchanged if no box fits."""
+    height, width = image.shape[:2]
+    for _ in range(_CROP_ATTEMPTS):
+        pixels = height * width * rng.uniform(*area)
+        ratio = math.exp(rng.uniform(math.log(_ERASED_ASPECT), -math.log(_ERASED_ASPECT)))
+        rows = round(math.sqrt(pixels * ratio))
+        columns = round(math.sqrt(pixels / ratio))
+        if rows < height and columns < width:
+            top = int(rng.integers(height - rows + 1))
+            left = int(rng.integers(width - columns + 1))
+            erased = image.copy()
+            erased[top : top + rows, left : left + columns] = fill
+            return erased
+    return image
+
+
+def pad_and_crop(image: np.ndarray, padding: int, rng: np.random.Generator) -> np.ndarray:
+    """A random window of the image's size, from the image with a black border."""
+    height, width = image.shape[:2]
+    right, down = rng.integers(-padding, padding + 1, 2)
+    shift = np.array([[1, 0, right], [0, 1, down]], np.float64)
+    return cv2.warpAffine(image, shift, (width, height), flags=cv2.INTER_NEAREST)

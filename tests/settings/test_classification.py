@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import timm
 import torch
 from paddle import nn
 
@@ -17,6 +18,7 @@ from tests.settings.probes import (
     outputs_seen,
     shapes,
 )
+from tests.support import make_task
 
 
 @pytest.mark.parametrize("depth", [11, 19])
@@ -107,3 +109,16 @@ def test_pixels_are_normalised_by_channel(config):
         task.infer(model, inputs_of(batch))
     expected = (batch["image"] / 255 - [0.1, 0.2, 0.3]) / [0.5, 1, 2]
     np.testing.assert_allclose(seen[0].transpose(0, 2, 3, 1), expected, atol=1e-6)
+
+
+def test_resnet_vd_has_the_parameters_of_timms_resnet_d():
+    with torch.device("meta"):
+        expected = sum(parameter.numel() for parameter in timm.create_model("resnet50d").parameters())
+    assert num_parameters(outline("resnet50", "model.vd=true")) == expected
+
+
+def test_batches_for_evaluation_and_export_have_the_evaluations_size():
+    task = make_task("resnet18", "data.image_size=28", "data.eval_size=[42,49]")
+    assert task.synthetic_batch(1, training=True)["image"].shape == (1, 28, 28, 3)
+    assert task.graphs()["infer"].example["image"].shape == (2, 42, 49, 3)
+    assert task.smaller_input() == {"data.image_size": 20, "data.eval_size": [30, 35]}

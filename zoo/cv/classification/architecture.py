@@ -82,12 +82,14 @@ class ClassificationArchitecture(ImageArchitecture[_ConfigT, Classes, ModelT]):
         example = self.synthetic_batch(2, training=False)
         if self.takes_any_size():
             return {"infer": Graph(example, FREE_SIZE, settings=self.graph_settings())}
-        return {"infer": Graph(example, settings=(*self.graph_settings(), "data.image_size"))}
+        return {"infer": Graph(example, settings=(*self.graph_settings(), "data.image_size", "data.eval_size"))}
 
     def synthetic_batch(self, size: int, training: bool) -> Batch:
-        image = np.random.default_rng(0).integers(256, size=(*self.config.data.size, 3), dtype=np.uint8)
+        data = self.config.data
+        shape = data.size if training else data.size_in_evaluation
+        image = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
         sample: dict[str, Any] = {"image": image, "label": np.int64(0)}
-        if training and self.config.data.augment.mixup:
+        if training and data.augment.mixes:
             sample.update(other_label=np.int64(0), share=np.float32(0.5))
         return repeat_sample(sample, size)
 
@@ -96,7 +98,11 @@ class ClassificationArchitecture(ImageArchitecture[_ConfigT, Classes, ModelT]):
         return {"image": partial(rng.integers, 256, dtype=np.uint8), "label": label, "other_label": label}
 
     def smaller_input(self) -> dict[str, Any]:
-        return smaller_crop(self.config.data.size)
+        data = self.config.data
+        overrides = smaller_crop(data.size)
+        if data.eval_size is not None:
+            overrides["data.eval_size"] = smaller_crop(data.size_in_evaluation)["data.image_size"]
+        return overrides
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
@@ -149,7 +155,7 @@ class ResNetArchitecture(ClassificationArchitecture[ResNetExperiment, "ResNet"])
         from zoo.cv.backbones import resnet
 
         model = self.config.model
-        return resnet(model.depth, self.num_classes, model.dropout, model.zero_init_residual)
+        return resnet(model.depth, self.num_classes, model.dropout, model.zero_init_residual, model.vd)
 
     def takes_any_size(self) -> bool:
         return True

@@ -42,6 +42,7 @@ class SEResNeXtConfig(_ResidualConfig):
 class ResNetConfig(_ResidualConfig):
     name: str = "resnet"
     depth: Literal[18, 34, 50, 101, 152] = Field(50, description="Layers with weights.")
+    vd: bool = Field(False, description="ResNet-vd (ResNet-D): a stem of three 3x3 layers, and shortcuts that average.")
 
 
 class BackboneClassifierConfig(ClassifierConfig):
