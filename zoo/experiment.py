@@ -80,6 +80,15 @@ class TrainConfig(Config):
     recompute: bool = Field(False, description="Redo each block's forward pass instead of storing it.")
     to_static: bool = Field(False, description="Train the network as a static graph, through `paddle.jit.to_static`.")
     drop_last: bool = Field(False, description="Leave out an epoch's short last batch.")
+    freeze: Annotated[tuple[str, ...], FromList] = Field(
+        (), description="Patterns for the paths of parameters that do not learn, such as `backbone.*`."
+    )
+    freeze_statistics: Annotated[tuple[str, ...], FromList] = Field(
+        (), description="Patterns, as in `freeze`, for BatchNorm layers that keep their statistics but still learn."
+    )
+    ema: Annotated[float, Field(gt=0, lt=1)] | None = Field(
+        None, description="Decay of a moving average of the weights, which is scored and saved. Unset: no average."
+    )
     max_bad_steps: PositiveInt = Field(10, description="Non-finite or exploding steps in a row that end the run.")
     explosion_factor: Annotated[float, Field(gt=1)] | None = Field(
         1000.0, description="A loss or gradient this many times that of the first steps has exploded. Unset: never."
@@ -105,13 +114,15 @@ class ParameterGroup(Config):
 
 
 class OptimizerConfig(Config):
-    name: Literal["sgd", "momentum", "rmsprop", "adam", "adamw"] = Field("momentum", description="The update rule.")
+    name: Literal["sgd", "momentum", "rmsprop", "adagrad", "adam", "adamw"] = Field(
+        "momentum", description="The update rule."
+    )
     lr: PositiveFloat = Field(description="The peak learning rate; for `noam`, a factor.")
     momentum: _BelowOne = Field(0.9, description="For `momentum` and `rmsprop`.")
     nesterov: bool = Field(False, description="For `momentum`.")
     rho: _BelowOne = Field(0.9, description="Decay of `rmsprop`'s mean square.")
     betas: Annotated[tuple[_BelowOne, _BelowOne], FromList] = Field((0.9, 0.999), description="For `adam` and `adamw`.")
-    epsilon: PositiveFloat = Field(1e-8, description="For `rmsprop` (inside the root), `adam` and `adamw`.")
+    epsilon: PositiveFloat = Field(1e-8, description="For `rmsprop` (inside the root), `adagrad`, `adam` and `adamw`.")
     weight_decay: NonNegativeFloat = Field(0.0, description="Added to the gradient; decoupled in `adamw`.")
     decay_norm_and_bias: bool = Field(True, description="Also decay biases and norm layers' parameters.")
     decay_depthwise: bool = Field(True, description="Also decay the kernels of depthwise convolutions.")
@@ -119,6 +130,9 @@ class OptimizerConfig(Config):
     clip_value: PositiveFloat | None = Field(None, description="Largest size of one gradient element.")
     groups: Annotated[tuple[ParameterGroup, ...], FromList] = Field(
         (), description="A list of parameter groups. A parameter belongs to the first that matches it."
+    )
+    layer_decay: Annotated[float, Field(gt=0, le=1)] | None = Field(
+        None, description="Layer-wise decay: each block learns at this share of the next one's rate, the head at `lr`."
     )
 
 

@@ -39,6 +39,8 @@ def build_optimizer(model: nn.Module, config: OptimizerConfig, lr: float) -> tor
     if config.name in ("adam", "adamw"):
         kind = torch.optim.Adam if config.name == "adam" else torch.optim.AdamW
         return kind(groups, lr, config.betas, config.epsilon, fused=True)
+    if config.name == "adagrad":
+        return torch.optim.Adagrad(groups, lr, eps=config.epsilon)
     if config.name == "rmsprop":
         raise no_twin("optimizer.name=rmsprop, whose epsilon PyTorch puts outside the root")
     momentum = config.momentum if config.name == "momentum" else 0.0
@@ -131,6 +133,9 @@ class TorchReading(TwinRunner):
 class TorchModelRunner(TwinRunner):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
+        for key in ("freeze", "freeze_statistics", "ema"):
+            if getattr(workload.config.train, key):
+                raise no_twin(f"train.{key}")
         self.model = self.twin.build().to(self.device)
         self.resources.enter_context(self.twin.context())
         self.variants = tuple(LAYOUTS) if self.twin.has_images else ()

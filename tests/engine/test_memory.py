@@ -53,6 +53,7 @@ def test_the_search_finds_the_largest_size_that_fits(lines, budget, start):
         ["optimizer.name=rmsprop", "model.hidden=2048"],
         ["optimizer.name=adam", "train.micro_batch_size=8", "model.hidden=1024"],
         ["train.recompute=true", "model.batch_norm=false"],
+        ["optimizer.name=adagrad", "model.hidden=2048", "train.ema=0.9", "train.freeze=['features.[0-2].*']"],
         ["train.amp=fp16", "train.amp_emulate=true", "train.loss_scale=1"],
     ],
 )

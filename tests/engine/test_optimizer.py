@@ -16,6 +16,7 @@ TWINS = {
     "momentum": ({}, torch.optim.SGD, {"momentum": 0.9}),
     "nesterov": ({"name": "momentum", "nesterov": True}, torch.optim.SGD, {"momentum": 0.9, "nesterov": True}),
     "rmsprop": ({"epsilon": 1e-20}, torch.optim.RMSprop, {"alpha": 0.9, "momentum": 0.9, "eps": 0}),
+    "adagrad": ({"epsilon": 0.01}, torch.optim.Adagrad, {"eps": 0.01}),
     "adam": ({}, torch.optim.Adam, {}),
     "adamw": ({}, torch.optim.AdamW, {}),
 }

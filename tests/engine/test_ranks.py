@@ -59,9 +59,14 @@ LIKE_ONE_PROCESS = {
     "synchronised": ["model.fault=synchronised", "model.recurrent=false"],
     "recurrent-without-rows": ["train.batch_size=2", "train.epochs=1"],
     "started-alone": [],
+    "averaged": [
+        *("train.ema=0.9", "train.freeze=['0.0.*']", "train.freeze_statistics=['*']", "model.fault=synchronised"),
+        *("data.poisoned=[5]", "train.epochs=2"),
+    ],
 }
 ONE_EVALUATION = ["eval.every_steps=100", "model.fault=synchronised", "train.batch_size=2"]
 DGC = ["train.epochs=2", "model.width=0.125", "distributed.compression=dgc", "distributed.dgc_warmup_steps=4"]
+EMA = ["train.epochs=1", "train.ema=0.9", "train.freeze=['features.0.*']", "optimizer.layer_decay=0.8"]
 REFUSED = {
     "diverges": ([f"data.poisoned={list(range(24))}"], "Diverged: Diverged at step 10"),
     "strict": (["data.unreadable=[2]", "data.strict=true"], "DataError: Could not load sample 2"),
@@ -81,6 +86,11 @@ def test_three_ranks_do_what_one_process_does(photos):
     cases |= {"finished-alone": toy("train.max_steps=4"), "whole": tiny("train.epochs=2")}
     cases |= {"overflow": toy("train.amp=fp16", "train.amp_emulate=true", "train.loss_scale=1e7")}
     cases |= {"half": tiny("train.epochs=2", "train.max_steps=3"), "rest": tiny("train.epochs=2", out="half")}
+    cases |= {
+        "ema-whole": tiny(*EMA),
+        "ema-half": tiny(*EMA, "train.max_steps=2"),
+        "ema-rest": tiny(*EMA, out="ema-half"),
+    }
     cases |= {f"{count}-steps": toy(*ONE_EVALUATION, f"train.max_steps={count}") for count in (2, 9)}
     cases |= {"dgc-whole": tiny(*DGC), "dgc-half": tiny(*DGC, "train.max_steps=3")}
     cases |= {"dgc-rest": tiny(*DGC, out="dgc-half")}
@@ -104,7 +114,7 @@ def test_three_ranks_do_what_one_process_does(photos):
     for name, overrides in {**LIKE_ONE_PROCESS, "finished-alone": []}.items():
         together, alone = zoo.load(name), zoo.train(**toy(*overrides))
         ours, theirs = weights_of(together.model), weights_of(alone.model)
-        assert max(relative_error(ours[key], theirs[key]) for key in ours) < 1e-4, name
+        assert max(relative_error(ours[key], theirs[key].astype(float)) for key in ours) < 1e-4, name
         assert together.metrics == pytest.approx(alone.metrics, rel=1e-4), name
         for key in ("skipped_samples", "skipped_steps"):
             assert together.summary[key] == alone.summary[key], name
@@ -118,6 +128,9 @@ def test_three_ranks_do_what_one_process_does(photos):
     assert (whole.summary["ranks"], whole.summary["weights_sha256"]) == (3, zoo.load("half").summary["weights_sha256"])
     assert whole.evaluate()["metrics"] == whole.metrics
     assert "--nproc 3" in Path("whole/report.html").read_text(encoding="utf-8")
+    averaged = zoo.load("ema-whole")
+    assert averaged.summary["weights_sha256"] == zoo.load("ema-half").summary["weights_sha256"]
+    assert averaged.evaluate()["metrics"] == averaged.metrics
     gathered = json.loads(Path("short-last-batch/evaluation.json").read_bytes())
     assert [shown["index"] for shown in gathered["samples"]] == [0, 2, 3, 4, 6, 7, 8, 10]
 

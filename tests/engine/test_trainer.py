@@ -26,7 +26,7 @@ def test_the_seed_alone_decides_the_weights(photos):
     assert digest(train_tiny(photos, "seed=1")) != digests[0]
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "momentum", "rmsprop", "adam", "adamw"])
+@pytest.mark.parametrize("optimizer", ["sgd", "momentum", "rmsprop", "adagrad", "adam", "adamw"])
 def test_resuming_twice_mid_epoch_gives_the_same_run(photos, optimizer):
     settings = [f"optimizer.name={optimizer}", "optimizer.lr=0.001", "schedule.warmup=1"]
     whole = train_tiny(photos, *settings)

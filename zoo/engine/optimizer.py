@@ -8,13 +8,14 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from readers.errors import some
 from zoo.errors import ConfigError, SetupError
 from zoo.experiment import OptimizerConfig, ParameterGroup
 from zoo.kernels import update
 from zoo.kernels.switch import switched, takes
 from zoo.runs import weights
+from zoo.runs.layer_decay import layer_scales
 from zoo.runtime import compat, fused
+from zoo.runtime.patterns import matching
 
 _OTHERS = ParameterGroup(match="*")
 
@@ -31,6 +32,8 @@ def _build(
         )
     if config.name == "rmsprop":
         return optimizers.RMSProp(config.lr, config.rho, config.epsilon, config.momentum, parameters=parameters)
+    if config.name == "adagrad":
+        return optimizers.Adagrad(config.lr, config.epsilon, parameters)
     if config.name == "adam":
         return optimizers.Adam(config.lr, *config.betas, config.epsilon, parameters)
     return optimizers.AdamW(config.lr, *config.betas, config.epsilon, parameters, decay)
@@ -57,17 +60,24 @@ class _Group:
     is_in_step: bool = False  # all have had the same updates, and so Adam can take them in one call
 
 
+def _check_groups(groups: Sequence[ParameterGroup], paths: Sequence[str]) -> None:
+    taken: set[str] = set()
+    for group in groups:
+        members = matching([group.match], paths, "optimizer.groups")
+        if members <= taken:
+            raise ConfigError(
+                f"optimizer.groups: all that `{group.match}` matches belongs to earlier groups; move it before them."
+            )
+        taken |= members
+
+
 def _grouped(
-    model: nn.Layer, parameters: Mapping[str, Tensor], config: OptimizerConfig
+    model: nn.Layer, parameters: Mapping[str, Tensor], config: OptimizerConfig, layers: Sequence[str]
 ) -> dict[tuple[float, float], list[Tensor]]:
     """By weight decay and scale of the learning rate."""
     paths = [path for path, _ in model.named_parameters()]
-    for group in config.groups:
-        if not any(fnmatchcase(path, group.match) for path in paths):
-            raise ConfigError(
-                f"optimizer.groups: `{group.match}` matches no parameter; their paths are {some(paths, 3)}, "
-                "and `*` stands for any text."
-            )
+    _check_groups(config.groups, paths)
+    scales = layer_scales(model, config.layer_decay, layers) if config.layer_decay else {}
     exempt = set() if config.decay_depthwise else _depthwise_kernels(model)
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for path, parameter in parameters.items():
@@ -75,7 +85,7 @@ def _grouped(
         decay = config.weight_decay if group.weight_decay is None else group.weight_decay
         if id(parameter) in exempt or (parameter.ndim <= 1 and not config.decay_norm_and_bias):
             decay = 0.0
-        groups.setdefault((decay, group.lr_scale), []).append(parameter)
+        groups.setdefault((decay, group.lr_scale * scales.get(id(parameter), 1.0)), []).append(parameter)
     return groups
 
 
@@ -87,10 +97,12 @@ class Optimizer:
         fast: bool = False,
         fused: bool = False,
         parameters: Mapping[str, Tensor] | None = None,
+        layers: Sequence[str] = (),
     ) -> None:
         """`fast` is for the CPU's kernels, and `fused` for a GPU, where a call for each tensor is the cost.
 
         `parameters` are by their paths. By default they are all of the model's that learn.
+        `layers` are those of the update, within each of which the layer-wise decay counts.
         """
         if parameters is None:
             parameters = {path: one for path, one in model.named_parameters() if not one.stop_gradient}
@@ -100,7 +112,7 @@ class Optimizer:
             self._on_kernels = all(takes(one) and compat.is_plain_parameter(one) for one in parameters.values())
         self._is_fused = fused and all(one.dtype == paddle.float32 for one in parameters.values())
         self._groups = []
-        for (decay, lr_scale), members in _grouped(model, parameters, config).items():
+        for (decay, lr_scale), members in _grouped(model, parameters, config, layers).items():
             optimizer = _build(config, members, decay, self._is_fused)
             compat.create_slots(optimizer, members)
             self._groups.append(_Group(optimizer, members, decay, lr_scale))
@@ -137,7 +149,7 @@ class Optimizer:
         if config.clip_value:
             for grad in gradients:
                 grad.clip_(-config.clip_value, config.clip_value)
-        if config.name in ("sgd", "rmsprop", "adam"):  # for these, Paddle would copy all gradients at once
+        if config.name in ("sgd", "rmsprop", "adagrad", "adam"):  # for these, Paddle would copy all gradients at once
             for group in self._groups:
                 for parameter in group.parameters:
                     if group.decay and parameter.grad is not None:

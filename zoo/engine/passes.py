@@ -12,9 +12,18 @@ from zoo.engine.precision import CastLayers, Precision
 from zoo.engine.recompute import recomputing
 from zoo.errors import ConfigError
 from zoo.runs.weights import running_statistics
+from zoo.runtime.freezing import freeze
 from zoo.runtime.static import StaticLayers
 from zoo.runtime.statistics import Statistics
+from zoo.runtime.sync_batch_norm import replace_sync_batch_norm
 from zoo.task import AnyTask
+
+
+def model_to_train(task: AnyTask) -> nn.Layer:
+    train = task.config.train
+    model = replace_sync_batch_norm(task.architecture.build_model())
+    freeze(model, train.freeze, train.freeze_statistics)
+    return model
 
 
 def checked_updates(task: AnyTask) -> Sequence[Update]:
@@ -39,7 +48,7 @@ def trained_parameters(model: nn.Layer, update: Update) -> dict[str, Tensor]:
             children = dict.fromkeys(path.partition(".")[0] for path in trainable)
             raise ConfigError(
                 f"The update {update.name} trains `{prefix[:-1]}`, but the model has no trainable layer there; "
-                f"give `layers` a tuple of paths, such as {some(children)}."
+                f"give `layers` a tuple of paths, such as {some(children)}, and keep train.freeze off a part of each."
             )
     return {path: parameter for path, parameter in trainable.items() if f"{path}.".startswith(prefixes)}
 

@@ -100,7 +100,7 @@ class Snapshots:
             return
         self.progress = RunProgress.model_validate(ranks.broadcast(self.progress.model_dump()))
         tensors = weights.named_tensors(self._step.model)
-        for path, array in collectives.broadcast(ranks, weights.to_arrays(tensors)):
+        for path, array in collectives.broadcast(ranks, weights.to_arrays(self._step.saved_weights())):
             tensors[path].set_value(array)
         if ranks.broadcast(found is not None):
             self._load_state(collectives.broadcast(ranks, found.arrays(STATE) if found else {}))
@@ -164,7 +164,7 @@ class Snapshots:
             self._saved = self._manifest(progress, self._saved.weights_sha256, is_timed and self._saved.is_timed)
             self._checkpoints.amend(self._saved)
         else:
-            arrays = weights.to_arrays(weights.named_tensors(self._step.model))
+            arrays = weights.to_arrays(self._step.saved_weights())
             if bad := weights.non_finite(arrays | state):
                 raise Diverged(
                     f"Diverged by step {progress.step}: {some(bad, 3)} are not finite, and were not saved. "
@@ -199,7 +199,7 @@ class Snapshots:
 
         best = None
         if progress.best_step is not None:
-            score = {step.task.score: progress.best_score}
+            score = {step.task.config.eval.score or step.task.score: progress.best_score}
             best = Best(step=progress.best_step, checkpoint=relative(progress.best_step), **score)
         summary = Summary(
             status=status,

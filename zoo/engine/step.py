@@ -22,13 +22,13 @@ from zoo.engine import tuning
 from zoo.engine.divergence import ExplosionLimit, SkipCause, StepResult
 from zoo.engine.microbatch import MEMORY_REMEDIES, CarriedState, MicroBatches
 from zoo.engine.optimizer import Optimizer
-from zoo.engine.passes import UpdatePass, checked_updates
+from zoo.engine.passes import UpdatePass, checked_updates, model_to_train
 from zoo.engine.precision import LossScale, Precision
 from zoo.errors import ConfigError, SetupError
-from zoo.runs.weights import running_statistics, to_arrays
+from zoo.runs.ema import MovingAverage
+from zoo.runs.weights import named_tensors, running_statistics, to_arrays
 from zoo.runtime import compat
 from zoo.runtime.statistics import Statistics, without_frozen
-from zoo.runtime.sync_batch_norm import replace_sync_batch_norm
 from zoo.task import AnyTask
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ def seed_paddle(stream: Stream, seed: int, step: int = 0, rank: int = 0, positio
 
 def build_model(task: AnyTask) -> nn.Layer:
     seed_paddle(Stream.INIT, task.config.seed)
-    return replace_sync_batch_norm(task.architecture.build_model())
+    return model_to_train(task)
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,7 @@ class Step:
         self.optimizers = {one.update.name: self._build_optimizer(one) for one in self._passes}
         self.loss_scale = LossScale(train.loss_scale, train.loss_scale_interval) if precision.name == "fp16" else None
         self.limit = ExplosionLimit(train.explosion_factor)
+        self.ema = MovingAverage(model, train.ema, tuning.is_wanted(task)) if train.ema else None
         self.rank_state = task.architecture.training_state()
         self._carried = CarriedState()  # of the whole batch, on every rank
         self._statistics = Statistics(without_frozen(running_statistics(model), model))
@@ -107,7 +108,8 @@ class Step:
     def _build_optimizer(self, update_pass: UpdatePass) -> Optimizer:
         config = update_pass.update.optimizer or self.task.config.optimizer
         is_tuned = tuning.is_wanted(self.task)
-        return Optimizer(self.model, config, is_tuned, is_tuned and tuning.on_gpu(), update_pass.parameters)
+        is_fused = is_tuned and tuning.on_gpu()
+        return Optimizer(self.model, config, is_tuned, is_fused, update_pass.parameters, update_pass.update.layers)
 
     def _build_exchanges(self) -> dict[str, Exchange]:
         """One for each update, or none on one process."""
@@ -138,7 +140,13 @@ class Step:
             parts["optimizer" if name == "main" else f"optimizer.{name}"] = optimizer
         if self.loss_scale is not None:
             parts["loss_scale"] = self.loss_scale
+        if self.ema is not None:
+            parts["ema"] = self.ema
         return parts
+
+    def saved_weights(self) -> dict[str, Tensor]:
+        """The model's tensors, or with `train.ema` their averages."""
+        return named_tensors(self.model) | (self.ema.averages() if self.ema else {})
 
     @property
     def can_save_alone(self) -> bool:
@@ -169,6 +177,8 @@ class Step:
         self.model.train()
         rates = lr if isinstance(lr, Mapping) else dict.fromkeys(self.optimizers, lr)
         result = self._run_updates(_StepData(batch, index, share, self.carry), rates)
+        if self.ema is not None and self.is_half_done and not result.skipped:
+            self.ema.update()
         self.is_half_done = False
         if self.loss_scale is not None and result.skipped == "overflow":
             self.loss_scale.overflowed()

@@ -26,6 +26,12 @@ def descend(parameter: Tensor, lr: float) -> None:
     mix(-lr, view(gradient_of(parameter)), 1, view(parameter))
 
 
+def move_towards(average: Tensor, target: Tensor, share: float) -> None:
+    """By a share of the difference. In float32, a decay and one minus it would not add up to 1."""
+    for values, wanted in _parts(average, target):
+        mix(share, wanted - values, 1, values)
+
+
 def descend_with_momentum(parameter: Tensor, velocity: Tensor, lr: float, momentum: float, decay: float) -> None:
     for weights, gradient, speed in _parts(parameter, gradient_of(parameter), velocity):
         mix(1, gradient, momentum, speed)

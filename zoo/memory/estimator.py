@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from paddle import nn
@@ -47,6 +47,11 @@ class Footprint:
         return sum(self.parts.values())
 
     @property
+    def state(self) -> dict[str, int]:
+        """What training keeps from step to step, besides the weights."""
+        return {name: self.parts[name] for name in ("optimizer_state", "averaged_weights") if name in self.parts}
+
+    @property
     def peak_bytes(self) -> int:
         return self.tensor_bytes + sum(self.allowances.values())
 
@@ -58,6 +63,10 @@ def _num_slots(config: OptimizerConfig) -> int:
         slot.shape == layer.weight.shape
         for slot in Optimizer(layer, config.model_copy(update={"groups": ()})).state().values()
     )
+
+
+def _state(optimizer_bytes: int, averaged_bytes: int) -> dict[str, int]:
+    return {"optimizer_state": optimizer_bytes} | ({"averaged_weights": averaged_bytes} if averaged_bytes else {})
 
 
 def _largest_joined(graph: Trace) -> int:
@@ -100,12 +109,14 @@ class Estimator:
         optimizers = [update.optimizer or setup.optimizer for update in self.updates]
         if graphs := self.graphs(size, True, setup):
             pairs = list(zip(graphs, optimizers, strict=True))
-            state = sum(_num_slots(one) * sum(value.num_bytes for value in graph.trainable) for graph, one in pairs)
+            slots = sum(_num_slots(one) * sum(value.num_bytes for value in graph.trainable) for graph, one in pairs)
+            state = _state(slots, sum(value.num_bytes for value in graphs[0].averaged))
             footprints = [self._traced_update(graph, one, setup, state, accumulating) for graph, one in pairs]
             sizes = [[math.prod(value.shape) for value in graph.trainable] for graph in graphs]
         else:
             lines = [self._line(update, setup) for update in self.updates]
-            state = sum(_num_slots(one) * line.trainable_bytes for line, one in zip(lines, optimizers, strict=True))
+            slots = sum(_num_slots(one) * line.trainable_bytes for line, one in zip(lines, optimizers, strict=True))
+            state = _state(slots, lines[0].averaged_bytes)
             footprints = [self._extrapolated(line, size, setup, state) for line in lines]
             sizes = [[line.trainable_bytes // 4] for line in lines]  # as one tensor, which is the worst case
         costliest = max(footprints, key=lambda footprint: footprint.peak_bytes)
@@ -115,7 +126,7 @@ class Estimator:
         return replace(costliest, parts=costliest.parts | {"gradient_exchange": exchange})
 
     def _traced_update(
-        self, graph: Trace, optimizer: OptimizerConfig, setup: Setup, optimizer_bytes: int, accumulating: bool
+        self, graph: Trace, optimizer: OptimizerConfig, setup: Setup, state: Mapping[str, int], accumulating: bool
     ) -> Footprint:
         graph = rewrites.with_reserves(graph)
         if setup.precision.is_half:
@@ -123,7 +134,7 @@ class Estimator:
         if setup.recompute:
             graph = rewrites.with_recompute(graph)
         sizes = [value.num_bytes for value in graph.trainable]
-        footprint = self._simulated(graph, setup, optimizer_bytes, accumulating)
+        footprint = self._simulated(graph, setup, state, accumulating)
         # Unless the optimiser's kernel applies it, weight decay copies one parameter at a time, beside all gradients.
         decays = optimizer.weight_decay or any(group.weight_decay for group in optimizer.groups)
         copy = max(sizes) if decays and optimizer.name not in ("momentum", "adamw") else 0
@@ -135,14 +146,15 @@ class Estimator:
         largest = {part: max(value, footprint.parts[part]) for part, value in footprint.largest.items()}
         return self._with_allowances(replace(footprint, largest=largest), graph, setup)
 
-    def evaluation(self, size: int, setup: Setup, optimizer_bytes: int = 0) -> Footprint:
-        """During training, the optimiser's state stays in memory beside it."""
+    def evaluation(self, size: int, setup: Setup, state: Mapping[str, int] | None = None) -> Footprint:
+        """During training, the `state` of its footprint stays in memory beside it."""
+        state = state or _state(0, 0)
         if graphs := self.graphs(size, False, setup):
             (graph,) = graphs
             if (precision := self._evaluation_precision(setup)).is_half:
                 graph = casts.with_half_precision(graph, precision)
-            return self._with_allowances(self._simulated(graph, setup, optimizer_bytes), graph, setup)
-        return self._extrapolated(self._line(None, setup), size, setup, optimizer_bytes)
+            return self._with_allowances(self._simulated(graph, setup, state), graph, setup)
+        return self._extrapolated(self._line(None, setup), size, setup, state)
 
     def _evaluation_precision(self, setup: Setup) -> Precision:
         """Both half types take the same room."""
@@ -151,10 +163,10 @@ class Estimator:
         return Precision("fp16", level=config.train.amp_level) if is_half else Precision()
 
     @staticmethod
-    def _simulated(graph: Trace, setup: Setup, optimizer_bytes: int, accumulating: bool = False) -> Footprint:
+    def _simulated(graph: Trace, setup: Setup, state: Mapping[str, int], accumulating: bool = False) -> Footprint:
         on_plug_in = setup.on_gpu and accelerator.is_plug_in()
         timeline = simulate(graph, on_cpu=not setup.on_gpu, on_plug_in=on_plug_in, accumulating=accumulating)
-        fixed = {"weights": sum(value.num_bytes for value in graph.weights), "optimizer_state": optimizer_bytes}
+        fixed = {"weights": sum(value.num_bytes for value in graph.weights), **state}
         return Footprint(fixed | timeline.peak(), {}, fixed | timeline.largest(), timeline.kept_by_layer)
 
     def _with_allowances(self, footprint: Footprint, graph: Trace | None, setup: Setup) -> Footprint:
@@ -170,10 +182,10 @@ class Estimator:
             self._lines[key] = probe.fit_line(self._task, update, precision)
         return self._lines[key]
 
-    def _extrapolated(self, line: probe.Line, size: int, setup: Setup, optimizer_bytes: int) -> Footprint:
+    def _extrapolated(self, line: probe.Line, size: int, setup: Setup, state: Mapping[str, int]) -> Footprint:
         parts = {
             "weights": line.weight_bytes,
-            "optimizer_state": optimizer_bytes,
+            **state,
             "gradients": line.trainable_bytes,
             "activations": int(line.bytes_per_unit * size),
             "temporaries": line.other_bytes,

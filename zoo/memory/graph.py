@@ -39,6 +39,7 @@ class Trace:
     gradient_of: Mapping[Value, Value] = field(default_factory=dict)  # for the trainable ones that get one
     blocks: tuple[range, ...] = ()  # the operators of each call of a block that could be recomputed
     half_weights: tuple[Value, ...] = ()  # those that AMP at level O2 copies
+    averaged: tuple[Value, ...] = ()  # those that `train.ema` keeps a second copy of
 
     @cached_property
     def gradients(self) -> frozenset[Value]:

@@ -34,7 +34,7 @@ class Planner:
         self._setup = Setup(self._config.optimizer, on_gpu, precision, self._config.train.recompute, num_ranks)
         self._budget = find_budget(self._config, on_gpu)
         self._estimator = Estimator(task)
-        self._optimizer_bytes = 0
+        self._state: dict[str, int] = {}
         self._batch_size = 0  # of training, if that is planned
         self._heaviest_bytes = 0
         self._is_roomy = True
@@ -68,7 +68,7 @@ class Planner:
         if size < wanted:
             size = -(-batch // count)  # the same number of parts, evened out
         chosen = footprint(size)
-        self._optimizer_bytes = chosen.parts["optimizer_state"]
+        self._state = chosen.state
         self._say(f"Memory: about {format_bytes(self._needed_bytes(chosen, size, training=True))} of {budget}.")
         if self._estimator.untraceable:
             self._say(
@@ -94,7 +94,7 @@ class Planner:
             size = min(size, config.train.micro_batch_size)
 
         def footprint(size: int) -> Footprint:
-            return self._estimator.evaluation(size, self._setup, self._optimizer_bytes)
+            return self._estimator.evaluation(size, self._setup, self._state)
 
         size = self._fit(footprint, size, training=False)
         self._spare_the_heap(footprint(size), size, training=False)

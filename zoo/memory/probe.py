@@ -19,6 +19,7 @@ from zoo.engine.precision import Precision
 from zoo.engine.step import Step, build_model
 from zoo.errors import SetupError
 from zoo.runs import weights
+from zoo.runs.ema import averaged_tensors
 from zoo.runtime import accelerator, compat
 from zoo.runtime.upload import to_tensor
 from zoo.task import AnyTask, Inputs
@@ -86,6 +87,7 @@ def measure_training(task: AnyTask, batch_size: int, micro_batch_size: int, prec
 class Line:
     weight_bytes: int
     trainable_bytes: int
+    averaged_bytes: int
     bytes_per_unit: float
     other_bytes: int
 
@@ -112,6 +114,7 @@ def fit_line(task: AnyTask, update: Update | None, precision: Precision) -> Line
     return Line(
         weight_bytes=_num_bytes(weights.named_tensors(model)),
         trainable_bytes=_num_bytes(update_pass.parameters) if update_pass else 0,
+        averaged_bytes=_num_bytes(averaged_tensors(model)) if task.config.train.ema else 0,
         bytes_per_unit=slope,
         other_bytes=max(int(large - slope * large_size), 0),
     )

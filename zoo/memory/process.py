@@ -65,7 +65,7 @@ class ProcessEstimator:
 
     def growth(self, footprint: Footprint, size: int, training: bool, batch_size: int) -> Growth:
         """`footprint` is that of a micro-batch of `size`, out of a batch of `batch_size`."""
-        lasting = footprint.parts["weights"] + footprint.parts["optimizer_state"]
+        lasting = footprint.parts["weights"] + sum(footprint.state.values())
         return Growth(
             tensors=footprint.tensor_bytes,
             transient=footprint.tensor_bytes - lasting,

@@ -93,7 +93,7 @@ class Report:
         eval_size = config.eval.batch_size or self._size
         if config.train.micro_batch_size != "auto":
             eval_size = min(eval_size, config.train.micro_batch_size)
-        evaluation = self._estimator.evaluation(eval_size, self._setup, footprint.parts["optimizer_state"])
+        evaluation = self._estimator.evaluation(eval_size, self._setup, footprint.state)
         growth = max(
             process.growth(footprint, self._size, True, config.train.batch_size),
             process.growth(evaluation, eval_size, False, eval_size),
@@ -118,7 +118,7 @@ class Report:
         graphs = self._estimator.graphs(self._size, True, self._setup)
         if not graphs:
             return []
-        copies = 2 + footprint.parts["optimizer_state"] / sum(x.num_bytes for graph in graphs for x in graph.trainable)
+        copies = 2 + sum(footprint.state.values()) / sum(x.num_bytes for graph in graphs for x in graph.trainable)
         block_of: dict[str, str] = {}
         parameters: Counter[str] = Counter()
         activations: Counter[str] = Counter()

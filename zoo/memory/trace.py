@@ -15,14 +15,14 @@ from paddle import nn
 from readers.dataset import Batch
 from readers.errors import InputError
 from zoo.architecture import Update
-from zoo.engine.passes import UpdatePass
+from zoo.engine.passes import UpdatePass, model_to_train
 from zoo.engine.precision import Precision, half_weights
 from zoo.kernels.switch import for_card, for_half
 from zoo.memory import programs
 from zoo.memory.graph import HOLD, Operator, Trace, Value
+from zoo.runs.ema import averaged_tensors
 from zoo.runtime import compat
 from zoo.runtime.patching import wrapped
-from zoo.runtime.sync_batch_norm import replace_sync_batch_norm
 from zoo.runtime.upload import tensor_dtype
 from zoo.task import AnyTask, Inputs
 
@@ -130,12 +130,13 @@ def trace(
 def _trace(task: AnyTask, batch: Batch, update: Update | None, precision: Precision, reader: Any) -> Trace:
     training = update is not None
     paddle.zeros([])  # so that there is an operator to mark positions by
-    model = replace_sync_batch_norm(task.architecture.build_model())
+    model = model_to_train(task)
     if training:
         model.train()
     else:
         model.eval()
     recorder = _Recorder(reader, model, task.architecture.recompute_blocks(model))
+    averaged = recorder.values(list(averaged_tensors(model).values())) if task.config.train.ema else ()
     fed: list[Any] = []
     numbers = itertools.count()
 
@@ -166,4 +167,6 @@ def _trace(task: AnyTask, batch: Batch, update: Update | None, precision: Precis
     pairs = (recorder.values(pair) for pair in zip(trainable, gradients, strict=False))
     gradient_of = {pair[0]: pair[1] for pair in pairs if len(pair) == 2}
     halved = dict.fromkeys(recorder.values([getattr(layer, name) for layer, name in half_weights(model)]))
-    return Trace(tuple(operators), weights, recorder.values(trainable), gradient_of, tuple(blocks), tuple(halved))
+    return Trace(
+        tuple(operators), weights, recorder.values(trainable), gradient_of, tuple(blocks), tuple(halved), averaged
+    )

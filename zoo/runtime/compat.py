@@ -387,6 +387,10 @@ def frozen_statistics(layer: nn.Layer) -> list[Tensor]:
     return [layer._mean, layer._variance] if getattr(layer, "_use_global_stats", None) else []
 
 
+def freeze_statistics(layer: nn.Layer) -> None:
+    vars(layer)["_use_global_stats"] = True
+
+
 def missing_library(error: BaseException) -> str | None:
     """The file's name, if the error says that Paddle could not load a shared library."""
     found = re.search(r"third-party dynamic library \((\S+)\) that Paddle depends on", str(error))

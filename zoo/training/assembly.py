@@ -1,5 +1,6 @@
 """Building a rank's trainer: its memory plan, its model, and the state that it starts from."""
 
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -25,12 +26,16 @@ from zoo.families import task_type
 from zoo.memory.plan import Planner
 from zoo.reporting.reporter import Reporter
 from zoo.runs.checkpoint import Checkpoint, Checkpoints
+from zoo.runs.ema import MovingAverage
 from zoo.runs.pretrained import load_pretrained
 from zoo.runs.resume import list_samples
 from zoo.runs.skips import SkipPolicy
 from zoo.runs.storage import write_atomically, writing
+from zoo.runs.weights import count_parameters
+from zoo.runtime import compat
 from zoo.runtime.console import Console
 from zoo.runtime.devices import Device, environment
+from zoo.runtime.freezing import batch_norms
 from zoo.task import AnyTask
 
 
@@ -66,6 +71,7 @@ def assemble(
     model = build_model(task)
     if ranks.is_first and found is None:
         _give_starting_weights(task, model, console)
+    _report_frozen(config, model, console)
     step = Step(task, model, MicroBatches(task, size, alert), precision, ranks)
     snapshots = Snapshots(folder, step, data, environment(device))
     if found is not None:
@@ -77,10 +83,35 @@ def assemble(
     predictor = None if eval_size is None else Predictor(task, model, MicroBatches(task, eval_size, alert), ranks)
     if predictor is not None and predictor.precision.note:
         console.say(predictor.precision.note)
-    trainer = Trainer(step, predictor, data, policy, snapshots, Reporter(step, folder, alert), console)
+    reporter = Reporter(step, folder, alert)
+    if predictor is not None and step.ema is not None:
+        _evaluate_the_average(step.ema, predictor, reporter)
+    trainer = Trainer(step, predictor, data, policy, snapshots, reporter, console)
     if ranks.broadcast(found is not None):
         snapshots.save(trainer.progress(), found is not None and found.manifest.is_timed)
     return trainer
+
+
+def _evaluate_the_average(ema: MovingAverage, predictor: Predictor, reporter: Reporter) -> None:
+    """These are the two calls in which the trainer runs the model outside a step."""
+    vars(predictor)["score"] = ema.applied()(predictor.score)
+    vars(reporter)["evaluated"] = ema.applied()(reporter.evaluated)
+
+
+def _report_frozen(config: Experiment, model: nn.Layer, console: Console) -> None:
+    total = count_parameters(model)
+    num_frozen = total - sum(math.prod(one.shape) for one in model.parameters() if not one.stop_gradient)
+    norms = batch_norms(model).values()
+    num_norms = sum(bool(compat.frozen_statistics(layer)) for layer in norms)
+    parts = []
+    if num_frozen > 0:
+        parts.append(f"{num_frozen:,} of {total:,} parameters")
+    if num_norms:
+        parts.append(f"the statistics of {num_norms} of {len(norms)} BatchNorm layers")
+    if parts:
+        console.say(f"Frozen: {', and '.join(parts)}.")
+    if (config.train.freeze or config.train.freeze_statistics) and not config.model.pretrained:
+        console.say("Warning: what is frozen keeps its initial values, since model.pretrained is not set.")
 
 
 def _prepare_folder(

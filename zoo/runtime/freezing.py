@@ -1,0 +1,112 @@
+"""Freezing a model's parameters, and its BatchNorm layers' statistics, by patterns for their paths."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import paddle
+from paddle import Tensor, nn
+
+from zoo.errors import ConfigError
+from zoo.runtime import compat
+from zoo.runtime.patterns import matching
+
+_RECURRENT = (nn.LSTM, nn.GRU, nn.SimpleRNN)
+_INSTANCE_NORMS = (nn.InstanceNorm1D, nn.InstanceNorm2D, nn.InstanceNorm3D)
+
+
+def batch_norms(model: nn.Layer) -> dict[str, nn.Layer]:
+    """By the path of their running mean. Paddle's kinds of BatchNorm have no common base."""
+    return {
+        f"{path}._mean".removeprefix("."): layer
+        for path, layer in model.named_sublayers(include_self=True)
+        if {"_mean", "_variance"} <= dict(layer.named_parameters(include_sublayers=False)).keys()
+    }
+
+
+def freeze(model: nn.Layer, patterns: Sequence[str], statistics_patterns: Sequence[str]) -> None:
+    """A frozen parameter asks for no gradient, so Paddle records nothing before the first one that learns."""
+    if not (patterns or statistics_patterns):
+        return
+    parameters = dict(model.named_parameters())
+    norms = batch_norms(model)
+    frozen = matching(patterns, parameters, "train.freeze")
+    chosen = matching(statistics_patterns, norms, "train.freeze_statistics", "BatchNorm layer's statistics")
+    for path in frozen:
+        parameters[path].stop_gradient = True
+    if frozen and all(parameter.stop_gradient for parameter in parameters.values()):
+        raise ConfigError("train.freeze leaves no parameter to train; narrow its patterns, so that the head learns.")
+    for path, layer in norms.items():
+        prefix = path.removesuffix("_mean")
+        if path in chosen or path in frozen or {f"{prefix}weight", f"{prefix}bias"} <= frozen:
+            compat.freeze_statistics(layer)
+            _around_calls(layer, _leave_training_mode)
+    for layer in model.sublayers(include_self=True):
+        if isinstance(layer, _RECURRENT) and layer.could_use_cudnn:
+            _complete_recurrent_gradients(layer)
+        elif isinstance(layer, _INSTANCE_NORMS) and layer.scale is not None:
+            _complete_norm_gradients(layer, ("scale", "bias"), with_input=True)
+    for layer in norms.values():
+        if layer.weight is not None and layer.bias is not None:
+            _complete_norm_gradients(layer, ("weight", "bias"), with_input=False)
+
+
+def _around_calls(layer: nn.Layer, before: Callable[..., Any], after: Callable[..., Any] | None = None) -> None:
+    layer.register_forward_pre_hook(paddle.jit.not_to_static(before))
+    if after is not None:
+        layer.register_forward_post_hook(paddle.jit.not_to_static(after))
+
+
+def _leave_training_mode(layer: nn.Layer, _: Any) -> None:
+    """Before every call, since `model.train()` reaches all layers. `eval()` would also switch Paddle's tracer."""
+    layer.training = False
+
+
+def _wanting_gradients(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """For a kernel that computes the gradients of all of these or of none: a frozen one gets a stand-in."""
+    learning = next((tensor for tensor in tensors if not tensor.stop_gradient), None)
+    if learning is None:
+        return list(tensors)
+    return [_stand_in(tensor, learning) if tensor.stop_gradient else tensor for tensor in tensors]
+
+
+def _stand_in(tensor: Tensor, learning: Tensor) -> Tensor:
+    if not paddle.in_dynamic_mode():  # a graph has only the gradients that lead to something that learns
+        return paddle.add(tensor, paddle.sum(paddle.scale(learning, 0.0), dtype=tensor.dtype))
+    tensor = tensor.detach()
+    tensor.stop_gradient = False
+    return tensor
+
+
+def _complete_norm_gradients(layer: nn.Layer, names: Sequence[str], with_input: bool) -> None:
+    """BatchNorm fails if only one parameter learns. InstanceNorm gives it no gradient, and needs the input's."""
+    parameters = [getattr(layer, name) for name in names]
+    num_learning = sum(not parameter.stop_gradient for parameter in parameters)
+    if num_learning == 0 or (num_learning == len(names) and not with_input):
+        return
+
+    def before(layer: nn.Layer, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        tensors = _wanting_gradients([*parameters, *inputs] if with_input else parameters)
+        vars(layer).update(zip(names, tensors, strict=False))
+        return tuple(tensors[len(names) :]) if with_input else inputs
+
+    def after(layer: nn.Layer, *_: Any) -> None:
+        for name in names:
+            vars(layer).pop(name)
+
+    _around_calls(layer, before, after)
+
+
+def _complete_recurrent_gradients(layer: nn.Layer) -> None:
+    """The kernel's backward pass writes a gradient for every weight."""
+    weights = compat.lstm_weights(layer)
+    if not any(weight.stop_gradient for weight in weights):
+        return
+
+    def before(layer: nn.Layer, inputs: Any) -> None:
+        given = [one for one in paddle.utils.flatten(inputs) if hasattr(one, "stop_gradient") and not one.stop_gradient]
+        compat.set_lstm_weights(layer, _wanting_gradients([*weights, *given])[: len(weights)])
+
+    def after(layer: nn.Layer, *_: Any) -> None:
+        compat.set_lstm_weights(layer, weights)
+
+    _around_calls(layer, before, after)
