@@ -13,6 +13,7 @@ __all__ = [
     "average",
     "benchmark",
     "check",
+    "compare",
     "compare_benchmarks",
     "estimate",
     "export",
@@ -21,6 +22,7 @@ __all__ = [
     "report",
     "sample",
     "score",
+    "sweep",
     "train",
 ]
 
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
         average,
         benchmark,
         check,
+        compare,
         compare_benchmarks,
         estimate,
         export,
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
         report,
         sample,
         score,
+        sweep,
         train,
     )
 

@@ -21,6 +21,9 @@ GREY = (160, 166, 176)
 BLUE = (31, 111, 214)
 LABEL_SIZE = 12
 _MAX_SIDE = 4096
+_THUMBNAIL_SIDE = 224
+_MAX_LISTED_VALUES = 16
+_MAX_NOTE = 300
 _MAX_DENSE_CELLS = 1 << 16
 
 
@@ -83,6 +86,36 @@ def encode_photo(pixels: np.ndarray) -> str:
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "JPEG", quality=82)
     return base64.b64encode(buffer.getvalue()).decode()
+
+
+def exhibit_values(sample: Sample) -> Exhibit:
+    """For a sample whose meaning is not known."""
+    pictures = {}
+    notes = {}
+    for name, value in sample.items():
+        is_image = isinstance(value, np.ndarray) and value.dtype == np.uint8 and value.shape[2:] in ((1,), (3,))
+        if is_image and value.size:
+            pictures[name] = _thumbnail(value)
+        else:
+            notes[name] = _in_words(value)[:_MAX_NOTE]
+    return Exhibit(pictures=pictures, notes=notes)
+
+
+def _thumbnail(pixels: np.ndarray) -> Picture:
+    from PIL import Image
+
+    height, width = (max(1, round(side * _THUMBNAIL_SIDE / max(pixels.shape[:2]))) for side in pixels.shape[:2])
+    image = Image.fromarray(np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3))))
+    return Picture(width=width, height=height, photo=encode_photo(np.asarray(image.resize((width, height)))))
+
+
+def _in_words(value: Any) -> str:
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in "biuf":
+        return str(value)
+    if 0 < value.size <= _MAX_LISTED_VALUES:
+        return ", ".join(f"{x:.4g}" if isinstance(x, float) else str(x) for x in value.ravel().tolist())
+    extent = f", from {value.min():.4g} to {value.max():.4g}" if value.size else ""
+    return f"{value.dtype} {list(value.shape)}{extent}"
 
 
 class Confusion:

@@ -6,7 +6,7 @@ from typing import Any, Generic
 
 from readers.dataset import Batch, Dataset, DescriptionT, Sample
 from zoo.errors import ConfigError
-from zoo.exhibits import Case, Exhibit
+from zoo.exhibits import Case, Exhibit, exhibit_values
 from zoo.experiment import ExperimentT
 
 _MAX_NOTE = 1000
@@ -52,8 +52,12 @@ class Presenter(Generic[ExperimentT, DescriptionT]):
         return Exhibit(notes={"Prediction": self.headline(report)[:_MAX_NOTE]})
 
     def exhibit_sample(self, sample: Sample) -> Exhibit | None:
-        """One training sample as the model gets it, with its labels, for report.html. None if it cannot be shown."""
-        return None
+        """One row of a training batch, with its labels, for report.html. None leaves it out.
+
+        It is a copy of what the model gets: augmented, and padded as in its batch. This one shows arrays of bytes that
+        have an image's shape as pictures, and all else in words.
+        """
+        return exhibit_values(sample)
 
     def write_reports(self, reports: Sequence[Mapping[str, Any]], folder: Path) -> None:
         """For `predict --out`: write all reports, those with an `error` too, in the field's own format."""

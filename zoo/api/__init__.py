@@ -4,6 +4,7 @@ from readers.errors import InputError
 from zoo.api.benchmarks import benchmark, compare_benchmarks
 from zoo.api.calls import average, check, estimate, export, load, prepare, report, sample, score, train
 from zoo.api.run import Run
+from zoo.api.sweeps import compare, sweep
 from zoo.errors import Diverged, RankLost
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "average",
     "benchmark",
     "check",
+    "compare",
     "compare_benchmarks",
     "estimate",
     "export",
@@ -22,5 +24,6 @@ __all__ = [
     "report",
     "sample",
     "score",
+    "sweep",
     "train",
 ]

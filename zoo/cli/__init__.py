@@ -10,6 +10,8 @@ from zoo.cli.invocation import invoke
 
 COMMANDS = (
     "train",
+    "sweep",
+    "compare",
     "check",
     "estimate",
     "benchmark",

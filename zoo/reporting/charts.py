@@ -12,10 +12,15 @@ from zoo.drawing.colors import ORANGE
 from zoo.exhibits import BLUE, Color
 from zoo.reporting.markup import render
 from zoo.runs.history import Record
+from zoo.task import LOSS
 
 Points = Sequence[tuple[float, float]]
 
-_COLORS = (BLUE, ORANGE, (27, 153, 109), (196, 62, 120), (124, 92, 204), (122, 128, 138))
+COLORS = (
+    *(BLUE, ORANGE, (27, 153, 109), (196, 62, 120), (124, 92, 204), (122, 128, 138)),
+    *((23, 178, 200), (140, 86, 52), (178, 176, 24), (214, 39, 40), (24, 44, 96), (240, 140, 200)),
+)
+_MAX_LINES = 6  # in a chart of one run
 _ACROSS = (50, 344)  # where the lines lie in chart.html's view box
 _UP = (176, 8)
 _MAX_POINTS = 300
@@ -25,24 +30,36 @@ _MAX_LOGGED_CHARTS = 24
 _LOG_FROM = 100  # the ratio of the largest value to the smallest
 
 
+@dataclass(frozen=True)
+class Curve:
+    name: str
+    color: Color
+    points: np.ndarray  # [N, 2]: the step and a finite value
+    bounds: np.ndarray | None = None  # [N, 2]: the least and the most of the values that each is the mean of
+    is_dashed: bool = False
+
+
 @dataclass
 class _Line:
-    color: Color
+    curve: Curve
     places: list[list[float]]
     band: list[list[float]]
     marked: list[list[float]]  # the step and the value at each place, if they are few
 
 
-def _line(points: np.ndarray, across: Axis, up: Axis, color: Color) -> _Line:
+def _line(curve: Curve, across: Axis, up: Axis) -> _Line:
     """A long one is averaged in stretches, over a band from their least to their most, so that no spike is lost."""
+    points = curve.points
     places = np.column_stack([across.place(points[:, 0]), up.place(points[:, 1])])
-    if len(points) <= _MAX_POINTS:
-        return _Line(color, places.tolist(), [], points.tolist() if len(points) <= _MAX_MARKED else [])
-    starts = np.linspace(0, len(points), _MAX_POINTS, endpoint=False).astype(int)
+    marked = points.tolist() if len(points) <= _MAX_MARKED else []
+    if len(points) <= _MAX_POINTS and curve.bounds is None:
+        return _Line(curve, places.tolist(), [], marked)
+    edges = places[:, 1:] if curve.bounds is None else up.place(curve.bounds)
+    starts = np.linspace(0, len(points), min(len(points), _MAX_POINTS), endpoint=False).astype(int)
     means = np.add.reduceat(places, starts) / np.diff(starts, append=len(points))[:, None]
-    least = np.column_stack([means[:, 0], np.minimum.reduceat(places[:, 1], starts)])
-    most = np.column_stack([means[:, 0], np.maximum.reduceat(places[:, 1], starts)])
-    return _Line(color, means.tolist(), [*least.tolist(), *most[::-1].tolist()], [])
+    least = np.column_stack([means[:, 0], np.minimum.reduceat(edges.min(axis=1), starts)])
+    most = np.column_stack([means[:, 0], np.maximum.reduceat(edges.max(axis=1), starts)])
+    return _Line(curve, means.tolist(), [*least.tolist(), *most[::-1].tolist()], marked)
 
 
 def _vertical(values: np.ndarray, from_zero: bool) -> Axis:
@@ -72,16 +89,24 @@ def _ticks(axis: Axis, least_step: float = 0.0) -> list[tuple[float, str]]:
     return list(zip(axis.place(values).round(1).tolist(), map(_tick, values), strict=True))
 
 
+def finite(points: Points) -> np.ndarray:
+    array = np.array(points, np.float64).reshape(-1, 2)
+    return array[np.isfinite(array[:, 1])]
+
+
 def chart(title: str, lines: Mapping[str, Points], from_zero: bool = False) -> Markup:
     """Empty if there is nothing to draw."""
-    arrays = {name: np.array(points, np.float64).reshape(-1, 2) for name, points in lines.items()}
-    finite = {name: points[np.isfinite(points[:, 1])] for name, points in arrays.items()}
-    colors = dict(zip((name for name, points in finite.items() if len(points)), _COLORS, strict=False))
-    if not colors:
+    drawn = [(name, array) for name, points in lines.items() if len(array := finite(points))]
+    curves = [Curve(name, color, points) for (name, points), color in zip(drawn, COLORS, strict=False)]
+    return overlay(title, curves[:_MAX_LINES], from_zero, has_legend=len(lines) > 1)
+
+
+def overlay(title: str, curves: Sequence[Curve], from_zero: bool = False, has_legend: bool = False) -> Markup:
+    if not curves:
         return Markup()
-    everything = np.concatenate([finite[name] for name in colors])
-    across = Axis(0, max(everything[:, 0].max(), 1), *_ACROSS)
-    up = _vertical(everything[:, 1], from_zero)
+    values = [curve.points[:, 1] if curve.bounds is None else curve.bounds.ravel() for curve in curves]
+    across = Axis(0, max(1, *(curve.points[:, 0].max() for curve in curves)), *_ACROSS)
+    up = _vertical(np.concatenate(values), from_zero)
     return render(
         "chart.html",
         title=title,
@@ -89,8 +114,8 @@ def chart(title: str, lines: Mapping[str, Points], from_zero: bool = False) -> M
         up=up,
         rules=_ticks(up),
         steps=_ticks(across, least_step=1),
-        lines=[_line(finite[name], across, up, color) for name, color in colors.items()],
-        keys=colors.items() if len(lines) > 1 else None,
+        lines=[_line(curve, across, up) for curve in curves],
+        keys=[(curve.name, curve.color) for curve in curves] if has_legend else None,
     )
 
 
@@ -108,7 +133,7 @@ def _score_charts(records: Sequence[Record], preferred: Iterable[str]) -> Iterat
     """Scores share a chart if one is named after the other, as `baseline_rmse` is; or if all are fractions."""
     by_first: dict[str, list[str]] = {}
     for name in dict.fromkeys((*preferred, *records[-1])):
-        if name in records[-1] and name not in ("step", "epoch", "split"):
+        if name in records[-1] and name not in ("step", "epoch", "split", LOSS):
             first = next((first for first in by_first if name.endswith(f"_{first}")), name)
             by_first.setdefault(first, []).append(name)
     groups = list(by_first.values())
@@ -124,12 +149,15 @@ def _score_charts(records: Sequence[Record], preferred: Iterable[str]) -> Iterat
 def curves(history: Sequence[Record], preferred_scores: Iterable[str]) -> Markup:
     steps = [record for record in history if "split" not in record]
     scored = [record for record in history if "split" in record]
-    charts = [chart("Training loss", {"loss": points_of(steps, "loss")})]
+    losses = {"training": points_of(steps, "loss")}
+    if validation := points_of(scored, LOSS):
+        losses["validation"] = validation
+    charts = [chart("Loss" if validation else "Training loss", losses)]
     if scored:
         charts += _score_charts(scored, preferred_scores)
     terms = list(_under(steps, "loss").items())
     if terms:
-        for share in np.array_split(range(len(terms)), math.ceil(len(terms) / len(_COLORS))):
+        for share in np.array_split(range(len(terms)), math.ceil(len(terms) / _MAX_LINES)):
             charts.append(chart("Terms of the loss", dict(terms[at] for at in share)))
     for name, points in list(_under(steps, "log").items())[:_MAX_LOGGED_CHARTS]:
         charts.append(chart(f"Logged {name}", {name: points}))

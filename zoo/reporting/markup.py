@@ -1,12 +1,14 @@
 """Filling the templates. Every value is escaped, so a user's text stays text; only a template's output is markup."""
 
 import functools
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from zoo.drawing.colors import to_hex
 from zoo.drawing.text import shortened, visible
+from zoo.errors import ConfigError
 from zoo.memory.budget import format_bytes
 from zoo.runs.stages import command_line
 from zoo.runtime.console import duration
@@ -15,6 +17,12 @@ from zoo.runtime.console import duration
 def render(template: str, **values: object) -> Markup:
     """Empty, and so false, if the template has nothing to show."""
     return Markup(_environment().get_template(template).render(values).strip())
+
+
+def check_page_name(out: Path | None) -> None:
+    """A slip of the hand must not replace a file of another kind."""
+    if out is not None and (out.is_dir() or out.suffix.lower() not in (".html", ".htm")):
+        raise ConfigError(f"--out is {out}; give the name of an .html file.")
 
 
 def number(value: float) -> str:

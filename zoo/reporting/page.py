@@ -12,6 +12,7 @@ from zoo.drawing.text import shortened
 from zoo.exhibits import LABEL_SIZE
 from zoo.families import task_type
 from zoo.reporting import classes
+from zoo.reporting.batch import ShownBatch
 from zoo.reporting.charts import chart, curves, points_of
 from zoo.reporting.evaluation import Evaluation, Shown
 from zoo.reporting.markup import number, render
@@ -28,16 +29,18 @@ _MAX_FINDINGS = 100
 def write_page(subject: Subject, path: Path | None = None) -> Path:
     path = path or subject.folder / FILE_NAME
     kind = task_type(subject.config.task)
+    score = kind.chosen_score(subject.config).name
     summary = subject.summary
     evaluation = subject.evaluation or Evaluation(step=0)
     counts = summary.data.class_counts() if summary and not subject.overrides else {}
     by_class = classes.class_scores(evaluation.per_class, kind.higher_is_better, counts)
     sections = {
-        "Curves": curves(subject.history, [kind.score, *evaluation.per_class]),
+        "Curves": curves(subject.history, [score, kind.score, *evaluation.per_class]),
         "Scores": render("scores.html", subject=subject, by_class=by_class),
         "Confusion matrix": classes.confusion(evaluation.confusion),
         "Worst mistakes": _cards(evaluation.worst),
         "Sample predictions": _cards(evaluation.samples),
+        "A training batch": _batch(subject.batch),
         "Data": summary and _data(summary, subject.config.data.path),
         "Speed and memory": summary and _speed(subject, kind.unit),
         "Repeat this run": _repeat(subject),
@@ -47,7 +50,7 @@ def write_page(subject: Subject, path: Path | None = None) -> Path:
         subject=subject,
         about=_about(subject),
         causes=summary and _causes(summary),
-        score=kind.score,
+        score=score,
         unit=kind.unit,
         losses=points_of(subject.steps, "loss"),
         sections=sections,
@@ -86,6 +89,10 @@ def _cards(shown: Sequence[Shown]) -> Markup:
     if 0 < width <= 300:
         per_row = "four"
     return render("cards.html", shown=shown, per_row=per_row, label_size=LABEL_SIZE)
+
+
+def _batch(batch: ShownBatch | None) -> Markup:
+    return Markup() if batch is None else render("batch.html", batch=batch, cards=_cards(batch.samples))
 
 
 def _detail(value: object) -> str | None:

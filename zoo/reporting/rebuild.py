@@ -1,19 +1,18 @@
 """`zoo report`: a report from what is stored, or from a new evaluation."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
 from readers.errors import DataError, InputError
 from zoo.config import from_values
-from zoo.errors import CheckpointError, ConfigError
 from zoo.reporting.evaluation import Evaluation
 from zoo.reporting.gallery import Gallery
+from zoo.reporting.markup import check_page_name
 from zoo.reporting.page import write_page
-from zoo.reporting.subject import Subject, read_run
+from zoo.reporting.subject import Subject, read_run, stored_values
 from zoo.runs import checkpoint
 from zoo.runs.checkpoint import Checkpoint
 from zoo.runtime import devices
@@ -32,12 +31,11 @@ def rebuild(
     path: Path, evaluate: bool, split: str, overrides: dict[str, Any], out: Path | None, console: Console
 ) -> Path:
     """A checkpoint, another split and other settings have no stored evaluation, so they get a new one."""
-    if out is not None and (out.is_dir() or out.suffix.lower() not in (".html", ".htm")):
-        raise ConfigError(f"--out is {out}; give the name of an .html file.")
+    check_page_name(out)
     is_run = checkpoint.is_run(path)
     is_own = split == "val" and not overrides
     if is_run and is_own and not evaluate:
-        with _stored_values(path):
+        with stored_values(path):
             return write_page(read_run(path), out)
     found = checkpoint.find(path, "latest" if is_run else None, console.say)
     home = found.folder.resolve().parent.parent
@@ -45,31 +43,17 @@ def rebuild(
     evaluation = _evaluate(found, split, overrides, console)
     if is_run and is_own:
         evaluation.save(path)
-    with _stored_values(home):
+    with stored_values(home):
         subject = read_run(path, evaluation=evaluation) if is_run else of_checkpoint(found, home if has_run else None)
         if out is None and not is_own:
             out = subject.folder / "report-{}.html".format(re.sub(r"[^\w-]+", "_", split)[:60])
         return write_page(replace(subject, evaluation=evaluation, overrides=overrides), out)
 
 
-@contextmanager
-def _stored_values(run: Path) -> Iterator[None]:
-    """These files have no checksum, so an edit shows only when a value is used."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        raise CheckpointError(
-            f"{run}: summary.json or metrics.jsonl is not as `train` wrote it ({error!r}); "
-            "restore the file, or add --debug to see the place."
-        ) from error
-
-
 def after_averaging(run: Path, average: Path, say: Callable[[str], None]) -> None:
     """The average gets a page, and its run's page points to it."""
     try:
-        with _stored_values(run):
+        with stored_values(run):
             write_page(of_checkpoint(Checkpoint.open(average, files=()), run))
             write_page(read_run(run))
     except InputError as error:

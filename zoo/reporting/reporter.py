@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import psutil
 
-from readers.dataset import Dataset
+from readers.dataset import Batch, Dataset
 from readers.errors import InputError
 from zoo.distributed.collectives import all_gather_object
 from zoo.engine.evaluate import Watcher
 from zoo.engine.step import Step
+from zoo.reporting.batch import BATCH_FILE, show_batch
 from zoo.reporting.evaluation import Evaluation, read_evaluation
 from zoo.reporting.gallery import Gallery
 from zoo.reporting.page import write_page
@@ -26,6 +28,7 @@ from zoo.task import Metric
 if TYPE_CHECKING:
     from zoo.reporting.board import Board
 
+_EVALUATE = "`zoo report --evaluate` tries again"
 _REFRESH_S = 60.0
 _MAX_TIME_SHARE = 0.005  # that refreshing the page may take, which grows with the history
 
@@ -44,19 +47,20 @@ class Reporter:
         self._board: Board | None = None
         self._told: set[str] = set()
         self._due = 0.0
+        self._wants_batch = step.ranks.is_first
 
-    def _tell(self, part: str, error: Exception) -> None:
+    def _tell(self, part: str, error: Exception, remedy: str = _EVALUATE) -> None:
         if part not in self._told:
             self._told.add(part)
             cause = str(error).rstrip(".") if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            self._alert(f"The run is unharmed, but {part} failed ({cause}); `zoo report --evaluate` tries again.")
+            self._alert(f"The run is unharmed, but {part} failed ({cause}); {remedy}.")
 
     @contextmanager
-    def _guarded(self, part: str) -> Iterator[None]:
+    def _guarded(self, part: str, remedy: str = _EVALUATE) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            self._tell(part, error)
+            self._tell(part, error, remedy)
 
     @contextmanager
     def observing(self, progress: Callable[[], RunProgress], history: History | None) -> Iterator[None]:
@@ -93,6 +97,16 @@ class Reporter:
                     progress = self._progress()
                     subject = subject.running_at(progress.step, progress.seconds)
                 write_page(subject)
+
+    def training(self, index: int, batch: Batch | None, rows: np.ndarray, names: Callable[[], list[str]]) -> None:
+        """Before each step. `batch` is these `rows` of the whole batch, whose samples have the `names`."""
+        if not self._wants_batch or batch is None:
+            return
+        self._wants_batch = False
+        with self._guarded("showing a training batch", "see the presenter's `exhibit_sample`"):
+            if index == 0 or not Path(self._folder, BATCH_FILE).exists():
+                show_batch(self._step.task.presenter, index + 1, batch, rows, names()).save(Path(self._folder))
+                self._write(is_running=True)
 
     def logged(self) -> None:
         if (started := time.monotonic()) >= self._due:

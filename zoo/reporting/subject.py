@@ -2,14 +2,18 @@
 
 import json
 import statistics
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from readers.errors import InputError
 from zoo.config import load_config
 from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
+from zoo.reporting.batch import ShownBatch, read_batch
 from zoo.reporting.evaluation import Evaluation, read_evaluation
 from zoo.runs.checkpoint import AVERAGE, Checkpoints
 from zoo.runs.history import Record, read_history
@@ -26,6 +30,7 @@ class Subject:
     evaluation: Evaluation | None = None
     overrides: dict[str, Any] = field(default_factory=dict)  # under which the evaluation was made
     is_running: bool = False
+    batch: ShownBatch | None = None
 
     def running_at(self, step: int, seconds: float) -> "Subject":
         """summary.json is as old as the last checkpoint."""
@@ -76,13 +81,28 @@ def _averaged_steps(path: Path) -> list[int]:
         raise CheckpointError(f"{path} cannot be read ({error}); run `zoo average` again.") from error
 
 
+@contextmanager
+def stored_values(run: Path) -> Iterator[None]:
+    """These files have no checksum, so an edit shows only when a value is used."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise CheckpointError(
+            f"{run}: summary.json or metrics.jsonl is not as `train` wrote it ({error!r}); "
+            "restore the file, or add --debug to see the place."
+        ) from error
+
+
 def read_run(run: Path, config: Experiment | None = None, evaluation: Evaluation | None = None) -> Subject:
     """What is given is not read."""
     run = run.resolve()
     summary = Summary.read(run)
     history = read_history(run)
     evaluation = evaluation or _last_evaluation(run, summary, history)
-    return Subject(run, config or load_config(run / "config.yaml"), run, summary, history, evaluation)
+    config = config or load_config(run / "config.yaml")
+    return Subject(run, config, run, summary, history, evaluation, batch=read_batch(run))
 
 
 def _last_evaluation(run: Path, summary: Summary, history: list[Record]) -> Evaluation | None:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from readers.errors import some
 from readers.series.clock import to_stamps
 from readers.series.description import Series
 from readers.series.windows import Scaler, Windows
@@ -30,7 +31,7 @@ _MAX_PANELS = 12
 
 def _plot(past: np.ndarray, futures: dict[str, np.ndarray]) -> Picture:
     values = np.concatenate([past, *futures.values()])
-    horizon = len(futures["forecast"])
+    horizon = max(map(len, futures.values()), default=0)
     first = min(1 - len(past), 0)
     across = Axis(first, horizon, _LEFT, _WIDTH - 6)
     up = Axis(values.min(), values.max(), _BOTTOM - 4, _TOP)
@@ -76,6 +77,26 @@ def exhibit(case: Case, series: Series) -> Exhibit:
         pictures={title: _plot(past, futures)},
         legend={name: color for name, color in _COLORS.items() if name in futures or len(past)},
         notes={"RMSE": f"{errors[at]:.4g}, and the baseline's {plain[at]:.4g}"},
+    )
+
+
+def exhibit_sample(inputs: np.ndarray, targets: np.ndarray, series: Series) -> Exhibit:
+    """Of the first target. The model's values are scaled back, so that its past and its future share an axis."""
+    numeric = [at for at, column in enumerate(series.inputs) if column.categories is None]
+    target = series.targets[0]
+    future = targets[:, 0] * target.change
+    notes = {"Shapes": f"inputs {list(inputs.shape)}, targets {list(targets.shape)}"}
+    if series.sources is None:  # the target is no input, so it has no past
+        column = series.inputs[numeric[0]]
+        picture = _plot(inputs[:, 0] * column.deviation + column.mean, {})
+        notes[f"Target {target.name}"] = some(f"{value:.5g}" for value in future + target.mean)
+        return Exhibit(pictures={f"Input {column.name}": picture}, notes=notes)
+    source = series.sources[0]
+    past = inputs[:, numeric.index(source)] * series.inputs[source].change
+    return Exhibit(
+        pictures={f"{target.name}, as the change from its last value": _plot(past, {"truth": future})},
+        legend={name: _COLORS[name] for name in ("past", "truth")},
+        notes=notes,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from readers.dataset import Batch, Dataset
+from readers.dataset import Batch, Dataset, Sample
 from readers.errors import some
 from readers.series.description import Series
 from readers.series.windows import Scaler
@@ -14,7 +14,7 @@ from zoo.exhibits import Case, Exhibit
 from zoo.presenter import Presenter
 from zoo.series.architecture import Forecast
 from zoo.series.config import SeriesExperiment
-from zoo.series.pictures import draw_forecast, exhibit
+from zoo.series.pictures import draw_forecast, exhibit, exhibit_sample
 from zoo.spreadsheet import to_csv
 
 
@@ -53,6 +53,9 @@ class ForecastPresenter(Presenter[SeriesExperiment, Series]):
 
     def exhibit(self, case: Case) -> Exhibit:
         return exhibit(case, self.description)
+
+    def exhibit_sample(self, sample: Sample) -> Exhibit:
+        return exhibit_sample(sample["inputs"], sample["targets"], self.description)
 
     def draw(self, inputs: Dataset, index: int, prediction: Any, stem: Path) -> list[Path]:
         if not isinstance(prediction, Forecast):

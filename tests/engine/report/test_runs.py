@@ -73,7 +73,7 @@ def test_the_confusions_and_the_worst_are_those_of_predict(run):
     }
     assert len(wrong) > 8
     assert [wrong[one["name"]] for one in stored["worst"]] == pytest.approx(sorted(wrong.values())[:8], rel=1e-4)
-    for shown, picture in zip(stored["worst"] + stored["samples"], Page(run.path).images(), strict=True):
+    for shown, picture in zip(stored["worst"] + stored["samples"], Page(run.path).images()[:16], strict=True):
         assert np.asarray(picture).mean(axis=(0, 1)).argmax() == SHIFTED.index(Path(shown["name"]).parent.name)
 
 

@@ -7,27 +7,28 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from readers.detection import boxes as geometry
-from readers.detection.masks import Mask, column_runs
+from readers.detection.masks import column_runs
+from readers.detection.sampling import Objects
 from readers.detection.truth import Detections, Truth
 from readers.images.transforms import resize
 from zoo.cv.detection.metric import pairs
 from zoo.drawing.colors import TINT, class_color
 from zoo.drawing.images import fitted_size
 from zoo.drawing.text import legible
-from zoo.exhibits import LABEL_SIZE, Case, Exhibit, Label, Picture, Shape, encode_photo
+from zoo.exhibits import GREY, LABEL_SIZE, Case, Color, Exhibit, Label, Picture, Shape, encode_photo
 
 _MIN_SIDE = 480
 _MAX_SIDE = 1280
 _MAX_NAME = 40
 _REPORT_SIDE = 360
+_SAMPLE_SIDE = 300
 _REPORT_NAME = 24
 _MAX_DRAWN = 200
 _MAX_NAMED = 8
 
 
-def _bitmap(mask: Mask, size: tuple[int, int], shown: tuple[int, int]) -> np.ndarray:
-    """At the picture's size, without ever being one at the file's."""
-    runs = column_runs(mask, *size)
+def _bitmap(runs: np.ndarray, size: tuple[int, int], shown: tuple[int, int]) -> np.ndarray:
+    """A mask's column runs at the picture's size, without ever being a bitmap at the file's."""
     rows, columns = (
         ((np.arange(new) + 0.5) * old / new).astype(np.int64) for old, new in zip(size, shown, strict=True)
     )
@@ -39,6 +40,11 @@ def _bitmap(mask: Mask, size: tuple[int, int], shown: tuple[int, int]) -> np.nda
     return (edges[:-1].cumsum(axis=0, dtype=np.int8) > 0)[:, repeats]
 
 
+def _tint(canvas: np.ndarray, inside: np.ndarray, label: int) -> None:
+    canvas[inside] = (1 - TINT) * canvas[inside] + TINT * np.array(class_color(label))
+    canvas[inside & (cv2.erode(inside.astype(np.uint8), None) == 0)] = 255
+
+
 def _scene(
     pixels: np.ndarray, owner: Truth | Detections, chosen: Sequence[int], size: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -47,9 +53,8 @@ def _scene(
     canvas = resize(pixels, height, width).copy()
     if owner.masks:
         for index in chosen:
-            inside = _bitmap(owner.masks[index], owner.size, size)
-            canvas[inside] = (1 - TINT) * canvas[inside] + TINT * np.array(class_color(owner.labels[index]))
-            canvas[inside & (cv2.erode(inside.astype(np.uint8), None) == 0)] = 255
+            runs = column_runs(owner.masks[index], *owner.size)
+            _tint(canvas, _bitmap(runs, owner.size, size), owner.labels[index])
     scale = np.tile([width / owner.size[1], height / owner.size[0]], 2)
     return canvas, geometry.clip(owner.boxes * scale, height, width)
 
@@ -81,12 +86,16 @@ def _picture(image: np.ndarray, owner: Truth | Detections, chosen: list[int], cl
     height, width = fitted_size(image.shape, _REPORT_SIDE, _REPORT_SIDE)
     largest_first = sorted(chosen, key=lambda index: -geometry.areas(owner.boxes[index]))
     canvas, boxes = _scene(image, owner, largest_first, (height, width))
+    names = [_name(owner, index, classes, _REPORT_NAME) for index in chosen]
+    return _boxed(canvas, boxes[chosen], [class_color(owner.labels[index]) for index in chosen], names)
+
+
+def _boxed(canvas: np.ndarray, boxes: np.ndarray, colors: Sequence[Color], names: Sequence[str]) -> Picture:
+    height, width = canvas.shape[:2]
     shapes = []
     labels = []
-    for index in chosen:
-        left, top, right, bottom = boxes[index].tolist()
-        shapes.append(Shape.box(left, top, right, bottom, class_color(owner.labels[index])))
-        name = _name(owner, index, classes, _REPORT_NAME)
+    for (left, top, right, bottom), color, name in zip(boxes.tolist(), colors, names, strict=True):
+        shapes.append(Shape.box(left, top, right, bottom, color))
         y = top + LABEL_SIZE * 0.7
         if left < width / 2:
             labels.append(Label(x=left + 3, y=y, text=name))
@@ -111,4 +120,30 @@ def exhibit(case: Case, classes: Sequence[str], min_score: float) -> Exhibit:
         },
         legend={classes[label]: class_color(label) for label in np.union1d(truth.labels[true], found.labels[shown])},
         notes={"Objects": pairs(truth, found, len(classes), min_score).in_words()},
+    )
+
+
+def exhibit_sample(image: np.ndarray, size: np.ndarray, objects: Objects, classes: Sequence[str]) -> Exhibit:
+    """`image` has its padding, and `size` is its height and width without."""
+    shown = fitted_size(image.shape, _SAMPLE_SIDE, _SAMPLE_SIDE)
+    scale = np.divide(shown, image.shape[:2])
+    canvas = resize(image, *shown).copy()
+    labels = objects.labels[:_MAX_DRAWN].tolist()
+    boxes = objects.boxes[:_MAX_DRAWN]
+    crowds = objects.crowds[:_MAX_DRAWN]
+    if objects.runs:
+        height, width = np.maximum(np.rint(size * scale), 1).astype(int).tolist()
+        for index in np.argsort(-geometry.areas(boxes)):
+            inside = _bitmap(objects.runs[index], objects.file_size, (height, width))
+            _tint(canvas[:height, :width], inside, labels[index])
+    colors = [*map(class_color, labels), *[GREY] * len(crowds)]
+    names = [*(classes[label] for label in labels), *["(ignored)"] * len(crowds)]
+    placed = np.concatenate([boxes, crowds]) * np.tile(scale[::-1], 2)
+    return Exhibit(
+        pictures={"": _boxed(canvas, placed, colors, [name[:_REPORT_NAME] for name in names])},
+        legend=dict(zip(names, colors, strict=True)),
+        notes={
+            "Objects": f"{len(objects.labels):,}",
+            "Size": f"{size[1]:.0f}x{size[0]:.0f}, padded to {image.shape[1]}x{image.shape[0]}",
+        },
     )

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from readers.dataset import Batch, Dataset
+from readers.dataset import Batch, Dataset, Sample
 from readers.detection import ObjectClasses
 from readers.detection.dataset import DetectionInputs
 from readers.detection.results import to_records
 from readers.detection.truth import Detections
 from zoo.cv.detection.config import DetectionExperiment
 from zoo.cv.detection.metric import pairs
-from zoo.cv.detection.pictures import draw_detections, exhibit
+from zoo.cv.detection.pictures import draw_detections, exhibit, exhibit_sample
 from zoo.exhibits import Case, Exhibit
 from zoo.presenter import Presenter
 
@@ -39,6 +39,9 @@ class DetectionPresenter(Presenter[DetectionExperiment, ObjectClasses]):
 
     def exhibit(self, case: Case) -> Exhibit:
         return exhibit(case, self.description.classes, self.config.detect.draw_score)
+
+    def exhibit_sample(self, sample: Sample) -> Exhibit:
+        return exhibit_sample(sample["image"], sample["size"], sample["objects"], self.description.classes)
 
     def draw(self, inputs: Dataset, index: int, prediction: Detections, stem: Path) -> list[Path]:
         assert isinstance(inputs, DetectionInputs)

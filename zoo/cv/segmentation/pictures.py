@@ -15,6 +15,7 @@ from zoo.exhibits import Case, Color, Exhibit, Picture, encode_photo
 
 _MAX_SIDE = 1024
 _REPORT_SIDE = 340
+_SAMPLE_SIDE = 224
 _MAX_LEGEND_ROWS = 12
 
 
@@ -46,17 +47,34 @@ def wrong_share(prediction: np.ndarray, mask: np.ndarray) -> float:
     return (labelled - int(np.count_nonzero(prediction == mask))) / max(labelled, 1)
 
 
+def _legend(labels: np.ndarray, description: PixelClasses) -> dict[str, Color]:
+    """The largest class first."""
+    counts = count_values(labels)
+    present = sorted(set(counts) - {IGNORED}, key=lambda label: -counts[label])
+    return {description.classes[label]: description.colors[label] for label in present}
+
+
+def exhibit_sample(image: np.ndarray, mask: np.ndarray, description: PixelClasses) -> Exhibit:
+    pixels, (height, width) = thumbnail(image, _SAMPLE_SIDE)
+    photos = {"Image": pixels, "With its mask": _tinted(pixels, mask, description.colors)}
+    return Exhibit(
+        pictures={
+            title: Picture(width=width, height=height, photo=encode_photo(photo)) for title, photo in photos.items()
+        },
+        legend=_legend(mask, description),
+        notes={"Ignored": f"{np.mean(mask == IGNORED):.1%} of {mask.shape[1]}x{mask.shape[0]} pixels, left untinted"},
+    )
+
+
 def exhibit(case: Case, description: PixelClasses) -> Exhibit:
     pixels, (height, width) = thumbnail(case.sample["image"], _REPORT_SIDE)
     masks = {"Truth": case.sample["mask"], "Prediction": case.prediction}
     small = {title: resize_mask(mask, *pixels.shape[:2]).astype(np.int32) for title, mask in masks.items()}
-    counts = count_values(np.stack(list(small.values())))
-    present = sorted(set(counts) - {IGNORED}, key=lambda label: -counts[label])
     return Exhibit(
         pictures={
             title: Picture(width=width, height=height, photo=encode_photo(_tinted(pixels, mask, description.colors)))
             for title, mask in masks.items()
         },
-        legend={description.classes[label]: description.colors[label] for label in present},
+        legend=_legend(np.stack(list(small.values())), description),
         notes={"Wrong": f"{wrong_share(case.prediction, case.sample['mask']):.1%} of the labelled pixels"},
     )

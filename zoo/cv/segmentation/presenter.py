@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from readers.dataset import Batch, Dataset
+from readers.dataset import Batch, Dataset, Sample
 from readers.errors import DataError
 from readers.segmentation import PixelClasses
 from readers.segmentation.dataset import SegmentationInputs
 from readers.segmentation.masks import count_values
 from zoo.cv.segmentation.config import SegmentationExperiment
-from zoo.cv.segmentation.pictures import exhibit, mask_image, overlay, wrong_share
+from zoo.cv.segmentation.pictures import exhibit, exhibit_sample, mask_image, overlay, wrong_share
 from zoo.exhibits import Case, Exhibit
 from zoo.presenter import Presenter
 
@@ -33,6 +33,9 @@ class SegmentationPresenter(Presenter[SegmentationExperiment, PixelClasses]):
 
     def exhibit(self, case: Case) -> Exhibit:
         return exhibit(case, self.description)
+
+    def exhibit_sample(self, sample: Sample) -> Exhibit:
+        return exhibit_sample(sample["image"], sample["mask"], self.description)
 
     def write_prediction(self, inputs: Dataset, index: int, prediction: np.ndarray, stem: Path) -> list[Path]:
         path = Path(f"{stem}.png")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from readers.corpus.read import Language
-from readers.dataset import Batch
+from readers.dataset import Batch, Sample
 from readers.errors import some
 from readers.text.vocabulary import Vocabulary
 from zoo.exhibits import Case, Exhibit
@@ -57,3 +57,8 @@ class LanguagePresenter(Presenter[LanguageExperiment, Language]):
                 "Least expected": ", ".join(surprises),
             }
         )
+
+    def exhibit_sample(self, sample: Sample) -> Exhibit:
+        count = int(np.count_nonzero(sample["mask"]))
+        parts = {"Reads": sample["tokens"], "Predicts": sample["targets"]}
+        return Exhibit(notes={title: self._spell(ids[:count].tolist(), " ¶ ") for title, ids in parts.items()})

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from readers.dataset import Batch
+from readers.dataset import Batch, Sample
 from readers.errors import some
 from readers.translation import Languages
 from readers.translation.tokenizers import PAD, Tokenizer
@@ -46,6 +46,17 @@ class TranslationPresenter(Presenter[TranslationExperiment, Languages]):
         found = case.prediction
         texts = {"Source": self._tokenizer.decode(ids[ids != PAD][:-1].tolist()), "Reference": found.sentence.reference}
         return Exhibit(notes={**texts, "Translation": found.text, "chrF": f"{chrf([found])[0]:.1f}"})
+
+    def exhibit_sample(self, sample: Sample) -> Exhibit:
+        source, target = (ids[ids != PAD] for ids in (sample["source"], sample["target"]))
+        padded = f"{len(sample['source'])} and {len(sample['target'])}"
+        return Exhibit(
+            notes={
+                "Source": self._tokenizer.decode(source[:-1].tolist()),
+                "Target": self._tokenizer.decode(target[:-1].tolist()),
+                "Tokens": f"{len(source)} and {len(target)}, padded to {padded}",
+            }
+        )
 
     def write_reports(self, reports: Sequence[Mapping[str, Any]], folder: Path) -> None:
         lines = (f"{report.get('translation', '')}\n" for report in reports)

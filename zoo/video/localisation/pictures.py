@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
 from readers.temporal.segments import ScoredSegments, Segments
 from zoo.drawing.axis import Axis
+from zoo.drawing.colors import class_color
 from zoo.drawing.text import shortened
-from zoo.exhibits import BLUE, GREY, INK, Color, Exhibit, Label, Picture, Shape
+from zoo.exhibits import BLUE, GREY, INK, Color, Exhibit, Label, Picture, Shape, encode_photo
 from zoo.video.localisation.matching import judged, pairs
 
 _IGNORED = (230, 200, 110)
 _SHOWN_SHARE = 0.25  # of the best score
 _MAX_DETECTIONS = 300
 _MAX_EXTRA_CLASSES = 8
+_FEATURES_HEIGHT = 96
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,30 @@ def exhibit(found: ScoredSegments, truth: Segments, duration_s: float, classes: 
         pictures={"": _picture(judged(found, truth), truth, duration_s, classes, _SMALL)},
         legend=_legend(truth),
         notes={"Actions": pairs(found, truth, len(classes)).in_words()},
+    )
+
+
+def exhibit_sample(features: np.ndarray, actions: Segments, classes: Sequence[str]) -> Exhibit:
+    """Features [length, width] in grey, with time across, above a lane for each class of the actions."""
+    labels = actions.labels.tolist()
+    lanes = list(dict.fromkeys(labels))[: _SMALL.max_lanes]
+    height = _FEATURES_HEIGHT + _SMALL.lane * len(lanes)
+    pixels = np.full((height, _SMALL.width, 3), 255, np.uint8)
+    low, high = np.percentile(features, [1, 99])
+    grey = Image.fromarray((255 * ((features.T - low) / ((high - low) or 1)).clip(0, 1)).astype(np.uint8))
+    pixels[:_FEATURES_HEIGHT] = np.asarray(grey.resize((_SMALL.width, _FEATURES_HEIGHT), Image.Resampling.BOX))[
+        ..., None
+    ]
+    time = Axis(0, len(features), 0, _SMALL.width)
+    shapes = []
+    for (start, end), label in zip(time.place(actions.spans[: _SMALL.max_actions]).tolist(), labels, strict=False):
+        if label in lanes:
+            top = _FEATURES_HEIGHT + _SMALL.lane * lanes.index(label)
+            shapes.append(Shape.box(start, top + 4, end, top + _SMALL.lane - 2, class_color(label), 0.6))
+    return Exhibit(
+        pictures={"": Picture(width=_SMALL.width, height=height, photo=encode_photo(pixels), shapes=shapes)},
+        legend={classes[label]: class_color(label) for label in lanes},
+        notes={"Features": f"{features.shape[0]:,} positions across, {features.shape[1]:,} channels down"},
     )
 
 

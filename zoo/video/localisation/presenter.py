@@ -4,15 +4,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from readers.dataset import Batch, Dataset
-from readers.temporal import Actions
+import numpy as np
+
+from readers.dataset import Batch, Dataset, Sample
+from readers.temporal import Actions, anchors
 from readers.temporal.results import to_records
-from zoo.exhibits import Case, Exhibit
+from readers.temporal.segments import Segments
+from zoo.exhibits import Case, Exhibit, exhibit_values
 from zoo.presenter import Presenter
 from zoo.video.localisation.config import LocalisationExperiment
 from zoo.video.localisation.matching import pairs
 from zoo.video.localisation.metric import VideoPrediction
-from zoo.video.localisation.pictures import exhibit
+from zoo.video.localisation.pictures import exhibit, exhibit_sample
 
 _NUM_IN_HEADLINE = 3
 
@@ -43,7 +46,30 @@ class LocalisationPresenter(Presenter[LocalisationExperiment, Actions]):
         found = case.prediction
         return exhibit(found.detections, found.truth.segments, found.duration_s, self.description.classes)
 
+    def exhibit_sample(self, sample: Sample) -> Exhibit:
+        """A sample holds a model's targets and no segments. Targets that are not the anchors' are put in words."""
+        actions = _anchored_actions(sample)
+        shown = exhibit_sample(sample["features"], actions or Segments.of(), self.description.classes)
+        if actions is not None:
+            return shown
+        targets = exhibit_values({name: value for name, value in sample.items() if name != "features"})
+        return shown.model_copy(update={"notes": shown.notes | targets.notes})
+
     def draw(self, inputs: Dataset, index: int, prediction: Any, stem: Path) -> list[Path]:
         path = Path(f"{stem}.png")
         prediction.draw(self.description.classes, Path(inputs.name(index)).name, path)
         return [path]
+
+
+def _anchored_actions(sample: Sample) -> Segments | None:
+    """The actions that the anchors learn, each once."""
+    length = len(sample["features"])
+    if length < anchors.MIN_LENGTH:
+        return None
+    spans = anchors.anchor_spans(length)
+    if np.shape(sample.get("labels", ())) != (len(spans),) or np.shape(sample.get("offsets", ())) != spans.shape:
+        return None
+    is_matched = sample["labels"] > anchors.BACKGROUND
+    decoded = anchors.decode(spans[is_matched], sample["offsets"][is_matched])
+    rows = np.unique(np.column_stack([decoded.round(2), sample["labels"][is_matched] - 1]), axis=0)
+    return Segments.of(rows[:, :2], rows[:, 2])

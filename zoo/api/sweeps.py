@@ -1,0 +1,78 @@
+"""Many runs: training them, and comparing them."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from zoo.api.run import PathLike, expanded
+from zoo.config import Overrides, find_config, load_config, parse_overrides
+from zoo.data import is_path, stored
+from zoo.errors import ConfigError
+from zoo.experiment import Experiment
+from zoo.families import task_type
+from zoo.reporting.comparison import SWEEP_PAGE, read_comparison
+from zoo.reporting.comparison_page import table_text, write_comparison
+from zoo.reporting.markup import check_page_name
+from zoo.runtime import devices
+from zoo.runtime.console import Console
+from zoo.training.grid import Over, Values, combinations
+from zoo.training.sweep import plan, run_sweep
+
+
+def sweep(
+    config: PathLike,
+    data: Any = None,
+    overrides: Overrides | None = None,
+    *,
+    out: PathLike,
+    seeds: int = 1,
+    over: Over = (),
+    nproc: int = 1,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Train every combination of `over`, such as {"optimizer.lr": [0.1, 0.01]}, with this many seeds.
+
+    The same call again trains only what is missing in `out`. Returns what `compare` does for that folder.
+    """
+    if not os.fspath(out):
+        raise ConfigError("--out is empty (an unset shell variable?); give a folder.")
+    path = find_config(config)
+    console = Console(quiet)
+    fixed = parse_overrides(overrides)
+    if data is not None:
+        fixed["data.path"] = data if is_path(data) else stored(load_config(path, fixed).task, data, console)
+
+    def recipe(values: Values) -> Experiment:
+        return load_config(path, fixed | values, demo=True)
+
+    trials = plan(recipe, combinations(over, fixed, seeds), seeds)
+    devices.require_paddle()
+    if trials[0].config.data.path is None:
+        name = task_type(trials[0].config.task).sample_name
+        console.say(f"No data given: training the demo recipe on {name}. Use --data PATH for your own.")
+    folder = Path(out).expanduser()
+    run_sweep(trials, recipe, folder, nproc, quiet)
+    return compare(folder, out=folder / SWEEP_PAGE, quiet=quiet)
+
+
+def compare(*runs: PathLike | Iterable[PathLike], out: PathLike | None = None, quiet: bool = False) -> dict[str, Any]:
+    """Print a table of runs, of sweeps' folders, or of lists of them. `out` gets a page with their curves.
+
+    It needs neither Paddle nor the data. Returns what `compare --json` prints.
+    """
+    page = expanded(out)
+    check_page_name(page)
+    given = [one for part in runs for one in ([part] if isinstance(part, str | os.PathLike) else part)]
+    comparison = read_comparison(Path(one).expanduser() for one in given)
+    console = Console(quiet)
+    for one in comparison.tables:
+        title = f"{one.task}\n" if len(comparison.tables) > 1 else ""
+        console.say(f"\n{title}{table_text(one)}")
+    console.say("")
+    for warning in comparison.warnings:
+        console.say(f"Warning: {warning}")
+    if page is not None:
+        write_comparison(comparison, page)
+        console.say(f"Page: {page}")
+    return comparison.to_json() | {"page": page and str(page)}
