@@ -138,12 +138,10 @@ def exhibit_sample(image: np.ndarray, size: np.ndarray, objects: Objects, classe
             _tint(canvas[:height, :width], inside, labels[index])
     colors = [*map(class_color, labels), *[GREY] * len(crowds)]
     names = [*(classes[label] for label in labels), *["(ignored)"] * len(crowds)]
+    padding = "" if tuple(size) == image.shape[:2] else f", padded to {image.shape[1]}x{image.shape[0]}"
     placed = np.concatenate([boxes, crowds]) * np.tile(scale[::-1], 2)
     return Exhibit(
         pictures={"": _boxed(canvas, placed, colors, [name[:_REPORT_NAME] for name in names])},
         legend=dict(zip(names, colors, strict=True)),
-        notes={
-            "Objects": f"{len(objects.labels):,}",
-            "Size": f"{size[1]:.0f}x{size[0]:.0f}, padded to {image.shape[1]}x{image.shape[0]}",
-        },
+        notes={"Objects": f"{len(objects.labels):,}", "Size": f"{size[1]:.0f}x{size[0]:.0f}{padding}"},
     )
