@@ -10,7 +10,7 @@ import sacrebleu
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from sklearn.metrics import jaccard_score
+from sklearn.metrics import f1_score, jaccard_score
 
 import zoo
 from readers.detection.truth import Detections
@@ -71,6 +71,7 @@ def test_the_pixels_of_a_mask_without_an_image_are_missed(monkeypatch):
     true, found = (np.concatenate([mask.ravel() for mask in side]) for side in (true, found))
     true, found = true[true != 255], found[true != 255]
     expected = {"miou": jaccard_score(true, found, labels=np.unique(true), average="macro")}
+    expected["dice"] = f1_score(true, found, labels=np.unique(true), average="macro")
     assert run.metrics == pytest.approx(expected | {"pixel_accuracy": np.mean(true == found)})
     assert run.summary["evaluated_samples"] == {"total": 8, "read": 4, "missed": 3}
     assert run.evaluate()["metrics"] == run.metrics

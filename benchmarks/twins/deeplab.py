@@ -149,6 +149,9 @@ class Segmenter(Twin):
     has_images = True
 
     def build(self) -> nn.Module:
+        loss = self.config.loss
+        if loss.dice or loss.ohem_threshold is not None or loss.cross_entropy != 1:
+            raise no_twin("a loss other than plain cross-entropy")
         return DeepLab(self.config.model, len(self.task.description.classes))
 
     @cached_property

@@ -9,7 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import accuracy_score, jaccard_score
+from sklearn.metrics import accuracy_score, f1_score, jaccard_score
 
 from readers.images.transforms import resize
 from zoo.cv.segmentation import windows
@@ -32,6 +32,9 @@ def test_scores_equal_scikit_learn_s(seed, num_classes):
     present = np.unique(true)
     expected = jaccard_score(true, predicted, labels=present, average=None)
     scores = {"miou": expected.mean(), "pixel_accuracy": accuracy_score(true, predicted)}
+    dice = f1_score(true, predicted, labels=present, average=None)
+    scores["dice"] = dice.mean()
+    assert [value for value in metric.per_class()["dice"].values() if value is not None] == pytest.approx(dice)
     assert metric.scores() == pytest.approx(scores, abs=1e-12)
     scored = {int(name): iou for name, iou in metric.per_class()["iou"].items() if iou is not None}
     assert scored == pytest.approx(dict(zip(present, expected, strict=True)), abs=1e-12)

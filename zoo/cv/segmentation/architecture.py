@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
 from readers.dataset import Batch, repeat_sample
-from readers.segmentation import IGNORED, PixelClasses
-from zoo.architecture import Inputs, ModelT, WeightPlan
+from readers.images.transforms import resize
+from readers.segmentation import PixelClasses
+from readers.segmentation.augment import resize_mask
+from zoo.architecture import Inputs, LossSum, ModelT, WeightPlan
 from zoo.cv.architecture import FREE_SIZE, ImageArchitecture, own_network, plan_for_backbone, smaller_crop
 from zoo.cv.segmentation.config import DeepLabExperiment, SegmentationExperiment
-from zoo.cv.segmentation.windows import label_image, with_flip
+from zoo.cv.segmentation.losses import PixelLoss
+from zoo.cv.segmentation.losses import pixel_cross_entropy as pixel_cross_entropy
+from zoo.cv.segmentation.windows import label_image, window_starts, with_flip
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 from zoo.graphs import Graph
@@ -49,16 +54,29 @@ class SegmentationArchitecture(ImageArchitecture[_ConfigT, PixelClasses, ModelT]
         shape = [self.num_classes, *images.shape[2:]]
         return self.checked_logits(model(images), shape)
 
+    @cached_property
+    def _pixel_loss(self) -> PixelLoss:
+        return PixelLoss(self.config.loss, self.num_classes, self.class_weights)
+
     def loss_weights(self, batch: Batch) -> dict[str, float]:
-        """The pixels that are not ignored, each counted with its class's weight."""
-        if self.class_weights is None:
-            return {"cross_entropy": sum(int(np.count_nonzero(mask != IGNORED)) for mask in batch["mask"])}
-        weights = np.append(self.class_weights, 0.0)  # IGNORED is the last index
-        return {"cross_entropy": sum(float(weights[mask].sum()) for mask in batch["mask"])}
+        return self._pixel_loss.weights(batch["mask"])
 
     def loss(self, model: ModelT, inputs: Inputs) -> dict[str, Tensor]:
-        losses = pixel_cross_entropy(self.logits(model, inputs), inputs["mask"], self.class_weights)
-        return {"cross_entropy": losses.sum()}
+        return self._pixel_loss.terms(self.logits(model, inputs), inputs["mask"])
+
+    def validation_loss(self, model: ModelT, inputs: Inputs, predictions: Sequence[Any]) -> dict[str, LossSum]:
+        """A second pass, a window at a time, at the scale of training."""
+        pairs = zip(inputs.host["image"], inputs.host["mask"], strict=True)
+        windows = (window for image, mask in pairs for window in self._windows(image, mask))
+        return _added(self.loss_sums(model, inputs.with_host(window)) for window in windows)
+
+    def _windows(self, image: np.ndarray, mask: np.ndarray) -> Iterator[Batch]:
+        scale = self.config.data.shrinkage(*mask.shape)
+        height, width = (max(1, round(side * scale)) for side in mask.shape)
+        whole = {"image": resize(image, height, width), "mask": resize_mask(mask, height, width)}
+        rows, columns = self.config.window
+        for top, left in product(window_starts(height, rows, 0), window_starts(width, columns, 0)):
+            yield {key: array[None, top : top + rows, left : left + columns].copy() for key, array in whole.items()}
 
     def infer(self, model: ModelT, inputs: Inputs) -> dict[str, Tensor]:
         """One pass over images that are no larger than a window: probabilities [N, classes, H, W]."""
@@ -106,6 +124,15 @@ class SegmentationArchitecture(ImageArchitecture[_ConfigT, PixelClasses, ModelT]
         return smaller_crop(self.config.data.size)
 
 
+def _added(parts: Iterable[Mapping[str, LossSum]]) -> dict[str, LossSum]:
+    sums: dict[str, LossSum] = {}
+    for part in parts:
+        for name, (total, weight) in part.items():
+            earlier = sums.get(name, LossSum(0.0, 0.0))
+            sums[name] = LossSum(earlier.total + total, earlier.weight + weight)
+    return sums
+
+
 def class_weights(config: SegmentationExperiment, description: PixelClasses) -> np.ndarray | None:
     weights = config.loss.class_weights
     counts = np.array(description.pixel_counts, np.float64)
@@ -120,17 +147,6 @@ def class_weights(config: SegmentationExperiment, description: PixelClasses) -> 
     if not counts @ weights:
         raise ConfigError("loss.class_weights: every class of the training masks has weight 0; raise one.")
     return np.array(weights)
-
-
-def pixel_cross_entropy(logits: Tensor, mask: Tensor, weights: np.ndarray | None = None) -> Tensor:
-    """[N, classes, H, W] and [N, H, W] -> each pixel's loss, [N, H, W], which is 0 where the mask is ignored"""
-    import paddle
-    from paddle.nn.functional import nll_loss
-
-    from zoo.kernels import ops
-
-    weight = None if weights is None else paddle.assign(weights.astype(np.float32))
-    return nll_loss(ops.log_softmax_of_maps(logits), mask.astype("int64"), weight, IGNORED, reduction="none")
 
 
 class DeepLabArchitecture(SegmentationArchitecture[DeepLabExperiment, "DeepLabV3Plus"]):

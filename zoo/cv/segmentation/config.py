@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from readers.segmentation import SegmentationDataConfig
 from readers.segmentation.settings import Size, height_and_width
@@ -50,6 +50,20 @@ class PixelLossConfig(Config):
     class_weights: Annotated[tuple[NonNegativeFloat, ...], FromList] | Literal["auto"] | None = Field(
         None, description="One per class; `auto` is 1 / ln(1.02 + the class's share of the training pixels)."
     )
+    cross_entropy: NonNegativeFloat = Field(1.0, description="The weight of cross-entropy in the loss.")
+    dice: NonNegativeFloat = Field(0.0, description="The weight of the Dice loss, which is taken image by image.")
+    ohem_threshold: Annotated[float, Field(gt=0, le=1)] | None = Field(
+        None, description="Hard-pixel mining: cross-entropy counts only pixels whose true class is less likely."
+    )
+    ohem_min_kept: int = Field(10000, ge=2, description="Mining raises its threshold to keep this many of an image.")
+
+    @model_validator(mode="after")
+    def _has_a_term(self) -> "PixelLossConfig":
+        if not (self.cross_entropy or self.dice):
+            raise ValueError("loss.cross_entropy and loss.dice are both 0; raise one")
+        if self.ohem_threshold is not None and not self.cross_entropy:
+            raise ValueError("loss.ohem_threshold mines for cross-entropy, whose weight is 0; remove it, or raise that")
+        return self
 
 
 class SegmentationEvalConfig(EvalConfig):

@@ -1,4 +1,4 @@
-"""Intersection over union and pixel accuracy, from pixel counts over the whole split."""
+"""Intersection over union, Dice and pixel accuracy, from pixel counts over the whole split."""
 
 from collections.abc import Sequence
 
@@ -42,10 +42,16 @@ class IoU(Metric):
         return self._confusion
 
     def scores(self) -> dict[str, float]:
-        scored = [iou for iou in self.per_class()["iou"].values() if iou is not None]
+        means = {}
+        for name, by_class in IoU.per_class(self).items():  # a subclass may show other columns
+            scored = [value for value in by_class.values() if value is not None]
+            means[name] = sum(scored) / len(scored)
         true, _, correct = self._counts.sum(axis=1).tolist()
-        return {"miou": sum(scored) / len(scored), "pixel_accuracy": correct / true}
+        return {"miou": means["iou"], "pixel_accuracy": correct / true, "dice": means["dice"]}
 
     def per_class(self) -> dict[str, dict[str, float | None]]:
-        rows = zip(self._classes, *self._counts.tolist(), strict=True)
-        return {"iou": {name: both / (true + given - both) if true else None for name, true, given, both in rows}}
+        rows = list(zip(self._classes, *self._counts.tolist(), strict=True))
+        return {
+            "iou": {name: both / (true + given - both) if true else None for name, true, given, both in rows},
+            "dice": {name: 2 * both / (true + given) if true else None for name, true, given, both in rows},
+        }

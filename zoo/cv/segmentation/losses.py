@@ -1,0 +1,117 @@
+"""Cross-entropy, online hard example mining (OHEM) and the Dice loss. It imports without Paddle.
+
+Mining and Dice look at one image at a time. Over a batch, they would depend on its cut into micro-batches and ranks.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from readers.segmentation import IGNORED
+from zoo.cv.segmentation.config import PixelLossConfig
+
+if TYPE_CHECKING:
+    from paddle import Tensor
+
+CROSS_ENTROPY = "cross_entropy"
+DICE = "dice_loss"  # `dice` is the score
+_SMOOTH = 1.0  # pixels. It makes a class that is neither there nor predicted a perfect match
+_TINY = float(np.finfo(np.float32).tiny)
+
+
+def pixel_cross_entropy(logits: Tensor, mask: Tensor, weights: np.ndarray | None = None) -> Tensor:
+    """[N, classes, H, W] and [N, H, W] -> each pixel's loss, [N, H, W], which is 0 where the mask is ignored"""
+    from zoo.kernels import ops
+
+    return _picked(ops.log_softmax_of_maps(logits), mask.astype("int64"), weights)
+
+
+def _picked(log_probabilities: Tensor, labels: Tensor, weights: np.ndarray | None) -> Tensor:
+    from paddle.nn.functional import nll_loss
+
+    return nll_loss(log_probabilities, labels, None if weights is None else _tensor(weights), IGNORED, reduction="none")
+
+
+def _tensor(values: np.ndarray) -> Tensor:
+    import paddle
+
+    return paddle.assign(values.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class PixelLoss:
+    config: PixelLossConfig
+    num_classes: int
+    class_weights: np.ndarray | None
+
+    @property
+    def weight_of_class(self) -> np.ndarray:
+        """With a 0 at the end, which `IGNORED` indexes."""
+        return np.append(np.ones(self.num_classes) if self.class_weights is None else self.class_weights, 0.0)
+
+    @property
+    def share_of_class(self) -> np.ndarray:
+        """In the Dice loss."""
+        return np.asarray(self.weight_of_class[:-1] / self.weight_of_class.sum())
+
+    def weights(self, masks: np.ndarray) -> dict[str, float]:
+        """What each term is divided by: images, or the pixels that are not ignored, each with its class's weight."""
+        weights: dict[str, float] = {}
+        if self.config.ohem_threshold is not None:
+            weights[CROSS_ENTROPY] = len(masks)
+        elif self.config.cross_entropy and self.class_weights is None:
+            weights[CROSS_ENTROPY] = sum(int(np.count_nonzero(mask != IGNORED)) for mask in masks)
+        elif self.config.cross_entropy:
+            weights[CROSS_ENTROPY] = sum(float(self.weight_of_class[mask].sum()) for mask in masks)
+        if self.config.dice:
+            weights[DICE] = len(masks)
+        return weights
+
+    def terms(self, logits: Tensor, mask: Tensor) -> dict[str, Tensor]:
+        """[N, classes, H, W] and [N, H, W] -> sums over the images"""
+        from zoo.kernels import ops
+
+        config = self.config
+        log_probabilities = ops.log_softmax_of_maps(logits)
+        labels = mask.astype("int64")
+        terms = {}
+        if config.ohem_threshold is not None:
+            losses = _picked(log_probabilities, labels, None).flatten(1)
+            terms[CROSS_ENTROPY] = config.cross_entropy * self._mined(losses, labels.flatten(1), config.ohem_threshold)
+        elif config.cross_entropy:
+            terms[CROSS_ENTROPY] = config.cross_entropy * _picked(log_probabilities, labels, self.class_weights).sum()
+        if config.dice:
+            terms[DICE] = config.dice * self._dice(log_probabilities.exp(), labels)
+        return terms
+
+    def _mined(self, losses: Tensor, labels: Tensor, threshold: float) -> Tensor:
+        """[N, pixels] each -> the sum of each image's mean over its hard pixels"""
+        import paddle
+
+        least = self.config.ohem_min_kept
+        kept = (labels != IGNORED).astype("float32")
+        if least < losses.shape[1]:
+            values = losses.detach()
+            limit = paddle.kthvalue(values, losses.shape[1] - least + 1, axis=1, keepdim=True)[0]
+            is_hard = values > limit.clip(max=-math.log(threshold))
+            has_few = kept.sum(axis=1, keepdim=True) <= least
+            kept = kept * paddle.logical_or(is_hard, has_few).astype("float32")
+        if self.class_weights is not None:
+            kept = kept * paddle.gather(_tensor(self.class_weights), labels.clip(min=0).flatten()).reshape(kept.shape)
+        shares = kept / kept.sum(axis=1, keepdim=True).clip(min=_TINY)
+        return (losses * shares).sum()
+
+    def _dice(self, probabilities: Tensor, labels: Tensor) -> Tensor:
+        """[N, classes, H, W] and [N, H, W] -> the sum of each image's mean over the classes"""
+        import paddle
+
+        labels = labels.unsqueeze(1)
+        truth = (labels == paddle.arange(self.num_classes).reshape([1, -1, 1, 1])).astype("float32")
+        predicted = (probabilities * (labels != IGNORED).astype("float32")).sum(axis=[2, 3])
+        both = (probabilities * truth).sum(axis=[2, 3])
+        scores = (2 * both + _SMOOTH) / (predicted + truth.sum(axis=[2, 3]) + _SMOOTH)
+        return ((1 - scores) * _tensor(self.share_of_class)).sum()
