@@ -14,6 +14,7 @@ from zoo.engine.precision import Precision
 from zoo.engine.step import build_model
 from zoo.errors import ConfigError
 from zoo.memory import probe
+from zoo.memory.plan import Planner
 from zoo.runtime.freezing import freeze
 from zoo.runtime.static import StaticLayers
 
@@ -121,6 +122,14 @@ def test_training_says_what_is_frozen_and_estimate_counts_it(photos, capsys):
     assert f"Frozen: {count:,} of {total:,} parameters, and the statistics of 1 of 8 BatchNorm layers." in said
     assert "model.pretrained is not set" in said
     assert zoo.estimate(tiny_config(), overrides=settings)["parts"]["optimizer_state"] == 4 * (total - count)
+
+
+@pytest.mark.parametrize(("pattern", "is_told"), [("features.0.*", True), ("*", False)])
+def test_micro_batches_are_said_to_matter_only_to_statistics_that_change(pattern, is_told):
+    said = []
+    task = make_task(tiny_config(), f"train.freeze_statistics=['{pattern}']", "train.micro_batch_size=4")
+    Planner(task, False, Precision(), said.append).training(100)
+    assert ("BatchNorm sees one micro-batch" in said[-1]) == is_told
 
 
 class Between(nn.Layer):

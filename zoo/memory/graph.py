@@ -40,6 +40,7 @@ class Trace:
     blocks: tuple[range, ...] = ()  # the operators of each call of a block that could be recomputed
     half_weights: tuple[Value, ...] = ()  # those that AMP at level O2 copies
     averaged: tuple[Value, ...] = ()  # those that `train.ema` keeps a second copy of
+    takes_batch_statistics: bool = False  # it has a BatchNorm that is not frozen
 
     @cached_property
     def gradients(self) -> frozenset[Value]:

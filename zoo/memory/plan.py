@@ -76,7 +76,7 @@ class Planner:
             )
         if count > 1:
             graphs = self._estimator.graphs(size, True, self._setup)
-            has_batch_norm = not graphs or any("batch_norm" in op.name for graph in graphs for op in graph.operators)
+            has_batch_norm = not graphs or any(graph.takes_batch_statistics for graph in graphs)
             remark = "; BatchNorm sees one micro-batch at a time" if has_batch_norm else ""
             self._say(
                 f"  Each batch of {batch} {unit} is accumulated over {count} micro-batches of at most {size}{remark}."

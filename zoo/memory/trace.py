@@ -22,6 +22,7 @@ from zoo.memory import programs
 from zoo.memory.graph import HOLD, Operator, Trace, Value
 from zoo.runs.ema import averaged_tensors
 from zoo.runtime import compat
+from zoo.runtime.freezing import batch_norms
 from zoo.runtime.patching import wrapped
 from zoo.runtime.upload import tensor_dtype
 from zoo.task import AnyTask, Inputs
@@ -167,6 +168,6 @@ def _trace(task: AnyTask, batch: Batch, update: Update | None, precision: Precis
     pairs = (recorder.values(pair) for pair in zip(trainable, gradients, strict=False))
     gradient_of = {pair[0]: pair[1] for pair in pairs if len(pair) == 2}
     halved = dict.fromkeys(recorder.values([getattr(layer, name) for layer, name in half_weights(model)]))
-    return Trace(
-        tuple(operators), weights, recorder.values(trainable), gradient_of, tuple(blocks), tuple(halved), averaged
-    )
+    graph = Trace(tuple(operators), weights, recorder.values(trainable), gradient_of, tuple(blocks), tuple(halved))
+    takes_statistics = not all(map(compat.frozen_statistics, batch_norms(model).values()))
+    return replace(graph, averaged=averaged, takes_batch_statistics=takes_statistics)

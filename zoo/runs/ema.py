@@ -33,7 +33,7 @@ def averaged_tensors(model: nn.Layer) -> dict[str, Tensor]:
 
 
 class _Bucket:
-    """The averages of neighbouring tensors as one vector, so that a card updates them in two calls."""
+    """The averages of neighbouring tensors as one vector, so that a card updates them in a few calls."""
 
     def __init__(self, tensors: Mapping[str, Tensor], fast: bool) -> None:
         self.tensors = tensors
@@ -64,7 +64,8 @@ class _Bucket:
             for path, piece in self._pieces().items():
                 update.move_towards(piece, self.tensors[path], share)
         else:
-            self._held.lerp_(self._joined(), share)
+            weight = paddle.full([1], share, self._held.dtype)  # given a float, Paddle would wait for the card
+            self._held.lerp_(self._joined(), weight)
 
     def swap(self) -> None:
         """By copying, since a recurrent kernel reads its weights from a block of memory of its own."""

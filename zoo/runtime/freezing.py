@@ -40,14 +40,22 @@ def freeze(model: nn.Layer, patterns: Sequence[str], statistics_patterns: Sequen
         if path in chosen or path in frozen or {f"{prefix}weight", f"{prefix}bias"} <= frozen:
             compat.freeze_statistics(layer)
             _around_calls(layer, _leave_training_mode)
+    if frozen:
+        _complete_gradients(model)
+
+
+def _complete_gradients(model: nn.Layer) -> None:
+    """Some of Paddle's kernels cannot leave a gradient out. They get stand-ins, whose gradients are dropped."""
     for layer in model.sublayers(include_self=True):
         if isinstance(layer, _RECURRENT) and layer.could_use_cudnn:
             _complete_recurrent_gradients(layer)
         elif isinstance(layer, _INSTANCE_NORMS) and layer.scale is not None:
-            _complete_norm_gradients(layer, ("scale", "bias"), with_input=True)
-    for layer in norms.values():
+            _complete_norm_gradients(layer, ("scale", "bias"))
+        if isinstance(layer, (*_INSTANCE_NORMS, nn.GroupNorm)):
+            _complete_input_gradient(layer)
+    for layer in batch_norms(model).values():
         if layer.weight is not None and layer.bias is not None:
-            _complete_norm_gradients(layer, ("weight", "bias"), with_input=False)
+            _complete_norm_gradients(layer, ("weight", "bias"))
 
 
 def _around_calls(layer: nn.Layer, before: Callable[..., Any], after: Callable[..., Any] | None = None) -> None:
@@ -71,29 +79,37 @@ def _wanting_gradients(tensors: Sequence[Tensor]) -> list[Tensor]:
 
 def _stand_in(tensor: Tensor, learning: Tensor) -> Tensor:
     if not paddle.in_dynamic_mode():  # a graph has only the gradients that lead to something that learns
-        return paddle.add(tensor, paddle.sum(paddle.scale(learning, 0.0), dtype=tensor.dtype))
+        return paddle.add(tensor, paddle.cast(paddle.sum(paddle.scale(learning, 0.0)), tensor.dtype))
     tensor = tensor.detach()
     tensor.stop_gradient = False
     return tensor
 
 
-def _complete_norm_gradients(layer: nn.Layer, names: Sequence[str], with_input: bool) -> None:
-    """BatchNorm fails if only one parameter learns. InstanceNorm gives it no gradient, and needs the input's."""
+def _complete_norm_gradients(layer: nn.Layer, names: Sequence[str]) -> None:
+    """BatchNorm fails if only one parameter learns. InstanceNorm then gives it no gradient."""
     parameters = [getattr(layer, name) for name in names]
-    num_learning = sum(not parameter.stop_gradient for parameter in parameters)
-    if num_learning == 0 or (num_learning == len(names) and not with_input):
+    if len({parameter.stop_gradient for parameter in parameters}) == 1:
         return
 
-    def before(layer: nn.Layer, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        tensors = _wanting_gradients([*parameters, *inputs] if with_input else parameters)
-        vars(layer).update(zip(names, tensors, strict=False))
-        return tuple(tensors[len(names) :]) if with_input else inputs
+    def before(layer: nn.Layer, _: Any) -> None:
+        vars(layer).update(zip(names, _wanting_gradients(parameters), strict=True))
 
     def after(layer: nn.Layer, *_: Any) -> None:
         for name in names:
             vars(layer).pop(name)
 
     _around_calls(layer, before, after)
+
+
+def _complete_input_gradient(layer: nn.Layer) -> None:
+    """InstanceNorm, and GroupNorm in Paddle 2.6, fail if they learn after layers that are all frozen."""
+    learning = [parameter for parameter in layer.parameters() if not parameter.stop_gradient]
+
+    def before(_: nn.Layer, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return tuple(_wanting_gradients([*inputs, *learning])[: len(inputs)])
+
+    if learning:
+        _around_calls(layer, before)
 
 
 def _complete_recurrent_gradients(layer: nn.Layer) -> None:

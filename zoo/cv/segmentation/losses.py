@@ -96,7 +96,7 @@ class PixelLoss:
         kept = (labels != IGNORED).astype("float32")
         if least < losses.shape[1]:
             values = losses.detach()
-            limit = paddle.kthvalue(values, losses.shape[1] - least + 1, axis=1, keepdim=True)[0]
+            limit = paddle.kthvalue(values, losses.shape[1] - least + 1, axis=1)[0].reshape([-1, 1])
             is_hard = values > limit.clip(max=-math.log(threshold))
             has_few = kept.sum(axis=1, keepdim=True) <= least
             kept = kept * paddle.logical_or(is_hard, has_few).astype("float32")
@@ -109,8 +109,10 @@ class PixelLoss:
         """[N, classes, H, W] and [N, H, W] -> the sum of each image's mean over the classes"""
         import paddle
 
+        from zoo.kernels import ops
+
         labels = labels.unsqueeze(1)
-        truth = (labels == paddle.arange(self.num_classes).reshape([1, -1, 1, 1])).astype("float32")
+        truth = (labels == ops.arange(0, self.num_classes, paddle.int64).reshape([1, -1, 1, 1])).astype("float32")
         predicted = (probabilities * (labels != IGNORED).astype("float32")).sum(axis=[2, 3])
         both = (probabilities * truth).sum(axis=[2, 3])
         scores = (2 * both + _SMOOTH) / (predicted + truth.sum(axis=[2, 3]) + _SMOOTH)
