@@ -126,6 +126,15 @@ def test_of_many_rows_the_best_are_drawn():
     assert [text for text in texts if text.startswith("epochs=")] == [f"epochs={n}" for n in range(4, 16)]
 
 
+def test_many_differences_get_a_table_of_their_own(capsys):
+    changes = {"train.epochs": 9, "optimizer.lr": 0.7, "optimizer.rho": 0.7, "schedule.power": 2, "model.hidden": 77}
+    zoo.compare(copy_run("a"), copy_run("b", settings=changes), out="page.html")
+    settings, scores = capsys.readouterr().out.split("\n\n")[:2]
+    assert {line.split()[0]: float(line.split()[2]) for line in settings.splitlines()[2:]} == changes
+    assert scores.splitlines()[2].split()[:3] == ["2", "b", "0.5000"]
+    assert "model.hidden 8 77" in Page("page.html").text("scores")
+
+
 def test_what_is_no_run_gets_a_message(capsys):
     copy_run("run")
     copy_run("edited").joinpath("metrics.jsonl").write_text('{"loss": 1}\n')

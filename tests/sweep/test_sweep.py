@@ -180,3 +180,9 @@ def test_a_killed_sweep_goes_on_to_the_same_weights(capsys):
     for seed in (1, 2):
         whole = zoo.train(TOY, None, {"train.epochs": 12, "eval.every_epochs": 12, "seed": seed}, quiet=True)
         assert hashes("killed")[f"seed={seed}"] == whole.summary["weights_sha256"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ranks need Linux")
+def test_ranks_share_each_run():
+    assert sweep("--nproc", "2") == 0
+    assert zoo.load("grid/seed=0").summary["ranks"] == 2

@@ -154,6 +154,11 @@ class Table:
         return not others and (first / SWEEP_FILE).is_file()
 
     @cached_property
+    def by_validation_data(self) -> list[list[ComparedRun]]:
+        validated = [run for run in self.runs if "val" in run.summary.data.splits]
+        return _grouped(validated, (run.summary.data.splits["val"].fingerprint for run in validated))
+
+    @cached_property
     def scores(self) -> list[str]:
         """Those that pick the best checkpoint first, then the validation loss, then the rest."""
         runs = self.runs
@@ -207,8 +212,7 @@ def _shown_keys(runs: Sequence[ComparedRun], compared: set[str]) -> list[str]:
 
 def _warnings(table: Table) -> Iterator[str]:
     runs = table.runs
-    validated = [run for run in runs if "val" in run.summary.data.splits]
-    by_data = _grouped(validated, (run.summary.data.splits["val"].fingerprint for run in validated))
+    by_data = table.by_validation_data
     if len(by_data) > 1:
         sets = "; ".join(some((run.name for run in same), 3) for same in by_data[:8])
         yield f"Scored on {len(by_data)} different sets of validation data, so not comparable: {sets}."

@@ -24,6 +24,7 @@ _NUM_PRINTED_SCORES = 3
 _NUM_CHARTED_SCORES = 7
 _MAX_VALUE = 40
 _MAX_LABEL_KEYS = 3
+_MAX_KEY_COLUMNS = 4  # more would push the scores out of sight, and so get a table of their own
 
 
 def as_text(value: Any) -> str:
@@ -55,26 +56,45 @@ def _runs(group: Group, table: Table) -> str:
     return name if first.is_finished else f"{name} ({group.status} at step {first.summary.steps:,})"
 
 
+def _described(table: Table) -> tuple[list[str], list[list[str]]]:
+    """The head and the rows of the columns that stand before the scores."""
+    if len(table.keys) > _MAX_KEY_COLUMNS:
+        return ["row", "runs"], [[str(at), _runs(group, table)] for at, group in enumerate(table.groups, 1)]
+    rows = [[_runs(group, table), *(_setting(group, key) for key in table.keys)] for group in table.groups]
+    return ["runs", *table.keys], rows
+
+
+def _many_settings(table: Table) -> list[list[str]]:
+    """The head, and a row for each setting. Empty if the settings stand beside the scores."""
+    if len(table.keys) <= _MAX_KEY_COLUMNS:
+        return []
+    head = ["setting", *(f"row {at}" for at in range(1, len(table.groups) + 1))]
+    return [head, *([key, *(_setting(group, key) for group in table.groups)] for key in table.keys)]
+
+
+def _aligned(rows: Sequence[Sequence[str]], num_text_columns: int) -> str:
+    sides = ["left" if at < num_text_columns else "right" for at in range(len(rows[0]))]
+    return tabulate([list(map(one_line, row)) for row in rows], tablefmt="plain", colalign=sides, disable_numparse=True)
+
+
 def table_text(table: Table) -> str:
     """For a terminal, with the first few scores."""
     columns = table.columns(_NUM_PRINTED_SCORES)
-    rows = [
-        [
-            _runs(group, table),
-            *(_setting(group, key) for key in table.keys),
-            *(_spread(group.values.get(c)) for c in columns),
-        ]
-        for group in table.groups
-    ]
-    cells = [list(map(one_line, row)) for row in (["runs", *table.keys, *columns], *rows)]
-    sides = ["left"] * (1 + len(table.keys)) + ["right"] * len(columns)
-    return tabulate(cells, tablefmt="plain", colalign=sides, disable_numparse=True)
+    head, rows = _described(table)
+    for row, group in zip(rows, table.groups, strict=True):
+        row += [_spread(group.values.get(column)) for column in columns]
+    text = _aligned([[*head, *columns], *rows], len(head))
+    if settings := _many_settings(table):
+        return f"{_aligned(settings, len(settings[0]))}\n\n{text}"
+    return text
 
 
 def _label(group: Group) -> str:
     if group.status != "finished" or not 0 < len(group.settings) <= _MAX_LABEL_KEYS:
         return group.runs[0].name + (f" and {len(group.runs) - 1} more" if group.runs[1:] else "")
-    return ", ".join(f"{key.rpartition('.')[2]}={_setting(group, key)}" for key in group.settings)
+    words = [key.rpartition(".")[2] for key in group.settings]
+    names = words if len(set(words)) == len(words) else list(group.settings)
+    return ", ".join(f"{name}={_setting(group, key)}" for name, key in zip(names, group.settings, strict=True))
 
 
 def _curve(group: Group, color: Color, name: str, is_training: bool) -> Curve | None:
@@ -113,16 +133,12 @@ def _curves(table: Table) -> Markup:
 def _scores(table: Table) -> Markup:
     columns = table.columns()
     colors = _colors(table)
-    rows = [
-        {
-            "color": colors.get(at),
-            "texts": [_runs(group, table), *(_setting(group, key) for key in table.keys)],
-            "values": [(column, group.values.get(column)) for column in columns],
-        }
-        for at, group in enumerate(table.groups)
-    ]
-    best = {column: ranked[0].values[column].mean for column in columns if len(ranked := table.ranked(column)) > 1}
-    return render("groups.html", table=table, columns=columns, rows=rows, best=best)
+    head, texts = _described(table)
+    rows = [(colors.get(at), texts[at], group.values) for at, group in enumerate(table.groups)]
+    best = {}
+    if len(table.by_validation_data) <= 1:
+        best = {name: ranked[0].values[name].mean for name in columns if len(ranked := table.ranked(name)) > 1}
+    return render("groups.html", head=head, columns=columns, rows=rows, best=best, settings=_many_settings(table))
 
 
 def _each_run(table: Table) -> Markup:
@@ -138,18 +154,15 @@ def _each_run(table: Table) -> Markup:
     return render("each_run.html", head=["Run", "Status", "Seed", "Steps", "Time", *columns], rows=rows)
 
 
-def _title(paths: Sequence[Path]) -> str:
-    homes = {path.parent for path in paths}
-    count = f"{len(paths):,} runs" if len(paths) > 1 else "1 run"
-    return f"{homes.pop().name}: {count}" if len(homes) == 1 else count
-
-
 def write_comparison(comparison: Comparison, path: Path) -> None:
     sections: dict[str, Markup] = {}
     for table in comparison.tables:
         task = f" of {table.task}" if len(comparison.tables) > 1 else ""
         sections |= {f"Scores{task}": _scores(table), f"Curves{task}": _curves(table), f"Runs{task}": _each_run(table)}
-    title = _title([run.path for run in comparison.runs])
-    page = render("comparison.html", title=title, comparison=comparison, sections=sections, version=__version__)
+    homes = {run.path.parent for run in comparison.runs}
+    about = [table.task for table in comparison.tables]
+    if len(homes) == 1:
+        about.append(f"in {homes.pop().name}")
+    page = render("comparison.html", comparison=comparison, about=about, sections=sections, version=__version__)
     make_folder(path.parent)
     write_atomically(path, f"{page}\n".encode())
