@@ -1,7 +1,11 @@
-"""Labelled images as samples: `image` [height, width, 3] uint8 and `label`."""
+"""Labelled images as samples: `image` [height, width, 3] uint8 and `label`.
+
+`label` is a class's number, or in multi-label data a float32 0 or 1 for each class.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +39,43 @@ def _whole(height: int, width: int) -> Window:
     return slice(0, height), slice(0, width)
 
 
+class LabelSets:
+    """The classes of each image of multi-label data. Only those that are present take memory."""
+
+    def __init__(self, labels: Sequence[Sequence[int]], num_classes: int) -> None:
+        self._num_classes = num_classes
+        self._starts = np.cumsum([0, *map(len, labels)])
+        self._classes = np.fromiter(chain.from_iterable(labels), np.int32)
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return multi_hot(self._classes[self._starts[index] : self._starts[index + 1]], self._num_classes)
+
+    def groups(self) -> list[np.ndarray]:
+        """The images of each class, and those of none."""
+        counts = np.diff(self._starts)
+        images = np.repeat(np.arange(len(self)), counts)
+        return [*(images[group] for group in _positions_by_value(self._classes)), np.flatnonzero(counts == 0)]
+
+
+def multi_hot(classes: Sequence[int] | np.ndarray, num_classes: int) -> np.ndarray:
+    vector = np.zeros(num_classes, np.float32)
+    vector[np.asarray(classes, np.intp)] = 1
+    return vector
+
+
+def _positions_by_value(values: np.ndarray) -> list[np.ndarray]:
+    return np.split(np.argsort(values, kind="stable"), np.cumsum(np.bincount(values))[:-1])
+
+
 class LabelledImages(Dataset):
     """With mixup or CutMix, a sample also has `other_label`, and `share`, the part of the image that shows `label`.
 
     `seals` are the scan's (`readers.images.partial`); without them every file is decoded whole.
     So are `marks`, without which a replaced file goes unnoticed.
+    An index past the end is a repeat of a sample (`readers.classification.sampling`).
     """
 
     is_uniform = True
@@ -48,7 +84,7 @@ class LabelledImages(Dataset):
         self,
         root: Path,
         names: Sequence[str],
-        labels: Sequence[int],
+        labels: Sequence[int] | LabelSets,
         config: ClassificationDataConfig,
         augment: bool,
         seals: Sequence[int] | None = None,
@@ -57,7 +93,7 @@ class LabelledImages(Dataset):
         self._root = root
         self._full_path = PathResolver(root).full
         self._names = StringTable(names)
-        self.labels = np.asarray(labels, np.int64)
+        self.labels = labels if isinstance(labels, LabelSets) else np.asarray(labels, np.int64)
         self._seals = np.zeros(len(labels), np.int64) if seals is None else np.asarray(seals, np.int64)
         self._config = config
         self._decoder = config.decoder()
@@ -68,12 +104,17 @@ class LabelledImages(Dataset):
         return len(self.labels)
 
     def name(self, index: int) -> str:
-        return str(self._root / self._names[index])
+        return str(self._root / self._names[index % len(self)])
 
-    def truth(self, index: int) -> int:
-        return int(self.labels[index])
+    def truth(self, index: int) -> int | np.ndarray:
+        return self.labels[index] if isinstance(self.labels, LabelSets) else int(self.labels[index])
+
+    def groups(self) -> list[np.ndarray]:
+        """The samples of each class, for balanced sampling."""
+        return self.labels.groups() if isinstance(self.labels, LabelSets) else _positions_by_value(self.labels)
 
     def load(self, index: int, rng: np.random.Generator) -> Sample:
+        index %= len(self)
         sample = {"image": self._image(index, rng), "label": self.labels[index]}
         if self._augment and self._config.augment.mixes:
             image, other, share = self._mix(sample["image"], index, rng)

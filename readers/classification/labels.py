@@ -18,6 +18,11 @@ def _number(label: str) -> float | None:
     return float(label.replace(",", ".")) if _NUMBER.fullmatch(label) else None
 
 
+def is_whole_number(label: str) -> bool:
+    number = _number(label)
+    return number is not None and number.is_integer()
+
+
 def name_labels(
     lists: Mapping[Path, Sequence[LabelRow]], class_list: ClassList | None, config: ClassificationDataConfig
 ) -> tuple[list[str], dict[str, str]]:

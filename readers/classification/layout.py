@@ -1,11 +1,12 @@
 """Where each split is, and what its class folders or its `path label` lines state, before any image is opened."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from readers.classification.labels import name_labels
+from readers.classification.columns import read_table
+from readers.classification.multilabel import Labels, interpret
 from readers.classification.settings import ClassificationDataConfig
 from readers.errors import DataError, some
 from readers.files import (
@@ -20,7 +21,7 @@ from readers.files import (
 )
 from readers.findings import Findings
 from readers.images.decode import has_image_suffix
-from readers.images.lists import LabelRow, find_lists, mostly_missing, parse_rows, tell_heading
+from readers.images.lists import ImageList, LabelRow, find_lists, mostly_missing, tell_heading
 from readers.reading import Reading
 from readers.splits import SPLIT_NAMES
 from readers.text.class_lists import CLASS_LISTS, ClassList, read_class_list
@@ -33,31 +34,34 @@ class LabelListing:
     root: Path
     classes: list[str]  # that this split declares, whether or not they have images
     names: list[str] = field(default_factory=list)  # of the image files, from `root`
-    labels: list[str] = field(default_factory=list)  # a class name for each image
+    labels: list[Labels] = field(default_factory=list)  # of each image
     listed_classes: set[str] = field(default_factory=set)  # with a sample, even a skipped one
-    missed_labels: list[str] = field(default_factory=list)  # of the listed images that are skipped
+    missed_labels: list[Labels] = field(default_factory=list)  # of the listed images that are skipped
     findings: Findings = field(default_factory=Findings)
+    multi_label: bool = False
 
-    def add(self, name: str, label: str) -> None:
+    def add(self, name: str, labels: Labels) -> None:
         self.names.append(name)
-        self.labels.append(label)
-        self.listed_classes.add(label)
+        self.labels.append(labels)
+        self.listed_classes.update(labels)
 
 
+_DISPUTED = "one path with different labels"
+_FOLDER_LIST = "_classes.csv"  # Roboflow writes one into each split's folder, beside the images
 EXPECTED = "expected DIR/train/<class>/<image> beside DIR/val, or DIR/<class>/<image>, or DIR/train.txt"
 
 
-def list_class_folders(folder: Path, recursive: bool) -> LabelListing:
+def list_class_folders(folder: Path, recursive: bool, multi_label: bool) -> LabelListing:
     class_folders, loose = list_folder(folder)
     loose = [name for name in loose if has_image_suffix(name)]
     if not class_folders:
         found = f"{len(loose)} images but no class folders (a flat folder)" if loose else "no class folders"
         raise DataError(f"{folder}: holds {found}; {EXPECTED}.")
-    listing = LabelListing(folder, folder, list(dict.fromkeys(map(canonical, class_folders))))
+    listing = LabelListing(folder, folder, list(dict.fromkeys(map(canonical, class_folders))), multi_label=multi_label)
     for name in loose:
         listing.findings.skip("image outside the class folders", str(folder / name))
     for class_folder in class_folders:
-        label = canonical(class_folder)
+        labels = (canonical(class_folder),)
         for inner in walk(folder / class_folder):
             name = f"{class_folder}/{inner}"
             if not recursive and "/" in inner:
@@ -68,34 +72,61 @@ def list_class_folders(folder: Path, recursive: bool) -> LabelListing:
                     )
                 listing.findings.skip("not an image", str(folder / name), sample=False)
             else:
-                listing.add(name, label)
+                listing.add(name, labels)
     return listing
 
 
 def read_lists(
-    sources: Sequence[Path],
-    root: Path,
+    roots: Mapping[Path, Path],
     class_list: ClassList | None,
+    aliases: Sequence[str],
+    multi_label: bool | None,
     reading: Reading[ClassificationDataConfig],
 ) -> list[LabelListing]:
-    """A listing for each list. Without a class list, the first one defines the classes."""
-    resolver = PathResolver(root)
+    """A listing for each list, whose paths start from its root. Without a class list, the first defines the classes."""
+    resolvers = {root: PathResolver(root) for root in roots.values()}
     known = frozenset(class_list.names if class_list else ())
-    lists = {source: _read_rows(source, resolver, known, reading) for source in sources}
-    classes, class_of = name_labels(lists, class_list, reading.config)
-    return [_resolve(LabelListing(source, root, classes), lists[source], class_of, resolver) for source in sources]
+    tables = []
+    for source, root in roots.items():
+        image_list = ImageList(source, load_lines(source, reading), resolvers[root].exists, known)
+        tables.append(read_table(image_list, class_list, bool(multi_label), reading))
+        tell_heading(source, image_list.heading, reading)
+    if class_list and uses_aliases({row.label for row in tables[0].rows}, class_list.names, aliases):
+        class_list = ClassList(class_list.source, aliases)
+    labelling = interpret(tables, class_list, multi_label, reading)
+    listings = []
+    for (source, rows, *_), class_of in zip(tables, labelling.labels, strict=True):
+        listing = LabelListing(source, roots[source], labelling.classes, multi_label=labelling.multi_label)
+        labels = [class_of[row.label] for row in rows]
+        if labelling.may_repeat:
+            rows, labels = _joined(rows, labels, listing)
+        listings.append(_resolve(listing, rows, labels, resolvers[listing.root]))
+    return listings
 
 
-def _read_rows(
-    source: Path, resolver: PathResolver, classes: frozenset[str], reading: Reading[ClassificationDataConfig]
-) -> list[LabelRow]:
-    rows, passed_over = parse_rows(source, load_lines(source, reading), resolver.exists, classes)
-    tell_heading(source, passed_over, reading)
-    return rows
+def uses_aliases(labels: Collection[str], classes: Sequence[str], aliases: Sequence[str]) -> bool:
+    return not set(aliases).difference(classes).isdisjoint(labels)
+
+
+def _joined(
+    rows: Sequence[LabelRow], labels: Sequence[Labels], listing: LabelListing
+) -> tuple[list[LabelRow], list[Labels]]:
+    """One row for each path, with the labels of all its rows."""
+    position = {name: index for index, name in enumerate(listing.classes)}
+    joined: dict[str, tuple[LabelRow, Labels]] = {}
+    for row, own in zip(rows, labels, strict=True):
+        path = posixpath.normpath(row.path)
+        first, earlier = joined.setdefault(path, (row, own))
+        if first is not row:
+            joined[path] = (first, tuple(sorted({*earlier, *own}, key=position.__getitem__)))
+            listing.findings.repair(
+                "lines of one path joined", f"{listing.source.name} lines {first.line} and {row.line}"
+            )
+    return [row for row, _ in joined.values()], [own for _, own in joined.values()]
 
 
 def _resolve(
-    listing: LabelListing, rows: Sequence[LabelRow], class_of: dict[str, str], resolver: PathResolver
+    listing: LabelListing, rows: Sequence[LabelRow], labels: Sequence[Labels], resolver: PathResolver
 ) -> LabelListing:
     """Fill the listing with the rows whose file is found and whose label is undisputed."""
     source = listing.source
@@ -107,25 +138,30 @@ def _resolve(
         how_many = f"{names.count(None)} of {len(rows)} listed files are missing"
         raise mostly_missing(source, how_many, written[first], rows[first].line, resolver)
     first_row: dict[str, LabelRow] = {}
+    first_labels: dict[str, Labels] = {}
     disputed: dict[str, LabelRow] = {}
-    for row, name in zip(rows, names, strict=True):
-        if name is not None and class_of[first_row.setdefault(name, row).label] != class_of[row.label]:
-            disputed.setdefault(name, row)
-    for row, spelling, name in zip(rows, written, names, strict=True):
+    for row, own, name in zip(rows, labels, names, strict=True):
+        if name is not None:
+            first_row.setdefault(name, row)
+            if first_labels.setdefault(name, own) != own:
+                disputed.setdefault(name, row)
+    for row, own, spelling, name in zip(rows, labels, written, names, strict=True):
+        listing.listed_classes.update(own)
         if name is None:
             findings.skip("missing file", f"{source.name} line {row.line} ({spelling})")
-            listing.missed_labels.append(class_of[row.label])
+            listing.missed_labels.append(own)
         elif name in disputed:
             lines = f"lines {first_row[name].line} and {disputed[name].line}"
-            findings.skip("one path with different labels", f"{source.name} {lines} ({name})")
-            listing.missed_labels.append(class_of[row.label])
+            is_first = _DISPUTED not in findings.skipped
+            hint = "; if it has both, set data.multi_label=true" if is_first and not listing.multi_label else ""
+            findings.skip(_DISPUTED, f"{source.name} {lines} ({name}{hint})")
+            listing.missed_labels.append(own)
         else:
             if canonical(name) != canonical(spelling):
                 findings.repair("letter case differs from the disk", f"{source.name} line {row.line} ({name})")
             if first_row[name] is not row:
                 findings.warn("repeated path kept", f"{source.name} lines {first_row[name].line} and {row.line}")
-            listing.add(name, class_of[row.label])
-    listing.listed_classes.update(class_of[row.label] for row in rows)
+            listing.add(name, own)
     return listing
 
 
@@ -137,26 +173,35 @@ class ClassificationLayout:
     is_unsplit: bool = False  # the one source has no split's name
     class_list: Path | None = None
     unused: Sequence[str] = ()  # folders beside those of the splits
+    is_beside_images: bool = False  # each list's paths start from its own folder
 
     def describe(self) -> str:
         if self.is_unsplit and not self.is_lists:
             return f"Found class folders in {self.root}."
-        names = [path.name for path in (*self.sources.values(), self.class_list) if path is not None]
+        paths = [path for path in (*self.sources.values(), self.class_list) if path is not None]
+        names = [f"{path.parent.name}/{path.name}" if self.is_beside_images else path.name for path in paths]
         return f"Found {'image lists' if self.is_lists else 'class folders'} in {self.root}: {', '.join(names)}."
 
     def read(
         self,
         splits: Sequence[str],
         reading: Reading[ClassificationDataConfig],
+        multi_label: bool | None,
         known_classes: Sequence[str] | None = None,
+        aliases: Sequence[str] = (),
     ) -> list[LabelListing]:
+        """`multi_label` is None if the labels are to tell."""
         sources = [self.sources[split] for split in splits]
         if not self.is_lists:
-            return [list_class_folders(source, reading.config.recursive) for source in sources]
+            return [list_class_folders(source, reading.config.recursive, bool(multi_label)) for source in sources]
         class_list = ClassList("the run", known_classes) if known_classes else None
         if self.class_list is not None:
             class_list = read_class_list(self.class_list, reading)
-        return read_lists(sources, declared_path(self.root, reading.config.image_root), class_list, reading)
+            aliases = ()
+        starts = {source: source.parent if self.is_beside_images else self.root for source in sources}
+        roots = {source: declared_path(start, reading.config.image_root) for source, start in starts.items()}
+        listings = dict(zip(roots, read_lists(roots, class_list, aliases, multi_label, reading), strict=True))
+        return [listings[source] for source in sources]
 
 
 def find_layout(path: Path, config: ClassificationDataConfig) -> ClassificationLayout:
@@ -180,9 +225,27 @@ def find_layout(path: Path, config: ClassificationDataConfig) -> ClassificationL
 
 def _find_lists(root: Path, given: Path | None, config: ClassificationDataConfig) -> ClassificationLayout | None:
     sources, is_unsplit = find_lists(root, root, given, config)
+    is_beside_images = not sources
+    if is_beside_images:
+        sources, is_unsplit = _lists_beside_images(root)
     if not sources:
         return None
     class_list = config.class_list or first_named(root, CLASS_LISTS)
-    return ClassificationLayout(
-        root, sources, True, is_unsplit, declared_path(root, class_list) if class_list else None
-    )
+    declared = declared_path(root, class_list) if class_list else None
+    return ClassificationLayout(root, sources, True, is_unsplit, declared, is_beside_images=is_beside_images)
+
+
+def _lists_beside_images(root: Path) -> tuple[dict[str, Path], bool]:
+    """The list of each split that has no class folders, and whether the root is the only one."""
+
+    def is_listed(folder: Path) -> bool:
+        return (folder / _FOLDER_LIST).is_file() and not list_folder(folder)[0]
+
+    if is_listed(root):
+        return {"train": root / _FOLDER_LIST}, True
+    folders, _ = list_folder(root)
+    found = {split: find_named(folders, names, root, "--data") for split, names in SPLIT_NAMES.items()}
+    splits = {split: root / name for split, name in found.items() if name is not None}
+    if not any(map(is_listed, splits.values())):
+        return {}, False
+    return {split: folder / _FOLDER_LIST for split, folder in splits.items()}, False

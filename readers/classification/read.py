@@ -4,10 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from readers.classification.dataset import LabelledImages
-from readers.classification.layout import EXPECTED, LabelListing, find_layout
+from pydantic import model_validator
+
+from readers.classification.dataset import LabelledImages, LabelSets, multi_hot
+from readers.classification.layout import EXPECTED, ClassificationLayout, LabelListing, find_layout, uses_aliases
+from readers.classification.multilabel import Labels
 from readers.classification.settings import ClassificationDataConfig
 from readers.dataset import ClassDescription, Data, Split
 from readers.errors import DataError, some
@@ -25,62 +28,96 @@ class Classes(ClassDescription):
 
     # A second name for each class, such as ImageNet's WordNet ids, which evaluation data may use instead.
     aliases: Annotated[tuple[str, ...], FromList] = ()
+    multi_label: bool = False
+    # Of the training split, for `loss.class_weights=auto`.
+    class_counts: Annotated[tuple[int, ...], FromList] = ()
+    num_images: int = 0
+
+    @model_validator(mode="after")
+    def _one_for_each_class(self) -> "Classes":
+        if {len(self.aliases), len(self.class_counts)} - {0, len(self.classes)}:
+            raise ValueError("expected aliases and counts for every class or for none")
+        return self
+
+    def summary(self) -> dict[str, Any]:
+        return {**super().summary(), **({"multi_label": True} if self.multi_label else {})}
 
 
 class _LabelledImage(NamedTuple):
     name: str
-    label: str
+    labels: Labels
     digest: str
     seal: int
     mark: int
-
-    @property
-    def stratum(self) -> str:
-        return self.label
+    stratum: str | None = None  # its rarest class
 
     def identity(self) -> str:
-        return f"{self.digest} {self.label}"
+        return f"{self.digest} " + "\t".join(self.labels)
+
+
+_Checked = CheckedSplit[_LabelledImage]
 
 
 def read_training_data(path: Path, config: ClassificationDataConfig, progress: Progress | None = None) -> Data[Classes]:
-    """The splits `train` (augmented) and `val`."""
+    """The splits `train` (augmented) and, unless `validate_on` is `none`, `val`."""
     layout = find_layout(path.absolute(), config)
     if "train" not in layout.sources:
         raise DataError(f"{path}: has {some(layout.sources)} but no training split; {EXPECTED}.")
+    if config.validate_on == "test" and "test" not in layout.sources:
+        raise DataError(f"{path}: has no test split to validate on; add one, or set data.validate_on to val or none.")
     reading = Reading(config, progress)
     reading.note(layout.describe())
-    listings = layout.read([split for split in ("train", "val") if split in layout.sources], reading)
-    classes = listings[0].classes
+    wanted = [split for split in ("train", config.validate_on) if split in layout.sources]
+    listings = layout.read(wanted, reading, None if config.multi_label == "auto" else config.multi_label)
     _check_training_classes(listings, layout.is_lists)
-    train, val, held_out_from = train_and_val([_check_images(each, classes, reading) for each in listings], config)
+    classes = Classes(classes=tuple(listings[0].classes), multi_label=listings[0].multi_label)
+    parts = [_check_images(each, classes.classes, reading) for each in listings]
+    held_out_from = None
+    if config.validate_on != "none":
+        train, val, held_out_from = _train_and_val(parts, layout, reading)
+        parts = [train, val]
+    _warn_of_lookalikes(classes.classes, parts[0].findings)
+    named = zip(("train", "val"), parts, strict=False)
+    splits = {name: _split(part, classes.classes, classes, config, name == "train") for name, part in named}
+    learned = {
+        "held_out_from": held_out_from,
+        "class_counts": tuple(splits["train"].details["class_counts"].values()),
+        "num_images": len(parts[0].images),
+    }
+    return Data(classes.model_copy(update=learned), splits, reading.notes)
+
+
+def _train_and_val(
+    parts: Sequence[_Checked], layout: ClassificationLayout, reading: Reading[ClassificationDataConfig]
+) -> tuple[_Checked, _Checked, str | None]:
+    train, val, held_out_from = train_and_val(parts, reading.config)
     if not val.images:
         raise DataError(f"{train.source}: no class has two images, so none can be held out; add images.")
     if held_out_from:
         reading.note(
-            f"There is no validation split, so {config.val_fraction:.0%} of each class is held out "
+            f"There is no validation split, so {reading.config.val_fraction:.0%} of each class is held out "
             "(data.val_fraction, data.split_seed)."
         )
         if layout.unused:
             reading.note(f"Folders that are not used: {some(layout.unused)}; to validate on one, rename it to val.")
-    _warn_of_lookalikes(classes, train.findings)
-    splits = {"train": _split(train, classes, config, True), "val": _split(val, classes, config, False)}
-    return Data(Classes(classes=tuple(classes), held_out_from=held_out_from), splits, reading.notes)
+    return train, val, held_out_from
 
 
 def read_split(
     path: Path, split: str, known: Classes, config: ClassificationDataConfig, progress: Progress | None = None
 ) -> Data[Classes]:
-    """One split, unaugmented and labelled with a trained model's classes."""
+    """One split, unaugmented and labelled with a trained model's classes, which it may call by their aliases."""
     layout = find_layout(path.absolute(), config)
     reading = Reading(config, progress)
     reading.note(layout.describe())
     source = source_of(path, split, layout.sources, layout.is_unsplit)
-    (listing,) = layout.read([source], reading, known.classes)
-    _refuse_unknown_classes(listing, known.classes, "the model was not trained on")
-    checked = _check_images(listing, known.classes, reading)
+    (listing,) = layout.read([source], reading, known.multi_label, known.classes, known.aliases)
+    names = known.aliases if uses_aliases(listing.listed_classes, known.classes, known.aliases) else known.classes
+    _refuse_unknown_classes(listing, names, "the model was not trained on")
+    checked = _check_images(listing, names, reading)
     if source == "train" and "val" not in layout.sources:
         checked = part_to_score(checked, path, split, known.held_out_from, reading)
-    return Data(known, {split: _split(checked, known.classes, config, False)}, reading.notes)
+    return Data(known, {split: _split(checked, names, known, config, False)}, reading.notes)
 
 
 def _refuse_unknown_classes(listing: LabelListing, classes: Iterable[str], reason: str) -> None:
@@ -119,34 +156,50 @@ def _check_images(
     images = []
     missed = list(listing.missed_labels)
     results = scan_images(listing.root, listing.names, reading)
-    for name, label, result in zip(listing.names, listing.labels, results, strict=True):
+    for name, labels, result in zip(listing.names, listing.labels, results, strict=True):
         if cause := result.get("skip"):
             is_sample = cause != "not an image"
             findings.skip(cause, with_detail(name, result["detail"]), sample=is_sample)
             if is_sample:
-                missed.append(label)
+                missed.append(labels)
             continue
         for repair in result["repairs"]:
             findings.repair(repair, name)
-        images.append(_LabelledImage(name, label, result["digest"], result["seal"], result["mark"]))
-    findings.missed = [classes.index(label) for label in missed]
+        images.append(_LabelledImage(name, labels, result["digest"], result["seal"], result["mark"]))
+    for labels in missed:
+        indices = [classes.index(label) for label in labels]
+        findings.missed.append(multi_hot(indices, len(classes)) if listing.multi_label else indices[0])
     findings.enforce(str(listing.source), len(images), reading.config)
-    if lost := sorted(listing.listed_classes - {image.label for image in images}):
+    if lost := sorted(listing.listed_classes - {label for image in images for label in image.labels}):
         raise DataError(
             f"{listing.source}: no usable image is left of class {some(map(repr, lost))} "
             f"({'; '.join(findings.lines())}); repair the files or remove the class."
         )
-    return CheckedSplit(listing.source, listing.root, images, findings)
+    return CheckedSplit(listing.source, listing.root, _with_strata(images), findings)
+
+
+def _with_strata(images: list[_LabelledImage]) -> list[_LabelledImage]:
+    counts = Counter(label for image in images for label in image.labels)
+    for at, image in enumerate(images):
+        images[at] = image._replace(stratum=min(image.labels, key=counts.__getitem__, default=None))
+    return images
 
 
 def _split(
-    checked: CheckedSplit[_LabelledImage], classes: Sequence[str], config: ClassificationDataConfig, training: bool
+    checked: _Checked, spellings: Sequence[str], classes: Classes, config: ClassificationDataConfig, training: bool
 ) -> Split:
-    index_of = {name: index for index, name in enumerate(classes)}
+    """`spellings` are what the images' labels call the classes."""
+    index_of = {name: index for index, name in enumerate(spellings)}
     names = [image.name for image in checked.images]
-    labels = [index_of[image.label] for image in checked.images]
+    indices = [index_of[label] for image in checked.images for label in image.labels]
+    details: dict[str, Any] = {
+        "class_counts": count_by_class(classes.classes, Counter(indices), "images", training, checked.findings)
+    }
+    labels: list[int] | LabelSets = indices
+    if classes.multi_label:
+        labels = LabelSets([[index_of[label] for label in image.labels] for image in checked.images], len(spellings))
+        details["without_labels"] = sum(not image.labels for image in checked.images)
     seals = [image.seal for image in checked.images]
     marks = [image.mark for image in checked.images]
     dataset = LabelledImages(checked.root, names, labels, config, training, seals, marks)
-    details = {"class_counts": count_by_class(classes, Counter(labels), "images", training, checked.findings)}
     return Split(dataset, checked.fingerprint(), checked.findings, details)

@@ -62,6 +62,10 @@ class ClassificationDataConfig(ImageListConfig):
     recursive: bool = Field(False, description="Also take the images in sub-folders of a class folder.")
     class_list: PathText | None = Field(None, description="The class list, if not `label_list.txt`.")
     labels: Literal["auto", "indices", "names"] = Field("auto", description="What a list's labels are.")
+    multi_label: bool | Literal["auto"] = Field("auto", description="Whether an image may have any number of classes.")
+    sampling: Literal["uniform", "balanced"] = Field(
+        "uniform", description="`balanced` draws every class equally often in training."
+    )
     label_offset: NonNegativeInt = Field(0, description="The number that a list gives its first class.")
 
     @property

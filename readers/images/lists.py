@@ -1,7 +1,8 @@
 """Image lists: finding each split's, and telling which field is the path, which the label, and what is a heading."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from readers.text.rows import (
 _SEPARATORS = "\t,;| "
 _QUOTED_PATH = re.compile(r"""("(?:[^"]|"")*"|'[^']*')\s+(\S.*)""")
 _SAMPLE_LINES = 200
+_SEVERAL = ". If an image may have any number of labels, set data.multi_label=true"
 MENTIONS_IMAGE = re.compile(rf"(?i)\S(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b")
 
 
@@ -32,6 +34,15 @@ class LabelRow(NamedTuple):
     line: int
     path: str
     label: str
+
+
+class Record(NamedTuple):
+    """A line that is no heading and no comment."""
+
+    line: int
+    text: str
+    fields: list[str]
+    path_column: int | None
 
 
 def split_fields(line: str, separator: str) -> list[str]:
@@ -57,80 +68,100 @@ def _path_separator(lines: Sequence[str], is_path: Callable[[str], bool]) -> str
     return find_separator(lines, _SEPARATORS, fitness, split_fields) or "\t"
 
 
-def parse_rows(
-    source: Path, lines: Sequence[str], is_file: Callable[[str], bool], classes: Collection[str] = ()
-) -> tuple[list[LabelRow], list[str]]:
-    """The rows of an image list, and the header or title lines that were passed over.
+class ImageList:
+    """A list's separator, the header or title lines at its top, and its other lines.
 
     Where spaces separate the fields, a label with spaces in it must be quoted or be one of `classes`.
     """
 
-    def is_path(field: str) -> bool:
-        return has_image_suffix(field) or is_file(field.replace("\\", "/"))
+    def __init__(
+        self, source: Path, lines: Sequence[str], is_file: Callable[[str], bool], classes: Collection[str] = ()
+    ) -> None:
+        self.source = source
+        self._lines = lines
+        self._is_file = is_file
+        self._classes = classes
+        sample = [line for _, line in islice(filled_lines(lines), _SAMPLE_LINES)]
+        self.separator = _path_separator(sample, self._is_path)
+        self.heading: list[str] = []
+        self.label_column: int | None = None  # the one that the header calls the label
+        self.num_heads = 0  # the fields of the heading's last line
+        self._heading_end = 0
+        for record in self._uncommented():
+            if _names_image(record) or len(self.heading) == MAX_HEADER_LINES:
+                break
+            self.heading.append(record.text)
+            self.num_heads = len(record.fields)
+            self._heading_end = record.line
+            named = [i for i, field in enumerate(record.fields) if field.lower() in LABEL_HEADS]
+            self.label_column = named[0] if len(named) == 1 and self.separator != " " else None
 
-    def path_column(fields: list[str]) -> int | None:
-        return next((column for column, field in enumerate(fields) if is_path(field)), None)
+    def _is_path(self, field: str) -> bool:
+        return has_image_suffix(field) or self._is_file(field.replace("\\", "/"))
 
-    filled = list(filled_lines(lines))
-    separator = _path_separator([line for _, line in filled[:_SAMPLE_LINES]], is_path)
-    rows: list[LabelRow] = []
-    passed_over: list[str] = []
-    label_column = None
-    for number, line in filled:
-        fields = split_fields(line, separator)
-        if len(fields) < 2 or path_column(fields) is None:  # tabs and spaces are often mixed
-            fields = max(fields, split_fields(line, " "), key=lambda found: path_column(found) is not None)
-        if path_column(fields) is None and (suffix := MENTIONS_IMAGE.search(line)):
-            path = line[: suffix.end()]
-            label = line[suffix.end() :].strip()
-            fields = [path, label] if canonical(label) in classes else fields
-        column = path_column(fields)
-        if column is None and not MENTIONS_IMAGE.search(line):
-            if line.startswith("#"):
-                continue
-            if not rows and len(passed_over) < MAX_HEADER_LINES:
-                passed_over.append(line)
-                named = [i for i, field in enumerate(fields) if field.lower() in LABEL_HEADS]
-                label_column = named[0] if len(named) == 1 and separator != " " else None
-                continue
-            if len(fields) == 2 and re.search(r"[/\\]", fields[0]):
-                column = 0  # a missing file without a suffix
-        rows.append(_row(source, number, line, fields, column, label_column, separator))
-    if not rows:
-        first = f"; the first line is {passed_over[0][:80]!r}" if passed_over else ""
-        raise DataError(f"{source}: no line names an image{first}. Write one `path label` pair a line.")
-    return rows, passed_over
+    def _path_column(self, fields: list[str]) -> int | None:
+        return next((column for column, field in enumerate(fields) if self._is_path(field)), None)
 
+    def _uncommented(self) -> Iterator[Record]:
+        for number, line in filled_lines(self._lines):
+            fields = split_fields(line, self.separator)
+            if len(fields) < 2 or self._path_column(fields) is None:  # tabs and spaces are often mixed
+                fields = max(fields, split_fields(line, " "), key=lambda found: self._path_column(found) is not None)
+            if self._path_column(fields) is None and (suffix := MENTIONS_IMAGE.search(line)):
+                path = line[: suffix.end()]
+                label = line[suffix.end() :].strip()
+                fields = [path, label] if canonical(label) in self._classes else fields
+            record = Record(number, line, fields, self._path_column(fields))
+            if _names_image(record) or not line.startswith("#"):
+                yield record
 
-def _row(
-    source: Path,
-    number: int,
-    line: str,
-    fields: list[str],
-    column: int | None,
-    label_column: int | None,
-    separator: str,
-) -> LabelRow:
-    where = f"{source}, line {number}"
-    if column is None:
-        raise DataError(
-            f"{where}: expected an image's path and then one label, found {line[:120]!r}; "
-            "quote a label that has spaces, and remove lines that are not samples."
+    def records(self) -> Iterator[Record]:
+        for record in self._uncommented():
+            if record.line > self._heading_end:
+                # A missing file without a suffix.
+                is_path = not _names_image(record) and len(record.fields) == 2 and re.search(r"[/\\]", record.fields[0])
+                yield record._replace(path_column=0) if is_path else record
+
+    def rows(self, may_lack_label: bool = False) -> list[LabelRow]:
+        """Each with one field as its label."""
+        rows = [self.row(record, may_lack_label) for record in self.records()]
+        if not rows:
+            first = f"; the first line is {self.heading[0][:80]!r}" if self.heading else ""
+            raise DataError(f"{self.source}: no line names an image{first}. Write one `path label` pair a line.")
+        return rows
+
+    def not_a_sample(self, record: Record) -> DataError:
+        return DataError(
+            f"{self.source}, line {record.line}: expected an image's path and then one label, found "
+            f"{record.text[:120]!r}; quote a label that has spaces, and remove lines that are not samples{_SEVERAL}."
         )
-    if label_column is None:
-        if len(fields) - column > 2:
+
+    def row(self, record: Record, may_lack_label: bool = False) -> LabelRow:
+        number, line, fields, column = record
+        if column is None:
+            raise self.not_a_sample(record)
+        path = fields[column]
+        label_column = self.label_column
+        if label_column is None:
+            if len(fields) - column > 2:
+                raise DataError(
+                    f"{self.source}, line {number}: {len(fields) - column - 1} fields follow the path in "
+                    f"{line[:120]!r}; keep one label, or add a header row that calls its column `label`{_SEVERAL}."
+                )
+            label_column = column + 1
+            if column and not fields[0].isdigit():  # an unquoted separator inside the path, not a row number
+                path = self.separator.join(line.split(self.separator)[: column + 1]).strip()
+        label = fields[label_column] if label_column < len(fields) else ""
+        if not label and not may_lack_label:
             raise DataError(
-                f"{where}: {len(fields) - column - 1} fields follow the path in {line[:120]!r}; "
-                "keep one label, or add a header row that calls its column `label`."
+                f"{self.source}, line {number}: no label follows {path!r}; add a class number or name (is the file "
+                f"cut off?){_SEVERAL}."
             )
-        label_column = column + 1
-        if column and not fields[0].isdigit():  # an unquoted separator inside the path, not a row number
-            fields[column] = separator.join(line.split(separator)[: column + 1]).strip()
-    if label_column >= len(fields) or not fields[label_column]:
-        raise DataError(
-            f"{where}: no label follows {fields[column]!r}; add a class number or name (is the file cut off?)."
-        )
-    return LabelRow(number, fields[column].replace("\\", "/"), canonical(fields[label_column]))
+        return LabelRow(number, path.replace("\\", "/"), canonical(label))
+
+
+def _names_image(record: Record) -> bool:
+    return record.path_column is not None or MENTIONS_IMAGE.search(record.text) is not None
 
 
 _SPLIT_COLUMN = re.compile(r"""(?i)(?:^|[\t,;|])["' ]*(split|subset|set|phase|is_valid|fold)["' ]*(?:$|[\t,;|])""")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from readers.classification import ClassificationDataConfig, read_training_data
 from readers.errors import DataError
-from readers.images.lists import parse_rows
+from readers.images.lists import ImageList
 from tests.support import write_image
 
 NAMES = ["img/a.png", "img/b c (1).png", "图片/猫.png", "img/d.png"]
@@ -168,14 +168,14 @@ PATHS = st.from_regex(r"[a-z猫][a-z猫 ()\[\],;/0-9]{0,12}\.(jpg|PNG)", fullmat
 )
 def test_written_rows_parse_back(pairs, separator, quoted):
     written = [f'"{path}"{separator}{label}' if quoted else f"{path}{separator}{label}" for path, label in pairs]
-    rows, passed_over = parse_rows(Path("list"), written, lambda name: False)
-    assert ([(row.path, int(row.label)) for row in rows], passed_over) == (pairs, [])
+    image_list = ImageList(Path("list"), written, lambda name: False)
+    assert ([(row.path, int(row.label)) for row in image_list.rows()], image_list.heading) == (pairs, [])
 
 
 @given(st.lists(st.text("a.jpg ,;|\t\"'01#\r", max_size=16), max_size=4))
 def test_any_text_gives_rows_or_a_message(written):
     try:
-        rows, _ = parse_rows(Path("list"), written, lambda name: False)
+        rows = ImageList(Path("list"), written, lambda name: False).rows()
     except DataError as error:
         assert str(error).startswith("list")
     else:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
 from readers.classification import Classes
 from readers.dataset import Batch, num_rows, repeat_sample
-from zoo.architecture import Inputs, ModelT, WeightPlan
+from zoo.architecture import Inputs, LossSum, ModelT, WeightPlan, widened
 from zoo.cv.architecture import (
     FREE_SIZE,
     ImageArchitecture,
@@ -29,6 +29,7 @@ from zoo.cv.classification.config import (
     SEResNeXtExperiment,
     VGGExperiment,
 )
+from zoo.cv.classification.losses import binary_cross_entropy, class_weights, cross_entropy
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 from zoo.graphs import Graph
@@ -43,7 +44,7 @@ _ConfigT = TypeVar("_ConfigT", bound=ClassificationExperiment)
 
 
 class ClassificationArchitecture(ImageArchitecture[_ConfigT, Classes, ModelT]):
-    """A prediction is `{"probabilities": [classes]}`.
+    """A prediction is `{"probabilities": [classes]}`: a softmax, or for multi-label data a sigmoid of each class.
 
     A subclass needs only `build_model`, for a network from normalised [N, 3, H, W] images to logits [N, classes].
     """
@@ -61,22 +62,48 @@ class ClassificationArchitecture(ImageArchitecture[_ConfigT, Classes, ModelT]):
     def logits(self, model: ModelT, inputs: Inputs) -> Tensor:
         return self.checked_logits(model(self.images(inputs)), [self.num_classes])
 
+    @cached_property
+    def class_weights(self) -> np.ndarray | None:
+        return class_weights(self.config.loss, self.description)
+
     def loss_weights(self, batch: Batch) -> dict[str, float]:
-        return {"cross_entropy": num_rows(batch)}
+        """As in PyTorch, class weights count here only where a target is a class's number."""
+        if self.class_weights is None or self.description.multi_label or "share" in batch:
+            return {"cross_entropy": num_rows(batch)}
+        return {"cross_entropy": float(self.class_weights[batch["label"]].sum(dtype=np.float64))}
 
     def loss(self, model: ModelT, inputs: Inputs) -> dict[str, Tensor]:
-        logits = self.logits(model, inputs)
+        return {"cross_entropy": self._loss_of(self.logits(model, inputs), inputs)}
+
+    def _loss_of(self, logits: Tensor, inputs: Inputs) -> Tensor:
+        criterion = binary_cross_entropy if self.description.multi_label else cross_entropy
         smoothing = self.config.loss.label_smoothing
-        losses = cross_entropy(logits, inputs["label"], smoothing)
+        losses = criterion(logits, inputs["label"], smoothing, self.class_weights)
         if "share" in inputs:
-            other = cross_entropy(logits, inputs["other_label"], smoothing)
+            other = criterion(logits, inputs["other_label"], smoothing, self.class_weights)
             losses = inputs["share"] * losses + (1 - inputs["share"]) * other
-        return {"cross_entropy": losses.sum()}
+        return losses.sum()
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        from paddle.nn.functional import sigmoid, softmax
+
+        return sigmoid(logits) if self.description.multi_label else softmax(logits, axis=1)
 
     def infer(self, model: ModelT, inputs: Inputs) -> dict[str, Tensor]:
-        from paddle.nn.functional import softmax
+        return {"probabilities": self.probabilities(self.logits(model, inputs))}
 
-        return {"probabilities": softmax(self.logits(model, inputs), axis=1)}
+    def predict_with_loss(self, model: ModelT, inputs: Inputs) -> tuple[Sequence[Any], dict[str, LossSum]]:
+        """From the logits of one pass. Probabilities would not do, since a confident mistake rounds to 0."""
+        replaced = ("loss", "loss_weights", "updates", "validation_loss", "infer", "predict")
+        if not self.inherits(ClassificationArchitecture, *replaced):
+            return super().predict_with_loss(model, inputs)
+        logits = self.logits(model, inputs)
+        probabilities = widened(self.probabilities(logits)).numpy()
+        if not np.isfinite(probabilities).all():
+            raise FloatingPointError("the model's probabilities are not finite")
+        total = widened(self._loss_of(logits, inputs)).numpy().item()
+        loss = LossSum(total, self.loss_weights(inputs.host)["cross_entropy"])
+        return [{"probabilities": row} for row in probabilities], {"cross_entropy": loss}
 
     def graphs(self) -> dict[str, Graph]:
         example = self.synthetic_batch(2, training=False)
@@ -88,13 +115,14 @@ class ClassificationArchitecture(ImageArchitecture[_ConfigT, Classes, ModelT]):
         data = self.config.data
         shape = data.size if training else data.size_in_evaluation
         image = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
-        sample: dict[str, Any] = {"image": image, "label": np.int64(0)}
+        label = np.zeros(self.num_classes, np.float32) if self.description.multi_label else np.int64(0)
+        sample: dict[str, Any] = {"image": image, "label": label}
         if training and data.augment.mixes:
-            sample.update(other_label=np.int64(0), share=np.float32(0.5))
+            sample.update(other_label=label, share=np.float32(0.5))
         return repeat_sample(sample, size)
 
     def random_values(self, rng: np.random.Generator) -> dict[str, Any]:
-        label = partial(rng.integers, self.num_classes)
+        label = partial(rng.integers, 2 if self.description.multi_label else self.num_classes)
         return {"image": partial(rng.integers, 256, dtype=np.uint8), "label": label, "other_label": label}
 
     def smaller_input(self) -> dict[str, Any]:
@@ -103,17 +131,6 @@ class ClassificationArchitecture(ImageArchitecture[_ConfigT, Classes, ModelT]):
         if data.eval_size is not None:
             overrides["data.eval_size"] = smaller_crop(data.size_in_evaluation)["data.image_size"]
         return overrides
-
-
-def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
-    """[N, classes] and [N] -> each sample's loss, [N]"""
-    import paddle
-
-    from zoo.kernels import ops
-
-    log_probabilities = ops.log_softmax(logits)
-    picked = paddle.take_along_axis(log_probabilities, labels.unsqueeze(1), axis=1, broadcast=False).squeeze(1)
-    return -(1 - smoothing) * picked - smoothing * log_probabilities.mean(axis=1) if smoothing else -picked
 
 
 class VGGArchitecture(ClassificationArchitecture[VGGExperiment, "VGG"]):

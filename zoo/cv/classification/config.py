@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, PositiveFloat, PositiveInt, Tag
+from pydantic import Discriminator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, Tag
 
 from readers.classification import ClassificationDataConfig
-from readers.settings import Config
+from readers.settings import Config, FromList
 from zoo.cv.backbone_table import BackboneName
-from zoo.experiment import Experiment, ModelConfig, NetworkConfig
+from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
 from zoo.runtime.imports import IMPORT_PATH
 
 _Probability = Annotated[float, Field(ge=0, lt=1)]
@@ -83,12 +83,25 @@ AnyClassifier = Annotated[
 
 class LossConfig(Config):
     label_smoothing: _Probability = Field(0.0, description="Share of the target spread over all classes.")
+    class_weights: Annotated[tuple[NonNegativeFloat, ...], FromList] | Literal["auto"] | None = Field(
+        None, description="One per class, or `auto` to offset their counts. In multi-label data, of the positives."
+    )
+
+
+class ClassificationEvalConfig(EvalConfig):
+    threshold: float = Field(
+        0.5, gt=0, lt=1, description="In multi-label data, the probability from which a class is predicted."
+    )
+    auc: bool | Literal["auto"] = Field(
+        "auto", description="Score single-label AUC, which keeps every probability. `auto`: up to 256 MiB of them."
+    )
 
 
 class ClassificationExperiment(Experiment):
     model: AnyClassifier
     data: ClassificationDataConfig = ClassificationDataConfig()
     loss: LossConfig = LossConfig()
+    eval: ClassificationEvalConfig = ClassificationEvalConfig()
 
 
 class VGGExperiment(ClassificationExperiment):

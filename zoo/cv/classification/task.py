@@ -1,14 +1,17 @@
 """Image classification as a task."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 from readers.classification import Classes, read_split, read_training_data
-from readers.classification.dataset import ClassificationInputs
+from readers.classification.dataset import ClassificationInputs, LabelledImages
 from readers.classification.digits import write_digits
+from readers.classification.sampling import Balanced
 from readers.dataset import Data, Dataset
 from readers.errors import DataError
+from readers.order import Order
 from readers.scan import Progress
 from zoo.cv.classification.architecture import (
     BackboneClassifier,
@@ -18,9 +21,12 @@ from zoo.cv.classification.architecture import (
     VGGArchitecture,
 )
 from zoo.cv.classification.config import ClassificationExperiment
-from zoo.cv.classification.metric import Accuracy
+from zoo.cv.classification.losses import class_weights
+from zoo.cv.classification.metric import MAX_KEPT, Accuracy, MultiLabelScores
 from zoo.cv.classification.presenter import ClassificationPresenter
 from zoo.cv.task import ImageTask
+from zoo.errors import ConfigError
+from zoo.task import Metric
 
 _IMAGENET_CLASSES = 1000
 
@@ -39,6 +45,11 @@ class Classification(ImageTask[ClassificationExperiment, Classes]):
     score = "top1"
     sample_name = "scikit-learn's handwritten digits"
 
+    def __init__(self, config: ClassificationExperiment, description: Classes) -> None:
+        super().__init__(config, description)
+        if self.score == "top1" and description.multi_label:
+            vars(self)["score"] = "map"  # the data decides, which the class cannot know
+
     @classmethod
     def write_sample(cls, folder: Path) -> None:
         write_digits(folder)
@@ -51,11 +62,19 @@ class Classification(ImageTask[ClassificationExperiment, Classes]):
                 f"{path}: has {len(data.description.classes)} classes, but model.num_classes is "
                 f"{config.model.num_classes}; remove that setting to take the count from the data."
             )
+        class_weights(config.loss, data.description)  # so that `check` refuses them too
         return data
 
     @classmethod
     def reference_description(cls, config: ClassificationExperiment) -> Classes:
-        return Classes(classes=tuple(map(str, range(config.model.num_classes or _IMAGENET_CLASSES))))
+        weights = config.loss.class_weights
+        count = config.model.num_classes or (len(weights) if isinstance(weights, tuple) else _IMAGENET_CLASSES)
+        return Classes(
+            classes=tuple(map(str, range(count))),
+            multi_label=config.data.multi_label is True,
+            class_counts=(1,) * count,
+            num_images=count,
+        )
 
     def read_split(self, path: Path, split: str, progress: Progress | None) -> Data[Classes]:
         return read_split(path, split, self.description, self.config.data, progress)
@@ -63,5 +82,16 @@ class Classification(ImageTask[ClassificationExperiment, Classes]):
     def read_inputs(self, inputs: Sequence[Any]) -> Dataset:
         return ClassificationInputs(inputs, self.config.data)
 
-    def metric(self) -> Accuracy:
-        return Accuracy(self.description.classes)
+    def order(self, dataset: Dataset, training: bool) -> Order:
+        if not training or self.config.data.sampling == "uniform":
+            return super().order(dataset, training)
+        if not isinstance(dataset, LabelledImages):
+            raise ConfigError("data.sampling: `balanced` needs the built-in reader; write your task's own `order`.")
+        train = self.config.train
+        return Balanced(dataset.groups(), len(dataset), train.batch_size, self.config.seed, train.drop_last)
+
+    def metric(self) -> Metric:
+        if self.description.multi_label:
+            return MultiLabelScores(self.description.classes, self.config.eval.threshold)
+        limits: dict[bool | str, float] = {"auto": MAX_KEPT, True: math.inf, False: 0}
+        return Accuracy(self.description.classes, limits[self.config.eval.auc])

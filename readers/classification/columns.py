@@ -1,0 +1,176 @@
+"""Lists with several fields after the path: a column of 0 and 1 for each class, or any number of labels."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from readers.classification.settings import ClassificationDataConfig
+from readers.errors import DataError, some
+from readers.files import canonical
+from readers.images.lists import MENTIONS_IMAGE, ImageList, LabelRow, Record
+from readers.reading import Reading
+from readers.text.class_lists import ClassList
+from readers.text.rows import is_numbered, number, split_line, unquote, without_empty_end
+
+COLUMN_BREAK = "\t"
+_FLAG_WORDS = {"true": True, "false": False, "yes": True, "no": False}
+_ROW_NUMBER_HEADS = {"", "id", "index", "idx", "unnamed: 0"}
+_SAMPLE_ROWS = 200
+
+
+class LabelTable(NamedTuple):
+    source: Path
+    rows: list[LabelRow]
+    is_wide: bool = False  # a label is several of the file's fields, joined by COLUMN_BREAK
+    heads: Sequence[str] = ()  # the class of each of those fields, if a header names them
+
+
+@lru_cache(maxsize=64)
+def flag(text: str) -> bool | None:
+    """None if it is neither 0 nor 1."""
+    value = number(text)
+    return value == 1 if value in (0, 1) else _FLAG_WORDS.get(text.lower())
+
+
+def read_table(
+    image_list: ImageList, class_list: ClassList | None, multi_label: bool, reading: Reading[ClassificationDataConfig]
+) -> LabelTable:
+    """`multi_label`: it is known that a row may have any number of labels."""
+    source = image_list.source
+    sample = list(islice(image_list.records(), _SAMPLE_ROWS))
+    ends_in_label = image_list.label_column == image_list.num_heads - 1
+    if sample and (image_list.label_column is None or (multi_label and ends_in_label)):
+        fields = [_fields(image_list, record) for record in sample]
+        if 2 * sum(_has_flags(*row) for row in fields) > len(sample):
+            return _flag_columns(image_list, fields, class_list, reading)
+        if multi_label:
+            rows = [_any_labels(image_list, record, class_list is not None) for record in image_list.records()]
+            return LabelTable(source, rows)
+    elif ends_in_label and (longer := [record for record in sample if len(record.fields) > image_list.num_heads]):
+        reading.warn(
+            f"Line {longer[0].line} of {source.name} has more fields than the header, and they are not read; "
+            "if they are labels, set data.multi_label=true."
+        )
+    return LabelTable(source, image_list.rows(may_lack_label=multi_label))
+
+
+def _has_flags(fields: Sequence[str], path_column: int) -> bool:
+    """Two on one side of the path: a row's number before it and a label after it are no such thing."""
+    sides = (fields[:path_column], fields[path_column + 1 :])
+    return any(sum(flag(field) is not None for field in side) > 1 for side in sides)
+
+
+def _spaced(image_list: ImageList, record: Record) -> tuple[str, str] | None:
+    """The path and the rest of a line on which spaces part them."""
+    if record.path_column is not None and image_list.separator != " ":
+        return None
+    suffixes = list(MENTIONS_IMAGE.finditer(record.text))
+    if not suffixes:
+        return None
+    end = suffixes[-1].end()
+    end += record.text[end : end + 1] in ('"', "'")
+    return unquote(record.text[:end]), record.text[end:].strip()
+
+
+def _fields(image_list: ImageList, record: Record) -> tuple[list[str], int]:
+    """All of a line's fields, and which is the path."""
+    if spaced := _spaced(image_list, record):
+        return [spaced[0], *split_line(spaced[1], " ")], 0
+    if record.path_column is None:
+        raise image_list.not_a_sample(record)
+    return record.fields, record.path_column
+
+
+def _any_labels(image_list: ImageList, record: Record, knows_classes: bool) -> LabelRow:
+    if spaced := _spaced(image_list, record):
+        path, label = spaced
+        # Quotes around words keep one name whole, unless the known classes do that.
+        if label.count('"') <= 2 and (knows_classes or re.search("[,;|]", label)):
+            label = unquote(label)
+    else:
+        fields, column = _fields(image_list, record)
+        if len(fields) - column <= 2:
+            return image_list.row(record, may_lack_label=True)
+        path = fields[column]
+        label = COLUMN_BREAK.join(fields[column + 1 :])
+    return LabelRow(record.line, path.replace("\\", "/"), canonical(label))
+
+
+def _header(image_list: ImageList, width: int) -> list[str]:
+    """Empty if there is none, or only a title."""
+    if not image_list.heading:
+        return []
+    for separator in (image_list.separator, " "):
+        fields = without_empty_end([unquote(field) for field in split_line(image_list.heading[-1], separator)])
+        if len(fields) == width or (len(fields) > 2 and separator != " "):
+            return [canonical(field) for field in fields]
+    return []
+
+
+def _flag_columns(
+    image_list: ImageList,
+    sample: Sequence[tuple[list[str], int]],
+    class_list: ClassList | None,
+    reading: Reading[ClassificationDataConfig],
+) -> LabelTable:
+    source = image_list.source
+    ((width, path_column), _), *_ = Counter((len(fields), column) for fields, column in sample).most_common(1)
+    header = _header(image_list, width)
+    width = len(header) or width
+    if is_numbered(header[path_column + 1 :], 2):
+        header = []
+    columns = _class_columns(source, header, path_column, class_list, reading) or range(path_column + 1, width)
+    rows = []
+    for record in image_list.records():
+        fields, column = _fields(image_list, record)
+        if column != path_column or not max(columns, default=width) < len(fields) <= width:
+            raise DataError(
+                f"{source}, line {record.line}: has {len(fields)} fields, where the table has {width}; give a 0 or 1 "
+                "for each class, and quote a path that holds the separator (is the file cut off?)."
+            )
+        if wrong := [at for at in columns if flag(fields[at]) is None]:
+            raise DataError(
+                f"{source}, line {record.line}: column {header[wrong[0]] if header else wrong[0] + 1} holds "
+                f"{fields[wrong[0]][:60]!r}, not 0 or 1; correct it. If that column is no class, remove it, or name "
+                "the class columns in a header row and in label_list.txt."
+            )
+        flags = COLUMN_BREAK.join("1" if flag(fields[at]) else "0" for at in columns)
+        rows.append(LabelRow(record.line, fields[column].replace("\\", "/"), flags))
+    return LabelTable(source, rows, True, [header[at] for at in columns] if header else ())
+
+
+def _class_columns(
+    source: Path,
+    header: Sequence[str],
+    path_column: int,
+    class_list: ClassList | None,
+    reading: Reading[ClassificationDataConfig],
+) -> list[int]:
+    """Those that the class list names, or else all but the path and the row numbers before it."""
+    if not header:
+        return []
+    columns = [
+        at
+        for at, head in enumerate(header)
+        if at > path_column or (at < path_column and head.lower() not in _ROW_NUMBER_HEADS)
+    ]
+    if class_list is not None:
+        known = set(class_list.names)
+        others = [header[at] for at in columns if header[at] not in known]
+        columns = [at for at in columns if header[at] in known]
+        if not columns:
+            raise DataError(
+                f"{source}: none of its columns ({some(others)}) is a class of {class_list.source} "
+                f"({some(class_list.names)}); correct the header."
+            )
+        if others:
+            reading.warn(f"{source.name} has columns that are no class of {class_list.source}: {some(others)}.")
+    for head, count in Counter(header[at] for at in columns).items():
+        if count > 1 or not head:
+            problem = f"names {head!r} {count} times" if head else "has a column without a name"
+            raise DataError(f"{source}: the header {problem}; give each class one column and a name.")
+    return columns
