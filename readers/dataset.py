@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from readers.findings import Findings
+from readers.hook import Hook, Shape
 from readers.settings import Config, FromList
 
 Sample = dict[str, Any]
@@ -39,6 +41,53 @@ class Dataset(ABC):
 
     def collate(self, samples: Sequence[Sample]) -> Batch:
         return {key: np.stack([sample[key] for sample in samples]) for key in samples[0]}
+
+    def with_hook(self, hook: Hook) -> "Dataset":
+        """These samples as `data.hook` changes them. Override it if the hook should see a sample before it is finished.
+
+        Arrays may change their sizes only if the data set has a `collate` of its own, which is then taken to pad them.
+        """
+        return Hooked(self, hook, keeps_shapes=self.is_uniform or type(self).collate is Dataset.collate)
+
+
+class Hooked(Dataset):
+    """Calls a hook on what a data set loads. In all else it stands in for that data set, even for `isinstance`."""
+
+    def __init__(self, dataset: Dataset, hook: Hook, keeps_shapes: bool) -> None:
+        self._dataset = dataset
+        self._hook = hook
+        self._keeps_shapes = keeps_shapes
+        self.is_uniform = dataset.is_uniform  # type: ignore[misc]
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._dataset)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._dataset, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Hooked, (self._dataset, self._hook, self._keeps_shapes)
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def load(self, index: int, rng: np.random.Generator) -> Sample:
+        sample = deepcopy(self._dataset.load(index, rng))  # it may be a view of the data set's own memory
+        shapes: dict[str, Shape] = {}
+        if not self._keeps_shapes:
+            arrays = {key: value for key, value in sample.items() if isinstance(value, np.ndarray)}
+            shapes = {key: tuple(f"{key} axis {axis}" for axis in range(value.ndim)) for key, value in arrays.items()}
+        return self._hook(sample, rng, self.name(index), shapes)
+
+    def name(self, index: int) -> str:
+        return self._dataset.name(index)
+
+    def truth(self, index: int) -> Any:
+        return self._dataset.truth(index)
+
+    def collate(self, samples: Sequence[Sample]) -> Batch:
+        return self._dataset.collate(samples)
 
 
 def stack_as_they_come(samples: Iterable[Sample], most: int) -> Batch | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from readers.dataset import Batch, Dataset, Sample, stack_as_they_come
 from readers.errors import DataError, InputError, some
+from readers.hook import HookError
 from readers.order import Order, Stream, generator
 from readers.pool import WorkerLost, WorkerPool, usable_cores
 from readers.settings import DataConfig
@@ -67,6 +68,8 @@ class _BatchMaker:
                     f"Memory ran out while loading {dataset.name(index)}; free some memory, or lower data.workers "
                     "and data.prefetch."
                 ) from None
+            except HookError:
+                raise
             except (InputError, OSError) as error:
                 failures[index] = _describe(dataset.name(index), error)
             except Exception as error:  # a fault in the code, which skipping would hide

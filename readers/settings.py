@@ -1,6 +1,7 @@
 """The base of every typed setting, and the settings that all kinds of data share."""
 
 import codecs
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -14,6 +15,7 @@ from pydantic import (
     field_validator,
 )
 
+IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
 MAX_LINE_BYTES = 1 << 20
 MAX_FILE_BYTES = 4 << 30
 
@@ -40,6 +42,10 @@ class DataConfig(Config):
     validate_on: Literal["val", "test", "none"] = Field(
         "val", description="The split that training is scored on. With `test` or `none`, nothing is held out."
     )
+    hook: str | None = Field(
+        None,
+        description="Your own augmentation: `package.module:function`, called with each training sample.",
+    )
     workers: NonNegativeInt | Literal["auto"] = Field(
         "auto", description="Reader processes; 0 reads in the trainer. It never changes a result."
     )
@@ -52,6 +58,19 @@ class DataConfig(Config):
     encoding: str | None = Field(None, description="Encoding of text files without a byte-order mark. Unset: detected.")
     max_line_bytes: PositiveInt = Field(MAX_LINE_BYTES, description="Longest line of a text file.")
     cache: bool = Field(True, description="Remember which files passed the scan.")
+
+    @field_validator("validate_on", mode="before")
+    @classmethod
+    def _none_as_text(cls, value: Any) -> Any:
+        """A config reads the bare word as null."""
+        return "none" if value is None else value
+
+    @field_validator("hook")
+    @classmethod
+    def _names_a_function(cls, path: str | None) -> str | None:
+        if path is not None and not IMPORT_PATH.fullmatch(path):
+            raise ValueError("expected package.module:function")
+        return path
 
     @field_validator("encoding")
     @classmethod

@@ -9,6 +9,7 @@ from typing import TypeVar
 from readers.errors import DataError, some
 from readers.files import canonical
 from readers.findings import Findings
+from readers.settings import DataConfig
 
 SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 SPLIT_OF = {name: split for split, names in SPLIT_NAMES.items() for name in names}
@@ -54,6 +55,17 @@ def fingerprint(lines: Iterable[str]) -> str:
 
 def no_such_split(path: Path, split: str, found: str = "train and val") -> DataError:
     return DataError(f"{path}: has no split {split!r}, only {found}; choose one with --split.")
+
+
+def validation_source(path: Path, config: DataConfig, sources: Collection[str]) -> str | None:
+    """The split on disk that training is scored on. None: it holds some of `train` out, or has no validation."""
+    if config.validate_on == "test" and "test" not in sources:
+        raise no_test_split(path)
+    return config.validate_on if config.validate_on in sources else None
+
+
+def no_test_split(path: object, remedy: str = "add one") -> DataError:
+    return DataError(f"{path}: has no test split, but data.validate_on is test; {remedy}, or set that to val or none.")
 
 
 def source_of(path: Path, split: str, sources: Collection[str], is_unsplit: bool) -> str:

@@ -108,7 +108,7 @@ def test_an_attribute_with_the_name_of_a_part_gets_a_sentence(part):
 @pytest.mark.parametrize(
     ("name", "sentence"),
     [
-        ("WrongScore", r"is 'accuracy', but the metric gives \['mae', 'scored'\]"),
+        ("WrongScore", r"is 'accuracy', but the metric gives \['mae', 'scored', 'loss'\]"),
         ("WithoutTrain", "name one of them `train`"),
         ("WithoutMetric", "no method `metric`"),
         ("OnePrediction", "gave 1 predictions for"),

@@ -17,6 +17,7 @@ from readers.detection.truth import Detections
 from tests.readers.detection import files as coco
 from tests.readers.temporal import folders as temporal
 from tests.readers.translation import corpora
+from tests.scores import without_loss
 from tests.support import at_step, tiny_config, train_tiny
 from zoo.cli import main
 from zoo.config import load_config
@@ -43,7 +44,7 @@ def test_an_unreadable_image_is_classified_wrongly(photos, as_lists, capsys):
     run, remark = zoo.load("run"), "(read 7 of 9 samples; 2 counted as missed)"
     found = run.predict(root / "val", keep_going=True)
     right = sum(one.get("label") == Path(one["input"]).parent.name for one in found)
-    assert run.metrics == {"top1": right / 9, "top5": 7 / 9}
+    assert (run.metrics["top1"], run.metrics["top5"]) == (right / 9, 7 / 9)
     assert run.summary["evaluated_samples"] == {"total": 9, "read": 7, "missed": 2}
     assert capsys.readouterr().out.count(remark) == 3 and remark in Path("run/report.html").read_text()
 
@@ -72,7 +73,7 @@ def test_the_pixels_of_a_mask_without_an_image_are_missed(monkeypatch):
     true, found = true[true != 255], found[true != 255]
     expected = {"miou": jaccard_score(true, found, labels=np.unique(true), average="macro")}
     expected["dice"] = f1_score(true, found, labels=np.unique(true), average="macro")
-    assert run.metrics == pytest.approx(expected | {"pixel_accuracy": np.mean(true == found)})
+    assert without_loss(run.metrics) == pytest.approx(expected | {"pixel_accuracy": np.mean(true == found)})
     assert run.summary["evaluated_samples"] == {"total": 8, "read": 4, "missed": 3}
     assert run.evaluate()["metrics"] == run.metrics
 
@@ -127,7 +128,8 @@ def test_a_video_without_features_keeps_its_truth(monkeypatch):
     run = zoo.train(demo_recipe("ctcn", "train.epochs=5"), root)
     report = run.evaluate(out="out")
     assert report["evaluated_samples"] == {"total": len(scored), "read": len(scored) - 3, "missed": 3}
-    assert zoo.score(run.path, "out/results.json")["metrics"] == report["metrics"] == run.metrics
+    assert zoo.score(run.path, "out/results.json")["metrics"] == without_loss(run.metrics)
+    assert report["metrics"] == pytest.approx(run.metrics)
     assert run.metrics["map"] > 0
 
 
@@ -154,7 +156,7 @@ def test_a_video_without_a_usable_segment_is_still_predicted():
     report = run.evaluate(out="out")
     assert json.loads(Path("out/results.json").read_text())["results"]["v5"]
     assert report["evaluated_samples"] == {"total": 2, "read": 2, "missed": 0}
-    assert zoo.score(run.path, "out/results.json")["metrics"] == report["metrics"]
+    assert zoo.score(run.path, "out/results.json")["metrics"] == without_loss(report["metrics"])
 
 
 def test_a_pair_with_an_empty_side_counts_as_in_sacrebleu():
@@ -167,4 +169,4 @@ def test_a_pair_with_an_empty_side_counts_as_in_sacrebleu():
     lines = Path("out/translations.txt").read_text(encoding="utf-8").splitlines()
     assert len(lines) == 6 and lines[0] == "" and lines[-1] != ""
     assert 0 < run.metrics["bleu"] == pytest.approx(sacrebleu.corpus_bleu(lines, [references]).score)
-    assert zoo.score(run.path, "out/translations.txt")["metrics"] == run.metrics
+    assert zoo.score(run.path, "out/translations.txt")["metrics"] == without_loss(run.metrics)

@@ -6,7 +6,7 @@ inside the methods that need it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
@@ -97,6 +97,15 @@ class LossSum(NamedTuple):
 
     total: float
     weight: float  # as in `loss_weights`
+
+
+def add_losses(parts: Iterable[Mapping[str, LossSum]]) -> dict[str, LossSum]:
+    sums: dict[str, LossSum] = {}
+    for part in parts:
+        for name, (total, weight) in part.items():
+            before = sums.get(name, LossSum(0.0, 0.0))
+            sums[name] = LossSum(before.total + float(total), before.weight + float(weight))
+    return sums
 
 
 class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
@@ -210,12 +219,19 @@ class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
         return predictions, self.validation_loss(model, again, predictions)
 
     def loss_sums(self, model: ModelT, inputs: Inputs) -> dict[str, LossSum]:
-        """`loss` with `loss_weights`. Empty for updates that compete, as a GAN's do, or that need gradients."""
+        """`loss` with `loss_weights`. Empty for updates that compete, as a GAN's do, or that need gradients.
+
+        What the loss draws at random is the same in every evaluation, and what it changes is put back.
+        """
+        from zoo.runtime.isolation import own_randomness, state_kept
+
         update, *others = self.updates()
         if others or update.second_order:
             return {}
-        weights = self.loss_weights(inputs.host)
-        terms = {name: widened(term).numpy().item() for name, term in update.loss(model, inputs).items()}
+        owner = getattr(update.loss, "__self__", self)  # a task, if that has the method
+        with own_randomness(self.config.seed), state_kept(owner, self.training_state().values()):
+            weights = self.loss_weights(inputs.host)
+            terms = {name: widened(term).numpy().item() for name, term in update.loss(model, inputs).items()}
         return {name: LossSum(terms.get(name, 0.0), float(weight)) for name, weight in weights.items()}
 
     def inherits(self, owner: type, *methods: str) -> bool:

@@ -10,10 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from readers.dataset import Data, Description
+from readers.dataset import Data, Dataset, Description
 from readers.errors import DataError
+from readers.hook import Hook, HookError
 from readers.ledger import Ledger, Row, read_rows
+from readers.loader import num_workers
+from readers.order import Stream, generator
 from readers.scan import cache_folder
+from readers.splits import SCORED_WHOLE
 from zoo.config import override
 from zoo.errors import CheckpointError, ConfigError, SetupError
 from zoo.experiment import Experiment
@@ -22,9 +26,15 @@ from zoo.runs import checkpoint
 from zoo.runs.checkpoint import Checkpoint
 from zoo.runs.storage import file_sha256, writing
 from zoo.runtime.console import Bar, Console
+from zoo.runtime.imports import check_hook
+from zoo.scores import check_chosen_score
 from zoo.task import AnyTask
 
 LEDGER = "files.jsonl.gz"  # in a run's folder
+_BIASED = (
+    "Warning: training is scored on the test split (data.validate_on), which is called val here. A checkpoint or "
+    "setting that is chosen by that score makes it too high an estimate for new data."
+)
 
 
 def is_path(data: Any) -> bool:
@@ -72,15 +82,99 @@ def _earlier_description(config: Experiment) -> dict[str, Any] | None:
 def training_data(config: Experiment, console: Console, ledger: Ledger | None = None) -> Iterator[Data[Description]]:
     kind = task_type(config.task)
     earlier = _earlier_description(config)
+    if config.data.hook is not None:
+        check_hook(config.data.hook, num_workers(config.data) > 0)
     with _located(config) as (reading, path):
         with _checking(path, console, ledger) as bar:
             if earlier is None:
                 data = kind.read(reading, path, bar)
             else:
                 data = kind.read_for_fine_tuning(reading, path, bar, earlier)
-        if "train" not in data.splits:
-            raise ConfigError(f"task: its `read` gave the splits {list(data.splits)}; name one of them `train`.")
-        yield data if config.data.path is not None else replace(data, detected=())
+            if "train" not in data.splits:
+                raise ConfigError(f"task: its `read` gave the splits {list(data.splits)}; name one of them `train`.")
+            data = _with_chosen_validation(data, reading, path, bar)
+        if config.eval.score is not None and "val" in data.splits:
+            check_chosen_score(kind(config, data.description))
+        notes = list(data.detected) if config.data.path is not None else []
+        if config.data.validate_on == "test":
+            notes.append(_BIASED)
+        yield _with_hook(replace(data, detected=notes), config)
+
+
+def _with_chosen_validation(data: Data[Description], config: Experiment, path: Path, bar: Bar) -> Data[Description]:
+    """The built-in readers follow `data.validate_on`. A user's `read` need not know of it."""
+    kind = task_type(config.task)
+    splits = dict(data.splits)
+    if config.data.validate_on == "none":
+        splits.pop("val", None)
+    elif config.data.validate_on == "test" and not kind.read.__module__.startswith("zoo."):
+        try:
+            splits["val"] = _read_split(kind(config, data.description), path, "test", bar).splits["test"]
+        except DataError as error:
+            raise DataError(f"data.validate_on is test, but that split cannot be read: {error}") from error
+    return replace(data, splits=splits)
+
+
+def _with_hook(data: Data[Description], config: Experiment) -> Data[Description]:
+    """It is tried on one sample, so that `check` finds a wrong result, and training does before it writes anything."""
+    if config.data.hook is None:
+        return data
+    train = data.splits["train"]
+    dataset = train.dataset.with_hook(Hook(config.data.hook))
+    try:
+        dataset.load(0, generator(Stream.SAMPLE, config.seed))
+    except HookError:
+        raise
+    except (DataError, OSError):
+        pass  # the sample's own fault, which training reports in its turn
+    return replace(data, splits={**data.splits, "train": replace(train, dataset=dataset)})
+
+
+def _read_split(task: AnyTask, path: Path, split: str, bar: Bar) -> Data[Description]:
+    data = task.read_split(path, split, bar)
+    if split not in data.splits:
+        raise DataError(
+            f"task: its `read_split` was asked for `{split}`, but gave the splits {list(data.splits)}; "
+            "have it return the one that is asked for."
+        )
+    return data
+
+
+def _read_scored(task: AnyTask, path: Path, split: str, bar: Bar) -> Data[Description]:
+    """`val` is what training was scored on, which may be the test split."""
+    validate_on = task.config.data.validate_on
+    if split != "val" or validate_on == "val":
+        return _read_split(task, path, split, bar)
+    source = "test" if validate_on == "test" else "val"
+    try:
+        data = _read_split(task, path, source, bar)
+    except DataError as error:
+        if validate_on == "test":
+            why = "For this run val means the test split; -o data.validate_on=val reads the data's own."
+        else:
+            why = "This run had no validation split (data.validate_on), but --split test or train can be scored."
+        raise DataError(f"{error} {why}") from error
+    return replace(data, splits={"val": data.splits[source]})
+
+
+def _evaluation_notes(data: Data[Description], config: Experiment, split: str) -> list[str]:
+    notes = list(data.detected) if config.data.path is not None else []
+    if config.data.validate_on == "test" and split == "val":
+        notes.append("The test split is scored as val, as it was in training (data.validate_on).")
+    if config.data.validate_on != "val" and split != "train" and SCORED_WHOLE in notes:
+        notes.append("Warning: the run held nothing out, so if this is its own data, the model has learned all of it.")
+    return notes
+
+
+def _refuse_learned_data(data: Data[Description], split: str, found: Checkpoint | None, path: Path) -> None:
+    """Where a run held nothing out, a reader that lacks the split would give the training data in its place."""
+    if found is None or split == "train" or found.manifest.config["data"].get("validate_on", "val") == "val":
+        return
+    if data.splits[split].fingerprint == found.manifest.fingerprints["train"]:
+        raise DataError(
+            f"{path}: has no split {split}, and the run trained on all of it (data.validate_on); "
+            "choose another --split, such as train, or give other --data."
+        )
 
 
 @contextmanager
@@ -93,18 +187,22 @@ def evaluation_data(
     def read(ledger: Ledger | None) -> Iterator[Data[Description]]:
         with _located(task.config) as (reading, path):
             with _checking(path, console, ledger) as bar:
-                data = task.with_config(reading).read_split(path, split, bar)
-            if split not in data.splits:
-                raise DataError(
-                    f"task: its `read_split` was asked for `{split}`, but gave the splits {list(data.splits)}; "
-                    "have it return the one that is asked for."
-                )
-            yield data if task.config.data.path is not None else replace(data, detected=())
+                data = _read_scored(task.with_config(reading), path, split, bar)
+            _refuse_learned_data(data, split, found, path)
+            yield replace(data, detected=_evaluation_notes(data, task.config, split))
 
     is_own = found is not None and found.manifest.config["data"]["path"] == task.config.data.path
     is_held_out = is_own and getattr(task.description, "held_out_from", None)
     with ExitStack() as stack:
         yield read_as_before(read, task.config, found if is_held_out else None, stack)[0]
+
+
+@contextmanager
+def example_data(task: AnyTask, console: Console) -> Iterator[Dataset]:
+    """Real samples, unaugmented, as an export is compared on: those of validation, or without it of training."""
+    split = "train" if task.config.data.validate_on == "none" else "val"
+    with evaluation_data(task, split, console) as data:
+        yield data.splits[split].dataset
 
 
 @contextmanager

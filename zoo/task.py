@@ -233,6 +233,13 @@ class Task(Forwarding, Generic[ExperimentT, DescriptionT]):
         name = config.eval.score or cls.score
         return Score(name, cls.is_higher_better(name))
 
+    @property
+    def score_in_use(self) -> Score:
+        """`chosen_score` under this task's config, also if it sets `score` for each instance."""
+        if self.config.eval.score in (None, self.score):
+            return Score(self.score, self.higher_is_better)
+        return self.chosen_score(self.config)
+
     @classmethod
     def is_higher_better(cls, name: str) -> bool:
         """For any score. Besides `score`, it goes by the name's words: `loss`, `error`, `rmse` and the like are low."""
@@ -242,6 +249,10 @@ class Task(Forwarding, Generic[ExperimentT, DescriptionT]):
 
     def metric(self) -> Metric:
         raise ConfigError(f"task: {self.config.task} has a split to evaluate, but no method `metric`; write it.")
+
+    def score_remarks(self, scores: Mapping[str, float]) -> list[str]:
+        """What a user should not overlook in these scores. It is said when training ends, and by `eval`."""
+        return []
 
     @classmethod
     def score_file(cls, config: ExperimentT, results: Path, path: Path, split: str) -> Scored:

@@ -20,7 +20,7 @@ from readers.files import contents, data_folder, find_declared, find_named, list
 from readers.findings import Findings
 from readers.reading import Reading
 from readers.settings import FromList
-from readers.splits import SPLIT_NAMES
+from readers.splits import SPLIT_NAMES, no_test_split
 from readers.text.lines import read_lines
 from readers.text.vocabulary import (
     SPELLINGS,
@@ -199,16 +199,18 @@ def read_training_data(path: Path, config: StreamDataConfig) -> Data[Language]:
         raise DataError(f"{path}: is a file, but data.train_file and data.val_file need --data to be their folder.")
     reading = Reading(config)
     train = _read(layout.file("train") or layout.only_text(), unit, reading)
-    if val_path := layout.file("val"):
-        val = _read(val_path, unit, reading)
-        if val.fingerprint() == train.fingerprint():
-            val.findings.warn("same text as training, so the score is inflated", val_path.name)
-    else:
+    texts = {"train": train}
+    if config.validate_on != "none" and (val_path := layout.file(config.validate_on)):
+        texts["val"] = _read(val_path, unit, reading)
+        if texts["val"].fingerprint() == train.fingerprint():
+            texts["val"].findings.warn("same text as training, so the score is inflated", val_path.name)
+    elif config.validate_on == "test":
+        raise no_test_split(path, "give a folder with test.txt or data.test_file")
+    elif config.validate_on == "val":
         held_out_from = train.fingerprint()
-        train, val = train.cut(config.val_fraction)
+        texts["train"], texts["val"] = train.cut(config.val_fraction)
         reading.note(f"No validation file, so the last {config.val_fraction:.0%} is held out (data.val_fraction).")
-    vocabulary = _vocabulary(layout, train, reading)
-    texts = {"train": train, "val": val}
+    vocabulary = _vocabulary(layout, texts["train"], reading)
     splits = {name: _split(name, text, vocabulary, unit, reading) for name, text in texts.items()}
     tokens = vocabulary.tokens
     language = Language(unit=unit, vocabulary=tokens, vocabulary_sha256=_sha256(tokens), held_out_from=held_out_from)

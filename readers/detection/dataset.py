@@ -5,6 +5,7 @@ it has `objects` and the model's targets; otherwise its `file_size`, and `truth`
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +13,13 @@ import numpy as np
 
 from readers.dataset import Batch, Dataset, Sample
 from readers.detection import boxes as geometry
+from readers.detection.hook import hooked
 from readers.detection.masks import column_runs
 from readers.detection.sampling import Objects
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Id, Truth, TruthStore
 from readers.errors import DataError
+from readers.hook import Hook
 from readers.images.decode import orient
 from readers.images.inputs import ImageInputs
 from readers.images.probe import ImageProbe
@@ -66,23 +69,29 @@ def plain_sample(image: np.ndarray, config: DetectionDataConfig) -> Sample:
     return {**_framed(scaled, config), "file_size": np.array(image.shape[:2])}
 
 
-def training_sample(
-    image: np.ndarray, truth: Truth, targets: Targets | None, config: DetectionDataConfig, rng: np.random.Generator
-) -> Sample:
-    augment = config.augment
+def objects_of(truth: Truth, height: int, width: int, is_mirrored: bool = False, seed: int = 0) -> Objects:
+    """What is learned of an image that is scaled to this size."""
     file_height, file_width = truth.size
-    height, width = config.scaled(file_height, file_width, rng.choice(augment.scales))
-    image = jitter_colour(resize(image, height, width), augment.color_jitter, augment.hue, rng, augment.color_chance)
     scale = (width / file_width, height / file_height)
     boxes = geometry.clip(truth.boxes * np.tile(scale, 2), height, width)
     is_learned = ~truth.is_crowd & (geometry.sides(boxes) >= MIN_SIDE).all(axis=1)
     runs = [column_runs(truth.masks[index], *truth.size) for index in np.flatnonzero(is_learned) if truth.masks]
-    if augment.flip and rng.random() < 0.5:
-        image = mirror(image)
+    if is_mirrored:
         boxes = geometry.mirror(boxes, width)
         runs = [(own[::-1] * [-1, 1, 1] + [file_width - 1, 0, 0]).astype(np.int32) for own in runs]
-    seed = int(rng.integers(2**63))
-    objects = Objects(boxes[is_learned], truth.labels[is_learned], boxes[~is_learned], runs, truth.size, scale, seed)
+    return Objects(boxes[is_learned], truth.labels[is_learned], boxes[~is_learned], runs, truth.size, scale, seed)
+
+
+def training_sample(
+    image: np.ndarray, truth: Truth, targets: Targets | None, config: DetectionDataConfig, rng: np.random.Generator
+) -> Sample:
+    augment = config.augment
+    height, width = config.scaled(*truth.size, rng.choice(augment.scales))
+    image = jitter_colour(resize(image, height, width), augment.color_jitter, augment.hue, rng, augment.color_chance)
+    is_mirrored = augment.flip and rng.random() < 0.5
+    if is_mirrored:
+        image = mirror(image)
+    objects = objects_of(truth, height, width, is_mirrored, seed=int(rng.integers(2**63)))
     sample = {**_framed(image, config), "objects": objects}
     if targets is not None:
         sample.update(targets(objects, height, width, rng))
@@ -115,11 +124,14 @@ class AnnotatedImages(Dataset):
         config: DetectionDataConfig,
         training: bool = False,
         targets: Targets | None = None,
+        has_masks: bool = False,
     ) -> None:
         self._root = root
         self._config = config
         self._training = training
         self._targets = targets
+        self._has_masks = has_masks
+        self._hook: Hook | None = None
         self._names = StringTable(entry.name for entry in entries)
         self._orientations = bytes(entry.orientation for entry in entries)
         self.truths = TruthStore([entry.record for entry in entries])
@@ -142,12 +154,21 @@ class AnnotatedImages(Dataset):
         if image.shape[:2] != truth.size:
             raise DataError(f"{self.name(index)}: changed size after the check; restore the file.")
         self._watch.verify(index, self.name(index))
+        if self._hook is not None:
+            num_classes = len(self.category_ids)
+            image, truth = hooked(self._hook, image, truth, self._has_masks, num_classes, rng, self.name(index))
         if self._training:
             return training_sample(image, truth, self._targets, self._config, rng)
         return {**plain_sample(image, self._config), "truth": truth, "category_ids": self.category_ids}
 
     def collate(self, samples: Sequence[Sample]) -> Batch:
         return collate(samples, self._config)
+
+    def with_hook(self, hook: Hook) -> Dataset:
+        """It gets the file's image and objects, ahead of the built-in augmentation and the targets."""
+        changed = copy(self)
+        changed._hook = hook
+        return changed
 
 
 class DetectionInputs(ImageInputs):

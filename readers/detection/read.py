@@ -18,10 +18,10 @@ from readers.detection.truth import Id, TruthStore
 from readers.errors import DataError, some
 from readers.findings import ALWAYS_SKIPPABLE, Findings
 from readers.images.settings import ImageDataConfig
-from readers.images.splits import CheckedSplit, train_and_val
+from readers.images.splits import CheckedSplit, training_splits
 from readers.reading import Reading
 from readers.scan import Progress
-from readers.splits import SCORED_WHOLE, count_by_class, no_such_split
+from readers.splits import SCORED_WHOLE, count_by_class, no_such_split, validation_source
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,9 @@ class _Reader:
         targets = self.needs.targets
         if targets is None and self.needs.anchors is not None:
             targets = self.needs.anchors.targets
-        dataset = AnnotatedImages(checked.root, entries, checked.category_ids, self.reading.config, training, targets)
+        dataset = AnnotatedImages(
+            checked.root, entries, checked.category_ids, self.reading.config, training, targets, self.needs.masks
+        )
         return Split(dataset, checked.fingerprint(), checked.findings, details)
 
 
@@ -162,24 +164,27 @@ def read_training_data(
     path: Path, config: DetectionDataConfig, needs: Needs, progress: Progress | None = None
 ) -> Data[ObjectClasses]:
     """The splits `train` (augmented) and `val`. Data with a single split, whatever its name, is cut in two."""
-    layout = find_layout(path.absolute(), config, ("train", "val"))
+    wanted = ("train",) if config.validate_on == "none" else ("train", config.validate_on)
+    layout = find_layout(path.absolute(), config, wanted)
     if "train" not in layout.sources and len(layout.sources) > 1:
         raise DataError(f"{path}: has {some(layout.sources)} but no training split; {EXPECTED}.")
     reader = _Reader(layout, Reading(config, progress), needs)
-    parts = [reader.check("train" if "train" in layout.sources else next(iter(layout.sources)), None, training=True)]
-    if layout.sources.keys() >= {"train", "val"}:
-        parts.append(reader.check("val", parts[0].known))
-    train, val, held_out_from = train_and_val(parts, config)
+    learned = "train" if "train" in layout.sources else next(iter(layout.sources))
+    scored = validation_source(path, config, layout.sources.keys() - {learned})
+    parts = [reader.check(learned, None, training=True)]
+    if scored is not None:
+        parts.append(reader.check(scored, parts[0].known))
+    checked, held_out_from = training_splits(parts, config)
     if held_out_from:
         reader.reading.note(
-            f"There is no separate validation split, so {len(val.images):,} of the images serve as one "
+            f"There is no separate validation split, so {len(checked['val'].images):,} of the images serve as one "
             "(data.val_fraction, data.split_seed)."
         )
-    for part, purpose in ((train, "learn from"), (val, "score")):
+    for part, purpose in zip(checked.values(), ("learn from", "score"), strict=False):
         if not any(image.counts for image in part.images):
             raise DataError(f"{part.source}: has no object to {purpose}; annotate some, or give other data.")
-    splits = {"train": reader.split(train, training=True), "val": reader.split(val, training=False)}
-    return Data(train.known.model_copy(update={"held_out_from": held_out_from}), splits, reader.reading.notes)
+    splits = {name: reader.split(part, training=name == "train") for name, part in checked.items()}
+    return Data(parts[0].known.model_copy(update={"held_out_from": held_out_from}), splits, reader.reading.notes)
 
 
 def read_split(

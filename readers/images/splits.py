@@ -60,6 +60,14 @@ def train_and_val(parts: Sequence[SplitT], config: ImageDataConfig) -> tuple[Spl
     return train, val, held_out_from
 
 
+def training_splits(parts: Sequence[SplitT], config: ImageDataConfig) -> tuple[dict[str, SplitT], str | None]:
+    """As `train_and_val`, by name. With `data.validate_on=none` there is only `train`."""
+    if config.validate_on == "none":
+        return {"train": parts[0]}, None
+    train, val, held_out_from = train_and_val(parts, config)
+    return {"train": train, "val": val}, held_out_from
+
+
 def part_to_score(
     whole: SplitT, path: Path, split: str, held_out_from: str | None, reading: Reading[ImageDataConfig]
 ) -> SplitT:

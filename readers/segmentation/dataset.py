@@ -1,19 +1,21 @@
 """Images and masks as samples: `image` [height, width, 3] uint8 and `mask` [height, width] int16."""
 
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 
 import numpy as np
 
 from readers.dataset import Batch, Dataset, Sample
 from readers.errors import DataError
+from readers.hook import Hook
 from readers.images.decode import orient
 from readers.images.inputs import ImageInputs
 from readers.scan import Watch
 from readers.segmentation.augment import augment
 from readers.segmentation.masks import MaskDecoder, PairProbe
 from readers.segmentation.settings import SegmentationDataConfig
-from readers.segmentation.values import ValueMap
+from readers.segmentation.values import IGNORED, ValueMap
 from readers.strings import StringTable
 
 
@@ -56,6 +58,7 @@ class MaskedImages(Dataset):
         self._training = training
         self._watch = Watch(PairProbe(config.decoder(), decoder, config.masks_drawn_on), marks or [0] * len(pairs))
         self._truths = truths
+        self._hook: Hook | None = None
 
     def __len__(self) -> int:
         return len(self._images)
@@ -76,10 +79,22 @@ class MaskedImages(Dataset):
         self._watch.verify(index, self.name(index), mask_path)
         if self._training:
             image, mask = augment(image, mask, self._config, rng)
-        return {"image": image, "mask": mask}
+        if self._hook is None:
+            return {"image": image, "mask": mask}
+        sample = self._hook({"image": image.copy(), "mask": mask.copy()}, rng, self.name(index))
+        values = sample["mask"][sample["mask"] != IGNORED]
+        if ((values < 0) | (values >= self._num_classes)).any():
+            remedy = f"give classes from 0 to {self._num_classes - 1}, and {IGNORED} where pixels are ignored"
+            raise self._hook.error(self.name(index), f"a `mask` from {values.min()} to {values.max()}", remedy)
+        return sample
 
     def collate(self, samples: Sequence[Sample]) -> Batch:
         return _collate(samples)
+
+    def with_hook(self, hook: Hook) -> Dataset:
+        hooked = copy(self)
+        hooked._hook = hook
+        return hooked
 
 
 class SegmentationInputs(ImageInputs):

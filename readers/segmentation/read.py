@@ -11,7 +11,7 @@ from readers.errors import DataError, some
 from readers.files import PathResolver
 from readers.findings import with_detail
 from readers.images.settings import ImageDataConfig
-from readers.images.splits import CheckedSplit, part_to_score, train_and_val
+from readers.images.splits import CheckedSplit, part_to_score, training_splits
 from readers.reading import Reading
 from readers.scan import Progress
 from readers.segmentation.colors import Color, ColorTable, class_colors, find_classes, find_color_table
@@ -22,7 +22,7 @@ from readers.segmentation.masks import MaskDecoder, PairProbe, count_values
 from readers.segmentation.settings import SegmentationDataConfig
 from readers.segmentation.values import Census, ValueMap, count_classes, refuse_one_class, refuse_stray_values
 from readers.settings import DataConfig, FromList
-from readers.splits import count_by_class, source_of
+from readers.splits import count_by_class, source_of, validation_source
 from readers.text.class_lists import ClassList
 
 
@@ -68,7 +68,8 @@ def read_training_data(
     reading = Reading(config, progress)
     reading.note(layout.describe())
     table = find_color_table(layout.root, reading)
-    listings = [layout.read(split, reading) for split in ("train", "val") if split in layout.sources]
+    scored = validation_source(path, config, layout.sources)
+    listings = [layout.read(split, reading) for split in ("train", scored) if split is not None]
     declared = find_classes(layout.root, listings[0], table, reading)
     parts = [_check_pairs(listing, table, reading) for listing in listings]
     refuse_one_class(parts[0].census, parts[0].values)
@@ -80,21 +81,20 @@ def read_training_data(
     index = -1 if config.ignore_index is None else config.ignore_index - config.label_offset
     if 0 <= index < len(classes.names):
         reading.note(f"Class {classes.names[index]!r} has the value of data.ignore_index, so it is left out.")
-    training, validation, held_out_from = train_and_val(parts, config)
+    checked, held_out_from = training_splits(parts, config)
     if held_out_from:
         reading.note(
-            f"There is no validation split, so {len(validation.images):,} of the images serve as one "
+            f"There is no validation split, so {len(checked['val'].images):,} of the images serve as one "
             "(data.val_fraction, data.split_seed)."
         )
-    train = _split(training, classes.names, config, True)
-    val = _split(validation, classes.names, config, False)
+    splits = {name: _split(part, classes.names, config, name == "train") for name, part in checked.items()}
     description = PixelClasses(
         classes=tuple(classes.names),
         colors=class_colors(classes, table),
-        pixel_counts=tuple(train.details["pixel_counts"].values()),
+        pixel_counts=tuple(splits["train"].details["pixel_counts"].values()),
         held_out_from=held_out_from,
     )
-    return Data(description, {"train": train, "val": val}, reading.notes)
+    return Data(description, splits, reading.notes)
 
 
 def read_split(

@@ -18,7 +18,7 @@ from readers.series.numbers import without_markers
 from readers.series.settings import SeriesDataConfig
 from readers.series.tabular import split_ends
 from readers.series.windows import Spans, Windows, fit_columns
-from readers.splits import SPLIT_NAMES
+from readers.splits import SPLIT_NAMES, no_test_split
 from readers.temporal.arrays import ArrayReader
 
 _ROLES = {"x": "X", "inputs": "X", "features": "X", "arr_0": "X", "y": "Y", "targets": "Y", "labels": "Y", "arr_1": "Y"}
@@ -117,8 +117,10 @@ def _positions(pairs: _Pairs, origin: Origin, overlap: int) -> dict[str, np.ndar
         rows = splits["train"]
         first, second = split_ends(len(rows), origin.val_fraction, 0 if "test" in splits else origin.test_fraction)
         has_test = second < len(rows)
-        splits["train"] = rows[: max(first - overlap, 0)]
-        splits["val"] = rows[first : max(second - overlap, 0) if has_test else second]
+        if origin.val_fraction or has_test:
+            splits["train"] = rows[: max(first - overlap, 0)]
+        if origin.val_fraction:
+            splits["val"] = rows[first : max(second - overlap, 0) if has_test else second]
         if has_test:
             splits["test"] = rows[second:]
     return splits
@@ -197,11 +199,14 @@ def read_training_arrays(path: Path, config: SeriesDataConfig) -> Data[Series]:
     x = pairs.x
     y, sources = _interpret(path, pairs, config)
     origin = Origin(
-        fingerprint=pairs.fingerprint(), val_fraction=config.val_fraction, test_fraction=config.test_fraction
+        fingerprint=pairs.fingerprint(), val_fraction=config.held_out_fraction, test_fraction=config.test_fraction
     )
     rows = _positions(pairs, origin, _overlap(y.shape[1], sources))
-    findings = {"train": Findings(), "val": Findings()}
-    spans = {name: _spans(path, name, x, y, rows[name], config, findings[name]) for name in findings}
+    if config.validate_on == "test" and "test" not in rows:
+        raise no_test_split(path, "add X_test and Y_test" if "val" in rows else "raise data.test_fraction")
+    taken = {"train": "train"} if config.validate_on == "none" else {"train": "train", "val": config.validate_on}
+    findings = {name: Findings() for name in taken}
+    spans = {name: _spans(path, own, x, y, rows[own], config, findings[name]) for name, own in taken.items()}
     names = ([f"x{at}" for at in range(x.shape[2])], [f"y{at}" for at in range(y.shape[2])])
     inputs, targets = fit_columns(*spans["train"][:2], names, sources, findings["train"])
     series = Series(
@@ -223,13 +228,9 @@ def read_training_arrays(path: Path, config: SeriesDataConfig) -> Data[Series]:
         reading.note(f"Y continues column {some(sources)} of X, whose last value is the baseline (data.target).")
     else:
         reading.note("Y is not known to continue a column of X (data.target), so the baseline is the training mean.")
-    if "val" not in pairs.given:
-        held = (
-            f", and the last {len(rows['test']):,} for `eval --split test`"
-            if "test" in rows.keys() - pairs.given
-            else ""
-        )
-        reading.note(f"The samples are taken to be in time order: {len(rows['val']):,} are to validate{held}.")
+    uses = {"val": "{:,} are to validate", "test": "the last {:,} for `eval --split test`"}
+    if cuts := [use.format(len(rows[name])) for name, use in uses.items() if name in rows.keys() - pairs.given]:
+        reading.note(f"The samples are taken to be in time order: {', and '.join(cuts)}.")
     return Data(series, {name: _split(path, spans[name], series, findings[name]) for name in spans}, reading.notes)
 
 

@@ -52,6 +52,11 @@ class SeriesDataConfig(DataConfig):
     header_line: NonNegativeInt | None = Field(None, description="The header's line; 0 for none. Unset: detected.")
     max_file_bytes: PositiveInt = Field(MAX_FILE_BYTES, description="Largest table or array.")
 
+    @property
+    def held_out_fraction(self) -> float:
+        """`val_fraction`, or nothing if its rows train too."""
+        return self.val_fraction if self.validate_on == "val" else 0.0
+
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str | None) -> str | None:
@@ -62,7 +67,7 @@ class SeriesDataConfig(DataConfig):
 
     @model_validator(mode="after")
     def _leaves_something(self) -> "SeriesDataConfig":
-        if self.val_fraction + self.test_fraction >= 1:
+        if self.held_out_fraction + self.test_fraction >= 1:
             raise ValueError("data.val_fraction and data.test_fraction leave nothing to train on; lower them")
         if self.target == ():
             raise ValueError("data.target names no column; name one, or leave it unset")

@@ -16,6 +16,7 @@ from readers.series.history import SeriesHistory, read_history
 from readers.series.settings import SeriesDataConfig
 from readers.series.table import read_table
 from readers.series.windows import Spans, Windows, fit_columns
+from readers.splits import no_test_split
 
 SPLITS = ("train", "val", "test")
 _MAX_CATEGORIES = 100
@@ -112,7 +113,8 @@ class _Cutter:
         each = " of one series" if self.history.series_names else ""
         whole = ""
         if num_rows < len(self.history.lines):
-            shares = (1 - config.val_fraction - config.test_fraction, config.val_fraction, config.test_fraction or 1)
+            held_out = config.held_out_fraction
+            shares = (1 - held_out - config.test_fraction, held_out or 1, config.test_fraction or 1)
             rows = max((window + horizon + 1) / shares[0], horizon / shares[1], horizon / shares[2])
             whole = f", and all splits together about {math.ceil(rows):,}"
         needed = f"{window + horizon:,} rows{each} (window {window} + horizon {horizon})"
@@ -148,13 +150,28 @@ def _with_categories(history: SeriesHistory, columns: tuple[Column, ...], past: 
     return tuple(categories(at, c.name) if c.name in history.labels else c for at, c in enumerate(columns))
 
 
+def _describe_split(counts: np.ndarray, config: SeriesDataConfig, horizon: int) -> str:
+    train, val, test = counts.tolist()
+    rest = {
+        "val": f"{val:,} to validate, and the last {test:,} for `eval --split test`",
+        "test": f"and the last {test:,} to validate",
+        "none": f"and the last {test:,} for `eval --split test` (data.test_fraction)",
+    }
+    return (
+        f"Split by time: {train:,} rows to train, {rest[config.validate_on]}. "
+        f"Windows of {config.window} rows forecast {horizon} (data.window, data.horizon)."
+    )
+
+
 def read_training_table(path: Path, config: SeriesDataConfig) -> Data[Series]:
     """What is found in the file as a whole is counted under `train`."""
+    if config.validate_on == "test" and not config.test_fraction:
+        raise no_test_split(path, "raise data.test_fraction")
     findings = {"train": Findings(), "val": Findings()}
     reading = Reading(config)
     history = read_history(read_table(path, reading, findings["train"]), reading, findings["train"])
     origin = Origin(
-        fingerprint=history.fingerprint(), val_fraction=config.val_fraction, test_fraction=config.test_fraction
+        fingerprint=history.fingerprint(), val_fraction=config.held_out_fraction, test_fraction=config.test_fraction
     )
     split_of = _split_of_rows(history, origin)
     horizon = config.horizon or 1
@@ -178,19 +195,13 @@ def read_training_table(path: Path, config: SeriesDataConfig) -> Data[Series]:
     )
     history = history.recoded(series.inputs, findings["val"])
     cutter = _Cutter(history, config, horizon)
-    spans = {
-        "train": (Spans(history.inputs(config), past.starts, past.length), future)
-        if history.labels
-        else (past, future),
-        "val": cutter.spans("val", split_of == 1, findings["val"]),
-    }
+    spans = {"train": (Spans(history.inputs(config), past.starts, past.length) if history.labels else past, future)}
+    if config.validate_on != "none":
+        spans["val"] = cutter.spans(config.validate_on, split_of == SPLITS.index(config.validate_on), findings["val"])
     counts = np.bincount(split_of, minlength=3)
     if config.test_fraction and counts[2] < horizon:
         cutter.spans("test", split_of == 2, Findings())
-    reading.note(
-        f"Split by time: {counts[0]:,} rows to train, {counts[1]:,} to validate, and the last {counts[2]:,} for "
-        f"`eval --split test`. Windows of {config.window} rows forecast {horizon} (data.window, data.horizon)."
-    )
+    reading.note(_describe_split(counts, config, horizon))
     return Data(series, {name: _split(history, *spans[name], series, findings[name]) for name in spans}, reading.notes)
 
 
@@ -204,6 +215,8 @@ def read_table_split(path: Path, split: str, known: Series, config: SeriesDataCo
     if origin is not None and is_same:
         if split == "test" and not origin.test_fraction:
             raise DataError(f"{path}: nothing was kept for a test (data.test_fraction); give later rows with --data.")
+        if split == "val" and not origin.val_fraction:
+            raise DataError(f"{path}: no rows were held out to validate on (data.validate_on); choose another --split.")
         rows = _split_of_rows(history, origin) == SPLITS.index(split)
     else:
         rows = np.ones(len(history.lines), bool)

@@ -5,16 +5,18 @@ Evaluation: `video`, a `VideoWindows` that stays on the host, and `features`, th
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
 from readers.dataset import Dataset, Sample
 from readers.errors import DataError
+from readers.hook import Hook, Shape
 from readers.scan import Watch
 from readers.temporal import transforms
 from readers.temporal.features import FeatureReader, join
-from readers.temporal.segments import Segments
+from readers.temporal.segments import IGNORED, Segments
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.timing import Grid
 from readers.temporal.truth import VideoTruth
@@ -49,14 +51,27 @@ class VideoWindows:
     spans_s: np.ndarray  # [W, 2]
     duration_s: float
     truth: VideoTruth | None
+    segments: tuple[Segments, ...] = ()  # of each window, on the grid 0..length, for the loss
 
 
-def evaluation_sample(features: np.ndarray, grid: Grid, truth: VideoTruth | None, config: TemporalDataConfig) -> Sample:
+def evaluation_sample(
+    features: np.ndarray,
+    grid: Grid,
+    truth: VideoTruth | None,
+    config: TemporalDataConfig,
+    segments: Segments | None = None,
+) -> Sample:
+    """`segments` are on the rows of `features`."""
     rows = transforms.sliding_windows(len(features), config.window, config.window_overlap)
     windows = np.stack([transforms.resize(features[a:b], config.length, config.eval_resize) for a, b in rows])
+    by_window = []
+    if segments is not None:
+        for first, stop in rows:
+            _, own = transforms.cut(features, segments, first, stop)
+            by_window.append(own.at(own.spans * (config.length / (stop - first))))
     return {
         "features": windows[0],
-        "video": np.array(VideoWindows(windows, grid.seconds(rows), grid.duration_s, truth)),
+        "video": np.array(VideoWindows(windows, grid.seconds(rows), grid.duration_s, truth, tuple(by_window))),
     }
 
 
@@ -74,15 +89,39 @@ def training_sample(
     return {"features": features, **targets(segments, config.length)}
 
 
+def _hooked(
+    hook: Hook, features: np.ndarray, segments: Segments, num_classes: int, rng: np.random.Generator, name: str
+) -> transforms.Labelled:
+    shapes: dict[str, Shape] = {
+        "features": ("rows", features.shape[1]),
+        "spans": ("segments", 2),
+        "labels": ("segments",),
+    }
+    sample = {"features": features.copy(), "spans": segments.spans.copy(), "labels": segments.labels.copy()}
+    features, spans, labels = hook(sample, rng, name, shapes).values()
+    if not len(features):
+        raise hook.error(name, "`features` without rows", "keep at least one")
+    if ((labels < IGNORED) | (labels >= num_classes)).any():
+        remedy = f"give classes from 0 to {num_classes - 1}, and {IGNORED} for a region that is ignored"
+        raise hook.error(name, f"`labels` from {labels.min()} to {labels.max()}", remedy)
+    if (spans[:, 1] < spans[:, 0]).any():
+        raise hook.error(name, "a span that ends before it starts", "give the start first")
+    return features, Segments(spans, labels).within(0, len(features))
+
+
 class Videos(Dataset):
     """Augmented for training if there are `targets`."""
 
-    def __init__(self, videos: Sequence[Video], config: TemporalDataConfig, targets: Targets | None) -> None:
+    def __init__(
+        self, videos: Sequence[Video], config: TemporalDataConfig, targets: Targets | None, num_classes: int = 0
+    ) -> None:
         self.videos = videos
+        self._num_classes = num_classes
         self._config = config
         self._reader = FeatureReader.of(config)
         self._watches = [Watch(self._reader, video.marks or [0] * len(video.files)) for video in videos]
         self._targets = targets
+        self._hook: Hook | None = None
 
     def __len__(self) -> int:
         return len(self.videos)
@@ -110,6 +149,16 @@ class Videos(Dataset):
 
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         video = self.videos[index]
+        features = self.features(index)
+        segments = video.segments_on_rows()
+        if self._hook is not None:
+            features, segments = _hooked(self._hook, features, segments, self._num_classes, rng, self.name(index))
         if self._targets is not None:
-            return training_sample(self.features(index), video.segments_on_rows(), self._targets, self._config, rng)
-        return evaluation_sample(self.features(index), video.grid, video.truth, self._config)
+            return training_sample(features, segments, self._targets, self._config, rng)
+        return evaluation_sample(features, video.grid, video.truth, self._config, segments)
+
+    def with_hook(self, hook: Hook) -> Dataset:
+        """It gets the stored rows and their segments, ahead of the built-in augmentation and the targets."""
+        changed = copy(self)
+        changed._hook = hook
+        return changed

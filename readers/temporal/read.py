@@ -203,7 +203,7 @@ class Source:
         self.reading.note(describe(name, details))
         details["class_counts"] = class_counts
         details["excluded"] = list(self.config.exclude)
-        return Split(Videos(videos, self.config, targets), _fingerprint(usable), findings, details)
+        return Split(Videos(videos, self.config, targets, len(classes)), _fingerprint(usable), findings, details)
 
     def describe_timing(self) -> str:
         config = self.config
@@ -223,6 +223,11 @@ def _fingerprint(videos: Sequence[Video]) -> str:
     return digest.hexdigest()
 
 
+def _require_segments(path: Path, split: str, videos: Sequence[Video]) -> None:
+    if not any(len(video.truth.segments.actions) for video in videos):
+        raise DataError(f"{path}: no video of the split {split} has a segment; check data.{split}_subset.")
+
+
 def read_training_data(
     path: Path,
     config: TemporalDataConfig,
@@ -236,26 +241,24 @@ def read_training_data(
     The defaults are C-TCN's. A model without anchors gives `anchor_fit=None`, and is told of no unmatchable segments.
     """
     source = Source(path, config, progress)
-    entries = {name: source.subsets.split(name, source.reading) for name in ("train", "val")}
+    entries = source.subsets.for_training(source.reading)
     if unused := source.subsets.unused():
         source.reading.note(f"Subsets that training does not use: {some(unused)}.")
     labels = source.labels(source.subsets.training())
-    indices = labels.indices([*entries["train"], *entries["val"]])
+    indices = labels.indices([*entries["train"], *entries.get("val", ())])
     source.reading.note(source.describe_timing())
     train, streams, train_findings = source.videos("train", entries["train"], indices, ())
-    val, _, val_findings = source.videos("val", entries["val"], indices, streams)
     train = [video for video in train if video.truth.is_usable]
-    for name, videos in (("train", train), ("val", val)):
-        if not any(len(video.truth.segments.actions) for video in videos):
-            raise DataError(f"{path}: no video of the split {name} has a segment; check data.{name}_subset.")
-    in_training = {video.digest for video in train}
-    for video in val:
-        if video.digest in in_training:
-            val_findings.warn("same features as a training video, so the score is inflated", video.truth.id)
-    splits = {
-        "train": source.split("train", train, labels.classes, train_findings, anchor_fit, targets),
-        "val": source.split("val", val, labels.classes, val_findings, anchor_fit),
-    }
+    _require_segments(path, "train", train)
+    splits = {"train": source.split("train", train, labels.classes, train_findings, anchor_fit, targets)}
+    if "val" in entries:
+        val, _, val_findings = source.videos("val", entries["val"], indices, streams)
+        _require_segments(path, "val", val)
+        in_training = {video.digest for video in train}
+        for video in val:
+            if video.digest in in_training:
+                val_findings.warn("same features as a training video, so the score is inflated", video.truth.id)
+        splits["val"] = source.split("val", val, labels.classes, val_findings, anchor_fit)
     held_out_from = source.subsets.fingerprint() if source.subsets.holds_out else None
     actions = Actions(
         classes=tuple(labels.classes), streams=streams, grid_s=shared_grid(train), held_out_from=held_out_from

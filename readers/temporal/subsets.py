@@ -8,7 +8,7 @@ from pathlib import Path
 from readers.errors import DataError, some
 from readers.reading import Reading
 from readers.settings import DataConfig
-from readers.splits import SPLIT_OF, hold_out
+from readers.splits import SPLIT_OF, hold_out, no_test_split
 from readers.temporal.annotations import VideoRecord
 from readers.temporal.settings import TemporalDataConfig
 
@@ -41,7 +41,19 @@ class Subsets:
     @property
     def holds_out(self) -> bool:
         """Whether validation is cut from the training videos."""
-        return self._train in self._groups and (self._val is None or self._config.val_fraction is not None)
+        is_wanted = self._val is None or self._config.val_fraction is not None
+        return self._config.validate_on == "val" and self._train in self._groups and is_wanted
+
+    def for_training(self, reading: Reading[DataConfig]) -> dict[str, list[VideoRecord]]:
+        """The splits `train` and, unless `data.validate_on` is none, `val`."""
+        splits = {"train": self.split("train", reading)}
+        if self._config.validate_on == "val":
+            splits["val"] = self.split("val", reading)
+        elif self._config.validate_on == "test":
+            splits["val"] = self._groups.get("test", [])
+            if self._train == "test" or not any(entry.marks for entry in splits["val"]):
+                raise no_test_split(self._source, "put annotated videos that do not train into the subset test")
+        return splits
 
     def named(self, name: str, setting: str) -> list[VideoRecord]:
         if _key(name) not in self._groups:
@@ -55,7 +67,8 @@ class Subsets:
 
     def unused(self) -> list[str]:
         """The subsets that training leaves alone, among which a misspelt one shows."""
-        used = (self._train,) if self.holds_out else (self._train, self._val)
+        scored = {"val": None if self.holds_out else self._val, "test": "test", "none": None}
+        used = (self._train, scored[self._config.validate_on])
         return [f"{group[0].subset} ({len(group):,})" for key, group in self._groups.items() if key not in used]
 
     def fingerprint(self) -> str:

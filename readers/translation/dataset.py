@@ -2,14 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
 from readers.dataset import Batch, Dataset, Sample
+from readers.hook import Hook
 from readers.translation.pairs import Corpus
 from readers.translation.store import MappedArray, Rows, Stored
-from readers.translation.tokenizers import PAD
+from readers.translation.tokenizers import END, PAD
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,12 @@ class Sentence:
     text: str = ""  # only in prediction
     reference: str = ""  # only in evaluation
     is_cut: bool = False
+    target: tuple[int, ...] = ()  # only in evaluation: the reference's tokens, for the loss
+
+
+def training_sample(source: np.ndarray, target: np.ndarray) -> Sample:
+    """`prefix` is what the decoder reads: the target behind a start token."""
+    return {"source": source, "prefix": np.concatenate([[PAD], target[:-1]]), "target": target}
 
 
 def pad(rows: Sequence[np.ndarray]) -> np.ndarray:
@@ -58,25 +66,43 @@ class _StoredSentences(Sentences):
 
 
 class TrainingPairs(_StoredSentences):
-    """`prefix` is what the decoder reads: the target behind a start token."""
+    _hook: Hook | None = None
 
     def lengths(self) -> np.ndarray:
         return np.stack([self._sources.lengths(), self._targets.lengths()], axis=1)
 
     def load(self, index: int, rng: np.random.Generator) -> Sample:
-        target = self._targets[index]
-        return {"source": self._sources[index], "prefix": np.concatenate([[PAD], target[:-1]]), "target": target}
+        if self._hook is None:
+            return training_sample(self._sources[index], self._targets[index])
+        sides = {"source": self._sources[index], "target": self._targets[index]}
+        tokens = {side: ids[:-1].astype(np.int64) for side, ids in sides.items()}
+        tokens = self._hook(tokens, rng, self.name(index), {side: (f"{side} tokens",) for side in sides})
+        for side, ids in tokens.items():
+            if (ids <= PAD).any():
+                raise self._hook.error(self.name(index), f"the id {ids.min()} in `{side}`", f"give ids above {PAD}")
+        return training_sample(np.append(tokens["source"], END), np.append(tokens["target"], END))
+
+    def with_hook(self, hook: Hook) -> Dataset:
+        """It gets the tokens of both sides without the end token, before the decoder's `prefix` is made."""
+        changed = copy(self)
+        changed._hook = hook
+        return changed
 
 
 class EvaluationPairs(_StoredSentences):
     """The targets are whole texts."""
+
+    def __init__(self, corpus: Corpus, stored: Stored) -> None:
+        super().__init__(corpus, stored)
+        self._target_ids = Rows(stored, "target_ids", stored.values["codes"][0])
 
     def lengths(self) -> np.ndarray:
         return self._sources.lengths()[:, None]
 
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         reference = self._targets[index].tobytes().decode()
+        target = tuple(self._target_ids[index].tolist())
         return {
             "source": self._sources[index],
-            "sentence": Sentence(int(self._lines.values[index]), reference=reference),
+            "sentence": Sentence(int(self._lines.values[index]), reference=reference, target=target),
         }

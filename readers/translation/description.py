@@ -21,6 +21,7 @@ class Languages(Description):
     sentencepiece: str | None = None  # the model's file, in Base64
     tokens: Annotated[tuple[str, ...], FromList] = ()  # of ready text, by id
     held_out_of: str | None = None  # the digest of the corpus, if it gave the validation split too
+    trained_on: str | None = None  # its digest, if `data.validate_on` had all of it train
 
     def tokenizer(self) -> Tokenizer:
         return SentencePieces(base64.b64decode(self.sentencepiece)) if self.sentencepiece else ReadyTokens(self.tokens)

@@ -36,6 +36,7 @@ class _Writer:
         code = "H" if len(tokenizer.tokens) <= 1 << 16 else "I"
         self._codes = (code, code if training else "B")
         self._rows = [RowWriter(folder / "source", self._codes[0]), RowWriter(folder / "target", self._codes[1])]
+        self._target_ids = RowWriter(folder / "target_ids", code)  # in evaluation. The fingerprint is of the text
         self._lines = array("q")
         self._hashes = bytearray()
         self._sides: list[dict[str, Any]] = [{"tokens": 0, "unknown": 0, "examples": []} for _ in range(2)]
@@ -50,12 +51,14 @@ class _Writer:
                 continue
             room = self._config.max_length - 1
             self._rows[0].append([*source[:room], END])
-            self._rows[1].append(
-                [*target[:room], END] if self._training else self._tokenizer.reference(pair.target).encode()
-            )
+            if self._training:
+                self._rows[1].append([*target[:room], END])
+            else:
+                self._rows[1].append(self._tokenizer.reference(pair.target).encode())
+                self._target_ids.append([*target[:room], END])
             self._lines.append(pair.line)
             self._hashes += hashlib.blake2b(f"{pair.source}\t{pair.target}".encode(), digest_size=8).digest()
-        for rows in self._rows:
+        for rows in (*self._rows, self._target_ids):
             rows.flush()
 
     def _count(self, side: dict[str, Any], text: str, ids: list[int]) -> None:
@@ -82,7 +85,7 @@ class _Writer:
         fingerprint = hashlib.sha256(b"".join(rows.digest() for rows in self._rows)).hexdigest()
         if one_sided:
             self.add(one_sided)
-        for rows in self._rows:
+        for rows in (*self._rows, self._target_ids):
             rows.finish()
         (self._folder / "lines").write_bytes(self._lines)
         (self._folder / "hashes").write_bytes(self._hashes)
@@ -122,7 +125,8 @@ def encode_split(
         return {**writer.finish(one_sided), "notes": own.notes}
 
     vocabulary = hashlib.sha256(json.dumps(tokenizer.stored()).encode()).hexdigest()
-    result = stored(corpus, config, ["rows", vocabulary, training, config.max_length, config.cut_long], build)
+    contents = "rows" if training else "rows and target ids"
+    result = stored(corpus, config, [contents, vocabulary, training, config.max_length, config.cut_long], build)
     values = result.values
     findings = Findings()
     for note in values["notes"]:

@@ -9,6 +9,7 @@ from readers.dataset import Data, Split
 from readers.errors import DataError
 from readers.reading import Reading
 from readers.scan import Progress
+from readers.splits import no_test_split
 from readers.translation.dataset import EvaluationPairs, TrainingPairs
 from readers.translation.description import Languages
 from readers.translation.encode import encode_split
@@ -28,15 +29,13 @@ def read_training_data(
     """`earlier` describes a model to fine-tune, whose vocabulary is kept."""
     layout = TranslationLayout(path, config, (earlier.source, earlier.target) if earlier else None)
     train = layout.find("train") or layout.only()
-    val = layout.find("val")
     if train is None:
         raise layout.missing("train")
-    if config.val_file and val is None:
-        raise DataError(f"{path}: is a file, so data.val_file does not apply; give its folder, and data.train_file.")
+    val = _validation_corpus(layout, config)
     reading = Reading(config, progress, [*_direction(train), *layout.notes])
     seen = survey(train, config)
-    is_held_out = val is None
-    if val is None:
+    is_held_out = val is None and config.validate_on == "val"
+    if is_held_out:
         train, val = _hold_out(train, seen, reading)
     if earlier is not None:
         tokenizer = _trained_tokenizer(layout, earlier, reading)
@@ -47,13 +46,12 @@ def read_training_data(
         reading.note(f"{file.name} has {len(tokenizer.tokens):,} tokens, and {use} (data.tokenizer).")
     else:
         tokenizer = learn_tokenizer(train, seen, reading)
-    splits = {
-        "train": encode_split(train, tokenizer, reading, True, seen.num_pairs),
-        "val": encode_split(val, tokenizer, reading, False),
-    }
+    splits = {"train": encode_split(train, tokenizer, reading, True, seen.num_pairs)}
     pairs = splits["train"].dataset
     assert isinstance(pairs, TrainingPairs)
-    _warn_of_overlap(pairs, splits["val"])
+    if val is not None:
+        splits["val"] = encode_split(val, tokenizer, reading, False)
+        _warn_of_overlap(pairs, splits["val"])
     description = Languages(
         source=layout.languages[0],
         target=layout.languages[1],
@@ -61,9 +59,23 @@ def read_training_data(
         longest=int(pairs.lengths().max()),
         target_script=seen.target_script,
         held_out_of=seen.digest if is_held_out else None,
+        trained_on=None if config.validate_on == "val" else seen.digest,
         **tokenizer.stored(),
     )
     return Data(description, splits, reading.notes)
+
+
+def _validation_corpus(layout: TranslationLayout, config: TranslationDataConfig) -> Corpus | None:
+    if config.validate_on == "none":
+        return None
+    corpus = layout.find(config.validate_on)
+    if corpus is None and config.validate_on == "test":
+        raise no_test_split(layout.path, "give a folder with files such as test.en and test.de, or data.test_file")
+    if corpus is None and config.val_file:
+        raise DataError(
+            f"{layout.path}: is a file, so data.val_file does not apply; give its folder, and data.train_file."
+        )
+    return corpus
 
 
 def read_split(
@@ -71,7 +83,10 @@ def read_split(
 ) -> Data[Languages]:
     layout = TranslationLayout(path, config, (description.source, description.target))
     reading = Reading(config, progress, list(layout.notes))
-    corpus = find_corpus(layout, split, reading, description.held_out_of)
+    if description.trained_on is None:
+        corpus = find_corpus(layout, split, reading, description.held_out_of)
+    else:
+        corpus = _uncut_corpus(layout, split, reading, description.trained_on)
     tokenizer = _trained_tokenizer(layout, description, reading)
     if not isinstance(tokenizer, ReadyTokens) and config.tokenizer == "auto" and survey(corpus, config).is_split:
         raise DataError(
@@ -104,6 +119,17 @@ def find_corpus(
         corpus = layout.only()
         if corpus is None or (held_out_of and survey(corpus, reading.config).digest == held_out_of):
             raise layout.missing(split)
+    reading.notes[:0] = _direction(corpus)
+    return corpus
+
+
+def _uncut_corpus(
+    layout: TranslationLayout, split: str, reading: Reading[TranslationDataConfig], trained_on: str
+) -> Corpus:
+    """For a model that held nothing out. The corpus that it learned is no split but `train`."""
+    corpus = layout.find(split) or layout.only()
+    if corpus is None or (split != "train" and survey(corpus, reading.config).digest == trained_on):
+        raise layout.missing(split)
     reading.notes[:0] = _direction(corpus)
     return corpus
 

@@ -10,6 +10,7 @@ import pytest
 
 import zoo
 from tests.export.support import DATA, STORED, converting_here, need_onnx
+from tests.scores import without_loss
 from tests.support import TOY
 from zoo.cli import main
 from zoo.runtime import compat
@@ -32,7 +33,7 @@ def test_a_task_of_your_own_exports_with_its_state():
     Path("out").mkdir()
     report = run.export("out")
     assert list(report["graphs"]["infer"]["inputs"]) == ["x", "state_y"]
-    assert zoo.load("out").evaluate()["metrics"] == pytest.approx(run.metrics)
+    assert zoo.load("out").evaluate()["metrics"] == pytest.approx(without_loss(run.metrics))
     with pytest.raises(zoo.InputError, match="-o model.recurrent: .* has the value True built in"):
         zoo.load("out", ["model.recurrent=false"]).predict(1)
 

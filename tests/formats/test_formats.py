@@ -53,7 +53,8 @@ def test_a_stored_run_scores_as_it_did_and_resumes_as_if_never_stopped(name, dat
     monkeypatch.setattr(Step, "__call__", note_then_step)
     shutil.copytree(HERE / "1" / name, "run")
     stored = json.loads(Path("run/summary.json").read_text())
-    assert zoo.load("run").evaluate(HERE / "1" / data)["metrics"] == pytest.approx(stored["metrics"], rel=1e-4)
+    scores = zoo.load("run").evaluate(HERE / "1" / data)["metrics"]
+    assert {name: scores[name] for name in stored["metrics"]} == pytest.approx(stored["metrics"], rel=1e-4)
     settings = ["train.max_steps=3", "cpu.kernels=false"]  # the stored step drew Paddle's own dropout masks
     whole = zoo.train("run/config.yaml", HERE / "1" / data, settings)
     resumed = zoo.train("run/config.yaml", HERE / "1" / data, settings, resume=True)

@@ -13,6 +13,7 @@ from readers.errors import InputError
 from readers.temporal.segments import IGNORED, ScoredSegments, Segments, tiou
 from readers.temporal.truth import VideoTruth
 from tests.readers.temporal.folders import ROOT, database, matrix, write, write_features
+from tests.scores import without_loss
 from zoo.config import load_config
 from zoo.config.plain_yaml import dump
 from zoo.exhibits import BLUE, INK
@@ -40,7 +41,7 @@ def test_it_learns_through_windows_and_its_result_file_scores_the_same(run):
     assert report["metrics"] == run.metrics
     assert report["metrics"]["map50"] > 0.7
     assert set(json.loads(Path("out/results.json").read_text())) == {"version", "external_data", "results"}
-    assert zoo.score(run.path, "out/results.json", quiet=True)["metrics"] == report["metrics"]
+    assert zoo.score(run.path, "out/results.json", quiet=True)["metrics"] == without_loss(report["metrics"])
     assert json.loads(Path("out/scores.json").read_text()) == report
     assert Image.open(report["files"][1]).width > 500
 

@@ -13,27 +13,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     add_data(parser)
     parser.add_argument(
-        "--split", default="val", metavar="NAME", help="train, val (the default), test or a corpus's name"
+        "--split",
+        default="val",
+        metavar="NAME",
+        help="train, val (the default, as in training), test or a corpus's name",
     )
     parser.add_argument("--out", metavar="DIR", help="write scores.json, and the task's result files and pictures")
     parser.add_argument("-c", "--config", help="with a file of results in place of RUN: the config that scores it")
     add_json(parser)
 
 
-def _report(args: argparse.Namespace) -> Result:
+def _report(args: argparse.Namespace) -> tuple[Result, list[str]]:
+    """With the task's remarks on the scores."""
     if args.config is not None:
         if args.out or args.checkpoint or Path(args.folder).is_dir():
             raise ConfigError("-c scores a file of results, so it goes with neither a run, --out nor --checkpoint.")
-        return zoo.score(args.config, args.folder, args.data, args.overrides, split=args.split)
+        return zoo.score(args.config, args.folder, args.data, args.overrides, split=args.split), []
     if Path(args.folder).is_file() and Path(args.folder).suffix in (".json", ".txt"):
         raise ConfigError(f"{args.folder}: to score a file of results, add -c CONFIG and --data PATH.")
-    return zoo.load(args.folder, args.overrides, checkpoint=args.checkpoint).evaluate(args.data, args.split, args.out)
+    model = zoo.load(args.folder, args.overrides, checkpoint=args.checkpoint)
+    report = model.evaluate(args.data, args.split, args.out)
+    return report, model.task.score_remarks(report["metrics"])
 
 
 def run(args: argparse.Namespace) -> Result:
     from zoo.runs.progress import Coverage
 
-    report = _report(args)
+    report, remarks = _report(args)
     console = Console()
     per_class = report["per_class"]
     if per_class and not args.json:
@@ -45,6 +51,8 @@ def run(args: argparse.Namespace) -> Result:
     scored = f"Step {report['step']}" if "step" in report else args.folder
     unread = Coverage(**report["evaluated_samples"]).remark() if "evaluated_samples" in report else ""
     console.say(f"{scored} on {args.split}: {format_scores(report['metrics']) or 'no labels to score against'}{unread}")
+    for remark in remarks:
+        console.say(remark)
     if "signature" in report:
         console.say(f"Signature: {report['signature']}")
     if args.out:

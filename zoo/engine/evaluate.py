@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle import nn
 
@@ -22,13 +23,18 @@ from zoo.engine.microbatch import MicroBatches
 from zoo.engine.precision import CastLayers, evaluation_precision
 from zoo.errors import ConfigError
 from zoo.experiment import EvalConfig
-from zoo.runs.progress import Coverage, Evaluations
+from zoo.graphs import Exported
+from zoo.runs.progress import Coverage, Evaluations, RunProgress
+from zoo.runs.weights import running_statistics
 from zoo.runtime.console import Console
 from zoo.runtime.patching import wrapped
+from zoo.runtime.statistics import Statistics, without_frozen
 from zoo.runtime.upload import to_tensor
-from zoo.task import AnyTask, Inputs, Metric
+from zoo.scores import LossTotals, WithLoss, no_such_score
+from zoo.task import LOSS, AnyTask, Inputs, Metric
 
 Watcher = Callable[[Sequence[int], Batch, Sequence[Any]], None]
+_MAX_CAUSE = 200  # characters
 
 
 def _count_misses(metric: Metric, part: Split, gone_bad: Collection[int]) -> Coverage:
@@ -42,6 +48,13 @@ def _with_wide_outputs(model: nn.Layer, forward: Callable[..., Any], *args: Any,
     return paddle.utils.map_structure(widened, forward(*args, **kwargs))
 
 
+def _names_so_far(metric: Metric) -> Collection[str]:
+    try:
+        return metric.scores()
+    except (ValueError, ArithmeticError):  # too few samples, as for an AUC of one class. The whole split decides
+        return ()
+
+
 class Predictor:
     def __init__(self, task: AnyTask, model: nn.Layer, micro_batches: MicroBatches, ranks: Ranks | None = None) -> None:
         self._ranks = ranks or Ranks()
@@ -50,6 +63,7 @@ class Predictor:
         self.micro_batches = micro_batches
         self.precision = evaluation_precision(task.config, tuning.on_gpu())
         self._cast_layers = CastLayers(model, self.precision) if self.precision.is_half else None
+        self._told_of_loss = False
 
     @contextmanager
     def _in_precision(self) -> Iterator[None]:
@@ -68,21 +82,60 @@ class Predictor:
             predictions, carry = self._fitted(batch, carry)
             yield batch, predictions
 
-    def _fitted(self, batch: Batch, carry: Carry) -> tuple[list[Any], Carry]:
+    def _fitted(self, batch: Batch, carry: Carry, losses: LossTotals | None = None) -> tuple[list[Any], Carry]:
         """On the fast paths, and in micro-batches that fit in memory."""
-        attempt = partial(tuning.run, self.model, self.task, False, partial(self._predict, batch, carry))
-        return self.micro_batches.fit(batch, attempt)
+        work = partial(self._predict, batch, carry, losses)
+        return self.micro_batches.fit(batch, partial(tuning.run, self.model, self.task, False, work))
 
-    def _predict(self, batch: Batch, carry: Carry) -> tuple[list[Any], Carry]:
+    def _scored(self, batch: Batch, carry: Carry, losses: LossTotals) -> tuple[list[Any], Carry]:
+        """Adds the batch's loss to `losses`, if it is wanted and can be had.
+
+        A user's loss may need what only training has. An error that is not the loss's own happens again without it.
+        """
+        if self.task.config.eval.loss and losses.failure is None and not isinstance(self.model, Exported):
+            try:
+                with self._model_kept():
+                    return self._fitted(batch, carry, losses)
+            except Exception as error:
+                losses.failure = f"{type(error).__name__}: {' '.join(str(error).split())[:_MAX_CAUSE]}"
+        return self._fitted(batch, carry)
+
+    @contextmanager
+    def _model_kept(self) -> Iterator[None]:
+        """A loss may update a buffer, or switch the model to training."""
+        before = self._statistics.copy()
+        try:
+            yield
+        finally:
+            self.model.eval()
+            pairs = zip(before, self._statistics.copy(), strict=True)
+            if not all(np.array_equal(old.numpy(), new.numpy()) for old, new in pairs):
+                self._statistics.restore(before)
+
+    @cached_property
+    def _statistics(self) -> Statistics:
+        return Statistics(without_frozen(running_statistics(self.model), self.model))
+
+    def _predict(self, batch: Batch, carry: Carry, losses: LossTotals | None) -> tuple[list[Any], Carry]:
+        architecture = self.task.architecture
         next_carry: Carry = {}
+        predictions: list[Any] = []
+        own = LossTotals()  # apart, since a batch that runs out of memory is redone
         with paddle.no_grad(), self._in_precision():
-            parts = self.micro_batches.each(batch, carry, next_carry)
-            predictions = [one for inputs in parts for one in self.task.architecture.predict(self.model, inputs)]
+            for inputs in self.micro_batches.each(batch, carry, next_carry):
+                if losses is None:
+                    predictions.extend(architecture.predict(self.model, inputs))
+                else:
+                    predicted, terms = architecture.predict_with_loss(self.model, inputs)
+                    predictions.extend(predicted)
+                    own.add(terms)
         if len(predictions) != num_rows(batch):
             raise ConfigError(
                 f"The model gave {len(predictions)} predictions for {num_rows(batch)} samples; "
                 "have `infer` return a row for each, or `predict` an item."
             )
+        if losses is not None:
+            losses.add(own.terms)
         return predictions, next_carry
 
     def score(
@@ -102,6 +155,7 @@ class Predictor:
         """
         ranks = self._ranks
         metric = self.task.metric()
+        losses = LossTotals()
         order = self.task.order(part.dataset, training=False)
         steps = self._own_steps(len(order))
         bad: dict[int, str] = {}
@@ -112,7 +166,7 @@ class Predictor:
         try:
             with console.bar(f"Evaluating {split}") as bar:
                 for done, (indices, batch) in enumerate(self._readable(loader, split, order, steps, bad), 1):
-                    predictions, carry = self._fitted(batch, carry)
+                    predictions, carry = self._scored(batch, carry, losses)
                     metric.update(predictions, batch)
                     watch(indices, batch, predictions)
                     bar(done, len(steps))
@@ -127,10 +181,51 @@ class Predictor:
         skip(split, gone_bad)
         if any(is_cut for is_cut, _ in reports):
             return None
-        metric, *others = (own for own in all_gather_object(ranks, metric if steps else None) if own is not None)
+        gathered = [own for own in all_gather_object(ranks, (metric, losses) if steps else None) if own is not None]
+        metric, *others = (own for own, _ in gathered)
         for other in others:
             metric.merge(other)
-        return metric, _count_misses(metric, part, gone_bad)
+        coverage = _count_misses(metric, part, gone_bad)
+        return self._with_loss(metric, LossTotals.joined(own for _, own in gathered), console), coverage
+
+    def _with_loss(self, metric: Metric, losses: LossTotals, console: Console) -> Metric:
+        """A loss that is not finite is left out, unless it picks the best checkpoint: then the run has diverged."""
+        loss = losses.value(self.task.architecture.logged_terms)
+        if loss is not None and (math.isfinite(loss) or self.task.score_in_use.name == LOSS):
+            return WithLoss(metric, loss)
+        cause = losses.failure if loss is None else f"it is {loss}"
+        if cause is not None and not self._told_of_loss:
+            self._told_of_loss = True
+            console.say(
+                f"Warning: the scores have no `loss`, since the model's loss fails on an evaluation's batch ({cause}); "
+                "write the architecture's `validation_loss`, or set eval.loss=false."
+            )
+        return metric
+
+    def score_names(self, loader: Loader, part: Split, console: Console, stop: Callable[[], bool]) -> list[str] | None:
+        """The scores' names, from as few validation batches as it takes to meet the chosen one. Each rank is alone.
+
+        Some scores need certain samples, such as small objects. None if that was cut short, or the model cannot tell.
+        """
+        wanted = self.task.score_in_use.name
+        metric = self.task.metric()
+        losses = LossTotals()
+        order = self.task.order(part.dataset, training=False)
+        carry: Carry = {}
+        self.model.eval()
+        with console.bar("Trying eval.score") as bar:
+            for done, (_, batch) in enumerate(self._readable(loader, "val", order, range(len(order)), {}), 1):
+                try:
+                    predictions, carry = self._scored(batch, carry, losses)
+                except FloatingPointError:  # an untrained BatchNorm has no statistics yet
+                    return None
+                metric.update(predictions, batch)
+                bar(done, len(order))
+                if stop():
+                    return None
+                if done.bit_count() == 1 and wanted in _names_so_far(self._with_loss(metric, losses, console)):
+                    return [wanted]
+        return list(self._with_loss(metric, losses, console).scores())
 
     def _readable(
         self, loader: Loader, split: str, order: Order, steps: range, bad: dict[int, str]
@@ -162,10 +257,30 @@ class Predictor:
 class Scoreboard:
     """A run's latest and best scores, and early stopping."""
 
-    def __init__(self, task: AnyTask, earlier: Evaluations) -> None:
+    def __init__(self, task: AnyTask, earlier: RunProgress) -> None:
         self._task = task
         self._config: EvalConfig = task.config.eval
+        self.score = task.score_in_use
         self.record = Evaluations.model_validate(earlier.model_dump())
+        self.earlier_name = earlier.score_name or task.score  # what a resumed run went by
+        self.record.score_name = self.score.name
+        if self.earlier_name != self.score.name:
+            self._start_afresh(earlier)
+
+    def _start_afresh(self, earlier: RunProgress) -> None:
+        """Unlike scores do not compare. Of the evaluations so far, only that of the present weights still counts."""
+        record = self.record
+        score = record.metrics.get(self.score.name) if record.evaluated_step == earlier.step else None
+        record.best_step = None if score is None else record.evaluated_step
+        record.best_metrics = {} if score is None else record.metrics
+        record.best_score = score
+        record.score_to_beat = score
+        record.evaluations_without_gain = 0
+
+    @property
+    def metrics_in_use(self) -> dict[str, float]:
+        """Those of the checkpoint that `eval` and `predict` take."""
+        return self.record.best_metrics if self._config.patience else self.record.metrics
 
     @property
     def is_out_of_patience(self) -> bool:
@@ -174,12 +289,9 @@ class Scoreboard:
     def add(self, latest: Evaluations, is_scheduled: bool) -> bool:
         """True if it is the best so far. The extra evaluation at a stop must not change what a resumed run does."""
         record = self.record
-        if self._task.score not in latest.metrics:
-            raise ConfigError(
-                f"task: the score that picks the best checkpoint is {self._task.score!r}, but the metric gives "
-                f"{list(latest.metrics)}; set the task's `score` to one of those."
-            )
-        score = latest.metrics[self._task.score]
+        if self.score.name not in latest.metrics:
+            raise no_such_score(self._task, latest.metrics, ", and add --resume")
+        score = latest.metrics[self.score.name]
         record.evaluated_step = latest.evaluated_step
         record.metrics = latest.metrics
         record.per_class = latest.per_class
@@ -192,9 +304,10 @@ class Scoreboard:
         if self._gain(score, record.best_score) > 0:
             record.best_step = latest.evaluated_step
             record.best_score = score
+            record.best_metrics = latest.metrics
         return record.best_step == latest.evaluated_step
 
     def _gain(self, score: float, earlier: float | None) -> float:
         if earlier is None:
             return math.inf
-        return score - earlier if self._task.higher_is_better else earlier - score
+        return score - earlier if self.score.higher_is_better else earlier - score

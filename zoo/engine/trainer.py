@@ -28,6 +28,7 @@ from zoo.runs.stages import add_stage, staged_settings
 from zoo.runs.summary import Status
 from zoo.runtime.console import Bar, Console, duration, format_scores
 from zoo.runtime.signals import StopRequest, deferred_signals
+from zoo.scores import no_such_score
 from zoo.task import Metric
 
 _LONG_RUN_S = 6 * 3600
@@ -124,6 +125,7 @@ class Trainer:
                 self._history = stack.enter_context(history)
             stack.enter_context(self._observer.observing(self.progress, self._history))
             try:
+                self._check_chosen_score(loader)
                 self._train_and_save(loader, alert)
             except Diverged as error:
                 self._summarise("diverged", str(error))
@@ -139,10 +141,17 @@ class Trainer:
             raise Interrupted(stop.number, advice)
         if stop.failure is not None:
             raise SetupError(f"{stop.failure} {advice}")
-        if self._scores.is_out_of_patience:
-            best_step = self._scores.record.best_step
-            self._console.say(f"Stopped early: {config.eval.patience} evaluations without a better {self._task.score}.")
-            self._console.say(f"`eval` and `predict` use the best step, {best_step:,}, and not the last.")
+        self._conclude()
+
+    def _conclude(self) -> None:
+        scores = self._scores
+        if scores.is_out_of_patience:
+            patience = self._config.eval.patience
+            self._console.say(f"Stopped early: {patience} evaluations without a better {scores.score.name}.")
+            self._console.say(f"`eval` and `predict` use the best step, {scores.record.best_step:,}, and not the last.")
+        if scores.metrics_in_use:
+            for remark in self._task.score_remarks(scores.metrics_in_use):
+                self._console.say(remark)
 
     def _announce(self, folder: Path) -> None:
         self._console.say(f"{self._last_step:,} steps, {len(self._order):,} an epoch, into {folder}")
@@ -152,10 +161,28 @@ class Trainer:
             for update in self._step.updates
             if update.every > self._last_step
         ]
-        if self._predictor is None and self._config.eval.patience is not None:
-            warnings.append("Warning: eval.patience does nothing, since there is no validation split; remove it.")
-        for warning in dict.fromkeys(warnings):
-            self._console.say(warning)
+        for line in dict.fromkeys([*warnings, *self._about_scores()]):
+            self._console.say(line)
+
+    def _about_scores(self) -> list[str]:
+        config = self._config.eval
+        if self._predictor is None:
+            idle = [key for key in ("patience", "score") if getattr(config, key) is not None]
+            return [f"Warning: eval.{key} does nothing, since there is no validation split; remove it." for key in idle]
+        name, higher_is_better = self._scores.score
+        rule = f"The best checkpoint is the one with the {'highest' if higher_is_better else 'lowest'} {name}"
+        if self._scores.earlier_name != name and self._scores.record.evaluated_step is not None:
+            return [f"{rule} from step {self._num_steps:,} on; until then, {self._scores.earlier_name} decided."]
+        return [f"{rule} (eval.score)."] if config.score else []
+
+    def _check_chosen_score(self, loader: Loader) -> None:
+        """Before an epoch is spent on a score that does not exist."""
+        name = self._config.eval.score
+        if self._predictor is None or name in (None, self._task.score, *self._scores.record.metrics):
+            return
+        names = self._predictor.score_names(loader, self._data.splits["val"], self._console, lambda: bool(self._stop))
+        if names is not None and name not in names:
+            raise no_such_score(self._task, names, ", and add --resume")
 
     def _summarise(self, status: Status, cause: str | None = None) -> None:
         self._snapshots.summarise(self.progress(), status, cause)

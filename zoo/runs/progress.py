@@ -48,8 +48,10 @@ class Evaluations(BaseModel):
     metrics: dict[str, float] = {}
     per_class: dict[str, dict[str, float | None]] = {}
     coverage: Coverage | None = None
+    score_name: str | None = None  # of the score that the next fields go by. None: the task's own
     best_step: int | None = None
     best_score: float | None = None
+    best_metrics: dict[str, float] = {}
     score_to_beat: float | None = None  # for early stopping, which asks for a gain of `min_delta`
     evaluations_without_gain: int = 0
 

@@ -2,22 +2,21 @@
 
 import importlib
 import inspect
-import re
 from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
+from readers.settings import IMPORT_PATH as IMPORT_PATH
 from zoo.errors import ConfigError
 from zoo.runtime.signals import signals_held_for_paddle
 from zoo.runtime.trust import allow_import
 
-IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
 T = TypeVar("T")
 
 
 def outside_modules(settings: Mapping[str, Any]) -> dict[str, str]:
-    """The modules that a config's classes come from, by dotted key."""
-    paths = {key: str(settings.get(key)) for key in ("task", "model.name", "model.backbone")}
+    """The modules that a config's classes and its hook come from, by dotted key."""
+    paths = {key: str(settings.get(key)) for key in ("task", "model.name", "model.backbone", "data.hook")}
     modules = {key: path.partition(":")[0] for key, path in paths.items() if IMPORT_PATH.fullmatch(path)}
     return {key: module for key, module in modules.items() if not module.startswith("zoo.")}
 
@@ -44,6 +43,22 @@ def import_class(path: str, base: type[T], key: str) -> type[T]:
     if not (isinstance(found, type) and issubclass(found, base)):
         raise ConfigError(f"{key}: {path} is not a subclass of {base.__name__}; name one that is.")
     return found
+
+
+def check_hook(path: str, has_workers: bool) -> None:
+    """Imports `data.hook`, under the rules of trust. The reader workers then import it by the same name."""
+    if path.startswith("__main__:") and has_workers:
+        raise ConfigError(
+            f"data.hook: reader workers cannot import {path} from a script or notebook; "
+            "move it to a module, or set data.workers=0."
+        )
+    found: Any = import_object(path, "data.hook")
+    if not callable(found):
+        raise ConfigError(f"data.hook: {path} is not a function; name one that takes a sample and a generator.")
+    try:
+        inspect.signature(found).bind({}, None)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"data.hook: {path} must take a sample and a generator ({error}).") from None
 
 
 def construct(kind: type[T], path: str, given: Mapping[str, Any], args: Mapping[str, Any]) -> T:

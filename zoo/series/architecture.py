@@ -13,7 +13,7 @@ from readers.series.clock import spell
 from readers.series.description import Series
 from readers.series.inputs import ForecastInput
 from readers.series.windows import Scaler
-from zoo.architecture import Architecture, Inputs, ModelT
+from zoo.architecture import Architecture, Inputs, LossSum, ModelT
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 from zoo.graphs import Graph
@@ -62,6 +62,12 @@ class ForecastArchitecture(Architecture[SeriesExperimentT, Series, ModelT]):
 
     def loss(self, model: ModelT, inputs: Inputs) -> dict[str, Tensor]:
         return {"squared_error": (self.infer(model, inputs)["change"] - inputs["targets"]).square().sum()}
+
+    def validation_loss(self, model: ModelT, inputs: Inputs, predictions: Sequence[Any]) -> dict[str, LossSum]:
+        if not self.inherits(ForecastArchitecture, "loss", "loss_weights", "updates", "predict"):
+            return super().validation_loss(model, inputs, predictions)
+        errors = np.stack([one["change"] for one in predictions]).astype(np.float64) - inputs.host["targets"]
+        return {"squared_error": LossSum(float(np.square(errors).sum()), errors.size)}
 
     def infer(self, model: ModelT, inputs: Inputs) -> dict[str, Tensor]:
         import paddle

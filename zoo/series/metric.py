@@ -8,6 +8,8 @@ from readers.dataset import Batch
 from readers.series.description import Series
 from zoo.task import Metric
 
+_SCORES = ("rmse", "mae", "baseline_rmse", "baseline_mae")
+
 
 class ForecastErrors(Metric):
     """Over every step of the horizon. The overall scores pool the columns, so those with large values weigh most."""
@@ -31,7 +33,10 @@ class ForecastErrors(Metric):
 
     def _scores(self, sums: np.ndarray) -> dict[str, float]:
         means = (sums / self._count).tolist()
-        return {"rmse": means[0] ** 0.5, "mae": means[1], "baseline_rmse": means[2] ** 0.5, "baseline_mae": means[3]}
+        return dict(zip(_SCORES, (means[0] ** 0.5, means[1], means[2] ** 0.5, means[3]), strict=True))
+
+    def score_names(self) -> list[str]:
+        return list(_SCORES)
 
     def scores(self) -> dict[str, float]:
         return self._scores(self._sums.mean(axis=1))

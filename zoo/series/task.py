@@ -1,6 +1,6 @@
 """Forecasting as a task."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -73,3 +73,16 @@ class Forecasting(Task[SeriesExperiment, Series]):
 
     def metric(self) -> ForecastErrors:
         return ForecastErrors(self.description)
+
+    def score_remarks(self, scores: Mapping[str, float]) -> list[str]:
+        """Judged by the MAE if that picks the best checkpoint, and otherwise by the RMSE."""
+        name = "mae" if self.score_in_use.name == "mae" else "rmse"
+        own = scores.get(name)
+        baseline = scores.get(f"baseline_{name}")
+        if own is None or baseline is None or own < baseline:
+            return []
+        rule = "giving the training mean" if self.description.sources is None else "repeating the last value"
+        return [
+            f"Warning: the model is no better than the baseline of {rule} ({name} {own:.4g} against {baseline:.4g}). "
+            "Try more rows, another data.window or other data.features; some series hold nothing more to predict."
+        ]

@@ -8,6 +8,7 @@ from PIL import Image
 
 import zoo
 from tests.readers.detection.files import document, write
+from tests.scores import without_loss
 from zoo.config import load_config, plain_yaml
 from zoo.engine.schedule import Schedule
 
@@ -38,7 +39,8 @@ def test_results_and_predictions_are_in_the_users_terms(recipe):
     results = json.loads(Path("scored/results.json").read_text())
     assert {record["category_id"] for record in results} == {5, 8}
     assert {record["image_id"] for record in results} == {"photo 1", "photo 2", "photo 3"}
-    assert zoo.score(recipe, "scored/results.json", "data", quiet=True)["metrics"] == pytest.approx(report["metrics"])
+    written = zoo.score(recipe, "scored/results.json", "data", quiet=True)
+    assert written["metrics"] == pytest.approx(without_loss(report["metrics"]))
     assert report["metrics"] == run.metrics
     (prediction,) = run.predict("data/valid/1.png", out="drawn")
     own = [record for record in results if record["image_id"] == "photo 1"]
@@ -53,7 +55,7 @@ def test_a_box_only_run_starts_a_mask_model(recipe, capsys):
         del record["segmentation"]
     write(content, content)
     boxes = zoo.train(recipe, "data", ["model.masks=false"], quiet=True)
-    assert {name.partition("_")[0] for name in boxes.metrics} == {"box"}
+    assert {name.partition("_")[0] for name in boxes.metrics} == {"box", "loss"}
     write()
     zoo.train(recipe, "data", {"model.pretrained": str(boxes.path)})
     said = capsys.readouterr()

@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 import zoo
 from readers.translation.dataset import Sentence
 from tests.readers.translation.corpora import write
+from tests.scores import without_loss
 from tests.support import make_task
 from zoo.cli import main
 from zoo.memory.plan import largest_batch
@@ -56,7 +57,8 @@ def test_it_learns_and_its_written_translations_score_the_same(run, capsys):
     assert report["metrics"]["bleu"] > 50
     assert f"Signature: {run.summary['data']['splits']['val']['signature']}" in capsys.readouterr().out
     assert Path("scored/references.txt").read_bytes() == (data / "test.de").read_bytes()
-    assert zoo.score("small/transformer", "scored/translations.txt", data, split="test")["metrics"] == report["metrics"]
+    written = zoo.score("small/transformer", "scored/translations.txt", data, split="test")
+    assert written["metrics"] == without_loss(report["metrics"])
     run.predict(data / "test.en", out="predicted")
     assert Path("predicted/translations.txt").read_bytes() == Path("scored/translations.txt").read_bytes()
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from readers.dataset import Batch, Sample, repeat_sample
 from readers.detection import ObjectClasses, Targets
-from readers.detection.dataset import PAD_TO, padded
+from readers.detection.dataset import PAD_TO, collate, objects_of, padded
 from readers.detection.sampling import Objects
 from readers.detection.truth import Detections
-from zoo.architecture import Inputs, ModelT
+from zoo.architecture import Inputs, LossSum, ModelT, add_losses
 from zoo.cv.architecture import FREE_SIZE, ImageArchitecture, at_half_area
 from zoo.cv.detection.agreement import difference
 from zoo.cv.detection.config import DetectionExperiment
@@ -82,6 +82,20 @@ class DetectionArchitecture(ImageArchitecture[_ConfigT, ObjectClasses, ModelT]):
                 f"model.name: `infer` of {self.config.architecture_name} gave {found} for an image; "
                 f"it must give boxes [D, 4], labels [D] and scores [D]{masks}."
             )
+
+    def validation_loss(self, model: ModelT, inputs: Inputs, predictions: Sequence[Any]) -> dict[str, LossSum]:
+        """One image at a time, as in `predict`. Its anchors and regions are drawn alike in every evaluation."""
+        host = inputs.host
+        make_targets = self.targets(self.config)
+        parts = []
+        for image, size, truth in zip(host["image"], host["size"], host["truth"], strict=True):
+            height, width = map(int, size)
+            objects = objects_of(truth, height, width)
+            sample = {"image": image, "size": size, "objects": objects}
+            if make_targets is not None:
+                sample.update(make_targets(objects, height, width, np.random.default_rng(0)))
+            parts.append(self.loss_sums(model, inputs.with_host(collate([sample], self.config.data))))
+        return add_losses(parts)
 
     def graph_settings(self) -> tuple[str, ...]:
         selection = ("detect.min_score", "detect.nms_iou", "detect.max_detections", "detect.max_candidates")

@@ -72,13 +72,16 @@ class CocoAP(Metric):
             for truth, found in sorted(self._images, key=lambda image: id_order(image[0].image_id)):
                 for label in np.union1d(truth.labels[~truth.is_crowd], found.labels).tolist():
                     images.setdefault(label, []).append((truth, found))
-            self._computed = {f"{kind}_{name}": {} for kind in self._kinds for name in _SCORES}
+            self._computed = {name: {} for name in self.score_names()}
             for kind, label in itertools.product(self._kinds, sorted(images)):
                 precision = _precision(images[label], label, kind, self._max_detections)
                 for name, (thresholds, size) in _SCORES.items():
                     if precision[0, 0, size] >= 0:
                         self._computed[f"{kind}_{name}"][label] = float(precision[thresholds, :, size].mean())
         return self._computed
+
+    def score_names(self) -> list[str]:
+        return [f"{kind}_{name}" for kind in self._kinds for name in _SCORES]
 
     def scores(self) -> dict[str, float]:
         """Empty for a split without objects, such as a challenge's test set."""

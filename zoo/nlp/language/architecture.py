@@ -15,7 +15,7 @@ from readers.corpus.read import Language
 from readers.corpus.streams import TokenWindows
 from readers.dataset import Batch, num_rows, repeat_sample
 from readers.text.vocabulary import Unit, Vocabulary, join_tokens
-from zoo.architecture import Architecture, Inputs, ModelT
+from zoo.architecture import Architecture, Inputs, LossSum, ModelT
 from zoo.errors import ConfigError
 from zoo.exhibits import Exhibit
 from zoo.experiment import Experiment
@@ -115,6 +115,14 @@ class LanguageArchitecture(Architecture[LanguageExperimentT, Language, ModelT]):
 
     def loss(self, model: ModelT, inputs: Inputs) -> dict[str, Tensor]:
         return {"window": self.infer(model, inputs)["loss"].sum()}
+
+    def validation_loss(self, model: ModelT, inputs: Inputs, predictions: Sequence[Any]) -> dict[str, LossSum]:
+        """Of a whole window, as in training. The text's last one counts only with the share that is not padding."""
+        if not self.inherits(LanguageArchitecture, "loss", "loss_weights", "updates", "predict"):
+            return super().validation_loss(model, inputs, predictions)
+        mask = inputs.host["mask"]
+        total = sum(float(one["loss"]) for one in predictions)
+        return {"window": LossSum(total, np.count_nonzero(mask) / mask.shape[1])}
 
     def infer(self, model: ModelT, inputs: Inputs) -> dict[str, Tensor]:
         from zoo.kernels import ops

@@ -33,6 +33,9 @@ class Perplexity(Metric):
         self._loss += other._loss
         self._num_tokens += other._num_tokens
 
+    def score_names(self) -> list[str]:
+        return ["perplexity", "bits_per_character"] if self._language.unit == "characters" else ["perplexity"]
+
     def scores(self) -> dict[str, float]:
         mean = self._loss / self._num_tokens
         bits = {"bits_per_character": mean / math.log(2)} if self._language.unit == "characters" else {}

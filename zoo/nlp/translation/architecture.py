@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -12,9 +12,9 @@ import numpy as np
 
 from readers.dataset import Batch, repeat_sample
 from readers.translation import Languages
-from readers.translation.dataset import Sentence
+from readers.translation.dataset import Sentence, pad, training_sample
 from readers.translation.tokenizers import PAD, UNKNOWN, Tokenizer
-from zoo.architecture import Architecture, Inputs, ModelT
+from zoo.architecture import Architecture, Inputs, LossSum, ModelT, add_losses
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 from zoo.graphs import Graph
@@ -27,11 +27,25 @@ if TYPE_CHECKING:
 
 TranslationExperimentT = TypeVar("TranslationExperimentT", bound=TranslationExperiment)
 ArrayT = TypeVar("ArrayT")
+_SEARCHED_PER_SCORED = 4  # tokens of a search that take about the memory of one token's logits
 
 
 def sentence_lengths(ids: np.ndarray) -> np.ndarray:
     """Of each row, up to its last token that is not padding."""
     return np.asarray(ids.shape[1] - (ids[:, ::-1] != PAD).argmax(axis=1))
+
+
+def _reference_batches(batch: Batch, max_tokens: int) -> Iterator[Batch]:
+    """An evaluation's sentences as training batches of at most `max_tokens`, or else of one pair."""
+    sources = (ids[:length] for ids, length in zip(batch["source"], sentence_lengths(batch["source"]), strict=True))
+    samples = [
+        training_sample(source, np.array(sentence.target, np.int64))
+        for source, sentence in zip(sources, batch["sentence"].tolist(), strict=True)
+    ]
+    longest = max(len(ids) for sample in samples for ids in sample.values())
+    rows = max(max_tokens // longest, 1)
+    for start in range(0, len(samples), rows):
+        yield {name: pad([sample[name] for sample in samples[start : start + rows]]) for name in samples[0]}
 
 
 class TranslationArchitecture(Architecture[TranslationExperimentT, Languages, ModelT]):
@@ -58,6 +72,13 @@ class TranslationArchitecture(Architecture[TranslationExperimentT, Languages, Mo
         ids = inputs.host["target" if name == "prefix" else name]  # a prefix starts with `PAD`
         length = int(sentence_lengths(ids).max()) if self.config.data.bucket_size else ids.shape[1]
         return inputs[name][:, :length] if length < ids.shape[1] else inputs[name]
+
+    def validation_loss(self, model: ModelT, inputs: Inputs, predictions: Sequence[Any]) -> dict[str, LossSum]:
+        """Of the references, with teacher forcing. Memory is planned for the search, so it takes a part at a time."""
+        rows, length = inputs.host["source"].shape
+        max_tokens = rows * (length + self.config.decode.extra_length) // _SEARCHED_PER_SCORED
+        batches = _reference_batches(inputs.host, max_tokens)
+        return add_losses(self.loss_sums(model, inputs.with_host(batch)) for batch in batches)
 
     # Prediction
 

@@ -53,6 +53,9 @@ class Bleu(Metric):
     def merge(self, other: "Bleu") -> None:
         self._rows += other._rows
 
+    def score_names(self) -> list[str]:
+        return ["bleu", "length_ratio"]
+
     def scores(self) -> dict[str, float]:
         _, translations, references = zip(*self._rows, strict=True)
         result = self._scorer(references).corpus_score(translations, None)

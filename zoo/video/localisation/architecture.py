@@ -13,7 +13,7 @@ from readers.temporal.dataset import VideoWindows
 from readers.temporal.read import AnchorFit
 from readers.temporal.segments import ScoredSegments, Segments
 from readers.temporal.truth import VideoTruth
-from zoo.architecture import Architecture, Inputs, ModelT
+from zoo.architecture import Architecture, Inputs, LossSum, ModelT, add_losses
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 from zoo.graphs import Graph
@@ -96,6 +96,21 @@ class LocalisationArchitecture(Architecture[LocalisationExperimentT, Actions, Mo
             )
         return detect(spans, scores, self.config.detect)
 
+    def validation_loss(self, model: ModelT, inputs: Inputs, predictions: Sequence[Any]) -> dict[str, LossSum]:
+        """Over all windows, of which the model sees as many at a time as in `predict`."""
+        videos: Sequence[VideoWindows] = inputs.host["video"].tolist()
+        windows = [pair for video in videos for pair in zip(video.features, video.segments, strict=True)]
+        make_targets = self.targets(self.config)
+        parts = []
+        for start in range(0, len(windows), len(videos)):
+            samples = [
+                {"features": features, **make_targets(segments, self.config.data.length)}
+                for features, segments in windows[start : start + len(videos)]
+            ]
+            batch = {name: np.stack([sample[name] for sample in samples]) for name in samples[0]}
+            parts.append(self.loss_sums(model, inputs.with_host(batch)))
+        return add_losses(parts)
+
     def graphs(self) -> dict[str, Graph]:
         """The length is fixed, since anchors and proposals follow from it."""
         return {"infer": Graph(self.synthetic_batch(1, training=False), settings=("model", "data.length"))}
@@ -110,7 +125,7 @@ class LocalisationArchitecture(Architecture[LocalisationExperimentT, Actions, Mo
             make_targets = self.targets(self.config)
             return repeat_sample({"features": features, **make_targets(segments, length)}, size)
         truth = VideoTruth("synthetic", "synthetic", segments)
-        video = VideoWindows(features[None], np.array([[0.0, length]]), length, truth)
+        video = VideoWindows(features[None], np.array([[0.0, length]]), length, truth, (segments,))
         return repeat_sample({"features": features, "video": np.array(video)}, size)
 
     def random_values(self, rng: np.random.Generator) -> dict[str, Any]:

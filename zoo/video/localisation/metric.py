@@ -88,6 +88,9 @@ class MeanAP(Metric):
         by_threshold = zip(self._config.tious, values.tolist(), strict=True)
         return {"map": float(values.mean()), **{f"map{100 * threshold:g}": ap for threshold, ap in by_threshold}}
 
+    def score_names(self) -> list[str]:
+        return list(self._named(np.zeros(len(self._config.tious))))
+
     def scores(self) -> dict[str, float]:
         """Empty for a split without labels, such as a challenge's test set."""
         table = list(self._by_class().values())
