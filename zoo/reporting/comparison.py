@@ -218,6 +218,8 @@ def _warnings(table: Table) -> Iterator[str]:
         yield f"Scored on {len(by_data)} different sets of validation data, so not comparable: {sets}."
     if names := [run.name for run in runs if "val" not in run.summary.data.splits]:
         yield f"Without validation, and so without scores: {some(names, 3)}."
+    if names := [run.name for run in runs if run.config.data.validate_on == "test"]:
+        yield f"Scored on the test split, so the best of these is too high an estimate: {some(names, 3)}."
     if names := [run.name for run in runs if run.summary.status == "interrupted"]:
         yield f"Not finished, and left out of the means: {some(names, 3)}."
     if names := [run.name for run in runs if run.summary.status == "diverged"]:

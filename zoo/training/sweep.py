@@ -147,7 +147,8 @@ def _begun_runs(out: Path, recipe: Recipe, swept: set[str]) -> _Record:
         changes = [f"{key} was {a}, now {b}" for key, (a, b) in differences(old, new).items() if _binds(key)]
         if changes:
             raise CheckpointError(
-                f"{out / name} was trained by another recipe: {some(changes)}. Restore that, or choose another --out."
+                f"{out / name} was trained by another recipe: {some(changes)}. "
+                "Restore that, choose another --out, or delete the runs that are no longer wanted."
             )
         entry.config = old
     return _Record(runs=begun)
