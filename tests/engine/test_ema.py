@@ -107,3 +107,10 @@ def test_a_killed_run_with_skipped_steps_resumes_exactly():
 def test_a_model_without_a_trace_counts_its_average():
     parts = zoo.estimate(TOY, overrides=["model.fault=reads_values", EMA])["parts"]
     assert parts["averaged_weights"] == parts["weights"]
+
+
+def test_the_best_checkpoint_is_the_best_average_by_the_chosen_score():
+    run = zoo.train(TOY, None, [EMA, "eval.score=loss"], quiet=True)
+    best = run.summary["best"]
+    assert best["loss"] == min(record["loss"] for record in run.history if record.get("split") == "val")
+    assert zoo.load(run.path / best["checkpoint"], quiet=True).evaluate()["metrics"]["loss"] == best["loss"]

@@ -134,7 +134,7 @@ class Snapshots:
         """It stayed behind in the run that this one branches from, or was deleted."""
         if progress.best_step in (progress.step, *self._checkpoints.steps()):
             return progress
-        return progress.model_copy(update={"best_step": None, "best_score": None})
+        return progress.model_copy(update={"best_step": None, "best_score": None, "best_metrics": {}})
 
     @property
     def is_overdue(self) -> bool:
@@ -199,7 +199,7 @@ class Snapshots:
 
         best = None
         if progress.best_step is not None:
-            score = {step.task.config.eval.score or step.task.score: progress.best_score}
+            score = {step.task.score_in_use.name: progress.best_score}
             best = Best(step=progress.best_step, checkpoint=relative(progress.best_step), **score)
         summary = Summary(
             status=status,
