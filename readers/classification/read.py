@@ -16,11 +16,11 @@ from readers.dataset import ClassDescription, Data, Split
 from readers.errors import DataError, some
 from readers.findings import Findings, with_detail
 from readers.images.probe import scan_images
-from readers.images.splits import CheckedSplit, part_to_score, train_and_val
+from readers.images.splits import CheckedSplit, part_to_score, training_splits
 from readers.reading import Reading
 from readers.scan import Progress
 from readers.settings import FromList
-from readers.splits import count_by_class, source_of
+from readers.splits import count_by_class, source_of, validation_source
 
 
 class Classes(ClassDescription):
@@ -63,44 +63,34 @@ def read_training_data(path: Path, config: ClassificationDataConfig, progress: P
     layout = find_layout(path.absolute(), config)
     if "train" not in layout.sources:
         raise DataError(f"{path}: has {some(layout.sources)} but no training split; {EXPECTED}.")
-    if config.validate_on == "test" and "test" not in layout.sources:
-        raise DataError(f"{path}: has no test split to validate on; add one, or set data.validate_on to val or none.")
+    wanted = [split for split in ("train", validation_source(path, config, layout.sources)) if split]
     reading = Reading(config, progress)
     reading.note(layout.describe())
-    wanted = [split for split in ("train", config.validate_on) if split in layout.sources]
     listings = layout.read(wanted, reading, None if config.multi_label == "auto" else config.multi_label)
     _check_training_classes(listings, layout.is_lists)
     classes = Classes(classes=tuple(listings[0].classes), multi_label=listings[0].multi_label)
-    parts = [_check_images(each, classes.classes, reading) for each in listings]
-    held_out_from = None
-    if config.validate_on != "none":
-        train, val, held_out_from = _train_and_val(parts, layout, reading)
-        parts = [train, val]
-    _warn_of_lookalikes(classes.classes, parts[0].findings)
-    named = zip(("train", "val"), parts, strict=False)
-    splits = {name: _split(part, classes.classes, classes, config, name == "train") for name, part in named}
+    parts, held_out_from = training_splits([_check_images(each, classes.classes, reading) for each in listings], config)
+    if held_out_from:
+        _tell_hold_out(parts["val"], layout, reading)
+    _warn_of_lookalikes(classes.classes, parts["train"].findings)
+    splits = {name: _split(part, classes.classes, classes, config, name == "train") for name, part in parts.items()}
     learned = {
         "held_out_from": held_out_from,
         "class_counts": tuple(splits["train"].details["class_counts"].values()),
-        "num_images": len(parts[0].images),
+        "num_images": len(parts["train"].images),
     }
     return Data(classes.model_copy(update=learned), splits, reading.notes)
 
 
-def _train_and_val(
-    parts: Sequence[_Checked], layout: ClassificationLayout, reading: Reading[ClassificationDataConfig]
-) -> tuple[_Checked, _Checked, str | None]:
-    train, val, held_out_from = train_and_val(parts, reading.config)
+def _tell_hold_out(val: _Checked, layout: ClassificationLayout, reading: Reading[ClassificationDataConfig]) -> None:
     if not val.images:
-        raise DataError(f"{train.source}: no class has two images, so none can be held out; add images.")
-    if held_out_from:
-        reading.note(
-            f"There is no validation split, so {reading.config.val_fraction:.0%} of each class is held out "
-            "(data.val_fraction, data.split_seed)."
-        )
-        if layout.unused:
-            reading.note(f"Folders that are not used: {some(layout.unused)}; to validate on one, rename it to val.")
-    return train, val, held_out_from
+        raise DataError(f"{val.source}: no class has two images, so none can be held out; add images.")
+    reading.note(
+        f"There is no validation split, so {reading.config.val_fraction:.0%} of each class is held out "
+        "(data.val_fraction, data.split_seed)."
+    )
+    if layout.unused:
+        reading.note(f"Folders that are not used: {some(layout.unused)}; to validate on one, rename it to val.")
 
 
 def read_split(

@@ -1,6 +1,7 @@
 """Classification's losses against PyTorch's, its sampling, and multi-label data through the commands."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +96,7 @@ def test_balanced_sampling_repeats_a_rare_image_with_other_augmentations():
     write_class_folders(Path("data"), {"a": 11, "b": 1})
     settings = ["data.sampling=balanced", "data.validate_on=none", "data.image_size=8", "train.batch_size=12"]
     task = make_task("vgg16", "data.workers=0", *settings)
-    dataset = read("vgg16", "data", *settings).splits["train"].dataset
+    dataset = read("vgg16", "data", *settings, "data.augment.color_jitter=0.5").splits["train"].dataset
     with Loader({"train": dataset}, task.config.data) as loader:
         (batch,) = loader.batches("train", task.order(dataset, training=True))
     assert len({image.tobytes() for image in batch["image"][batch["label"] == 1]}) == 6
@@ -130,11 +131,17 @@ def test_multi_label_data_trains_scores_predicts_and_exports():
     settings = ["data.augment.cutmix=1", "data.sampling=balanced", "loss.class_weights=auto", "data.eval_size=40"]
     run = train_tiny("data", *settings, "train.epochs=2", "optimizer.lr=0.02", out="run")
     assert "map" in run.summary["best"]
-    assert "Missed" in Path("run/report.html").read_text() or "Wrong" in Path("run/report.html").read_text()
+    assert re.search("<dt>(Missed|Wrong)</dt><dd>(red|green|blue)", Path("run/report.html").read_text())
     images = [f"data/val{number}.png" for number in range(8)]
     tops = [{entry["label"]: entry["score"] for entry in one["top"]} for one in run.predict(images)]
     probabilities = np.array([[top[name] for name in COLOURS] for top in tops])
     assert run.metrics["map"] == pytest.approx(average_precision_score(flags, probabilities))
+    positives = np.array(run.task.description.class_counts)
+    weights = torch.tensor((32 - positives) / positives)
+    expected = F.binary_cross_entropy_with_logits(
+        torch.tensor(probabilities).logit(), torch.tensor(1.0 * flags), pos_weight=weights
+    )
+    assert run.metrics["loss"] == pytest.approx(expected.item(), rel=1e-4)
     assert np.abs(probabilities.sum(1) - 1).max() > 0.1
 
     assert main(["export", "run", "--out", "export"]) == 0
