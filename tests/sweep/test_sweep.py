@@ -186,3 +186,12 @@ def test_a_killed_sweep_goes_on_to_the_same_weights(capsys):
 def test_ranks_share_each_run():
     assert sweep("--nproc", "2") == 0
     assert zoo.load("grid/seed=0").summary["ranks"] == 2
+
+
+def test_runs_with_another_score_or_without_validation(capsys):
+    assert sweep("--over", "eval.score=mae,loss", "data.validate_on=val,none", "--json") == 0
+    printed = capsys.readouterr()
+    means = [set(group["mean"]) & {"best mae", "best loss"} for group in json.loads(printed.out)["groups"]]
+    assert means == [set(), {"best loss"}, set(), {"best mae"}]
+    assert "training loss" in printed.err
+    assert "Without validation" in printed.err

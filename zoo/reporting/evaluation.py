@@ -10,6 +10,7 @@ from zoo.errors import CheckpointError
 from zoo.exhibits import Confusion, Exhibit, Plain
 from zoo.runs.progress import Coverage
 from zoo.runs.storage import to_json, write_atomically
+from zoo.task import AnyTask
 
 FILE_NAME = "evaluation.json"
 MAX_CELLS = 50_000
@@ -63,11 +64,17 @@ class Evaluation(Plain):
     confusion: Matrix | None = None
     worst: list[Shown] = Field(default_factory=list)
     samples: list[Shown] = Field(default_factory=list)
+    remarks: list[str] = Field(default_factory=list)  # the task's, on the scores
 
     def scored(
-        self, metrics: dict[str, float], per_class: dict[str, dict[str, float | None]], coverage: Coverage | None
+        self,
+        task: AnyTask,
+        metrics: dict[str, float],
+        per_class: dict[str, dict[str, float | None]],
+        coverage: Coverage | None,
     ) -> "Evaluation":
-        return self.model_copy(update={"metrics": metrics, "per_class": per_class, "coverage": coverage})
+        scores = {"metrics": metrics, "per_class": per_class, "coverage": coverage}
+        return self.model_copy(update={**scores, "remarks": task.score_remarks(metrics) if metrics else []})
 
     def save(self, run: Path) -> None:
         write_atomically(run / FILE_NAME, to_json(self.model_dump(), None))

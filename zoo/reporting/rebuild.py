@@ -74,4 +74,4 @@ def _evaluate(found: Checkpoint, split: str, overrides: dict[str, Any], console:
         gallery = Gallery(trained.task, data.splits[split].dataset, _fail)
         metric, coverage = trained.score(data, split, config, gallery.watch)
         shown = gallery.evaluation(found.manifest.progress.step, split, metric, trained.model, [gallery.picks()])
-    return shown.scored(metric.scores(), metric.per_class(), coverage)
+    return shown.scored(trained.task, metric.scores(), metric.per_class(), coverage)

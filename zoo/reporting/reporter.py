@@ -135,7 +135,7 @@ class Reporter:
         self._evaluation = None
         with self._guarded("writing evaluation.json"):
             found = gallery.evaluation(progress.step, "val", metric, self._step.model, parts)
-            self._evaluation = found.scored(progress.metrics, progress.per_class, progress.coverage)
+            self._evaluation = found.scored(self._step.task, progress.metrics, progress.per_class, progress.coverage)
             self._evaluation.save(Path(self._folder))
         if self._board is not None and self._evaluation is not None:
             with self._guarded("logging predictions for VisualDL"):

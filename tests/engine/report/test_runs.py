@@ -209,3 +209,12 @@ def test_a_run_without_validation_shows_its_loss_and_offers_no_evaluation(run):
     assert "scores" not in page.sections
     assert "evaluate" not in page.text()
     assert [axes.get_title() for axes in zoo.load("run").plot().axes] == ["Training loss", "Learning rate"]
+
+
+def test_the_page_leads_with_the_chosen_score_and_the_tasks_remarks(monkeypatch):
+    monkeypatch.setattr(Toy, "score_remarks", lambda task, scores: [f"<u>{scores['mae']}"])
+    done = zoo.train(TOY, overrides=["eval.score=loss", "train.epochs=2"], quiet=True)
+    top = Page(zoo.report(done)).text("")
+    assert f"<u>{done.metrics['mae']} loss {done.metrics['loss']:.4f} on val" in top
+    assert f"Best loss in training {done.summary['best']['loss']:.4f}" in top
+    assert [text.get_text() for text in done.plot().axes[0].get_legend().texts] == ["training", "validation"]
