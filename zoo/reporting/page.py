@@ -69,6 +69,8 @@ def _about(subject: Subject) -> list[str]:
         about.append(f"{subject.summary.parameters:,} parameters")
     if model.pretrained:
         about.append(f"from {model.pretrained}")
+    if subject.config.data.validate_on == "test":
+        about.append("val is the test split")
     return about
 
 
