@@ -91,7 +91,7 @@ def run_snippet(page, position, replaced=("", ""), **names):
 def test_the_pages_hold_no_snippet_besides_those_that_are_run():
     """The three for deployment are run in tests/export; the fourth of export.md is one method of a task."""
     counts = {path.name: text.count("```python") for path, text in PAGES.items() if "```python" in text}
-    assert counts == {"export.md": 4, "time-series.md": 1, "training.md": 2, "translation.md": 1}
+    assert counts == {"export.md": 4, "time-series.md": 1, "training.md": 3, "translation.md": 1}
 
 
 def test_the_python_calls_run(tmp_path):

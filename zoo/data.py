@@ -33,7 +33,7 @@ from zoo.task import AnyTask
 LEDGER = "files.jsonl.gz"  # in a run's folder
 _BIASED = (
     "Warning: training is scored on the test split (data.validate_on), which is called val here. A checkpoint or "
-    "setting that is chosen by that score makes it too high an estimate for new data."
+    "setting that is chosen by that score makes it too optimistic for new data."
 )
 
 
@@ -152,7 +152,7 @@ def _read_scored(task: AnyTask, path: Path, split: str, bar: Bar) -> Data[Descri
         if validate_on == "test":
             why = "For this run val means the test split; -o data.validate_on=val reads the data's own."
         else:
-            why = "This run had no validation split (data.validate_on), but --split test or train can be scored."
+            why = "This run had no validation split (data.validate_on); try --split test or train."
         raise DataError(f"{error} {why}") from error
     return replace(data, splits={"val": data.splits[source]})
 

@@ -216,7 +216,7 @@ def read_table_split(path: Path, split: str, known: Series, config: SeriesDataCo
         if split == "test" and not origin.test_fraction:
             raise DataError(f"{path}: nothing was kept for a test (data.test_fraction); give later rows with --data.")
         if split == "val" and not origin.val_fraction:
-            raise DataError(f"{path}: no rows were held out to validate on (data.validate_on); choose another --split.")
+            raise DataError(f"{path}: no rows were held out to validate on; choose another --split.")
         rows = _split_of_rows(history, origin) == SPLITS.index(split)
     else:
         rows = np.ones(len(history.lines), bool)

@@ -22,7 +22,7 @@ from readers.temporal import anchors
 from readers.temporal.segments import Segments
 from readers.translation.tokenizers import END, PAD
 from tests import hooks
-from tests.support import TOY
+from tests.support import ROOT, TOY
 from zoo.config import load_config
 from zoo.data import training_data
 from zoo.families import task_type
@@ -180,6 +180,17 @@ def test_a_hook_trains_the_same_in_workers_and_across_a_resume():
     hook = "data.hook=tests.hooks:noise"
     weights("parts", hook, "train.stop_step=2")
     assert weights("parts", hook, "data.workers=1") == weights("whole", hook) != weights("plain")
+
+
+def test_the_manuals_hook_blanks_a_part_of_each_image(photos, monkeypatch):
+    page = (ROOT / "docs/training.md").read_text(encoding="utf-8")
+    Path("my_augment.py").write_text(page[page.index("# my_augment.py") :].partition("```")[0])
+    monkeypatch.syspath_prepend(Path.cwd())
+    plain = first_sample("vgg16", f"data.path={photos}")["image"]
+    image = first_sample("vgg16", f"data.path={photos}", "data.hook=my_augment:cutout")["image"]
+    del sys.modules["my_augment"]
+    assert 0 < (image != plain).mean() <= 1 / 16
+    assert not image[image != plain].any()
 
 
 def test_a_hook_inside_a_run_is_imported_only_to_train_and_only_if_trusted(monkeypatch):
