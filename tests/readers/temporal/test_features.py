@@ -15,7 +15,7 @@ from hypothesis.extra import numpy as arrays
 from readers.errors import DataError
 from readers.temporal import TemporalDataConfig
 from readers.temporal.features import FeatureReader
-from readers.temporal.pickles import pickled_arrays
+from readers.pickles import pickled_arrays
 from tests.readers.temporal.folders import (
     ROOT,
     database,

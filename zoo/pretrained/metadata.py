@@ -1,0 +1,109 @@
+"""What a hub's config.json and preprocessor_config.json state about weights, in timm's or in transformers' terms."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+
+from readers.errors import DataError
+from readers.text.decoding import read_text
+from readers.text.json_files import parse_json
+from zoo.pretrained.hub import CONFIG, PREPROCESSING
+
+_Share = Annotated[float, Field(gt=0, le=1)]
+_Mean = tuple[float, float, float]
+_Std = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+_RESAMPLING = {2: "bilinear", 3: "bicubic"}  # by Pillow's numbers
+_MAX_BYTES = 1 << 26
+
+
+@dataclass(frozen=True)
+class Metadata:
+    settings: dict[str, Any] = field(default_factory=dict)  # by our dotted keys
+    classes: tuple[str, ...] | None = None
+    network: dict[str, Any] = field(default_factory=dict)  # all of config.json, which tells the architecture
+
+
+class _Known(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
+
+
+class _TimmInput(_Known):
+    mean: _Mean | None = None
+    std: _Std | None = None
+    input_size: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    crop_pct: _Share | None = None
+    interpolation: str | None = None
+    label_names: list[str] | None = None
+
+
+class _Config(_TimmInput):
+    """Early files of timm have its input's keys at the top."""
+
+    pretrained_cfg: _TimmInput | None = None
+    id2label: dict[int, str] | None = None
+
+
+class _Preprocessing(_Known):
+    do_normalize: bool = True
+    image_mean: _Mean | None = None
+    image_std: _Std | None = None
+    size: PositiveInt | dict[str, PositiveInt | None] | None = None
+    crop_pct: _Share | None = None
+    resample: int | None = None
+
+
+_KnownT = TypeVar("_KnownT", bound=_Known)
+
+
+def _read(path: Path, kind: type[_KnownT]) -> tuple[dict[str, Any], _KnownT]:
+    content = parse_json(read_text(path, max_bytes=_MAX_BYTES), path) if path.is_file() else {}
+    try:
+        return content, kind.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"])) or "its content"
+        raise DataError(f"{path}: {key} cannot be used ({first['msg']}); correct it.") from None
+
+
+def read_metadata(folder: Path) -> Metadata:
+    network, config = _read(folder / CONFIG, _Config)
+    _, preprocessing = _read(folder / PREPROCESSING, _Preprocessing)
+    timm = config.pretrained_cfg or config
+    names = config.label_names or timm.label_names
+    if config.id2label:
+        if sorted(config.id2label) != list(range(len(config.id2label))):
+            raise DataError(f"{folder / CONFIG}: id2label has a gap; number the classes 0, 1, 2 and so on.")
+        names = [name for _, name in sorted(config.id2label.items())]
+    are_placeholders = not names or names == [f"LABEL_{index}" for index in range(len(names))]
+    stated = [*_from_timm(timm).items(), *_from_transformers(preprocessing).items()]
+    settings = {key: value for key, value in stated if value is not None}
+    return Metadata(settings, None if are_placeholders else tuple(names or ()), network)
+
+
+def _size(height: int | None, width: int | None) -> int | list[int | None] | None:
+    return height if height == width else [height, width]
+
+
+def _from_timm(given: _TimmInput) -> dict[str, Any]:
+    return {
+        "data.mean": given.mean and list(given.mean),
+        "data.std": given.std and list(given.std),
+        "data.image_size": given.input_size and _size(*given.input_size[1:]),
+        "data.eval_crop": given.crop_pct,
+        "data.interpolation": given.interpolation if given.interpolation in _RESAMPLING.values() else None,
+    }
+
+
+def _from_transformers(given: _Preprocessing) -> dict[str, Any]:
+    size: Any = given.size
+    if isinstance(size, dict):
+        size = size.get("shortest_edge") or _size(size.get("height"), size.get("width"))
+    return {
+        "data.mean": given.image_mean and list(given.image_mean) if given.do_normalize else [0.0] * 3,
+        "data.std": given.image_std and list(given.image_std) if given.do_normalize else [1.0] * 3,
+        "data.image_size": size,
+        "data.eval_crop": given.crop_pct,
+        "data.interpolation": _RESAMPLING.get(given.resample or 0),
+    }
