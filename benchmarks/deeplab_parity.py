@@ -44,8 +44,8 @@ def _copy_weights(theirs: Any, ours: Any) -> None:
     """After moving the norm layers off their defaults, which would hide a swap of two of them."""
     import torch
 
+    from zoo.pretrained.loading import from_torch
     from zoo.runs import weights
-    from zoo.runs.pretrained import from_torch
 
     for layer in theirs.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):

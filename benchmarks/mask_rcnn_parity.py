@@ -174,8 +174,8 @@ def compare(overrides: dict[str, Any], sizes: list[tuple[int, int]]) -> dict[str
 
     from benchmarks.twins.mask_rcnn import aligned, in_our_terms
     from zoo.engine.passes import weighted_losses
+    from zoo.pretrained.loading import from_torch
     from zoo.runs import weights
-    from zoo.runs.pretrained import from_torch
 
     config = load_config("mask_rcnn", {**_MATCHING, **overrides})
     rng = np.random.default_rng(0)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from paddle.nn import Layer
 
 ModelT = TypeVar("ModelT", bound="Layer")
+Shapes = Mapping[str, tuple[int, ...]]  # of a file's tensors, by their names there
 
 
 class Inputs:
@@ -87,7 +88,6 @@ class WeightPlan:
     unused: tuple[str, ...] = ()  # prefixes, in the file, of what the model has no use for
     new: tuple[str, ...] = ()  # prefixes, in the model, of what such a file never holds
     head: tuple[str, ...] = ()  # prefixes, in the model, of what starts afresh when the classes differ
-    relative: str | None = None  # whose names the file has, such as "PaddleClas"
     # What differs besides names. It gets and gives the arrays under the model's names, and in Paddle's layout.
     convert: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]] | None = None
 
@@ -114,6 +114,7 @@ class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
     # The task's settings, with this model's own `model` section and any others that it adds.
     config_type: ClassVar[type[Experiment]] = Experiment
     logged_terms: ClassVar[tuple[str, ...]] = ()  # terms that are reported, and not added to the loss
+    weight_settings: ClassVar[tuple[str, ...]] = ()  # the keys that pretrained weights decide, unless they are set
 
     def __init__(self, config: ExperimentT, description: DescriptionT) -> None:
         self.config = config
@@ -131,6 +132,18 @@ class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
     def plan_weights(self, model: ModelT, names: Collection[str]) -> WeightPlan:
         """For a pretrained file that holds tensors of these names."""
         return WeightPlan()
+
+    @classmethod
+    def settings_of_weights(cls, shapes: Shapes) -> dict[str, Any]:
+        """What a file's tensors show of `weight_settings`, `data.mean` and `data.std`. It must not need Paddle."""
+        return {}
+
+    def sizes_of_weights(self, head: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """For `convert`: the settings, such as `model.num_classes`, that give `reference_description` their sizes.
+
+        `head` has the file's arrays for the plan's `head`, under the model's names and in Paddle's layout.
+        """
+        return {}
 
     def recompute_blocks(self, model: ModelT) -> list[Layer]:
         """The layers that `train.recompute` runs twice. They must not contain each other."""
@@ -188,6 +201,10 @@ class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
 
         with paddle.no_grad():
             return Architecture.predict(self, model, Inputs(batch, paddle.to_tensor))
+
+    def embedding_layer(self, model: ModelT) -> Layer | None:
+        """The layer whose input `predict --embeddings` gives. None if the model has no vector for a whole input."""
+        return None
 
     def generate(self, model: ModelT) -> list[Exhibit]:
         """What the model makes without an input, for report.html. It is asked after every evaluation."""
@@ -279,6 +296,13 @@ class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
     def smaller_input(self) -> dict[str, Any]:
         """Overrides that shrink the input, whose saving `estimate` shows."""
         return {}
+
+
+def foreign_names(model: Layer, names: Collection[str]) -> dict[str, str]:
+    """The model's name for each of a file's tensors whose layer the model lists in a method `foreign_layers`."""
+    layers = model.foreign_layers() if hasattr(model, "foreign_layers") else {}
+    parts = {name: name.rpartition(".") for name in names}
+    return {name: f"{layers[path]}.{leaf}" for name, (path, _, leaf) in parts.items() if path in layers}
 
 
 def widened(value: Any) -> Any:

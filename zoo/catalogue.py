@@ -1,7 +1,11 @@
-"""The shipped configs with their sizes and scores, for `zoo list`. Tests hold it to the models and to the manual."""
+"""The shipped configs with their sizes, scores and weights, for `zoo list`. Tests hold it to the models."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
+
+from zoo.errors import ConfigError
+
+OFFICIAL = ("official", "official-backbone")  # the trained model of a recipe, and what its training started from
 
 
 @dataclass(frozen=True)
@@ -9,6 +13,14 @@ class Score:
     name: str
     value: float  # on the scale on which `train` prints it
     data: str
+
+
+@dataclass(frozen=True)
+class Weights:
+    name: str  # as `model.pretrained` takes it
+    maker: str
+    address: str  # a URL, or a name on the Hugging Face hub
+    opened: bool = False  # this very file was loaded and checked. Otherwise only one that its maker's code saved
 
 
 @dataclass(frozen=True)
@@ -28,13 +40,18 @@ class Entry:
             for theirs in self.published
         )
 
+    @property
+    def weights(self) -> tuple[Weights, ...]:
+        return _WEIGHTS.get(self.name, ())
+
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "reproduced": self.is_reproduced}
+        return {**asdict(self), "reproduced": self.is_reproduced, "weights": list(map(asdict, self.weights))}
 
 
 CATALOGUE = (
     Entry("resnet18", "classification", 11_689_512),
     Entry("resnet50", "classification", 25_557_032),
+    Entry("resnet50_vd", "classification", 25_576_264, (Score("top1", 0.7912, "ImageNet"),)),
     Entry("resnet101", "classification", 44_549_160),
     Entry("se_resnext50", "classification", 27_559_896, (Score("top1", 0.7844, "ImageNet"),)),
     Entry("se_resnext101", "classification", 48_955_416, (Score("top1", 0.7912, "ImageNet"),)),
@@ -82,3 +99,73 @@ CATALOGUE = (
     Entry("transformer_big", "translation", 210_878_464, (Score("bleu", 27.07, "newstest2014"),)),
     Entry("small/transformer", "translation", 1_892_608, measured=(Score("bleu", 38.3, "Multi30k"),)),
 )
+
+
+def _paddleclas(name: str, folder: str = "legendary_models/") -> Weights:
+    address = f"https://paddle-imagenet-models-name.bj.bcebos.com/dygraph/{folder}{name}_pretrained.pdparams"
+    return Weights("official", "PaddleClas", address)
+
+
+def _torchvision(file: str, name: str = "official") -> Weights:
+    address = f"https://download.pytorch.org/models/{file}.pth"
+    return Weights(name or address, "torchvision", address)
+
+
+def _paddleseg(model: str, backbone: str) -> tuple[Weights, ...]:
+    return (
+        Weights("official", "PaddleSeg", f"https://bj.bcebos.com/paddleseg/dygraph/{model}/model.pdparams"),
+        Weights("official-backbone", "PaddleSeg", f"https://bj.bcebos.com/paddleseg/dygraph/{backbone}.tar.gz"),
+    )
+
+
+def _paddledetection(model: str) -> tuple[Weights, ...]:
+    folder = "https://paddledet.bj.bcebos.com/models"
+    return (
+        Weights("official", "PaddleDetection", f"{folder}/{model}.pdparams"),
+        Weights("official-backbone", "PaddleDetection", f"{folder}/pretrained/ResNet50_cos_pretrained.pdparams"),
+    )
+
+
+def _on_the_hub(name: str, maker: str) -> Weights:
+    return Weights(name, maker, name, opened=True)
+
+
+_TIMM_18 = _on_the_hub("timm/resnet18.a1_in1k", "timm")
+_TIMM_50 = _on_the_hub("timm/resnet50.a1_in1k", "timm")
+_SSLD_50 = "resnet50_vd_ssld_v2"
+_SSLD_101 = "resnet101_vd_ssld"
+_WEIGHTS = {
+    "resnet18": (_paddleclas("ResNet18"), _TIMM_18),
+    "resnet50": (_paddleclas("ResNet50"), _TIMM_50, _on_the_hub("microsoft/resnet-50", "transformers")),
+    "resnet50_vd": (_paddleclas("ResNet50_vd"),),
+    "resnet101": (_paddleclas("ResNet101"),),
+    "se_resnext50": (_paddleclas("SE_ResNeXt50_32x4d", ""),),
+    "se_resnext101": (_paddleclas("SE_ResNeXt101_32x4d", ""),),
+    **{f"vgg{depth}": (_paddleclas(f"VGG{depth}"),) for depth in (11, 13, 16, 19)},
+    "vgg11_bn": (_torchvision("vgg11_bn-6002323d"),),
+    "vgg13_bn": (_torchvision("vgg13_bn-abd245e5"),),
+    "vgg16_bn": (_torchvision("vgg16_bn-6c64b313"),),
+    "vgg19_bn": (_torchvision("vgg19_bn-c79401a0"),),
+    "deeplabv3p_resnet50": _paddleseg("cityscapes/deeplabv3p_resnet50_os8_cityscapes_1024x512_80k", _SSLD_50),
+    "deeplabv3p_resnet50_voc": _paddleseg("pascal_voc12/deeplabv3p_resnet50_os8_voc12aug_512x512_40k", _SSLD_50),
+    "deeplabv3p_resnet101": _paddleseg("cityscapes/deeplabv3p_resnet101_os8_cityscapes_1024x512_80k", _SSLD_101),
+    "deeplabv3p_resnet101_voc": _paddleseg("pascal_voc12/deeplabv3p_resnet101_os8_voc12aug_512x512_40k", _SSLD_101),
+    "faster_rcnn": (
+        *_paddledetection("faster_rcnn_r50_fpn_1x_coco"),
+        _torchvision("fasterrcnn_resnet50_fpn_coco-258fb6c6", name=""),
+    ),
+    "mask_rcnn": (
+        *_paddledetection("mask_rcnn_r50_fpn_1x_coco"),
+        _torchvision("maskrcnn_resnet50_fpn_coco-bf2d0c1e", name=""),
+    ),
+    "ctcn": (Weights("official", "PaddleVideo", "https://paddlemodels.bj.bcebos.com/video_detection/CTCN.pdparams"),),
+}
+
+
+def official_weights(recipe: str | None, name: str) -> str:
+    """The address of a shipped config's `official` or `official-backbone`."""
+    for weights in _WEIGHTS.get(recipe or "", ()):
+        if weights.name == name:
+            return weights.address
+    which = f"the config {recipe} has none" if recipe else "this config has no shipped one as its `base`"
+    raise ConfigError(f"`{name}` names a shipped config's published weights, but {which}; see `zoo list --weights`.")

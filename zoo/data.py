@@ -22,13 +22,15 @@ from zoo.config import override
 from zoo.errors import CheckpointError, ConfigError, SetupError
 from zoo.experiment import Experiment
 from zoo.families import task_type
+from zoo.pretrained import hub
+from zoo.pretrained.source import is_on_the_hub
 from zoo.runs import checkpoint
 from zoo.runs.checkpoint import Checkpoint
 from zoo.runs.storage import file_sha256, writing
 from zoo.runtime.console import Bar, Console
 from zoo.runtime.imports import check_hook
 from zoo.scores import check_chosen_score
-from zoo.task import AnyTask
+from zoo.task import AnyTask, Task
 
 LEDGER = "files.jsonl.gz"  # in a run's folder
 _BIASED = (
@@ -67,11 +69,18 @@ def _located(config: Experiment) -> Iterator[tuple[Experiment, Path]]:
         yield override(config, {"data.cache": False}), Path(folder)
 
 
-def _earlier_description(config: Experiment) -> dict[str, Any] | None:
+def _reads_as_earlier(task: type[AnyTask]) -> bool:
+    return any("read_for_fine_tuning" in vars(base) for base in task.__mro__ if base is not Task)
+
+
+def _earlier_description(config: Experiment, console: Console) -> dict[str, Any] | None:
     """That of `model.pretrained`, if it is a run of the same task."""
     if not config.model.pretrained:
         return None
     path = Path(config.model.pretrained).expanduser()
+    # `check` goes to the hub only for a task that reads its data differently after an earlier run.
+    if is_on_the_hub(config.model.pretrained) and _reads_as_earlier(task_type(config.task)):
+        path = hub.fetch(config.model.pretrained, console)
     if not checkpoint.holds_weights(path):
         return None
     manifest = checkpoint.find(path, None, lambda _: None, files=()).manifest  # loading its weights reports damage
@@ -81,7 +90,7 @@ def _earlier_description(config: Experiment) -> dict[str, Any] | None:
 @contextmanager
 def training_data(config: Experiment, console: Console, ledger: Ledger | None = None) -> Iterator[Data[Description]]:
     kind = task_type(config.task)
-    earlier = _earlier_description(config)
+    earlier = _earlier_description(config, console)
     if config.data.hook is not None:
         check_hook(config.data.hook, num_workers(config.data) > 0)
     with _located(config) as (reading, path):

@@ -1,32 +1,38 @@
 """A model loaded from a checkpoint or an export, for `eval` and `predict`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from paddle import nn
 
-from readers.dataset import Data, Dataset, Description, Sample
+from readers.dataset import Batch, Data, Dataset, Description, Sample
 from readers.errors import DataError
-from readers.files import as_file_name
+from readers.images.inputs import ImageInputs
+from readers.images.video import Video, is_video
 from readers.loader import Loader
 from readers.order import Stream, generator
-from zoo.architecture import Architecture
+from zoo.architecture import Architecture, widened
 from zoo.data import evaluation_data
 from zoo.engine.evaluate import Predictor, Watcher
 from zoo.engine.microbatch import MicroBatches
 from zoo.engine.precision import Precision
-from zoo.errors import CheckpointError
+from zoo.errors import CheckpointError, ConfigError
 from zoo.experiment import Experiment
 from zoo.families import task_type
 from zoo.memory.plan import Planner
+from zoo.prediction_files import PredictionFiles
 from zoo.runs import weights
 from zoo.runs.checkpoint import WEIGHTS, Checkpoint
 from zoo.runs.progress import Coverage
 from zoo.runs.skips import SkipPolicy
 from zoo.runs.storage import make_folder, to_json, write_atomically, writing
 from zoo.runtime.console import Console
+from zoo.runtime.patching import InputRecorder
 from zoo.runtime.sync_batch_norm import replace_sync_batch_norm
 from zoo.task import AnyTask, Metric
 
@@ -46,6 +52,21 @@ def restored_model(task: AnyTask, found: Checkpoint) -> nn.Layer:
 
 def unusable(folder: Path, error: FloatingPointError) -> CheckpointError:
     return CheckpointError(f"With {folder}, {error}; use an earlier checkpoint, or check the inputs.")
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    embeddings: bool = False
+    probabilities: bool = False
+    pictures: bool = True
+    frame_step: int = 1
+
+    def sampled(self, given: Any) -> Any:
+        return Video(given, self.frame_step) if self.frame_step > 1 and is_video(given) else given
+
+
+def _origin(dataset: Dataset, index: int) -> dict[str, Any]:
+    return dataset.origin(index) if isinstance(dataset, ImageInputs) else {"input": dataset.name(index)}
 
 
 class LoadedModel:
@@ -104,36 +125,62 @@ class LoadedModel:
             write_atomically(out / "scores.json", to_json(report))
         return report
 
-    def predict(self, inputs: Sequence[Any], out: Path | None, keep_going: bool) -> list[dict[str, Any]]:
+    def predict(
+        self, inputs: Sequence[Any], out: Path | None, keep_going: bool, options: PredictOptions | None = None
+    ) -> list[dict[str, Any]]:
         """A report for each input. With `keep_going`, an unreadable one gets an `error` instead of ending it all."""
-        dataset = self.task.read_inputs(inputs)
-        if out is not None:
-            make_folder(out)
-        reports: list[dict[str, Any]] = [{"input": dataset.name(index)} for index in range(len(dataset))]
+        options = options or PredictOptions()
+        dataset = self.task.read_inputs([options.sampled(given) for given in inputs])
+        files = None if out is None else PredictionFiles(out, self.task.presenter, dataset, options.pictures)
+        reports = [_origin(dataset, index) for index in range(len(dataset))]
         num_done = 0
         with self._console.bar("Predicting") as bar:
             for samples in self._readable(dataset, reports, keep_going):
-                try:
-                    ((_, predictions),) = self.predictor.run([dataset.collate(list(samples.values()))])
-                except FloatingPointError as error:
-                    raise unusable(self._folder, error) from error
-                for index, prediction in zip(samples, predictions, strict=True):
+                predictions, embeddings = self._run(dataset.collate(list(samples.values())), options)
+                for row, (index, prediction) in enumerate(zip(samples, predictions, strict=True)):
                     reports[index].update(self.task.presenter.report(prediction))
-                    if out is not None:
-                        reports[index]["pictures"] = self._draw(dataset, index, prediction, out)
+                    if options.probabilities:
+                        reports[index]["probabilities"] = self._probabilities(prediction)
+                    if embeddings is not None:
+                        reports[index]["embedding"] = embeddings[row].tolist()
+                    if files is not None:
+                        reports[index].update(files.add(index, prediction))
                 num_done += len(samples)
                 bar(num_done, len(dataset))
-        if out is not None:
-            write_atomically(out / "predictions.json", to_json({"predictions": reports}))
-            with writing(out):
-                self.task.presenter.write_reports(reports, out)
+        if files is not None:
+            files.finish(reports)
         return reports
 
-    def _draw(self, dataset: Dataset, index: int, prediction: Any, out: Path) -> list[str]:
-        name = as_file_name(Path(dataset.name(index)).stem)
-        stem = out / f"{index:05d}-{name}"  # the number keeps a/1.jpg and b/1.jpg apart
-        with writing(out):
-            return [str(path) for path in self.task.presenter.draw(dataset, index, prediction, stem)]
+    def _run(self, batch: Batch, options: PredictOptions) -> tuple[Sequence[Any], np.ndarray | None]:
+        """The predictions, and if they are wanted the embeddings: what the architecture's `embedding_layer` reads."""
+        with self._recorder.recording() if options.embeddings else nullcontext([]) as seen:
+            try:
+                ((_, predictions),) = self.predictor.run([batch])
+            except FloatingPointError as error:
+                raise unusable(self._folder, error) from error
+        if not options.embeddings:
+            return predictions, None
+        if sum(map(len, seen)) < len(predictions):
+            raise ConfigError("--embeddings: the model does not run its last layer on each input; leave the flag out.")
+        rows = np.concatenate([widened(x).flatten(1).numpy() for x in seen])
+        return predictions, rows[-len(predictions) :]  # a pass that ran out of memory was redone
+
+    @cached_property
+    def _recorder(self) -> InputRecorder:
+        if self._found is None:
+            raise ConfigError("--embeddings: an export holds only the whole network; give the run that it came from.")
+        if (layer := self.task.architecture.embedding_layer(self.model)) is None:
+            raise ConfigError(f"--embeddings: task {self.task.config.task} has none, but a classifier has; remove it.")
+        return InputRecorder(layer)
+
+    def _probabilities(self, prediction: Any) -> dict[str, float]:
+        values = prediction.get("probabilities") if isinstance(prediction, Mapping) else None
+        classes = getattr(self.task.description, "classes", ())
+        if np.shape(values) != (len(classes),):
+            raise ConfigError(
+                f"--probabilities: task {self.task.config.task} gives no class for a whole input; remove it."
+            )
+        return dict(zip(classes, np.asarray(values).tolist(), strict=True))
 
     def _readable(
         self, dataset: Dataset, reports: list[dict[str, Any]], keep_going: bool

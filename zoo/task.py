@@ -6,7 +6,7 @@ A task's module must import without Paddle, because `check` and the config loade
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple
 
 from pydantic import ValidationError
 
-from readers.dataset import Batch, Data, Dataset, Description, DescriptionT, num_rows
+from readers.dataset import Batch, ClassDescription, Data, Dataset, Description, DescriptionT, num_rows
 from readers.errors import DataError
 from readers.order import Order, Sequential, Shuffled
 from readers.scan import Progress
 from zoo.architecture import Architecture, Inputs, Method, WeightPlan
+from zoo.class_naming import Names, choose_names
 from zoo.errors import ConfigError
 from zoo.exhibits import Confusion
 from zoo.experiment import Experiment, ExperimentT, combined_settings
@@ -202,6 +203,18 @@ class Task(Forwarding, Generic[ExperimentT, DescriptionT]):
     @abstractmethod
     def reference_description(cls, config: ExperimentT) -> DescriptionT:
         """The data of the published recipe, for commands that need none."""
+
+    @classmethod
+    def name_classes(cls, description: DescriptionT, names: Names, say: Callable[[str], None]) -> DescriptionT:
+        """For `convert`: the description of weights that came without data, with names for its classes."""
+        if not isinstance(description, ClassDescription):
+            raise ConfigError("--classes: this task has no classes; leave it out.")
+        return description.model_copy(update={"classes": choose_names(len(description.classes), names, {}, say)})
+
+    @classmethod
+    def example_inputs(cls) -> Sequence[Any] | None:
+        """Real inputs of `predict`, on which `export` checks converted weights, which have no data."""
+        return None
 
     def read_split(self, path: Path, split: str, progress: Progress | None) -> Data[DescriptionT]:
         """One split for evaluation, in the terms of this task's description."""

@@ -7,16 +7,19 @@ import numpy as np
 _BOXES_AT_ONCE = 64
 
 
-def axis_weights(starts: np.ndarray, ends: np.ndarray, num_bins: int, length: int) -> Iterator[tuple[int, np.ndarray]]:
+def axis_weights(
+    starts: np.ndarray, ends: np.ndarray, num_bins: int, length: int, samples: int | None = None
+) -> Iterator[tuple[int, np.ndarray]]:
     """For each interval on an axis of `length` cells: its window's first cell, and weights [bins, window's cells].
 
-    A bin averages as many evenly spaced, linearly interpolated samples as it is cells long, rounded up. Cell
-    centres lie at 0.5, 1.5, ..., and a sample more than half a cell beyond the edge counts as zero.
+    A bin averages as many evenly spaced, linearly interpolated samples as it is cells long, rounded up, unless
+    `samples` says how many. Cell centres lie at 0.5, 1.5, ..., and a sample more than half a cell beyond the edge
+    counts as zero.
     """
     for at in range(0, len(starts), _BOXES_AT_ONCE):
         start, end = (edge[at : at + _BOXES_AT_ONCE, None, None].astype(np.float64) for edge in (starts, ends))
         step = (end - start) / num_bins
-        num_samples = np.maximum(np.ceil(step), 1)
+        num_samples = np.maximum(np.ceil(step), 1) if samples is None else np.full_like(step, samples)
         sample = np.arange(int(num_samples.max()))
         bins = np.arange(num_bins)[:, None]
         position = start - 0.5 + step * (bins + np.minimum(sample + 0.5, num_samples - 0.5) / num_samples)

@@ -31,12 +31,24 @@ class Anchors:
     negative_iou: float = 0.3
     per_image: int = 256
     positive_share: float = 0.5
+    rounded: bool = False  # as torchvision's: to whole pixels, and with strides that are worked out from the maps
 
     @cached_property
     def shapes(self) -> np.ndarray:
         """[levels, ratios, 4]: the anchors of the first cell. Each next cell's lie a stride further."""
         half = np.multiply.outer(self.sizes, np.power.outer(np.array(self.ratios, float), [-0.5, 0.5])) / 2
-        return np.concatenate([-half, half], axis=2)
+        shapes = np.concatenate([-half, half], axis=2)
+        return shapes.round() if self.rounded else shapes
+
+    @cached_property
+    def _areas(self) -> np.ndarray:
+        """[levels, ratios], or [levels, 1] where the ratios make no difference."""
+        return 4 * self.shapes[:, :, 2:].prod(axis=2) if self.rounded else np.square(self.sizes)[:, None]
+
+    def _strides(self, grids: list[tuple[int, int, int]]) -> np.ndarray:
+        """[levels, 2]: across and down. Only the last level's cells may reach beyond the padded image."""
+        cells = np.array(grids)[:, 1::-1]
+        return cells[0] * STRIDES[0] // cells if self.rounded else np.array([STRIDES] * 2).T
 
     def targets(self, objects: Objects, height: int, width: int, rng: np.random.Generator) -> Sample:
         """`per_image` rows each of `anchor_cells` (level, row, column, ratio), `anchor_labels` and `anchor_offsets`."""
@@ -48,7 +60,7 @@ class Anchors:
         levels = firsts.searchsorted(chosen, side="right") - 1
         places, ratios = np.divmod(chosen - firsts[levels], len(self.ratios))
         rows, columns = np.divmod(places, np.array(grids)[levels, 1])
-        centres = np.stack([columns, rows] * 2, axis=1) * np.array(STRIDES)[levels, None]
+        centres = np.tile(np.stack([columns, rows], axis=1) * self._strides(grids)[levels], 2)
         anchors = (self.shapes[levels, ratios] + centres)[: len(positives)]
         cells = np.zeros((self.per_image, 4), np.int32)
         offsets = np.zeros((self.per_image, 4), np.float32)
@@ -66,7 +78,7 @@ class Anchors:
         best, matches, forced, crowded = ([np.zeros(g, kind) for g in grids] for kind in (float, np.int32, bool, bool))
         for index, (box, area) in enumerate(zip(objects.boxes, geometry.areas(objects.boxes), strict=True)):
             overlaps = [
-                (level, window, shared / (area + self.sizes[level] ** 2 - shared))
+                (level, window, shared / (area + self._areas[level] - shared))
                 for level, window, shared in self._intersections(box, grids)
             ]
             highest = max((overlap.max() for _, _, overlap in overlaps), default=0.0)
@@ -78,16 +90,19 @@ class Anchors:
                 forced[level][window] |= overlap >= highest * _TIE
         for crowd in objects.crowds:
             for level, window, shared in self._intersections(crowd, grids):
-                crowded[level][window] |= shared >= CROWD_SHARE * self.sizes[level] ** 2
+                crowded[level][window] |= shared >= CROWD_SHARE * self._areas[level]
         is_positive = (_flat(best) >= self.positive_iou) | _flat(forced)
         return is_positive, (_flat(best) < self.negative_iou) & ~is_positive & ~_flat(crowded), _flat(matches)
 
     def _intersections(self, box: np.ndarray, grids: list[tuple[int, int, int]]) -> Iterator[_Window]:
         """For each level, the rows and columns whose anchors can touch a box, and the areas that they share."""
-        for level, (stride, shapes, grid) in enumerate(zip(STRIDES, self.shapes, grids, strict=True)):
+        for level, (strides, shapes, grid) in enumerate(
+            zip(self._strides(grids).tolist(), self.shapes, grids, strict=True)
+        ):
             windows = []
             lengths = []
             for axis, num_cells in ((1, grid[0]), (0, grid[1])):
+                stride = strides[axis]
                 low = box[axis]
                 high = box[axis + 2]
                 half = shapes[:, axis + 2]

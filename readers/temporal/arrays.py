@@ -16,8 +16,8 @@ import numpy as np
 
 from readers.errors import DataError, Unusable, some, unreadable
 from readers.ledger import HDF5_SUFFIXES, split_location
-from readers.settings import MAX_LINE_BYTES
 from readers.pickles import pickled_arrays
+from readers.settings import MAX_LINE_BYTES
 from readers.text.decoding import TextFile, impostor
 from readers.text.lines import split_lines
 from readers.text.rows import Row, is_numbered, number, split_rows

@@ -27,7 +27,16 @@ SUFFIXES = (".safetensors", ".pdparams", ".pdema", ".pth", ".pt", ".bin", ".ckpt
 INDEX = ".index.json"  # ends the name of the file that lists shards
 _MAX_PICKLE_BYTES = 1 << 28  # of the part of PyTorch's archive that holds no values
 _SHARD = re.compile(r"(.+)-[0-9]{5}-of-[0-9]{5}(\.\w+)")
-_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": BFLOAT16, "I64": "<i8", "I32": "<i4", "U8": "u1", "BOOL": "?"}
+_TYPES = {
+    "F64": "<f8",
+    "F32": "<f4",
+    "F16": "<f2",
+    "BF16": BFLOAT16,
+    "I64": "<i8",
+    "I32": "<i4",
+    "U8": "u1",
+    "BOOL": "?",
+}
 _REMEDY = "Where the file was made, save only the model's state_dict(), or save that as safetensors"
 # What training scripts keep beside the weights.
 _HARMLESS = (
@@ -91,7 +100,9 @@ def _read_file(path: Path, key: str | None, max_bytes: int) -> WeightFile:
             raise
         except _DAMAGE as error:
             cause = str(error) or type(error).__name__
-            raise DataError(f"{path} is cut short or damaged ({cause}); delete it, and fetch or save it again.") from error
+            raise DataError(
+                f"{path} is cut short or damaged ({cause}); delete it, and fetch or save it again."
+            ) from error
 
 
 @dataclass(frozen=True)

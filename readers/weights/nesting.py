@@ -41,10 +41,12 @@ def choose_tensors(loaded: Any, source: str, key: str | None) -> tuple[Tensors, 
     found = _sets_of_tensors(loaded)
     if not found:
         raise DataError(f"{source}: holds no dict of named tensors; save the model's state_dict() in it.")
-    if key is None and max(found, key=lambda path: len(found[path])) == "":
-        return found[""], None
     nested = [path for path in found if path]
-    usual = [path for path in _USUAL_KEYS if path in nested] or nested[: len(nested) == 1]
+    usual = [path for path in _USUAL_KEYS if path in nested]
+    if key is None and not usual and max(found, key=lambda path: len(found[path])) == "":
+        return found[""], None
+    if len(nested) == 1:
+        usual = nested
     if key is None and not usual:
         raise DataError(f"{source}: holds weights under {some(nested)}; choose one, as in {source}#{nested[0]}.")
     chosen = usual[0] if key is None else key

@@ -14,7 +14,7 @@ from zoo.benchmarking.survey import count_flops
 from zoo.engine.precision import Precision
 from zoo.errors import ConfigError
 from zoo.memory.trace import trace
-from zoo.runs.pretrained import from_torch
+from zoo.pretrained.loading import from_torch
 from zoo.runs.weights import assign, named_tensors
 
 torch = pytest.importorskip("torch")

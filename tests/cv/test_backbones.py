@@ -14,7 +14,7 @@ from tests.support import ROOT, make_step, make_task, weights_of
 from zoo.cv.backbone_table import BACKBONES, BackboneEntry, BackboneSpec, build_backbone
 from zoo.cv.layers import Norm
 from zoo.errors import ConfigError
-from zoo.runs.pretrained import load_pretrained
+from zoo.pretrained.loading import load_pretrained
 
 SMALL = ["model.num_classes=3", "data.image_size=64", "optimizer.name=sgd", "optimizer.weight_decay=0"]
 OWN = ["model.name=backbone", "model.backbone=tests.cv.networks:TinyBackbone"]

@@ -11,7 +11,7 @@ from tests.support import make_task, relative_error
 from zoo.cv.backbones import VGG, resnet, se_resnext
 from zoo.cv.classification.architecture import cross_entropy
 from zoo.cv.layers import BatchNorm
-from zoo.runs.pretrained import from_torch, load_pretrained
+from zoo.pretrained.loading import from_torch, load_pretrained
 from zoo.runs.weights import assign, count_parameters, named_tensors
 from zoo.runtime.upload import to_tensor
 from zoo.task import Inputs

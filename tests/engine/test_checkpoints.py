@@ -10,8 +10,8 @@ from safetensors.numpy import load_file, save_file
 import zoo
 from readers.errors import InputError
 from tests.support import TOY, make_task, train_tiny, weights_of, write_class_folders
+from zoo.pretrained.loading import load_pretrained
 from zoo.runs import checkpoint
-from zoo.runs.pretrained import load_pretrained
 
 
 def toy(*overrides, **arguments):

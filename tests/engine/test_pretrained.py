@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 
 import zoo
 from tests.support import make_task, weights_of
-from zoo.runs.pretrained import load_pretrained
+from zoo.pretrained.loading import load_pretrained
 
 
 def network(*widths, norm=False):

@@ -5,6 +5,7 @@ from zoo.api.benchmarks import benchmark, compare_benchmarks
 from zoo.api.calls import average, check, estimate, export, load, prepare, report, sample, score, train
 from zoo.api.run import Run
 from zoo.api.sweeps import compare, sweep
+from zoo.api.weights import convert, create_model
 from zoo.errors import Diverged, RankLost
 
 __all__ = [
@@ -17,6 +18,8 @@ __all__ = [
     "check",
     "compare",
     "compare_benchmarks",
+    "convert",
+    "create_model",
     "estimate",
     "export",
     "load",

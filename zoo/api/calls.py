@@ -1,11 +1,13 @@
 """One function for each thing that starts from a config."""
 
+import os
 from pathlib import Path
 from typing import Any, Literal
 
 from readers.errors import DataError
 from zoo.api.run import ExportedRun, PathLike, Run, expanded
-from zoo.config import Overrides, find_config, load_config, parse_overrides, shipped_configs
+from zoo.api.weights import model_folder
+from zoo.config import Overrides, find_config, load_config, parse_overrides, set_keys, shipped_configs
 from zoo.data import is_path, stored, training_data
 from zoo.errors import ConfigError
 from zoo.experiment import CpuConfig, Experiment, parse_bytes
@@ -57,8 +59,9 @@ def train(
     if is_stored and not resume and not overrides:
         _warn_unless_it_repeats(path.parent.resolve(), experiment, console)
     checkpoint = resume if isinstance(resume, bool) else Path(resume).expanduser()
-    folder = launch.train(Job(experiment, _run_name(path, is_stored), folder, checkpoint, quiet), nproc)
-    return Run(folder, quiet=quiet)
+    keys = set_keys(path, overrides, demo=experiment.data.path is None)
+    job = Job(experiment, _run_name(path, is_stored), folder, checkpoint, quiet, keys)
+    return Run(launch.train(job, nproc), quiet=quiet)
 
 
 def _warn_unless_it_repeats(run: Path, config: Experiment, console: Console) -> None:
@@ -83,12 +86,14 @@ def load(
     quiet: bool = False,
     trust: bool = False,
 ) -> Run:
-    """Open a run, a checkpoint, or an export. Of a run, the latest weights, or with early stopping the best.
+    """Open a run, a checkpoint, an export, or a model on the Hugging Face hub.
 
-    `trust` allows importing the code that its config names from inside its folder.
+    Of a run, it takes the latest weights, or with early stopping the best. `trust` allows importing the code that
+    its config names from inside its folder.
     """
-    kind = Run if export_folder(Path(run).expanduser()) is None else ExportedRun
-    opened = kind(run, overrides, checkpoint=checkpoint, quiet=quiet, trust=trust)
+    folder = model_folder(os.fspath(run), Console(quiet))
+    kind = Run if export_folder(folder) is None else ExportedRun
+    opened = kind(folder, overrides, checkpoint=checkpoint, quiet=quiet, trust=trust)
     opened.config  # noqa: B018 (so that a wrong path or override fails here)
     return opened
 

@@ -124,19 +124,42 @@ class Run:
 
         `out` gets that as scores.json, and the task's result files.
         """
-        return self._trained.evaluate(self._with_data(data), split, expanded(out))
+        config = self._with_data(data)
+        if config.data.path is None and self._origin is not None:
+            raise ConfigError(f"The weights of {self._origin} came without data; give some with --data.")
+        return self._trained.evaluate(config, split, expanded(out))
+
+    @property
+    def _origin(self) -> str | None:
+        return self._checkpoint.manifest.origin
 
     def _with_data(self, data: Any) -> Experiment:
         if data is not None and not is_path(data):
             data = stored(self.config.task, data, self._console)
         return self.config if data is None else override(self.config, {"data.path": Path(data).expanduser().absolute()})
 
-    def predict(self, *inputs: Any, out: PathLike | None = None, keep_going: bool = False) -> list[dict[str, Any]]:
+    def predict(
+        self,
+        *inputs: Any,
+        out: PathLike | None = None,
+        keep_going: bool = False,
+        embeddings: bool = False,
+        probabilities: bool = False,
+        pictures: bool = True,
+        frame_step: int = 1,
+    ) -> list[dict[str, Any]]:
         """A prediction for each input: paths, folders, arrays, or lists of them. `out` gets pictures and JSON.
 
-        With `keep_going`, an unreadable input gets an `error` entry instead of raising.
+        With `keep_going`, an unreadable input gets an `error` entry instead of raising. A classifier can add its
+        `embeddings` and all its `probabilities`. A video gives a prediction for every `frame_step`-th frame.
         """
-        return self._trained.predict(_flat(inputs), expanded(out), keep_going)
+        if type(frame_step) is not int or frame_step < 1:
+            raise ConfigError(f"--frame-step is {frame_step!r}; expected a number of frames, 1 or more.")
+        loaded = self._trained
+        from zoo.inference import PredictOptions
+
+        options = PredictOptions(embeddings, probabilities, pictures, frame_step)
+        return loaded.predict(_flat(inputs), expanded(out), keep_going, options)
 
     def export(
         self, out: PathLike, format: Format = "paddle", *, data: Any = None, inputs: Any = None
@@ -174,6 +197,10 @@ class ExportedRun(Run):
             self._lacks("other checkpoints")
         self.path = export_folder(self._given) or self._given
         return Export.open(self.path)
+
+    @property
+    def _origin(self) -> str | None:
+        return self._export.manifest.origin
 
     @cached_property
     def config(self) -> Experiment:

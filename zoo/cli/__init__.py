@@ -18,6 +18,7 @@ COMMANDS = (
     "eval",
     "predict",
     "report",
+    "convert",
     "export",
     "average",
     "sample",

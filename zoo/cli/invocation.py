@@ -43,7 +43,11 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="RUN", help="a run's folder, one of its checkpoints, or an export")
+    parser.add_argument(
+        "folder",
+        metavar="RUN",
+        help="a run's folder, one of its checkpoints, an export, or a hub's model such as timm/resnet18.a1_in1k",
+    )
     parser.add_argument("--checkpoint", choices=("best", "latest"), help="default: latest, or with early stopping best")
     add_overrides(parser)
 

@@ -2,6 +2,7 @@
 
 from zoo.config.loading import (
     Overrides,
+    SetKeys,
     differences,
     find_config,
     flattened,
@@ -9,11 +10,13 @@ from zoo.config.loading import (
     load_config,
     override,
     parse_overrides,
+    set_keys,
     shipped_configs,
 )
 
 __all__ = [
     "Overrides",
+    "SetKeys",
     "differences",
     "find_config",
     "flattened",
@@ -21,5 +24,6 @@ __all__ = [
     "load_config",
     "override",
     "parse_overrides",
+    "set_keys",
     "shipped_configs",
 ]

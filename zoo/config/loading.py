@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 
 from readers.errors import nearest
 from readers.text.decoding import read_text
+from zoo.catalogue import OFFICIAL, official_weights
 from zoo.config import plain_yaml
 from zoo.config.messages import explain, valid_keys
 from zoo.errors import ConfigError
@@ -31,6 +33,8 @@ class _Settings:
     values: dict[str, Any] = field(default_factory=dict)
     places: dict[str, str] = field(default_factory=dict)
     inherited: set[str] = field(default_factory=set)  # the keys that were set for an earlier `model.name`
+    files: dict[str, Path] = field(default_factory=dict)  # the file that last set each key, where one did
+    recipe: str | None = None  # the last shipped config that was laid
 
     def lay(self, values: Mapping[str, Any], source: str, lines: Mapping[str, int] | None = None) -> None:
         for key, value in _flatten(values, ""):
@@ -45,6 +49,7 @@ class _Settings:
                     del section[stale]  # another architecture's keys mean nothing to this one
                 self.inherited = set(flattened(self.values))
             self.inherited.discard(key)
+            self.files.pop(key, None)
             if value != {} or not isinstance(section.get(leaf), dict):
                 section[leaf] = value
             for depth in range(len(parents) + 1):
@@ -128,6 +133,13 @@ def _lay_file(settings: _Settings, path: Path, demo: bool, children: tuple[Path,
     if demo:
         lines = {key.removeprefix("demo."): line for key, line in document.lines.items() if key.startswith("demo.")}
         settings.lay(shrunk, str(path), lines)
+    settings.files |= dict.fromkeys(flattened(document.value) | flattened(shrunk if demo else {}), path.resolve())
+    settings.recipe = _recipe_names().get(path.resolve(), settings.recipe)
+
+
+@cache
+def _recipe_names() -> dict[Path, str]:
+    return {path.resolve(): name for name, path in shipped_configs().items()}
 
 
 def _name_imports(stored: Mapping[str, Any], source: str) -> None:
@@ -196,7 +208,15 @@ def load_config(
     With `demo`, and only if no data is named anywhere, each file's `demo` section follows that file.
     """
     path = find_config(config)
+    settings = _merged(path, overrides, data, demo)
+    experiment = _validate(settings, str(path))
+    if experiment.model.pretrained in OFFICIAL and not Path(experiment.model.pretrained).exists():
+        address = official_weights(settings.recipe, experiment.model.pretrained)
+        experiment = override(experiment, {"model.pretrained": address})
+    return _with_absolute_paths(experiment)
 
+
+def _merged(path: Path, overrides: Overrides | None, data: str | os.PathLike[str] | None, demo: bool) -> _Settings:
     def resolve(with_demo: bool) -> _Settings:
         settings = _Settings()
         _lay_file(settings, path, with_demo, ())
@@ -208,8 +228,23 @@ def load_config(
     settings = resolve(False)
     section = settings.values.get("data")
     if demo and not (isinstance(section, dict) and section.get("path") is not None):
-        settings = resolve(True)
-    return _with_absolute_paths(_validate(settings, str(path)))
+        return resolve(True)
+    return settings
+
+
+@dataclass(frozen=True)
+class SetKeys:
+    """Who has set which dotted keys. All others have their defaults."""
+
+    by_user: frozenset[str] = frozenset()
+    by_recipe: frozenset[str] = frozenset()  # by a shipped config alone
+
+
+def set_keys(config: str | os.PathLike[str], overrides: Overrides | None = None, *, demo: bool = False) -> SetKeys:
+    settings = _merged(find_config(config), overrides, None, demo)
+    keys = frozenset(flattened(settings.values))
+    by_recipe = frozenset(key for key in keys if settings.files.get(key) in _recipe_names())
+    return SetKeys(keys - by_recipe, by_recipe)
 
 
 def from_values(values: Mapping[str, Any], source: str, overrides: Overrides | None = None) -> Experiment:
@@ -239,8 +274,10 @@ def _with_absolute_paths(config: Experiment) -> Experiment:
         raise ConfigError("--data is empty (an unset shell variable?); give a path, or leave it out.")
     if config.data.path is not None:
         paths["data.path"] = Path(config.data.path).expanduser().resolve()
-    if config.model.pretrained and (weights := Path(config.model.pretrained).expanduser()).exists():
-        paths["model.pretrained"] = weights.resolve()
+    if name := config.model.pretrained:
+        file = name if Path(name).expanduser().exists() else name.rpartition("#")[0]
+        if file and (weights := Path(file).expanduser()).exists():
+            paths["model.pretrained"] = Path(f"{weights.resolve()}{name.removeprefix(file)}")
     return override(config, paths) if paths else config
 
 

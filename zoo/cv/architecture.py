@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from readers.dataset import DescriptionT
 from readers.images.settings import ImageDataConfig
-from zoo.architecture import Architecture, Inputs, ModelT, WeightPlan
+from zoo.architecture import Architecture, Inputs, ModelT, Shapes, WeightPlan
+from zoo.cv.weights import num_outputs, plan_for_network, resnet_settings
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment, ExperimentT, NetworkConfig
 from zoo.runtime.imports import construct, import_class
@@ -17,8 +20,6 @@ if TYPE_CHECKING:
     from paddle.nn import Layer
 
 FREE_SIZE = {"image": {1: "height", 2: "width"}}  # for `Graph.free_axes`
-_STATISTICS = ("_mean", "_variance", "running_mean", "running_var")
-_CLASSIFIER_LAYERS = ("fc.", "fc1.", "fc2.", "head.fc.")
 
 
 class ImageArchitecture(Architecture[ExperimentT, DescriptionT, ModelT]):
@@ -31,9 +32,14 @@ class ImageArchitecture(Architecture[ExperimentT, DescriptionT, ModelT]):
         return normalise(inputs["image"], data.mean, data.std)
 
     def plan_weights(self, model: ModelT, names: Collection[str]) -> WeightPlan:
-        """The last layer with parameters counts as the head."""
-        last_layer = list(dict(model.named_parameters()))[-1].rpartition(".")[0]
-        return WeightPlan(_our_names(model, names), head=(f"{last_layer}.",))
+        return plan_for_network(model, names)
+
+    @classmethod
+    def settings_of_weights(cls, shapes: Shapes) -> dict[str, Any]:
+        return resnet_settings(shapes)
+
+    def sizes_of_weights(self, head: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        return {"model.num_classes": num_outputs(head)}
 
     def graph_settings(self) -> tuple[str, ...]:
         """What an export has built in: the model, the normalisation, and the sections that this model adds."""
@@ -80,32 +86,3 @@ def at_half_area(side: int) -> int:
 def smaller_crop(size: tuple[int, int]) -> dict[str, Any]:
     height, width = map(at_half_area, size)
     return {"data.image_size": height if height == width else [height, width]}
-
-
-def _our_names(network: Layer, names: Collection[str]) -> dict[str, str]:
-    """For those tensors of a file whose layers the network lists in `foreign_layers`."""
-    layers = network.foreign_layers() if hasattr(network, "foreign_layers") else {}
-    parts = {name: name.rpartition(".") for name in names}
-    return {name: f"{layers[path]}.{leaf}" for name, (path, _, leaf) in parts.items() if path in layers}
-
-
-def unused_statistics(model: Layer, paths: Mapping[str, str]) -> tuple[str, ...]:
-    """Group norm takes over only BatchNorm's scales and shifts. `paths` gives the model's name for each in a file."""
-    from paddle.nn import GroupNorm
-
-    grouped = {path for path, layer in model.named_sublayers() if isinstance(layer, GroupNorm)}
-    parts = {name: path.rpartition(".") for name, path in paths.items()}
-    return tuple(name for name, (layer, _, leaf) in parts.items() if layer in grouped and leaf in _STATISTICS)
-
-
-def plan_for_backbone(model: Layer, names: Collection[str], head: tuple[str, ...]) -> WeightPlan:
-    """How a classifier's file, or a whole model's, starts a model with a `backbone`. `head` depends on the classes."""
-    if any(name.startswith("backbone.") for name in names):
-        return WeightPlan(unused=unused_statistics(model, {name: name for name in names}), head=head)
-    children = dict(model.named_children())
-    renamed = _our_names(children.pop("backbone"), names) if "backbone" in children else {}
-    inner = {name: renamed.get(name, name) for name in names}
-    classifier = tuple(name for name, path in inner.items() if path.startswith(_CLASSIFIER_LAYERS))
-    rename = {name: f"backbone.{path}" for name, path in inner.items()}
-    new = tuple(f"{name}." for name in children)
-    return WeightPlan(rename, (*classifier, *unused_statistics(model, rename)), new=new)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, cast
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from zoo.errors import ConfigError
 from zoo.runtime.imports import IMPORT_PATH, import_class
@@ -54,6 +54,9 @@ def _known_backbone(name: str) -> str:
 
 
 BackboneName = Annotated[str, AfterValidator(_known_backbone)]
+FirstProjection = Annotated[
+    bool, Field(description="The first block of ResNet-18 or 34 has a 1x1 shortcut, as Paddle's weights need.")
+]
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class BackboneSpec:
     multi_grid: Sequence[int] = (1, 1, 1)
     zero_init_residual: bool = False
     residual_scale: float = 1.0
+    first_projection: bool = False
     middle_blocks: int = 16
 
 

@@ -48,6 +48,7 @@ class ExportManifest(BaseModel):
     config: dict[str, Any]
     description: dict[str, Any]
     has_own_architecture: bool = False  # `model.name` is a user's architecture, whose code predicts
+    origin: str | None = None  # the weights that `convert` made the model from
 
 
 @dataclass(frozen=True)
@@ -67,13 +68,15 @@ class Export:
 
     def to_json(self) -> dict[str, Any]:
         sizes = {name: (self.folder / name).stat().st_size for name in (*self.manifest.files, MANIFEST)}
-        described = self.manifest.model_dump(exclude={"config", "description", "files", "has_own_architecture"})
+        described = self.manifest.model_dump(
+            exclude={"config", "description", "files", "has_own_architecture", "origin"}
+        )
         return {"path": str(self.folder), **described, "file_bytes": sizes}
 
     def lines(self) -> list[str]:
         manifest = self.manifest
         check = self.manifest.check
-        lines = [f"Exported step {manifest.step} to {self.folder}"]
+        lines = [f"Exported {manifest.origin or f'step {manifest.step}'} to {self.folder}"]
         for graph in manifest.graphs.values():
             inputs = ", ".join(f"{name} [{', '.join(map(str, port.shape))}]" for name, port in graph.inputs.items())
             lines.append(f"  {graph.files[0]}: {inputs} -> {', '.join(graph.outputs)}")

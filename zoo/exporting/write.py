@@ -23,8 +23,10 @@ from zoo.exporting.runners import GraphFailure, require
 from zoo.exporting.to_onnx import to_onnx
 from zoo.inference import restored_model, stored_task, unusable
 from zoo.memory.budget import format_bytes
+from zoo.runs.card import CARD, model_card
 from zoo.runs.checkpoint import WEIGHTS, Checkpoint
-from zoo.runs.storage import file_sha256, sync, writing
+from zoo.runs.storage import file_sha256, sync, write_atomically, writing
+from zoo.runs.weights import count_parameters
 from zoo.runtime import compat
 from zoo.runtime.console import Console
 from zoo.task import AnyTask, Task
@@ -32,6 +34,7 @@ from zoo.version import __version__
 
 _PARTIAL = ".export-partial-"
 _ONNX_TOOLS = ("paddle2onnx", "onnx", "onnxruntime")
+_NO_SAMPLE = "There is no sample to compare the export on; give some with --data or --inputs."
 _PADDLE_REMEDY = "keep randomness and inputs.host out of the model, and start any carry from zeros"
 
 
@@ -82,6 +85,8 @@ def _on_the_cpu() -> Iterator[None]:
 @contextmanager
 def _samples(task: AnyTask, inputs: Sequence[Any] | None, console: Console) -> Iterator[Dataset]:
     path = task.config.data.path
+    if inputs == []:
+        raise DataError(_NO_SAMPLE)
     if inputs is not None:
         yield task.read_inputs(inputs)
     elif type(task).read_split is Task.read_split:
@@ -123,7 +128,10 @@ def _write(found: Checkpoint, task: AnyTask, form: Format, folder: Path) -> None
     if form == "onnx":
         needed_bytes *= 2  # Paddle's files stay until they are converted
     _check_space(folder, needed_bytes)
-    graphs = capture(task, restored_model(task, found), folder, form)
+    model = restored_model(task, found)
+    num_parameters = count_parameters(model)
+    graphs = capture(task, model, folder, form)
+    del model
     versions = {"paddle_zoo": __version__, "paddle": paddle.__version__}
     if form == "onnx":
         graphs = to_onnx(folder, graphs)
@@ -145,7 +153,12 @@ def _write(found: Checkpoint, task: AnyTask, form: Format, folder: Path) -> None
         config=task.config.model_dump(mode="json"),
         description=found.manifest.description,
         has_own_architecture=is_own and type(task.architecture) is not task.network_architecture,
+        origin=found.manifest.origin,
     )
+    if not (folder / CARD).exists():  # it has no checksum, since people add to it
+        stored = found.manifest.model_copy(update={"config": manifest.config})
+        card = model_card(stored, task.description.summary(), num_parameters, form)
+        write_atomically(folder / CARD, card.encode("utf-8", "backslashreplace"))
     Export(folder, manifest).save()
 
 
@@ -157,9 +170,11 @@ def write_export(
     task = stored_task(config, found.manifest.description)
     if form == "onnx":
         _check_onnx(task)
+    if inputs is None and config.data.path is None and found.manifest.origin is not None:
+        inputs = task.example_inputs() or []
     with _on_the_cpu(), _samples(task, inputs, console) as dataset, _staged(out) as folder:
         if not len(dataset):
-            raise DataError("There is no sample to compare the export on; give some with --data or --inputs.")
+            raise DataError(_NO_SAMPLE)
         _write(found, task, form, folder)
         export = Export.open(folder)
         try:

@@ -20,9 +20,11 @@ _MAX_BYTES = 1 << 26
 
 @dataclass(frozen=True)
 class Metadata:
+    task: str | None = None  # that the weights were trained for
     settings: dict[str, Any] = field(default_factory=dict)  # by our dotted keys
     classes: tuple[str, ...] | None = None
     network: dict[str, Any] = field(default_factory=dict)  # all of config.json, which tells the architecture
+    obstacle: str | None = None  # why tensors of the right shapes would still give other results
 
 
 class _Known(BaseModel):
@@ -79,7 +81,16 @@ def read_metadata(folder: Path) -> Metadata:
     are_placeholders = not names or names == [f"LABEL_{index}" for index in range(len(names))]
     stated = [*_from_timm(timm).items(), *_from_transformers(preprocessing).items()]
     settings = {key: value for key, value in stated if value is not None}
-    return Metadata(settings, None if are_placeholders else tuple(names or ()), network)
+    classes = None if are_placeholders else tuple(names or ())
+    return Metadata("classification", settings, classes, network, _obstacle(network))
+
+
+def _obstacle(network: dict[str, Any]) -> str | None:
+    if network.get("model_type") != "resnet":
+        return None
+    ours = {"downsample_in_bottleneck": False, "downsample_in_first_stage": False, "hidden_act": "relu"}
+    differing = [key for key, value in ours.items() if network.get(key, value) != value]
+    return f"its {CONFIG} sets {differing[0]}, and so its network differs from ours" if differing else None
 
 
 def _size(height: int | None, width: int | None) -> int | list[int | None] | None:
@@ -106,4 +117,5 @@ def _from_transformers(given: _Preprocessing) -> dict[str, Any]:
         "data.image_size": size,
         "data.eval_crop": given.crop_pct,
         "data.interpolation": _RESAMPLING.get(given.resample or 0),
+        "data.crop_rounding": size and "down",
     }

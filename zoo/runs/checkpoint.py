@@ -41,6 +41,7 @@ class Manifest(BaseModel):
     progress: RunProgress
     weights_sha256: str
     is_timed: bool = False  # saved only because checkpoint.every_minutes had passed
+    origin: str | None = None  # the weights that `convert` made it from
     files: dict[str, str] = {}  # name -> SHA-256
 
 
@@ -90,7 +91,7 @@ class Checkpoint:
         manifest = Manifest.model_validate(read_sealed(folder / MANIFEST, FORMAT_VERSION, _REMEDY))
         for name in files:
             advice = " (weights alone cannot resume; fine-tune them with model.pretrained)" if name == STATE else ""
-            verify_file(folder / name, manifest.files[name], _REMEDY, advice)
+            verify_file(folder / name, manifest.files.get(name, ""), _REMEDY, advice)
         return cls(folder, manifest)
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
@@ -135,14 +136,7 @@ class Checkpoints:
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir(parents=True)
             try:
-                files = {}
-                for name, arrays in ((WEIGHTS, weights), (STATE, state)):
-                    save_file(arrays, partial / name, metadata={"format": FORMAT_NAME})
-                    (partial / name).chmod(partial.stat().st_mode & 0o666)  # safetensors makes it private
-                    sync(partial / name)
-                    files[name] = file_sha256(partial / name)
-                _write_manifest(partial, manifest.model_copy(update={"files": files}))
-                sync(partial)
+                write_checkpoint(partial, manifest, {WEIGHTS: weights, STATE: state})
                 partial.rename(final)
                 sync(self.folder)
             finally:
@@ -178,6 +172,18 @@ class Checkpoints:
             if later > step:
                 copies = len(list(self.folder.glob(f"damaged-*-{self.path(later).name}")))
                 self.path(later).rename(self.folder / f"damaged-{copies + 1}-{self.path(later).name}")
+
+
+def write_checkpoint(folder: Path, manifest: Manifest, contents: Mapping[str, dict[str, np.ndarray]]) -> None:
+    """`contents` has the arrays of each safetensors file."""
+    files = {}
+    for name, arrays in contents.items():
+        save_file(arrays, folder / name, metadata={"format": FORMAT_NAME})
+        (folder / name).chmod(folder.stat().st_mode & 0o666)  # safetensors makes it private
+        sync(folder / name)
+        files[name] = file_sha256(folder / name)
+    _write_manifest(folder, manifest.model_copy(update={"files": files}))
+    sync(folder)
 
 
 def _write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -221,7 +227,7 @@ def find(path: Path, which: str | None, say: Callable[[str], None], files: tuple
             raise CheckpointError(f"{path} is an export, which serves only `predict` and `eval`; give its run.")
         raise CheckpointError(
             f"{path} holds no checkpoint; give a run's folder once it has saved one. "
-            "Bare weights can be fine-tuned with model.pretrained."
+            "Bare weights need `zoo convert` first, or can be fine-tuned with model.pretrained."
         )
     progress = latest.manifest.progress
     which = which or named or ("best" if latest.manifest.config["eval"]["patience"] else "latest")

@@ -12,6 +12,7 @@ from paddle import Tensor, nn
 
 _Wrapping = tuple[set[nn.Layer], Callable[..., Any]]
 _ACTIVE: ContextVar[tuple[_Wrapping, ...]] = ContextVar("wrappers", default=())  # of this thread, innermost first
+_RECORDING: ContextVar[tuple[nn.Layer, list[Tensor]] | None] = ContextVar("recording", default=None)
 _LOCK = threading.Lock()
 
 
@@ -87,3 +88,26 @@ def wrapped(layers: Iterable[nn.Layer], wrapper: Callable[..., Any]) -> Iterator
         with _LOCK:
             for layer, dispatcher in dispatchers.items():
                 _release(layer, dispatcher)
+
+
+class InputRecorder:
+    """Notes what a layer is called with. Its hook stays, since another thread may be running the layer."""
+
+    def __init__(self, layer: nn.Layer) -> None:
+        self._layer = layer
+        layer.register_forward_pre_hook(_record)
+
+    @contextmanager
+    def recording(self) -> Iterator[list[Tensor]]:
+        """Gives a list, which gets the first argument of each call inside the block and in this thread."""
+        seen: list[Tensor] = []
+        token = _RECORDING.set((self._layer, seen))
+        try:
+            yield seen
+        finally:
+            _RECORDING.reset(token)
+
+
+def _record(layer: nn.Layer, args: tuple[Any, ...]) -> None:
+    if (recording := _RECORDING.get()) is not None and recording[0] is layer:
+        recording[1].append(args[0])

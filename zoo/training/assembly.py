@@ -24,10 +24,11 @@ from zoo.errors import SetupError
 from zoo.experiment import Experiment
 from zoo.families import task_type
 from zoo.memory.plan import Planner
+from zoo.pretrained.loading import load_pretrained
+from zoo.pretrained.source import Source
 from zoo.reporting.reporter import Reporter
 from zoo.runs.checkpoint import Checkpoint, Checkpoints
 from zoo.runs.ema import MovingAverage
-from zoo.runs.pretrained import load_pretrained
 from zoo.runs.resume import list_samples
 from zoo.runs.skips import SkipPolicy
 from zoo.runs.storage import write_atomically, writing
@@ -45,13 +46,14 @@ def assemble(
     ledger: Ledger | None,
     policy: SkipPolicy,
     folder: os.PathLike[str],
-    found: Checkpoint | None,
+    start: Checkpoint | Source | None,
     device: Device,
     ranks: Ranks,
     console: Console,
     alert: Callable[[str], None],
 ) -> Trainer:
-    """Only the first rank has `found`, and touches `folder`."""
+    """Only the first rank touches `folder`, and has `start`: a checkpoint to resume, or pretrained weights."""
+    found = start if isinstance(start, Checkpoint) else None
     precision = choose_precision(config.train, device.is_gpu)
     _check_alike(ranks, device, precision.name)
     collectives.start(ranks, device.is_gpu)
@@ -69,8 +71,8 @@ def assemble(
     size = min(ranks.all_gather(planner.training(num_samples, ranks.broadcast(_earlier_size(found, config)))))
     eval_size = min(ranks.all_gather(planner.evaluation())) if "val" in data.splits else None
     model = build_model(task)
-    if ranks.is_first and found is None:
-        _give_starting_weights(task, model, console)
+    if ranks.is_first and not isinstance(start, Checkpoint):
+        _give_starting_weights(task, model, start, console)
     _report_frozen(config, model, console)
     step = Step(task, model, MicroBatches(task, size, alert), precision, ranks)
     snapshots = Snapshots(folder, step, data, environment(device))
@@ -125,10 +127,10 @@ def _prepare_folder(
         write_atomically(folder / LEDGER, ledger.content())
 
 
-def _give_starting_weights(task: AnyTask, model: nn.Layer, console: Console) -> None:
+def _give_starting_weights(task: AnyTask, model: nn.Layer, source: Source | None, console: Console) -> None:
     config = task.config.model
-    if config.pretrained:
-        load_pretrained(task, model, config.pretrained, console.say)
+    if source is not None:
+        load_pretrained(task, model, source, console.say)
     elif config.pretrained_needed:
         console.say(
             f"Warning: this recipe's score needs {config.pretrained_needed}, but the run starts from random "

@@ -1,8 +1,9 @@
 """What `train` was asked to do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from zoo.config import SetKeys
 from zoo.experiment import Experiment
 
 
@@ -13,3 +14,4 @@ class Job:
     out: Path | None
     resume: bool | Path  # a path names a checkpoint
     quiet: bool = False
+    set_keys: SetKeys = field(default_factory=SetKeys)  # the others may come with the starting weights

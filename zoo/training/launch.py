@@ -21,6 +21,8 @@ from zoo.distributed.group import Ranks, join
 from zoo.distributed.placement import Placement
 from zoo.errors import ConfigError, SetupError
 from zoo.experiment import Experiment
+from zoo.pretrained.settings import kept_on_resuming, settings_from
+from zoo.pretrained.source import Source, find_source
 from zoo.runs import checkpoint, run_folder
 from zoo.runs.checkpoint import STATE, WEIGHTS, Checkpoint, Checkpoints
 from zoo.runs.resume import check_resumable, check_same_recipe, corrections_to
@@ -62,8 +64,9 @@ def train_rank(
         shared = Path(ranks.broadcast(held and os.fspath(held)))
         folder = held or shared
         on_folder(shared)
-        if kept := ranks.broadcast(found and _kept_settings(found, config, console)):
-            config = override(config, kept)
+        source, changes = _start(job, found, console) if ranks.is_first else (None, {})
+        if changes := ranks.broadcast(changes):
+            config = override(config, changes)
         data, ledger = _data(config, found, ranks, console, stack)
         for line in data.lines():
             console.say(line)
@@ -76,7 +79,8 @@ def train_rank(
             speaker.say(f"Rank {ranks.rank}: {text}" if ranks.size > 1 else text)
 
         try:
-            assemble(config, data, ledger, policy, folder, found, device, ranks, console, alert).run(folder, alert)
+            start = found or source
+            assemble(config, data, ledger, policy, folder, start, device, ranks, console, alert).run(folder, alert)
         finally:
             on_folder(Path(folder))
             gc.collect()  # Paddle's layers hold cycles, and a notebook would keep every model until the next sweep
@@ -101,12 +105,19 @@ def _skip_policy(
     return policy
 
 
-def _kept_settings(found: Checkpoint, config: Experiment, console: Console) -> dict[str, Any]:
-    manifest = found.manifest
-    corrections = corrections_to(manifest.config, manifest.progress.recipe_revision, config, str(found.folder))
-    for one in corrections:
-        console.say(f"The recipe's {one.key} is now {one.new}; this run began earlier, and keeps its {one.old}.")
-    return {one.key: one.old for one in corrections}
+def _start(job: Job, found: Checkpoint | None, console: Console) -> tuple[Source | None, dict[str, Any]]:
+    """A new run's starting weights, and the settings that come with them or that a resumed run keeps."""
+    config = job.config
+    if found is not None:
+        manifest = found.manifest
+        corrections = corrections_to(manifest.config, manifest.progress.recipe_revision, config, str(found.folder))
+        for one in corrections:
+            console.say(f"The recipe's {one.key} is now {one.new}; this run began earlier, and keeps its {one.old}.")
+        return None, kept_on_resuming(manifest.config, config, job.set_keys) | {one.key: one.old for one in corrections}
+    if not config.model.pretrained:
+        return None, {}
+    source = find_source(config.model.pretrained, console)
+    return source, settings_from(source, config, job.set_keys, console.say, for_training=True)
 
 
 def _check_same_config(config: Experiment, ranks: Ranks) -> None:
@@ -130,7 +141,7 @@ def _claimed(job: Job, console: Console) -> Iterator[tuple[RunFolder, Checkpoint
     if out is not None:
         run_folder.check_usable(out, resume)
     with run_folder.claim(out, job.name, resume, console.say) as folder:
-        yield folder, named or (_latest(Path(folder), job.config, console) if resume else None)
+        yield folder, named or (_latest(Path(folder), job, console) if resume else None)
 
 
 def _data(
@@ -171,12 +182,14 @@ def _folder_for(named: Checkpoint, out: Path | None) -> tuple[Path | None, bool]
     return (home, True) if is_newest and (out is None or out.resolve() == home.resolve()) else (out, False)
 
 
-def _latest(folder: Path, config: Experiment, console: Console) -> Checkpoint | None:
+def _latest(folder: Path, job: Job, console: Console) -> Checkpoint | None:
+    config = job.config
     found = Checkpoints(folder).latest((WEIGHTS, STATE), console.say)
     if found is None:
         if checkpoint.is_run(folder):
             old = load_config(folder).model_dump(mode="json")
             uncorrected = {one.key: one.old for one in corrections_to(old, 0, config, str(folder))}
-            check_same_recipe(old, override(config, uncorrected), str(folder), console.say, [])
+            kept = kept_on_resuming(old, config, job.set_keys) | uncorrected
+            check_same_recipe(old, override(config, kept), str(folder), console.say, [])
         console.say(f"{folder} has no checkpoint to resume, so training starts at step 0.")
     return found

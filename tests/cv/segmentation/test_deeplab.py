@@ -12,7 +12,7 @@ from readers.dataset import take_rows
 from tests.support import make_step, make_task, relative_error, weights_of
 from zoo.cv.backbones import resnet
 from zoo.errors import ConfigError
-from zoo.runs.pretrained import load_pretrained
+from zoo.pretrained.loading import load_pretrained
 from zoo.runs.weights import count_parameters
 
 TINY = ["model.num_classes=3", "model.dropout=0", "model.xception_middle_blocks=0", "data.image_size=[33,24]"]

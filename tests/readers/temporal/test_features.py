@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from readers.errors import DataError
+from readers.pickles import pickled_arrays
 from readers.temporal import TemporalDataConfig
 from readers.temporal.features import FeatureReader
-from readers.pickles import pickled_arrays
 from tests.readers.temporal.folders import (
     ROOT,
     database,

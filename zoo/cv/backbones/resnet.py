@@ -1,11 +1,13 @@
 """ResNet (He et al., 2015) and SE-ResNeXt (Xie et al., 2016; Hu et al., 2017), with timm's layer names."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
 from zoo.cv.backbones.base import FOUR_STRIDES, Backbone
+from zoo.cv.backbones.relatives import resnet_layers
 from zoo.cv.layers import BATCH_NORM, Norm, conv, linear
 from zoo.kernels import ops
 from zoo.module import Module
@@ -21,8 +23,10 @@ BLOCKS_PER_STAGE = {
 _SE_REDUCTION = 16
 
 
-def _shortcut(in_channels: int, out_channels: int, stride: int, norm: Norm, pooled: bool) -> nn.Layer | None:
-    if stride == 1 and in_channels == out_channels:
+def _shortcut(
+    in_channels: int, out_channels: int, stride: int, norm: Norm, pooled: bool, always: bool = False
+) -> nn.Layer | None:
+    if stride == 1 and in_channels == out_channels and not always:
         return None
     if pooled:
         pool = nn.AvgPool2D(stride, stride, ceil_mode=True) if stride > 1 else nn.Identity()
@@ -51,13 +55,14 @@ class BasicBlock(Module):
         dilation: int = 1,
         norm: Norm = BATCH_NORM,
         pooled_shortcut: bool = False,
+        always_project: bool = False,
     ) -> None:
         super().__init__()
         self.conv1 = conv(in_channels, out_channels, 3, stride, dilation=dilation)
         self.bn1 = norm(out_channels)
         self.conv2 = conv(out_channels, out_channels, 3, dilation=dilation)
         self.bn2 = norm(out_channels, last_scale)
-        self.downsample = _shortcut(in_channels, out_channels, stride, norm, pooled_shortcut)
+        self.downsample = _shortcut(in_channels, out_channels, stride, norm, pooled_shortcut, always_project)
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, C, H, W] -> [N, C', H / stride, W / stride]"""
@@ -173,9 +178,11 @@ class ResNet(Backbone):
         return x if self.fc is None else self.fc(self.dropout(x))
 
     def foreign_layers(self) -> dict[str, str]:
-        """Our path for each layer that timm's `legacy_seresnext` models call otherwise."""
+        """Our path for each layer that Paddle's libraries, transformers or timm's `legacy_seresnext` call otherwise."""
         paths = {path.replace(".se.", ".se_module."): path for path, _ in self.named_sublayers() if ".se." in path}
-        return {**paths, "layer0.conv1": "conv1", "layer0.bn1": "bn1", "last_linear": "fc"}
+        paths |= {"layer0.conv1": "conv1", "layer0.bn1": "bn1", "last_linear": "fc"}
+        stages = (self.layer1, self.layer2, self.layer3, self.layer4)
+        return paths | resnet_layers(stages, isinstance(self.conv1, nn.Sequential))
 
 
 def resnet(
@@ -189,19 +196,23 @@ def resnet(
     norm: Norm = BATCH_NORM,
     width: float = 1.0,
     residual_scale: float = 1.0,
+    first_projection: bool = False,
 ) -> ResNet:
     """With `zero_init_residual`, every block starts as its shortcut, which steadies short runs.
 
     `vd` is Paddle's name for ResNet-D (He et al., 2018): a stem of three 3x3 layers, and shortcuts that average.
     `width` multiplies all channels, and `residual_scale` is the first scale of each block's last norm.
+    With `first_projection`, the first block's shortcut has a convolution below depth 50 too, as in Paddle's libraries.
     """
     scale = 0.0 if zero_init_residual else residual_scale
     base = 2 * round(32 * width)
     channels = [(base if depth < 50 else 4 * base) << stage for stage in range(4)]
+    numbers = itertools.count()
 
     def make_block(in_channels: int, stage: int, stride: int, dilation: int) -> nn.Layer:
         if depth < 50:
-            return BasicBlock(in_channels, channels[stage], stride, scale, dilation, norm, vd)
+            projects = first_projection and next(numbers) == 0
+            return BasicBlock(in_channels, channels[stage], stride, scale, dilation, norm, vd, projects)
         return Bottleneck(in_channels, base << stage, channels[stage], stride, 1, False, scale, dilation, norm, vd)
 
     num_blocks = BLOCKS_PER_STAGE[depth]

@@ -17,6 +17,7 @@ _CHANNELS = (64, 128, 256, 512, 512)
 _FOREIGN_HEAD = {
     **{"classifier.0": "fc1", "classifier.3": "fc2", "classifier.6": "fc"},  # torchvision
     **{"pre_logits.fc1": "fc1", "pre_logits.fc2": "fc2", "head.fc": "fc"},  # timm
+    "fc3": "fc",  # PaddleClas
 }
 
 
@@ -115,7 +116,7 @@ class VGG(Backbone):
         return self.fc(self.dropout(ops.relu(self.fc2(x))))
 
     def foreign_layers(self) -> dict[str, str]:
-        """Our path for each layer that torchvision or timm calls otherwise."""
+        """Our path for each layer that torchvision, paddle.vision, timm or PaddleClas calls otherwise."""
         paths = dict(_FOREIGN_HEAD)
         last_units = [units[-1] for units in self.freezable_stages()]
         index = 0
@@ -126,4 +127,8 @@ class VGG(Backbone):
             index += 1  # they number the ReLU too,
             if unit in last_units:
                 index += 1  # and the pooling
+        positions = iter(range(len(self.features)))
+        for stage, num_convs in enumerate(self._convs_per_stage, 1):
+            for number in range(1, num_convs + 1):
+                paths[f"conv_block_{stage}.conv{number}"] = f"features.{next(positions)}.conv"
         return paths

@@ -7,6 +7,7 @@ from paddle import Tensor, nn
 from paddle.nn import functional as F
 
 from zoo.cv.backbones.base import Backbone
+from zoo.cv.backbones.relatives import xception_layers
 from zoo.cv.layers import BATCH_NORM, ConvNorm, Norm, SeparableConv
 from zoo.kernels import ops
 from zoo.module import Module
@@ -94,3 +95,7 @@ class Xception(Backbone):
     def forward(self, x: Tensor) -> Tensor:
         """[N, 3, H, W] -> the pooled features, [N, C]"""
         return F.adaptive_avg_pool2d(self.stages(x)[-1], 1).flatten(1)
+
+    def foreign_layers(self) -> dict[str, str]:
+        """Our path for each layer of PaddleClas's and PaddleSeg's."""
+        return xception_layers(len(self.blocks))

@@ -11,14 +11,12 @@ import numpy as np
 
 from readers.classification import Classes
 from readers.dataset import Batch, num_rows, repeat_sample
-from zoo.architecture import Inputs, LossSum, ModelT, WeightPlan, widened
+from zoo.architecture import Inputs, LossSum, ModelT, Shapes, WeightPlan, widened
 from zoo.cv.architecture import (
     FREE_SIZE,
     ImageArchitecture,
     own_network,
-    plan_for_backbone,
     smaller_crop,
-    unused_statistics,
 )
 from zoo.cv.backbone_table import BACKBONES, BackboneSpec, build_backbone, has_own_classifier
 from zoo.cv.classification.config import (
@@ -30,6 +28,7 @@ from zoo.cv.classification.config import (
     VGGExperiment,
 )
 from zoo.cv.classification.losses import binary_cross_entropy, class_weights, cross_entropy
+from zoo.cv.weights import plan_for_backbone, unused_statistics
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 from zoo.graphs import Graph
@@ -105,6 +104,10 @@ class ClassificationArchitecture(ImageArchitecture[_ConfigT, Classes, ModelT]):
         loss = LossSum(total, self.loss_weights(inputs.host)["cross_entropy"])
         return [{"probabilities": row} for row in probabilities], {"cross_entropy": loss}
 
+    def embedding_layer(self, model: ModelT) -> Layer | None:
+        """The last one with parameters."""
+        return [layer for layer in model.sublayers(include_self=True) if layer.parameters(include_sublayers=False)][-1]
+
     def graphs(self) -> dict[str, Graph]:
         example = self.synthetic_batch(2, training=False)
         if self.takes_any_size():
@@ -167,12 +170,19 @@ class SEResNeXtArchitecture(ClassificationArchitecture[SEResNeXtExperiment, "Res
 
 class ResNetArchitecture(ClassificationArchitecture[ResNetExperiment, "ResNet"]):
     config_type = ResNetExperiment
+    weight_settings = ("model.first_projection", "model.vd")
+
+    @classmethod
+    def settings_of_weights(cls, shapes: Shapes) -> dict[str, Any]:
+        has_deep_stem = any(shape[1:] == (3, 3, 3) for shape in shapes.values())
+        return super().settings_of_weights(shapes) | ({"model.vd": True} if has_deep_stem else {})
 
     def build_model(self) -> ResNet:
         from zoo.cv.backbones import resnet
 
         model = self.config.model
-        return resnet(model.depth, self.num_classes, model.dropout, model.zero_init_residual, model.vd)
+        options = (model.dropout, model.zero_init_residual, model.vd)
+        return resnet(model.depth, self.num_classes, *options, first_projection=model.first_projection)
 
     def takes_any_size(self) -> bool:
         return True
@@ -182,6 +192,7 @@ class BackboneClassifier(ClassificationArchitecture[BackboneClassifierExperiment
     """Any backbone, with its own classifier or else a linear layer on the mean of its last map."""
 
     config_type = BackboneClassifierExperiment
+    weight_settings = ("model.first_projection",)
 
     def build_model(self) -> Layer:
         from zoo.cv.backbones.base import PooledClassifier
@@ -200,6 +211,7 @@ class BackboneClassifier(ClassificationArchitecture[BackboneClassifierExperiment
             frozen_stages=model.frozen_stages,
             num_classes=self.num_classes,
             dropout=model.dropout,
+            first_projection=model.first_projection,
         )
         backbone = build_backbone(model.backbone, spec)
         if has_own_classifier(model.backbone):

@@ -6,7 +6,7 @@ from pydantic import Discriminator, Field, NonNegativeFloat, PositiveFloat, Posi
 
 from readers.classification import ClassificationDataConfig
 from readers.settings import Config, FromList
-from zoo.cv.backbone_table import BackboneName
+from zoo.cv.backbone_table import BackboneName, FirstProjection
 from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
 from zoo.runtime.imports import IMPORT_PATH
 
@@ -43,12 +43,14 @@ class ResNetConfig(_ResidualConfig):
     name: str = "resnet"
     depth: Literal[18, 34, 50, 101, 152] = Field(50, description="Layers with weights.")
     vd: bool = Field(False, description="ResNet-vd (ResNet-D): a stem of three 3x3 layers, and shortcuts that average.")
+    first_projection: FirstProjection = False
 
 
 class BackboneClassifierConfig(ClassifierConfig):
     name: str = "backbone"
     backbone: BackboneName = Field("resnet50", description="Any of the backbones, or your own class.")
     backbone_width: float = Field(1.0, ge=1 / 16, description="Multiplies a built-in backbone's channels.")
+    first_projection: FirstProjection = False
     norm: Literal["batch", "frozen", "group"] = Field(
         "batch", description="`frozen` is BatchNorm whose statistics stay as they were loaded."
     )

@@ -1,7 +1,7 @@
 """Image classification as a task."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,6 +13,8 @@ from readers.dataset import Data, Dataset
 from readers.errors import DataError
 from readers.order import Order
 from readers.scan import Progress
+from zoo.class_naming import Names, choose_names
+from zoo.cv.class_names import imagenet
 from zoo.cv.classification.architecture import (
     BackboneClassifier,
     OwnClassifier,
@@ -75,6 +77,14 @@ class Classification(ImageTask[ClassificationExperiment, Classes]):
             class_counts=(1,) * count,
             num_images=count,
         )
+
+    @classmethod
+    def name_classes(cls, description: Classes, names: Names, say: Callable[[str], None]) -> Classes:
+        """ImageNet's class folders are named by WordNet id, so those become the aliases of its names."""
+        known = {"ImageNet": [list(imagenet().values())]}
+        classes = choose_names(len(description.classes), names, known, say)
+        is_imagenet = len(classes) == len(imagenet()) and classes == choose_names(len(classes), "imagenet", known, say)
+        return description.model_copy(update={"classes": classes, "aliases": tuple(imagenet()) if is_imagenet else ()})
 
     def read_split(self, path: Path, split: str, progress: Progress | None) -> Data[Classes]:
         return read_split(path, split, self.description, self.config.data, progress)

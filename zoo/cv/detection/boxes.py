@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MAX_LOG_RATIO = math.log(1000 / 16)
 _MIN_SIDE = 0.01
+_ROUNDING = 1e-4  # so that a whole quotient stays whole in float32
 
 
 def upload(array: np.ndarray, dtype: _DTypeLiteral = "float32") -> Tensor:
@@ -25,12 +26,17 @@ def upload(array: np.ndarray, dtype: _DTypeLiteral = "float32") -> Tensor:
     return to_tensor(np.asarray(array, dtype)) if paddle.in_dynamic_mode() else paddle.zeros(array.shape, dtype)
 
 
-def anchor_grid(logits: Tensor, stride: int, shapes: np.ndarray) -> Tensor:
+def anchor_grid(logits: Tensor, stride: int, shapes: np.ndarray, finer: Tensor | None = None) -> Tensor:
     """A map [N, C, H, W] and its first cell's anchors [A, 4] -> all anchors, [H, W, A, 4]
 
-    Cells are counted along the map itself, whose size an export does not know.
+    Cells are counted along the map itself, whose size an export does not know. With `finer`, the map at half the
+    stride, they are spread over that map's extent in whole pixels, as torchvision's are.
     """
     rows, columns = (paddle.ones_like(line).cumsum(0) - 1 for line in (logits[0, 0, :, 0], logits[0, 0, 0]))
+    if finer is not None:
+        down, along = (paddle.ones_like(line).sum() * (stride / 2) for line in (finer[0, 0, :, 0], finer[0, 0, 0]))
+        rows = rows * paddle.floor(down / (rows.max() + 1) + _ROUNDING) / stride
+        columns = columns * paddle.floor(along / (columns.max() + 1) + _ROUNDING) / stride
     step = paddle.assign(np.array([stride, 0, stride, 0], np.float32))
     across = columns.reshape([1, -1, 1, 1]) * step + paddle.assign(shapes.astype(np.float32))
     return across + rows.reshape([-1, 1, 1, 1]) * (stride - step)

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from readers.detection import Anchors, DetectionDataConfig, Needs
 from readers.settings import Config, Fraction, FromList
-from zoo.cv.backbone_table import BackboneName
+from zoo.cv.backbone_table import BackboneName, FirstProjection
 from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
 
 _Share = Annotated[float, Field(gt=0, le=1)]
@@ -48,6 +48,7 @@ class FPNConfig(DetectorConfig):
         "resnet50", description="`resnet18`, `resnet50`, `resnet50_vd`, ..., or your own class."
     )
     backbone_width: float = Field(1.0, ge=1 / 16, description="Multiplies a built-in backbone's channels.")
+    first_projection: FirstProjection = False
     norm: Literal["frozen", "group", "batch"] = Field(
         "frozen", description="The backbone's; `frozen` is BatchNorm that stays wholly as it was loaded."
     )
@@ -76,6 +77,9 @@ class MaskRCNNConfig(FPNConfig):
     )
     anchor_ratios: Annotated[tuple[PositiveFloat, ...], FromList] = Field(
         (0.5, 1.0, 2.0), min_length=1, description="Heights over widths."
+    )
+    convention: Literal["detectron2", "torchvision"] = Field(
+        "detectron2", description="Whose RoIAlign and anchors to use. PaddleDetection's are detectron2's."
     )
 
 
@@ -117,7 +121,9 @@ class MaskRCNNExperiment(DetectionExperiment):
     def anchors(self) -> Anchors:
         rpn = self.rpn
         sampling = (rpn.positive_iou, rpn.negative_iou, rpn.anchors_per_image, rpn.positive_share)
-        return Anchors(self.model.anchor_sizes, self.model.anchor_ratios, *sampling)
+        return Anchors(
+            self.model.anchor_sizes, self.model.anchor_ratios, *sampling, self.model.convention == "torchvision"
+        )
 
     @property
     def needs(self) -> Needs:

@@ -22,6 +22,7 @@ def detector_backbone(config: FPNConfig, strides: Sequence[int]) -> Backbone:
         width=config.backbone_width,
         frozen_stages=config.frozen_stages,
         needed_strides=strides,
+        first_projection=config.first_projection,
         residual_scale=_RESIDUAL_SCALE,
     )
     backbone = build_backbone(config.backbone, spec)

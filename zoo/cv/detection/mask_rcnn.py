@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from readers.dataset import Batch
 from readers.detection import Targets
-from zoo.architecture import Inputs, Method, WeightPlan, outermost_blocks
-from zoo.cv.architecture import plan_for_backbone
+from zoo.architecture import Inputs, Method, Shapes, WeightPlan, outermost_blocks
+from zoo.cv.detection import relatives
 from zoo.cv.detection.architecture import DetectionArchitecture
 from zoo.cv.detection.config import DetectConfig, MaskRCNNExperiment
+from zoo.cv.weights import plan_for_backbone
 from zoo.graphs import Graph
 
 if TYPE_CHECKING:
@@ -26,6 +30,7 @@ _CLASS_LAYERS = ("box_head.logits.", "box_head.offsets.", "mask_head.logits.")
 
 class MaskRCNNArchitecture(DetectionArchitecture[MaskRCNNExperiment, "MaskRCNN"]):
     config_type = MaskRCNNExperiment
+    weight_settings = ("model.first_projection", "model.convention")
     _exported_detect: Method | None = None
 
     @classmethod
@@ -47,11 +52,22 @@ class MaskRCNNArchitecture(DetectionArchitecture[MaskRCNNExperiment, "MaskRCNN"]
 
     def plan_weights(self, model: MaskRCNN, names: Collection[str]) -> WeightPlan:
         """The file is a classifier or a whole detector, with or without a mask head."""
-        plan = plan_for_backbone(model, names, _CLASS_LAYERS)
+        plan = plan_for_backbone(model, names, _CLASS_LAYERS, relatives.LAYERS)
+        if relatives.is_torchvisions(names):
+            plan = replace(plan, convert=partial(relatives.from_torchvision, list(names)))
+        masks = tuple(name for name in names if plan.rename.get(name, name).startswith("mask_head."))
         if not self.config.model.masks:
-            return replace(plan, unused=(*plan.unused, "mask_head."))
-        has_masks = any(name.startswith("mask_head.") for name in names)
-        return plan if has_masks else replace(plan, new=(*plan.new, "mask_head."))
+            return replace(plan, unused=(*plan.unused, *masks))
+        return plan if masks else replace(plan, new=(*plan.new, "mask_head."))
+
+    @classmethod
+    def settings_of_weights(cls, shapes: Shapes) -> dict[str, Any]:
+        convention = {"model.convention": "torchvision"} if relatives.is_torchvisions(shapes) else {}
+        return super().settings_of_weights(shapes) | convention
+
+    def sizes_of_weights(self, head: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        logits = head.get("box_head.logits.bias")
+        return {} if logits is None else {"model.num_classes": logits.size - 1}
 
     def recompute_blocks(self, model: MaskRCNN) -> list[Layer]:
         """The backbone's blocks and the two heads."""

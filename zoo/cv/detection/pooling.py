@@ -19,6 +19,7 @@ _Array = TypeVar("_Array", np.ndarray, Tensor)
 _CANONICAL_SIZE = 224
 _CANONICAL_LEVEL = 2  # a box of this size is read at stride 16
 NUM_REGION_LEVELS = 4
+_UNALIGNED_SAMPLES = 2
 # Pools to zeros on every level. An empty box would not: Paddle's kernel then divides by its count of samples.
 _OUTSIDE = (-1024.0, -1024.0, -1020.0, -1020.0)
 
@@ -44,62 +45,72 @@ def _cpu_roi_align(features: np.ndarray, *, readings: Sequence[regions.Reading],
 
 
 def _readings(
-    level: int, features: Tensor, boxes: np.ndarray, images: np.ndarray, rows: np.ndarray, size: int
+    level: int, features: Tensor, boxes: np.ndarray, images: np.ndarray, rows: np.ndarray, size: int, aligned: bool
 ) -> Iterator[regions.Reading]:
     """For those `rows` of `boxes`, which are measured in the level's cells."""
-    down = axis_weights(boxes[rows, 1], boxes[rows, 3], size, features.shape[2])
-    across = axis_weights(boxes[rows, 0], boxes[rows, 2], size, features.shape[3])
+    starts = boxes[rows, :2]
+    ends = boxes[rows, 2:]
+    if not aligned:
+        starts, ends = starts + 0.5, np.maximum(ends, starts + 1) + 0.5
+    samples = None if aligned else _UNALIGNED_SAMPLES
+    down = axis_weights(starts[:, 1], ends[:, 1], size, features.shape[2], samples)
+    across = axis_weights(starts[:, 0], ends[:, 0], size, features.shape[3], samples)
     for row, (top, y), (left, x) in zip(rows, down, across, strict=True):
         yield row, level, np.s_[images[row], :, top : top + y.shape[1], left : left + x.shape[1]], y, x
 
 
 def _pool_at_once(
-    pyramid: Sequence[Tensor], boxes: np.ndarray, levels: np.ndarray, counts: np.ndarray, size: int
+    pyramid: Sequence[Tensor], boxes: np.ndarray, levels: np.ndarray, counts: np.ndarray, size: int, aligned: bool
 ) -> Tensor:
     images = np.repeat(np.arange(len(counts)), counts)
     readings = list[regions.Reading]()
     is_box = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
     for level, (features, stride) in enumerate(zip(pyramid, STRIDES, strict=False)):
         rows = np.flatnonzero(is_box & (levels == level) & (boxes[:, 2:] > -stride).all(axis=1))
-        readings += _readings(level, features, boxes / stride, images, rows, size)
+        readings += _readings(level, features, boxes / stride, images, rows, size, aligned)
     return regions.roi_align(*pyramid, readings=readings, count=len(boxes), size=size)
 
 
-def roi_align(features: Tensor, boxes: Tensor, counts: Tensor, size: int, stride: int) -> Tensor:
+def roi_align(features: Tensor, boxes: Tensor, counts: Tensor, size: int, stride: int, aligned: bool = True) -> Tensor:
     """[N, C, H, W], boxes [R, 4] and how many each image has -> [R, C, size, size]. No box may be empty.
 
-    Aligned, and with as many samples as a bin has cells.
+    If `aligned`, it takes as many samples as a bin has cells. Otherwise it is torchvision's detectors': half a cell
+    off, with 2x2 samples a bin, and no box smaller than a cell.
     """
     if paddle.in_dynamic_mode() and features.place.is_cpu_place():
         images = np.repeat(np.arange(len(counts)), counts.numpy())
         cells = boxes.numpy() / stride
-        readings = list(_readings(0, features, cells, images, np.flatnonzero((cells[:, 2:] > -1).all(axis=1)), size))
+        rows = np.flatnonzero((cells[:, 2:] > -1).all(axis=1))
+        readings = list(_readings(0, features, cells, images, rows, size, aligned))
         return _cpu_roi_align(features.astype("float32"), readings=readings, count=len(cells), size=size)
-    return paddle.vision.ops.roi_align(features, boxes, counts, size, 1 / stride, sampling_ratio=-1, aligned=True)
+    samples = -1 if aligned else _UNALIGNED_SAMPLES
+    return paddle.vision.ops.roi_align(features, boxes, counts, size, 1 / stride, samples, aligned)
 
 
-def pool_at(pyramid: Sequence[Tensor], boxes: Tensor, levels: Tensor, counts: Tensor, size: int) -> Tensor:
+def pool_at(
+    pyramid: Sequence[Tensor], boxes: Tensor, levels: Tensor, counts: Tensor, size: int, aligned: bool = True
+) -> Tensor:
     """Each box from its level, [R], with shapes that do not depend on where the boxes fall, as an export needs.
 
     For every other level a box lies outside the map, as an empty box does for all.
     """
     if takes(*pyramid):
-        return _pool_at_once(pyramid, boxes.numpy(), levels.numpy(), counts.numpy(), size)
+        return _pool_at_once(pyramid, boxes.numpy(), levels.numpy(), counts.numpy(), size, aligned)
     pooled = None
     outside = paddle.assign(np.array([_OUTSIDE], np.float32)).expand([boxes.shape[0], 4])
     is_box = paddle.logical_and(boxes[:, 2] > boxes[:, 0], boxes[:, 3] > boxes[:, 1])
     for level, (features, stride) in enumerate(zip(pyramid, STRIDES, strict=False)):
         own = paddle.where(paddle.stack([paddle.logical_and(is_box, levels == level)] * 4, axis=1), boxes, outside)
         if pooled is None:
-            pooled = roi_align(features, own, counts, size, stride)
+            pooled = roi_align(features, own, counts, size, stride, aligned)
         else:
-            pooled = pooled + roi_align(features, own, counts, size, stride)
+            pooled = pooled + roi_align(features, own, counts, size, stride, aligned)
     assert pooled is not None
     return pooled
 
 
 def _pool_by_level(
-    pyramid: Sequence[Tensor], boxes: np.ndarray, levels: np.ndarray, counts: np.ndarray, size: int
+    pyramid: Sequence[Tensor], boxes: np.ndarray, levels: np.ndarray, counts: np.ndarray, size: int, aligned: bool
 ) -> Tensor:
     """For a card, where each level pools only its own boxes, and one more that lies outside the map.
 
@@ -119,7 +130,7 @@ def _pool_by_level(
     counts_on_card = upload(per_image, "int32")
     pooled = paddle.concat(
         [
-            roi_align(features, on_card[start:end], counts_on_card[level], size, STRIDES[level])
+            roi_align(features, on_card[start:end], counts_on_card[level], size, STRIDES[level], aligned)
             for level, (features, start, end) in enumerate(zip(pyramid, [0, *ends], ends, strict=False))
         ]
     )
@@ -127,7 +138,11 @@ def _pool_by_level(
 
 
 def pool_known(
-    pyramid: Sequence[Tensor], boxes: Sequence[np.ndarray], size: int, levels: np.ndarray | None = None
+    pyramid: Sequence[Tensor],
+    boxes: Sequence[np.ndarray],
+    size: int,
+    levels: np.ndarray | None = None,
+    aligned: bool = True,
 ) -> Tensor:
     """`pool`, or with `levels` `pool_at`, for each image's boxes on the host. With none at all, a row of zeros."""
     joined = np.concatenate(boxes).astype(np.float32)
@@ -139,10 +154,10 @@ def pool_known(
         pyramid = pyramid[:NUM_REGION_LEVELS]
         levels = _levels(joined, np)
     if is_for_card():
-        return _pool_by_level(pyramid, joined, levels, counts, size)
+        return _pool_by_level(pyramid, joined, levels, counts, size, aligned)
     if takes(*pyramid):
-        return _pool_at_once(pyramid, joined, levels, counts, size)
-    return pool_at(pyramid, upload(joined), upload(levels), upload(counts, "int32"), size)
+        return _pool_at_once(pyramid, joined, levels, counts, size, aligned)
+    return pool_at(pyramid, upload(joined), upload(levels), upload(counts, "int32"), size, aligned)
 
 
 def _levels(boxes: _Array, library: ModuleType) -> _Array:
@@ -152,10 +167,10 @@ def _levels(boxes: _Array, library: ModuleType) -> _Array:
     return levels.clip(0, NUM_REGION_LEVELS - 1)
 
 
-def pool(pyramid: Sequence[Tensor], boxes: Tensor, counts: Tensor, size: int) -> Tensor:
+def pool(pyramid: Sequence[Tensor], boxes: Tensor, counts: Tensor, size: int, aligned: bool = True) -> Tensor:
     """Each box from the level that suits its size. A card waits for the boxes, and so pools each only once."""
     if is_for_card() and paddle.in_dynamic_mode():
-        return pool_known(pyramid, np.split(boxes.numpy(), counts.numpy().cumsum()[:-1]), size)
+        return pool_known(pyramid, np.split(boxes.numpy(), counts.numpy().cumsum()[:-1]), size, aligned=aligned)
     if is_for_card():  # a trace, for which it does not matter where they lie
-        return pool_known(pyramid, [np.tile([0, 0, 1, 1], (boxes.shape[0], 1))], size)
-    return pool_at(pyramid[:NUM_REGION_LEVELS], boxes, _levels(boxes, paddle), counts, size)
+        return pool_known(pyramid, [np.tile([0, 0, 1, 1], (boxes.shape[0], 1))], size, aligned=aligned)
+    return pool_at(pyramid[:NUM_REGION_LEVELS], boxes, _levels(boxes, paddle), counts, size, aligned)

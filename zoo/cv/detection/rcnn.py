@@ -36,17 +36,28 @@ class MaskRCNN(Module):
         self.rpn = RPN(channels, config.anchors, config.rpn, config.loss.smooth_l1_beta)
         self.box_head = BoxHead(channels, model.box_hidden, num_classes)
         self.mask_head = MaskHead(channels, model.mask_channels, model.mask_convs, num_classes) if model.masks else None
-        self.roi_heads = RoIHeads(self.box_head, self.mask_head, config.roi, config.loss.smooth_l1_beta)
+        is_aligned = model.convention == "detectron2"
+        self.roi_heads = RoIHeads(self.box_head, self.mask_head, config.roi, config.loss.smooth_l1_beta, is_aligned)
+        self._selection = config.detect
 
     def forward(
-        self, images: Tensor, sizes: Tensor, selection: DetectConfig, targets: Batch | None = None
+        self,
+        images: Tensor,
+        sizes: Tensor | None = None,
+        selection: DetectConfig | None = None,
+        targets: Batch | None = None,
     ) -> dict[str, Tensor]:
         """Normalised [N, 3, H, W], padded to multiples of 32, and their heights and widths before that, [N, 2].
 
         With `targets`, it gives the losses. Without, it takes one image and gives `boxes` [D, 4] in the network's
         pixels, `labels`, `scores`, and `masks`, which are probabilities [D, 28, 28] over each box. The best come
-        first, and rows that do not score above `selection.min_score` are filling.
+        first, and rows that do not score above `selection.min_score` are filling. By default the images count as
+        unpadded, and the selection is the config's.
         """
+        if sizes is None:
+            sizes = paddle.to_tensor([images.shape[2:]] * images.shape[0], "float32")
+        if selection is None:
+            selection = self._selection
         pyramid = self.pyramid(self.backbone.stages(images))
         if targets is None:
             return self.roi_heads.detect(pyramid, self.rpn.propose(pyramid, sizes), sizes, selection)

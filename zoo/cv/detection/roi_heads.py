@@ -79,6 +79,7 @@ class RoIHeads:
     mask_head: MaskHead | None
     config: RoiConfig
     smooth_l1_beta: float
+    aligned: bool = True  # see `pooling.roi_align`
 
     def detect(
         self, pyramid: list[Tensor], proposals: Proposals[Tensor], size: Tensor, config: DetectConfig
@@ -86,7 +87,7 @@ class RoIHeads:
         """One image's detections. It empties `pyramid` as early as it can, since the heads are the peak of memory."""
         found = self._detect_boxes(pyramid, proposals, size, config)
         if self.mask_head is not None:
-            crops = pool(pyramid, found["boxes"], _count(found["boxes"]), MASK_POOL)
+            crops = pool(pyramid, found["boxes"], _count(found["boxes"]), MASK_POOL, self.aligned)
             pyramid.clear()
             found["masks"] = F.sigmoid(self.mask_head(crops, found["labels"]))
         return found
@@ -101,7 +102,7 @@ class RoIHeads:
         self, pyramid: list[Tensor], proposals: Proposals[Tensor], size: Tensor, config: DetectConfig
     ) -> dict[str, Tensor]:
         (regions,) = proposals.boxes
-        logits, offsets = self._run_box_head(pyramid, pool(pyramid, regions, _count(regions), BOX_POOL))
+        logits, offsets = self._run_box_head(pyramid, pool(pyramid, regions, _count(regions), BOX_POOL, self.aligned))
         scores, boxes, labels = _select(F.softmax(logits)[:, :-1], offsets, regions, size, config)
         nan_flag = proposals.nan_flag + 0 * (logits.mean() + offsets.mean())
         return {"boxes": boxes, "labels": labels, "scores": scores + nan_flag}
@@ -113,7 +114,7 @@ class RoIHeads:
         sampled = self._sample(proposals, objects)
         terms = self._box_losses(pyramid, objects, sampled)
         if self.mask_head is not None:
-            terms["mask"] = _mask_loss(self.mask_head, pyramid, objects, sampled)
+            terms["mask"] = _mask_loss(self.mask_head, pyramid, objects, sampled, self.aligned)
         return terms
 
     def _sample(self, proposals: Proposals[np.ndarray], objects: list[Objects]) -> list[_Sampled]:
@@ -130,7 +131,7 @@ class RoIHeads:
 
     def _box_losses(self, pyramid: list[Tensor], objects: list[Objects], sampled: list[_Sampled]) -> dict[str, Tensor]:
         regions = [boxes for boxes, _ in sampled]
-        logits, offsets = self._run_box_head(pyramid, pool_known(pyramid, regions, BOX_POOL))
+        logits, offsets = self._run_box_head(pyramid, pool_known(pyramid, regions, BOX_POOL, aligned=self.aligned))
         num_classes = logits.shape[1] - 1
         first = 0
         labels = []
@@ -151,11 +152,13 @@ class RoIHeads:
         return {"class": (errors * _rows(weights)).sum(), "box": (box_errors * _rows(box_weights)).sum()}
 
 
-def _mask_loss(head: MaskHead, pyramid: list[Tensor], objects: list[Objects], sampled: list[_Sampled]) -> Tensor:
+def _mask_loss(
+    head: MaskHead, pyramid: list[Tensor], objects: list[Objects], sampled: list[_Sampled], aligned: bool
+) -> Tensor:
     regions = [boxes[: len(found)] for boxes, found in sampled]
     matches = [found for _, found in sampled]
     labels = _rows([own.labels[found] for own, found in zip(objects, matches, strict=True)], "int64")
-    crops = pool_known(pyramid, regions, MASK_POOL)
+    crops = pool_known(pyramid, regions, MASK_POOL, aligned=aligned)
     pyramid.clear()
     logits = head(crops, labels)
     del crops

@@ -100,7 +100,8 @@ class RPN(RPNHead):
             logits.stop_gradient = offsets.stop_gradient = True
             nan_flag = nan_flag + 0 * (logits.mean() + offsets.mean())
             logits = paddle.where(paddle.isfinite(logits), logits, paddle.zeros_like(logits))  # NaN cannot be sorted
-            levels.append(_Level(logits, offsets, anchor_grid(logits, stride, shapes)))
+            finer = levels[-1].logits if self._anchors.rounded and stride == STRIDES[-1] else None
+            levels.append(_Level(logits, offsets, anchor_grid(logits, stride, shapes, finer)))
         return levels, nan_flag
 
     def _candidates(

@@ -1,7 +1,7 @@
 """Object detection and instance segmentation as a task."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,6 +16,9 @@ from readers.errors import DataError, some
 from readers.order import Order, Sequential
 from readers.reading import Reading
 from readers.scan import Progress
+from readers.segmentation.colors import VOC
+from zoo.class_naming import Names, choose_names
+from zoo.cv.class_names import COCO, COCO_BY_ID
 from zoo.cv.detection.architecture import DetectionArchitecture
 from zoo.cv.detection.config import DetectionExperiment
 from zoo.cv.detection.mask_rcnn import MaskRCNNArchitecture
@@ -70,6 +73,13 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
     def reference_description(cls, config: DetectionExperiment) -> ObjectClasses:
         numbers = tuple(range(1, (config.model.num_classes or _COCO_CLASSES) + 1))
         return ObjectClasses(classes=tuple(map(str, numbers)), category_ids=numbers)
+
+    @classmethod
+    def name_classes(cls, description: ObjectClasses, names: Names, say: Callable[[str], None]) -> ObjectClasses:
+        known = {"COCO": [list(COCO.values()), list(COCO_BY_ID.values())], "VOC": [VOC.names[1:]]}
+        classes = choose_names(len(description.classes), names, known, say)
+        ids = tuple(COCO) if classes == tuple(COCO.values()) else description.category_ids
+        return description.model_copy(update={"classes": classes, "category_ids": ids})
 
     def read_split(self, path: Path, split: str, progress: Progress | None) -> Data[ObjectClasses]:
         return read_split(path, split, self.description, self.config.data, self.needs(self.config), progress)

@@ -13,12 +13,14 @@ from readers.dataset import Batch, repeat_sample
 from readers.images.transforms import resize
 from readers.segmentation import PixelClasses
 from readers.segmentation.augment import resize_mask
-from zoo.architecture import Inputs, LossSum, ModelT, WeightPlan
-from zoo.cv.architecture import FREE_SIZE, ImageArchitecture, own_network, plan_for_backbone, smaller_crop
+from zoo.architecture import Inputs, LossSum, ModelT, Shapes, WeightPlan
+from zoo.cv.architecture import FREE_SIZE, ImageArchitecture, own_network, smaller_crop
 from zoo.cv.segmentation.config import DeepLabExperiment, SegmentationExperiment
 from zoo.cv.segmentation.losses import PixelLoss
 from zoo.cv.segmentation.losses import pixel_cross_entropy as pixel_cross_entropy
+from zoo.cv.segmentation.relatives import PADDLESEG_LAYERS, paddleseg_settings
 from zoo.cv.segmentation.windows import label_image, window_starts, with_flip
+from zoo.cv.weights import plan_for_backbone
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 from zoo.graphs import Graph
@@ -151,6 +153,7 @@ def class_weights(config: SegmentationExperiment, description: PixelClasses) -> 
 
 class DeepLabArchitecture(SegmentationArchitecture[DeepLabExperiment, "DeepLabV3Plus"]):
     config_type = DeepLabExperiment
+    weight_settings = ("model.first_projection", "model.head", "model.align_corners")
 
     def build_model(self) -> DeepLabV3Plus:
         from zoo.cv.segmentation.deeplab import build_deeplab
@@ -158,7 +161,11 @@ class DeepLabArchitecture(SegmentationArchitecture[DeepLabExperiment, "DeepLabV3
         return build_deeplab(self.config.model, self.num_classes)
 
     def plan_weights(self, model: DeepLabV3Plus, names: Collection[str]) -> WeightPlan:
-        return plan_for_backbone(model, names, head=("classifier.",))
+        return plan_for_backbone(model, names, ("classifier.",), PADDLESEG_LAYERS)
+
+    @classmethod
+    def settings_of_weights(cls, shapes: Shapes) -> dict[str, Any]:
+        return super().settings_of_weights(shapes) | paddleseg_settings(shapes)
 
 
 class OwnSegmenter(SegmentationArchitecture[SegmentationExperiment, "Layer"]):

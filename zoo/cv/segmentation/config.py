@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from readers.segmentation import SegmentationDataConfig
 from readers.segmentation.settings import Size, height_and_width
 from readers.settings import Config, FromList
-from zoo.cv.backbone_table import BackboneName
+from zoo.cv.backbone_table import BackboneName, FirstProjection
 from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
 
 NormName = Literal["batch", "frozen", "group"]
@@ -34,6 +34,7 @@ class DeepLabConfig(SegmenterConfig):
         (1, 1, 1), description="Multiplies the dilations of the blocks in a ResNet's last stage."
     )
     zero_init_residual: bool = Field(False, description="Start each block of a ResNet as its shortcut.")
+    first_projection: FirstProjection = False
     xception_width: PositiveFloat = Field(1.0, description="Multiplies Xception's channels.")
     xception_middle_blocks: NonNegativeInt = Field(16, description="Blocks in Xception's middle flow.")
     head: Literal["reference", "paddleseg"] = Field("reference", description="Whose ASPP and decoder to follow.")

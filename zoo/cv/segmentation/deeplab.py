@@ -115,6 +115,7 @@ def build_deeplab(config: DeepLabConfig, num_classes: int) -> DeepLabV3Plus:
         width=config.xception_width if config.backbone == "xception65" else 1.0,
         multi_grid=config.multi_grid,
         zero_init_residual=config.zero_init_residual,
+        first_projection=config.first_projection,
         middle_blocks=config.xception_middle_blocks,
     )
     head = HeadSpec(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL.PngImagePlugin import PngInfo
 
 from readers.dataset import Batch, Dataset, Sample
 from readers.errors import DataError
@@ -17,6 +18,7 @@ from zoo.exhibits import Case, Exhibit
 from zoo.presenter import Presenter
 
 _NUM_IN_HEADLINE = 4
+_MARK = "paddle-zoo predict"  # tells our masks, which may be replaced, from images and true labels
 
 
 class SegmentationPresenter(Presenter[SegmentationExperiment, PixelClasses]):
@@ -39,10 +41,11 @@ class SegmentationPresenter(Presenter[SegmentationExperiment, PixelClasses]):
 
     def write_prediction(self, inputs: Dataset, index: int, prediction: np.ndarray, stem: Path) -> list[Path]:
         path = Path(f"{stem}.png")
-        image = Path(inputs.name(index))
-        if path.exists() and image.exists() and path.samefile(image):
-            raise DataError(f"{image}: its mask would replace it; choose another folder for --out.")
-        mask_image(prediction, self.description.colors).save(path)
+        if path.exists() and _MARK.encode() not in path.read_bytes():
+            raise DataError(f"{path}: the mask of {inputs.name(index)} would replace it; choose another --out.")
+        text = PngInfo()
+        text.add_text("Software", _MARK)
+        mask_image(prediction, self.description.colors).save(path, pnginfo=text)
         return [path]
 
     def draw(self, inputs: Dataset, index: int, prediction: np.ndarray, stem: Path) -> list[Path]:

@@ -1,6 +1,6 @@
 """Semantic segmentation as a task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,9 +10,10 @@ from readers.dataset import Data, Dataset
 from readers.order import Order, Sequential
 from readers.scan import Progress
 from readers.segmentation import PixelClasses, read_split, read_training_data
-from readers.segmentation.colors import distinct_colors
+from readers.segmentation.colors import CITYSCAPES, VOC, distinct_colors
 from readers.segmentation.dataset import SegmentationInputs
 from readers.segmentation.scenes import write_scenes
+from zoo.class_naming import Names, choose_names
 from zoo.cv.segmentation.architecture import DeepLabArchitecture, OwnSegmenter, SegmentationArchitecture, class_weights
 from zoo.cv.segmentation.config import SegmentationExperiment
 from zoo.cv.segmentation.metric import IoU
@@ -55,6 +56,13 @@ class Segmentation(ImageTask[SegmentationExperiment, PixelClasses]):
         count = config.model.num_classes or (len(weights) if isinstance(weights, tuple) else _CITYSCAPES_CLASSES)
         names = tuple(map(str, range(count)))
         return PixelClasses(classes=names, colors=distinct_colors(count), pixel_counts=(1,) * count)
+
+    @classmethod
+    def name_classes(cls, description: PixelClasses, names: Names, say: Callable[[str], None]) -> PixelClasses:
+        known = {"Cityscapes": CITYSCAPES, "VOC": VOC}
+        classes = choose_names(len(description.classes), names, {k: [v.names] for k, v in known.items()}, say)
+        colors = next((table.colors for table in known.values() if table.names == classes), description.colors)
+        return description.model_copy(update={"classes": classes, "colors": colors})
 
     def read_split(self, path: Path, split: str, progress: Progress | None) -> Data[PixelClasses]:
         return read_split(path, split, self.description, self.config.data, progress)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
@@ -16,6 +16,7 @@ from readers.temporal.read import AnchorFit
 from zoo.architecture import Inputs, WeightPlan
 from zoo.video.localisation.architecture import I3D_WIDTH, LocalisationArchitecture
 from zoo.video.localisation.config import LocalisationExperiment, LocaliserConfig
+from zoo.video.localisation.ctcn.relatives import plan_ctcn
 
 if TYPE_CHECKING:
     from paddle import Tensor
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _PUBLISHED_WIDTH = 402  # its features are class scores
 _WIDE = 1024
+_CLASS_CHANNELS = 512
 
 
 class CTCNConfig(LocaliserConfig):
@@ -96,7 +98,16 @@ class CTCNArchitecture(LocalisationArchitecture[CTCNExperiment, "CTCN"]):
         )
 
     def plan_weights(self, model: CTCN, names: Collection[str]) -> WeightPlan:
-        return WeightPlan(head=("classes.mix.",))
+        return plan_ctcn(names, self.config.model.depth)
+
+    def sizes_of_weights(self, head: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """Without a projection, the head also shows the features' width."""
+        config = self.config.model
+        weight = max(head.values(), key=np.ndim)
+        sizes = {"model.num_classes": weight.shape[-1] // anchors.ANCHORS_PER_CELL - 1}
+        if config.concepts is None:
+            sizes["data.feature_width"] = len(weight) // max(1, round(_CLASS_CHANNELS * config.width))
+        return sizes
 
     def recompute_blocks(self, model: CTCN) -> list[Layer]:
         return model.blocks()

@@ -1,0 +1,193 @@
+"""The calls that start from weights: converting them, opening a hub's model, and a plain layer for one's own code."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock
+
+from readers.reading import Reading
+from readers.scan import cache_folder
+from readers.settings import DataConfig
+from readers.text.class_lists import read_class_list
+from readers.weights import SUFFIXES
+from zoo.api.run import PathLike
+from zoo.class_naming import Names
+from zoo.config import Overrides, from_values, load_config, override, parse_overrides, set_keys, shipped_configs
+from zoo.cv.hub_models import KNOWN, config_for, network_name
+from zoo.errors import CheckpointError, ConfigError
+from zoo.experiment import Experiment
+from zoo.exporting.manifest import export_folder
+from zoo.pretrained import hub
+from zoo.pretrained.download import is_url
+from zoo.pretrained.settings import settings_from
+from zoo.pretrained.source import Source, find_source, is_on_the_hub, local_source
+from zoo.runs import checkpoint
+from zoo.runs.storage import file_sha256, make_empty_folder, make_folder, writing
+from zoo.runtime import cpu, devices
+from zoo.runtime.console import Console
+from zoo.version import __version__
+
+if TYPE_CHECKING:
+    from paddle.nn import Layer
+
+
+def _import_paddle() -> None:
+    devices.require_paddle()
+    devices.import_paddle()  # not `start`, which would change a notebook's device
+
+
+def _own_config(source: Source, overrides: Overrides | None, console: Console) -> Experiment:
+    """Of weights that say which network they are for."""
+    if source.found is not None:
+        return from_values(source.found.manifest.config, str(source.found.folder), overrides)
+    known = config_for(source.metadata.network)
+    if known is None:
+        raise CheckpointError(
+            f"{source.name}: its network is {network_name(source.metadata.network)}, and the known ones are {KNOWN}; "
+            f"if a config has its tensors, use `zoo convert {source.name} -c CONFIG --out DIR`."
+        )
+    name, settings = known
+    return _config_with(source, name, settings | parse_overrides(overrides), console)
+
+
+def _config_with(source: Source, config: PathLike, overrides: Overrides | None, console: Console) -> Experiment:
+    experiment = load_config(config, overrides)
+    return override(experiment, settings_from(source, experiment, set_keys(config, overrides), console.say, False))
+
+
+def _source(weights: PathLike, config: PathLike | None, overrides: Overrides | None, console: Console) -> Source:
+    name = os.fspath(weights)
+    if config is not None:  # which resolves `official`
+        name = load_config(config, {**parse_overrides(overrides), "model.pretrained": name}).model.pretrained or ""
+    if not name:
+        raise ConfigError("The name of the weights is empty (an unset shell variable?); give a file or a name.")
+    return find_source(name, console)
+
+
+def _names(classes: PathLike | Sequence[str] | None) -> Names:
+    if not isinstance(classes, str | os.PathLike):
+        return classes
+    path = Path(classes).expanduser()
+    return read_class_list(path, Reading(DataConfig())).names if path.is_file() else os.fspath(classes)
+
+
+def convert(
+    weights: PathLike,
+    config: PathLike | None,
+    out: PathLike,
+    classes: PathLike | Sequence[str] | None = None,
+    overrides: Overrides | None = None,
+    *,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Write weights as a folder that `load` and `model.pretrained` take. Returns what `convert --json` prints.
+
+    `weights` is whatever `model.pretrained` takes. `config` may be None for a run or a hub's known network.
+    `classes` is a list of names, a file of them, or `imagenet`, `coco`, `voc` or `cityscapes`.
+    """
+    if not os.fspath(out):
+        raise ConfigError("--out is empty (an unset shell variable?); give a folder.")
+    console = Console(quiet)
+    folder = Path(out).expanduser()
+    if folder.exists():
+        make_empty_folder(folder)
+    names = _names(classes)
+    source = _source(weights, config, overrides, console)
+    if config is None:
+        experiment = _own_config(source, overrides, console)
+    else:
+        experiment = _config_with(source, config, overrides, console)
+    _import_paddle()
+    from zoo.pretrained.convert import convert, write_converted
+
+    converted = convert(source, experiment, names, console)
+    manifest = write_converted(converted, source, folder)
+    console.say(f"Wrote {folder}; `predict`, `eval`, `export` and model.pretrained take it like a run.")
+    described = converted.task.description.summary()
+    facts = {"task": experiment.task, "tensors": converted.loaded.count, "weights_sha256": manifest.weights_sha256}
+    return {"path": str(folder), "source": source.name, **facts, **described}
+
+
+def model_folder(name: str, console: Console) -> Path:
+    """The folder that `load` opens for a name. Another library's model is converted into the cache, once."""
+    path = hub.fetch(name, console) if is_on_the_hub(name) else Path(name).expanduser()
+    if checkpoint.holds_weights(path) or export_folder(path) is not None:
+        return path
+    if path.is_dir() and (path / hub.CONFIG).is_file():
+        return _converted(local_source(path, console, name), console)
+    if is_url(name) or (path.is_file() and path.name.endswith(SUFFIXES)) or is_on_the_hub(name):
+        raise CheckpointError(
+            f"{name} holds only weights, and does not say which network they are for; "
+            f"use `zoo convert {name} -c CONFIG --out DIR`, and then DIR."
+        )
+    return path
+
+
+def _converted(source: Source, console: Console) -> Path:
+    files = sorted(file for file in source.path.parent.iterdir() if file.name.endswith((*SUFFIXES, ".json")))
+    described = ascii([__version__, source.name, [(file.name, file_sha256(file)) for file in files if file.is_file()]])
+    folder = cache_folder() / "converted" / hashlib.sha256(described.encode()).hexdigest()[:16]
+    if checkpoint.is_checkpoint(folder):
+        return folder
+    config = _own_config(source, None, console)
+    cpu.choose_fast_mkl_path()  # predicting follows, and this must precede the import
+    _import_paddle()
+    from zoo.pretrained.convert import convert, write_converted
+
+    converted = convert(source, config, None, console)
+    make_folder(folder.parent)
+    with writing(folder), FileLock(folder.with_suffix(".lock")):
+        if not checkpoint.is_checkpoint(folder):
+            shutil.rmtree(folder, ignore_errors=True)  # what a kill has left
+            write_converted(converted, source, folder)
+    return folder
+
+
+def _is_model(name: str) -> bool:
+    """And not a config."""
+    if name.removeprefix("configs/") in shipped_configs() or name.endswith((".yaml", ".yml")):
+        return False
+    path = Path(name).expanduser()
+    return is_on_the_hub(name) or checkpoint.holds_weights(path) or (path / hub.CONFIG).is_file()
+
+
+def create_model(
+    config: PathLike,
+    pretrained: PathLike | bool | None = None,
+    num_classes: int | None = None,
+    overrides: Overrides | None = None,
+    *,
+    quiet: bool = False,
+) -> Layer:
+    """A config's network as a plain layer in evaluation mode. An image model takes normalised [N, 3, H, W].
+
+    `config` may also be a hub's name or a converted folder, which bring their weights. `pretrained` is whatever
+    `model.pretrained` takes; True is `official`, False none, and None the config's own. Without `num_classes`, the
+    model has those of its weights. The layer's `zoo_config` has the settings, such as `data.mean` and `data.std`.
+    """
+    console = Console(quiet)
+    source: Source | None = None
+    if _is_model(os.fspath(config)):
+        own = find_source(os.fspath(config), console)
+        experiment = _own_config(own, overrides, console)
+        if pretrained is None or pretrained is True:
+            source = own
+        elif pretrained:
+            source = _source(pretrained, None, None, console)
+    else:
+        experiment = load_config(config, overrides)
+        if pretrained is None:
+            pretrained = experiment.model.pretrained
+        if pretrained:
+            source = _source("official" if pretrained is True else pretrained, config, overrides, console)
+            experiment = _config_with(source, config, overrides, console)
+    _import_paddle()
+    from zoo.pretrained.convert import plain_model
+
+    return plain_model(experiment, source, num_classes, console)

@@ -1,0 +1,72 @@
+"""The settings that come with weights: their input's normalisation and size, and what their network must be like."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from zoo.config import SetKeys, flattened
+from zoo.experiment import Experiment
+from zoo.families import task_type
+from zoo.pretrained.source import Source
+from zoo.task import ArchitectureType
+
+_NORMALISATION = ("data.mean", "data.std")
+_SIZE = ("data.image_size",)
+_EVALUATION = ("data.eval_size", "data.eval_crop", "data.interpolation", "data.crop_rounding")
+
+
+def _architecture(config: Experiment) -> ArchitectureType:
+    """A user's network is not imported for this, since that would import Paddle before it is set up."""
+    task = task_type(config.task)
+    if task.network_architecture is not None and task.may_be_network(config.architecture_name):
+        return task.network_architecture
+    return task.architecture_type(config.architecture_name)
+
+
+def _stated(config: Experiment, source: Source, for_training: bool) -> dict[str, Any]:
+    """A backbone's size says nothing about a detector's, and training has its own way to evaluate."""
+    architecture = _architecture(config)
+    keys: tuple[str, ...] = _NORMALISATION
+    if source.metadata.task == config.task:
+        keys += (*_SIZE, *architecture.weight_settings, *(() if for_training else _EVALUATION))
+    stated = {key: value for key, value in source.metadata.settings.items() if key in keys}
+    if architecture.weight_settings:
+        shapes = {name: array.shape for name, array in source.read().arrays.items()}
+        stated = architecture.settings_of_weights(shapes) | stated
+    return stated
+
+
+def _is_open(key: str, set_keys: SetKeys, for_training: bool) -> bool:
+    """What a shipped recipe says of the input gives way, but a recipe trains at its own size."""
+    gives_way = key in _NORMALISATION or (key.startswith("data.") and not for_training)
+    return key not in set_keys.by_user and (gives_way or key not in set_keys.by_recipe)
+
+
+def _listed(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in settings.items())
+
+
+def settings_from(
+    source: Source, config: Experiment, set_keys: SetKeys, say: Callable[[str], None], for_training: bool
+) -> dict[str, Any]:
+    """Overrides for the config. It says what it takes, and warns of a setting that stands against the weights'."""
+    own = flattened(config.model_dump(mode="json"))
+    stated = _stated(config, source, for_training)
+    differing = {key: value for key, value in stated.items() if key in own and own[key] != value}
+    taken = {key: value for key, value in differing.items() if _is_open(key, set_keys, for_training)}
+    if taken:
+        say(f"Taken from {source.name}: {_listed(taken)}.")
+    for key, value in differing.items():
+        if key not in taken and key not in (*_SIZE, *_EVALUATION):
+            say(f"Warning: {source.name} has {key}={value}, but the config says {own[key]}; set it so, unless meant.")
+    return taken
+
+
+def kept_on_resuming(stored: Mapping[str, Any], config: Experiment, set_keys: SetKeys) -> dict[str, Any]:
+    """The values that a run may have taken from its starting weights, which need not be there any more."""
+    old = flattened(stored)
+    own = flattened(config.model_dump(mode="json"))
+    if not old.get("model.pretrained"):
+        return {}
+    keys: Collection[str] = (*_NORMALISATION, *_SIZE, *_architecture(config).weight_settings)
+    known = [key for key in keys if key in old and key in own]
+    return {key: old[key] for key in known if old[key] != own[key] and _is_open(key, set_keys, for_training=True)}
