@@ -14,6 +14,7 @@ from readers.segmentation import IGNORED
 from tests.support import make_step, make_task, weights_of
 from zoo.architecture import Inputs
 from zoo.config import load_config
+from zoo.cv.segmentation import windows
 from zoo.cv.segmentation.config import PixelLossConfig
 from zoo.cv.segmentation.losses import PixelLoss
 from zoo.errors import ConfigError
@@ -121,12 +122,31 @@ def test_the_validation_loss_of_images_that_fit_a_window_is_the_training_loss():
     assert validation_terms(task, model, batch) == pytest.approx(expected_terms(task, model, batch), rel=1e-5)
 
 
-def test_the_validation_loss_covers_an_image_of_several_windows():
+@pytest.mark.parametrize("size", [(37, 20), (20, 37)])
+def test_a_large_image_has_the_loss_of_the_whole_from_the_passes_that_label_it(size, monkeypatch):
+    monkeypatch.setattr(windows, "_STRIP_VALUES", 300)
+    task = make_task("deeplabv3p", *OWN, *BOTH, "eval.scales=[1,1]", "eval.flip=true", "data.short_side=null")
+    model = make_step(task).model
+    batch = random_batch(np.random.default_rng(0), 1, *size)
+    expected = expected_terms(task, model, batch)
+    calls = []
+    model.register_forward_pre_hook(lambda *_: calls.append(1))
+    task.architecture.label(model, batch["image"][0])
+    num_passes = len(calls)
+    assert validation_terms(task, model, batch) == pytest.approx(expected, rel=1e-4)
+    assert len(calls) == 2 * num_passes
+
+
+@pytest.mark.parametrize("factor", [None, 3])
+def test_the_validation_loss_covers_an_image_of_several_windows(factor):
     task = make_task("deeplabv3p", *OWN)
+    if factor:  # a loss of the user's own
+        ours = task.architecture.loss
+        task.architecture.loss = lambda *given: {name: factor * term for name, term in ours(*given).items()}
     model = make_step(task).model
     batch = random_batch(np.random.default_rng(0), 1, 32, 48)
     expected = expected_terms(task, model, batch)["cross_entropy"] / np.count_nonzero(batch["mask"] != IGNORED)
-    assert validation_terms(task, model, batch) == pytest.approx({"cross_entropy": expected}, rel=1e-5)
+    assert validation_terms(task, model, batch) == pytest.approx({"cross_entropy": expected * (factor or 1)}, rel=1e-5)
 
 
 def test_estimate_counts_both():

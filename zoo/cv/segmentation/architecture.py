@@ -16,10 +16,10 @@ from readers.segmentation.augment import resize_mask
 from zoo.architecture import Inputs, LossSum, ModelT, Shapes, WeightPlan
 from zoo.cv.architecture import FREE_SIZE, ImageArchitecture, own_network, smaller_crop
 from zoo.cv.segmentation.config import DeepLabExperiment, SegmentationExperiment
-from zoo.cv.segmentation.losses import PixelLoss
+from zoo.cv.segmentation.losses import ImageLoss, PixelLoss
 from zoo.cv.segmentation.losses import pixel_cross_entropy as pixel_cross_entropy
 from zoo.cv.segmentation.relatives import PADDLESEG_LAYERS, paddleseg_settings
-from zoo.cv.segmentation.windows import label_image, window_starts, with_flip
+from zoo.cv.segmentation.windows import Watch, label_image, window_starts, with_flip
 from zoo.cv.weights import plan_for_backbone
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
@@ -66,8 +66,21 @@ class SegmentationArchitecture(ImageArchitecture[_ConfigT, PixelClasses, ModelT]
     def loss(self, model: ModelT, inputs: Inputs) -> dict[str, Tensor]:
         return self._pixel_loss.terms(self.logits(model, inputs), inputs["mask"])
 
+    def predict_with_loss(self, model: ModelT, inputs: Inputs) -> tuple[Sequence[Any], dict[str, LossSum]]:
+        """The loss of the very probabilities that decide the labels, at the mask's size."""
+        stood_in_for = ("loss", "loss_weights", "updates", "predict", "label", "validation_loss")
+        if not self.inherits(SegmentationArchitecture, *stood_in_for):
+            return super().predict_with_loss(model, inputs)
+        predictions = []
+        sums = []
+        for image, mask in zip(inputs.host["image"], inputs.host["mask"], strict=True):
+            loss = ImageLoss(self._pixel_loss, mask)
+            predictions.append(self._label(model, image, loss.add))
+            sums.append(loss.sums())
+        return predictions, _added(sums)
+
     def validation_loss(self, model: ModelT, inputs: Inputs, predictions: Sequence[Any]) -> dict[str, LossSum]:
-        """A second pass, a window at a time, at the scale of training."""
+        """For a `loss` of a subclass's own: a second pass, a window at a time, at the scale of training."""
         pairs = zip(inputs.host["image"], inputs.host["mask"], strict=True)
         windows = (window for image, mask in pairs for window in self._windows(image, mask))
         return _added(self.loss_sums(model, inputs.with_host(window)) for window in windows)
@@ -91,6 +104,9 @@ class SegmentationArchitecture(ImageArchitecture[_ConfigT, PixelClasses, ModelT]
 
     def label(self, model: ModelT, image: np.ndarray) -> np.ndarray:
         """[H, W, 3] uint8 -> class numbers [H, W], with the windows, scales and flips of the `eval` settings."""
+        return self._label(model, image)
+
+    def _label(self, model: ModelT, image: np.ndarray, watch: Watch | None = None) -> np.ndarray:
         config = self.config
         classify = partial(self._classify, model)
         return label_image(
@@ -100,6 +116,7 @@ class SegmentationArchitecture(ImageArchitecture[_ConfigT, PixelClasses, ModelT]
             config.window,
             config.eval.overlap,
             [scale * config.data.shrinkage(*image.shape[:2]) for scale in config.eval.scales],
+            watch,
         )
 
     def _classify(self, model: ModelT, pixels: np.ndarray) -> np.ndarray:

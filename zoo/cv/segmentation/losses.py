@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from readers.segmentation import IGNORED
+from zoo.architecture import LossSum
 from zoo.cv.segmentation.config import PixelLossConfig
 
 if TYPE_CHECKING:
@@ -117,3 +118,51 @@ class PixelLoss:
         both = (probabilities * truth).sum(axis=[2, 3])
         scores = (2 * both + _SMOOTH) / (predicted + truth.sum(axis=[2, 3]) + _SMOOTH)
         return ((1 - scores) * _tensor(self.share_of_class)).sum()
+
+
+class ImageLoss:
+    """The same terms for one whole image in an evaluation, from probabilities that come a strip at a time."""
+
+    def __init__(self, loss: PixelLoss, mask: np.ndarray) -> None:
+        self._loss = loss
+        self._mask = mask
+        self._total = 0.0
+        self._losses = None if loss.config.ohem_threshold is None else np.zeros(mask.shape, np.float32)
+        self._both = np.zeros(loss.num_classes)
+        self._sizes = np.zeros(loss.num_classes)  # predicted and true pixels together
+
+    def add(self, where: tuple[slice, slice], probabilities: np.ndarray) -> None:
+        """`probabilities` are [classes, rows, columns], of that part of the image."""
+        labels = self._mask[where]
+        right = np.take_along_axis(probabilities, labels[None], 0)[0]
+        losses = -np.log(np.maximum(right, _TINY))
+        if self._losses is None:
+            self._total += float((losses * self._loss.weight_of_class[labels]).sum())
+        else:
+            self._losses[where] = losses
+        if self._loss.config.dice:
+            valid = labels != IGNORED
+            self._both += np.bincount(labels[valid], right[valid], len(self._both))
+            self._sizes += np.bincount(labels[valid], minlength=len(self._both))
+            self._sizes += probabilities.sum(axis=(1, 2), dtype=np.float64, where=valid)
+
+    def sums(self) -> dict[str, LossSum]:
+        config = self._loss.config
+        scores = (2 * self._both + _SMOOTH) / (self._sizes + _SMOOTH)
+        totals = {
+            CROSS_ENTROPY: config.cross_entropy * self._cross_entropy(),
+            DICE: config.dice * float((1 - scores) @ self._loss.share_of_class),
+        }
+        return {name: LossSum(totals[name], weight) for name, weight in self._loss.weights(self._mask[None]).items()}
+
+    def _cross_entropy(self) -> float:
+        config = self._loss.config
+        if self._losses is None or config.ohem_threshold is None:
+            return self._total
+        valid = self._mask != IGNORED
+        losses = self._losses[valid]
+        weights = self._loss.weight_of_class.astype(np.float32)[self._mask[valid]]
+        if len(losses) > config.ohem_min_kept:
+            limit = np.partition(losses, -config.ohem_min_kept)[-config.ohem_min_kept]
+            weights *= losses > min(limit, -math.log(config.ohem_threshold))
+        return float((losses * weights).sum(dtype=np.float64) / max(weights.sum(dtype=np.float64), _TINY))
