@@ -52,6 +52,8 @@ def classifier(config: AnyClassifier, num_classes: int) -> nn.Module:
         options |= {"cardinality": 32, "base_width": config.group_width, "block_args": {"attn_layer": "se"}}
         if config.depth == 152:
             options |= {"cardinality": 64, "stem_type": "deep", "stem_width": 64}
+    if getattr(config, "vd", False):
+        options |= {"stem_type": "deep", "stem_width": 32, "avg_down": True}
     block = resnet.BasicBlock if config.depth < 50 else resnet.Bottleneck
     return resnet.ResNet(block, _BLOCKS[config.depth], num_classes, **options)
 
@@ -60,8 +62,10 @@ def augmentation(data: ClassificationDataConfig) -> v2.Compose:
     """It ends in bytes, as ours does: both sides normalise on the device."""
     augment = data.augment
     height, width = data.size
-    if augment.mixup or augment.crop_area is None:
-        raise no_twin("a reader with data.augment.mixup, or without data.augment.crop_area")
+    if augment.mixes or augment.pad or augment.vertical_flip or augment.randaugment or augment.erase:
+        raise no_twin("a reader with data.augment.mixup, cutmix, pad, vertical_flip, randaugment or erase")
+    if augment.crop_area is None:
+        raise no_twin("a reader without data.augment.crop_area")
     aspect = tuple(bound * width / height for bound in augment.crop_aspect)
     steps: list[Any] = [v2.RandomResizedCrop(data.size, augment.crop_area, aspect)]
     if augment.flip:
@@ -78,6 +82,8 @@ class Classifier(Twin):
     readers = ("pillow", "decode_image") if hasattr(io, "decode_image") else ("pillow",)  # it is being phased out
 
     def build(self) -> nn.Module:
+        if self.task.description.multi_label or self.config.loss.class_weights:
+            raise no_twin("multi-label data or loss.class_weights")
         return classifier(self.config.model, len(self.task.description.classes))
 
     def loss(self, model: nn.Module, batch: Batch, weights: Mapping[str, float], carry: dict[str, Any]) -> Tensor:

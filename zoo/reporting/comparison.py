@@ -89,7 +89,8 @@ class ComparedRun:
 
     @property
     def score(self) -> str:
-        return task_type(self.config.task).chosen_score(self.config).name
+        best = self.summary.best
+        return (best and best.score_name) or task_type(self.config.task).chosen_score(self.config).name
 
     @cached_property
     def values(self) -> dict[str, float]:

@@ -29,8 +29,9 @@ _MAX_FINDINGS = 100
 def write_page(subject: Subject, path: Path | None = None) -> Path:
     path = path or subject.folder / FILE_NAME
     kind = task_type(subject.config.task)
-    score = kind.chosen_score(subject.config).name
     summary = subject.summary
+    best = summary.best if summary else None  # the data may decide the score, as multi-label data does
+    score = subject.config.eval.score or (best and best.score_name) or kind.score
     evaluation = subject.evaluation or Evaluation(step=0)
     counts = summary.data.class_counts() if summary and not subject.overrides else {}
     by_class = classes.class_scores(evaluation.per_class, kind.higher_is_better, counts)

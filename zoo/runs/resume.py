@@ -22,6 +22,7 @@ _FREE = (
     *STAGED,
     *("log.", "checkpoint.", "distributed.", "train.memory_limit"),
     *("data.path", "data.workers", "data.prefetch", "data.timeout_s", "data.cache", "data.strict", "data.max_"),
+    "data.multi_label",  # the description tells whether it changed anything
 )
 # These change what follows, but are what people resume for, so they are reported.
 _REPORTED = (

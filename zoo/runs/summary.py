@@ -32,6 +32,10 @@ class Best(_Open):
     step: int
     checkpoint: str
 
+    @property
+    def score_name(self) -> str | None:
+        return next(iter(self.details), None)
+
 
 class Hardware(BaseModel):
     device: str
