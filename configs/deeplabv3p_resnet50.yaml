@@ -5,7 +5,7 @@ task: segmentation
 model:
   name: deeplabv3p
   backbone: resnet50_vd
-  pretrained_needed: an ImageNet backbone, distilled by SSLD
+  pretrained_needed: an ImageNet backbone, distilled by SSLD (official-backbone)
   output_stride: 8
   multi_grid: [1, 2, 4]
   head: paddleseg

@@ -22,6 +22,8 @@ MAX_FILE_BYTES = 4 << 30
 Fraction = Annotated[float, Field(ge=0, le=1)]
 # YAML has lists only, and strict validation would refuse one for a tuple.
 FromList = BeforeValidator(lambda value: tuple(value) if isinstance(value, list) else value)
+# A config reads the bare word `none` as null.
+NoneAsText = BeforeValidator(lambda value: "none" if value is None else value)
 
 
 def _number_as_text(value: Any) -> Any:
@@ -39,7 +41,7 @@ class Config(BaseModel):
 
 class DataConfig(Config):
     path: PathText | None = Field(None, description="The data; `--data` sets it. Unset: the built-in data.")
-    validate_on: Literal["val", "test", "none"] = Field(
+    validate_on: Annotated[Literal["val", "test", "none"], NoneAsText] = Field(
         "val", description="The split that training is scored on. With `test` or `none`, nothing is held out."
     )
     hook: str | None = Field(
@@ -58,12 +60,6 @@ class DataConfig(Config):
     encoding: str | None = Field(None, description="Encoding of text files without a byte-order mark. Unset: detected.")
     max_line_bytes: PositiveInt = Field(MAX_LINE_BYTES, description="Longest line of a text file.")
     cache: bool = Field(True, description="Remember which files passed the scan.")
-
-    @field_validator("validate_on", mode="before")
-    @classmethod
-    def _none_as_text(cls, value: Any) -> Any:
-        """A config reads the bare word as null."""
-        return "none" if value is None else value
 
     @field_validator("hook")
     @classmethod

@@ -17,9 +17,7 @@ def choose_names(
     }
     if given is None and fitting:
         title, given = next(iter(fitting.values()))
-        say(
-            f"The {count:,} classes of the weights are taken to be those of {title}; `convert --classes` names others."
-        )
+        say(f"The {count:,} classes of the weights are taken to be those of {title}; `convert --classes` names others.")
     elif given is None:
         say(f"The weights' {count:,} classes are numbered from 0; `convert --classes FILE` names them.")
         given = [str(index) for index in range(count)]

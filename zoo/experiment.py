@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from readers.settings import Config, DataConfig, FromList, PathText
+from readers.settings import Config, DataConfig, FromList, NoneAsText, PathText
 
 DEVICE_NAMES = "auto, cpu, gpu, gpu:N, or the name of another of Paddle's devices, such as npu"
 _BelowOne = Annotated[float, Field(ge=0, lt=1)]
@@ -210,7 +210,7 @@ class DistributedConfig(Config):
     exchange_dtype: Literal["fp32", "fp16", "bf16"] = Field(
         "fp32", description="The type that gradients are sent and summed in."
     )
-    compression: Literal["none", "dgc"] = Field(
+    compression: Annotated[Literal["none", "dgc"], NoneAsText] = Field(
         "none", description="`dgc` is Deep Gradient Compression, for the optimisers `momentum` and `sgd`."
     )
     dgc_sparsity: _BelowOne = Field(0.999, description="Share of each large tensor that `dgc` holds back in a step.")

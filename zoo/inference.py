@@ -1,7 +1,7 @@
 """A model loaded from a checkpoint or an export, for `eval` and `predict`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -153,7 +153,8 @@ class LoadedModel:
 
     def _run(self, batch: Batch, options: PredictOptions) -> tuple[Sequence[Any], np.ndarray | None]:
         """The predictions, and if they are wanted the embeddings: what the architecture's `embedding_layer` reads."""
-        with self._recorder.recording() if options.embeddings else nullcontext([]) as seen:
+        with ExitStack() as stack:
+            seen = stack.enter_context(self._recorder.recording()) if options.embeddings else []
             try:
                 ((_, predictions),) = self.predictor.run([batch])
             except FloatingPointError as error:
@@ -174,13 +175,13 @@ class LoadedModel:
         return InputRecorder(layer)
 
     def _probabilities(self, prediction: Any) -> dict[str, float]:
-        values = prediction.get("probabilities") if isinstance(prediction, Mapping) else None
+        values = np.asarray(prediction.get("probabilities") if isinstance(prediction, Mapping) else None)
         classes = getattr(self.task.description, "classes", ())
-        if np.shape(values) != (len(classes),):
+        if values.shape != (len(classes),):
             raise ConfigError(
                 f"--probabilities: task {self.task.config.task} gives no class for a whole input; remove it."
             )
-        return dict(zip(classes, np.asarray(values).tolist(), strict=True))
+        return dict(zip(classes, values.tolist(), strict=True))
 
     def _readable(
         self, dataset: Dataset, reports: list[dict[str, Any]], keep_going: bool

@@ -104,8 +104,8 @@ class Trap:
         ("w.safetensors", lambda w: w["fc2.bias"].fill(np.nan), "NaN or infinite values in fc2.bias"),
         ("w.safetensors", lambda w: Path("w.safetensors").read_bytes()[:-5], "cut short"),
         ("w.safetensors", lambda w: b"<html>Sign in</html>", "a web page"),
-        ("w.pdparams", lambda w: pickle.dumps(Trap()), "Paddle pickle.*0 tensors matched"),
-        ("w.pth", lambda w: pickle.dumps(Trap()), "PyTorch pickle"),
+        ("w.pdparams", lambda w: pickle.dumps(Trap()), "nothing was run"),
+        ("w.pth", lambda w: pickle.dumps(Trap()), "nothing was run"),
         ("w.pdiparams", lambda w: bytes(64), "inference export"),
     ],
 )

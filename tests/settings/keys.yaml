@@ -84,6 +84,14 @@ every task:
   distributed.compression: engine/test_exchange.py::test_deep_gradient_compression_equals_the_papers
   distributed.dgc_sparsity: engine/test_exchange.py::test_deep_gradient_compression_equals_the_papers
   distributed.dgc_warmup_steps: engine/test_exchange.py::test_deep_gradient_compression_equals_the_papers
+  train.freeze: engine/test_freezing.py::test_only_what_is_named_stays_as_it_is
+  train.freeze_statistics: engine/test_freezing.py::test_only_what_is_named_stays_as_it_is
+  train.ema: engine/test_ema.py::test_the_average_is_scored_and_saved_and_training_is_unchanged
+  optimizer.layer_decay: engine/test_layer_decay.py::test_all_outside_a_backbone_learns_at_the_full_rate
+  eval.loss: engine/test_validation.py::test_the_loss_is_each_terms_sum_over_its_weight_however_the_split_is_cut
+  eval.score: engine/test_validation.py::test_the_chosen_score_picks_the_best_and_stops_the_run
+  data.validate_on: readers/test_validate_on.py::test_all_of_train_trains_and_the_test_split_stands_in_for_val
+  data.hook: readers/test_hook.py::test_a_hook_trains_the_same_in_workers_and_across_a_resume
 
 classification:
   model.num_classes: settings/test_classification.py::test_vggs_widths
@@ -114,6 +122,22 @@ classification:
   data.label_offset: readers/test_lists.py::test_labels_from_one_are_never_shifted_unasked
   loss.label_smoothing: settings/test_classification.py::test_label_smoothing_is_pytorchs
   model.name: settings/test_classification.py::test_the_name_chooses_the_published_network
+  data.eval_size: readers/test_augment.py::test_validation_sees_what_predict_does_and_training_keeps_its_size
+  data.interpolation: readers/test_augment.py::test_evaluations_crop_is_timms_to_the_bit
+  data.crop_rounding: readers/test_augment.py::test_a_crop_between_two_pixels_is_rounded_as_set
+  data.augment.cutmix: readers/test_augment.py::test_a_mixed_samples_share_is_what_its_pixels_show
+  data.augment.mix_chance: readers/test_augment.py::test_a_mixed_samples_share_is_what_its_pixels_show
+  data.augment.vertical_flip: readers/test_augment.py::test_half_of_the_samples_are_turned_upside_down
+  data.augment.pad: readers/test_augment.py::test_pad_and_crop_gives_the_windows_that_torchvision_does
+  data.augment.randaugment: readers/test_augment.py::test_randaugment_makes_so_many_operations_of_that_strength
+  data.augment.randaugment_magnitude: readers/test_augment.py::test_randaugment_makes_so_many_operations_of_that_strength
+  data.augment.erase: readers/test_augment.py::test_erased_boxes_are_distributed_as_timms
+  data.augment.erase_area: readers/test_augment.py::test_erased_boxes_are_distributed_as_timms
+  data.multi_label: readers/test_multilabel.py::test_rows_with_one_1_each_are_single_label_unless_set_otherwise
+  data.sampling: cv/test_classification.py::test_balanced_sampling_repeats_a_rare_image_with_other_augmentations
+  loss.class_weights: cv/test_classification.py::test_the_loss_and_its_gradient_are_pytorchs
+  eval.threshold: cv/test_classification.py::test_multi_label_data_trains_scores_predicts_and_exports
+  eval.auc: cv/test_metric.py::test_the_auc_is_left_out_if_too_many_probabilities_would_be_kept
 
 classification, vgg:
   model.depth: settings/test_classification.py::test_vggs_depth_counts_its_layers_with_weights
@@ -134,6 +158,8 @@ classification, resnet:
   model.dropout: settings/test_classification.py::test_a_residual_network_drops_its_features_and_starts_as_its_shortcuts
   model.zero_init_residual: settings/test_classification.py::test_a_residual_network_drops_its_features_and_starts_as_its_shortcuts
   model.depth: settings/test_classification.py::test_a_residual_networks_depth_counts_the_layers_of_its_main_path
+  model.vd: settings/test_classification.py::test_resnet_vd_has_the_parameters_of_timms_resnet_d
+  model.first_projection: pretrained/test_commands.py::test_the_first_projection_adds_a_shortcut
 
 classification, backbone:
   model.backbone: settings/test_classification.py::test_any_backbone_classifies_at_its_width_with_its_norm_and_dropout
@@ -141,6 +167,7 @@ classification, backbone:
   model.norm: settings/test_classification.py::test_any_backbone_classifies_at_its_width_with_its_norm_and_dropout
   model.frozen_stages: settings/test_classification.py::test_the_stem_and_the_first_stages_of_a_backbone_are_frozen
   model.dropout: settings/test_classification.py::test_any_backbone_classifies_at_its_width_with_its_norm_and_dropout
+  model.first_projection: pretrained/test_commands.py::test_the_first_projection_adds_a_shortcut
 
 classification, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
@@ -201,6 +228,8 @@ detection, mask_rcnn:
   roi.positive_share: settings/test_detection.py::test_regions_are_sampled_in_their_shares
   roi.positive_iou: settings/test_detection.py::test_regions_are_matched_by_their_iou
   loss.smooth_l1_beta: settings/test_detection.py::test_box_errors_are_pytorchs_smooth_l1
+  model.first_projection: pretrained/test_commands.py::test_the_first_projection_adds_a_shortcut
+  model.convention: pretrained/test_relatives.py::test_torchvisions_mask_rcnn_gives_the_same_detections
 
 detection, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
@@ -322,6 +351,10 @@ segmentation:
   eval.flip: settings/test_segmentation.py::test_flip_also_shows_the_mirrored_image
   loss.class_weights: cv/segmentation/test_task.py::test_the_loss_is_pytorch_s_mean_over_the_whole_batch
   model.name: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
+  loss.cross_entropy: cv/segmentation/test_losses.py::test_a_step_is_the_mean_over_images_however_it_is_cut
+  loss.dice: cv/segmentation/test_losses.py::test_a_step_is_the_mean_over_images_however_it_is_cut
+  loss.ohem_threshold: cv/segmentation/test_losses.py::test_terms_and_gradients_equal_pytorchs
+  loss.ohem_min_kept: cv/segmentation/test_losses.py::test_terms_and_gradients_equal_pytorchs
 
 segmentation, deeplabv3p:
   model.backbone: settings/test_segmentation.py::test_the_backbone_is_the_one_named
@@ -338,6 +371,7 @@ segmentation, deeplabv3p:
   model.head_norm: settings/test_segmentation.py::test_the_norms_of_backbone_and_head
   model.norm_momentum: settings/test_segmentation.py::test_a_batchs_share_in_the_running_mean
   model.sync_batch_norm: cv/segmentation/test_deeplab.py::test_batch_norm_is_synchronised_on_several_ranks_only
+  model.first_projection: pretrained/test_commands.py::test_the_first_projection_adds_a_shortcut
 
 segmentation, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments

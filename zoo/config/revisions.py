@@ -22,6 +22,8 @@ CORRECTIONS = (
     Correction(1, "data.augment.hue", 0.0, 0.07, {"model.name": "deeplabv3p"}),
     Correction(1, "data.augment.color_chance", 1.0, 0.5, {"model.name": "deeplabv3p"}),
 )
+# Settings whose default now detects something, with what holds for a run that began before they existed.
+BEFORE_DETECTION = {"data.multi_label": False}
 REVISION = max(correction.revision for correction in CORRECTIONS)
 
 

@@ -154,6 +154,10 @@ class Step:
         needs_others = self.ranks.size > 1 and bool(self.rank_state or self.compressions)
         return not (needs_others or self.is_half_done)
 
+    def averaged_weights(self) -> AbstractContextManager[None]:
+        """Inside the block, the model holds the weights that a checkpoint does."""
+        return nullcontext() if self.ema is None else self.ema.applied()
+
     def overlap(self, prefetch: Callable[[], None]) -> None:
         """On a GPU, have the host do this while the card is busy with the backward pass."""
         if tuning.on_gpu() and self.task.config.gpu.tune:

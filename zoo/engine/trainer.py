@@ -350,9 +350,10 @@ class Trainer:
         self._check_last_update()
         watch = self._observer.evaluating(part.dataset)
         try:
-            scored = self._predictor.score(
-                loader, "val", part, self._console, self._policy.admit, lambda: bool(self._stop), watch
-            )
+            with self._step.averaged_weights():
+                scored = self._predictor.score(
+                    loader, "val", part, self._console, self._policy.admit, lambda: bool(self._stop), watch
+                )
             if scored is None:
                 return
             metric, coverage = scored
@@ -370,4 +371,5 @@ class Trainer:
         self._console.say(f"[EVAL] epoch: {epoch}, iter: {step}, {format_scores(scores)}{remarks}")
         self._memory = self._observer.peak_memory()
         self._write_checkpoint()
-        self._observer.evaluated(metric)
+        with self._step.averaged_weights():
+            self._observer.evaluated(metric)

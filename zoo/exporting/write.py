@@ -13,7 +13,7 @@ import paddle
 
 from readers.dataset import Dataset
 from readers.errors import DataError
-from zoo.data import evaluation_data
+from zoo.data import example_data
 from zoo.errors import ExportError, SetupError
 from zoo.experiment import Experiment
 from zoo.exporting.capture import capture
@@ -100,8 +100,8 @@ def _samples(task: AnyTask, inputs: Sequence[Any] | None, console: Console) -> I
             "give the data's place with --data, or a few inputs such as `predict` takes with --inputs."
         )
     else:
-        with evaluation_data(task, "val", console) as data:
-            yield data.splits["val"].dataset
+        with example_data(task, console) as dataset:
+            yield dataset
 
 
 def _check_onnx(task: AnyTask) -> None:

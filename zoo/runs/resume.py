@@ -10,7 +10,7 @@ from typing import Any
 from readers.dataset import Data, Dataset, Description
 from readers.errors import some
 from zoo.config import differences, flattened, from_values
-from zoo.config.revisions import Correction, corrections_since
+from zoo.config.revisions import BEFORE_DETECTION, Correction, corrections_since
 from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
 from zoo.runs.checkpoint import Checkpoint
@@ -38,6 +38,13 @@ def corrections_to(old: Mapping[str, Any], revision: int, config: Experiment, wh
     """What a shipped recipe has changed since a run with these settings began."""
     stored = from_values(old, where).model_dump(mode="json")
     return corrections_since(revision, flattened(stored), flattened(config.model_dump(mode="json")))
+
+
+def kept_from_before_detection(old: Mapping[str, Any], config: Experiment) -> dict[str, Any]:
+    """A run goes on reading its data as it did, unless the config says otherwise."""
+    stored = flattened(old)
+    own = flattened(config.model_dump(mode="json"))
+    return {key: stored.get(key, value) for key, value in BEFORE_DETECTION.items() if own.get(key) == "auto"}
 
 
 def check_same_recipe(

@@ -95,7 +95,7 @@ class InputRecorder:
 
     def __init__(self, layer: nn.Layer) -> None:
         self._layer = layer
-        layer.register_forward_pre_hook(_record)
+        layer.register_forward_pre_hook(_record)  # type: ignore[arg-type]  # it gets a tuple
 
     @contextmanager
     def recording(self) -> Iterator[list[Tensor]]:

@@ -28,7 +28,6 @@ from zoo.pretrained.loading import load_pretrained
 from zoo.pretrained.source import Source
 from zoo.reporting.reporter import Reporter
 from zoo.runs.checkpoint import Checkpoint, Checkpoints
-from zoo.runs.ema import MovingAverage
 from zoo.runs.resume import list_samples
 from zoo.runs.skips import SkipPolicy
 from zoo.runs.storage import write_atomically, writing
@@ -85,19 +84,10 @@ def assemble(
     predictor = None if eval_size is None else Predictor(task, model, MicroBatches(task, eval_size, alert), ranks)
     if predictor is not None and predictor.precision.note:
         console.say(predictor.precision.note)
-    reporter = Reporter(step, folder, alert)
-    if predictor is not None and step.ema is not None:
-        _evaluate_the_average(step.ema, predictor, reporter)
-    trainer = Trainer(step, predictor, data, policy, snapshots, reporter, console)
+    trainer = Trainer(step, predictor, data, policy, snapshots, Reporter(step, folder, alert), console)
     if ranks.broadcast(found is not None):
         snapshots.save(trainer.progress(), found is not None and found.manifest.is_timed)
     return trainer
-
-
-def _evaluate_the_average(ema: MovingAverage, predictor: Predictor, reporter: Reporter) -> None:
-    """These are the two calls in which the trainer runs the model outside a step."""
-    vars(predictor)["score"] = ema.applied()(predictor.score)
-    vars(reporter)["evaluated"] = ema.applied()(reporter.evaluated)
 
 
 def _report_frozen(config: Experiment, model: nn.Layer, console: Console) -> None:

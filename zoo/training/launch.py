@@ -25,7 +25,7 @@ from zoo.pretrained.settings import kept_on_resuming, settings_from
 from zoo.pretrained.source import Source, find_source
 from zoo.runs import checkpoint, run_folder
 from zoo.runs.checkpoint import STATE, WEIGHTS, Checkpoint, Checkpoints
-from zoo.runs.resume import check_resumable, check_same_recipe, corrections_to
+from zoo.runs.resume import check_resumable, check_same_recipe, corrections_to, kept_from_before_detection
 from zoo.runs.run_folder import RunFolder
 from zoo.runs.skips import SkipPolicy
 from zoo.runtime import cpu, devices
@@ -113,7 +113,9 @@ def _start(job: Job, found: Checkpoint | None, console: Console) -> tuple[Source
         corrections = corrections_to(manifest.config, manifest.progress.recipe_revision, config, str(found.folder))
         for one in corrections:
             console.say(f"The recipe's {one.key} is now {one.new}; this run began earlier, and keeps its {one.old}.")
-        return None, kept_on_resuming(manifest.config, config, job.set_keys) | {one.key: one.old for one in corrections}
+        kept = kept_on_resuming(manifest.config, config, job.set_keys)
+        kept |= kept_from_before_detection(manifest.config, config)
+        return None, kept | {one.key: one.old for one in corrections}
     if not config.model.pretrained:
         return None, {}
     source = find_source(config.model.pretrained, console)

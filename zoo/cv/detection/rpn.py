@@ -92,7 +92,7 @@ class RPN(RPNHead):
 
     def _levels(self, pyramid: Sequence[Tensor]) -> tuple[list[_Level], Tensor]:
         """Without gradients, and with the `nan_flag`."""
-        levels = []
+        levels = list[_Level]()
         nan_flag = paddle.zeros([])
         for features, stride, shapes in zip(pyramid, STRIDES, self._anchors.shapes, strict=True):
             with paddle.no_grad():

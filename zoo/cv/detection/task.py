@@ -76,7 +76,7 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
 
     @classmethod
     def name_classes(cls, description: ObjectClasses, names: Names, say: Callable[[str], None]) -> ObjectClasses:
-        known = {"COCO": [list(COCO.values()), list(COCO_BY_ID.values())], "VOC": [VOC.names[1:]]}
+        known = {"COCO": [list(COCO.values()), list(COCO_BY_ID.values())], "VOC": [list(VOC.names[1:])]}
         classes = choose_names(len(description.classes), names, known, say)
         ids = tuple(COCO) if classes == tuple(COCO.values()) else description.category_ids
         return description.model_copy(update={"classes": classes, "category_ids": ids})

@@ -41,6 +41,9 @@ class IoU(Metric):
     def confusion(self) -> Confusion:
         return self._confusion
 
+    def score_names(self) -> list[str]:
+        return ["miou", "pixel_accuracy", "dice"]
+
     def scores(self) -> dict[str, float]:
         means = {}
         for name, by_class in IoU.per_class(self).items():  # a subclass may show other columns
