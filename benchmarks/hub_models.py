@@ -25,7 +25,7 @@ def _by_timm(name: str, photos: list[Image.Image]) -> tuple[torch.Tensor, list[s
 
 
 def _by_transformers(name: str, photos: list[Image.Image]) -> tuple[torch.Tensor, list[str]]:
-    model = transformers.AutoModelForImageClassification.from_pretrained(name).eval()
+    model = transformers.AutoModelForImageClassification.from_pretrained(name, use_kernels=False).eval()
     processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil")
     logits = torch.cat([model(**processor(photo, return_tensors="pt")).logits for photo in photos])
     return logits, [model.config.id2label[index] for index in logits.argmax(1).tolist()]
@@ -43,9 +43,8 @@ def main(folder: Path) -> int:
         ours = np.array([list(report["probabilities"].values()) for report in reports])
         same = sum(report["label"] == label for report, label in zip(reports, labels, strict=True))
         daisies = sum(report["label"] == "daisy" for report in reports)
-        print(
-            f"| `{name}` | {same} of {len(paths)} | {daisies} | {np.abs(ours - logits.softmax(1).numpy()).max():.1e} |"
-        )
+        difference = np.abs(ours - logits.softmax(1).numpy()).max()
+        print(f"| `{name}` | {same} of {len(paths)} | {daisies} | {difference:.1e} |")
         num_differing += len(paths) - same
     return int(num_differing > 0)
 

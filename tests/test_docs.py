@@ -91,7 +91,14 @@ def run_snippet(page, position, replaced=("", ""), **names):
 def test_the_pages_hold_no_snippet_besides_those_that_are_run():
     """The three for deployment are run in tests/export; the fourth of export.md is one method of a task."""
     counts = {path.name: text.count("```python") for path, text in PAGES.items() if "```python" in text}
-    assert counts == {"export.md": 4, "time-series.md": 1, "training.md": 3, "translation.md": 1}
+    assert counts == {
+        "export.md": 4,
+        "fine-tuning.md": 1,
+        "time-series.md": 1,
+        "training.md": 3,
+        "translation.md": 1,
+        "weights.md": 1,
+    }
 
 
 def test_the_python_calls_run(tmp_path):
@@ -119,3 +126,10 @@ def test_the_loop_of_your_own_runs(tmp_path):
     names = run_snippet("training.md", 1)
     assert names["logits"].shape == [4, 2]
     assert zoo.prepare("cpu", threads=1) == "cpu"
+
+
+def test_the_snippets_of_weights_run(capsys):
+    assert run_snippet("weights.md", 0, ('"timm/resnet18.a1_in1k"', "False"))["logits"].shape == [2, 5]
+    shutil.copytree(ROOT / "tests/formats/1/classification", "runs/resnet18")
+    run_snippet("fine-tuning.md", 0)
+    assert "fc.bias [2]" in capsys.readouterr().out
