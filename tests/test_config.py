@@ -108,3 +108,9 @@ VALUES = st.recursive(
 @given(VALUES)
 def test_dumped_values_parse_back(value):
     assert plain_yaml.parse(plain_yaml.dump({"key": value}), "text").value == {"key": value}
+
+
+@pytest.mark.parametrize("key", ["data.validate_on", "distributed.compression", "metric.tokenize"])
+def test_the_word_none_is_a_choice_where_one_is_called_so(key):
+    section, name = key.split(".")
+    assert getattr(getattr(load_config("transformer_base", [f"{key}=none"]), section), name) == "none"

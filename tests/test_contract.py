@@ -89,6 +89,7 @@ def test_a_stopped_demo_resumes_to_the_same_weights(name, samples, monkeypatch):
     train("parts", 1)
     assert train("parts", 3, resume=True).summary["weights_sha256"] == whole.summary["weights_sha256"]
     assert whole.summary["status"] == "finished"
+    assert json.loads((whole.path / "batch.json").read_bytes())["samples"]
     assert whole.task.score in whole.metrics
 
 

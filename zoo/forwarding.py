@@ -78,6 +78,8 @@ class Forwarding(ABC):
     mistakes = forward("presenter", Presenter.mistakes)
     num_alike = forward("presenter", Presenter.num_alike)
     exhibit = forward("presenter", Presenter.exhibit)
+    exhibit_sample = forward("presenter", Presenter.exhibit_sample)
+    write_prediction = forward("presenter", Presenter.write_prediction)
     write_reports = forward("presenter", Presenter.write_reports)
 
     def allows_cpu_kernels(self) -> bool:

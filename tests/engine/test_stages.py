@@ -10,12 +10,13 @@ from pathlib import Path
 import pytest
 
 import zoo
-from tests.support import ROOT, TOY, at_step, tiny_config
+from tests.support import ROOT, TOY, at_step, tiny_config, train_tiny, write_image
 from zoo.cli import main
 from zoo.config import flattened, load_config
 from zoo.config.revisions import CORRECTIONS, corrections_since
 from zoo.engine.step import Step
 from zoo.runs import checkpoint
+from zoo.runs.checkpoint import MANIFEST, read_sealed, write_sealed
 
 BY_STEPS = "train.epochs=null train.max_steps"
 HISTORIES = {
@@ -112,3 +113,17 @@ def test_every_correction_is_in_a_shipped_recipe():
         new = flattened(load_config(name).model_dump(mode="json"))
         found |= {one.key for one in corrections_since(0, new | {one.key: one.old for one in CORRECTIONS}, new)}
     assert found == {one.key for one in CORRECTIONS}
+
+
+def test_a_run_from_before_multi_label_data_keeps_reading_its_labels_as_names():
+    for index in range(8):
+        write_image(f"data/{index}.png", index)
+    Path("data/train.txt").write_text("".join(f"{index}.png\t{index % 2},1,0\n" for index in range(8)))
+    run = train_tiny("data", "data.multi_label=false", "train.stop_step=1", out="run")
+    path = run.path / run.summary["checkpoint"] / MANIFEST
+    manifest = read_sealed(path, 1, "")
+    del manifest["config"]["data"]["multi_label"]
+    write_sealed(path, manifest)
+    for step in (2, 3):
+        resumed = train_tiny("data", f"train.stop_step={step}", out="run", resume=True)
+    assert resumed.summary["steps"] == 3 and resumed.task.description.classes == ("0,1,0", "1,1,0")

@@ -93,6 +93,7 @@ def test_values_with_one_name_get_folders_of_their_own():
         (["--over", "seed=1", "seed=2"], "twice"),
         (["--over", "train.epochs=1,2"], "keep one"),
         (["--over", "seed=1,2", "--seeds", "2"], "keep one"),
+        (["--over", "model.pretrained=absent.pth"], "absent.pth does not exist"),
         (["--seeds", "0"], "1 or more"),
         (["--seeds", "99999999999"], "the most is"),
         (["--nproc", "0"], "--nproc is 0"),
@@ -195,3 +196,14 @@ def test_runs_with_another_score_or_without_validation(capsys):
     assert means == [set(), {"best loss"}, set(), {"best mae"}]
     assert "training loss" in printed.err
     assert "Without validation" in printed.err
+
+
+def test_settings_come_with_the_weights_unless_they_are_swept(photos):
+    short = {"train.max_steps": 1}
+    first = zoo.train(tiny_config(), photos, short | {"data.mean": [0.25] * 3, "data.std": [0.5] * 3}, quiet=True)
+    settings = short | {"model.pretrained": first.path}
+    for seeds in (1, 2):
+        over = {"data.std": [[0.125] * 3]}
+        runs = zoo.sweep(tiny_config(), photos, settings, out="grid", over=over, seeds=seeds, quiet=True)["runs"]
+    data = zoo.load(runs[1]["path"]).config.data
+    assert (list(data.mean), list(data.std)) == ([0.25] * 3, [0.125] * 3)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.api.run import PathLike, expanded
-from zoo.config import Overrides, find_config, load_config, parse_overrides
+from zoo.config import Overrides, SetKeys, find_config, load_config, parse_overrides, set_keys
 from zoo.data import is_path, stored
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
@@ -46,7 +46,10 @@ def sweep(
     def recipe(values: Values) -> Experiment:
         return load_config(path, fixed | values, demo=True)
 
-    trials = plan(recipe, combinations(over, fixed, seeds), seeds)
+    def keys_of(values: Values) -> SetKeys:
+        return set_keys(path, fixed | values, demo=True)
+
+    trials = plan(recipe, keys_of, combinations(over, fixed, seeds), seeds)
     devices.require_paddle()
     if trials[0].config.data.path is None:
         name = task_type(trials[0].config.task).sample_name

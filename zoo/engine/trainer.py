@@ -9,7 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from readers.dataset import Data, Dataset, Description
+import numpy as np
+
+from readers.dataset import Batch, Data, Dataset, Description
 from readers.errors import DataError
 from readers.loader import Loader, num_workers
 from zoo.engine.divergence import REMEDY, Divergence
@@ -39,6 +41,9 @@ class Observer(Protocol):
 
     def observing(self, progress: Callable[[], RunProgress], history: History | None) -> AbstractContextManager[None]:
         """Around all training. Only the first rank has a history."""
+
+    def training(self, index: int, batch: Batch | None, rows: np.ndarray, names: Callable[[], list[str]]) -> None:
+        """Before each step, with this rank's `rows` of the batch."""
 
     def logged(self) -> None: ...
 
@@ -276,6 +281,7 @@ class Trainer:
         index = self._num_steps
         started = time.perf_counter() - preparing_s
         batch, share = feed.take(offers)
+        self._observer.training(index, batch, share.rows, partial(self._samples, index))
         rates = {name: schedule(index) for name, schedule in self._schedules.items()}
         result = self._step(batch, index, rates, share)
         self._note_stage()

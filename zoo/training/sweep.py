@@ -17,11 +17,12 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
 from readers.errors import InputError, some
-from zoo.config import differences, flattened, from_values
+from zoo.config import SetKeys, differences, flattened, from_values
 from zoo.data import training_data
 from zoo.distributed.placement import Placement
 from zoo.errors import CheckpointError, ConfigError, Diverged, Interrupted
 from zoo.experiment import Experiment
+from zoo.pretrained.source import find_source
 from zoo.reporting.comparison import MACHINE, SWEEP_FILE
 from zoo.runs.checkpoint import is_run
 from zoo.runs.storage import make_folder, to_json, write_atomically, writing
@@ -56,6 +57,7 @@ class _Record(BaseModel):
 class Trial:
     values: Values
     config: Experiment
+    set_keys: SetKeys
     name: str = ""
 
 
@@ -69,7 +71,9 @@ def _about(values: Values) -> Iterator[None]:
         raise
 
 
-def plan(recipe: Recipe, combinations: Sequence[Values], num_seeds: int) -> list[Trial]:
+def plan(
+    recipe: Recipe, keys_of: Callable[[Values], SetKeys], combinations: Sequence[Values], num_seeds: int
+) -> list[Trial]:
     """Every combination gets its first seed before any gets its second."""
     trials = []
     for offset in range(num_seeds):
@@ -77,7 +81,7 @@ def plan(recipe: Recipe, combinations: Sequence[Values], num_seeds: int) -> list
             with _about(values):
                 seeded = {key: value for key, value in values.items() if key != "seed"}
                 seeded["seed"] = recipe(values).seed + offset
-                trials.append(Trial(seeded, recipe(seeded)))
+                trials.append(Trial(seeded, recipe(seeded), keys_of(seeded)))
     return trials
 
 
@@ -189,7 +193,7 @@ def _is_due(run: Path) -> bool:
 
 
 def _check_data(trials: Sequence[Trial], record: _Record, recipe: Recipe, out: Path, console: Console) -> None:
-    """Reads the data for each run that is yet to begin, and refuses data that the finished runs did not have."""
+    """Finds the data and weights of each run that is yet to begin, and refuses data that finished runs did not have."""
     known: dict[str, dict[str, str]] = {}
 
     def fingerprints(values: Values, config: Experiment) -> dict[str, str]:
@@ -202,6 +206,8 @@ def _check_data(trials: Sequence[Trial], record: _Record, recipe: Recipe, out: P
     new = [trial for trial in trials if trial.name not in record.runs]
     for trial in new:
         fingerprints(trial.values, trial.config)
+    for name in dict.fromkeys(filter(None, (trial.config.model.pretrained for trial in new))):
+        find_source(name, console)
     for name, entry in record.runs.items():
         config = recipe(entry.values)
         if (new or config.data.path != entry.config["data"]["path"]) and _status(out / name) == "finished":
@@ -215,7 +221,7 @@ def _check_data(trials: Sequence[Trial], record: _Record, recipe: Recipe, out: P
 
 def _train(trial: Trial, out: Path, nproc: int, quiet: bool) -> None:
     folder = out / trial.name
-    job = Job(trial.config, trial.name, folder, resume=is_run(folder), quiet=quiet)
+    job = Job(trial.config, trial.name, folder, resume=is_run(folder), quiet=quiet, set_keys=trial.set_keys)
     say = Console(quiet).say
     try:
         if nproc == 1 and sys.platform == "linux" and any(key.startswith(_OF_THE_PROCESS) for key in trial.values):

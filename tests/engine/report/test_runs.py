@@ -77,6 +77,16 @@ def test_the_confusions_and_the_worst_are_those_of_predict(run):
         assert np.asarray(picture).mean(axis=(0, 1)).argmax() == SHIFTED.index(Path(shown["name"]).parent.name)
 
 
+def test_the_batch_is_the_first_that_the_model_got_and_outlasts_a_resume(run, monkeypatch):
+    real, got = Step.__call__, []
+    monkeypatch.setattr(Step, "__call__", lambda self, batch, *rest: got.append(batch) or real(self, batch, *rest))
+    zoo.train(run.path / "config.yaml", overrides=["train.stop_step=1", "log.visualdl=false"], quiet=True)
+    shown = Page(run.path).images()[16:]
+    assert len(shown) == len(got[0]["image"])
+    for picture, image in zip(shown, got[0]["image"], strict=True):
+        assert np.asarray(picture).mean(axis=(0, 1)) == pytest.approx(image.mean(axis=(0, 1)), abs=5)
+
+
 def test_its_command_repeats_the_run(run):
     page = Page(run.path)
     (command,) = (text for text in page.sections["repeat-this-run"] if text.startswith("zoo "))
@@ -188,7 +198,9 @@ def test_a_run_has_a_page_from_its_first_step_and_after_ctrl_c(monkeypatch):
     assert "--resume" in Page("run").text("repeat-this-run")
 
 
-@pytest.mark.parametrize(("owner", "name"), [(Toy, "mistakes"), (Toy, "exhibit"), (reporter, "write_page")])
+@pytest.mark.parametrize(
+    ("owner", "name"), [(Toy, "mistakes"), (Toy, "exhibit"), (Toy, "exhibit_sample"), (reporter, "write_page")]
+)
 def test_a_failure_is_told_once_and_costs_nothing(owner, name, monkeypatch, capsys):
     expected = zoo.train(TOY, quiet=True).summary["weights_sha256"]
     monkeypatch.setattr(owner, name, lambda *arguments: 1 / 0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -13,7 +13,7 @@ from readers.dataset import Batch, repeat_sample
 from readers.images.transforms import resize
 from readers.segmentation import PixelClasses
 from readers.segmentation.augment import resize_mask
-from zoo.architecture import Inputs, LossSum, ModelT, Shapes, WeightPlan
+from zoo.architecture import Inputs, LossSum, ModelT, Shapes, WeightPlan, add_losses
 from zoo.cv.architecture import FREE_SIZE, ImageArchitecture, own_network, smaller_crop
 from zoo.cv.segmentation.config import DeepLabExperiment, SegmentationExperiment
 from zoo.cv.segmentation.losses import ImageLoss, PixelLoss
@@ -77,13 +77,13 @@ class SegmentationArchitecture(ImageArchitecture[_ConfigT, PixelClasses, ModelT]
             loss = ImageLoss(self._pixel_loss, mask)
             predictions.append(self._label(model, image, loss.add))
             sums.append(loss.sums())
-        return predictions, _added(sums)
+        return predictions, add_losses(sums)
 
     def validation_loss(self, model: ModelT, inputs: Inputs, predictions: Sequence[Any]) -> dict[str, LossSum]:
         """For a `loss` of a subclass's own: a second pass, a window at a time, at the scale of training."""
         pairs = zip(inputs.host["image"], inputs.host["mask"], strict=True)
         windows = (window for image, mask in pairs for window in self._windows(image, mask))
-        return _added(self.loss_sums(model, inputs.with_host(window)) for window in windows)
+        return add_losses(self.loss_sums(model, inputs.with_host(window)) for window in windows)
 
     def _windows(self, image: np.ndarray, mask: np.ndarray) -> Iterator[Batch]:
         scale = self.config.data.shrinkage(*mask.shape)
@@ -141,15 +141,6 @@ class SegmentationArchitecture(ImageArchitecture[_ConfigT, PixelClasses, ModelT]
 
     def smaller_input(self) -> dict[str, Any]:
         return smaller_crop(self.config.data.size)
-
-
-def _added(parts: Iterable[Mapping[str, LossSum]]) -> dict[str, LossSum]:
-    sums: dict[str, LossSum] = {}
-    for part in parts:
-        for name, (total, weight) in part.items():
-            earlier = sums.get(name, LossSum(0.0, 0.0))
-            sums[name] = LossSum(earlier.total + total, earlier.weight + weight)
-    return sums
 
 
 def class_weights(config: SegmentationExperiment, description: PixelClasses) -> np.ndarray | None:

@@ -1,10 +1,10 @@
 """The settings that every model of translation shares."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from readers.settings import Config
+from readers.settings import Config, NoneAsText
 from readers.translation import TranslationDataConfig
 from zoo.experiment import Experiment, NetworkConfig
 
@@ -24,7 +24,7 @@ class DecodeConfig(Config):
 
 
 class BleuConfig(Config):
-    tokenize: Literal["auto", "13a", "intl", "zh", "char", "none"] = Field(
+    tokenize: Annotated[Literal["auto", "13a", "intl", "zh", "char", "none"], NoneAsText] = Field(
         "auto", description="sacreBLEU's tokeniser; `auto` is 13a, but zh or char if unspaced, and none if ready."
     )
     lowercase: bool = Field(False, description="Score without regard to case.")
