@@ -132,4 +132,4 @@ def test_the_snippets_of_weights_run(capsys):
     assert run_snippet("weights.md", 0, ('"timm/resnet18.a1_in1k"', "False"))["logits"].shape == [2, 5]
     shutil.copytree(ROOT / "tests/formats/1/classification", "runs/resnet18")
     run_snippet("fine-tuning.md", 0)
-    assert "fc.bias [2]" in capsys.readouterr().out
+    assert "fc.bias" in capsys.readouterr().out

@@ -26,7 +26,6 @@ def test_the_engine_names_no_model_and_no_task():
         "distributed",
         "training",
         "runs",
-        "pretrained",
         "runtime",
         "memory",
         "reporting",

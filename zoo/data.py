@@ -23,6 +23,7 @@ from zoo.errors import CheckpointError, ConfigError, SetupError
 from zoo.experiment import Experiment
 from zoo.families import task_type
 from zoo.pretrained import hub
+from zoo.pretrained.download import is_url
 from zoo.pretrained.source import is_on_the_hub
 from zoo.runs import checkpoint
 from zoo.runs.checkpoint import Checkpoint
@@ -75,7 +76,7 @@ def _reads_as_earlier(task: type[AnyTask]) -> bool:
 
 def _earlier_description(config: Experiment, console: Console) -> dict[str, Any] | None:
     """That of `model.pretrained`, if it is a run of the same task."""
-    if not config.model.pretrained:
+    if not config.model.pretrained or is_url(config.model.pretrained):
         return None
     path = Path(config.model.pretrained).expanduser()
     # `check` goes to the hub only for a task that reads its data differently after an earlier run.

@@ -64,6 +64,11 @@ class WithLoss(Metric):
         return self.metric.write(folder)
 
 
+def has_added_loss(metric: Metric) -> bool:
+    """Whether its `loss` is the validation loss, and not a score of the task's own metric."""
+    return isinstance(metric, WithLoss) and LOSS not in metric.metric.scores()
+
+
 def no_such_score(task: AnyTask, names: Collection[str], then: str = "") -> ConfigError:
     """For a chosen score that is not among `names`. `then` ends the remedy."""
     name = task.score_in_use.name

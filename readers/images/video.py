@@ -25,6 +25,7 @@ class _Cursor:
 
     def __init__(self, path: str) -> None:
         self.capture = cv2.VideoCapture(str(Path(path).absolute()))
+        self.capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         self.position = 0  # of the next frame
 
     def advance(self) -> bool:

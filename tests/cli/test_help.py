@@ -48,7 +48,7 @@ def test_the_list_has_every_config_and_calls_only_one_reproduced(capsys):
     assert [entry["name"] for entry in listed if entry["reproduced"]] == ["lstm_ptb"]
     assert main(["list", "--task", "localisation"]) == 0
     printed = capsys.readouterr().out
-    assert re.search(r"ctcn +318,021,421 +map 0.31, ActivityNet", printed)
+    assert re.search(r"ctcn +318,021,421 +1, 0 opened +map 0.31, ActivityNet", printed)
     assert "vgg16" not in printed
 
 

@@ -112,5 +112,5 @@ def test_a_model_without_a_trace_counts_its_average():
 def test_the_best_checkpoint_is_the_best_average_by_the_chosen_score():
     run = zoo.train(TOY, None, [EMA, "eval.score=loss"], quiet=True)
     best = run.summary["best"]
-    assert best["loss"] == min(record["loss"] for record in run.history if record.get("split") == "val")
+    assert best["loss"] == min(record["val_loss"] for record in run.history if record.get("split") == "val")
     assert zoo.load(run.path / best["checkpoint"], quiet=True).evaluate()["metrics"]["loss"] == best["loss"]

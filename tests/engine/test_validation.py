@@ -189,7 +189,7 @@ def test_the_chosen_score_picks_the_best_and_stops_the_run(capsys):
     assert (run.summary["steps"], run.summary["best"]["step"], run.summary["best"]["scored"]) == (9, 3, 11)
     assert "2 evaluations without a better scored" in capsys.readouterr().out
     run = train("eval.score=loss", "optimizer.lr=0.05", "eval.every_steps=1", out="loss")
-    best = min(validations(run), key=lambda record: record["loss"])
+    best = min(validations(run), key=lambda record: record["val_loss"])
     assert (run.summary["best"]["step"], run.summary["best"]["loss"]) == (best["step"], best["loss"])
     assert "the one with the lowest loss" in capsys.readouterr().out
 

@@ -183,7 +183,7 @@ def test_damage_and_other_versions_get_one_sentence(exported):
     from zoo.exporting.manifest import Export
     from zoo.runs.storage import file_sha256
 
-    for number, file in enumerate(exported("series").iterdir()):
+    for number, file in enumerate(sorted(set(exported("series").iterdir()) - {exported("series") / "README.md"})):
         copy = shutil.copytree(exported("series"), Path(f"cut{number}"))
         (copy / file.name).write_bytes(file.read_bytes()[:-5])
         with pytest.raises(zoo.InputError, match=f"is damaged: {file.name} .*; copy or export it again"):

@@ -60,7 +60,7 @@ def test_an_export_scores_like_its_run(task, exported):
 @pytest.mark.parametrize("task", TASKS)
 def test_an_export_holds_no_pickle_and_no_code_and_was_checked_at_other_sizes(task, exported):
     manifest = json.loads((exported(task) / "export.json").read_text())
-    assert {file.name for file in exported(task).iterdir()} == {"export.json", *manifest["files"]}
+    assert {file.name for file in exported(task).iterdir()} == {"export.json", "README.md", *manifest["files"]}
     for file in exported(task).iterdir():
         assert b"forward" not in file.read_bytes() or file.name.endswith((".model", "tokens.json"))
         with pytest.raises(ValueError):

@@ -72,6 +72,17 @@ def test_wrong_class_names_are_refused_and_nothing_is_written(classes, message):
     assert not Path("made").exists()
 
 
+def test_a_multi_label_model_of_transformers_ends_in_sigmoids():
+    stated = {"problem_type": "multi_label_classification", "id2label": {"0": "a", "1": "b", "2": "c"}}
+    folder = bare_weights(stated=stated)
+    Path(folder, "preprocessor_config.json").write_text('{"size": {"shortest_edge": 48}, "do_normalize": false}')
+    zoo.convert(folder, tiny_config(), "made")
+    converted = zoo.load("made")
+    (report,) = converted.predict(write_image("a.png"), probabilities=True)
+    assert report["probabilities"] == pytest.approx(dict.fromkeys("abc", 0.5), abs=0.1)
+    assert converted.config.data.std == (1, 1, 1)
+
+
 def test_a_class_name_stays_text_in_the_card():
     zoo.convert(bare_weights(), tiny_config(), "made", ["```", "<script>", "```"])
     card = Path("made/README.md").read_text()
@@ -228,10 +239,12 @@ def test_the_first_projection_adds_a_shortcut(config, setting):
 
 def test_official_is_the_address_of_the_recipes_weights(server, photos, monkeypatch):
     server.files["/VGG.pdparams"] = Path(bare_weights(), "model.safetensors").read_bytes()
-    address = f"{server.url}/VGG.pdparams"
+    address = f"{server.url}/VGG.pdparams?signature={'a' * 300}"  # longer than a file's name may be
     monkeypatch.setitem(catalogue._WEIGHTS, "vgg16", (catalogue.Weights("official", "PaddleClas", address),))
     assert train_tiny(photos, "model.pretrained=official", *ONE_STEP).config.model.pretrained == address
-    assert zoo.convert("official", tiny_config(), "made")["source"] == address and len(server.sent) == 1
+    assert (
+        zoo.convert("official", tiny_config(), "made")["source"] == address.partition("?")[0] and len(server.sent) == 1
+    )
     with pytest.raises(zoo.InputError, match="the config lstm_ptb has none; see `zoo list --weights`"):
         load_config("lstm_ptb", ["model.pretrained=official"])
 

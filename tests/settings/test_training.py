@@ -83,7 +83,7 @@ def rows_seen(monkeypatch):
 
 
 def test_the_sizes_of_micro_batches_and_of_evaluations_batches(rows_seen):
-    train("train.max_steps=1 train.micro_batch_size=4 eval.batch_size=3")
+    train("train.max_steps=1 train.micro_batch_size=4 eval.batch_size=3 eval.loss=false")
     assert set(rows_seen[True]) == {4}
     assert rows_seen[False][-4:] == [3, 3, 3, 2]
 

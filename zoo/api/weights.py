@@ -24,7 +24,7 @@ from zoo.errors import CheckpointError, ConfigError
 from zoo.experiment import Experiment
 from zoo.exporting.manifest import export_folder
 from zoo.pretrained import hub
-from zoo.pretrained.download import is_url
+from zoo.pretrained.download import is_url, without_secrets
 from zoo.pretrained.settings import settings_from
 from zoo.pretrained.source import Source, find_source, is_on_the_hub, local_source
 from zoo.runs import checkpoint
@@ -116,17 +116,19 @@ def convert(
 
 def model_folder(name: str, console: Console) -> Path:
     """The folder that `load` opens for a name. Another library's model is converted into the cache, once."""
-    path = hub.fetch(name, console) if is_on_the_hub(name) else Path(name).expanduser()
-    if checkpoint.holds_weights(path) or export_folder(path) is not None:
-        return path
-    if path.is_dir() and (path / hub.CONFIG).is_file():
-        return _converted(local_source(path, console, name), console)
-    if is_url(name) or (path.is_file() and path.name.endswith(SUFFIXES)) or is_on_the_hub(name):
-        raise CheckpointError(
-            f"{name} holds only weights, and does not say which network they are for; "
-            f"use `zoo convert {name} -c CONFIG --out DIR`, and then DIR."
-        )
-    return path
+    if not is_url(name):
+        path = hub.fetch(name, console) if is_on_the_hub(name) else Path(name).expanduser()
+        if checkpoint.holds_weights(path) or export_folder(path) is not None:
+            return path
+        if (path / hub.CONFIG).is_file():
+            return _converted(local_source(path, console, name), console)
+        if not (is_on_the_hub(name) or (path.is_file() and path.name.endswith(SUFFIXES))):
+            return path  # opening it says what is wrong
+    shown = without_secrets(name) if is_url(name) else name
+    raise CheckpointError(
+        f"{shown} holds only weights, and does not say which network they are for; "
+        f"use `zoo convert {shown} -c CONFIG --out DIR`, and then DIR."
+    )
 
 
 def _converted(source: Source, console: Console) -> Path:
@@ -151,7 +153,7 @@ def _converted(source: Source, console: Console) -> Path:
 
 def _is_model(name: str) -> bool:
     """And not a config."""
-    if name.removeprefix("configs/") in shipped_configs() or name.endswith((".yaml", ".yml")):
+    if name.removeprefix("configs/") in shipped_configs() or is_url(name) or name.endswith((".yaml", ".yml")):
         return False
     path = Path(name).expanduser()
     return is_on_the_hub(name) or checkpoint.holds_weights(path) or (path / hub.CONFIG).is_file()

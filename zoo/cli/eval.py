@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> Result:
             for name in next(iter(per_class.values()))
         ]
         console.say(f"\n{table(['', *per_class], rows)}\n")
-    scored = f"Step {report['step']}" if "step" in report else args.folder
+    scored = f"Step {report['step']}" if report.get("step") else args.folder
     unread = Coverage(**report["evaluated_samples"]).remark() if "evaluated_samples" in report else ""
     console.say(f"{scored} on {args.split}: {format_scores(report['metrics']) or 'no labels to score against'}{unread}")
     for remark in remarks:

@@ -274,7 +274,7 @@ def _with_absolute_paths(config: Experiment) -> Experiment:
         raise ConfigError("--data is empty (an unset shell variable?); give a path, or leave it out.")
     if config.data.path is not None:
         paths["data.path"] = Path(config.data.path).expanduser().resolve()
-    if name := config.model.pretrained:
+    if (name := config.model.pretrained) and "://" not in name:
         file = name if Path(name).expanduser().exists() else name.rpartition("#")[0]
         if file and (weights := Path(file).expanduser()).exists():
             paths["model.pretrained"] = Path(f"{weights.resolve()}{name.removeprefix(file)}")

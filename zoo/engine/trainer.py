@@ -22,7 +22,7 @@ from zoo.engine.schedule import Schedule
 from zoo.engine.snapshot import Snapshots
 from zoo.engine.step import Step
 from zoo.errors import Diverged, Interrupted, RankLost, SetupError
-from zoo.runs.history import History, Record
+from zoo.runs.history import VAL_LOSS, History, Record
 from zoo.runs.progress import Evaluations, RunProgress, Stage
 from zoo.runs.run_folder import RunFolder
 from zoo.runs.skips import SkipPolicy
@@ -30,8 +30,8 @@ from zoo.runs.stages import add_stage, staged_settings
 from zoo.runs.summary import Status
 from zoo.runtime.console import Bar, Console, duration, format_scores
 from zoo.runtime.signals import StopRequest, deferred_signals
-from zoo.scores import no_such_score
-from zoo.task import Metric
+from zoo.scores import has_added_loss, no_such_score
+from zoo.task import LOSS, Metric
 
 _LONG_RUN_S = 6 * 3600
 
@@ -372,7 +372,8 @@ class Trainer:
         latest = Evaluations(evaluated_step=step, metrics=scores, per_class=per_class, coverage=coverage)
         is_best = self._scores.add(latest, is_scheduled=step % self._eval_every == 0)
         epoch = -(-step // len(self._order))
-        self._record({"step": step, "epoch": epoch, "split": "val", **scores})
+        names = {LOSS: VAL_LOSS} if self._history is not None and has_added_loss(metric) else {}
+        self._record({"step": step, "epoch": epoch, "split": "val", **{names.get(k, k): v for k, v in scores.items()}})
         remarks = coverage.remark() + (" (best)" if is_best else "")
         self._console.say(f"[EVAL] epoch: {epoch}, iter: {step}, {format_scores(scores)}{remarks}")
         self._memory = self._observer.peak_memory()

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from zoo.runs.card import CARD
 from zoo.runs.checkpoint import is_run, read_sealed, verify_file, write_sealed
 
 FORMAT_VERSION = 1
@@ -67,7 +68,8 @@ class Export:
         write_sealed(self.folder / MANIFEST, self.manifest.model_dump())
 
     def to_json(self) -> dict[str, Any]:
-        sizes = {name: (self.folder / name).stat().st_size for name in (*self.manifest.files, MANIFEST)}
+        card = [CARD] if (self.folder / CARD).is_file() else []
+        sizes = {name: (self.folder / name).stat().st_size for name in (*self.manifest.files, MANIFEST, *card)}
         described = self.manifest.model_dump(
             exclude={"config", "description", "files", "has_own_architecture", "origin"}
         )

@@ -1,12 +1,14 @@
 """A model on the Hugging Face hub, as a folder in the hub's own cache. Only files of known names are fetched."""
 
 import re
+import sys
 from pathlib import Path
 
 from readers.weights import SUFFIXES
 from readers.weights.files import INDEX, shard_names
 from zoo.errors import CheckpointError
 from zoo.runs import checkpoint
+from zoo.runs.run_folder import RUNS
 from zoo.runtime.console import Console
 
 TIMEOUT_S = 10.0  # for the hub's first answer, whatever its library is told
@@ -26,11 +28,12 @@ _NAME = re.compile(r"(?P<scheme>hf[-_]hub:|hf://)?(?P<repository>\w[\w.-]*/\w[\w
 
 
 def is_hub_name(name: str) -> bool:
-    """`owner/model`, unless that is a path whose folder exists. `hf://owner/model` always is."""
+    """`owner/model`, unless that is a path under runs/ or another folder that exists. `hf://owner/model` always is."""
     match = _NAME.fullmatch(name)
     if match is None:
         return False
-    return bool(match["scheme"]) or not (name.endswith(SUFFIXES) or Path(name).parent.is_dir())
+    folder = Path(name).parent
+    return bool(match["scheme"]) or not (name.endswith(SUFFIXES) or folder == RUNS or folder.is_dir())
 
 
 class _Repository:
@@ -114,5 +117,7 @@ def fetch(name: str, console: Console) -> Path:
 
 def _parts(listing: Path) -> list[str]:
     if listing.name == _EXPORT:
-        return list(checkpoint.read_sealed(listing, checkpoint.FORMAT_VERSION, "upload it again")["files"])
+        return list(
+            checkpoint.read_sealed(listing, sys.maxsize, "upload it again")["files"]
+        )  # loading checks its version
     return shard_names(listing) if listing.name.endswith(INDEX) else []

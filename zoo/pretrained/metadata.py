@@ -81,6 +81,8 @@ def read_metadata(folder: Path) -> Metadata:
     are_placeholders = not names or names == [f"LABEL_{index}" for index in range(len(names))]
     stated = [*_from_timm(timm).items(), *_from_transformers(preprocessing).items()]
     settings = {key: value for key, value in stated if value is not None}
+    if network.get("problem_type") == "multi_label_classification":
+        settings["data.multi_label"] = True
     classes = None if are_placeholders else tuple(names or ())
     return Metadata("classification", settings, classes, network, _obstacle(network))
 

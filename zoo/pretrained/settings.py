@@ -11,7 +11,7 @@ from zoo.task import ArchitectureType
 
 _NORMALISATION = ("data.mean", "data.std")
 _SIZE = ("data.image_size",)
-_EVALUATION = ("data.eval_size", "data.eval_crop", "data.interpolation", "data.crop_rounding")
+_EVALUATION = ("data.eval_size", "data.eval_crop", "data.interpolation", "data.crop_rounding", "data.multi_label")
 
 
 def _architecture(config: Experiment) -> ArchitectureType:

@@ -37,7 +37,7 @@ def is_on_the_hub(name: str) -> bool:
 def find_source(name: str, console: Console) -> Source:
     """A run, a file, a folder, a URL or a hub's name. `#key` after a file or URL chooses within it."""
     location, key = name, None
-    if "#" in name and not Path(name).expanduser().exists():
+    if "#" in name and (is_url(name) or not Path(name).expanduser().exists()):
         location, _, key = name.rpartition("#")
     if is_url(location):
         return Source(without_secrets(location), download(location, console), key)

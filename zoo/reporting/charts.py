@@ -11,8 +11,7 @@ from zoo.drawing.axis import Axis
 from zoo.drawing.colors import ORANGE
 from zoo.exhibits import BLUE, Color
 from zoo.reporting.markup import render
-from zoo.runs.history import Record
-from zoo.task import LOSS
+from zoo.runs.history import VAL_LOSS, Record
 
 Points = Sequence[tuple[float, float]]
 
@@ -133,7 +132,7 @@ def _score_charts(records: Sequence[Record], preferred: Iterable[str]) -> Iterat
     """Scores share a chart if one is named after the other, as `baseline_rmse` is; or if all are fractions."""
     by_first: dict[str, list[str]] = {}
     for name in dict.fromkeys((*preferred, *records[-1])):
-        if name in records[-1] and name not in ("step", "epoch", "split", LOSS):
+        if name in records[-1] and name not in ("step", "epoch", "split", VAL_LOSS):
             first = next((first for first in by_first if name.endswith(f"_{first}")), name)
             by_first.setdefault(first, []).append(name)
     groups = list(by_first.values())
@@ -150,7 +149,7 @@ def curves(history: Sequence[Record], preferred_scores: Iterable[str]) -> Markup
     steps = [record for record in history if "split" not in record]
     scored = [record for record in history if "split" in record]
     losses = {"training": points_of(steps, "loss")}
-    if validation := points_of(scored, LOSS):
+    if validation := points_of(scored, VAL_LOSS):
         losses["validation"] = validation
     charts = [chart("Loss" if validation else "Training loss", losses)]
     if scored:

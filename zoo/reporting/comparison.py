@@ -18,7 +18,7 @@ from zoo.experiment import Experiment
 from zoo.families import task_type
 from zoo.reporting.charts import finite, points_of
 from zoo.reporting.subject import stored_values
-from zoo.runs.history import Record, read_history
+from zoo.runs.history import VAL_LOSS, Record, read_history
 from zoo.runs.summary import Summary
 from zoo.task import LOSS
 
@@ -103,7 +103,8 @@ class ComparedRun:
         return values
 
     def points(self, name: str, is_training: bool) -> Sequence[tuple[float, float]]:
-        return points_of([record for record in self.history if ("split" not in record) == is_training], name)
+        records = [record for record in self.history if ("split" not in record) == is_training]
+        return points_of(records, name) or (points_of(records, VAL_LOSS) if name == LOSS else [])
 
 
 class Spread(NamedTuple):

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from zoo.runs.history import Record
-from zoo.task import LOSS
+from zoo.runs.history import VAL_LOSS, Record
 
 
 class Curves(Figure):
@@ -24,7 +23,7 @@ def plot_history(history: Sequence[Record]) -> Figure:
     evaluation = [record for record in history if "split" in record]
     panels = [("Training loss", training, ["loss"])]
     if evaluation:
-        scores = [name for name in evaluation[-1] if name not in ("step", "epoch", "split", LOSS)]
+        scores = [name for name in evaluation[-1] if name not in ("step", "epoch", "split", VAL_LOSS)]
         panels.append(("Validation", evaluation, scores))
     rates = dict.fromkeys(name for record in training for name in record if name.startswith("lr/"))
     panels.append(("Learning rate", training, list(rates) or ["lr"]))
@@ -37,9 +36,9 @@ def plot_history(history: Sequence[Record]) -> Figure:
         axes.grid(alpha=0.3)
         if names and (records is evaluation or len(names) > 1):
             axes.legend()
-    if losses := [record for record in evaluation if LOSS in record]:
+    if losses := [record for record in evaluation if VAL_LOSS in record]:
         axes = figure.axes[0]
-        axes.plot([r["step"] for r in losses], [r[LOSS] for r in losses], marker="o", markersize=3)
+        axes.plot([r["step"] for r in losses], [r[VAL_LOSS] for r in losses], marker="o", markersize=3)
         axes.set_title("Loss")
         axes.legend(["training", "validation"])
     return figure

@@ -9,6 +9,7 @@ from zoo.runs.run_folder import RunFolder
 from zoo.runs.storage import to_json, write_atomically, writing
 
 FILE_NAME = "metrics.jsonl"
+VAL_LOSS = "val_loss"  # the score `loss` in an evaluation's line, since programs know training's lines by `loss`
 Record = dict[str, Any]
 
 

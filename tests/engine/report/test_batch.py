@@ -150,7 +150,7 @@ def test_a_sample_of_ones_own_is_shown_and_stays_as_it_was():
 
 def test_the_validation_loss_is_charted_with_the_training_loss():
     scores = dict.fromkeys(("top1", "top5", "precision", "recall", "f1", "auc"), 0.5)
-    history = [{"step": 1, "loss": 3.0, "lr": 0.1}, {"step": 1, "split": "val", **scores, "loss": 2.0}]
+    history = [{"step": 1, "loss": 3.0, "lr": 0.1}, {"step": 1, "split": "val", **scores, "val_loss": 2.0}]
     loss, chosen, others = curves(history, ["f1", "top1"]).split("<figure")[1:4]
     assert all(text in loss for text in ("training", "step 1: 3<", "validation", "step 1: 2<"))
     assert "Validation f1" in chosen

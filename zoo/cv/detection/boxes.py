@@ -34,12 +34,17 @@ def anchor_grid(logits: Tensor, stride: int, shapes: np.ndarray, finer: Tensor |
     """
     rows, columns = (paddle.ones_like(line).cumsum(0) - 1 for line in (logits[0, 0, :, 0], logits[0, 0, 0]))
     if finer is not None:
-        down, along = (paddle.ones_like(line).sum() * (stride / 2) for line in (finer[0, 0, :, 0], finer[0, 0, 0]))
-        rows = rows * paddle.floor(down / (rows.max() + 1) + _ROUNDING) / stride
-        columns = columns * paddle.floor(along / (columns.max() + 1) + _ROUNDING) / stride
+        rows = _spread(rows, finer[0, 0, :, 0], stride)
+        columns = _spread(columns, finer[0, 0, 0], stride)
     step = paddle.assign(np.array([stride, 0, stride, 0], np.float32))
     across = columns.reshape([1, -1, 1, 1]) * step + paddle.assign(shapes.astype(np.float32))
     return across + rows.reshape([-1, 1, 1, 1]) * (stride - step)
+
+
+def _spread(cells: Tensor, finer_line: Tensor, stride: int) -> Tensor:
+    """The cells' places along one axis, counted in strides."""
+    extent = paddle.ones_like(finer_line).sum() * (stride / 2)
+    return cells * paddle.floor(extent / paddle.ones_like(cells).sum() + _ROUNDING) / stride
 
 
 def decode(offsets: Tensor, references: Tensor, weights: Sequence[float]) -> Tensor:
