@@ -48,7 +48,7 @@ def test_the_loss_is_each_terms_sum_over_its_weight_however_the_split_is_cut():
     batch = rows.collate([rows.load(index, None) for index in range(11)])
     y = run.model(paddle.to_tensor(batch["x"], "float32")).numpy()
     expected = np.square(y - batch["y"]).mean() + 0.01 * np.average(np.abs(y[:, 0]), weights=batch["counted"])
-    assert run.metrics["loss"] == validations(run)[-1]["loss"] == pytest.approx(expected, 1e-5)
+    assert run.metrics["loss"] == validations(run)[-1]["val_loss"] == pytest.approx(expected, 1e-5)
     for size in (1, 4):
         assert zoo.load(run, {"eval.batch_size": size}).evaluate()["metrics"]["loss"] == pytest.approx(expected, 1e-5)
     assert "loss" not in zoo.load(run, ["eval.loss=false"]).evaluate()["metrics"]
@@ -190,7 +190,7 @@ def test_the_chosen_score_picks_the_best_and_stops_the_run(capsys):
     assert "2 evaluations without a better scored" in capsys.readouterr().out
     run = train("eval.score=loss", "optimizer.lr=0.05", "eval.every_steps=1", out="loss")
     best = min(validations(run), key=lambda record: record["val_loss"])
-    assert (run.summary["best"]["step"], run.summary["best"]["loss"]) == (best["step"], best["loss"])
+    assert (run.summary["best"]["step"], run.summary["best"]["loss"]) == (best["step"], best["val_loss"])
     assert "the one with the lowest loss" in capsys.readouterr().out
 
 

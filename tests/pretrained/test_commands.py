@@ -239,7 +239,7 @@ def test_the_first_projection_adds_a_shortcut(config, setting):
 
 def test_official_is_the_address_of_the_recipes_weights(server, photos, monkeypatch):
     server.files["/VGG.pdparams"] = Path(bare_weights(), "model.safetensors").read_bytes()
-    address = f"{server.url}/VGG.pdparams?signature={'a' * 300}"  # longer than a file's name may be
+    address = f"{server.url}/VGG.pdparams?signature={'a' * 300}"  # too long for a file's name
     monkeypatch.setitem(catalogue._WEIGHTS, "vgg16", (catalogue.Weights("official", "PaddleClas", address),))
     assert train_tiny(photos, "model.pretrained=official", *ONE_STEP).config.model.pretrained == address
     assert (

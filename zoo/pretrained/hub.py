@@ -117,7 +117,5 @@ def fetch(name: str, console: Console) -> Path:
 
 def _parts(listing: Path) -> list[str]:
     if listing.name == _EXPORT:
-        return list(
-            checkpoint.read_sealed(listing, sys.maxsize, "upload it again")["files"]
-        )  # loading checks its version
+        return list(checkpoint.read_sealed(listing, sys.maxsize, "upload it again")["files"])
     return shard_names(listing) if listing.name.endswith(INDEX) else []
