@@ -140,7 +140,7 @@ def test_a_run_evaluates_and_resumes_to_the_same_weights(name, amp, samples, mon
     halfway = train("parts", 1).summary["weights_sha256"]
     assert halfway != train("parts", 2).summary["weights_sha256"] == whole.summary["weights_sha256"]
     assert (whole.summary["status"], whole.summary["precision"]) == ("finished", amp.replace("off", "fp32"))
-    assert np.isfinite(whole.metrics[whole.task.score])
+    assert np.isfinite([whole.metrics[whole.task.score], whole.metrics["loss"]]).all()
     assert missing_on_a_gpu(counts.kernels) == []
 
 

@@ -42,6 +42,12 @@ def test_a_stopped_run_resumes_to_the_same_weights(seen, name, extra):
 
 @every_family
 @both_builds
+def test_an_evaluation_has_the_validation_loss(seen, name, extra):
+    assert seen(name, "start", extra)["whole"]["validation_loss"] > 0
+
+
+@every_family
+@both_builds
 def test_a_run_of_the_other_build_predicts_the_same(seen, name, extra):
     expected = seen(name, "start", OTHER[extra])["predictions"]
     assert len(leaves(expected)) > 1

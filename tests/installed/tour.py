@@ -58,7 +58,8 @@ def resume(origin, out):
 
 def outcome(run):
     return {key: run.summary[key] for key in ("status", "steps", "weights_sha256", "versions", "hardware")} | {
-        "losses": [record["loss"] for record in run.history if "loss" in record]
+        "losses": [record["loss"] for record in run.history if "loss" in record],
+        "validation_loss": run.metrics.get("loss"),
     }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import paddle
+from paddle.base import core
 
 
 @contextmanager
@@ -15,7 +16,8 @@ def own_randomness(seed: int) -> Iterator[None]:
     """The global generators start from `seed`, so that a random loss repeats. Afterwards they are as they were."""
     python_state = random.getstate()
     numpy_state = np.random.get_state()
-    paddle_states = {device: paddle.get_rng_state(device) for device in ("cpu", None)}
+    cpu = core.default_cpu_generator()  # Paddle 2.6's set_rng_state fails if it is given a device
+    cpu_state, device_state = cpu.get_state(), paddle.get_rng_state()
     seed %= 2**31
     random.seed(seed)
     np.random.seed(seed)
@@ -25,8 +27,8 @@ def own_randomness(seed: int) -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
-        for device, state in paddle_states.items():
-            paddle.set_rng_state(state, device)
+        cpu.set_state(cpu_state)
+        paddle.set_rng_state(device_state)
 
 
 @contextmanager
