@@ -31,12 +31,15 @@ def _by_transformers(name: str, photos: list[Image.Image]) -> tuple[torch.Tensor
     return logits, [model.config.id2label[index] for index in logits.argmax(1).tolist()]
 
 
+_HOMES = {"timm/resnet18.a1_in1k": _by_timm, "timm/resnet50.tv_in1k": _by_timm, "microsoft/resnet-50": _by_transformers}
+
+
 def main(folder: Path) -> int:
     paths = sorted(folder.glob("*.jpg"))
     photos = [Image.open(path).convert("RGB") for path in paths]
     print("| Model | Same label | Called a daisy | Largest difference of a probability |\n|---|--:|--:|--:|")
     num_differing = 0
-    for name, home in (("timm/resnet18.a1_in1k", _by_timm), ("microsoft/resnet-50", _by_transformers)):
+    for name, home in _HOMES.items():
         reports = zoo.load(name, quiet=True).predict(paths, probabilities=True)
         with torch.no_grad():
             logits, labels = home(name, photos)

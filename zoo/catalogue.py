@@ -131,12 +131,12 @@ def _on_the_hub(name: str, maker: str) -> Weights:
 
 
 _TIMM_18 = _on_the_hub("timm/resnet18.a1_in1k", "timm")
-_TIMM_50 = _on_the_hub("timm/resnet50.a1_in1k", "timm")
+_TIMM_50 = (_on_the_hub("timm/resnet50.a1_in1k", "timm"), _on_the_hub("timm/resnet50.tv_in1k", "timm"))
 _SSLD_50 = "resnet50_vd_ssld_v2"
 _SSLD_101 = "resnet101_vd_ssld"
 _WEIGHTS = {
     "resnet18": (_paddleclas("ResNet18"), _TIMM_18),
-    "resnet50": (_paddleclas("ResNet50"), _TIMM_50, _on_the_hub("microsoft/resnet-50", "transformers")),
+    "resnet50": (_paddleclas("ResNet50"), *_TIMM_50, _on_the_hub("microsoft/resnet-50", "transformers")),
     "resnet50_vd": (_paddleclas("ResNet50_vd"),),
     "resnet101": (_paddleclas("ResNet101"),),
     "se_resnext50": (_paddleclas("SE_ResNeXt50_32x4d", ""),),
