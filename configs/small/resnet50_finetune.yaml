@@ -9,7 +9,7 @@ data:
   eval_crop: 1.0
   augment: {crop_area: [0.35, 1.0]}
 train:
-  epochs: 3
+  epochs: 2
   batch_size: 32
   freeze: ["conv1.*", "bn1.*", "layer[12].*", "layer3.[012].*"]
   ema: 0.99
