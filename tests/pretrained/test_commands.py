@@ -219,6 +219,19 @@ def test_what_a_hub_config_states_is_heeded_or_warned_of(photos, capsys, stated,
 
 
 @pytest.mark.parametrize(
+    ("file", "stated", "name"),
+    [
+        ("config.json", {"pretrained_cfg": {"interpolation": "lanczos"}}, "lanczos"),
+        ("preprocessor_config.json", {"resample": Image.Resampling.NEAREST}, "nearest"),
+    ],
+)
+def test_a_resizing_filter_that_we_lack_is_warned_of(capsys, file, stated, name):
+    Path(bare_weights(), file).write_text(json.dumps(stated))
+    zoo.convert("weights", tiny_config(), "made")
+    assert f"resizes with the filter '{name}', which we lack" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
     ("config", "setting"),
     [
         ("resnet18", "model.depth=18"),

@@ -14,7 +14,8 @@ from zoo.pretrained.hub import CONFIG, PREPROCESSING
 _Share = Annotated[float, Field(gt=0, le=1)]
 _Mean = tuple[float, float, float]
 _Std = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
-_RESAMPLING = {2: "bilinear", 3: "bicubic"}  # by Pillow's numbers
+_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}  # by Pillow's numbers
+_OUR_FILTERS = ("bilinear", "bicubic")
 _MAX_BYTES = 1 << 26
 
 
@@ -25,6 +26,7 @@ class Metadata:
     classes: tuple[str, ...] | None = None
     network: dict[str, Any] = field(default_factory=dict)  # all of config.json, which tells the architecture
     obstacle: str | None = None  # why tensors of the right shapes would still give other results
+    missing_filter: str | None = None  # that the images were resized with, if we lack it
 
 
 class _Known(BaseModel):
@@ -53,7 +55,7 @@ class _Preprocessing(_Known):
     image_std: _Std | None = None
     size: PositiveInt | dict[str, PositiveInt | None] | None = None
     crop_pct: _Share | None = None
-    resample: int | None = None
+    resample: Annotated[int, Field(ge=0, lt=len(_FILTERS))] | None = None
 
 
 _KnownT = TypeVar("_KnownT", bound=_Known)
@@ -83,8 +85,10 @@ def read_metadata(folder: Path) -> Metadata:
     settings = {key: value for key, value in stated if value is not None}
     if network.get("problem_type") == "multi_label_classification":
         settings["data.multi_label"] = True
+    has_filter = settings.get("data.interpolation") in (None, *_OUR_FILTERS)
+    missing_filter = None if has_filter else settings.pop("data.interpolation")
     classes = None if are_placeholders else tuple(names or ())
-    return Metadata("classification", settings, classes, network, _obstacle(network))
+    return Metadata("classification", settings, classes, network, _obstacle(network), missing_filter)
 
 
 def _obstacle(network: dict[str, Any]) -> str | None:
@@ -105,7 +109,7 @@ def _from_timm(given: _TimmInput) -> dict[str, Any]:
         "data.std": given.std and list(given.std),
         "data.image_size": given.input_size and _size(*given.input_size[1:]),
         "data.eval_crop": given.crop_pct,
-        "data.interpolation": given.interpolation if given.interpolation in _RESAMPLING.values() else None,
+        "data.interpolation": given.interpolation,
     }
 
 
@@ -118,6 +122,6 @@ def _from_transformers(given: _Preprocessing) -> dict[str, Any]:
         "data.std": given.image_std and list(given.image_std) if given.do_normalize else [1.0] * 3,
         "data.image_size": size,
         "data.eval_crop": given.crop_pct,
-        "data.interpolation": _RESAMPLING.get(given.resample or 0),
+        "data.interpolation": None if given.resample is None else _FILTERS[given.resample],
         "data.crop_rounding": size and "down",
     }

@@ -58,6 +58,11 @@ def settings_from(
     for key, value in differing.items():
         if key not in taken and key not in (*_SIZE, *_EVALUATION):
             say(f"Warning: {source.name} has {key}={value}, but the config says {own[key]}; set it so, unless meant.")
+    if source.metadata.missing_filter and not for_training and "data.interpolation" in own:
+        say(
+            f"Warning: {source.name} resizes with the filter {source.metadata.missing_filter!r}, which we lack, so its "
+            "scores may differ a little; choose the closest with data.interpolation."
+        )
     return taken
 
 
