@@ -138,10 +138,10 @@ class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
         """What a file's tensors show of `weight_settings`, `data.mean` and `data.std`. It must not need Paddle."""
         return {}
 
-    def sizes_of_weights(self, head: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    def sizes_of_weights(self, head: Mapping[str, np.ndarray], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
         """For `convert`: the settings, such as `model.num_classes`, that give `reference_description` their sizes.
 
-        `head` has the file's arrays for the plan's `head`, under the model's names and in Paddle's layout.
+        `arrays` are the file's, under the model's names and in Paddle's layout. `head` has those of the plan's `head`.
         """
         return {}
 

@@ -92,12 +92,18 @@ def test_a_class_name_stays_text_in_the_card():
 
 @pytest.mark.parametrize(
     ("config", "count", "expected"),
-    [("deeplabv3p", 19, "road"), ("deeplabv3p", 21, "background"), ("mask_rcnn", 80, "person"), ("ctcn", 5, "0")],
+    [
+        ("deeplabv3p", 19, "road"),
+        ("deeplabv3p", 21, "background"),
+        ("mask_rcnn", 80, "person"),
+        ("ctcn", 5, "0"),
+        ("ctcn_i3d", 5, "0"),  # with a projection
+    ],
 )
 def test_the_count_of_classes_comes_from_the_file_and_known_ones_are_named(config, count, expected):
     demo = load_config(config, demo=True).model_dump(mode="json")
-    small = {"model": demo["model"], "data.image_size" if config != "ctcn" else "data.length": 64}
-    width = {"data.feature_width": 9} if config == "ctcn" else {}
+    small = {"model": demo["model"], "data.image_size" if "ctcn" not in config else "data.length": 64}
+    width = {"data.feature_width": 9} if "ctcn" in config else {}
     paddle.save(zoo.create_model(config, False, count, small | width).state_dict(), "w.pdparams")
     made = zoo.convert("w.pdparams", config, "made", overrides=small)
     assert (len(made["classes"]), made["classes"][0], made.get("feature_width", 9)) == (count, expected, 9)

@@ -38,7 +38,7 @@ class ImageArchitecture(Architecture[ExperimentT, DescriptionT, ModelT]):
     def settings_of_weights(cls, shapes: Shapes) -> dict[str, Any]:
         return resnet_settings(shapes)
 
-    def sizes_of_weights(self, head: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    def sizes_of_weights(self, head: Mapping[str, np.ndarray], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
         return {"model.num_classes": num_outputs(head)}
 
     def graph_settings(self) -> tuple[str, ...]:

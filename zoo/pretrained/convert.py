@@ -45,8 +45,8 @@ def _sized_for(source: Source, config: Experiment) -> tuple[AnyTask, nn.Layer]:
     task, model = _built(config, kind.reference_description(config))
     translated = translate(task, model, source)
     head = {name: array for name, array in translated.arrays.items() if name.startswith(translated.plan.head)}
-    sizes = {key: size for key, size in task.architecture.sizes_of_weights(head).items() if size} if head else {}
-    description = kind.reference_description(override(config, sizes))
+    sizes = task.architecture.sizes_of_weights(head, translated.arrays) if head else {}
+    description = kind.reference_description(override(config, {key: size for key, size in sizes.items() if size}))
     return (task, model) if description == task.description else _built(config, description)
 
 

@@ -65,7 +65,7 @@ class MaskRCNNArchitecture(DetectionArchitecture[MaskRCNNExperiment, "MaskRCNN"]
         convention = {"model.convention": "torchvision"} if relatives.is_torchvisions(shapes) else {}
         return super().settings_of_weights(shapes) | convention
 
-    def sizes_of_weights(self, head: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    def sizes_of_weights(self, head: Mapping[str, np.ndarray], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
         logits = head.get("box_head.logits.bias")
         return {} if logits is None else {"model.num_classes": logits.size - 1}
 

@@ -100,13 +100,15 @@ class CTCNArchitecture(LocalisationArchitecture[CTCNExperiment, "CTCN"]):
     def plan_weights(self, model: CTCN, names: Collection[str]) -> WeightPlan:
         return plan_ctcn(names, self.config.model.depth)
 
-    def sizes_of_weights(self, head: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        """Without a projection, the head also shows the features' width."""
+    def sizes_of_weights(self, head: Mapping[str, np.ndarray], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """The projection shows the features' width. Without one, the head does."""
         config = self.config.model
         weight = max(head.values(), key=np.ndim)
         sizes = {"model.num_classes": weight.shape[-1] // anchors.ANCHORS_PER_CELL - 1}
         if config.concepts is None:
             sizes["data.feature_width"] = len(weight) // max(1, round(_CLASS_CHANNELS * config.width))
+        elif "projection.weight" in arrays:
+            sizes["data.feature_width"] = len(arrays["projection.weight"])
         return sizes
 
     def recompute_blocks(self, model: CTCN) -> list[Layer]:
