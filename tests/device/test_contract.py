@@ -63,6 +63,11 @@ def loss_on_the_cpu(name):
         return card_step(task, 2)(random_batch(task, 2), 0, 0.0).loss
 
 
+def fine_tuning_calls(step, num_buckets):
+    """Two for each group beyond the usual pair, with and without decay. The average takes three a bucket."""
+    return 2 * max(0, len(step.optimizer._groups) - 2) + (3 * num_buckets if step.ema else 0)
+
+
 def checksum(step):
     return weights.sha256(weights.to_arrays({**weights.named_tensors(step.model), **step.optimizer.state()}))
 
@@ -82,7 +87,8 @@ def test_a_step_equals_the_cpus_keeps_its_budget_and_survives_overflow_and_lack_
     assert missing_on_a_gpu(cost.counts.kernels) == []
     assert TYPES[amp] in {dtype for _, dtype in cost.counts.kernels}
     assert cost.counts.waits <= WAITS.get(task.config.task, 1)
-    assert cost.bookkeeping <= 14 + 2 * len(list(fused.buckets(fused.sizes_of(parameters)))) + one_by_one
+    num_buckets = len(list(fused.buckets(fused.sizes_of(parameters))))
+    assert cost.bookkeeping <= 14 + 2 * num_buckets + one_by_one + fine_tuning_calls(step, num_buckets)
     assert cost.counts.calls <= CALLS.get(name, 200 + 12 * len(parameters))
 
     if amp == "fp16":
