@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 TEST := .venv-test/$(BIN)
 
-.PHONY: demo test lint test-installed test-device environments wheel
+.PHONY: demo test test-slow lint test-installed test-device environments wheel
 
 demo: .venv/installed
 	.venv/$(BIN)/python tools/train.py -c configs/vgg16.yaml
@@ -11,7 +11,10 @@ demo: .venv/installed
 # The tests start hundreds of processes, each of which would compile the source if Python is told to keep no bytecode.
 test: .venv-test/installed
 	$(TEST)/python -m compileall -q readers zoo
-	$(TEST)/python -m pytest -n 2 --dist worksteal
+	$(TEST)/python -m pytest -n 2 --dist worksteal -m "not slow"
+
+test-slow: .venv-test/installed
+	$(TEST)/python -m pytest -n 2 --dist worksteal -m slow
 
 lint: .venv-test/installed
 	$(TEST)/ruff check .

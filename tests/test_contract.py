@@ -145,6 +145,7 @@ def test_metrics_merge_and_predictions_are_plain_json(name, samples):
 
 @pytest.mark.parametrize("name", ROOTS)
 @pytest.mark.parametrize("recompute", [False, True])
+@pytest.mark.slow
 def test_the_estimate_matches_the_allocator(name, recompute, tmp_path):
     demo = load_config(name, [*QUICK, small_batch(name), f"train.recompute={recompute}"], demo=True)
     (tmp_path / "demo.yaml").write_text(plain_yaml.dump(demo.model_dump(mode="json")))

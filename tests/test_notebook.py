@@ -29,6 +29,7 @@ def kernel():
         yield started
 
 
+@pytest.mark.slow
 def test_a_cell_can_be_rerun_and_changed_without_leaks(kernel, photos):
     client, process = kernel
     digests, states, resident = [], [], []

@@ -74,6 +74,7 @@ REFUSED = {
 }
 
 
+@pytest.mark.slow
 def test_three_ranks_do_what_one_process_does(photos):
     def toy(*overrides, **arguments):
         return {"config": str(TOY), "overrides": [*SGD, *overrides], **arguments}
@@ -157,6 +158,7 @@ def rank_of(process):
     return int(process.environ()["PADDLE_TRAINER_ID"])
 
 
+@pytest.mark.slow
 def test_a_job_outlives_a_killed_and_a_frozen_rank_and_nothing_outlives_the_job():
     settings = ["train.epochs=20", "eval.every_epochs=10", "checkpoint.every_steps=4", "data.workers=1"]
     whole = zoo.train(TOY, overrides=settings, nproc=2)
