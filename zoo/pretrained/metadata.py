@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+from PIL.Image import Resampling
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from readers.errors import DataError
@@ -14,7 +15,6 @@ from zoo.pretrained.hub import CONFIG, PREPROCESSING
 _Share = Annotated[float, Field(gt=0, le=1)]
 _Mean = tuple[float, float, float]
 _Std = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
-_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}  # by Pillow's numbers
 _OUR_FILTERS = ("bilinear", "bicubic")
 _MAX_BYTES = 1 << 26
 
@@ -55,7 +55,7 @@ class _Preprocessing(_Known):
     image_std: _Std | None = None
     size: PositiveInt | dict[str, PositiveInt | None] | None = None
     crop_pct: _Share | None = None
-    resample: Annotated[int, Field(ge=0, lt=len(_FILTERS))] | None = None
+    resample: Resampling | None = None
 
 
 _KnownT = TypeVar("_KnownT", bound=_Known)
@@ -122,6 +122,6 @@ def _from_transformers(given: _Preprocessing) -> dict[str, Any]:
         "data.std": given.image_std and list(given.image_std) if given.do_normalize else [1.0] * 3,
         "data.image_size": size,
         "data.eval_crop": given.crop_pct,
-        "data.interpolation": None if given.resample is None else _FILTERS[given.resample],
+        "data.interpolation": None if given.resample is None else given.resample.name.lower(),
         "data.crop_rounding": size and "down",
     }
