@@ -10,6 +10,7 @@ import numpy as np
 
 from readers.findings import Findings
 from readers.hook import Hook, Shape
+from readers.overlap import Keys
 from readers.settings import Config, FromList
 
 Sample = dict[str, Any]
@@ -141,6 +142,7 @@ class Split:
     fingerprint: str  # of the samples and labels, not of where they are stored
     findings: Findings = field(default_factory=Findings)
     details: Mapping[str, Any] = field(default_factory=dict)  # for `check`, such as class counts
+    keys: Keys = ()  # by which an evaluated split is checked against training
 
     @property
     def num_listed(self) -> int:
@@ -161,11 +163,13 @@ class Data(Generic[DescriptionT]):
     description: DescriptionT
     splits: Mapping[str, Split]
     detected: Sequence[str] = ()  # what was worked out rather than set, one sentence each
+    account: Mapping[str, Any] = field(default_factory=dict)  # what was not used, for JSON (`readers.account`)
 
     def to_json(self) -> dict[str, Any]:
         return {
             **self.description.summary(),
             "detected": list(self.detected),
+            **({"account": dict(self.account)} if self.account else {}),
             "splits": {name: split.to_json() for name, split in self.splits.items()},
         }
 

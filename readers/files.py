@@ -1,9 +1,11 @@
 """Listing folders and resolving listed paths, the same way on every system."""
 
 import os
+import posixpath
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ _LEFTOVERS = frozenset(
         "icon\r",
     }
 )
+_ABSOLUTE = re.compile("(?:[A-Za-z]:)?/")
 
 
 def is_leftover(name: str) -> bool:
@@ -124,6 +127,14 @@ def hash_file(path: Path, digest: Any) -> str:
     return str(digest.hexdigest())
 
 
+def path_repair(written: str, found: str) -> str | None:
+    """The cause to count if a listed path was found under another spelling."""
+    if canonical(written) == canonical(found):
+        return None
+    is_case = canonical(written).casefold() == canonical(found).casefold()
+    return "letter case differs from the disk" if is_case else "image found under another path"
+
+
 class PathResolver:
     """Finds listed files under a root, forgiving letter case where only one file fits."""
 
@@ -151,6 +162,33 @@ class PathResolver:
             ]
         matches = [candidate for candidate in candidates if self.exists(candidate)]
         return matches[0] if len(matches) == 1 else None
+
+    def resolve_all(self, names: Sequence[str], finds_moved: bool = True) -> list[str | None]:
+        """As `resolve`. A stale path, whose folder is gone, is also found if one file that no other line has fits it.
+
+        That is the file at the longest end of the path, or the one of its name in the only folder of all the others.
+        If no path fits and they are relative, it is the root that is wrong, and none is looked for.
+        """
+        found = [self.resolve(name) for name in names]
+        if not finds_moved or None not in found:
+            return found
+        taken = set(found)
+        homes = {posixpath.dirname(name) for name in taken if name is not None}
+        lost = {
+            name for name, own in zip(names, found, strict=True) if own is None and (homes or _ABSOLUTE.match(name))
+        }
+        moved = {name: self._moved(name, homes if len(homes) == 1 else set()) for name in lost}
+        claims = Counter(moved.values())
+        unique = {name: own for name, own in moved.items() if claims[own] == 1 and own not in taken}
+        return [own or unique.get(name) for name, own in zip(names, found, strict=True)]
+
+    def _moved(self, name: str, homes: set[str]) -> str | None:
+        *folders, base = name.split("/")
+        if folders and os.path.isdir(self.full(posixpath.dirname(name))):  # noqa: PTH112
+            return None
+        tails = ["/".join([*folders[at:], base]) for at in range(1, len(folders) + 1)]
+        places = (*tails, *(posixpath.join(home, base) for home in homes))
+        return next((place for place in places if self.exists(place)), None)
 
     def _spellings(self, parent: str, name: str) -> list[str]:
         if parent not in self._folders:

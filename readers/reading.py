@@ -1,12 +1,17 @@
-"""One reading of a data set: its settings, its progress, and what it worked out on the way."""
+"""One reading of a data set: its settings, its progress, and what it worked out, read and left on the way."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from readers.ledger import Item
+from readers.ledger import Item, split_location
 from readers.scan import Progress, scan
 from readers.settings import DataConfig
+from readers.side_files import files_around
 
 ConfigT_co = TypeVar("ConfigT_co", bound=DataConfig, covariant=True)
 
@@ -15,11 +20,18 @@ _WARNING = "Warning: "
 
 @dataclass(frozen=True)
 class Reading(Generic[ConfigT_co]):
-    """Passed to all that takes part. What concerns single samples of a split goes to its `Findings` instead."""
+    """Passed to all that takes part. What concerns single samples of a split goes to its `Findings` instead.
+
+    `readers.account` makes the reader's result from it.
+    """
 
     config: ConfigT_co
     progress: Progress | None = None
     notes: list[str] = field(default_factory=list)  # they become `Data.detected`
+    path: Path | None = None  # the data, as it was given
+    used: set[str] = field(default_factory=set)  # the files that were read, by their absolute paths
+    fields: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by source, name and treatment
+    unused_splits: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def note(self, sentence: str) -> None:
         """Say what was worked out rather than set. A sentence is kept once."""
@@ -34,5 +46,33 @@ class Reading(Generic[ConfigT_co]):
     def warnings(self) -> list[str]:
         return [note for note in self.notes if note.startswith(_WARNING)]
 
-    def scan(self, items: Sequence[Item], probe: Callable[..., Any]) -> Iterator[Any]:
-        return scan(items, probe, self.config, self.progress)
+    def use(self, paths: Iterable[str | Path]) -> None:
+        """Count files as read. Opening one as text or scanning it does so too."""
+        self.used.update(map(os.path.abspath, paths))
+
+    def has_used(self, path: str | Path) -> bool:
+        return os.path.abspath(path) in self.used  # noqa: PTH100 (Path keeps `..`)
+
+    def count_field(self, source: Path, name: str, treatment: str, count: int = 1) -> None:
+        """Records of `source` have a field that could change their meaning. `treatment` is what is done with it."""
+        if count:
+            self.fields[self.short(source), name, treatment] += count
+
+    def scan(self, items: Sequence[Item], probe: Callable[..., Any], is_sample: bool = True) -> Iterator[Any]:
+        self.use(split_location(path)[0] for item in items for path in item)
+        return scan(items, probe, self.config, self.progress, is_sample)
+
+    @cached_property
+    def folder(self) -> Path:
+        path = (self.path or Path()).absolute()
+        return path if path.is_dir() else path.parent
+
+    @cached_property
+    def files(self) -> dict[str, list[str]]:
+        """The names of the files in and beside the data, by their folder's path from `folder`."""
+        return {} if self.path is None else files_around(self.folder, is_whole_data=self.path.is_dir())
+
+    def short(self, path: Path) -> str:
+        """How a message names a file of the data."""
+        path = path.absolute()
+        return path.relative_to(self.folder).as_posix() if self.folder in path.parents else path.name

@@ -138,7 +138,11 @@ def _marked(text: str, stamp: int) -> Any:
 
 
 def scan(
-    items: Sequence[Item], probe: Callable[..., Any], config: DataConfig, progress: Progress | None = None
+    items: Sequence[Item],
+    probe: Callable[..., Any],
+    config: DataConfig,
+    progress: Progress | None = None,
+    is_sample: bool = True,
 ) -> Iterator[Any]:
     """`probe(*item)` for every item, in order.
 
@@ -146,7 +150,7 @@ def scan(
     setting that affects its answer, and a version to raise when its logic changes. An OSError says nothing
     of a file's content, so the probe should let it through as a `DataError` instead of returning a verdict.
     A file for which the probe raises `Unusable` gives `{"skip": cause, "detail": text}`, as does one that kills or
-    stalls the probe. A result gains a `mark`, for `Watch`.
+    stalls the probe. A result gains a `mark`, for `Watch`. Only the files of samples enter a run's ledger.
     """
     prefix = hashlib.blake2b(repr(probe).encode(), digest_size=8).digest()
 
@@ -174,7 +178,7 @@ def scan(
             num_done += len(chunk)
             if progress is not None:
                 progress(num_done, len(stale))
-    if ledger := open_ledger():
+    if is_sample and (ledger := open_ledger()):
         for index, result in ledger.stand_ins(prefix.hex(), items, results).items():
             results[index] = result
             stamps[index] = _crc("lost")

@@ -30,7 +30,13 @@ def _number_as_text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
+def _as_tuple(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list | tuple) else (value,)
+
+
 PathText = Annotated[str, BeforeValidator(_number_as_text)]  # a folder may well be called 2024
+OneOrMore = BeforeValidator(_as_tuple)
+PathTexts = Annotated[tuple[PathText, ...], OneOrMore]
 
 
 class Config(BaseModel):
@@ -60,6 +66,14 @@ class DataConfig(Config):
     encoding: str | None = Field(None, description="Encoding of text files without a byte-order mark. Unset: detected.")
     max_line_bytes: PositiveInt = Field(MAX_LINE_BYTES, description="Longest line of a text file.")
     cache: bool = Field(True, description="Remember which files passed the scan.")
+    rules: Literal[1, 2] = Field(
+        2, description="The version of the rules by which data is read. A run keeps the one that it began with."
+    )
+
+    @property
+    def has_first_rules(self) -> bool:
+        """Then samples, labels and hold-outs come out as runs of that time need them, and nothing more is refused."""
+        return self.rules == 1
 
     @field_validator("hook")
     @classmethod

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import re
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -9,6 +11,7 @@ from typing import TypeVar
 from readers.errors import DataError, some
 from readers.files import canonical
 from readers.findings import Findings
+from readers.overlap import keys_of, related_groups
 from readers.settings import DataConfig
 
 SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
@@ -17,6 +20,23 @@ LIST_ENDINGS = (".txt", "_list.txt", ".csv", ".tsv")
 SCORED_WHOLE = "This is not data that the run split for itself, so all of it is scored."
 
 SampleT = TypeVar("SampleT")
+
+_MAX_COPIES = 20
+_ALSO_VAL = ("dev", "eval", "evaluation", "minival")
+_SPLIT_WORD = re.compile(rf"({'|'.join((*SPLIT_OF, *_ALSO_VAL))})(?:set|list|data|split|ids|annot)?")
+
+
+def split_of_word(word: str) -> str | None:
+    """Of a field's value, such as `Training` or `dev`."""
+    word = word.strip().lower()
+    return "val" if word in _ALSO_VAL else SPLIT_OF.get(word)
+
+
+def split_of_name(name: str) -> str | None:
+    """The one split that a file or folder is named after, as are anno_val.json, trainlist01.txt and TestSet."""
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    splits = {split_of_word(match[1]) for word in words if (match := _SPLIT_WORD.fullmatch(word))}
+    return splits.pop() if len(splits) == 1 else None
 
 
 def hold_out(
@@ -45,6 +65,33 @@ def hold_out(
     return [s for s in samples if name(s) not in held_out], [s for s in samples if name(s) in held_out]
 
 
+def hold_out_related(
+    samples: Sequence[SampleT],
+    name: Callable[[SampleT], str],
+    relations: Sequence[Callable[[SampleT], str]],
+    fraction: float,
+    seed: int,
+    stratum: Callable[[SampleT], Hashable] = lambda sample: None,
+    spell: Callable[[str], str] = canonical,
+) -> tuple[list[SampleT], list[SampleT]]:
+    """As `hold_out`, but samples for which any of `relations` gives the same text stay on one side too.
+
+    A group that is all of its stratum, or large and over half of it, is cut like any samples, or nothing could be.
+    """
+    if not samples or not relations:
+        return hold_out(samples, name, fraction, seed, stratum, spell)
+    groups = related_groups(*(keys_of(map(relation, samples)) for relation in relations)).tolist()
+    strata = list(map(stratum, samples))
+    sizes = Counter(groups)
+    totals = Counter(strata)
+    num_groups = Counter(own for own, _ in set(zip(strata, groups, strict=True)))
+    names: dict[str, str] = {}
+    for sample, group, own in zip(samples, groups, strata, strict=True):
+        is_whole = num_groups[own] == 1 or sizes[group] > max(_MAX_COPIES, totals[own] / 2)
+        names.setdefault(name(sample), name(sample if is_whole else samples[group]))
+    return hold_out(samples, lambda sample: names[name(sample)], fraction, seed, stratum, spell)
+
+
 def fingerprint(lines: Iterable[str]) -> str:
     """Of a split, from a line for each sample."""
     digest = hashlib.sha256()
@@ -53,14 +100,12 @@ def fingerprint(lines: Iterable[str]) -> str:
     return digest.hexdigest()
 
 
-def no_such_split(path: Path, split: str, found: str = "train and val") -> DataError:
+def no_such_split(path: object, split: str, found: str = "train and val") -> DataError:
     return DataError(f"{path}: has no split {split!r}, only {found}; choose one with --split.")
 
 
-def validation_source(path: Path, config: DataConfig, sources: Collection[str]) -> str | None:
-    """The split on disk that training is scored on. None: it holds some of `train` out, or has no validation."""
-    if config.validate_on == "test" and "test" not in sources:
-        raise no_test_split(path)
+def validation_source(config: DataConfig, sources: Collection[str]) -> str | None:
+    """The split on disk that training is scored on. None: it is a part of `train`, or there is no validation."""
     return config.validate_on if config.validate_on in sources else None
 
 
@@ -68,11 +113,11 @@ def no_test_split(path: object, remedy: str = "add one") -> DataError:
     return DataError(f"{path}: has no test split, but data.validate_on is test; {remedy}, or set that to val or none.")
 
 
-def source_of(path: Path, split: str, sources: Collection[str], is_unsplit: bool) -> str:
-    """The split on disk that is read for the wanted one. Validation may have been cut from training."""
+def source_of(path: Path, split: str, sources: Collection[str]) -> str:
+    """The split on disk that is read for the wanted one, which may be a part of training's."""
     if split in sources:
         return split
-    if "train" in sources and (split == "val" or is_unsplit):
+    if "train" in sources and "val" not in sources:
         return "train"
     raise no_such_split(path, split, some(sources))
 

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -16,9 +16,11 @@ from readers.hook import Hook, HookError
 from readers.ledger import Ledger, Row, read_rows
 from readers.loader import num_workers
 from readers.order import Stream, generator
+from readers.overlap import StoredKeys, to_stored, warn_of_overlap
 from readers.scan import cache_folder
 from readers.splits import SCORED_WHOLE
-from zoo.config import override
+from zoo.config import flattened, override
+from zoo.config.revisions import BEFORE_KEYS
 from zoo.errors import CheckpointError, ConfigError, SetupError
 from zoo.experiment import Experiment
 from zoo.families import task_type
@@ -28,6 +30,7 @@ from zoo.pretrained.source import is_on_the_hub
 from zoo.runs import checkpoint
 from zoo.runs.checkpoint import Checkpoint
 from zoo.runs.storage import file_sha256, writing
+from zoo.runs.training_keys import read_training_keys
 from zoo.runtime.console import Bar, Console
 from zoo.runtime.imports import check_hook
 from zoo.scores import check_chosen_score
@@ -205,6 +208,36 @@ def evaluation_data(
     is_held_out = is_own and getattr(task.description, "held_out_from", None)
     with ExitStack() as stack:
         yield read_as_before(read, task.config, found if is_held_out else None, stack)[0]
+
+
+def checked_against_training(
+    data: Data[Description],
+    split: str,
+    config: Experiment,
+    trained: Mapping[str, Any],
+    run: Path | None,
+    console: Console,
+) -> Data[Description]:
+    """`trained` is the stored config of the model, whose data is read again unless its `run` has kept the keys."""
+    part = data.splits[split]
+    if split == "train" or not part.keys:
+        return data
+    try:
+        training = (run and read_training_keys(run)) or _keys_from_data(config, trained["data"], console)
+    except DataError as error:
+        return replace(data, detected=[*data.detected, f"The split was not checked against training: {error}"])
+    warn_of_overlap(training, part.keys, part.findings)
+    return data
+
+
+def _keys_from_data(config: Experiment, settings: Mapping[str, Any], console: Console) -> StoredKeys:
+    if (path := settings.get("path")) is None:
+        return {}
+    if not Path(path).exists():
+        raise DataError(f"the training data, {path}, is not here.")
+    as_trained = {**BEFORE_KEYS, **flattened({"data": settings}), "data.hook": None, "model.pretrained": None}
+    with training_data(override(config, as_trained), console) as data:
+        return to_stored(data.splits["train"].keys)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from readers.images.video import Video, is_video
 from readers.loader import Loader
 from readers.order import Stream, generator
 from zoo.architecture import Architecture, widened
-from zoo.data import evaluation_data
+from zoo.data import checked_against_training, evaluation_data
 from zoo.engine.evaluate import Predictor, Watcher
 from zoo.engine.microbatch import MicroBatches
 from zoo.engine.precision import Precision
@@ -70,9 +70,18 @@ def _origin(dataset: Dataset, index: int) -> dict[str, Any]:
 
 
 class LoadedModel:
+    """`trained` is the config that an export's model was trained under. A checkpoint has its own."""
+
     def __init__(
-        self, predictor: Predictor, folder: Path, step: int, console: Console, found: Checkpoint | None = None
+        self,
+        predictor: Predictor,
+        folder: Path,
+        step: int,
+        console: Console,
+        found: Checkpoint | None = None,
+        trained: Mapping[str, Any] | None = None,
     ) -> None:
+        self._trained = found.manifest.config if found else trained
         self._found = found
         self.task = predictor.task
         self.model = predictor.model
@@ -85,7 +94,12 @@ class LoadedModel:
     def split(self, config: Experiment, name: str) -> Iterator[Data[Description]]:
         """`config` says where the data is."""
         with evaluation_data(self.task.with_config(config), name, self._console, self._found) as data:
-            yield data
+            run = self._found.folder.parent.parent if self._found else None
+            yield (
+                checked_against_training(data, name, config, self._trained, run, self._console)
+                if self._trained
+                else data
+            )
 
     def score(
         self, data: Data[Description], name: str, config: Experiment, watch: Watcher = lambda *seen: None

@@ -11,15 +11,19 @@ from typing import NamedTuple
 from readers.classification.settings import ClassificationDataConfig
 from readers.errors import DataError, some
 from readers.files import canonical
-from readers.images.lists import MENTIONS_IMAGE, ImageList, LabelRow, Record
+from readers.images.lists import MENTIONS_IMAGE, ImageList, LabelRow, Record, count_other_columns
 from readers.reading import Reading
 from readers.text.class_lists import ClassList
 from readers.text.rows import is_numbered, number, split_line, unquote, without_empty_end
+from readers.text.split_files import SPLIT_FIELDS
 
 COLUMN_BREAK = "\t"
 _FLAG_WORDS = {"true": True, "false": False, "yes": True, "no": False}
 _ROW_NUMBER_HEADS = {"", "id", "index", "idx", "unnamed: 0"}
 _SAMPLE_ROWS = 200
+_CORNERS = ({"xmin", "ymin", "xmax", "ymax"}, {"x1", "y1", "x2", "y2"}, {"x", "y", "width", "height"}, {"bbox"})
+# `left,top,right,bottom,class`, as Keras's YOLO has it. Several labels would not end in the smallest number.
+_BOX = re.compile(r"\s[0-9]+,[0-9]+,[1-9][0-9]+,[1-9][0-9]+,[0-9](?:\s|$)")
 
 
 class LabelTable(NamedTuple):
@@ -42,7 +46,10 @@ def read_table(
     """`multi_label`: it is known that a row may have any number of labels."""
     source = image_list.source
     sample = list(islice(image_list.records(), _SAMPLE_ROWS))
-    ends_in_label = image_list.label_column == image_list.num_heads - 1
+    if not reading.config.has_first_rules:
+        _refuse_boxes(image_list, sample)
+    _find_label_beside_split(image_list)
+    ends_in_label = image_list.label_column == len(image_list.heads) - 1
     if sample and (image_list.label_column is None or (multi_label and ends_in_label)):
         fields = [_fields(image_list, record) for record in sample]
         if 2 * sum(_has_flags(*row) for row in fields) > len(sample):
@@ -50,12 +57,35 @@ def read_table(
         if multi_label:
             rows = [_any_labels(image_list, record, class_list is not None) for record in image_list.records()]
             return LabelTable(source, rows)
-    elif ends_in_label and (longer := [record for record in sample if len(record.fields) > image_list.num_heads]):
+    elif ends_in_label and (longer := [record for record in sample if len(record.fields) > len(image_list.heads)]):
         reading.warn(
             f"Line {longer[0].line} of {source.name} has more fields than the header, and they are not read; "
             "if they are labels, set data.multi_label=true."
         )
-    return LabelTable(source, image_list.rows(may_lack_label=multi_label))
+    rows = image_list.rows(may_lack_label=multi_label)
+    if (path_column := sample[0].path_column) is not None and len(image_list.heads) == len(sample[0].fields):
+        used = (path_column, path_column + 1 if image_list.label_column is None else image_list.label_column)
+        count_other_columns(source, image_list.heads, used, len(rows), reading)
+    return LabelTable(source, rows)
+
+
+def _refuse_boxes(image_list: ImageList, sample: Sequence[Record]) -> None:
+    """A table may give the box of an image's one object. With several to an image, it is for a detector."""
+    heads = {re.sub("[^a-z0-9]", "", head.lower()) for head in image_list.heads}
+    paths = [record.fields[record.path_column] for record in sample if record.path_column is not None]
+    has_columns = any(heads >= corners for corners in _CORNERS) and len(set(paths)) < len(paths)
+    if has_columns or 2 * sum(_BOX.search(record.text) is not None for record in sample) > len(sample):
+        raise DataError(
+            f"{image_list.source}, line {sample[0].line}: {sample[0].text[:80]!r} gives a box, so this list is for "
+            "detection; convert it to COCO JSON for -c faster_rcnn, or write one `path label` line for each image."
+        )
+
+
+def _find_label_beside_split(image_list: ImageList) -> None:
+    """`path,label,split` and `path,split,label` need no header `label`."""
+    others = [at for at, head in enumerate(image_list.heads) if at and head.lower() not in SPLIT_FIELDS]
+    if image_list.label_column is None and len(image_list.heads) == 3 and len(others) == 1:
+        image_list.label_column = others[0]
 
 
 def _has_flags(fields: Sequence[str], path_column: int) -> bool:
@@ -136,10 +166,11 @@ def _flag_columns(
             raise DataError(
                 f"{source}, line {record.line}: column {header[wrong[0]] if header else wrong[0] + 1} holds "
                 f"{fields[wrong[0]][:60]!r}, not 0 or 1; correct it. If that column is no class, remove it, or name "
-                "the class columns in a header row and in label_list.txt."
+                "the class columns in a header row and in label_list.txt. If one column is the class, head it `label`."
             )
         flags = COLUMN_BREAK.join("1" if flag(fields[at]) else "0" for at in columns)
         rows.append(LabelRow(record.line, fields[column].replace("\\", "/"), flags))
+    count_other_columns(source, header, (path_column, *columns), len(rows), reading)
     return LabelTable(source, rows, True, [header[at] for at in columns] if header else ())
 
 
@@ -156,7 +187,8 @@ def _class_columns(
     columns = [
         at
         for at, head in enumerate(header)
-        if at > path_column or (at < path_column and head.lower() not in _ROW_NUMBER_HEADS)
+        if (at > path_column or (at < path_column and head.lower() not in _ROW_NUMBER_HEADS))
+        and head.lower() not in ("split", "subset")
     ]
     if class_list is not None:
         known = set(class_list.names)

@@ -67,6 +67,8 @@ def _are_names(
 
 def _check_names(places: Mapping[str, str], classes: list[str], class_list: ClassList | None) -> None:
     allowed = set(classes)
+    if class_list is not None:
+        class_list.refuse_repeated(places)
     for label, place in places.items():
         if class_list is None and label.lower() in _NO_VALUE:
             raise DataError(f"{place}: {label!r} stands where the label should; give the image a class or remove it.")

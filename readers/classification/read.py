@@ -1,20 +1,24 @@
 """From a path to checked splits: list, scan, hold out, and match the classes by name."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import model_validator
 
+from readers.account import split_result, training_result
 from readers.classification.dataset import LabelledImages, LabelSets, multi_hot
-from readers.classification.layout import EXPECTED, ClassificationLayout, LabelListing, find_layout, uses_aliases
+from readers.classification.layout import ClassificationLayout, find_layout
+from readers.classification.listing import EXPECTED, LabelListing, uses_aliases
 from readers.classification.multilabel import Labels
 from readers.classification.settings import ClassificationDataConfig
 from readers.dataset import ClassDescription, Data, Split
 from readers.errors import DataError, some
-from readers.findings import Findings, with_detail
+from readers.findings import with_detail
+from readers.formats import unrecognised
+from readers.images.list_files import no_training_split
 from readers.images.probe import scan_images
 from readers.images.splits import CheckedSplit, part_to_score, training_splits
 from readers.reading import Reading
@@ -55,6 +59,7 @@ class _LabelledImage(NamedTuple):
         return f"{self.digest} " + "\t".join(self.labels)
 
 
+_MIN_RARE_CLASSES = 20
 _Checked = CheckedSplit[_LabelledImage]
 
 
@@ -62,24 +67,25 @@ def read_training_data(path: Path, config: ClassificationDataConfig, progress: P
     """The splits `train` (augmented) and, unless `validate_on` is `none`, `val`."""
     layout = find_layout(path.absolute(), config)
     if "train" not in layout.sources:
-        raise DataError(f"{path}: has {some(layout.sources)} but no training split; {EXPECTED}.")
-    wanted = [split for split in ("train", validation_source(path, config, layout.sources)) if split]
-    reading = Reading(config, progress)
-    reading.note(layout.describe())
+        raise no_training_split(path, layout.sources, config, EXPECTED)
+    wanted = [split for split in ("train", validation_source(config, layout.sources)) if split]
+    reading = Reading(config, progress, path=path)
     listings = layout.read(wanted, reading, None if config.multi_label == "auto" else config.multi_label)
     _check_training_classes(listings, layout.is_lists)
     classes = Classes(classes=tuple(listings[0].classes), multi_label=listings[0].multi_label)
-    parts, held_out_from = training_splits([_check_images(each, classes.classes, reading) for each in listings], config)
+    checked = [_check_images(listing, classes.classes, reading) for listing in listings]
+    parts, held_out_from = training_splits(checked, layout.sources, partial(layout.images, like=listings[0]), reading)
     if held_out_from:
         _tell_hold_out(parts["val"], layout, reading)
-    _warn_of_lookalikes(classes.classes, parts["train"].findings)
+    _question_rare_classes(listings[0], reading)
     splits = {name: _split(part, classes.classes, classes, config, name == "train") for name, part in parts.items()}
     learned = {
         "held_out_from": held_out_from,
         "class_counts": tuple(splits["train"].details["class_counts"].values()),
         "num_images": len(parts["train"].images),
     }
-    return Data(classes.model_copy(update=learned), splits, reading.notes)
+    remedy = "name it in data.val_list" if held_out_from else None
+    return training_result(classes.model_copy(update=learned), splits, reading, remedy)
 
 
 def _tell_hold_out(val: _Checked, layout: ClassificationLayout, reading: Reading[ClassificationDataConfig]) -> None:
@@ -90,7 +96,7 @@ def _tell_hold_out(val: _Checked, layout: ClassificationLayout, reading: Reading
         "(data.val_fraction, data.split_seed)."
     )
     if layout.unused:
-        reading.note(f"Folders that are not used: {some(layout.unused)}; to validate on one, rename it to val.")
+        reading.note(f"Folders that are not used: {some(layout.unused)}; to validate on one, name it in data.val_list.")
 
 
 def read_split(
@@ -98,16 +104,17 @@ def read_split(
 ) -> Data[Classes]:
     """One split, unaugmented and labelled with a trained model's classes, which it may call by their aliases."""
     layout = find_layout(path.absolute(), config)
-    reading = Reading(config, progress)
-    reading.note(layout.describe())
-    source = source_of(path, split, layout.sources, layout.is_unsplit)
+    reading = Reading(config, progress, path=path)
+    source = source_of(path, split, layout.sources)
     (listing,) = layout.read([source], reading, known.multi_label, known.classes, known.aliases)
     names = known.aliases if uses_aliases(listing.listed_classes, known.classes, known.aliases) else known.classes
     _refuse_unknown_classes(listing, names, "the model was not trained on")
     checked = _check_images(listing, names, reading)
     if source == "train" and "val" not in layout.sources:
-        checked = part_to_score(checked, path, split, known.held_out_from, reading)
-    return Data(known, {split: _split(checked, names, known, config, False)}, reading.notes)
+        checked = part_to_score(
+            checked, split, () if layout.is_unsplit else layout.sources, known.held_out_from, reading
+        )
+    return split_result(known, {split: _split(checked, names, known, config, False)}, reading)
 
 
 def _refuse_unknown_classes(listing: LabelListing, classes: Iterable[str], reason: str) -> None:
@@ -126,17 +133,19 @@ def _check_training_classes(listings: Sequence[LabelListing], is_lists: bool) ->
     for other in listings[1:]:
         _refuse_unknown_classes(other, train.listed_classes, "training lacks")
     if len(train.listed_classes) < 2:
-        raise DataError(
-            f"{train.source}: {some(train.listed_classes)!r} is the only class, and two are needed; {EXPECTED}."
+        only = f"{train.source}: {some(train.listed_classes)!r} is the only class, and two are needed; {EXPECTED}."
+        raise unrecognised(train.source, only)
+
+
+def _question_rare_classes(train: LabelListing, reading: Reading[ClassificationDataConfig]) -> None:
+    counts = Counter(label for labels in train.labels for label in labels)
+    single = [label for label, count in counts.items() if count == 1]
+    if train.source.is_file() and len(single) >= max(_MIN_RARE_CLASSES, len(train.names) / 2):
+        reading.warn(
+            f"{len(single):,} of the {len(train.names):,} images of {train.source.name} have a class of their own, "
+            f"such as {some(repr(label[:40]) for label in single[:2])}, so the labels look like texts, ids or "
+            "measurements; if another column is the class, head it `label`."
         )
-
-
-def _warn_of_lookalikes(classes: Iterable[str], findings: Findings) -> None:
-    first: dict[str, str] = {}
-    for name in classes:
-        key = re.sub(r"[\s_.,;'\"-]+", " ", name.casefold()).strip()
-        if (other := first.setdefault(key, name)) != name:
-            findings.warn("separate classes that differ only in case or punctuation", f"{other!r} and {name!r}")
 
 
 def _check_images(
@@ -161,9 +170,10 @@ def _check_images(
         findings.missed.append(multi_hot(indices, len(classes)) if listing.multi_label else indices[0])
     findings.enforce(str(listing.source), len(images), reading.config)
     if lost := sorted(listing.listed_classes - {label for image in images for label in image.labels}):
-        raise DataError(
+        raise unrecognised(
+            listing.source,
             f"{listing.source}: no usable image is left of class {some(map(repr, lost))} "
-            f"({'; '.join(findings.lines())}); repair the files or remove the class."
+            f"({'; '.join(findings.lines())}); repair the files or remove the class.",
         )
     return CheckedSplit(listing.source, listing.root, _with_strata(images), findings)
 
@@ -192,4 +202,4 @@ def _split(
     seals = [image.seal for image in checked.images]
     marks = [image.mark for image in checked.images]
     dataset = LabelledImages(checked.root, names, labels, config, training, seals, marks)
-    return Split(dataset, checked.fingerprint(), checked.findings, details)
+    return Split(dataset, checked.fingerprint(), checked.findings, details, checked.keys())

@@ -54,8 +54,8 @@ class Prompts(Dataset):
         ids = []
         unknown = []
         for number, line in enumerate(lines, 1):
-            tokens = split_tokens(line, self._unit)
-            if self._unit == "characters" and tokens and number == len(lines):
+            tokens = split_tokens(line, self._unit, self._config)
+            if self._unit == "characters" and tokens and number == len(lines) and self._config.has_first_rules:
                 tokens = list(line.lstrip())  # a final space says that the word is over
             ids += [self._vocabulary.special("end"), *self._vocabulary.encode(tokens)]
             unknown += [token for token in tokens if token not in self._vocabulary.ids]

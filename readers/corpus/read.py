@@ -1,26 +1,29 @@
-"""From a path to the checked splits of a language model: which file is which split, and their tokens."""
+"""From a path to the checked splits of a language model."""
 
 import hashlib
 import itertools
 import json
-import re
 from array import array
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 
+from readers.account import leave_split, split_result, training_result
+from readers.corpus.layout import CorpusLayout
 from readers.corpus.settings import StreamDataConfig
 from readers.corpus.streams import TokenWindows
 from readers.dataset import Data, Description, Split
-from readers.errors import DataError, some
-from readers.files import contents, data_folder, find_declared, find_named, list_folder, require_declared
+from readers.errors import DataError
 from readers.findings import Findings
+from readers.overlap import NO_KEY, Keys, KeySet, key_of
 from readers.reading import Reading
 from readers.settings import FromList
-from readers.splits import SPLIT_NAMES, no_test_split
+from readers.side_files import peek, suffix_of
+from readers.splits import no_test_split
 from readers.text.lines import read_lines
 from readers.text.vocabulary import (
     SPELLINGS,
@@ -34,60 +37,10 @@ from readers.text.vocabulary import (
     split_tokens,
 )
 
-EXPECTED = "expected one text file, or a folder with train.txt and perhaps valid.txt and test.txt"
-_WORDS = {**SPLIT_NAMES, "val": (*SPLIT_NAMES["val"], "dev")}
-_VOCABULARIES = ("vocab.txt", "vocab.json", "vocabulary.txt", "vocabulary.json")
-_NOT_TEXT = re.compile("zip|gz|tgz|bz2|xz|npy|npz|bin|pkl|py|ipynb|sh|log|yaml|md|csv|jsonl|pdf|png|docx")
-
-
-def _parts(name: str) -> list[str]:
-    return re.split(r"[\W_]+", name.lower())
-
-
-class CorpusLayout:
-    def __init__(self, path: Path, config: StreamDataConfig) -> None:
-        self.path = path
-        self._config = config
-        self._folder = data_folder(path, f"does not exist; {EXPECTED}")
-        names = list_folder(path)[1] if path.is_dir() else []
-        self._names = [name for name in names if not _NOT_TEXT.fullmatch(_parts(name)[-1])]
-
-    def file(self, split: str) -> Path | None:
-        """The file that is set for a split, or named after it, as ptb.valid.txt and wiki.train.tokens are."""
-        if split not in _WORDS:
-            raise DataError(f"{self.path}: has no split {split!r}; choose {', '.join(_WORDS)}.")
-        if self.path.is_dir() and (name := getattr(self._config, f"{split}_file")):
-            return require_declared(self._folder, name, f"{split}_file")
-        names = [name for name in self._names if set(_parts(name)) & set(_WORDS[split])]
-        # Penn Treebank comes with a second copy, spelt out letter by letter.
-        names = [name for name in names if "char" not in _parts(name)] or names
-        if len(names) > 1:
-            raise DataError(f"{self.path}: {some(names)} could each be the split {split}; set data.{split}_file.")
-        return self.path / names[0] if names else None
-
-    def only_text(self) -> Path:
-        """The text of data that has no file named as a split."""
-        if not self.path.is_dir():
-            return self.path
-        others = (*_VOCABULARIES, "readme.txt", "license.txt", Path(self._config.vocabulary or "").name.lower())
-        texts = [name for name in self._names if name.lower().endswith(".txt") and name.lower() not in others]
-        if len(texts) != 1 or any(self.file(split) == self.path / texts[0] for split in _WORDS):
-            held = contents(self.path)
-            raise DataError(f"{self.path}: holds {held}; {EXPECTED}. Rename the files or set data.train_file.")
-        return self.path / texts[0]
-
-    def vocabulary(self, must_exist: bool = True) -> Path | None:
-        """A trained model has its own, so for it the file may be gone."""
-        if name := self._config.vocabulary:
-            return (
-                require_declared(self._folder, name, "vocabulary") if must_exist else find_declared(self._folder, name)
-            )
-        name = find_named(self._names, _VOCABULARIES, self.path, "data.vocabulary")
-        return None if name is None else self.path / name
-
-
 ROLES: tuple[Role, ...] = ("unknown", "end")
 _LINE_END = 0
+_LONG_LINE = 40  # characters. Shorter ones, such as headings, recur in any text
+_MANY_LINES = 0.1
 
 
 class Language(Description):
@@ -110,6 +63,15 @@ class _Text:
     types: list[str]
     ids: np.ndarray
     findings: Findings
+    lines: np.ndarray  # [long lines, 3]: each one's key, its number, and the position of its end among `ids`
+
+    def keys(self) -> Keys:
+        whole = np.array([key_of(self.fingerprint())], np.uint64)
+        name = Path(self.name).name
+        return [
+            *_line_keys(self.lines),
+            KeySet("same text as training, so the score is inflated", whole, lambda _: name),
+        ]
 
     def counts(self) -> dict[str, int]:
         """Without the ends of lines."""
@@ -129,8 +91,25 @@ class _Text:
         first = at - min(size, at) // 4
         ends = np.flatnonzero(self.ids[first:at] == _LINE_END)
         at = first + int(ends[-1]) + 1 if len(ends) else at
-        end = _Text(f"the end of {self.name}", self.types, self.ids[at:], Findings())
-        return replace(self, ids=self.ids[:at]), end
+        is_early = self.lines[:, 2] <= at
+        end = _Text(f"the end of {self.name}", self.types, self.ids[at:], Findings(), self.lines[~is_early])
+        return replace(self, ids=self.ids[:at], lines=self.lines[is_early]), end
+
+
+def _line_keys(lines: np.ndarray) -> Keys:
+    cause = "long line that is also in training, so the score is inflated"
+    return [KeySet(cause, lines[:, 0], lambda index: f"line {lines[index, 1]}", _MANY_LINES)]
+
+
+def _unused_keys(path: Path, reading: Reading[StreamDataConfig]) -> Keys:
+    lines = enumerate(read_lines(path, reading, Findings()), 1)
+    keys = ((key_of(line.strip()) if len(line) >= _LONG_LINE else NO_KEY, number) for number, line in lines)
+    return _line_keys(np.fromiter(keys, (np.uint64, 2)))
+
+
+def _is_table(path: Path) -> bool:
+    counts = {line.strip().count(b"\t") for line in peek(path).splitlines()[:-1] if line.strip()}
+    return suffix_of(path) in (".json", ".jsonl", ".csv", ".tsv") or (len(counts) == 1 and 0 not in counts)
 
 
 def _sha256(tokens: Any, ids: np.ndarray | None = None) -> str:
@@ -143,16 +122,20 @@ def _read(path: Path, unit: Unit, reading: Reading[StreamDataConfig]) -> _Text:
     findings = Findings()
     ids = array("i")
     length = 0
-    if path.suffix.lower() in (".json", ".jsonl", ".csv", ".tsv"):
+    lines = array("Q")
+    if _is_table(path):
         findings.warn("read as plain text, keys and separators too; export the text alone", path.name)
     numbers: dict[str, int] = defaultdict(itertools.count(_LINE_END + 1).__next__, {"\n": _LINE_END})
-    for line in read_lines(path, reading, findings):
-        tokens = split_tokens(line, unit)
+    for number, line in enumerate(read_lines(path, reading, findings), 1):
+        tokens = split_tokens(line, unit, reading.config)
         if tokens or length:  # blank lines count, except before and after the text
             ids.extend(map(numbers.__getitem__, tokens))
             ids.append(_LINE_END)
             length = len(ids) if tokens else length
-    return _Text(str(path), list(numbers), np.frombuffer(ids, np.intc)[:length], findings)
+        if len(line) >= _LONG_LINE and tokens:
+            lines.extend((key_of(line.strip()), number, length))
+    keys = np.frombuffer(lines, np.uint64).reshape(-1, 3)
+    return _Text(str(path), list(numbers), np.frombuffer(ids, np.intc)[:length], findings, keys)
 
 
 def _split(name: str, text: _Text, vocabulary: Vocabulary, unit: Unit, reading: Reading[StreamDataConfig]) -> Split:
@@ -169,7 +152,9 @@ def _split(name: str, text: _Text, vocabulary: Vocabulary, unit: Unit, reading: 
     tokens = table[text.ids]
     reading.note(f"{name}: {len(tokens):,} tokens of {text.name}, {rate:.2%} of them unknown.")
     windows = TokenWindows(tokens, reading.config.window, end, text.name)
-    return Split(windows, _sha256([], tokens), text.findings, {"tokens": len(tokens), "unknown_rate": rate})
+    return Split(
+        windows, _sha256([], tokens), text.findings, {"tokens": len(tokens), "unknown_rate": rate}, text.keys()
+    )
 
 
 def _vocabulary(layout: CorpusLayout, training: _Text, reading: Reading[StreamDataConfig]) -> Vocabulary:
@@ -197,13 +182,11 @@ def read_training_data(path: Path, config: StreamDataConfig) -> Data[Language]:
     held_out_from = None
     if not path.is_dir() and (config.train_file or config.val_file):
         raise DataError(f"{path}: is a file, but data.train_file and data.val_file need --data to be their folder.")
-    reading = Reading(config)
+    reading = Reading(config, path=path)
     train = _read(layout.file("train") or layout.only_text(), unit, reading)
     texts = {"train": train}
     if config.validate_on != "none" and (val_path := layout.file(config.validate_on)):
         texts["val"] = _read(val_path, unit, reading)
-        if texts["val"].fingerprint() == train.fingerprint():
-            texts["val"].findings.warn("same text as training, so the score is inflated", val_path.name)
     elif config.validate_on == "test":
         raise no_test_split(path, "give a folder with test.txt or data.test_file")
     elif config.validate_on == "val":
@@ -214,13 +197,17 @@ def read_training_data(path: Path, config: StreamDataConfig) -> Data[Language]:
     splits = {name: _split(name, text, vocabulary, unit, reading) for name, text in texts.items()}
     tokens = vocabulary.tokens
     language = Language(unit=unit, vocabulary=tokens, vocabulary_sha256=_sha256(tokens), held_out_from=held_out_from)
-    return Data(language, splits, reading.notes)
+    for split in ("val", "test"):
+        if split != config.validate_on and (unused := layout.only_file(split)):
+            leave_split(split, partial(_unused_keys, unused), splits["train"].keys, reading, "lines")
+    remedy = "give --data its folder, and name it in data.val_file" if held_out_from else None
+    return training_result(language, splits, reading, remedy)
 
 
 def read_split(path: Path, split: str, known: Language, config: StreamDataConfig) -> Data[Language]:
     """One split in a trained model's vocabulary. A lone text is scored whole, unless the model was trained on it."""
     layout = CorpusLayout(path, config)
-    reading = Reading(config)
+    reading = Reading(config, path=path)
     if listed := layout.vocabulary(must_exist=False):
         check_same(read_vocabulary(listed, ROLES, reading), known.vocabulary, listed)
     own = layout.file(split)
@@ -233,4 +220,4 @@ def read_split(path: Path, split: str, known: Language, config: StreamDataConfig
     elif own is None and (training or text.fingerprint() == known.held_out_from):
         raise DataError(f"{path}: has no file for the split {split}; give one with --data, or set data.{split}_file.")
     found = _split(split, text, Vocabulary(known.vocabulary), known.unit, reading)
-    return Data(known, {split: found}, reading.notes)
+    return split_result(known, {split: found}, reading)

@@ -26,6 +26,14 @@ def mirror(boxes: np.ndarray, width: float) -> np.ndarray:
     return boxes[..., [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]
 
 
+def enclose_turned(box: np.ndarray, degrees: float) -> np.ndarray:
+    """The upright box around one that is turned about its centre."""
+    cos, sin = np.abs([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+    half = np.array([[cos, sin], [sin, cos]]) @ sides(box) / 2
+    centre = (box[:2] + box[2:]) / 2
+    return np.concatenate([centre - half, centre + half]).round(6)
+
+
 def intersection(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The area that boxes share. The two arrays are broadcast against each other."""
     width, height = (

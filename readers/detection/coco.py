@@ -5,17 +5,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
+from readers.account import NOT_USED, count_unused_fields
 from readers.dataset import ClassDescription
+from readers.detection.flags import Flags
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Id, id_order
 from readers.errors import DataError, nearest, some
 from readers.files import canonical
 from readers.findings import Findings
+from readers.formats import COCO, LABELME, other_format
 from readers.reading import Reading
 from readers.settings import FromList
+from readers.splits import split_of_word
 from readers.text.json_files import load_json, shown
+from readers.text.split_files import SPLIT_FIELDS
 
 Record = dict[str, Any]
+
+OWN_FORMATS = (COCO, LABELME)
+_IMAGE_FIELDS = frozenset({"id", "file_name", "width", "height"})
+_ANNOTATION_FIELDS = frozenset({"id", "image_id", "category_id", "bbox", "area", "segmentation"})
 
 
 @dataclass
@@ -24,8 +33,9 @@ class ListedImage:
     name: str
     stated_size: tuple[int, int] | None  # (height, width)
     # COCO's records, in which `id` is a label for messages, `iscrowd` a bool, and `category_id` the category's own
-    # id, or None for a crowd that stands for every class.
+    # id, or None for a crowd that stands for every class. `turn` is the box's rotation in degrees, if it has one.
     annotations: list[Record] = field(default_factory=list)
+    subset: str | None = None  # the split that its record names
 
 
 @dataclass
@@ -85,8 +95,10 @@ def _by_id(document: Record, key: str, name_key: str, path: Path) -> dict[str, t
     return found
 
 
-def read_coco(path: Path, reading: Reading[DetectionDataConfig]) -> ObjectListing:
+def _document(path: Path, reading: Reading[DetectionDataConfig]) -> Record:
     document = load_json(path, reading)
+    if (not isinstance(document, dict) or "images" not in document) and (known := other_format(path, OWN_FORMATS)):
+        raise DataError(known)
     if not isinstance(document, dict):
         raise DataError(
             f"{path}: holds {shown(document)}, not COCO's object of images, annotations and categories; "
@@ -94,10 +106,25 @@ def read_coco(path: Path, reading: Reading[DetectionDataConfig]) -> ObjectListin
         )
     if "shapes" in document and "images" not in document:
         raise DataError(f"{path}: is one image's LabelMe file; give the folder that holds them all.")
-    images = {
-        key: ListedImage(own, name.replace("\\", "/"), stated_size(record.get("height"), record.get("width")))
-        for key, (own, name, record) in _by_id(document, "images", "file_name", path).items()
-    }
+    return document
+
+
+def _images(document: Record, path: Path, reading: Reading[DetectionDataConfig]) -> dict[str, ListedImage]:
+    found = _by_id(document, "images", "file_name", path)
+    images = {}
+    for key, (own, name, record) in found.items():
+        images[key] = ListedImage(own, name.replace("\\", "/"), stated_size(record.get("height"), record.get("width")))
+        if field_name := next((word for word in SPLIT_FIELDS if record.get(word)), None):
+            images[key].subset = split_of_word(str(record[field_name]))
+            reading.count_field(path, f"{field_name}={record[field_name]}", NOT_USED)
+    count_unused_fields((record for *_, record in found.values()), _IMAGE_FIELDS.union(SPLIT_FIELDS), path, reading)
+    return images
+
+
+def read_coco(path: Path, reading: Reading[DetectionDataConfig]) -> ObjectListing:
+    document = _document(path, reading)
+    images = _images(document, path, reading)
+    flags = Flags(path, _ANNOTATION_FIELDS, reading)
     categories = _by_id(document, "categories", "name", path)
     is_unlabelled = document.get("annotations") is None and not nearest("annotations", set(document) - {"annotations"})
     annotations = [] if is_unlabelled else records(document, "annotations", path)
@@ -116,14 +143,15 @@ def read_coco(path: Path, reading: Reading[DetectionDataConfig]) -> ObjectListin
         elif (image := images.get(str(as_id(record.get("image_id"))))) is None:
             findings.skip("annotation for an unknown image", f"{label} ({shown(record.get('image_id'))})", sample=False)
         else:
-            is_crowd = str(record.get("iscrowd")).strip().lower() in ("1", "1.0", "true")
-            record.update(id=label, category_id=category[0], iscrowd=is_crowd)
+            is_crowd, turn = flags.read(record)
+            record.update(id=label, category_id=category[0], iscrowd=is_crowd, turn=turn)
             image.annotations.append(record)
     if undeclared:
         raise DataError(
             f"{path}: category_id {some(f'{key} ({label})' for key, label in undeclared.items())} is not among the "
             f"declared {some(categories) or 'categories'}; add it to `categories` or correct the annotations."
         )
+    flags.finish()
     ordered = sorted(categories.values(), key=lambda entry: id_order(entry[0]))
     return ObjectListing(path, list(images.values()), {own: class_name(name) for own, name, _ in ordered}, findings)
 

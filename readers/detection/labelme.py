@@ -10,26 +10,26 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from readers.account import count_unused_fields
 from readers.detection import masks
 from readers.detection.coco import ListedImage, ObjectListing, Record, class_name, records, stated_size
+from readers.detection.flags import Flags
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Id
 from readers.errors import DataError, some
-from readers.files import (
-    PathResolver,
-    first_named,
-    natural_key,
-    walk,
-)
+from readers.files import PathResolver, natural_key, walk
 from readers.findings import Findings
 from readers.images.decode import has_image_suffix
 from readers.reading import Reading
-from readers.text.class_lists import CLASS_LISTS, read_class_list
+from readers.side_files import suffix_of
+from readers.text.class_search import ClassSearch
 from readers.text.json_files import load_json, shown
 
 _IGNORE = "__ignore__"
 _BACKGROUND = "_background_"
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
+_FILE_FIELDS = frozenset({"shapes", "imagePath", "imageHeight", "imageWidth", "lineColor", "fillColor"})
+_SHAPE_FIELDS = frozenset({"label", "points", "group_id", "shape_type", "mask", "line_color", "fill_color"})
 _CIRCLE = np.exp(2j * math.pi * np.arange(64) / 64)
 
 
@@ -39,6 +39,7 @@ def read_labelme(folder: Path, root: Path, reading: Reading[DetectionDataConfig]
     findings = Findings()
     resolver = PathResolver(folder)
     pictures = {posixpath.splitext(name)[0]: name for name in files if has_image_suffix(name)}
+    flags = Flags(folder, _SHAPE_FIELDS, reading)
     images = []
     for name in filter(is_json, files):
         document = load_json(folder / name, reading)
@@ -52,8 +53,11 @@ def read_labelme(folder: Path, root: Path, reading: Reading[DetectionDataConfig]
             findings.repair("imagePath passed over for the image named like the file", f"{name} ({stated})")
             path = pictures[stem]
         image = ListedImage(stem, path, stated_size(document.get("imageHeight"), document.get("imageWidth")))
-        image.annotations = _annotations(records(document, "shapes", folder / name), folder / name, image, findings)
+        shapes = records(document, "shapes", folder / name)
+        image.annotations = _annotations(shapes, folder / name, image, flags, findings)
+        count_unused_fields([document], _FILE_FIELDS, folder, reading)
         images.append(image)
+    flags.finish()
     named = {resolver.resolve(image.name) for image in images}
     for name in files:
         if has_image_suffix(name) and name not in named:
@@ -67,21 +71,27 @@ def read_labelme(folder: Path, root: Path, reading: Reading[DetectionDataConfig]
 
 
 def is_json(name: str) -> bool:
-    return name.lower().endswith(".json")
+    return suffix_of(name) == ".json"
 
 
 def _classes(used: set[str], folders: tuple[Path, ...], reading: Reading[DetectionDataConfig]) -> list[str]:
-    path = next((folder / name for folder in folders if (name := first_named(folder, CLASS_LISTS))), None)
-    if path is None:
+    search = ClassSearch(folders, reading)
+    found = search.named() or (None if all(map(str.isdecimal, used)) else search.fitting(used))
+    if found is None:
         return sorted(used, key=natural_key)
-    listed = dict.fromkeys(map(class_name, read_class_list(path, reading).names))
+    found.refuse_repeated(used)
+    listed = dict.fromkeys(map(class_name, found.names))
     names = [name for name in listed if name not in (_IGNORE, _BACKGROUND)]
     if unknown := sorted(used - set(names)):
-        raise DataError(f"{path}: lacks {some(map(repr, unknown))}, which shapes use; add it or correct the labels.")
+        raise DataError(
+            f"{found.source}: lacks {some(map(repr, unknown))}, which shapes use; add it or correct the labels."
+        )
     return names
 
 
-def _annotations(shapes: list[Record], path: Path, image: ListedImage, findings: Findings) -> list[Record]:
+def _annotations(
+    shapes: list[Record], path: Path, image: ListedImage, flags: Flags, findings: Findings
+) -> list[Record]:
     """Shapes with the same label and group id are parts of one object."""
     found: dict[tuple[str, str], Record] = {}
     for position, shape in enumerate(shapes):
@@ -94,7 +104,8 @@ def _annotations(shapes: list[Record], path: Path, image: ListedImage, findings:
             findings.skip(cause, f"{path.name}, shapes[{position}]", sample=False)
             continue
         group = f"shape {position}" if shape.get("group_id") is None else shown(shape["group_id"])
-        fresh = {"id": f"shapes[{position}]", "iscrowd": label == _IGNORE, "segmentation": [], "is_box": True}
+        is_crowd = flags.read(shape)[0] or label == _IGNORE
+        fresh = {"id": f"shapes[{position}]", "iscrowd": is_crowd, "segmentation": [], "is_box": True}
         record = found.setdefault((label, group), {**fresh, "category_id": None if label == _IGNORE else label})
         record["is_box"] &= kind == "rectangle"
         record["segmentation"].append(_part(shape, kind, image.stated_size))

@@ -6,18 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from readers.detection.coco import ObjectListing, read_coco
+from readers.detection.coco import OWN_FORMATS, ObjectListing, read_coco
 from readers.detection.labelme import is_json, read_labelme
 from readers.detection.settings import DetectionDataConfig
-from readers.errors import DataError, some, unreadable
-from readers.files import (
-    PathResolver,
-    declared_path,
-    list_folder,
-    walk,
-)
+from readers.errors import DataError, some
+from readers.files import PathResolver, declared_path, list_folder, walk
+from readers.formats import unrecognised
 from readers.reading import Reading
-from readers.splits import SPLIT_OF
+from readers.side_files import peek, without_packed_copies
+from readers.splits import SPLIT_OF, split_of_name
 
 EXPECTED = (
     "expected annotations/instances_train.json, train/_annotations.coco.json or LabelMe files "
@@ -42,11 +39,16 @@ class DetectionLayout:
         """The listing, with its images named as the disk spells them, and the folder that those names start from."""
         source = self.sources[split]
         listing = read_labelme(source, self.root, reading) if source.is_dir() else read_coco(source, reading)
-        folder = _find_images(listing, self._image_folders(split, reading.config))
+        folder = _find_images(listing, self._image_folders(split, reading.config), reading.config)
         kind = "LabelMe files in" if listing.is_labelme else "COCO file"
         place = self._short(source)
         reading.note(f"Found the {kind} {place}, with images in {self._short(folder)}.")
         return listing, folder
+
+    def images(self, split: str, reading: Reading[DetectionDataConfig]) -> tuple[Path, list[str]]:
+        """Of a split that is only compared with training."""
+        listing, folder = self.read(split, reading)
+        return folder, [image.name for image in listing.images]
 
     def _short(self, path: Path) -> Path:
         return path.relative_to(self.root) if self.root in path.parents else path
@@ -85,11 +87,9 @@ def _split_of(name: str) -> str | None:
 
 
 def _mentions(path: Path, key: bytes) -> bool | None:
-    """Whether a JSON file has this key, in UTF-8 or UTF-16. None if the file is too large for a quick look."""
-    try:
-        return key in path.read_bytes().replace(b"\0", b"") if path.stat().st_size <= _SNIFFED_BYTES else None
-    except OSError as error:
-        raise unreadable(path, error) from error
+    """Whether a JSON file has this key, in UTF-8 or UTF-16. None if it is too large for a quick look, or unreadable."""
+    head = peek(path, _SNIFFED_BYTES)
+    return key in head or (None if not head or 2 * len(head) >= _SNIFFED_BYTES else False)
 
 
 def _holds_labelme(folder: Path, names: list[str]) -> bool:
@@ -100,7 +100,7 @@ def _sources_in(folder: Path) -> list[Path]:
     """In a folder and in its `annotations`."""
     found = []
     for place in (folder, *_children(folder, _ANNOTATION_FOLDERS)):
-        names = [name for name in list_folder(place)[1] if is_json(name)]
+        names = [name for name in without_packed_copies(list_folder(place)[1]) if is_json(name)]
         files = [place / name for name in names if not any(word in name.lower() for word in _OTHER_TASKS)]
         found += [place] if _holds_labelme(place, names) else files
     return found
@@ -136,9 +136,17 @@ def find_layout(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]
         raise DataError(f"{path}: does not exist; check --data.")
     root = _above_annotations(path.parent) if path.is_file() else path
     found = {UNSPLIT: [path]} if path.is_file() else _candidates(root)
+    if not config.has_first_rules and "train" in found and "val" not in found:
+        # Such as instances_dev.json or instances_minival2014.json.
+        others = [
+            source for source in found.get(UNSPLIT, ()) if source.is_file() and split_of_name(source.name) == "val"
+        ]
+        found |= {"val": others} if any(_mentions(source, b'"categories"') is not False for source in others) else {}
     for split, given in (("train", config.train_annotations), ("val", config.val_annotations)):
         if given is not None and not (path.is_file() and split == "train"):
-            if not (source := declared_path(root, given)).exists():
+            beside = [path.parent / given] if path.is_file() else []
+            source = next(filter(Path.exists, (declared_path(root, given), *beside)), declared_path(root, given))
+            if not source.exists():
                 raise DataError(f"data.{split}_annotations: {source} does not exist; correct the path.")
             found = {name: others for name, paths in found.items() if (others := [p for p in paths if p != source])}
             found[split] = [source]
@@ -147,13 +155,13 @@ def find_layout(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]
         if likely:
             found["train"] = likely
     if not found:
-        raise DataError(f"{path}: has no annotations; {EXPECTED}.")
+        raise unrecognised(path, f"{path}: has no annotations; {EXPECTED}.", OWN_FORMATS)
     wanted = splits if found.keys() >= set(splits) else found
     sources = {split: _one(paths, split, root) if split in wanted else paths[0] for split, paths in found.items()}
     return DetectionLayout(root, sources)
 
 
-def _find_images(listing: ObjectListing, folders: list[Path]) -> Path:
+def _find_images(listing: ObjectListing, folders: list[Path], config: DetectionDataConfig) -> Path:
     """Where the listed paths lead nowhere, as when they are another computer's, the bare file names are tried."""
     names = [image.name for image in listing.images]
     if not names:
@@ -173,8 +181,9 @@ def _find_images(listing: ObjectListing, folders: list[Path]) -> Path:
         )
     # A likelier folder that lacks a few files beats another split's that happens to have the same names.
     chosen = next(index for index, count in enumerate(counts) if 2 * count >= max(counts))
-    for image in listing.images:
-        if (name := resolvers[chosen].resolve(spell(image.name)) or spell(image.name)) != image.name:
+    found = resolvers[chosen].resolve_all(list(map(spell, names)), not config.has_first_rules)
+    for image, own in zip(listing.images, found, strict=True):
+        if (name := own or spell(image.name)) != image.name:
             listing.findings.repair("image found under another path", f"{image.name} ({name})")
             image.name = name
     return folders[chosen]

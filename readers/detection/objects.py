@@ -29,6 +29,8 @@ _LOOKS = {"xyxy": "corner pairs", "cxcywh": "centres and sizes"}
 def judge_boxes(listing: ObjectListing, annotations: list[Sized], reading: Reading[DataConfig]) -> str:
     """`xywh`, or `masks` if the boxes fit their masks in no format. Another format is refused, never assumed."""
     judged = annotations[:: max(1, len(annotations) // _NUM_JUDGED)]
+    _refuse_oriented_boxes(listing, [record for record, _ in judged])
+    judged = [(record, size) for record, size in judged if not record.get("turn")]
     judged = [
         (record, size) for record, size in judged if np.nan_to_num(parse_box(record.get("bbox"), "xyxy", 1, 1)).any()
     ]
@@ -74,6 +76,15 @@ def judge_boxes(listing: ObjectListing, annotations: list[Sized], reading: Readi
     if not count and are_corners and num_outside >= max(_LEAST_EVIDENCE, 0.1 * len(raw)):
         raise refuse(_LOOKS["xyxy"], f"{num_outside} of {len(raw)} leave their image unless read so", "xyxy")
     return "xywh"
+
+
+def _refuse_oriented_boxes(listing: ObjectListing, records: list[Record]) -> None:
+    boxes = [record.get("bbox") for record in records if not record.get("segmentation")]
+    if 2 * len(oriented := [box for box in boxes if isinstance(box, list) and len(box) in (5, 8)]) > len(records):
+        raise DataError(
+            f"{listing.source}: has oriented boxes such as {shown(oriented[0])}, which are not read; give each "
+            "object's corners as its `segmentation`, or an upright `bbox` with the degrees in attributes.rotation."
+        )
 
 
 def _mask_extent(record: Record, size: tuple[int, int], in_fractions: bool) -> np.ndarray:
@@ -170,12 +181,17 @@ class ObjectChecker:
 
         box = parse_box(record.get("bbox"), self.box_format, *size)
         area = number(record.get("area"))
+        if record.get("turn") and (box[2:] > box[:2]).all():
+            note("turned box replaced by the upright one around it")
+            box = geometry.enclose_turned(box, record["turn"])
         parsed = parse_mask(record.get("segmentation"), *size, note, in_fractions)
         mask = None if isinstance(parsed, str) else parsed
         if mask is not None:
             extent = masks.extent(mask, *size)
             if not is_visible(box, *size):
                 note("box absent or unusable, taken from the mask")
+                box = extent
+            elif record.get("turn"):
                 box = extent
             elif self.box_format == "masks" or _misses(box, extent, *size):
                 note("box replaced by that of its mask")

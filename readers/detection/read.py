@@ -1,11 +1,12 @@
 """From a path to checked splits: list, scan the images, check the objects, and hold out."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from readers.account import split_result, training_result
 from readers.dataset import Data, Split
 from readers.detection.anchors import Anchors
 from readers.detection.coco import ObjectClasses, ObjectListing, classes_of, match_categories
@@ -18,7 +19,7 @@ from readers.detection.truth import Id, TruthStore
 from readers.errors import DataError, some
 from readers.findings import ALWAYS_SKIPPABLE, Findings
 from readers.images.settings import ImageDataConfig
-from readers.images.splits import CheckedSplit, training_splits
+from readers.images.splits import CheckedImage, CheckedSplit, stated_part, training_splits
 from readers.reading import Reading
 from readers.scan import Progress
 from readers.splits import SCORED_WHOLE, count_by_class, no_such_split, validation_source
@@ -62,6 +63,13 @@ class _CheckedObjects(CheckedSplit[_AnnotatedImage]):
     known: ObjectClasses
     category_ids: tuple[Id | None, ...]
     only_scored: list[_AnnotatedImage]  # none of their objects is usable, but what is detected in them counts
+    stated: dict[str, str]  # the split of each image whose record names one
+
+    def subsets(self) -> Mapping[str, str]:
+        return self.stated
+
+    def part(self, images: Sequence[CheckedImage]) -> "_CheckedObjects":
+        return replace(super().part(images), only_scored=[])
 
     def cut(self, config: ImageDataConfig) -> tuple["_CheckedObjects", "_CheckedObjects"]:
         """A single image with objects stands on both sides."""
@@ -70,7 +78,7 @@ class _CheckedObjects(CheckedSplit[_AnnotatedImage]):
         if len(annotated) == 1:
             scored = annotated | {image.name for image in val.images}
             val = replace(val, images=[image for image in self.images if image.name in scored])
-        return train, replace(val, only_scored=[])
+        return train, val
 
 
 @dataclass(frozen=True)
@@ -101,7 +109,8 @@ class _Reader:
             )
         if training and config.max_skipped < 1:
             _refuse_lost_classes(listing, labels, images)
-        return _CheckedObjects(listing.source, root, images, listing.findings, known, category_ids, only_scored)
+        stated = {image.name: image.subset for image in listing.images if image.subset}
+        return _CheckedObjects(listing.source, root, images, listing.findings, known, category_ids, only_scored, stated)
 
     def _check_objects(
         self, usable: list[Usable], checker: ObjectChecker
@@ -157,7 +166,7 @@ class _Reader:
         dataset = AnnotatedImages(
             checked.root, entries, checked.category_ids, self.reading.config, training, targets, self.needs.masks
         )
-        return Split(dataset, checked.fingerprint(), checked.findings, details)
+        return Split(dataset, checked.fingerprint(), checked.findings, details, checked.keys())
 
 
 def read_training_data(
@@ -168,13 +177,14 @@ def read_training_data(
     layout = find_layout(path.absolute(), config, wanted)
     if "train" not in layout.sources and len(layout.sources) > 1:
         raise DataError(f"{path}: has {some(layout.sources)} but no training split; {EXPECTED}.")
-    reader = _Reader(layout, Reading(config, progress), needs)
+    reader = _Reader(layout, Reading(config, progress, path=path), needs)
     learned = "train" if "train" in layout.sources else next(iter(layout.sources))
-    scored = validation_source(path, config, layout.sources.keys() - {learned})
+    others = layout.sources.keys() - {learned}
+    scored = validation_source(config, others)
     parts = [reader.check(learned, None, training=True)]
     if scored is not None:
         parts.append(reader.check(scored, parts[0].known))
-    checked, held_out_from = training_splits(parts, config)
+    checked, held_out_from = training_splits(parts, others, layout.images, reader.reading)
     if held_out_from:
         reader.reading.note(
             f"There is no separate validation split, so {len(checked['val'].images):,} of the images serve as one "
@@ -184,7 +194,9 @@ def read_training_data(
         if not any(image.counts for image in part.images):
             raise DataError(f"{part.source}: has no object to {purpose}; annotate some, or give other data.")
     splits = {name: reader.split(part, training=name == "train") for name, part in checked.items()}
-    return Data(parts[0].known.model_copy(update={"held_out_from": held_out_from}), splits, reader.reading.notes)
+    description = parts[0].known.model_copy(update={"held_out_from": held_out_from})
+    remedy = "name it in data.val_annotations" if held_out_from else None
+    return training_result(description, splits, reader.reading, remedy)
 
 
 def read_split(
@@ -207,13 +219,18 @@ def read_split(
     source = split
     if split not in sources and (UNSPLIT in sources or (is_cuttable and len(sources) == 1)):
         source = next(iter(sources))
-    elif split not in sources and split == "val":
+    elif split not in sources and "val" not in sources:
         source = "train"
     if source not in sources:
         raise no_such_split(path, split, some(sources))
-    reader = _Reader(layout, Reading(config, progress), needs)
+    reader = _Reader(layout, Reading(config, progress, path=path), needs)
     checked = reader.check(source, known)
-    if not sources.keys() >= {"train", "val"}:
+    is_settled = sources.keys() >= {"train", "val"}
+    if not is_settled and (source == "train" or len(sources) == 1):
+        checked, is_settled = stated_part(checked, split, reader.reading)
+    if not is_settled and not is_cuttable and source == "train":
+        raise no_such_split(path, split, some(sources))
+    if not is_settled:
         part = checked.cut(config)[split == "val"]
         is_own = checked.fingerprint() == checked.known.held_out_from
         if is_own and not is_cuttable:
@@ -222,7 +239,7 @@ def read_split(
             checked = part
         elif source != split:
             reader.reading.note(SCORED_WHOLE)
-    return Data(checked.known, {split: reader.split(checked, training=False)}, reader.reading.notes)
+    return split_result(checked.known, {split: reader.split(checked, training=False)}, reader.reading)
 
 
 def _scored_entries(checked: _CheckedObjects) -> list[StoredImage]:

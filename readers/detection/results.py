@@ -43,7 +43,12 @@ def load_results(path: Path, reading: Reading[DetectionDataConfig]) -> dict[str,
 
 
 def to_detections(
-    found: list[Record], size: tuple[int, int], labels: dict[str, int], has_masks: bool, path: Path
+    found: list[Record],
+    size: tuple[int, int],
+    labels: dict[str, int],
+    has_masks: bool,
+    path: Path,
+    box_format: str = "xywh",
 ) -> Detections:
     """One image's results. `labels` gives the class of each category id, as text."""
     boxes = []
@@ -51,7 +56,7 @@ def to_detections(
     scores = []
     rles = []
     for record in found:
-        box = parse_box(record.get("bbox"), "xywh", *size)
+        box = parse_box(record.get("bbox"), box_format, *size)
         category = str(as_id(record.get("category_id")))
         if has_masks:
             mask = parse_mask(record.get("segmentation"), *size, lambda cause, is_repair: None)
@@ -62,7 +67,7 @@ def to_detections(
             rles.append(masks.to_rle(mask, *size)["counts"])
             box = box if record.get("bbox") else masks.extent(mask, *size)
         checks = (
-            ("category_id", category in labels, "one of {}"),
+            ("category_id", category in labels, "one of the annotations' {}"),
             ("score", math.isfinite(number(record.get("score"))), "a number"),
             ("bbox", (geometry.sides(box) >= 0).all(), "[x, y, width, height]"),
         )

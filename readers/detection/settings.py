@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveInt
 
 from readers.images.settings import ImageAugmentation, ImageDataConfig
-from readers.settings import MAX_FILE_BYTES, FromList, PathText
+from readers.settings import MAX_FILE_BYTES, FromList, PathText, PathTexts
 
-BoxFormat = Literal["auto", "xywh", "xyxy", "cxcywh", "xywh_fraction", "xyxy_fraction", "cxcywh_fraction", "masks"]
+WrittenBoxFormat = Literal["xywh", "xyxy", "cxcywh", "xywh_fraction", "xyxy_fraction", "cxcywh_fraction"]
+BoxFormat = Literal["auto", WrittenBoxFormat, "masks"]
 
 
 class DetectionAugmentation(ImageAugmentation):
@@ -29,6 +30,12 @@ class DetectionDataConfig(ImageDataConfig):
     image_dir: PathText | None = Field(None, description="The folder of images, or of a folder of them per split.")
     box_format: BoxFormat = Field(
         "auto", description="What a `bbox` holds; `auto` is COCO's `xywh`, checked, and `masks` ignores it."
+    )
+    results_box_format: Literal["auto", WrittenBoxFormat] = Field(
+        "auto", description="The same for a file of results; `auto` is `xywh`, checked against the annotations."
+    )
+    crowd_flags: PathTexts = Field(
+        ("iscrowd",), description="Fields that make an annotation a crowd, which is neither learned nor scored."
     )
     drawn_on: Literal["auto", "upright", "stored"] = Field(
         "auto", description="For images with an EXIF rotation: how they were shown when the objects were drawn."

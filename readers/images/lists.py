@@ -1,4 +1,4 @@
-"""Image lists: finding each split's, and telling which field is the path, which the label, and what is a heading."""
+"""Image lists: which field is the path, which the label, and what is a heading."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -6,13 +6,13 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from readers.account import NOT_USED
 from readers.errors import DataError, some
-from readers.files import PathResolver, canonical, declared_path, find_named, list_folder
+from readers.files import PathResolver, canonical
 from readers.images.decode import IMAGE_SUFFIXES, has_image_suffix
-from readers.images.settings import ImageListConfig
 from readers.reading import Reading
 from readers.settings import DataConfig
-from readers.splits import LIST_ENDINGS, SPLIT_NAMES
+from readers.side_files import files_around
 from readers.text.rows import (
     LABEL_HEADS,
     MAX_HEADER_LINES,
@@ -85,13 +85,13 @@ class ImageList:
         self.separator = _path_separator(sample, self._is_path)
         self.heading: list[str] = []
         self.label_column: int | None = None  # the one that the header calls the label
-        self.num_heads = 0  # the fields of the heading's last line
+        self.heads: list[str] = []  # the fields of the heading's last line
         self._heading_end = 0
         for record in self._uncommented():
             if _names_image(record) or len(self.heading) == MAX_HEADER_LINES:
                 break
             self.heading.append(record.text)
-            self.num_heads = len(record.fields)
+            self.heads = record.fields
             self._heading_end = record.line
             named = [i for i, field in enumerate(record.fields) if field.lower() in LABEL_HEADS]
             self.label_column = named[0] if len(named) == 1 and self.separator != " " else None
@@ -153,9 +153,10 @@ class ImageList:
                 path = self.separator.join(line.split(self.separator)[: column + 1]).strip()
         label = fields[label_column] if label_column < len(fields) else ""
         if not label and not may_lack_label:
+            by_folder = ". If its folder is its class, set data.layout=folders" if "/" in path else ""
             raise DataError(
                 f"{self.source}, line {number}: no label follows {path!r}; add a class number or name (is the file "
-                f"cut off?){_SEVERAL}."
+                f"cut off?){_SEVERAL}{by_folder}."
             )
         return LabelRow(number, path.replace("\\", "/"), canonical(label))
 
@@ -164,41 +165,26 @@ def _names_image(record: Record) -> bool:
     return record.path_column is not None or MENTIONS_IMAGE.search(record.text) is not None
 
 
-_SPLIT_COLUMN = re.compile(r"""(?i)(?:^|[\t,;|])["' ]*(split|subset|set|phase|is_valid|fold)["' ]*(?:$|[\t,;|])""")
-
-
-def find_lists(root: Path, folder: Path, given: Path | None, config: ImageListConfig) -> tuple[dict[str, Path], bool]:
-    """The list of each split, looked for in `folder`; and whether that is only a `given` one of no split's name."""
-    _, files = list_folder(folder)
-    declared = {"train": config.train_list, "val": config.val_list}
-    sources = {}
-    for split, stems in SPLIT_NAMES.items():
-        names = tuple(stem + ending for stem in stems for ending in LIST_ENDINGS)
-        if given is not None and given.name.lower() in names:
-            sources[split] = given
-        elif name := declared.get(split):
-            sources[split] = folder / name if name in files else declared_path(root, name)
-        elif name := find_named(files, names, folder, f"data.{split}_list"):
-            sources[split] = folder / name
-    if given is None or given in sources.values():
-        return sources, False
-    return {"train": given, **({"val": sources["val"]} if config.val_list else {})}, not config.val_list
-
-
 def tell_heading(source: Path, passed_over: Sequence[str], reading: Reading[DataConfig]) -> None:
     if passed_over:
         reading.note(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in passed_over)}.")
-        if column := _SPLIT_COLUMN.search(passed_over[-1]):
-            reading.note(
-                f"The column {column[1]} of {source.name} is not used, so all its rows are one split; "
-                "write a list for each split, such as train.csv and val.csv."
-            )
+
+
+def count_other_columns(
+    source: Path, heads: Sequence[str], used: Collection[int], num_rows: int, reading: Reading[DataConfig]
+) -> None:
+    for head in (head for at, head in enumerate(heads) if at not in used and head):
+        reading.count_field(source, head, NOT_USED, num_rows)
 
 
 def mostly_missing(source: Path, how_many: str, name: str, line: int, resolver: PathResolver) -> DataError:
     """`name` is the first missing file. A few short words of GBK can happen to be valid UTF-8."""
+    root = Path(resolver.root)
+    inner = [folder.rstrip("/") for folder in files_around(root, is_whole_data=True) if folder]
+    fitting = [folder for folder in (*inner, "..") if PathResolver(root / folder).exists(name)]
     garbled = "" if name.isascii() else " (or data.encoding, if the name is garbled)"
+    value = f"={root / fitting[0]}" if len(fitting) == 1 else garbled
     return DataError(
         f"{source}: {how_many}, starting with {resolver.full(name)} (line {line}); paths start from the root "
-        f"{resolver.root}, so correct them or set data.image_root{garbled}."
+        f"{resolver.root}, so correct them or set data.image_root{value}."
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from readers.errors import Unusable, unreadable
 from readers.files import PathResolver
 from readers.images.decode import ImageDecoder, file_digest
 from readers.images.partial import seal
@@ -28,6 +29,19 @@ class ImageProbe:
             "digest": file_digest(path),
             "seal": seal(path, decoded.orientation) if decoded.is_flawless_jpeg else 0,
         }
+
+
+@dataclass(frozen=True)
+class DigestProbe:
+    """For images that are only compared with others."""
+
+    def __call__(self, path: str) -> dict[str, Any]:
+        try:
+            return {"digest": file_digest(path)}
+        except FileNotFoundError:
+            raise Unusable(path, "missing file") from None
+        except OSError as error:
+            raise unreadable(path, error) from error
 
 
 def scan_images(root: Path, names: Iterable[str], reading: Reading[ImageDataConfig]) -> Iterator[dict[str, Any]]:

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from readers.images.decode import MAX_PIXELS, ImageDecoder
-from readers.settings import Config, DataConfig, Fraction, FromList, PathText
+from readers.settings import Config, DataConfig, Fraction, FromList, PathText, PathTexts
 
 Size = PositiveInt | Annotated[tuple[PositiveInt, PositiveInt], FromList]
 
@@ -38,6 +38,9 @@ class ImageDataConfig(DataConfig):
     max_pixels: PositiveInt = Field(MAX_PIXELS, description="Larger images are skipped undecoded.")
     val_fraction: float = Field(0.2, gt=0, lt=1, description="Share held out when there is no validation split.")
     split_seed: NonNegativeInt = Field(0, description="Picks the held-out images, whatever `seed` is.")
+    split_files: PathTexts | None = Field(
+        None, description="Files that say which image is in which split. Unset: found by content; `[]` reads none."
+    )
 
     @field_validator("value_range")
     @classmethod

@@ -1,14 +1,26 @@
-"""The checked images of one split, and the validation split that is cut from them if the data has none."""
+"""The checked images of one split, and how they are divided: by the user's own word, or else by a hold-out."""
 
-from collections.abc import Hashable, Sequence
+import posixpath
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
+import numpy as np
+
+from readers.account import leave_split
+from readers.errors import some
+from readers.files import PathResolver
 from readers.findings import Findings
+from readers.images.probe import DigestProbe
 from readers.images.settings import ImageDataConfig
+from readers.overlap import Keys, KeySet, keys_of, original_of
 from readers.reading import Reading
-from readers.splits import SCORED_WHOLE, fingerprint, hold_out, no_such_split
+from readers.splits import SCORED_WHOLE, fingerprint, hold_out_related, no_such_split, no_test_split, split_of_name
+from readers.text.split_files import splits_in_names, stated_splits
+
+ImageConfigT = TypeVar("ImageConfigT", bound=ImageDataConfig)
 
 
 class CheckedImage(Protocol):
@@ -31,6 +43,30 @@ ImageT_co = TypeVar("ImageT_co", bound=CheckedImage, covariant=True)
 SplitT = TypeVar("SplitT", bound="CheckedSplit[CheckedImage]")
 
 
+def _original(name: str) -> tuple[str, bool]:
+    return original_of(name.rpartition(".")[0] or name)
+
+
+def _copied_from(name: str) -> str | None:
+    """The same for copies in different splits' folders. Other names say nothing, since each split may have a 1.jpg."""
+    original, is_copy = _original(name)
+    if not is_copy:
+        return None
+    *folders, stem = original.split("/")
+    return "/".join([*(folder for folder in folders if not split_of_name(folder)), stem])
+
+
+def image_keys(names: Sequence[str], digests: Iterable[str]) -> Keys:
+    contents = np.frombuffer(bytes.fromhex("".join(digests)), "<u8")
+    copies = keys_of(map(_copied_from, names))
+    return (
+        KeySet("also in training, so the score is inflated", contents, names.__getitem__),
+        KeySet(
+            "named as a copy of a photo that training has too, so the score may be inflated", copies, names.__getitem__
+        ),
+    )
+
+
 @dataclass(frozen=True)
 class CheckedSplit(Generic[ImageT_co]):
     source: Path  # the folder or file that lists them, for messages
@@ -41,40 +77,118 @@ class CheckedSplit(Generic[ImageT_co]):
     def fingerprint(self) -> str:
         return fingerprint(image.identity() for image in self.images)
 
+    def keys(self) -> Keys:
+        return image_keys([image.name for image in self.images], (image.digest for image in self.images))
+
+    def subsets(self) -> Mapping[str, str]:
+        """The split of each image, by name, where the annotations state it."""
+        return {}
+
+    def part(self: SplitT, images: Sequence[CheckedImage]) -> SplitT:
+        """Some of the images as an evaluated split. What was found in the whole stays with training."""
+        return replace(self, images=images, findings=Findings())
+
     def cut(self: SplitT, config: ImageDataConfig) -> tuple[SplitT, SplitT]:
-        """What was found in the whole stays with training."""
-        train, val = hold_out(
-            self.images, lambda image: image.name, config.val_fraction, config.split_seed, lambda image: image.stratum
+        """Copies of a photo, by their content or their names, stay on one side."""
+        relations: list[Callable[[CheckedImage], str]] = [
+            lambda image: image.digest,
+            lambda image: _original(image.name)[0],
+        ]
+        train, val = hold_out_related(
+            self.images,
+            lambda image: image.name,
+            () if config.has_first_rules else relations,
+            config.val_fraction,
+            config.split_seed,
+            lambda image: image.stratum,
         )
-        return replace(self, images=train), replace(self, images=val, findings=Findings())
+        return replace(self, images=train), self.part(val)
+
+    def divide(self: SplitT, reading: Reading[ImageDataConfig]) -> dict[str, SplitT]:
+        """By split, if the user has divided these images."""
+        names = [image.name for image in self.images]
+        # A source that is named as a split may join several folders on purpose.
+        by_folder = {} if split_of_name(self.source.name) else splits_in_names(names, posixpath.dirname)
+        stated = stated_splits(names, reading.config.split_files, reading, (self.source, self.subsets()), by_folder)
+        groups = {
+            split: [image for image in self.images if stated.get(image.name) == split]
+            for split in dict.fromkeys(stated.values())
+        }
+        return {
+            split: replace(self, images=images) if split == "train" else self.part(images)
+            for split, images in groups.items()
+            if images
+        }
 
 
-def train_and_val(parts: Sequence[SplitT], config: ImageDataConfig) -> tuple[SplitT, SplitT, str | None]:
-    """From both splits, or from one, whose fingerprint is then given too so that evaluation can repeat the cut."""
-    held_out_from = parts[0].fingerprint() if len(parts) == 1 else None
-    train, val = parts[0].cut(config) if held_out_from else parts
-    in_training = {image.digest for image in train.images}
-    for image in val.images:
-        if image.digest in in_training:
-            val.findings.warn("also in training, so the score is inflated", image.name)
-    return train, val, held_out_from
+def training_splits(
+    parts: Sequence[SplitT],
+    sources: Collection[str],
+    list_images: Callable[[str, Reading[ImageConfigT]], tuple[Path, Sequence[str]]],
+    reading: Reading[ImageConfigT],
+) -> tuple[dict[str, SplitT], str | None]:
+    """`train` and, unless `data.validate_on` is none, `val`; and the fingerprint of what `val` was cut from, if it was.
+
+    `parts` are the training split on disk, and the one that it is scored on if there is one. `sources` are the names of
+    all splits on disk, and `list_images` gives the folder and the images of one that is not among the parts.
+    """
+    config = reading.config
+    found = ({} if "val" in sources else parts[0].divide(reading)) or {"train": parts[0]}
+    if len(parts) > 1:
+        found[config.validate_on] = parts[1]
+    splits = {"train": found.pop("train", parts[0])}
+    held_out_from = None
+    if config.validate_on in found:
+        splits["val"] = found.pop(config.validate_on)
+    elif config.validate_on == "test":
+        raise no_test_split(reading.path)
+    elif config.validate_on == "val":
+        held_out_from = splits["train"].fingerprint()
+        splits["train"], splits["val"] = splits["train"].cut(config)
+
+    def keys(split: str, own: Reading[ImageConfigT]) -> Keys:
+        return _file_keys(*list_images(split, own), own) if split in sources else found[split].keys()
+
+    if unused := [split for split in ("val", "test") if split in (*sources, *found) and split != config.validate_on]:
+        learned = splits["train"].keys()
+        for split in unused:
+            leave_split(split, partial(keys, split), learned, reading)
+    return splits, held_out_from
 
 
-def training_splits(parts: Sequence[SplitT], config: ImageDataConfig) -> tuple[dict[str, SplitT], str | None]:
-    """As `train_and_val`, by name. With `data.validate_on=none` there is only `train`."""
-    if config.validate_on == "none":
-        return {"train": parts[0]}, None
-    train, val, held_out_from = train_and_val(parts, config)
-    return {"train": train, "val": val}, held_out_from
+def _file_keys(root: Path, names: Sequence[str], reading: Reading[ImageDataConfig]) -> Keys:
+    """Without decoding the images."""
+    full_path = PathResolver(root).full
+    results = reading.scan([(full_path(name),) for name in names], DigestProbe(), is_sample=False)
+    digests = [(name, result["digest"]) for name, result in zip(names, results, strict=True) if "digest" in result]
+    return image_keys([name for name, _ in digests], (digest for _, digest in digests))
+
+
+def stated_part(whole: SplitT, split: str, reading: Reading[ImageDataConfig]) -> tuple[SplitT, bool]:
+    """The user's own split of these images, and True; or else those that a hold-out would come from, and False."""
+    if not (stated := whole.divide(reading)):
+        return whole, False
+    if split in stated and (split != "train" or "val" in stated):
+        return stated[split], True
+    if split not in ("train", "val") or "train" not in stated:
+        raise no_such_split(reading.path, split, some(stated))
+    return stated["train"], False
 
 
 def part_to_score(
-    whole: SplitT, path: Path, split: str, held_out_from: str | None, reading: Reading[ImageDataConfig]
+    whole: SplitT, split: str, sources: Collection[str], held_out_from: str | None, reading: Reading[ImageDataConfig]
 ) -> SplitT:
-    """Data without a validation split is cut as in training, if the run was trained on it."""
-    if whole.fingerprint() != held_out_from:
+    """Of data without a validation split on disk. `sources` are the splits there, and empty if it has no named one.
+
+    It is cut as in training, if the run was trained on it.
+    """
+    whole, is_stated = stated_part(whole, split, reading)
+    if is_stated:
+        return whole
+    is_own = whole.fingerprint() == held_out_from
+    if split not in ("train", "val") and (sources or is_own):
+        raise no_such_split(reading.path, split, "train and val" if is_own else some(sources))
+    if not is_own:
         reading.note(SCORED_WHOLE)
         return whole
-    if split not in ("train", "val"):
-        raise no_such_split(path, split)
     return whole.cut(reading.config)[split == "val"]

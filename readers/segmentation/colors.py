@@ -1,7 +1,8 @@
 """The names and colours of the classes: those of the public benchmarks, and class lists and colour tables."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +11,9 @@ from readers.files import canonical, declared_path, first_named
 from readers.reading import Reading
 from readers.segmentation.lists import PairListing
 from readers.segmentation.settings import SegmentationDataConfig
-from readers.text.class_lists import CLASS_LISTS, ClassList, read_class_list
+from readers.side_files import text_files
+from readers.text.class_lists import ClassList, read_class_list
+from readers.text.class_search import CLASS_LISTS, ClassSearch
 from readers.text.lines import load_lines
 from readers.text.rows import MAX_HEADER_LINES, filled_lines, unquote
 
@@ -126,6 +129,7 @@ def _entry(line: str, order: str) -> tuple[str, Color] | None:
 
 _CLASS_LISTS = (*CLASS_LISTS, "class_names.txt")
 _COLOR_TABLES = ("labelmap.txt", "class_dict.csv", "label_colors.txt")
+_NAMED_LIKE_TABLE = re.compile("(?i)colou?r|palette|class|label")
 _VOC_IMAGE = re.compile(r"JPEGImages/20(0[7-9]|1[0-2])_[0-9]{6}\.jpg$")
 
 
@@ -133,21 +137,40 @@ def find_color_table(root: Path, reading: Reading[SegmentationDataConfig]) -> Co
     config = reading.config
     if config.color_table in BUILT_IN:
         return BUILT_IN[str(config.color_table)]
-    if (name := config.color_table or first_named(root, _COLOR_TABLES)) is None:
+    if (name := config.color_table or first_named(root, _COLOR_TABLES) or _table_by_content(reading)) is None:
         return None
     if config.color_table is None:
-        reading.note(f"{name} gives the colours of colour-coded masks (data.color_table).")
+        reading.note(f"{Path(name).name} gives the colours of colour-coded masks (data.color_table).")
     path = declared_path(root, name)
     return parse_color_table(path, load_lines(path, reading))
 
 
+def _table_by_content(reading: Reading[SegmentationDataConfig]) -> str | None:
+    """The one file beside the data, of any name that says so, which is a table of colours."""
+    found = []
+    for path in text_files(reading.folder, reading.files) if not reading.config.has_first_rules else ():
+        if _NAMED_LIKE_TABLE.search(path.name) and path.name.lower() not in _CLASS_LISTS:
+            with suppress(DataError):  # then it is none, and is listed as not read
+                table = parse_color_table(path, load_lines(path, replace(reading, notes=[], used=set())))
+                found += [str(path)] if len(table.names) > 1 else []
+    return found[0] if len(found) == 1 else None
+
+
 def find_classes(
-    root: Path, listing: PairListing, table: ColorTable | None, reading: Reading[SegmentationDataConfig]
+    root: Path,
+    listing: PairListing,
+    values: Collection[int],
+    table: ColorTable | None,
+    reading: Reading[SegmentationDataConfig],
 ) -> ClassList | None:
-    """From a class list, else the colour table, else the benchmark that the files belong to."""
+    """From a class list, else the colour table, else the benchmark that the files belong to.
+
+    `values` are the class numbers in the masks, which a list of an unusual name must fit.
+    """
     config = reading.config
-    if name := config.class_list or first_named(root, _CLASS_LISTS):
-        found = read_class_list(declared_path(root, name), reading)
+    search = ClassSearch([root], reading, _CLASS_LISTS)
+    found = read_class_list(declared_path(root, config.class_list), reading) if config.class_list else search.named()
+    if found := found or (None if table else search.fitting([str(value) for value in values if value >= 0])):
         if found.first_index > config.label_offset:
             raise DataError(
                 f"{found.source}: classes are numbered from {found.first_index}; if the masks are too, set "

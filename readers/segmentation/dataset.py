@@ -56,7 +56,7 @@ class MaskedImages(Dataset):
         self._num_classes = num_classes
         self._config = config
         self._training = training
-        self._watch = Watch(PairProbe(config.decoder(), decoder, config.masks_drawn_on), marks or [0] * len(pairs))
+        self._watch = Watch(PairProbe.of(config, decoder), marks or [0] * len(pairs))
         self._truths = truths
         self._hook: Hook | None = None
 

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from readers.errors import DataError
 from readers.files import canonical, walk
+from readers.formats import unrecognised
 from readers.images.decode import has_image_suffix
 from readers.reading import Reading
 from readers.segmentation.lists import PairListing
 from readers.settings import DataConfig
+from readers.text.class_search import NAMED_LIKE_ONE
 from readers.text.rows import filled_lines, unquote
 
 _CITYSCAPES_IMAGE = "_leftImg8bit"
@@ -64,7 +66,10 @@ class Pairing:
         self._prefixes = [Path(os.path.relpath(path, root)).as_posix() for path in (folders.images, folders.masks)]
         files = {folder: list(walk(folder)) for folder in (folders.images, folders.masks)}
         self._strays = [
-            folder / name for folder, names in files.items() for name in names if not has_image_suffix(name)
+            folder / name
+            for folder, names in files.items()
+            for name in names
+            if not has_image_suffix(name) and not NAMED_LIKE_ONE.search(name)
         ]
         images, masks = ([n for n in files[f] if has_image_suffix(n)] for f in (folders.images, folders.masks))
         self.is_cityscapes = bool(images) and all(_stem(name).endswith(_CITYSCAPES_IMAGE) for name in images)
@@ -80,10 +85,11 @@ class Pairing:
         self._images = _by_key(images, _CITYSCAPES_IMAGE if self.is_cityscapes else "")
         self._masks = _by_key(masks, self._suffix)
         if not self._images.keys() & self._masks.keys():
-            raise DataError(
+            raise unrecognised(
+                root,
                 f"{folders.images} and {folders.masks}: no image ({images[0] if images else 'there is none'}) is named "
                 f"like a mask ({masks[0] if masks else 'there is none'}); name each mask as its image, set "
-                "data.mask_suffix, or list the pairs in train.txt."
+                "data.mask_suffix, or list the pairs in train.txt.",
             )
 
     def everything(self) -> PairListing:

@@ -1,17 +1,19 @@
 """Working out, from a path alone, where each split's images and masks are."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from readers.errors import DataError, some
+from readers.errors import some
 from readers.files import data_folder, declared_path, find_named, list_folder
-from readers.images.lists import MENTIONS_IMAGE, find_lists
+from readers.formats import unrecognised
+from readers.images.list_files import find_lists, lists_by_content, with_chosen_validation
+from readers.images.lists import MENTIONS_IMAGE
 from readers.reading import Reading
 from readers.segmentation.folders import Folders, Pairing
 from readers.segmentation.lists import PairListing, list_pairs
 from readers.segmentation.settings import SegmentationDataConfig
-from readers.splits import SPLIT_NAMES
+from readers.splits import SPLIT_NAMES, split_of_name
 from readers.text.lines import load_lines
 
 EXPECTED = (
@@ -49,17 +51,31 @@ class SegmentationLayout:
             return Pairing(source, self.root, config.mask_suffix, reading).everything()
         root = declared_path(self.root, config.image_root)
         lines = load_lines(source, reading)
-        if not any(len(MENTIONS_IMAGE.findall(line)) > 1 for line in lines) and (pair := _folder_pair(root, config)):
-            folders = _split_folders(pair).get(split, pair)
+        if not any(map(_has_mask, lines)) and (pair := _folder_pair(root, config)):
+            folders = _split_folders(pair, config).get(split, pair)
             return Pairing(folders, root, config.mask_suffix, reading).named(source, lines)
         return list_pairs(source, lines, root, reading)
 
+    def images(self, split: str, reading: Reading[SegmentationDataConfig]) -> tuple[Path, list[str]]:
+        """Of a split that is only compared with training."""
+        listing = self.read(split, reading)
+        reading.use(listing.root / mask for _, mask in listing.pairs)
+        return listing.root, [image for image, _ in listing.pairs]
+
 
 def find_layout(path: Path, config: SegmentationDataConfig) -> SegmentationLayout:
+    layout = _find_splits(path, config)
+    if config.val_list and not isinstance(layout.sources.get("val"), Path):
+        sources = with_chosen_validation(layout.sources, config, lambda name: _folder_pair(layout.root / name, config))
+        return replace(layout, sources=sources, is_unsplit=False)
+    return layout
+
+
+def _find_splits(path: Path, config: SegmentationDataConfig) -> SegmentationLayout:
     root = data_folder(path)
     folders, _ = list_folder(root)
     if inner := _voc_inside(path, config):
-        return find_layout(inner, config)
+        return _find_splits(inner, config)
     if path.is_file() or config.layout == "auto":
         layout = _find_lists(root, path if path.is_file() else None, config)
         if layout is not None:
@@ -70,7 +86,7 @@ def find_layout(path: Path, config: SegmentationDataConfig) -> SegmentationLayou
             masks = find_named(folders, _joined(stems, _MASK_ENDINGS), root, "--data") or images
             sources[split] = _folder_pair(root / images, config) or Folders(root / images, root / masks)
     if "train" not in sources and (pair := _folder_pair(root, config)):
-        splits = _split_folders(pair)
+        splits = _split_folders(pair, config)
         return (
             SegmentationLayout(root, {**splits})
             if splits
@@ -78,10 +94,17 @@ def find_layout(path: Path, config: SegmentationDataConfig) -> SegmentationLayou
         )
     if sources:
         return SegmentationLayout(root, sources)
-    raise DataError(
+    if found := lists_by_content(root, {}, _has_mask):
+        return SegmentationLayout(root, {**found}, not any(split_of_name(source.name) for source in found.values()))
+    raise unrecognised(
+        root,
         f"{root}: holds {f'the folders {some(folders)}' if folders else 'no list and no folder'}; {EXPECTED}. "
-        "For folders of other names, set data.image_dir and data.mask_dir."
+        "For folders of other names, set data.image_dir and data.mask_dir.",
     )
+
+
+def _has_mask(line: str) -> bool:
+    return len(MENTIONS_IMAGE.findall(line)) > 1
 
 
 def _joined(stems: tuple[str, ...], endings: tuple[str, ...]) -> tuple[str, ...]:
@@ -100,6 +123,8 @@ def _voc_inside(path: Path, config: SegmentationDataConfig) -> Path | None:
 def _find_lists(root: Path, given: Path | None, config: SegmentationDataConfig) -> SegmentationLayout | None:
     folder = root / _VOC_LISTS if (root / _VOC_LISTS).is_dir() else root
     sources, is_unsplit = find_lists(root, folder, given, config)
+    if sources and not (given or config.has_first_rules or sources.keys() >= {"train", "val"}):
+        sources = lists_by_content(folder, sources, _has_mask)
     return SegmentationLayout(root, {**sources}, is_unsplit) if sources else None
 
 
@@ -110,8 +135,8 @@ def _folder_pair(parent: Path, config: SegmentationDataConfig) -> Folders | None
     return Folders(declared_path(parent, images), declared_path(parent, masks)) if images and masks else None
 
 
-def _split_folders(pair: Folders) -> dict[str, Folders]:
-    """The splits of images/train with masks/train."""
+def _split_folders(pair: Folders, config: SegmentationDataConfig) -> dict[str, Folders]:
+    """The splits of images/train with masks/train. Beside those, a name such as dev or val2017 counts too."""
     in_images = list_folder(pair.images)[0]
     in_masks = list_folder(pair.masks)[0]
     splits = {}
@@ -120,4 +145,7 @@ def _split_folders(pair: Folders) -> dict[str, Folders]:
             masks = find_named(in_masks, names, pair.masks, "data.mask_dir")
             if masks or split != "test":  # a test set's masks are often withheld
                 splits[split] = Folders(pair.images / images, pair.masks / (masks or images))
+        elif "train" in splits and not config.has_first_rules:
+            loose = [name for name in in_images if name in in_masks and split_of_name(name) == split]
+            splits |= {split: Folders(pair.images / loose[0], pair.masks / loose[0])} if len(loose) == 1 else {}
     return splits

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from readers.errors import DataError
-from readers.files import PathResolver, canonical
+from readers.files import PathResolver, path_repair
 from readers.findings import Findings
 from readers.images.decode import has_image_suffix
-from readers.images.lists import MENTIONS_IMAGE, mostly_missing, split_fields, tell_heading
+from readers.images.lists import MENTIONS_IMAGE, count_other_columns, mostly_missing, split_fields, tell_heading
 from readers.reading import Reading
 from readers.settings import DataConfig
 from readers.text.rows import MAX_HEADER_LINES, filled_lines, unquote
@@ -30,6 +30,8 @@ class PairListing:
 _GAP = re.compile(r"[\s,;|]+")
 _MASK_HEAD = re.compile(r"(?i)mask|label|annot|\bgt|seg|target|标签|标注|掩")
 _IMAGE_HEAD = re.compile(r"(?i)image|img|photo|input|图")
+_LABELLED = re.compile(rf"{MENTIONS_IMAGE.pattern}[\s,;|]+[\w -]+$")
+_CLASSIFY = "that is a label, so this list is for a classifier, such as -c resnet50; to segment, name each mask."
 _MAX_LINE = 8192  # two paths of the greatest length
 
 
@@ -81,11 +83,25 @@ def parse_pairs(source: Path, lines: Sequence[str], is_file: Callable[[str], boo
         else:
             raise DataError(
                 f"{source}, line {number}: expected an image's path and then its mask's, found {line[:120]!r}; "
-                "complete or remove the line (is the file cut off?)."
+                + (
+                    "complete or remove the line (is the file cut off?)."
+                    if rows or not _LABELLED.search(line)
+                    else _CLASSIFY
+                )
             )
     if not rows:
         raise DataError(f"{source}: no line names an image and its mask; write one `image mask` pair a line.")
     return rows, passed_over
+
+
+def _count_other_columns(
+    source: Path, heading: Sequence[str], line: str, num_rows: int, reading: Reading[DataConfig]
+) -> None:
+    for separator in "\t,;|" if heading else "":
+        heads, fields = (split_fields(text, separator) for text in (heading[-1], line))
+        if len(heads) == len(fields) > 2:
+            paths = [at for at, field in enumerate(fields) if has_image_suffix(field)]
+            count_other_columns(source, heads, paths, num_rows, reading)
 
 
 def list_pairs(source: Path, lines: Sequence[str], root: Path, reading: Reading[DataConfig]) -> PairListing:
@@ -93,12 +109,13 @@ def list_pairs(source: Path, lines: Sequence[str], root: Path, reading: Reading[
     listing = PairListing(source, root)
     rows, passed_over = parse_pairs(source, lines, lambda name: resolver.resolve(name) is not None)
     tell_heading(source, passed_over, reading)
+    _count_other_columns(source, passed_over, lines[rows[0].line - 1], len(rows), reading)
     missing: list[tuple[int, str]] = []
     first: dict[str, tuple[int, str]] = {}
-    for row in rows:
+    columns = [[posixpath.normpath(row.image) for row in rows], [posixpath.normpath(row.mask) for row in rows]]
+    found = [resolver.resolve_all(names, not reading.config.has_first_rules) for names in columns]
+    for row, written, image, mask in zip(rows, zip(*columns, strict=True), found[0], found[1], strict=True):
         where = f"{source.name} line {row.line}"
-        written = [posixpath.normpath(row.image), posixpath.normpath(row.mask)]
-        image, mask = map(resolver.resolve, written)
         if image is None or mask is None:
             missing.append((row.line, written[image is not None]))
             listing.findings.skip("missing file", f"{where} ({missing[-1][1]})")
@@ -114,8 +131,8 @@ def list_pairs(source: Path, lines: Sequence[str], root: Path, reading: Reading[
             )
         if line != row.line:
             listing.findings.warn("repeated path kept", f"{source.name} lines {line} and {row.line}")
-        if [canonical(image), canonical(mask)] != [canonical(name) for name in written]:
-            listing.findings.repair("letter case differs from the disk", f"{where} ({image}, {mask})")
+        if repair := path_repair(written[0], image) or path_repair(written[1], mask):
+            listing.findings.repair(repair, f"{where} ({image}, {mask})")
         listing.pairs.append((image, mask))
     if 2 * len(missing) > len(rows):
         line, name = missing[0]

@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,10 @@ from readers.errors import DataError, some
 from readers.images.decode import MAX_PIXELS, BadImage, Decoded, ImageDecoder, check_size, file_digest, opened
 from readers.images.deep import deep_pixels, is_deep
 from readers.segmentation.colors import Color
+from readers.segmentation.settings import SegmentationDataConfig
 
 _PIECE = 1 << 22
+_VOID = 255
 _MAX_VALUES = 1 << 16
 _STRETCHED = {"L;2": 85, "L;4": 17}  # Pillow stretches 2-bit and 4-bit grey to 0..255
 
@@ -43,6 +45,7 @@ class Mask:
     values: np.ndarray  # [height, width] whole numbers
     repairs: tuple[str, ...] = ()
     is_lossy: bool = False
+    palette: Sequence[int] = ()  # the red, green and blue of each value in turn, if the file has a palette
 
 
 @dataclass(frozen=True)
@@ -56,12 +59,13 @@ class MaskDecoder:
         with opened(path, self.max_pixels) as (image, file):
             is_lossy = image is not None and image.format in ("JPEG", "MPO")
             array = self._stored(path, image, file)
+            palette = (image.getpalette() if image is not None and image.mode == "P" else None) or ()
         if array.dtype.kind == "f":
             if not (np.abs(array) < 2**31).all() or (array != np.rint(array)).any():
                 raise DataError(f"{path}: the mask holds fractions or non-finite values; save whole class numbers.")
             array = array.astype(np.int32)
         if array.ndim == 2:
-            return Mask(array, (), is_lossy)
+            return Mask(array, (), is_lossy, palette)
         if array.shape[2] in (2, 4) and (array[..., -1] == np.iinfo(array.dtype).max).all():
             array = array[..., :-1]
         if array.shape[2] not in (1, 3):
@@ -107,6 +111,35 @@ class MaskDecoder:
         )
 
 
+BY_COLOR = "palette's indices differ from the colour table's, so its colours were read"
+
+
+@dataclass(frozen=True)
+class PaletteDecoder(MaskDecoder):
+    """Reads a palette's colours, if `colors` has all that the mask uses. Some programs number each file's anew."""
+
+    def decode(self, path: str) -> Mask:
+        mask = super().decode(path)
+        table = dict(self.colors or ())
+        used = used_colors(mask, count_values(mask.values)) if mask.palette else {}
+        used.pop(_VOID, None)
+        if not all(color in table for color in used.values()) or all(table[c] == index for index, c in used.items()):
+            return mask
+        values = np.arange(256, dtype=np.uint16)
+        palette = np.zeros((max(*table.values(), _VOID) + 1, 3), np.uint8)
+        for index, color in used.items():
+            values[index] = table[color]
+            palette[table[color]] = color
+        return Mask(values[mask.values], (BY_COLOR,), palette=palette.ravel().tolist())
+
+
+def used_colors(mask: Mask, values: Iterable[int]) -> dict[int, Color]:
+    """Of those values that the mask's palette has. Empty for one that only spells out grey levels."""
+    triples = {value: mask.palette[3 * value : 3 * value + 3] for value in values}
+    colors = {value: (own[0], own[1], own[2]) for value, own in triples.items() if len(own) == 3}
+    return {} if all(color == (value,) * 3 for value, color in colors.items()) and any(colors) else colors
+
+
 def _solid_values(mask: np.ndarray) -> list[int]:
     """The values that fill a 3x3 patch somewhere. Those that come from blending along an edge do not."""
     across = (mask[:, :-2] == mask[:, 1:-1]) & (mask[:, 2:] == mask[:, 1:-1])
@@ -123,6 +156,11 @@ class PairProbe:
     masks: MaskDecoder
     drawn_on: str = "auto"
     version: int = 1
+
+    @classmethod
+    def of(cls, config: SegmentationDataConfig, masks: MaskDecoder) -> "PairProbe":
+        """The first version tells nothing of palettes. The ledgers of earlier runs name it."""
+        return cls(config.decoder(), masks, config.masks_drawn_on, config.rules)
 
     def __call__(self, image_path: str, mask_path: str) -> dict[str, Any]:
         image = self.images.decode(image_path)
@@ -146,6 +184,7 @@ class PairProbe:
             "solid": _solid_values(mask.values),
             "lossy": mask.is_lossy,
             "digests": [file_digest(image_path), file_digest(mask_path)],
+            **({"palette": list(used_colors(mask, counts).items())} if mask.palette and self.version > 1 else {}),
         }
 
     def _frame(self, path: str, image: Decoded, mask_shape: tuple[int, ...]) -> str | None:

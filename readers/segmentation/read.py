@@ -6,19 +6,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
+from readers.account import split_result, training_result
 from readers.dataset import ClassDescription, Data, Split
-from readers.errors import DataError, some
+from readers.errors import DataError
 from readers.files import PathResolver
 from readers.findings import with_detail
+from readers.images.list_files import no_training_split
 from readers.images.settings import ImageDataConfig
-from readers.images.splits import CheckedSplit, part_to_score, training_splits
+from readers.images.splits import CheckedImage, CheckedSplit, part_to_score, training_splits
 from readers.reading import Reading
 from readers.scan import Progress
-from readers.segmentation.colors import Color, ColorTable, class_colors, find_classes, find_color_table
+from readers.segmentation.colors import Color, class_colors, find_classes, find_color_table
 from readers.segmentation.dataset import MaskedImages
 from readers.segmentation.layout import EXPECTED, find_layout
 from readers.segmentation.lists import PairListing
-from readers.segmentation.masks import MaskDecoder, PairProbe, count_values
+from readers.segmentation.masks import BY_COLOR, MaskDecoder, PairProbe, count_values
+from readers.segmentation.palettes import Palettes
 from readers.segmentation.settings import SegmentationDataConfig
 from readers.segmentation.values import Census, ValueMap, count_classes, refuse_one_class, refuse_stray_values
 from readers.settings import DataConfig, FromList
@@ -52,10 +55,17 @@ class _CheckedPairs(CheckedSplit[_Pair]):
     decoder: MaskDecoder
     values: ValueMap
 
+    def numbers(self) -> set[int]:
+        """Of the classes that the masks hold."""
+        return set(self.census.classes(self.values).values())
+
+    def part(self, images: Sequence[CheckedImage]) -> "_CheckedPairs":
+        return replace(super().part(images), lone_masks=[])
+
     def cut(self, config: ImageDataConfig) -> tuple["_CheckedPairs", "_CheckedPairs"]:
         """A single image stands on both sides, which is enough to check a format."""
         train, val = super().cut(config)
-        return train, replace(val, images=val.images or train.images, lone_masks=[])
+        return train, replace(val, images=val.images or train.images)
 
 
 def read_training_data(
@@ -64,14 +74,15 @@ def read_training_data(
     """The splits `train` (augmented) and `val`. Classes that the data does not name are numbered."""
     layout = find_layout(path.absolute(), config)
     if "train" not in layout.sources:
-        raise DataError(f"{path}: has {some(layout.sources)} but no training split; {EXPECTED}.")
-    reading = Reading(config, progress)
+        raise no_training_split(path, layout.sources, config, EXPECTED)
+    reading = Reading(config, progress, path=path if path.is_file() else layout.root)
     reading.note(layout.describe())
     table = find_color_table(layout.root, reading)
-    scored = validation_source(path, config, layout.sources)
+    scored = validation_source(config, layout.sources)
     listings = [layout.read(split, reading) for split in ("train", scored) if split is not None]
-    declared = find_classes(layout.root, listings[0], table, reading)
-    parts = [_check_pairs(listing, table, reading) for listing in listings]
+    palettes = Palettes(table, reading)
+    parts = [_check_pairs(listing, palettes, reading) for listing in listings]
+    declared = find_classes(layout.root, listings[0], parts[0].numbers(), table, reading)
     refuse_one_class(parts[0].census, parts[0].values)
     for part in parts:
         part.findings.enforce(str(part.source), len(part.images), config)
@@ -81,7 +92,7 @@ def read_training_data(
     index = -1 if config.ignore_index is None else config.ignore_index - config.label_offset
     if 0 <= index < len(classes.names):
         reading.note(f"Class {classes.names[index]!r} has the value of data.ignore_index, so it is left out.")
-    checked, held_out_from = training_splits(parts, config)
+    checked, held_out_from = training_splits(parts, layout.sources, layout.images, reading)
     if held_out_from:
         reading.note(
             f"There is no validation split, so {len(checked['val'].images):,} of the images serve as one "
@@ -94,7 +105,8 @@ def read_training_data(
         pixel_counts=tuple(splits["train"].details["pixel_counts"].values()),
         held_out_from=held_out_from,
     )
-    return Data(description, splits, reading.notes)
+    remedy = "name it in data.val_list" if held_out_from else None
+    return training_result(description, splits, reading, remedy)
 
 
 def read_split(
@@ -102,29 +114,27 @@ def read_split(
 ) -> Data[PixelClasses]:
     """One split, unaugmented and labelled with a trained model's classes."""
     layout = find_layout(path.absolute(), config)
-    reading = Reading(config, progress)
+    reading = Reading(config, progress, path=path if path.is_file() else layout.root)
     reading.note(layout.describe())
-    source = source_of(path, split, layout.sources, layout.is_unsplit)
+    source = source_of(path, split, layout.sources)
     table = find_color_table(layout.root, reading)
     listing = layout.read(source, reading)
-    _refuse_other_classes(find_classes(layout.root, listing, table, reading), known.classes)
-    checked = _check_pairs(listing, table, reading)
+    checked = _check_pairs(listing, Palettes(table, reading), reading)
+    _refuse_other_classes(find_classes(layout.root, listing, range(len(known.classes)), table, reading), known.classes)
     checked.findings.enforce(str(listing.source), len(checked.images), config)
     refuse_stray_values(checked.census, checked.values, ClassList("the model", known.classes))
     if set(checked.census.pixels) == {0, 255} and len(known.classes) == 2:
         refuse_one_class(checked.census, checked.values)
     if source == "train" and "val" not in layout.sources:
-        checked = part_to_score(checked, path, split, known.held_out_from, reading)
-    return Data(known, {split: _split(checked, known.classes, config, False)}, reading.notes)
+        checked = part_to_score(
+            checked, split, () if layout.is_unsplit else layout.sources, known.held_out_from, reading
+        )
+    return split_result(known, {split: _split(checked, known.classes, config, False)}, reading)
 
 
-def _check_pairs(
-    listing: PairListing,
-    table: ColorTable | None,
-    reading: Reading[SegmentationDataConfig],
-) -> _CheckedPairs:
+def _check_pairs(listing: PairListing, palettes: Palettes, reading: Reading[SegmentationDataConfig]) -> _CheckedPairs:
     config = reading.config
-    decoder = MaskDecoder(config.max_pixels, table.values() if table else None)
+    decoder = palettes.decoder
     values = ValueMap(config, listing.raw_cityscapes)
     findings = listing.findings
     if values.is_cityscapes:
@@ -132,7 +142,7 @@ def _check_pairs(
     census = Census(str(listing.source))
     pairs = []
     full_path = PathResolver(listing.root).full
-    probe = PairProbe(config.decoder(), decoder, config.masks_drawn_on)
+    probe = PairProbe.of(config, decoder)
     results = reading.scan([(full_path(image), full_path(mask)) for image, mask in listing.pairs], probe)
     for (image, mask), result in zip(listing.pairs, results, strict=True):
         if cause := result.get("skip"):
@@ -141,6 +151,8 @@ def _check_pairs(
             if not cause.startswith("mask:"):
                 listing.lone_masks.append(mask)
             continue
+        if "palette" in result:
+            palettes.add(listing.source, mask, result["palette"], BY_COLOR in result["repairs"])
         census.add(mask, dict(result["counts"]), result["solid"], result["lossy"])
         if not (pixels := _by_class(result["counts"], values)):
             findings.skip("mask entirely ignored", mask)
@@ -150,6 +162,8 @@ def _check_pairs(
         if result["lossy"]:
             findings.warn("JPEG mask, whose edges are unreliable", mask)
         image_digest, mask_digest = result["digests"]
+        if image_digest == mask_digest:
+            findings.warn("image and mask are the same picture; pair each photo with its own mask", image)
         pairs.append(_Pair(image, mask, result["turn_mask"], image_digest, mask_digest, pixels, result["mark"]))
     return _CheckedPairs(listing.source, listing.root, pairs, findings, listing.lone_masks, census, decoder, values)
 
@@ -224,4 +238,4 @@ def _split(checked: _CheckedPairs, classes: Sequence[str], config: SegmentationD
         "class_counts": count_by_class(classes, images, "pixels", training, checked.findings),
         "pixel_counts": {name: pixels[index] for index, name in enumerate(classes)},
     }
-    return Split(dataset, checked.fingerprint(), checked.findings, details)
+    return Split(dataset, checked.fingerprint(), checked.findings, details, checked.keys())

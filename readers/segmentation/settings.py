@@ -50,6 +50,9 @@ class SegmentationDataConfig(ImageListConfig):
     color_table: PathText | None = Field(
         None, description="For colour-coded masks: `voc`, `cityscapes`, or a file of `name r g b` lines."
     )
+    palette: Literal["auto", "indices"] = Field(
+        "auto", description="`indices` never looks at a palette's colours; `auto` holds them against the colour table."
+    )
     masks_drawn_on: Literal["auto", "upright", "stored"] = Field(
         "auto", description="For images with an EXIF rotation: how they were shown when the masks were drawn."
     )

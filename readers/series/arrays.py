@@ -4,16 +4,20 @@ import hashlib
 import re
 import zipfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from readers.dataset import Data, Split
+from readers.account import leave_split
+from readers.dataset import Split
 from readers.errors import DataError, some
 from readers.files import list_folder
 from readers.findings import Findings
+from readers.overlap import Keys
 from readers.reading import Reading
 from readers.series.description import Origin, Series
+from readers.series.doubts import question_values
 from readers.series.numbers import without_markers
 from readers.series.settings import SeriesDataConfig
 from readers.series.tabular import split_ends
@@ -42,8 +46,8 @@ def real(array: np.ndarray, where: str) -> np.ndarray:
     return array
 
 
-def load_arrays(path: Path, config: SeriesDataConfig) -> dict[tuple[str, str], np.ndarray]:
-    """By role and split. A lone .npy file is X."""
+def _places(path: Path) -> dict[str, tuple[Path, str | None]]:
+    """Each array's file and its member in that, by its name. A lone .npy file is X."""
     places: dict[str, tuple[Path, str | None]]
     if path.is_dir():
         places = {Path(name).stem: (path / name, None) for name in list_folder(path)[1] if name.endswith(".npy")}
@@ -56,6 +60,12 @@ def load_arrays(path: Path, config: SeriesDataConfig) -> dict[tuple[str, str], n
         except (zipfile.BadZipFile, OSError) as error:
             raise DataError(f"{path}: is cut off or no .npz file ({error}); write it with numpy.savez.") from error
         places = {key: (path, key) for key in keys}
+    return places
+
+
+def load_arrays(path: Path, config: SeriesDataConfig) -> dict[tuple[str, str], np.ndarray]:
+    """By role and split."""
+    places = _places(path)
     arrays = {}
     for key, (file, member) in places.items():
         if (role := _role(key)) in arrays:
@@ -83,8 +93,13 @@ class _Pairs:
         return digest.hexdigest()
 
 
-def _pairs(path: Path, config: SeriesDataConfig) -> _Pairs:
-    arrays = load_arrays(path, config)
+def _pairs(path: Path, reading: Reading[SeriesDataConfig]) -> _Pairs:
+    arrays = load_arrays(path, reading.config)
+    for key, (file, _) in _places(path).items():
+        if _role(key):
+            reading.use([file])
+        elif not path.is_dir():
+            reading.note(f"In {path.name}, the array {key[:60]}: not used.")
     xs: list[np.ndarray] = []
     ys: list[np.ndarray] = []
     given = {}
@@ -181,17 +196,48 @@ def _spans(
     return past, future, rows
 
 
-def _split(path: Path, spans: tuple[Spans, Spans, np.ndarray], series: Series, findings: Findings) -> Split:
+def _split(
+    path: Path, spans: tuple[Spans, Spans, np.ndarray], series: Series, findings: Findings, has_keys: bool
+) -> Split:
     windows = Windows(spans[0], spans[1], series, str(path), spans[2])
-    return Split(windows, windows.fingerprint(), findings)
+    return Split(windows, windows.fingerprint(), findings, keys=windows.keys() if has_keys else ())
 
 
 def _overlap(horizon: int, sources: tuple[int, ...] | None) -> int:
     return horizon - 1 if sources else 0
 
 
-def read_training_arrays(path: Path, config: SeriesDataConfig) -> Data[Series]:
-    pairs = _pairs(path, config)
+def _question(x: np.ndarray, y: np.ndarray, reading: Reading[SeriesDataConfig]) -> None:
+    last = without_markers(x[:, -1].astype(np.float64), reading.config)
+    names = [f"x{at}" for at in range(x.shape[2])]
+    question_values(last, names, lambda row: f"sample {row}", reading, can_fill=False)
+    for target, values in enumerate(y[:, 0].T):
+        same = np.flatnonzero((x[:_NUM_COMPARED, -1] == values[:_NUM_COMPARED, None]).all(axis=0))
+        if len(same) and len(np.unique(values[:_NUM_COMPARED])) > 2:
+            reading.warn(
+                f"target {target} of Y equals the last row of X in column {same[0]}, so the answer is among the "
+                "inputs; take Y from the rows after each window."
+            )
+
+
+def _tell(pairs: _Pairs, series: Series, rows: dict[str, np.ndarray], reading: Reading[SeriesDataConfig]) -> None:
+    x = pairs.x
+    reading.note(
+        f"X: {len(x):,} windows of {x.shape[1]} rows and {x.shape[2]} columns, {x.dtype}. "
+        f"Y: horizon {series.horizon}, targets {len(series.targets)} (data.horizon)."
+    )
+    if series.sources:
+        reading.note(f"Y continues column {some(series.sources)} of X, whose last value is the baseline (data.target).")
+    else:
+        reading.note("Y is not known to continue a column of X (data.target), so the baseline is the training mean.")
+    uses = {"val": "{:,} are to validate", "test": "the last {:,} for `eval --split test`"}
+    if cuts := [use.format(len(rows[name])) for name, use in uses.items() if name in rows.keys() - pairs.given]:
+        reading.note(f"The samples are taken to be in time order: {', and '.join(cuts)}.")
+
+
+def read_training_arrays(path: Path, reading: Reading[SeriesDataConfig]) -> tuple[Series, dict[str, Split]]:
+    config = reading.config
+    pairs = _pairs(path, reading)
     if "train" not in pairs.given:
         raise DataError(f"{path}: has nothing to train on; {_EXPECTED}")
     if config.features is not None or config.series_id or config.fill != "never":
@@ -219,26 +265,25 @@ def read_training_arrays(path: Path, config: SeriesDataConfig) -> Data[Series]:
         levels=config.levels,
         origin=origin,
     )
-    reading = Reading(config)
-    reading.note(
-        f"X: {len(x):,} windows of {x.shape[1]} rows and {x.shape[2]} columns, {x.dtype}. "
-        f"Y: horizon {y.shape[1]}, targets {y.shape[2]} (data.horizon)."
-    )
-    if sources:
-        reading.note(f"Y continues column {some(sources)} of X, whose last value is the baseline (data.target).")
-    else:
-        reading.note("Y is not known to continue a column of X (data.target), so the baseline is the training mean.")
-    uses = {"val": "{:,} are to validate", "test": "the last {:,} for `eval --split test`"}
-    if cuts := [use.format(len(rows[name])) for name, use in uses.items() if name in rows.keys() - pairs.given]:
-        reading.note(f"The samples are taken to be in time order: {', and '.join(cuts)}.")
-    return Data(series, {name: _split(path, spans[name], series, findings[name]) for name in spans}, reading.notes)
+    _tell(pairs, series, rows, reading)
+    _question(x, y, reading)
+    splits = {
+        name: _split(path, spans[name], series, findings[name], own in pairs.given) for name, own in taken.items()
+    }
+
+    def keys(name: str, reading: Reading[SeriesDataConfig]) -> Keys:
+        return _split(path, _spans(path, name, x, y, rows[name], config, Findings()), series, Findings(), True).keys
+
+    for name in (name for name in pairs.given if name not in taken.values()):
+        leave_split(name, partial(keys, name), splits["train"].keys, reading)
+    return series, splits
 
 
-def read_arrays_split(path: Path, split: str, known: Series, config: SeriesDataConfig) -> Data[Series]:
+def read_arrays_split(path: Path, split: str, known: Series, reading: Reading[SeriesDataConfig]) -> Split:
     """The arrays that were trained on are cut as they were then. Others are scored whole, unless they name splits."""
-    pairs = _pairs(path, config)
+    config = reading.config
+    pairs = _pairs(path, reading)
     findings = Findings()
-    reading = Reading(config)
     shape = (known.horizon, len(known.targets))
     fits = pairs.y.shape[1:] in (shape, (shape[0] * shape[1],))
     if pairs.x.shape[2] != len(known.inputs) or not fits:
@@ -247,7 +292,9 @@ def read_arrays_split(path: Path, split: str, known: Series, config: SeriesDataC
             f"{len(known.inputs)} columns and gives {list(shape)}; give arrays like those it was trained on."
         )
     splits = pairs.given
+    has_keys = True
     if known.origin is not None and known.origin.fingerprint == pairs.fingerprint():
+        has_keys = split in pairs.given
         splits = _positions(pairs, known.origin, _overlap(known.horizon, known.sources))
     elif len(splits) == 1:
         splits = {split: np.arange(len(pairs.x))}
@@ -255,4 +302,4 @@ def read_arrays_split(path: Path, split: str, known: Series, config: SeriesDataC
     if split not in splits:
         raise DataError(f"{path}: has no split {split}, only {some(splits)}; choose one, or give other --data.")
     spans = _spans(path, split, pairs.x, pairs.y.reshape(-1, *shape), splits[split], config, findings)
-    return Data(known, {split: _split(path, spans, known, findings)}, reading.notes)
+    return _split(path, spans, known, findings, has_keys)

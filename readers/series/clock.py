@@ -29,6 +29,8 @@ _PARTS = {
 _TIME_NAMES = re.compile(
     r"(unix|epoch)?_?(date_?time|time_?stamp|date|time|time_?step|step|ds|ts|时间|日期|时间戳)(_m?s)?"
 )
+_WEEK_NAMES = re.compile(r"(iso|year|yr|calendar|epi)?_?(week|wk)(_?(id|no|number|of_year))?|yyyyww|周次?")
+_YEAR_WEEK = re.compile(r"((?:19|20)[0-9]{2})[-/ ]?(0[1-9]|[1-4][0-9]|5[0-3])")
 # These are also names of measurements, so their values must rise or fall throughout.
 _WEAK_NAMES = ("t", "period", "week", "epoch", *(name for names in _PARTS.values() for name in names))
 
@@ -78,11 +80,39 @@ def find_time_columns(table: Table, config: SeriesDataConfig) -> list[str]:
     parts = calendar_parts(whole)
     if days and any(map(dates.has_clock, table.cells(days[0], 50 * _SAMPLE_ROWS))):
         return days
+    if not days and not config.has_first_rules and (weeks := _week_columns(samples, parts)):
+        return weeks
     if not days:
         days = _leading(parts, ("year", "month", "day"))
         if len(days) < 3:
             return days if len(days) == 2 else _counter(table, [n for n in named if n not in clocks])
     return days + (clocks[:1] or _leading(parts, ("hour", "minute", "second")))
+
+
+def _week_columns(samples: dict[str, list[str]], parts: dict[str, str]) -> list[str]:
+    """One column such as 202452, or a week's number beside its year."""
+    for name in (name for name in samples if _WEEK_NAMES.fullmatch(_key(name)) and samples[name]):
+        if all(map(_YEAR_WEEK.fullmatch, samples[name])):
+            return [name]
+        is_number = all(cell.isdecimal() and int(cell[:9]) <= 53 for cell in samples[name])
+        if is_number and "year" in parts and "day" not in parts and len(set(samples[name])) > 12:
+            return [parts["year"], name]
+    return []
+
+
+def _as_weeks(columns: list[str], texts: list[list[str]], config: SeriesDataConfig) -> list[str] | None:
+    """Year-week numbers as ISO 8601 spells them. None for other times, such as 202412 where that is a month."""
+    is_named = _WEEK_NAMES.fullmatch(_key(columns[-1])) is not None
+    if config.time_format or config.has_first_rules or len(columns) > 1 + is_named:
+        return None
+    matches = []
+    for *year, week in zip(*texts, strict=True):
+        if (match := _YEAR_WEEK.fullmatch("".join(year) + week.zfill(2))) is None:
+            return None
+        matches.append(match)
+    if not is_named and all(int(match[2]) <= 12 for match in matches):
+        return None
+    return [f"{match[1]}-W{match[2]}" for match in matches]
 
 
 def _counter(table: Table, named: list[str]) -> list[str]:
@@ -116,8 +146,12 @@ def read_times(
     def place(index: int) -> str:
         return table.place(rows[index], "+".join(columns))
 
-    cells = _joined(columns, [[column[row] for row in rows] for column in texts], config)
+    texts = [[column[row] for row in rows] for column in texts]
     values = np.full(len(table.lines), np.nan)
+    if (weeks := _as_weeks(columns, texts, config)) and (counted := _counted_weeks(weeks)) is not None:
+        values[rows] = counted
+        return Times(values, Clock(columns=tuple(columns), is_date=False))
+    cells = weeks or _joined(columns, texts, config)
     is_spelt = config.time_format or len(columns) > 1 or all(map(dates.is_compact_date, cells))
     numbers = None if is_spelt or _mostly(cells, dates.looks_like_date) else read_numbers(cells, place, config)
     if numbers is None:
@@ -135,6 +169,20 @@ def read_times(
                 np.round(values * (dates.SECOND / per_second)), Clock(columns=tuple(columns), zone=config.timezone)
             )
     return Times(values, Clock(columns=tuple(columns), is_date=False))
+
+
+def _counted_weeks(weeks: list[str]) -> np.ndarray | None:
+    """A running number, for a calendar whose long years are not those of ISO 8601. None for one whose are."""
+    years, numbers = np.array([week.split("-W") for week in weeks], np.int64).T
+    longest = {year: int(numbers[years == year].max()) for year in np.unique(years).tolist()}
+    iso = {year: datetime.date(year, 12, 28).isocalendar().week for year in longest}
+    if all(
+        count == iso[year] or (count < 52 or (count < iso[year] and year + 1 not in longest))
+        for year, count in longest.items()
+    ):
+        return None
+    lengths = [max(longest.get(year, 52), 52) for year in range(years.min(), years.max())]
+    return np.cumsum([0, *lengths])[years - years.min()] + numbers
 
 
 def _joined(columns: list[str], texts: list[list[str]], config: SeriesDataConfig) -> list[str]:

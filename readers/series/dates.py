@@ -222,6 +222,9 @@ def read_dates(
 
 
 def _formatted(cells: Sequence[str], spelling: str) -> np.ndarray:
+    if re.search("%[UVW]", spelling) and not re.search("%[aAuw]", spelling):  # a week stands for its Monday
+        cells = [f"{cell} 1" for cell in cells]
+        spelling += " %u"
     try:
         return _microseconds(pd.to_datetime(list(cells), format=spelling, errors="coerce", utc=True))
     except (ValueError, re.error) as error:

@@ -10,12 +10,16 @@ import pandas as pd
 from readers.errors import DataError, some
 from readers.files import natural_key
 from readers.findings import Findings
+from readers.plausibility import far_values
 from readers.reading import Reading
 from readers.series import clock as clocks
 from readers.series.description import Clock, Column, Series
+from readers.series.doubts import question_layout, question_values
 from readers.series.numbers import Numbers, is_missing, read_numbers
 from readers.series.settings import DecimalMark, SeriesDataConfig
 from readers.series.table import Table, folded
+from readers.splits import SPLIT_NAMES, split_of_word
+from readers.text.split_files import SPLIT_FIELDS
 
 _INDEX_NAMES = re.compile(r"unnamed: ?0|index|idx|id|no\.?|nr\.?|#|row|row[ _]?(id|no|number)|instant|序号|编号")
 _TRAINED = "train on these columns"
@@ -37,6 +41,7 @@ class SeriesHistory:
     times: np.ndarray | None
     clock: Clock | None
     decimal: DecimalMark | None
+    stated: np.ndarray | None = None  # each row's position among train, val and test, if a column gives it
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(np.nan_to_num(self.values, nan=np.inf).tobytes())
@@ -77,13 +82,16 @@ def read_history(
     """With `trained`, the columns and the step are that model's."""
     config = reading.config
     usual = trained.clock if trained else None
-    id_column = table.find([config.series_id], "data.series_id")[0] if config.series_id else None
+    id_column = table.find([config.series_id], "data.series_id")[0] if config.series_id else table.series_column
     time_columns = [] if trained and not usual else clocks.find_time_columns(table, config)
     if usual and not time_columns and config.time is None:
         time_columns = table.find(usual.columns, "data.time")
     series, series_names = _series(table, id_column)
     times = clocks.read_times(table, time_columns, series, config, usual) if time_columns else None
-    others = [name for name in table.names if name not in (*time_columns, id_column)]
+    if not time_columns:
+        question_layout(table, reading)
+    split_column = _split_column(table, config)
+    others = [name for name in table.names if name not in (*time_columns, id_column, split_column)]
     numbers = {name: _numbers(table, name, config) for name in others}
     if trained is None:
         targets, names = _choose(table, numbers, bool(time_columns), reading)
@@ -107,7 +115,26 @@ def read_history(
         clock=times.clock if times else None,
         decimal=decimal,
     )
-    return _with_step(_in_order(history, table, config, findings), usual, reading)
+    history = _in_order(history, table, config, findings)
+    numeric = [None if name in labels else name for name in names]
+    question_values(history.values, numeric, lambda row: f"line {history.lines[row]}", reading)
+    return _with_step(_with_splits(history, table, split_column), usual, reading)
+
+
+def _split_column(table: Table, config: SeriesDataConfig) -> str | None:
+    for name in (name for name in table.names if folded(name) in SPLIT_FIELDS and not config.has_first_rules):
+        splits = {split_of_word(cell) for cell in set(table.cells(name)) if cell}
+        if "train" in splits and None not in splits and len(splits) > 1:
+            return name
+    return None
+
+
+def _with_splits(history: SeriesHistory, table: Table, column: str | None) -> SeriesHistory:
+    if column is None:
+        return history
+    cells = np.array(table.cells(column), object)[np.searchsorted(table.lines, history.lines)]
+    codes = {cell: list(SPLIT_NAMES).index(split) for cell in set(cells) if (split := split_of_word(cell))}
+    return replace(history, stated=np.array([codes.get(cell, len(SPLIT_NAMES)) for cell in cells]))
 
 
 def _with_step(history: SeriesHistory, usual: Clock | None, reading: Reading[SeriesDataConfig]) -> SeriesHistory:
@@ -119,6 +146,11 @@ def _with_step(history: SeriesHistory, usual: Clock | None, reading: Reading[Ser
     if usual is not None and usual.step is not None:
         _check_step(history.source, clock, usual, reading.config)
         clock = clock.model_copy(update={"step": usual.step if clock.is_date == usual.is_date else step})
+    for stray in far_values(history.times):
+        reading.warn(
+            f"line {history.lines[stray.first]} is for {clocks.spell(np.array([stray.value]), clock)[0]}, far from all "
+            "other times; if that is a slip, correct it."
+        )
     first, last = clocks.spell(np.array([history.times.min(), history.times.max()]), clock)
     every = f", every {clocks.describe_step(clock.step, clock.is_date)}" if clock.step else ""
     reading.note(f"Time: {some(clock.columns)} (data.time), from {first} to {last}{every}.")

@@ -80,7 +80,7 @@ class ForecastInputs(Dataset):
             table = parse_table(name, iter(as_csv(given).split("\n")), Reading(config))
         else:
             return self._from_array(as_array(given, name), name)
-        history = read_history(table, Reading(config), findings, self._series).recoded(self._series.inputs, findings)
+        history = read_history(table, reading, findings, self._series).recoded(self._series.inputs, findings)
         inputs = history.inputs(config)
         gaps = history.follows_gap(config)
         groups = np.split(np.arange(len(inputs)), np.flatnonzero(history.starts_series())[1:])

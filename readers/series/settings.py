@@ -35,6 +35,9 @@ class SeriesDataConfig(DataConfig):
         None, description="The column or columns of the time; `[]` takes the rows as they come. Unset: detected."
     )
     series_id: PathText | None = Field(None, description="The column that tells the file's series apart.")
+    series_in: Literal["auto", "columns", "rows"] = Field(
+        "auto", description="`rows`: each row is a series, and time runs to the right. `auto` is columns, checked."
+    )
     consecutive: bool = Field(False, description="Each row follows the one before, whatever time lies between.")
     fill: Literal["never", "previous"] = Field(
         "never", description="`previous` fills a missing input with the last known value. Targets are never filled."

@@ -5,7 +5,7 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +17,15 @@ from readers.reading import Reading
 from readers.series.dates import looks_like_time
 from readers.series.numbers import MISSING, looks_like_number
 from readers.series.settings import SeriesDataConfig
+from readers.series.wide import SERIES, SET_ROWS, dated_header, stand_upright
 from readers.text.lines import read_lines
-from readers.text.rows import QuoteError, Row, find_separator, is_numbered, split_line, split_records
+from readers.text.rows import QuoteError, Row, find_separator, is_numbered, join_quoted, split_line, split_records
 
 _SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
 _SAMPLE_LINES = 400
 _CHUNK_CELLS = 1 << 18
 _MAX_LISTED = 30
+_MAX_LEVELS = 4  # rows of a header
 
 
 def folded(name: str) -> str:
@@ -39,6 +41,7 @@ class Table:
     is_blank: np.ndarray
     # A column is a few long strings, which take no more room than the file.
     chunks: list[list[str]]
+    series_column: str | None = None  # if each row of the file was a series
 
     def cells(self, name: str, limit: int | None = None) -> list[str]:
         chunks = self.chunks[self.names.index(name)]
@@ -72,23 +75,57 @@ def read_table(path: Path, reading: Reading[SeriesDataConfig], findings: Finding
 
 def parse_table(source: str, lines: Iterator[str], reading: Reading[SeriesDataConfig]) -> Table:
     config = reading.config
-    head = list(itertools.islice(lines, _SAMPLE_LINES + (config.header_line or 0)))
+    head = list(join_quoted(itertools.islice(lines, _SAMPLE_LINES + (config.header_line or 0))))
     separator = _SEPARATORS.get(config.separator or "") or _separator(head[max((config.header_line or 0) - 1, 0) :])
     sample = [Row(number, split_line(line, separator)) for number, line in enumerate(head, 1) if line.strip()]
-    if config.header_line is None:
-        header, first = _find_header(source, sample)
-    else:
-        header = next((row for row in sample if row[0] == config.header_line), None)
-        first = config.header_line + 1
-        if header is None and config.header_line:
-            raise DataError(f"{source}, line {config.header_line}: is blank or absent; correct data.header_line.")
+    header, first = _header(source, sample, config)
     titles = header[1] if header else [""] * _usual_width(cells for _, cells in sample)
     if header is None:
         reading.note("No header, so the columns are called column_1, column_2, ... (data.header_line).")
-    elif header != sample[0]:
+    elif header.line != sample[0].line:
         reading.note(f"The header is on line {header[0]} (data.header_line).")
+    if header and (below := [row.line for row in sample if header.line < row.line < first and any(row.fields)]):
+        reading.note(f"Lines without values under the header are passed over: {some(below)}.")
     rows = _rows(source, itertools.chain(head[first - 1 :], lines), separator, first)
+    if config.series_in == "rows":
+        return replace(_collect(source, *stand_upright(titles, rows, config), separator), series_column=SERIES)
     return _collect(source, titles, rows, separator)
+
+
+def _header(source: str, sample: list[Row], config: SeriesDataConfig) -> tuple[Row | None, int]:
+    """The header, and the line on which the data starts."""
+    is_open = config.series_in == "rows" or (config.series_in == "auto" and not config.has_first_rules)
+    if is_open and (dated := dated_header(sample)):
+        if config.series_in == "auto":
+            dates = some([cell for cell in dated.fields if cell][-3:])
+            raise DataError(f"{source}, line {dated.line}: the columns are headed by times ({dates}); {SET_ROWS}.")
+        return dated, dated.line + 1
+    if config.header_line is None:
+        header, first = _find_header(source, sample)
+        return header and _with_levels(header, [row for row in sample if row.line < first], config), first
+    header = next((row for row in sample if row.line == config.header_line), None)
+    if header is None and config.header_line:
+        raise DataError(f"{source}, line {config.header_line}: is blank or absent; correct data.header_line.")
+    below = [row for row in sample if header and row.line > header.line][:_MAX_LEVELS]
+    wordy = list(itertools.takewhile(_has_only_words, below))
+    return header, (wordy[-1].line if 0 < len(wordy) < len(below) else config.header_line) + 1
+
+
+def _has_only_words(row: Row) -> bool:
+    return not any(map(_is_value, row.fields)) and any(cell.lower() not in MISSING for cell in row.fields)
+
+
+def _with_levels(header: Row, above: list[Row], config: SeriesDataConfig) -> Row:
+    """A header of several rows, as pandas and yfinance write it: the rows that tell the columns apart are joined."""
+    rows = [row for row in above if len(row.fields) == len(header.fields) > 1]
+    levels = [row for row in rows if all(row.fields[1:])]
+    index = next((row.fields[0] for row in rows[-1:] if not any(row.fields[1:])), "")
+    is_repeated = len(set(header.fields)) < len(header.fields)
+    if len(levels) < 2 or not (is_repeated or (index and not config.has_first_rules)):
+        return header
+    telling = [row.fields for row in levels if len(set(row.fields[1:])) > 1] or [levels[0].fields]
+    names = [" ".join(cells) for cells in zip(*telling, strict=True)]
+    return Row(levels[0].line, [index or header.fields[0], *names[1:]])
 
 
 def _usual_width(rows: Iterable[list[str]]) -> int:

@@ -1,12 +1,12 @@
 """From a table to the windows of each split, cut by time."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from readers.dataset import Data, Split
+from readers.dataset import Split
 from readers.errors import DataError
 from readers.findings import Findings
 from readers.reading import Reading
@@ -33,6 +33,14 @@ def split_ends(count: int, val_fraction: float, test_fraction: float) -> tuple[i
 def _split_of_rows(history: SeriesHistory, origin: Origin) -> np.ndarray:
     """Positions in SPLITS. All series are cut at the same times, or without times each at the same share."""
     fractions = (origin.val_fraction, origin.test_fraction)
+    if (stated := history.stated) is not None:
+        if not (stated == 1).any():
+            is_train = stated == 0
+            times = None if history.times is None else history.times[is_train]
+            train = replace(history, times=times, series=history.series[is_train], stated=None)
+            stated = stated.copy()
+            stated[is_train] = _split_of_rows(train, origin.model_copy(update={"test_fraction": 0.0}))
+        return stated
     if history.times is not None:
         distinct, ranks = np.unique(history.times, return_inverse=True)
         return np.searchsorted(split_ends(len(distinct), *fractions), ranks, "right")
@@ -127,14 +135,17 @@ class _Cutter:
         )
 
 
-def _split(history: SeriesHistory, past: Spans, future: Spans, series: Series, findings: Findings) -> Split:
+def _split(
+    history: SeriesHistory, past: Spans, future: Spans, series: Series, findings: Findings, has_keys: bool
+) -> Split:
+    """A later part of the training table has no keys: if a series repeats itself, that is no leak."""
     windows = Windows(past, future, series, history.source, history.lines[past.starts])
     rows = future.covered()
     details: dict[str, object] = {"target_rows": int(rows.sum())}
     if history.times is not None and history.clock is not None:
         ends = np.array([history.times[rows].min(), history.times[rows].max()])
         details["first_target"], details["last_target"] = spell(ends, history.clock)
-    return Split(windows, windows.fingerprint(), findings, details)
+    return Split(windows, windows.fingerprint(), findings, details, windows.keys() if has_keys else ())
 
 
 def _with_categories(history: SeriesHistory, columns: tuple[Column, ...], past: Spans) -> tuple[Column, ...]:
@@ -150,25 +161,27 @@ def _with_categories(history: SeriesHistory, columns: tuple[Column, ...], past: 
     return tuple(categories(at, c.name) if c.name in history.labels else c for at, c in enumerate(columns))
 
 
-def _describe_split(counts: np.ndarray, config: SeriesDataConfig, horizon: int) -> str:
-    train, val, test = counts.tolist()
+def _describe_split(counts: np.ndarray, is_stated: bool, config: SeriesDataConfig, horizon: int) -> str:
+    train, val, test = counts.tolist()[:3]
+    windows = f"Windows of {config.window} rows forecast {horizon} (data.window, data.horizon)."
+    if is_stated:
+        return f"Split by the table's column of splits: train {train:,} rows, val {val:,}, test {test:,}. {windows}"
+    if not val + test:
+        return windows
     rest = {
         "val": f"{val:,} to validate, and the last {test:,} for `eval --split test`",
         "test": f"and the last {test:,} to validate",
         "none": f"and the last {test:,} for `eval --split test` (data.test_fraction)",
     }
-    return (
-        f"Split by time: {train:,} rows to train, {rest[config.validate_on]}. "
-        f"Windows of {config.window} rows forecast {horizon} (data.window, data.horizon)."
-    )
+    return f"Split by time: {train:,} rows to train, {rest[config.validate_on]}. {windows}"
 
 
-def read_training_table(path: Path, config: SeriesDataConfig) -> Data[Series]:
+def read_training_table(path: Path, reading: Reading[SeriesDataConfig]) -> tuple[Series, dict[str, Split]]:
     """What is found in the file as a whole is counted under `train`."""
+    config = reading.config
     if config.validate_on == "test" and not config.test_fraction:
         raise no_test_split(path, "raise data.test_fraction")
     findings = {"train": Findings(), "val": Findings()}
-    reading = Reading(config)
     history = read_history(read_table(path, reading, findings["train"]), reading, findings["train"])
     origin = Origin(
         fingerprint=history.fingerprint(), val_fraction=config.held_out_fraction, test_fraction=config.test_fraction
@@ -199,23 +212,27 @@ def read_training_table(path: Path, config: SeriesDataConfig) -> Data[Series]:
     if config.validate_on != "none":
         spans["val"] = cutter.spans(config.validate_on, split_of == SPLITS.index(config.validate_on), findings["val"])
     counts = np.bincount(split_of, minlength=3)
-    if config.test_fraction and counts[2] < horizon:
+    if config.test_fraction and counts[2] < horizon and history.stated is None:
         cutter.spans("test", split_of == 2, Findings())
-    reading.note(_describe_split(counts, config, horizon))
-    return Data(series, {name: _split(history, *spans[name], series, findings[name]) for name in spans}, reading.notes)
+    reading.note(_describe_split(counts, history.stated is not None, config, horizon))
+    if counts[2] and config.validate_on != "test":
+        reading.unused_splits["test"] = {"rows": int(counts[2])}
+    return series, {name: _split(history, *spans[name], series, findings[name], name == "train") for name in spans}
 
 
-def read_table_split(path: Path, split: str, known: Series, config: SeriesDataConfig) -> Data[Series]:
+def read_table_split(path: Path, split: str, known: Series, reading: Reading[SeriesDataConfig]) -> Split:
     """The table that was trained on is cut as it was then. Any other is scored whole."""
     findings = Findings()
     origin = known.origin
-    reading = Reading(config)
+    config = reading.config
     history = read_history(read_table(path, reading, findings), reading, findings, known)
     is_same = origin is not None and origin.fingerprint == history.fingerprint()
-    if origin is not None and is_same:
-        if split == "test" and not origin.test_fraction:
+    if history.stated is not None and (history.stated == SPLITS.index(split)).any() and not is_same:
+        rows = history.stated == SPLITS.index(split)
+    elif origin is not None and is_same:
+        if split == "test" and not origin.test_fraction and history.stated is None:
             raise DataError(f"{path}: nothing was kept for a test (data.test_fraction); give later rows with --data.")
-        if split == "val" and not origin.val_fraction:
+        if split == "val" and not origin.val_fraction and history.stated is None:
             raise DataError(f"{path}: no rows were held out to validate on; choose another --split.")
         rows = _split_of_rows(history, origin) == SPLITS.index(split)
     else:
@@ -227,4 +244,4 @@ def read_table_split(path: Path, split: str, known: Series, config: SeriesDataCo
         times = history.times[future.covered()]
         if count := np.count_nonzero((times >= origin.first_time) & (times <= origin.last_time)):
             findings.warn("overlaps the time of training, so the score may be inflated", f"{count:,} rows")
-    return Data(known, {split: _split(history, past, future, known, findings)}, reading.notes)
+    return _split(history, past, future, known, findings, not is_same)

@@ -8,9 +8,17 @@ import numpy as np
 
 from readers.dataset import Dataset, Sample
 from readers.findings import Findings
+from readers.overlap import NO_KEY, Keys, KeySet
 from readers.series.description import Column, Series
 
 _MAX_LEADS = 8  # distances at which a column's change is measured
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_MANY_WINDOWS = 0.1  # a few windows of counts or states recur by chance
+
+
+def _mixed(numbers: np.ndarray) -> np.ndarray:
+    product = (numbers + np.uint64(1)) * _MIXER
+    return product ^ product >> np.uint64(29)
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,13 @@ class Spans:
         np.add.at(edges, self.starts, 1)
         np.add.at(edges, self.starts + self.length, -1)
         return edges.cumsum()[:-1] > 0
+
+    def hashes(self) -> np.ndarray:
+        """[offsets, runs], of a few evenly spread rows of each run."""
+        weights = np.arange(1, 2 * self.rows.shape[1], 2, dtype=np.uint64) * _MIXER
+        offsets = np.unique(np.linspace(0, self.length - 1, _MAX_LEADS).round().astype(int))
+        bits = (self.rows[self.starts + offset].astype(np.float32).view(np.uint32) for offset in offsets)
+        return np.array([_mixed(_mixed(row.astype(np.uint64)) @ weights) for row in bits])
 
     def change_from(self, last: np.ndarray, column: int) -> float:
         offsets = np.unique(np.linspace(0, self.length - 1, _MAX_LEADS).round().astype(int))
@@ -117,6 +132,16 @@ class Windows(Dataset):
         window = self.past[index]
         targets = (self.future[index] - self._scaler.baseline(window)) / self._scaler.target_scale
         return {"inputs": self._scaler.inputs(window), "targets": targets.astype(np.float32)}
+
+    def keys(self) -> Keys:
+        """A window in which nothing changes matches none."""
+        past = self.past.hashes()
+        values = np.zeros(len(self), np.uint64)
+        for row in (*past, *self.future.hashes()):
+            values = _mixed(values ^ row)
+        if len(past) > 1:
+            values[(past == past[0]).all(axis=0)] = NO_KEY
+        return [KeySet("also in training, so the score is inflated", values, self.name, _MANY_WINDOWS)]
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()

@@ -1,17 +1,20 @@
 """What annotation files say, before any of it is checked against features.
 
-JSON is ActivityNet's, ActionFormer's or BSN/BMN's; text is C-TCN's lists, THUMOS14's files by class, or durations.
+JSON is ActivityNet's, ActionFormer's, OpenTAD's, BSN's or Charades'.
+Text is C-TCN's lists, or THUMOS14's files by class.
 """
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from readers.account import count_unused_fields
 from readers.errors import DataError, nearest, some
 from readers.files import canonical, list_folder
+from readers.formats import unrecognised
 from readers.reading import Reading
 from readers.temporal.settings import TemporalDataConfig, TimeUnit
 from readers.text.json_files import parse_json, shown
@@ -50,6 +53,7 @@ class Annotations:
     first_label: int | None = None  # where the format fixes it
     classes: Sequence[str] = ()  # where the file lists them
     class_numbers: Mapping[int, str] = field(default_factory=dict)  # as THUMOS14 detections write them
+    homes: Sequence[Path] = ()  # the folders of the files
 
 
 def by_id(entries: Iterable[VideoRecord]) -> dict[str, VideoRecord]:
@@ -67,7 +71,10 @@ def positive(value: float | None) -> float | None:
 
 
 _EXPECTED = '{"database": {ID: {"subset", "duration", "annotations": [{"segment": [start, end], "label"}]}}}'
-_VIDEO_KEYS = {"annotations", "duration", "duration_second", "subset"}
+VIDEO_KEYS = frozenset({"annotations", "actions", "duration", "duration_second", "subset"})
+_FRAME_COUNTS = ("frame", "frames", "num_frames", "total_frames")  # OpenTAD writes the first
+_VIDEO_FIELDS = VIDEO_KEYS.union(_FRAME_COUNTS, ("fps", "duration_frame", "feature_frame"))
+_SEGMENT_FIELDS = frozenset({"segment", "label", "label_id"})
 
 
 def to_number(value: Any, place: str, what: str) -> float:
@@ -93,7 +100,7 @@ def to_label(value: Any, place: str) -> str | int:
     raise DataError(f'{place}: "label" is {shown(value)}; give a class name or a whole number.')
 
 
-def read_json_annotations(path: Path, content: str) -> Annotations:
+def read_json_annotations(path: Path, content: str, reading: Reading[TemporalDataConfig]) -> Annotations:
     document = parse_json(content, path)
     if isinstance(document, dict) and "results" in document and "database" not in document:
         raise DataError(
@@ -101,12 +108,20 @@ def read_json_annotations(path: Path, content: str) -> Annotations:
         )
     database = document.get("database", document) if isinstance(document, dict) else None
     if not isinstance(database, dict) or not any(
-        isinstance(v, dict) and _VIDEO_KEYS & set(v) for v in database.values()
+        isinstance(v, dict) and VIDEO_KEYS & set(v) for v in database.values()
     ):
         found = f"the keys {some(database)}" if isinstance(database, dict) and database else shown(document)
-        raise DataError(f"{path}: lists no videos (found {found}); expected {_EXPECTED}.")
+        raise unrecognised(path, f"{path}: lists no videos (found {found}); expected {_EXPECTED}.")
     label_ids: dict[str, float] = {}
-    entries = {key: _entry(key, record, f"{path}, video {key!r}", label_ids) for key, record in database.items()}
+    config = reading.config
+    entries = {
+        key: _entry(key, record, f"{path}, video {key!r}", label_ids, config) for key, record in database.items()
+    }
+    count_unused_fields(database.values(), _VIDEO_FIELDS, path, reading)
+    segments = (segment for record in database.values() for segment in record.get("annotations") or ())
+    count_unused_fields(segments, _SEGMENT_FIELDS, path, reading)
+    if any("actions" in record and "annotations" not in record for record in database.values()):
+        return Annotations("Charades/MultiTHUMOS JSON", entries)
     if any("duration_second" in record for record in database.values()):
         for entry in entries.values():
             entry.result_id = entry.id.removeprefix("v_")
@@ -118,10 +133,12 @@ def read_json_annotations(path: Path, content: str) -> Annotations:
     return Annotations("ActivityNet JSON", entries, classes=leaves if labels.issubset(leaves) else ())
 
 
-def _entry(key: str, record: Any, place: str, label_ids: dict[str, float]) -> VideoRecord:
+def _entry(key: str, record: Any, place: str, label_ids: dict[str, float], config: TemporalDataConfig) -> VideoRecord:
     if not isinstance(record, dict) or not isinstance(record.get("annotations") or [], list):
         raise DataError(f"{place}: found {shown(record)}; expected {_EXPECTED}.")
-    if "annotations" not in record and (stray := nearest("annotations", record) or nearest("segments", record)):
+    if not {"annotations", "actions"} & set(record) and (
+        stray := nearest("annotations", record) or nearest("segments", record)
+    ):
         raise DataError(f'{place}: has the key {stray!r} but no "annotations"; expected {_EXPECTED}.')
 
     def quantity(*names: str) -> float | None:
@@ -129,6 +146,11 @@ def _entry(key: str, record: Any, place: str, label_ids: dict[str, float]) -> Vi
 
     subset = str(record.get("subset") or "").strip() or None
     entry = VideoRecord(key, place, subset, [], quantity("duration", "duration_second"), quantity("fps"))
+    counts = (name for name in _FRAME_COUNTS if type(record.get(name)) in (int, float) and not config.has_first_rules)
+    if not entry.fps and entry.duration_s and (frames := quantity(*counts)):
+        entry.fps = frames / entry.duration_s
+    if "annotations" not in record:
+        entry.marks = _triples(record.get("actions") or [], place)
     if frames := quantity("duration_frame"):
         entry.fps = frames / entry.duration_s if entry.duration_s else entry.fps
         # PaddleVideo's copy of this file adds the subset, and its features span the whole duration.
@@ -139,9 +161,25 @@ def _entry(key: str, record: Any, place: str, label_ids: dict[str, float]) -> Vi
         span = to_span(annotation, where)
         label = to_label(annotation.get("label", annotation.get("label_id")), where)
         if isinstance(label, str) and annotation.get("label_id") is not None:
-            label_ids.setdefault(label, to_number(annotation["label_id"], where, "label_id"))
+            own = to_number(annotation["label_id"], where, "label_id")
+            if label_ids.setdefault(label, own) != own and not config.has_first_rules:
+                raise DataError(
+                    f"{where}: {label!r} has the label_id {own:g} here, but {label_ids[label]:g} earlier; "
+                    "correct the label or its id."
+                )
         entry.marks.append(Mark(*span, label))
     return entry
+
+
+def _triples(actions: Any, place: str) -> list[Mark]:
+    """`actions`, as Charades and MultiTHUMOS are handed round: [class, start, end] for each."""
+    marks = []
+    for position, action in enumerate(actions if isinstance(actions, list) else [actions], 1):
+        where = f"{place}, action {position}"
+        if not isinstance(action, list) or len(action) != 3:
+            raise DataError(f"{where}: found {shown(action)}; expected [class, start, end].")
+        marks.append(Mark(*to_span({"segment": action[1:]}, where), to_label(action[0], where)))
+    return marks
 
 
 def _leaves(taxonomy: Any) -> list[str]:
@@ -157,13 +195,6 @@ THUMOS_FILE = re.compile(r"(.+)_(train|training|val|validation|test|testing)\.tx
 
 _SUBSET_IN_NAME = re.compile(r"(?<![a-z])(training|train|validation|val|testing|test)(?![a-z])")
 _LIST_LINE = "`video rows count`, then `label start end` for each segment"
-_INFO_COLUMNS = {
-    "id": ("video", "id", "videoid", "videoname", "name"),
-    "seconds": ("seconds", "duration", "durationsecond", "durations"),
-    "frames": ("numframe", "frames", "numframes", "durationframe"),
-    "fps": ("fps", "framerate"),
-    "subset": ("subset", "split"),
-}
 
 
 def _rows(path: Path, reading: Reading[TemporalDataConfig]) -> list[Row]:
@@ -199,7 +230,8 @@ def read_thumos_folder(folder: Path, reading: Reading[TemporalDataConfig]) -> An
     names = list_folder(folder)[1]
     files = [found for name in names if (found := THUMOS_FILE.fullmatch(name))]
     if not files:
-        raise DataError(f"{folder}: holds no files named like Diving_val.txt, but {some(names)}; see data.annotations.")
+        held = f"no JSON file and none named like Diving_val.txt, but {some(names) or 'nothing'}"
+        raise unrecognised(folder, f"{folder}: holds {held}; see data.annotations.")
     entries: dict[tuple[str, str], VideoRecord] = {}
     for file in files:
         path = folder / file[0]
@@ -216,42 +248,3 @@ def read_thumos_folder(folder: Path, reading: Reading[TemporalDataConfig]) -> An
     rows = _rows(listed, reading) if listed.is_file() else []
     class_numbers = {int(row.fields[0]): " ".join(row.fields[1:]) for row in rows if row.fields[0].isdecimal()}
     return Annotations("THUMOS14 text", by_id(entries.values()), class_numbers=class_numbers)
-
-
-def read_video_info(path: Path, reading: Reading[TemporalDataConfig]) -> dict[str, VideoRecord]:
-    """BSN's CSV or any table with such a header; or without a header, `video seconds` or `video frames seconds`."""
-    return by_id(_info_entries(path, _rows(path, reading)))
-
-
-def _info_entries(path: Path, rows: list[Row]) -> Iterator[VideoRecord]:
-    columns, rows = _info_columns(path, rows)
-    for row in rows:
-        if len(row.fields) <= max(columns.values()):
-            raise DataError(
-                f"{path}, line {row.line}: has {len(row.fields)} fields, too few for {some(columns)}; complete it."
-            )
-        cells = {name: row.fields[column] for name, column in columns.items()}
-        seconds, frames, fps = (
-            positive(numbers(path, row, [cells.get(name) or "nan"], f"the {name}")[0])
-            for name in ("seconds", "frames", "fps")
-        )
-        seconds = seconds or (frames / fps if frames and fps else None)
-        fps = frames / seconds if frames and seconds else fps
-        yield VideoRecord(cells["id"], f"{path}, line {row.line}", cells.get("subset") or None, [], seconds, fps)
-
-
-def _info_columns(path: Path, rows: list[Row]) -> tuple[dict[str, int], list[Row]]:
-    for position, row in enumerate(rows[:10]):
-        heads = [re.sub(r"[^a-z]", "", field.lower()) for field in row.fields]
-        columns = {name: at for name, known in _INFO_COLUMNS.items() for at, head in enumerate(heads) if head in known}
-        if "id" in columns and len(columns) > 1:
-            if repeated := [head for head in heads if head and heads.count(head) > 1]:
-                raise DataError(f"{path}, line {row.line}: the column {repeated[0]} is repeated; keep one.")
-            return columns, rows[position + 1 :]
-    first = rows[0].fields if rows else []
-    if len(first) not in (2, 3) or number(first[-1]) is None:
-        raise DataError(
-            f"{path}: starts with {' '.join(first)[:80]!r}; expected a header with the columns video and seconds "
-            "(fps and subset are optional), or lines of `video frames seconds`."
-        )
-    return ({"id": 0, "seconds": 1} if len(first) == 2 else {"id": 0, "frames": 1, "seconds": 2}), rows

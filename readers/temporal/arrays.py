@@ -15,6 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 from readers.errors import DataError, Unusable, some, unreadable
+from readers.formats import other_format
 from readers.ledger import HDF5_SUFFIXES, split_location
 from readers.pickles import pickled_arrays
 from readers.settings import MAX_LINE_BYTES
@@ -69,6 +70,8 @@ class ArrayReader:
                 raise BadFeatures(location, "empty features")
             if head.startswith(b"\x93NUMPY"):
                 return self._npy(file, location)
+            if path.suffix.lower() not in SUFFIXES and (known := other_format(path)):
+                raise DataError(known)
             if head.startswith(b"PK\x03\x04"):
                 return self._npz(file, location)
             if head.startswith(b"MATLAB 7.3"):

@@ -1,16 +1,19 @@
 """From written labels, which are names or numbers, to class indices."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from readers.errors import DataError, nearest, some
-from readers.files import natural_key
+from readers.files import natural_key, require_declared
 from readers.reading import Reading
+from readers.settings import DataConfig
 from readers.temporal.annotations import Annotations, VideoRecord
+from readers.temporal.layout import USUAL_CLASS_LISTS
 from readers.temporal.segments import IGNORED
 from readers.temporal.settings import TemporalDataConfig
-from readers.text.class_lists import parse_class_list
+from readers.text.class_lists import ClassList, parse_class_list, read_class_list
+from readers.text.class_search import ClassSearch
 from readers.text.lines import load_lines
 from readers.text.rows import split_rows
 
@@ -18,16 +21,35 @@ _MAX_TITLE_ROWS = 5
 _MAX_NUMBERED = 100_000
 
 
-def read_class_list(path: Path, reading: Reading[TemporalDataConfig]) -> list[str]:
-    lines = load_lines(path, reading)
-    reading.note(f"Classes: {path.name} (data.class_list).")
-    rows = split_rows(lines, ",") if path.suffix.lower() == ".csv" else []
+def _read_class_list(path: Path, reading: Reading[DataConfig]) -> ClassList:
+    lines = load_lines(path, reading) if path.suffix.lower() == ".csv" else []
+    rows = split_rows(lines, ",")
     for position, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         if "action" in (heads := [field.lower() for field in row.fields]):  # BSN's action_name.csv
             names = {row.line: row.fields[heads.index("action") :][:1] for row in rows[position + 1 :]}
-            lines = ["".join(names.get(number, ())) for number in range(1, len(lines) + 1)]
+            found = parse_class_list(path, ["".join(names.get(number, ())) for number in range(1, len(lines) + 1)])
             break
-    return [" ".join(name.split()) for name in parse_class_list(path, lines)[0]]
+    else:
+        found = read_class_list(path, reading)
+    return replace(found, names=[" ".join(name.split()) for name in found.names])
+
+
+def find_class_list(root: Path, annotations: Annotations, reading: Reading[TemporalDataConfig]) -> ClassList | None:
+    config = reading.config
+    labels = {str(mark.label) for entry in annotations.entries.values() for mark in entry.marks}
+    if config.class_list is not None:
+        found: ClassList | None = _read_class_list(require_declared(root, config.class_list, "class_list"), reading)
+    else:
+        folders = [root] if config.has_first_rules else list(dict.fromkeys([root, *annotations.homes]))
+        search = ClassSearch(folders, reading, USUAL_CLASS_LISTS, _read_class_list)
+        if (found := search.named()) is None and not annotations.classes:
+            return search.fitting(
+                labels.difference(config.ignore_labels), annotations.first_label or config.label_offset
+            )
+    if found is not None:
+        found.refuse_repeated(labels)
+        reading.note(f"Classes: {Path(found.source).name} (data.class_list).")
+    return found
 
 
 @dataclass(frozen=True)
@@ -79,7 +101,7 @@ def _as_number(label: str | int) -> int | None:
 
 def find_labels(
     annotations: Annotations,
-    class_list: Path | None,
+    class_list: ClassList | None,
     reading: Reading[TemporalDataConfig],
     training: Iterable[VideoRecord],
 ) -> Labels:
@@ -87,8 +109,8 @@ def find_labels(
     first = annotations.first_label or reading.config.label_offset
     ignored = reading.config.ignore_labels
     if class_list is not None:
-        listed = read_class_list(class_list, reading)
-        source = class_list.name
+        listed = list(class_list.names)
+        source = Path(class_list.source).name
     else:
         listed = list(annotations.classes)
         source = "the known classes"

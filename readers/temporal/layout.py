@@ -1,5 +1,6 @@
 """Finding the annotations, the side files and the features in a data folder."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,34 +8,48 @@ from pathlib import Path
 
 from readers.errors import DataError, some
 from readers.files import list_folder, require_declared
+from readers.formats import unrecognised
 from readers.ledger import HDF5_SUFFIXES
 from readers.reading import Reading
+from readers.side_files import peek, suffix_of, text_files, without_packed_copies
+from readers.splits import split_of_name
 from readers.temporal.annotations import (
     THUMOS_FILE,
+    VIDEO_KEYS,
     Annotations,
     VideoRecord,
     by_id,
     read_ctcn_list,
     read_json_annotations,
     read_thumos_folder,
-    read_video_info,
 )
 from readers.temporal.arrays import SUFFIXES
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.stores import FeatureStore
-from readers.text.class_lists import CLASS_LISTS
+from readers.temporal.video_info import complete, is_video_info, read_video_info
+from readers.text.class_search import CLASS_LISTS
 from readers.text.decoding import open_text
 from readers.text.json_files import is_json
 from readers.text.lines import load_lines
 
 EXPECTED = "expected DIR/annotations.json and DIR/features/<video>.npy (`sample` writes an example)"
 
-_CLASS_LIST = "|".join(map(re.escape, (*CLASS_LISTS, "action_name.csv")))
+USUAL_CLASS_LISTS = (*CLASS_LISTS, "action_name.csv")
+
+_CLASS_LIST = "|".join(map(re.escape, USUAL_CLASS_LISTS))
+_JSON = r".*\.json(\.gz)?"
+_LISTS_VIDEOS = re.compile(rf'"(?:database|{"|".join(sorted(VIDEO_KEYS))})"\s*:'.encode())
+_PEEKED_BYTES = 1 << 20
 _VIDEO_INFO = r"video_info.*\.csv|.*duration.*\.(list|csv|txt)"
 
 
 def _named(names: Sequence[str], pattern: str) -> list[str]:
     return [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
+
+
+def _lists_videos(path: Path) -> bool:
+    head = peek(path, _PEEKED_BYTES) if suffix_of(path) == ".json" else b""
+    return _LISTS_VIDEOS.search(head) is not None and b'"results"' not in head and b'"categories"' not in head
 
 
 @dataclass(frozen=True)
@@ -56,67 +71,90 @@ class TemporalLayout:
             raise DataError(f"{self.root}: {some(names)} could each be meant; keep one or set data.{setting}.")
         return self.root / names[0] if names else None
 
-    def _side_file(self, setting: str, pattern: str) -> Path | None:
-        if (name := getattr(self.config, setting)) is not None:
-            return self._set(name, setting)
-        return self._only(_named(list_folder(self.root)[1], pattern), setting)
-
-    def class_list(self) -> Path | None:
-        return self._side_file("class_list", _CLASS_LIST)
-
-    def video_info(self, reading: Reading[TemporalDataConfig]) -> dict[str, VideoRecord]:
-        if (path := self._side_file("video_info", _VIDEO_INFO)) is None:
+    def video_info(self, reading: Reading[TemporalDataConfig], homes: Sequence[Path] = ()) -> dict[str, VideoRecord]:
+        """`homes` are the folders of the annotations."""
+        if (path := self._video_info_file(reading, homes)) is None:
             return {}
         reading.note(f"Durations: {path.name} (data.video_info).")
-        if path.suffix.lower() == ".json":
+        if suffix_of(path) == ".json":
             return self._read(path, reading).entries
         return read_video_info(path, reading)
 
-    def _annotation_paths(self) -> list[Path]:
+    def _video_info_file(self, reading: Reading[TemporalDataConfig], homes: Sequence[Path]) -> Path | None:
+        if (name := self.config.video_info) is not None:
+            return self._set(name, "video_info")
+        names = _named(list_folder(self.root)[1], _VIDEO_INFO)
+        if not names and not self.config.has_first_rules:
+            beside = [home / name for home in homes for name in _named(list_folder(home)[1], _VIDEO_INFO)]
+            tables = [path for path in text_files(reading.folder, reading.files) if not reading.has_used(path)]
+            found = beside or [path for path in tables if re.fullmatch(_VIDEO_INFO, path.name) or is_video_info(path)]
+            names = [os.path.relpath(path, self.root) for path in found]
+        return self._only(names, "video_info")
+
+    def _annotation_paths(self, reading: Reading[TemporalDataConfig]) -> list[Path]:
         if self.given.is_file():
             return [self.given]
         if self.config.annotations:
-            return [self._set(name, "annotations") for name in self.config.annotations]
+            return [path for name in self.config.annotations for path in self._inside(self._set(name, "annotations"))]
         folders, files = list_folder(self.root)
-        names = _named(files, r"annotations\.json") or _named(files, r".*\.listformat")
+        files = without_packed_copies(files)
+        names = _named(files, r"annotations\.json(\.gz)?") or _named(files, r".*\.listformat")
         if names := names or _named(folders, r"annotations?([_-].*)?"):
-            return [self.root / name for name in names]
-        if path := self._only(_named(files, r".*\.json"), "annotations"):
-            return [path]
+            return [path for name in names for path in self._inside(self.root / name)]
+        if names := _named(files, _JSON):
+            return self._documents([self.root / name for name in names])
         if any(map(THUMOS_FILE.fullmatch, files)):
             return [self.root]
-        raise DataError(
+        if deeper := list(filter(_lists_videos, text_files(reading.folder, reading.files))):
+            return self._documents(deeper)
+        raise unrecognised(
+            self.root,
             f"{self.root}: found no annotations among {some(folders + files) or 'nothing'}; {EXPECTED}, "
-            "or set data.annotations."
+            "or set data.annotations.",
         )
+
+    def _inside(self, path: Path) -> list[Path]:
+        """A folder stands for its JSON files, unless it holds THUMOS14's text files."""
+        files = without_packed_copies(list_folder(path)[1]) if path.is_dir() else []
+        names = _named(files, _JSON)
+        if len(names) == 1 or (names and not any(map(THUMOS_FILE.fullmatch, files))):
+            return self._documents([path / name for name in names])
+        return [path]
+
+    def _documents(self, paths: list[Path]) -> list[Path]:
+        """Of several JSON files, the one that lists videos, or one for each split."""
+        paths = (len(paths) > 1 and list(filter(_lists_videos, paths))) or paths
+        named = [path for path in paths if split_of_name(path.name)]
+        if len(named) == len({split_of_name(path.name) for path in named}) > 1:
+            return named
+        self._only([os.path.relpath(path, self.root) for path in paths], "annotations")
+        return paths
 
     def _read(self, path: Path, reading: Reading[TemporalDataConfig]) -> Annotations:
         if path.is_dir():
-            documents = _named(list_folder(path)[1], r".*\.json")
-            if len(documents) == 1:
-                return self._read(path / documents[0], reading)
             return read_thumos_folder(path, reading)
         content = open_text(path, reading).content()
         if is_json(path, content):
-            return read_json_annotations(path, content)
+            return read_json_annotations(path, content, reading)
         return read_ctcn_list(path, load_lines(path, reading))
 
     def annotations(self, reading: Reading[TemporalDataConfig]) -> Annotations:
-        """All annotation files as one, completed from the table of durations."""
-        paths = self._annotation_paths()
+        """All annotation files as one, completed from their names and from the table of durations."""
+        paths = self._annotation_paths(reading)
         whole, *others = parts = [self._read(path, reading) for path in paths]
         if any(other.unit != whole.unit for other in others):
             raise DataError(f"{some(paths)}: mix seconds with feature rows; give data.annotations of one format.")
+        splits = [split_of_name(path.name) for path in paths]
+        if len(set(splits) - {None}) > (None not in splits) and not self.config.has_first_rules:
+            for part, split in zip(parts, splits, strict=True):
+                for entry in part.entries.values():
+                    entry.subset = entry.subset or split or "train"
         whole.entries = by_id(entry for part in parts for entry in part.entries.values())
         whole.classes = list(dict.fromkeys(name for part in parts for name in part.classes))
         whole.class_numbers = {key: name for part in parts for key, name in part.class_numbers.items()}
+        whole.homes = list(dict.fromkeys(path if path.is_dir() else path.parent for path in paths))
         reading.note(f"Annotations: {some(path.name for path in paths)} ({whole.format}).")
-        info = self.video_info(reading)
-        for entry in whole.entries.values():
-            if known := info.get(entry.id):
-                entry.subset = entry.subset or known.subset
-                entry.duration_s = entry.duration_s or known.duration_s
-                entry.fps = entry.fps or known.fps
+        complete(whole.entries, self.video_info(reading, whole.homes), reading)
         return whole
 
     def _feature_roots(self) -> list[Path]:

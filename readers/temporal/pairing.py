@@ -92,6 +92,8 @@ def _orient(
     num_rows = features.shared_rows(counts, video.entry.id)
     if any(flips) and config.feature_layout == "auto":
         findings.repair("channels first", video.entry.id)
+    if len({probe["digest"] for probe in video.probes}) < len(video.probes):
+        findings.warn("two streams are the same features; check data.features and data.file_pattern", video.entry.id)
     if max(counts) > num_rows:
         findings.repair("streams one step apart, so the tail is trimmed", video.entry.id)
     return num_rows, flips
@@ -123,9 +125,26 @@ def pair(
             files = tuple(zip(video.locations, flips, strict=True))
             digest = "".join(probe["digest"] for probe in video.probes)
             videos.append(Video(truth, find_grid(entry, num_rows, config), shape, files, digest, marks))
+    _refuse_one_rate(mismatched, len(probed), config)
     if 2 * len(mismatched) > len(probed):
         raise _wrong_lengths(mismatched, len(probed), config)
     return videos
+
+
+def _refuse_one_rate(mismatched: Sequence[tuple[VideoRecord, int]], total: int, config: TemporalDataConfig) -> None:
+    """Where data.fps alone is why good videos would be skipped, as it is for a set of mixed rates."""
+    if config.fps is None or config.has_first_rules:
+        return
+    own_rates = config.model_copy(update={"fps": None})
+    if fitting := [
+        (entry, rows) for entry, rows in mismatched if entry.fps and not length_mismatch(entry, rows, own_rates)
+    ]:
+        entry, num_rows = fitting[0]
+        raise DataError(
+            f"{entry.place}: {length_mismatch(entry, num_rows, config)} at data.fps={config.fps:g}, but they fit its "
+            f"own {entry.fps:.4g} frames a second, as do those of {len(fitting):,} of {total:,} videos; "
+            "set data.fps=null."
+        )
 
 
 def _wrong_lengths(mismatched: Sequence[tuple[VideoRecord, int]], total: int, config: TemporalDataConfig) -> DataError:

@@ -1,108 +1,38 @@
-"""From a path to checked splits, and what `check` tells of each: lengths, the stride, and unmatchable segments."""
+"""From a path to checked splits."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from readers.account import leave_split, split_result, training_result
 from readers.dataset import Data, Split
 from readers.errors import DataError, some
 from readers.findings import Findings
+from readers.formats import unrecognised
+from readers.overlap import Keys, KeySet, keys_of
 from readers.reading import Reading
 from readers.scan import Progress
 from readers.splits import count_by_class
-from readers.temporal.anchors import MATCH_TIOU, anchor_targets, best_fit
+from readers.temporal.anchors import anchor_targets, best_fit
 from readers.temporal.annotations import VideoRecord
-from readers.temporal.classes import Labels, find_labels
+from readers.temporal.classes import Labels, find_class_list, find_labels
 from readers.temporal.dataset import Targets, Video, Videos
+from readers.temporal.exclusions import block_lists, excluded_videos
 from readers.temporal.features import Actions, FeatureStream
 from readers.temporal.layout import EXPECTED, TemporalLayout
-from readers.temporal.pairing import find_streams, pair, probe_features
+from readers.temporal.pairing import Probed, find_streams, pair, probe_features
 from readers.temporal.segments import IGNORED
 from readers.temporal.settings import TemporalDataConfig
-from readers.temporal.subsets import Subsets
-from readers.temporal.timing import DECLARE_GRID, implied_stride
-from readers.temporal.transforms import sliding_windows
+from readers.temporal.stores import FeatureStore
+from readers.temporal.subsets import Subsets, follow_split_files
+from readers.temporal.survey import AnchorFit, describe, question_lengths, shared_grid, survey
+from readers.temporal.timing import DECLARE_GRID
 from readers.temporal.truth import SegmentChecker, VideoTruth, note_scored
-
-UNMATCHABLE = f"segment that no anchor matches at tIoU {MATCH_TIOU} (see data.length and data.window)"
-
-# (spans, windows, length) -> each span's highest tIoU with one of the model's anchors, as `anchors.best_fit`.
-AnchorFit = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
-
-_SAME_RATE = 0.05
-
-
-def _spread(values: Sequence[float]) -> dict[str, float] | None:
-    if not values:
-        return None
-    return {"min": float(min(values)), "median": float(np.median(values)), "max": float(max(values))}
-
-
-def _said(spread: Mapping[str, float], style: str) -> str:
-    low, middle, high = (format(value, style) for value in spread.values())
-    return low if low == high else f"{low} to {high} (median {middle})"
-
-
-def shared_grid(videos: Sequence[Video]) -> tuple[float, float] | None:
-    """The origin and step in seconds that nine videos in ten have, if there is such a pair."""
-    grids = np.array([(video.grid.origin_s, video.grid.step_s) for video in videos if video.grid.in_seconds])
-    if len(grids) < 2:
-        return None
-    origin_s, step_s = np.median(grids, axis=0).tolist()
-    return (origin_s, step_s) if np.mean(abs(grids[:, 1] / step_s - 1) <= _SAME_RATE) >= 0.9 else None
-
-
-def _warn_of_unmatchable(video: Video, fit: AnchorFit, config: TemporalDataConfig, findings: Findings) -> int:
-    spans = video.segments_on_rows().actions.spans
-    windows = sliding_windows(video.shape[0], config.window, config.window_overlap)
-    unmatchable = spans[fit(spans, windows, config.length) < MATCH_TIOU]
-    for start, end in video.grid.seconds(unmatchable):
-        findings.warn(UNMATCHABLE, f"{video.truth.id} [{start:.5g}, {end:.5g}]")
-    return len(unmatchable)
-
-
-def survey(
-    videos: Sequence[Video],
-    entries: Mapping[str, VideoRecord],
-    fit: AnchorFit | None,
-    config: TemporalDataConfig,
-    findings: Findings,
-) -> dict[str, Any]:
-    num_unmatchable = 0
-    usual = shared_grid(videos)
-    for video in videos:
-        if fit is not None:
-            num_unmatchable += _warn_of_unmatchable(video, fit, config, findings)
-        if usual and video.grid.in_seconds and not 2 / 3 < video.grid.step_s / usual[1] < 3 / 2:
-            findings.warn("rows a second differ from the other videos'", video.truth.id)
-    strides = [implied_stride(entries[video.truth.id], video.shape[0], config) for video in videos]
-    timed = [(video, duration_s) for video in videos if (duration_s := entries[video.truth.id].duration_s)]
-    return {
-        "feature_width": videos[0].shape[1],
-        "rows": _spread([video.shape[0] for video in videos]),
-        "implied_stride_s": _spread([duration_s / video.shape[0] for video, duration_s in timed]),
-        "implied_stride_frames": _spread([stride for stride in strides if stride is not None]),
-        "segments": sum(len(video.truth.segments.actions) for video in videos),
-        "unmatchable_segments": None if fit is None else num_unmatchable,
-        "videos_without_segments": sum(not len(video.truth.segments.actions) for video in videos),
-    }
-
-
-def describe(split: str, details: Mapping[str, Any]) -> str:
-    units = {"implied_stride_s": "s", "implied_stride_frames": "frames"}
-    strides = [f"{_said(details[key], '.3g')} {unit}" for key, unit in units.items() if details[key]]
-    line = (
-        f"In {split}: {_said(details['rows'], ',.0f')} rows of width {details['feature_width']}; "
-        f"implied stride {', or '.join(strides) or 'unknown'}; {details['segments']:,} segments"
-    )
-    if details["unmatchable_segments"] is not None:
-        line += f", of which no anchor matches {details['unmatchable_segments']:,}"
-    return line + "."
+from readers.text.class_lists import ClassList
 
 
 class Source:
@@ -113,21 +43,34 @@ class Source:
             raise DataError(f"{path}: does not exist; {EXPECTED}.")
         self.path = path
         self.config = config
-        self.reading = Reading(config, progress)
+        self.reading = Reading(config, progress, path=path)
         self.layout = TemporalLayout(path.absolute(), config)
         self.annotations = self.layout.annotations(self.reading)
         entries = self.annotations.entries
-        excluded = set(config.exclude)
-        if excluded:
-            named = (video if video in entries else f"{video} (not in the data)" for video in config.exclude)
-            self.reading.note(f"Left out by data.exclude: {', '.join(named)}.")
-        self.subsets = Subsets([entry for entry in entries.values() if entry.id not in excluded], path, config)
+        self.excluded = excluded_videos(entries, self.reading)
+        follow_split_files(list(entries.values()), self.reading)
+        left_out = set(self.excluded)
+        self._kept = [entry for entry in entries.values() if entry.id not in left_out]
+        self.subsets = Subsets(self._kept, path, config)
+        self._surveyed: list[Video] = []
+
+    @cached_property
+    def _stores(self) -> list[FeatureStore]:
+        return self.layout.stores()
+
+    @cached_property
+    def class_list(self) -> ClassList | None:
+        return find_class_list(self.layout.root, self.annotations, self.reading)
+
+    @cached_property
+    def block_lists(self) -> list[str]:
+        return block_lists([entry.id for entry in self._kept], self.reading)
 
     def labels(self, training: Sequence[VideoRecord] | None = None, known: Sequence[str] = ()) -> Labels:
         """Unless the data lists its classes, they are the `known` ones, or the labels of `training`, or all labels."""
         annotations = replace(self.annotations, classes=self.annotations.classes or known)
         entries = annotations.entries.values() if training is None else training
-        return find_labels(annotations, self.layout.class_list(), self.reading, entries)
+        return find_labels(annotations, self.class_list, self.reading, entries)
 
     def truth(
         self, entries: Sequence[VideoRecord], indices: Mapping[str | int, int]
@@ -150,15 +93,16 @@ class Source:
         config = self.config
         findings = Findings()
         where = f"{self.path}, split {name}"
-        if not (stores := self.layout.stores()):
+        if not (stores := self._stores):
             truths, findings = self.truth(entries, indices)
             truths = [truth for truth in truths if truth.is_usable]
-            raise DataError(
+            raise unrecognised(
+                self.layout.root,
                 "\n  ".join([f"{where}: the annotations give {len(truths):,} usable videos.", *findings.lines()])
-                + f"\nBut no features were found; {EXPECTED}, or set data.features."
+                + f"\nBut no features were found; {EXPECTED}, or set data.features.",
             )
         self.reading.note(f"Features: {' joined with '.join(map(str, stores))} (data.features).")
-        probed = probe_features(entries, stores, self.reading, findings)
+        probed = self._probe(entries, findings)
         if not probed:
             findings.enforce(where, 0, config)
         streams = find_streams(probed, stores, config, known)
@@ -177,6 +121,21 @@ class Source:
                 "repair these videos, or list them in data.exclude."
             )
         return videos, streams, findings
+
+    def _probe(self, entries: Sequence[VideoRecord], findings: Findings) -> list[Probed]:
+        try:
+            return probe_features(entries, self._stores, self.reading, findings)
+        except DataError as error:
+            if not self.block_lists:
+                raise
+            raise DataError("\n".join([str(error), *self.block_lists])) from error
+
+    def keys(self, entries: Sequence[VideoRecord], reading: Reading[TemporalDataConfig]) -> Keys:
+        """Of a subset that is only compared with training."""
+        probed = probe_features(entries, self._stores, reading, Findings())
+        return _keys(
+            [video.entry.id for video in probed], ["".join(p["digest"] for p in video.probes) for video in probed]
+        )
 
     def split(
         self,
@@ -200,10 +159,14 @@ class Source:
                     f"no duration, so no results in seconds (set data.video_info, or {DECLARE_GRID})", video.truth.id
                 )
         details: dict[str, Any] = survey(usable, self.annotations.entries, fit, self.config, findings)
+        if self.config.stride is None:
+            question_lengths(usable, self._surveyed, self.annotations.entries, findings)
+        self._surveyed += usable
         self.reading.note(describe(name, details))
         details["class_counts"] = class_counts
-        details["excluded"] = list(self.config.exclude)
-        return Split(Videos(videos, self.config, targets, len(classes)), _fingerprint(usable), findings, details)
+        details["excluded"] = self.excluded
+        keys = _keys([video.truth.id for video in videos], [video.digest for video in videos])
+        return Split(Videos(videos, self.config, targets, len(classes)), _fingerprint(usable), findings, details, keys)
 
     def describe_timing(self) -> str:
         config = self.config
@@ -213,6 +176,10 @@ class Source:
         if config.use_feature_frame and any(entry.covered_share for entry in self.annotations.entries.values()):
             return "Time: rows spread evenly over each video's feature_frame frames (data.use_feature_frame)."
         return "Time: rows spread evenly over each video (data.stride and data.clip_frames give an exact grid)."
+
+
+def _keys(ids: Sequence[str], digests: Sequence[str]) -> Keys:
+    return [KeySet("same features as a training video, so the score is inflated", keys_of(digests), ids.__getitem__)]
 
 
 def _fingerprint(videos: Sequence[Video]) -> str:
@@ -242,8 +209,6 @@ def read_training_data(
     """
     source = Source(path, config, progress)
     entries = source.subsets.for_training(source.reading)
-    if unused := source.subsets.unused():
-        source.reading.note(f"Subsets that training does not use: {some(unused)}.")
     labels = source.labels(source.subsets.training())
     indices = labels.indices([*entries["train"], *entries.get("val", ())])
     source.reading.note(source.describe_timing())
@@ -254,16 +219,27 @@ def read_training_data(
     if "val" in entries:
         val, _, val_findings = source.videos("val", entries["val"], indices, streams)
         _require_segments(path, "val", val)
-        in_training = {video.digest for video in train}
-        for video in val:
-            if video.digest in in_training:
-                val_findings.warn("same features as a training video, so the score is inflated", video.truth.id)
         splits["val"] = source.split("val", val, labels.classes, val_findings, anchor_fit)
     held_out_from = source.subsets.fingerprint() if source.subsets.holds_out else None
     actions = Actions(
         classes=tuple(labels.classes), streams=streams, grid_s=shared_grid(train), held_out_from=held_out_from
     )
-    return Data(actions, splits, source.reading.notes)
+    _account_for_others(source, splits["train"])
+    remedy = "give --data its folder, or list it in data.annotations" if held_out_from else None
+    return training_result(actions, splits, source.reading, remedy)
+
+
+def _account_for_others(source: Source, train: Split) -> None:
+    reading = source.reading
+    if unused := source.subsets.unused():
+        sizes = (f"{group[0].subset} ({len(group):,})" for group in unused.values())
+        reading.note(f"Subsets that training does not use: {some(sizes)}.")
+    for name, group in unused.items():
+        reading.unused_splits[name] = {"samples": len(group)}
+        if any(entry.marks for entry in group):
+            leave_split(name, partial(source.keys, group), train.keys, reading)
+    for sentence in source.block_lists:
+        reading.note(sentence)
 
 
 def read_split(
@@ -282,4 +258,6 @@ def read_split(
     indices = source.labels(known=known.classes).indices(entries, known.classes)
     source.reading.note(source.describe_timing())
     videos, _, findings = source.videos(split, entries, indices, known.streams)
-    return Data(known, {split: source.split(split, videos, known.classes, findings, anchor_fit)}, source.reading.notes)
+    return split_result(
+        known, {split: source.split(split, videos, known.classes, findings, anchor_fit)}, source.reading
+    )

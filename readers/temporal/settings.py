@@ -1,24 +1,12 @@
 """Settings of temporal features and their annotations."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from readers.settings import MAX_FILE_BYTES, Config, DataConfig, PathText
+from readers.settings import MAX_FILE_BYTES, Config, DataConfig, OneOrMore, PathText, PathTexts
 
 TimeUnit = Literal["seconds", "frames", "steps", "fractions"]
-
-
-def _as_tuple(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
 def _has_one_star(pattern: str) -> str:
@@ -27,8 +15,6 @@ def _has_one_star(pattern: str) -> str:
     return pattern
 
 
-_OneOrMore = BeforeValidator(_as_tuple)
-_Texts = Annotated[tuple[PathText, ...], _OneOrMore]
 _Pattern = Annotated[str, AfterValidator(_has_one_star)]
 
 
@@ -49,8 +35,8 @@ class TemporalDataConfig(DataConfig):
     )
     augment: Augmentation = Augmentation()
 
-    features: _Texts = Field((), description="A folder or an HDF5 file; several are joined in this order.")
-    file_pattern: Annotated[tuple[_Pattern, ...], _OneOrMore, Field(min_length=1)] = Field(
+    features: PathTexts = Field((), description="A folder or an HDF5 file; several are joined in this order.")
+    file_pattern: Annotated[tuple[_Pattern, ...], OneOrMore, Field(min_length=1)] = Field(
         ("*",), description="Feature files' names without the suffix, such as `v_*`; several are joined."
     )
     id_pattern: _Pattern = Field("*", description="The annotations' ids, such as `*.mp4`.")
@@ -60,15 +46,20 @@ class TemporalDataConfig(DataConfig):
     crop_axis: NonNegativeInt | None = Field(None, description="An axis of spatial crops to average over.")
     max_file_bytes: PositiveInt = Field(MAX_FILE_BYTES, description="Largest feature or annotation file, unpacked.")
 
-    annotations: _Texts = Field((), description="JSON files, C-TCN lists, or folders of THUMOS14 text files.")
+    annotations: PathTexts = Field((), description="JSON files, C-TCN lists, or folders of THUMOS14 text files.")
     video_info: PathText | None = Field(None, description="A table of durations, frame rates and subsets.")
     class_list: PathText | None = Field(None, description="The class names, if not in `labels.txt`.")
     label_offset: NonNegativeInt = Field(0, description="The number that a JSON file gives its first class.")
-    ignore_labels: _Texts = Field(("Ambiguous",), description="Labels that mark ignored regions, not a class.")
-    exclude: _Texts = Field((), description="Ids of videos to leave out; they are printed with the score.")
+    ignore_labels: PathTexts = Field(("Ambiguous",), description="Labels that mark ignored regions, not a class.")
+    exclude: PathTexts = Field(
+        (), description="Ids of videos to leave out, or files that list them; printed with the score."
+    )
     max_segments: PositiveInt = Field(10_000, description="Most segments in one video.")
     train_subset: PathText | None = Field(None, description="The subset to train on, if not `training`.")
     val_subset: PathText | None = Field(None, description="The subset to evaluate on, if not `validation`.")
+    split_files: PathTexts | None = Field(
+        None, description="Files that say which video is in which split. Unset: found by content; `[]` reads none."
+    )
     val_fraction: Annotated[float, Field(gt=0, lt=1)] | None = Field(
         None, description="Evaluate on this share of the training videos. Unset: 0.2, if no subset is there for it."
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from readers.errors import DataError, some
 from readers.files import canonical, walk
+from readers.formats import unrecognised
 from readers.ledger import ENTRY_MARK, HDF5_SUFFIXES
 from readers.temporal.arrays import SUFFIXES, hdf5_entries
 
@@ -57,7 +58,9 @@ class FeatureStore:
         if 2 * len(missing) <= len(ids):
             return
         if not self.locations:
-            raise DataError(f"{self.root}: holds no feature files ({', '.join(SUFFIXES)}); set data.features.")
+            raise unrecognised(
+                self.root, f"{self.root}: holds no feature files ({', '.join(SUFFIXES)}); set data.features."
+            )
         name, remedy = _suggestion(missing, self.locations)
         raise DataError(
             f"{self.root}: {len(missing):,} of {len(ids):,} videos have no features. An id is {missing[0]!r}, and a "

@@ -6,18 +6,32 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from readers.errors import DataError, some
+from readers.overlap import original_of
 from readers.reading import Reading
 from readers.settings import DataConfig
-from readers.splits import SPLIT_OF, hold_out, no_test_split
+from readers.splits import SPLIT_OF, hold_out_related, no_test_split
 from readers.temporal.annotations import VideoRecord
 from readers.temporal.settings import TemporalDataConfig
+from readers.text.split_files import splits_in_names, stated_splits
 
 _VAL_FRACTION = 0.2
+_MANY_UNLABELLED = 0.15
 
 
 def _key(subset: str | None) -> str:
     name = (subset or "").lower()
     return SPLIT_OF.get(name, name)
+
+
+def follow_split_files(entries: Sequence[VideoRecord], reading: Reading[TemporalDataConfig]) -> None:
+    """Give the videos the subsets that files beside them state, unless the annotations divide them already."""
+    declared = reading.config.split_files
+    if declared or {_key(entry.subset) for entry in entries} <= {"", "train"}:
+        ids = [entry.id for entry in entries]
+        by_id = {} if any(entry.subset for entry in entries) else splits_in_names(ids, str)
+        stated = stated_splits(ids, declared, reading, by_name=by_id)
+        for entry in entries if stated else ():
+            entry.subset = stated.get(entry.id, "unlisted")
 
 
 class Subsets:
@@ -65,11 +79,11 @@ class Subsets:
         """With the videos that may be held out."""
         return self.named(self._config.train_subset or self._train, "data.train_subset")
 
-    def unused(self) -> list[str]:
+    def unused(self) -> dict[str, list[VideoRecord]]:
         """The subsets that training leaves alone, among which a misspelt one shows."""
         scored = {"val": None if self.holds_out else self._val, "test": "test", "none": None}
         used = (self._train, scored[self._config.validate_on])
-        return [f"{group[0].subset} ({len(group):,})" for key, group in self._groups.items() if key not in used]
+        return {key: group for key, group in self._groups.items() if key not in used}
 
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(sorted(entry.id for entry in self.training())).encode()).hexdigest()
@@ -98,7 +112,15 @@ class Subsets:
         share = self._config.val_fraction or _VAL_FRACTION
         if len(entries) < 2:
             raise DataError(f"{self._source}: has one video, so none can be held out for validation; add videos.")
-        train, val = hold_out(entries, lambda entry: entry.id, share, self._config.split_seed, spell=str)
+        relations = [] if self._config.has_first_rules else [lambda entry: original_of(entry.id)[0]]
+        seed = self._config.split_seed
+        train, val = hold_out_related(entries, lambda entry: entry.id, relations, share, seed, spell=str)
+        unlabelled = [entry.id for entry in entries if not entry.marks]
+        if "" in self._groups and len(unlabelled) > max(1, _MANY_UNLABELLED * len(entries)):
+            reading.warn(
+                f"{len(unlabelled):,} of the {len(entries):,} videos have no segments ({some(unlabelled, 3)}), and are "
+                "taken for background; if they are a test set, give the subsets in data.video_info or data.split_files."
+            )
         if name == "train":
             return train
         reading.note(f"{len(val):,} training videos are held out to validate (data.val_fraction, data.split_seed).")

@@ -35,8 +35,8 @@ def find_grid(entry: VideoRecord, num_rows: int, config: TemporalDataConfig) -> 
     if config.stride is not None and config.clip_frames is not None:
         if (fps := config.fps or entry.fps) is None:
             raise DataError(
-                f"{entry.place}: data.stride counts frames, but this video's frame rate is unknown; set data.fps, "
-                "or give each video's rate in data.video_info."
+                f"{entry.place}: data.stride counts frames, but this video's frame rate is unknown; set data.fps if "
+                "all features were extracted at one rate, or else give each video's rate in data.video_info."
             )
         # Row i is centred on frame i * stride + clip_frames / 2.
         duration_s = entry.duration_s or ((num_rows - 1) * config.stride + config.clip_frames) / fps

@@ -12,6 +12,7 @@ import chardet
 from readers.errors import DataError, unreadable
 from readers.reading import Reading
 from readers.settings import MAX_FILE_BYTES, DataConfig
+from readers.side_files import UNPACKING_ERRORS, open_unpacked
 
 CHUNK_BYTES = 1 << 20
 SET_ENCODING = "save it as UTF-8 or set data.encoding"
@@ -26,6 +27,9 @@ _QUOTED_CHARS = 40  # to each side of the first one that is not ASCII
 _IMPOSTORS = (
     (rb"PK\x03\x04", "a zip archive or spreadsheet"),
     (rb"\x1f\x8b", "a gzip archive"),
+    (rb".{4}ftyp(?:isom|iso[2-6]|mp4[12]|avc1|qt  |M4V |3gp)|RIFF.{4}AVI |\x1aE\xdf\xa3|FLV\x01", "a video"),
+    (rb"PAR1\x15|ARROW1\0", "a Parquet or Arrow table"),
+    (rb"SQLite format 3", "an SQLite database"),
     (rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|.{257}ustar", "an archive"),
     (rb"\xd0\xcf\x11\xe0", "an Office document"),
     (rb"%PDF-", "a PDF document"),
@@ -53,16 +57,26 @@ def until_long_line(pieces: Iterator[AnyStr], max_line_bytes: int | None) -> Ite
 
 
 class TextFile:
-    """Text of any size, read in pieces. A byte-order mark beats the `declared` encoding, which beats a guess."""
+    """Text of any size, read in pieces. A byte-order mark beats the `declared` encoding, which beats a guess.
+
+    A file named .gz, .bz2 or .xz is unpacked as it is read, up to `max_bytes`.
+    """
 
     def __init__(
-        self, path: Path, declared: str | None = None, remedy: str = SET_ENCODING, max_line_bytes: int | None = None
+        self,
+        path: Path,
+        declared: str | None = None,
+        remedy: str = SET_ENCODING,
+        max_line_bytes: int | None = None,
+        max_bytes: int | None = None,
     ) -> None:
         self.path = path
+        self._max_bytes = max_bytes
         self._remedy = remedy
         self._head = next(self._read(), b"")
         if what := impostor(self._head[:512]):
-            raise DataError(f"{path}: starts like {what}, not like text; download, unpack or export it as text.")
+            remedy = "add .gz to its name" if "gzip" in what else "download, unpack or export it as text"
+            raise DataError(f"{path}: starts like {what}, not like text; {remedy}.")
         sample = self._head[:_SAMPLE_BYTES] if declared else self._sample(max_line_bytes)
         found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
         if declared and found not in _MARKED:
@@ -120,11 +134,21 @@ class TextFile:
         return "".join(self.pieces()).removeprefix("\ufeff")
 
     def _read(self) -> Iterator[bytes]:
+        size = 0
         try:
-            with self.path.open("rb") as file:
+            with open_unpacked(self.path) as file:
                 while chunk := file.read(CHUNK_BYTES):
+                    if self._max_bytes and (size := size + len(chunk)) > self._max_bytes:
+                        raise DataError(
+                            f"{self.path}: unpacks to over {self._max_bytes:,} bytes; is it the right file?"
+                        )
                     yield chunk
-        except OSError as error:
+        except (OSError, *UNPACKING_ERRORS) as error:
+            if not isinstance(error, OSError) or error.errno is None:
+                raise DataError(
+                    f"{self.path}: cannot be unpacked ({error}); download it again, or if it is plain text, take "
+                    f"{self.path.suffix} off its name."
+                ) from error
             raise unreadable(self.path, error) from error
 
     def _chunks(self) -> Iterator[bytes]:
@@ -172,7 +196,7 @@ def _check_size(path: Path, max_bytes: int, remedy: str = "is it the right file?
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     """A whole file that is no part of a data set, such as a config. A guessed encoding is logged."""
     _check_size(path, max_bytes)
-    file = TextFile(path, remedy="save it as UTF-8")
+    file = TextFile(path, remedy="save it as UTF-8", max_bytes=max_bytes)
     if warning := file.warning():
         _log.warning("%s", warning)
     return file.content()
@@ -185,8 +209,9 @@ def open_text(
     if limit := getattr(reading.config, "max_file_bytes", None):  # only kinds of data with large files have the setting
         _check_size(path, limit, "if it is the right file, raise data.max_file_bytes.")
     elif not is_streamed:
-        _check_size(path, MAX_FILE_BYTES)
-    file = TextFile(path, reading.config.encoding, max_line_bytes=max_line_bytes)
+        _check_size(path, limit := MAX_FILE_BYTES)
+    reading.use([path])
+    file = TextFile(path, reading.config.encoding, max_line_bytes=max_line_bytes, max_bytes=limit)
     if warning := file.warning():
         reading.warn(warning)
     return file

@@ -8,6 +8,7 @@ from typing import Any
 from readers.errors import DataError
 from readers.reading import Reading
 from readers.settings import DataConfig
+from readers.side_files import suffix_of
 from readers.text.decoding import open_text
 
 
@@ -18,7 +19,7 @@ def shown(value: Any) -> str:
 
 def is_json(path: Path, content: str) -> bool:
     """Of a file that may be a table instead."""
-    return path.suffix.lower() == ".json" or content.lstrip().startswith("{")
+    return suffix_of(path) == ".json" or content.lstrip().startswith("{")
 
 
 def load_json(path: Path, reading: Reading[DataConfig]) -> Any:
@@ -36,6 +37,11 @@ def parse_json(content: str, source: Path) -> Any:
         return json.loads(content, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         rest = content[error.pos : error.pos + 30]
+        if error.msg == "Extra data" and error.colno == 1 and rest.startswith("{"):
+            raise DataError(
+                f"{source}, line {error.lineno}: starts a second object, as JSON Lines does, which is not read; "
+                "write the records as one JSON document."
+            ) from None
         is_cut = not rest.strip() or error.msg.startswith("Unterminated")
         found = "the file is cut off; download it again" if is_cut else f"found {rest!r}; correct it"
         raise DataError(

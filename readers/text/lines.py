@@ -10,6 +10,7 @@ from readers.findings import Findings
 from readers.reading import Reading
 from readers.settings import DataConfig
 from readers.text.decoding import TextFile, open_text, until_long_line
+from readers.text.rows import join_quoted
 
 # All that `str.splitlines` breaks at, besides the line feed.
 _SEPARATORS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -17,9 +18,9 @@ _log = logging.getLogger(__name__)
 
 
 def load_lines(path: Path, reading: Reading[DataConfig]) -> list[str]:
-    """Of a list or a small table, as they are written."""
+    """Of a list or a small table, as they are written, but with each quoted cell on one line."""
     limit = reading.config.max_line_bytes
-    return list(split_lines(open_text(path, reading, max_line_bytes=limit), limit))
+    return list(join_quoted(split_lines(open_text(path, reading, max_line_bytes=limit), limit)))
 
 
 def read_lines(path: Path, reading: Reading[DataConfig], findings: Findings) -> Iterator[str]:

@@ -2,8 +2,10 @@
 
 import csv
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +16,10 @@ MAX_HEADER_LINES = 10
 LABEL_HEADS = {"label", "labels", "class", "category", "target", "class_id", "class_name", "标签", "类别"}
 
 _SAMPLE_LINES = 50
+_MAX_CELL_CHARS = 1 << 26
+_MAX_CELL_LINES = 100  # for `join_quoted`
+_OPENS_CELL = re.compile(r'(?:^|[\t,;|]) *"(?:[^"]|"")*$')
+_CLOSES_CELL = re.compile(r'(?:[^"]|"")*" *(?:$|[\t,;|])')
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 
@@ -37,12 +43,35 @@ def split_records(lines: Iterable[str], separator: str, first: int = 1, strict: 
         lines = (" ".join(line.split()) for line in lines)
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=strict)
     line = first
-    try:
-        for fields in reader:
-            yield Row(line, list(map(str.strip, fields)))
-            line = first + reader.line_num
-    except csv.Error as error:
-        raise QuoteError(line, str(error)) from None
+    while True:
+        limit = csv.field_size_limit(_MAX_CELL_CHARS)  # it can only be set for the whole process
+        try:
+            fields = next(reader, None)
+        except csv.Error as error:
+            raise QuoteError(line, str(error)) from None
+        finally:
+            csv.field_size_limit(limit)
+        if fields is None:
+            return
+        yield Row(line, list(map(str.strip, fields)))
+        line = first + reader.line_num
+
+
+def join_quoted(lines: Iterable[str]) -> Iterator[str]:
+    """A line break inside a quoted cell becomes a space. Blank lines follow its row, so lines keep their numbers."""
+    rest = iter(lines)
+    ahead: deque[str] = deque()
+    while (line := ahead.popleft() if ahead else next(rest, None)) is not None:
+        num_joined = 0
+        while line.count('"') % 2 and _OPENS_CELL.search(line):
+            ahead.extend(islice(rest, _MAX_CELL_LINES - len(ahead)))
+            end = next((at for at, later in enumerate(ahead) if '"' in later.replace('""', "")), None)
+            if end is None or not _CLOSES_CELL.match(ahead[end]):
+                break
+            line = " ".join([line, *(ahead.popleft() for _ in range(end + 1))])
+            num_joined += end + 1
+        yield line
+        yield from [""] * num_joined
 
 
 def split_line(line: str, separator: str) -> list[str]:

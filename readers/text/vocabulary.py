@@ -10,6 +10,7 @@ from readers.errors import DataError, some
 from readers.findings import Findings
 from readers.reading import Reading
 from readers.settings import DataConfig
+from readers.side_files import suffix_of
 from readers.text.json_files import load_json
 from readers.text.lines import read_lines
 
@@ -28,8 +29,8 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao
 _LONGEST_UNSPACED_WORD = 4  # on average, once such text is segmented
 
 
-def split_tokens(line: str, unit: Unit) -> list[str]:
-    return line.split() if unit == "words" else list(line.strip())
+def split_tokens(line: str, unit: Unit, config: DataConfig) -> list[str]:
+    return line.split() if unit == "words" else list(line.strip() if config.has_first_rules else line)
 
 
 def join_tokens(tokens: Iterable[str], unit: Unit) -> str:
@@ -82,7 +83,7 @@ class Vocabulary:
 
 def read_vocabulary(path: Path, roles: Sequence[Role], reading: Reading[DataConfig]) -> Vocabulary:
     """A token a line, alone or before its id or count; or JSON, as a list of tokens or as token -> id."""
-    entries = (_json_entries if path.suffix.lower() == ".json" else _text_entries)(path, reading)
+    entries = (_json_entries if suffix_of(path) == ".json" else _text_entries)(path, reading)
     places: dict[str, str] = {}
     by_id: dict[int, str] = {}
     for place, token, index in entries:

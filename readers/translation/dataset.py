@@ -56,7 +56,7 @@ class _StoredSentences(Sentences):
         self._sources = Rows(stored, "source", stored.values["codes"][0])
         self._targets = Rows(stored, "target", stored.values["codes"][1])
         self._lines = MappedArray(stored, "lines", "q")
-        self.hashes = MappedArray(stored, "hashes", "Q")  # of each pair's text
+        self.hashes = MappedArray(stored, "hashes", "Q")  # of each pair, and of its source, in turn
 
     def __len__(self) -> int:
         return self._size

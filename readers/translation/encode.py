@@ -14,7 +14,7 @@ from readers.errors import DataError, some
 from readers.findings import Findings, Tally
 from readers.reading import Reading
 from readers.translation.dataset import EvaluationPairs, TrainingPairs
-from readers.translation.pairs import Corpus, Pair, read_pairs
+from readers.translation.pairs import Corpus, Pair, pair_keys, read_pairs, sentence_key
 from readers.translation.settings import TranslationDataConfig
 from readers.translation.store import RowWriter, stored
 from readers.translation.tokenizers import END, UNKNOWN, ReadyTokens, Tokenizer
@@ -38,7 +38,7 @@ class _Writer:
         self._rows = [RowWriter(folder / "source", self._codes[0]), RowWriter(folder / "target", self._codes[1])]
         self._target_ids = RowWriter(folder / "target_ids", code)  # in evaluation. The fingerprint is of the text
         self._lines = array("q")
-        self._hashes = bytearray()
+        self._hashes = array("Q")  # of each pair, and of its source
         self._sides: list[dict[str, Any]] = [{"tokens": 0, "unknown": 0, "examples": []} for _ in range(2)]
         self.findings = Findings()
 
@@ -57,7 +57,7 @@ class _Writer:
                 self._rows[1].append(self._tokenizer.reference(pair.target).encode())
                 self._target_ids.append([*target[:room], END])
             self._lines.append(pair.line)
-            self._hashes += hashlib.blake2b(f"{pair.source}\t{pair.target}".encode(), digest_size=8).digest()
+            self._hashes.extend((pair.key(), sentence_key(pair.source)))
         for rows in (*self._rows, self._target_ids):
             rows.flush()
 
@@ -139,7 +139,9 @@ def encode_split(
     findings.enforce(str(corpus), values["size"] - values["one_sided"], config)
     details = {"tokens": [side["tokens"] for side in values["sides"]], "unknown_rate": rates}
     dataset = (TrainingPairs if training else EvaluationPairs)(corpus, result)
-    return Split(dataset, values["fingerprint"], findings, details)
+    reading.use(corpus.files)
+    keys = pair_keys(dataset.hashes.values[::2], dataset.hashes.values[1::2], dataset.name)
+    return Split(dataset, values["fingerprint"], findings, details, keys)
 
 
 def _unknown_rate(

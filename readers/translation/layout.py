@@ -1,12 +1,17 @@
 """Which files of a folder are parallel, in which languages, and which of them are which split."""
 
 import re
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from readers.errors import DataError, some
 from readers.files import contents, data_folder, find_declared, list_folder, require_declared
+from readers.formats import unrecognised
+from readers.side_files import peek, unpacked, without_packed_copies
 from readers.splits import SPLIT_NAMES
-from readers.translation.pairs import ENGLISH, Corpus
+from readers.translation.pairs import ENGLISH, Corpus, table_splits
 from readers.translation.settings import TranslationDataConfig
 
 EXPECTED = "expected a file for each language, such as train.en and train.de, or a table such as train.tsv"
@@ -19,7 +24,7 @@ _SPLIT_WORDS = {
 }
 _NO_LANGUAGE = re.compile("|".join((*_SPLIT_WORDS.values(), "txt|tsv|csv|tab|tok|bpe|spm|sp|tc|lc|raw|all")))
 _VOCABULARY = re.compile(r"(?:.*[._-])?(?:vocab|vocabulary)(?:[._-].*)?", re.IGNORECASE)
-_NO_TEXT = re.compile(r"(?:readme|licen[cs]e)\b.*|.*\.(?:md|py|sh|log|yaml|jsonl?|model|bin|zip|t?gz|bz2|xz)", re.I)
+_NO_TEXT = re.compile(r"(?:readme|licen[cs]e)\b.*|.*\.(?:md|py|sh|log|yaml|jsonl?|model|bin|zip|tar|tgz)", re.I)
 _DIRECTION = re.compile(r"(?:^|[._])([a-z]{2})-([a-z]{2})(?=$|[._])")
 _TABLE = re.compile(r".*\.(?:tsv|csv|tab|txt|[a-z]{2}-[a-z]{2})", re.IGNORECASE)
 
@@ -41,6 +46,12 @@ def _group(names: list[str], declared: list[str]) -> dict[str, dict[str, str]]:
     return groups
 
 
+def _is_table(path: Path) -> bool:
+    """Whether every line has tabs in it, so that the file holds both sides."""
+    lines = [line.strip() for line in peek(path).splitlines()[:-1] or peek(path).splitlines()]
+    return any(lines) and all(b"\t" in line for line in lines if line)
+
+
 def _without_language(pattern: str) -> str:
     return re.sub(r"^\*[._-]|[._-]?\*", "", pattern) or pattern
 
@@ -52,7 +63,13 @@ class TranslationLayout:
         self.path = path
         self._config = config
         self._folder = data_folder(path, f"does not exist; {EXPECTED}")
-        self._files = list_folder(self._folder)[1]
+        listed = without_packed_copies(list_folder(self._folder)[1])
+        self._on_disk = {
+            unpacked(name): name for name in listed if unpacked(name) == name or not config.has_first_rules
+        }
+        given = unpacked(path.name)
+        self._on_disk |= {} if path.is_dir() else {given: path.name}
+        self._files = list(self._on_disk)
         self.notes: list[str] = []
         wanted = [name and name.lower() for name in (config.source, config.target)]
         if trained and not any(wanted) and trained[0] not in SOURCE_NAMES:
@@ -62,7 +79,12 @@ class TranslationLayout:
             [name for name in names if not name.lower().endswith((".tsv", ".csv"))], [*filter(None, wanted)]
         )
         if not path.is_dir():
-            groups = {key: files for key, files in groups.items() if path.name in files.values() and len(files) > 1}
+            is_side = config.has_first_rules or not _is_table(path)
+            groups = {
+                key: files for key, files in groups.items() if is_side and given in files.values() and len(files) > 1
+            }
+        elif not config.has_first_rules and any(map(_is_table, map(self._file, groups.get("*.txt", {}).values()))):
+            del groups["*.txt"]
         parallel = {key: files for key, files in groups.items() if len(files) > 1}
         parallel = {key: files for key, files in parallel.items() if self._is_training(key)} or parallel
         self._corpora: dict[str, tuple[str, ...]] = {}
@@ -70,9 +92,12 @@ class TranslationLayout:
             self.languages = self._direction(parallel, *wanted)
             self._pair_up(groups)
         else:
-            tables = [name for name in names if _TABLE.fullmatch(name)] if path.is_dir() else [path.name]
+            tables = [name for name in names if _TABLE.fullmatch(name)] if path.is_dir() else [given]
             self._corpora = {name: (name,) for name in tables}
             self.languages = self._table_direction(tables, *wanted)
+
+    def _file(self, name: str) -> Path:
+        return self._folder / self._on_disk.get(name, name)
 
     def _is_training(self, pattern: str) -> bool:
         if self._config.train_file:
@@ -121,7 +146,7 @@ class TranslationLayout:
         return source or first, target or second
 
     def _corpus(self, name: str) -> Corpus:
-        files = tuple(self._folder / file for file in self._corpora[name])
+        files = tuple(map(self._file, self._corpora[name]))
         for file in files:
             if not file.is_file():
                 raise DataError(f"{file}: does not exist, so {name} has one side only; add it, or remove the other.")
@@ -130,15 +155,45 @@ class TranslationLayout:
 
     def find(self, split: str) -> Corpus | None:
         """The corpus that is set for a split or named after it. Any other `split` is a corpus's name, or part of it."""
+        found = self._find_file(split)
+        if split in self._divided and (found is None or split == "train"):
+            return self._divided[split]
+        return found
+
+    @cached_property
+    def _divided(self) -> dict[str, Corpus]:
+        """By split, the rows of a training table that has a column of splits."""
+        is_lone = len(self._corpora) == 1
+        names = [
+            name for name, files in self._corpora.items() if len(files) == 1 and (is_lone or self._is_training(name))
+        ]
+        if len(names) != 1 or not self._config.header:
+            return {}
+        corpus = self._corpus(names[0])
+        return {split: replace(corpus, subset=split) for split in sorted(table_splits(corpus.files[0], self._config))}
+
+    def others(self, used: Collection[Corpus | None]) -> dict[str, Corpus]:
+        """The whole corpora that are named as a split to score, but are not `used`, by a name that `find` takes."""
+        scored = "|".join((_SPLIT_WORDS["val"], _SPLIT_WORDS["test"]))
+        names = [
+            name for name, files in self._corpora.items() if set(files) <= set(self._files) and _is_named(name, scored)
+        ]
+        found = {name: self._corpus(name) for name in names if self.path.is_dir()} | self._divided
+        return {name: corpus for name, corpus in found.items() if corpus not in used}
+
+    def _find_file(self, split: str) -> Corpus | None:
         if not self.path.is_dir():
             return None
         asked = getattr(self._config, f"{split}_file") if split in _SPLIT_WORDS else split
         if asked is None:
             names = [name for name in self._corpora if _is_named(name, _SPLIT_WORDS[split])]
         else:
-            names = [name for name, files in self._corpora.items() if asked in (name, Path(name).stem, *files)]
+            names = [
+                name for name, files in self._corpora.items() if unpacked(asked) in (name, Path(name).stem, *files)
+            ]
             names = [asked] if asked in names else names or [name for name in self._corpora if asked in name]
         names = [name for name in names if set(self._corpora[name]) <= set(self._files)] or names
+        names = [name for name in names if self._on_disk.get(file := self._corpora[name][0]) == file] or names
         remedy = f"set data.{split}_file" if split in _SPLIT_WORDS else "give --split"
         if len(names) > 1:
             raise DataError(f"{self.path}: {some(names)} could each be the split {split}; {remedy} to one of them.")
@@ -149,14 +204,19 @@ class TranslationLayout:
     def only(self) -> Corpus | None:
         """The data's one corpus, if it is given as a file or not named as a split."""
         names = list(self._corpora)
-        if len(names) != 1 or (self.path.is_dir() and _is_named(names[0], "|".join(_SPLIT_WORDS.values()))):
+        if (
+            len(names) != 1
+            or self._divided
+            or (self.path.is_dir() and _is_named(names[0], "|".join(_SPLIT_WORDS.values())))
+        ):
             return None
         return self._corpus(names[0])
 
     def missing(self, split: str) -> DataError:
         held = contents(self.path) if self.path.is_dir() else self.path.name
-        return DataError(
-            f"{self.path}: holds {held}, and no split {split}; {EXPECTED}. Rename the files or set data.{split}_file."
+        return unrecognised(
+            self.path,
+            f"{self.path}: holds {held}, and no split {split}; {EXPECTED}. Rename the files or set data.{split}_file.",
         )
 
     def vocabulary(self, must_exist: bool = True) -> Path | None:
@@ -174,4 +234,4 @@ class TranslationLayout:
                 f"{self.path}: {some(names)} could each be the vocabulary, which both languages share; "
                 "set data.vocabulary, or data.tokenizer=sentencepiece to learn one from raw text."
             )
-        return self._folder / names[0] if len(names) == 1 else None
+        return self._file(names[0]) if len(names) == 1 else None

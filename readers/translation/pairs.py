@@ -1,16 +1,22 @@
 """The sentence pairs of two parallel files or of one table, a line at a time."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from readers.errors import DataError
+import numpy as np
+
+from readers.errors import DataError, some
 from readers.findings import Findings
+from readers.overlap import Keys, KeySet, key_of
 from readers.reading import Reading
+from readers.side_files import suffix_of
+from readers.splits import split_of_word
 from readers.text.lines import read_lines
-from readers.text.rows import QuoteError, find_separator, split_records
+from readers.text.rows import QuoteError, Row, find_separator, join_quoted, split_records
+from readers.text.split_files import SPLIT_FIELDS
 from readers.translation.settings import TranslationDataConfig
 from readers.translation.tokenizers import clean
 
@@ -29,13 +35,30 @@ class Pair(NamedTuple):
     source: str
     target: str
 
+    def key(self) -> int:
+        return key_of(f"{self.source}\t{self.target}")
+
+
+def sentence_key(text: str) -> int:
+    """The same whatever the letter case and the final mark."""
+    return key_of(text.casefold().rstrip(" .!?。！？"))
+
+
+def pair_keys(pairs: np.ndarray, sources: np.ndarray, name: Callable[[int], str]) -> Keys:
+    """From each pair's `key`, and the `sentence_key` of its source."""
+    return (
+        KeySet("also in training, which inflates the score", pairs, name),
+        KeySet("source is in training with another translation, which inflates the score", sources, name),
+    )
+
 
 @dataclass(frozen=True)
 class Corpus:
     files: tuple[Path, ...]  # the source's and the target's, or one table
     languages: tuple[str, str]
     target_first: bool = False  # by a table's name
-    stride: int = 0  # if set, each pair at a multiple of this is held out
+    subset: str | None = None  # the rows to take, of a table with a column of splits
+    cut: frozenset[int] = frozenset()  # the positions of the pairs that are held out, counted from 1
     held_out: bool = False  # whether this corpus is those pairs, or the rest
 
     def __str__(self) -> str:
@@ -60,7 +83,7 @@ def read_pairs(
     for pair in read_rows(corpus, reading, findings):
         if pair.source and pair.target:
             count += 1
-            if not corpus.stride or corpus.held_out == (count % corpus.stride == 0):
+            if corpus.held_out == (count in corpus.cut):
                 yield pair
         elif pair.source or pair.target:
             place = corpus.place(pair.line, bool(pair.source))
@@ -93,19 +116,48 @@ def _parallel(corpus: Corpus, sources: Iterator[str], targets: Iterator[str]) ->
         )
 
 
+def _table_rows(path: Path, lines: Iterator[str], config: TranslationDataConfig) -> tuple[str, Iterator[Row]]:
+    """The separator, and the rows that are not blank."""
+    is_csv = suffix_of(path) == ".csv"
+    quoted = is_csv if config.quoted is None else config.quoted
+    filled = ((number, line) for number, line in enumerate(join_quoted(lines) if quoted else lines, 1) if line.strip())
+    first = next(filled)
+    separator = (find_separator([first[1]], "\t;") or ",") if is_csv else "\t"
+    rows = itertools.chain([first], filled)
+    return separator, (Row(number, _fields(line, separator, quoted, path, number)) for number, line in rows)
+
+
+def _split_column(names: list[str], config: TranslationDataConfig) -> int | None:
+    is_named = (name.strip().lower() in SPLIT_FIELDS for name in names)
+    return next(
+        (at for at, found in enumerate(is_named) if found and config.header and not config.has_first_rules), None
+    )
+
+
+def table_splits(path: Path, config: TranslationDataConfig) -> set[str]:
+    """Those that a table's column of splits names. Empty if it has none, or one that does not divide it."""
+    _, rows = _table_rows(path, read_lines(path, Reading(config), Findings()), config)
+    if (column := _split_column(next(rows).fields, config)) is None:
+        return set()
+    splits = {split_of_word(row.fields[column]) or "" for row in rows if len(row.fields) > column}
+    return splits - {""} if len(splits) > 1 and "train" in splits else set()
+
+
 def _table(corpus: Corpus, lines: Iterator[str], reading: Reading[TranslationDataConfig]) -> Iterator[Pair]:
     config = reading.config
     (path,) = corpus.files
-    is_csv = path.suffix.lower() == ".csv"
-    quoted = is_csv if config.quoted is None else config.quoted
-    rows = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    separator, rows = _table_rows(path, lines, config)
     first = next(rows)
-    separator = (find_separator([first[1]], "\t;") or ",") if is_csv else "\t"
-    names = [field.strip().lower() for field in _fields(first[1], separator, quoted, path, first[0])]
+    names = [field.strip().lower() for field in first.fields]
     source, target, width = _columns(corpus, names, config)
     reading.note(f"Translating column {source + 1} of {path.name} into column {target + 1} (data.columns).")
-    for position, (number, line) in enumerate(itertools.chain([first], rows)):
-        fields = _fields(line, separator, quoted, path, number)
+    column = _split_column(names, config) if corpus.subset else None
+    if column is not None:
+        reading.note(f"The splits are those of the column {names[column]} of {path.name}.")
+    if others := [at for at in range(len(names)) if at not in (source, target, column)]:
+        unused = some(f"{at + 1} ({names[at][:30]})" if config.header else at + 1 for at in others)
+        reading.note(f"In {path.name}, column {unused}: not used.")
+    for position, (number, fields) in enumerate(itertools.chain([first], rows)):
         if position < _TOP_LINES:
             _check_header(fields, position, config, f"{path}, line {number}")
         if len(fields) != width:
@@ -117,7 +169,7 @@ def _table(corpus: Corpus, lines: Iterator[str], reading: Reading[TranslationDat
                 f"{width} are expected; {'choose two with data.columns=[1,2]' if is_wider else 'mend the line'}, "
                 "or give a file for each language, such as train.en and train.de."
             )
-        if position or not config.header:
+        if (position or not config.header) and (column is None or split_of_word(fields[column]) == corpus.subset):
             yield Pair(number, clean(fields[source]), clean(fields[target]))
 
 
@@ -142,7 +194,7 @@ def _fields(line: str, separator: str, quoted: bool, path: Path, number: int) ->
         return next(split_records([line], separator)).fields
     except QuoteError as error:
         raise DataError(
-            f"{path}, line {number}: its quotes do not close a field ({error}); keep each pair on one line, "
+            f"{path}, line {number}: its quotes do not close a field ({error}); close them, "
             "or set data.quoted=false if they are plain text."
         ) from error
 

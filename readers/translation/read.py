@@ -1,26 +1,28 @@
 """From a path to checked splits of sentence pairs."""
 
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from readers.dataset import Data, Split
+from readers.account import leave_split, split_result, training_result
+from readers.dataset import Data
 from readers.errors import DataError
+from readers.findings import Findings
+from readers.overlap import Keys
 from readers.reading import Reading
 from readers.scan import Progress
 from readers.splits import no_test_split
-from readers.translation.dataset import EvaluationPairs, TrainingPairs
+from readers.translation.dataset import TrainingPairs
 from readers.translation.description import Languages
 from readers.translation.encode import encode_split
+from readers.translation.hold_out import hold_out
 from readers.translation.layout import TranslationLayout
-from readers.translation.pairs import Corpus
+from readers.translation.pairs import Corpus, pair_keys, read_pairs, sentence_key
 from readers.translation.settings import TranslationDataConfig
 from readers.translation.survey import CorpusSurvey, survey
 from readers.translation.tokenizers import ReadyTokens, Tokenizer
 from readers.translation.vocabulary import check_unchanged, learn_tokenizer, load_tokenizer
-
-MAX_HELD_OUT = 2000
 
 
 def read_training_data(
@@ -32,26 +34,23 @@ def read_training_data(
     if train is None:
         raise layout.missing("train")
     val = _validation_corpus(layout, config)
-    reading = Reading(config, progress, [*_direction(train), *layout.notes])
+    reading = Reading(config, progress, [*_direction(train), *layout.notes], path)
     seen = survey(train, config)
     is_held_out = val is None and config.validate_on == "val"
-    if is_held_out:
-        train, val = _hold_out(train, seen, reading)
-    if earlier is not None:
-        tokenizer = _trained_tokenizer(layout, earlier, reading)
-        reading.note(f"The vocabulary of {len(tokenizer.tokens):,} is that of model.pretrained.")
-    elif (file := layout.vocabulary()) is not None:
-        tokenizer = load_tokenizer(file, reading)
-        use = "the text is split at spaces" if isinstance(tokenizer, ReadyTokens) else "it splits the raw text"
-        reading.note(f"{file.name} has {len(tokenizer.tokens):,} tokens, and {use} (data.tokenizer).")
-    else:
-        tokenizer = learn_tokenizer(train, seen, reading)
+    seen.warn(train, reading, is_scored=is_held_out)
+    others = layout.others([train, val])
+    if val is not None:
+        survey(val, config).warn(val, reading, is_scored=True)
+    elif is_held_out:
+        train, val = hold_out(train, seen.num_pairs, reading)
+    tokenizer = _tokenizer(layout, train, seen, earlier, reading)
     splits = {"train": encode_split(train, tokenizer, reading, True, seen.num_pairs)}
     pairs = splits["train"].dataset
     assert isinstance(pairs, TrainingPairs)
     if val is not None:
         splits["val"] = encode_split(val, tokenizer, reading, False)
-        _warn_of_overlap(pairs, splits["val"])
+    for name, corpus in others.items():
+        leave_split(name, partial(_unused_keys, corpus), splits["train"].keys, reading)
     description = Languages(
         source=layout.languages[0],
         target=layout.languages[1],
@@ -62,7 +61,27 @@ def read_training_data(
         trained_on=None if config.validate_on == "val" else seen.digest,
         **tokenizer.stored(),
     )
-    return Data(description, splits, reading.notes)
+    remedy = "give --data its folder, and name it in data.val_file" if is_held_out else None
+    return training_result(description, splits, reading, remedy)
+
+
+def _tokenizer(
+    layout: TranslationLayout,
+    train: Corpus,
+    seen: CorpusSurvey,
+    earlier: Languages | None,
+    reading: Reading[TranslationDataConfig],
+) -> Tokenizer:
+    if earlier is not None:
+        tokenizer = _trained_tokenizer(layout, earlier, reading)
+        reading.note(f"The vocabulary of {len(tokenizer.tokens):,} is that of model.pretrained.")
+        return tokenizer
+    if (file := layout.vocabulary()) is None:
+        return learn_tokenizer(train, seen, reading)
+    tokenizer = load_tokenizer(file, reading)
+    use = "the text is split at spaces" if isinstance(tokenizer, ReadyTokens) else "it splits the raw text"
+    reading.note(f"{file.name} has {len(tokenizer.tokens):,} tokens, and {use} (data.tokenizer).")
+    return tokenizer
 
 
 def _validation_corpus(layout: TranslationLayout, config: TranslationDataConfig) -> Corpus | None:
@@ -82,18 +101,20 @@ def read_split(
     path: Path, split: str, description: Languages, config: TranslationDataConfig, progress: Progress | None = None
 ) -> Data[Languages]:
     layout = TranslationLayout(path, config, (description.source, description.target))
-    reading = Reading(config, progress, list(layout.notes))
+    reading = Reading(config, progress, list(layout.notes), path)
     if description.trained_on is None:
         corpus = find_corpus(layout, split, reading, description.held_out_of)
     else:
         corpus = _uncut_corpus(layout, split, reading, description.trained_on)
     tokenizer = _trained_tokenizer(layout, description, reading)
-    if not isinstance(tokenizer, ReadyTokens) and config.tokenizer == "auto" and survey(corpus, config).is_split:
+    seen = survey(corpus, config)
+    seen.warn(corpus, reading, is_scored=True)
+    if not isinstance(tokenizer, ReadyTokens) and config.tokenizer == "auto" and seen.is_split:
         raise DataError(
             f"{corpus}: is split into BPE's pieces, but the model was trained on raw text; give the raw text, "
             "or set data.tokenizer=sentencepiece if this is it."
         )
-    return Data(description, {split: encode_split(corpus, tokenizer, reading, False)}, reading.notes)
+    return split_result(description, {split: encode_split(corpus, tokenizer, reading, False)}, reading)
 
 
 def find_corpus(
@@ -114,7 +135,7 @@ def find_corpus(
         ):
             whole = only
         if whole is not None:
-            corpus = _hold_out(whole, survey(whole, reading.config), reading)[split == "val"]
+            corpus = hold_out(whole, survey(whole, reading.config).num_pairs, reading)[split == "val"]
     if corpus is None:
         corpus = layout.only()
         if corpus is None or (held_out_of and survey(corpus, reading.config).digest == held_out_of):
@@ -139,14 +160,6 @@ def _direction(corpus: Corpus) -> list[str]:
     return [f"Translating {corpus.files[0].name} into {corpus.files[1].name}."] if len(corpus.files) == 2 else []
 
 
-def _hold_out(corpus: Corpus, seen: CorpusSurvey, reading: Reading[TranslationDataConfig]) -> tuple[Corpus, Corpus]:
-    if seen.num_pairs < 2:
-        raise DataError(f"{corpus}: one pair cannot serve both training and validation; add more.")
-    stride = min(max(round(1 / reading.config.val_fraction), -(-seen.num_pairs // MAX_HELD_OUT)), seen.num_pairs)
-    reading.note(f"There is no validation file, so one pair in {stride:,} is held out (data.val_fraction).")
-    return replace(corpus, stride=stride), replace(corpus, stride=stride, held_out=True)
-
-
 def _trained_tokenizer(
     layout: TranslationLayout, description: Languages, reading: Reading[TranslationDataConfig]
 ) -> Tokenizer:
@@ -156,10 +169,7 @@ def _trained_tokenizer(
     return tokenizer
 
 
-def _warn_of_overlap(train: TrainingPairs, val: Split) -> None:
-    pairs = val.dataset
-    assert isinstance(pairs, EvaluationPairs)
-    known = np.sort(train.hashes.values)
-    nearest = known[np.searchsorted(known, pairs.hashes.values).clip(max=len(known) - 1)]
-    for index in np.flatnonzero(nearest == pairs.hashes.values).tolist():
-        val.findings.warn("also in training, which inflates the score", pairs.name(index))
+def _unused_keys(corpus: Corpus, reading: Reading[TranslationDataConfig]) -> Keys:
+    pairs = read_pairs(corpus, reading, Findings())
+    rows = np.fromiter(((pair.key(), sentence_key(pair.source), pair.line) for pair in pairs), (np.uint64, 3))
+    return pair_keys(rows[:, 0], rows[:, 1], lambda index: corpus.place(rows[index, 2]))

@@ -13,16 +13,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from readers.errors import DataError
+from readers.locks import Lock
 from readers.scan import cache_folder
 from readers.translation.pairs import Corpus
 from readers.translation.settings import TranslationDataConfig
 
-_VERSION = 2  # raise it when anything that is stored would come out otherwise
+_VERSION = 3  # raise it when anything that is stored would come out otherwise
 _INDEX = "index.json"
-_READING = {"encoding", "max_line_bytes", "header", "columns", "quoted"}
+_READING = {"encoding", "max_line_bytes", "header", "columns", "quoted", "rules"}
 _log = logging.getLogger(__name__)
 
 Build = Callable[[Path], dict[str, Any]]  # writes files into a folder, and returns JSON values
@@ -43,7 +43,7 @@ def stored(corpus: Corpus, config: TranslationDataConfig, recipe: Sequence[Any],
     if config.cache:
         stats = [(str(file.resolve()), file.stat()) for file in corpus.files]
         stamps = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
-        part = [corpus.languages, corpus.target_first, corpus.stride, corpus.held_out]
+        part = [corpus.languages, corpus.target_first, corpus.subset, sorted(corpus.cut), corpus.held_out]
         key = json.dumps([_VERSION, stamps, part, config.model_dump(include=_READING), recipe], sort_keys=True)
         folder = cache_folder().absolute() / "translation" / hashlib.sha256(key.encode()).hexdigest()[:32]
         try:
@@ -81,7 +81,7 @@ def _values(folder: Path) -> dict[str, Any] | None:
 def _build_once(folder: Path, build: Build) -> dict[str, Any]:
     """Of several processes, one builds while the others wait."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    with Lock(folder.with_suffix(".lock")):
         if values := _values(folder):
             return values
         shutil.rmtree(folder, ignore_errors=True)

@@ -26,6 +26,7 @@ def load_tokenizer(path: Path, reading: Reading[TranslationDataConfig]) -> Token
         kind = "a SentencePiece model" if is_model else "a list of tokens"
         raise DataError(f"{path}: is {kind}, but data.tokenizer is {reading.config.tokenizer}; unset one of them.")
     if is_model:
+        reading.use([path])
         return _load_model(path)
     vocabulary = read_vocabulary(path, ("end", "unknown"), reading)
     start = vocabulary.find("start")

@@ -147,6 +147,9 @@ def test_photos_in_a_format_that_is_not_read_count_as_lost(tmp_path):
 
 
 def test_a_validation_folder_of_another_name_is_pointed_out(tmp_path):
-    for split in ("train", "dev"):
+    for split in ("train", "holdout"):
         write_class_folders(tmp_path / "photos" / split, {"a": 3, "b": 3})
-    assert "not used: dev" in read_training_data(tmp_path / "photos", ClassificationDataConfig()).detected[-1]
+    data = read_training_data(tmp_path / "photos", ClassificationDataConfig())
+    assert "Folders that are not used: holdout; to validate on one, name it in data.val_list." in data.detected
+    data = read_training_data(tmp_path / "photos", ClassificationDataConfig(val_list="holdout"))
+    assert [len(split.dataset) for split in data.splits.values()] == [6, 6]

@@ -140,7 +140,7 @@ def test_an_unknown_name_is_refused_with_the_nearest():
         read("img/a.png cat\nimg/d.png dog\n", "v.png catt\n")
 
 
-@pytest.mark.parametrize("classes", ["a\nb\na\n", "0 a\n1 b\n1 c\n", "0 a\n1 b\n3 c\n", "0 a\n1 b\nc\n"])
+@pytest.mark.parametrize("classes", ["0 a\n1 b\n1 c\n", "0 a\n1 b\n3 c\n", "0 a\n1 b\nc\n"])
 def test_a_broken_class_list_is_refused_with_its_line(classes):
     with pytest.raises(DataError, match="label_list.txt, lines? .*3"):
         read(lines(), classes=classes)
@@ -201,7 +201,7 @@ def test_paths_in_settings_may_start_at_the_home_folder(monkeypatch):
     assert list(read(lines(), class_list="~names.txt").description.classes) == CLASSES
 
 
-@pytest.mark.parametrize(("head", "is_told"), [("split", True), ('"Subset"', True), ("data set", False)])
-def test_a_column_of_splits_is_not_passed_over_in_silence(head, is_told):
+@pytest.mark.parametrize("head", ["split", "data set"])
+def test_a_column_that_divides_nothing_is_not_passed_over_in_silence(head):
     data = read(f"path,label,{head}\n" + lines("{},{},test"))
-    assert any("is not used, so all its rows are one split" in line for line in data.detected) == is_told
+    assert f"In train.txt, {head} (4): not used." in data.detected

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock
-
+from readers.locks import Lock
 from readers.reading import Reading
 from readers.scan import cache_folder
 from readers.settings import DataConfig
@@ -144,7 +143,7 @@ def _converted(source: Source, console: Console) -> Path:
 
     converted = convert(source, config, None, console)
     make_folder(folder.parent)
-    with writing(folder), FileLock(folder.with_suffix(".lock")):
+    with writing(folder), Lock(folder.with_suffix(".lock")):
         if not checkpoint.is_checkpoint(folder):
             shutil.rmtree(folder, ignore_errors=True)  # what a kill has left
             write_converted(converted, source, folder)

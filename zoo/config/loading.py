@@ -16,6 +16,7 @@ from readers.text.decoding import read_text
 from zoo.catalogue import OFFICIAL, official_weights
 from zoo.config import plain_yaml
 from zoo.config.messages import explain, valid_keys
+from zoo.config.revisions import BEFORE_KEYS
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment, ExperimentT, ModelConfig, combined_settings
 from zoo.families import task_type
@@ -129,6 +130,8 @@ def _lay_file(settings: _Settings, path: Path, demo: bool, children: tuple[Path,
             raise ConfigError(f"{path}: {repeated} is repeated, once with dots and once nested; keep one.")
     if is_stored(path.parent):
         _name_imports(document.value, str(path))
+        if path.name == "config.yaml":
+            document.value = _as_stored(document.value)
     settings.lay(document.value, str(path), document.lines)
     if demo:
         lines = {key.removeprefix("demo."): line for key, line in document.lines.items() if key.startswith("demo.")}
@@ -250,7 +253,13 @@ def set_keys(config: str | os.PathLike[str], overrides: Overrides | None = None,
 def from_values(values: Mapping[str, Any], source: str, overrides: Overrides | None = None) -> Experiment:
     """The experiment that a checkpoint or an export has stored."""
     _name_imports(values, source)
-    return _from_values(values, source, overrides)
+    return _from_values(_as_stored(values), source, overrides)
+
+
+def _as_stored(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """With the keys that it has the old values of, since it was written before they existed."""
+    stated = flattened(values)
+    return {**values, **{key: value for key, value in BEFORE_KEYS.items() if key not in stated}}
 
 
 def _from_values(values: Mapping[str, Any], source: str, overrides: Overrides | None) -> Experiment:

@@ -10,6 +10,8 @@ from readers.errors import nearest
 from zoo.errors import ConfigError
 
 _MAX_PROBLEMS = 5
+# What other toolkits call our keys.
+_OTHER_NAMES = {"learning_rate": "lr", "num_workers": "workers", "img_size": "image_size", "imgsz": "image_size"}
 
 
 def sections(annotation: Any) -> Iterator[type[BaseModel]]:
@@ -44,13 +46,30 @@ def _key_of(location: tuple[int | str, ...], values: Any, missing: bool) -> str:
     return ".".join(parts)
 
 
-def _suggestion(key: str, valid: list[str]) -> str:
+def _suggestion(key: str, valid: list[str], value: Any) -> str:
+    """A key that is spelt nearly so, here or in another section. A loose likeness would only mislead."""
     section, _, leaf = key.rpartition(".")
     siblings = {other.rpartition(".")[2]: other for other in valid if other.rpartition(".")[0] == section}
-    anywhere = {other.rpartition(".")[2]: other for other in reversed(valid)}
-    for choices, cutoff in ((siblings, 0.8), (anywhere, 0.9), (siblings, 0.5), (anywhere, 0.7)):
-        if guess := nearest(leaf, choices, cutoff):
-            return f"did you mean {choices[guess]}?"
+    is_section = isinstance(value, dict)
+    parents = {other.rpartition(".")[0] for other in valid}
+    fitting = [other for other in valid if (other in parents) == is_section and not key.startswith(f"{other}.")]
+    anywhere = {other.rpartition(".")[2]: other for other in reversed(fitting)}
+    words = set(leaf.split("_"))
+    for guess in (
+        siblings.get(nearest(leaf, siblings, 0.8) or ""),
+        anywhere.get(nearest(_OTHER_NAMES.get(leaf, leaf), anywhere, 0.9) or ""),
+        siblings.get(nearest(leaf, [name for name in siblings if words & set(name.split("_"))], 0.6) or ""),
+        next(
+            (
+                anywhere[name]
+                for name in anywhere
+                if is_section and any(f"{anywhere[name]}.{k}" in valid for k in value)
+            ),
+            None,
+        ),
+    ):
+        if guess:
+            return f"did you mean {guess}?"
     return f"the keys here are {', '.join(siblings)}."
 
 
@@ -81,7 +100,7 @@ def explain(
         where = places.get(key, source)
         first = problems[0]
         if first["type"] == "extra_forbidden":
-            lines.insert(0, f"{where}: unknown key {key}; {_suggestion(key, valid)}")
+            lines.insert(0, f"{where}: unknown key {key}; {_suggestion(key, valid, first['input'])}")
         elif first["type"] == "missing" and isinstance(first["input"], dict):
             lines.append(f"{where}: {key} is missing; set it, or inherit a recipe with `base: NAME`.")
         elif isinstance(first["input"], dict) and first["type"] in ("value_error", "unknown_model"):

@@ -24,6 +24,8 @@ CORRECTIONS = (
 )
 # Settings whose default now detects something, with what holds for a run that began before they existed.
 BEFORE_DETECTION = {"data.multi_label": False}
+# What a stored config that lacks these keys was written under.
+BEFORE_KEYS = {"data.rules": 1}
 REVISION = max(correction.revision for correction in CORRECTIONS)
 
 

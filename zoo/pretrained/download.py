@@ -9,9 +9,10 @@ from urllib.error import HTTPError
 from urllib.parse import unquote, urlsplit
 from urllib.request import Request, urlopen
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from readers.files import as_file_name
+from readers.locks import Lock
 from readers.scan import cache_folder
 from readers.text.decoding import impostor
 from zoo.errors import CheckpointError
@@ -48,7 +49,7 @@ def download(url: str, console: Console) -> Path:
     if path.is_file():
         return path
     make_folder(path.parent)
-    lock = FileLock(path.with_name(".lock"))
+    lock = Lock(path.with_name(".lock"))
     with console.bar("Downloading, in MB") as bar:
         _acquire(lock, bar)
         try:
@@ -60,11 +61,12 @@ def download(url: str, console: Console) -> Path:
     return path
 
 
-def _acquire(lock: FileLock, bar: Bar) -> None:
-    with writing(Path(lock.lock_file)):
-        while not lock.is_locked:
+def _acquire(lock: Lock, bar: Bar) -> None:
+    with writing(lock.path):
+        while True:
             try:
-                lock.acquire(timeout=1)
+                lock.acquire(timeout_s=1)
+                return
             except Timeout:
                 bar(0, 1, "waiting for another process that downloads it")
 

@@ -10,7 +10,7 @@ from typing import Any
 from readers.dataset import Data, Dataset, Description
 from readers.errors import some
 from zoo.config import differences, flattened, from_values
-from zoo.config.revisions import BEFORE_DETECTION, Correction, corrections_since
+from zoo.config.revisions import BEFORE_DETECTION, BEFORE_KEYS, Correction, corrections_since
 from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
 from zoo.runs.checkpoint import Checkpoint
@@ -22,7 +22,7 @@ _FREE = (
     *STAGED,
     *("log.", "checkpoint.", "distributed.", "train.memory_limit"),
     *("data.path", "data.workers", "data.prefetch", "data.timeout_s", "data.cache", "data.strict", "data.max_"),
-    "data.multi_label",  # the description tells whether it changed anything
+    *("data.multi_label", "data.rules"),  # the description and the fingerprints tell whether they changed anything
 )
 # These change what follows, but are what people resume for, so they are reported.
 _REPORTED = (
@@ -44,7 +44,8 @@ def kept_from_before_detection(old: Mapping[str, Any], config: Experiment) -> di
     """A run goes on reading its data as it did, unless the config says otherwise."""
     stored = flattened(old)
     own = flattened(config.model_dump(mode="json"))
-    return {key: stored.get(key, value) for key, value in BEFORE_DETECTION.items() if own.get(key) == "auto"}
+    kept = {key: stored.get(key, value) for key, value in BEFORE_DETECTION.items() if own.get(key) == "auto"}
+    return kept | {key: stored.get(key, value) for key, value in BEFORE_KEYS.items()}
 
 
 def check_same_recipe(

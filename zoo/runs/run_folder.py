@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
+from readers.locks import Lock
 from zoo.errors import CheckpointError
 from zoo.runs.checkpoint import is_run
-from zoo.runs.storage import writing
+from zoo.runs.storage import sync, writing
 
 RUNS = Path("runs")
 _LOCK = ".lock"
@@ -87,13 +88,16 @@ def claim(folder: Path | None, name: str, resume: bool, say: Callable[[str], Non
     with writing(folder or RUNS):
         folder = folder or _new_folder(name)
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / _LOCK)
+        lock = Lock(folder / _LOCK)
         try:
-            lock.acquire(timeout=0)
+            if not lock.acquire(timeout_s=0):
+                say(f"{folder} cannot be locked on this drive, so take care that no other process trains in it.")
         except Timeout:
             raise CheckpointError(
                 f"Another process is training in {folder}; stop it, or choose another --out."
             ) from None
+        if not sync(folder):
+            say(f"{folder} cannot be synced on this drive, so a power cut may lose the newest checkpoint.")
     held = RunFolder(folder, say)
     try:
         check_usable(folder, resume)

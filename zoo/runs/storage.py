@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 
 from readers.errors import DataError
 from readers.files import hash_file
+from readers.locks import UNSUPPORTED
 from zoo.errors import SetupError
 
 
@@ -44,15 +45,20 @@ def make_empty_folder(folder: Path) -> None:
     make_folder(folder)
 
 
-def sync(path: Path) -> None:
-    """Make a file's content, or a folder's list of names, survive a power cut."""
+def sync(path: Path) -> bool:
+    """Make a file's content, or a folder's list of names, survive a power cut. False if the drive cannot."""
     if path.is_dir() and sys.platform == "win32":
-        return  # Windows cannot open a folder
+        return True  # Windows cannot open a folder
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in UNSUPPORTED:
+            raise
+        return False
     finally:
         os.close(descriptor)
+    return True
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -31,6 +31,7 @@ from zoo.runs.checkpoint import Checkpoint, Checkpoints
 from zoo.runs.resume import list_samples
 from zoo.runs.skips import SkipPolicy
 from zoo.runs.storage import write_atomically, writing
+from zoo.runs.training_keys import write_training_keys
 from zoo.runs.weights import count_parameters
 from zoo.runtime import compat
 from zoo.runtime.console import Console
@@ -113,6 +114,7 @@ def _prepare_folder(
         Checkpoints(folder).set_aside_after(snapshots.progress.step)
     snapshots.write_config()
     list_samples(folder, data, is_new)
+    write_training_keys(folder, data.splits["train"].keys)
     if ledger is not None:
         write_atomically(folder / LEDGER, ledger.content())
 

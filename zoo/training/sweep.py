@@ -13,10 +13,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from pydantic import BaseModel, Field
 
 from readers.errors import InputError, some
+from readers.locks import Lock
 from zoo.config import SetKeys, differences, flattened, from_values
 from zoo.data import training_data
 from zoo.distributed.placement import Placement
@@ -116,10 +117,10 @@ def _claimed(out: Path) -> Iterator[None]:
     if not is_free and not (out / SWEEP_FILE).is_file():
         raise CheckpointError(f"{out} is not empty and is not a sweep; choose a new or empty folder for --out.")
     make_folder(out)
-    lock = FileLock(out / _LOCK)
+    lock = Lock(out / _LOCK)
     with writing(out):
         try:
-            lock.acquire(timeout=0)
+            lock.acquire(timeout_s=0)  # on a drive without locks, each run says so
         except Timeout:
             raise CheckpointError(f"Another sweep is running in {out}; stop it, or choose another --out.") from None
     try:

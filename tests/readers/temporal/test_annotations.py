@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readers.errors import DataError
+from readers.reading import Reading
 from readers.temporal import TemporalDataConfig, read_split
 from readers.temporal.annotations import read_ctcn_list, read_json_annotations
 from readers.temporal.features import FeatureReader
@@ -298,7 +299,8 @@ def test_any_value_in_any_field_is_read_or_refused(key, value, in_annotation):
     videos = database(1)
     (videos["v0"]["annotations"][0] if in_annotation else videos["v0"])[key] = value
     try:
-        assert list(read_json_annotations(Path("a.json"), json.dumps({"database": videos})).entries) == ["v0"]
+        found = read_json_annotations(Path("a.json"), json.dumps({"database": videos}), Reading(TemporalDataConfig()))
+        assert list(found.entries) == ["v0"]
     except DataError as error:
         assert str(error).startswith("a.json, video 'v0'")
 

@@ -96,7 +96,7 @@ def test_tables(name, lines, values, expected):
         ("a.tsv", [f"{row}\tCC-BY" for row in TABLE], r"line 1: has 3 fields.*data.columns=\[1,2\]"),
         ("a.tsv", ["English\tGerman", *TABLE], "line 1: its 2 fields.*data.header=true"),
         ("a.csv", ["My title,", "en,de", "a,b"], "line 2: its 2 fields.*remove the lines above"),
-        ("a.csv", ["a,b", '"broken', 'line",c'], "line 2: its quotes do not close"),
+        ("a.csv", ["a,b", '"broken', "line,c"], "line 2: its quotes do not close"),
         ("a.tsv", TABLE[:1], "one pair cannot serve both"),
         ("a.tsv", ["only\t", "\tnur"], "no usable sample.*one side of the pair is empty x2"),
     ],
@@ -107,7 +107,7 @@ def test_a_bad_table_is_refused_at_its_line(name, lines, message):
 
 
 def test_held_out_pairs_reach_neither_training_nor_its_vocabulary():
-    rows = [f"{TABLE[number % 4]} {number % 3}{'§' * (number % 20 == 0)}" for number in range(1, 46)]
+    rows = [f"{number} {TABLE[number % 4]} {number}{'§' * (number % 20 == 0)}" for number in range(1, 46)]
     path = write({"pairs.tsv": rows, "new.tsv": TABLE}) / "pairs.tsv"
     data = read(path)
     assert ["\t".join(pair) for pair in texts(data, "val")] == [rows[19], rows[39]]

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from readers.dataset import Data, Dataset
 from readers.detection import Needs, ObjectClasses, read_split, read_training_data
 from readers.detection.dataset import AnnotatedImages, ByAspect, DetectionInputs
+from readers.detection.result_checks import ResultChecker, judge_result_boxes
 from readers.detection.results import load_results, to_detections
 from readers.detection.shapes import write_shapes
 from readers.detection.truth import UNKNOWN_SIZE
@@ -112,11 +113,15 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
         assert isinstance(dataset, AnnotatedImages)
         labels = {str(own): label for label, own in enumerate(dataset.category_ids)}
         metric = CocoAP(data.description.classes, needs.masks, needs.max_detections)
+        box_format = judge_result_boxes(found, map(dataset.truth, range(len(dataset))), results, config.data)
+        checker = ResultChecker(part.findings)
         for truth in itertools.chain(map(dataset.truth, range(len(dataset))), part.findings.missed):
             if truth.size == UNKNOWN_SIZE:  # its results cannot be read without it
                 metric.miss(truth)
                 continue
-            detections = to_detections(found.pop(str(truth.image_id), []), truth.size, labels, needs.masks, results)
+            records = found.pop(str(truth.image_id), [])
+            detections = to_detections(records, truth.size, labels, needs.masks, results, box_format)
+            checker.add(truth, detections)
             metric.add([(truth, detections)], dataset.category_ids)
         if len(found) > part.findings.num_lost:
             raise DataError(
@@ -125,4 +130,6 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
             )
         for image in found:
             part.findings.warn("results for an image that is skipped or unknown", image)
-        return Scored(metric, part.to_json(), [*reading.notes, *data.lines()])
+        checker.finish(results, dataset.category_ids, data.description.classes, reading)
+        notes = [*data.detected, *reading.notes]
+        return Scored(metric, {**part.to_json(), "detected": notes}, replace(data, detected=notes).lines())

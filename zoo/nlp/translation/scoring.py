@@ -1,15 +1,20 @@
 """Scoring a file of translations, whatever system wrote it."""
 
+from collections.abc import Sequence
 from pathlib import Path
+
+import numpy as np
 
 from readers.errors import DataError
 from readers.findings import Findings
 from readers.reading import Reading
 from readers.text.lines import read_lines
 from readers.translation.dataset import Sentence
+from readers.translation.doubts import misalignment, tokenisation
 from readers.translation.layout import TranslationLayout
 from readers.translation.pairs import Pair, read_pairs, read_rows
 from readers.translation.read import find_corpus
+from readers.translation.settings import TranslationDataConfig
 from readers.translation.survey import survey
 from readers.translation.tokenizers import WORD_START, clean, join_pieces
 from zoo.nlp.translation.config import TranslationExperiment
@@ -43,9 +48,46 @@ def score_translations(results: Path, path: Path, split: str, config: Translatio
     if is_ready:
         texts = list(map(join_pieces, texts))
         references = list(map(join_pieces, references))
+    seen.warn(corpus, reading, is_scored=True)
+    _question(results.name, texts, references, pairs, config.metric.lowercase, reading, findings)
     sentences = [Sentence(index, reference=reference) for index, reference in enumerate(references)]
     metric.update(
         [TranslatedSentence(text, 0.0, sentence) for text, sentence in zip(texts, sentences, strict=True)], {}
     )
-    details = {"samples": len(pairs), "signature": metric.signature(), **findings.to_json()}
+    details = {"samples": len(pairs), "signature": metric.signature(), "detected": reading.notes, **findings.to_json()}
     return Scored(metric, details, [*reading.notes, *findings.lines()])
+
+
+def _question(
+    name: str,
+    texts: Sequence[str],
+    references: Sequence[str],
+    pairs: Sequence[Pair],
+    ignores_case: bool,
+    reading: Reading[TranslationDataConfig],
+    findings: Findings,
+) -> None:
+    """The translations pass the checks that a corpus passes, and must be written as their references are."""
+    for text, pair in zip(texts, pairs, strict=True):
+        if not text and pair.source:
+            findings.warn("empty translation", f"for line {pair.line}")
+    lengths = np.array([(len(text), len(reference)) for text, reference in zip(texts, references, strict=True)])
+    if doubt := misalignment((name, "the references"), lengths, np.array([pair.line for pair in pairs])):
+        reading.warn(doubt)
+    for side, others in (("source", [pair.source for pair in pairs]), ("reference", references)):
+        if (num_same := sum(map(str.__eq__, texts, others))) > max(2, 0.95 * len(texts)):
+            reading.warn(
+                f"{num_same:,} of the {len(texts):,} lines of {name} are the {side} itself; is it the right file?"
+            )
+    ours, theirs = (_style(lines) for lines in (texts, references))
+    if ours != theirs:
+        reading.warn(f"{name} is {ours}, but the references are {theirs}, which lowers BLEU; write both in one way.")
+    num_cased, num_expected = (sum(line != line.lower() for line in lines) for lines in (texts, references))
+    if not ignores_case and min(num_cased, num_expected) == 0 and 2 * max(num_cased, num_expected) > len(texts):
+        lower = "the references are" if num_cased else f"{name} is"
+        reading.warn(f"only {lower} in lower case, which lowers BLEU; restore the case, or set metric.lowercase=true.")
+
+
+def _style(texts: Sequence[str]) -> str:
+    is_split = sum("@@ " in text or WORD_START in text for text in texts) > len(texts) / 20
+    return "split into pieces" if is_split else tokenisation(texts) or "raw text"

@@ -3,11 +3,13 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from readers.account import tell_fields
 from readers.errors import DataError, some
 from readers.findings import Findings
 from readers.reading import Reading
 from readers.temporal.classes import Labels
 from readers.temporal.read import Source
+from readers.temporal.result_checks import check_results
 from readers.temporal.results import read_results
 from readers.temporal.segments import ScoredSegments, Segments
 from readers.temporal.timing import DECLARE_GRID
@@ -53,11 +55,19 @@ def score_results(results: Path, path: Path, split: str, config: LocalisationExp
         if not parts:
             findings.warn("video without detections", truth.id)
         predictions.append(VideoPrediction(ScoredSegments.join(parts).ranked(), 0.0, truth))
-    excluded = {key for video in config.data.exclude for key in (video, video.removeprefix("v_"))}
+    paired = [(truth, one.detections) for truth, one in zip(truths, predictions, strict=True)]
+    check_results(results, paired, source.annotations.entries, labels.classes, source.reading, findings)
+    tell_fields(source.reading)
+    excluded = {key for video in source.excluded for key in (video, video.removeprefix("v_"))}
     for video in sorted(found.keys() - excluded):
         findings.warn("video outside the split, whose detections count as false", video)
         predictions.append(VideoPrediction(found[video].ranked(), 0.0, VideoTruth(video, video, Segments.of())))
     metric = MeanAP(labels.classes, config.metric)
     metric.update(predictions, {})
-    details = {"samples": len(truths), "excluded": list(config.data.exclude), **findings.to_json()}
+    details = {
+        "samples": len(truths),
+        "excluded": source.excluded,
+        "detected": source.reading.notes,
+        **findings.to_json(),
+    }
     return Scored(metric, details, [*source.reading.notes, f"{split}: {len(truths):,} videos", *findings.lines()])

@@ -1,0 +1,54 @@
+"""What is unlikely in parallel text, whether a corpus or a file of translations beside its references."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from readers.errors import some
+from readers.plausibility import find_parting
+
+_ESCAPE = re.compile(r"(?:^| )(?:&apos;|&quot;(?: |$)|@-@ )")
+_ESCAPED_SHARE = 0.02
+_MIN_LINES = 3
+_MIN_LABELLED = 20
+
+
+def tokenisation(texts: Sequence[str]) -> str | None:
+    """`tokenised`, or `tokenised and escaped`, as Moses leaves a text; None for raw text."""
+    if sum(_ESCAPE.search(text) is not None for text in texts) >= max(_MIN_LINES, _ESCAPED_SHARE * len(texts)):
+        return "tokenised and escaped"
+    return "tokenised" if sum(text.endswith(" .") for text in texts) >= max(_MIN_LINES, len(texts) / 2) else None
+
+
+def not_comparable(name: str, style: str) -> str:
+    return (
+        f"the references in {name} are {style}, so BLEU on them does not compare with sacreBLEU's on raw text; "
+        "for a score to publish, give the text as it was before tokenising."
+    )
+
+
+def misalignment(names: tuple[str, str], lengths: np.ndarray, lines: np.ndarray) -> str | None:
+    """`lengths` are [pairs, 2], and `lines` each pair's line."""
+    if (parting := find_parting(lengths[:, 0], lengths[:, 1])) is None:
+        return None
+    start = lines[parting.start]
+    where = f"from line {start:,} to {lines[min(parting.end, len(lines)) - 1]:,}, the lengths of {' and '.join(names)}"
+    if parting.lag is None:
+        return f"{where} are unrelated, though they agree before; find where the two part, and mend it."
+    count = f"{abs(parting.lag)} line{'s' if abs(parting.lag) > 1 else ''}"
+    return (
+        f"{where} stop agreeing, but fit if {names[parting.lag > 0]} is moved up by {count}; it has {count} too many "
+        f"near line {start:,}, or the other too few, so mend that."
+    )
+
+
+def label_side(texts: Sequence[str]) -> str | None:
+    """The values, if a side has only a few single words, as the classes of labelled text are."""
+    distinct = list(dict.fromkeys(texts))
+    is_few = len(texts) >= _MIN_LABELLED and len(distinct) <= len(texts) / 5
+    return (
+        some(map(repr, distinct), 4)
+        if is_few and all(len(text) < 20 and " " not in text for text in distinct)
+        else None
+    )
