@@ -14,7 +14,7 @@ from readers.overlap import Keys, to_stored, warn_of_overlap
 from readers.plausibility import question_class_names
 from readers.reading import ConfigT_co, Reading
 from readers.settings import DataConfig
-from readers.side_files import collapse
+from readers.side_files import DOCUMENTATION, collapse
 from readers.splits import split_of_name
 
 NOT_USED = "not used"
@@ -61,7 +61,8 @@ def leave_split(
         keys = read_keys(replace(reading, notes=[], fields=Counter()))
     except DataError as error:  # as when its labels are withheld
         reading.unused_splits[name] = {"error": str(error)}
-        reading.note(f"The split {name} is not used in training, and cannot be scored as it is: {error}")
+        cause = str(error).splitlines()[-1].partition("; ")[0].rstrip(".")
+        reading.note(f"The split {name} is not used in training, and cannot be scored as it is: {cause}.")
         return
     warn_of_overlap(to_stored(training), keys, findings)
     count = len(keys[0].values)
@@ -89,12 +90,17 @@ def training_result(
     data = split_result(description, splits, reading)
     if unread:
         reading.note(f"Not read: {some(unread, _MAX_LISTED)}.")
-    own = [name for name in unread if "val" in map(split_of_name, name.split("/")) and not _NO_DATA.search(name)]
+    own = list(filter(_may_be_validation, unread))
     if val_remedy and own:
         reading.warn(
             f"validation is cut from training, though {some(own, 3)} may be meant for it; if so, {val_remedy}."
         )
     return replace(data, account={**data.account, "unread_files": unread, "unused_splits": reading.unused_splits})
+
+
+def _may_be_validation(name: str) -> bool:
+    is_named = "val" in map(split_of_name, name.split("/")) or "split" in name.lower()
+    return is_named and not _NO_DATA.search(name) and not DOCUMENTATION.search(name.rpartition("/")[2])
 
 
 def split_result(

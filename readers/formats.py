@@ -11,12 +11,14 @@ from readers.side_files import DOCUMENTATION, files_around, peek, suffix_of
 COCO = "COCO annotations"
 LABELME = "LabelMe files"
 
+_ARCHIVE = "an archive"
 _TO_COCO = "for detection, convert that to one COCO JSON file for each split"
-_TO_TABLE = "export it as CSV, or as the files that this task reads"
+_TO_TABLE = "export it as a CSV table or as plain text, whichever this task reads"
 _TO_IMAGES = "save each image as a PNG or JPEG file"
 _TO_TEXTS = "write the text alone, a sentence a line"
 _DETECT = "they are for a detector, such as -c mask_rcnn"
 _DECIMAL = rb"[ \t]+-?[0-9]*\.?[0-9]+(?:e-?[0-9]+)?"
+_ACTIONS_HEADER = rb"(?i)\A(?:[^\n]*\bactions,length|(?=[^\n]*video)(?=[^\n]*start)[^\n]*(?:end|stop))"
 _NUM_TRIED = 3  # of each folder's files with one suffix
 
 
@@ -34,12 +36,14 @@ _FORMATS = (
     _Format("KITTI labels", ".txt", rb"\A[A-Za-z_]+(?:%s){14}" % _DECIMAL, _TO_COCO),
     _Format("DOTA's oriented boxes", ".txt", rb"^[0-9.]+(?:%s){7} +[a-z-]+ +[0-2]\s*$" % _DECIMAL, _TO_COCO),
     _Format("a table of boxes", ".csv", rb"(?i)\A[^\n]*\bx_?min\b[^\n]*\by_?max\b", _TO_COCO),
+    _Format("a table of actions", ".csv", _ACTIONS_HEADER, "for localisation, write it as ActivityNet's JSON"),
     _Format("a Label Studio export", ".json", rb'"from_name"|"(?:rectangle|polygon)labels"', "export it as COCO"),
     _Format("VGG Image Annotator JSON", ".json", rb'"shape_attributes"|"_via_', _TO_COCO),
     _Format("CreateML JSON", ".json", rb'"coordinates"\s*:\s*\{\s*"x"', _TO_COCO),
     _Format("Supervisely JSON", ".json", rb'"classTitle"', _TO_COCO),
     _Format(LABELME, ".json", rb'"shapes"\s*:', _DETECT),
     _Format(COCO, ".json", rb'"(?:file_name|supercategory|iscrowd)"\s*:', _DETECT),
+    _Format("JSON Lines", ".json", rb"\A\{.*\}\s*\n\{", _TO_TABLE),
     _Format("JSON Lines", ".jsonl .ndjson", None, _TO_TABLE),
     _Format("Parquet or Arrow", ".parquet .arrow .feather", None, _TO_TABLE),
     _Format("a spreadsheet", ".xlsx .xls .ods", None, "save the sheet as CSV"),
@@ -58,7 +62,7 @@ _FORMATS = (
         None,
         "extract features from them for localisation, or save their frames as images",
     ),
-    _Format("an archive", ".zip .tar .tgz .7z .rar", None, "unpack it"),
+    _Format(_ARCHIVE, ".zip .tar .tgz .7z .rar", None, "unpack it"),
 )
 
 
@@ -76,6 +80,8 @@ def _samples(path: Path) -> Iterator[Path]:
 def other_format(path: Path, own: Collection[str] = ()) -> str | None:
     """A sentence on the known format that a file has, or that a folder holds. `own` are those that the task reads."""
     files = [(file, suffix_of(file)) for file in _samples(path)]
+    if any(file.parent != path and file != path for file, _ in files):
+        own = (*own, _ARCHIVE)  # it is probably unpacked already
     for name, suffixes, content, remedy in _FORMATS:
         for file in (file for file, suffix in files if suffix in suffixes.split(" ") and name not in own):
             if content is None or re.search(content, peek(file), re.MULTILINE):

@@ -13,10 +13,10 @@ from readers.findings import MAX_EXAMPLES, Findings, Tally
 NO_KEY = 0
 
 _CHANGES = (
-    "aug(?:ment(?:ed|ation)?)?|[hv]?flip(?:ped)?(?:_?(?:lr|ud|[hv]))?|mirror(?:ed)?|rot(?:ated?|ation)?|blur(?:red)?"
-    "|nois[ey]|bright(?:ness|er)?|crop(?:ped)?|zoom(?:ed)?|resized|copy|副本"
+    "aug(?:ment(?:ed|ation)?)?|[hv]?flip(?:ped)?(?:_?(?:lr|ud|[hv]))?|mirror(?:ed)?|rot(?:ated?|ation|(?=[0-9]|_(?:90|180|270)$))|blur(?:red)?"
+    "|nois[ey]|bright(?:ness|er)?|cropped|zoom(?:ed)?|resized|copy|副本"
 )
-_MAY_BE_COPY = re.compile(r"\.rf\.|aug|flip|mirror|rot|blur|nois|bright|crop|zoom|resized|copy|副本|g_[0-9a-f]{8}-")
+_MAY_BE_COPY = re.compile(r"\.rf\.|aug|flip|mirror|rot|blur|nois|bright|cropped|zoom|resized|copy|副本|g_[0-9a-f]{8}-")
 # Roboflow's NAME_jpg.rf.HASH, Augmentor's NAME.jpg_UUID, and NAME_flip or NAME_aug3 as scripts write them.
 _COPY_MARK = re.compile(
     r"(?:(?:_[a-z]{3,4})?\.rf\.[0-9a-f]{32}|\.(?:jpe?g|png)_[0-9a-f]{8}-[0-9a-f-]{27}"
@@ -33,6 +33,7 @@ class KeySet:
     values: np.ndarray  # uint64; NO_KEY matches nothing
     name: Callable[[int], str]
     min_share: float = 0.0  # where a few repeats are natural, as of lines in a text
+    learned: np.ndarray | None = None  # the numbers that count if this split is training's, unless they are `values`
 
 
 Keys = Sequence[KeySet]
@@ -74,7 +75,8 @@ def related_groups(*keys: np.ndarray) -> np.ndarray:
 
 
 def to_stored(keys: Keys) -> dict[str, np.ndarray]:
-    return {one.cause: np.sort(one.values[one.values != NO_KEY]) for one in keys}
+    numbers = {one.cause: one.values if one.learned is None else one.learned for one in keys}
+    return {cause: np.sort(values[values != NO_KEY]) for cause, values in numbers.items()}
 
 
 def warn_of_overlap(training: StoredKeys, keys: Keys, findings: Findings) -> None:

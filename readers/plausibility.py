@@ -17,6 +17,7 @@ _USUAL_MARKER = re.compile(r"-?9{2,}(?:\.9+)?|-9|-1|-[1-9]0{2,}|-?3276[78]|65535
 _MAX_LAG = 10
 _MIN_SHIFTED = 12
 _BLOCK = 200
+_MIN_UNRELATED = 50
 _MIN_MATCHES = 4
 
 
@@ -40,10 +41,11 @@ class Extreme(NamedTuple):
 def far_values(column: np.ndarray) -> list[Extreme]:
     """Values at either end of a column that a wide gap parts from all others, such as -999 among temperatures."""
     distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    if len(distinct) < _MIN_DISTINCT:
+    if len(distinct) < 3:
         return []
-    low = _num_apart(distinct, counts)
-    high = len(distinct) - _num_apart(distinct[::-1], counts[::-1])
+    count_apart = _num_apart if len(distinct) >= _MIN_DISTINCT else _num_apart_of_few
+    low = count_apart(distinct, counts)
+    high = len(distinct) - count_apart(distinct[::-1], counts[::-1])
     usual = (float(distinct[low]), float(distinct[high - 1]))
     apart = [(float(distinct[at]), int(counts[at])) for at in (*range(low), *range(high, len(distinct)))]
     return [
@@ -56,6 +58,12 @@ def _is_usual_marker(value: float) -> bool:
     return _USUAL_MARKER.fullmatch(f"{value:.10g}") is not None
 
 
+def _num_apart_of_few(distinct: np.ndarray, counts: np.ndarray) -> int:
+    """A column of states or grades has no usual spacing, so only a usual marker far away counts."""
+    is_far = abs(distinct[1] - distinct[0]) > 10 * abs(distinct[-1] - distinct[1])
+    return int(is_far and _is_usual_marker(distinct[0]))
+
+
 def _num_apart(distinct: np.ndarray, counts: np.ndarray) -> int:
     """How many of the first sorted values stand apart. The more one looks like a marker, the less of a gap it needs."""
     span = abs(distinct[-1 - _MAX_EXTREMES] - distinct[_MAX_EXTREMES])
@@ -65,12 +73,24 @@ def _num_apart(distinct: np.ndarray, counts: np.ndarray) -> int:
         if _is_usual_marker(value):
             needed = max(10 * spacing, 0 if value < 0 <= neighbour else span / 2)
         else:
-            needed = max(span, abs(distinct[count] - distinct[_MAX_EXTREMES]) * 2) * (
-                3 if counts[count - 1] > 2 else 10
-            )
+            needed = span * (2 if counts[count - 1] > 2 else 10)
         if abs(neighbour - value) > needed and 2 * counts[:count].sum() < counts.sum():
             return count
     return 0
+
+
+def lasting_jump(column: np.ndarray) -> tuple[int, float] | None:
+    """The row from which all values are over ten times all earlier ones, or under a tenth, and the ratio of medians."""
+    rows = np.flatnonzero(~np.isnan(column))
+    values = column[rows]
+    if len(values) < 4 * _MIN_DISTINCT or values.min() <= 0:
+        return None
+    for own in (values, 1 / values):
+        is_jump = np.minimum.accumulate(own[::-1])[::-1][1:] > 10 * np.maximum.accumulate(own)[:-1]
+        if len(found := np.flatnonzero(is_jump[_MIN_DISTINCT:-_MIN_DISTINCT])):
+            at = int(found[0]) + _MIN_DISTINCT + 1
+            return int(rows[at]), float(np.median(values[at:]) / np.median(values[:at]))
+    return None
 
 
 class Parting(NamedTuple):
@@ -86,8 +106,10 @@ def find_parting(first: np.ndarray, second: np.ndarray) -> Parting | None:
     left, right = (np.log1p(lengths, dtype=np.float32) for lengths in (first, second))
     right -= np.median(right) - np.median(left)
     lags = [lag for lag in range(-_MAX_LAG, _MAX_LAG + 1) if lag]
-    gain, parting = max(((*_shifted_run(left, right, lag),) for lag in lags), key=lambda found: found[0])
-    return parting if gain else _unrelated_run(left, right)
+    gain, shifted = max((_shifted_run(left, right, lag) for lag in lags), key=lambda found: found[0])
+    unrelated = _unrelated_run(left, right)
+    is_earlier = unrelated is not None and unrelated.start and shifted.start >= unrelated.start + 2 * _BLOCK
+    return shifted if gain and not is_earlier else unrelated
 
 
 def _shifted_run(left: np.ndarray, right: np.ndarray, lag: int) -> tuple[float, Parting]:
@@ -99,11 +121,17 @@ def _shifted_run(left: np.ndarray, right: np.ndarray, lag: int) -> tuple[float, 
     start = end - int(totals[end::-1].argmin()) if end else 0
     gain = float(totals[end] - totals[start])
     is_sure = end - start >= _MIN_SHIFTED and gain > max(2, (4 + np.log10(len(left))) * own[start:end].mean())
+    if is_sure and 2 * (end - start) < len(left):  # where nothing agrees, a short run fits some lag by chance
+        is_sure = own.sum() - own[start:end].sum() < 0.8 * (shifted.sum() - shifted[start:end].sum())
     return gain if is_sure else 0.0, Parting(max(start + min(lag, 0), 0), end, lag)
 
 
 def _unrelated_run(left: np.ndarray, right: np.ndarray) -> Parting | None:
-    """Blocks in which the lengths vary but are unrelated, after one in which they agreed."""
+    """Blocks in which the lengths vary but are unrelated, after one in which they agreed; or else the whole."""
+    if len(left) >= _MIN_UNRELATED and min(left.std(), right.std()) > 0.15 and np.corrcoef(left, right)[0, 1] < 0.25:
+        whole: Parting | None = Parting(0, len(left), None)
+    else:
+        whole = None
     count = len(left) // _BLOCK
     ours, theirs = (side[: count * _BLOCK].reshape(count, _BLOCK) for side in (left, right))
     ours, theirs = (side - side.mean(axis=1, keepdims=True) for side in (ours, theirs))
@@ -112,7 +140,7 @@ def _unrelated_run(left: np.ndarray, right: np.ndarray) -> Parting | None:
     has_agreed = np.maximum.accumulate(correlation) > 0.7
     unrelated = np.flatnonzero(has_agreed & (correlation < 0.2) & (np.minimum(*spreads) > 0.2))
     if not len(unrelated):
-        return None
+        return whole
     start = int(unrelated[0]) - (correlation[unrelated[0] - 1] <= 0.7)
     return Parting(int(start) * _BLOCK, (int(unrelated[-1]) + 1) * _BLOCK, None)
 

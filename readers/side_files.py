@@ -24,7 +24,9 @@ _UNPACKERS: dict[str, Callable[[Path], io.BufferedIOBase]] = {
 _TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".names", ".list", ".lst", ".bundle")
 
 UNPACKING_ERRORS = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile)
-DOCUMENTATION = re.compile(r"(?i)readme|licen[cs]e|copying|citation|^_?(?:about|notes?|todo)\b|\.(?:md|rst|pdf|html?)$")
+DOCUMENTATION = re.compile(
+    r"(?i)readme|licen[cs]e|copying|citation|^_?(?:about|notes?|todo)(?![a-z])|\.(?:md|rst|pdf|html?)$"
+)
 
 
 def files_around(folder: Path, is_whole_data: bool) -> dict[str, list[str]]:

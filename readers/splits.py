@@ -77,10 +77,13 @@ def hold_out_related(
     """As `hold_out`, but samples for which any of `relations` gives the same text stay on one side too.
 
     A group that is all of its stratum, or large and over half of it, is cut like any samples, or nothing could be.
+    One that is far more than the stratum's share stays in training, if smaller ones can be held out.
     """
     if not samples or not relations:
         return hold_out(samples, name, fraction, seed, stratum, spell)
     groups = related_groups(*(keys_of(map(relation, samples)) for relation in relations)).tolist()
+    if groups == list(range(len(groups))):
+        return hold_out(samples, name, fraction, seed, stratum, spell)
     strata = list(map(stratum, samples))
     sizes = Counter(groups)
     totals = Counter(strata)
@@ -89,7 +92,15 @@ def hold_out_related(
     for sample, group, own in zip(samples, groups, strata, strict=True):
         is_whole = num_groups[own] == 1 or sizes[group] > max(_MAX_COPIES, totals[own] / 2)
         names.setdefault(name(sample), name(sample if is_whole else samples[group]))
-    return hold_out(samples, lambda sample: names[name(sample)], fraction, seed, stratum, spell)
+    counts = Counter(names[name(sample)] for sample in samples)
+    is_large = [
+        counts[names[name(s)]] > max(_MAX_COPIES, 2 * fraction * totals[own])
+        for s, own in zip(samples, strata, strict=True)
+    ]
+    has_small = {own for own, large in zip(strata, is_large, strict=True) if not large}
+    free = [s for s, own, large in zip(samples, strata, is_large, strict=True) if not (large and own in has_small)]
+    held_out = set(map(name, hold_out(free, lambda sample: names[name(sample)], fraction, seed, stratum, spell)[1]))
+    return [s for s in samples if name(s) not in held_out], [s for s in samples if name(s) in held_out]
 
 
 def fingerprint(lines: Iterable[str]) -> str:

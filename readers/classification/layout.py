@@ -1,5 +1,6 @@
 """Where each split of classification data is."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,14 +10,17 @@ from readers.classification.settings import ClassificationDataConfig
 from readers.errors import DataError, some
 from readers.files import data_folder, declared_path, find_named, list_folder, walk
 from readers.formats import unrecognised
-from readers.images.decode import has_image_suffix
+from readers.images.decode import IMAGE_SUFFIXES, has_image_suffix
 from readers.images.list_files import find_lists, lists_by_content, with_chosen_validation
 from readers.images.lists import MENTIONS_IMAGE
 from readers.reading import Reading
+from readers.side_files import files_around, peek, text_files
 from readers.splits import SPLIT_NAMES, split_of_name
 from readers.text.class_lists import ClassList, read_class_list
 from readers.text.class_search import ClassSearch
 
+_MAX_SIDE_FOLDERS = 10
+_FILE_NAME = re.compile(rf"(?i)[^\s,;|\"']{{1,200}}(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b")
 _FOLDER_LIST = "_classes.csv"  # Roboflow writes one into each split's folder, beside the images
 
 
@@ -31,7 +35,7 @@ class ClassificationLayout:
 
     def describe(self, class_list: ClassList | None) -> str:
         if self.is_unsplit and not self.is_lists:
-            return f"Found class folders in {self.root}."
+            return f"Found class folders in {self.sources['train']}."
         paths = [*self.sources.values(), *([Path(class_list.source)] if class_list else [])]
         names = [f"{path.parent.name}/{path.name}" if self.is_beside_images else path.name for path in paths]
         return f"Found {'image lists' if self.is_lists else 'class folders'} in {self.root}: {', '.join(names)}."
@@ -57,10 +61,23 @@ class ClassificationLayout:
             aliases = ()
         elif known_classes:
             class_list = ClassList("the run", known_classes)
-        starts = {source: source.parent if self.is_beside_images else self.root for source in sources}
+        starts = {
+            source: source.parent if self.is_beside_images else self._start(source, reading) for source in sources
+        }
         roots = {source: declared_path(start, config.image_root) for source, start in starts.items()}
         listings = dict(zip(roots, read_lists(roots, class_list, aliases, multi_label, reading), strict=True))
         return [listings[source] for source in sources]
+
+    def _start(self, source: Path, reading: Reading[ClassificationDataConfig]) -> Path:
+        """The data's folder, unless the list's paths start in its split's, as train.csv's may in train_images."""
+        own = [name for name in list_folder(self.root)[0] if split_of_name(name) == (split_of_name(source.name) or "")]
+        listed = _FILE_NAME.search(peek(source).decode("utf-8", "replace")) if len(own) == 1 else None
+        if reading.config.image_root or not listed or (self.root / listed[0]).exists():
+            return self.root
+        if not (self.root / own[0] / listed[0]).is_file():
+            return self.root
+        reading.note(f"The paths of {source.name} start from {own[0]} (data.image_root).")
+        return self.root / own[0]
 
     def _class_list(self, reading: Reading[ClassificationDataConfig]) -> ClassList | None:
         if name := reading.config.class_list:
@@ -72,6 +89,8 @@ class ClassificationLayout:
         self, split: str, reading: Reading[ClassificationDataConfig], like: LabelListing
     ) -> tuple[Path, Sequence[str]]:
         """Of a split that is only compared with training, which `like` lists."""
+        if not self.is_lists and not list_folder(self.sources[split])[0]:
+            raise DataError(f"{self.sources[split]}: holds no class folders; {EXPECTED}.")
         if not self.is_lists:
             return self.sources[split], list(filter(has_image_suffix, walk(self.sources[split])))
         (listing,) = self.read([split], reading, like.multi_label, like.classes)
@@ -96,12 +115,25 @@ def find_layout(path: Path, config: ClassificationDataConfig) -> ClassificationL
     if len(sources) > 1:
         names = some(source.name for source in sources.values())
         raise unrecognised(root, f"{root}: {names} hold no class folders; {EXPECTED}.")
-    sources = with_chosen_validation({"train": root}, config, lambda name: declared_path(root, name))
+    sources = with_chosen_validation(
+        {"train": _class_root(root, config)}, config, lambda name: declared_path(root, name)
+    )
     if root in sources.get("val", root).resolve().parents:
         raise DataError(
             f"data.val_list: {sources['val']} lies among the class folders; move those into {root / 'train'}."
         )
     return ClassificationLayout(root, sources, is_unsplit=len(sources) == 1)
+
+
+def _class_root(root: Path, config: ClassificationDataConfig) -> Path:
+    """The data's folder; or its one folder of class folders, if files beside that divide the images, as in Food-101."""
+    if config.has_first_rules or config.recursive or len(folders := list_folder(root)[0]) > _MAX_SIDE_FOLDERS:
+        return root
+    with_images = [root / name for name in folders if any(map(has_image_suffix, walk(root / name)))]
+    if len(with_images) != 1 or len(list_folder(with_images[0])[0]) < 2:
+        return root
+    names = (path.name for path in text_files(root, files_around(root, is_whole_data=True)))
+    return with_images[0] if any(split_of_name(name) or "split" in name.lower() for name in names) else root
 
 
 def _split_folders(root: Path, config: ClassificationDataConfig) -> dict[str, Path]:

@@ -59,6 +59,7 @@ class _LabelledImage(NamedTuple):
         return f"{self.digest} " + "\t".join(self.labels)
 
 
+_OWN_SPLIT = "name it in data.val_list, or list each split's images in files for data.split_files"
 _MIN_RARE_CLASSES = 20
 _Checked = CheckedSplit[_LabelledImage]
 
@@ -76,7 +77,7 @@ def read_training_data(path: Path, config: ClassificationDataConfig, progress: P
     checked = [_check_images(listing, classes.classes, reading) for listing in listings]
     parts, held_out_from = training_splits(checked, layout.sources, partial(layout.images, like=listings[0]), reading)
     if held_out_from:
-        _tell_hold_out(parts["val"], layout, reading)
+        _tell_hold_out(parts["train"], parts["val"], layout, reading)
     _question_rare_classes(listings[0], reading)
     splits = {name: _split(part, classes.classes, classes, config, name == "train") for name, part in parts.items()}
     learned = {
@@ -84,17 +85,22 @@ def read_training_data(path: Path, config: ClassificationDataConfig, progress: P
         "class_counts": tuple(splits["train"].details["class_counts"].values()),
         "num_images": len(parts["train"].images),
     }
-    remedy = "name it in data.val_list" if held_out_from else None
+    remedy = _OWN_SPLIT if held_out_from else None
     return training_result(classes.model_copy(update=learned), splits, reading, remedy)
 
 
-def _tell_hold_out(val: _Checked, layout: ClassificationLayout, reading: Reading[ClassificationDataConfig]) -> None:
+def _tell_hold_out(
+    train: _Checked, val: _Checked, layout: ClassificationLayout, reading: Reading[ClassificationDataConfig]
+) -> None:
     if not val.images:
         raise DataError(f"{val.source}: no class has two images, so none can be held out; add images.")
     reading.note(
         f"There is no validation split, so {reading.config.val_fraction:.0%} of each class is held out "
         "(data.val_fraction, data.split_seed)."
     )
+    total = len(train.images) + len(val.images)
+    if total > _MIN_RARE_CLASSES and abs(len(val.images) / total - reading.config.val_fraction) > 0.1:
+        reading.note(f"It comes to {len(val.images):,} of {total:,} images.")
     if layout.unused:
         reading.note(f"Folders that are not used: {some(layout.unused)}; to validate on one, name it in data.val_list.")
 

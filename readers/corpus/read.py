@@ -39,7 +39,7 @@ from readers.text.vocabulary import (
 
 ROLES: tuple[Role, ...] = ("unknown", "end")
 _LINE_END = 0
-_LONG_LINE = 40  # characters. Shorter ones, such as headings, recur in any text
+_LONG_LINE = 64  # characters. Shorter ones, such as headings, recur in any text
 _MANY_LINES = 0.1
 
 

@@ -204,6 +204,8 @@ class ObjectChecker:
         left, top, right, bottom = box.tolist()
         if min(left, top, size[1] - right, size[0] - bottom) < -_ROUNDING:
             findings.repair("box partly outside the image, clipped for training", place)
+        if max(right, bottom) <= 2 and max(right - left, bottom - top) < 1:
+            findings.warn("box under a pixel in the corner; if it is in fractions, write it in pixels", place)
         if not (1 if in_fractions else 0) < area < math.inf:
             note("area absent or zero, computed")
             area = (right - left) * (bottom - top) if mask is None else masks.area(mask, *size)

@@ -20,6 +20,7 @@ from readers.text.json_files import shown
 _NUM_JUDGED = 200  # images
 _LEAST_EVIDENCE = 3
 _CLOSE = 0.7  # IoU
+_SAME = 0.8
 
 
 def judge_result_boxes(
@@ -62,6 +63,7 @@ class ResultChecker:
         self._matches: list[tuple[int, int]] = []
         self._without_results: list[Id] = []
         self._num_annotated = 0
+        self._scales: list[float] = []  # of the images whose results fit only when rescaled
 
     def add(self, truth: Truth, found: Detections) -> None:
         height, width = truth.size
@@ -83,6 +85,13 @@ class ResultChecker:
             likeliest = np.argsort(-found.scores, kind="stable")[: 2 * objects.sum()]
             is_close = geometry.iou(truth.boxes[objects, None], boxes[likeliest]) > _CLOSE
             labels = found.labels[likeliest][is_close.argmax(axis=1)]
+            scale = truth.boxes[objects, 2:].max(axis=0) / np.maximum(
+                boxes[likeliest[: objects.sum()], 2:].max(axis=0), 1e-9
+            )
+            if (geometry.iou(truth.boxes[objects, None], boxes[likeliest] * np.tile(scale, 2)) > _SAME).any(
+                axis=1
+            ).mean() >= 0.5:
+                self._scales += [] if is_close.any() else [float(1 / scale[0])]
             self._matches += np.column_stack([labels, truth.labels[objects]])[is_close.any(axis=1)].tolist()
 
     def finish(
@@ -92,6 +101,12 @@ class ResultChecker:
             reading.warn(
                 f"{path.name} has no result for {len(self._without_results):,} of the {self._num_annotated:,} images "
                 f"with objects, such as {some(self._without_results, 3)}; check --split, and that the file is whole."
+            )
+        if len(self._scales) >= max(_LEAST_EVIDENCE, self._num_annotated / 2):
+            reading.warn(
+                f"in {len(self._scales):,} of {self._num_annotated:,} images, the boxes of {path.name} fit the objects "
+                f"only as if the image were {np.median(self._scales):.2g} times as wide; "
+                "give them in the pixels of its file."
             )
         if meaning := renumbering([(found, true) for found, true in self._matches]):
             pairs = (f"{ids[found]} on {ids[true]} ({classes[true]})" for found, true in meaning.items())

@@ -67,7 +67,7 @@ def to_detections(
             rles.append(masks.to_rle(mask, *size)["counts"])
             box = box if record.get("bbox") else masks.extent(mask, *size)
         checks = (
-            ("category_id", category in labels, "one of the annotations' {}"),
+            ("category_id", category in labels, "one of {}"),
             ("score", math.isfinite(number(record.get("score"))), "a number"),
             ("bbox", (geometry.sides(box) >= 0).all(), "[x, y, width, height]"),
         )

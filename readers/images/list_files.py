@@ -1,5 +1,6 @@
 """Which file is the image list of which split."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -7,11 +8,13 @@ from typing import TypeVar
 from readers.errors import DataError, some
 from readers.files import declared_path, find_named, list_folder
 from readers.images.lists import MENTIONS_IMAGE
-from readers.images.settings import ImageListConfig
+from readers.images.settings import ImageDataConfig, ImageListConfig
 from readers.side_files import files_around, peek, suffix_of, text_files, without_packed_copies
 from readers.splits import LIST_ENDINGS, SPLIT_NAMES, split_of_name
 
 SourceT = TypeVar("SourceT")
+
+_ANNOTATED = re.compile(rb"(?i)\.[a-z]{3,4}[\"']?[ \t,;|]+[^\s,;|]")
 
 
 def _names(stems: tuple[str, ...]) -> tuple[str, ...]:
@@ -40,7 +43,22 @@ def find_lists(root: Path, folder: Path, given: Path | None, config: ImageListCo
     if given is not None and given not in sources.values():
         val = {"val": sources["val"]} if config.val_list and "val" in sources else {}
         return {"train": given, **val}, not val
+    is_chosen = given is not None or config.val_list or "train" in sources
+    has_training_folder = any(name.lower() in SPLIT_NAMES["train"] for name in list_folder(root)[0])
+    if has_training_folder and not is_chosen and not any(_ANNOTATED.search(peek(path)) for path in sources.values()):
+        return {}, False  # only the names of a competition's test images
     return sources, False
+
+
+def passes_over_lists(folder: Path, config: ImageDataConfig) -> bool:
+    """Whether data.layout=folders is set against lists with labels or masks. Lists of bare names still divide."""
+    if getattr(config, "layout", None) != "folders":
+        return False
+    return any(
+        _ANNOTATED.search(peek(folder / name))
+        for name in list_folder(folder)[1]
+        if name.lower() in _names(SPLIT_NAMES["train"])
+    )
 
 
 def no_training_split(path: Path, sources: Mapping[str, object], config: ImageListConfig, expected: str) -> DataError:

@@ -1,9 +1,9 @@
 """The checked images of one split, and how they are divided: by the user's own word, or else by a hold-out."""
 
-import posixpath
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
@@ -13,14 +13,20 @@ from readers.account import leave_split
 from readers.errors import some
 from readers.files import PathResolver
 from readers.findings import Findings
+from readers.images.decode import has_image_suffix
+from readers.images.list_files import passes_over_lists
 from readers.images.probe import DigestProbe
 from readers.images.settings import ImageDataConfig
-from readers.overlap import Keys, KeySet, keys_of, original_of
+from readers.overlap import NO_KEY, Keys, KeySet, keys_of, original_of
 from readers.reading import Reading
 from readers.splits import SCORED_WHOLE, fingerprint, hold_out_related, no_such_split, no_test_split, split_of_name
 from readers.text.split_files import splits_in_names, stated_splits
 
 ImageConfigT = TypeVar("ImageConfigT", bound=ImageDataConfig)
+
+_SPLIT_FOLDER = re.compile(
+    r"(?i)(?:train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|dev)[_-]?(?:\d*|set|data|im(?:age|g)s)"
+)
 
 
 class CheckedImage(Protocol):
@@ -47,24 +53,38 @@ def _original(name: str) -> tuple[str, bool]:
     return original_of(name.rpartition(".")[0] or name)
 
 
-def _copied_from(name: str) -> str | None:
-    """The same for copies in different splits' folders. Other names say nothing, since each split may have a 1.jpg."""
-    original, is_copy = _original(name)
-    if not is_copy:
-        return None
-    *folders, stem = original.split("/")
-    return "/".join([*(folder for folder in folders if not split_of_name(folder)), stem])
+@lru_cache(maxsize=1 << 16)
+def _without_splits(folder: str) -> str:
+    return "/".join(part for part in folder.split("/") if not _SPLIT_FOLDER.fullmatch(part))
+
+
+def _split_folder(name: str) -> str:
+    return next(filter(_SPLIT_FOLDER.fullmatch, name.split("/")[:-1]), "")
+
+
+def _copy_keys(names: Sequence[str]) -> Keys:
+    """A name alone says nothing, since each split may have a 1.jpg. A copy without its original beside it does."""
+    is_copy = np.zeros(len(names), bool)
+
+    def originals() -> Iterator[str]:
+        for index, name in enumerate(names):
+            folder, _, base = name.rpartition("/")
+            original, is_copy[index] = _original(base)
+            yield f"{_without_splits(folder)}/{original}"
+
+    keys = keys_of(originals())
+    plain = np.where(is_copy, NO_KEY, keys).astype(np.uint64)
+    lone = np.where(is_copy & ~np.isin(keys, plain), keys, NO_KEY).astype(np.uint64) if is_copy.any() else keys ^ keys
+    name = names.__getitem__
+    return (
+        KeySet("training has a copy of this photo by its name, so the score may be inflated", keys, name, learned=lone),
+        KeySet("named as a copy of a training image, so the score may be inflated", lone, name, learned=plain),
+    )
 
 
 def image_keys(names: Sequence[str], digests: Iterable[str]) -> Keys:
     contents = np.frombuffer(bytes.fromhex("".join(digests)), "<u8")
-    copies = keys_of(map(_copied_from, names))
-    return (
-        KeySet("also in training, so the score is inflated", contents, names.__getitem__),
-        KeySet(
-            "named as a copy of a photo that training has too, so the score may be inflated", copies, names.__getitem__
-        ),
-    )
+    return (KeySet("also in training, so the score is inflated", contents, names.__getitem__), *_copy_keys(names))
 
 
 @dataclass(frozen=True)
@@ -104,12 +124,24 @@ class CheckedSplit(Generic[ImageT_co]):
         )
         return replace(self, images=train), self.part(val)
 
+    def _elsewhere(self, reading: Reading[ImageDataConfig]) -> set[str]:
+        """The splits with folders of other images. What is called training as a whole holds no test split."""
+        folders = (inner for inner, files in reading.files.items() if any(map(has_image_suffix, files)))
+        found = {split_of_name(_split_folder(inner)) or "" for inner in folders}
+        start = f"{reading.short(self.root)}/" if self.root != reading.folder else ""
+        homes = {image.name.rpartition("/")[0] for image in self.images} if found - {"", "train"} else set()
+        found -= {split_of_name(_split_folder(f"{start}{home}/")) or "" for home in homes}
+        return found - {"", "train"} | ({"test"} if split_of_name(self.source.name) == "train" else set())
+
     def divide(self: SplitT, reading: Reading[ImageDataConfig]) -> dict[str, SplitT]:
         """By split, if the user has divided these images."""
+        if reading.config.split_files is None and passes_over_lists(reading.folder, reading.config):
+            return {}
         names = [image.name for image in self.images]
         # A source that is named as a split may join several folders on purpose.
-        by_folder = {} if split_of_name(self.source.name) else splits_in_names(names, posixpath.dirname)
-        stated = stated_splits(names, reading.config.split_files, reading, (self.source, self.subsets()), by_folder)
+        by_folder = {} if split_of_name(self.source.name) else splits_in_names(names, _split_folder)
+        own = (self.source, self.subsets())
+        stated = stated_splits(names, reading.config.split_files, reading, own, by_folder, self._elsewhere(reading))
         groups = {
             split: [image for image in self.images if stated.get(image.name) == split]
             for split in dict.fromkeys(stated.values())

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 from readers.account import split_result, training_result
 from readers.dataset import ClassDescription, Data, Split
-from readers.errors import DataError
+from readers.errors import DataError, some
 from readers.files import PathResolver
 from readers.findings import with_detail
 from readers.images.list_files import no_training_split
@@ -92,6 +92,8 @@ def read_training_data(
     index = -1 if config.ignore_index is None else config.ignore_index - config.label_offset
     if 0 <= index < len(classes.names):
         reading.note(f"Class {classes.names[index]!r} has the value of data.ignore_index, so it is left out.")
+    if len(classes.names) == 2:
+        _question_white_masks(parts, reading)
     checked, held_out_from = training_splits(parts, layout.sources, layout.images, reading)
     if held_out_from:
         reading.note(
@@ -166,6 +168,17 @@ def _check_pairs(listing: PairListing, palettes: Palettes, reading: Reading[Segm
             findings.warn("image and mask are the same picture; pair each photo with its own mask", image)
         pairs.append(_Pair(image, mask, result["turn_mask"], image_digest, mask_digest, pixels, result["mark"]))
     return _CheckedPairs(listing.source, listing.root, pairs, findings, listing.lone_masks, census, decoder, values)
+
+
+def _question_white_masks(parts: Sequence[_CheckedPairs], reading: Reading[SegmentationDataConfig]) -> None:
+    """In a set of 0 and 1, a mask of 0 and 255 has lost its foreground, unless 255 is used as void elsewhere."""
+    white = [name for part in parts for name in part.census.black_and_white]
+    num_with_void = sum(part.census.num_with_255 for part in parts)
+    if white and len(white) == num_with_void and parts[0].values.class_of(255) is None:
+        reading.warn(
+            f"only {some(white, 3)} holds 255, which is ignored, and has no class but 0; if 255 is its foreground, set "
+            "data.value_map.255=1."
+        )
 
 
 def _by_class(counts: Iterable[tuple[int, int]], values: ValueMap) -> dict[int, int]:

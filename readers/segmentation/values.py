@@ -59,11 +59,15 @@ class Census:
     first_mask: dict[int, str] = field(default_factory=dict)
     solid: set[int] = field(default_factory=set)  # seen as an area, and not just along edges
     lossy_mask: str | None = None
+    black_and_white: list[str] = field(default_factory=list)  # the masks of just 0 and 255
+    num_with_255: int = 0
 
     def add(self, name: str, counts: Mapping[int, int], solid: Iterable[int], is_lossy: bool) -> None:
         self.pixels.update(counts)
         self.first_mask.update({value: name for value in counts if value not in self.first_mask})
         self.solid.update(solid)
+        self.num_with_255 += 255 in counts
+        self.black_and_white += [name] if counts.keys() == {0, 255} else []
         self.lossy_mask = self.lossy_mask or (name if is_lossy else None)
 
     def classes(self, values: ValueMap) -> dict[int, int]:

@@ -210,7 +210,7 @@ def _overlap(horizon: int, sources: tuple[int, ...] | None) -> int:
 def _question(x: np.ndarray, y: np.ndarray, reading: Reading[SeriesDataConfig]) -> None:
     last = without_markers(x[:, -1].astype(np.float64), reading.config)
     names = [f"x{at}" for at in range(x.shape[2])]
-    question_values(last, names, lambda row: f"sample {row}", reading, can_fill=False)
+    question_values(last, names, lambda row: f"sample {row}", reading, is_table=False)
     for target, values in enumerate(y[:, 0].T):
         same = np.flatnonzero((x[:_NUM_COMPARED, -1] == values[:_NUM_COMPARED, None]).all(axis=0))
         if len(same) and len(np.unique(values[:_NUM_COMPARED])) > 2:

@@ -1,11 +1,13 @@
 """What is unlikely in a table of series: markers taken for values, a stray value, and series that lie in rows."""
 
-from collections.abc import Callable, Sequence
+import json
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
 from readers.errors import some
-from readers.plausibility import far_values
+from readers.plausibility import Extreme, far_values, lasting_jump
 from readers.reading import Reading
 from readers.series.numbers import looks_like_number
 from readers.series.settings import SeriesDataConfig
@@ -18,36 +20,64 @@ def question_values(
     names: Sequence[str | None],
     place: Callable[[int], str],
     reading: Reading[SeriesDataConfig],
-    can_fill: bool = True,
+    is_table: bool = True,
 ) -> None:
     """`values` are [rows, columns], and a column without a name is passed over. One sentence for each value."""
     config = reading.config
-    found: dict[float, list[str]] = {}
-    is_marker: dict[float, bool] = {}
+    columns = {name: column for name, column in zip(names, values.T, strict=True) if name}
+    found: dict[float, dict[str, Extreme]] = {}
+    for name, column in columns.items():
+        for extreme in far_values(column):
+            found.setdefault(extreme.value, {})[name] = extreme
+    entries = {value: _entries(value, own, columns) for value, own in found.items()}
+    markers = [value for value, own in found.items() if any(extreme.looks_like_marker for extreme in own.values())]
+    fill = " and data.fill=previous" if config.fill == "never" else ""
+    for value, own in found.items():
+        evidence = (_evidence(name, extreme, place) for name, extreme in own.items())
+        listed = [
+            *config.missing_values,
+            *(entry for one in dict.fromkeys([*markers, value]) for entry in entries[one]),
+        ]
+        remedy = f"set data.missing_values=[{','.join(map(_as_yaml, listed))}]{fill}" if is_table else "make it NaN"
+        doubt = "if it marks a missing value," if value in markers else "if it is a slip, correct it, or"
+        reading.warn(f"{value:.10g} occurs {some(evidence, 3)}; {doubt} {remedy}.")
+
+
+def _evidence(name: str, extreme: Extreme, place: Callable[[int], str]) -> str:
+    times = f"{extreme.occurrences:,} times" if extreme.occurrences > 1 else "once"
+    low, high = extreme.usual_range
+    return f"{times} in {name} ({place(extreme.first)}), far outside {low:.6g} to {high:.6g}"
+
+
+def _entries(value: float, far_in: Collection[str], columns: Mapping[str, np.ndarray]) -> list[str]:
+    """For data.missing_values: for single columns, if it is an ordinary value of another."""
+    spelt = np.format_float_positional(value, trim="-")
+    is_ordinary = any((column == value).any() for name, column in columns.items() if name not in far_in)
+    return [f"{name}={spelt}" for name in far_in] if is_ordinary else [spelt]
+
+
+def _as_yaml(text: str) -> str:
+    return text if re.fullmatch(r"[\w.=+-]+", text) else json.dumps(text, ensure_ascii=False)
+
+
+def question_units(
+    values: np.ndarray, names: Sequence[str | None], place: Callable[[int], str], reading: Reading[SeriesDataConfig]
+) -> None:
+    """Of one series, in time order."""
     for name, column in zip(names, values.T, strict=True):
-        for value, count, first, (low, high), looks_like_marker in far_values(column) if name else ():
-            times = f"{count:,} times" if count > 1 else "once"
-            found.setdefault(value, []).append(
-                f"{times} in {name} ({place(first)}), far outside {low:.6g} to {high:.6g}"
+        if name and (jump := lasting_jump(column)):
+            reading.warn(
+                f"from {place(jump[0])} on, {name} is about {jump[1]:.3g} times what it was before; if its unit "
+                "changed there, convert the values to one."
             )
-            is_marker[value] = is_marker.get(value, False) or looks_like_marker
-    spelt = {value: np.format_float_positional(value, trim="-") for value in found}
-    markers = [*config.missing_values, *(spelt[value] for value in found if is_marker[value])]
-    fill = " and data.fill=previous" if can_fill and config.fill == "never" else ""
-    for value, evidence in found.items():
-        remedy = "if it marks a missing value" if is_marker[value] else "if it is a slip, correct it, or"
-        listed = ",".join(markers if is_marker[value] else [*markers, spelt[value]])
-        reading.warn(
-            f"{value:.10g} occurs {some(evidence, 3)}; {remedy}{',' if is_marker[value] else ''} set "
-            f"data.missing_values=[{listed}]{fill}."
-        )
 
 
 def question_layout(table: Table, reading: Reading[SeriesDataConfig]) -> None:
     """Of a table without a time column."""
     count = num_numbered(table.names)
     ids = table.cells(table.names[0], 1000)
-    is_named = len(set(ids)) == len(ids) and not any(map(looks_like_number, ids))
+    counts_time = re.fullmatch(r"(?i)(?:d|day|t|time|w|week|month|hour)[ _]?\d+", table.names[-1]) is not None
+    is_named = len(set(ids)) == len(ids) and (counts_time or not any(map(looks_like_number, ids)))
     if reading.config.series_in == "auto" and count and is_named:
         reading.warn(
             f"there is no time column, {table.names[0]} has another name in each row ({some(ids[:2])}, ...), and the "

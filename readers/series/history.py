@@ -14,11 +14,12 @@ from readers.plausibility import far_values
 from readers.reading import Reading
 from readers.series import clock as clocks
 from readers.series.description import Clock, Column, Series
-from readers.series.doubts import question_layout, question_values
+from readers.series.doubts import question_layout, question_units, question_values
 from readers.series.numbers import Numbers, is_missing, read_numbers
 from readers.series.settings import DecimalMark, SeriesDataConfig
 from readers.series.table import Table, folded
 from readers.splits import SPLIT_NAMES, split_of_word
+from readers.text.rows import number
 from readers.text.split_files import SPLIT_FIELDS
 
 _INDEX_NAMES = re.compile(r"unnamed: ?0|index|idx|id|no\.?|nr\.?|#|row|row[ _]?(id|no|number)|instant|序号|编号")
@@ -116,9 +117,15 @@ def read_history(
         decimal=decimal,
     )
     history = _in_order(history, table, config, findings)
-    numeric = [None if name in labels else name for name in names]
-    question_values(history.values, numeric, lambda row: f"line {history.lines[row]}", reading)
+    _question(history, reading)
     return _with_step(_with_splits(history, table, split_column), usual, reading)
+
+
+def _question(history: SeriesHistory, reading: Reading[SeriesDataConfig]) -> None:
+    numeric = [None if name in history.labels else name for name in history.names]
+    question_values(history.values, numeric, lambda row: f"line {history.lines[row]}", reading)
+    if history.series_names is None:
+        question_units(history.values, numeric, lambda row: f"line {history.lines[row]}", reading)
 
 
 def _split_column(table: Table, config: SeriesDataConfig) -> str | None:
@@ -246,6 +253,9 @@ def _values(
             raise DataError(f"{table.source}: the column {name} held numbers in training, and here does not; fix it.")
         else:
             values[:, at] = column.values(marks, table.separator)
+            own = (entry.rpartition("=") for entry in config.missing_values)
+            markers = [number(text) for owner, _, text in own if folded(owner) == folded(name)]
+            values[np.isin(values[:, at], [marker for marker in markers if marker is not None]), at] = np.nan
     return values, labels, next(iter(marks)) if len(marks) == 1 else None
 
 

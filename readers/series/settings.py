@@ -48,7 +48,9 @@ class SeriesDataConfig(DataConfig):
     timezone: str | None = Field(None, description="Such as `UTC`: of times that name no zone, and of the forecasts.")
     decimal: DecimalMark | None = Field(None, description="`point` or `comma`. Unset: detected.")
     units: Texts = Field((), description="Units to take off the numbers, such as `[kW, '%']`.")
-    missing_values: Texts = Field((), description="What else marks a missing value, such as `[-999]`.")
+    missing_values: Texts = Field(
+        (), description="What else marks a missing value, such as `[-999]`, or `[pressure=0]` in one column."
+    )
     separator: Literal["comma", "semicolon", "tab", "bar", "space"] | None = Field(
         None, description="`comma`, `semicolon`, `tab`, `bar` or `space`. Unset: detected."
     )

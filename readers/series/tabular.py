@@ -128,10 +128,12 @@ class _Cutter:
         needed = f"{window + horizon:,} rows{each} (window {window} + horizon {horizon})"
         if name != "train" and whole:
             needed = f"{horizon:,} rows{each} (the horizon) after a window of {window}"
+        remedy = "give more rows, lower data.window or data.horizon, or change data.val_fraction and data.test_fraction"
+        if name != "train" and not whole:
+            remedy = f"start it with the {window} rows before it, or give one table with a column `split`"
         return DataError(
             f"{self.history.source}: the split {name} has {num_rows:,} of the {len(self.history.lines):,} rows, but "
-            f"needs {needed}{whole}; give more rows, lower data.window or data.horizon, or change data.val_fraction "
-            "and data.test_fraction."
+            f"needs {needed}{whole}; {remedy}."
         )
 
 

@@ -53,6 +53,7 @@ class Annotations:
     first_label: int | None = None  # where the format fixes it
     classes: Sequence[str] = ()  # where the file lists them
     class_numbers: Mapping[int, str] = field(default_factory=dict)  # as THUMOS14 detections write them
+    has_label_ids: bool = False  # which order `classes`
     homes: Sequence[Path] = ()  # the folders of the files
 
 
@@ -128,7 +129,9 @@ def read_json_annotations(path: Path, content: str, reading: Reading[TemporalDat
         return Annotations("BSN/BMN JSON", entries)
     labels = {mark.label for entry in entries.values() for mark in entry.marks}
     if label_ids and labels == set(label_ids):
-        return Annotations("ActionFormer JSON", entries, classes=sorted(label_ids, key=label_ids.__getitem__))
+        return Annotations(
+            "ActionFormer JSON", entries, classes=sorted(label_ids, key=label_ids.__getitem__), has_label_ids=True
+        )
     leaves = _leaves(document.get("taxonomy"))
     return Annotations("ActivityNet JSON", entries, classes=leaves if labels.issubset(leaves) else ())
 

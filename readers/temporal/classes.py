@@ -34,6 +34,16 @@ def _read_class_list(path: Path, reading: Reading[DataConfig]) -> ClassList:
     return replace(found, names=[" ".join(name.split()) for name in found.names])
 
 
+def _refuse_other_order(found: ClassList | None, annotations: Annotations, reading: Reading[DataConfig]) -> None:
+    theirs = [name for name in found.names if name in annotations.classes] if found else []
+    if found and theirs != (ours := [name for name in annotations.classes if name in theirs]):
+        raise DataError(
+            f"{found.source} orders the classes as {some(theirs, 5)}, but the annotations' label_id as "
+            f"{some(ours, 5)}; make them agree, or let the file decide with "
+            f"data.class_list={reading.short(Path(found.source))}."
+        )
+
+
 def find_class_list(root: Path, annotations: Annotations, reading: Reading[TemporalDataConfig]) -> ClassList | None:
     config = reading.config
     labels = {str(mark.label) for entry in annotations.entries.values() for mark in entry.marks}
@@ -46,6 +56,9 @@ def find_class_list(root: Path, annotations: Annotations, reading: Reading[Tempo
             return search.fitting(
                 labels.difference(config.ignore_labels), annotations.first_label or config.label_offset
             )
+        if annotations.has_label_ids and not config.has_first_rules:
+            found = found or search.fitting(labels.difference(config.ignore_labels))
+            _refuse_other_order(found, annotations, reading)
     if found is not None:
         found.refuse_repeated(labels)
         reading.note(f"Classes: {Path(found.source).name} (data.class_list).")

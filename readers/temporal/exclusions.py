@@ -7,6 +7,7 @@ from readers.errors import DataError, some
 from readers.files import find_declared
 from readers.reading import Reading
 from readers.side_files import text_files
+from readers.splits import split_of_name
 from readers.temporal.settings import TemporalDataConfig
 from readers.text.split_files import SampleNames, read_entries
 
@@ -33,7 +34,12 @@ def block_lists(ids: Collection[str], reading: Reading[TemporalDataConfig]) -> l
     videos = SampleNames(list(ids))
     sentences = []
     for path in text_files(reading.folder, reading.files):
-        if reading.has_used(path) or not path.is_file() or path.stat().st_size > _MAX_LIST_BYTES:
+        if (
+            reading.has_used(path)
+            or split_of_name(path.name)
+            or not path.is_file()
+            or path.stat().st_size > _MAX_LIST_BYTES
+        ):
             continue
         try:
             entries = read_entries(path, replace(reading, notes=[], used=set()))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from readers.errors import DataError, some
 from readers.files import list_folder, require_declared
-from readers.formats import unrecognised
+from readers.formats import other_format, unrecognised
 from readers.ledger import HDF5_SUFFIXES
 from readers.reading import Reading
 from readers.side_files import peek, suffix_of, text_files, without_packed_copies
@@ -136,6 +136,8 @@ class TemporalLayout:
         content = open_text(path, reading).content()
         if is_json(path, content):
             return read_json_annotations(path, content, reading)
+        if suffix_of(path) == ".csv" and (known := other_format(path)):
+            raise DataError(known)
         return read_ctcn_list(path, load_lines(path, reading))
 
     def annotations(self, reading: Reading[TemporalDataConfig]) -> Annotations:

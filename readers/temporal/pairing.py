@@ -141,7 +141,7 @@ def _refuse_one_rate(mismatched: Sequence[tuple[VideoRecord, int]], total: int, 
     ]:
         entry, num_rows = fitting[0]
         raise DataError(
-            f"{entry.place}: {length_mismatch(entry, num_rows, config)} at data.fps={config.fps:g}, but they fit its "
+            f"{entry.place}: {length_mismatch(entry, num_rows, config)} at data.fps ({config.fps:g}), but they fit its "
             f"own {entry.fps:.4g} frames a second, as do those of {len(fitting):,} of {total:,} videos; "
             "set data.fps=null."
         )

@@ -15,7 +15,7 @@ from readers.temporal.segments import ScoredSegments, lengths, tiou
 from readers.temporal.truth import VideoTruth
 
 _CLOSE = 0.7  # tIoU
-_OTHER_UNIT = 2.5  # times the length of the video
+_OTHER_UNIT = 1.25  # times the length of the video
 _OTHER_UNIT_UNTIMED = 8  # times the end of its last segment
 
 

@@ -25,6 +25,11 @@ _PROSE = re.compile(r"[.!?:]$|(?:\S+\s+){4}")
 _NO_CLASS = "__ignore__"  # LabelMe's name for -1
 
 
+def _spellings(found: ClassList) -> list[str]:
+    """In which `apple_pie` and `Apple pie` are one."""
+    return [re.sub(r"[\W_]+", "", name.casefold()) for name in found.names if name != _NO_CLASS]
+
+
 class ClassSearch:
     """`usual` are the names by which a file in one of `folders` is taken unseen. Other files must fit the labels."""
 
@@ -71,7 +76,8 @@ class ClassSearch:
                 (by_name if is_named else by_content).append(path)
         if not (equals := by_name or by_content):
             return None
-        self._reading.note(f"The classes are named in {self._reading.short(equals[0])} (data.class_list).")
+        why = "" if by_name else ", since it has a name for each; if it is about something else, move it"
+        self._reading.note(f"The classes are taken from {self._reading.short(equals[0])} (data.class_list){why}.")
         return self._choose(equals[0], {path: candidates[path] for path in by_name + by_content}, equals)
 
     def _candidates(self, is_wanted: Callable[[Path], bool]) -> Iterator[tuple[Path, ClassList]]:
@@ -91,9 +97,9 @@ class ClassSearch:
     def _choose(self, path: Path, others: dict[Path, ClassList], equals: Collection[Path]) -> ClassList:
         """`equals` have as good a claim, so they must be the same. A translation or an excerpt of it may differ."""
         chosen = self._read(path, self._reading)
-        ours = [name for name in chosen.names if name != _NO_CLASS]
+        ours = _spellings(chosen)
         for other, found in others.items():
-            theirs = [name for name in found.names if name != _NO_CLASS]
+            theirs = _spellings(found)
             shared = set(ours) & set(theirs)
             is_reordered = [name for name in ours if name in shared] != [name for name in theirs if name in shared]
             if theirs == ours:
@@ -101,7 +107,7 @@ class ClassSearch:
             elif other in equals or is_reordered:
                 first, second = map(self._reading.short, (path, other))
                 raise DataError(
-                    f"{path} lists the classes {some(ours, 5)}, but {second} lists {some(theirs, 5)}; make them agree, "
-                    f"or choose one, as with data.class_list={first}."
+                    f"{path} lists the classes {some(chosen.names, 5)}, but {second} lists {some(found.names, 5)}; "
+                    f"make them agree, or choose one, as with data.class_list={first}."
                 )
         return chosen

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -49,11 +49,13 @@ class SampleNames:
         return found | {canonical(name): name for name in self.names}
 
     def find(self, cells: Iterable[str]) -> str | None:
+        """A cell may have further folders in front of a sample's whole path, but no other ones."""
         for cell in cells:
-            for tail in _tails(cell):
-                for spelling in (tail, posixpath.splitext(tail)[0]) if not tail[-1:].isdigit() else (tail,):
-                    if spelling in self._by_spelling:
-                        return self._by_spelling[spelling]
+            for at, tail in enumerate(_tails(cell)):
+                for spelling in (tail,) if tail[-1:].isdigit() else (tail, posixpath.splitext(tail)[0]):
+                    name = self._by_spelling.get(spelling)
+                    if name and (not at or name.count("/") == spelling.count("/")):
+                        return name
         return None
 
 
@@ -119,7 +121,7 @@ def _statement(path: Path, samples: SampleNames, reading: Reading[DataConfig]) -
 
 
 def _statements(
-    samples: SampleNames, declared: Sequence[str] | None, reading: Reading[DataConfig]
+    samples: SampleNames, declared: Sequence[str] | None, elsewhere: Collection[str], reading: Reading[DataConfig]
 ) -> dict[Path, list[tuple[str, str]]]:
     found = {}
     for name in declared or ():
@@ -132,6 +134,8 @@ def _statements(
         found[path] = statement
     for path in text_files(reading.folder, reading.files) if declared is None else ():
         is_annotation = suffix_of(path) == ".json" and reading.has_used(path)
+        if split_of_name(path.name) in elsewhere:
+            continue
         if is_annotation or _NO_SPLIT_FILE.search(path.name) or not path.is_file() or path.stat().st_size > _MAX_BYTES:
             continue
         try:
@@ -159,16 +163,24 @@ def stated_splits(
     reading: Reading[DataConfig],
     own: tuple[Path, Mapping[str, str]] | None = None,
     by_name: Mapping[str, str] | None = None,
+    elsewhere: Collection[str] = (),
 ) -> dict[str, str]:
     """The split of each sample by the user's own word, or nothing if the samples are not divided.
 
     `declared` is data.split_files, `own` what the annotations themselves state, and `by_name` what the samples' names
     do, which counts only if nothing else does. If no training samples are named, they are all the rest. Otherwise
-    the rest is in no split.
+    the rest is in no split. The splits `elsewhere` have samples of their own, which may have the same names as these.
     """
     if reading.config.has_first_rules and declared is None:
         return {}
-    statements = _statements(SampleNames(names), declared, reading)
+    statements = _statements(SampleNames(names), declared, elsewhere, reading)
+    if declared is None and reading.path and reading.path.is_file():  # its neighbours must account for all of it
+        listed = {name for statement in statements.values() for name, _ in statement}
+        statements = {
+            path: found
+            for path, found in statements.items()
+            if reading.has_used(path) or len(listed) == len(set(names))
+        }
     if own and own[1] and declared is None:
         statements[own[0]] = list(own[1].items())
     splits = _agreed(statements, reading) or dict(by_name if by_name and declared is None else {})

@@ -1,6 +1,7 @@
 """What is unlikely in parallel text, whether a corpus or a file of translations beside its references."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ _ESCAPE = re.compile(r"(?:^| )(?:&apos;|&quot;(?: |$)|@-@ )")
 _ESCAPED_SHARE = 0.02
 _MIN_LINES = 3
 _MIN_LABELLED = 20
+_NUM_COMMON = 30
 
 
 def tokenisation(texts: Sequence[str]) -> str | None:
@@ -35,20 +37,30 @@ def misalignment(names: tuple[str, str], lengths: np.ndarray, lines: np.ndarray)
     start = lines[parting.start]
     where = f"from line {start:,} to {lines[min(parting.end, len(lines)) - 1]:,}, the lengths of {' and '.join(names)}"
     if parting.lag is None:
-        return f"{where} are unrelated, though they agree before; find where the two part, and mend it."
+        return f"{where} are unrelated; if each line should match the same line of the other, restore their order."
     count = f"{abs(parting.lag)} line{'s' if abs(parting.lag) > 1 else ''}"
+    ours, theirs = ("few", "many") if parting.lag > 0 else ("many", "few")
     return (
-        f"{where} stop agreeing, but fit if {names[parting.lag > 0]} is moved up by {count}; it has {count} too many "
-        f"near line {start:,}, or the other too few, so mend that."
+        f"{where} stop agreeing, but fit again when shifted: near line {start:,}, {names[0]} has {count} too {ours}, "
+        f"or {names[1]} too {theirs}; mend that."
     )
+
+
+def common_words(texts: Sequence[str]) -> list[str]:
+    return [word for word, _ in Counter(" ".join(texts).lower().split()).most_common(_NUM_COMMON)]
+
+
+def are_swapped(ours: Sequence[Sequence[str]], theirs: Sequence[Sequence[str]]) -> bool:
+    """Whether the `common_words` of each side of one corpus are those of the other side of another."""
+    same, crossed = (
+        sum(len(set(a) & set(b)) for a, b in zip(ours, sides, strict=True)) for sides in (theirs, theirs[::-1])
+    )
+    return crossed > max(2 * same, _MIN_LINES)
 
 
 def label_side(texts: Sequence[str]) -> str | None:
-    """The values, if a side has only a few single words, as the classes of labelled text are."""
+    """The values, if a side has only numbers or a few single words, as ids and the classes of labelled text are."""
     distinct = list(dict.fromkeys(texts))
-    is_few = len(texts) >= _MIN_LABELLED and len(distinct) <= len(texts) / 5
-    return (
-        some(map(repr, distinct), 4)
-        if is_few and all(len(text) < 20 and " " not in text for text in distinct)
-        else None
-    )
+    is_few = len(distinct) <= len(texts) / 5 and all(len(text) < 20 and " " not in text for text in distinct)
+    is_numeric = sum(text.isdecimal() for text in texts) >= len(texts) - 1
+    return some(map(repr, distinct), 4) if len(texts) >= _MIN_LABELLED and (is_few or is_numeric) else None

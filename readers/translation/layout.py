@@ -8,8 +8,8 @@ from pathlib import Path
 
 from readers.errors import DataError, some
 from readers.files import contents, data_folder, find_declared, list_folder, require_declared
-from readers.formats import unrecognised
-from readers.side_files import peek, unpacked, without_packed_copies
+from readers.formats import other_format, unrecognised
+from readers.side_files import peek, suffix_of, unpacked, without_packed_copies
 from readers.splits import SPLIT_NAMES
 from readers.translation.pairs import ENGLISH, Corpus, table_splits
 from readers.translation.settings import TranslationDataConfig
@@ -63,6 +63,8 @@ class TranslationLayout:
         self.path = path
         self._config = config
         self._folder = data_folder(path, f"does not exist; {EXPECTED}")
+        if not path.is_dir() and suffix_of(path) not in (".csv", ".txt") and (known := other_format(path)):
+            raise DataError(known)
         listed = without_packed_copies(list_folder(self._folder)[1])
         self._on_disk = {
             unpacked(name): name for name in listed if unpacked(name) == name or not config.has_first_rules
@@ -198,7 +200,8 @@ class TranslationLayout:
         if len(names) > 1:
             raise DataError(f"{self.path}: {some(names)} could each be the split {split}; {remedy} to one of them.")
         if asked is not None and not names:
-            raise DataError(f"{self.path}: has no {asked}; {remedy} to one of {some(self._corpora) or 'its files'}.")
+            others = some(self._corpora) or "its files"
+            raise unrecognised(self.path, f"{self.path}: has no {asked}; {remedy} to one of {others}.")
         return self._corpus(names[0]) if names else None
 
     def only(self) -> Corpus | None:

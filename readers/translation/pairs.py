@@ -164,13 +164,19 @@ def _table(corpus: Corpus, lines: Iterator[str], reading: Reading[TranslationDat
             between = "tabs" if separator == "\t" else repr(separator)
             count = f"{len(fields)} fields" if len(fields) > 1 else "1 field"
             is_wider = not position and len(fields) > width
+            remedy = f"choose two with data.columns={_likely_columns(fields)}" if is_wider else "mend the line"
             raise DataError(
-                f"{path}, line {number}: has {count} between {between}, where "
-                f"{width} are expected; {'choose two with data.columns=[1,2]' if is_wider else 'mend the line'}, "
+                f"{path}, line {number}: has {count} between {between}, where {width} are expected; {remedy}, "
                 "or give a file for each language, such as train.en and train.de."
             )
         if (position or not config.header) and (column is None or split_of_word(fields[column]) == corpus.subset):
             yield Pair(number, clean(fields[source]), clean(fields[target]))
+
+
+def _likely_columns(fields: list[str]) -> str:
+    """The first two that are no numbers."""
+    first, second = sorted(sorted(range(len(fields)), key=lambda at: fields[at].strip().isdecimal())[:2])
+    return f"[{first + 1},{second + 1}]"
 
 
 def _columns(corpus: Corpus, names: list[str], config: TranslationDataConfig) -> tuple[int, int, int]:

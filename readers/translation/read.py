@@ -40,7 +40,9 @@ def read_training_data(
     seen.warn(train, reading, is_scored=is_held_out)
     others = layout.others([train, val])
     if val is not None:
-        survey(val, config).warn(val, reading, is_scored=True)
+        scored = survey(val, config)
+        scored.warn(val, reading, is_scored=True)
+        scored.compare(val, seen, reading)
     elif is_held_out:
         train, val = hold_out(train, seen.num_pairs, reading)
     tokenizer = _tokenizer(layout, train, seen, earlier, reading)
@@ -51,6 +53,8 @@ def read_training_data(
         splits["val"] = encode_split(val, tokenizer, reading, False)
     for name, corpus in others.items():
         leave_split(name, partial(_unused_keys, corpus), splits["train"].keys, reading)
+        if reading.unused_splits[name].get("samples"):
+            survey(corpus, config).compare(corpus, seen, reading)
     description = Languages(
         source=layout.languages[0],
         target=layout.languages[1],

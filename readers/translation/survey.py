@@ -13,7 +13,7 @@ import numpy as np
 from readers.findings import Findings
 from readers.reading import Reading
 from readers.translation.description import Script
-from readers.translation.doubts import label_side, misalignment, not_comparable, tokenisation
+from readers.translation.doubts import are_swapped, common_words, label_side, misalignment, not_comparable, tokenisation
 from readers.translation.pairs import Corpus, Pair, read_pairs
 from readers.translation.settings import TranslationDataConfig
 from readers.translation.store import stored
@@ -35,6 +35,13 @@ class CorpusSurvey:
     target_script: Script
     target_style: str | None  # if it is tokenised
     doubts: Sequence[str]
+    words: Sequence[Sequence[str]]  # the commonest of each side
+
+    def compare(self, corpus: Corpus, training: "CorpusSurvey", reading: Reading[TranslationDataConfig]) -> None:
+        if are_swapped(self.words, training.words):
+            reading.warn(
+                f"the sides of {corpus} look swapped: each has the words of training's other one; swap them back."
+            )
 
     def warn(self, corpus: Corpus, reading: Reading[TranslationDataConfig], is_scored: bool) -> None:
         for doubt in self.doubts:
@@ -61,7 +68,7 @@ def _doubts(corpus: Corpus, first: Sequence[Pair], sizes: np.ndarray, num_same: 
     if num_same > max(2, _SAME_SHARE * len(sizes)):
         doubts.append(f"{' and '.join(sides)} are the same text in {num_same:,} of {len(sizes):,} pairs; {remedy}.")
     if labels := label_side([pair.target for pair in first]) or label_side([pair.source for pair in first]):
-        doubts.append(f"one side of {corpus} holds only {labels}, so it looks like text with class labels; {remedy}.")
+        doubts.append(f"one side of {corpus} holds only {labels}, so it looks like ids or class labels; {remedy}.")
     return [doubt for doubt in doubts if doubt]
 
 
@@ -88,6 +95,7 @@ def survey(corpus: Corpus, config: TranslationDataConfig) -> CorpusSurvey:
             "is_split": num_marked > _MARKED_SHARE * len(first),
             "target_script": script([pair.target for pair in first]),
             "target_style": tokenisation([pair.target for pair in first]),
+            "words": [common_words([pair.source for pair in first]), common_words([pair.target for pair in first])],
             "doubts": _doubts(corpus, first, np.frombuffer(sizes, np.uintc).reshape(-1, 3), num_same),
         }
 

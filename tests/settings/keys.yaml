@@ -17,6 +17,7 @@ every task:
   data.encoding: settings/test_text.py::test_the_encoding_that_is_set_is_used
   data.max_line_bytes: readers/test_corpus.py::test_bad_text_is_refused_with_its_place_and_remedy
   data.cache: settings/test_loading.py::test_the_scan_is_remembered_only_if_wanted
+  data.rules: formats/test_formats.py::test_a_stored_run_keeps_the_rules_that_it_read_its_data_by
   train.epochs: settings/test_training.py::test_the_length_of_a_run
   train.max_steps: settings/test_training.py::test_the_length_of_a_run
   train.stop_step: settings/test_training.py::test_stop_step_leaves_the_schedule_that_max_steps_sets
@@ -102,6 +103,7 @@ classification:
   data.max_pixels: settings/test_images.py::test_larger_images_than_allowed_are_not_read
   data.val_fraction: settings/test_images.py::test_the_held_out_images_follow_their_share_and_their_own_seed
   data.split_seed: settings/test_images.py::test_the_held_out_images_follow_their_share_and_their_own_seed
+  data.split_files: readers/account/test_splits.py::test_files_that_divide_the_samples_are_followed_unless_turned_off
   data.train_list: settings/test_images.py::test_lists_are_taken_by_name_or_passed_over
   data.val_list: settings/test_images.py::test_lists_are_taken_by_name_or_passed_over
   data.image_root: readers/test_lists.py::test_paths_in_settings_may_start_at_the_home_folder
@@ -173,6 +175,8 @@ classification, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
 
 detection:
+  data.crowd_flags: readers/account/test_unread.py::test_a_flag_is_counted_and_can_make_crowds
+  data.results_box_format: readers/account/test_results.py::test_boxes_in_another_format_are_refused_until_it_is_set
   model.num_classes: settings/test_detection.py::test_the_widths_of_the_neck_and_the_heads
   data.mean: settings/test_classification.py::test_pixels_are_normalised_by_channel
   data.std: settings/test_classification.py::test_pixels_are_normalised_by_channel
@@ -181,6 +185,7 @@ detection:
   data.max_pixels: settings/test_images.py::test_larger_images_than_allowed_are_not_read
   data.val_fraction: settings/test_images.py::test_the_held_out_images_follow_their_share_and_their_own_seed
   data.split_seed: settings/test_images.py::test_the_held_out_images_follow_their_share_and_their_own_seed
+  data.split_files: readers/account/test_splits.py::test_files_that_divide_the_samples_are_followed_unless_turned_off
   data.image_size: settings/test_images.py::test_detection_scales_the_short_side_and_caps_the_long_one
   data.max_size: settings/test_images.py::test_detection_scales_the_short_side_and_caps_the_long_one
   data.augment.flip: settings/test_images.py::test_the_share_of_mirrored_images
@@ -288,6 +293,7 @@ localisation:
   data.val_subset: settings/test_videos.py::test_the_subsets_are_taken_by_name
   data.val_fraction: settings/test_videos.py::test_the_held_out_videos_follow_their_share_and_their_own_seed
   data.split_seed: settings/test_videos.py::test_the_held_out_videos_follow_their_share_and_their_own_seed
+  data.split_files: readers/account/test_splits.py::test_files_that_divide_the_samples_are_followed_unless_turned_off
   data.time_unit: readers/temporal/test_annotations.py::test_other_units_read_the_same_once_declared
   data.fps: readers/temporal/test_annotations.py::test_no_rate_is_ever_assumed
   data.stride: readers/temporal/test_annotations.py::test_the_exact_grid_centres_each_row_on_its_clip_at_each_videos_own_rate
@@ -315,6 +321,7 @@ localisation, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
 
 segmentation:
+  data.palette: readers/account/test_unread.py::test_palettes_that_disagree_are_refused_until_a_table_or_the_indices_decide
   model.num_classes: settings/test_segmentation.py::test_the_heads_width_and_classes
   data.mean: settings/test_classification.py::test_pixels_are_normalised_by_channel
   data.std: settings/test_classification.py::test_pixels_are_normalised_by_channel
@@ -323,6 +330,7 @@ segmentation:
   data.max_pixels: settings/test_images.py::test_larger_images_than_allowed_are_not_read
   data.val_fraction: settings/test_images.py::test_the_held_out_images_follow_their_share_and_their_own_seed
   data.split_seed: settings/test_images.py::test_the_held_out_images_follow_their_share_and_their_own_seed
+  data.split_files: readers/account/test_splits.py::test_files_that_divide_the_samples_are_followed_unless_turned_off
   data.train_list: settings/test_images.py::test_lists_are_taken_by_name_or_passed_over
   data.val_list: settings/test_images.py::test_lists_are_taken_by_name_or_passed_over
   data.image_root: settings/test_images.py::test_listed_paths_start_at_the_image_root
@@ -377,6 +385,7 @@ segmentation, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
 
 series:
+  data.series_in: readers/account/test_doubts.py::test_series_in_rows_are_questioned_and_can_be_read
   data.target: readers/series/test_arrays.py::test_the_horizon_and_the_baseline_are_found_and_no_target_is_in_two_splits
   data.features: readers/series/test_tables.py::test_scales_and_categories_come_from_the_training_rows_alone
   data.window: settings/test_series.py::test_the_lengths_of_the_window_and_the_horizon

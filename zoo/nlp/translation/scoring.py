@@ -1,5 +1,6 @@
 """Scoring a file of translations, whatever system wrote it."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -79,6 +80,11 @@ def _question(
             reading.warn(
                 f"{num_same:,} of the {len(texts):,} lines of {name} are the {side} itself; is it the right file?"
             )
+    if 2 * sum(re.match(r"[HDST]-[0-9]+ ", text) is not None for text in texts) > len(texts):
+        reading.warn(
+            f"{name} looks like fairseq's log ({texts[0][:30]!r}); give the text alone, in the order of its ids."
+        )
+        return
     ours, theirs = (_style(lines) for lines in (texts, references))
     if ours != theirs:
         reading.warn(f"{name} is {ours}, but the references are {theirs}, which lowers BLEU; write both in one way.")
