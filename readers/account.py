@@ -80,13 +80,7 @@ def training_result(
         warn_of_overlap(to_stored(splits["train"].keys), splits["val"].keys, splits["val"].findings)
     if isinstance(description, ClassDescription):
         question_class_names(description.classes, splits["train"].findings)
-    start = f"{reading.folder}/"
-    unread = collapse(
-        inner + name
-        for inner, names in reading.files.items()
-        for name in names
-        if not reading.has_used(start + inner + name)
-    )
+    unread = collapse(reading.unread_files())
     data = split_result(description, splits, reading)
     if unread:
         reading.note(f"Not read: {some(unread, _MAX_LISTED)}.")

@@ -1,7 +1,8 @@
 """What reading a split found, counted by cause, and how much skipping is too much."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from readers.errors import DataError
 from readers.settings import DataConfig
@@ -16,6 +17,12 @@ class Tally:
     examples: list[str] = field(default_factory=list)
 
 
+class Lost(NamedTuple):
+    cause: str
+    example: str
+    truth: Any
+
+
 class Findings:
     """Skips, repairs and warnings of one split. A cause is a fixed phrase; an example names the record."""
 
@@ -26,6 +33,7 @@ class Findings:
         self.num_lost = 0
         self.num_scored_anyway = 0  # of those lost
         self.missed: list[Any] = []  # the truth of lost samples, for `Metric.miss`
+        self.lost: dict[str, Lost] = {}  # by name, where the samples may yet be divided into splits
 
     def skip(self, cause: str, example: str, *, sample: bool = True, truth: Any = None) -> None:
         """`sample=False` is for what never was a sample of its own: a stray file, or one object of an image.
@@ -36,6 +44,25 @@ class Findings:
         if truth is not None:
             self.missed.append(truth)
         _count(self.skipped, cause, example)
+
+    def lose(self, name: str, cause: str, example: str, truth: Any = None) -> None:
+        """As `skip`, for a sample that `take` may have to move."""
+        self.skip(cause, example, truth=truth)
+        self.lost[name] = Lost(cause, example, truth)
+
+    def take(self, names: Iterable[str]) -> "Findings":
+        """Move these lost samples into the findings of another split."""
+        taken = Findings()
+        for name in names:
+            cause, example, truth = self.lost.pop(name)
+            taken.lose(name, cause, example, truth)
+            self.num_lost -= 1
+            if truth is not None:
+                del self.missed[next(at for at, own in enumerate(self.missed) if own is truth)]
+            tally = self.skipped[cause]
+            self.skipped[cause] = Tally(tally.count - 1, [own for own in tally.examples if own != example])
+        self.skipped = {cause: tally for cause, tally in self.skipped.items() if tally.count}
+        return taken
 
     def score_anyway(self, example: str) -> None:
         """For what was skipped as unfit to learn from, but stays in an evaluated split."""

@@ -16,7 +16,7 @@ _CHANGES = (
     "aug(?:ment(?:ed|ation)?)?|[hv]?flip(?:ped)?(?:_?(?:lr|ud|[hv]))?|mirror(?:ed)?|rot(?:ated?|ation|(?=[0-9]|_(?:90|180|270)$))|blur(?:red)?"
     "|nois[ey]|bright(?:ness|er)?|cropped|zoom(?:ed)?|resized|copy|副本"
 )
-_MAY_BE_COPY = re.compile(r"\.rf\.|aug|flip|mirror|rot|blur|nois|bright|cropped|zoom|resized|copy|副本|g_[0-9a-f]{8}-")
+MAY_BE_COPY = re.compile(r"\.rf\.|aug|flip|mirror|rot|blur|nois|bright|cropped|zoom|resized|copy|副本|g_[0-9a-f]{8}-")
 # Roboflow's NAME_jpg.rf.HASH, Augmentor's NAME.jpg_UUID, and NAME_flip or NAME_aug3 as scripts write them.
 _COPY_MARK = re.compile(
     r"(?:(?:_[a-z]{3,4})?\.rf\.[0-9a-f]{32}|\.(?:jpe?g|png)_[0-9a-f]{8}-[0-9a-f-]{27}"
@@ -51,7 +51,7 @@ def keys_of(texts: Iterable[str | None]) -> np.ndarray:
 
 def original_of(stem: str) -> tuple[str, bool]:
     """What a file's name, without its suffix, was before it was copied; and whether it is a copy's."""
-    if not _MAY_BE_COPY.search(name := stem.lower()):
+    if not MAY_BE_COPY.search(name := stem.lower()):
         return name, False
     original = _COPY_PREFIX.sub("", _COPY_MARK.sub("", name))
     return canonical(original), original != name

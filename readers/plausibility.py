@@ -1,6 +1,7 @@
 """Tests of data that is legal but unlikely. Each gives evidence; its caller names the place and the setting."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -148,7 +149,7 @@ def _unrelated_run(left: np.ndarray, right: np.ndarray) -> Parting | None:
 def question_class_names(classes: Collection[str], findings: Findings) -> None:
     first: dict[str, str] = {}
     for name in classes:
-        key = re.sub(r"[\s_.,;'\"-]+", " ", name.casefold()).strip()
+        key = re.sub(r"[\s_.,;'\"-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
         if (other := first.setdefault(key, name)) != name:
             findings.warn("separate classes that differ only in case or punctuation", f"{other!r} and {name!r}")
     known = set(classes)

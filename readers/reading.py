@@ -1,6 +1,7 @@
 """One reading of a data set: its settings, its progress, and what it worked out, read and left on the way."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from readers.ledger import Item, split_location
+from readers.ledger import ENTRY_MARK, Item, split_location
 from readers.scan import Progress, scan
 from readers.settings import DataConfig
 from readers.side_files import files_around
@@ -16,6 +17,7 @@ from readers.side_files import files_around
 ConfigT_co = TypeVar("ConfigT_co", bound=DataConfig, covariant=True)
 
 _WARNING = "Warning: "
+_NEEDS_TIDYING = re.compile(rf"\0[^/]|/[./]|{ENTRY_MARK}")
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,23 @@ class Reading(Generic[ConfigT_co]):
     def has_used(self, path: str | Path) -> bool:
         return os.path.abspath(path) in self.used  # noqa: PTH100 (Path keeps `..`)
 
+    def unread_files(self) -> Iterator[str]:
+        """Those of `files` that were not used, by their paths from `folder`."""
+        for inner, names in self.files.items():
+            start = os.path.join(os.path.abspath(self.folder / inner), "")  # noqa: PTH100, PTH118
+            yield from (inner + name for name in names if start + name not in self.used)
+
     def count_field(self, source: Path, name: str, treatment: str, count: int = 1) -> None:
         """Records of `source` have a field that could change their meaning. `treatment` is what is done with it."""
         if count:
             self.fields[self.short(source), name, treatment] += count
 
     def scan(self, items: Sequence[Item], probe: Callable[..., Any], is_sample: bool = True) -> Iterator[Any]:
-        self.use(split_location(path)[0] for item in items for path in item)
+        paths = [path for item in items for path in item]
+        if _NEEDS_TIDYING.search("\0".join(["", *paths])):
+            self.use(split_location(path)[0] for path in paths)
+        else:  # as is usual, and it saves seconds on a million files
+            self.used.update(paths)
         return scan(items, probe, self.config, self.progress, is_sample)
 
     @cached_property

@@ -29,7 +29,7 @@ class LabelListing:
     names: list[str] = field(default_factory=list)  # of the image files, from `root`
     labels: list[Labels] = field(default_factory=list)  # of each image
     listed_classes: set[str] = field(default_factory=set)  # with a sample, even a skipped one
-    missed_labels: list[Labels] = field(default_factory=list)  # of the listed images that are skipped
+    skipped: list[tuple[str, str, str, Labels]] = field(default_factory=list)  # name, cause, example and labels
     findings: Findings = field(default_factory=Findings)
     multi_label: bool = False
 
@@ -174,14 +174,12 @@ def _resolve(
     for row, own, spelling, name in zip(rows, labels, written, names, strict=True):
         listing.listed_classes.update(own)
         if name is None:
-            findings.skip("missing file", f"{source.name} line {row.line} ({spelling})")
-            listing.missed_labels.append(own)
+            listing.skipped.append((spelling, "missing file", f"{source.name} line {row.line} ({spelling})", own))
         elif name in disputed:
             lines = f"lines {first_row[name].line} and {disputed[name].line}"
-            is_first = _DISPUTED not in findings.skipped
+            is_first = row is first_row[name] and name == next(iter(disputed))
             hint = "; if it has both, set data.multi_label=true" if is_first and not listing.multi_label else ""
-            findings.skip(_DISPUTED, f"{source.name} {lines} ({name}{hint})")
-            listing.missed_labels.append(own)
+            listing.skipped.append((name, _DISPUTED, f"{source.name} {lines} ({name}{hint})", own))
         else:
             if name != spelling and (repair := path_repair(spelling, name)):
                 findings.repair(repair, f"{source.name} line {row.line} ({name})")

@@ -159,26 +159,26 @@ def _check_images(
 ) -> CheckedSplit[_LabelledImage]:
     findings = listing.findings
     images = []
-    missed = list(listing.missed_labels)
+    lost = list(listing.skipped)
     results = scan_images(listing.root, listing.names, reading)
     for name, labels, result in zip(listing.names, listing.labels, results, strict=True):
         if cause := result.get("skip"):
-            is_sample = cause != "not an image"
-            findings.skip(cause, with_detail(name, result["detail"]), sample=is_sample)
-            if is_sample:
-                missed.append(labels)
+            if cause == "not an image":
+                findings.skip(cause, with_detail(name, result["detail"]), sample=False)
+            else:
+                lost.append((name, cause, with_detail(name, result["detail"]), labels))
             continue
         for repair in result["repairs"]:
             findings.repair(repair, name)
         images.append(_LabelledImage(name, labels, result["digest"], result["seal"], result["mark"]))
-    for labels in missed:
+    for name, cause, example, labels in lost:
         indices = [classes.index(label) for label in labels]
-        findings.missed.append(multi_hot(indices, len(classes)) if listing.multi_label else indices[0])
+        findings.lose(name, cause, example, multi_hot(indices, len(classes)) if listing.multi_label else indices[0])
     findings.enforce(str(listing.source), len(images), reading.config)
-    if lost := sorted(listing.listed_classes - {label for image in images for label in image.labels}):
+    if gone := sorted(listing.listed_classes - {label for image in images for label in image.labels}):
         raise unrecognised(
             listing.source,
-            f"{listing.source}: no usable image is left of class {some(map(repr, lost))} "
+            f"{listing.source}: no usable image is left of class {some(map(repr, gone))} "
             f"({'; '.join(findings.lines())}); repair the files or remove the class.",
         )
     return CheckedSplit(listing.source, listing.root, _with_strata(images), findings)
@@ -208,4 +208,4 @@ def _split(
     seals = [image.seal for image in checked.images]
     marks = [image.mark for image in checked.images]
     dataset = LabelledImages(checked.root, names, labels, config, training, seals, marks)
-    return Split(dataset, checked.fingerprint(), checked.findings, details, checked.keys())
+    return Split(dataset, checked.fingerprint(), checked.findings, details, checked.keys)

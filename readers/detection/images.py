@@ -42,15 +42,17 @@ def check_images(
     unusable = []
     for image, result in zip(listing.images, results, strict=True):
         if cause := result.get("skip"):
-            findings.skip(cause, with_detail(image.name, result["detail"]))
+            findings.lose(image.name, cause, with_detail(image.name, result["detail"]))
         elif len(image.annotations) > config.max_objects:
-            findings.skip("more objects than data.max_objects", f"{image.name} ({len(image.annotations):,})")
+            findings.lose(
+                image.name, "more objects than data.max_objects", f"{image.name} ({len(image.annotations):,})"
+            )
         elif ways := _fitting(image, result):
             sound.append((image, result, ways))
             continue
         else:
             stated, actual = ("x".join(map(str, size[::-1])) for size in (image.stated_size or (), result["size"]))
-            findings.skip("stated size differs from the file's", f"{image.name} ({stated}, but {actual})")
+            findings.lose(image.name, "stated size differs from the file's", f"{image.name} ({stated}, but {actual})")
         unusable.append(image)
     policy = _policy(
         listing, reading.config, [(image, set(ways)) for image, result, ways in sound if result["orientation"] != 1]

@@ -15,6 +15,7 @@ from readers.detection.masks import Mask
 from readers.detection.parsing import is_visible, number, parse_box, parse_mask
 from readers.detection.truth import ANY_CLASS, UNKNOWN_SIZE, Id, Truth
 from readers.errors import DataError
+from readers.findings import Findings
 from readers.reading import Reading
 from readers.settings import DataConfig
 from readers.text.json_files import shown
@@ -201,18 +202,22 @@ class ObjectChecker:
             return str(parsed)
         if not is_visible(box, *size):
             return _box_fault(box)
-        left, top, right, bottom = box.tolist()
-        if min(left, top, size[1] - right, size[0] - bottom) < -_ROUNDING:
-            findings.repair("box partly outside the image, clipped for training", place)
-        if max(right, bottom) <= 2 and max(right - left, bottom - top) < 1:
-            findings.warn("box under a pixel in the corner; if it is in fractions, write it in pixels", place)
+        _note_place(box, size, place, findings)
         if not (1 if in_fractions else 0) < area < math.inf:
             note("area absent or zero, computed")
-            area = (right - left) * (bottom - top) if mask is None else masks.area(mask, *size)
+            area = float(geometry.areas(box)) if mask is None else masks.area(mask, *size)
         if mask is None and self.needs_masks:
             note("crowd without a usable mask, given its box")
             mask = masks.outline(box.clip(0, size[::-1] * 2))
         return _Object(box, self.labels.get(record["category_id"], ANY_CLASS), is_crowd, area, mask)
+
+
+def _note_place(box: np.ndarray, size: tuple[int, int], place: str, findings: Findings) -> None:
+    left, top, right, bottom = box.tolist()
+    if min(left, top, size[1] - right, size[0] - bottom) < -_ROUNDING:
+        findings.repair("box partly outside the image, clipped for training", place)
+    if max(right, bottom) <= 2 and max(right - left, bottom - top) < 1:
+        findings.warn("box under a pixel in the corner; if it is in fractions, write it in pixels", place)
 
 
 def _misses(box: np.ndarray, extent: np.ndarray, height: int, width: int) -> bool:

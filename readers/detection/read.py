@@ -15,7 +15,7 @@ from readers.detection.images import Usable, check_images
 from readers.detection.layout import EXPECTED, UNSPLIT, DetectionLayout, find_layout
 from readers.detection.objects import ObjectChecker, judge_boxes
 from readers.detection.settings import DetectionDataConfig
-from readers.detection.truth import Id, TruthStore
+from readers.detection.truth import Id, Truth, TruthStore
 from readers.errors import DataError, some
 from readers.findings import ALWAYS_SKIPPABLE, Findings
 from readers.images.settings import ImageDataConfig
@@ -64,12 +64,15 @@ class _CheckedObjects(CheckedSplit[_AnnotatedImage]):
     category_ids: tuple[Id | None, ...]
     only_scored: list[_AnnotatedImage]  # none of their objects is usable, but what is detected in them counts
     stated: dict[str, str]  # the split of each image whose record names one
+    unread: dict[str, Truth]  # of the images whose files cannot be used
 
     def subsets(self) -> Mapping[str, str]:
         return self.stated
 
-    def part(self, images: Sequence[CheckedImage]) -> "_CheckedObjects":
-        return replace(super().part(images), only_scored=[])
+    def part(self, images: Sequence[CheckedImage], lost: Collection[str] = ()) -> "_CheckedObjects":
+        part = replace(super().part(images, lost), only_scored=[])
+        part.findings.missed = [self.unread[name] for name in lost]
+        return part
 
     def cut(self, config: ImageDataConfig) -> tuple["_CheckedObjects", "_CheckedObjects"]:
         """A single image with objects stands on both sides."""
@@ -99,8 +102,9 @@ class _Reader:
         box_format = judge_boxes(listing, sized, self.reading) if config.box_format == "auto" else config.box_format
         checker = ObjectChecker(listing, labels, box_format, self.needs.masks)
         images, only_scored = self._check_objects(usable, checker)
+        unread = [(image.name, checker.unread(image, config.max_pixels)) for image in unusable]
         if not training:
-            listing.findings.missed = [checker.unread(image, config.max_pixels) for image in unusable]
+            listing.findings.missed = [truth for _, truth in unread]
         listing.findings.enforce(str(listing.source), len(images), config)
         if (lost := checker.invalid.total()) > max(ALWAYS_SKIPPABLE, config.max_skipped * len(sized)):
             raise DataError(
@@ -110,7 +114,9 @@ class _Reader:
         if training and config.max_skipped < 1:
             _refuse_lost_classes(listing, labels, images)
         stated = {image.name: image.subset for image in listing.images if image.subset}
-        return _CheckedObjects(listing.source, root, images, listing.findings, known, category_ids, only_scored, stated)
+        return _CheckedObjects(
+            listing.source, root, images, listing.findings, known, category_ids, only_scored, stated, dict(unread)
+        )
 
     def _check_objects(
         self, usable: list[Usable], checker: ObjectChecker
@@ -166,7 +172,7 @@ class _Reader:
         dataset = AnnotatedImages(
             checked.root, entries, checked.category_ids, self.reading.config, training, targets, self.needs.masks
         )
-        return Split(dataset, checked.fingerprint(), checked.findings, details, checked.keys())
+        return Split(dataset, checked.fingerprint(), checked.findings, details, checked.keys)
 
 
 def read_training_data(

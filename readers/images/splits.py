@@ -1,9 +1,9 @@
 """The checked images of one split, and how they are divided: by the user's own word, or else by a hold-out."""
 
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
@@ -17,7 +17,7 @@ from readers.images.decode import has_image_suffix
 from readers.images.list_files import passes_over_lists
 from readers.images.probe import DigestProbe
 from readers.images.settings import ImageDataConfig
-from readers.overlap import NO_KEY, Keys, KeySet, keys_of, original_of
+from readers.overlap import MAY_BE_COPY, NO_KEY, Keys, KeySet, keys_of, original_of
 from readers.reading import Reading
 from readers.splits import SCORED_WHOLE, fingerprint, hold_out_related, no_such_split, no_test_split, split_of_name
 from readers.text.split_files import splits_in_names, stated_splits
@@ -49,8 +49,8 @@ ImageT_co = TypeVar("ImageT_co", bound=CheckedImage, covariant=True)
 SplitT = TypeVar("SplitT", bound="CheckedSplit[CheckedImage]")
 
 
-def _original(name: str) -> tuple[str, bool]:
-    return original_of(name.rpartition(".")[0] or name)
+def _original(image: CheckedImage) -> str:
+    return original_of(image.name.rpartition(".")[0] or image.name)[0]
 
 
 @lru_cache(maxsize=1 << 16)
@@ -64,17 +64,16 @@ def _split_folder(name: str) -> str:
 
 def _copy_keys(names: Sequence[str]) -> Keys:
     """A name alone says nothing, since each split may have a 1.jpg. A copy without its original beside it does."""
+    parts = (name.lower().rpartition("/") for name in names)
+    stems = [f"{_without_splits(folder)}/{base.rpartition('.')[0] or base}" for folder, _, base in parts]
     is_copy = np.zeros(len(names), bool)
-
-    def originals() -> Iterator[str]:
-        for index, name in enumerate(names):
-            folder, _, base = name.rpartition("/")
-            original, is_copy[index] = _original(base)
-            yield f"{_without_splits(folder)}/{original}"
-
-    keys = keys_of(originals())
+    if MAY_BE_COPY.search("\n".join(stems)):
+        for index, stem in enumerate(stems):
+            stems[index], is_copy[index] = original_of(stem)
+    keys = keys_of(stems)
     plain = np.where(is_copy, NO_KEY, keys).astype(np.uint64)
-    lone = np.where(is_copy & ~np.isin(keys, plain), keys, NO_KEY).astype(np.uint64) if is_copy.any() else keys ^ keys
+    lone = np.zeros_like(keys)
+    lone[is_copy] = np.where(np.isin(keys[is_copy], plain), NO_KEY, keys[is_copy])
     name = names.__getitem__
     return (
         KeySet("training has a copy of this photo by its name, so the score may be inflated", keys, name, learned=lone),
@@ -97,6 +96,7 @@ class CheckedSplit(Generic[ImageT_co]):
     def fingerprint(self) -> str:
         return fingerprint(image.identity() for image in self.images)
 
+    @cached_property
     def keys(self) -> Keys:
         return image_keys([image.name for image in self.images], (image.digest for image in self.images))
 
@@ -104,16 +104,13 @@ class CheckedSplit(Generic[ImageT_co]):
         """The split of each image, by name, where the annotations state it."""
         return {}
 
-    def part(self: SplitT, images: Sequence[CheckedImage]) -> SplitT:
-        """Some of the images as an evaluated split. What was found in the whole stays with training."""
-        return replace(self, images=images, findings=Findings())
+    def part(self: SplitT, images: Sequence[CheckedImage], lost: Collection[str] = ()) -> SplitT:
+        """Some of the images as an evaluated split, with its `lost` ones. Other findings stay with training."""
+        return replace(self, images=images, findings=self.findings.take(lost))
 
     def cut(self: SplitT, config: ImageDataConfig) -> tuple[SplitT, SplitT]:
         """Copies of a photo, by their content or their names, stay on one side."""
-        relations: list[Callable[[CheckedImage], str]] = [
-            lambda image: image.digest,
-            lambda image: _original(image.name)[0],
-        ]
+        relations: list[Callable[[CheckedImage], str]] = [lambda image: image.digest, _original]
         train, val = hold_out_related(
             self.images,
             lambda image: image.name,
@@ -137,7 +134,8 @@ class CheckedSplit(Generic[ImageT_co]):
         """By split, if the user has divided these images."""
         if reading.config.split_files is None and passes_over_lists(reading.folder, reading.config):
             return {}
-        names = [image.name for image in self.images]
+        lost = list(self.findings.lost)
+        names = [*(image.name for image in self.images), *lost]
         # A source that is named as a split may join several folders on purpose.
         by_folder = {} if split_of_name(self.source.name) else splits_in_names(names, _split_folder)
         own = (self.source, self.subsets())
@@ -146,11 +144,12 @@ class CheckedSplit(Generic[ImageT_co]):
             split: [image for image in self.images if stated.get(image.name) == split]
             for split in dict.fromkeys(stated.values())
         }
-        return {
-            split: replace(self, images=images) if split == "train" else self.part(images)
+        parts = {
+            split: self.part(images, [name for name in lost if stated.get(name) == split])
             for split, images in groups.items()
-            if images
+            if images and split != "train"
         }
+        return parts | ({"train": replace(self, images=groups["train"])} if groups.get("train") else {})
 
 
 def training_splits(
@@ -179,12 +178,11 @@ def training_splits(
         splits["train"], splits["val"] = splits["train"].cut(config)
 
     def keys(split: str, own: Reading[ImageConfigT]) -> Keys:
-        return _file_keys(*list_images(split, own), own) if split in sources else found[split].keys()
+        return _file_keys(*list_images(split, own), own) if split in sources else found[split].keys
 
-    if unused := [split for split in ("val", "test") if split in (*sources, *found) and split != config.validate_on]:
-        learned = splits["train"].keys()
-        for split in unused:
-            leave_split(split, partial(keys, split), learned, reading)
+    for split in ("val", "test"):
+        if split in (*sources, *found) and split != config.validate_on:
+            leave_split(split, partial(keys, split), splits["train"].keys, reading)
     return splits, held_out_from
 
 

@@ -23,6 +23,7 @@ class PairListing:
     root: Path
     pairs: list[tuple[str, str]] = field(default_factory=list)  # image and mask, from `root`
     lone_masks: list[str] = field(default_factory=list)  # whose image is missing or unusable
+    mask_of: dict[str, str] = field(default_factory=dict)  # those of them whose image has a name
     findings: Findings = field(default_factory=Findings)
     raw_cityscapes: bool = False  # the masks are Cityscapes' labelIds
 
@@ -118,9 +119,10 @@ def list_pairs(source: Path, lines: Sequence[str], root: Path, reading: Reading[
         where = f"{source.name} line {row.line}"
         if image is None or mask is None:
             missing.append((row.line, written[image is not None]))
-            listing.findings.skip("missing file", f"{where} ({missing[-1][1]})")
+            listing.findings.lose(written[0], "missing file", f"{where} ({missing[-1][1]})")
             if mask is not None:
                 listing.lone_masks.append(mask)
+                listing.mask_of[written[0]] = mask
             continue
         if image == mask:
             raise DataError(f"{source}, line {row.line}: {image} is given as its own mask; correct the line.")

@@ -1,7 +1,7 @@
 """From a path to checked splits: pair, scan, judge the masks' values, and hold out."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -51,6 +51,7 @@ class _Pair(NamedTuple):
 @dataclass(frozen=True)
 class _CheckedPairs(CheckedSplit[_Pair]):
     lone_masks: list[str]
+    mask_of: dict[str, str]  # of each image that is unusable
     census: Census
     decoder: MaskDecoder
     values: ValueMap
@@ -59,8 +60,9 @@ class _CheckedPairs(CheckedSplit[_Pair]):
         """Of the classes that the masks hold."""
         return set(self.census.classes(self.values).values())
 
-    def part(self, images: Sequence[CheckedImage]) -> "_CheckedPairs":
-        return replace(super().part(images), lone_masks=[])
+    def part(self, images: Sequence[CheckedImage], lost: Collection[str] = ()) -> "_CheckedPairs":
+        masks = [self.mask_of[name] for name in lost if name in self.mask_of]
+        return replace(super().part(images, lost), lone_masks=masks)
 
     def cut(self, config: ImageDataConfig) -> tuple["_CheckedPairs", "_CheckedPairs"]:
         """A single image stands on both sides, which is enough to check a format."""
@@ -149,9 +151,10 @@ def _check_pairs(listing: PairListing, palettes: Palettes, reading: Reading[Segm
     for (image, mask), result in zip(listing.pairs, results, strict=True):
         if cause := result.get("skip"):
             name = mask if cause.startswith("mask:") else image
-            findings.skip(cause, with_detail(name, result["detail"]))
+            findings.lose(image, cause, with_detail(name, result["detail"]))
             if not cause.startswith("mask:"):
                 listing.lone_masks.append(mask)
+                listing.mask_of[image] = mask
             continue
         if "palette" in result:
             palettes.add(listing.source, mask, result["palette"], BY_COLOR in result["repairs"])
@@ -167,7 +170,9 @@ def _check_pairs(listing: PairListing, palettes: Palettes, reading: Reading[Segm
         if image_digest == mask_digest:
             findings.warn("image and mask are the same picture; pair each photo with its own mask", image)
         pairs.append(_Pair(image, mask, result["turn_mask"], image_digest, mask_digest, pixels, result["mark"]))
-    return _CheckedPairs(listing.source, listing.root, pairs, findings, listing.lone_masks, census, decoder, values)
+    return _CheckedPairs(
+        listing.source, listing.root, pairs, findings, listing.lone_masks, listing.mask_of, census, decoder, values
+    )
 
 
 def _question_white_masks(parts: Sequence[_CheckedPairs], reading: Reading[SegmentationDataConfig]) -> None:
@@ -251,4 +256,4 @@ def _split(checked: _CheckedPairs, classes: Sequence[str], config: SegmentationD
         "class_counts": count_by_class(classes, images, "pixels", training, checked.findings),
         "pixel_counts": {name: pixels[index] for index, name in enumerate(classes)},
     }
-    return Split(dataset, checked.fingerprint(), checked.findings, details, checked.keys())
+    return Split(dataset, checked.fingerprint(), checked.findings, details, checked.keys)

@@ -26,7 +26,7 @@ def num_numbered(titles: Sequence[str]) -> int:
 
 def _num_dated(cells: Sequence[str]) -> int:
     titles = without_empty_end(list(cells))
-    if titles and re.fullmatch("1[89][0-9]{2}|20[0-9]{2}", titles[-1]):
+    if titles and re.fullmatch("1[89][0-9]{2}|20[0-9]{2}|[34][0-9]{4}", titles[-1]):  # or a spreadsheet's days
         return num_numbered(titles)
     count = sum(1 for _ in itertools.takewhile(looks_like_date, reversed(titles)))
     return count if count >= _MIN_STEPS else 0

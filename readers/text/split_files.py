@@ -134,15 +134,16 @@ def _statements(
         found[path] = statement
     for path in text_files(reading.folder, reading.files) if declared is None else ():
         is_annotation = suffix_of(path) == ".json" and reading.has_used(path)
-        if split_of_name(path.name) in elsewhere:
-            continue
-        if is_annotation or _NO_SPLIT_FILE.search(path.name) or not path.is_file() or path.stat().st_size > _MAX_BYTES:
+        is_other = split_of_name(path.name) in elsewhere or _NO_SPLIT_FILE.search(path.name)
+        if is_annotation or is_other or not path.is_file() or path.stat().st_size > _MAX_BYTES:
             continue
         try:
             if statement := _statement(path, samples, reading):
                 found[path] = statement
         except DataError as error:
-            reading.note(f"{reading.short(path)} may state a split, but cannot be read: {error}")
+            reading.warn(
+                f"{reading.short(path)} may state a split, but is not followed, since it cannot be read: {error}"
+            )
     return found
 
 

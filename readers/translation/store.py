@@ -20,7 +20,7 @@ from readers.scan import cache_folder
 from readers.translation.pairs import Corpus
 from readers.translation.settings import TranslationDataConfig
 
-_VERSION = 4  # raise it when anything that is stored would come out otherwise
+_VERSION = 3  # raise it when anything that is stored would come out otherwise
 _INDEX = "index.json"
 _READING = {"encoding", "max_line_bytes", "header", "columns", "quoted", "rules"}
 _log = logging.getLogger(__name__)

@@ -67,6 +67,12 @@ def _doubts(corpus: Corpus, first: Sequence[Pair], sizes: np.ndarray, num_same: 
     doubts = [misalignment(sides, sizes[:, 1:], sizes[:, 0])]
     if num_same > max(2, _SAME_SHARE * len(sizes)):
         doubts.append(f"{' and '.join(sides)} are the same text in {num_same:,} of {len(sizes):,} pairs; {remedy}.")
+    if (
+        is_table
+        and len(first) > 2
+        and all(text[0] == text[-1] == '"' for pair in first for text in (pair.source, pair.target))
+    ):
+        doubts.append(f"every cell of {name} is in quotation marks, which are read as text; set data.quoted=true.")
     if labels := label_side([pair.target for pair in first]) or label_side([pair.source for pair in first]):
         doubts.append(f"one side of {corpus} holds only {labels}, so it looks like ids or class labels; {remedy}.")
     return [doubt for doubt in doubts if doubt]

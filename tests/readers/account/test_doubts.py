@@ -217,3 +217,10 @@ def test_one_mask_or_box_in_another_convention_is_questioned():
     content["annotations"][0].update(bbox=[0.1, 0.2, 0.3, 0.3], segmentation=[])
     coco.write(content)
     assert "box under a pixel in the corner" in said(check(DETECT, "model.masks=false"))
+
+
+def test_cells_that_are_all_in_quotes_are_questioned():
+    rows = list(zip(*sentences(40), strict=True))
+    plain = check(TRANSLATE, path=put("a.tsv", map("\t".join, rows)))["splits"]
+    put("a.tsv", [f'"{source}"\t"{target}"' for source, target in rows])
+    assert check(TRANSLATE, *advice(said(check(TRANSLATE)), "data.quoted"))["splits"] == plain

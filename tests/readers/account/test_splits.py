@@ -40,6 +40,8 @@ from tests.readers.segmentation import pairs
 from tests.readers.temporal import folders as videos
 from tests.readers.translation import corpora
 from tests.support import train_tiny
+from zoo.config import load_config
+from zoo.families import task_type
 
 SPLITS = ["train"] * 5 + ["val"] * 3 + ["test"] * 2
 
@@ -341,3 +343,21 @@ def test_a_large_group_stays_in_training():
     samples = [(n, min(n, 30)) for n in range(58)]
     for seed in range(20):
         assert len(hold_out_related(samples, str, [lambda sample: str(sample[1])], 0.2, seed)[1]) == 6
+
+
+@pytest.mark.parametrize(
+    ("config", "damaged"), [(CLASSIFY, "dog/p5.png"), (SEGMENT, "images/s5.png"), (DETECT, "images/6.png")]
+)
+def test_an_unreadable_image_of_a_stated_split_is_missed_in_that_split(config, damaged):
+    write_lists(UNSPLIT[config]())
+    (DATA / damaged).write_bytes(b"")
+    experiment = load_config(config, ["data.workers=0"], DATA)
+    train, val = task_type(experiment.task).read(experiment, DATA, None).splits.values()
+    assert (train.findings.skipped, train.num_listed) == ({}, 5)
+    assert (list(val.findings.skipped), val.num_listed, len(val.findings.missed)) == (["empty file"], 3, 1)
+
+
+def test_a_split_file_that_cannot_be_read_is_warned_of():
+    unsplit_classes()
+    (DATA / "partition.json").write_text('{"train": ["p0"], "val": ["p1"],}')
+    assert "partition.json may state a split, but is not followed" in said(check(CLASSIFY))
