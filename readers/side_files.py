@@ -29,17 +29,21 @@ DOCUMENTATION = re.compile(
 )
 
 
+def glance(folder: Path) -> tuple[list[str], list[str]]:
+    """As `list_folder`, but unsorted, and empty if it cannot be listed: a reader that needs the folder reports that."""
+    _, folders, files = next(os.walk(folder), ("", [], []))
+    return [name for name in folders if not is_leftover(name)], [name for name in files if not is_leftover(name)]
+
+
 def files_around(folder: Path, is_whole_data: bool) -> dict[str, list[str]]:
     """File names by sub-folder, nearest first. If only a file of the folder is the data, no sub-folder is entered."""
     found: dict[str, list[str]] = {}
     waiting = deque([""])
     while waiting and len(found) < _MAX_FOLDERS:
         inner = waiting.popleft()
-        # os.walk passes over a folder that cannot be listed. A reader that needs it reports that.
-        _, folders, files = next(os.walk(folder / inner), ("", [], []))
-        found[inner] = [name for name in files if not is_leftover(name)]
+        folders, found[inner] = glance(folder / inner)
         if is_whole_data and inner.count("/") < _MAX_DEPTH:
-            waiting += [f"{inner}{name}/" for name in sorted(folders, key=natural_key) if not is_leftover(name)]
+            waiting += [f"{inner}{name}/" for name in sorted(folders, key=natural_key)]
     return found
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from readers.classification.listing import EXPECTED, LabelListing, list_class_folders, read_lists
@@ -14,12 +15,11 @@ from readers.images.decode import IMAGE_SUFFIXES, has_image_suffix
 from readers.images.list_files import find_lists, lists_by_content, with_chosen_validation
 from readers.images.lists import MENTIONS_IMAGE
 from readers.reading import Reading
-from readers.side_files import files_around, peek, text_files
+from readers.side_files import files_around, glance, peek, text_files
 from readers.splits import SPLIT_NAMES, split_of_name
 from readers.text.class_lists import ClassList, read_class_list
 from readers.text.class_search import ClassSearch
 
-_MAX_SIDE_FOLDERS = 10
 _FILE_NAME = re.compile(rf"(?i)[^\s,;|\"']{{1,200}}(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b")
 _FOLDER_LIST = "_classes.csv"  # Roboflow writes one into each split's folder, beside the images
 
@@ -70,7 +70,7 @@ class ClassificationLayout:
 
     def _start(self, source: Path, reading: Reading[ClassificationDataConfig]) -> Path:
         """The data's folder, unless the list's paths start in its split's, as train.csv's may in train_images."""
-        own = [name for name in list_folder(self.root)[0] if split_of_name(name) == (split_of_name(source.name) or "")]
+        own = [name for name in glance(self.root)[0] if split_of_name(name) == (split_of_name(source.name) or "")]
         listed = _FILE_NAME.search(peek(source).decode("utf-8", "replace")) if len(own) == 1 else None
         if reading.config.image_root or not listed or (self.root / listed[0]).exists():
             return self.root
@@ -127,9 +127,9 @@ def find_layout(path: Path, config: ClassificationDataConfig) -> ClassificationL
 
 def _class_root(root: Path, config: ClassificationDataConfig) -> Path:
     """The data's folder; or its one folder of class folders, if files beside that divide the images, as in Food-101."""
-    if config.has_first_rules or config.recursive or len(folders := list_folder(root)[0]) > _MAX_SIDE_FOLDERS:
+    if config.has_first_rules or config.recursive or _may_hold_classes(root):
         return root
-    with_images = [root / name for name in folders if any(map(has_image_suffix, walk(root / name)))]
+    with_images = [root / name for name in glance(root)[0] if any(map(has_image_suffix, walk(root / name)))]
     if len(with_images) != 1 or len(list_folder(with_images[0])[0]) < 2:
         return root
     names = (path.name for path in text_files(root, files_around(root, is_whole_data=True)))
@@ -142,7 +142,7 @@ def _split_folders(root: Path, config: ClassificationDataConfig) -> dict[str, Pa
     sources = {}
     for split, names in SPLIT_NAMES.items():
         loose = [name for name in folders if split_of_name(name) == split and not config.has_first_rules]
-        loose = [name for name in loose if len(list_folder(root / name)[0]) > 1]
+        loose = [name for name in loose if len(glance(root / name)[0]) > 1]
         if name := find_named(folders, names, root, "--data") or (loose[0] if len(loose) == 1 else None):
             sources[split] = root / name
     return sources
@@ -155,11 +155,12 @@ def _has_label(line: str) -> bool:
 
 def _may_hold_classes(root: Path) -> bool:
     """Whether there are class folders, which come before a list of an unusual name."""
-    folders = [root / name for name in list_folder(root)[0]]
+    folders = [root / name for name in glance(root)[0]]
     splits = [folder for folder in folders if split_of_name(folder.name)]
-    if len(splits) > 1 or any(list_folder(folder)[0] for folder in splits):
-        return any(len(list_folder(folder)[0]) > 1 for folder in splits)
-    return sum(any(map(has_image_suffix, list_folder(folder)[1])) for folder in folders[:10]) > 1
+    if len(splits) > 1 or any(glance(folder)[0] for folder in splits):
+        return any(len(glance(folder)[0]) > 1 for folder in splits)
+    with_images = (folder for folder in folders if any(map(has_image_suffix, glance(folder)[1])))
+    return len(list(islice(with_images, 2))) > 1
 
 
 def _find_lists(root: Path, given: Path | None, config: ClassificationDataConfig) -> ClassificationLayout | None:

@@ -9,7 +9,7 @@ from readers.errors import DataError, some
 from readers.files import declared_path, find_named, list_folder
 from readers.images.lists import MENTIONS_IMAGE
 from readers.images.settings import ImageDataConfig, ImageListConfig
-from readers.side_files import files_around, peek, suffix_of, text_files, without_packed_copies
+from readers.side_files import files_around, glance, peek, suffix_of, text_files, without_packed_copies
 from readers.splits import LIST_ENDINGS, SPLIT_NAMES, split_of_name
 
 SourceT = TypeVar("SourceT")
@@ -44,7 +44,7 @@ def find_lists(root: Path, folder: Path, given: Path | None, config: ImageListCo
         val = {"val": sources["val"]} if config.val_list and "val" in sources else {}
         return {"train": given, **val}, not val
     is_chosen = given is not None or config.val_list or "train" in sources
-    has_training_folder = any(name.lower() in SPLIT_NAMES["train"] for name in list_folder(root)[0])
+    has_training_folder = any(name.lower() in SPLIT_NAMES["train"] for name in glance(root)[0])
     if has_training_folder and not is_chosen and not any(_ANNOTATED.search(peek(path)) for path in sources.values()):
         return {}, False  # only the names of a competition's test images
     return sources, False
