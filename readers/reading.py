@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -47,6 +47,10 @@ class Reading(Generic[ConfigT_co]):
     @property
     def warnings(self) -> list[str]:
         return [note for note in self.notes if note.startswith(_WARNING)]
+
+    def trial(self) -> "Reading[ConfigT_co]":
+        """For a look at a file that may prove to be something else: it leaves no note, and does not count as read."""
+        return replace(self, notes=[], used=set())
 
     def use(self, paths: Iterable[str | Path]) -> None:
         """Count files as read. Opening one as text or scanning it does so too."""

@@ -61,6 +61,7 @@ class _LabelledImage(NamedTuple):
 
 _OWN_SPLIT = "name it in data.val_list, or list each split's images in files for data.split_files"
 _MIN_RARE_CLASSES = 20
+_FEW_IMAGES = 20  # so few cannot be expected to meet data.val_fraction
 _Checked = CheckedSplit[_LabelledImage]
 
 
@@ -99,7 +100,7 @@ def _tell_hold_out(
         "(data.val_fraction, data.split_seed)."
     )
     total = len(train.images) + len(val.images)
-    if total > _MIN_RARE_CLASSES and abs(len(val.images) / total - reading.config.val_fraction) > 0.1:
+    if total > _FEW_IMAGES and abs(len(val.images) / total - reading.config.val_fraction) > 0.1:
         reading.note(f"It comes to {len(val.images):,} of {total:,} images.")
     if layout.unused:
         reading.note(f"Folders that are not used: {some(layout.unused)}; to validate on one, name it in data.val_list.")

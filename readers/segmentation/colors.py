@@ -151,7 +151,7 @@ def _table_by_content(reading: Reading[SegmentationDataConfig]) -> str | None:
     for path in text_files(reading.folder, reading.files) if not reading.config.has_first_rules else ():
         if _NAMED_LIKE_TABLE.search(path.name) and path.name.lower() not in _CLASS_LISTS:
             with suppress(DataError):  # then it is none, and is listed as not read
-                table = parse_color_table(path, load_lines(path, replace(reading, notes=[], used=set())))
+                table = parse_color_table(path, load_lines(path, reading.trial()))
                 found += [str(path)] if len(table.names) > 1 else []
     return found[0] if len(found) == 1 else None
 

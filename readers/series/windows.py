@@ -44,16 +44,18 @@ class Spans:
         np.add.at(edges, self.starts + self.length, -1)
         return edges.cumsum()[:-1] > 0
 
+    @property
+    def _offsets(self) -> np.ndarray:
+        return np.unique(np.linspace(0, self.length - 1, _MAX_LEADS).round().astype(int))
+
     def hashes(self) -> np.ndarray:
         """[offsets, runs], of a few evenly spread rows of each run."""
         weights = np.arange(1, 2 * self.rows.shape[1], 2, dtype=np.uint64) * _MIXER
-        offsets = np.unique(np.linspace(0, self.length - 1, _MAX_LEADS).round().astype(int))
-        bits = (self.rows[self.starts + offset].astype(np.float32).view(np.uint32) for offset in offsets)
+        bits = (self.rows[self.starts + offset].astype(np.float32).view(np.uint32) for offset in self._offsets)
         return np.array([_mixed(_mixed(row.astype(np.uint64)) @ weights) for row in bits])
 
     def change_from(self, last: np.ndarray, column: int) -> float:
-        offsets = np.unique(np.linspace(0, self.length - 1, _MAX_LEADS).round().astype(int))
-        return float(np.sqrt(np.mean([np.mean((self.at(offset, column) - last) ** 2) for offset in offsets])))
+        return float(np.sqrt(np.mean([np.mean((self.at(offset, column) - last) ** 2) for offset in self._offsets])))
 
 
 def fit_columns(

@@ -1,7 +1,6 @@
 """The videos that data.exclude leaves out, and lists beside the data that look meant for it."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from readers.errors import DataError, some
 from readers.files import find_declared
@@ -42,7 +41,7 @@ def block_lists(ids: Collection[str], reading: Reading[TemporalDataConfig]) -> l
         ):
             continue
         try:
-            entries = read_entries(path, replace(reading, notes=[], used=set()))
+            entries = read_entries(path, reading.trial())
         except DataError:
             continue  # it is no such list, and is listed as not read
         listed = [name for cells, _ in entries if (name := videos.find(cells))]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from readers.errors import DataError, some
@@ -87,7 +86,7 @@ class ClassSearch:
             if is_other or not path.is_file() or path.stat().st_size > _MAX_BYTES:
                 continue
             try:
-                found = self._read(path, replace(reading, notes=[], used=set()))
+                found = self._read(path, reading.trial())
             except DataError:
                 continue  # it is no class list, and is listed as not read
             is_mostly_distinct = len(found.repeated) <= max(1, len(found.names) // 10)

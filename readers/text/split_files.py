@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -115,7 +114,7 @@ def _statement(path: Path, samples: SampleNames, reading: Reading[DataConfig]) -
     named = None if reading.has_used(path) else split_of_name(path.name)  # train.csv may be the list of all samples
     if not named and not _MENTIONS_SPLIT.search(peek(path)):
         return []
-    entries = [(cells, split or named) for cells, split in read_entries(path, replace(reading, notes=[], used=set()))]
+    entries = [(cells, split or named) for cells, split in read_entries(path, reading.trial())]
     found = [(name, split) for cells, split in entries if split and (name := samples.find(cells))]
     return found if 2 * len(found) >= min(len(entries), len(samples.names)) else []
 
