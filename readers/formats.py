@@ -8,11 +8,14 @@ from typing import NamedTuple
 from readers.errors import DataError
 from readers.side_files import DOCUMENTATION, files_around, peek, suffix_of
 
-COCO = "COCO annotations"
-LABELME = "LabelMe files"
+_COCO = "COCO annotations"
+_LABELME = "LabelMe files"
+_VOC = "Pascal VOC XML"
+_YOLO = "YOLO labels"
+DETECTION_FORMATS = (_COCO, _LABELME, _VOC, _YOLO)
 
 _ARCHIVE = "an archive"
-_TO_COCO = "for detection, convert that to one COCO JSON file for each split"
+_TO_COCO = "for detection, convert that to COCO JSON, Pascal VOC XML or YOLO text"
 _TO_TABLE = "export it as a CSV table or as plain text, whichever this task reads"
 _TO_IMAGES = "save each image as a PNG or JPEG file"
 _TO_TEXTS = "write the text alone, a sentence a line"
@@ -30,9 +33,9 @@ class _Format(NamedTuple):
 
 
 _FORMATS = (
-    _Format("Pascal VOC XML", ".xml", rb"<annotation[\s>]", _TO_COCO),
+    _Format(_VOC, ".xml", rb"<annotation[\s>]", _DETECT),
     _Format("CVAT XML", ".xml", rb"<annotations>", "export the task from CVAT as COCO 1.0"),
-    _Format("YOLO labels", ".txt", rb"\A[0-9]+(?:[ \t]+[01]?\.[0-9e-]+|[ \t]+[01]){4,}\s*$", _TO_COCO),
+    _Format(_YOLO, ".txt", rb"\A[0-9]+(?:[ \t]+[01]?\.[0-9e-]+|[ \t]+[01]){4,}\s*$", _DETECT),
     _Format("KITTI labels", ".txt", rb"\A[A-Za-z_]+(?:%s){14}" % _DECIMAL, _TO_COCO),
     _Format("DOTA's oriented boxes", ".txt", rb"^[0-9.]+(?:%s){7} +[a-z-]+ +[0-2]\s*$" % _DECIMAL, _TO_COCO),
     _Format("a table of boxes", ".csv", rb"(?i)\A[^\n]*\bx_?min\b[^\n]*\by_?max\b", _TO_COCO),
@@ -41,8 +44,8 @@ _FORMATS = (
     _Format("VGG Image Annotator JSON", ".json", rb'"shape_attributes"|"_via_', _TO_COCO),
     _Format("CreateML JSON", ".json", rb'"coordinates"\s*:\s*\{\s*"x"', _TO_COCO),
     _Format("Supervisely JSON", ".json", rb'"classTitle"', _TO_COCO),
-    _Format(LABELME, ".json", rb'"shapes"\s*:', _DETECT),
-    _Format(COCO, ".json", rb'"(?:file_name|supercategory|iscrowd)"\s*:', _DETECT),
+    _Format(_LABELME, ".json", rb'"shapes"\s*:', _DETECT),
+    _Format(_COCO, ".json", rb'"(?:file_name|supercategory|iscrowd)"\s*:', _DETECT),
     _Format("JSON Lines", ".json", rb"\A\{.*\}\s*\n\{", _TO_TABLE),
     _Format("JSON Lines", ".jsonl .ndjson", None, _TO_TABLE),
     _Format("Parquet or Arrow", ".parquet .arrow .feather", None, _TO_TABLE),

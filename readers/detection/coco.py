@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from readers.account import NOT_USED, count_unused_fields
 from readers.dataset import ClassDescription
@@ -13,7 +13,7 @@ from readers.detection.truth import Id, id_order
 from readers.errors import DataError, nearest, some
 from readers.files import canonical
 from readers.findings import Findings
-from readers.formats import COCO, LABELME, other_format
+from readers.formats import DETECTION_FORMATS, other_format
 from readers.reading import Reading
 from readers.settings import FromList
 from readers.splits import split_of_word
@@ -22,7 +22,6 @@ from readers.text.split_files import SPLIT_FIELDS
 
 Record = dict[str, Any]
 
-OWN_FORMATS = (COCO, LABELME)
 _IMAGE_FIELDS = frozenset({"id", "file_name", "width", "height"})
 _ANNOTATION_FIELDS = frozenset({"id", "image_id", "category_id", "bbox", "area", "segmentation"})
 
@@ -44,7 +43,19 @@ class ObjectListing:
     images: list[ListedImage]
     categories: dict[Id, str]  # in the order of the classes
     findings: Findings
-    is_labelme: bool = False
+    format: Literal["coco", "labelme", "voc", "yolo", "masks"] = "coco"
+    box_format: str | None = None  # if its reader has settled that
+    states_sizes: bool = True
+
+    @property
+    def has_own_ids(self) -> bool:
+        """Otherwise the files only name their classes, and the reader has numbered them."""
+        return self.format in ("coco", "yolo")
+
+    @property
+    def scores_skipped_objects(self) -> bool:
+        """As the format's official evaluator does, if it has one."""
+        return self.format in ("coco", "voc")
 
 
 def as_id(value: Any) -> Id | None:
@@ -97,7 +108,8 @@ def _by_id(document: Record, key: str, name_key: str, path: Path) -> dict[str, t
 
 def _document(path: Path, reading: Reading[DetectionDataConfig]) -> Record:
     document = load_json(path, reading)
-    if (not isinstance(document, dict) or "images" not in document) and (known := other_format(path, OWN_FORMATS)):
+    is_other = not isinstance(document, dict) or "images" not in document
+    if is_other and (known := other_format(path, DETECTION_FORMATS)):
         raise DataError(known)
     if not isinstance(document, dict):
         raise DataError(
@@ -200,7 +212,7 @@ def match_categories(listing: ObjectListing, known: ObjectClasses) -> tuple[dict
             index = numbers[name]
         if index is not None:
             labels[own] = index
-            if str(known.category_ids[index]) != str(own) and not listing.is_labelme:
+            if str(known.category_ids[index]) != str(own) and listing.has_own_ids:
                 example = f"{name} ({own}, not {known.category_ids[index]})"
                 listing.findings.repair("category numbered otherwise than in training, matched by name", example)
     if unknown := [f"{name!r} (id {own})" for own, name in listing.categories.items() if own in used - labels.keys()]:
@@ -208,7 +220,7 @@ def match_categories(listing: ObjectListing, known: ObjectClasses) -> tuple[dict
             f"{listing.source}: the category {some(unknown)} is not one of training's, which are "
             f"{some(known.classes)}; rename it or remove its objects."
         )
-    if listing.is_labelme:
+    if not listing.has_own_ids:
         return labels, known.category_ids
     taken = set(map(str, listing.categories))
     ids = [None if str(own) in taken else own for own in known.category_ids]

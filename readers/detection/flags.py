@@ -23,14 +23,19 @@ def _value(record: dict[str, Any], name: str) -> Any:
 
 
 class Flags:
-    """Of one file's annotations: call `read` on each, then `finish`. `known` are the fields that its reader reads."""
+    """Of one file's annotations: call `read` on each, then `finish`.
 
-    def __init__(self, source: Path, known: frozenset[str], reading: Reading[DetectionDataConfig]) -> None:
+    `known` are the fields that its reader reads, and `crowd_field` is what the format has in place of `iscrowd`.
+    """
+
+    def __init__(
+        self, source: Path, known: frozenset[str], reading: Reading[DetectionDataConfig], crowd_field: str = "iscrowd"
+    ) -> None:
         self._source = source
         self._known = known
         self._plain = known | {"iscrowd"}
         self._reading = reading
-        self._crowd_flags = reading.config.crowd_flags
+        self._crowd_flags = [crowd_field if flag == "iscrowd" else flag for flag in reading.config.crowd_flags]
         self._rotations = () if reading.config.has_first_rules else _ROTATIONS
         self._counts: Counter[str] = Counter()
         self._total = 0

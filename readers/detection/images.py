@@ -11,6 +11,10 @@ from readers.images.probe import scan_images
 from readers.reading import Reading
 
 _FIRST_QUARTER_TURN = 5  # EXIF's orientations from here on swap width and height
+_OTHER_SIZE = {
+    "voc": "<size> differs from the image's (if the image was resized since, set data.voc_size=scale, else ignore)",
+    "masks": "mask and image differ in size",
+}
 
 
 class Usable(NamedTuple):
@@ -52,7 +56,8 @@ def check_images(
             continue
         else:
             stated, actual = ("x".join(map(str, size[::-1])) for size in (image.stated_size or (), result["size"]))
-            findings.lose(image.name, "stated size differs from the file's", f"{image.name} ({stated}, but {actual})")
+            cause = _OTHER_SIZE.get(listing.format, "stated size differs from the file's")
+            findings.lose(image.name, cause, f"{image.name} ({stated}, but {actual})")
         unusable.append(image)
     policy = _policy(
         listing, reading.config, [(image, set(ways)) for image, result, ways in sound if result["orientation"] != 1]
@@ -62,7 +67,7 @@ def check_images(
         way = policy if policy in ways else next(iter(ways))
         for repair in result["repairs"]:
             findings.repair(repair, image.name)
-        if image.stated_size is None:
+        if image.stated_size is None and listing.states_sizes:
             findings.repair("width and height absent, taken from the file", image.name)
         if result["orientation"] != 1:
             findings.repair(
@@ -73,11 +78,11 @@ def check_images(
 
 
 def _policy(listing: ObjectListing, config: DetectionDataConfig, turned: list[tuple[ListedImage, set[str]]]) -> str:
-    """For images that fit both ways: as declared, as LabelMe shows them, or as all that fit one way only."""
+    """For images that fit both ways: as declared, as LabelMe and YOLO show them, or as all that fit one way only."""
     if config.drawn_on != "auto":
         return config.drawn_on
     doubtful = [image.name for image, ways in turned if len(ways) > 1 and image.annotations]
-    if listing.is_labelme or not doubtful:
+    if listing.format in ("labelme", "yolo") or not doubtful:
         return "upright"
     evidence = {way for _, ways in turned if len(ways) == 1 for way in ways}
     if len(evidence) != 1:

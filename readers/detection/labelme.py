@@ -12,17 +12,16 @@ from PIL import Image
 
 from readers.account import count_unused_fields
 from readers.detection import masks
+from readers.detection.classes import number_classes
 from readers.detection.coco import ListedImage, ObjectListing, Record, class_name, records, stated_size
 from readers.detection.flags import Flags
 from readers.detection.settings import DetectionDataConfig
-from readers.detection.truth import Id
-from readers.errors import DataError, some
-from readers.files import PathResolver, natural_key, walk
+from readers.errors import DataError
+from readers.files import PathResolver, walk
 from readers.findings import Findings
 from readers.images.decode import has_image_suffix
 from readers.reading import Reading
 from readers.side_files import suffix_of
-from readers.text.class_search import ClassSearch
 from readers.text.json_files import load_json, shown
 
 _IGNORE = "__ignore__"
@@ -62,31 +61,12 @@ def read_labelme(folder: Path, root: Path, reading: Reading[DetectionDataConfig]
     for name in files:
         if has_image_suffix(name) and name not in named:
             findings.skip("image without a LabelMe file", name, sample=False)
-    used = {record["category_id"] for image in images for record in image.annotations} - {None}
-    ids = {name: number for number, name in enumerate(_classes(used, (folder, root), reading), 1)}
-    for record in (record for image in images for record in image.annotations):
-        record["category_id"] = ids.get(record["category_id"])
-    categories: dict[Id, str] = {number: name for name, number in ids.items()}
-    return ObjectListing(folder, images, categories, findings, is_labelme=True)
+    categories = number_classes(images, (folder, root), reading, (_IGNORE, _BACKGROUND))
+    return ObjectListing(folder, images, categories, findings, "labelme")
 
 
 def is_json(name: str) -> bool:
     return suffix_of(name) == ".json"
-
-
-def _classes(used: set[str], folders: tuple[Path, ...], reading: Reading[DetectionDataConfig]) -> list[str]:
-    search = ClassSearch(folders, reading)
-    found = search.named() or (None if all(map(str.isdecimal, used)) else search.fitting(used))
-    if found is None:
-        return sorted(used, key=natural_key)
-    found.refuse_repeated(used)
-    listed = dict.fromkeys(map(class_name, found.names))
-    names = [name for name in listed if name not in (_IGNORE, _BACKGROUND)]
-    if unknown := sorted(used - set(names)):
-        raise DataError(
-            f"{found.source}: lacks {some(map(repr, unknown))}, which shapes use; add it or correct the labels."
-        )
-    return names
 
 
 def _annotations(

@@ -6,21 +6,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from readers.detection.coco import OWN_FORMATS, ObjectListing, read_coco
+from readers.detection.coco import ObjectListing, read_coco
 from readers.detection.labelme import is_json, read_labelme
+from readers.detection.pairing import UNSPLIT
 from readers.detection.settings import DetectionDataConfig
 from readers.errors import DataError, some
 from readers.files import PathResolver, declared_path, list_folder, walk
-from readers.formats import unrecognised
+from readers.formats import DETECTION_FORMATS, unrecognised
 from readers.reading import Reading
 from readers.side_files import peek, without_packed_copies
 from readers.splits import SPLIT_OF, split_of_name
 
 EXPECTED = (
-    "expected annotations/instances_train.json, train/_annotations.coco.json or LabelMe files "
-    "(`zoo sample` writes an example), or set data.train_annotations"
+    "expected annotations/instances_train.json, train/_annotations.coco.json, LabelMe files, Pascal VOC XML, YOLO "
+    "labels or PNG masks (`zoo sample` writes an example), or set data.train_annotations"
 )
-UNSPLIT = "all"
 
 _ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "json", "jsons")
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages", "data")
@@ -31,7 +31,7 @@ _NUM_TRIED = 50
 
 
 @dataclass(frozen=True)
-class DetectionLayout:
+class JsonLayout:
     root: Path
     sources: dict[str, Path]  # by split: a COCO file, or a folder of LabelMe files
 
@@ -40,15 +40,10 @@ class DetectionLayout:
         source = self.sources[split]
         listing = read_labelme(source, self.root, reading) if source.is_dir() else read_coco(source, reading)
         folder = _find_images(listing, self._image_folders(split, reading.config), reading.config)
-        kind = "LabelMe files in" if listing.is_labelme else "COCO file"
+        kind = "LabelMe files in" if listing.format == "labelme" else "COCO file"
         place = self._short(source)
         reading.note(f"Found the {kind} {place}, with images in {self._short(folder)}.")
         return listing, folder
-
-    def images(self, split: str, reading: Reading[DetectionDataConfig]) -> tuple[Path, list[str]]:
-        """Of a split that is only compared with training."""
-        listing, folder = self.read(split, reading)
-        return folder, [image.name for image in listing.images]
 
     def _short(self, path: Path) -> Path:
         return path.relative_to(self.root) if self.root in path.parents else path
@@ -130,10 +125,24 @@ def _candidates(root: Path) -> dict[str, list[Path]]:
     return found
 
 
-def find_layout(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]) -> DetectionLayout:
+def _may_be_annotations(source: Path) -> bool:
+    if source.is_dir():
+        return _holds_labelme(source, list(filter(is_json, walk(source))))
+    return _mentions(source, b'"images"') is not False and _mentions(source, b'"categories"') is not False
+
+
+def holds_json(path: Path, config: DetectionDataConfig) -> bool:
+    """Whether there are COCO or LabelMe files. Other formats' exports come with JSON files of notes."""
+    if path.is_file():
+        return is_json(path.name) or _may_be_annotations(path)
+    if given := config.train_annotations:
+        return is_json(given) or _may_be_annotations(declared_path(path, given))
+    sources = [source for own in _candidates(path).values() for source in own]
+    return any(source.is_dir() or _may_be_annotations(source) for source in sources)
+
+
+def find_json(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]) -> JsonLayout:
     """Only the wanted `splits` are refused for being ambiguous."""
-    if not path.exists():
-        raise DataError(f"{path}: does not exist; check --data.")
     root = _above_annotations(path.parent) if path.is_file() else path
     found = {UNSPLIT: [path]} if path.is_file() else _candidates(root)
     if not config.has_first_rules and "train" in found and "val" not in found:
@@ -155,10 +164,10 @@ def find_layout(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]
         if likely:
             found["train"] = likely
     if not found:
-        raise unrecognised(path, f"{path}: has no annotations; {EXPECTED}.", OWN_FORMATS)
+        raise unrecognised(path, f"{path}: has no annotations; {EXPECTED}.", DETECTION_FORMATS)
     wanted = splits if found.keys() >= set(splits) else found
     sources = {split: _one(paths, split, root) if split in wanted else paths[0] for split, paths in found.items()}
-    return DetectionLayout(root, sources)
+    return JsonLayout(root, sources)
 
 
 def _find_images(listing: ObjectListing, folders: list[Path], config: DetectionDataConfig) -> Path:

@@ -138,7 +138,7 @@ class ObjectChecker:
                 skipped[place] = found
         truth = self._truth(image, size, list(kept.values()))
         digest = hashlib.blake2b(b"".join(kept), digest_size=8).hexdigest()
-        if not skipped or self.listing.is_labelme:  # which has no evaluator to agree with
+        if not skipped or not self.listing.scores_skipped_objects:
             return CheckedTruth(truth, digest, truth, [])
         return CheckedTruth(truth, digest, self._truth(image, size, [*kept.values(), *skipped.values()]), list(skipped))
 
@@ -173,9 +173,10 @@ class ObjectChecker:
         findings = self.listing.findings
         is_crowd = record["iscrowd"]
         in_fractions = self.box_format.endswith("fraction")
+        is_coco = self.listing.format == "coco"
 
         def note(cause: str, is_repair: bool = True) -> None:
-            if is_repair and not self.listing.is_labelme:  # which has no boxes or areas to get wrong
+            if is_repair and is_coco:  # the other formats state neither areas nor the boxes of masks
                 findings.repair(cause, place)
             elif not is_repair and self.needs_masks:
                 findings.skip(cause, place, sample=False)
@@ -183,7 +184,7 @@ class ObjectChecker:
         box = parse_box(record.get("bbox"), self.box_format, *size)
         area = number(record.get("area"))
         if record.get("turn") and (box[2:] > box[:2]).all():
-            note("turned box replaced by the upright one around it")
+            findings.repair("turned box replaced by the upright one around it", place)
             box = geometry.enclose_turned(box, record["turn"])
         parsed = parse_mask(record.get("segmentation"), *size, note, in_fractions)
         mask = None if isinstance(parsed, str) else parsed
@@ -198,7 +199,7 @@ class ObjectChecker:
                 note("box replaced by that of its mask")
                 box = extent
                 area = masks.area(mask, *size)
-        elif self.listing.is_labelme or (self.needs_masks and not is_crowd):
+        elif not (is_coco or "bbox" in record) or (self.needs_masks and not is_crowd):
             return str(parsed)
         if not is_visible(box, *size):
             return _box_fault(box)

@@ -9,11 +9,13 @@ from typing import NamedTuple
 from readers.account import split_result, training_result
 from readers.dataset import Data, Split
 from readers.detection.anchors import Anchors
+from readers.detection.choice import Layout, find_layout
 from readers.detection.coco import ObjectClasses, ObjectListing, classes_of, match_categories
 from readers.detection.dataset import AnnotatedImages, StoredImage, Targets
 from readers.detection.images import Usable, check_images
-from readers.detection.layout import EXPECTED, UNSPLIT, DetectionLayout, find_layout
+from readers.detection.layout import EXPECTED
 from readers.detection.objects import ObjectChecker, judge_boxes
+from readers.detection.pairing import UNSPLIT, FileLayout
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Id, Truth, TruthStore
 from readers.errors import DataError, some
@@ -86,7 +88,7 @@ class _CheckedObjects(CheckedSplit[_AnnotatedImage]):
 
 @dataclass(frozen=True)
 class _Reader:
-    layout: DetectionLayout
+    layout: Layout
     reading: Reading[DetectionDataConfig]
     needs: Needs
 
@@ -99,7 +101,9 @@ class _Reader:
         self._refuse_boxes_only(listing)
         usable, unusable = check_images(listing, root, self.reading)
         sized = [(record, image.size) for image in usable for record in image.listed.annotations]
-        box_format = judge_boxes(listing, sized, self.reading) if config.box_format == "auto" else config.box_format
+        box_format = listing.box_format or config.box_format
+        if box_format == "auto":
+            box_format = judge_boxes(listing, sized, self.reading)
         checker = ObjectChecker(listing, labels, box_format, self.needs.masks)
         images, only_scored = self._check_objects(usable, checker)
         unread = [(image.name, checker.unread(image, config.max_pixels)) for image in unusable]
@@ -117,6 +121,15 @@ class _Reader:
         return _CheckedObjects(
             listing.source, root, images, listing.findings, known, category_ids, only_scored, stated, dict(unread)
         )
+
+    def images(self, split: str, reading: Reading[DetectionDataConfig]) -> tuple[Path, list[str]]:
+        """Of a split that is only compared with training."""
+        listing, folder = self.layout.read(split, reading)
+        return folder, [image.name for image in listing.images]
+
+    def training_classes(self) -> ObjectClasses:
+        listing, _ = self.layout.read("train", replace(self.reading.trial(), fields=Counter()))
+        return classes_of(listing, self.needs.num_classes)
 
     def _check_objects(
         self, usable: list[Usable], checker: ObjectChecker
@@ -180,17 +193,18 @@ def read_training_data(
 ) -> Data[ObjectClasses]:
     """The splits `train` (augmented) and `val`. Data with a single split, whatever its name, is cut in two."""
     wanted = ("train",) if config.validate_on == "none" else ("train", config.validate_on)
-    layout = find_layout(path.absolute(), config, wanted)
+    reading = Reading(config, progress, path=path)
+    layout = find_layout(path.absolute(), reading, wanted, needs.masks)
     if "train" not in layout.sources and len(layout.sources) > 1:
         raise DataError(f"{path}: has {some(layout.sources)} but no training split; {EXPECTED}.")
-    reader = _Reader(layout, Reading(config, progress, path=path), needs)
+    reader = _Reader(layout, reading, needs)
     learned = "train" if "train" in layout.sources else next(iter(layout.sources))
     others = layout.sources.keys() - {learned}
     scored = validation_source(config, others)
     parts = [reader.check(learned, None, training=True)]
     if scored is not None:
         parts.append(reader.check(scored, parts[0].known))
-    checked, held_out_from = training_splits(parts, others, layout.images, reader.reading)
+    checked, held_out_from = training_splits(parts, others, reader.images, reader.reading)
     if held_out_from:
         reader.reading.note(
             f"There is no separate validation split, so {len(checked['val'].images):,} of the images serve as one "
@@ -219,7 +233,8 @@ def read_split(
     Data without a validation split is cut as training cut it, if it is the model's own data or if `scored_ids`,
     the images of a file of results, keep to that cut. Otherwise it is taken whole.
     """
-    layout = find_layout(path.absolute(), config, (split,))
+    reading = Reading(config, progress, path=path)
+    layout = find_layout(path.absolute(), reading, (split,), needs.masks)
     sources = layout.sources
     is_cuttable = split in ("train", "val")
     source = split
@@ -229,7 +244,9 @@ def read_split(
         source = "train"
     if source not in sources:
         raise no_such_split(path, split, some(sources))
-    reader = _Reader(layout, Reading(config, progress, path=path), needs)
+    reader = _Reader(layout, reading, needs)
+    if known is None and isinstance(layout, FileLayout) and source != "train" and "train" in sources:
+        known = reader.training_classes()  # a class that this split lacks would shift the ids of the others
     checked = reader.check(source, known)
     is_settled = sources.keys() >= {"train", "val"}
     if not is_settled and (source == "train" or len(sources) == 1):

@@ -23,13 +23,30 @@ class DetectionDataConfig(ImageDataConfig):
         None, description="The longest that the long side may then be. Unset: 1333 for each 800 of `image_size`."
     )
     augment: DetectionAugmentation = DetectionAugmentation()
+    layout: Literal["auto", "json", "voc", "yolo", "masks"] = Field(
+        "auto", description="Which annotations to read, if the data has several kinds; `json` is COCO or LabelMe."
+    )
     train_annotations: PathText | None = Field(
-        None, description="The training split's COCO file or LabelMe folder, if it is not found."
+        None, description="The training split's COCO file, folder or list, if it is not found."
     )
     val_annotations: PathText | None = Field(None, description="The same for validation.")
     image_dir: PathText | None = Field(None, description="The folder of images, or of a folder of them per split.")
+    class_list: PathText | None = Field(None, description="A file of class names, if not found. COCO needs none.")
     box_format: BoxFormat = Field(
-        "auto", description="What a `bbox` holds; `auto` is COCO's `xywh`, checked, and `masks` ignores it."
+        "auto", description="What a box's numbers are; `auto` is the format's own, checked, and `masks` ignores them."
+    )
+    voc_origin: Literal["auto", 0, 1] = Field(
+        "auto", description="VOC corners are pixels counted from 1, or edges counted from 0; `auto` looks at them."
+    )
+    voc_size: Literal["check", "ignore", "scale"] = Field(
+        "check", description="If a VOC `<size>` is not the image's: skip the image, keep the boxes, or scale them."
+    )
+    yolo_lines: Literal["auto", "box", "polygon"] = Field(
+        "auto", description="What a YOLO line of over five numbers starts with. What follows that is not read."
+    )
+    mask_values: Literal["auto", "objects", "classes", "thousands"] = Field(
+        "auto",
+        description="In a PNG mask, each value is an object; a class, whose regions are objects; or 1000 x class + n.",
     )
     results_box_format: Literal["auto", WrittenBoxFormat] = Field(
         "auto", description="The same for a file of results; `auto` is `xywh`, checked against the annotations."

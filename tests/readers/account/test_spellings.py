@@ -174,8 +174,8 @@ def test_stale_pairs_are_found_but_a_missing_file_is_not_replaced_by_its_namesak
 @pytest.mark.parametrize(
     ("config", "name", "content", "known"),
     [
-        (DETECT, "Annotations/a.xml", ["<annotation><object/></annotation>"], "Pascal VOC XML"),
-        (DETECT, "labels/train/a.txt", ["0 0.5 0.5 0.2 0.1", "1 0.4 0.5 0.2 0.1"], "YOLO labels"),
+        (SEGMENT, "Annotations/a.xml", ["<annotation><object/></annotation>"], "Pascal VOC XML"),
+        (SEGMENT, "labels/train/a.txt", ["0 0.5 0.5 0.2 0.1", "1 0.4 0.5 0.2 0.1"], "YOLO labels"),
         (DETECT, "export.json", [{"annotations": [{"result": [{"from_name": "label"}]}]}], "a Label Studio export"),
         (SEGMENT, "annotations/instances.json", coco.document(), "COCO annotations"),
         (CLASSIFY, "train-00000.parquet", b"PAR1", "Parquet or Arrow"),
