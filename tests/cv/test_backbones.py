@@ -78,6 +78,7 @@ def test_a_classifier_s_options_reach_its_backbone():
         ("deeplabv3p", ["model.backbone=fixed", "model.norm=group"], "fixed cannot have the norm `group`"),
         ("deeplabv3p", ["model.backbone=fixed", "model.norm=batch"], "fixed cannot have model.output_stride=16"),
         ("deeplabv3p", ["model.backbone=resnet19"], "expected resnet10, "),
+        ("deeplabv3p", [OWN[1], "model.backbone_width=0.5"], "own class, and remove model.backbone_width"),
         ("resnet18", [*OWN, "model.frozen_stages=1"], "TinyBackbone is given only output_stride and norm"),
         ("resnet18", [*OWN, "model.backbone_width=0.5"], "TinyBackbone is given only output_stride and norm"),
     ],

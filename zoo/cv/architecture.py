@@ -10,7 +10,7 @@ import numpy as np
 from readers.dataset import DescriptionT
 from readers.images.settings import ImageDataConfig
 from zoo.architecture import Architecture, Inputs, ModelT, Shapes, WeightPlan
-from zoo.cv.weights import num_outputs, plan_for_network, resnet_settings
+from zoo.cv.weights import mobilenet_settings, num_outputs, plan_for_network, resnet_settings
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment, ExperimentT, NetworkConfig
 from zoo.runtime.imports import construct, import_class
@@ -36,7 +36,7 @@ class ImageArchitecture(Architecture[ExperimentT, DescriptionT, ModelT]):
 
     @classmethod
     def settings_of_weights(cls, shapes: Shapes) -> dict[str, Any]:
-        return resnet_settings(shapes)
+        return resnet_settings(shapes) | mobilenet_settings(shapes)
 
     def sizes_of_weights(self, head: Mapping[str, np.ndarray], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
         return {"model.num_classes": num_outputs(head)}

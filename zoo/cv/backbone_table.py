@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, cast
 
@@ -35,15 +35,34 @@ class BackboneEntry:
 
 _RESNET = "zoo.cv.backbones:resnet"
 _RESNET_DEPTHS = (10, 18, 34, 50, 101, 152)
+# Depth, groups, and the width of a group. Depth 14 is for demos, as ResNet-10 is.
+_RESNEXTS = [(14, 32, 4), *((depth, groups, 4) for depth in (50, 101, 152) for groups in (32, 64))]
+_WIDE_RESNEXTS = [(101, 32, 8), (101, 32, 16), (101, 32, 32)]
+
+
+def _resnexts(sizes: Sequence[tuple[int, int, int]], vd: bool) -> dict[str, BackboneEntry]:
+    variant = "_vd" if vd else ""
+    return {
+        f"resnext{depth}{variant}_{groups}x{group_width}d": BackboneEntry(
+            "zoo.cv.backbones:resnext", depth=depth, groups=groups, group_width=group_width, vd=vd
+        )
+        for depth, groups, group_width in sizes
+    }
+
+
 BACKBONES = {
     **{f"resnet{depth}": BackboneEntry(_RESNET, depth=depth) for depth in _RESNET_DEPTHS},
     **{f"resnet{depth}_vd": BackboneEntry(_RESNET, depth=depth, vd=True) for depth in _RESNET_DEPTHS},
+    **_resnexts([*_RESNEXTS, *_WIDE_RESNEXTS], vd=False),
+    **_resnexts(_RESNEXTS, vd=True),
     **{f"se_resnext{depth}": BackboneEntry("zoo.cv.backbones:se_resnext", depth=depth) for depth in (50, 101, 152)},
     **{
         f"vgg{depth}_bn": BackboneEntry("zoo.cv.backbones:VGG", depth=depth, batch_norm=True, num_classes=0)
         for depth in (11, 13, 16, 19)
     },
     "xception65": BackboneEntry("zoo.cv.backbones:Xception"),
+    "mobilenet_v1": BackboneEntry("zoo.cv.backbones:MobileNetV1"),
+    "mobilenet_v1h": BackboneEntry("zoo.cv.backbones:MobileNetV1", head_conv=True),
 }
 
 
@@ -57,6 +76,7 @@ BackboneName = Annotated[str, AfterValidator(_known_backbone)]
 FirstProjection = Annotated[
     bool, Field(description="The first block of ResNet-18 or 34 has a 1x1 shortcut, as Paddle's weights need.")
 ]
+Relu6 = Annotated[bool, Field(description="MobileNet has ReLU6 in place of ReLU, as timm's weights need.")]
 
 
 @dataclass(frozen=True)
@@ -78,10 +98,23 @@ class BackboneSpec:
     residual_scale: float = 1.0
     first_projection: bool = False
     middle_blocks: int = 16
+    relu6: bool = False
 
 
 def has_own_classifier(name: str) -> bool:
     return name in BACKBONES and "num_classes" in BACKBONES[name].options()
+
+
+def refuse_for_own_backbone(name: str, changed: Mapping[str, bool]) -> None:
+    """`changed` says of each setting whether it has left its default.
+
+    Not in `build_backbone`: a detector's config may inherit these keys, and must still take a user's backbone.
+    """
+    if name not in BACKBONES and any(changed.values()):
+        raise ConfigError(
+            f"model.backbone: {name} is given only output_stride and norm; narrow or freeze it in its own class, "
+            f"and remove {' and '.join(changed)}."
+        )
 
 
 def build_backbone(name: str, spec: BackboneSpec) -> Backbone:

@@ -4,8 +4,21 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-KNOWN = "timm's resnet18 to resnet152, their `d` forms, seresnext50 and 101, vgg11 to vgg19, and transformers' ResNet"
-_TIMM = {
+KNOWN = (
+    "timm's resnet18 to resnet152, their `d` forms, resnext50 and 101, seresnext50 and 101, vgg11 to vgg19, "
+    "mobilenetv1, and transformers' ResNet"
+)
+# Our backbone for each of timm's.
+_RESNEXTS = {
+    "resnext50_32x4d": "resnext50_32x4d",
+    "resnext50d_32x4d": "resnext50_vd_32x4d",
+    **{f"resnext101_{size}": f"resnext101_{size}" for size in ("32x4d", "32x8d", "32x16d", "32x32d", "64x4d")},
+}
+_TIMM: dict[str, tuple[str, dict[str, Any]]] = {
+    "mobilenetv1_100": ("mobilenet_v1", {"model.relu6": True}),
+    "mobilenetv1_100h": ("mobilenet_v1", {"model.relu6": True, "model.backbone": "mobilenet_v1h"}),
+    "mobilenetv1_125": ("mobilenet_v1", {"model.relu6": True, "model.backbone_width": 1.25}),
+    **{name: ("resnet50", {"model.name": "backbone", "model.backbone": ours}) for name, ours in _RESNEXTS.items()},
     **{f"resnet{depth}": ("resnet18", {"model.depth": depth}) for depth in (18, 34, 50, 101, 152)},
     **{f"resnet{depth}d": ("resnet18", {"model.depth": depth, "model.vd": True}) for depth in (18, 34, 50, 101, 152)},
     **{f"seresnext{depth}_32x4d": (f"se_resnext{depth}", {}) for depth in (50, 101)},

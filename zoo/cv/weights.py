@@ -18,6 +18,7 @@ Arrays = dict[str, np.ndarray]
 _STATISTICS = ("_mean", "_variance", "running_mean", "running_var")
 _CLASSIFIER_LAYERS = ("fc.", "fc1.", "fc2.", "head.fc.")
 _BACKBONE = re.compile(r"backbone\.(?:body\.(?=conv1\.|bn1\.|layer[1-4]\.))?(?!fpn\.)(.*)")  # `body` is torchvision's
+_TIMM_MOBILENET = "blocks.3.5.conv_dw.weight"
 _FIRST_SHORTCUT = re.compile(r"\b(?:(?:blocks\.0|bb_0_0|res2a)\.short|layer1\.0\.downsample)\b")
 
 
@@ -83,6 +84,13 @@ def resnet_settings(shapes: Shapes) -> dict[str, Any]:
     """Paddle's libraries give the first block of ResNet-18 and 34 a projection, though its width stays the same."""
     kernels = [shape for name, shape in shapes.items() if len(shape) == 4 and _FIRST_SHORTCUT.search(name)]
     return {"model.first_projection": True} if any(shape[0] == shape[1] for shape in kernels) else {}
+
+
+def mobilenet_settings(shapes: Shapes) -> dict[str, Any]:
+    """timm's MobileNetV1 has ReLU6, and reads pixels from -1 to 1. Only the names tell it from Paddle's."""
+    if not any(name.endswith(_TIMM_MOBILENET) for name in shapes):
+        return {}
+    return {"model.relu6": True, "data.mean": [0.5] * 3, "data.std": [0.5] * 3}
 
 
 def num_outputs(layer: Mapping[str, np.ndarray]) -> int | None:

@@ -61,6 +61,10 @@ def relu(x: Tensor) -> Tensor:
     return tracing.as_kernel(mark, y, [y])
 
 
+def relu6(x: Tensor) -> Tensor:
+    return F.relu6(x)
+
+
 def dropout(x: Tensor, rate: float, training: bool, upscale: bool = True, shortcut: Tensor | None = None) -> Tensor:
     """Without `upscale`, the values are scaled down in evaluation instead. `shortcut` is added to the result."""
     if not rate or (upscale and not training):

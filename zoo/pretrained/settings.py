@@ -10,6 +10,7 @@ from zoo.pretrained.source import Source
 from zoo.task import ArchitectureType
 
 _NORMALISATION = ("data.mean", "data.std")
+_BACKBONE = ("model.relu6",)  # no tensor shows it, and it goes with a backbone into any task
 _SIZE = ("data.image_size",)
 _EVALUATION = ("data.eval_size", "data.eval_crop", "data.interpolation", "data.crop_rounding", "data.multi_label")
 
@@ -25,7 +26,7 @@ def _architecture(config: Experiment) -> ArchitectureType:
 def _stated(config: Experiment, source: Source, for_training: bool) -> dict[str, Any]:
     """A backbone's size says nothing about a detector's, and training has its own way to evaluate."""
     architecture = _architecture(config)
-    keys: tuple[str, ...] = _NORMALISATION
+    keys: tuple[str, ...] = (*_NORMALISATION, *_BACKBONE)
     if source.metadata.task == config.task:
         keys += (*_SIZE, *architecture.weight_settings, *(() if for_training else _EVALUATION))
     stated = {key: value for key, value in source.metadata.settings.items() if key in keys}
@@ -72,6 +73,6 @@ def kept_on_resuming(stored: Mapping[str, Any], config: Experiment, set_keys: Se
     own = flattened(config.model_dump(mode="json"))
     if not old.get("model.pretrained"):
         return {}
-    keys: Collection[str] = (*_NORMALISATION, *_SIZE, *_architecture(config).weight_settings)
+    keys: Collection[str] = (*_NORMALISATION, *_BACKBONE, *_SIZE, *_architecture(config).weight_settings)
     known = [key for key in keys if key in old and key in own]
     return {key: old[key] for key in known if old[key] != own[key] and _is_open(key, set_keys, for_training=True)}

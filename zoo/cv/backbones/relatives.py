@@ -1,7 +1,7 @@
 """What other libraries call the layers of our backbones. Each function gives our path for each of theirs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from paddle import nn
 
@@ -59,7 +59,7 @@ _PADDLECLAS = _ResNetNames(
     shortcuts=("short",),
     classifier="fc",
 )
-# PaddleClas has these too, for SE-ResNeXt and in its files from before version 2.2.
+# PaddleClas has these too, for ResNeXt and SE-ResNeXt, and in its files from before version 2.2.
 _PADDLESEG = _ResNetNames(
     conv="_conv",
     norm="_batch_norm",
@@ -80,7 +80,28 @@ _PADDLEDETECTION = _ResNetNames(
     shortcuts=("short", "short.conv"),  # the second follows a pooling
     classifier="fc",
 )
-_RESNETS = (_PADDLECLAS, _PADDLESEG, _PADDLEDETECTION, _transformers(""), _transformers("resnet."))
+_PADDLECLAS_WSL = _ResNetNames(
+    conv="_conv",
+    norm="_bn",
+    stem="_conv_stem",
+    deep_stem=(),
+    block=lambda place: f"_conv{place.stage + 1}_{place.index}",
+    units=("_conv0", "_conv1", "_conv2"),
+    shortcuts=("_short._conv",),
+    classifier="_out",
+)
+_RESNETS = (
+    _PADDLECLAS,
+    _PADDLECLAS_WSL,
+    _PADDLESEG,
+    _PADDLEDETECTION,
+    replace(_PADDLEDETECTION, stem="conv1.res_conv1"),  # its ResNeXt
+    _transformers(""),
+    _transformers("resnet."),
+)
+# MobileNetV1's 13 blocks, as PaddleDetection and paddle.vision number them, and as timm does.
+_PADDLE_BLOCKS = ("2_1", "2_2", "3_1", "3_2", "4_1", "4_2", "5_1", "5_2", "5_3", "5_4", "5_5", "5_6", "6")
+_TIMM_BLOCKS = ("0.0", "1.0", "1.1", "2.0", "2.1", "3.0", "3.1", "3.2", "3.3", "3.4", "3.5", "4.0", "4.1")
 
 
 def resnet_layers(stages: Sequence[nn.Sequential], has_deep_stem: bool) -> dict[str, str]:
@@ -109,6 +130,34 @@ def resnet_layers(stages: Sequence[nn.Sequential], has_deep_stem: bool) -> dict[
             paths[f"{unit}.{names.conv}"] = conv
             paths[f"{unit}.{names.norm}"] = norm
         paths[names.classifier] = "fc"
+    return paths
+
+
+def mobilenet_layers(blocks: Sequence[str]) -> dict[str, str]:
+    """For PaddleClas, PaddleDetection, paddle.vision and timm. `blocks` are the paths of ours."""
+    # Our unit, by their convolution and norm.
+    units = {
+        ("conv.conv", "conv.bn"): "stem",  # PaddleClas
+        ("conv1._conv", "conv1._batch_norm"): "stem",  # PaddleDetection, and PaddleClas before version 2.2
+        ("conv1.0", "conv1.1"): "stem",  # paddle.vision
+        ("conv_stem", "bn1"): "stem",  # timm
+        ("conv_head", "bn2"): "fc1",
+    }
+    for number, (own, paddle_block, timm_block) in enumerate(zip(blocks, _PADDLE_BLOCKS, _TIMM_BLOCKS, strict=True)):
+        for kind, timm_conv, timm_norm in (("depthwise", "conv_dw", "bn1"), ("pointwise", "conv_pw", "bn2")):
+            counted = f"blocks.{number}.{kind}_conv"
+            named = f"conv{paddle_block}._{kind}_conv"
+            theirs = [
+                (f"{counted}.conv", f"{counted}.bn"),
+                (f"{named}._conv", f"{named}._batch_norm"),
+                (f"{named}.0", f"{named}.1"),
+                (f"blocks.{timm_block}.{timm_conv}", f"blocks.{timm_block}.{timm_norm}"),
+            ]
+            units |= dict.fromkeys(theirs, f"{own}.{kind}")
+    paths = {"classifier": "fc", "out": "fc"}
+    for (conv, norm), unit in units.items():
+        paths[conv] = f"{unit}.conv"
+        paths[norm] = f"{unit}.bn"
     return paths
 
 

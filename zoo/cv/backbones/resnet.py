@@ -1,4 +1,4 @@
-"""ResNet (He et al., 2015) and SE-ResNeXt (Xie et al., 2016; Hu et al., 2017), with timm's layer names."""
+"""ResNet (He et al., 2015), ResNeXt (Xie et al., 2016) and SE-ResNeXt (Hu et al., 2017), with timm's layer names."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -13,6 +13,7 @@ from zoo.module import Module
 
 BLOCKS_PER_STAGE = {
     10: (1, 1, 1, 1),
+    14: (1, 1, 1, 1),  # of ResNeXt, whose blocks have three layers
     18: (2, 2, 2, 2),
     34: (3, 4, 6, 3),
     50: (3, 4, 6, 3),
@@ -244,6 +245,39 @@ def resnet(
     num_blocks = BLOCKS_PER_STAGE[depth]
     return ResNet(
         make_block, num_blocks, channels, num_classes, vd, dropout, base // 2, output_stride, multi_grid, norm
+    )
+
+
+def resnext(
+    depth: int = 50,
+    num_classes: int = 1000,
+    groups: int = 32,
+    group_width: int = 4,
+    dropout: float = 0.0,
+    zero_init_residual: bool = False,
+    vd: bool = False,
+    output_stride: int = 32,
+    multi_grid: Sequence[int] = (1, 1, 1),
+    norm: Norm = BATCH_NORM,
+    width: float = 1.0,
+    residual_scale: float = 1.0,
+) -> ResNet:
+    """Its 3x3 layers have `groups` groups, each `group_width` wide in the first stage. The rest is as in `resnet`.
+
+    `width` changes the number of groups, and leaves each as wide as it was.
+    """
+    scale = 0.0 if zero_init_residual else residual_scale
+    stem_width = round(32 * width)
+    channels = [8 * stem_width << stage for stage in range(4)]
+    num_groups = max(1, round(groups * width))
+
+    def make_block(in_channels: int, stage: int, stride: int, dilation: int) -> nn.Layer:
+        inner = num_groups * group_width << stage
+        return Bottleneck(in_channels, inner, channels[stage], stride, num_groups, False, scale, dilation, norm, vd)
+
+    num_blocks = BLOCKS_PER_STAGE[depth]
+    return ResNet(
+        make_block, num_blocks, channels, num_classes, vd, dropout, stem_width, output_stride, multi_grid, norm
     )
 
 

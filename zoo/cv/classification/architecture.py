@@ -18,7 +18,7 @@ from zoo.cv.architecture import (
     own_network,
     smaller_crop,
 )
-from zoo.cv.backbone_table import BACKBONES, BackboneSpec, build_backbone, has_own_classifier
+from zoo.cv.backbone_table import BACKBONES, BackboneSpec, build_backbone, has_own_classifier, refuse_for_own_backbone
 from zoo.cv.classification.config import (
     BackboneClassifierExperiment,
     ClassificationExperiment,
@@ -29,7 +29,6 @@ from zoo.cv.classification.config import (
 )
 from zoo.cv.classification.losses import binary_cross_entropy, class_weights, cross_entropy
 from zoo.cv.weights import plan_for_backbone, unused_statistics
-from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 from zoo.graphs import Graph
 
@@ -199,12 +198,8 @@ class BackboneClassifier(ClassificationArchitecture[BackboneClassifierExperiment
         from zoo.cv.layers import Norm
 
         model = self.config.model
-        # Not in `build_backbone`: a detector's config may inherit these keys, and must still take a user's backbone.
-        if model.backbone not in BACKBONES and (model.backbone_width != 1 or model.frozen_stages):
-            raise ConfigError(
-                f"model.backbone: {model.backbone} is given only output_stride and norm; narrow or freeze it in its "
-                "own class, and remove model.backbone_width and model.frozen_stages."
-            )
+        changed = {"model.backbone_width": model.backbone_width != 1, "model.frozen_stages": model.frozen_stages > 0}
+        refuse_for_own_backbone(model.backbone, changed)
         spec = BackboneSpec(
             Norm(model.norm),
             width=model.backbone_width,
@@ -212,6 +207,7 @@ class BackboneClassifier(ClassificationArchitecture[BackboneClassifierExperiment
             num_classes=self.num_classes,
             dropout=model.dropout,
             first_projection=model.first_projection,
+            relu6=model.relu6,
         )
         backbone = build_backbone(model.backbone, spec)
         if has_own_classifier(model.backbone):

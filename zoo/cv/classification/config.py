@@ -6,7 +6,7 @@ from pydantic import Discriminator, Field, NonNegativeFloat, PositiveFloat, Posi
 
 from readers.classification import ClassificationDataConfig
 from readers.settings import Config, FromList
-from zoo.cv.backbone_table import BackboneName, FirstProjection
+from zoo.cv.backbone_table import BackboneName, FirstProjection, Relu6
 from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
 from zoo.runtime.imports import IMPORT_PATH
 
@@ -51,6 +51,7 @@ class BackboneClassifierConfig(ClassifierConfig):
     backbone: BackboneName = Field("resnet50", description="Any of the backbones, or your own class.")
     backbone_width: float = Field(1.0, ge=1 / 16, description="Multiplies a built-in backbone's channels.")
     first_projection: FirstProjection = False
+    relu6: Relu6 = False
     norm: Literal["batch", "frozen", "group"] = Field(
         "batch", description="`frozen` is BatchNorm whose statistics stay as they were loaded."
     )

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from readers.segmentation import SegmentationDataConfig
 from readers.segmentation.settings import Size, height_and_width
 from readers.settings import Config, FromList
-from zoo.cv.backbone_table import BackboneName, FirstProjection
+from zoo.cv.backbone_table import BackboneName, FirstProjection, Relu6
 from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
 
 NormName = Literal["batch", "frozen", "group"]
@@ -29,12 +29,14 @@ class DeepLabConfig(SegmenterConfig):
     backbone: BackboneName = Field(
         "xception65", description="`xception65`, `resnet50`, `resnet50_vd`, ..., or your own class."
     )
+    backbone_width: float = Field(1.0, ge=1 / 16, description="Multiplies a built-in backbone's channels.")
     output_stride: Literal[8, 16] = Field(16, description="How much smaller the backbone's last map is.")
     multi_grid: Annotated[tuple[PositiveInt, PositiveInt, PositiveInt], FromList] = Field(
         (1, 1, 1), description="Multiplies the dilations of the blocks in a ResNet's last stage."
     )
     zero_init_residual: bool = Field(False, description="Start each block of a ResNet as its shortcut.")
     first_projection: FirstProjection = False
+    relu6: Relu6 = False
     xception_width: PositiveFloat = Field(1.0, description="Multiplies Xception's channels.")
     xception_middle_blocks: NonNegativeInt = Field(16, description="Blocks in Xception's middle flow.")
     head: Literal["reference", "paddleseg"] = Field("reference", description="Whose ASPP and decoder to follow.")

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from paddle import Tensor, nn
 
-from zoo.cv.backbone_table import BackboneSpec, build_backbone
+from zoo.cv.backbone_table import BackboneSpec, build_backbone, refuse_for_own_backbone
 from zoo.cv.backbones.base import Backbone
 from zoo.cv.layers import BATCH_NORM, ConvNorm, Norm, SeparableConv, conv, on_several_ranks, paddle_std
 from zoo.cv.segmentation.config import DeepLabConfig, NormName
@@ -115,14 +115,16 @@ class DeepLabV3Plus(Module):
 
 
 def build_deeplab(config: DeepLabConfig, num_classes: int) -> DeepLabV3Plus:
+    refuse_for_own_backbone(config.backbone, {"model.backbone_width": config.backbone_width != 1})
     spec = BackboneSpec(
         _norm(config.norm, config),
         output_stride=config.output_stride,
-        width=config.xception_width if config.backbone == "xception65" else 1.0,
+        width=config.backbone_width * (config.xception_width if config.backbone == "xception65" else 1.0),
         multi_grid=config.multi_grid,
         zero_init_residual=config.zero_init_residual,
         first_projection=config.first_projection,
         middle_blocks=config.xception_middle_blocks,
+        relu6=config.relu6,
     )
     head = HeadSpec(
         config.head_channels,
