@@ -1,10 +1,13 @@
 """Our Mask R-CNN against torchvision's, with the same weights: proposals, detections, masks, losses and gradients.
 
-Run it as `python -m benchmarks.mask_rcnn_parity`. Ours runs in float32 and torchvision's in float64. Sampling is
-fixed: both take evenly spaced candidates, and the heads' losses start from the same proposals. torchvision gets one
-image at a time, since our heads' losses are means within each image. Exits with status 1 above a tolerance.
+    python -m benchmarks.mask_rcnn_parity [--backbone resnext101_64x4d]
+
+Ours runs in float32 and torchvision's in float64. Sampling is fixed: both take evenly spaced candidates, and the
+heads' losses start from the same proposals. torchvision gets one image at a time, since our heads' losses are means
+within each image. Exits with status 1 above a tolerance.
 """
 
+import argparse
 import sys
 from typing import Any
 from unittest import mock
@@ -213,8 +216,11 @@ def compare(overrides: dict[str, Any], sizes: list[tuple[int, int]]) -> dict[str
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--backbone", default="resnet50", help="a ResNet or ResNeXt, or mobilenet_v1")
+    args = parser.parse_args()
     zoo.prepare("cpu")
-    errors = compare({"data.image_size": 440}, [(440, 512), (440, 490)])
+    errors = compare({"data.image_size": 440, "model.backbone": args.backbone}, [(440, 512), (440, 490)])
     print("| Largest difference | Measured | Tolerance |\n|---|---|---|")
     for name, error in errors.items():
         print(f"| {name} | {error:.1e} | {TOLERANCES[name]:g} |")

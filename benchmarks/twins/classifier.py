@@ -1,4 +1,4 @@
-"""VGG from torchvision, ResNet and SE-ResNeXt from timm, and torchvision's ImageFolder."""
+"""VGG from torchvision, the ResNet family from timm, MobileNet, and torchvision's ImageFolder."""
 
 import warnings
 from collections.abc import Iterator, Mapping
@@ -17,13 +17,13 @@ from torchvision.transforms import v2
 
 from readers.classification import ClassificationDataConfig
 from readers.dataset import Batch
-from zoo.cv.classification.config import AnyClassifier, VGGConfig
+from zoo.cv.classification.config import AnyClassifier, BackboneClassifierConfig, VGGConfig
 from zoo.errors import ConfigError
 
+from . import backbones
 from .twin import Twin, no_twin
 
 _VGG_PLANS = {11: "A", 13: "B", 16: "D", 19: "E"}
-_BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
 
 
 def _vgg(config: VGGConfig, num_classes: int) -> nn.Module:
@@ -44,9 +44,24 @@ def _vgg(config: VGGConfig, num_classes: int) -> nn.Module:
     return model
 
 
+def _backbone(config: BackboneClassifierConfig, num_classes: int) -> nn.Module:
+    if config.norm != "batch":
+        raise no_twin("a classifier without model.norm=batch")
+    if config.backbone == "mobilenet_v1":
+        model = backbones.MobileNetV1(num_classes, config.backbone_width, config.relu6, dropout=config.dropout)
+    elif backbones.is_resnet(config.backbone) and config.backbone_width == 1:
+        model = backbones.resnet(config.backbone, num_classes, dropout=config.dropout)
+    else:
+        raise no_twin("a model.backbone that is neither mobilenet_v1 nor a ResNet or ResNeXt of full width")
+    backbones.freeze_stages(model, config.frozen_stages)
+    return model
+
+
 def classifier(config: AnyClassifier, num_classes: int) -> nn.Module:
     if isinstance(config, VGGConfig):
         return _vgg(config, num_classes)
+    if isinstance(config, BackboneClassifierConfig):
+        return _backbone(config, num_classes)
     options: dict[str, Any] = {"drop_rate": config.dropout, "zero_init_last": config.zero_init_residual}
     if config.name == "se_resnext":
         options |= {"cardinality": 32, "base_width": config.group_width, "block_args": {"attn_layer": "se"}}
@@ -55,7 +70,7 @@ def classifier(config: AnyClassifier, num_classes: int) -> nn.Module:
     if getattr(config, "vd", False):
         options |= {"stem_type": "deep", "stem_width": 32, "avg_down": True}
     block = resnet.BasicBlock if config.depth < 50 else resnet.Bottleneck
-    return resnet.ResNet(block, _BLOCKS[config.depth], num_classes, **options)
+    return resnet.ResNet(block, backbones.BLOCKS_PER_STAGE[config.depth], num_classes, **options)
 
 
 def augmentation(data: ClassificationDataConfig) -> v2.Compose:

@@ -15,9 +15,8 @@ from readers.dataset import Batch
 from readers.segmentation import IGNORED
 from zoo.cv.segmentation.config import DeepLabConfig
 
+from . import backbones
 from .twin import Twin, no_twin
-
-_BACKBONES = ("xception65", *(f"resnet{depth}{vd}" for vd in ("", "_vd") for depth in (18, 34, 50, 101, 152)))
 
 
 def _xception(config: DeepLabConfig) -> nn.Module:
@@ -36,7 +35,7 @@ def _xception(config: DeepLabConfig) -> nn.Module:
 
 def _resnet(config: DeepLabConfig) -> nn.Module:
     """timm delays a stage's dilation by one block and DeepLab does not, so the strides are taken out here."""
-    model = timm.create_model(config.backbone.replace("_vd", "d"), num_classes=0, zero_init_last=False)
+    model = backbones.resnet(config.backbone)
     dilations = {model.layer4: [2 * factor for factor in config.multi_grid]}
     if config.output_stride == 8:
         dilations = {model.layer3: [2] * len(model.layer3), model.layer4: [4 * factor for factor in config.multi_grid]}
@@ -50,6 +49,18 @@ def _resnet(config: DeepLabConfig) -> nn.Module:
                     if layer.kernel_size == (3, 3):
                         layer.dilation = layer.padding = (rate, rate)
     return model
+
+
+def _backbone(config: DeepLabConfig) -> nn.Module:
+    if config.backbone == "mobilenet_v1":
+        return backbones.MobileNetV1(0, config.backbone_width, config.relu6, output_stride=config.output_stride)
+    if config.backbone_width != 1:
+        raise no_twin(f"model.backbone={config.backbone} with a model.backbone_width other than 1")
+    if config.backbone == "xception65":
+        return _xception(config)
+    if not backbones.is_resnet(config.backbone):
+        raise no_twin(f"model.backbone={config.backbone}")
+    return _resnet(config)
 
 
 def _pointwise(in_channels: int, out_channels: int, bias: bool) -> nn.Module:
@@ -96,13 +107,11 @@ class DeepLab(nn.Module):
 
     def __init__(self, config: DeepLabConfig, num_classes: int) -> None:
         super().__init__()
-        if config.backbone not in _BACKBONES:
-            raise no_twin(f"model.backbone={config.backbone}")
         self.config = config
         is_xception = config.backbone == "xception65"
         width = config.head_channels
         paddleseg = config.head != "reference"
-        self.backbone = _xception(config) if is_xception else _resnet(config)
+        self.backbone = _backbone(config)
         tapped = self.backbone.blocks[1].stack.conv2 if is_xception else self.backbone.layer1
         tapped.register_forward_hook(self._keep)
         deep = self.backbone.num_features
@@ -116,7 +125,8 @@ class DeepLab(nn.Module):
             }
         )
         fuse = nn.Sequential(_separable(width + 48, width, 1, paddleseg), _separable(width, width, 1, paddleseg))
-        self.decoder = nn.ModuleDict({"tap": _pointwise(64 if deep == 512 else 256, 48, paddleseg), "fuse": fuse})
+        tap_channels = 256 if is_xception else backbones.stage_channels(self.backbone)[0]
+        self.decoder = nn.ModuleDict({"tap": _pointwise(tap_channels, 48, paddleseg), "fuse": fuse})
         self.classifier = nn.Conv2d(width, num_classes, 1)
         self._tapped: list[Tensor] = []
         self._head_norm = config.head_norm or config.norm

@@ -9,22 +9,21 @@ from unittest import mock
 
 import numpy as np
 import torch
-import torchvision
-from torch.nn import functional as F
 from torchvision.models.detection import MaskRCNN, roi_heads
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.backbone_utils import BackboneWithFPN
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
-from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign, poolers, roi_align
+from torchvision.ops import MultiScaleRoIAlign, poolers, roi_align
 
 from readers.dataset import Batch
 from readers.detection.sampling import Objects
 from zoo.cv.detection.config import MaskRCNNExperiment
 
 from . import mask_rcnn_heads as heads
-from .twin import Twin, no_twin
+from .backbones import detector_body
+from .twin import Twin
 
 _OUR_NAMES = {
     r"backbone\.body": "backbone",
@@ -50,27 +49,16 @@ class _UnroundedAnchors(AnchorGenerator):
         return torch.stack([-1 / roots, -roots, 1 / roots, roots], dim=1) * size / 2
 
 
-class _FusedFrozenNorm(FrozenBatchNorm2d):
-    """One pass over the map, where torchvision's makes two."""
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
-
-
 def mask_rcnn(config: MaskRCNNExperiment, num_classes: int) -> MaskRCNN:
-    """For a plain ResNet with frozen norms. Its classes count from 1, after the background. Run it in `aligned()`."""
+    """Its classes count from 1, after the background. Run it in `aligned()`."""
     model = config.model
     rpn = config.rpn
     roi = config.roi
     detect = config.detect
     width = config.model.fpn_channels
-    body = torchvision.models.get_model(model.backbone, norm_layer=_FusedFrozenNorm)
-    for part in (body.conv1, body.layer1, body.layer2, body.layer3, body.layer4)[: model.frozen_stages]:
-        part.requires_grad_(False)
-    stages = {f"layer{stage + 1}": str(stage) for stage in range(4)}
     levels = ["0", "1", "2", "3"]
     twin = MaskRCNN(
-        BackboneWithFPN(body, stages, [body.inplanes >> 3 - stage for stage in range(4)], width),
+        BackboneWithFPN(*detector_body(model), width),
         min_size=config.data.image_size,
         max_size=config.data.long_side,
         image_mean=list(config.data.mean),
@@ -150,13 +138,7 @@ class Detector(Twin):
 
     def build(self) -> torch.nn.Module:
         config = self.config.model
-        is_plain = config.backbone in (f"resnet{depth}" for depth in (18, 34, 50, 101, 152))
-        if not is_plain or config.norm != "frozen" or config.backbone_width != 1:
-            raise no_twin("a detector whose backbone is not a plain ResNet of full width with model.norm=frozen")
         model = mask_rcnn(self.config, len(self.task.description.classes))
-        for block in model.backbone.body.modules():  # as ours starts, or each block would double the variance
-            if hasattr(block, "bn2"):
-                getattr(block, "bn3", block.bn2).weight.fill_(0.25)
         predictors = {"box_predictor.cls_score": 0.01, "box_predictor.bbox_pred": 0.001}
         for name, std in (predictors | ({"mask_predictor.mask_fcn_logits": 0.001} if config.masks else {})).items():
             torch.nn.init.normal_(model.roi_heads.get_submodule(name).weight, std=std)
