@@ -18,14 +18,16 @@ Item = tuple[str, ...]  # the files that are checked together, such as an image 
 Row = tuple[str, Sequence[str], Any]  # the probe, the item's paths from the data's root, and the result
 ENTRY_MARK = "::"  # between a file and the name of an entry in it
 HDF5_SUFFIXES = (".h5", ".hdf5")
+EMBEDDED_IMAGE = f"{ENTRY_MARK}imageData"  # after the path of a LabelMe file, for the image that it holds
 
 _OPEN: ContextVar["Ledger | None"] = ContextVar("ledger", default=None)
 
 
 def split_location(location: str) -> tuple[str, str]:
-    """The file, and the entry in it if it is an HDF5 file of many samples."""
+    """The file, and the entry in it if it is an HDF5 file of many samples or a LabelMe file."""
     file, _, entry = location.partition(ENTRY_MARK)
-    return (file, entry) if file.lower().endswith(HDF5_SUFFIXES) else (location, "")
+    has_entries = file.lower().endswith(HDF5_SUFFIXES) or location.endswith(EMBEDDED_IMAGE)
+    return (file, entry) if has_entries else (location, "")
 
 
 def is_skip(result: str) -> bool:

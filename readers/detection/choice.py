@@ -4,21 +4,40 @@ from pathlib import Path
 
 from readers.detection.layout import JsonLayout, find_json, holds_json
 from readers.detection.pairing import DataFiles, FileLayout
+from readers.detection.png_layout import find_masks
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.voc_layout import find_voc
+from readers.detection.yolo_layout import find_yolo
 from readers.errors import DataError
 from readers.reading import Reading
 
 Layout = JsonLayout | FileLayout
 
+_FINDERS = {"voc": find_voc, "yolo": find_yolo, "masks": find_masks}
+_NAMES = {"voc": "Pascal VOC XML files", "yolo": "YOLO labels", "masks": "PNG masks that are named as images"}
+
 
 def find_layout(
     path: Path, reading: Reading[DetectionDataConfig], wanted: tuple[str, ...], needs_masks: bool
 ) -> Layout:
+    """COCO and LabelMe come first. Of the others, a model with masks takes the one most likely to have them."""
     if not path.exists():
         raise DataError(f"{path}: does not exist; check --data.")
     config = reading.config
-    if holds_json(path, config):
+    if config.layout == "json" or (config.layout == "auto" and holds_json(path, config)):
         return find_json(path, config, wanted)
-    files = DataFiles(path if path.is_dir() else path.parent, config.image_dir)
-    return find_voc(path, files, config, wanted) or find_json(path, config, wanted)
+    files = DataFiles(_root(path), config.image_dir)
+    order = ("masks", "yolo", "voc") if needs_masks else ("voc", "yolo", "masks")
+    for name in order if config.layout == "auto" else (config.layout,):
+        if layout := _FINDERS[name](path, files, reading, wanted):
+            return layout
+    if config.layout != "auto":
+        raise DataError(f"{path}: has no {_NAMES[config.layout]}; correct --data, or set data.layout=auto.")
+    return find_json(path, config, wanted)  # which says what is there instead
+
+
+def _root(path: Path) -> Path:
+    """A list in ImageSets/ belongs to the folder above that."""
+    if path.is_dir():
+        return path
+    return next((folder.parent for folder in path.parents[:2] if folder.name.lower() == "imagesets"), path.parent)

@@ -26,10 +26,16 @@ def number_classes(
     no_classes: Collection[str],
 ) -> dict[Id, str]:
     """Replaces the name in each `category_id` with a number from 1. A list's `no_classes` get none."""
-    records = [record for image in images for record in image.annotations]
-    used = {record["category_id"] for record in records} - {None}
-    ids = {name: number for number, name in enumerate(_names(used, folders, reading, no_classes), 1)}
-    for record in records:
+    return number_in_order(images, _names(used_names(images), folders, reading, no_classes))
+
+
+def used_names(images: Sequence[ListedImage]) -> set[str]:
+    return {record["category_id"] for image in images for record in image.annotations} - {None}
+
+
+def number_in_order(images: Sequence[ListedImage], names: Sequence[str]) -> dict[Id, str]:
+    ids = {name: number for number, name in enumerate(dict.fromkeys(names), 1)}
+    for record in (record for image in images for record in image.annotations):
         record["category_id"] = ids.get(record["category_id"])
     return {number: name for name, number in ids.items()}
 

@@ -35,6 +35,7 @@ class ListedImage:
     # id, or None for a crowd that stands for every class. `turn` is the box's rotation in degrees, if it has one.
     annotations: list[Record] = field(default_factory=list)
     subset: str | None = None  # the split that its record names
+    embedded: Path | None = None  # a copy of it inside its LabelMe file, as the decoder takes it
 
 
 @dataclass

@@ -20,6 +20,7 @@ from readers.errors import DataError
 from readers.files import PathResolver, walk
 from readers.findings import Findings
 from readers.images.decode import has_image_suffix
+from readers.ledger import EMBEDDED_IMAGE
 from readers.reading import Reading
 from readers.side_files import suffix_of
 from readers.text.json_files import load_json, shown
@@ -52,6 +53,8 @@ def read_labelme(folder: Path, root: Path, reading: Reading[DetectionDataConfig]
             findings.repair("imagePath passed over for the image named like the file", f"{name} ({stated})")
             path = pictures[stem]
         image = ListedImage(stem, path, stated_size(document.get("imageHeight"), document.get("imageWidth")))
+        if document.get("imageData") and reading.config.rules >= 3:  # runs before that skipped such an image
+            image.embedded = folder / f"{name}{EMBEDDED_IMAGE}"
         shapes = records(document, "shapes", folder / name)
         image.annotations = _annotations(shapes, folder / name, image, flags, findings)
         count_unused_fields([document], _FILE_FIELDS, folder, reading)

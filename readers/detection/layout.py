@@ -1,5 +1,6 @@
 """Finding the annotations of each split, and their images, as COCO, Roboflow, CVAT and LabelMe lay them out."""
 
+import os
 import posixpath
 import re
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from readers.detection.settings import DetectionDataConfig
 from readers.errors import DataError, some
 from readers.files import PathResolver, declared_path, list_folder, walk
 from readers.formats import DETECTION_FORMATS, unrecognised
+from readers.ledger import EMBEDDED_IMAGE
 from readers.reading import Reading
 from readers.side_files import peek, without_packed_copies
 from readers.splits import SPLIT_OF, split_of_name
@@ -43,6 +45,8 @@ class JsonLayout:
         kind = "LabelMe files in" if listing.format == "labelme" else "COCO file"
         place = self._short(source)
         reading.note(f"Found the {kind} {place}, with images in {self._short(folder)}.")
+        if count := sum(image.name.endswith(EMBEDDED_IMAGE) for image in listing.images):
+            reading.note(f"In {place}, {count:,} images have no file, and are read from their imageData.")
         return listing, folder
 
     def _short(self, path: Path) -> Path:
@@ -183,7 +187,7 @@ def _find_images(listing: ObjectListing, folders: list[Path], config: DetectionD
         counts = [sum(resolver.resolve(spell(name)) is not None for name in tried) for resolver in resolvers]
         if max(counts):
             break
-    else:
+    if not max(counts) and not any(image.embedded for image in listing.images):
         raise DataError(
             f"{listing.source}: its images, such as {some(names, 2)}, are in none of {some(folders, 4)}; "
             "set data.image_dir."
@@ -192,7 +196,9 @@ def _find_images(listing: ObjectListing, folders: list[Path], config: DetectionD
     chosen = next(index for index, count in enumerate(counts) if 2 * count >= max(counts))
     found = resolvers[chosen].resolve_all(list(map(spell, names)), not config.has_first_rules)
     for image, own in zip(listing.images, found, strict=True):
-        if (name := own or spell(image.name)) != image.name:
+        if own is None and image.embedded:
+            image.name = Path(os.path.relpath(image.embedded, folders[chosen])).as_posix()
+        elif (name := own or spell(image.name)) != image.name:
             listing.findings.repair("image found under another path", f"{image.name} ({name})")
             image.name = name
     return folders[chosen]

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,7 +12,6 @@ from readers.detection.coco import ListedImage, ObjectListing
 from readers.detection.settings import DetectionDataConfig
 from readers.errors import DataError, some
 from readers.files import canonical, declared_path, open_binary, walk
-from readers.findings import Findings
 from readers.images.decode import has_image_suffix
 from readers.reading import Reading
 from readers.splits import split_of_name
@@ -159,9 +158,11 @@ def one_image(candidates: Sequence[str], path: Path) -> str:
     return candidates[0]
 
 
-def skip_unannotated(files: Iterable[str], listed: Collection[str], cause: str, findings: Findings) -> None:
-    """The images that lie among the `listed` ones, but have no annotations. Nobody has said that they are empty."""
+def skip_unannotated(listing: ObjectListing, images: Iterable[str], annotated: Iterable[str], cause: str) -> None:
+    """The images among a listing's whose names no split's annotations have. Nobody has said that they are empty."""
+    listed = [image.name for image in listing.images]
     folders = set(map(posixpath.dirname, listed))
-    for name in files:
-        if name not in listed and posixpath.dirname(name) in folders:
-            findings.skip(cause, name, sample=False)
+    stems = set(map(stem_of, [*listed, *annotated]))
+    for name in images:
+        if posixpath.dirname(name) in folders and stem_of(name) not in stems:
+            listing.findings.skip(cause, name, sample=False)

@@ -10,6 +10,8 @@ from pycocotools import mask as coco_mask
 from readers.detection import masks
 from readers.detection.masks import Mask
 
+NO_MASK = "object without a mask"
+
 # pycocotools walks a polygon's outline pixel by pixel, however far outside the image that leads.
 _MAX_OUTLINE = 5_000_000
 
@@ -46,7 +48,7 @@ def parse_mask(
 ) -> Mask | str:
     """The mask, or why there is none. `note(cause, is_repair)` hears of what was repaired or left out of it."""
     if not value or value == [[]]:
-        return "object without a mask"
+        return NO_MASK
     if not isinstance(value, list):
         return _run_lengths(value, height, width)
     if not isinstance(value[0], list | dict):

@@ -16,6 +16,7 @@ from readers.detection.images import Usable, check_images
 from readers.detection.layout import EXPECTED
 from readers.detection.objects import ObjectChecker, judge_boxes
 from readers.detection.pairing import UNSPLIT, FileLayout
+from readers.detection.parsing import NO_MASK
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Id, Truth, TruthStore
 from readers.errors import DataError, some
@@ -111,9 +112,10 @@ class _Reader:
             listing.findings.missed = [truth for _, truth in unread]
         listing.findings.enforce(str(listing.source), len(images), config)
         if (lost := checker.invalid.total()) > max(ALWAYS_SKIPPABLE, config.max_skipped * len(sized)):
+            boxes_only = "train on boxes only with -o model.masks=false, " if NO_MASK in checker.invalid else ""
             raise DataError(
                 f"{listing.source}: {lost:,} of {len(sized):,} objects are unusable ({_skips(listing.findings)}); "
-                f"fix them or raise data.max_skipped from {config.max_skipped:g}."
+                f"{boxes_only}fix them or raise data.max_skipped from {config.max_skipped:g}."
             )
         if training and config.max_skipped < 1:
             _refuse_lost_classes(listing, labels, images)

@@ -3,25 +3,20 @@
 import posixpath
 import re
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
 from readers.detection.coco import ObjectListing
-from readers.detection.image_sets import held_back, home_of, image_sets, listed_samples, lists_named, split_lists
+from readers.detection.image_sets import Division, home_of, image_sets, listed_samples
 from readers.detection.pairing import (
-    UNSPLIT,
     DataFiles,
     FileLayout,
-    Source,
-    by_split,
-    declared_splits,
     skip_unannotated,
-    with_declared,
 )
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.voc import VocEntry, VocReader
 from readers.errors import DataError, some
-from readers.files import PathResolver, declared_path
+from readers.files import PathResolver
 from readers.findings import Findings
 from readers.images.decode import IMAGE_SUFFIXES
 from readers.reading import Reading
@@ -41,67 +36,51 @@ def _lists_pairs(path: Path) -> bool:
     return b".xml" in peek(path).lower()
 
 
-def find_voc(path: Path, files: DataFiles, config: DetectionDataConfig, wanted: Sequence[str]) -> FileLayout | None:
+def _is_voc(path: Path) -> bool:
+    return re.search(rb"<annotation[\s>/]", peek(path)) is not None
+
+
+def find_voc(
+    path: Path, files: DataFiles, reading: Reading[DetectionDataConfig], wanted: Sequence[str]
+) -> FileLayout | None:
     """`path` is the data as it was given: the root of `files`, or one list."""
-    if path.is_file() and _is_xml(path.name) and re.search(rb"<annotation[\s>]", peek(path)):
+    if path.is_file() and _is_xml(path.name) and _is_voc(path):
         raise DataError(f"{path}: is one image's Pascal VOC file; give the folder that holds them all and the images.")
-    xml_files = list(filter(_is_xml, files.names))
-    sniffed = xml_files[:: max(1, len(xml_files) // _NUM_SNIFFED)]
-    if not any(re.search(rb"<annotation[\s>]", peek(files.root / name)) for name in sniffed):
+    if path.is_file() and path.suffix.lower() != ".txt":
         return None
-    reader = VocReader(files, xml_files)
+    xml_files = list(filter(_is_xml, files.names))
+    if not any(_is_voc(files.root / name) for name in xml_files[:: max(1, len(xml_files) // _NUM_SNIFFED)]):
+        return None
     beside = [name for name in files.names if "/" not in name and name.lower().endswith(".txt")]
     lists = [name for name in beside if _lists_pairs(files.root / name)] or image_sets(files, "main")
-    by_list = split_lists(lists, wanted, files.root) if config.split_files is None else {}
-    found: dict[str, Source]
-    if path.is_file():
-        found = {UNSPLIT: partial(_read_lists, reader, [files.name_of(path)], [])}
-    elif by_list:
-        found = {split: partial(_read_lists, reader, own, held_back(split, by_list)) for split, own in by_list.items()}
-    else:
-        found = {split: partial(_read_files, reader, own) for split, own in by_split(xml_files).items()}
-    declared = {split: _declared(reader, lists, split, name) for split, name in declared_splits(config).items()}
-    return FileLayout(files.root, with_declared(found, declared))
+    return Division(_VocData(VocReader(files, xml_files)), files, xml_files, lists).layout(path, reading.config, wanted)
 
 
-def _declared(reader: VocReader, lists: Sequence[str], split: str, name: str) -> Source:
-    """A folder, a list, or the bare name of the list in each year's ImageSets, such as trainval."""
-    files = reader.files
-    path = declared_path(files.root, name)
-    if path.is_dir():
-        return partial(_read_files, reader, list(filter(_is_xml, files.below(path))))
-    if path.is_file():
-        return partial(_read_lists, reader, [files.name_of(path)], [])
-    if "/" not in name and (named := lists_named(lists, name, files.root)):
-        return partial(_read_lists, reader, named, [])
-    raise DataError(f"data.{split}_annotations: {path} does not exist; correct the path.")
+@dataclass(frozen=True)
+class _VocData:
+    reader: VocReader
 
+    def read_files(self, names: Sequence[str], reading: Reading[DetectionDataConfig]) -> ObjectListing:
+        files = self.reader.files
+        names = list(filter(_is_xml, names))
+        folder = files.folder_of(names)
+        reading.note(f"Found {len(names):,} Pascal VOC files in {files.shown(folder)}.")
+        listing = self.reader.read(folder, [VocEntry(name) for name in names], Findings(), reading)
+        skip_unannotated(listing, files.images, self.reader.xml_files, "image without an XML file")
+        return listing
 
-def _read_files(reader: VocReader, names: Sequence[str], reading: Reading[DetectionDataConfig]) -> ObjectListing:
-    files = reader.files
-    folder = files.folder_of(names)
-    reading.note(f"Found {len(names):,} Pascal VOC files in {files.shown(folder)}.")
-    listing = reader.read(folder, [VocEntry(name) for name in names], Findings(), reading)
-    if len(names) == len(reader.xml_files) or files.folder_of(
-        image.name for image in listing.images
-    ) != files.folder_of(files.images):
-        listed = {image.name for image in listing.images}
-        skip_unannotated(files.images, listed, "image without an XML file", listing.findings)
-    return listing
-
-
-def _read_lists(
-    reader: VocReader, lists: Sequence[str], without: Sequence[str], reading: Reading[DetectionDataConfig]
-) -> ObjectListing:
-    findings = Findings()
-    by_list = {name: _entries(reader, name, findings, reading) for name in lists}
-    if labelled := {name: own for name, own in by_list.items() if any(entry.xml for entry in own)}:
-        by_list = labelled  # VOC2012's test list has no annotations, and VOC2007's has
-    left_out = {entry.xml for name in without for entry in _entries(reader, name, Findings(), reading)}
-    entries = [entry for own in by_list.values() for entry in own if entry.xml not in left_out]
-    exception = f", without those of {some(without)}" if without else ""
-    reading.note(f"Found {len(entries):,} Pascal VOC files listed in {some(by_list)}{exception}.")
-    return reader.read(reader.files.root / next(iter(by_list)), entries, findings, reading)
+    def read_lists(
+        self, lists: Sequence[str], without: Sequence[str], reading: Reading[DetectionDataConfig]
+    ) -> ObjectListing:
+        findings = Findings()
+        by_list = {name: _entries(self.reader, name, findings, reading) for name in lists}
+        if labelled := {name: own for name, own in by_list.items() if any(entry.xml for entry in own)}:
+            by_list = labelled  # VOC2012's test list has no annotations, and VOC2007's has
+        left_out = {entry.xml for name in without for entry in _entries(self.reader, name, Findings(), reading)}
+        entries = [entry for own in by_list.values() for entry in own if entry.xml not in left_out]
+        exception = f", without those of {some(without)}" if without else ""
+        reading.note(f"Found {len(entries):,} Pascal VOC files listed in {some(by_list)}{exception}.")
+        return self.reader.read(self.reader.files.root / next(iter(by_list)), entries, findings, reading)
 
 
 def _entries(reader: VocReader, name: str, findings: Findings, reading: Reading[DetectionDataConfig]) -> list[VocEntry]:

@@ -1,7 +1,9 @@
 """Image files to 8-bit RGB arrays, by content and never by name. Training and prediction share this."""
 
+import base64
 import hashlib
 import io
+import json
 import re
 import struct
 import threading
@@ -18,6 +20,8 @@ from PIL import Image
 from readers.errors import DataError, Unusable
 from readers.files import hash_file
 from readers.images.deep import deep_pixels, is_deep, to_rgb8
+from readers.ledger import EMBEDDED_IMAGE
+from readers.side_files import UNPACKING_ERRORS, open_unpacked
 from readers.text.decoding import impostor
 
 MAX_PIXELS = 200_000_000
@@ -37,6 +41,7 @@ _OTHER_FORMATS = {
     "DICOM": rb".{128}DICM",
 }
 _ORIENTATION = 0x0112
+_IMAGE_DATA = re.compile(rb'"imageData"\s*:\s*("[^"]*")')
 # Held while Pillow's limit or the warning filters are changed: two threads would restore each other's values.
 _PROCESS_SETTINGS = threading.RLock()
 # libjpeg's warnings that mean it made pixels up. Its others (stray bytes, odd markers) are harmless.
@@ -87,6 +92,22 @@ def _own_pixel_limit() -> Iterator[None]:
             Image.MAX_IMAGE_PIXELS = saved
 
 
+def _embedded(path: str) -> bytes:
+    """The image in a LabelMe file. Base64 is ASCII, so the encoding of the text around it does not matter."""
+    try:
+        with open_unpacked(Path(path.removesuffix(EMBEDDED_IMAGE))) as file:
+            match = _IMAGE_DATA.search(file.read().replace(b"\0", b""))
+        return base64.b64decode(json.loads(match[1]).rpartition(",")[2]) if match else b""
+    except (ValueError, *UNPACKING_ERRORS) as error:
+        raise BadImage(path, "undecodable image", str(error)) from error
+
+
+def _open(path: str) -> io.BufferedReader:
+    if path.endswith(EMBEDDED_IMAGE):
+        return io.BufferedReader(io.BytesIO(_embedded(path)))
+    return Path(path).open("rb")
+
+
 @contextmanager
 def opened(path: str, max_pixels: int) -> Iterator[tuple[Image.Image | None, io.BufferedReader]]:
     """The undecoded image (None for a TIFF that Pillow cannot describe) and its file.
@@ -94,7 +115,7 @@ def opened(path: str, max_pixels: int) -> Iterator[tuple[Image.Image | None, io.
     The size is checked first, and any decoder's failure inside the block becomes a `BadImage`.
     """
     try:
-        file = Path(path).open("rb")  # noqa: SIM115
+        file = _open(path)
     except FileNotFoundError:
         raise BadImage(path, "missing file", remedy="restore it or correct the path") from None
     except OSError as error:
@@ -207,4 +228,6 @@ def flatten(image: Image.Image) -> tuple[np.ndarray, tuple[str, ...]]:
 
 
 def file_digest(path: str) -> str:
+    if path.endswith(EMBEDDED_IMAGE):
+        return hashlib.blake2b(_embedded(path), digest_size=8).hexdigest()
     return hash_file(Path(path), hashlib.blake2b(digest_size=8))

@@ -10,6 +10,7 @@ from readers.files import PathResolver
 from readers.images.decode import ImageDecoder, file_digest
 from readers.images.partial import seal
 from readers.images.settings import ImageDataConfig
+from readers.ledger import EMBEDDED_IMAGE
 from readers.reading import Reading
 
 
@@ -22,12 +23,13 @@ class ImageProbe:
 
     def __call__(self, path: str) -> dict[str, Any]:
         decoded = self.decoder.decode(path)
+        is_jpeg_file = decoded.is_flawless_jpeg and not path.endswith(EMBEDDED_IMAGE)
         return {
             "size": decoded.pixels.shape[:2],
             "orientation": decoded.orientation,
             "repairs": decoded.repairs,
             "digest": file_digest(path),
-            "seal": seal(path, decoded.orientation) if decoded.is_flawless_jpeg else 0,
+            "seal": seal(path, decoded.orientation) if is_jpeg_file else 0,
         }
 
 

@@ -1,24 +1,21 @@
 """Mask files to the values that they store, and whether a mask fits its image."""
 
-import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from readers.errors import DataError, some
-from readers.images.decode import MAX_PIXELS, BadImage, Decoded, ImageDecoder, check_size, file_digest, opened
-from readers.images.deep import deep_pixels, is_deep
-from readers.segmentation.colors import Color
+from readers.images.color_tables import Color
+from readers.images.decode import MAX_PIXELS, BadImage, Decoded, ImageDecoder, file_digest
+from readers.images.mask_files import pack_colors, stored_mask
 from readers.segmentation.settings import SegmentationDataConfig
 
 _PIECE = 1 << 22
 _VOID = 255
 _MAX_VALUES = 1 << 16
-_STRETCHED = {"L;2": 85, "L;4": 17}  # Pillow stretches 2-bit and 4-bit grey to 0..255
 
 
 def pieces(mask: np.ndarray) -> Iterator[np.ndarray]:
@@ -56,14 +53,7 @@ class MaskDecoder:
     colors: tuple[tuple[Color, int], ...] | None = None
 
     def decode(self, path: str) -> Mask:
-        with opened(path, self.max_pixels) as (image, file):
-            is_lossy = image is not None and image.format in ("JPEG", "MPO")
-            array = self._stored(path, image, file)
-            palette = (image.getpalette() if image is not None and image.mode == "P" else None) or ()
-        if array.dtype.kind == "f":
-            if not (np.abs(array) < 2**31).all() or (array != np.rint(array)).any():
-                raise DataError(f"{path}: the mask holds fractions or non-finite values; save whole class numbers.")
-            array = array.astype(np.int32)
+        array, is_lossy, palette = stored_mask(path, self.max_pixels)
         if array.ndim == 2:
             return Mask(array, (), is_lossy, palette)
         if array.shape[2] in (2, 4) and (array[..., -1] == np.iinfo(array.dtype).max).all():
@@ -78,19 +68,10 @@ class MaskDecoder:
             return Mask(np.ascontiguousarray(array[..., 0]), ("three equal mask channels read as one",), is_lossy)
         return Mask(self._from_colors(path, array), (), is_lossy)
 
-    def _stored(self, path: str, image: Image.Image | None, file: io.BufferedReader) -> np.ndarray:
-        if image is None or (is_deep(image) and not image.mode.startswith(("I", "F"))):
-            return deep_pixels(file, image, lambda width, height: check_size(path, width, height, self.max_pixels))[0]
-        stretch = _STRETCHED.get(str(image.tile[0][3]), 1) if image.format == "PNG" else 1  # type: ignore[attr-defined]
-        array = np.asarray(image)
-        if array.dtype == bool:
-            return array.astype(np.uint8)
-        return array // stretch if stretch > 1 else array.astype(array.dtype.newbyteorder("="), copy=False)
-
     def _from_colors(self, path: str, array: np.ndarray) -> np.ndarray:
         if array.dtype != np.uint8:
             raise DataError(f"{path}: the mask has three different {array.dtype} bands; save one class number a pixel.")
-        packed = array[..., 0].astype(np.int32) << 16 | array[..., 1].astype(np.int32) << 8 | array[..., 2]
+        packed = pack_colors(array)
         table = {red << 16 | green << 8 | blue: value for (red, green, blue), value in self.colors or ()}
         counts = count_values(packed)
         if unknown := sorted(counts.keys() - table.keys(), key=lambda color: -counts[color]):

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from readers.errors import DataError
+from readers.images.color_tables import Color, ColorTable
 from readers.reading import Reading
-from readers.segmentation.colors import Color, ColorTable
 from readers.segmentation.masks import MaskDecoder, PaletteDecoder
 from readers.segmentation.settings import SegmentationDataConfig
 

@@ -11,12 +11,13 @@ from readers.dataset import ClassDescription, Data, Split
 from readers.errors import DataError, some
 from readers.files import PathResolver
 from readers.findings import with_detail
+from readers.images.color_tables import Color
 from readers.images.list_files import no_training_split
 from readers.images.settings import ImageDataConfig
 from readers.images.splits import CheckedImage, CheckedSplit, part_to_score, training_splits
 from readers.reading import Reading
 from readers.scan import Progress
-from readers.segmentation.colors import Color, class_colors, find_classes, find_color_table
+from readers.segmentation.colors import class_colors, find_classes, find_color_table
 from readers.segmentation.dataset import MaskedImages
 from readers.segmentation.layout import EXPECTED, find_layout
 from readers.segmentation.lists import PairListing

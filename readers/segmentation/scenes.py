@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from readers.segmentation.colors import distinct_colors
+from readers.images.color_tables import distinct_colors
 
 CLASSES = ("road", "house", "grass", "tree", "sky", "car")
 _ROAD, _HOUSE, _GRASS, _TREE, _SKY, _CAR = range(len(CLASSES))

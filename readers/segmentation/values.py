@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from readers.errors import DataError, some
-from readers.segmentation.colors import CITYSCAPES_IDS
+from readers.images.color_tables import CITYSCAPES_IDS
 from readers.segmentation.masks import count_values, pieces
 from readers.segmentation.settings import SegmentationDataConfig, value_range
 from readers.text.class_lists import ClassList

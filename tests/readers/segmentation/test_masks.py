@@ -6,8 +6,8 @@ import tifffile
 from PIL import Image, ImageOps
 
 from readers.errors import DataError
+from readers.images.color_tables import CITYSCAPES, VOC
 from readers.segmentation import IGNORED, SegmentationDataConfig, read_split
-from readers.segmentation.colors import CITYSCAPES, VOC
 from readers.segmentation.masks import MaskDecoder
 from tests.readers.segmentation.pairs import blocks, first, found, photo, read, save, sizes, write_set
 

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from readers.dataset import Data, Dataset
+from readers.images.color_tables import CITYSCAPES, VOC, distinct_colors
 from readers.order import Order, Sequential
 from readers.scan import Progress
 from readers.segmentation import PixelClasses, read_split, read_training_data
-from readers.segmentation.colors import CITYSCAPES, VOC, distinct_colors
 from readers.segmentation.dataset import SegmentationInputs
 from readers.segmentation.scenes import write_scenes
 from zoo.class_naming import Names, choose_names
