@@ -1,6 +1,6 @@
 """The anchors of a feature pyramid and what each should learn. That needs no network, so the workers do it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,9 +18,19 @@ _Window = tuple[int, tuple[slice, slice], np.ndarray]
 _TIE = 1 - 1e-9  # anchors of equal area that hold a box whole differ only by rounding
 
 
-def grid_shapes(height: int, width: int) -> list[tuple[int, int]]:
+def grid_shapes(height: int, width: int, strides: Sequence[int] = STRIDES) -> list[tuple[int, int]]:
     """Of each level's map, for an image of this size."""
-    return [(-(-padded(height) // stride), -(-padded(width) // stride)) for stride in STRIDES]
+    return [(-(-padded(height) // stride), -(-padded(width) // stride)) for stride in strides]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What all anchors of an image learn. Those that it does not name are background."""
+
+    positives: np.ndarray  # [P, 4]: level, row, column, and which of the cell's anchors
+    labels: np.ndarray  # [P]
+    offsets: np.ndarray  # [P, 4]
+    ignored: np.ndarray  # [I, 4], as `positives`
 
 
 @dataclass(frozen=True)
@@ -32,43 +42,75 @@ class Anchors:
     per_image: int = 256
     positive_share: float = 0.5
     rounded: bool = False  # as torchvision's: to whole pixels, and with strides that are worked out from the maps
+    strides: tuple[int, ...] = STRIDES
+    scales_per_octave: int = 1  # a level has this many sizes, from its own up to twice that
+
+    @property
+    def per_cell(self) -> int:
+        return len(self.ratios) * self.scales_per_octave
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        """[levels, scales]"""
+        sizes = np.multiply.outer(self.sizes, 2 ** (np.arange(self.scales_per_octave) / self.scales_per_octave))
+        if self.rounded:
+            sizes[:, 1:] = np.floor(sizes[:, 1:])
+        return sizes
 
     @cached_property
     def shapes(self) -> np.ndarray:
-        """[levels, ratios, 4]: the anchors of the first cell. Each next cell's lie a stride further."""
-        half = np.multiply.outer(self.sizes, np.power.outer(np.array(self.ratios, float), [-0.5, 0.5])) / 2
-        shapes = np.concatenate([-half, half], axis=2)
-        return shapes.round() if self.rounded else shapes
+        """[levels, per_cell, 4]: the anchors of the first cell. Each next cell's lie a stride further.
+
+        They are ordered by scale and then by ratio, or if `rounded` the other way round.
+        """
+        half = np.multiply.outer(self._sizes, np.power.outer(np.array(self.ratios, float), [-0.5, 0.5])) / 2
+        shapes = np.concatenate([-half, half], axis=3)
+        if self.rounded:
+            shapes = shapes.round().swapaxes(1, 2)
+        return shapes.reshape(len(self.sizes), -1, 4)
 
     @cached_property
     def _areas(self) -> np.ndarray:
-        """[levels, ratios], or [levels, 1] where the ratios make no difference."""
-        return 4 * self.shapes[:, :, 2:].prod(axis=2) if self.rounded else np.square(self.sizes)[:, None]
+        """[levels, per_cell]"""
+        if self.rounded:
+            return 4 * self.shapes[:, :, 2:].prod(axis=2)
+        return np.square(self._sizes).repeat(len(self.ratios), axis=1)
+
+    def _grids(self, height: int, width: int) -> list[tuple[int, int, int]]:
+        return [(*shape, self.per_cell) for shape in grid_shapes(height, width, self.strides)]
 
     def _strides(self, grids: list[tuple[int, int, int]]) -> np.ndarray:
-        """[levels, 2]: across and down. Only the last level's cells may reach beyond the padded image."""
+        """[levels, 2]: across and down. The cells of the coarsest levels may reach beyond the padded image."""
         cells = np.array(grids)[:, 1::-1]
-        return cells[0] * STRIDES[0] // cells if self.rounded else np.array([STRIDES] * 2).T
+        return cells[0] * self.strides[0] // cells if self.rounded else np.array([self.strides] * 2).T
 
     def targets(self, objects: Objects, height: int, width: int, rng: np.random.Generator) -> Sample:
         """`per_image` rows each of `anchor_cells` (level, row, column, ratio), `anchor_labels` and `anchor_offsets`."""
-        grids = [(*shape, len(self.ratios)) for shape in grid_shapes(height, width)]
+        grids = self._grids(height, width)
         is_positive, is_negative, matches = self._match(objects, grids)
         positives, negatives = balanced(is_positive, is_negative, self.per_image, self.positive_share, rng)
         chosen = np.concatenate([positives, negatives])
-        firsts = np.cumsum([0, *np.prod(grids, axis=1)])
-        levels = firsts.searchsorted(chosen, side="right") - 1
-        places, ratios = np.divmod(chosen - firsts[levels], len(self.ratios))
-        rows, columns = np.divmod(places, np.array(grids)[levels, 1])
-        centres = np.tile(np.stack([columns, rows], axis=1) * self._strides(grids)[levels], 2)
-        anchors = (self.shapes[levels, ratios] + centres)[: len(positives)]
         cells = np.zeros((self.per_image, 4), np.int32)
         offsets = np.zeros((self.per_image, 4), np.float32)
         labels = np.full(self.per_image, UNUSED, np.int8)
-        cells[: len(chosen)] = np.stack([levels, rows, columns, ratios], axis=1)
+        cells[: len(chosen)] = _cells(chosen, grids)
         labels[: len(chosen)] = is_positive[chosen]
-        offsets[: len(positives)] = geometry.encode(objects.boxes[matches[positives]], anchors)
+        offsets[: len(positives)] = self._encode(objects.boxes[matches[positives]], cells[: len(positives)], grids)
         return {"anchor_cells": cells, "anchor_labels": labels, "anchor_offsets": offsets}
+
+    def dense_targets(self, objects: Objects, height: int, width: int, rng: np.random.Generator) -> Sample:
+        """For a one-stage detector, which samples nothing: the image's `assignment`."""
+        grids = self._grids(height, width)
+        is_positive, is_negative, matches = self._match(objects, grids)
+        positives = _cells(np.flatnonzero(is_positive), grids)
+        ignored = _cells(np.flatnonzero(~is_positive & ~is_negative), grids)
+        offsets = self._encode(objects.boxes[matches[is_positive]], positives, grids)
+        return {"assignment": Assignment(positives, objects.labels[matches[is_positive]], offsets, ignored)}
+
+    def _encode(self, boxes: np.ndarray, cells: np.ndarray, grids: list[tuple[int, int, int]]) -> np.ndarray:
+        levels, rows, columns, shapes = cells.T
+        centres = np.tile(np.stack([columns, rows], axis=1) * self._strides(grids)[levels], 2)
+        return geometry.encode(boxes, self.shapes[levels, shapes] + centres).astype(np.float32)
 
     def _match(self, objects: Objects, grids: list[tuple[int, int, int]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For every anchor: whether it is positive, whether negative, and its object.
@@ -112,6 +154,22 @@ class Anchors:
                 lengths.append(np.maximum(np.minimum(high, centres + half) - np.maximum(low, centres - half), 0))
             if (shared := lengths[0][:, None] * lengths[1]).size:
                 yield level, (windows[0], windows[1]), shared
+
+
+def _cells(anchors: np.ndarray, grids: list[tuple[int, int, int]]) -> np.ndarray:
+    """Anchors that are counted through all levels -> [anchors, 4]: level, row, column, and which of the cell's"""
+    firsts = np.cumsum([0, *np.prod(grids, axis=1)])
+    levels = firsts.searchsorted(anchors, side="right") - 1
+    places, shapes = np.divmod(anchors - firsts[levels], grids[0][2])
+    rows, columns = np.divmod(places, np.array(grids)[levels, 1])
+    return np.stack([levels, rows, columns, shapes], axis=1).astype(np.int32)
+
+
+def anchor_numbers(cells: np.ndarray, grids: list[tuple[int, int, int]]) -> np.ndarray:
+    """The reverse, for the maps of a batch, which may be larger than the image's own."""
+    levels, rows, columns, shapes = cells.astype(np.int64).T
+    firsts = np.cumsum([0, *np.prod(grids, axis=1)])
+    return firsts[levels] + (rows * np.array(grids)[levels, 1] + columns) * grids[0][2] + shapes
 
 
 def _flat(levels: list[np.ndarray]) -> np.ndarray:

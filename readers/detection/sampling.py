@@ -23,6 +23,11 @@ class Objects:
     scale: tuple[float, float] = (1.0, 1.0)  # the network's pixels for one of the file's, across and down
     seed: int = 0  # of the choice of regions, which must not depend on how a batch is cut
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """The height and width in the network's pixels."""
+        return round(self.file_size[0] * self.scale[1]), round(self.file_size[1] * self.scale[0])
+
     def mask_targets(self, regions: np.ndarray, matches: np.ndarray, size: int) -> np.ndarray:
         """The share of each bin of each region that its object covers, [regions, size, size]."""
         return align_runs([self.runs[i] for i in matches], regions / np.tile(self.scale, 2), size, *self.file_size)
@@ -40,11 +45,8 @@ def balanced(
     return positives, choose(np.flatnonzero(is_negative), count - len(positives), rng)
 
 
-def sample_regions(
-    proposals: np.ndarray, objects: Objects, count: int, positive_share: float, positive_iou: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Regions [R, 4] from among the proposals and the true boxes, positives first, and each positive's object."""
-    regions = np.concatenate([proposals, objects.boxes])
+def _match(regions: np.ndarray, objects: Objects, positive_iou: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For every region: whether it is positive, whether negative, and its object."""
     best = np.zeros(len(regions))
     matches = np.zeros(len(regions), np.int64)
     for first in range(0, len(objects.boxes), _OBJECTS_AT_ONCE):
@@ -55,6 +57,21 @@ def sample_regions(
     is_negative = best < positive_iou
     for crowd in objects.crowds:
         is_negative &= geometry.intersection(regions, crowd) < CROWD_SHARE * geometry.areas(regions)
+    return best >= positive_iou, is_negative, matches
+
+
+def sample_regions(
+    proposals: np.ndarray, objects: Objects, count: int, positive_share: float, positive_iou: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Regions [R, 4] from among the proposals and the true boxes, positives first, and each positive's object."""
+    regions = np.concatenate([proposals, objects.boxes])
+    is_positive, is_negative, matches = _match(regions, objects, positive_iou)
     rng = np.random.default_rng(objects.seed)
-    positives, negatives = balanced(best >= positive_iou, is_negative, count, positive_share, rng)
+    positives, negatives = balanced(is_positive, is_negative, count, positive_share, rng)
     return regions[np.concatenate([positives, negatives])], matches[positives]
+
+
+def label_regions(regions: np.ndarray, objects: Objects, positive_iou: float) -> tuple[np.ndarray, np.ndarray]:
+    """The same for a cascade's later stage, which adds no true box and keeps every region that is not in a crowd."""
+    is_positive, is_negative, matches = _match(regions, objects, positive_iou)
+    return np.concatenate([regions[is_positive], regions[is_negative]]), matches[is_positive]

@@ -26,25 +26,38 @@ def upload(array: np.ndarray, dtype: _DTypeLiteral = "float32") -> Tensor:
     return to_tensor(np.asarray(array, dtype)) if paddle.in_dynamic_mode() else paddle.zeros(array.shape, dtype)
 
 
-def anchor_grid(logits: Tensor, stride: int, shapes: np.ndarray, finer: Tensor | None = None) -> Tensor:
+def upload_rows(parts: Sequence[np.ndarray], dtype: _DTypeLiteral = "float32") -> Tensor:
+    """The images' rows in one tensor. With none at all, a row of zeros keeps every weight's gradient defined."""
+    joined = np.concatenate(parts)
+    return upload(joined if len(joined) else np.zeros((1, *joined.shape[1:])), dtype)
+
+
+def anchor_grid(
+    logits: Tensor, stride: int, shapes: np.ndarray, finer: Tensor | None = None, finer_stride: int | None = None
+) -> Tensor:
     """A map [N, C, H, W] and its first cell's anchors [A, 4] -> all anchors, [H, W, A, 4]
 
-    Cells are counted along the map itself, whose size an export does not know. With `finer`, the map at half the
-    stride, they are spread over that map's extent in whole pixels, as torchvision's are.
+    Cells are counted along the map itself, whose size an export does not know. With `finer`, a map at `finer_stride`
+    or else half the stride, they are spread over that map's extent in whole pixels, as torchvision's are.
     """
     rows, columns = (paddle.ones_like(line).cumsum(0) - 1 for line in (logits[0, 0, :, 0], logits[0, 0, 0]))
     if finer is not None:
-        rows = _spread(rows, finer[0, 0, :, 0], stride)
-        columns = _spread(columns, finer[0, 0, 0], stride)
+        cell = stride / 2 if finer_stride is None else finer_stride
+        rows = _spread(rows, paddle.ones_like(finer[0, 0, :, 0]).sum() * cell, stride)
+        columns = _spread(columns, paddle.ones_like(finer[0, 0, 0]).sum() * cell, stride)
     step = paddle.assign(np.array([stride, 0, stride, 0], np.float32))
     across = columns.reshape([1, -1, 1, 1]) * step + paddle.assign(shapes.astype(np.float32))
     return across + rows.reshape([-1, 1, 1, 1]) * (stride - step)
 
 
-def _spread(cells: Tensor, finer_line: Tensor, stride: int) -> Tensor:
+def _spread(cells: Tensor, extent: Tensor, stride: int) -> Tensor:
     """The cells' places along one axis, counted in strides."""
-    extent = paddle.ones_like(finer_line).sum() * (stride / 2)
     return cells * paddle.floor(extent / paddle.ones_like(cells).sum() + _ROUNDING) / stride
+
+
+def clip_to_image(boxes: Tensor, size: Tensor) -> Tensor:
+    """[R, 4], and the image's height and width, [1, 2]"""
+    return paddle.minimum(boxes.clip(min=0.0), paddle.concat([size[:, 1:], size[:, :1]] * 2, axis=1))
 
 
 def decode(offsets: Tensor, references: Tensor, weights: Sequence[float]) -> Tensor:
@@ -86,7 +99,7 @@ def batched_nms(
 
     The boxes are clipped to `size`, the image's height and width, [1, 2].
     """
-    boxes = paddle.minimum(boxes.clip(min=0.0), paddle.concat([size[:, 1:], size[:, :1]] * 2, axis=1))
+    boxes = clip_to_image(boxes, size)
     scores = scores * ((boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= _MIN_SIDE).astype("float32")
     # Each class moves to its own tile of a square, so that one NMS serves all and coordinates stay precise.
     tiles = math.isqrt(num_classes) + 1

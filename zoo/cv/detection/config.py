@@ -6,10 +6,11 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from readers.detection import Anchors, DetectionDataConfig, Needs
 from readers.settings import Config, Fraction, FromList
-from zoo.cv.backbone_table import BackboneName, FirstProjection
+from zoo.cv.backbone_table import BackboneName, FirstProjection, Relu6
 from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
 
-_Share = Annotated[float, Field(gt=0, le=1)]
+Share = Annotated[float, Field(gt=0, le=1)]
+AnchorRatios = Annotated[tuple[PositiveFloat, ...], FromList, Field(min_length=1, description="Heights over widths.")]
 
 
 class DetectorConfig(ModelConfig):
@@ -24,9 +25,9 @@ class OwnDetectorConfig(DetectorConfig, NetworkConfig):
 
 class DetectConfig(Config):
     min_score: Fraction = Field(0.05, description="Detections must score above this.")
-    nms_iou: _Share = Field(0.5, description="Of two detections of a class that overlap by more, the better stays.")
+    nms_iou: Share = Field(0.5, description="Of two detections of a class that overlap by more, the better stays.")
     max_detections: PositiveInt = Field(100, description="Kept for an image. Above 100, AP counts as many.")
-    max_candidates: PositiveInt = Field(4096, description="Best pairs of a proposal and a class that enter NMS.")
+    max_candidates: PositiveInt = Field(4096, description="Best pairs of a box and a class that enter NMS.")
     draw_score: Fraction = Field(0.5, description="`predict` draws and names the detections from this score.")
 
 
@@ -45,17 +46,19 @@ class FPNConfig(DetectorConfig):
     """Of a detector on a backbone and a feature pyramid."""
 
     backbone: BackboneName = Field(
-        "resnet50", description="`resnet18`, `resnet50`, `resnet50_vd`, ..., or your own class."
+        "resnet50",
+        description="`resnet50`, `resnet101_vd`, `resnext101_32x8d`, `mobilenet_v1`, ..., or your own class.",
     )
     backbone_width: float = Field(1.0, ge=1 / 16, description="Multiplies a built-in backbone's channels.")
     first_projection: FirstProjection = False
+    relu6: Relu6 = False
     norm: Literal["frozen", "group", "batch"] = Field(
         "frozen", description="The backbone's; `frozen` is BatchNorm that stays wholly as it was loaded."
     )
     frozen_stages: int = Field(
         2, ge=0, le=5, description="Parts of a built-in backbone that do not learn; the stem is the first."
     )
-    fpn_channels: PositiveInt = Field(256, description="Width of the pyramid and of the proposal network.")
+    fpn_channels: PositiveInt = Field(256, description="Width of the pyramid and of the layers that slide over it.")
 
     def warnings(self) -> list[str]:
         if self.pretrained is None and (self.norm == "frozen" or self.frozen_stages):
@@ -75,9 +78,7 @@ class MaskRCNNConfig(FPNConfig):
     anchor_sizes: Annotated[tuple[PositiveFloat, ...], FromList] = Field(
         (32.0, 64.0, 128.0, 256.0, 512.0), min_length=5, max_length=5, description="At strides 4, 8, 16, 32 and 64."
     )
-    anchor_ratios: Annotated[tuple[PositiveFloat, ...], FromList] = Field(
-        (0.5, 1.0, 2.0), min_length=1, description="Heights over widths."
-    )
+    anchor_ratios: AnchorRatios = (0.5, 1.0, 2.0)
     convention: Literal["detectron2", "torchvision"] = Field(
         "detectron2", description="Whose RoIAlign and anchors to use. PaddleDetection's are detectron2's."
     )
@@ -85,12 +86,12 @@ class MaskRCNNConfig(FPNConfig):
 
 class RpnConfig(Config):
     anchors_per_image: PositiveInt = Field(256, description="Anchors sampled for the loss.")
-    positive_share: _Share = Field(0.5, description="The most of them that may be positive.")
-    positive_iou: _Share = Field(0.7, description="An anchor is positive from this IoU, or as an object's best.")
-    negative_iou: _Share = Field(0.3, description="An anchor is negative below this IoU.")
+    positive_share: Share = Field(0.5, description="The most of them that may be positive.")
+    positive_iou: Share = Field(0.7, description="An anchor is positive from this IoU, or as an object's best.")
+    negative_iou: Share = Field(0.3, description="An anchor is negative below this IoU.")
     train_per_level: PositiveInt = Field(2000, description="Best boxes of each level that enter NMS in training.")
     test_per_level: PositiveInt = Field(1000, description="The same in evaluation.")
-    nms_iou: _Share = Field(0.7, description="Of two proposals of a level that overlap by more, the better stays.")
+    nms_iou: Share = Field(0.7, description="Of two proposals of a level that overlap by more, the better stays.")
     train_proposals: PositiveInt = Field(1000, description="Proposals kept for an image in training.")
     test_proposals: PositiveInt = Field(1000, description="The same in evaluation.")
 
@@ -103,8 +104,8 @@ class RpnConfig(Config):
 
 class RoiConfig(Config):
     per_image: PositiveInt = Field(512, description="Regions sampled for the heads' losses.")
-    positive_share: _Share = Field(0.25, description="The most of them that may be objects.")
-    positive_iou: _Share = Field(0.5, description="A region is an object from this IoU.")
+    positive_share: Share = Field(0.25, description="The most of them that may be objects.")
+    positive_iou: Share = Field(0.5, description="A region is an object from this IoU.")
 
 
 class BoxLossConfig(Config):

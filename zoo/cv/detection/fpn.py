@@ -23,6 +23,7 @@ def detector_backbone(config: FPNConfig, strides: Sequence[int]) -> Backbone:
         frozen_stages=config.frozen_stages,
         needed_strides=strides,
         first_projection=config.first_projection,
+        relu6=config.relu6,
         residual_scale=_RESIDUAL_SCALE,
     )
     backbone = build_backbone(config.backbone, spec)

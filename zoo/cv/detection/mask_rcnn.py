@@ -12,26 +12,26 @@ import numpy as np
 
 from readers.dataset import Batch
 from readers.detection import Targets
-from zoo.architecture import Inputs, Method, Shapes, WeightPlan, outermost_blocks
+from zoo.architecture import WeightPlan, outermost_blocks
 from zoo.cv.detection import relatives
-from zoo.cv.detection.architecture import DetectionArchitecture
-from zoo.cv.detection.config import DetectConfig, MaskRCNNExperiment
+from zoo.cv.detection.config import MaskRCNNExperiment
+from zoo.cv.detection.fpn_architecture import FPNArchitecture
 from zoo.cv.weights import plan_for_backbone
-from zoo.graphs import Graph
 
 if TYPE_CHECKING:
-    from paddle import Tensor
     from paddle.nn import Layer
 
     from zoo.cv.detection.rcnn import MaskRCNN
 
-_CLASS_LAYERS = ("box_head.logits.", "box_head.offsets.", "mask_head.logits.")
 
-
-class MaskRCNNArchitecture(DetectionArchitecture[MaskRCNNExperiment, "MaskRCNN"]):
+class MaskRCNNArchitecture(FPNArchitecture[MaskRCNNExperiment, "MaskRCNN"]):
     config_type = MaskRCNNExperiment
     weight_settings = ("model.first_projection", "model.convention")
-    _exported_detect: Method | None = None
+
+    @property
+    def class_layers(self) -> tuple[str, ...]:
+        """The prefixes of the tensors whose shapes depend on the classes, with a box head's logits first."""
+        return ("box_head.logits.", "box_head.offsets.", "mask_head.logits.")
 
     @classmethod
     def targets(cls, config: MaskRCNNExperiment) -> Targets:
@@ -41,10 +41,6 @@ class MaskRCNNArchitecture(DetectionArchitecture[MaskRCNNExperiment, "MaskRCNN"]
     def has_masks(cls, config: MaskRCNNExperiment) -> bool:
         return config.model.masks
 
-    @classmethod
-    def warnings(cls, config: MaskRCNNExperiment) -> list[str]:
-        return config.model.warnings()
-
     def build_model(self) -> MaskRCNN:
         from zoo.cv.detection.rcnn import MaskRCNN
 
@@ -52,7 +48,7 @@ class MaskRCNNArchitecture(DetectionArchitecture[MaskRCNNExperiment, "MaskRCNN"]
 
     def plan_weights(self, model: MaskRCNN, names: Collection[str]) -> WeightPlan:
         """The file is a classifier or a whole detector, with or without a mask head."""
-        plan = plan_for_backbone(model, names, _CLASS_LAYERS, relatives.LAYERS)
+        plan = plan_for_backbone(model, names, self.class_layers, relatives.LAYERS)
         if relatives.is_torchvisions(names):
             plan = replace(plan, convert=partial(relatives.from_torchvision, list(names)))
         masks = tuple(name for name in names if plan.rename.get(name, name).startswith("mask_head."))
@@ -60,27 +56,21 @@ class MaskRCNNArchitecture(DetectionArchitecture[MaskRCNNExperiment, "MaskRCNN"]
             return replace(plan, unused=(*plan.unused, *masks))
         return plan if masks else replace(plan, new=(*plan.new, "mask_head."))
 
-    @classmethod
-    def settings_of_weights(cls, shapes: Shapes) -> dict[str, Any]:
-        convention = {"model.convention": "torchvision"} if relatives.is_torchvisions(shapes) else {}
-        return super().settings_of_weights(shapes) | convention
-
     def sizes_of_weights(self, head: Mapping[str, np.ndarray], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        logits = head.get("box_head.logits.bias")
+        logits = head.get(f"{self.class_layers[0]}bias")
         return {} if logits is None else {"model.num_classes": logits.size - 1}
 
     def recompute_blocks(self, model: MaskRCNN) -> list[Layer]:
-        """The backbone's blocks and the two heads."""
-        if not hasattr(model, "box_head"):  # a subclass of the task has built another network
+        """The backbone's blocks and the heads."""
+        if not hasattr(model, "heads"):  # a subclass of the task has built another network
             return outermost_blocks(model)
-        heads = [head for head in (model.box_head, model.mask_head) if head is not None]
-        return [*outermost_blocks(model.backbone), *heads]
+        return [*outermost_blocks(model.backbone), *model.heads()]
 
     def static_layers(self, model: MaskRCNN) -> Mapping[Layer, Sequence[int]]:
         """The host samples regions between the pyramid and the heads, so the whole is no graph."""
-        if not hasattr(model, "box_head"):
+        if not hasattr(model, "heads"):
             return super().static_layers(model)
-        heads = {head: (0,) for head in (model.box_head, model.mask_head) if head is not None}
+        heads = dict.fromkeys(model.heads(), (0,))
         return dict.fromkeys([*outermost_blocks(model.backbone), model.fpn], (0, 2, 3)) | heads
 
     def loss_weights(self, batch: Batch) -> dict[str, float]:
@@ -91,39 +81,8 @@ class MaskRCNNArchitecture(DetectionArchitecture[MaskRCNNExperiment, "MaskRCNN"]
             weights["mask"] = sum(len(objects.labels) > 0 for objects in batch["objects"])
         return weights
 
-    def loss(self, model: MaskRCNN, inputs: Inputs) -> dict[str, Tensor]:
-        return model(self.images(inputs), inputs["size"], self.config.detect, inputs.host)
-
-    def infer(self, model: MaskRCNN, inputs: Inputs) -> dict[str, Tensor]:
-        """For a batch of one image. An export holds `detect` instead, which takes any number."""
-        if self._exported_detect is not None:
-            return self._exported_detect(model, inputs)
-        if len(inputs.host["image"]) != 1:
-            raise ValueError("infer takes one image at a time; predict takes a batch")
-        found = model(self.images(inputs), inputs["size"], self.config.detect)
-        return {name: tensor.unsqueeze(0) for name, tensor in found.items()}
-
-    def detect(self, model: MaskRCNN, inputs: Inputs) -> dict[str, Tensor]:
-        """For any number of images: `detect.max_detections` rows each, however low their scores."""
-        from zoo.cv.detection.rcnn import detect_each
-
-        return detect_each(model, self.images(inputs), inputs["size"], self._without_min_score)
-
-    @property
-    def _without_min_score(self) -> DetectConfig:
-        """A property, since Paddle 2.6 would try to convert pydantic's code if `detect` called it."""
-        return self.config.detect.model_copy(update={"min_score": 0.0})
-
     def graph_settings(self) -> tuple[str, ...]:
-        return tuple(key for key in super().graph_settings() if key not in ("roi", "detect.min_score"))
-
-    def graphs(self) -> dict[str, Graph]:
-        obstacle = "paddle2onnx lacks the operators generate_proposals and nms"
-        return {"detect": replace(super().graphs()["infer"], onnx_obstacle=obstacle)}
-
-    def use_graphs(self, graphs: Mapping[str, Method]) -> None:
-        super().use_graphs(graphs)
-        self._exported_detect = graphs.get("detect")
+        return tuple(key for key in super().graph_settings() if key != "roi")
 
     def num_synthetic_objects(self) -> int:
         """Enough to fill the heads."""

@@ -2,28 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 import paddle
-from paddle import Tensor
+from paddle import Tensor, nn
 
 from readers.dataset import Batch
 from zoo.cv.backbones.base import FOUR_STRIDES
-from zoo.cv.detection.config import DetectConfig, MaskRCNNExperiment
+from zoo.cv.detection.config import DetectConfig, MaskRCNNConfig, MaskRCNNExperiment
 from zoo.cv.detection.fpn import FPN, detector_backbone
-from zoo.cv.detection.roi_heads import MASK_SIZE, BoxHead, MaskHead, RoIHeads
+from zoo.cv.detection.roi_heads import BoxHead, MaskHead, RoIHeads
 from zoo.cv.detection.rpn import RPN
 from zoo.kernels import layout, ops
 from zoo.kernels.switch import is_for_half
 from zoo.module import Module
-
-# The shape and the type of each output, for one detection.
-_ROWS: dict[str, tuple[list[int], Literal["float32", "int64"]]] = {
-    "boxes": ([4], "float32"),
-    "labels": ([], "int64"),
-    "scores": ([], "float32"),
-    "masks": ([MASK_SIZE, MASK_SIZE], "float32"),
-}
 
 
 class MaskRCNN(Module):
@@ -36,11 +26,18 @@ class MaskRCNN(Module):
         self.backbone = detector_backbone(model, FOUR_STRIDES)
         self.fpn = FPN(self.backbone, FOUR_STRIDES, channels)
         self.rpn = RPN(channels, config.anchors, config.rpn, config.loss.smooth_l1_beta)
-        self.box_head = BoxHead(channels, model.box_hidden, num_classes)
+        self.box_head = self.make_box_head(model, num_classes)
         self.mask_head = MaskHead(channels, model.mask_channels, model.mask_convs, num_classes) if model.masks else None
         is_aligned = model.convention == "detectron2"
         self.roi_heads = RoIHeads(self.box_head, self.mask_head, config.roi, config.loss.smooth_l1_beta, is_aligned)
         self._selection = config.detect
+
+    def make_box_head(self, config: MaskRCNNConfig, num_classes: int) -> nn.Layer:
+        return BoxHead(config.fpn_channels, config.box_hidden, num_classes)
+
+    def heads(self) -> list[nn.Layer]:
+        """The layers that take pooled regions."""
+        return [head for head in (*self.roi_heads.box_heads(), self.mask_head) if head is not None]
 
     def forward(
         self,
@@ -73,27 +70,3 @@ class MaskRCNN(Module):
         """The FPN's maps at strides 4 to 32, and one at 64 that only the RPN reads."""
         levels = self.fpn(stages)
         return [*levels, ops.max_pool2d(levels[-1], 1, 2)]
-
-
-def detect_each(model: MaskRCNN, images: Tensor, sizes: Tensor, selection: DetectConfig) -> dict[str, Tensor]:
-    """The detections of [N, 3, H, W] and [N, 2], filled up with zeros to [N, max_detections, ...].
-
-    The loop is part of the graph, so its memory is that of one image.
-    """
-    count = selection.max_detections
-    blank = {name: row for name, row in _ROWS.items() if name != "masks" or model.mask_head is not None}
-
-    def add_image(index: Tensor, *columns: Tensor) -> list[Tensor]:
-        row = index.reshape([1])
-        found = model(paddle.gather(images, row), paddle.gather(sizes, row), selection)
-        rows = [_filled(found[name], count, blank[name][0]) for name in blank]
-        return [index + 1, *[paddle.scatter(column, row, new) for column, new in zip(columns, rows, strict=True)]]
-
-    total = paddle.shape(images)[0].astype("int64")
-    start = [paddle.zeros([], "int64"), *[paddle.zeros([total, count, *shape], kind) for shape, kind in blank.values()]]
-    columns = paddle.static.nn.while_loop(lambda index, *_: index < total, add_image, start)[1:]
-    return dict(zip(blank, columns, strict=True))
-
-
-def _filled(rows: Tensor, count: int, shape: list[int]) -> Tensor:
-    return paddle.concat([rows, paddle.zeros([count, *shape], rows.dtype)])[:count].reshape([1, count, *shape])

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import paddle
@@ -19,7 +18,7 @@ from paddle.nn.initializer import Normal
 
 from readers.detection import boxes as geometry
 from readers.detection.sampling import Objects, sample_regions
-from zoo.cv.detection.boxes import batched_nms, decode, smooth_l1, top_scores, upload
+from zoo.cv.detection.boxes import batched_nms, decode, smooth_l1, top_scores, upload_rows
 from zoo.cv.detection.config import DetectConfig, RoiConfig
 from zoo.cv.detection.pooling import pool, pool_known
 from zoo.cv.detection.rpn import Proposals
@@ -32,7 +31,7 @@ MASK_POOL = 14
 MASK_SIZE = 28
 BOX_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
 
-_Sampled = tuple[np.ndarray, np.ndarray]  # an image's regions, positives first, and the positives' objects
+Sampled = tuple[np.ndarray, np.ndarray]  # an image's regions, positives first, and the positives' objects
 
 
 def _normal(std: float) -> paddle.ParamAttr:
@@ -42,15 +41,15 @@ def _normal(std: float) -> paddle.ParamAttr:
 class BoxHead(Module):
     supports_channels_last = True
 
-    def __init__(self, channels: int, hidden: int, num_classes: int) -> None:
+    def __init__(self, channels: int, hidden: int, num_classes: int, class_agnostic: bool = False) -> None:
         super().__init__()
         self.fc1 = nn.Linear(channels * BOX_POOL**2, hidden, xavier(channels * BOX_POOL**2))
         self.fc2 = nn.Linear(hidden, hidden, xavier(hidden))
         self.logits = nn.Linear(hidden, num_classes + 1, _normal(0.01))
-        self.offsets = nn.Linear(hidden, 4 * num_classes, _normal(0.001))
+        self.offsets = nn.Linear(hidden, 4 if class_agnostic else 4 * num_classes, _normal(0.001))
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """[R, C, 7, 7] -> logits [R, classes + 1], the background last, and offsets [R, classes * 4]"""
+        """[R, C, 7, 7] -> logits [R, classes + 1], the background last, and offsets [R, classes * 4] or [R, 4]"""
         x = fusion.linear_relu(self.fc2, fusion.linear_relu(self.fc1, ops.to_channels_first(x).flatten(1)))
         return self.logits(x).astype("float32"), self.offsets(x).astype("float32")
 
@@ -82,11 +81,14 @@ class MaskHead(Module):
 class RoIHeads:
     """Runs the heads on regions of a pyramid. It is no layer: the heads' tensors have their paths in the detector."""
 
-    box_head: BoxHead
+    box_head: nn.Layer
     mask_head: MaskHead | None
     config: RoiConfig
     smooth_l1_beta: float
     aligned: bool = True  # see `pooling.roi_align`
+
+    def box_heads(self) -> list[nn.Layer]:
+        return [self.box_head]
 
     def detect(
         self, pyramid: list[Tensor], proposals: Proposals[Tensor], size: Tensor, config: DetectConfig
@@ -109,10 +111,13 @@ class RoIHeads:
         self, pyramid: list[Tensor], proposals: Proposals[Tensor], size: Tensor, config: DetectConfig
     ) -> dict[str, Tensor]:
         (regions,) = proposals.boxes
-        logits, offsets = self._run_box_head(pyramid, pool(pyramid, regions, _count(regions), BOX_POOL, self.aligned))
-        scores, boxes, labels = _select(F.softmax(logits)[:, :-1], offsets, regions, size, config)
+        logits, offsets = self._run_box_head(pyramid, self._pool(pyramid, regions))
+        scores, boxes, labels = select(F.softmax(logits)[:, :-1], offsets, regions, BOX_WEIGHTS, size, config)
         nan_flag = proposals.nan_flag + 0 * (logits.mean() + offsets.mean())
         return {"boxes": boxes, "labels": labels, "scores": scores + nan_flag}
+
+    def _pool(self, pyramid: list[Tensor], regions: Tensor) -> Tensor:
+        return pool(pyramid, regions, _count(regions), BOX_POOL, self.aligned)
 
     def losses(
         self, pyramid: list[Tensor], proposals: Proposals[np.ndarray], objects: list[Objects]
@@ -124,7 +129,7 @@ class RoIHeads:
             terms["mask"] = _mask_loss(self.mask_head, pyramid, objects, sampled, self.aligned)
         return terms
 
-    def _sample(self, proposals: Proposals[np.ndarray], objects: list[Objects]) -> list[_Sampled]:
+    def _sample(self, proposals: Proposals[np.ndarray], objects: list[Objects]) -> list[Sampled]:
         roi = self.config
         if not paddle.in_dynamic_mode():
             num_positives = max(1, int(roi.per_image * roi.positive_share))
@@ -136,65 +141,80 @@ class RoIHeads:
             sampled.append(sample_regions(boxes, own, roi.per_image, roi.positive_share, roi.positive_iou))
         return sampled
 
-    def _box_losses(self, pyramid: list[Tensor], objects: list[Objects], sampled: list[_Sampled]) -> dict[str, Tensor]:
+    def _box_losses(self, pyramid: list[Tensor], objects: list[Objects], sampled: list[Sampled]) -> dict[str, Tensor]:
         regions = [boxes for boxes, _ in sampled]
         logits, offsets = self._run_box_head(pyramid, pool_known(pyramid, regions, BOX_POOL, aligned=self.aligned))
-        num_classes = logits.shape[1] - 1
-        first = 0
-        labels = []
-        weights = []
-        places = []
-        targets = []
-        box_weights = []
-        for own, (boxes, matches) in zip(objects, sampled, strict=True):
-            labels.append(np.pad(own.labels[matches], (0, len(boxes) - len(matches)), constant_values=num_classes))
-            weights.append(np.ones(len(boxes)) / max(len(boxes), 1))
-            places.append((first + np.arange(len(matches))) * num_classes + own.labels[matches])
-            targets.append(geometry.encode(own.boxes[matches], boxes[: len(matches)], BOX_WEIGHTS))
-            box_weights.append(weights[-1][: len(matches)])
-            first += len(boxes)
-        errors = F.nll_loss(ops.log_softmax(logits), _rows(labels, "int64"), reduction="none")
-        own_offsets = paddle.gather(offsets.reshape([-1, 4]), _rows(places, "int64"))
-        box_errors = smooth_l1(own_offsets, _rows(targets), self.smooth_l1_beta)
-        return {"class": (errors * _rows(weights)).sum(), "box": (box_errors * _rows(box_weights)).sum()}
+        return box_losses(logits, offsets, objects, sampled, BOX_WEIGHTS, self.smooth_l1_beta)
+
+
+def box_losses(
+    logits: Tensor,
+    offsets: Tensor,
+    objects: list[Objects],
+    sampled: list[Sampled],
+    coding_weights: Sequence[float],
+    smooth_l1_beta: float,
+) -> dict[str, Tensor]:
+    """`class` and `box`, from a box head's outputs for the sampled regions."""
+    num_classes = logits.shape[1] - 1
+    boxes_per_region = offsets.shape[1] // 4  # one for each class, or one for all
+    first = 0
+    labels = []
+    weights = []
+    places = []
+    targets = []
+    box_weights = []
+    for own, (boxes, matches) in zip(objects, sampled, strict=True):
+        labels.append(np.pad(own.labels[matches], (0, len(boxes) - len(matches)), constant_values=num_classes))
+        weights.append(np.ones(len(boxes)) / max(len(boxes), 1))
+        places.append((first + np.arange(len(matches))) * boxes_per_region + own.labels[matches] % boxes_per_region)
+        targets.append(geometry.encode(own.boxes[matches], boxes[: len(matches)], coding_weights))
+        box_weights.append(weights[-1][: len(matches)])
+        first += len(boxes)
+    errors = F.nll_loss(ops.log_softmax(logits), upload_rows(labels, "int64"), reduction="none")
+    own_offsets = paddle.gather(offsets.reshape([-1, 4]), upload_rows(places, "int64"))
+    box_errors = smooth_l1(own_offsets, upload_rows(targets), smooth_l1_beta)
+    return {"class": (errors * upload_rows(weights)).sum(), "box": (box_errors * upload_rows(box_weights)).sum()}
 
 
 def _mask_loss(
-    head: MaskHead, pyramid: list[Tensor], objects: list[Objects], sampled: list[_Sampled], aligned: bool
+    head: MaskHead, pyramid: list[Tensor], objects: list[Objects], sampled: list[Sampled], aligned: bool
 ) -> Tensor:
     regions = [boxes[: len(found)] for boxes, found in sampled]
     matches = [found for _, found in sampled]
-    labels = _rows([own.labels[found] for own, found in zip(objects, matches, strict=True)], "int64")
+    labels = upload_rows([own.labels[found] for own, found in zip(objects, matches, strict=True)], "int64")
     crops = pool_known(pyramid, regions, MASK_POOL, aligned=aligned)
     pyramid.clear()
     logits = head(crops, labels)
     del crops
     if paddle.in_dynamic_mode():  # a GPU runs the head meanwhile
         parts = zip(objects, regions, matches, strict=True)
-        targets = _rows([own.mask_targets(boxes, found, MASK_SIZE) for own, boxes, found in parts])
+        targets = upload_rows([own.mask_targets(boxes, found, MASK_SIZE) for own, boxes, found in parts])
     else:
         targets = paddle.zeros(logits.shape)
     errors = F.binary_cross_entropy_with_logits(logits, targets, reduction="none").flatten(1).mean(axis=1)
-    return (errors * _rows([np.ones(len(found)) / max(len(found), 1) for found in matches])).sum()
-
-
-def _rows(parts: Sequence[np.ndarray], dtype: Literal["float32", "int64"] = "float32") -> Tensor:
-    """The images' rows in one tensor. With none at all, a row of zeros keeps every weight's gradient defined."""
-    joined = np.concatenate(parts)
-    return upload(joined if len(joined) else np.zeros((1, *joined.shape[1:])), dtype)
+    return (errors * upload_rows([np.ones(len(found)) / max(len(found), 1) for found in matches])).sum()
 
 
 def _count(boxes: Tensor) -> Tensor:
     return paddle.full([1], boxes.shape[0], "int32")
 
 
-def _select(scores: Tensor, offsets: Tensor, proposals: Tensor, size: Tensor, config: DetectConfig) -> list[Tensor]:
-    """[P, classes], [P, classes * 4] and [P, 4] -> the scores, boxes and labels that NMS within each class leaves"""
+def select(
+    scores: Tensor,
+    offsets: Tensor,
+    proposals: Tensor,
+    coding_weights: Sequence[float],
+    size: Tensor,
+    config: DetectConfig,
+) -> list[Tensor]:
+    """[P, classes], a box head's offsets and [P, 4] -> the scores, boxes and labels that NMS within a class leaves"""
     num_proposals, num_classes = scores.shape
     scores = scores * (proposals[:, 2:3] > proposals[:, :1]).astype("float32")
     pairs = ops.arange(0, num_proposals * num_classes, paddle.int64)
     count = min(max(config.max_candidates, config.max_detections), num_proposals * num_classes)
     scores, pairs = top_scores(scores.flatten(), count, config.min_score, pairs)
-    own_offsets = paddle.gather(offsets.reshape([-1, 4]), pairs)
-    boxes = decode(own_offsets, paddle.gather(proposals, pairs // num_classes), BOX_WEIGHTS)
+    rows = pairs // num_classes
+    own_offsets = paddle.gather(offsets.reshape([-1, 4]), rows if offsets.shape[1] == 4 else pairs)
+    boxes = decode(own_offsets, paddle.gather(proposals, rows), coding_weights)
     return batched_nms(scores, boxes, pairs % num_classes, num_classes, size, config)

@@ -21,10 +21,12 @@ from readers.segmentation.colors import VOC
 from zoo.class_naming import Names, choose_names
 from zoo.cv.class_names import COCO, COCO_BY_ID
 from zoo.cv.detection.architecture import DetectionArchitecture
+from zoo.cv.detection.cascade_rcnn import CascadeRCNNArchitecture
 from zoo.cv.detection.config import DetectionExperiment
 from zoo.cv.detection.mask_rcnn import MaskRCNNArchitecture
 from zoo.cv.detection.metric import CocoAP
 from zoo.cv.detection.presenter import DetectionPresenter
+from zoo.cv.detection.retinanet import RetinaNetArchitecture
 from zoo.cv.task import ImageTask
 from zoo.errors import ConfigError
 from zoo.task import Scored
@@ -35,7 +37,11 @@ _COCO_CLASSES = 80
 class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
     config_type = DetectionExperiment
     description_type = ObjectClasses
-    architectures: ClassVar = {"mask_rcnn": MaskRCNNArchitecture}
+    architectures: ClassVar = {
+        "mask_rcnn": MaskRCNNArchitecture,
+        "cascade_rcnn": CascadeRCNNArchitecture,
+        "retinanet": RetinaNetArchitecture,
+    }
     presenter_type = DetectionPresenter
     score = "box_ap"
     has_fixed_shapes = False

@@ -1,0 +1,25 @@
+# RetinaNet for a few hundred photos and a CPU: fine-tune an ImageNet ResNet-18 (a 47 MB download) at 288 pixels.
+base: ../retinanet.yaml
+
+model:
+  backbone: resnet18
+  pretrained: timm/resnet18.a1_in1k
+  fpn_channels: 64
+  head_convs: 2
+  head_norm: group  # without it, the heads hardly learn in so few steps
+  anchor_sizes: [16, 32, 64, 128, 256]
+
+data:
+  image_size: 288
+  augment: {scales: [1.0]}
+
+train: {epochs: 6, batch_size: 2}
+optimizer: {name: adamw, lr: 3e-4, weight_decay: 0.05, decay_norm_and_bias: false, clip_norm: 5.0, groups: []}
+schedule: {name: cosine, warmup: 0.25, warmup_unit: epochs, milestones: []}
+eval: {every_epochs: 2}
+
+demo:
+  model: {backbone: resnet10, pretrained: null, fpn_channels: 32}
+  data: {image_size: 64}
+  train: {epochs: 10, batch_size: 4}
+  optimizer: {lr: 0.003}
