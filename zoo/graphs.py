@@ -41,6 +41,8 @@ class Graph:
     settings: tuple[str, ...] | None = None
     difference: Callable[[Arrays, Arrays], dict[str, float]] = largest_difference
     onnx_obstacle: str | None = None  # why it is known not to convert
+    # For ONNX, the method is converted for one row and run in a loop: paddle2onnx's RoIAlign and NMS take no more.
+    onnx_by_row: bool = False
 
 
 class Exported:

@@ -50,7 +50,7 @@ def _export(task: AnyTask, folder: Path) -> dict[str, Signature]:
         model.eval()
         signatures = capture(task, model, folder, "onnx")
         del model
-        converted = to_onnx(folder, signatures)
+        converted = to_onnx(folder, signatures, task.architecture.graphs())
         write_atomically(index, to_json({name: one.model_dump(mode="json") for name, one in converted.items()}))
     return {name: Signature.model_validate(one) for name, one in json.loads(index.read_bytes()).items()}
 

@@ -14,6 +14,7 @@ from zoo.errors import ExportError
 from zoo.exporting.manifest import NEXT_STATE, ROWS, STATE, Format, Port, Signature
 from zoo.exporting.onnx_repairs import adaptive_pooling_as_products
 from zoo.graphs import Graph
+from zoo.kernels.switch import for_onnx
 from zoo.runtime import compat
 from zoo.runtime.upload import tensor_dtype, to_tensor
 from zoo.task import AnyTask, Inputs
@@ -78,8 +79,10 @@ def _port(array: np.ndarray, axes: dict[int, str]) -> Port:
     return Port(dtype=tensor_dtype(array).name, shape=[axes.get(axis, size) for axis, size in enumerate(array.shape)])
 
 
-def _input_spec(name: str, port: Port) -> paddle.static.InputSpec:
+def _input_spec(name: str, port: Port, one_row: bool) -> paddle.static.InputSpec:
     shape = [-1 if isinstance(size, str) else size for size in port.shape]
+    if one_row:
+        shape[0] = 1
     return paddle.static.InputSpec(shape, np.dtype(port.dtype).type, name)
 
 
@@ -111,9 +114,10 @@ def capture(task: AnyTask, model: nn.Layer, folder: Path, form: Format) -> dict[
     for name, signature in signatures.items():
         layer = _MethodLayer(task.graph_method(name), model, graphs[name], signature)
         layer.eval()
-        specs = [_input_spec(key, port) for key, port in signature.inputs.items()]
+        one_row = form == "onnx" and graphs[name].onnx_by_row
+        specs = [_input_spec(key, port, one_row) for key, port in signature.inputs.items()]
         repairs = adaptive_pooling_as_products() if form == "onnx" else contextlib.nullcontext()
-        with compat.quietly(), compat.converting_python(), compat.legacy_linear(), repairs:
+        with compat.quietly(), compat.converting_python(), compat.legacy_linear(), for_onnx(form == "onnx"), repairs:
             _save_graph(layer, specs, folder / name)
         (folder / f"{name}.pdiparams.info").unlink(missing_ok=True)  # a pickle, which only further training needs
         compat.drop_call_stacks(folder / signature.files[0])

@@ -9,14 +9,16 @@ from pathlib import Path
 from readers.processes import python_command
 from zoo.errors import ExportError
 from zoo.exporting.manifest import Signature
+from zoo.graphs import Graph
 from zoo.runtime import devices
 
 OPSET = 17
 
 
-def to_onnx(folder: Path, signatures: Mapping[str, Signature]) -> dict[str, Signature]:
+def to_onnx(folder: Path, signatures: Mapping[str, Signature], graphs: Mapping[str, Graph]) -> dict[str, Signature]:
     """Replaces the graphs' files."""
-    said = _in_child([str(folder), json.dumps({name: one.model_dump() for name, one in signatures.items()})])
+    by_row = [name for name, graph in graphs.items() if graph.onnx_by_row]
+    said = _in_child([str(folder), json.dumps({name: one.model_dump() for name, one in signatures.items()}), *by_row])
     for name, signature in signatures.items():
         if not (folder / f"{name}.onnx").exists():
             raise ExportError(f"paddle2onnx cannot convert this model ({_cause(said)}); use --format paddle.")
@@ -41,22 +43,25 @@ def _cause(said: str) -> str:
     return line[:200].rstrip(".")
 
 
-def main(folder: str, signatures: str) -> None:
+def main(folder: str, signatures: str, *by_row: str) -> None:
     devices.import_paddle()
     for name, signature in json.loads(signatures).items():
-        _convert(Path(folder), name, Signature.model_validate(signature))
+        _convert(Path(folder), name, Signature.model_validate(signature), name in by_row)
 
 
-def _convert(folder: Path, name: str, signature: Signature) -> None:
+def _convert(folder: Path, name: str, signature: Signature, by_row: bool) -> None:
     import onnx
     import paddle2onnx
 
     from zoo.exporting.onnx_repairs import narrow_attributes
+    from zoo.exporting.onnx_loop import loop_over_rows
 
     narrow_attributes(folder / signature.files[0])
     program, weights = (str(folder / file) for file in (signature.files[0], f"{name}.pdiparams"))
     # With a file to save to, it would run an optimiser that installs packages by itself.
     model = onnx.load_from_string(paddle2onnx.export(program, weights, None, OPSET))
+    if by_row:
+        loop_over_rows(model)
     for port in model.graph.input:
         for dimension, size in zip(port.type.tensor_type.shape.dim, signature.inputs[port.name].shape, strict=True):
             if isinstance(size, str):

@@ -134,7 +134,7 @@ def _write(found: Checkpoint, task: AnyTask, form: Format, folder: Path) -> None
     del model
     versions = {"paddle_zoo": __version__, "paddle": paddle.__version__}
     if form == "onnx":
-        graphs = to_onnx(folder, graphs)
+        graphs = to_onnx(folder, graphs, task.architecture.graphs())
         versions |= {name: str(importlib.import_module(name).__version__) for name in _ONNX_TOOLS[1:]}
     with writing(folder.parent):
         for name, content in task.architecture.export_files().items():

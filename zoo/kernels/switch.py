@@ -16,6 +16,7 @@ _FLOAT32 = paddle.float32
 _IS_ON = ContextVar("fast paths", default=False)
 _IS_FOR_CARD = ContextVar("for a card", default=False)
 _IS_FOR_HALF = ContextVar("for half precision", default=False)
+_IS_FOR_ONNX = ContextVar("for ONNX", default=False)
 _MAY_FUSE = ContextVar("fusion", default=True)
 
 
@@ -45,6 +46,15 @@ def for_half(on: bool) -> AbstractContextManager[None]:
 
 def is_for_half() -> bool:
     return _IS_FOR_HALF.get()
+
+
+def for_onnx(on: bool) -> AbstractContextManager[None]:
+    """Likewise for the forms that paddle2onnx converts."""
+    return set_to(_IS_FOR_ONNX, on)
+
+
+def is_for_onnx() -> bool:
+    return _IS_FOR_ONNX.get()
 
 
 def unfused() -> AbstractContextManager[None]:

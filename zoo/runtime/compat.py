@@ -326,3 +326,11 @@ def missing_library(error: BaseException) -> str | None:
     """The file's name, if the error says that Paddle could not load a shared library."""
     found = re.search(r"third-party dynamic library \((\S+)\) that Paddle depends on", str(error))
     return found[1] if found else None
+
+
+def convertible_nms(boxes: Tensor, iou: float) -> Tensor:
+    """`paddle.vision.ops.nms` of sorted boxes, by the only operator for it that paddle2onnx has. Paddle 3 only."""
+    count = boxes.shape[0]
+    scores = paddle.arange(count, 0, -1, dtype="float32").reshape([1, 1, count])
+    _, rows, _ = paddle._C_ops.multiclass_nms3(boxes.unsqueeze(0), scores, None, 0.0, count, -1, iou, True, 1.0, -1)
+    return rows.flatten().astype("int64")

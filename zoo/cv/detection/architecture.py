@@ -103,7 +103,7 @@ class DetectionArchitecture(ImageArchitecture[_ConfigT, ObjectClasses, ModelT]):
 
     def graphs(self) -> dict[str, Graph]:
         example: Batch = {"image": np.zeros((1, 64, 64, 3), np.uint8), "size": np.full((1, 2), 64, np.float32)}
-        return {"infer": Graph(example, FREE_SIZE, PAD_TO, self.graph_settings(), difference)}
+        return {"infer": Graph(example, FREE_SIZE, PAD_TO, self.graph_settings(), difference, onnx_by_row=True)}
 
     def num_synthetic_objects(self) -> int:
         """How many objects make an image as costly as it gets."""

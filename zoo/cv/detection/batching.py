@@ -7,6 +7,7 @@ from paddle import Tensor, nn
 
 from zoo.cv.detection.config import DetectConfig
 from zoo.cv.detection.roi_heads import MASK_SIZE
+from zoo.kernels.switch import is_for_onnx
 
 # The shape and the type of each output, for one detection.
 _ROWS: dict[str, tuple[list[int], Literal["float32", "int64"]]] = {
@@ -27,10 +28,16 @@ def detect_each(
     count = selection.max_detections
     blank = {name: row for name, row in _ROWS.items() if name != "masks" or has_masks}
 
+    def detect(image: Tensor, size: Tensor) -> list[Tensor]:
+        found = model(image, size, selection)
+        return [_filled(found[name], count, blank[name][0]) for name in blank]
+
+    if is_for_onnx():  # which gets its loop after the conversion
+        return dict(zip(blank, detect(images, sizes), strict=True))
+
     def add_image(index: Tensor, *columns: Tensor) -> list[Tensor]:
         row = index.reshape([1])
-        found = model(paddle.gather(images, row), paddle.gather(sizes, row), selection)
-        rows = [_filled(found[name], count, blank[name][0]) for name in blank]
+        rows = detect(paddle.gather(images, row), paddle.gather(sizes, row))
         return [index + 1, *[paddle.scatter(column, row, new) for column, new in zip(columns, rows, strict=True)]]
 
     total = paddle.shape(images)[0].astype("int64")

@@ -11,11 +11,14 @@ import paddle
 from paddle import Tensor
 
 from zoo.cv.detection.config import DetectConfig
+from zoo.kernels.switch import is_for_onnx
+from zoo.runtime import compat
 from zoo.runtime.upload import to_tensor
 
 if TYPE_CHECKING:
     from paddle._typing.dtype_like import _DTypeLiteral
 
+PLAIN_CODING = (1.0, 1.0, 1.0, 1.0)  # the weights of offsets from anchors
 _MAX_LOG_RATIO = math.log(1000 / 16)
 _MIN_SIDE = 0.01
 _ROUNDING = 1e-4  # so that a whole quotient stays whole in float32
@@ -77,6 +80,11 @@ def smooth_l1(offsets: Tensor, targets: Tensor, beta: float) -> Tensor:
     return error.sum(axis=1)
 
 
+def nan_unless_finite(logits: Tensor, offsets: Tensor) -> Tensor:
+    """Else zero. What is not finite would vanish in NMS, so add this to a result."""
+    return 0 * (logits.sum() + offsets.sum())  # paddle2onnx aborts at a `mean` without axes
+
+
 def top_scores(scores: Tensor, count: int, floor: float, *columns: Tensor) -> list[Tensor]:
     """The `count` highest scores, and the same rows of each column.
 
@@ -92,6 +100,13 @@ def top_scores(scores: Tensor, count: int, floor: float, *columns: Tensor) -> li
     return [scores, *(paddle.gather(column, rows) for column in columns)]
 
 
+def nms(boxes: Tensor, iou: float) -> Tensor:
+    """[R, 4], the best first -> the rows that no better one overlaps by more than `iou`, in order"""
+    if is_for_onnx():
+        return compat.convertible_nms(boxes, iou)
+    return paddle.vision.ops.nms(boxes, iou)
+
+
 def batched_nms(
     scores: Tensor, boxes: Tensor, labels: Tensor, num_classes: int, size: Tensor, config: DetectConfig
 ) -> list[Tensor]:
@@ -104,6 +119,6 @@ def batched_nms(
     # Each class moves to its own tile of a square, so that one NMS serves all and coordinates stay precise.
     tiles = math.isqrt(num_classes) + 1
     shifts = paddle.stack([labels % tiles, labels // tiles] * 2, axis=1).astype("float32") * (size.max() + 1)
-    kept = paddle.vision.ops.nms(boxes + shifts, config.nms_iou)
+    kept = nms(boxes + shifts, config.nms_iou)
     scores, boxes, labels = (paddle.gather(column, kept) for column in (scores, boxes, labels))
     return top_scores(scores, config.max_detections, config.min_score, boxes, labels)

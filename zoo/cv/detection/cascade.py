@@ -12,7 +12,7 @@ from paddle.nn import functional as F
 
 from readers.detection import boxes as geometry
 from readers.detection.sampling import Objects, label_regions
-from zoo.cv.detection.boxes import clip_to_image, decode, upload_rows
+from zoo.cv.detection.boxes import clip_to_image, decode, nan_unless_finite, upload_rows
 from zoo.cv.detection.cascade_rcnn import CascadeRCNNConfig, CascadeRCNNExperiment
 from zoo.cv.detection.config import DetectConfig, MaskRCNNConfig
 from zoo.cv.detection.pooling import pool_known
@@ -52,7 +52,7 @@ class CascadeHeads(RoIHeads):
         for stage in range(last + 1):
             logits, offsets = self._run_stage(stage, pyramid, self._pool(pyramid, regions))
             probabilities.append(F.softmax(logits))
-            nan_flag = nan_flag + 0 * (logits.mean() + offsets.mean())
+            nan_flag = nan_flag + nan_unless_finite(logits, offsets)
             if stage < last:
                 regions = clip_to_image(decode(offsets, regions, _coding_weights(stage)), size)
         mean = paddle.add_n(probabilities)[:, :-1] / len(probabilities)

@@ -13,7 +13,7 @@ from readers.detection.anchors import STRIDES
 from zoo.cv.detection.boxes import upload
 from zoo.kernels import layout, ops, regions, tracing
 from zoo.kernels.autograd import Gradients, Result, empty, kernel
-from zoo.kernels.switch import is_for_card, takes
+from zoo.kernels.switch import is_for_card, is_for_onnx, takes
 
 _Array = TypeVar("_Array", np.ndarray, Tensor)
 _CANONICAL_SIZE = 224
@@ -103,7 +103,11 @@ def roi_align(features: Tensor, boxes: Tensor, counts: Tensor, size: int, stride
         pooled = _cpu_roi_align(features.astype("float32"), readings=readings, count=len(cells), size=size)
     else:
         samples = -1 if aligned else _UNALIGNED_SAMPLES
-        pooled = paddle.vision.ops.roi_align(features, boxes, counts, size, 1 / stride, samples, aligned)
+        if is_for_onnx() and not aligned:  # paddle2onnx converts only the aligned form rightly
+            boxes = paddle.concat([boxes[:, :2], paddle.maximum(boxes[:, 2:], boxes[:, :2] + stride)], 1) + stride / 2
+        pooled = paddle.vision.ops.roi_align(
+            features, boxes, counts, size, 1 / stride, samples, aligned or is_for_onnx()
+        )
     return ops.from_channels_first(pooled)
 
 

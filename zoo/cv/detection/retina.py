@@ -13,7 +13,16 @@ from paddle.nn.initializer import Constant, Normal
 
 from readers.dataset import Batch
 from readers.detection.anchors import Assignment, anchor_numbers
-from zoo.cv.detection.boxes import anchor_grid, batched_nms, decode, smooth_l1, top_scores, upload_rows
+from zoo.cv.detection.boxes import (
+    PLAIN_CODING,
+    anchor_grid,
+    batched_nms,
+    decode,
+    nan_unless_finite,
+    smooth_l1,
+    top_scores,
+    upload_rows,
+)
 from zoo.cv.detection.focal import focal_loss
 from zoo.cv.detection.fpn import FPN, detector_backbone
 from zoo.cv.detection.retinanet import STRIDES, DenseDetectConfig, RetinaNetConfig, RetinaNetExperiment
@@ -25,7 +34,6 @@ _NUM_FPN_LEVELS = 3  # the two coarser ones have no stage of the backbone
 _FIRST_SCORE = 0.01  # of every anchor and class, or the background would swamp the first steps
 _STD = 0.01
 _CHANNELS_PER_GROUP = 8
-_CODING_WEIGHTS = (1.0, 1.0, 1.0, 1.0)
 
 
 class DenseHead(Module):
@@ -117,7 +125,7 @@ class RetinaNet(Module):
         for level, features in enumerate(pyramid):
             logits = _by_anchor(self.class_head(features), self._num_classes)[0].astype("float32")
             offsets = self.box_head(features).astype("float32")
-            nan_flag = nan_flag + 0 * (logits.mean() + offsets.mean())  # NMS would hide it
+            nan_flag = nan_flag + nan_unless_finite(logits, offsets)
             maps.append(ops.to_channels_first(offsets))
             finest = maps[0] if self._anchors.rounded else None
             anchors = anchor_grid(maps[-1], STRIDES[level], self._anchors.shapes[level], finest, STRIDES[0])
@@ -158,5 +166,5 @@ def _best_pairs(logits: Tensor, offsets: Tensor, anchors: Tensor, selection: Den
     scores = F.sigmoid(paddle.gather(logits, rows)) * (best > 0).astype("float32").unsqueeze(1)
     scores, pairs = _top(scores.flatten(), selection.per_level)
     rows = paddle.gather(rows, pairs // num_classes)
-    boxes = decode(paddle.gather(offsets, rows), paddle.gather(anchors, rows), _CODING_WEIGHTS)
+    boxes = decode(paddle.gather(offsets, rows), paddle.gather(anchors, rows), PLAIN_CODING)
     return [scores, boxes, pairs % num_classes]

@@ -18,7 +18,7 @@ from paddle.nn.initializer import Normal
 
 from readers.detection import boxes as geometry
 from readers.detection.sampling import Objects, sample_regions
-from zoo.cv.detection.boxes import batched_nms, decode, smooth_l1, top_scores, upload_rows
+from zoo.cv.detection.boxes import batched_nms, decode, nan_unless_finite, smooth_l1, top_scores, upload_rows
 from zoo.cv.detection.config import DetectConfig, RoiConfig
 from zoo.cv.detection.pooling import pool, pool_known
 from zoo.cv.detection.rpn import Proposals
@@ -113,7 +113,7 @@ class RoIHeads:
         (regions,) = proposals.boxes
         logits, offsets = self._run_box_head(pyramid, self._pool(pyramid, regions))
         scores, boxes, labels = select(F.softmax(logits)[:, :-1], offsets, regions, BOX_WEIGHTS, size, config)
-        nan_flag = proposals.nan_flag + 0 * (logits.mean() + offsets.mean())
+        nan_flag = proposals.nan_flag + nan_unless_finite(logits, offsets)
         return {"boxes": boxes, "labels": labels, "scores": scores + nan_flag}
 
     def _pool(self, pyramid: list[Tensor], regions: Tensor) -> Tensor:

@@ -11,11 +11,22 @@ from paddle.nn import functional as F
 
 from readers.dataset import Batch
 from readers.detection.anchors import STRIDES, UNUSED, Anchors
-from zoo.cv.detection.boxes import anchor_grid, smooth_l1, top_scores, upload
+from zoo.cv.detection.boxes import (
+    PLAIN_CODING,
+    anchor_grid,
+    clip_to_image,
+    decode,
+    nan_unless_finite,
+    nms,
+    smooth_l1,
+    top_scores,
+    upload,
+)
 from zoo.cv.detection.config import RpnConfig
 from zoo.cv.detection.pooling import pool_known
 from zoo.cv.layers import conv
 from zoo.kernels import fusion, layout, ops
+from zoo.kernels.switch import is_for_onnx
 from zoo.module import Module
 
 MIN_PROPOSAL_SIDE = 1.0  # Paddle's kernel allows no less
@@ -76,7 +87,11 @@ class RPN(RPNHead):
         """For prediction, of one image. `size` is its height and width before padding, [1, 2]."""
         levels, nan_flag = self._levels(pyramid)
         count = self._config.test_proposals
-        boxes, scores, _ = self._candidates(levels, size, self._config.test_per_level, count)
+        if is_for_onnx():
+            found = [self._convertible_candidates(level, size) for level in levels]
+            boxes, scores = (paddle.concat([level[part] for level in found]) for part in (0, 1))
+        else:
+            boxes, scores, _ = self._candidates(levels, size, self._config.test_per_level, count)
         scores = paddle.where(boxes[:, 2] > boxes[:, 0], scores, paddle.full_like(scores, _LOWEST))
         return Proposals([top_scores(scores, count, _LOWEST, boxes)[1]], nan_flag)
 
@@ -103,7 +118,7 @@ class RPN(RPNHead):
                 logits = ops.to_channels_first(logits)
                 offsets = ops.to_channels_first(offsets)
             logits.stop_gradient = offsets.stop_gradient = True
-            nan_flag = nan_flag + 0 * (logits.mean() + offsets.mean())
+            nan_flag = nan_flag + nan_unless_finite(logits, offsets)
             logits = paddle.where(paddle.isfinite(logits), logits, paddle.zeros_like(logits))  # NaN cannot be sorted
             finer = levels[-1].logits if self._anchors.rounded and stride == STRIDES[-1] else None
             levels.append(_Level(logits, offsets, anchor_grid(logits, stride, shapes, finer)))
@@ -130,6 +145,18 @@ class RPN(RPNHead):
         ]
         boxes, scores = (paddle.concat([level[part] for level in found]) for part in (0, 1))
         return boxes, scores[:, 0], [level[2] for level in found]
+
+    def _convertible_candidates(self, level: _Level, size: Tensor) -> tuple[Tensor, Tensor]:
+        """The same for one level of one image, without `generate_proposals`. Boxes that are too small become filling."""
+        logits = level.logits.transpose([0, 2, 3, 1]).flatten()
+        offsets = level.offsets.transpose([0, 2, 3, 1]).reshape([-1, 4])
+        count = self._config.test_per_level
+        scores, offsets, anchors = top_scores(logits, count, _LOWEST, offsets, level.anchors.reshape([-1, 4]))
+        boxes = clip_to_image(decode(offsets, anchors, PLAIN_CODING), size)
+        is_large = (boxes[:, 2:] - boxes[:, :2]).min(axis=1, keepdim=True) >= MIN_PROPOSAL_SIDE
+        boxes = boxes * is_large.astype("float32")
+        kept = nms(boxes, self._config.nms_iou)
+        return paddle.gather(boxes, kept), paddle.gather(scores, kept)
 
     def losses(self, pyramid: Sequence[Tensor], targets: Batch, proposals: Proposals[np.ndarray]) -> dict[str, Tensor]:
         """Only the sampled anchors have a gradient, so the head is run again at their cells alone.
