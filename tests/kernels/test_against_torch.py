@@ -68,6 +68,14 @@ def test_any_convolution(data):
     compare_convolution(shape, groups * out, taps, stride, padding, gap + 1, groups)
 
 
+@pytest.mark.parametrize("stride", [1, 2, 3, (1, 2)])
+@pytest.mark.parametrize(("padding", "dilation"), [(1, 1), (0, 1), (3, 1), (2, 2), (6, 6), ((0, 5), (1, 2))])
+def test_depthwise_3x3_at_each_edge(stride, padding, dilation):
+    shapes = [(2, 19, 8, 11), (1, 32, 7, 4), (1, 512, 3, 3), *([(3, 2, 1, 1), (1, 8, 2, 2)] if padding == 1 else [])]
+    for shape in shapes:
+        assert compare_convolution(shape, shape[1], 3, stride, padding, dilation, shape[1]) == "Grouped"
+
+
 @few
 @given(
     st.integers(1, 3), sides, sides, st.sampled_from([3, 1]), st.integers(0, 1), st.integers(0, 1), st.integers(1, 40)
@@ -154,6 +162,7 @@ def test_max_pooling(shape, window):
 @pytest.mark.parametrize("shape", [(2, 3, 5, 7), (1, 1, 1, 1), (3, 17, 1, 1), (1, 20, 150, 130)])
 def test_the_rest(shape):
     compare(ops.relu, torch.relu, shape)
+    compare(lambda x: ops.relu6(8 * x), lambda x: TF.relu6(8 * x), shape)
     compare(ops.gate, lambda x, gains: x * gains[..., None, None], shape, shape[:2])
     compare(ops.global_mean, lambda x: x.mean((2, 3)), shape)
     compare(ops.mean_row, lambda x: x.mean(0), shape[1:3])

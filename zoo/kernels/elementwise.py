@@ -58,6 +58,19 @@ def relu(x: np.ndarray) -> Result:
     return y, backward
 
 
+@kernel
+def relu6(x: np.ndarray) -> Result:
+    y = empty(*x.shape)
+    call("relu6", x, y, y.size)
+
+    def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
+        dx = empty(*y.shape)
+        call("relu6_gradient", y, dy, dx, y.size)
+        return (dx,)
+
+    return y, backward
+
+
 def _sizes(pixels: np.ndarray) -> tuple[int, int, int]:
     return len(pixels), pixels.shape[1] * pixels.shape[2], pixels.shape[3]
 

@@ -14,7 +14,7 @@ _WIDEST_VECTOR = 16
 class Grouped:
     def __init__(self, geometry: Geometry) -> None:
         self._struct = geometry.struct()
-        self._zeros = zeros(geometry.input[3])
+        self._zeros = zeros(max(geometry.input[2], geometry.output[2]) * geometry.input[3])
 
     @staticmethod
     def suits(geometry: Geometry) -> bool:

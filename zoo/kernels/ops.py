@@ -62,7 +62,11 @@ def relu(x: Tensor) -> Tensor:
 
 
 def relu6(x: Tensor) -> Tensor:
-    return F.relu6(x)
+    if takes(x):
+        return elementwise.relu6(x)
+    mark = tracing.start()
+    y = F.relu6(x)
+    return tracing.as_kernel(mark, y, [y])
 
 
 def dropout(x: Tensor, rate: float, training: bool, upscale: bool = True, shortcut: Tensor | None = None) -> Tensor:

@@ -79,6 +79,7 @@ def _cases() -> Iterator[_Comparison]:
     yield _convolution("a strided convolution", [2, 3, 7, 6], [5, 3, 3, 3], 2, 1, 1)
     yield _convolution("a grouped convolution", [2, 16, 5, 6], [16, 4, 3, 3], 1, 1, 4)
     yield _convolution("a dilated convolution", [1, 5, 7, 9], [5, 1, 3, 3], 1, 2, 5)
+    yield _convolution("a depthwise convolution", [2, 19, 5, 6], [19, 1, 3, 3], 2, 1, 19)
     yield _convolution("a 1x1 convolution", [3, 5, 1, 1], [7, 5, 1, 1], 1, 1, 1)
     yield _convolution("a Winograd convolution", [1, 32, 17, 18], [32, 32, 3, 3], 1, 1, 1)
     yield _Comparison("a linear layer", dense.linear, F.linear, [[13, 5], [5, 83], [83]])
@@ -96,6 +97,7 @@ def _cases() -> Iterator[_Comparison]:
         [[3, 19], [19], [19]],
     )
     yield _Comparison("ReLU", elementwise.relu, F.relu, [[3, 19]])
+    yield _Comparison("ReLU6", lambda x: elementwise.relu6(8 * x), lambda x: F.relu6(8 * x), [[3, 19]])
     yield _Comparison(
         "a gate",
         lambda x, gains: elementwise.gate(x, gains, None),

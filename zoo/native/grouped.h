@@ -4,7 +4,7 @@
 // several groups, lane i reads lane i ^ turn. Otherwise all lanes read the group's input number `turn`.
 // So the weights are laid out as [channels / LANES, taps, turns, LANES].
 #pragma once
-#include "window.h"
+#include "depthwise.h"
 
 constexpr int MAX_TAPS = 54;  // 7x7, filled up to a multiple of nine
 
@@ -111,7 +111,7 @@ void convolve_groups(const Window& w, bool is_transposed, const float* maps, con
 template <int WIDTH>
 void sum_groups(const Window& w, const float* x, const float* zeros, const float* dy, i64 first, i64 end, i64 left,
                 i64 right, float* sums) {
-  constexpr int PIXELS = 32, TURNS = WIDTH < 8 ? WIDTH : 8, TAPS = TURNS == 1 ? 9 : TURNS < 8 ? 3 : 1;
+  constexpr int PIXELS = 16, TURNS = WIDTH < 8 ? WIDTH : 8, TAPS = TURNS == 1 ? 9 : TURNS < 8 ? 3 : 1;
   const i64 taps = w.taps(), channels = w.channels, width = WIDTH < LANES ? WIDTH : channels / w.groups;
   const float* sources[MAX_TAPS][PIXELS];
   for (i64 tap = taps; tap < round_up(taps, TAPS); tap++)
@@ -121,7 +121,9 @@ void sum_groups(const Window& w, const float* x, const float* zeros, const float
     locate_taps(w, false, x, zeros, first, count, sources);
     each_vector(right - left, [&](i64 offset, auto n) INLINED {
       i64 c = left + offset;
+      vec gradients[PIXELS];  // side by side: in a wide map they would compete for the cache
       for (i64 pixel = 0; pixel < count; pixel++) {
+        gradients[pixel] = load(dy + (first + pixel) * channels + c, n);
         __builtin_prefetch(sources[taps - 1][pixel] + c + PIXELS * channels * w.across.stride, 0, 2);
         __builtin_prefetch(dy + (first + PIXELS + pixel) * channels + c, 0, 2);
       }
@@ -130,7 +132,7 @@ void sum_groups(const Window& w, const float* x, const float* zeros, const float
           i64 start = c - c % width + turn;
           vec totals[TAPS][TURNS] = {};
           for (i64 pixel = 0; pixel < count; pixel++) {
-            vec gradient = load(dy + (first + pixel) * channels + c, n);
+            vec gradient = gradients[pixel];
             UNROLL for (int i = 0; i < TAPS; i++) UNROLL for (int j = 0; j < TURNS; j++) totals[i][j] +=
                 gradient * operand<WIDTH>(sources[tap + i][pixel] + start, j, n);
           }
@@ -158,25 +160,33 @@ KERNEL grouped_weights(const Window* w, const float* weight, i64 is_transposed, 
   return DONE;
 }
 
-// The convolution, or transposed, its input's gradient. `zeros` is a pixel of them.
+// The convolution, or transposed, its input's gradient. `zeros` is a row of them, of the wider map.
 KERNEL grouped(const Window* w, i64 is_transposed, const float* maps, const float* zeros, const float* weights,
                float* result, const float* gain, const float* bias, const float* shortcut, i64 has_relu) {
   i64 width = w->channels / w->groups;
-  FOR_WIDTH(width, convolve_groups)(*w, is_transposed, maps, zeros, weights, result, {gain, bias, shortcut, has_relu});
+  Epilogue epilogue{gain, bias, shortcut, has_relu};
+  // Pixels that are 2 KiB apart compete for the cache, which makes a run along a row the slower way at stride 1.
+  bool slides = is_depthwise_3x3(*w) && (w->channels % 512 || w->across.stride > 1);
+  if (slides && !is_transposed)
+    convolve_depthwise(*w, false, maps, zeros, weights, result, epilogue);
+  else if (!slides || !depthwise_input_gradient(*w, maps, zeros, weights, result))
+    FOR_WIDTH(width, convolve_groups)(*w, is_transposed, maps, zeros, weights, result, epilogue);
   return DONE;
 }
 
 KERNEL grouped_weight_gradient(const Window* w, const float* x, const float* zeros, const float* dy, float* dw) {
-  constexpr i64 SLICE = 128;  // channels
+  const i64 slice = is_depthwise_3x3(*w) ? w->channels : 128;  // a task's channels
   i64 width = w->channels / w->groups, each = width * w->taps(), size = round_up(w->channels, LANES) * each;
-  i64 total = w->images * w->down.out_size * w->across.out_size, slices = ceil_div(w->channels, SLICE);
-  i64 parts = max(1, min(total / 128, ceil_div(4 * num_threads(), slices)));
+  i64 rows = w->images * w->down.out_size, total = rows * w->across.out_size, slices = ceil_div(w->channels, slice);
+  i64 parts = max(1, min(total * slice / (2 * GRAIN), ceil_div(4 * num_threads(), slices)));
   Scratch sums(parts * size);
   if (!sums.data) return OUT_OF_MEMORY;
   parallel(parts * slices, [&](i64 task) {
-    i64 part = task / slices, left = task % slices * SLICE, right = min(left + SLICE, w->channels);
+    i64 part = task / slices, left = task % slices * slice, right = min(left + slice, w->channels);
     float* own = sums.data + part * size;
     clear_run(own + left * each, round_up(right - left, LANES) * each);
+    if (is_depthwise_3x3(*w))
+      return sum_depthwise(*w, x, zeros, dy, rows * part / parts, rows * (part + 1) / parts, own);
     FOR_WIDTH(width, sum_groups)(*w, x, zeros, dy, total * part / parts, total * (part + 1) / parts, left, right, own);
   });
   each_weight(*w, false, [&](i64 place, i64 index) INLINED {

@@ -16,6 +16,24 @@ KERNEL relu_gradient(const float* y, const float* dy, float* dx, i64 size) {
   return DONE;
 }
 
+// y = min(max(x, 0), 6)
+KERNEL relu6(const float* x, float* y, i64 size) {
+  parallel_vectors(size, [=](i64 at, auto n) INLINED {
+    vec positive = relu(load(x + at, n));
+    store(y + at, positive > 6 ? splat(6) : positive, n);
+  });
+  return DONE;
+}
+
+// dx = dy where 0 < y < 6, and else 0.
+KERNEL relu6_gradient(const float* y, const float* dy, float* dx, i64 size) {
+  parallel_vectors(size, [=](i64 at, auto n) INLINED {
+    vec output = load(y + at, n);
+    store(dx + at, (output > 0) & (output < 6) ? load(dy + at, n) : vec{}, n);
+  });
+  return DONE;
+}
+
 // Two rounds of multiplying and shifting, as in MurmurHash3's last step.
 INLINE uvec scrambled(uvec x) {
   x = (x ^ x >> 16) * 0x85EBCA6Bu;
