@@ -32,6 +32,7 @@ NAMES = Path(__file__).parents[1] / "tests" / "pretrained" / "relatives.json.gz"
 CTCN = "the original C-TCN"  # its code needs Paddle 1.8, and is in no package
 _DEEPLAB = "deeplabv3p_resnet50"
 _OS_16 = ("model.output_stride=16", "model.multi_grid=[1,1,1]")
+_ANY = ("resnet50", "model.name=backbone")
 # Our config and its overrides. All else must come with the weights.
 OURS = {
     "PaddleClas VGG11": ("vgg11",),
@@ -43,17 +44,28 @@ OURS = {
     "PaddleClas ResNet101": ("resnet101",),
     "PaddleClas SE_ResNeXt50_32x4d": ("se_resnext50",),
     "PaddleClas SE_ResNeXt101_32x4d": ("se_resnext101",),
+    "PaddleClas MobileNetV1": ("mobilenet_v1",),
+    "PaddleClas MobileNetV1_x0_75": ("mobilenet_v1", "model.backbone_width=0.75"),
+    "PaddleClas ResNeXt50_64x4d": (*_ANY, "model.backbone=resnext50_64x4d"),
+    "PaddleClas ResNeXt50_vd_32x4d": (*_ANY, "model.backbone=resnext50_vd_32x4d"),
+    "PaddleClas ResNeXt101_32x8d_wsl": (*_ANY, "model.backbone=resnext101_32x8d"),
     "PaddleSeg DeepLabV3P ResNet50_vd": (_DEEPLAB,),
     "PaddleSeg DeepLabV3P ResNet18_vd": (_DEEPLAB, "model.backbone=resnet18_vd", *_OS_16),
     "PaddleSeg ResNet101_vd": ("deeplabv3p_resnet101", *_OS_16),
     "PaddleSeg Xception65_deeplab": ("deeplabv3p", "model.norm=batch"),
     "PaddleDetection MaskRCNN R50": ("mask_rcnn",),
     "PaddleDetection MaskRCNN R101-vd": ("mask_rcnn", "model.backbone=resnet101_vd"),
+    "PaddleDetection MaskRCNN X101-vd": ("mask_rcnn_x101",),
+    "PaddleDetection FasterRCNN X50": ("faster_rcnn", "model.backbone=resnext50_32x4d"),
+    "PaddleDetection MobileNet": ("faster_rcnn", "model.backbone=mobilenet_v1"),
     "PaddleDetection FasterRCNN R34": ("faster_rcnn", "model.backbone=resnet34"),
     "paddle.vision resnet18": ("resnet18",),
     "paddle.vision resnet50": ("resnet50",),
     "paddle.vision vgg16": ("vgg16",),
     "paddle.vision vgg11 with batch_norm": ("vgg11_bn",),
+    "paddle.vision mobilenet_v1": ("mobilenet_v1",),
+    "paddle.vision resnext50_32x4d": (*_ANY, "model.backbone=resnext50_32x4d"),
+    "torchvision resnext50_32x4d": (*_ANY, "model.backbone=resnext50_32x4d"),
     "torchvision resnet50": ("resnet50",),
     "torchvision vgg16_bn": ("vgg16_bn",),
     "torchvision maskrcnn_resnet50_fpn": ("mask_rcnn",),
@@ -62,6 +74,10 @@ OURS = {
     "timm resnet50d": ("resnet50_vd",),
     "timm seresnext50_32x4d": ("se_resnext50",),
     "timm vgg11": ("vgg11",),
+    "timm resnext50d_32x4d": (*_ANY, "model.backbone=resnext50_vd_32x4d"),
+    "timm mobilenetv1_100": ("mobilenet_v1",),
+    "timm mobilenetv1_100h": ("mobilenet_v1", "model.backbone=mobilenet_v1h"),
+    "timm mobilenetv1_125": ("mobilenet_v1", "model.backbone_width=1.25"),
     "transformers ResNet-50": ("resnet50",),
     "transformers ResNet-18": ("resnet18",),
 }

@@ -20,34 +20,39 @@ _WIDE_LOGITS = re.compile(r"bbox_score|cls_score")
 _OFFSETS = re.compile(r"rois_delta|bbox_pred|bbox_delta")
 
 
-def _random(name: str, shape: tuple[int, ...], inputs_first: bool, rng: np.random.Generator) -> np.ndarray:
-    """Of sizes that keep the signal alive through a deep network, and boxes within the image."""
+def _random(
+    name: str, shape: tuple[int, ...], inputs_first: bool, rng: np.random.Generator, is_plain: bool
+) -> np.ndarray:
+    """Of sizes that keep the signal alive through a deep network, and boxes within the image.
+
+    A network that `is_plain` has no shortcuts to carry the signal, so each layer must.
+    """
     if name.endswith(("_variance", "running_var")):
         return rng.uniform(0.6, 1.4, shape)
     if len(shape) == 1:
-        scale = 0.3 if _LAST_NORM.search(name) else 1.0
+        scale = 1.35 if is_plain else 0.3 if _LAST_NORM.search(name) else 1.0
         return scale * rng.uniform(0.6, 1.2, shape) if name.endswith("weight") else rng.normal(0, 0.1, shape)
     fan_in = shape[0] if inputs_first and len(shape) == 2 else np.prod(shape[1:])
     gain = 0.02 if _OFFSETS.search(name) else 0.5 if _WIDE_LOGITS.search(name) else 1.2
     return rng.standard_normal(shape, np.float32) * gain * float(fan_in) ** -0.5
 
 
-def _saved_by_paddle(model: Any, stem: Path, rng: np.random.Generator) -> Any:
+def _saved_by_paddle(model: Any, stem: Path, rng: np.random.Generator, is_plain: bool = False) -> Any:
     import paddle
 
     for name, tensor in model.state_dict().items():
-        tensor.set_value(_random(name, tuple(tensor.shape), True, rng).astype(np.float32))
+        tensor.set_value(_random(name, tuple(tensor.shape), True, rng, is_plain).astype(np.float32))
     paddle.save(model.state_dict(), f"{stem}.pdparams")
     model.eval()
     return model
 
 
-def saved_by_torch(model: Any, stem: Path | None, rng: np.random.Generator) -> Any:
+def saved_by_torch(model: Any, stem: Path | None, rng: np.random.Generator, is_plain: bool = False) -> Any:
     import torch
 
     for name, tensor in model.state_dict().items():
         if tensor.is_floating_point():
-            tensor.copy_(torch.from_numpy(_random(name, tuple(tensor.shape), False, rng)))
+            tensor.copy_(torch.from_numpy(_random(name, tuple(tensor.shape), False, rng, is_plain)))
     if stem is not None:
         torch.save(model.state_dict(), f"{stem}.pth")
     return model.eval()
@@ -60,7 +65,8 @@ def _images(rng: np.random.Generator, *shape: int) -> np.ndarray:
 def _paddle_classifier(module: str, name: str, stem: Path, rng: np.random.Generator, **options: Any) -> Arrays:
     import paddle
 
-    model = _saved_by_paddle(getattr(importlib.import_module(module), name)(**options), stem, rng)
+    model = getattr(importlib.import_module(module), name)(**options)
+    _saved_by_paddle(model, stem, rng, "mobilenet" in name.lower())
     images = _images(rng, 2, 3, 224, 224) if "vgg" in name.lower() else _images(rng, 2, 3, 97, 128)
     return {"images": images, "logits": model(paddle.to_tensor(images)).numpy()}
 
@@ -86,7 +92,17 @@ def _paddleseg_backbone(name: str, stem: Path, rng: np.random.Generator) -> Arra
     return {"images": images, "features": model(paddle.to_tensor(images))[-1].numpy()}
 
 
-def _paddledet(depth: int, variant: str, masks: bool, stem: Path, rng: np.random.Generator) -> Arrays:
+def _paddledet_mobilenet(stem: Path, rng: np.random.Generator) -> Arrays:
+    """As a part of a detector, whose tensors' names start with `backbone.`"""
+    import paddle
+    from ppdet.modeling import MobileNet
+
+    model = _saved_by_paddle(paddle.nn.Sequential(("backbone", MobileNet())), stem, rng, is_plain=True)
+    images = _images(rng, 1, 3, 96, 128)
+    return {"images": images, "features": model({"image": paddle.to_tensor(images)})[-1].numpy()}
+
+
+def _paddledet(depth: int, variant: str, masks: bool, stem: Path, rng: np.random.Generator, **groups: int) -> Arrays:
     """With the settings of its configs/mask_rcnn/_base_/mask_rcnn_r50_fpn.yml, which its package lacks."""
     import paddle
     from ppdet import modeling
@@ -96,7 +112,7 @@ def _paddledet(depth: int, variant: str, masks: bool, stem: Path, rng: np.random
     def extractor(size: int) -> RoIAlign:
         return RoIAlign(size, [1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 64], sampling_ratio=0, aligned=True)
 
-    backbone = modeling.ResNet(depth, variant=variant)
+    backbone = modeling.ResNet(depth, variant=variant, **groups)
     anchors = {"anchor_sizes": [[32], [64], [128], [256], [512]], "strides": [4, 8, 16, 32, 64]}
     proposals = {"min_size": 0.0, "nms_thresh": 0.7, "pre_nms_top_n": 1000, "post_nms_top_n": 1000}
     parts = {
@@ -128,7 +144,8 @@ def _torch_classifier(library: str, name: str, stem: Path, rng: np.random.Genera
     import torch
     import torchvision
 
-    model = saved_by_torch((timm.create_model if library == "timm" else torchvision.models.get_model)(name), stem, rng)
+    model = (timm.create_model if library == "timm" else torchvision.models.get_model)(name)
+    saved_by_torch(model, stem, rng, "mobilenet" in name)
     images = _images(rng, 2, 3, 224, 224) if "vgg" in name else _images(rng, 2, 3, 97, 128)
     with torch.no_grad():
         return {"images": images, "logits": model(torch.from_numpy(images)).numpy()}
@@ -168,7 +185,11 @@ def detections_of(model: Any, images: np.ndarray) -> Arrays:
 
 
 _CLAS = "paddleclas.ppcls.arch.backbone"
-_CLAS_NAMES = ("VGG11", "VGG16", "ResNet18", "ResNet34_vd", "ResNet50", "ResNet50_vd", "ResNet101")
+_CLAS_NAMES = (
+    *("VGG11", "VGG16", "ResNet18", "ResNet34_vd", "ResNet50", "ResNet50_vd", "ResNet101"),
+    *("MobileNetV1", "MobileNetV1_x0_75", "ResNeXt50_64x4d", "ResNeXt50_vd_32x4d", "ResNeXt101_32x8d_wsl"),
+)
+_TIMM_MOBILENETS = ("mobilenetv1_100", "mobilenetv1_100h", "mobilenetv1_125")
 _VISION = "paddle.vision.models"
 MAKERS: dict[str, Callable[[Path, np.random.Generator], Arrays]] = {
     **{f"PaddleClas {name}": partial(_paddle_classifier, _CLAS, name) for name in _CLAS_NAMES},
@@ -180,18 +201,24 @@ MAKERS: dict[str, Callable[[Path, np.random.Generator], Arrays]] = {
     "PaddleSeg Xception65_deeplab": partial(_paddleseg_backbone, "Xception65_deeplab"),
     "PaddleDetection MaskRCNN R50": partial(_paddledet, 50, "b", True),
     "PaddleDetection MaskRCNN R101-vd": partial(_paddledet, 101, "d", True),
+    "PaddleDetection MaskRCNN X101-vd": partial(_paddledet, 101, "d", True, groups=64, base_width=4),
+    "PaddleDetection FasterRCNN X50": partial(_paddledet, 50, "b", False, groups=32, base_width=4),
+    "PaddleDetection MobileNet": _paddledet_mobilenet,
     "PaddleDetection FasterRCNN R34": partial(_paddledet, 34, "b", False),
     **{
         f"paddle.vision {name}": partial(_paddle_classifier, _VISION, name)
-        for name in ("resnet18", "resnet50", "vgg16")
+        for name in ("resnet18", "resnet50", "vgg16", "mobilenet_v1", "resnext50_32x4d")
     },
     "paddle.vision vgg11 with batch_norm": partial(_paddle_classifier, _VISION, "vgg11", batch_norm=True),
-    **{f"torchvision {name}": partial(_torch_classifier, "torchvision", name) for name in ("resnet50", "vgg16_bn")},
+    **{
+        f"torchvision {name}": partial(_torch_classifier, "torchvision", name)
+        for name in ("resnet50", "vgg16_bn", "resnext50_32x4d")
+    },
     "torchvision maskrcnn_resnet50_fpn": partial(_torchvision_detector, "maskrcnn_resnet50_fpn"),
     "torchvision fasterrcnn_resnet50_fpn": partial(_torchvision_detector, "fasterrcnn_resnet50_fpn"),
     **{
         f"timm {name}": partial(_torch_classifier, "timm", name)
-        for name in ("resnet18", "resnet50d", "seresnext50_32x4d", "vgg11")
+        for name in ("resnet18", "resnet50d", "seresnext50_32x4d", "vgg11", "resnext50d_32x4d", *_TIMM_MOBILENETS)
     },
     "transformers ResNet-50": _transformers,
     "transformers ResNet-18": partial(

@@ -41,14 +41,27 @@ def test_parameter_counts(config, overrides, expected):
         assert count_parameters(make_task(config, *overrides).build_model()) == expected
 
 
-@pytest.mark.parametrize(("config", "settings"), [("vgg16_bn", ["model.hidden=64"]), ("se_resnext50", [])])
+@pytest.mark.parametrize(
+    ("config", "settings"),
+    [
+        ("vgg16_bn", ["model.hidden=64"]),
+        ("se_resnext50", []),
+        ("mobilenet_v1", ["model.relu6=true", "model.backbone_width=0.25"]),
+        pytest.param("mobilenet_v1", [], marks=pytest.mark.slow),
+    ],
+)
 def test_logits_and_gradients_match_in_float64(config, settings):
     """Float64, since in float32 a ReLU or pooling window that rounds the other way hides real differences."""
     from benchmarks.twins.classifier import classifier
 
     torch.manual_seed(0)
     task = make_task(config, "model.dropout=0", *settings)
-    twin = classifier(task.config.model, 1000)
+    if config == "mobilenet_v1":
+        model = task.config.model
+        make_twin = timm.models.efficientnet._gen_mobilenet_v1  # which alone takes a width
+        twin = make_twin("mobilenetv1_100", model.backbone_width, act_layer="relu6" if model.relu6 else "relu")
+    else:
+        twin = classifier(task.config.model, 1000)
     for layer in twin.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             torch.nn.init.uniform_(layer.weight, 0.5, 1.5)  # timm starts some at zero, which hides whole branches
