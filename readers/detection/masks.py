@@ -1,6 +1,6 @@
 """Masks that are never a bitmap of the whole image: polygons, COCO's compressed run lengths, and column runs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,8 +26,33 @@ def compress(counts: np.ndarray, height: int, width: int) -> bytes:
 
 def decompress(text: bytes) -> np.ndarray:
     """Raises ValueError for a damaged text, which pycocotools would read past the end of."""
-    codes = np.frombuffer(text, np.uint8).astype(np.int64) - ord("0")
-    if not len(codes) or codes.min() < 0 or codes.max() > 63 or codes[-1] & 32:
+    counts, _ = _stored_counts([text])
+    for first in (1, 2):  # from the fourth on, a count is stored as its difference from the last but one
+        counts[first::2] = counts[first::2].cumsum()
+    return counts
+
+
+def are_sound(texts: Sequence[bytes], height: int, width: int) -> bool:
+    """Whether all are run lengths of an image of this size. For many, it is far faster than `decompress` on each."""
+    try:
+        counts, sizes = _stored_counts(texts)
+    except ValueError:
+        return False
+    firsts = sizes.cumsum() - sizes
+    positions = np.arange(len(counts)) - np.repeat(firsts, sizes)
+    for first in (1, 2):
+        rows = np.flatnonzero((positions > 0) & (positions & 1 == first & 1))
+        sums = counts[rows].cumsum()
+        starts = np.flatnonzero(positions[rows] == first)
+        counts[rows] = sums - np.repeat((sums - counts[rows])[starts], np.diff(starts, append=len(rows)))
+    return bool((counts >= 0).all() and (np.add.reduceat(counts, firsts) == height * width).all())
+
+
+def _stored_counts(texts: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers that the texts spell, one text after the other, and how many each has."""
+    codes = np.frombuffer(b"".join(texts), np.uint8).astype(np.int64) - ord("0")
+    lasts = np.cumsum(list(map(len, texts))) - 1
+    if not len(codes) or not all(texts) or codes.min() < 0 or codes.max() > 63 or (codes[lasts] & 32).any():
         raise ValueError("not a run-length string")
     ends = np.flatnonzero(codes & 32 == 0)
     lengths = np.diff(ends, prepend=-1)
@@ -36,9 +61,7 @@ def decompress(text: bytes) -> np.ndarray:
     starts = ends - lengths + 1
     counts = np.add.reduceat((codes & 31) << 5 * (np.arange(len(codes)) - np.repeat(starts, lengths)), starts)
     counts -= (codes[ends] >> 4 & 1) << 5 * lengths
-    for first in (1, 2):  # from the fourth on, a count is stored as its difference from the last but one
-        counts[first::2] = counts[first::2].cumsum()
-    return counts
+    return counts, np.diff(ends.searchsorted(lasts), prepend=-1)
 
 
 def column_runs(mask: Mask, height: int, width: int) -> np.ndarray:

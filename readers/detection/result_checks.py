@@ -52,7 +52,8 @@ def judge_result_boxes(
 
 
 def _likeliest(records: list[Record], count: int) -> list[Record]:
-    return sorted(records, key=lambda record: -np.nan_to_num(number(record.get("score"))))[:count]
+    scores = np.nan_to_num([number(record.get("score")) for record in records])
+    return [records[at] for at in np.argsort(-scores, kind="stable")[:count]]
 
 
 class ResultChecker:

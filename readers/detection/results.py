@@ -1,7 +1,7 @@
 """COCO's result format, in the user's own image and category ids: writing it, and reading it to be scored."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +38,41 @@ def load_results(path: Path, reading: Reading[DetectionDataConfig]) -> dict[str,
     for position, record in enumerate(records({"results": document}, "results", path)):
         if (own := as_id(record.get("image_id"))) is None:
             raise DataError(f"{path}: results[{position}] has no image_id, only {some(record)}; add it.")
-        by_image.setdefault(str(own), []).append({**record, "id": position})
+        record["id"] = position
+        by_image.setdefault(str(own), []).append(record)
     return by_image
+
+
+def with_padded_ids(by_image: dict[str, list[Record]], image_ids: Iterable[Id]) -> dict[str, list[Record]]:
+    """Other toolkits write the id of 000005.jpg as the number 5."""
+    ids = set(map(str, image_ids))
+    padded = {own.lstrip("0") or "0": own for own in ids if own.isdecimal()}
+    if len(padded) < sum(map(str.isdecimal, ids)):
+        return by_image
+    renamed = {padded.get(key, key): records for key, records in by_image.items()}
+    return renamed if len(renamed) == len(by_image) else by_image
+
+
+def _usual_detections(
+    found: list[Record], size: tuple[int, int], labels: dict[str, int], has_masks: bool
+) -> Detections | None:
+    """All at once, if each is as COCO has it. None leaves them to be read one by one, which names any fault."""
+    try:
+        values = np.array([[*record["bbox"], record["score"]] for record in found])
+        classes = np.array([labels[str(record["category_id"])] for record in found], np.int64)
+        rles = [record["segmentation"] for record in found] if has_masks else []
+        texts = tuple(rle["counts"].encode() for rle in rles if rle["size"] == list(size))
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return None
+    if values.dtype.kind not in "if" or values.shape != (len(found), 5):
+        return None
+    if not (np.abs(values) < 1e12).all() or (values[:, 2:4] < 0).any():
+        return None
+    if has_masks and not (len(texts) == len(found) and masks.are_sound(texts, *size)):
+        return None
+    values = values.astype(np.float64)
+    boxes = np.concatenate([values[:, :2], values[:, :2] + values[:, 2:4]], axis=1)
+    return Detections(size, boxes, classes, values[:, 4], texts)
 
 
 def to_detections(
@@ -51,6 +84,8 @@ def to_detections(
     box_format: str = "xywh",
 ) -> Detections:
     """One image's results. `labels` gives the class of each category id, as text."""
+    if box_format == "xywh" and (usual := _usual_detections(found, size, labels, has_masks)):
+        return usual
     boxes = []
     classes = []
     scores = []

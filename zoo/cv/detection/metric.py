@@ -1,20 +1,17 @@
-"""COCO's average precision of boxes and masks, computed by pycocotools one class at a time."""
+"""The scores of a detector: COCO's average precision of boxes and masks, and Pascal VOC's of boxes."""
 
-import io
-import itertools
 import json
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from readers.dataset import Batch
 from readers.detection import boxes as geometry
-from readers.detection import masks
 from readers.detection.results import to_records
 from readers.detection.truth import ANY_CLASS, Detections, Id, Truth, id_order
+from zoo.cv.detection.coco_ap import ScoredImage, precision_curves
+from zoo.cv.detection.voc_ap import VOC_SCORES, voc_scores
 from zoo.exhibits import Confusion
 from zoo.matching import MIN_OVERLAP, Pairs, pair_up
 from zoo.task import Metric
@@ -30,11 +27,13 @@ _SCORES = {
     "ap_large": (slice(None), 3),
 }
 _BY_CLASS = ("ap", "ap50")
-_Image = tuple[Truth, Detections]
 
 
 class CocoAP(Metric):
-    """`box_ap`, `box_ap50`, ..., and the same for `mask`. A class or a size without objects is left out."""
+    """`box_ap`, `box_ap50`, ..., and the same for `mask`. A class or a size without objects is left out.
+
+    `with_voc` adds `voc_map` and `voc07_map`.
+    """
 
     def __init__(
         self,
@@ -42,19 +41,21 @@ class CocoAP(Metric):
         with_masks: bool,
         max_detections: int = COCO_MAX_DETECTIONS,
         sure_from: float = 0.5,
+        with_voc: bool = False,
     ) -> None:
+        self._with_voc = with_voc
         self._sure_from = sure_from
         self._classes = classes
         self._kinds = ("box", "mask") if with_masks else ("box",)
         self._max_detections = max(max_detections, COCO_MAX_DETECTIONS)
-        self._images: list[_Image] = []
+        self._images: list[ScoredImage] = []
         self._category_ids: Sequence[Id | None] = ()
         self._computed: dict[str, dict[int, float]] | None = None
 
     def update(self, predictions: Sequence[Detections], batch: Batch) -> None:
         self.add(list(zip(batch["truth"], predictions, strict=True)), batch["category_ids"][0])
 
-    def add(self, images: Sequence[_Image], category_ids: Sequence[Id | None]) -> None:
+    def add(self, images: Sequence[ScoredImage], category_ids: Sequence[Id | None]) -> None:
         self._images += images
         self._category_ids = category_ids or self._category_ids
         self._computed = None
@@ -68,27 +69,27 @@ class CocoAP(Metric):
 
     def _by_class(self) -> dict[str, dict[int, float]]:
         if self._computed is None:
-            images: dict[int, list[_Image]] = {}
-            for truth, found in sorted(self._images, key=lambda image: id_order(image[0].image_id)):
-                for label in np.union1d(truth.labels[~truth.is_crowd], found.labels).tolist():
-                    images.setdefault(label, []).append((truth, found))
-            self._computed = {name: {} for name in self.score_names()}
-            for kind, label in itertools.product(self._kinds, sorted(images)):
-                precision = _precision(images[label], label, kind, self._max_detections)
-                for name, (thresholds, size) in _SCORES.items():
-                    if precision[0, 0, size] >= 0:
-                        self._computed[f"{kind}_{name}"][label] = float(precision[thresholds, :, size].mean())
+            images = sorted(self._images, key=lambda image: id_order(image[0].image_id))
+            computed: dict[str, dict[int, float]] = {f"{kind}_{name}": {} for kind in self._kinds for name in _SCORES}
+            for kind in self._kinds:
+                for label, precision in precision_curves(images, kind, self._max_detections):
+                    for name, (thresholds, size) in _SCORES.items():
+                        if precision[0, 0, size] >= 0:
+                            computed[f"{kind}_{name}"][label] = float(precision[thresholds, :, size].mean())
+            self._computed = computed | (voc_scores(images) if self._with_voc else {})
         return self._computed
 
     def score_names(self) -> list[str]:
-        return [f"{kind}_{name}" for kind in self._kinds for name in _SCORES]
+        """VOC's are among the choices even if they are not given, since choosing one asks for them."""
+        return [*(f"{kind}_{name}" for kind in self._kinds for name in _SCORES), *VOC_SCORES]
 
     def scores(self) -> dict[str, float]:
         """Empty for a split without objects, such as a challenge's test set."""
         return {name: float(np.mean(list(values.values()))) for name, values in self._by_class().items() if values}
 
     def per_class(self) -> dict[str, dict[str, float | None]]:
-        tables = {key: self._by_class()[key] for key in (f"{k}_{name}" for k in self._kinds for name in _BY_CLASS)}
+        keys = [*(f"{kind}_{name}" for kind in self._kinds for name in _BY_CLASS), *VOC_SCORES]
+        tables = {key: self._by_class().get(key) for key in keys}
         return {
             key: {name: table.get(label) for label, name in enumerate(self._classes)}
             for key, table in tables.items()
@@ -118,44 +119,6 @@ class CocoAP(Metric):
                 file.write(f",\n{result}" if position else result)
             file.write("]\n")
         return [path]
-
-
-def _precision(images: list[_Image], label: int, kind: str, max_detections: int) -> np.ndarray:
-    """Of one class: [IoU thresholds, recalls, ranges of area], and -1 for a range without objects.
-
-    Everything is numbered afresh from 1, since pycocotools takes a match with the id 0 for a miss.
-    """
-    from pycocotools.coco import COCO
-    from pycocotools.cocoeval import COCOeval
-
-    def shape(owner: Truth | Detections, index: int) -> dict[str, Any]:
-        if kind == "box":
-            box = owner.boxes[index]
-            return {"bbox": geometry.to_xywh(box).tolist(), "area": float(geometry.areas(box))}
-        rle = masks.to_rle(owner.masks[index], *owner.size)
-        return {"segmentation": rle, "area": masks.area(rle["counts"], *owner.size)}
-
-    true: list[dict[str, Any]] = []
-    found: list[dict[str, Any]] = []
-    for number, (truth, detections) in enumerate(images, 1):
-        for at in np.flatnonzero((truth.labels == label) | (truth.labels == ANY_CLASS)).tolist():
-            true.append(
-                {**shape(truth, at), "image_id": number, "area": truth.areas[at], "iscrowd": truth.is_crowd[at]}
-            )
-        for at in np.flatnonzero(detections.labels == label).tolist():
-            found.append({**shape(detections, at), "image_id": number, "score": float(detections.scores[at])})
-    sizes = [{"id": number, "height": t.size[0], "width": t.size[1]} for number, (t, _) in enumerate(images, 1)]
-    with redirect_stdout(io.StringIO()):
-        both = COCO(), COCO()
-        for coco, records in zip(both, (true, found), strict=True):
-            numbered = [{**record, "id": number, "category_id": 1} for number, record in enumerate(records, 1)]
-            coco.dataset = {"images": sizes, "categories": [{"id": 1}], "annotations": numbered}
-            coco.createIndex()
-        evaluation = COCOeval(*both, "bbox" if kind == "box" else "segm")
-        evaluation.params.maxDets = [max_detections]
-        evaluation.evaluate()
-        evaluation.accumulate()
-    return np.asarray(evaluation.eval["precision"][:, :, 0, :, 0])
 
 
 def pairs(truth: Truth, found: Detections, num_classes: int, min_score: float) -> Pairs:

@@ -1,6 +1,5 @@
 """Object detection and instance segmentation as a task."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +9,14 @@ from readers.dataset import Data, Dataset
 from readers.detection import Needs, ObjectClasses, read_split, read_training_data
 from readers.detection.dataset import AnnotatedImages, ByAspect, DetectionInputs
 from readers.detection.result_checks import ResultChecker, judge_result_boxes
-from readers.detection.results import load_results, to_detections
+from readers.detection.results import load_results, to_detections, with_padded_ids
 from readers.detection.shapes import write_shapes
 from readers.detection.truth import UNKNOWN_SIZE
 from readers.errors import DataError, some
+from readers.images.color_tables import VOC
 from readers.order import Order, Sequential
 from readers.reading import Reading
 from readers.scan import Progress
-from readers.segmentation.colors import VOC
 from zoo.class_naming import Names, choose_names
 from zoo.cv.class_names import COCO, COCO_BY_ID
 from zoo.cv.detection.architecture import DetectionArchitecture
@@ -27,11 +26,18 @@ from zoo.cv.detection.mask_rcnn import MaskRCNNArchitecture
 from zoo.cv.detection.metric import CocoAP
 from zoo.cv.detection.presenter import DetectionPresenter
 from zoo.cv.detection.retinanet import RetinaNetArchitecture
+from zoo.cv.detection.voc_ap import VOC_SCORES
 from zoo.cv.task import ImageTask
 from zoo.errors import ConfigError
 from zoo.task import Scored
 
 _COCO_CLASSES = 80
+
+
+def _metric(config: DetectionExperiment, classes: Sequence[str], with_masks: bool) -> CocoAP:
+    """Choosing one of VOC's scores asks for both."""
+    detect = config.detect
+    return CocoAP(classes, with_masks, detect.max_detections, detect.draw_score, config.eval.score in VOC_SCORES)
 
 
 class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
@@ -101,8 +107,7 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
         return ByAspect(dataset.is_tall, self.config.train.batch_size, self.config.seed, self.config.train.drop_last)
 
     def metric(self) -> CocoAP:
-        detect = self.config.detect
-        return CocoAP(self.description.classes, self.needs(self.config).masks, detect.max_detections, detect.draw_score)
+        return _metric(self.config, self.description.classes, self.needs(self.config).masks)
 
     @classmethod
     def score_file(cls, config: DetectionExperiment, results: Path, path: Path, split: str) -> Scored:
@@ -118,10 +123,12 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
         dataset = part.dataset
         assert isinstance(dataset, AnnotatedImages)
         labels = {str(own): label for label, own in enumerate(dataset.category_ids)}
-        metric = CocoAP(data.description.classes, needs.masks, needs.max_detections)
-        box_format = judge_result_boxes(found, map(dataset.truth, range(len(dataset))), results, config.data)
+        metric = _metric(config, data.description.classes, needs.masks)
+        truths = [*map(dataset.truth, range(len(dataset))), *part.findings.missed]
+        found = with_padded_ids(found, (truth.image_id for truth in truths))
+        box_format = judge_result_boxes(found, iter(truths[: len(dataset)]), results, config.data)
         checker = ResultChecker(part.findings)
-        for truth in itertools.chain(map(dataset.truth, range(len(dataset))), part.findings.missed):
+        for truth in truths:
             if truth.size == UNKNOWN_SIZE:  # its results cannot be read without it
                 metric.miss(truth)
                 continue
