@@ -1,6 +1,10 @@
-"""Detections drawn on their image: large for a file, and beside the truth for the report."""
+"""Detections drawn on their image: large for a file, and beside the truth for the report.
 
-from collections.abc import Sequence
+Each mask has a colour of its own. Each box has a shade of its class's colour.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
@@ -12,7 +16,7 @@ from readers.detection.sampling import Objects
 from readers.detection.truth import Detections, Truth
 from readers.images.transforms import resize
 from zoo.cv.detection.metric import pairs
-from zoo.drawing.colors import TINT, class_color
+from zoo.drawing.colors import TINT, class_color, class_shade, ink_on, instance_color
 from zoo.drawing.images import fitted_size
 from zoo.drawing.text import legible
 from zoo.exhibits import GREY, LABEL_SIZE, Case, Color, Exhibit, Label, Picture, Shape, encode_photo
@@ -40,8 +44,17 @@ def _bitmap(runs: np.ndarray, size: tuple[int, int], shown: tuple[int, int]) -> 
     return (edges[:-1].cumsum(axis=0, dtype=np.int8) > 0)[:, repeats]
 
 
-def _tint(canvas: np.ndarray, inside: np.ndarray, label: int) -> None:
-    canvas[inside] = (1 - TINT) * canvas[inside] + TINT * np.array(class_color(label))
+def _shades(labels: Iterable[int]) -> list[Color]:
+    seen: Counter[int] = Counter()
+    shades = []
+    for label in labels:
+        shades.append(class_shade(label, seen[label]))
+        seen[label] += 1
+    return shades
+
+
+def _tint(canvas: np.ndarray, inside: np.ndarray, number: int) -> None:
+    canvas[inside] = (1 - TINT) * canvas[inside] + TINT * np.array(instance_color(number))
     canvas[inside & (cv2.erode(inside.astype(np.uint8), None) == 0)] = 255
 
 
@@ -54,7 +67,7 @@ def _scene(
     if owner.masks:
         for index in chosen:
             runs = column_runs(owner.masks[index], *owner.size)
-            _tint(canvas, _bitmap(runs, owner.size, size), owner.labels[index])
+            _tint(canvas, _bitmap(runs, owner.size, size), index)
     scale = np.tile([width / owner.size[1], height / owner.size[0]], 2)
     return canvas, geometry.clip(owner.boxes * scale, height, width)
 
@@ -69,16 +82,17 @@ def draw_detections(pixels: np.ndarray, found: Detections, classes: Sequence[str
     canvas, boxes = _scene(pixels, found, shown, fitted_size(found.size, _MIN_SIDE, _MAX_SIDE))
     picture = Image.fromarray(canvas)
     pen = ImageDraw.Draw(picture)
+    colors = _shades(found.labels.tolist())
     for index in shown:
-        pen.rectangle(boxes[index].tolist(), outline=class_color(found.labels[index]), width=2)
+        pen.rectangle(boxes[index].tolist(), outline=colors[index], width=2)
     for index in shown:
         text, font = legible(_name(found, index, classes, _MAX_NAME), LABEL_SIZE)
         across = font.getlength(text) + 4
         down = LABEL_SIZE + 3
         left = max(0, min(boxes[index, 0], picture.width - across))
         top = max(0, boxes[index, 1] - down)
-        pen.rectangle((left, top, left + across, top + down), fill=class_color(found.labels[index]))
-        pen.text((left + 2, top + down / 2), text, fill="black", font=font, anchor="lm")
+        pen.rectangle((left, top, left + across, top + down), fill=colors[index])
+        pen.text((left + 2, top + down / 2), text, fill=ink_on(colors[index]), font=font, anchor="lm")
     return picture
 
 
@@ -87,7 +101,7 @@ def _picture(image: np.ndarray, owner: Truth | Detections, chosen: list[int], cl
     largest_first = sorted(chosen, key=lambda index: -geometry.areas(owner.boxes[index]))
     canvas, boxes = _scene(image, owner, largest_first, (height, width))
     names = [_name(owner, index, classes, _REPORT_NAME) for index in chosen]
-    return _boxed(canvas, boxes[chosen], [class_color(owner.labels[index]) for index in chosen], names)
+    return _boxed(canvas, boxes[chosen], _shades(owner.labels[chosen].tolist()), names)
 
 
 def _boxed(canvas: np.ndarray, boxes: np.ndarray, colors: Sequence[Color], names: Sequence[str]) -> Picture:
@@ -135,13 +149,13 @@ def exhibit_sample(image: np.ndarray, size: np.ndarray, objects: Objects, classe
         height, width = np.maximum(np.rint(size * scale), 1).astype(int).tolist()
         for index in np.argsort(-geometry.areas(boxes)):
             inside = _bitmap(objects.runs[index], objects.file_size, (height, width))
-            _tint(canvas[:height, :width], inside, labels[index])
-    colors = [*map(class_color, labels), *[GREY] * len(crowds)]
+            _tint(canvas[:height, :width], inside, index)
+    greys = [GREY] * len(crowds)
     names = [*(classes[label] for label in labels), *["(ignored)"] * len(crowds)]
     padding = "" if tuple(size) == image.shape[:2] else f", padded to {image.shape[1]}x{image.shape[0]}"
     placed = np.concatenate([boxes, crowds]) * np.tile(scale[::-1], 2)
     return Exhibit(
-        pictures={"": _boxed(canvas, placed, colors, [name[:_REPORT_NAME] for name in names])},
-        legend=dict(zip(names, colors, strict=True)),
+        pictures={"": _boxed(canvas, placed, [*_shades(labels), *greys], [name[:_REPORT_NAME] for name in names])},
+        legend=dict(zip(names, [*map(class_color, labels), *greys], strict=True)),
         notes={"Objects": f"{len(objects.labels):,}", "Size": f"{size[1]:.0f}x{size[0]:.0f}{padding}"},
     )
