@@ -51,9 +51,9 @@ class MaskedImages(Dataset):
         self._images = StringTable(image for image, _, _ in pairs)
         self._masks = StringTable(mask for _, mask, _ in pairs)
         self._turns = bytes(turn for _, _, turn in pairs)
-        self._decoder = decoder
-        self._values = values
-        self._num_classes = num_classes
+        self.decoder = decoder
+        self.values = values
+        self.num_classes = num_classes
         self._config = config
         self._training = training
         self._watch = Watch(PairProbe.of(config, decoder), marks or [0] * len(pairs))
@@ -69,13 +69,21 @@ class MaskedImages(Dataset):
     def truth(self, index: int) -> dict[int, int] | None:
         return self._truths[index] if self._truths else None
 
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each image and its mask, by their paths from the data's folder."""
+        return [(self._images[index], self._masks[index]) for index in range(len(self))]
+
+    def mask(self, index: int) -> np.ndarray:
+        """Upright, as class numbers."""
+        path = str(self._root / self._masks[index])
+        return self.values.apply(orient(self.decoder.decode(path).values, self._turns[index]), self.num_classes, path)
+
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         image = self._config.decoder().read(self.name(index))
         mask_path = str(self._root / self._masks[index])
-        stored = orient(self._decoder.decode(mask_path).values, self._turns[index])
-        if stored.shape != image.shape[:2]:
+        mask = self.mask(index)
+        if mask.shape != image.shape[:2]:
             raise DataError(f"{self.name(index)}: it or {mask_path} changed size after the check; restore the file.")
-        mask = self._values.apply(stored, self._num_classes, mask_path)
         self._watch.verify(index, self.name(index), mask_path)
         if self._training:
             image, mask = augment(image, mask, self._config, rng)
@@ -83,8 +91,8 @@ class MaskedImages(Dataset):
             return {"image": image, "mask": mask}
         sample = self._hook({"image": image.copy(), "mask": mask.copy()}, rng, self.name(index))
         values = sample["mask"][sample["mask"] != IGNORED]
-        if ((values < 0) | (values >= self._num_classes)).any():
-            remedy = f"give classes from 0 to {self._num_classes - 1}, and {IGNORED} where pixels are ignored"
+        if ((values < 0) | (values >= self.num_classes)).any():
+            remedy = f"give classes from 0 to {self.num_classes - 1}, and {IGNORED} where pixels are ignored"
             raise self._hook.error(self.name(index), f"a `mask` from {values.min()} to {values.max()}", remedy)
         return sample
 

@@ -14,7 +14,7 @@ from readers.findings import with_detail
 from readers.images.color_tables import Color
 from readers.images.list_files import no_training_split
 from readers.images.settings import ImageDataConfig
-from readers.images.splits import CheckedImage, CheckedSplit, part_to_score, training_splits
+from readers.images.splits import CheckedImage, CheckedSplit, part_to_score, stated_part, training_splits
 from readers.reading import Reading
 from readers.scan import Progress
 from readers.segmentation.colors import class_colors, find_classes, find_color_table
@@ -23,10 +23,11 @@ from readers.segmentation.layout import EXPECTED, find_layout
 from readers.segmentation.lists import PairListing
 from readers.segmentation.masks import BY_COLOR, MaskDecoder, PairProbe, count_values
 from readers.segmentation.palettes import Palettes
+from readers.segmentation.results import pair_predictions
 from readers.segmentation.settings import SegmentationDataConfig
 from readers.segmentation.values import Census, ValueMap, count_classes, refuse_one_class, refuse_stray_values
 from readers.settings import DataConfig, FromList
-from readers.splits import count_by_class, source_of, validation_source
+from readers.splits import SCORED_WHOLE, count_by_class, no_such_split, source_of, validation_source
 from readers.text.class_lists import ClassList
 
 
@@ -135,6 +136,45 @@ def read_split(
             checked, split, () if layout.is_unsplit else layout.sources, known.held_out_from, reading
         )
     return split_result(known, {split: _split(checked, known.classes, config, False)}, reading)
+
+
+def read_predicted_split(
+    path: Path, split: str, predicted: Sequence[str], config: SegmentationDataConfig, num_classes: int | None
+) -> Data[ClassDescription]:
+    """One split in the data's own classes, to score the masks with the names `predicted` against.
+
+    Data without a validation split is cut as training cuts it, if they keep to that cut. Otherwise it is taken whole.
+    """
+    layout = find_layout(path.absolute(), config)
+    reading = Reading(config, path=path if path.is_file() else layout.root)
+    reading.note(layout.describe())
+    source = source_of(path, split, layout.sources)
+    table = find_color_table(layout.root, reading)
+    listing = layout.read(source, reading)
+    palettes = Palettes(table, reading)
+    checked = counted = _check_pairs(listing, palettes, reading)
+    checked.findings.enforce(str(listing.source), len(checked.images), config)
+    declared = find_classes(layout.root, listing, checked.numbers(), table, reading)
+    if declared is None and num_classes is None and source != "train" and "train" in layout.sources:
+        counted = _check_pairs(layout.read("train", reading), palettes, reading)  # this split may lack a class
+    if set(counted.census.pixels) == {0, 255}:
+        refuse_one_class(counted.census, counted.values)
+    classes = _settle_classes(declared, num_classes, counted, reading)
+    refuse_stray_values(checked.census, checked.values, classes)
+    is_settled = source != "train" or "val" in layout.sources
+    if not is_settled:
+        checked, is_settled = stated_part(checked, split, reading)
+    if not is_settled and split not in ("train", "val") and not layout.is_unsplit:
+        raise no_such_split(path, split, some(layout.sources))
+    if not is_settled:
+        part = checked.cut(config)[split == "val"]
+        paired = pair_predictions(predicted, [(pair.name, pair.mask) for pair in checked.images])
+        if split in ("train", "val") and paired.keys() <= {pair.name for pair in part.images}:
+            checked = part
+        else:
+            reading.note(SCORED_WHOLE)
+    description = ClassDescription(classes=tuple(classes.names))
+    return split_result(description, {split: _split(checked, classes.names, config, False)}, reading)
 
 
 def _check_pairs(listing: PairListing, palettes: Palettes, reading: Reading[SegmentationDataConfig]) -> _CheckedPairs:

@@ -47,6 +47,9 @@ class SegmentationDataConfig(ImageListConfig):
         None, description="Replaces stored mask values, or ranges of them, before anything else reads them."
     )
     label_offset: NonNegativeInt = Field(0, description="The mask value of the first class.")
+    results_values: Literal["auto", "classes", "stored"] = Field(
+        "auto", description="Predicted masks to be scored hold class numbers, or values as the true masks store them."
+    )
     color_table: PathText | None = Field(
         None, description="For colour-coded masks: `voc`, `cityscapes`, or a file of `name r g b` lines."
     )

@@ -26,6 +26,7 @@ class ValueMap:
         declared = config.value_map if isinstance(config.value_map, dict) else {}
         self._ranges = [(*value_range(key), value) for key, value in declared.items()]
         self.is_cityscapes = config.value_map == "cityscapes" or (raw_cityscapes and not declared)
+        self.renumbers = bool(self.is_cityscapes or declared or self._offset)
 
     def class_of(self, stored: int) -> int | None:
         """None if the value is ignored. The number may be one that no class has."""

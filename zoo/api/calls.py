@@ -169,7 +169,7 @@ def score(
     split: str = "val",
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Score a file of predictions by a config's metric, without a model or Paddle."""
+    """Score a file of predictions, or a folder of predicted masks, by a config's metric. It needs no Paddle."""
     experiment = load_config(config, overrides, data)
     console = Console(quiet)
     if experiment.data.path is None:

@@ -1,4 +1,4 @@
-"""Score a trained model, or a file of its results."""
+"""Score a trained model, or a file or folder of its results."""
 
 import argparse
 from pathlib import Path
@@ -19,8 +19,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="train, val (the default, as in training), test or a corpus's name",
     )
     parser.add_argument("--out", metavar="DIR", help="write scores.json, and the task's result files and pictures")
-    parser.add_argument("-c", "--config", help="with a file of results in place of RUN: the config that scores it")
+    parser.add_argument("-c", "--config", help="with results or masks in place of RUN: the config that scores them")
     add_json(parser)
+
+
+def _holds_only_images(folder: Path) -> bool:
+    from readers.side_files import glance
+
+    names = [name for name in glance(folder)[1] if not name.endswith((".json", ".jsonl", ".csv"))]
+    return bool(names) and all(name.lower().endswith(".png") for name in names)
 
 
 def _report(args: argparse.Namespace) -> tuple[Result, list[str]]:
@@ -31,6 +38,8 @@ def _report(args: argparse.Namespace) -> tuple[Result, list[str]]:
         return zoo.score(args.config, args.folder, args.data, args.overrides, split=args.split), []
     if Path(args.folder).is_file() and Path(args.folder).suffix in (".json", ".txt", ".pkl"):
         raise ConfigError(f"{args.folder}: to score a file of results, add -c CONFIG and --data PATH.")
+    if _holds_only_images(Path(args.folder)):
+        raise ConfigError(f"{args.folder}: to score a folder of predicted masks, add -c CONFIG and --data PATH.")
     model = zoo.load(args.folder, args.overrides, checkpoint=args.checkpoint)
     report = model.evaluate(args.data, args.split, args.out)
     return report, model.task.score_remarks(report["metrics"])

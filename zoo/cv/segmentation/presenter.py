@@ -12,13 +12,13 @@ from readers.errors import DataError
 from readers.segmentation import PixelClasses
 from readers.segmentation.dataset import SegmentationInputs
 from readers.segmentation.masks import count_values
+from readers.segmentation.results import PREDICTED_MARK
 from zoo.cv.segmentation.config import SegmentationExperiment
 from zoo.cv.segmentation.pictures import exhibit, exhibit_sample, mask_image, overlay, wrong_share
 from zoo.exhibits import Case, Exhibit
 from zoo.presenter import Presenter
 
 _NUM_IN_HEADLINE = 4
-_MARK = "paddle-zoo predict"  # tells our masks, which may be replaced, from images and true labels
 
 
 class SegmentationPresenter(Presenter[SegmentationExperiment, PixelClasses]):
@@ -41,10 +41,10 @@ class SegmentationPresenter(Presenter[SegmentationExperiment, PixelClasses]):
 
     def write_prediction(self, inputs: Dataset, index: int, prediction: np.ndarray, stem: Path) -> list[Path]:
         path = Path(f"{stem}.png")
-        if path.exists() and _MARK.encode() not in path.read_bytes():
+        if path.exists() and PREDICTED_MARK.encode() not in path.read_bytes():  # an image, or a true label
             raise DataError(f"{path}: the mask of {inputs.name(index)} would replace it; choose another --out.")
         text = PngInfo()
-        text.add_text("Software", _MARK)
+        text.add_text("Software", PREDICTED_MARK)
         mask_image(prediction, self.description.colors).save(path, pnginfo=text)
         return [path]
 

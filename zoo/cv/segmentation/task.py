@@ -18,8 +18,10 @@ from zoo.cv.segmentation.architecture import DeepLabArchitecture, OwnSegmenter, 
 from zoo.cv.segmentation.config import SegmentationExperiment
 from zoo.cv.segmentation.metric import IoU
 from zoo.cv.segmentation.presenter import SegmentationPresenter
+from zoo.cv.segmentation.scoring import score_masks
 from zoo.cv.task import ImageTask
 from zoo.forwarding import forward
+from zoo.task import Scored
 
 _CITYSCAPES_CLASSES = 19
 
@@ -77,3 +79,7 @@ class Segmentation(ImageTask[SegmentationExperiment, PixelClasses]):
 
     def metric(self) -> IoU:
         return IoU(self.description.classes)
+
+    @classmethod
+    def score_file(cls, config: SegmentationExperiment, results: Path, path: Path, split: str) -> Scored:
+        return score_masks(config, results, path, split)
