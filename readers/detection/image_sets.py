@@ -81,7 +81,7 @@ class Division:
         found: dict[str, Source] = {}
         if path.is_file():
             found[UNSPLIT] = partial(self.data.read_lists, [self.files.name_of(path)], [])
-        elif by_list:
+        elif "train" in by_list:  # otherwise the lists are found by their content, and training has the rest
             for split, lists in by_list.items():
                 is_trainval = split == "train" and _TRAINVAL in map(_word, lists)
                 found[split] = partial(self.data.read_lists, lists, by_list.get("val", []) if is_trainval else [])

@@ -138,9 +138,12 @@ def _may_be_annotations(source: Path) -> bool:
 def holds_json(path: Path, config: DetectionDataConfig) -> bool:
     """Whether there are COCO or LabelMe files. Other formats' exports come with JSON files of notes."""
     if path.is_file():
-        return is_json(path.name) or _may_be_annotations(path)
+        return is_json(path.name) or (b"{" in peek(path) and _may_be_annotations(path))
     if given := config.train_annotations:
-        return is_json(given) or _may_be_annotations(declared_path(path, given))
+        source = declared_path(path, given)
+        if source.is_file():
+            return holds_json(source, config)
+        return _may_be_annotations(source) if source.is_dir() else is_json(given)
     sources = [source for own in _candidates(path).values() for source in own]
     return any(source.is_dir() or _may_be_annotations(source) for source in sources)
 

@@ -25,6 +25,7 @@ _KIND = re.compile(
     r"(?:jpe?g|png)?im(?:age|g)s?|annotations?|annos?|ann|labels?|xmls?|(?:ped)?masks?|instances?"
     r"|segmentation(?:object|class)|leftimg8bit|gtfine|gtcoarse"
 )
+_OF_MASKS = re.compile(r"(?i)(?:^|[-_/])(?:masks?|instances?|segmentation(?:class|object))(?:[-_]\w+)?/")
 _BLANK = re.compile(rb"(?:\xef\xbb\xbf)?\s*|(?:\xff\xfe|\xfe\xff)[\s\0]*")
 _MAX_BLANK_BYTES = 4096
 
@@ -107,8 +108,11 @@ class DataFiles:
 
     @cached_property
     def images(self) -> list[str]:
+        """Without the masks that are named as they are."""
         if self.image_dir is None:
-            return list(filter(has_image_suffix, self.names))
+            pictures = list(filter(has_image_suffix, self.names))
+            photos = {sample_key(name) for name in pictures if not _OF_MASKS.search(name)}
+            return [name for name in pictures if not (_OF_MASKS.search(name) and sample_key(name) in photos)]
         if not (folder := declared_path(self.root, self.image_dir)).is_dir():
             raise DataError(f"data.image_dir: {folder} is not a folder; correct the path.")
         return list(filter(has_image_suffix, self.below(folder)))

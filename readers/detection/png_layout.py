@@ -112,10 +112,12 @@ def find_masks(
     path: Path, files: DataFiles, reading: Reading[DetectionDataConfig], wanted: Sequence[str]
 ) -> FileLayout | None:
     """`path` is the data as it was given: the root of `files`, or one list."""
+    if path.is_file() and path.suffix.lower() != ".txt":
+        return None
     # In images/mask/, `mask` is a kind of photo.
     pictures = [name for name in files.names if name.lower().endswith(_LOSSLESS) and not _IMAGES_FOLDER.search(name)]
     names = next(filter(None, (list(filter(sign.search, pictures)) for sign in _SIGNS)), [])
-    if not names or (path.is_file() and path.suffix.lower() != ".txt"):
+    if not names:
         return None
     others = {name for name in pictures if any(sign.search(name) for sign in _SIGNS)}
     photos = [name for name in files.images if name not in others and not _NO_PHOTO.search(name)]
@@ -124,6 +126,8 @@ def find_masks(
     masks = [mask for mask in paired.values() if mask is not None]
     if 2 * len(masks) < len(names):
         return None
+    if len({mask.own for mask in masks}) == 1:  # an ending that all have, such as _segmentation
+        masks = [mask._replace(own=None) for mask in masks]
     if len({mask.own is None for mask in masks}) > 1:
         whole, single = (next(mask.name for mask in masks if (mask.own is None) == kind) for kind in (True, False))
         raise DataError(f"{path}: {whole} is named as an image's mask, but {single} as one object's; keep one kind.")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from readers.detection.classes import declared_classes, number_in_order, used_names
 from readers.detection.coco import ListedImage, ObjectListing, Record, class_name
 from readers.detection.pairing import identify
-from readers.detection.png_probe import ObjectsProbe, color_value, is_color, value_name
+from readers.detection.png_probe import ObjectKind, ObjectsProbe, color_value, is_color, value_name
 from readers.detection.settings import DetectionDataConfig
 from readers.errors import DataError, some
 from readers.files import first_named, natural_key
@@ -53,6 +53,7 @@ class _Meaning:
     is_cityscapes: bool = False
 
 
+_OBJECTS: dict[str, ObjectKind] = {"files": "whole", "classes": "regions"}
 _EXPLANATIONS = {
     "files": "Each mask file is one object.",
     "pairs": "Each value of a mask is an object, of the class that most of its pixels have in SegmentationClass.",
@@ -95,8 +96,7 @@ class MaskReader:
 
     def _scan(self, masks: Sequence[MaskFile], values: str, reading: Reading[DetectionDataConfig]) -> list[Any]:
         config = reading.config
-        objects = "whole" if values == "files" else "regions" if values == "classes" else "values"
-        probe = ObjectsProbe(objects, config.max_pixels, config.max_objects)  # type: ignore[arg-type]
+        probe = ObjectsProbe(_OBJECTS.get(values, "values"), config.max_pixels, config.max_objects)
         items = [tuple(str(self.root / name) for name in (mask.name, mask.classes) if name) for mask in masks]
         return list(reading.scan(items, probe, is_sample=False))
 
@@ -159,7 +159,8 @@ class MaskReader:
                 raise DataError(
                     f"{self.root / first.name}: the masks' values may not be objects, since {doubt}; set "
                     "data.mask_values=objects if each is one, classes to make each connected region an object of "
-                    "that class, or thousands for 1000 x class + object. To label pixels and not objects, use -c deeplabv3p."
+                    "that class, or thousands for 1000 x class + object. To label pixels and not objects, "
+                    "use -c deeplabv3p."
                 )
             values = "objects"
         if values != "thousands" and len(set(names.values())) == 1:
@@ -178,7 +179,7 @@ class MaskReader:
         )
         listed = [name for name in (found.names if found else table.names if table else ()) if name != "__ignore__"]
         first = 0 if listed and _BACKGROUND.fullmatch(listed[0]) else 1
-        if first and len(listed) > 1:
+        if first and len(listed) > 1 and self.masks[0].own is None:
             reading.warn(
                 f"the class list does not start with `background`, so the value 1 is taken for {listed[0]!r}; if that "
                 "is the class of the value 0, rename it `background`."

@@ -12,6 +12,8 @@ from readers.errors import Unusable
 from readers.images.color_tables import Color
 from readers.images.mask_files import pack_colors, stored_mask
 
+ObjectKind = Literal["values", "regions", "whole"]
+
 _COLORED = 1 << 40  # added to a packed colour, so that it is no grey value
 
 
@@ -73,7 +75,7 @@ def _most_common(classes: np.ndarray, runs: np.ndarray) -> int:
 class ObjectsProbe:
     """For `readers.scan`. An object is each value, each connected region of one, or the `whole` foreground."""
 
-    objects: Literal["values", "regions", "whole"]
+    objects: ObjectKind
     max_pixels: int
     max_objects: int
     version: int = 1

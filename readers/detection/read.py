@@ -161,7 +161,7 @@ class _Reader:
         if self.needs.masks and records and all(are_boxes):
             raise DataError(
                 f"{listing.source}: has boxes but no masks; train on boxes only with -o model.masks=false "
-                "(or -c faster_rcnn), or export the polygons too."
+                "(or -c small/faster_rcnn), or export the masks too."
             )
 
     def split(self, checked: _CheckedObjects, training: bool) -> Split:

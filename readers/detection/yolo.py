@@ -145,14 +145,10 @@ def _are_keypoints(lines: Sequence[_Line]) -> bool:
         return True
     if rest.shape[1] % 2 or len(lines) < _LEAST_EVIDENCE:
         return False
-    points = rest.reshape(len(lines), -1, 2)
-    centres = values[:, None, :2]
-    halves = values[:, None, 2:4] / 2
-    is_inside = (np.abs(points - centres) <= halves + 0.01) | (points <= 0)
-    # A small polygon lies within the box that its first two points would give, but those two are close together.
-    is_apart = np.abs(values[:, :2] - values[:, 2:4]).max(axis=1) > 2 * np.ptp(points, axis=1).max(axis=1)
-    is_box = is_apart | (np.abs(centres - 0.5) + halves <= 0.51).all(axis=(1, 2))
-    return bool((is_inside.all(axis=(1, 2)) & is_box).mean() >= 0.9 and is_apart.any())
+    points = values.reshape(len(lines), -1, 2)
+    is_inside = ((np.abs(points - points[:, :1]) <= points[:, 1:2] / 2 + 0.01) | (points <= 0)).all(axis=2)
+    # A small polygon lies inside the box that its first two points would give too, but then so does its second point.
+    return bool(is_inside[:, 2:].all(axis=1).mean() >= 0.9 and is_inside[:, 1].mean() <= 0.7)
 
 
 def _refuse_other_boxes(lines: Sequence[_Line], kind: str) -> None:

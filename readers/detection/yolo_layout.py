@@ -3,8 +3,9 @@
 import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from readers.detection.classes import declared_classes
@@ -39,11 +40,11 @@ _NUM_SNIFFED = 50
 
 
 class _Labels:
-    """Finds an image's label file: where Ultralytics looks, beside it, or in a folder of labels at the same place."""
+    """Finds an image's label file: where Ultralytics looks, beside it, or at its place among the `names`."""
 
-    def __init__(self, files: DataFiles) -> None:
-        self._resolver = PathResolver(files.root)
-        self._by_key = {sample_key(name): name for name in files.names if _is_text(name)}
+    def __init__(self, root: Path, names: Sequence[str]) -> None:
+        self._resolver = PathResolver(root)
+        self._by_key = {sample_key(name): name for name in names if _is_text(name)}
 
     def usual(self, image: str) -> str:
         folder, base = posixpath.split(posixpath.splitext(image)[0])
@@ -61,6 +62,7 @@ def _is_text(name: str) -> bool:
 @dataclass(frozen=True)
 class _YoloData:
     files: DataFiles
+    names: Sequence[str]  # in which label files and class lists are looked for
     labels: _Labels
     yaml: YoloYaml | None
 
@@ -87,7 +89,7 @@ class _YoloData:
         place = f", with labels in {self.files.shown(self.files.folder_of(found))}" if found else ""
         reading.note(f"Found {len(images):,} images in {self.files.shown(source)}{place}, in YOLO's format.")
         folders = list(dict.fromkeys(map(posixpath.dirname, found)))
-        classes = self._classes([root / folder for folder in folders], reading)
+        classes = self._classes(folders, reading)
         pairs = [(image, None if name is None else root / name) for image, name in zip(images, labels, strict=True)]
         listing = read_yolo(source, pairs, classes, self.yaml is not None and self.yaml.has_keypoints, reading)
         if source.is_dir():
@@ -118,16 +120,18 @@ class _YoloData:
                 images.append(self.files.name_of(image or path.parent / line))
         return images
 
-    def _classes(self, folders: Sequence[Path], reading: Reading[DetectionDataConfig]) -> ClassList | None:
+    def _classes(self, folders: Sequence[str], reading: Reading[DetectionDataConfig]) -> ClassList | None:
+        """`folders` hold this split's labels. Another split's class list serves too."""
         if declared := declared_classes(reading):
             return declared
         root = self.files.root
-        homes = list(dict.fromkeys([root, *folders, *(own.parent for own in folders if root in own.parents)]))
+        lists = (name for name in self.names if posixpath.basename(name).lower() in _CLASS_LISTS)
+        homes = [root / folder for folder in dict.fromkeys([*map(posixpath.dirname, lists), *folders])]
         if self.yaml is not None and self.yaml.names is not None:
             _question_order(self.yaml, self.yaml.names, homes, reading)
             return ClassList(str(self.yaml.path), self.yaml.names)
         found = ClassSearch(homes, reading, _CLASS_LISTS).named()
-        if found is None and (darknet := [name for name in self.files.names if name.lower().endswith(".names")]):
+        if found is None and (darknet := [name for name in self.names if name.lower().endswith(".names")]):
             found = read_class_list(root / darknet[0], reading) if len(darknet) == 1 else None
         if found is None:
             reading.note("No data.yaml or classes.txt names the classes, so they are numbered (data.class_list).")
@@ -157,24 +161,22 @@ def find_yolo(
 ) -> FileLayout | None:
     """`path` is the data as it was given: a folder, a data.yaml or a list of images."""
     described = find_yaml(path)
-    data = _YoloData(files, _Labels(files), None)
-    labelled = {image: name for image in files.images if (name := data.labels.find(image))}
-    sniffed = list(labelled.values())[:: max(1, len(labelled) // _NUM_SNIFFED)]
-    has_labels = any(_is_label(files.root / name) for name in sniffed)
-    if not (has_labels or described):
-        return None
-    if described is not None:
-        data = replace(data, yaml=read_yaml(described, reading))
+    own = None if described is None else read_yaml(described, reading)
+    # A data.yaml that is given by itself may lie among any number of other files.
+    is_apart = own is not None and own.entries and path.is_file()
+    names = list_folder(files.root)[1] if is_apart else files.names
+    data = _YoloData(files, names, _Labels(files.root, names), own)
     found: dict[str, Source] = {}
     if path.is_file() and not is_yaml(path.name):
+        if path.suffix.lower() != ".txt" or (own is None and not _folder_sources(data)):
+            return None
         found[UNSPLIT] = partial(data.read_entries, UNSPLIT, [path])
-    elif data.yaml is not None and data.yaml.entries:
-        found = _yaml_sources(data, data.yaml, wanted, reading)
-    elif labelled:
-        folders = set(map(posixpath.dirname, labelled))
-        for split, images in by_split(files.images).items():
-            if own := [image for image in images if split == "test" or posixpath.dirname(image) in folders]:
-                found[split] = partial(data.read, split, files.folder_of(own), own)
+    elif own is not None and own.entries:
+        found = _yaml_sources(data, own, wanted, reading)
+    else:
+        found = _folder_sources(data)
+    if not found and own is None:
+        return None
     declared: dict[str, Source] = {}
     for split, name in declared_splits(reading.config).items():
         if not (given := declared_path(files.root, name)).exists():
@@ -183,6 +185,21 @@ def find_yolo(
     if not found and not declared:
         raise DataError(f"{described}: names no images; add `train` and `val`, each with a folder of images.")
     return FileLayout(files.root, with_declared(found, declared))
+
+
+def _folder_sources(data: _YoloData) -> dict[str, Source]:
+    """The images of the folders that have labels, and those of a test split. Empty unless the labels are YOLO's."""
+    files = data.files
+    labelled = {image: name for image in files.images if (name := data.labels.find(image))}
+    filled = (name for name in labelled.values() if not is_blank(files.root / name))
+    if not any(_is_label(files.root / name) for name in islice(filled, _NUM_SNIFFED)):
+        return {}
+    folders = set(map(posixpath.dirname, labelled))
+    found: dict[str, Source] = {}
+    for split, images in by_split(files.images).items():
+        if own := [image for image in images if split == "test" or posixpath.dirname(image) in folders]:
+            found[split] = partial(data.read, split, files.folder_of(own), own)
+    return found
 
 
 def _yaml_sources(

@@ -11,6 +11,7 @@ import yaml
 
 from readers.account import NOT_USED
 from readers.detection.coco import class_name
+from readers.detection.pairing import is_blank
 from readers.detection.settings import DetectionDataConfig
 from readers.errors import DataError, some
 from readers.files import list_folder
@@ -57,9 +58,10 @@ def is_yaml(name: str) -> bool:
 
 def _describes_data(path: Path) -> bool:
     keys = set(
-        re.findall(rb"(?m)(?:^|[{,\xbf\xfe\xff])[ \t\"']*(names|nc|train|val|test)[\"' ]*:", peek(path, 1 << 20))
+        re.findall(rb"(?m)(?:^|[\r{,\xbf\xfe\xff])[ \t\"']*(names|nc|train|val|test)[\"' ]*:", peek(path, 1 << 20))
     )
-    return b"names" in keys or (b"nc" in keys and len(keys) > 1)
+    is_emptied = path.stem.lower() in _USUAL_NAMES and is_blank(path)
+    return is_emptied or b"names" in keys or (b"nc" in keys and len(keys) > 1)
 
 
 def find_yaml(path: Path) -> Path | None:

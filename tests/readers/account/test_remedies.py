@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from readers.errors import DataError
 from tests.readers.account.checking import (
     CLASSIFY,
     DATA,
@@ -28,10 +29,12 @@ from tests.readers.account.checking import (
     readings,
     refusal,
     said,
+    score,
     sentences,
     sizes,
 )
 from tests.readers.detection import files as coco
+from tests.readers.detection import formats
 from tests.readers.segmentation import pairs
 from tests.readers.temporal import folders as videos
 from tests.support import ROOT
@@ -94,6 +97,12 @@ def two_sites():
 
 
 # The keys to copy from the message, the config, the faulty data, the sizes that must come out, and other settings.
+def annotated(suffix, content):
+    for number in range(5):
+        formats.photo(f"{number}.png")
+        formats.put(f"{number}.{suffix}", content)
+
+
 FAULTS = [
     ("data.label_offset", CLASSIFY, lambda: labelled(lambda n: 1 + n % 2), [8, 2]),
     ("data.labels", CLASSIFY, lambda: labelled(lambda n: 10 + 10 * (n % 2)), [8, 2]),
@@ -109,6 +118,9 @@ FAULTS = [
     ("data.box_format", DETECT, lambda: objects(lambda x, y, w, h: {"bbox": [x, y, x + w, y + h]}), [3, 3]),
     ("model.masks", DETECT, lambda: objects(lambda *box: {"segmentation": []}), [3, 3]),
     ("data.drawn_on", DETECT, lambda: (coco.write(), turned_photos("train")), [3, 3]),
+    ("data.voc_size", DETECT, lambda: annotated("xml", formats.voc(size=(80, 120))), [4, 1], "model.masks=false"),
+    ("data.yolo_lines", DETECT, lambda: annotated("txt", formats.yolo(more=" 0.9")), [4, 1], "model.masks=false"),
+    ("data.mask_values", DETECT, lambda: pairs.write_set(DATA, pairs.blocks((0, 3, 7)), ""), [3, 2]),
     ("data.fps", LOCALISE, mixed_rates, [4, 2], "data.stride=4", "data.clip_frames=16", "data.fps=30"),
     ("data.stride data.clip_frames", LOCALISE, extracted, [4, 2], "data.stride=4", "data.clip_frames=16"),
     ("data.rescale_steps", LOCALISE, other_rows, [4, 2]),
@@ -138,6 +150,15 @@ def test_the_setting_that_a_refusal_gives_reads_all_of_the_data(fault):
     assert (sizes(report), [note for note in report["detected"] if note.startswith("Warning")]) == (expected, [])
 
 
+def test_the_setting_for_predicted_masks_scores_them():
+    pairs.write_set(DATA, pairs.blocks((1, 2, 3)))
+    pairs.save("found/3.png", pairs.blocks((1, 2)))
+    with pytest.raises(DataError) as raised:
+        score(SEGMENT, "found", "data.label_offset=1")
+    settings = advice(str(raised.value), "data.results_values")
+    assert score(SEGMENT, "found", "data.label_offset=1", *settings)["per_class"]["iou"]["a"] == 0
+
+
 def messages():
     for path in (ROOT / "readers").rglob("*.py"):
         tree = ast.parse(path.read_bytes())
@@ -150,7 +171,7 @@ def test_every_setting_in_a_message_exists_and_every_one_with_a_value_is_followe
     configs = [load_config(name) for name in (CLASSIFY, SEGMENT, DETECT, LOCALISE, FORECAST, MODEL_TEXT, TRANSLATE)]
     valid = {key for config in configs for key in valid_keys(type(config), {})}
     named = {match for text in messages() for match in re.findall(r"\b(data\.[a-z_]+|model\.[a-z_]+(?==))(=?)", text)}
-    assert {key for key, _ in named} - valid == {"data.pkl"}  # a file in PyTorch's archives
+    assert {key for key, _ in named} - valid == {"data.pkl", "data.yaml"}  # files of PyTorch and of YOLO
     tests = "".join(path.read_text(encoding="utf-8") for path in Path(__file__).parent.glob("test_*.py"))
     followed = set(re.findall(r'"((?:data|model)\.[a-z_]+)"', tests)).union(*(fault[0].split() for fault in FAULTS))
     # These only report a value, give up samples on purpose, or are about the machine.
