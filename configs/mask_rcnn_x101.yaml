@@ -13,3 +13,4 @@ demo:
   model:
     backbone: resnext14_vd_32x4d
     backbone_width: 0.125
+    pretrained: null
