@@ -17,7 +17,7 @@ from readers.findings import Findings
 from readers.reading import Reading
 from readers.text.class_lists import ClassList
 from readers.text.lines import load_lines
-from readers.text.rows import numbers, split_rows, without_heading
+from readers.text.rows import number, numbers, split_rows
 
 _EXPECTED = "a class number, and a box's centre and size or a polygon's points"
 _NUM_JUDGED = 2000  # lines
@@ -73,7 +73,9 @@ def _lines(path: Path, reading: Reading[DetectionDataConfig]) -> list[_Line]:
         reading.use([path])
         return []
     lines = []
-    for row in without_heading(split_rows(load_lines(path, reading))):
+    rows = split_rows(load_lines(path, reading))
+    has_header = len(rows) > 1 and all(number(field) is None for field in rows[0].fields)
+    for row in rows[1:] if has_header else rows:
         label, *values = numbers(path, row, row.fields, _EXPECTED)
         if len(values) < 4 or not (label.is_integer() and 0 <= label < MAX_CLASSES):
             raise DataError(
@@ -100,7 +102,7 @@ def _record(line: _Line, kind: str) -> Record:
 def _categories(lines: Sequence[_Line], classes: ClassList | None) -> dict[Id, str]:
     highest = max(lines, key=lambda line: line.label, default=None)
     if classes is None:
-        return {number: str(number) for number in range(highest.label + 1 if highest else 0)}
+        return {label: str(label) for label in range(highest.label + 1 if highest else 0)}
     categories: dict[Id, str] = dict(enumerate(classes.names, classes.first_index))
     if wrong := next((line for line in lines if line.label not in categories), None):
         is_from_1 = wrong.label == len(categories) and all(0 < line.label <= wrong.label for line in lines)

@@ -35,7 +35,8 @@ from readers.text.split_files import read_entries
 
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", *CLASS_LISTS)
 _LABEL_LINE = re.compile(rb"(?m)^\W{0,4}[0-9]+(?:\.0+)?(?:[ \t,;|\"]+[-+]?[0-9.][-+0-9.eE]*){4}")
-_IMAGES = re.compile(r"(?i)(.*)(?:jpeg)?images?(.*)")
+# The last folder of that very name, or else one such as train_images.
+_IMAGES = (re.compile(r"(?i)^(.*/|)(?:jpeg)?images(/.*|)$"), re.compile(r"(?i)(.*)images(.*)"))
 _NUM_SNIFFED = 50
 
 
@@ -48,7 +49,8 @@ class _Labels:
 
     def usual(self, image: str) -> str:
         folder, base = posixpath.split(posixpath.splitext(image)[0])
-        return posixpath.join(_IMAGES.sub(r"\1labels\2", folder), f"{base}.txt")
+        match = next(filter(None, (pattern.match(folder) for pattern in _IMAGES)), None)
+        return posixpath.join(match.expand(r"\1labels\2") if match else folder, f"{base}.txt")
 
     def find(self, image: str) -> str | None:
         places = (self.usual(image), f"{posixpath.splitext(image)[0]}.txt")

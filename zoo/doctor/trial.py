@@ -20,6 +20,7 @@ LIBRARIES = {
     "cv2": "opencv-python-headless",
     "pydantic": "pydantic",
     "pandas": "pandas",
+    "hotcoco": "hotcoco",
     "pycocotools.mask": "pycocotools",
     "safetensors": "safetensors",
     "sentencepiece": "sentencepiece",

@@ -82,7 +82,7 @@ def test_roboflows_paths_stay_in_the_export():
 
 
 def test_a_yaml_file_elsewhere_leads_to_its_data():
-    write(yaml=None)
+    write(None, "images/{}/more_images/{}.png", "labels/{}/more_images/{}.txt", None)
     put("../configs/pets.yaml", f"path: {Path('data').absolute()}\n{YAML}")
     assert objects(read_boxes("configs/pets.yaml"), "val") == [PETS]
 
@@ -165,6 +165,7 @@ def test_other_numbers_are_refused_until_declared(content, box_format, box):
         ("labels/train/b.txt", "\n2 0.5 0.5 0.1 0.1", "b.txt, line 2: has the class 2, but"),
         ("labels/train/b.txt", "0 0.5 0.5 0.1", "b.txt, line 1: expected a class number"),
         ("labels/train/b.txt", "cat 0.5 0.5 0.1 0.1", "b.txt, line 1: 'cat' is not a plain number"),
+        ("labels/train/b.txt", "0 None 0.5 0.1 0.1\n" + yolo(), "b.txt, line 1: 'None' is not a plain number"),
         ("data.yaml", "", "data.yaml: the file is empty"),
         ("data.yaml", YAML + "nc: 3", "`nc` is 3, but `names` has 2"),
         ("data.yaml", YAML + "names: [a]", "the key 'names' is repeated"),
