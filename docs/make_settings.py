@@ -46,10 +46,15 @@ def task_page(name: str) -> str:
     common = set(rows(Experiment))
     page = f"# Settings of `task: {name}`\n\n{NOTE} These add to [the keys of every task](../settings.md).\n\n"
     page += table(row for row in shared if row not in common)
+    parents = {kind.config_type: model for model, kind in task.architectures.items()}
     for title, found in by_model.items():
-        own = [row for row in found if row not in shared and row not in common]
+        parent = parents.get(kinds[title].__base__)
+        inherited = by_model[f"`model.name: {parent}`"] if parent else []
+        own = [row for row in found if row not in (*shared, *inherited) and row not in common]
         if own:
-            page += f"\n## {title}\n\n{table(own)}"
+            page += f"\n## {title}\n\n"
+            page += f"It also has the other keys of `{parent}`.\n\n" if parent else ""
+            page += table(own)
     return page
 
 

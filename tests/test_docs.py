@@ -89,10 +89,10 @@ def run_snippet(page, position, replaced=("", ""), **names):
 
 
 def test_the_pages_hold_no_snippet_besides_those_that_are_run():
-    """The three for deployment are run in tests/export; the fourth of export.md is one method of a task."""
+    """The four for deployment are run in tests/export; the fifth of export.md is one method of a task."""
     counts = {path.name: text.count("```python") for path, text in PAGES.items() if "```python" in text}
     assert counts == {
-        "export.md": 4,
+        "export.md": 5,
         "fine-tuning.md": 1,
         "speed.md": 1,
         "time-series.md": 1,

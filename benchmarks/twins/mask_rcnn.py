@@ -32,6 +32,10 @@ _OUR_NAMES = {
     r"rpn\.head\.conv\.0\.0": "rpn.conv",
     r"rpn\.head\.cls_logits": "rpn.logits",
     r"rpn\.head\.bbox_pred": "rpn.offsets",
+    r"roi_heads\.box_head\.(\d)\.fc6": r"box_head.\1.fc1",
+    r"roi_heads\.box_head\.(\d)\.fc7": r"box_head.\1.fc2",
+    r"roi_heads\.box_head\.(\d)\.cls_score": r"box_head.\1.logits",
+    r"roi_heads\.box_head\.(\d)\.bbox_pred": r"box_head.\1.offsets",
     r"roi_heads\.box_head\.fc6": "box_head.fc1",
     r"roi_heads\.box_head\.fc7": "box_head.fc2",
     r"roi_heads\.box_predictor\.cls_score": "box_head.logits",
@@ -109,7 +113,7 @@ def in_our_terms(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
             name = re.sub(f"^{theirs}", ours, name)
         array = tensor.detach().numpy()
         layer = name.rpartition(".")[0]
-        if layer == "box_head.logits":
+        if layer.startswith("box_head.") and layer.endswith(".logits"):
             array = np.roll(array, -1, axis=0)
         arrays[name] = array[{"box_head.offsets": 4, "mask_head.logits": 1}.get(layer, 0) :]
     return arrays
@@ -167,11 +171,18 @@ class Detector(Twin):
         proposals = heads.propose(model.rpn, images, features)
         proposals = [torch.cat([boxes, target["repeats"]]) for boxes, target in zip(proposals, targets, strict=True)]
         rpn_loss = heads.rpn_loss(model.rpn.head, list(features.values()), anchors, self.config.loss.smooth_l1_beta)
-        roi_loss = heads.roi_loss(model.roi_heads, features, proposals, images.image_sizes, targets)
-        return rpn_loss / weights["objectness"] + roi_loss * (len(targets) / weights["class"])
+        roi_loss = self.roi_loss(model.roi_heads, features, proposals, images.image_sizes, targets)
+        return (rpn_loss + roi_loss * len(targets) * self.config.rpn.anchors_per_image) / weights["objectness"]
+
+    def roi_loss(self, *arguments: Any) -> torch.Tensor:
+        """A mean over the images."""
+        return heads.roi_loss(*arguments)
 
     def infer(self, model: MaskRCNN, batch: Any) -> list[torch.Tensor]:
         images = ImageList(self.images(batch["image"]), batch["sizes"])
         features = model.backbone(images.tensors)
         (proposals,) = heads.propose(model.rpn, images, features)
-        return heads.detect(model.roi_heads, features, proposals, images.image_sizes[0], self.config.detect)
+        return self.detect(model.roi_heads, features, proposals, images.image_sizes[0])
+
+    def detect(self, *arguments: Any) -> list[torch.Tensor]:
+        return heads.detect(*arguments, self.config.detect)

@@ -19,6 +19,7 @@ from zoo.cv.detection.config import DetectConfig
 
 Features = dict[str, Tensor]
 Size = tuple[int, int]
+Targets = list[dict[str, Tensor]]
 
 
 def sampled_anchors(batch: Batch) -> list[dict[str, np.ndarray]]:
@@ -93,13 +94,25 @@ def _mask_logits(heads: RoIHeads, features: Features, boxes: list[Tensor], sizes
 
 
 def roi_loss(
-    heads: RoIHeads, features: Features, proposals: list[Tensor], sizes: list[Size], targets: list[dict[str, Tensor]]
+    heads: RoIHeads, features: Features, proposals: list[Tensor], sizes: list[Size], targets: Targets
 ) -> Tensor:
     regions, matches, labels, true_offsets = heads.select_training_samples(proposals, targets)
     logits, offsets = _box_outputs(heads, features, regions, sizes)
     total = sum(fastrcnn_loss(logits, F.pad(offsets, (4, 0)), labels, true_offsets))
+    return total + mask_loss(heads, features, regions, matches, labels, sizes, targets)
+
+
+def mask_loss(
+    heads: RoIHeads,
+    features: Features,
+    regions: list[Tensor],
+    matches: list[Tensor],
+    labels: list[Tensor],
+    sizes: list[Size],
+    targets: Targets,
+) -> Tensor | float:
     if not heads.has_mask():
-        return total
+        return 0.0
     positives = [torch.where(own > 0)[0] for own in labels]
     regions, matches, labels = (
         [own[rows] for own, rows in zip(column, positives, strict=True)] for column in (regions, matches, labels)
@@ -107,19 +120,27 @@ def roi_loss(
     logits = _mask_logits(heads, features, regions, sizes, torch.cat(labels))
     parts = zip(targets, regions, matches, strict=True)
     masks = [project_masks_on_boxes(target["masks"], boxes, found, logits.shape[-1]) for target, boxes, found in parts]
-    return total + F.binary_cross_entropy_with_logits(logits, torch.cat(masks))
+    return F.binary_cross_entropy_with_logits(logits, torch.cat(masks))
 
 
 def detect(heads: RoIHeads, features: Features, proposals: Tensor, size: Size, config: DetectConfig) -> list[Tensor]:
-    """One image's boxes, labels, scores and masks. As in ours, the best candidate stays however low its score."""
+    """One image's boxes, labels, scores and masks."""
     logits, offsets = _box_outputs(heads, features, [proposals], [size])
-    scores = logits.softmax(1)[:, 1:]
-    num_classes = scores.shape[1]
-    count = min(max(config.max_candidates, config.max_detections), int((scores > config.min_score).sum()))
-    scores, pairs = scores.flatten().topk(max(count, 1))
+    num_classes = logits.shape[1] - 1
+    scores, pairs = best_pairs(logits.softmax(1)[:, 1:], config)
     boxes = heads.box_coder.decode_single(offsets.view(-1, 4)[pairs], proposals[pairs // num_classes])
-    boxes = ops.clip_boxes_to_image(boxes, size)
-    labels = pairs % num_classes
+    return after_nms(heads, features, ops.clip_boxes_to_image(boxes, size), pairs % num_classes, scores, size, config)
+
+
+def best_pairs(scores: Tensor, config: DetectConfig) -> tuple[Tensor, Tensor]:
+    """The best of all scores, and their places. As in ours, the first stays however low it is."""
+    count = min(max(config.max_candidates, config.max_detections), int((scores > config.min_score).sum()))
+    return scores.flatten().topk(max(count, 1))
+
+
+def after_nms(
+    heads: RoIHeads, features: Features, boxes: Tensor, labels: Tensor, scores: Tensor, size: Size, config: DetectConfig
+) -> list[Tensor]:
     kept = ops.batched_nms(boxes, scores, labels, config.nms_iou)[: config.max_detections]
     found = [boxes[kept], labels[kept], scores[kept]]
     if heads.has_mask():

@@ -165,7 +165,7 @@ def _cells(anchors: np.ndarray, grids: list[tuple[int, int, int]]) -> np.ndarray
     return np.stack([levels, rows, columns, shapes], axis=1).astype(np.int32)
 
 
-def anchor_numbers(cells: np.ndarray, grids: list[tuple[int, int, int]]) -> np.ndarray:
+def anchor_numbers(cells: np.ndarray, grids: Sequence[Sequence[int]]) -> np.ndarray:
     """The reverse, for the maps of a batch, which may be larger than the image's own."""
     levels, rows, columns, shapes = cells.astype(np.int64).T
     firsts = np.cumsum([0, *np.prod(grids, axis=1)])

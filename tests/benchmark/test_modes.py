@@ -17,7 +17,9 @@ from tests.support import TOY, make_task, run_command, tiny_config
 from zoo.benchmarking import mkl, steps
 from zoo.benchmarking.operands import OPERATORS
 from zoo.cli import main
+from zoo.cv.detection.mask_rcnn import MaskRCNNArchitecture
 from zoo.engine.step import Step
+from zoo.graphs import Graph
 
 BRIEF = {"rounds": 1, "samples": 2, "seconds": 0.0, "warmup": 1, "quiet": True}
 LSTM = ["device=cpu", "model.hidden=32", "data.max_vocabulary=200", "cpu.threads=1"]
@@ -141,7 +143,9 @@ class TestInProcess:
         assert latency["p50"] <= latency["p90"] <= latency["p99"]
         assert (latency["calls"], latency["p50"]) == (7, pytest.approx(2 / found["ips"]["median"], rel=0.2))
 
-    def test_a_model_without_an_onnx_form_says_why(self):
+    def test_a_model_without_an_onnx_form_says_why(self, monkeypatch):
+        graphs = {"detect": Graph({}, onnx_obstacle="paddle2onnx lacks the operators")}
+        monkeypatch.setattr(MaskRCNNArchitecture, "graphs", lambda self: graphs)
         found = zoo.benchmark("mask_rcnn", overrides=DETECTOR.split(), mode="infer", onnx=True, out="out", **BRIEF)
         assert "lacks the operators" in found["onnx"]["cause"]
         assert all(found["onnx"]["cause"] in Path("out", name).read_text() for name in ("results.md", "results.csv"))

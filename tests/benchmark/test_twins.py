@@ -46,6 +46,11 @@ SEVEN = {name: settings for name, settings in TINY.items() if name not in ("lstm
     "se_resnext50": "data.image_size=32 train.batch_size=2",
     "mask_rcnn": f"{DETECTOR} rpn.test_proposals=20 detect.min_score=0 detect.max_detections=5",
 }
+RETINANET = (
+    "model.backbone=resnet18 model.num_classes=3 model.fpn_channels=8 model.head_convs=2 data.image_size=64 "
+    "data.max_size=96 model.anchor_sizes=[8,16,32,64,96] train.batch_size=2 detect.min_score=0 detect.max_detections=5"
+)
+SETTINGS = SEVEN | {"retinanet": RETINANET, "cascade_mask_rcnn": SEVEN["mask_rcnn"]}
 
 
 def each_of_seven(slow):
@@ -68,9 +73,9 @@ def share_weights(config, ours, theirs):
         theirs.model.load_state_dict(theirs.model.from_zoo(trainable), strict=False)
     else:
         tensors = {name: tensor for name, tensor in theirs.model.state_dict().items() if "num_batches" not in name}
-        rename = task.plan_weights(ours.model, tensors).rename if config in ("vgg16", "bmn") else {}
+        rename = task.plan_weights(ours.model, tensors).rename if config in ("vgg16", "bmn", "retinanet") else {}
         arrays = {rename.get(name, name): tensor.numpy() for name, tensor in tensors.items()}
-        arrays = mask_rcnn.in_our_terms(tensors) if config == "mask_rcnn" else arrays
+        arrays = mask_rcnn.in_our_terms(tensors) if config.endswith("mask_rcnn") else arrays
         arrays = from_torch(arrays, ours.model)
         arrays = task.plan_weights(ours.model, ()).convert(arrays) if config == "bmn" else arrays
         assign(named_tensors(ours.model), arrays, "the twin", "")
@@ -94,20 +99,32 @@ def test_both_sides_take_the_same_steps(config, monkeypatch):
     assert ours.facts["parameters"] == pytest.approx(theirs.facts["parameters"], rel=0.01)
 
 
-def test_both_detectors_fill_their_heads_and_find_the_same_loss():
-    workload = workload_of("mask_rcnn", *DETECTOR.split(), "loss.smooth_l1_beta=0.1111")
+@pytest.mark.parametrize("config", ["mask_rcnn", "cascade_mask_rcnn"])
+def test_both_detectors_fill_their_heads_and_find_the_same_loss(config):
+    workload = workload_of(config, *DETECTOR.split(), "loss.smooth_l1_beta=0.1111")
     with mock.patch.object(mask_rcnn_parity.sampling, "choose", mask_rcnn_parity._spaced):
         ours, theirs, rows = steps.Training(workload), runners.TorchTraining(workload), []
-        share_weights("mask_rcnn", ours, theirs)
+        share_weights(config, ours, theirs)
         heads = theirs.model.roi_heads
         heads.fg_bg_sampler = mask_rcnn_parity._fixed_sampler(48, 0.25)
-        for head in (ours.model.box_head, ours.model.mask_head):
+        for head in ours.model.heads():
             head.register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].shape[0]))
-        for head in (heads.box_head, heads.mask_head):
+        for head in (*(heads.box_head if "cascade" in config else [heads.box_head]), heads.mask_head):
             head.register_forward_pre_hook(lambda _, inputs: rows.append(len(inputs[0])))
         with theirs.resources:
             assert ours.run(1).loss == pytest.approx(theirs.run(1).loss, rel=2e-2)
-    assert rows == [48, 12, 48, 12]
+    assert sorted(rows) == [12, 12, *[48] * (6 if "cascade" in config else 2)]
+
+
+def test_both_retinanets_take_the_same_steps(monkeypatch):
+    workload = workload_of("retinanet", *RETINANET.split(), "model.head_norm=group", "optimizer.groups=[]")
+    for owner, name in ((steps, "LEARNING_RATE"), (runners.TorchTraining, "lr")):
+        monkeypatch.setattr(owner, name, 0.001)
+    ours, theirs = steps.Training(workload), runners.TorchTraining(workload)
+    share_weights("retinanet", ours, theirs)
+    found, expected = ([side.run(1).loss for _ in range(3)] for side in (ours, theirs))
+    assert found == pytest.approx(expected, rel=1e-3)
+    assert found[2] - found[0] == pytest.approx(expected[2] - expected[0], rel=2e-2)
 
 
 @pytest.mark.parametrize("config", ["vgg16", "deeplabv3p", "ctcn", "bmn", "lstm_ptb", "lstm_series"])
@@ -120,12 +137,16 @@ def test_both_sides_infer_the_same(config):
         np.testing.assert_allclose(found, expected.numpy(), atol=1e-4)
 
 
-def test_both_detectors_find_the_same_objects():
-    workload = workload_of("mask_rcnn", *SEVEN["mask_rcnn"].split(), mode="infer")
+@pytest.mark.parametrize("config", ["mask_rcnn", "cascade_mask_rcnn", "retinanet"])
+def test_both_detectors_find_the_same_objects(config):
+    workload = workload_of(config, *SETTINGS[config].split(), mode="infer")
     ours, theirs = steps.Inference(workload), runners.TorchInference(workload)
-    torch.nn.init.normal_(theirs.model.roi_heads.box_predictor.cls_score.weight)  # so that no scores tie
-    torch.nn.init.normal_(theirs.model.roi_heads.mask_predictor.mask_fcn_logits.weight)
-    share_weights("mask_rcnn", ours, theirs)
+    for name, weight in theirs.model.named_parameters():  # so that no scores tie
+        if name.endswith(("cls_score.weight", "mask_fcn_logits.weight")):
+            torch.nn.init.normal_(weight)
+        elif name.startswith("head."):
+            torch.nn.init.normal_(weight, std=0.1)
+    share_weights(config, ours, theirs)
     ours.run(1)
     with theirs.resources:
         for layout in runners.LAYOUTS:
@@ -182,14 +203,14 @@ def backward_flops(gradient, x, weight, *arguments, out_shape):
 
 @pytest.mark.filterwarnings("ignore:TF32 acceleration")
 @pytest.mark.parametrize("mode", ["train", "infer"])
-@pytest.mark.parametrize("config", each_of_seven(slow=("se_resnext50",)))
+@pytest.mark.parametrize("config", [*each_of_seven(slow=("se_resnext50",)), "retinanet", "cascade_mask_rcnn"])
 def test_both_sides_do_the_same_arithmetic(config, mode):
     from torch.nn.attention import SDPBackend, sdpa_kernel
     from torch.utils.flop_counter import FlopCounterMode
 
     if (config, mode) == ("transformer_base", "infer"):
         pytest.skip("a search has no trace")
-    workload = workload_of(config, *SEVEN[config].split(), mode=mode)
+    workload = workload_of(config, *SETTINGS[config].split(), mode=mode)
     theirs = (runners.TorchTraining if workload.is_training else runners.TorchInference)(workload)
     counter = FlopCounterMode(display=False, custom_mapping={torch.ops.aten.convolution_backward: backward_flops})
     # The counter does not see into fused attention, or into oneDNN's LSTM.

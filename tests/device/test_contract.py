@@ -25,8 +25,9 @@ from zoo.runs import weights
 from zoo.runtime import fused
 
 TYPES = {"off": "float32", "fp16": "float16", "bf16": "bfloat16"}
-# Each step waits once, for its loss and its norm. Those listed here also wait for proposals, once a micro-batch.
-WAITS = {"detection": 2}
+# Each step waits once, for its loss and its norm. Those listed here also wait for proposals, once a micro-batch,
+# and a cascade for the boxes of each stage but the last.
+WAITS = {"mask_rcnn": 2, "cascade_rcnn": 4}
 # Kernel calls of a demo's step in fp16, a little above today's. Any other config gets 12 for each parameter.
 CALLS = {
     "vgg16": 245,
@@ -86,7 +87,7 @@ def test_a_step_equals_the_cpus_keeps_its_budget_and_survives_overflow_and_lack_
     one_by_one = len(parameters) if task.config.optimizer.name in ("sgd", "rmsprop") else 0
     assert missing_on_a_gpu(cost.counts.kernels) == []
     assert TYPES[amp] in {dtype for _, dtype in cost.counts.kernels}
-    assert cost.counts.waits <= WAITS.get(task.config.task, 1)
+    assert cost.counts.waits <= WAITS.get(task.config.architecture_name, 1)
     num_buckets = len(list(fused.buckets(fused.sizes_of(parameters))))
     decay = 5 * num_buckets if task.config.optimizer.name == "adam" and task.config.optimizer.weight_decay else 0
     assert cost.bookkeeping <= 14 + 2 * num_buckets + one_by_one + decay + fine_tuning_calls(step, num_buckets)

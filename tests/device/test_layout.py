@@ -20,7 +20,10 @@ STILL = {  # without dropout on maps, whose mask depends on the layout
     "se_resnext50": "model.zero_init_residual=true",
     "deeplabv3p": "model.dropout=0 loss.dice=1 data.image_size=49 eval.window=49",
     "deeplabv3p_resnet50": "model.dropout=0",
+    "mobilenet_v1": "",
     "mask_rcnn": "",
+    "cascade_rcnn": "",
+    "retinanet": "",
     "ctcn": "model.dropout=0",
     "bmn": "",
 }

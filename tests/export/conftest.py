@@ -1,4 +1,4 @@
-"""Each stored run is exported once, and traced once for both formats."""
+"""Each stored run is exported once, and traced once for both formats, unless ONNX has a form of its own."""
 
 import copy
 import functools
@@ -18,10 +18,11 @@ def exported(tmp_path_factory):
     traced, capture = {}, write.capture
 
     def capture_once(task, model, folder, form):
-        if task.config.task not in traced:
+        key = (task.config.task, form == "onnx" and any(one.onnx_by_row for one in task.architecture.graphs().values()))
+        if key not in traced:
             kept = tmp_path_factory.mktemp("traced")
-            traced[task.config.task] = kept, capture(task, model, kept, form)
-        kept, signatures = traced[task.config.task]
+            traced[key] = kept, capture(task, model, kept, form)
+        kept, signatures = traced[key]
         shutil.copytree(kept, folder, dirs_exist_ok=True)
         return copy.deepcopy(signatures)
 

@@ -14,7 +14,7 @@ from tests.support import ROOT, write_image
 from zoo.cv.detection.agreement import difference
 from zoo.families import TASKS, task_type
 
-CASES = [(task, form) for task in TASKS for form in ("paddle", "onnx") if (task, form) != ("detection", "onnx")]
+CASES = [(task, form) for task in TASKS for form in ("paddle", "onnx")]
 
 
 def inputs_of(task):
@@ -70,10 +70,7 @@ def test_an_export_holds_no_pickle_and_no_code_and_was_checked_at_other_sizes(ta
         assert all(low < high for low, high in sizes.values())
 
 
-def test_detection_refuses_onnx_and_takes_a_new_least_score(exported, tmp_path):
-    with pytest.raises(zoo.InputError, match="no ONNX form, since paddle2onnx lacks .*; use --format paddle"):
-        zoo.export(STORED / "detection", "out", "onnx")
-    assert not (tmp_path / "out").exists()
+def test_detection_takes_a_new_least_score(exported):
     image = inputs_of("detection")[0]
     scores = [one["score"] for one in zoo.load(exported("detection")).predict(image)[0]["detections"]]
     fewer = zoo.load(exported("detection"), {"detect.min_score": (scores[2] + scores[3]) / 2}).predict(image)
@@ -145,6 +142,21 @@ def test_the_manual_classifies_with_paddle_alone(exported, image_size):
         assert np.array_equal(names["image"], run.task.read_inputs(["photo.jpg"]).load(0, None)["image"]), size
         assert names["label"] == expected["label"]
         assert names["probabilities"].max() == pytest.approx(expected["score"], abs=1e-5)
+
+
+@pytest.mark.parametrize("size", [(60, 90), (200, 47), (64, 64)])
+def test_the_manual_detects_with_onnx_runtime_alone(exported, size):
+    from pycocotools.mask import decode
+
+    write_image("photo.jpg", size=size)
+    found = run_snippet("Objects", exported("detection", "onnx"))["detections"]
+    expected = zoo.load(STORED / "detection").predict("photo.jpg")[0]["detections"]
+    assert [one["label"] for one in found] == [one["label"] for one in expected] != []
+    for ours, theirs in zip(found, expected, strict=True):
+        left, top, width, height = theirs["bbox"]
+        assert ours["score"] == pytest.approx(theirs["score"], abs=1e-4)
+        assert ours["box"] == pytest.approx([left, top, left + width, top + height], abs=0.02)
+        assert (ours["mask"] != decode(theirs["segmentation"])).sum() <= 1 + width * height / 100
 
 
 def test_the_manual_continues_a_text_with_onnx_runtime_alone(exported):

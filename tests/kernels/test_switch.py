@@ -19,6 +19,8 @@ STILL = {  # without dropout, whose masks the two sides draw differently
     "se_resnext50": "model.zero_init_residual=true",
     "deeplabv3p": "model.dropout=0 model.norm=group data.image_size=49",
     "mask_rcnn": "",
+    "cascade_rcnn": "",
+    "retinanet": "",
     "ctcn": "model.dropout=0 model.width=0.125",
     "lstm_ptb": "",
     "transformer_base": "",

@@ -198,6 +198,12 @@ detection:
   data.image_dir: settings/test_images.py::test_annotations_and_images_are_taken_from_where_they_are_said_to_be
   data.box_format: readers/detection/test_coco.py::test_another_box_format_is_refused_until_declared
   data.drawn_on: readers/detection/test_coco.py::test_a_half_turn_alone_needs_a_policy
+  data.layout: readers/detection/test_voc.py::test_the_layout_chooses_among_formats
+  data.class_list: readers/detection/test_voc.py::test_paddledetections_lists
+  data.voc_origin: readers/detection/test_voc.py::test_the_origin_is_one_for_all_splits_and_can_be_set
+  data.voc_size: readers/detection/test_voc.py::test_a_size_that_is_zero_or_wrong
+  data.yolo_lines: readers/detection/test_yolo.py::test_further_columns_are_refused_until_declared
+  data.mask_values: readers/detection/test_png_masks.py::test_values_that_may_be_classes_are_refused_until_declared
   data.max_objects: readers/detection/test_coco.py::test_unusable_images_are_skipped
   data.max_file_bytes: settings/test_images.py::test_a_larger_annotation_file_than_allowed_is_not_read
   eval.batch_size: settings/test_training.py::test_whole_images_are_evaluated_one_at_a_time_unless_told_otherwise
@@ -235,6 +241,31 @@ detection, mask_rcnn:
   loss.smooth_l1_beta: settings/test_detection.py::test_box_errors_are_pytorchs_smooth_l1
   model.first_projection: pretrained/test_commands.py::test_the_first_projection_adds_a_shortcut
   model.convention: pretrained/test_relatives.py::test_torchvisions_mask_rcnn_gives_the_same_detections
+
+detection, cascade_rcnn:
+  model.masks: cv/detection/test_cascade.py::test_a_run_with_masks_starts_one_without_and_with_other_classes
+  model.later_ious: cv/detection/test_cascade.py::test_each_later_iou_adds_a_stage_that_labels_by_it
+
+detection, retinanet:
+  model.backbone: cv/detection/test_retinanet.py::test_the_layers_follow_their_settings
+  model.backbone_width: cv/detection/test_retinanet.py::test_the_layers_follow_their_settings
+  model.first_projection: cv/detection/test_retinanet.py::test_the_layers_follow_their_settings
+  model.norm: cv/detection/test_retinanet.py::test_the_layers_follow_their_settings
+  model.frozen_stages: cv/detection/test_retinanet.py::test_the_layers_follow_their_settings
+  model.fpn_channels: cv/detection/test_retinanet.py::test_the_layers_follow_their_settings
+  model.p6_from: cv/detection/test_retinanet.py::test_the_layers_follow_their_settings
+  model.head_convs: cv/detection/test_retinanet.py::test_the_layers_follow_their_settings
+  model.head_norm: cv/detection/test_retinanet.py::test_the_layers_follow_their_settings
+  model.anchor_sizes: cv/detection/test_retinanet.py::test_the_anchors_sizes_scales_and_ratios
+  model.anchor_scales: cv/detection/test_retinanet.py::test_the_anchors_sizes_scales_and_ratios
+  model.anchor_ratios: cv/detection/test_retinanet.py::test_the_anchors_sizes_scales_and_ratios
+  model.convention: cv/detection/test_makers.py::test_retinanet_is_torchvisions
+  matching.positive_iou: cv/detection/test_retinanet.py::test_anchors_are_assigned_as_torchvisions_matcher_does
+  matching.negative_iou: cv/detection/test_retinanet.py::test_anchors_are_assigned_as_torchvisions_matcher_does
+  loss.alpha: cv/detection/test_retinanet.py::test_the_losses_follow_their_settings
+  loss.gamma: cv/detection/test_retinanet.py::test_the_losses_follow_their_settings
+  loss.smooth_l1_beta: cv/detection/test_retinanet.py::test_the_losses_follow_their_settings
+  detect.per_level: cv/detection/test_retinanet.py::test_each_level_offers_its_best
 
 detection, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
@@ -337,6 +368,7 @@ localisation, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
 
 segmentation:
+  data.results_values: cv/segmentation/test_predicted_masks.py::test_values_that_could_be_either_are_refused_until_declared
   data.palette: readers/account/test_unread.py::test_palettes_that_disagree_are_refused_until_a_table_or_the_indices_decide
   model.num_classes: settings/test_segmentation.py::test_the_heads_width_and_classes
   data.mean: settings/test_classification.py::test_pixels_are_normalised_by_channel

@@ -12,7 +12,7 @@ from readers.errors import InputError
 from zoo.architecture import Method
 from zoo.errors import ExportError
 from zoo.exporting.manifest import NEXT_STATE, ROWS, STATE, Format, Port, Signature
-from zoo.exporting.onnx_repairs import adaptive_pooling_as_products
+from zoo.exporting.onnx_repairs import repaired_operators
 from zoo.graphs import Graph
 from zoo.kernels.switch import for_onnx
 from zoo.runtime import compat
@@ -116,7 +116,7 @@ def capture(task: AnyTask, model: nn.Layer, folder: Path, form: Format) -> dict[
         layer.eval()
         one_row = form == "onnx" and graphs[name].onnx_by_row
         specs = [_input_spec(key, port, one_row) for key, port in signature.inputs.items()]
-        repairs = adaptive_pooling_as_products() if form == "onnx" else contextlib.nullcontext()
+        repairs = repaired_operators() if form == "onnx" else contextlib.nullcontext()
         with compat.quietly(), compat.converting_python(), compat.legacy_linear(), for_onnx(form == "onnx"), repairs:
             _save_graph(layer, specs, folder / name)
         (folder / f"{name}.pdiparams.info").unlink(missing_ok=True)  # a pickle, which only further training needs

@@ -20,8 +20,8 @@ def loop_over_rows(model: ModelProto) -> None:
     inputs = [_reshaped(port, port.name, [ROWS]) for port in graph.input]
     outputs = [_reshaped(port, f"{port.name}.rows", [ROWS]) for port in graph.output]
     body = _row_body(graph)
-    names = ([port.name for port in ports] for ports in (inputs, outputs))
-    scan = helper.make_node("Scan", *names, body=body, num_scan_inputs=len(inputs))
+    input_names, output_names = ([port.name for port in ports] for ports in (inputs, outputs))
+    scan = helper.make_node("Scan", input_names, output_names, body=body, num_scan_inputs=len(inputs))
     model.graph.CopyFrom(helper.make_graph([scan], graph.name, inputs, outputs))
 
 

@@ -1,10 +1,11 @@
 """Ways around what paddle2onnx 2.1 converts wrongly."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
+from unittest import mock
 
 import numpy as np
 import paddle
@@ -49,8 +50,26 @@ def adaptive_pooling_as_products() -> Iterator[None]:
             return theirs(x, output_size, data_format, name)
         return paddle.matmul(paddle.matmul(_means(sides[0], bins[0]), x), _means(sides[1], bins[1]).transpose([1, 0]))
 
-    F.adaptive_avg_pool2d = pool
-    try:
+    with mock.patch.object(F, "adaptive_avg_pool2d", pool):
         yield
-    finally:
-        F.adaptive_avg_pool2d = theirs
+
+
+@contextmanager
+def stacking_by_concatenation() -> Iterator[None]:
+    """The converter takes tensors of shape [1] for scalars, and so stacks them to one axis too few."""
+    theirs = paddle.stack
+
+    @paddle.jit.not_to_static
+    def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
+        if list(x[0].shape) != [1]:
+            return theirs(x, axis, name)
+        return paddle.concat([one.unsqueeze(axis) for one in x], axis)
+
+    with mock.patch.object(paddle, "stack", stack):
+        yield
+
+
+@contextmanager
+def repaired_operators() -> Iterator[None]:
+    with adaptive_pooling_as_products(), stacking_by_concatenation():
+        yield

@@ -53,8 +53,8 @@ def _convert(folder: Path, name: str, signature: Signature, by_row: bool) -> Non
     import onnx
     import paddle2onnx
 
-    from zoo.exporting.onnx_repairs import narrow_attributes
     from zoo.exporting.onnx_loop import loop_over_rows
+    from zoo.exporting.onnx_repairs import narrow_attributes
 
     narrow_attributes(folder / signature.files[0])
     program, weights = (str(folder / file) for file in (signature.files[0], f"{name}.pdiparams"))

@@ -332,5 +332,6 @@ def convertible_nms(boxes: Tensor, iou: float) -> Tensor:
     """`paddle.vision.ops.nms` of sorted boxes, by the only operator for it that paddle2onnx has. Paddle 3 only."""
     count = boxes.shape[0]
     scores = paddle.arange(count, 0, -1, dtype="float32").reshape([1, 1, count])
-    _, rows, _ = paddle._C_ops.multiclass_nms3(boxes.unsqueeze(0), scores, None, 0.0, count, -1, iou, True, 1.0, -1)
+    operators: Any = paddle._C_ops
+    _, rows, _ = operators.multiclass_nms3(boxes.unsqueeze(0), scores, None, 0.0, count, -1, iou, True, 1.0, -1)
     return rows.flatten().astype("int64")

@@ -9,9 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.mask_rcnn_parity import TOLERANCES, compare
-from readers.detection import masks
-from readers.detection.dataset import collate, plain_sample, training_sample
-from readers.detection.truth import Truth
+from readers.detection.dataset import collate, plain_sample
+from tests.cv.detection.batches import ALL_CROWD, AWKWARD, ORDINARY, batch_of, tiny_task
 from tests.support import make_step, make_task, weights_of
 from zoo import kernels
 from zoo.cv.detection import pooling
@@ -19,27 +18,6 @@ from zoo.cv.layers import FrozenBatchNorm
 from zoo.engine.step import build_model
 from zoo.errors import ConfigError
 from zoo.task import Inputs
-
-
-def tiny_task(*overrides):
-    return make_task("mask_rcnn", "model.num_classes=3", "optimizer.name=sgd", *overrides, demo=True)
-
-
-def batch_of(task, *images):
-    """Each image is a list of (box, is_crowd)."""
-    samples, rng = [], np.random.default_rng(0)
-    for objects in images:
-        boxes = np.array([box for box, _ in objects], float).reshape(-1, 4)
-        crowds, labels = np.array([crowd for _, crowd in objects], bool), np.arange(len(boxes)) % 3
-        truth = Truth(0, (64, 96), boxes, labels, crowds, np.ones(len(boxes)), tuple(map(masks.outline, boxes)))
-        pixels = rng.integers(256, size=(64, 96, 3), dtype=np.uint8)
-        samples.append(training_sample(pixels, truth, task.config.anchors.targets, task.config.data, rng))
-    return collate(samples, task.config.data)
-
-
-ORDINARY = [((5, 5, 40, 30), False), ((50, 20, 90, 60), False)]
-AWKWARD = [((0, 0, 96, 1), False), ((95, 63, 120, 90), False), ((9, 9, 9.4, 9.4), False), ((3, 3, 3.01, 50), False)]
-ALL_CROWD = [((0, 0, 96, 64), True)]
 
 
 def test_parameter_counts():
@@ -130,8 +108,9 @@ def test_a_backbone_of_your_own(monkeypatch):
         task.build_model()
 
 
-def test_micro_batches_change_nothing():
-    task = tiny_task()
+@pytest.mark.parametrize("config", ["mask_rcnn", "cascade_rcnn", "retinanet"])
+def test_micro_batches_change_nothing(config):
+    task = tiny_task(config=config)
     batch, results = batch_of(task, ORDINARY, [], AWKWARD), []
     for size in (3, 1):
         step = make_step(task, size)
@@ -141,9 +120,16 @@ def test_micro_batches_change_nothing():
         np.testing.assert_allclose(results[1][1][name], expected, atol=2e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("layer", ["rpn.logits", "rpn.offsets", "box_head.logits", "box_head.offsets"])
-def test_nan_is_not_lost_in_nms(layer):
-    task = tiny_task()
+@pytest.mark.parametrize(
+    ("config", "layer"),
+    [
+        *(("mask_rcnn", layer) for layer in ("rpn.logits", "rpn.offsets", "box_head.logits", "box_head.offsets")),
+        *(("cascade_rcnn", layer) for layer in ("box_head.0.offsets", "box_head.1.logits")),
+        *(("retinanet", layer) for layer in ("class_head.output", "box_head.output")),
+    ],
+)
+def test_nan_is_not_lost_in_nms(config, layer):
+    task = tiny_task(config=config)
     step = make_step(task)
     bias = dict(step.model.named_parameters())[f"{layer}.bias"]
     bias.set_value(np.full(bias.shape, np.nan, np.float32))

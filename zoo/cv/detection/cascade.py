@@ -13,8 +13,7 @@ from paddle.nn import functional as F
 from readers.detection import boxes as geometry
 from readers.detection.sampling import Objects, label_regions
 from zoo.cv.detection.boxes import clip_to_image, decode, nan_unless_finite, upload_rows
-from zoo.cv.detection.cascade_rcnn import CascadeRCNNConfig, CascadeRCNNExperiment
-from zoo.cv.detection.config import DetectConfig, MaskRCNNConfig
+from zoo.cv.detection.config import CascadeRCNNConfig, CascadeRCNNExperiment, DetectConfig, MaskRCNNConfig
 from zoo.cv.detection.pooling import pool_known
 from zoo.cv.detection.rcnn import MaskRCNN
 from zoo.cv.detection.roi_heads import BOX_POOL, BOX_WEIGHTS, BoxHead, RoIHeads, Sampled, box_losses, select
@@ -60,7 +59,7 @@ class CascadeHeads(RoIHeads):
         return {"boxes": boxes, "labels": labels, "scores": scores + nan_flag}
 
     def _box_losses(self, pyramid: list[Tensor], objects: list[Objects], sampled: list[Sampled]) -> dict[str, Tensor]:
-        terms = {}
+        terms = dict[str, Tensor]()
         for stage in range(len(self.later_ious) + 1):
             regions = [boxes for boxes, _ in sampled]
             logits, offsets = self._run_stage(

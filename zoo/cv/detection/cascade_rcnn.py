@@ -1,38 +1,19 @@
-"""Cascade R-CNN as an architecture, and its settings. `cascade.py` has the network."""
+"""Cascade R-CNN as an architecture. `cascade.py` has the network."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
-
-from pydantic import Field
+from typing import TYPE_CHECKING
 
 from readers.dataset import Batch
-from readers.settings import FromList
-from zoo.cv.detection.config import MaskRCNNConfig, MaskRCNNExperiment, Share
+from zoo.cv.detection.config import CascadeRCNNExperiment
 from zoo.cv.detection.mask_rcnn import MaskRCNNArchitecture
 
 if TYPE_CHECKING:
     from zoo.cv.detection.cascade import CascadeRCNN
 
 
-class CascadeRCNNConfig(MaskRCNNConfig):
-    name: str = "cascade_rcnn"
-    masks: bool = Field(False, description="True adds a mask head, which learns from the first stage's regions.")
-    later_ious: Annotated[tuple[Share, ...], FromList] = Field(
-        (0.6, 0.7), min_length=1, description="Adds a stage for each, in place of the first one's `roi.positive_iou`."
-    )
-
-    @property
-    def num_stages(self) -> int:
-        return 1 + len(self.later_ious)
-
-
-class CascadeRCNNExperiment(MaskRCNNExperiment):
-    model: CascadeRCNNConfig = CascadeRCNNConfig()
-
-
 class CascadeRCNNArchitecture(MaskRCNNArchitecture):
-    config_type = CascadeRCNNExperiment
+    config_type = CascadeRCNNExperiment  # type: ignore[assignment]  # it has all of the base's keys
     config: CascadeRCNNExperiment
 
     @property

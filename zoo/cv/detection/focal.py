@@ -55,7 +55,7 @@ def _cpu_focal_loss(
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
         return (np.multiply(slopes, dy, out=empty(*slopes.shape)),)
 
-    return returned(np.float32([total])), backward
+    return returned(np.array([total])), backward
 
 
 def focal_loss(logits: Tensor, is_counted: np.ndarray, positives: np.ndarray, alpha: float, gamma: float) -> Tensor:

@@ -23,9 +23,9 @@ from zoo.cv.detection.boxes import (
     top_scores,
     upload_rows,
 )
+from zoo.cv.detection.config import RETINANET_STRIDES, DenseDetectConfig, RetinaNetConfig, RetinaNetExperiment
 from zoo.cv.detection.focal import focal_loss
 from zoo.cv.detection.fpn import FPN, detector_backbone
-from zoo.cv.detection.retinanet import STRIDES, DenseDetectConfig, RetinaNetConfig, RetinaNetExperiment
 from zoo.cv.layers import Norm, conv, xavier
 from zoo.kernels import fusion, layout, ops
 from zoo.module import Module
@@ -65,8 +65,8 @@ class RetinaNet(Module):
         super().__init__()
         model = config.model
         channels = model.fpn_channels
-        self.backbone = detector_backbone(model, STRIDES[:_NUM_FPN_LEVELS])
-        self.fpn = FPN(self.backbone, STRIDES[:_NUM_FPN_LEVELS], channels)
+        self.backbone = detector_backbone(model, RETINANET_STRIDES[:_NUM_FPN_LEVELS])
+        self.fpn = FPN(self.backbone, RETINANET_STRIDES[:_NUM_FPN_LEVELS], channels)
         self._p6_from_c5 = model.p6_from == "c5"
         width = self.backbone.channels[-1] if self._p6_from_c5 else channels
         self.p6 = nn.Conv2D(width, channels, 3, 2, 1, weight_attr=xavier(9 * width))
@@ -89,7 +89,7 @@ class RetinaNet(Module):
         """As `MaskRCNN.forward`: the losses of a batch with `targets`, and else the detections of one image."""
         pyramid = self.pyramid(self.backbone.stages(images))
         if targets is not None:
-            return self._losses(pyramid, targets["assignment"])
+            return self._losses(pyramid, list(targets["assignment"]))
         if sizes is None:
             sizes = paddle.to_tensor([layout.sides(images)], "float32")
         return self._detect(pyramid, sizes, self._selection if selection is None else selection)
@@ -128,7 +128,9 @@ class RetinaNet(Module):
             nan_flag = nan_flag + nan_unless_finite(logits, offsets)
             maps.append(ops.to_channels_first(offsets))
             finest = maps[0] if self._anchors.rounded else None
-            anchors = anchor_grid(maps[-1], STRIDES[level], self._anchors.shapes[level], finest, STRIDES[0])
+            anchors = anchor_grid(
+                maps[-1], RETINANET_STRIDES[level], self._anchors.shapes[level], finest, RETINANET_STRIDES[0]
+            )
             candidates.append(_best_pairs(logits, _by_anchor(offsets, 4)[0], anchors.reshape([-1, 4]), selection))
         scores, boxes, labels = (paddle.concat([level[part] for level in candidates]) for part in range(3))
         count = max(selection.max_candidates, selection.max_detections)

@@ -147,7 +147,7 @@ class RPN(RPNHead):
         return boxes, scores[:, 0], [level[2] for level in found]
 
     def _convertible_candidates(self, level: _Level, size: Tensor) -> tuple[Tensor, Tensor]:
-        """The same for one level of one image, without `generate_proposals`. Boxes that are too small become filling."""
+        """The same for one level of one image, without `generate_proposals`. Tiny boxes become filling."""
         logits = level.logits.transpose([0, 2, 3, 1]).flatten()
         offsets = level.offsets.transpose([0, 2, 3, 1]).reshape([-1, 4])
         count = self._config.test_per_level
