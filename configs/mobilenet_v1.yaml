@@ -23,13 +23,14 @@ schedule:
   name: piecewise
   milestones: [30, 60, 90]
 
-# Applied when no data is given: a quarter of the width, on 32 px digits.
+# Applied when no data is given: a quarter of the width, on digits. At 96 px the last maps have nine pixels, which
+# steadies BatchNorm in a small batch.
 demo:
   model: {backbone_width: 0.25}
   data:
-    image_size: 32
+    image_size: 96
     eval_crop: 1.0
     augment: {crop_area: [0.8, 1.0], flip: false}
-  train: {epochs: 8, batch_size: 32}
+  train: {epochs: 4, batch_size: 32}
   optimizer: {lr: 0.05}
   schedule: {name: cosine, warmup: 0.5, milestones: []}
