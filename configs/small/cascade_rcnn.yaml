@@ -20,6 +20,7 @@ optimizer: {name: adamw, lr: 3e-4, weight_decay: 0.05, decay_norm_and_bias: fals
 schedule: {name: cosine, warmup: 0.25, warmup_unit: epochs, milestones: []}
 eval: {every_epochs: 2}
 
+# The demo of the full recipe.
 demo:
   model:
     backbone: resnet10
@@ -28,8 +29,11 @@ demo:
     box_hidden: 128
     mask_channels: 16
     anchor_sizes: [20, 32, 48, 64, 96]
-  data: {image_size: 64}
+  data:
+    image_size: 64
+    augment: {scales: [0.85, 1.0]}
   rpn: {train_per_level: 100, train_proposals: 64, test_proposals: 32}
   roi: {per_image: 24}
   train: {epochs: 10, batch_size: 4}
-  optimizer: {lr: 0.003}
+  optimizer: {lr: 0.003, weight_decay: 0.01, decay_norm_and_bias: true}
+  schedule: {warmup: 0.5}

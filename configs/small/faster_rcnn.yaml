@@ -6,7 +6,12 @@ data: {image_size: 288}
 train: {epochs: 6}
 eval: {every_epochs: 2}
 
+# The demo of the full recipe.
 demo:
-  model: {fpn_channels: 32, box_hidden: 128}
-  data: {image_size: 64}
+  model: {backbone: resnet10, fpn_channels: 32, box_hidden: 128}
+  data:
+    image_size: 64
+    augment: {scales: [0.85, 1.0]}
   train: {epochs: 10}
+  optimizer: {weight_decay: 0.01, decay_norm_and_bias: true}
+  schedule: {warmup: 0.5}

@@ -18,8 +18,12 @@ optimizer: {name: adamw, lr: 3e-4, weight_decay: 0.05, decay_norm_and_bias: fals
 schedule: {name: cosine, warmup: 0.25, warmup_unit: epochs, milestones: []}
 eval: {every_epochs: 2}
 
+# The demo of the full recipe.
 demo:
   model: {backbone: resnet10, pretrained: null, fpn_channels: 32}
-  data: {image_size: 64}
+  data:
+    image_size: 64
+    augment: {scales: [0.85, 1.0]}
   train: {epochs: 10, batch_size: 4}
-  optimizer: {lr: 0.003}
+  optimizer: {lr: 0.003, weight_decay: 0.01, decay_norm_and_bias: true}
+  schedule: {warmup: 0.5}

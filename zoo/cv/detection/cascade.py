@@ -54,7 +54,7 @@ class CascadeHeads(RoIHeads):
             nan_flag = nan_flag + nan_unless_finite(logits, offsets)
             if stage < last:
                 regions = clip_to_image(decode(offsets, regions, _coding_weights(stage)), size)
-        mean = paddle.add_n(probabilities)[:, :-1] / len(probabilities)
+        mean = sum(probabilities[1:], probabilities[0])[:, :-1] / len(probabilities)
         scores, boxes, labels = select(mean, offsets, regions, _coding_weights(last), size, config)
         return {"boxes": boxes, "labels": labels, "scores": scores + nan_flag}
 

@@ -4,6 +4,8 @@ Nearly all logits are negatives, so the sum is taken as if all were, and then co
 of targets is ever made.
 """
 
+import math
+
 import numpy as np
 import paddle
 from paddle import Tensor
@@ -62,9 +64,10 @@ def focal_loss(logits: Tensor, is_counted: np.ndarray, positives: np.ndarray, al
     """Of logits [anchors, classes]. `is_counted` leaves anchors out, and `positives` index the flattened logits."""
     if takes(logits):
         return _cpu_focal_loss(logits, is_counted=is_counted, positives=positives, alpha=alpha, gamma=gamma).sum()
-    mark = tracing.start()
+    if tracing.is_for_kernels():  # a memory trace, which needs only what the kernel keeps
+        mark = tracing.start()
+        return tracing.as_kernel(mark, logits.sum(), own=math.prod(logits.shape) * tracing.is_grad_enabled())
     own = paddle.gather(logits.flatten(), upload_rows([positives], "int64"))
     corrections = alpha * _as_negatives(-own, gamma) - (1 - alpha) * _as_negatives(own, gamma)
     negatives = (_as_negatives(logits, gamma).sum(axis=1) * upload(is_counted)).sum()
-    total = (1 - alpha) * negatives + corrections.sum() * min(len(positives), 1)
-    return tracing.as_kernel(mark, total, own=logits.shape[0] * logits.shape[1] * tracing.is_grad_enabled())
+    return (1 - alpha) * negatives + corrections.sum() * min(len(positives), 1)
