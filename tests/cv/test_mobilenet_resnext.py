@@ -66,6 +66,15 @@ def test_mobilenet_starts_from_hes_initialiser_by_fan_in():
         assert weights[f"{name}.weight"].std() == pytest.approx((2 / fan_in) ** 0.5, rel=0.06)
 
 
+@pytest.mark.parametrize("config", ["mobilenet_v1", "deeplabv3p", "mask_rcnn"])
+def test_width_and_relu6_reach_the_backbone_of_each_task(config):
+    for relu6 in (False, True):
+        settings = ["model.backbone=mobilenet_v1", "model.backbone_width=0.0625", f"model.relu6={relu6}"]
+        model = make_task(config, *settings, "model.norm=frozen", demo=True).build_model()
+        maps = getattr(model, "backbone", model).stem(paddle.to_tensor(100 * IMAGES))
+        assert (maps.shape[1], maps.max().item() == 6) == (2, relu6)
+
+
 def test_a_dilated_mobilenet_is_timms():
     theirs = timm_mobilenet(output_stride=8)
     settings = ["model.backbone=mobilenet_v1", NARROW, "model.output_stride=8", "model.norm=batch"]

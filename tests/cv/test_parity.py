@@ -47,7 +47,7 @@ def test_parameter_counts(config, overrides, expected):
         ("vgg16_bn", ["model.hidden=64"]),
         ("se_resnext50", []),
         ("mobilenet_v1", ["model.relu6=true", "model.backbone_width=0.25"]),
-        pytest.param("mobilenet_v1", [], marks=pytest.mark.slow),
+        ("mobilenet_v1", []),
     ],
 )
 def test_logits_and_gradients_match_in_float64(config, settings):
