@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.relatives_makers import _random
+from benchmarks.relatives_makers import random_values
 
 Arrays = dict[str, np.ndarray]
 # So that each stage of a cascade moves its boxes, and that scores neither tie nor reach 1.
@@ -61,7 +61,7 @@ def random_weights(shapes: Mapping[str, Any], inputs_first: bool) -> Arrays:
     weights = {}
     for name, shape in sorted(shapes.items()):
         gain = next((gain for part, gain in _GAINS.items() if part in name and len(shape) > 1), 1.0)
-        weights[name] = (gain * _random(name, tuple(shape), inputs_first, rng, is_plain=False)).astype(np.float32)
+        weights[name] = (gain * random_values(name, tuple(shape), inputs_first, rng)).astype(np.float32)
     return weights
 
 

@@ -20,8 +20,8 @@ _WIDE_LOGITS = re.compile(r"bbox_score|cls_score")
 _OFFSETS = re.compile(r"rois_delta|bbox_pred|bbox_delta")
 
 
-def _random(
-    name: str, shape: tuple[int, ...], inputs_first: bool, rng: np.random.Generator, is_plain: bool
+def random_values(
+    name: str, shape: tuple[int, ...], inputs_first: bool, rng: np.random.Generator, is_plain: bool = False
 ) -> np.ndarray:
     """Of sizes that keep the signal alive through a deep network, and boxes within the image.
 
@@ -41,7 +41,7 @@ def _saved_by_paddle(model: Any, stem: Path, rng: np.random.Generator, is_plain:
     import paddle
 
     for name, tensor in model.state_dict().items():
-        tensor.set_value(_random(name, tuple(tensor.shape), True, rng, is_plain).astype(np.float32))
+        tensor.set_value(random_values(name, tuple(tensor.shape), True, rng, is_plain).astype(np.float32))
     paddle.save(model.state_dict(), f"{stem}.pdparams")
     model.eval()
     return model
@@ -52,7 +52,7 @@ def saved_by_torch(model: Any, stem: Path | None, rng: np.random.Generator, is_p
 
     for name, tensor in model.state_dict().items():
         if tensor.is_floating_point():
-            tensor.copy_(torch.from_numpy(_random(name, tuple(tensor.shape), False, rng, is_plain)))
+            tensor.copy_(torch.from_numpy(random_values(name, tuple(tensor.shape), False, rng, is_plain)))
     if stem is not None:
         torch.save(model.state_dict(), f"{stem}.pth")
     return model.eval()

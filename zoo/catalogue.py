@@ -56,6 +56,7 @@ CATALOGUE = (
     Entry("se_resnext50", "classification", 27_559_896, (Score("top1", 0.7844, "ImageNet"),)),
     Entry("se_resnext101", "classification", 48_955_416, (Score("top1", 0.7912, "ImageNet"),)),
     Entry("se_resnext152", "classification", 121_737_048),
+    Entry("mobilenet_v1", "classification", 4_231_976, (Score("top1", 0.7099, "ImageNet"),)),
     Entry("vgg11", "classification", 132_863_336, (Score("top1", 0.6928, "ImageNet"),)),
     Entry("vgg11_bn", "classification", 132_868_840, (Score("top1", 0.7037, "ImageNet"),)),
     Entry("vgg13", "classification", 133_047_848, (Score("top1", 0.7002, "ImageNet"),)),
@@ -75,6 +76,15 @@ CATALOGUE = (
     Entry("small/deeplabv3p", "segmentation", 12_338_115, measured=(Score("miou", 0.608, "CamVid"),)),
     Entry("faster_rcnn", "detection", 41_753_056),
     Entry("mask_rcnn", "detection", 44_396_336, (Score("mask_ap", 0.356, "COCO"), Score("box_ap", 0.392, "COCO"))),
+    Entry("mask_rcnn_x101", "detection", 102_313_808, (Score("mask_ap", 0.395, "COCO"), Score("box_ap", 0.44, "COCO"))),
+    Entry("cascade_rcnn", "detection", 69_394_766, (Score("box_ap", 0.411, "COCO"),)),
+    Entry(
+        "cascade_mask_rcnn", "detection", 72_038_046, (Score("mask_ap", 0.363, "COCO"), Score("box_ap", 0.418, "COCO"))
+    ),
+    Entry("retinanet", "detection", 33_839_924, (Score("box_ap", 0.375, "COCO"),)),
+    Entry("small/faster_rcnn", "detection", 12_395_744),
+    Entry("small/cascade_rcnn", "detection", 14_095_950),
+    Entry("small/retinanet", "detection", 12_002_868),
     Entry("small/mask_rcnn", "detection", 20_590_256, measured=(Score("mask_ap50", 0.226, "facades"),)),
     Entry("ctcn", "localisation", 318_021_421, (Score("map", 0.31, "ActivityNet 1.3"),)),
     Entry("ctcn_i3d", "localisation", 119_916_461),
@@ -124,11 +134,11 @@ def _paddleseg(model: str, backbone: str) -> tuple[Weights, ...]:
     )
 
 
-def _paddledetection(model: str) -> tuple[Weights, ...]:
+def _paddledetection(model: str, backbone: str = "ResNet50_cos") -> tuple[Weights, ...]:
     folder = "https://paddledet.bj.bcebos.com/models"
     return (
         Weights("official", "PaddleDetection", f"{folder}/{model}.pdparams"),
-        Weights("official-backbone", "PaddleDetection", f"{folder}/pretrained/ResNet50_cos_pretrained.pdparams"),
+        Weights("official-backbone", "PaddleDetection", f"{folder}/pretrained/{backbone}_pretrained.pdparams"),
     )
 
 
@@ -147,6 +157,7 @@ _WEIGHTS = {
     "resnet101": (_paddleclas("ResNet101"),),
     "se_resnext50": (_paddleclas("SE_ResNeXt50_32x4d", ""),),
     "se_resnext101": (_paddleclas("SE_ResNeXt101_32x4d", ""),),
+    "mobilenet_v1": (_paddleclas("MobileNetV1"),),
     **{f"vgg{depth}": (_paddleclas(f"VGG{depth}"),) for depth in (11, 13, 16, 19)},
     "vgg11_bn": (_torchvision("vgg11_bn-6002323d"),),
     "vgg13_bn": (_torchvision("vgg13_bn-abd245e5"),),
@@ -163,6 +174,14 @@ _WEIGHTS = {
     "mask_rcnn": (
         *_paddledetection("mask_rcnn_r50_fpn_1x_coco"),
         _torchvision("maskrcnn_resnet50_fpn_coco-bf2d0c1e", name=""),
+    ),
+    "mask_rcnn_x101": _paddledetection("mask_rcnn_x101_vd_64x4d_fpn_1x_coco", "ResNeXt101_vd_64x4d"),
+    "cascade_rcnn": _paddledetection("cascade_rcnn_r50_fpn_1x_coco"),
+    "cascade_mask_rcnn": _paddledetection("cascade_mask_rcnn_r50_fpn_1x_coco"),
+    "retinanet": (
+        *_paddledetection("retinanet_r50_fpn_1x_coco"),
+        _torchvision("retinanet_resnet50_fpn_coco-eeacb38b", name=""),
+        _torchvision("retinanet_resnet50_fpn_v2_coco-5905b1c5", name=""),
     ),
     "ctcn": (Weights("official", "PaddleVideo", "https://paddlemodels.bj.bcebos.com/video_detection/CTCN.pdparams"),),
     "bmn": (Weights("official", "PaddleVideo", "https://videotag.bj.bcebos.com/PaddleVideo/BMN/BMN.pdparams"),),

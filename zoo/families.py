@@ -16,6 +16,7 @@ TASKS = {
 }
 # By task and `model.name`: the PyTorch twins in benchmarks/twins, which only a benchmark's child process imports.
 TWINS: dict[tuple[str, str | None], str] = {
+    ("classification", "backbone"): "classifier:Classifier",
     ("classification", "resnet"): "classifier:Classifier",
     ("classification", "se_resnext"): "classifier:Classifier",
     ("classification", "vgg"): "classifier:Classifier",

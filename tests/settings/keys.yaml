@@ -164,6 +164,7 @@ classification, resnet:
   model.first_projection: pretrained/test_commands.py::test_the_first_projection_adds_a_shortcut
 
 classification, backbone:
+  model.relu6: cv/test_mobilenet_resnext.py::test_width_and_relu6_reach_the_backbone_of_each_task
   model.backbone: settings/test_classification.py::test_any_backbone_classifies_at_its_width_with_its_norm_and_dropout
   model.backbone_width: settings/test_classification.py::test_any_backbone_classifies_at_its_width_with_its_norm_and_dropout
   model.norm: settings/test_classification.py::test_any_backbone_classifies_at_its_width_with_its_norm_and_dropout
@@ -215,6 +216,7 @@ detection:
   model.name: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
 
 detection, mask_rcnn:
+  model.relu6: cv/test_mobilenet_resnext.py::test_width_and_relu6_reach_the_backbone_of_each_task
   model.backbone: settings/test_detection.py::test_the_backbones_depth_width_and_norm
   model.backbone_width: settings/test_detection.py::test_the_backbones_depth_width_and_norm
   model.norm: settings/test_detection.py::test_the_backbones_depth_width_and_norm
@@ -247,6 +249,7 @@ detection, cascade_rcnn:
   model.later_ious: cv/detection/test_cascade.py::test_each_later_iou_adds_a_stage_that_labels_by_it
 
 detection, retinanet:
+  model.relu6: cv/test_mobilenet_resnext.py::test_width_and_relu6_reach_the_backbone_of_each_task
   model.backbone: cv/detection/test_retinanet.py::test_the_layers_follow_their_settings
   model.backbone_width: cv/detection/test_retinanet.py::test_the_layers_follow_their_settings
   model.first_projection: cv/detection/test_retinanet.py::test_the_layers_follow_their_settings
@@ -413,6 +416,8 @@ segmentation:
   loss.ohem_min_kept: cv/segmentation/test_losses.py::test_terms_and_gradients_equal_pytorchs
 
 segmentation, deeplabv3p:
+  model.backbone_width: cv/test_mobilenet_resnext.py::test_width_and_relu6_reach_the_backbone_of_each_task
+  model.relu6: cv/test_mobilenet_resnext.py::test_width_and_relu6_reach_the_backbone_of_each_task
   model.backbone: settings/test_segmentation.py::test_the_backbone_is_the_one_named
   model.output_stride: settings/test_segmentation.py::test_dropout_follows_aspp_which_is_at_the_output_stride
   model.multi_grid: settings/test_segmentation.py::test_multi_grid_multiplies_the_last_stages_dilations
