@@ -6,6 +6,7 @@ from typing import Any
 from zoo.errors import ConfigError
 
 OFFICIAL = ("official", "official-backbone")  # the trained model of a recipe, and what its training started from
+_PADDLEDET = "paddledet.bj.bcebos.com"
 
 
 @dataclass(frozen=True)
@@ -134,11 +135,11 @@ def _paddleseg(model: str, backbone: str) -> tuple[Weights, ...]:
     )
 
 
-def _paddledetection(model: str, backbone: str = "ResNet50_cos") -> tuple[Weights, ...]:
-    folder = "https://paddledet.bj.bcebos.com/models"
+def _paddledetection(model: str, backbone: str = "ResNet50_cos", host: str = _PADDLEDET) -> tuple[Weights, ...]:
+    start = f"https://{_PADDLEDET}/models/pretrained/{backbone}_pretrained.pdparams"
     return (
-        Weights("official", "PaddleDetection", f"{folder}/{model}.pdparams"),
-        Weights("official-backbone", "PaddleDetection", f"{folder}/pretrained/{backbone}_pretrained.pdparams"),
+        Weights("official", "PaddleDetection", f"https://{host}/models/{model}.pdparams"),
+        Weights("official-backbone", "PaddleDetection", start),
     )
 
 
@@ -179,7 +180,7 @@ _WEIGHTS = {
     "cascade_rcnn": _paddledetection("cascade_rcnn_r50_fpn_1x_coco"),
     "cascade_mask_rcnn": _paddledetection("cascade_mask_rcnn_r50_fpn_1x_coco"),
     "retinanet": (
-        *_paddledetection("retinanet_r50_fpn_1x_coco"),
+        *_paddledetection("retinanet_r50_fpn_1x_coco", host="bj.bcebos.com/v1/paddledet"),
         _torchvision("retinanet_resnet50_fpn_coco-eeacb38b", name=""),
         _torchvision("retinanet_resnet50_fpn_v2_coco-5905b1c5", name=""),
     ),

@@ -191,15 +191,16 @@ def test_a_bad_suite_is_refused_before_anything_runs(text, message):
         suite_of(text)
 
 
-@pytest.mark.parametrize("name", ["cpu", "cpu_other", "cpu_infer", "cpu_infer_other", "gpu"])
-def test_the_shipped_suites_hold_the_seven_models_at_full_size(name):
+@pytest.mark.parametrize("name", ["cpu", "cpu_other", "cpu_infer", "cpu_infer_other", "gpu", "cpu_vision", "gpu_vision"])
+def test_the_shipped_suites_hold_their_models_at_full_size(name):
     cases = read_suite(find_suite(name), {})
-    assert list(dict.fromkeys(case.config for case in cases)) == SEVEN
+    vision = ["mobilenet_v1", "retinanet", "cascade_rcnn", "mask_rcnn_x101"]
+    assert list(dict.fromkeys(case.config for case in cases)) == (vision if "vision" in name else SEVEN)
     for case in cases:
         recipe, shrunk = BenchmarkCase(config=case.config).experiment(), case.experiment()
         assert (shrunk.model, shrunk.optimizer, case.versus) == (recipe.model, recipe.optimizer, "torch")
-        assert name != "gpu" or shrunk.train.batch_size == recipe.train.batch_size
-        if case.config == "mask_rcnn":
+        assert "gpu" not in name or shrunk.train.batch_size == recipe.train.batch_size
+        if "rcnn" in case.config:
             area = (shrunk.data.image_size / recipe.data.image_size) ** 2
             keys = ["rpn.anchors_per_image", "rpn.train_per_level", "rpn.train_proposals", "roi.per_image"]
             if case.mode == "infer":
