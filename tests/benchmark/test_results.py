@@ -191,7 +191,9 @@ def test_a_bad_suite_is_refused_before_anything_runs(text, message):
         suite_of(text)
 
 
-@pytest.mark.parametrize("name", ["cpu", "cpu_other", "cpu_infer", "cpu_infer_other", "gpu", "cpu_vision", "gpu_vision"])
+@pytest.mark.parametrize(
+    "name", ["cpu", "cpu_other", "cpu_infer", "cpu_infer_other", "gpu", "cpu_vision", "gpu_vision"]
+)
 def test_the_shipped_suites_hold_their_models_at_full_size(name):
     cases = read_suite(find_suite(name), {})
     vision = ["mobilenet_v1", "retinanet", "cascade_rcnn", "mask_rcnn_x101"]

@@ -51,9 +51,10 @@ def distinct_configs():
     return sorted({*demos.values(), *families()})
 
 
-every_config = pytest.mark.parametrize("name", distinct_configs())
 every_family = pytest.mark.parametrize("name", families())
-every_precision = pytest.mark.parametrize("amp", TYPES)
+# These only repeat the blocks of a shallower config, and are the slowest by far. Each takes steps in one precision.
+DEEP = {"resnet101": "bf16", "se_resnext101": "fp16", "se_resnext152": "off"}
+OTHERS = [name for name in distinct_configs() if name not in DEEP]
 
 
 @cache
@@ -73,8 +74,7 @@ def checksum(step):
     return weights.sha256(weights.to_arrays({**weights.named_tensors(step.model), **step.optimizer.state()}))
 
 
-@every_config
-@every_precision
+@pytest.mark.parametrize(("name", "amp"), [*itertools.product(OTHERS, TYPES), *DEEP.items()])
 def test_a_step_equals_the_cpus_keeps_its_budget_and_survives_overflow_and_lack_of_memory(name, amp):
     said = []
     task = card_task(name, f"train.amp={amp}", f"eval.amp={amp}")
@@ -127,7 +127,7 @@ def samples(tmp_path_factory):
 
 def runs():
     """Each family in every precision. The other configs, whose checkpoints are the largest, take them in turn."""
-    others = sorted({*distinct_configs()} - {*families()})
+    others = sorted({*OTHERS} - {*families()})
     return [*itertools.product(families(), TYPES), *zip(others, itertools.cycle(TYPES))]
 
 

@@ -184,8 +184,25 @@ def with_recompute(graph: Trace) -> Trace:
         hold = Operator(HOLD, replay[-1].inputs + entering, is_backward=True)
         replacements.update({index: [] for index in indices})
         replacements[indices[0]] = [*replay, *backward, hold]  # in one piece, as no other branch runs meanwhile
-    operators = [new for index, op in enumerate(graph.operators) for new in replacements.get(index, [op])]
-    return replace(graph, operators=tuple(operators), blocks=())
+    steps = [replacements.get(index, [op]) for index, op in enumerate(graph.operators)]
+    if any(op.name == _KERNEL for op in graph.operators):
+        steps = _blocks_as_one_turn(steps)
+    return replace(graph, operators=tuple(op for step in steps for op in step), blocks=())
+
+
+def _blocks_as_one_turn(steps: list[list[Operator]]) -> list[list[Operator]]:
+    """As `_breadth_first`. A recomputed block is one node, so what follows it comes sooner than in the trace."""
+    depths: dict[Value, int] = {}
+
+    def turn(step: list[Operator]) -> int:
+        is_node = step[0].name != "add_n" and bool(step[0].inputs)
+        own = max((depths.get(value, 0) for op in step for value in op.inputs), default=0) + is_node
+        depths.update({value: own for op in step for value in op.outputs})
+        return own
+
+    *others, last = filter(None, steps)
+    forward = [step for step in others if not step[-1].is_backward]
+    return [*forward, *sorted((step for step in others if step[-1].is_backward), key=turn), last]
 
 
 def needing_gradients(graph: Trace) -> set[Value]:

@@ -119,24 +119,27 @@ class RetinaNet(Module):
         }
 
     def _detect(self, pyramid: list[Tensor], size: Tensor, selection: DenseDetectConfig) -> dict[str, Tensor]:
-        nan_flag = paddle.zeros([])
-        candidates = list[list[Tensor]]()
-        maps = list[Tensor]()
-        for level, features in enumerate(pyramid):
-            logits = _by_anchor(self.class_head(features), self._num_classes)[0].astype("float32")
-            offsets = self.box_head(features).astype("float32")
-            nan_flag = nan_flag + nan_unless_finite(logits, offsets)
-            maps.append(ops.to_channels_first(offsets))
-            finest = maps[0] if self._anchors.rounded else None
-            anchors = anchor_grid(
-                maps[-1], RETINANET_STRIDES[level], self._anchors.shapes[level], finest, RETINANET_STRIDES[0]
-            )
-            candidates.append(_best_pairs(logits, _by_anchor(offsets, 4)[0], anchors.reshape([-1, 4]), selection))
-        scores, boxes, labels = (paddle.concat([level[part] for level in candidates]) for part in range(3))
+        levels = [self._candidates(pyramid, level, selection) for level in range(len(pyramid))]
+        scores, boxes, labels, nan_flags = (paddle.concat([level[part] for level in levels]) for part in range(4))
         count = max(selection.max_candidates, selection.max_detections)
         scores, boxes, labels = top_scores(scores, count, selection.min_score, boxes, labels)
         scores, boxes, labels = batched_nms(scores, boxes, labels, self._num_classes, size, selection)
-        return {"boxes": boxes, "labels": labels, "scores": scores + nan_flag}
+        return {"boxes": boxes, "labels": labels, "scores": scores + nan_flags.sum()}
+
+    def _candidates(self, pyramid: list[Tensor], level: int, selection: DenseDetectConfig) -> list[Tensor]:
+        """One level's best scores, their boxes and labels, and its `nan_unless_finite`."""
+        logits = _by_anchor(self.class_head(pyramid[level]), self._num_classes)[0].astype("float32")
+        offsets = self.box_head(pyramid[level]).astype("float32")
+        strides = self._anchors.strides
+        finest = _one_plane(pyramid[0]) if self._anchors.rounded else None
+        anchors = anchor_grid(_one_plane(offsets), strides[level], self._anchors.shapes[level], finest, strides[0])
+        best = _best_pairs(logits, _by_anchor(offsets, 4)[0], anchors.reshape([-1, 4]), selection)
+        return [*best, nan_unless_finite(logits, offsets).reshape([1])]
+
+
+def _one_plane(maps: Tensor) -> Tensor:
+    """[N, 1, H, W] in float32, whatever the layout, for counting the cells."""
+    return (maps[:, :, :, 0] if layout.is_channels_last() else maps[:, 0]).unsqueeze(1).astype("float32")
 
 
 def _by_anchor(maps: Tensor, width: int) -> Tensor:
