@@ -107,7 +107,7 @@ def test_both_detectors_fill_their_heads_and_find_the_same_loss(config):
         share_weights(config, ours, theirs)
         heads = theirs.model.roi_heads
         heads.fg_bg_sampler = mask_rcnn_parity._fixed_sampler(48, 0.25)
-        for head in ours.model.heads():
+        for head in ours.task.architecture.heads(ours.model):
             head.register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].shape[0]))
         for head in (*(heads.box_head if "cascade" in config else [heads.box_head]), heads.mask_head):
             head.register_forward_pre_hook(lambda _, inputs: rows.append(len(inputs[0])))

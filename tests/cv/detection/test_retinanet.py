@@ -166,3 +166,8 @@ def test_the_anchors_sizes_scales_and_ratios():
 
 def test_each_level_offers_its_best():
     assert len(anchors_as_detections("detect.per_level=12").boxes) == 12 * 4 + 9  # the last level has one cell
+
+
+def test_the_plain_layer_refuses_a_batch():
+    with pytest.raises(ValueError, match="one image at a time, but got 2"):
+        demo("retinanet")[1](paddle.zeros([2, 3, 32, 32]))

@@ -82,7 +82,7 @@ def smooth_l1(offsets: Tensor, targets: Tensor, beta: float) -> Tensor:
 
 def nan_unless_finite(logits: Tensor, offsets: Tensor) -> Tensor:
     """Else zero. What is not finite would vanish in NMS, so add this to a result."""
-    return 0 * (logits.sum() + offsets.sum())  # paddle2onnx aborts at a `mean` without axes
+    return 0 * (logits.flatten().mean(axis=0) + offsets.flatten().mean(axis=0))  # paddle2onnx needs the axis named
 
 
 def top_scores(scores: Tensor, count: int, floor: float, *columns: Tensor) -> list[Tensor]:

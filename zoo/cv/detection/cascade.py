@@ -27,18 +27,14 @@ def _coding_weights(stage: int) -> list[float]:
 
 @dataclass(frozen=True)
 class CascadeHeads(RoIHeads):
-    """Its `box_head` is a list with a head for each stage."""
-
+    box_head: nn.LayerList  # one for each stage
     later_ious: Sequence[float] = ()
-
-    def box_heads(self) -> list[nn.Layer]:
-        return list(self.box_head.children())
 
     def _run_stage(self, stage: int, pyramid: list[Tensor], crops: Tensor) -> tuple[Tensor, Tensor]:
         """It empties `pyramid` first, unless a later stage or the mask head still has to read it."""
         if self.mask_head is None and stage == len(self.later_ious):
             pyramid.clear()
-        return self.box_heads()[stage](crops)
+        return self.box_head[stage](crops)
 
     def _detect_boxes(
         self, pyramid: list[Tensor], proposals: Proposals[Tensor], size: Tensor, config: DetectConfig
@@ -79,9 +75,8 @@ class CascadeHeads(RoIHeads):
         sampled = []
         for boxes, own in zip(np.split(refined, np.cumsum(list(map(len, regions))))[:-1], objects, strict=True):
             clipped = geometry.clip(boxes, *own.size)
-            sampled.append(
-                label_regions(clipped[(geometry.sides(clipped) > 0).all(axis=1)], own, self.later_ious[stage])
-            )
+            has_area = (geometry.sides(clipped) > 0).all(axis=1)
+            sampled.append(label_regions(clipped[has_area], own, self.later_ious[stage]))
         return sampled
 
 

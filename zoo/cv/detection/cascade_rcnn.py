@@ -9,7 +9,10 @@ from zoo.cv.detection.config import CascadeRCNNExperiment
 from zoo.cv.detection.mask_rcnn import MaskRCNNArchitecture
 
 if TYPE_CHECKING:
+    from paddle.nn import Layer
+
     from zoo.cv.detection.cascade import CascadeRCNN
+    from zoo.cv.detection.rcnn import MaskRCNN
 
 
 class CascadeRCNNArchitecture(MaskRCNNArchitecture):
@@ -24,6 +27,10 @@ class CascadeRCNNArchitecture(MaskRCNNArchitecture):
         from zoo.cv.detection.cascade import CascadeRCNN
 
         return CascadeRCNN(self.config, self.num_classes)
+
+    def heads(self, model: MaskRCNN) -> list[Layer]:
+        stages, *others = super().heads(model)
+        return [*stages.children(), *others]
 
     def loss_weights(self, batch: Batch) -> dict[str, float]:
         """The stages' losses are averaged, as in PaddleDetection."""

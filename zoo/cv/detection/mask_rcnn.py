@@ -60,17 +60,21 @@ class MaskRCNNArchitecture(FPNArchitecture[MaskRCNNExperiment, "MaskRCNN"]):
         logits = head.get(f"{self.class_layers[0]}bias")
         return {} if logits is None else {"model.num_classes": logits.size - 1}
 
+    def heads(self, model: MaskRCNN) -> list[Layer]:
+        """The layers that take pooled regions."""
+        return [head for head in (model.box_head, model.mask_head) if head is not None]
+
     def recompute_blocks(self, model: MaskRCNN) -> list[Layer]:
         """The backbone's blocks and the heads."""
-        if not hasattr(model, "heads"):  # a subclass of the task has built another network
+        if not hasattr(model, "box_head"):  # a subclass of the task has built another network
             return outermost_blocks(model)
-        return [*outermost_blocks(model.backbone), *model.heads()]
+        return [*outermost_blocks(model.backbone), *self.heads(model)]
 
     def static_layers(self, model: MaskRCNN) -> Mapping[Layer, Sequence[int]]:
         """The host samples regions between the pyramid and the heads, so the whole is no graph."""
-        if not hasattr(model, "heads"):
+        if not hasattr(model, "box_head"):
             return super().static_layers(model)
-        heads = dict.fromkeys(model.heads(), (0,))
+        heads = dict.fromkeys(self.heads(model), (0,))
         return dict.fromkeys([*outermost_blocks(model.backbone), model.fpn], (0, 2, 3)) | heads
 
     def loss_weights(self, batch: Batch) -> dict[str, float]:

@@ -35,10 +35,6 @@ class MaskRCNN(Module):
     def make_box_head(self, config: MaskRCNNConfig, num_classes: int) -> nn.Layer:
         return BoxHead(config.fpn_channels, config.box_hidden, num_classes)
 
-    def heads(self) -> list[nn.Layer]:
-        """The layers that take pooled regions."""
-        return [head for head in (*self.roi_heads.box_heads(), self.mask_head) if head is not None]
-
     def forward(
         self,
         images: Tensor,

@@ -90,6 +90,8 @@ class RetinaNet(Module):
         pyramid = self.pyramid(self.backbone.stages(images))
         if targets is not None:
             return self._losses(pyramid, list(targets["assignment"]))
+        if images.shape[0] != 1:
+            raise ValueError(f"RetinaNet detects in one image at a time, but got {images.shape[0]}; call it for each")
         if sizes is None:
             sizes = paddle.to_tensor([layout.sides(images)], "float32")
         return self._detect(pyramid, sizes, self._selection if selection is None else selection)

@@ -87,9 +87,6 @@ class RoIHeads:
     smooth_l1_beta: float
     aligned: bool = True  # see `pooling.roi_align`
 
-    def box_heads(self) -> list[nn.Layer]:
-        return [self.box_head]
-
     def detect(
         self, pyramid: list[Tensor], proposals: Proposals[Tensor], size: Tensor, config: DetectConfig
     ) -> dict[str, Tensor]:
