@@ -59,7 +59,9 @@ def test_each_colour_change_is_made_by_chance():
 
 def test_recipes_whose_scores_need_pretrained_weights_say_so(capsys):
     needy = {name for name in shipped_configs() if load_config(name).model.pretrained_needed}
-    assert needy == {name for name in shipped_configs() if "rcnn" in name or name.startswith("deeplab")}
+    assert needy == {
+        name for name in shipped_configs() if "rcnn" in name or "retina" in name or name.startswith("deeplab")
+    }
     assert not any(load_config(name, demo=True).model.pretrained_needed for name in shipped_configs())
     settings = ["model.pretrained_needed=an ImageNet backbone", "train.max_steps=1"]
     zoo.train(TOY, None, settings, out="run")
