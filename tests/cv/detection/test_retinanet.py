@@ -147,6 +147,10 @@ def test_the_layers_follow_their_settings():
     assert learning == {"layer3", "layer4"}
 
 
+def test_the_heads_norm_can_be_turned_off():
+    assert not layers_of(outline("retinanet", "model.head_norm=none").class_head, nn.GroupNorm)
+
+
 def anchors_as_detections(*settings):
     unfiltered = ["detect.nms_iou=1", "detect.min_score=0", "detect.max_detections=999", "detect.per_level=999"]
     task, model = demo("retinanet", "model.num_classes=1", *unfiltered, *settings)

@@ -155,7 +155,7 @@ class RetinaNetConfig(FPNConfig):
         "p5", description="What the map at stride 64 is made of: the pyramid's at 32, or the backbone's."
     )
     head_convs: PositiveInt = Field(4, description="3x3 layers in each of the two heads, ahead of its output.")
-    head_norm: Literal["none", "group"] = Field("none", description="Follows each of them. `group` learns sooner.")
+    head_norm: Literal["group"] | None = Field(None, description="`group` adds group norm after each of them.")
     anchor_sizes: Annotated[tuple[PositiveFloat, ...], FromList] = Field(
         (32.0, 64.0, 128.0, 256.0, 512.0), min_length=5, max_length=5, description="At strides 8, 16, 32, 64 and 128."
     )
