@@ -20,6 +20,7 @@ CONFIGS = {
     "se_resnext50": ("val/*/*", "train.batch_size=8", "model.group_width=1"),
     "deeplabv3p": ("images/val/*", "train.batch_size=2"),
     "mask_rcnn": ("images/val/*", "train.batch_size=2"),
+    "cascade_rcnn": ("images/val/*", "train.batch_size=2"),
     "retinanet": ("images/val/*", "train.batch_size=2"),
     "ctcn": ("features/*", "train.batch_size=4"),
     "bmn": ("features/*", "train.batch_size=4"),
