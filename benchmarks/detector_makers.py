@@ -5,7 +5,7 @@ It imports nothing of `zoo`, so that it runs in an environment that has the make
 
 import argparse
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -136,7 +136,7 @@ def _paddledet_inputs(arrays: Arrays) -> dict[str, Any]:
 
 @contextmanager
 def _paddledet_patched() -> Iterator[None]:
-    """It joins sizes, which had one axis before Paddle 2.5. And its IoUs are rounded.
+    """Its R-CNN joins sizes, which had one axis before Paddle 2.5. And its IoUs are rounded down.
 
     Anchors that hold an object whole all tie as its best. We take them all, and it takes those that float32 favours.
     """
@@ -147,7 +147,7 @@ def _paddledet_patched() -> Iterator[None]:
     overlaps = target.bbox_overlaps
     with (
         mock.patch.object(paddle, "concat", lambda x, axis=0: concat([t if t.ndim else t[None] for t in x], axis)),
-        mock.patch.object(target, "bbox_overlaps", lambda *boxes: (overlaps(*boxes) * 1e5).round() / 1e5),
+        mock.patch.object(target, "bbox_overlaps", lambda *boxes: (overlaps(*boxes) * 1e5).floor() / 1e5),
     ):
         yield
 
@@ -162,7 +162,7 @@ def _paddledet(build: Callable[[Size], Any], num_images: int, size: Size, folder
     inputs = _paddledet_inputs(example(size, num_images))
     is_cascade = hasattr(model, "rpn_head")
     found = {}
-    with _paddledet_patched():
+    with _paddledet_patched() if is_cascade else nullcontext():
         losses = model(inputs)
         losses["loss"].backward()
         if is_cascade:  # its RetinaNet neither clips its boxes nor picks its candidates as ours and torchvision's do
