@@ -83,9 +83,9 @@ CATALOGUE = (
         "cascade_mask_rcnn", "detection", 72_038_046, (Score("mask_ap", 0.363, "COCO"), Score("box_ap", 0.418, "COCO"))
     ),
     Entry("retinanet", "detection", 33_839_924, (Score("box_ap", 0.375, "COCO"),)),
-    Entry("small/faster_rcnn", "detection", 12_395_744),
-    Entry("small/cascade_rcnn", "detection", 14_095_950),
-    Entry("small/retinanet", "detection", 12_002_868),
+    Entry("small/faster_rcnn", "detection", 12_395_744, measured=(Score("box_ap50", 0.919, "BCCD"),)),
+    Entry("small/cascade_rcnn", "detection", 14_095_950, measured=(Score("box_ap50", 0.916, "BCCD"),)),
+    Entry("small/retinanet", "detection", 12_002_868, measured=(Score("box_ap50", 0.889, "BCCD"),)),
     Entry("small/mask_rcnn", "detection", 20_590_256, measured=(Score("mask_ap50", 0.226, "facades"),)),
     Entry("ctcn", "localisation", 318_021_421, (Score("map", 0.31, "ActivityNet 1.3"),)),
     Entry("ctcn_i3d", "localisation", 119_916_461),

@@ -6,7 +6,7 @@ model:
   pretrained: timm/resnet18.a1_in1k
   fpn_channels: 64
   head_convs: 2
-  head_norm: group  # without it, the heads hardly learn in so few steps
+  head_norm: group  # without it, the heads learn far more slowly
   anchor_sizes: [16, 32, 64, 128, 256]
 
 data:
