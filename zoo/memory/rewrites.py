@@ -81,20 +81,24 @@ def with_cpu_kernels(graph: Trace) -> Trace:
     )
 
 
-def _breadth_first(operators: Sequence[Operator], gradients: frozenset[Value]) -> tuple[Operator, ...]:
-    """Eager mode lets the branches of the backward pass take turns, so one of fewer operators gets ahead."""
+def _rounds(nodes: Sequence[Sequence[Operator]]) -> list[int]:
+    """When each node of the backward pass runs. In eager mode the branches take turns, so a short one gets ahead."""
     depths: dict[Value, int] = {}
+    rounds = []
+    for node in nodes:
+        takes_a_turn = node[0].name != "add_n" and bool(node[0].inputs)
+        rounds.append(max((depths.get(value, 0) for op in node for value in op.inputs), default=0) + takes_a_turn)
+        depths.update({value: rounds[-1] for op in node for value in op.outputs})
+    return rounds
 
-    def turn(op: Operator) -> tuple[int, int]:
-        """Within a round, assume the worst: the largest gradients of weights come first."""
-        is_node = op.name != "add_n" and bool(op.inputs)
-        own = max((depths.get(value, 0) for value in op.inputs), default=0) + is_node
-        depths.update(dict.fromkeys(op.outputs, own))
-        return own, -sum(value.num_bytes for value in op.outputs if value in gradients)
 
+def _breadth_first(operators: Sequence[Operator], gradients: frozenset[Value]) -> tuple[Operator, ...]:
+    """Within a round, assume the worst: the largest gradients of weights come first."""
     *others, last = operators
-    backward = sorted((op for op in others if op.is_backward and op.name != HOLD), key=turn)
-    return (*(op for op in others if not op.is_backward), *backward, last)
+    backward = [op for op in others if op.is_backward and op.name != HOLD]
+    sizes = [-sum(value.num_bytes for value in op.outputs if value in gradients) for op in backward]
+    order = sorted(zip(_rounds([[op] for op in backward]), sizes, range(len(backward)), strict=True))
+    return (*(op for op in others if not op.is_backward), *(backward[index] for *_, index in order), last)
 
 
 def _absorbed(operators: list[Operator], indices: Sequence[int]) -> tuple[list[Value], list[Value]]:
@@ -191,18 +195,12 @@ def with_recompute(graph: Trace) -> Trace:
 
 
 def _blocks_as_one_turn(steps: list[list[Operator]]) -> list[list[Operator]]:
-    """As `_breadth_first`. A recomputed block is one node, so what follows it comes sooner than in the trace."""
-    depths: dict[Value, int] = {}
-
-    def turn(step: list[Operator]) -> int:
-        is_node = step[0].name != "add_n" and bool(step[0].inputs)
-        own = max((depths.get(value, 0) for op in step for value in op.inputs), default=0) + is_node
-        depths.update({value: own for op in step for value in op.outputs})
-        return own
-
+    """A recomputed block is one node, so what follows it comes sooner than in the trace."""
     *others, last = filter(None, steps)
     forward = [step for step in others if not step[-1].is_backward]
-    return [*forward, *sorted((step for step in others if step[-1].is_backward), key=turn), last]
+    backward = [step for step in others if step[-1].is_backward]
+    order = sorted(range(len(backward)), key=_rounds(backward).__getitem__)
+    return [*forward, *(backward[index] for index in order), last]
 
 
 def needing_gradients(graph: Trace) -> set[Value]:
