@@ -12,7 +12,9 @@ import zoo
 from tests.export.support import DATA, SHORTER, STORED, need_onnx
 from tests.support import ROOT, write_image
 from zoo.cv.detection.agreement import difference
+from zoo.cv.detection.mask_rcnn import MaskRCNNArchitecture
 from zoo.families import TASKS, task_type
+from zoo.graphs import Graph
 
 CASES = [(task, form) for task in TASKS for form in ("paddle", "onnx")]
 
@@ -68,6 +70,14 @@ def test_an_export_holds_no_pickle_and_no_code_and_was_checked_at_other_sizes(ta
     for sizes in manifest["check"]["sizes"].values():
         assert sizes["batch"] == [1, 3]
         assert all(low < high for low, high in sizes.values())
+
+
+def test_a_graph_with_a_known_obstacle_refuses_onnx(monkeypatch, tmp_path):
+    graphs = {"detect": Graph({}, onnx_obstacle="paddle2onnx lacks an operator")}
+    monkeypatch.setattr(MaskRCNNArchitecture, "graphs", lambda self: graphs)
+    with pytest.raises(zoo.InputError, match="no ONNX form, since paddle2onnx lacks .*; use --format paddle"):
+        zoo.export(STORED / "detection", "out", "onnx")
+    assert not (tmp_path / "out").exists()
 
 
 def test_detection_takes_a_new_least_score(exported):
