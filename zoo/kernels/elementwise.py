@@ -71,6 +71,19 @@ def relu6(x: np.ndarray) -> Result:
     return y, backward
 
 
+@kernel
+def gelu(x: np.ndarray, *, approximate: bool) -> Result:
+    y = empty(*x.shape)
+    call("gelu", x, y, y.size, approximate)
+
+    def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
+        dx = empty(*x.shape)
+        call("gelu_gradient", x, dy, dx, x.size, approximate)
+        return (dx,)
+
+    return y, backward
+
+
 def _sizes(pixels: np.ndarray) -> tuple[int, int, int]:
     return len(pixels), pixels.shape[1] * pixels.shape[2], pixels.shape[3]
 

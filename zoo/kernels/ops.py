@@ -69,6 +69,14 @@ def relu6(x: Tensor) -> Tensor:
     return tracing.as_kernel(mark, y, [y])
 
 
+def gelu(x: Tensor, approximate: bool = False) -> Tensor:
+    """`approximate` is the form with tanh."""
+    if takes(x):
+        return elementwise.gelu(x, approximate=approximate)
+    mark = tracing.start()
+    return tracing.as_kernel(mark, F.gelu(x, approximate), [x])
+
+
 def dropout(x: Tensor, rate: float, training: bool, upscale: bool = True, shortcut: Tensor | None = None) -> Tensor:
     """Without `upscale`, the values are scaled down in evaluation instead. `shortcut` is added to the result."""
     if not rate or (upscale and not training):

@@ -98,6 +98,9 @@ def _cases() -> Iterator[_Comparison]:
     )
     yield _Comparison("ReLU", elementwise.relu, F.relu, [[3, 19]])
     yield _Comparison("ReLU6", lambda x: elementwise.relu6(8 * x), lambda x: F.relu6(8 * x), [[3, 19]])
+    for form in (False, True):
+        fast, stock = (partial(function, approximate=form) for function in (elementwise.gelu, F.gelu))
+        yield _Comparison("GELU", fast, stock, [[3, 19]])
     yield _Comparison(
         "a gate",
         lambda x, gains: elementwise.gate(x, gains, None),

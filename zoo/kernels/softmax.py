@@ -104,13 +104,18 @@ def linear_cross_entropy(
     return losses, backward
 
 
-def attention_weights(query: np.ndarray, keys: np.ndarray, bias: np.ndarray | None, out: np.ndarray) -> np.ndarray:
-    """`softmax(query @ keys.T / sqrt(width) + bias)`, for [rows, heads, length, width]"""
+def biased_softmax(scores: np.ndarray, scale: float, bias: np.ndarray | None) -> np.ndarray:
+    """`softmax(scores * scale + bias)` in place, for [rows, heads, queries, length]"""
     steps = [0, 0, 0]
     if bias is not None:
         steps += [stride // 4 * (size > 1) for size, stride in zip(bias.shape[:-1], bias.strides, strict=False)]
-    call("softmax", product(query, flipped(keys), out), out, *out.shape, query.shape[3] ** -0.5, bias, *steps[-3:])
-    return out
+    call("softmax", scores, scores, *scores.shape, scale, bias, *steps[-3:])
+    return scores
+
+
+def attention_weights(query: np.ndarray, keys: np.ndarray, bias: np.ndarray | None, out: np.ndarray) -> np.ndarray:
+    """`softmax(query @ keys.T / sqrt(width) + bias)`, for [rows, heads, length, width]"""
+    return biased_softmax(product(query, flipped(keys), out), query.shape[3] ** -0.5, bias)
 
 
 @kernel

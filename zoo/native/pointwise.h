@@ -34,6 +34,42 @@ KERNEL relu6_gradient(const float* y, const float* dy, float* dx, i64 size) {
   return DONE;
 }
 
+// GELU is x times a share that rises from 0 to 1. This is that share, and its derivative.
+struct Gate {
+  vec share, slope;
+
+  INLINE Gate(vec x, bool is_tanh) {
+    if (is_tanh) {
+      share = sigmoid(x * (1.59576912f + 0.0713548163f * x * x));
+      slope = share * (1 - share) * (1.59576912f + 0.214064449f * x * x);
+      return;
+    }
+    // The normal distribution's tail, by formula 26.2.17 of Abramowitz and Stegun, whose error is under 7.5e-8.
+    vec t = 1 / (1 + 0.2316419f * larger(x, -x));
+    slope = 0.39894228f * exponential(-0.5f * x * x);
+    vec series = (((1.330274429f * t - 1.821255978f) * t + 1.781477937f) * t - 0.356563782f) * t + 0.31938153f;
+    vec tail = slope * series * t;
+    share = x < 0 ? tail : 1 - tail;
+  }
+};
+
+KERNEL gelu(const float* x, float* y, i64 size, i64 is_tanh) {
+  parallel_vectors(size, [=](i64 at, auto n) INLINED {
+    vec input = load(x + at, n);
+    store(y + at, input * Gate(input, is_tanh).share, n);
+  });
+  return DONE;
+}
+
+KERNEL gelu_gradient(const float* x, const float* dy, float* dx, i64 size, i64 is_tanh) {
+  parallel_vectors(size, [=](i64 at, auto n) INLINED {
+    vec input = load(x + at, n);
+    Gate gate(input, is_tanh);
+    store(dx + at, load(dy + at, n) * (gate.share + input * gate.slope), n);
+  });
+  return DONE;
+}
+
 // Two rounds of multiplying and shifting, as in MurmurHash3's last step.
 INLINE uvec scrambled(uvec x) {
   x = (x ^ x >> 16) * 0x85EBCA6Bu;

@@ -76,6 +76,12 @@ def group_norm(x: Tensor, scale: Tensor, shift: Tensor, groups: int, epsilon: fl
     return paddle._C_ops.group_norm(x, scale, shift, epsilon, groups, "NCHW")  # type: ignore[return-value]
 
 
+def truncated_normal(std: float) -> paddle.nn.initializer.Initializer:
+    """Cut at two standard deviations. Paddle 2.6 always does so, and Paddle 3 at the values 2 and -2."""
+    bounds = {} if IS_PADDLE_2 else {"a": -2 * std, "b": 2 * std}
+    return paddle.nn.initializer.TruncatedNormal(0.0, std, **bounds)
+
+
 def flag(name: str) -> Any:
     """None if this build has no such flag, as one without CUDA has none of cuDNN's."""
     flags = framework._global_flags()

@@ -69,7 +69,7 @@ class TransformerArchitecture(TranslationArchitecture[TransformerExperiment, "Tr
     _uses_graphs = False
 
     def build_model(self) -> Transformer:
-        from zoo.nlp.translation.transformer.layers import LayerSpec
+        from zoo.nlp.layers import LayerSpec
         from zoo.nlp.translation.transformer.network import Transformer
 
         config = self.config.model

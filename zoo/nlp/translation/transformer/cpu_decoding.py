@@ -15,7 +15,8 @@ from zoo.kernels.native import call
 from zoo.kernels.products import Epilogue, product
 from zoo.kernels.softmax import attention_weights
 from zoo.kernels.switch import takes
-from zoo.nlp.translation.transformer.layers import Attention, DecoderLayer, Residual
+from zoo.nlp.layers import Attention, Residual
+from zoo.nlp.translation.transformer.layers import DecoderLayer
 from zoo.nlp.translation.transformer.network import Transformer
 from zoo.runtime import layer_internals
 from zoo.runtime.patching import has_own_forward

@@ -9,7 +9,8 @@ import paddle
 from paddle import Tensor
 
 from zoo.kernels import ops
-from zoo.nlp.translation.transformer.layers import Context, LayerCache
+from zoo.nlp.layers import Context
+from zoo.nlp.translation.transformer.layers import LayerCache
 from zoo.nlp.translation.transformer.network import Transformer
 
 

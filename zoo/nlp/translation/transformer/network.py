@@ -8,9 +8,8 @@ from paddle import Tensor, nn
 from readers.translation.tokenizers import PAD
 from zoo.kernels import fusion, ops
 from zoo.module import Module
-from zoo.nlp.translation.transformer.layers import DecoderLayer, EncoderLayer, LayerSpec
-
-_BLOCKED = -1e4  # leaves a weight of exactly zero, and is finite in float16
+from zoo.nlp.layers import BLOCKED, EncoderLayer, LayerSpec
+from zoo.nlp.translation.transformer.layers import DecoderLayer
 
 
 def sinusoids(start: int, length: int, width: int, dtype: paddle.dtype) -> Tensor:
@@ -63,7 +62,7 @@ class Transformer(Module):
         return self._embed(ids, self.embeddings[len(self.embeddings) // 2], start)
 
     def source_mask(self, source: Tensor) -> Tensor:
-        return (source == PAD).astype(self.output_embedding.dtype).unsqueeze([1, 2]) * _BLOCKED
+        return (source == PAD).astype(self.output_embedding.dtype).unsqueeze([1, 2]) * BLOCKED
 
     def encode(self, source: Tensor) -> tuple[Tensor, Tensor]:
         """From [rows, length] to the memory, [rows * length, width], and its mask, [rows, 1, 1, length]."""
@@ -76,7 +75,7 @@ class Transformer(Module):
     def forward(self, source: Tensor, prefix: Tensor) -> Tensor:
         """`prefix` is the target behind a start token, [rows, length]. Returns states, [rows * length, width]."""
         memory, source_mask = self.encode(source)
-        causal_mask = paddle.triu(paddle.full([prefix.shape[1]] * 2, _BLOCKED, source_mask.dtype), 1)
+        causal_mask = paddle.triu(paddle.full([prefix.shape[1]] * 2, BLOCKED, source_mask.dtype), 1)
         x = self.embed_target(prefix)
         for layer in self.decoder:
             x = layer(x, causal_mask, memory, source_mask)
