@@ -30,7 +30,7 @@ class KeySet:
     """A number for each sample of a split. Two samples have the same one if `cause` holds for them."""
 
     cause: str  # the warning for an evaluated sample whose number is among training's
-    values: np.ndarray  # uint64; NO_KEY matches nothing
+    values: np.ndarray  # uint64; NO_KEY matches nothing. With a second axis, any of a sample's numbers may match
     name: Callable[[int], str]
     min_share: float = 0.0  # where a few repeats are natural, as of lines in a text
     learned: np.ndarray | None = None  # the numbers that count if this split is training's, unless they are `values`
@@ -87,8 +87,9 @@ def warn_of_overlap(training: StoredKeys, keys: Keys, findings: Findings) -> Non
         if known is None or not len(known):
             continue
         is_known = known[np.searchsorted(known, one.values).clip(max=len(known) - 1)] == one.values
+        is_known = is_known.any(axis=1) if is_known.ndim > 1 else is_known
         counted = counted if len(counted) == len(is_known) else np.zeros(len(is_known), bool)
         found = np.flatnonzero(is_known & ~counted)
         counted |= is_known
-        if len(found) > one.min_share * np.count_nonzero(one.values):
+        if len(found) > one.min_share * np.count_nonzero(one.values if one.values.ndim == 1 else one.values[:, 0]):
             findings.warnings[one.cause] = Tally(len(found), list(map(one.name, found[:MAX_EXAMPLES].tolist())))

@@ -115,6 +115,8 @@ class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
     config_type: ClassVar[type[Experiment]] = Experiment
     logged_terms: ClassVar[tuple[str, ...]] = ()  # terms that are reported, and not added to the loss
     weight_settings: ClassVar[tuple[str, ...]] = ()  # the keys that pretrained weights decide, unless they are set
+    # Those that shape the network: weights decide them whatever their task, and a shipped recipe's values give way.
+    network_settings: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, config: ExperimentT, description: DescriptionT) -> None:
         self.config = config

@@ -115,6 +115,10 @@ CATALOGUE = (
     Entry("transformer_base", "translation", 61_399_040, (Score("bleu", 26.35, "newstest2014"),)),
     Entry("transformer_big", "translation", 210_878_464, (Score("bleu", 27.07, "newstest2014"),)),
     Entry("small/transformer", "translation", 1_892_608, measured=(Score("bleu", 38.3, "Multi30k"),)),
+    Entry("bert", "text_classification", 109_483_778, (Score("accuracy", 0.93, "SST-2"),)),
+    Entry("ernie", "text_classification", 99_867_650, (Score("accuracy", 0.952, "ChnSentiCorp"),)),
+    Entry("xlnet", "text_classification", 117_309_698, (Score("accuracy", 0.9427, "SST-2"),)),
+    Entry("small/bert", "text_classification", 22_713_986),
 )
 
 
@@ -151,6 +155,15 @@ _TIMM_18 = _on_the_hub("timm/resnet18.a1_in1k", "timm")
 _TIMM_50 = (_on_the_hub("timm/resnet50.a1_in1k", "timm"), _on_the_hub("timm/resnet50.tv_in1k", "timm"))
 _SSLD_50 = "resnet50_vd_ssld_v2"
 _SSLD_101 = "resnet101_vd_ssld"
+_PADDLENLP = "https://bj.bcebos.com/paddlenlp/models/transformers/"
+_BERT = Weights("official", "PaddleNLP", f"{_PADDLENLP}bert-base-uncased.pdparams")
+_ERNIE = Weights("official", "PaddleNLP", f"{_PADDLENLP}ernie/ernie_v1_chn_base.pdparams")
+_XLNET = Weights("official", "PaddleNLP", f"{_PADDLENLP}xlnet/xlnet-base-cased.pdparams")
+_VOCABULARIES = {
+    _BERT.address: "https://bj.bcebos.com/paddle-hapi/models/bert/bert-base-uncased-vocab.txt",
+    _ERNIE.address: f"{_PADDLENLP}ernie/vocab.txt",
+    _XLNET.address: f"{_PADDLENLP}xlnet/xlnet-base-cased-spiece.model",
+}
 _WEIGHTS = {
     "resnet18": (_paddleclas("ResNet18"), _TIMM_18),
     "resnet50": (_paddleclas("ResNet50"), *_TIMM_50, _on_the_hub("microsoft/resnet-50", "transformers")),
@@ -186,7 +199,15 @@ _WEIGHTS = {
     ),
     "ctcn": (Weights("official", "PaddleVideo", "https://paddlemodels.bj.bcebos.com/video_detection/CTCN.pdparams"),),
     "bmn": (Weights("official", "PaddleVideo", "https://videotag.bj.bcebos.com/PaddleVideo/BMN/BMN.pdparams"),),
+    "bert": (_BERT, _on_the_hub("google-bert/bert-base-uncased", "transformers")),
+    "ernie": (_ERNIE,),
+    "xlnet": (_XLNET,),
 }
+
+
+def official_vocabulary(address: str) -> str | None:
+    """Where the vocabulary of official weights is published."""
+    return _VOCABULARIES.get(address)
 
 
 def official_weights(recipe: str | None, name: str) -> str:

@@ -27,6 +27,7 @@ from zoo.families import task_type
 from zoo.pretrained import hub
 from zoo.pretrained.download import is_url
 from zoo.pretrained.source import is_on_the_hub
+from zoo.pretrained.vocabulary import find_subwords
 from zoo.runs import checkpoint
 from zoo.runs.checkpoint import Checkpoint
 from zoo.runs.storage import file_sha256, writing
@@ -92,14 +93,20 @@ def _earlier_description(config: Experiment, console: Console) -> dict[str, Any]
 
 
 @contextmanager
-def training_data(config: Experiment, console: Console, ledger: Ledger | None = None) -> Iterator[Data[Description]]:
+def training_data(
+    config: Experiment, console: Console, ledger: Ledger | None = None, resumed: str | None = None
+) -> Iterator[Data[Description]]:
+    """`resumed` is the tokenizer.json of a run that is resumed, if its task has one."""
     kind = task_type(config.task)
+    subwords = find_subwords(config, console, resumed) if kind.takes_subwords else None
     earlier = _earlier_description(config, console)
     if config.data.hook is not None:
         check_hook(config.data.hook, num_workers(config.data) > 0)
     with _located(config) as (reading, path):
         with _checking(path, console, ledger) as bar:
-            if earlier is None:
+            if kind.takes_subwords:
+                data = kind.read_with_subwords(reading, path, bar, subwords)
+            elif earlier is None:
                 data = kind.read(reading, path, bar)
             else:
                 data = kind.read_for_fine_tuning(reading, path, bar, earlier)
@@ -236,6 +243,8 @@ def _keys_from_data(config: Experiment, settings: Mapping[str, Any], console: Co
     if not Path(path).exists():
         raise DataError(f"the training data, {path}, is not here.")
     as_trained = {**BEFORE_KEYS, **flattened({"data": settings}), "data.hook": None, "model.pretrained": None}
+    if task_type(config.task).takes_subwords:  # the keys are of the text, and the vocabulary's file may be gone
+        as_trained |= {"data.vocabulary": None, "data.max_unknown": 1.0}
     with training_data(override(config, as_trained), console) as data:
         return to_stored(data.splits["train"].keys)
 

@@ -12,6 +12,7 @@ TASKS = {
     "localisation": "zoo.video.localisation.task:Localisation",
     "segmentation": "zoo.cv.segmentation.task:Segmentation",
     "series": "zoo.series.task:Forecasting",
+    "text_classification": "zoo.nlp.classification.task:TextClassification",
     "translation": "zoo.nlp.translation.task:Translation",
 }
 # By task and `model.name`: the PyTorch twins in benchmarks/twins, which only a benchmark's child process imports.
@@ -28,6 +29,8 @@ TWINS: dict[tuple[str, str | None], str] = {
     ("localisation", "ctcn"): "ctcn:Localiser",
     ("segmentation", "deeplabv3p"): "deeplab:Segmenter",
     ("series", "lstm"): "lstm:SeriesPredictor",
+    ("text_classification", "bert"): "bert:TextClassifier",
+    ("text_classification", "xlnet"): "xlnet:XLNetClassifier",
     ("translation", "transformer"): "transformer:Translator",
 }
 

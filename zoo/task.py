@@ -18,6 +18,7 @@ from readers.dataset import Batch, ClassDescription, Data, Dataset, Description,
 from readers.errors import DataError
 from readers.order import Order, Sequential, Shuffled
 from readers.scan import Progress
+from readers.subwords import Subwords
 from zoo.architecture import Architecture, Inputs, Method, WeightPlan
 from zoo.class_naming import Names, choose_names
 from zoo.errors import ConfigError
@@ -98,6 +99,7 @@ class Task(Forwarding, Generic[ExperimentT, DescriptionT]):
     has_fixed_shapes: ClassVar[bool] = True  # false if the shapes in a training step vary from batch to batch
     unit: ClassVar[str] = "samples"  # what `train.batch_size` counts
     searches: ClassVar[bool] = False  # `predict` runs the model many times, so `infer` is no measure of it
+    takes_subwords: ClassVar[bool] = False  # its weights come with a vocabulary, which `read_with_subwords` gets
     sample_name: ClassVar[str] = "the task's sample data"  # the built-in data, in words
 
     def __init__(self, config: ExperimentT, description: DescriptionT) -> None:
@@ -197,6 +199,16 @@ class Task(Forwarding, Generic[ExperimentT, DescriptionT]):
         cls, config: ExperimentT, path: Path, progress: Progress | None, earlier: Mapping[str, Any]
     ) -> Data[DescriptionT]:
         """In place of `read` if `model.pretrained` is a run of this task, whose description is `earlier`."""
+        return cls.read(config, path, progress)
+
+    @classmethod
+    def read_with_subwords(
+        cls, config: ExperimentT, path: Path, progress: Progress | None, subwords: Subwords | None
+    ) -> Data[DescriptionT]:
+        """In place of `read` if the task `takes_subwords`. They are None if nothing brings a vocabulary.
+
+        The description must keep them in a field `tokenizer`, from which the run hands them on.
+        """
         return cls.read(config, path, progress)
 
     @classmethod

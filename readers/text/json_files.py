@@ -26,11 +26,14 @@ def load_json(path: Path, reading: Reading[DataConfig]) -> Any:
     return parse_json(open_text(path, reading).content(), path)
 
 
-def parse_json(content: str, source: Path) -> Any:
+def parse_json(content: str, source: Path, line: int | None = None) -> Any:
+    """`line` is given if the content is one line of JSON Lines."""
+    place = f"{source}, line {line}" if line else source
+
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(found := dict(pairs)) < len(pairs):
             key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise DataError(f"{source}: the key {key!r} is repeated, the last time with {shown(found[key])}; keep one.")
+            raise DataError(f"{place}: the key {key!r} is repeated, the last time with {shown(found[key])}; keep one.")
         return found
 
     try:
@@ -44,10 +47,12 @@ def parse_json(content: str, source: Path) -> Any:
             ) from None
         is_cut = not rest.strip() or error.msg.startswith("Unterminated")
         found = "the file is cut off; download it again" if is_cut else f"found {rest!r}; correct it"
+        if is_cut and line:
+            found = "the record is cut off; write each whole record on one line"
         raise DataError(
-            f"{source}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}): {found}."
+            f"{source}, line {line or error.lineno}, column {error.colno}: not valid JSON ({error.msg}): {found}."
         ) from None
     except DataError:
         raise
     except (RecursionError, ValueError) as error:
-        raise DataError(f"{source}: is nested too deeply or holds an absurd number ({error}); check it.") from None
+        raise DataError(f"{place}: is nested too deeply or holds an absurd number ({error}); check it.") from None

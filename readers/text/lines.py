@@ -1,6 +1,7 @@
 """The lines of a text file of any size. Unlike with `str.splitlines`, a Unicode separator starts none."""
 
 import logging
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from readers.text.rows import join_quoted
 
 # All that `str.splitlines` breaks at, besides the line feed.
 _SEPARATORS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+_LOOKS_LIKE_A_FILE = re.compile(r"\S*[^\s.]\.(?:[a-z]{2,3}|jsonl?)")
 _log = logging.getLogger(__name__)
 
 
@@ -39,9 +41,28 @@ def read_input_lines(path: Path, config: DataConfig) -> list[str]:
     reading = Reading(config)
     findings = Findings()
     lines = list(read_lines(path, reading, findings))
+    log_findings(reading, findings)
+    return lines
+
+
+def log_findings(reading: Reading[DataConfig], findings: Findings) -> None:
     for note in (*reading.notes, *findings.lines()):
         _log.warning("%s", note)
-    return lines
+
+
+def is_input_file(given: str | os.PathLike[str]) -> bool:
+    """Whether an input of `predict` is a file, and not the text itself. What only looks like a file is refused."""
+    name = os.fspath(given)
+    # Unlike Path, os.path takes a text that is too long to be a name.
+    if os.path.isfile(name):  # noqa: PTH113
+        return True
+    is_folder = os.path.isdir(name) and name.strip(".") != ""  # noqa: PTH112
+    if is_folder or not isinstance(given, str) or _LOOKS_LIKE_A_FILE.fullmatch(name):
+        raise DataError(
+            f"{name}: {'is a folder' if is_folder else 'no such file'}; give a text file, "
+            "or add a space at the end if this is the sentence itself."
+        )
+    return False
 
 
 def split_lines(file: TextFile, max_bytes: int) -> Iterator[str]:

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from readers.errors import nearest
+from readers.subwords.settings import SubwordDataConfig
 from readers.text.decoding import read_text
 from zoo.catalogue import OFFICIAL, official_weights
 from zoo.config import plain_yaml
@@ -283,6 +284,9 @@ def _with_absolute_paths(config: Experiment) -> Experiment:
         raise ConfigError("--data is empty (an unset shell variable?); give a path, or leave it out.")
     if config.data.path is not None:
         paths["data.path"] = Path(config.data.path).expanduser().resolve()
+    vocabulary = config.data.vocabulary if isinstance(config.data, SubwordDataConfig) else None
+    if vocabulary and Path(vocabulary).expanduser().exists():
+        paths["data.vocabulary"] = Path(vocabulary).expanduser().absolute()
     if (name := config.model.pretrained) and "://" not in name:
         file = name if Path(name).expanduser().exists() else name.rpartition("#")[0]
         if file and (weights := Path(file).expanduser()).exists():

@@ -15,6 +15,7 @@ from zoo.experiment import Experiment
 from zoo.families import task_type
 from zoo.pretrained.loading import Loaded, load_weights, translate
 from zoo.pretrained.source import Source
+from zoo.pretrained.vocabulary import required_subwords
 from zoo.runs import weights
 from zoo.runs.card import CARD, model_card
 from zoo.runs.checkpoint import MANIFEST, WEIGHTS, Manifest, write_checkpoint
@@ -66,6 +67,10 @@ def convert(source: Source, config: Experiment, classes: Names, console: Console
         )
     for line in loaded.lines():
         console.say(line)
+    if task.takes_subwords and not is_described:
+        subwords = required_subwords(source, config, console)
+        carried = {"tokenizer": subwords.serialised, "vocabulary_size": len(subwords)}
+        task = type(task)(config, task.description.model_copy(update=carried))
     if classes is not None or not is_described:
         names = source.metadata.classes if classes is None else classes
         task = type(task)(config, task.name_classes(task.description, names, console.say))
@@ -86,6 +91,7 @@ def write_converted(converted: Converted, source: Source, out: Path) -> Manifest
         )
     # The folder is made to be shared, so it names no path of this machine.
     config = override(task.config, {"data.path": None, "model.pretrained": None, "model.pretrained_needed": None})
+    config = override(config, {"data.vocabulary": None}) if task.takes_subwords else config
     manifest = Manifest(
         config=config.model_dump(mode="json"),
         description=task.description.model_dump(mode="json"),

@@ -4,6 +4,7 @@ import re
 import sys
 from pathlib import Path
 
+from readers.subwords.files import SETTINGS_FILE, VOCABULARY_FILES
 from readers.weights import SUFFIXES
 from readers.weights.files import INDEX, shard_names
 from zoo.errors import CheckpointError
@@ -22,6 +23,7 @@ WEIGHT_FILES = (
     "model_state.pdparams",
 )
 CONFIG = "config.json"
+PADDLENLP_CONFIG = "model_config.json"  # before its version 2.5
 PREPROCESSING = "preprocessor_config.json"
 _EXPORT = "export.json"
 _NAME = re.compile(r"(?P<scheme>hf[-_]hub:|hf://)?(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w./-]*))?")
@@ -51,7 +53,7 @@ class _Repository:
         """None if there is no such file."""
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-        if self.silence is None and self._exists(file):
+        if self.silence is None and self.exists(file):
             try:
                 return Path(hf_hub_download(self.name, file, revision=self._revision))
             except Exception as error:  # the hub's errors have no base in common across its HTTP libraries
@@ -62,7 +64,7 @@ class _Repository:
         cached = try_to_load_from_cache(self.name, file, revision=self._revision) if self.silence else None
         return Path(cached) if isinstance(cached, str) else None
 
-    def _exists(self, file: str) -> bool:
+    def exists(self, file: str) -> bool:
         from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
         try:
@@ -75,6 +77,10 @@ class _Repository:
                 self.silence = _cause(error)
             return False
         return True
+
+    def tell_of_cache(self, console: Console) -> None:
+        if self.silence:
+            console.say(f"Hugging Face does not answer (HF_ENDPOINT), so the cached copy of {self.name} is used.")
 
     def require(self, file: str) -> Path:
         if (path := self.fetch(file)) is None:
@@ -108,11 +114,24 @@ def fetch(name: str, console: Console) -> Path:
         raise repository.lacks("weights")
     for file in _parts(found):
         repository.require(file)
-    for file in (checkpoint.MANIFEST, CONFIG, PREPROCESSING):
+    for file in (checkpoint.MANIFEST, PREPROCESSING):
         repository.fetch(file)
-    if repository.silence:
-        console.say(f"Hugging Face does not answer (HF_ENDPOINT), so the cached copy of {repository.name} is used.")
+    if repository.fetch(CONFIG) is None and found.suffix == ".pdparams":
+        repository.fetch(PADDLENLP_CONFIG)
+    repository.tell_of_cache(console)
     return found.parent
+
+
+def fetch_vocabulary(name: str, console: Console) -> Path | None:
+    """Its file, without the weights. For one of our own runs that is the manifest. None if there is no such file."""
+    repository = _Repository(name)
+    found = next(filter(None, map(repository.fetch, (*VOCABULARY_FILES, checkpoint.MANIFEST))), None)
+    if found is None and (repository.silence or not any(map(repository.exists, WEIGHT_FILES))):
+        raise repository.lacks("vocabulary")
+    if found is not None and found.suffix != ".json":
+        repository.fetch(SETTINGS_FILE)
+    repository.tell_of_cache(console)
+    return found
 
 
 def _parts(listing: Path) -> list[str]:

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 from readers.errors import DataError
 from readers.text.decoding import read_text
 from readers.text.json_files import parse_json
-from zoo.pretrained.hub import CONFIG, PREPROCESSING
+from zoo.pretrained.encoder_configs import encoder_obstacle, encoder_settings, from_paddlenlp, is_encoder
+from zoo.pretrained.hub import CONFIG, PADDLENLP_CONFIG, PREPROCESSING
 
 _Share = Annotated[float, Field(gt=0, le=1)]
 _Mean = tuple[float, float, float]
@@ -73,6 +74,8 @@ def _read(path: Path, kind: type[_KnownT]) -> tuple[dict[str, Any], _KnownT]:
 
 def read_metadata(folder: Path) -> Metadata:
     network, config = _read(folder / CONFIG, _Config)
+    if not network:
+        network = from_paddlenlp(_read(folder / PADDLENLP_CONFIG, _Known)[0])
     _, preprocessing = _read(folder / PREPROCESSING, _Preprocessing)
     timm = config.pretrained_cfg or config
     names = config.label_names or timm.label_names
@@ -81,13 +84,15 @@ def read_metadata(folder: Path) -> Metadata:
             raise DataError(f"{folder / CONFIG}: id2label has a gap; number the classes 0, 1, 2 and so on.")
         names = [name for _, name in sorted(config.id2label.items())]
     are_placeholders = not names or names == [f"LABEL_{index}" for index in range(len(names))]
+    classes = None if are_placeholders else tuple(names or ())
+    if is_encoder(network):
+        return Metadata("text_classification", encoder_settings(network), classes, network, encoder_obstacle(network))
     stated = [*_from_timm(timm).items(), *_from_transformers(preprocessing).items()]
     settings = {key: value for key, value in stated if value is not None}
     if network.get("problem_type") == "multi_label_classification":
         settings["data.multi_label"] = True
     has_filter = settings.get("data.interpolation") in (None, *_OUR_FILTERS)
     missing_filter = None if has_filter else settings.pop("data.interpolation")
-    classes = None if are_placeholders else tuple(names or ())
     return Metadata("classification", settings, classes, network, _obstacle(network), missing_filter)
 
 

@@ -1,6 +1,6 @@
 """The settings that come with weights: their input's normalisation and size, and what their network must be like."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from zoo.config import SetKeys, flattened
@@ -26,7 +26,7 @@ def _architecture(config: Experiment) -> ArchitectureType:
 def _stated(config: Experiment, source: Source, for_training: bool) -> dict[str, Any]:
     """A backbone's size says nothing about a detector's, and training has its own way to evaluate."""
     architecture = _architecture(config)
-    keys: tuple[str, ...] = (*_NORMALISATION, *_BACKBONE)
+    keys: tuple[str, ...] = (*_NORMALISATION, *_BACKBONE, *architecture.network_settings)
     if source.metadata.task == config.task:
         keys += (*_SIZE, *architecture.weight_settings, *(() if for_training else _EVALUATION))
     stated = {key: value for key, value in source.metadata.settings.items() if key in keys}
@@ -36,9 +36,11 @@ def _stated(config: Experiment, source: Source, for_training: bool) -> dict[str,
     return stated
 
 
-def _is_open(key: str, set_keys: SetKeys, for_training: bool) -> bool:
+def _is_open(key: str, config: Experiment, set_keys: SetKeys, for_training: bool) -> bool:
     """What a shipped recipe says of the input gives way, but a recipe trains at its own size."""
-    gives_way = key in _NORMALISATION or (key.startswith("data.") and not for_training)
+    gives_way = key in (*_NORMALISATION, *_architecture(config).network_settings) or (
+        key.startswith("data.") and not for_training
+    )
     return key not in set_keys.by_user and (gives_way or key not in set_keys.by_recipe)
 
 
@@ -53,7 +55,7 @@ def settings_from(
     own = flattened(config.model_dump(mode="json"))
     stated = _stated(config, source, for_training)
     differing = {key: value for key, value in stated.items() if key in own and own[key] != value}
-    taken = {key: value for key, value in differing.items() if _is_open(key, set_keys, for_training)}
+    taken = {key: value for key, value in differing.items() if _is_open(key, config, set_keys, for_training)}
     if taken:
         say(f"Taken from {source.name}: {_listed(taken)}.")
     for key, value in differing.items():
@@ -73,6 +75,9 @@ def kept_on_resuming(stored: Mapping[str, Any], config: Experiment, set_keys: Se
     own = flattened(config.model_dump(mode="json"))
     if not old.get("model.pretrained"):
         return {}
-    keys: Collection[str] = (*_NORMALISATION, *_BACKBONE, *_SIZE, *_architecture(config).weight_settings)
+    architecture = _architecture(config)
+    keys = (*_NORMALISATION, *_BACKBONE, *_SIZE, *architecture.weight_settings, *architecture.network_settings)
     known = [key for key in keys if key in old and key in own]
-    return {key: old[key] for key in known if old[key] != own[key] and _is_open(key, set_keys, for_training=True)}
+    return {
+        key: old[key] for key in known if old[key] != own[key] and _is_open(key, config, set_keys, for_training=True)
+    }

@@ -21,6 +21,7 @@ from zoo.distributed.group import Ranks, join
 from zoo.distributed.placement import Placement
 from zoo.errors import ConfigError, SetupError
 from zoo.experiment import Experiment
+from zoo.families import task_type
 from zoo.pretrained.settings import kept_on_resuming, settings_from
 from zoo.pretrained.source import Source, find_source
 from zoo.runs import checkpoint, run_folder
@@ -153,7 +154,7 @@ def _data(
 
     On resuming, the first rank goes ahead of all, since only it knows what the lost files held.
     """
-    read = partial(training_data, config, console)
+    read = partial(training_data, config, console, resumed=_shared_vocabulary(config, found, ranks))
     data = None
     ledger = None
     if found is not None:
@@ -175,6 +176,14 @@ def _data(
                 "and give each the same files."
             )
     return data, ledger
+
+
+def _shared_vocabulary(config: Experiment, found: Checkpoint | None, ranks: Ranks) -> str | None:
+    """That of a run which is resumed. Its starting weights, which brought it, need not be there any more."""
+    if not task_type(config.task).takes_subwords:
+        return None
+    own: str | None = ranks.broadcast(found and found.manifest.description.get("tokenizer"))
+    return own
 
 
 def _folder_for(named: Checkpoint, out: Path | None) -> tuple[Path | None, bool]:

@@ -6,18 +6,12 @@ from typing import Any
 import numpy as np
 
 from readers.dataset import Batch
+from zoo.class_scores import ByClass, by_name, precision_recall_f1, ranking
 from zoo.exhibits import Confusion
 from zoo.task import Metric
 
 MAX_KEPT = 1 << 26  # probabilities that `eval.auc=auto` keeps: 256 MiB. ImageNet has 50 million
 _COLUMNS_AT_ONCE = 32
-
-ByClass = dict[str, np.ndarray]  # NaN where a class is unscored
-
-
-def ranking(probabilities: np.ndarray) -> np.ndarray:
-    """Classes from the likeliest down. Ties go to the lower index, so a constant model gains nothing."""
-    return np.argsort(-probabilities, axis=-1, kind="stable")
 
 
 def _columns(blocks: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
@@ -39,25 +33,8 @@ def _auc_and_ap(scores: np.ndarray, is_positive: np.ndarray, num_positives: int)
     return auc, (found / (found + len(negatives) - below)).sum() / num_positives
 
 
-def _precision_recall_f1(true: np.ndarray, predicted: np.ndarray, hits: np.ndarray) -> ByClass:
-    """A class that is neither present nor predicted is unscored. Otherwise 0 / 0 is 0."""
-    scores = {
-        "precision": hits / np.maximum(predicted, 1),
-        "recall": hits / np.maximum(true, 1),
-        "f1": 2 * hits / np.maximum(true + predicted, 1),
-    }
-    return {name: np.where(true + predicted > 0, values, np.nan) for name, values in scores.items()}
-
-
 def _macro(by_class: ByClass) -> dict[str, float]:
     return {name: float(np.nanmean(values)) for name, values in by_class.items() if not np.isnan(values).all()}
-
-
-def _named(by_class: ByClass, classes: Sequence[str]) -> dict[str, dict[str, float | None]]:
-    return {
-        score: {name: None if np.isnan(value) else value for name, value in zip(classes, values.tolist(), strict=True)}
-        for score, values in by_class.items()
-    }
 
 
 class Accuracy(Metric):
@@ -113,7 +90,7 @@ class Accuracy(Metric):
 
     def _by_class(self) -> ByClass:
         true, hits, _, predicted = self._counts
-        scores = _precision_recall_f1(true, predicted, hits)
+        scores = precision_recall_f1(true, predicted, hits)
         if not self._probabilities:
             return scores
         if self._auc is None:
@@ -129,7 +106,7 @@ class Accuracy(Metric):
     def per_class(self) -> dict[str, dict[str, float | None]]:
         true, hits = self._counts[:2]
         top1 = np.where(true > 0, hits / np.maximum(true, 1), np.nan)
-        return _named({"top1": top1, **self._by_class()}, self._classes)
+        return by_name({"top1": top1, **self._by_class()}, self._classes)
 
 
 class MultiLabelScores(Metric):
@@ -172,7 +149,7 @@ class MultiLabelScores(Metric):
     def _by_class(self) -> ByClass:
         columns = zip(_columns(self._probabilities), _columns(self._labels), self._counts[0], strict=True)
         auc, ap = np.array([_auc_and_ap(*column) for column in columns]).T
-        return {"map": ap, **_precision_recall_f1(*self._counts), "auc": auc}
+        return {"map": ap, **precision_recall_f1(*self._counts), "auc": auc}
 
     def scores(self) -> dict[str, float]:
         true, predicted, hits = self._counts.sum(axis=1).tolist()
@@ -186,4 +163,4 @@ class MultiLabelScores(Metric):
         }
 
     def per_class(self) -> dict[str, dict[str, float | None]]:
-        return _named(self._by_class(), self._classes)
+        return by_name(self._by_class(), self._classes)

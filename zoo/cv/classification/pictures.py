@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from readers.dataset import Sample
-from zoo.cv.classification.metric import ranking
+from zoo.class_scores import ranking
 from zoo.drawing.images import thumbnail
 from zoo.exhibits import Case, Exhibit, Picture, encode_photo
 

@@ -9,8 +9,8 @@ import numpy as np
 from readers.classification import Classes
 from readers.classification.dataset import ClassificationInputs
 from readers.dataset import Batch, Dataset, Sample
+from zoo.class_scores import loss_of_mistakes, ranking
 from zoo.cv.classification.config import ClassificationExperiment
-from zoo.cv.classification.metric import ranking
 from zoo.cv.classification.pictures import exhibit, exhibit_multi_label, exhibit_sample
 from zoo.drawing.images import with_bars
 from zoo.exhibits import Case, Exhibit
@@ -47,8 +47,7 @@ class ClassificationPresenter(Presenter[ClassificationExperiment, Classes]):
             true = np.where(labels > 0, probabilities, 1 - probabilities).astype(np.float64)
             is_wrong = (probabilities >= self.config.eval.threshold) != (labels > 0)
             return (-np.log(true.clip(1e-300)) * is_wrong).sum(axis=1)
-        true = probabilities[np.arange(len(labels)), labels].astype(np.float64)
-        return -np.log(true.clip(1e-300)) * (probabilities.argmax(axis=1) != labels)
+        return loss_of_mistakes(probabilities, labels)
 
     def exhibit(self, case: Case) -> Exhibit:
         if self.description.multi_label:

@@ -1,0 +1,28 @@
+"""The built-in data: made-up reviews, in which `not` turns an opinion round."""
+
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+_SIZES = {"train": 1200, "dev": 100, "test": 100}
+_OPENINGS = ["", "Frankly, ", "To me ", "All in all, ", "In the end ", "As I said, ", "Today "]
+_SUBJECTS = ["film", "plot", "music", "acting", "ending", "book", "room", "food", "view", "staff", "show", "song"]
+_VERBS = ["is", "was", "seems", "felt"]
+_OPINIONS = {
+    "negative": ["bad", "dull", "awful", "poor", "boring", "weak"],
+    "positive": ["good", "great", "lovely", "fine", "clever", "superb"],
+}
+
+
+def write_demo(folder: Path) -> None:
+    rows = []
+    for opening, subject, verb, label in product(_OPENINGS, _SUBJECTS, _VERBS, _OPINIONS):
+        opposite = next(other for other in _OPINIONS if other != label)
+        for word in _OPINIONS[label]:
+            rows.append((f"{opening}the {subject} {verb} {word}.".capitalize(), label))
+            rows.append((f"{opening}the {subject} {verb} not {word}.".capitalize(), opposite))
+    order = iter(np.random.default_rng(0).permutation(len(rows)).tolist())
+    for split, size in _SIZES.items():
+        lines = ["text\tlabel", *("\t".join(rows[next(order)]) for _ in range(size))]
+        (folder / f"{split}.tsv").write_bytes("".join(f"{line}\n" for line in lines).encode())

@@ -1,0 +1,178 @@
+"""A TSV, CSV or JSON Lines file as rows of equally many cells."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from readers.errors import DataError
+from readers.findings import Findings
+from readers.labelled_text.headers import find_header
+from readers.labelled_text.settings import TextTableConfig
+from readers.reading import Reading
+from readers.side_files import suffix_of
+from readers.text.json_files import parse_json, shown
+from readers.text.lines import read_lines
+from readers.text.rows import QuoteError, Row, find_separator, split_line, split_records, without_empty_end
+
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+TABLE_SUFFIXES = (".tsv", ".csv", ".tab", *JSON_SUFFIXES)
+
+_SAMPLE_LINES = 100
+_QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
+_SEPARATOR_NAMES = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    names: Sequence[str]  # of the columns. Without a header they are 1, 2 and so on
+    has_header: bool
+    rows: Sequence[Row]
+    unit: str = "line"  # what `Row.line` counts
+
+    def column(self, index: int) -> list[str]:
+        return [row.fields[index] for row in self.rows]
+
+
+def read_table(path: Path, reading: Reading[TextTableConfig], findings: Findings) -> Table:
+    lines = list(read_lines(path, reading, findings))
+    start = next(line for line in lines if line.strip()).lstrip()
+    is_json = suffix_of(path) in JSON_SUFFIXES or start.startswith('{"')
+    table = _from_json(path, lines, start) if is_json else _from_delimited(path, lines, reading, findings)
+    if not table.rows:
+        raise DataError(f"{path}: has no row of data; add some, or set data.header=false if its one row is data.")
+    return table
+
+
+def store_table(value: Any, folder: Path) -> Path:
+    """Write data that was given from Python, as JSON Lines."""
+    import pandas as pd
+
+    path = folder / "texts.jsonl"
+    try:
+        path.write_bytes(pd.DataFrame(value).to_json(orient="records", lines=True, double_precision=15).encode())
+    except (ValueError, TypeError, OverflowError) as error:
+        raise DataError(
+            f"data is a {type(value).__name__} that is no table ({error}); give a path, a DataFrame, or a list of rows."
+        ) from error
+    return path
+
+
+def _from_json(path: Path, lines: Sequence[str], start: str) -> Table:
+    is_list = start.startswith("[")
+    if is_list:
+        records = list(enumerate(parse_json("\n".join(lines), path), 1))
+    else:
+        records = [(at, parse_json(line, path, at)) for at, line in enumerate(lines, 1) if line.strip()]
+    unit = "record" if is_list else "line"
+    for at, record in records:
+        if not isinstance(record, dict):
+            raise DataError(f'{path}, {unit} {at}: is {shown(record)}; expected {{"text": ..., "label": ...}}.')
+    names = list(dict.fromkeys(key for _, record in records for key in record))
+    if sum(len(record) for _, record in records) * _SAMPLE_LINES < len(names) * len(records):
+        raise DataError(f"{path}: its records have {len(names):,} different keys; give all of them the same few.")
+    rows = [Row(at, [_as_cell(record.get(name)) for name in names]) for at, record in records]
+    return Table(path, names, True, rows, unit)
+
+
+def _as_cell(value: Any) -> str:
+    if value is None or value != value:
+        return ""
+    return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
+    """The commonest number of cells above one, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return widths.most_common(1)[0] if widths else (1, 0)
+
+
+def _separator(path: Path, lines: Sequence[str]) -> str:
+    """Text is full of commas, so tabs in half of the lines outweigh them. A table of one column gets the tab too."""
+    sample = [line for line in lines[: 2 * _SAMPLE_LINES] if line.strip()][:_SAMPLE_LINES]
+    if 2 * sum("\t" in line for line in sample) >= len(sample):
+        return "\t"
+    found = find_separator(sample, ";|,", lambda rows: _usual_width(rows)[1], split_line)
+    if found is None:
+        return "," if suffix_of(path) == ".csv" else "\t"
+    width, count = _usual_width([split_line(line, found) for line in sample])
+    is_headed = any(len(split_line(line, found)) == width for line in sample[:2])
+    if suffix_of(path) == ".csv":
+        return found if is_headed or 2 * count > len(sample) else ","
+    return found if 2 * count > len(sample) and is_headed else "\t"
+
+
+def _from_delimited(path: Path, lines: list[str], reading: Reading[TextTableConfig], findings: Findings) -> Table:
+    config = reading.config
+    separator = _separator(path, lines)
+    rows = _filled(_split(path, lines, separator, reading))
+    if not rows:
+        raise DataError(f"{path}: holds only separators; write or download it again.")
+    width, count = _usual_width([row.fields for row in rows[:_SAMPLE_LINES]])
+    if 2 * count < min(len(rows), _SAMPLE_LINES):
+        width = 1
+    declared = [*config.text_columns, *filter(None, [config.label_column])]
+    at = find_header(rows, width, declared, config.header)
+    if at is None:
+        names = [str(number) for number in range(1, width + 1)]
+    else:
+        names = rows[at].fields[: max(width, len(without_empty_end(rows[at].fields[:])))]
+        rows = rows[at + 1 :]
+    kept = []
+    for row in rows:
+        if len(row.fields) < len(names) or any(row.fields[len(names) :]):
+            raise _ragged(path, row, len(names), separator, lines[row.line - 1])
+        if at is not None and row.fields[: len(names)] == names:
+            findings.repair("repeated header left out", f"{path.name} line {row.line}")
+        else:
+            kept.append(row)
+    return Table(path, names, at is not None, kept)
+
+
+def _filled(rows: Sequence[Row]) -> list[Row]:
+    return [row for row in rows if any(row.fields)]
+
+
+def _split(path: Path, lines: Sequence[str], separator: str, reading: Reading[TextTableConfig]) -> list[Row]:
+    """Left to CSV's rules, a quotation mark without a partner would swallow the rows after it."""
+    quoted = reading.config.quoted
+    plain = [Row(at, [cell.strip() for cell in line.split(separator)]) for at, line in enumerate(lines, 1)]
+    marked = [cell for row in plain for cell in row.fields if '"' in cell]
+    if quoted is False or not marked:
+        return plain
+    if quoted is None and (separator == "\t" or len({len(row.fields) for row in _filled(plain)}) == 1):
+        are_cells = all(map(_QUOTED_CELL.fullmatch, marked))
+        # A spreadsheet doubles the marks inside a cell, or else quotes a whole column.
+        is_sure = any('""' in cell for cell in marked) or len(marked) >= len(_filled(plain)) - 1
+        if not (are_cells and is_sure) and (separator == "\t" or not _has_quoted_separator(marked, plain)):
+            return plain
+    try:
+        return list(split_records(lines, separator))
+    except QuoteError as error:
+        raise DataError(
+            f"{path}, line {error.line}: a quotation mark opens a cell and does not close it ({error}); double the "
+            "marks inside a quoted cell, or set data.quoted=false if they are plain text."
+        ) from None
+
+
+def _has_quoted_separator(marked: Sequence[str], plain: Sequence[Row]) -> bool:
+    """In a small file, every row may have the same number of separators inside its quoted cell."""
+    return sum(cell.startswith('"') != cell.endswith('"') for cell in marked) >= 2 * len(_filled(plain))
+
+
+def _ragged(path: Path, row: Row, width: int, separator: str, line: str) -> DataError:
+    name = _SEPARATOR_NAMES[separator]
+    if len(row.fields) < width:
+        remedy = "join it to the line that it broke off from"
+    else:
+        remedy = f"remove the {name} inside its text" if separator == "\t" else f"quote a text that has {name}"
+    if separator == "\t" and '"' in line:
+        remedy += ", or set data.quoted=true if quotation marks enclose cells"
+    return DataError(
+        f"{path}, line {row.line}: has {len(row.fields)} fields between {name}, where the table has {width} "
+        f"({line[:60]!r}); {remedy}."
+    )

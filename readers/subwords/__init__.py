@@ -1,0 +1,5 @@
+"""The vocabularies of BERT and its relatives, through the `tokenizers` library."""
+
+from readers.subwords.vocabulary import Subwords
+
+__all__ = ["Subwords"]

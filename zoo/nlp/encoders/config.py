@@ -1,0 +1,61 @@
+"""The settings of the encoders. The weights that a model starts from decide those of its shape."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from zoo.experiment import ModelConfig
+
+if TYPE_CHECKING:
+    from zoo.nlp.layers import LayerSpec
+
+_Rate = Annotated[float, Field(ge=0, lt=1)]
+_SHAPE = ("layers", "width", "heads", "ffn_width", "vocabulary_size", "activation", "norm_epsilon")
+XLNET_SETTINGS = tuple(f"model.{key}" for key in _SHAPE)
+BERT_SETTINGS = (*XLNET_SETTINGS, "model.positions", "model.segments", "model.task_types")
+
+
+class EncoderConfig(ModelConfig):
+    layers: PositiveInt = Field(12, description="Layers of the encoder.")
+    width: PositiveInt = Field(768, description="Of embeddings and states.")
+    heads: PositiveInt = Field(12, description="Attention heads; they must divide the width.")
+    ffn_width: PositiveInt = Field(3072, description="Hidden units of a feed-forward sub-layer.")
+    vocabulary_size: int = Field(
+        30522, ge=16, description="Rows of the word embedding, unless the vocabulary has more; and of one to learn."
+    )
+    activation: Literal["gelu", "gelu_tanh", "relu"] = Field(
+        "gelu", description="`gelu` is exact, as in transformers; `gelu_tanh` is the form in Google's code."
+    )
+    norm_epsilon: PositiveFloat = Field(1e-12, le=1e-3, description="Of every LayerNorm.")
+    dropout: _Rate = Field(0.1, description="On embeddings, on each sub-layer's output, and ahead of the head.")
+    attention_dropout: _Rate = Field(0.1, description="On attention weights.")
+
+    @model_validator(mode="after")
+    def _divides(self) -> EncoderConfig:
+        if self.width % self.heads or self.width % 2:
+            raise ValueError(f"model.width ({self.width}) must be even and a multiple of model.heads ({self.heads})")
+        return self
+
+    def layer_spec(self, ffn_dropout: float = 0.0) -> LayerSpec:
+        from zoo.nlp.layers import LayerSpec
+
+        shared = {"width", "ffn_width", "heads", "dropout", "attention_dropout", "activation", "norm_epsilon"}
+        return LayerSpec(**self.model_dump(include=shared), pre_norm=False, ffn_dropout=ffn_dropout, init_std=0.02)
+
+
+class BertConfig(EncoderConfig):
+    name: str = "bert"
+    positions: PositiveInt = Field(512, description="Rows of the position embedding, and so the longest input.")
+    segments: PositiveInt = Field(2, description="Rows of the segment (token type) embedding.")
+    task_types: NonNegativeInt = Field(0, description="Rows of ERNIE 3.0's task embedding, whose first is added.")
+
+    def check_length(self, max_length: int) -> None:
+        """For a validator."""
+        if max_length > self.positions:
+            raise ValueError(f"data.max_length ({max_length}) is over model.positions ({self.positions}); lower it")
+
+
+class XLNetConfig(EncoderConfig):
+    name: str = "xlnet"
