@@ -9,8 +9,8 @@ import numpy as np
 
 from readers.dataset import Batch, Dataset, Sample
 from readers.hook import Hook
+from readers.text.store import MappedArray, Rows, Stored
 from readers.translation.pairs import Corpus
-from readers.translation.store import MappedArray, Rows, Stored
 from readers.translation.tokenizers import END, PAD
 
 

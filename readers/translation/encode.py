@@ -13,10 +13,11 @@ from readers.dataset import Split
 from readers.errors import DataError, some
 from readers.findings import Findings, Tally
 from readers.reading import Reading
+from readers.text.store import RowWriter
 from readers.translation.dataset import EvaluationPairs, TrainingPairs
 from readers.translation.pairs import Corpus, Pair, pair_keys, read_pairs, sentence_key
 from readers.translation.settings import TranslationDataConfig
-from readers.translation.store import RowWriter, stored
+from readers.translation.store import stored
 from readers.translation.tokenizers import END, UNKNOWN, ReadyTokens, Tokenizer
 
 _CHUNK = 2000

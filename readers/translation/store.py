@@ -1,158 +1,20 @@
-"""Work on a corpus that is done once: folders in the cache, and rows in them that every process maps."""
+"""What a stored result of a parallel corpus depends on."""
 
-import hashlib
-import json
-import logging
-import shutil
-import tempfile
-import weakref
-from array import array
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from readers.errors import DataError
-from readers.locks import Lock
-from readers.scan import cache_folder
+from readers.text.store import Build, Stored, build_stored, file_stamps
 from readers.translation.pairs import Corpus
 from readers.translation.settings import TranslationDataConfig
 
 _VERSION = 3  # raise it when anything that is stored would come out otherwise
-_INDEX = "index.json"
 _READING = {"encoding", "max_line_bytes", "header", "columns", "quoted", "rules"}
-_log = logging.getLogger(__name__)
-
-Build = Callable[[Path], dict[str, Any]]  # writes files into a folder, and returns JSON values
-
-
-class Stored:
-    """A folder of results. One outside the cache is removed with this object, though not with its pickled copies."""
-
-    def __init__(self, folder: Path, values: dict[str, Any], temporary: bool = False) -> None:
-        self.folder = folder
-        self.values = values
-        if temporary:
-            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
 
 
 def stored(corpus: Corpus, config: TranslationDataConfig, recipe: Sequence[Any], build: Build) -> Stored:
     """What `build` makes of the corpus as its files are now. `recipe` holds all else that the result depends on."""
+    key = None
     if config.cache:
-        stats = [(str(file.resolve()), file.stat()) for file in corpus.files]
-        stamps = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
         part = [corpus.languages, corpus.target_first, corpus.subset, sorted(corpus.cut), corpus.held_out]
-        key = json.dumps([_VERSION, stamps, part, config.model_dump(include=_READING), recipe], sort_keys=True)
-        folder = cache_folder().absolute() / "translation" / hashlib.sha256(key.encode()).hexdigest()[:32]
-        try:
-            return Stored(folder, _values(folder) or _build_once(folder, build))
-        except OSError as error:
-            _log.warning(
-                "The cache %s is unusable (%s), so the text is tokenised anew; "
-                "point PADDLE_ZOO_CACHE at a writable folder.",
-                folder.parent,
-                error,
-            )
-    try:
-        result = Stored(Path(tempfile.mkdtemp(prefix="paddle-zoo-")), {}, temporary=True)
-        result.values = json.loads(json.dumps(build(result.folder)))
-    except OSError as error:
-        raise DataError(
-            f"Could not write the tokens of {corpus} ({error}); free some space, or point TMPDIR at a larger disk."
-        ) from error
-    return result
-
-
-def _sizes(folder: Path) -> dict[str, int]:
-    return {file.name: file.stat().st_size for file in folder.iterdir() if file.name != _INDEX}
-
-
-def _values(folder: Path) -> dict[str, Any] | None:
-    """None if the folder is absent, unfinished, or has lost some of its content since."""
-    try:
-        index = json.loads((folder / _INDEX).read_bytes())
-    except (FileNotFoundError, ValueError):
-        return None
-    return index["values"] if index["sizes"] == _sizes(folder) else None
-
-
-def _build_once(folder: Path, build: Build) -> dict[str, Any]:
-    """Of several processes, one builds while the others wait."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with Lock(folder.with_suffix(".lock")):
-        if values := _values(folder):
-            return values
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        try:
-            index = json.dumps({"values": build(folder), "sizes": _sizes(folder)})
-            (folder / _INDEX).write_text(index, encoding="ascii")
-        except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
-    return dict(json.loads(index)["values"])
-
-
-class RowWriter:
-    """Appends rows of any length to a file, for `Rows`. `code` is their type, as the `array` module spells it."""
-
-    def __init__(self, path: Path, code: str) -> None:
-        self._path = path
-        self._buffer = array(code)
-        self._ends = array("q", [0])
-        self._digest = hashlib.sha256()
-
-    def append(self, row: Sequence[int]) -> None:
-        self._buffer.extend(row)
-        self._ends.append(self._ends[-1] + len(row))
-
-    def flush(self) -> None:
-        with self._path.open("ab") as file:
-            self._buffer.tofile(file)
-        self._digest.update(self._buffer)
-        del self._buffer[:]
-
-    def digest(self) -> bytes:
-        """Of the rows so far."""
-        self.flush()
-        digest = self._digest.copy()
-        digest.update(self._ends)
-        return digest.digest()
-
-    def finish(self) -> None:
-        self.flush()
-        self._path.with_suffix(".ends").write_bytes(self._ends)
-
-
-class MappedArray:
-    """An array on disk. It is pickled as its path, and all processes share its pages."""
-
-    def __init__(self, owner: Stored, name: str, code: str) -> None:
-        self._owner = owner
-        self._name = name
-        self._code = code
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return MappedArray, (self._owner, self._name, self._code)
-
-    @cached_property
-    def values(self) -> np.ndarray:
-        path = self._owner.folder / self._name
-        try:
-            return np.asarray(np.memmap(path, self._code, "r"))
-        except (OSError, ValueError) as error:
-            raise DataError(f"{path}: the tokenised text is gone ({error}); run the command again.") from error
-
-
-class Rows:
-    def __init__(self, owner: Stored, name: str, code: str) -> None:
-        self._items = MappedArray(owner, name, code)
-        self._ends = MappedArray(owner, f"{name}.ends", "q")
-
-    def __getitem__(self, index: int) -> np.ndarray:
-        return self._items.values[self._ends.values[index] : self._ends.values[index + 1]]
-
-    def lengths(self) -> np.ndarray:
-        return np.diff(self._ends.values).astype(np.int32)
+        key = [_VERSION, file_stamps(corpus.files), part, config.model_dump(include=_READING), recipe]
+    return build_stored("translation", key, build, corpus)
