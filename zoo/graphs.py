@@ -27,6 +27,26 @@ def largest_difference(trained: Arrays, exported: Arrays) -> dict[str, float]:
 
 
 @dataclass(frozen=True)
+class Quantisation:
+    """Which of a graph's ONNX operators `export --int8` runs on integers.
+
+    Whatever comes before the first layer with weights stays in float32, and so does a product of two activations.
+    """
+
+    operators: tuple[str, ...]
+    float_outputs: tuple[str, ...] = ("Gemm", "MatMul")  # those of them whose results are not rounded to 8 bits
+    smooth: bool = False  # shrink the outlying channels of Linear layers' inputs, and enlarge their weights instead
+
+
+# Maps stay in 8 bits from one convolution to the next, through activations, shortcuts and pooling.
+CONVOLUTIONS = Quantisation(
+    ("Conv", "Gemm", "MatMul", "Relu", "Clip", "Add", "Mul", "MaxPool", "AveragePool", "GlobalAveragePool", "Concat")
+)
+# For attention layers. Their residual sums have outliers, which would leave the other values only a few levels.
+LINEAR_LAYERS = Quantisation(("Gemm", "MatMul"), smooth=True)
+
+
+@dataclass(frozen=True)
 class Graph:
     """A method of the task that is called like `infer`, and whose inputs and outputs have a row per sample.
 
@@ -43,6 +63,7 @@ class Graph:
     onnx_obstacle: str | None = None  # why it is known not to convert
     # For ONNX, the method is converted for one row and run in a loop: paddle2onnx's RoIAlign and NMS take no more.
     onnx_by_row: bool = False
+    int8: Quantisation | None = None  # None: it has no INT8 form
 
 
 class Exported:

@@ -101,16 +101,19 @@ def load(
 def export(
     run: PathLike,
     out: PathLike,
-    format: Format = "paddle",
+    format: Format | None = None,
     overrides: Overrides | None = None,
     *,
     data: Any = None,
     inputs: Any = None,
+    int8: bool = False,
+    max_drop: float | None = None,
     checkpoint: Literal["best", "latest"] | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """`load`, then `Run.export`."""
-    return load(run, overrides, checkpoint=checkpoint, quiet=quiet).export(out, format, data=data, inputs=inputs)
+    loaded = load(run, overrides, checkpoint=checkpoint, quiet=quiet)
+    return loaded.export(out, format, data=data, inputs=inputs, int8=int8, max_drop=max_drop)
 
 
 def average(run: PathLike, last: int | None = None, out: PathLike | None = None, *, quiet: bool = False) -> Path:

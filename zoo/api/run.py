@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,7 @@ from zoo.config import Overrides, from_values, override, parse_overrides
 from zoo.data import is_path, stored
 from zoo.errors import ConfigError, ExportError
 from zoo.experiment import Experiment
-from zoo.exporting.manifest import Export, Format, export_folder
+from zoo.exporting.manifest import MAX_DROP, Export, Format, export_folder
 from zoo.runs.checkpoint import Checkpoint, find, is_checkpoint, locate
 from zoo.runs.history import read_history
 from zoo.runs.storage import make_folder
@@ -193,15 +194,26 @@ class Run:
         return RunExtraction(self.task, ModelOpener(model_folder, self._console), _LOADING)
 
     def export(
-        self, out: PathLike, format: Format = "paddle", *, data: Any = None, inputs: Any = None
+        self,
+        out: PathLike,
+        format: Format | None = None,
+        *,
+        data: Any = None,
+        inputs: Any = None,
+        int8: bool = False,
+        max_drop: float | None = None,
     ) -> dict[str, Any]:
         """Write the model into a new or empty folder, which `load` takes. Returns what `export --json` prints.
 
         It is first compared with the trained model: on the validation split of the run's data or of `data`, or on
-        `inputs` such as `predict` takes.
+        `inputs` such as `predict` takes. `format` is paddle by default.
+
+        `int8` writes a quantised ONNX graph, calibrated on the data's training split. It is refused if its score on
+        the validation split is lower by over `max_drop`, by default 0.01.
         """
-        if format not in get_args(Format):
+        if format not in (None, *get_args(Format)):
             raise ConfigError(f"format is {format!r}; expected paddle or onnx.")
+        _check_int8_options(int8, max_drop, format, inputs)
         if data is not None and inputs is not None:
             raise ConfigError("Both data and inputs are given to compare the export on; keep one.")
         if not os.fspath(out):
@@ -209,11 +221,15 @@ class Run:
         config = self._with_data(data)
         folder = Path(out).expanduser().absolute()
         devices.start(config.device, config.cpu)
-        from zoo.exporting.write import write_export
+        from zoo.exporting.write import write_export, write_int8_export
 
         given = nullcontext() if inputs is None else self._as_features(_flat([inputs]))
         with trusting(self._trust), given as samples:
-            written = write_export(self._checkpoint, config, folder, format, samples, self._console)
+            if int8:
+                limit = MAX_DROP if max_drop is None else max_drop
+                written = write_int8_export(self._checkpoint, config, folder, limit, self._console)
+            else:
+                written = write_export(self._checkpoint, config, folder, format or "paddle", samples, self._console)
         for line in written.lines():
             self._console.say(line)
         return written.to_json()
@@ -261,6 +277,17 @@ class ExportedRun(Run):
 
     def _lacks(self, what: str) -> NoReturn:
         raise ExportError(f"{self._given} is an export, which holds no {what}; use the run that it came from.")
+
+
+def _check_int8_options(int8: bool, max_drop: float | None, format: Format | None, inputs: Any) -> None:
+    if max_drop is not None and not int8:
+        raise ConfigError("--max-drop limits what quantisation may cost; add --int8, or leave it out.")
+    if max_drop is not None and not (isinstance(max_drop, int | float) and 0 <= max_drop < math.inf):
+        raise ConfigError(f"--max-drop is {max_drop!r}; expected 0 or more, such as 0.02 for two points of accuracy.")
+    if int8 and format == "paddle":
+        raise ConfigError("--int8 writes an ONNX graph; leave out --format paddle.")
+    if int8 and inputs is not None:
+        raise ConfigError("--int8 is scored on labelled data, which --inputs are not; give --data instead.")
 
 
 def expanded(path: PathLike | None) -> Path | None:

@@ -45,6 +45,10 @@ def fed_arrays(signature: Signature, inputs: Inputs) -> dict[str, np.ndarray]:
     return arrays
 
 
+def run_graph(runner: GraphRunner, inputs: Inputs) -> dict[str, np.ndarray]:
+    return runner(fed_arrays(runner.signature, inputs))
+
+
 class _GraphCall:
     """Runs a graph on the engine that it was checked on, and on the plain one once that has failed."""
 

@@ -16,6 +16,7 @@ ROWS = "batch"  # the name of every first axis
 STATE = "state_"  # the prefix of the inputs that hold a task's carry
 NEXT_STATE = "next_state_"  # and of the outputs
 Format = Literal["paddle", "onnx"]
+MAX_DROP = 0.01  # of an INT8 export's score, by default
 _REMEDY = "copy or export it again"
 
 
@@ -36,6 +37,44 @@ class Signature(BaseModel):
     multiple: int = 1  # of which the named sizes are, the batch aside
 
 
+class Measured(BaseModel):
+    """One form of a model, in ONNX Runtime on a CPU."""
+
+    metrics: dict[str, float]
+    size_bytes: int  # of the graphs' files
+    latency_s: float  # the median, at batch 1
+
+
+class Int8Report(BaseModel):
+    """An INT8 export beside the float32 graphs that it was made from."""
+
+    float32: Measured
+    int8: Measured
+    score: str  # the one of `metrics` that is limited
+    drop: float  # negative for a gain; of an error such as rmse, as a share of float32's
+    max_drop: float
+    split: str
+    scored_samples: int
+    calibration_samples: int
+    threads: int
+
+    def lines(self) -> list[str]:
+        from tabulate import tabulate
+
+        rows = [
+            [name, f"{one.size_bytes / 2**20:.2f}", f"{1e3 * one.latency_s:.2f}", f"{one.metrics[self.score]:.4f}"]
+            for name, one in (("float32", self.float32), ("int8", self.int8))
+        ]
+        head = ["", "Size, MiB", "Latency, ms", self.score]
+        table = tabulate(rows, head, "plain", colalign=("left", "right", "right", "right"), disable_numparse=True)
+        return [
+            f"Quantised to INT8, calibrated on {self.calibration_samples:,} training samples:",
+            *(f"  {line}" for line in table.splitlines()),
+            f"On the {self.scored_samples:,} samples of {self.split}, the drop in {self.score} is {self.drop:.4f}, of "
+            f"{self.max_drop:g} allowed. Latency is at batch 1 on this CPU, with cpu.threads={self.threads}.",
+        ]
+
+
 class ExportManifest(BaseModel):
     format_version: int = FORMAT_VERSION
     format: Format
@@ -50,6 +89,7 @@ class ExportManifest(BaseModel):
     description: dict[str, Any]
     has_own_architecture: bool = False  # `model.name` is a user's architecture, whose code predicts
     origin: str | None = None  # the weights that `convert` made the model from
+    int8: Int8Report | None = None  # then `check` is of the float32 graphs
 
 
 @dataclass(frozen=True)
@@ -82,10 +122,12 @@ class Export:
         for graph in manifest.graphs.values():
             inputs = ", ".join(f"{name} [{', '.join(map(str, port.shape))}]" for name, port in graph.inputs.items())
             lines.append(f"  {graph.files[0]}: {inputs} -> {', '.join(graph.outputs)}")
+        compared = "Compared" if manifest.int8 is None else "Compared in float32"
         return [
             *lines,
-            f"Compared with the trained model on {check['samples']} of the real samples, also in other batches and "
+            f"{compared} with the trained model on {check['samples']} of the real samples, also in other batches and "
             f"sizes: the largest difference is {check['largest_difference']:.1e}, of {check['tolerance']:g} allowed.",
+            *(manifest.int8.lines() if manifest.int8 else ()),
         ]
 
 

@@ -59,14 +59,16 @@ def _paddle(files: list[Path], threads: int, engine: Engine) -> _Run:
     return run
 
 
-def _onnx(files: list[Path], threads: int) -> _Run:
+def _onnx(files: list[Path], threads: int, is_int8: bool) -> _Run:
+    """ONNX Runtime's CUDA provider would turn an INT8 graph's values back into floats, so that stays on the CPU."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # errors are raised as well
     providers: list[object] = ["CPUExecutionProvider"]
-    if accelerator.kind() == "gpu" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+    has_cuda = accelerator.kind() == "gpu" and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+    if has_cuda and not is_int8:
         providers.insert(0, ("CUDAExecutionProvider", {"device_id": accelerator.index()}))
     session = onnxruntime.InferenceSession(str(files[0]), options, providers)
     names = [port.name for port in session.get_inputs()]
@@ -85,15 +87,20 @@ class GraphRunner:
             require("onnxruntime")
         elif compat.IS_PADDLE_2 and files[0].suffix != compat.PROGRAM_SUFFIX:
             raise self._failure("that reads only its own form of graph")
+        is_int8 = export.manifest.int8 is not None
         try:
-            self._run = _onnx(files, threads) if is_onnx else _paddle(files, threads, engine)
+            self._run = _onnx(files, threads, is_int8) if is_onnx else _paddle(files, threads, engine)
         except MemoryError:
             raise
         except Exception as error:  # the runtimes' errors share no other base
             raise self._failure(compat.error_summary(error)) from error
 
+    def typed(self, arrays: Arrays) -> Arrays:
+        """The graph's inputs, as its runtime takes them."""
+        return {name: np.ascontiguousarray(arrays[name], port.dtype) for name, port in self.signature.inputs.items()}
+
     def __call__(self, arrays: Arrays) -> dict[str, np.ndarray]:
-        fed = {name: np.ascontiguousarray(arrays[name], port.dtype) for name, port in self.signature.inputs.items()}
+        fed = self.typed(arrays)
         for name, port in self.signature.inputs.items():
             shape = list(fed[name].shape)
             if not port.takes(shape):

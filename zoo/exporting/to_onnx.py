@@ -13,6 +13,8 @@ from zoo.graphs import Graph
 from zoo.runtime import devices
 
 OPSET = 17
+ONNX_TOOLS = ("paddle2onnx", "onnx", "onnxruntime")
+INT8_TOOLS = (*ONNX_TOOLS, "ml_dtypes")
 
 
 def to_onnx(folder: Path, signatures: Mapping[str, Signature], graphs: Mapping[str, Graph]) -> dict[str, Signature]:

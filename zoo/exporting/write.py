@@ -18,9 +18,10 @@ from zoo.errors import ExportError, SetupError
 from zoo.experiment import Experiment
 from zoo.exporting.capture import capture
 from zoo.exporting.check import Mismatch, check
+from zoo.exporting.int8 import check_declared, int8_data, to_int8
 from zoo.exporting.manifest import MANIFEST, Export, ExportManifest, Format
 from zoo.exporting.runners import GraphFailure, require
-from zoo.exporting.to_onnx import to_onnx
+from zoo.exporting.to_onnx import INT8_TOOLS, ONNX_TOOLS, to_onnx
 from zoo.inference import restored_model, stored_task, unusable
 from zoo.memory.budget import format_bytes
 from zoo.runs.card import CARD, model_card
@@ -33,7 +34,7 @@ from zoo.task import AnyTask, Task
 from zoo.version import __version__
 
 _PARTIAL = ".export-partial-"
-_ONNX_TOOLS = ("paddle2onnx", "onnx", "onnxruntime")
+_QUANTISER_COPIES = 2  # the simplified graph, and the quantised one
 _NO_SAMPLE = "There is no sample to compare the export on; give some with --data or --inputs."
 _PADDLE_REMEDY = "keep randomness and inputs.host out of the model, and start any carry from zeros"
 
@@ -110,7 +111,7 @@ def _check_onnx(task: AnyTask) -> None:
             raise ExportError(f"This model has no ONNX form, since {graph.onnx_obstacle}; use --format paddle.")
     if compat.IS_PADDLE_2:
         raise SetupError("paddle2onnx needs Paddle 3; export this run there, or use --format paddle.")
-    require(*_ONNX_TOOLS)
+    require(*ONNX_TOOLS)
 
 
 def _check_space(folder: Path, needed_bytes: int) -> None:
@@ -135,7 +136,7 @@ def _write(found: Checkpoint, task: AnyTask, form: Format, folder: Path) -> None
     versions = {"paddle_zoo": __version__, "paddle": paddle.__version__}
     if form == "onnx":
         graphs = to_onnx(folder, graphs, task.architecture.graphs())
-        versions |= {name: str(importlib.import_module(name).__version__) for name in _ONNX_TOOLS[1:]}
+        versions |= {name: str(importlib.import_module(name).__version__) for name in ONNX_TOOLS[1:]}
     with writing(folder.parent):
         for name, content in task.architecture.export_files().items():
             with (folder / name).open("xb") as file:
@@ -162,6 +163,19 @@ def _write(found: Checkpoint, task: AnyTask, form: Format, folder: Path) -> None
     Export(folder, manifest).save()
 
 
+def _checked(found: Checkpoint, task: AnyTask, folder: Path, dataset: Dataset, console: Console) -> Export:
+    export = Export.open(folder)
+    try:
+        export.manifest.check = check(export, task, restored_model(task, found), dataset, console)
+    except FloatingPointError as error:
+        raise unusable(found.folder, error) from error
+    except (Mismatch, GraphFailure) as error:
+        cause = error.cause if isinstance(error, GraphFailure) else error
+        remedy = "use --format paddle" if export.manifest.format == "onnx" else _PADDLE_REMEDY
+        raise ExportError(f"The export is refused, and nothing was written: {cause}; {remedy}.") from error
+    return export
+
+
 def write_export(
     found: Checkpoint, config: Experiment, out: Path, form: Format, inputs: Sequence[Any] | None, console: Console
 ) -> Export:
@@ -176,14 +190,24 @@ def write_export(
         if not len(dataset):
             raise DataError(_NO_SAMPLE)
         _write(found, task, form, folder)
-        export = Export.open(folder)
-        try:
-            export.manifest.check = check(export, task, restored_model(task, found), dataset, console)
-        except FloatingPointError as error:
-            raise unusable(found.folder, error) from error
-        except (Mismatch, GraphFailure) as error:
-            cause = error.cause if isinstance(error, GraphFailure) else error
-            remedy = "use --format paddle" if form == "onnx" else _PADDLE_REMEDY
-            raise ExportError(f"The export is refused, and nothing was written: {cause}; {remedy}.") from error
+        export = _checked(found, task, folder, dataset, console)
+        export.save()
+    return replace(export, folder=out)
+
+
+def write_int8_export(found: Checkpoint, config: Experiment, out: Path, max_drop: float, console: Console) -> Export:
+    """An ONNX export that is checked as any other, and then quantised and scored."""
+    _check_free(out)
+    task = stored_task(config, found.manifest.description)
+    check_declared(task)
+    _check_onnx(task)
+    require(*INT8_TOOLS)
+    with _on_the_cpu(), int8_data(task, found.manifest.origin, console) as data, _staged(out) as folder:
+        _write(found, task, "onnx", folder)
+        export = _checked(found, task, folder, data.scored.splits[data.split].dataset, console)
+        graph_bytes = sum((folder / name).stat().st_size for name in export.manifest.files)
+        _check_space(folder, _QUANTISER_COPIES * graph_bytes)
+        with writing(out):
+            to_int8(export, task, data, max_drop, console)
         export.save()
     return replace(export, folder=out)

@@ -30,7 +30,7 @@ from zoo.cv.classification.config import (
 from zoo.cv.classification.losses import binary_cross_entropy, class_weights, cross_entropy
 from zoo.cv.weights import plan_for_backbone, unused_statistics
 from zoo.experiment import Experiment
-from zoo.graphs import Graph
+from zoo.graphs import CONVOLUTIONS, Graph
 
 if TYPE_CHECKING:
     from paddle import Tensor
@@ -110,8 +110,9 @@ class ClassificationArchitecture(ImageArchitecture[_ConfigT, Classes, ModelT]):
     def graphs(self) -> dict[str, Graph]:
         example = self.synthetic_batch(2, training=False)
         if self.takes_any_size():
-            return {"infer": Graph(example, FREE_SIZE, settings=self.graph_settings())}
-        return {"infer": Graph(example, settings=(*self.graph_settings(), "data.image_size", "data.eval_size"))}
+            return {"infer": Graph(example, FREE_SIZE, settings=self.graph_settings(), int8=CONVOLUTIONS)}
+        settings = (*self.graph_settings(), "data.image_size", "data.eval_size")
+        return {"infer": Graph(example, settings=settings, int8=CONVOLUTIONS)}
 
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         data = self.config.data
