@@ -28,6 +28,7 @@ from zoo.runtime.imports import IMPORT_PATH
 
 Mode = Literal["train", "e2e", "reader", "infer", "memory", "max-batch", "scaling", "profile", "op"]
 MODES: tuple[str, ...] = get_args(Mode)
+ExportKind = Literal["paddle", "onnx", "int8"]
 _TIMED = ("train", "e2e", "infer", "memory", "op")
 _MODELS = tuple(mode for mode in MODES if mode not in ("reader", "op"))
 _MODES_OF = {
@@ -35,7 +36,7 @@ _MODES_OF = {
     "nproc": ("train", "scaling"),
     "workers": ("reader",),
     "memory": ("max-batch",),
-    **dict.fromkeys(("onnx", "onnx_cache"), ("infer",)),
+    **dict.fromkeys(("export", "threads", "onnx", "onnx_cache"), ("infer",)),
     "to_static": _MODELS,
     "precision": (*_MODELS, "op"),
     **dict.fromkeys(("config", "data", "batch_size", "twin"), (*_MODELS, "reader")),
@@ -88,6 +89,8 @@ class BenchmarkCase(Config):
     memory: Annotated[int, BeforeValidator(parse_bytes)] | None = None
     twin: str | None = None
     variant: Annotated[str | tuple[str, ...] | None, BeforeValidator(_one_or_several)] = None
+    export: Annotated[tuple[ExportKind, ...], BeforeValidator(_listed)] = ()
+    threads: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed)] = ()
     onnx: bool = False
     onnx_cache: PathText | None = None
     torch_python: PathText | None = None
@@ -141,6 +144,10 @@ class BenchmarkCase(Config):
     @property
     def variants(self) -> tuple[str, ...]:
         return (self.variant,) if isinstance(self.variant, str) else self.variant or ()
+
+    @property
+    def exports(self) -> list[ExportKind]:
+        return [kind for kind in get_args(ExportKind) if kind in self.export or (kind == "onnx" and self.onnx)]
 
     @property
     def label(self) -> str:

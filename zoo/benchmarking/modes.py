@@ -1,7 +1,7 @@
 """From a case to its result."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -9,18 +9,18 @@ from pathlib import Path
 from readers.errors import InputError
 from readers.pool import usable_cores
 from zoo.benchmarking import intervals, max_batch, mkl, processes, record, sides
-from zoo.benchmarking.case import BenchmarkCase
+from zoo.benchmarking.case import BenchmarkCase, ExportKind
 from zoo.benchmarking.method import Timing, measure
 from zoo.benchmarking.operands import arguments, errors_against_torch, machine_settings
 from zoo.benchmarking.paddle_logs import log_line
 from zoo.benchmarking.processes import Side
-from zoo.benchmarking.results import EstimateCheck, Measurement, OnnxTime, ScalingRow
+from zoo.benchmarking.results import EstimateCheck, ExportTime, Measurement, ScalingRow
 from zoo.benchmarking.runner import Outlook, Workload
 from zoo.benchmarking.trace_events import profile
 from zoo.config import override
 from zoo.data import training_data
 from zoo.distributed.placement import Placement
-from zoo.errors import Diverged, SetupError
+from zoo.errors import SetupError
 from zoo.families import task_type
 from zoo.memory.budget import format_bytes
 from zoo.runtime import cpu, devices
@@ -28,6 +28,7 @@ from zoo.runtime.console import Console
 
 _LONG_FLOPS = 2e13  # for each thread: five minutes or more
 _ROOM_FOR_TWO = 3  # times one side's estimate: each heap has gaps, and a rival may need more than we do
+_ROOM_FOR_EXPORT = 2  # a runtime packs the weights that it has read
 
 
 def run_case(case: BenchmarkCase, console: Console, folder: Path | None = None, with_lines: bool = True) -> Measurement:
@@ -97,20 +98,20 @@ class Bench:
         self._check_room(num_ranks)
         return self.timed(sides.with_rival(self._shared_by(num_ranks), num_ranks))
 
-    def timed(self, rivals: Sequence[Side]) -> Measurement:
+    def timed(self, rivals: Sequence[Side], exports: Sequence[Side] = ()) -> Measurement:
         # Two sides cannot share a card, and a reader's workers would go on filling its queue between turns.
         together = (
             self.workload.device == "cpu"
             and self.workload.data is None
             and rivals[0].num_ranks == 1
-            and _ROOM_FOR_TWO * self.outlook.peak_bytes <= self.outlook.free_bytes
+            and (_ROOM_FOR_TWO + _ROOM_FOR_EXPORT * len(exports)) * self.outlook.peak_bytes <= self.outlook.free_bytes
         )
         kernels = mkl.Kernels()
         if rivals[-1].name == "torch":
             ours, theirs = rivals
             kernels = mkl.fastest_kernels(theirs)
             rivals = [ours, replace(theirs, environment={**theirs.environment, **kernels.environment})]
-        timings = self._measure(rivals, together, rivals[0])
+        timings = self._measure([*rivals, *exports], together, rivals[0])
         found = record.result(rivals[0].workload, timings, together, self._flops_per_unit)
         if found.rival and kernels.setting:
             found.rival.settings = [kernels.setting, *(found.rival.settings or ())]
@@ -119,21 +120,57 @@ class Bench:
         return found
 
     def inference(self) -> Measurement:
-        found = self.versus()
+        """The headline is that of the most threads."""
+        self._check_room(1)
+        counts = self._thread_counts()
+        rows = []
+        warnings = []
+        with tempfile.TemporaryDirectory(prefix="paddle-zoo-") as scratch:
+            written = self._write_exports(Path(self.case.onnx_cache or scratch).expanduser().absolute())
+            for count in counts:
+                found = self._with_exports(replace(self.workload, threads=count), written)
+                shared = {key: getattr(found, key) for key in ("ips", "rival", "ratio", "latency_s", "exports")}
+                rows.append(ScalingRow(threads=count, **shared))
+                warnings += [f"With cpu.threads={count}: {text}" for text in found.warnings]
         if self.case.onnx:
-            found.onnx = self._onnx_time()
+            found.onnx = found.exports["onnx"]
+        if self.case.export or self.case.threads:
+            found.by_threads = rows
+        else:
+            found.exports = {}
+        if len(rows) > 1:
+            found.warnings = warnings
         return found
 
-    def _onnx_time(self) -> OnnxTime:
-        """Exporting is slow, so one process takes the samples of all rounds."""
-        case = self.case.model_copy(update={"rounds": 1, "samples": self.case.rounds * self.case.samples})
-        try:
-            if obstacle := sides.onnx_obstacle(self.workload):
-                return OnnxTime(cause=obstacle)
-            (timing,) = measure(case, [sides.onnx_runtime(self.workload)], together=False)
-        except (InputError, Diverged) as error:
-            return OnnxTime(cause=str(error))
-        return OnnxTime(figures=record.figures(timing), version=timing.facts["versions"]["onnxruntime"])
+    def _thread_counts(self) -> list[int]:
+        most = self.workload.threads
+        if self.case.threads:
+            if max(self.case.threads) > usable_cores():
+                self.notes.append(f"{max(self.case.threads)} threads crowd {usable_cores()} cores; use fewer.")
+            return sorted(set(self.case.threads))
+        is_free = self.workload.device == "cpu" and "cpu.threads" not in self.case.overrides
+        return _ladder(most) if self.case.export and is_free else [most]
+
+    def _write_exports(self, cache: Path) -> dict[ExportKind, Path | str]:
+        """Each one's folder, or the cause that there is none."""
+        written: dict[ExportKind, Path | str] = {}
+        for kind in self.case.exports:
+            if obstacle := sides.export_obstacle(self.workload, kind):
+                written[kind] = obstacle
+                continue
+            try:
+                with processes.started(sides.ours(self.workload, runner="exports:ExportWriter")) as team:
+                    team.answer()
+                    written[kind] = team.call("write", kind, cache)
+            except InputError as error:
+                written[kind] = str(error)
+        return written
+
+    def _with_exports(self, workload: Workload, written: Mapping[ExportKind, Path | str]) -> Measurement:
+        exports = [sides.export(workload, kind, path) for kind, path in written.items() if isinstance(path, Path)]
+        found = self.timed(sides.with_rival(workload), exports)
+        found.exports = {kind: found.exports.get(kind) or ExportTime(cause=str(one)) for kind, one in written.items()}
+        return found
 
     def memory(self) -> Measurement:
         found = self.versus()

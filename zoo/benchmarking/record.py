@@ -13,6 +13,7 @@ from zoo.benchmarking import intervals
 from zoo.benchmarking.intervals import FEWEST_SAMPLES
 from zoo.benchmarking.method import Timing
 from zoo.benchmarking.results import (
+    ExportTime,
     Figures,
     Flops,
     Heading,
@@ -52,8 +53,8 @@ def figures(timing: Timing) -> Figures:
 
 
 def result(workload: Workload, timings: Sequence[Timing], together: bool, flops_per_unit: float | None) -> Measurement:
-    """The first timing is ours, and a second the rival's."""
-    ours, *rivals = timings
+    """The first timing is ours. Any others are the rival's, and those of exports."""
+    ours, *rivals = (timing for timing in timings if timing.side.workload.export_folder is None)
     case = workload.case
     found = Measurement(
         **dict(Heading.of(case)),
@@ -80,6 +81,9 @@ def result(workload: Workload, timings: Sequence[Timing], together: bool, flops_
         found.rival.variants_untried = [variant for variant in rival.offered if variant not in rival.tried]
         found.rival.variants_failed = rival.failures
         found.ratio = intervals.ratio(ours.rates, rival.rates)
+    for timing in timings:
+        if folder := timing.side.workload.export_folder:
+            found.exports[folder.name] = export_time(timing, (rivals or [ours])[0])
     if found.batch_size and workload.task is not None:
         found.micro_batch_size = min(workload.micro_batch_size, found.batch_size)
     if flops_per_unit:
@@ -88,6 +92,15 @@ def result(workload: Workload, timings: Sequence[Timing], together: bool, flops_
         per_step = flops_per_unit * found.batch_size * found.ranks
         found.flops = Flops(per_step=per_step, per_second=achieved, matmul_per_second=peak, utilisation=achieved / peak)
     return found
+
+
+def export_time(timing: Timing, baseline: Timing) -> ExportTime:
+    return ExportTime(
+        figures=figures(timing),
+        ratio=intervals.ratio(timing.rates, baseline.rates),
+        version=timing.facts.get("versions", {}).get("onnxruntime"),
+        engines=timing.facts.get("settings", []),
+    )
 
 
 def warnings(timings: Sequence[Timing]) -> Iterator[str]:
@@ -106,13 +119,18 @@ def warnings(timings: Sequence[Timing]) -> Iterator[str]:
             yield f"PyTorch's variant {variant} did not compile, and was left out ({cause})."
         if skipped := sum(sample.skipped for sample in timing.samples):
             yield f"{skipped} timed steps of {name} made no update, so they did less work than a sound step."
-        if abs(facts.get("parameters", 1) / (ours.facts.get("parameters") or 1) - 1) > 0.01:
+        if "parameters" in facts and abs(facts["parameters"] / (ours.facts.get("parameters") or 1) - 1) > 0.01:
             yield f"The twin trains {facts['parameters']:,} parameters and we {ours.facts['parameters']:,}; check it."
 
 
 def thread_warning(workload: Workload) -> list[str]:
     is_limited = workload.config.cpu.threads == "auto" and (cpu.requested_threads() or usable_cores()) < usable_cores()
-    if not is_limited or workload.device != "cpu" or workload.case.mode in ("reader", "scaling"):
+    if (
+        not is_limited
+        or workload.device != "cpu"
+        or workload.case.mode in ("reader", "scaling")
+        or workload.case.threads
+    ):
         return []
     return [f"OMP_NUM_THREADS allows {workload.threads} of {usable_cores()} cores; unset it, or set cpu.threads."]
 

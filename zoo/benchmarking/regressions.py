@@ -69,6 +69,10 @@ def compare(old: Sequence[CaseResult], new: Sequence[CaseResult], tolerance: flo
 def _figures(result: Measurement) -> dict[str, Interval]:
     rates = {f"{result.unit}, workers: {row.workers}": row.ips for row in result.by_workers}
     rates |= {f"{result.unit}, ranks: {row.ranks}": row.ips for row in result.by_ranks}
+    for row in result.by_threads:
+        name = f"{result.unit}, threads: {row.threads}"
+        rates[name] = row.ips
+        rates |= {f"{name}, {kind} export": one.figures.ips for kind, one in row.exports.items() if one.figures}
     figures = rates or {result.unit: result.ips}
     peak = result.peak_tensor_bytes if result.mode == "memory" else None
     for name, exact in (("peak_tensor_bytes", peak), ("max_batch_size", result.max_batch_size)):

@@ -69,23 +69,28 @@ class Rival(Figures):
     variants_failed: dict[str, str] = {}  # with the cause
 
 
-class OnnxTime(_Part):
-    """ONNX Runtime's figures, or why there are none."""
+class ExportTime(_Part):
+    """An export's figures, or why there are none."""
 
     figures: Figures | None = None
-    version: str | None = None
+    ratio: Interval | None = None  # of its rate to the rival's, or without a rival to the model's own
+    version: str | None = None  # ONNX Runtime's
+    engines: list[str] = []  # Paddle Inference's
     cause: str | None = None
 
 
 class ScalingRow(_Part):
-    """The rate with one count of workers, or of ranks."""
+    """The rate with one count of workers, of ranks, or of threads."""
 
     workers: int | None = None
     ranks: int | None = None
+    threads: int | None = None
     ips: Interval
     rival: Rival | None = None
     ratio: Interval | None = None
     efficiency: Interval | None = None
+    latency_s: Latency | None = None
+    exports: dict[str, ExportTime] = {}
 
 
 class TimingMethod(_Part):
@@ -171,7 +176,9 @@ class Measurement(Figures, Heading):
     micro_batch_size: int | None = None
     flops: Flops | None = None
     # infer
-    onnx: OnnxTime | None = None
+    exports: dict[str, ExportTime] = {}  # those of --export
+    onnx: ExportTime | None = None  # that of --onnx
+    by_threads: list[ScalingRow] = []
     # memory
     estimate: EstimateCheck | None = None
     # reader

@@ -39,6 +39,7 @@ class Workload:
     threads: int = 1
     is_tight: bool = False  # of memory: then no side keeps what it frees, and nor would the trainer
     tf32: bool = False  # whether Paddle lets a card round the operands of float32 matrix products
+    export_folder: Path | None = None  # of the export that this side runs
 
     @property
     def is_training(self) -> bool:
@@ -120,7 +121,7 @@ class Facts(TypedDict, total=False):
     passes_s: dict[str, float]
     peak_tensor_bytes: int
     peak_resident_bytes: int
-    settings: list[str]  # a rival's
+    settings: list[str]  # a rival's, or an export's engines
     framework_commit: str
     versions: dict[str, str]  # of a rival's libraries
     environment: dict[str, Any]

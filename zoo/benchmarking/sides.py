@@ -3,13 +3,16 @@
 import importlib.util
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from zoo.benchmarking import interpreter
+from zoo.benchmarking.case import ExportKind
 from zoo.benchmarking.processes import Side
 from zoo.benchmarking.runner import Workload
 from zoo.config import override
 from zoo.errors import ConfigError, SetupError
+from zoo.exporting.to_onnx import INT8_TOOLS, ONNX_TOOLS
 from zoo.families import TWINS
 from zoo.runtime import cpu
 
@@ -21,6 +24,7 @@ _RUNNERS = {  # ours, and PyTorch's
     "reader": (f"{_HERE}.runner:ReaderRunner", "zoo.twins.runners:TorchReading"),
     "op": (f"{_HERE}.operators:PaddleOperator", "zoo.twins.operators:TorchOperator"),
 }
+_EXPORTS_NEED = {"paddle": (), "onnx": ONNX_TOOLS, "int8": INT8_TOOLS}
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _UNTUNED = {"MKL_DEBUG_CPU_TYPE": None}  # set by any earlier call of ours in this process
 
@@ -62,19 +66,23 @@ def torch(workload: Workload) -> Side:
     return Side("torch", runner, workload, False, environment, python=workload.case.torch_python)
 
 
-def onnx_runtime(workload: Workload) -> Side:
-    return replace(ours(workload), name="onnxruntime", runner="zoo.twins.onnx_runtime:OnnxInference")
+def export(workload: Workload, kind: ExportKind, folder: Path) -> Side:
+    side = ours(replace(workload, export_folder=folder), runner="exports:ExportInference")
+    return replace(side, name=f"{kind} export")
 
 
-def onnx_obstacle(workload: Workload) -> str | None:
+def export_obstacle(workload: Workload, kind: ExportKind) -> str | None:
     """What is known without starting a process."""
     assert workload.task is not None
-    for graph in workload.task.architecture.graphs().values():
-        if graph.onnx_obstacle:
+    graphs = workload.task.architecture.graphs().values()
+    if kind == "int8" and not any(graph.int8 for graph in graphs):
+        return "this model has no INT8 form"
+    for graph in graphs:
+        if graph.onnx_obstacle and kind != "paddle":
             return graph.onnx_obstacle
     if workload.device != "cpu":
         return "it is timed only on a CPU"
-    if missing := [name for name in ("paddle2onnx", "onnx", "onnxruntime") if importlib.util.find_spec(name) is None]:
+    if missing := [name for name in _EXPORTS_NEED[kind] if importlib.util.find_spec(name) is None]:
         return f"it needs {', '.join(missing)}, from the extra `onnx`"
     return None
 

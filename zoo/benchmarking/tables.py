@@ -8,18 +8,29 @@ from tabulate import tabulate
 
 from zoo.benchmarking import variants
 from zoo.benchmarking.intervals import Interval
-from zoo.benchmarking.results import CaseResult, Figures, Measurement, OnnxTime, Rival, ScalingRow, SuiteResult
+from zoo.benchmarking.results import (
+    CaseResult,
+    ExportTime,
+    Figures,
+    Latency,
+    Measurement,
+    Rival,
+    ScalingRow,
+    SuiteResult,
+)
 from zoo.drawing.text import one_line
 from zoo.memory.budget import format_bytes
 
 Cells = dict[str, str]  # one row, by the heads of its columns
 Table = tuple[list[str], list[list[str]]]  # head and rows
 RIVALS = {"torch": "PyTorch", "stock": "Stock Paddle"}
+_EXPORTS = {"paddle": "Paddle Inference", "onnx": "ONNX Runtime", "int8": "ONNX Runtime, INT8"}
 _NUM_OPERATORS = 25
 _OVERVIEW = (
     *("Case", "Input", "Unit", "paddle-zoo", *RIVALS.values(), "Ratio", "PyTorch's best"),
-    *("ONNX Runtime", "Peak memory", "PyTorch's peak", "GFLOP a step", "Utilisation"),
+    *(*_EXPORTS.values(), "Peak memory", "PyTorch's peak", "GFLOP a step", "Utilisation"),
 )
+_OF_THE_HEADLINE = ("step_s", "flops", "onnx")  # which the rows of other counts must not repeat
 _CSV_KEYS = (
     *("name", "mode", "status", "unit", "ips.median", "ips.low", "ips.high", "step_s", "batch_size", "shapes"),
     *("micro_batch_size", "precision", "to_static", "ranks", "threads", "workers", "rival.name", "rival.variant"),
@@ -31,6 +42,11 @@ _CSV_KEYS = (
     *("command", "rival.peak_resident_bytes", "rival.variants_tried", "rival.latency_s.p50", "framework_commit"),
     *("onnx.figures.ips.median", "onnx.figures.ips.low", "onnx.figures.ips.high", "onnx.figures.latency_s.p50"),
     "onnx.cause",
+    *(
+        f"exports.{kind}.{key}"
+        for kind in _EXPORTS
+        for key in ("figures.ips.median", "figures.latency_s.p50", "ratio.median", "ratio.low", "ratio.high", "cause")
+    ),
 )
 
 
@@ -81,10 +97,40 @@ def _peak_cells(result: Measurement) -> Cells:
     return {head: format_bytes(peak) for head, peak in peaks.items() if peak}
 
 
-def _onnx_cells(onnx: OnnxTime | None) -> Cells:
-    if onnx is None:
+def _exports(result: Measurement) -> dict[str, ExportTime]:
+    """By title."""
+    found = result.exports | ({"onnx": result.onnx} if result.onnx else {})
+    return {_EXPORTS[kind]: one for kind, one in found.items()}
+
+
+def _export_cells(result: Measurement) -> Cells:
+    exports = _exports(result).items()
+    return {title: with_interval(one.figures.ips) if one.figures else f"none: {one.cause}" for title, one in exports}
+
+
+def _latency_cells(latency: Latency | None) -> Cells:
+    if latency is None:
         return {}
-    return {"ONNX Runtime": with_interval(onnx.figures.ips) if onnx.figures else f"none: {onnx.cause}"}
+    percentiles = {"p50": latency.p50, "p90": latency.p90, "p99": latency.p99}
+    cells = {f"{name}, ms": number(1e3 * seconds) for name, seconds in percentiles.items()}
+    return cells | {"Calls": str(latency.calls)}
+
+
+def _thread_rows(result: Measurement, row: ScalingRow) -> Iterator[Cells]:
+    """Each side's rate and latency at one count of threads."""
+    sides = {"paddle-zoo": (row.ips, row.ratio, row.latency_s)}
+    if row.rival:
+        sides[RIVALS[row.rival.name]] = (row.rival.ips, None, row.rival.latency_s)
+    for kind, one in row.exports.items():
+        if one.figures:
+            sides[_EXPORTS[kind]] = (one.figures.ips, one.ratio, one.figures.latency_s)
+    has_ratios = len(sides) > 1
+    head = f"Ratio to {RIVALS[row.rival.name] if row.rival else 'paddle-zoo'}"
+    for title, (ips, ratio, latency) in sides.items():
+        cells = {label(result): title, "Threads": str(row.threads), result.unit: with_interval(ips)}
+        if has_ratios:
+            cells[head] = with_interval(ratio, times) if ratio else ""
+        yield cells | _latency_cells(latency)
 
 
 def _overview(result: CaseResult) -> Cells:
@@ -98,7 +144,7 @@ def _overview(result: CaseResult) -> Cells:
         "paddle-zoo": with_interval(result.ips),
         **_rival_cells(result),
     }
-    cells |= _variant_cells(result.rival) | _peak_cells(result) | _onnx_cells(result.onnx)
+    cells |= _variant_cells(result.rival) | _peak_cells(result) | _export_cells(result)
     if flops := result.flops:
         cells |= {"GFLOP a step": number(flops.per_step / 1e9), "Utilisation": f"{flops.utilisation:.0%}"}
     return cells
@@ -108,10 +154,7 @@ def _side_cells(side: Figures, mode: str) -> Cells:
     cells = {}
     if side.waiting_share is not None:
         cells["Waiting for data"] = f"{side.waiting_share:.1%}"
-    if latency := side.latency_s:
-        percentiles = {"p50": latency.p50, "p90": latency.p90, "p99": latency.p99}
-        cells |= {f"{name}, ms": number(1e3 * seconds) for name, seconds in percentiles.items()}
-        cells["Calls"] = str(latency.calls)
+    cells |= _latency_cells(side.latency_s)
     if mode == "memory":
         peaks = {"Tensors at their peak": side.peak_tensor_bytes, "The process on the host": side.peak_resident_bytes}
         cells |= {head: format_bytes(peak) for head, peak in peaks.items() if peak is not None}
@@ -122,6 +165,10 @@ def _side_cells(side: Figures, mode: str) -> Cells:
 
 def _details(result: Measurement) -> Iterator[Cells]:
     """What a mode finds besides the rate. Each mode fills only its own fields."""
+    if result.by_threads:
+        for row in result.by_threads:
+            yield from _thread_rows(result, row)
+        return
     name = label(result)
     sides: dict[str, Figures] = {"paddle-zoo": result}
     if result.rival:
@@ -206,7 +253,7 @@ def _variants_tried(results: Sequence[Measurement]) -> Iterator[str]:
 def progress_line(result: CaseResult) -> str:
     if not isinstance(result, Measurement):
         return f"{label(result)}: {result.status}. {result.cause}"
-    cells = _rival_cells(result) | _variant_cells(result.rival) | _onnx_cells(result.onnx)
+    cells = _rival_cells(result) | _variant_cells(result.rival) | _export_cells(result)
     rival = "".join(f", {name} {text}" for name, text in cells.items())
     return f"{label(result)}: {with_interval(result.ips)} {result.unit}{rival}"
 
@@ -239,11 +286,11 @@ def markdown(suite: SuiteResult) -> str:
 
 
 def csv_rows(suite: SuiteResult) -> Iterator[list[object]]:
-    """A row for each case, and for each count of workers or ranks."""
+    """A row for each case, and for each count of workers, ranks or threads."""
     yield [key.replace("environment.", "").replace("figures.", "").replace(".", "_") for key in _CSV_KEYS]
     for result in (one.to_json() for one in suite.results):
-        parts = result.get("by_workers") or result.get("by_ranks") or [{}]
-        shared = {key: value for key, value in result.items() if key not in ("step_s", "flops") or len(parts) == 1}
+        parts = result.get("by_workers") or result.get("by_ranks") or result.get("by_threads") or [{}]
+        shared = {key: value for key, value in result.items() if key not in _OF_THE_HEADLINE or len(parts) == 1}
         yield from ([_field(shared | part, key) for key in _CSV_KEYS] for part in parts)
 
 

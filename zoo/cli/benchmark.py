@@ -39,8 +39,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="PyTorch's variants to try, of which the fastest is kept: all, eager (default), compile, or names such "
         "as channels_last",
     )
-    add("--onnx", action=argparse.BooleanOptionalAction, help="infer: time the model's export in ONNX Runtime as well")
-    add("--onnx-cache", metavar="DIR", help="a folder that keeps those exports for later runs")
+    add("--export", nargs="+", choices=("paddle", "onnx", "int8"), help="infer: time these exports of the model too")
+    add(
+        "--threads",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help="infer: thread counts (default: cpu.threads; with --export 1, 2, 4, ... cores, unless -o sets that)",
+    )
+    add("--onnx", action=argparse.BooleanOptionalAction, help="infer: as --export onnx, but at one thread count")
+    add("--onnx-cache", metavar="DIR", help="a folder that keeps the exports, of any format, for later runs")
     add("--torch-python", metavar="PATH", help="PyTorch's interpreter, which needs paddle-zoo but no Paddle")
     add = parser.add_argument_group("method").add_argument
     add("--rounds", type=int, metavar="N", help="fresh processes for each side (default: 3)")
