@@ -1,5 +1,6 @@
 """Which columns of a table are the texts and which is the label: as set, by their names, or by what they hold."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from readers.text.split_files import SPLIT_FIELDS
 _SAMPLE_ROWS = 5000
 _MIN_ROWS = 5  # that show a column to count them
 _MAX_CLASS_NAME = 30  # characters, on average
+_MAX_KINDS = 20  # values of a column such as a genre
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:[qug]?u?id|idx|index|url|unnamed)[0-9]*(?:$|[\W_]))|[a-z]I[Dd]$|^$|编号")
 _ID_CELL = re.compile(r"[!-~]*[0-9][!-~]*")
 
@@ -127,7 +129,9 @@ def _texts(
         return (single,)
     others = [at for at in free if not contents[at].is_id]
     words = [at for at in others if not contents[at].is_numeric]
-    texts = [at for at in words if not contents[at].is_category]
+    # Queries repeat as classes do. So where the label is another column, only one with few values is no text.
+    most_classes = math.inf if holds_label and words == others else _MAX_KINDS
+    texts = [at for at in words if not (contents[at].is_category and contents[at].num_distinct <= most_classes)]
     if not texts and words:
         texts = [max(words, key=lambda at: contents[at].mean_length)]
     if holds_label and len(texts) == len(others) > 1:  # in a few rows, the classes do not repeat

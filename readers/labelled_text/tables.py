@@ -144,11 +144,20 @@ def _split(path: Path, lines: Sequence[str], separator: str, reading: Reading[Te
     marked = [cell for row in plain for cell in row.fields if '"' in cell]
     if quoted is False or not marked:
         return plain
+    num_rows = len(_filled(plain))
     if quoted is None and (separator == "\t" or len({len(row.fields) for row in _filled(plain)}) == 1):
-        are_cells = all(map(_QUOTED_CELL.fullmatch, marked))
+        whole = list(filter(_QUOTED_CELL.fullmatch, marked))
         # A spreadsheet doubles the marks inside a cell, or else quotes a whole column.
-        is_sure = any('""' in cell for cell in marked) or len(marked) >= len(_filled(plain)) - 1
-        if not (are_cells and is_sure) and (separator == "\t" or not _has_quoted_separator(marked, plain)):
+        doubled = [cell for cell in whole if '""' in cell]
+        are_cells = len(whole) == len(marked) and (doubled or len(marked) >= num_rows - 1)
+        # In a small file, every row may have the same number of commas inside its quoted cell.
+        are_parted = sum(cell.startswith('"') != cell.endswith('"') for cell in marked) >= 2 * num_rows
+        if not are_cells and (separator == "\t" or not are_parted):
+            if 2 * len(doubled) > len(marked):
+                reading.warn(
+                    f"most quotation marks of {path.name} enclose cells, as in {doubled[0][:40]}, but not all, so they "
+                    "are read as text; if that is wrong, set data.quoted=true."
+                )
             return plain
     try:
         return list(split_records(lines, separator))
@@ -157,11 +166,6 @@ def _split(path: Path, lines: Sequence[str], separator: str, reading: Reading[Te
             f"{path}, line {error.line}: a quotation mark opens a cell and does not close it ({error}); double the "
             "marks inside a quoted cell, or set data.quoted=false if they are plain text."
         ) from None
-
-
-def _has_quoted_separator(marked: Sequence[str], plain: Sequence[Row]) -> bool:
-    """In a small file, every row may have the same number of separators inside its quoted cell."""
-    return sum(cell.startswith('"') != cell.endswith('"') for cell in marked) >= 2 * len(_filled(plain))
 
 
 def _ragged(path: Path, row: Row, width: int, separator: str, line: str) -> DataError:

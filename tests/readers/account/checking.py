@@ -13,6 +13,7 @@ from tests.support import write_image
 DATA = Path("data")
 CLASSIFY, SEGMENT, DETECT, LOCALISE = "vgg16", "small/deeplabv3p", "small/mask_rcnn", "small/ctcn"
 FORECAST, MODEL_TEXT, TRANSLATE = "lstm_series", "lstm_ptb", "small/transformer"
+CLASSIFY_TEXT = "bert"
 
 
 def put(name, content):
@@ -65,6 +66,7 @@ def hourly(values, start=0, header="time,load"):
 
 def _overrides(config, settings):
     own = {FORECAST: ["data.window=4"], TRANSLATE: ["data.vocabulary_size=80"], LOCALISE: ["data.length=64"]}
+    own[CLASSIFY_TEXT] = ["model.pretrained=null", "model.vocabulary_size=200"]
     return ["data.workers=0", *own.get(config, ()), *settings]
 
 

@@ -23,7 +23,7 @@ class EncoderConfig(ModelConfig):
     heads: PositiveInt = Field(12, description="Attention heads; they must divide the width.")
     ffn_width: PositiveInt = Field(3072, description="Hidden units of a feed-forward sub-layer.")
     vocabulary_size: int = Field(
-        30522, ge=16, description="Rows of the word embedding, unless the vocabulary has more; and of one to learn."
+        30522, ge=8, description="Rows of the word embedding, unless the vocabulary has more; and of one to learn."
     )
     activation: Literal["gelu", "gelu_tanh", "relu"] = Field(
         "gelu", description="`gelu` is exact, as in transformers; `gelu_tanh` is the form in Google's code."
