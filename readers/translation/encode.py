@@ -18,7 +18,7 @@ from readers.translation.dataset import EvaluationPairs, TrainingPairs
 from readers.translation.pairs import Corpus, Pair, pair_keys, read_pairs, sentence_key
 from readers.translation.settings import TranslationDataConfig
 from readers.translation.store import stored
-from readers.translation.tokenizers import END, UNKNOWN, ReadyTokens, Tokenizer
+from readers.translation.tokenizers import END, UNKNOWN, ReadyTokens, Tokenizer, Tokenizers
 
 _CHUNK = 2000
 _NUM_EXAMPLES = 3
@@ -27,14 +27,14 @@ _KINDS = ("skipped", "repaired", "warnings")
 
 class _Writer:
     def __init__(
-        self, folder: Path, corpus: Corpus, tokenizer: Tokenizer, config: TranslationDataConfig, training: bool
+        self, folder: Path, corpus: Corpus, tokenizers: Tokenizers, config: TranslationDataConfig, training: bool
     ) -> None:
         self._folder = folder
         self._corpus = corpus
-        self._tokenizer = tokenizer
+        self._tokenizers = tokenizers
         self._config = config
         self._training = training
-        code = "H" if len(tokenizer.tokens) <= 1 << 16 else "I"
+        code = "H" if max(len(tokenizer.tokens) for tokenizer in tokenizers) <= 1 << 16 else "I"
         self._codes = (code, code if training else "B")
         self._rows = [RowWriter(folder / "source", self._codes[0]), RowWriter(folder / "target", self._codes[1])]
         self._target_ids = RowWriter(folder / "target_ids", code)  # in evaluation. The fingerprint is of the text
@@ -44,10 +44,11 @@ class _Writer:
         self.findings = Findings()
 
     def add(self, pairs: Sequence[Pair]) -> None:
-        sides = [self._tokenizer.encode(texts) for texts in ([p.source for p in pairs], [p.target for p in pairs])]
-        for pair, source, target in zip(pairs, *sides, strict=True):
-            self._count(self._sides[0], pair.source, source)
-            self._count(self._sides[1], pair.target, target)
+        sources = self._tokenizers.source.encode([pair.source for pair in pairs])
+        targets = self._tokenizers.target.encode([pair.target for pair in pairs])
+        for pair, source, target in zip(pairs, sources, targets, strict=True):
+            self._count(0, pair.source, source)
+            self._count(1, pair.target, target)
             if not self._keeps(pair, len(source), len(target)):
                 continue
             room = self._config.max_length - 1
@@ -55,19 +56,20 @@ class _Writer:
             if self._training:
                 self._rows[1].append([*target[:room], END])
             else:
-                self._rows[1].append(self._tokenizer.reference(pair.target).encode())
+                self._rows[1].append(self._tokenizers.target.reference(pair.target).encode())
                 self._target_ids.append([*target[:room], END])
             self._lines.append(pair.line)
             self._hashes.extend((pair.key(), sentence_key(pair.source)))
         for rows in (*self._rows, self._target_ids):
             rows.flush()
 
-    def _count(self, side: dict[str, Any], text: str, ids: list[int]) -> None:
+    def _count(self, index: int, text: str, ids: list[int]) -> None:
+        side = self._sides[index]
         num_unknown = ids.count(UNKNOWN)
         side["tokens"] += len(ids)
         side["unknown"] += num_unknown
         if num_unknown and len(side["examples"]) < _NUM_EXAMPLES:
-            examples = [*side["examples"], *(token[:20] for token in self._tokenizer.unknown(text))]
+            examples = [*side["examples"], *(token[:20] for token in self._tokenizers[index].unknown(text))]
             side["examples"] = list(dict.fromkeys(examples))[:_NUM_EXAMPLES]
 
     def _keeps(self, pair: Pair, source_length: int, target_length: int) -> bool:
@@ -103,7 +105,7 @@ class _Writer:
 
 def encode_split(
     corpus: Corpus,
-    tokenizer: Tokenizer,
+    tokenizers: Tokenizers,
     reading: Reading[TranslationDataConfig],
     training: bool,
     num_pairs: int = 0,
@@ -113,7 +115,7 @@ def encode_split(
     config = reading.config
 
     def build(folder: Path) -> dict[str, Any]:
-        writer = _Writer(folder, corpus, tokenizer, config, training)
+        writer = _Writer(folder, corpus, tokenizers, config, training)
         own = Reading(config)
         done = 0
         one_sided: list[Pair] = []
@@ -125,7 +127,7 @@ def encode_split(
                 reading.progress(done, max(num_pairs, done))
         return {**writer.finish(one_sided), "notes": own.notes}
 
-    vocabulary = hashlib.sha256(json.dumps(tokenizer.stored()).encode()).hexdigest()
+    vocabulary = hashlib.sha256(json.dumps(tokenizers.stored()).encode()).hexdigest()
     contents = "rows" if training else "rows and target ids"
     result = stored(corpus, config, [contents, vocabulary, training, config.max_length, config.cut_long], build)
     values = result.values
@@ -136,7 +138,9 @@ def encode_split(
     findings.num_scored_anyway = values["one_sided"]
     for kind in _KINDS:
         getattr(findings, kind).update({cause: Tally(**tally) for cause, tally in values[kind].items()})
-    rates = [_unknown_rate(corpus, side, values["sides"][side], tokenizer, config, findings) for side in range(2)]
+    rates = [
+        _unknown_rate(corpus, side, values["sides"][side], tokenizers[side], config, findings) for side in range(2)
+    ]
     findings.enforce(str(corpus), values["size"] - values["one_sided"], config)
     details = {"tokens": [side["tokens"] for side in values["sides"]], "unknown_rate": rates}
     dataset = (TrainingPairs if training else EvaluationPairs)(corpus, result)

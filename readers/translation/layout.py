@@ -12,7 +12,7 @@ from readers.formats import other_format, unrecognised
 from readers.side_files import peek, suffix_of, unpacked, without_packed_copies
 from readers.splits import SPLIT_NAMES
 from readers.translation.pairs import ENGLISH, Corpus, table_splits
-from readers.translation.settings import TranslationDataConfig
+from readers.translation.settings import Side, TranslationDataConfig
 
 EXPECTED = "expected a file for each language, such as train.en and train.de, or a table such as train.tsv"
 SOURCE_NAMES = ("src", "source")
@@ -222,19 +222,30 @@ class TranslationLayout:
             f"{self.path}: holds {held}, and no split {split}; {EXPECTED}. Rename the files or set data.{split}_file.",
         )
 
-    def vocabulary(self, must_exist: bool = True) -> Path | None:
+    def vocabulary(self, must_exist: bool = True, side: Side = "both") -> Path | None:
         """The file that is set, or the folder's own. A trained model has its tokens, so for it the file may be gone."""
-        if name := self._config.vocabulary:
-            return (
-                require_declared(self._folder, name, "vocabulary") if must_exist else find_declared(self._folder, name)
-            )
+        key, name = self._config.vocabulary_file(side)
+        if name:
+            return require_declared(self._folder, name, key) if must_exist else find_declared(self._folder, name)
         if not self.path.is_dir() or self._config.tokenizer == "sentencepiece":
             return None
         # SentencePiece leaves a .vocab beside its .model, which says nothing of the text.
         names = [n for n in self._files if _VOCABULARY.fullmatch(n) and f"{Path(n).stem}.model" not in self._files]
+        if side != "both":
+            names = self._for_side(names, side)
         if len(names) > 1 and must_exist:
+            role = "the vocabulary, which both languages share" if side == "both" else f"the {side}'s vocabulary"
             raise DataError(
-                f"{self.path}: {some(names)} could each be the vocabulary, which both languages share; "
-                "set data.vocabulary, or data.tokenizer=sentencepiece to learn one from raw text."
+                f"{self.path}: {some(names)} could each be {role}; "
+                f"set data.{key}, or data.tokenizer=sentencepiece to learn one from raw text."
             )
         return self._file(names[0]) if len(names) == 1 else None
+
+    def _for_side(self, names: list[str], side: Side) -> list[str]:
+        """Those that are named for this side alone, as vocab.en is; or else those that are not so for the other."""
+        source, target = (
+            {name for name in names if _is_named(name, "|".join((re.escape(language.lower()), *words)))}
+            for language, words in zip(self.languages, (SOURCE_NAMES, TARGET_NAMES), strict=True)
+        )
+        own, other = (source, target) if side == "source" else (target, source)
+        return sorted(own - other) or [name for name in names if name not in other - own]

@@ -19,9 +19,9 @@ from readers.translation.encode import encode_split
 from readers.translation.hold_out import hold_out
 from readers.translation.layout import TranslationLayout
 from readers.translation.pairs import Corpus, pair_keys, read_pairs, sentence_key
-from readers.translation.settings import TranslationDataConfig
+from readers.translation.settings import Side, TranslationDataConfig
 from readers.translation.survey import CorpusSurvey, survey
-from readers.translation.tokenizers import ReadyTokens, Tokenizer
+from readers.translation.tokenizers import ReadyTokens, Tokenizer, Tokenizers
 from readers.translation.vocabulary import check_unchanged, learn_tokenizer, load_tokenizer
 
 
@@ -45,12 +45,12 @@ def read_training_data(
         scored.compare(val, seen, reading)
     elif is_held_out:
         train, val = hold_out(train, seen.num_pairs, reading)
-    tokenizer = _tokenizer(layout, train, seen, earlier, reading)
-    splits = {"train": encode_split(train, tokenizer, reading, True, seen.num_pairs)}
+    tokenizers = _tokenizers(layout, train, seen, earlier, reading)
+    splits = {"train": encode_split(train, tokenizers, reading, True, seen.num_pairs)}
     pairs = splits["train"].dataset
     assert isinstance(pairs, TrainingPairs)
     if val is not None:
-        splits["val"] = encode_split(val, tokenizer, reading, False)
+        splits["val"] = encode_split(val, tokenizers, reading, False)
     for name, corpus in others.items():
         leave_split(name, partial(_unused_keys, corpus), splits["train"].keys, reading)
         if reading.unused_splits[name].get("samples"):
@@ -58,32 +58,48 @@ def read_training_data(
     description = Languages(
         source=layout.languages[0],
         target=layout.languages[1],
-        vocabulary_size=len(tokenizer.tokens),
+        vocabulary_size=len(tokenizers.target.tokens),
+        source_vocabulary_size=None if tokenizers.is_shared else len(tokenizers.source.tokens),
         longest=int(pairs.lengths().max()),
         target_script=seen.target_script,
         held_out_of=seen.digest if is_held_out else None,
         trained_on=None if config.validate_on == "val" else seen.digest,
-        **tokenizer.stored(),
+        **tokenizers.stored(),
     )
     remedy = "give --data its folder, and name it in data.val_file" if is_held_out else None
     return training_result(description, splits, reading, remedy)
 
 
-def _tokenizer(
+def _tokenizers(
     layout: TranslationLayout,
     train: Corpus,
     seen: CorpusSurvey,
     earlier: Languages | None,
     reading: Reading[TranslationDataConfig],
-) -> Tokenizer:
+) -> Tokenizers:
     if earlier is not None:
-        tokenizer = _trained_tokenizer(layout, earlier, reading)
-        reading.note(f"The vocabulary of {len(tokenizer.tokens):,} is that of model.pretrained.")
-        return tokenizer
-    if (file := layout.vocabulary()) is None:
-        return learn_tokenizer(train, seen, reading)
+        tokenizers = _trained_tokenizers(layout, earlier, reading)
+        if tokenizers.is_shared:
+            reading.note(f"The vocabulary of {earlier.vocabulary_size:,} is that of model.pretrained.")
+        else:
+            source, target = earlier.vocabulary_sizes
+            reading.note(f"The vocabularies of {source:,} and {target:,} are those of model.pretrained.")
+        return tokenizers
+    make = partial(_new_tokenizer, layout, train, seen, reading)
+    if reading.config.has_two_vocabularies:
+        return Tokenizers(make("source"), make("target"))
+    shared = make("both")
+    return Tokenizers(shared, shared)
+
+
+def _new_tokenizer(
+    layout: TranslationLayout, train: Corpus, seen: CorpusSurvey, reading: Reading[TranslationDataConfig], side: Side
+) -> Tokenizer:
+    if (file := layout.vocabulary(side=side)) is None:
+        return learn_tokenizer(train, seen, reading, side)
     tokenizer = load_tokenizer(file, reading)
-    use = "the text is split at spaces" if isinstance(tokenizer, ReadyTokens) else "it splits the raw text"
+    text = "text" if side == "both" else f"{side} text"
+    use = f"the {text} is split at spaces" if isinstance(tokenizer, ReadyTokens) else f"it splits the raw {text}"
     reading.note(f"{file.name} has {len(tokenizer.tokens):,} tokens, and {use} (data.tokenizer).")
     return tokenizer
 
@@ -110,15 +126,16 @@ def read_split(
         corpus = find_corpus(layout, split, reading, description.held_out_of)
     else:
         corpus = _uncut_corpus(layout, split, reading, description.trained_on)
-    tokenizer = _trained_tokenizer(layout, description, reading)
+    tokenizers = _trained_tokenizers(layout, description, reading)
     seen = survey(corpus, config)
     seen.warn(corpus, reading, is_scored=True)
-    if not isinstance(tokenizer, ReadyTokens) and config.tokenizer == "auto" and seen.is_split:
+    is_raw = not any(isinstance(tokenizer, ReadyTokens) for tokenizer in tokenizers)
+    if is_raw and config.tokenizer == "auto" and seen.is_split:
         raise DataError(
             f"{corpus}: is split into BPE's pieces, but the model was trained on raw text; give the raw text, "
             "or set data.tokenizer=sentencepiece if this is it."
         )
-    return split_result(description, {split: encode_split(corpus, tokenizer, reading, False)}, reading)
+    return split_result(description, {split: encode_split(corpus, tokenizers, reading, False)}, reading)
 
 
 def find_corpus(
@@ -164,13 +181,15 @@ def _direction(corpus: Corpus) -> list[str]:
     return [f"Translating {corpus.files[0].name} into {corpus.files[1].name}."] if len(corpus.files) == 2 else []
 
 
-def _trained_tokenizer(
+def _trained_tokenizers(
     layout: TranslationLayout, description: Languages, reading: Reading[TranslationDataConfig]
-) -> Tokenizer:
-    tokenizer = description.tokenizer()
-    if (file := layout.vocabulary(must_exist=False)) is not None:
-        check_unchanged(file, tokenizer, reading)
-    return tokenizer
+) -> Tokenizers:
+    tokenizers = description.tokenizers()
+    sides: tuple[Side, ...] = ("both",) if tokenizers.is_shared else ("source", "target")
+    for side, tokenizer in zip(sides, tokenizers, strict=False):
+        if (file := layout.vocabulary(must_exist=False, side=side)) is not None:
+            check_unchanged(file, tokenizer, reading, side)
+    return tokenizers
 
 
 def _unused_keys(corpus: Corpus, reading: Reading[TranslationDataConfig]) -> Keys:

@@ -6,6 +6,8 @@ from pydantic import Field, PositiveInt, model_validator
 
 from readers.settings import DataConfig, Fraction, FromList, PathText
 
+Side = Literal["both", "source", "target"]  # what a vocabulary is for
+
 
 class TranslationDataConfig(DataConfig):
     source: str | None = Field(
@@ -32,6 +34,12 @@ class TranslationDataConfig(DataConfig):
         None, description="A list of tokens, or a SentencePiece .model. Unset: the folder's vocab*, or learned."
     )
     vocabulary_size: int = Field(33_708, ge=8, le=1 << 20, description="Size limit of a learned vocabulary.")
+    source_vocabulary: PathText | None = Field(
+        None, description="Gives the source its own vocabulary, from this file. `vocabulary` is then the target's."
+    )
+    source_vocabulary_size: int | None = Field(
+        None, ge=8, le=1 << 20, description="Likewise, with this limit if it is learned. Unset: both sides share one."
+    )
     vocabulary_pairs: PositiveInt = Field(500_000, description="SentencePiece learns from at most so many pairs.")
     max_length: int = Field(256, ge=2, le=1 << 15, description="Tokens in a sentence, its end token included.")
     bucket_size: PositiveInt | None = Field(
@@ -39,6 +47,20 @@ class TranslationDataConfig(DataConfig):
     )
     cut_long: bool = Field(False, description="Cut longer training sentences instead of skipping their pairs.")
     max_unknown: Fraction = Field(0.25, description="A side with a larger share of unknown tokens is refused.")
+
+    @property
+    def has_two_vocabularies(self) -> bool:
+        return bool(self.source_vocabulary or self.source_vocabulary_size)
+
+    def vocabulary_file(self, side: Side) -> tuple[str, str | None]:
+        """The key that names it, and its value."""
+        return ("source_vocabulary", self.source_vocabulary) if side == "source" else ("vocabulary", self.vocabulary)
+
+    def vocabulary_limit(self, side: Side) -> tuple[str, int]:
+        """The key that limits a learned one, and its value."""
+        if side == "source" and self.source_vocabulary_size:
+            return "source_vocabulary_size", self.source_vocabulary_size
+        return "vocabulary_size", self.vocabulary_size
 
     @model_validator(mode="after")
     def _has_two_sides(self) -> "TranslationDataConfig":

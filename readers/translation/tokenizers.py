@@ -5,7 +5,7 @@ import itertools
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 # The ids that every vocabulary starts with, as in Paddle's released ones.
 PAD = 0  # also starts a sentence
@@ -50,6 +50,22 @@ class Tokenizer(ABC):
     def reference(self, text: str) -> str:
         """A target as translations are compared with it. Its unknown words stay."""
         return text
+
+
+class Tokenizers(NamedTuple):
+    """Of a pair's two sides. If they share a vocabulary, both are one object."""
+
+    source: Tokenizer
+    target: Tokenizer
+
+    @property
+    def is_shared(self) -> bool:
+        return self.source is self.target
+
+    def stored(self) -> dict[str, Any]:
+        """The fields of `Languages` that make them again."""
+        own = {} if self.is_shared else {f"source_{name}": value for name, value in self.source.stored().items()}
+        return {**self.target.stored(), **own}
 
 
 class ReadyTokens(Tokenizer):

@@ -10,8 +10,8 @@ from readers.errors import DataError
 from readers.findings import Findings
 from readers.reading import Reading
 from readers.text.vocabulary import SPELLINGS, Vocabulary, check_same, read_vocabulary
-from readers.translation.pairs import Corpus, read_pairs
-from readers.translation.settings import TranslationDataConfig
+from readers.translation.pairs import Corpus, Pair, read_pairs
+from readers.translation.settings import Side, TranslationDataConfig
 from readers.translation.store import stored
 from readers.translation.survey import CorpusSurvey
 from readers.translation.tokenizers import END, PAD, UNKNOWN, ReadyTokens, SentencePieces, Tokenizer
@@ -47,41 +47,50 @@ def _load_model(path: Path) -> Tokenizer:
         raise DataError(f"{path}: cannot be read as a SentencePiece model; copy it again.") from error
 
 
-def check_unchanged(path: Path, trained: Tokenizer, reading: Reading[TranslationDataConfig]) -> None:
+def check_unchanged(path: Path, trained: Tokenizer, reading: Reading[TranslationDataConfig], side: Side) -> None:
     """Refuse a vocabulary file that is not the model's. A folder's own says nothing to a SentencePiece model."""
-    if reading.config.vocabulary or isinstance(trained, ReadyTokens):
+    if reading.config.vocabulary_file(side)[1] or isinstance(trained, ReadyTokens):
         check_same(Vocabulary(load_tokenizer(path, reading).tokens), trained.tokens, path)
 
 
-def learn_tokenizer(corpus: Corpus, seen: CorpusSurvey, reading: Reading[TranslationDataConfig]) -> Tokenizer:
-    """One vocabulary for both languages."""
+def _texts(pair: Pair, side: Side) -> tuple[str, ...]:
+    return (pair.source, pair.target) if side == "both" else (getattr(pair, side),)
+
+
+def learn_tokenizer(
+    corpus: Corpus, seen: CorpusSurvey, reading: Reading[TranslationDataConfig], side: Side
+) -> Tokenizer:
     config = reading.config
+    key, size = config.vocabulary_limit(side)
+    recipe = [size] if side == "both" else [size, side]
+    text = "text" if side == "both" else f"{side} text"
     if config.tokenizer == "ready" or (config.tokenizer == "auto" and seen.is_split):
-        tokens = stored(corpus, config, ["tokens", config.vocabulary_size], lambda _: _count_tokens(corpus, config))
+        tokens = stored(corpus, config, ["tokens", *recipe], lambda _: _count_tokens(corpus, config, side))
         ready = ReadyTokens(tokens.values["tokens"])
-        reading.note(f"The text is split already (data.tokenizer); it gave {len(ready.tokens):,} tokens.")
+        reading.note(f"The {text} is split already (data.tokenizer); it gave {len(ready.tokens):,} tokens.")
         return ready
     stride = -(-seen.num_pairs // config.vocabulary_pairs)
 
     def build(folder: Path) -> dict[str, Any]:
         pairs = itertools.islice(read_pairs(corpus, Reading(config), Findings()), 0, None, stride)
-        texts = [text[:_MAX_SAMPLE_CHARS] for pair in pairs for text in (pair.source, pair.target)]
-        (folder / "sentencepiece.model").write_bytes(_train_model(texts, config.vocabulary_size, corpus))
+        texts = [text[:_MAX_SAMPLE_CHARS] for pair in pairs for text in _texts(pair, side)]
+        (folder / "sentencepiece.model").write_bytes(_train_model(texts, size, corpus))
         return {"sentences": len(texts)}
 
-    model = stored(corpus, config, ["sentencepiece", config.vocabulary_size, stride], build)
+    model = stored(corpus, config, ["sentencepiece", *recipe, stride], build)
     learned = SentencePieces((model.folder / "sentencepiece.model").read_bytes())
-    is_larger = len(learned.tokens) > config.vocabulary_size
-    note = " (more than data.vocabulary_size, to hold every character)" if is_larger else ""
-    reading.note(f"SentencePiece learned {len(learned.tokens):,} pieces from the training text{note}.")
+    is_larger = len(learned.tokens) > size
+    note = f" (more than data.{key}, to hold every character)" if is_larger else ""
+    reading.note(f"SentencePiece learned {len(learned.tokens):,} pieces from the training {text}{note}.")
     return learned
 
 
-def _count_tokens(corpus: Corpus, config: TranslationDataConfig) -> dict[str, Any]:
+def _count_tokens(corpus: Corpus, config: TranslationDataConfig, side: Side) -> dict[str, Any]:
     counts: Counter[str] = Counter()
     for pair in read_pairs(corpus, Reading(config), Findings()):
-        counts.update(f"{pair.source} {pair.target}".split())
-    return {"tokens": Vocabulary.from_counts(counts, ("start", "end", "unknown"), config.vocabulary_size).tokens}
+        counts.update(" ".join(_texts(pair, side)).split())
+    _, size = config.vocabulary_limit(side)
+    return {"tokens": Vocabulary.from_counts(counts, ("start", "end", "unknown"), size).tokens}
 
 
 def _train_model(texts: list[str], size: int, corpus: Corpus) -> bytes:

@@ -33,10 +33,11 @@ def read(path, **values):
 
 def texts(data, split="train"):
     """The pairs of a split, decoded from their ids."""
-    dataset, decode = data.splits[split].dataset, data.description.tokenizer().decode
+    dataset = data.splits[split].dataset
+    source, target = (tokenizer.decode for tokenizer in data.description.tokenizers())
     samples = [dataset.load(index, None) for index in range(len(dataset))]
     return [
-        (decode(one["source"][:-1]), decode(one["target"][:-1]) if "target" in one else one["sentence"].reference)
+        (source(one["source"][:-1]), target(one["target"][:-1]) if "target" in one else one["sentence"].reference)
         for one in samples
     ]
 

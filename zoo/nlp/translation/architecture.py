@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -13,7 +12,7 @@ import numpy as np
 from readers.dataset import Batch, repeat_sample
 from readers.translation import Languages
 from readers.translation.dataset import Sentence, pad, training_sample
-from readers.translation.tokenizers import PAD, UNKNOWN, Tokenizer
+from readers.translation.tokenizers import PAD, UNKNOWN, SentencePieces, Tokenizer
 from zoo.architecture import Architecture, Inputs, LossSum, ModelT, add_losses
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
@@ -65,7 +64,9 @@ class TranslationArchitecture(Architecture[TranslationExperimentT, Languages, Mo
     # Training
 
     def loss_weights(self, batch: Batch) -> dict[str, float]:
-        return {"cross_entropy": float(np.count_nonzero(batch["target"] != PAD))}
+        target = batch["target"]
+        count = len(target) if self.config.loss.per == "sentence" else np.count_nonzero(target != PAD)
+        return {"cross_entropy": float(count)}
 
     def trimmed(self, inputs: Inputs, name: str) -> Tensor:
         """`inputs[name]` without the padding that only the batch's other buckets need."""
@@ -156,9 +157,13 @@ class TranslationArchitecture(Architecture[TranslationExperimentT, Languages, Mo
         raise self._lacks("graphs")
 
     def export_files(self) -> dict[str, bytes]:
-        files = {"tokens.json": json.dumps(self.tokenizer.tokens, ensure_ascii=False).encode()}
-        if self.description.sentencepiece:
-            files["sentencepiece.model"] = base64.b64decode(self.description.sentencepiece)
+        tokenizers = self.description.tokenizers()
+        by_prefix = {"": tokenizers.target} | ({} if tokenizers.is_shared else {"source_": tokenizers.source})
+        files = {}
+        for prefix, tokenizer in by_prefix.items():
+            files[f"{prefix}tokens.json"] = json.dumps(tokenizer.tokens, ensure_ascii=False).encode()
+            if isinstance(tokenizer, SentencePieces):
+                files[f"{prefix}sentencepiece.model"] = tokenizer.model
         return files
 
     # Made-up batches
@@ -176,14 +181,14 @@ class TranslationArchitecture(Architecture[TranslationExperimentT, Languages, Mo
         if shorter > extra and (rows + 1) * shorter * (2 * length + shorter) > rows * 3 * length**2:
             length = shorter
             rows = rows + 1
-        ids = np.random.default_rng(0).integers(UNKNOWN, self.description.vocabulary_size, length - extra)
+        ids = np.random.default_rng(0).integers(UNKNOWN, min(self.description.vocabulary_sizes), length - extra)
         if training:
             return repeat_sample({"source": ids, "prefix": np.roll(ids, 1), "target": ids}, rows)
         return repeat_sample({"source": ids, "sentence": np.array(Sentence())}, rows)
 
     def random_values(self, rng: np.random.Generator) -> dict[str, Any]:
-        ids = partial(rng.integers, UNKNOWN, self.description.vocabulary_size)
-        return dict.fromkeys(("source", "prefix", "target"), ids)
+        source, target = (partial(rng.integers, UNKNOWN, size) for size in self.description.vocabulary_sizes)
+        return {"source": source, "prefix": target, "target": target}
 
     def smaller_input(self) -> dict[str, Any]:
         return {"data.max_length": max(self.description.longest // 2, 2)}

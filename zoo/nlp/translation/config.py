@@ -1,6 +1,6 @@
 """The settings that every model of translation shares."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
@@ -12,6 +12,9 @@ from zoo.experiment import Experiment, NetworkConfig
 class TranslationLossConfig(Config):
     label_smoothing: float = Field(
         0.1, ge=0, lt=1, description="Share of each label that is spread over the whole vocabulary."
+    )
+    per: Literal["token", "sentence"] = Field(
+        "token", description="The loss is divided by the batch's target tokens, or by its sentences."
     )
 
 
@@ -31,6 +34,7 @@ class BleuConfig(Config):
 
 
 class TranslationExperiment(Experiment):
+    takes_two_vocabularies: ClassVar[bool] = False  # its model embeds the source by a table of its own size
     model: NetworkConfig
     data: TranslationDataConfig = TranslationDataConfig()
     loss: TranslationLossConfig = TranslationLossConfig()
@@ -41,4 +45,13 @@ class TranslationExperiment(Experiment):
     def _keeps_every_batch(self) -> "TranslationExperiment":
         if self.train.drop_last:
             raise ValueError("train.drop_last does not apply to batches that are sized in tokens; remove it")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_its_vocabularies(self) -> "TranslationExperiment":
+        if self.data.has_two_vocabularies and not self.takes_two_vocabularies:
+            raise ValueError(
+                f"{self.model.name} has one vocabulary for both languages; "
+                "remove data.source_vocabulary and data.source_vocabulary_size"
+            )
         return self

@@ -8,7 +8,7 @@ from typing import Any
 from readers.dataset import Batch, Sample
 from readers.errors import some
 from readers.translation import Languages
-from readers.translation.tokenizers import PAD, Tokenizer
+from readers.translation.tokenizers import PAD, Tokenizers
 from zoo.exhibits import Case, Exhibit
 from zoo.nlp.translation.config import TranslationExperiment
 from zoo.nlp.translation.metric import TranslatedSentence, chrf
@@ -17,8 +17,8 @@ from zoo.presenter import Presenter
 
 class TranslationPresenter(Presenter[TranslationExperiment, Languages]):
     @cached_property
-    def _tokenizer(self) -> Tokenizer:
-        return self.description.tokenizer()
+    def _tokenizers(self) -> Tokenizers:
+        return self.description.tokenizers()
 
     def report(self, prediction: TranslatedSentence) -> dict[str, Any]:
         sentence = prediction.sentence
@@ -26,7 +26,7 @@ class TranslationPresenter(Presenter[TranslationExperiment, Languages]):
             "source": sentence.text,
             "translation": prediction.text,
             "score": prediction.score,
-            "unknown": list(dict.fromkeys(self._tokenizer.unknown(sentence.text))),
+            "unknown": list(dict.fromkeys(self._tokenizers.source.unknown(sentence.text))),
             "cut": sentence.is_cut,
         }
 
@@ -44,7 +44,8 @@ class TranslationPresenter(Presenter[TranslationExperiment, Languages]):
     def exhibit(self, case: Case) -> Exhibit:
         ids = case.sample["source"]
         found = case.prediction
-        texts = {"Source": self._tokenizer.decode(ids[ids != PAD][:-1].tolist()), "Reference": found.sentence.reference}
+        source = self._tokenizers.source.decode(ids[ids != PAD][:-1].tolist())
+        texts = {"Source": source, "Reference": found.sentence.reference}
         return Exhibit(notes={**texts, "Translation": found.text, "chrF": f"{chrf([found])[0]:.1f}"})
 
     def exhibit_sample(self, sample: Sample) -> Exhibit:
@@ -52,8 +53,8 @@ class TranslationPresenter(Presenter[TranslationExperiment, Languages]):
         padded = f"{len(sample['source'])} and {len(sample['target'])}"
         return Exhibit(
             notes={
-                "Source": self._tokenizer.decode(source[:-1].tolist()),
-                "Target": self._tokenizer.decode(target[:-1].tolist()),
+                "Source": self._tokenizers.source.decode(source[:-1].tolist()),
+                "Target": self._tokenizers.target.decode(target[:-1].tolist()),
                 "Tokens": f"{len(source)} and {len(target)}, padded to {padded}",
             }
         )
