@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from zoo.kernels import fusion, ops
+from zoo.kernels import fusion, ops, tracing
 from zoo.module import Module
+from zoo.runtime import layer_internals
+
+_HOLD = 50.0  # it saturates a gate, and leaves no subnormal numbers in the gradient
 
 
 class LSTMLayer(Module):
@@ -34,6 +38,71 @@ class LSTMLayer(Module):
         """[time, rows, input] and two states [rows, hidden] -> [time, rows, hidden] and the last states."""
         x, (hidden, cell) = self.lstm(x, (hidden.unsqueeze(0), cell.unsqueeze(0)))
         return self.dropout(x), hidden.squeeze(0), cell.squeeze(0)
+
+
+def open_forget_gate(hidden: int) -> nn.initializer.Initializer:
+    """For the bias of an LSTM's four gates: 1 for the forget gate, and 0 for the others."""
+    return nn.initializer.Assign(np.repeat(np.array([0, 1, 0, 0], np.float32), hidden))
+
+
+def _without_weights(input_size: int, hidden: int) -> nn.LSTM:
+    """Paddle's fused LSTM, which is given its weights at each call."""
+    lstm = nn.LSTM(1, 1, time_major=True)
+    for layer in lstm.sublayers(include_self=True):
+        for name, _ in list(layer.named_parameters(include_sublayers=False)):
+            if name.startswith(("weight", "bias")):
+                delattr(layer, name)
+    lstm.input_size = input_size
+    lstm.hidden_size = hidden
+    return lstm
+
+
+class PaddedLSTMLayer(Module):
+    """One fused layer with one bias for each gate, whose last states are those at each row's own length.
+
+    One more input marks the padding. Its fixed weights shut the input gate and open the forget gate, so the cell passes
+    through. That needs no `sequence_length`, which a GPU's kernel reads on the host and the CPU's fast path lacks.
+    """
+
+    def __init__(self, input_size: int, hidden: int, init_scale: float) -> None:
+        super().__init__()
+        uniform = nn.initializer.Uniform(-init_scale, init_scale)
+        self.input_weight = self.create_parameter([4 * hidden, input_size], default_initializer=uniform)
+        self.hidden_weight = self.create_parameter([4 * hidden, hidden], default_initializer=uniform)
+        self.bias = self.create_parameter([4 * hidden], is_bias=True, default_initializer=open_forget_gate(hidden))
+        self.lstm = _without_weights(input_size + 1, hidden)
+
+    def _weights(self, x: Tensor) -> list[Tensor]:
+        """All are copies, since cuDNN's kernel moves those that do not lie side by side."""
+        hold = paddle.concat([paddle.full([self.lstm.hidden_size, 1], value) for value in (-_HOLD, _HOLD, 0.0, 0.0)])
+        weights = [ops.concat([self.input_weight, hold], 1), self.hidden_weight.clone(), self.bias.clone()]
+        weights.append(paddle.zeros(self.bias.shape))
+        if tracing.is_grad_enabled() and not all(tensor.stop_gradient for tensor in (x, *weights)):
+            for weight in weights:
+                weight.stop_gradient = False  # the kernel's backward pass writes a gradient for each
+        return weights
+
+    def forward(self, x: Tensor, is_token: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """[time, rows, input] and [time, rows] -> [time, rows, hidden], and the last hidden state and cell.
+
+        Each row starts with a token. The outputs at its padding mean nothing.
+        """
+        x = ops.concat([x, (~is_token).astype(x.dtype).unsqueeze(2)], 2)
+        zeros = paddle.zeros([1, x.shape[1], self.lstm.hidden_size], x.dtype)
+        y, (_, cell) = _call_with(self.lstm, self._weights(x), x, zeros)
+        last = is_token.astype("int64").sum(axis=0) - 1
+        places = last * x.shape[1] + ops.arange(0, x.shape[1], last.dtype)
+        return y, paddle.gather(y.flatten(0, 1), places), cell.squeeze(0)
+
+
+def _call_with(lstm: nn.LSTM, weights: list[Tensor], x: Tensor, zeros: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+    before = layer_internals.lstm_weights(lstm)
+    layer_internals.set_lstm_weights(lstm, weights)
+    try:
+        y, states = lstm(x, (zeros, zeros))
+    finally:
+        layer_internals.set_lstm_weights(lstm, before)
+    return y, states
 
 
 class LSTMStack(Module, nn.LayerList):

@@ -9,6 +9,7 @@ from paddle import nn
 import zoo
 from readers.translation.tokenizers import END, PAD
 from tests.settings.probes import demo, dropouts, inputs_of, inputs_seen, layers_of, losses, outline, shapes
+from tests.support import make_task
 
 CONFIG = "transformer_base"
 SMALL = ["model.width=8", "model.ffn_width=12", "model.heads=2", "data.vocabulary_size=20", "data.max_length=5"]
@@ -108,3 +109,43 @@ def test_bleu_is_sacrebleus_with_the_same_options(options, tmp_path):
     assert scored["metrics"]["bleu"] == pytest.approx(
         sacrebleu.corpus_bleu(translations, [references], **options).score
     )
+
+
+@pytest.mark.parametrize(("per", "divisor"), [("token", 5), ("sentence", 2)])
+def test_the_loss_is_divided_by_tokens_or_by_sentences(per, divisor):
+    task = make_task(CONFIG, f"loss.per={per}")
+    assert task.loss_weights({"target": np.array([[5, 6, END], [5, END, PAD]])}) == {"cross_entropy": divisor}
+
+
+RECURRENT = ["model.hidden=6", "data.source_vocabulary_size=30", "data.vocabulary_size=20", "data.max_length=5"]
+
+
+def test_the_number_and_width_of_the_lstm_layers():
+    _, model = demo("seq2seq", *RECURRENT, "model.num_layers=3")
+    assert [layer.hidden_weight.shape for layer in model.encoder.layers] == [[24, 6]] * 3
+    assert shapes(model.decoder.step.cells, nn.Linear) == [[12, 24]] * 3
+
+
+@pytest.mark.parametrize(("tied", "expected"), [(True, [[30, 6], [20, 6]]), (False, [[30, 6], [20, 6], [20, 6]])])
+def test_the_output_is_tied_or_not(tied, expected):
+    _, model = demo("seq2seq", *RECURRENT, f"model.tie_output={tied}")
+    assert shapes(model, nn.Embedding) == expected
+    assert (model.output_embedding is model.target_embedding.weight) == tied
+
+
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [
+        ("dropout", [[5, 1, 6]] * 2 + [[1, 6]] * 2 * 5),  # each layer of the encoder, and of each step
+        ("embedding_dropout", [[5, 1, 6], [5, 1, 6], [5, 6]]),
+    ],
+)
+def test_where_the_seq2seqs_dropouts_act(key, expected):
+    applied = dropouts(*demo("seq2seq", *RECURRENT, "model.num_layers=2", f"model.{key}=0.3"), size=5)
+    assert applied == [(0.3, shape) for shape in expected]
+
+
+def test_the_seq2seqs_weights_start_within_their_scale():
+    _, model = demo("seq2seq", *RECURRENT, "model.init_scale=0.4")
+    largest = [np.abs(weight.numpy()).max() for weight in model.parameters() if weight.ndim == 2]
+    assert 0.3 < min(largest) <= max(largest) <= 0.4

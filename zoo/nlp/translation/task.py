@@ -18,6 +18,7 @@ from readers.translation.dataset import Sentences
 from readers.translation.demo import write_demo
 from readers.translation.inputs import Sources
 from readers.translation.layout import TranslationLayout
+from readers.translation.settings import Side
 from readers.translation.tokenizers import WORD_START, Tokenizer
 from zoo.errors import CheckpointError
 from zoo.forwarding import forward
@@ -26,6 +27,7 @@ from zoo.nlp.translation.config import TranslationExperiment
 from zoo.nlp.translation.metric import Bleu
 from zoo.nlp.translation.presenter import TranslationPresenter
 from zoo.nlp.translation.scoring import score_translations
+from zoo.nlp.translation.seq2seq.architecture import Seq2SeqArchitecture
 from zoo.nlp.translation.transformer.architecture import TransformerArchitecture
 from zoo.task import Scored, Task
 
@@ -33,7 +35,7 @@ from zoo.task import Scored, Task
 class Translation(Task[TranslationExperiment, Languages]):
     config_type = TranslationExperiment
     description_type = Languages
-    architectures: ClassVar = {"transformer": TransformerArchitecture}
+    architectures: ClassVar = {"transformer": TransformerArchitecture, "seq2seq": Seq2SeqArchitecture}
     presenter_type = TranslationPresenter
     score = "bleu"
     unit = "tokens"
@@ -49,17 +51,24 @@ class Translation(Task[TranslationExperiment, Languages]):
     def tokenizer(self) -> Tokenizer:
         return self.description.tokenizer()
 
+    @cached_property
+    def _source_tokenizer(self) -> Tokenizer:
+        return self.description.tokenizers().source if self.description.source_vocabulary_size else self.tokenizer
+
     @classmethod
     def write_sample(cls, folder: Path) -> None:
         write_demo(folder)
 
     @classmethod
     def read(cls, config: TranslationExperiment, path: Path, progress: Progress | None) -> Data[Languages]:
-        if config.model.pretrained and TranslationLayout(path, config.data).vocabulary() is None:
-            raise CheckpointError(
-                f"model.pretrained: {config.model.pretrained} is no translation run, so its vocabulary is unknown; "
-                "give a run (to resume, the one that is resumed), or set data.vocabulary."
-            )
+        sides: tuple[Side, ...] = ("source", "target") if config.data.has_two_vocabularies else ("both",)
+        for side in sides:
+            if config.model.pretrained and TranslationLayout(path, config.data).vocabulary(side=side) is None:
+                key, _ = config.data.vocabulary_file(side)
+                raise CheckpointError(
+                    f"model.pretrained: {config.model.pretrained} is no translation run, so its vocabulary is unknown; "
+                    f"give a run (to resume, the one that is resumed), or set data.{key}."
+                )
         return cls._signed(config, read_training_data(path, config.data, progress))
 
     @classmethod
@@ -78,14 +87,22 @@ class Translation(Task[TranslationExperiment, Languages]):
     @classmethod
     def reference_description(cls, config: TranslationExperiment) -> Languages:
         size = config.data.vocabulary_size
-        tokens = tuple(map(str, range(size)))
-        return Languages(source="en", target="de", vocabulary_size=size, longest=config.data.max_length, tokens=tokens)
+        source_size = config.data.vocabulary_limit("source")[1] if config.data.has_two_vocabularies else None
+        return Languages(
+            source="en",
+            target="de",
+            vocabulary_size=size,
+            longest=config.data.max_length,
+            tokens=tuple(map(str, range(size))),
+            source_vocabulary_size=source_size,
+            source_tokens=tuple(map(str, range(source_size or 0))),
+        )
 
     def read_split(self, path: Path, split: str, progress: Progress | None) -> Data[Languages]:
         return self._signed(self.config, read_split(path, split, self.description, self.config.data, progress))
 
     def read_inputs(self, inputs: Sequence[Any]) -> Dataset:
-        return Sources(inputs, self.tokenizer, self.config.data)
+        return Sources(inputs, self._source_tokenizer, self.config.data)
 
     def order(self, dataset: Dataset, training: bool) -> Order:
         assert isinstance(dataset, Sentences)

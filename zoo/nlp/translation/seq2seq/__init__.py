@@ -1,0 +1,1 @@
+"""The recurrent encoder and decoder with attention."""

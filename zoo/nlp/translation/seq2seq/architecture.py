@@ -1,0 +1,116 @@
+"""The attention seq2seq as an architecture: its settings, its loss, its decoders and its graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from readers.dataset import Batch
+from readers.translation.tokenizers import PAD, UNKNOWN
+from zoo.architecture import Inputs, Method
+from zoo.experiment import ModelConfig
+from zoo.graphs import Graph
+from zoo.nlp.translation.architecture import TranslationArchitecture
+from zoo.nlp.translation.config import TranslationExperiment
+from zoo.nlp.translation.search import Decoder
+
+if TYPE_CHECKING:
+    from paddle import Tensor
+    from paddle.nn import Layer
+
+    from zoo.nlp.translation.seq2seq.network import Seq2Seq
+
+_Rate = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Seq2SeqConfig(ModelConfig):
+    name: str = "seq2seq"
+    hidden: PositiveInt = Field(512, description="Width of the embeddings and of every layer.")
+    num_layers: PositiveInt = Field(2, description="LSTM layers of the encoder, and of the decoder.")
+    dropout: _Rate = Field(0.2, description="On each LSTM layer's output.")
+    embedding_dropout: _Rate = Field(0.0, description="On both embeddings, and ahead of the output layer.")
+    tie_output: bool = Field(False, description="The target's embedding also scores the output.")
+    init_scale: PositiveFloat = Field(0.1, description="Weights start uniform within plus and minus this.")
+
+
+class Seq2SeqExperiment(TranslationExperiment):
+    takes_two_vocabularies: ClassVar[bool] = True
+    model: Seq2SeqConfig = Seq2SeqConfig()  # type: ignore[assignment]  # it has no `args`
+
+
+class Seq2SeqArchitecture(TranslationArchitecture[Seq2SeqExperiment, "Seq2Seq"]):
+    config_type = Seq2SeqExperiment
+    _uses_graphs = False
+
+    def build_model(self) -> Seq2Seq:
+        from zoo.nlp.translation.seq2seq.network import Seq2Seq
+
+        config = self.config.model
+        return Seq2Seq(
+            *self.description.vocabulary_sizes,
+            width=config.hidden,
+            num_layers=config.num_layers,
+            dropout=config.dropout,
+            embedding_dropout=config.embedding_dropout,
+            tie_output=config.tie_output,
+            init_scale=config.init_scale,
+        )
+
+    def recompute_blocks(self, model: Seq2Seq) -> list[Layer]:
+        return [model.encoder, model.decoder]
+
+    def static_layers(self, model: Seq2Seq) -> Mapping[Layer, Sequence[int]]:
+        """The decoder's number of steps varies, so its loop stays in Python."""
+        return {model.decoder.step.cells: (0,)}
+
+    def loss(self, model: Seq2Seq, inputs: Inputs) -> dict[str, Tensor]:
+        from zoo.kernels import fusion
+
+        states = model(self.trimmed(inputs, "source"), self.trimmed(inputs, "prefix"))
+        labels = self.trimmed(inputs, "target").transpose([1, 0]).flatten()
+        losses = fusion.table_cross_entropy(model.output_embedding, states, labels, self.config.loss.label_smoothing)
+        return {"cross_entropy": (losses * (labels != PAD).astype(losses.dtype)).sum()}
+
+    def infer(self, model: Seq2Seq, inputs: Inputs) -> dict[str, Tensor]:
+        """The encoder, and one step of the search."""
+        from zoo.nlp.translation.seq2seq.decoding import DeviceDecoder
+
+        return DeviceDecoder(model, inputs["source"]).full_step(self.config.decode.beam_size)
+
+    def decoder(self, model: Seq2Seq, inputs: Inputs) -> Decoder:
+        from zoo.nlp.translation.seq2seq.decoding import DeviceDecoder
+
+        return super().decoder(model, inputs) if self._uses_graphs else DeviceDecoder(model, inputs["source"])
+
+    def use_graphs(self, graphs: Mapping[str, Method]) -> None:
+        super().use_graphs(graphs)
+        self._uses_graphs = True
+
+    def encode(self, model: Seq2Seq, inputs: Inputs) -> dict[str, Tensor]:
+        from zoo.nlp.translation.seq2seq.decoding import encode
+
+        return encode(model, inputs["source"])
+
+    def decode_step(self, model: Seq2Seq, inputs: Inputs) -> dict[str, Tensor]:
+        from zoo.nlp.translation.seq2seq.decoding import decode_step
+
+        return decode_step(model, inputs["source"], inputs["memory"], inputs["tokens"], inputs["past"])
+
+    def graphs(self) -> dict[str, Graph]:
+        config = self.config.model
+        source = np.full((2, 5), UNKNOWN, np.int64)
+        source[0, 3:] = PAD  # so that an export's check sees whether padding changes the last states
+        example: Batch = {
+            "source": source,
+            "memory": np.zeros((2, 5, config.hidden), np.float32),
+            "tokens": np.full((2, 3), UNKNOWN, np.int64),
+            "past": np.zeros((2, 3, 1 + 2 * config.num_layers, config.hidden), np.float32),
+        }
+        axes = {"source": {1: "length"}, "memory": {1: "length"}, "tokens": {1: "beam"}, "past": {1: "beam"}}
+        return {
+            "encode": Graph({"source": source}, axes, settings=("model",)),
+            "decode_step": Graph(example, axes, settings=("model",)),
+        }
