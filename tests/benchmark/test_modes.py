@@ -1,5 +1,6 @@
 """Every mode on tiny models, every family's batches, and what is refused."""
 
+import itertools
 import json
 import shlex
 import time
@@ -13,6 +14,7 @@ from benchmarks.processes import FAMILIES
 from readers.loader import Loader
 from tests.benchmark.fakes import DETECTOR
 from tests.engine.toy import Toy
+from tests.export.support import converting_here
 from tests.support import TOY, make_task, run_command, tiny_config
 from zoo.benchmarking import mkl, steps
 from zoo.benchmarking.operands import OPERATORS
@@ -166,6 +168,36 @@ class TestInProcess:
         shorter = "data.window=3" if config == "lstm_ptb" else "decode.extra_length=3"
         assert "figures" in zoo.benchmark(config, overrides=[*settings, shorter], **options)["onnx"]
         assert {path: path.stat().st_mtime_ns for path in Path("cache").rglob("*.onnx")} == written != {}
+
+    @pytest.mark.slow
+    def test_exports_are_timed_beside_the_twin_at_each_thread_count(self, monkeypatch):
+        pytest.importorskip("ml_dtypes")
+        converting_here(monkeypatch)
+        options = {"mode": "infer", "batch_size": 1, "versus": "torch", "variant": "contiguous", **BRIEF}
+        kinds = ["paddle", "onnx", "int8"]
+        try:
+            found = zoo.benchmark(tiny_config(), export=kinds, threads=[2, 1], onnx_cache="cache", out="out", **options)
+        finally:
+            zoo.prepare("cpu", threads=1)
+        assert [row["threads"] for row in found["by_threads"]] == [1, 2]
+        assert found["exports"] == found["by_threads"][1]["exports"]
+        for row, kind in itertools.product(found["by_threads"], kinds):
+            export = row["exports"][kind]
+            assert export["figures"]["threads"] == row["rival"]["threads"] == row["threads"]
+            assert export["figures"]["shapes"] == found["shapes"]
+            pairs = zip(export["figures"]["samples"][0], row["rival"]["samples"][0], strict=True)
+            ratios = [theirs["seconds"] / ours["seconds"] for ours, theirs in pairs]
+            assert export["ratio"]["median"] == pytest.approx(np.median(ratios))
+            assert str(export["ratio"]["median"]) in Path("out/results.csv").read_text()
+        assert b"QuantizeLinear" in next(Path("cache").glob("*/int8/infer.onnx")).read_bytes()
+        assert Path("out/results.md").read_text().count("| ONNX Runtime, INT8") == 3
+        figures = [row["figure"] for row in zoo.compare_benchmarks("out", "out")["changes"]]
+        assert "images/s, threads: 1, int8 export" in figures
+
+    def test_a_model_without_an_int8_form_says_so_at_one_thread_count_if_that_is_set(self):
+        found = zoo.benchmark("lstm_ptb", overrides=LSTM, mode="infer", batch_size=1, export="int8", **BRIEF)
+        (row,) = found["by_threads"]
+        assert row["exports"] == {"int8": {"cause": "this model has no INT8 form"}}
 
     def test_a_profile_names_operators_and_python_layers_and_leaves_a_trace(self):
         found = zoo.benchmark("mask_rcnn", overrides=DETECTOR.split(), mode="profile", out="out", **BRIEF)
