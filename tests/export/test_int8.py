@@ -113,6 +113,17 @@ def test_shared_and_transposed_weights_stay_right():
     assert error_of(graph_of(nodes, constants, [None, 9]), LINEAR_LAYERS, x) < 0.05
 
 
+def test_a_layer_before_a_relu_runs_on_integers_and_a_stack_of_matrices_on_floats():
+    rng = np.random.default_rng(0)
+    nodes = [("Gemm", "x w", "a", {}), ("Relu", "a", "b", {}), ("MatMul", "b stack", "c", {})]
+    nodes.append(("ReduceSum", "c", "y", {}))
+    constants = {"w": rng.normal(size=(9, 9)), "stack": rng.uniform(size=(2, 9, 5))}
+    model = graph_of(nodes, constants, [None, 9])
+    model.graph.output[0].type.tensor_type.shape.dim.add()
+    assert error_of(model, LINEAR_LAYERS, rng.normal(size=(16, 9))) < 0.01
+    assert {"QGemm", "MatMul"} < set(fused_operators("int8.onnx"))
+
+
 def test_each_depthwise_channel_has_a_scale_of_its_own():
     rng = np.random.default_rng(0)
     sizes = np.float32([1, 1000, 1, 0.001])[:, None, None, None]
@@ -149,7 +160,7 @@ def test_an_accepted_image_classifier_runs_on_integers_and_predicts_as_its_run(i
     report = zoo.export(STORED / "classification", out, data=PHOTOS, int8=True, max_drop=0.3334, quiet=True)
     assert report["file_bytes"] == {file.name: file.stat().st_size for file in out.iterdir()}
     assert report["int8"]["int8"]["size_bytes"] == report["file_bytes"]["infer.onnx"]
-    assert not {"Conv", "FusedConv", "Gemm"} & set(fused_operators(out / "infer.onnx"))
+    assert not {"Conv", "FusedConv", "Gemm", "FusedGemm"} & set(fused_operators(out / "infer.onnx"))
     assert report["int8"]["calibration_samples"] == len(list((PHOTOS / "train").glob("*/*")))
     loaded = zoo.load(out, quiet=True)
     assert loaded.summary == report

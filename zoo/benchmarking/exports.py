@@ -5,6 +5,7 @@ import itertools
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import paddle
@@ -131,5 +132,5 @@ class ExportInference(Runner):
             call(inputs)
         else:
             with paddle.no_grad():
-                self.task.architecture.predict(Exported(), inputs)
+                self.task.architecture.predict(cast(paddle.nn.Layer, Exported()), inputs)
         sample.count += self.task.count(batch)

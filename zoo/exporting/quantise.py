@@ -45,16 +45,29 @@ def _simplify(source: Path, target: Path) -> None:
 
 def _chosen_nodes(graph: onnx.GraphProto, plan: Quantisation) -> list[str]:
     """The graph's nodes must be sorted, as ONNX demands."""
-    constants = {tensor.name for tensor in graph.initializer}
+    ranks = {tensor.name: len(tensor.dims) for tensor in graph.initializer}
     activations: set[str] = set()  # what a layer with weights has had a part in
     chosen = []
     for node in graph.node:
-        has_weights = node.op_type in WITH_WEIGHTS and node.input[1] in constants
+        has_weights = node.op_type in WITH_WEIGHTS and node.input[1] in ranks
+        if has_weights and node.op_type == "MatMul":
+            has_weights = ranks[node.input[1]] == 2  # the kernel has no scales by channel for a stack of matrices
         if has_weights or not activations.isdisjoint(node.input):
             activations.update(node.output)
             if node.op_type in plan.operators and (has_weights or node.op_type not in WITH_WEIGHTS):
                 chosen.append(node.name)
     return chosen
+
+
+def _replace_relus(graph: onnx.GraphProto, plan: Quantisation) -> None:
+    """ONNX Runtime runs a quantised layer with a float output in float32 if `Relu` follows, but not if `Max` does."""
+    floats = {node.output[0] for node in graph.node if node.op_type in plan.float_outputs}
+    for node in graph.node:
+        if node.op_type == "Relu" and node.input[0] in floats:
+            zero = onnx.helper.make_tensor(f"{node.output[0]}.zero", onnx.TensorProto.FLOAT, [], [0])
+            graph.initializer.append(zero)
+            node.op_type = "Max"
+            node.input.append(zero.name)
 
 
 def quantise(source: Path, target: Path, plan: Quantisation, calls: Sequence[Arrays]) -> bool:
@@ -63,6 +76,7 @@ def quantise(source: Path, target: Path, plan: Quantisation, calls: Sequence[Arr
         prepared = Path(scratch) / "prepared.onnx"
         _simplify(source, prepared)
         model = onnx.load(prepared)
+        _replace_relus(model.graph, plan)
         if not (nodes := _chosen_nodes(model.graph, plan)):
             return False
         calls = [{port.name: arrays[port.name] for port in model.graph.input} for arrays in calls]

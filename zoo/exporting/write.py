@@ -207,7 +207,11 @@ def write_int8_export(found: Checkpoint, config: Experiment, out: Path, max_drop
         export = _checked(found, task, folder, data.scored.splits[data.split].dataset, console)
         graph_bytes = sum((folder / name).stat().st_size for name in export.manifest.files)
         _check_space(folder, _QUANTISER_COPIES * graph_bytes)
-        with writing(out):
-            to_int8(export, task, data, max_drop, console)
+        try:
+            with writing(out):
+                to_int8(export, task, data, max_drop, console)
+        except (GraphFailure, FloatingPointError) as error:
+            cause = error.cause if isinstance(error, GraphFailure) else error
+            raise ExportError(f"The export is refused, and nothing was written: {cause}; leave out --int8.") from error
         export.save()
     return replace(export, folder=out)
