@@ -37,7 +37,7 @@ log:
 
 # Applied when no data is given: a tiny encoder without pretrained weights, on made-up reviews.
 demo:
-  model: {pretrained: null, pretrained_needed: null, layers: 2, width: 64, heads: 4, ffn_width: 128, vocabulary_size: 200}
+  model: {pretrained: null, pretrained_needed: null, layers: 2, width: 64, heads: 4, ffn_width: 256, vocabulary_size: 200}
   data: {max_length: 16}
   train: {epochs: 12, batch_size: 32}
   optimizer: {lr: 2e-3}

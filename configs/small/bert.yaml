@@ -10,6 +10,6 @@ train: {epochs: 2}
 optimizer: {lr: 1e-4}
 
 demo:
-  model: {pretrained: null, layers: 2, width: 64, ffn_width: 128}
+  model: {pretrained: null, layers: 2, width: 64, ffn_width: 256}
   train: {epochs: 12}
   optimizer: {lr: 2e-3}

@@ -264,6 +264,7 @@ def attention(query: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, 
     y = paddle.matmul(dropout(softmax(scores), rate, training), values)
     if mark is None:
         return y
+    tracing.hold([query, keys, values, None if tracing.is_for_kernels() else scores])
     weights = keys.shape[2] / values.shape[3]
     return tracing.as_kernel(mark, y, [query, keys, values], own=weights, temporary=weights)
 

@@ -39,17 +39,26 @@ def relative_attention(
         dropped = Mask.draw(rate) if rate else None
         return _attention(query, keys, values, *terms, apart=view(apart), bias=view(mask), mask=dropped)
     mark = tracing.start()
-    rows, heads, length, width = query.shape
-    by_distance = paddle.matmul(query + terms.position_bias.unsqueeze(1), terms.positions, transpose_y=True)
-    by_distance = by_distance.reshape([rows, heads, 2 * length * length])[:, :, length:]
-    by_distance = by_distance.reshape([rows, heads, length, 2 * length - 1])[:, :, :, :length]
-    by_segment = paddle.matmul(query + terms.segment_bias.unsqueeze(1), terms.segment_gap.unsqueeze([0, 3])) * apart
-    by_content = paddle.matmul(query + terms.content_bias.unsqueeze(1), keys, transpose_y=True)
-    scores = (by_content + by_distance + by_segment) * width**-0.5 + mask
-    y = paddle.matmul(ops.dropout(ops.softmax(scores), rate, True), values)
+    length, width = query.shape[2:]
+    weights = ops.softmax(_scores(query, keys, terms, apart) * width**-0.5 + mask)
+    y = paddle.matmul(ops.dropout(weights, rate, True), values)
+    tracing.hold([query, keys, values])
     if mark is None:
         return y
     return tracing.as_kernel(mark, y, [query, keys, values, terms.positions], length / width, 3 * length / width)
+
+
+def _scores(query: Tensor, keys: Tensor, terms: RelativeTerms, apart: Tensor) -> Tensor:
+    rows, heads, length, _ = query.shape
+    wide = paddle.matmul(query + terms.position_bias.unsqueeze(1), terms.positions, transpose_y=True)
+    # As `_aligned` does it.
+    wide = wide.reshape([rows, heads, 2 * length * length])[:, :, length:].reshape(
+        [rows, heads, length, 2 * length - 1]
+    )
+    scores = wide[:, :, :, :length] + paddle.matmul(query + terms.content_bias.unsqueeze(1), keys, transpose_y=True)
+    tracing.hold([wide])
+    del wide
+    return scores + paddle.matmul(query + terms.segment_bias.unsqueeze(1), terms.segment_gap.unsqueeze([0, 3])) * apart
 
 
 def _aligned(by_distance: np.ndarray) -> np.ndarray:

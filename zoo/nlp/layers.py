@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import paddle
 from paddle import Tensor, nn
 
-from zoo.kernels import fusion, ops
+from zoo.kernels import fusion, ops, tracing
 from zoo.module import Module
 from zoo.runtime import compat
 
@@ -106,11 +106,10 @@ class FeedForward(Module):
         self.reduce = nn.Linear(spec.ffn_width, spec.width, spec.weights(), None if spec.ffn_bias else False)
 
     def forward(self, x: Tensor) -> Tensor:
+        rate = self.spec.ffn_dropout
         if self.spec.activation == "relu":
-            x = fusion.linear_relu(self.expand, x, self.spec.ffn_dropout, self.training)
-        else:
-            x = ops.dropout(activate(self.expand(x), self.spec.activation), self.spec.ffn_dropout, self.training)
-        return self.reduce(x)
+            return self.reduce(fusion.linear_relu(self.expand, x, rate, self.training))
+        return self.reduce(ops.dropout(activate(self.expand(x), self.spec.activation), rate, self.training))
 
 
 class Residual(Module):
@@ -143,6 +142,8 @@ class EncoderLayer(Module):
         rows = mask.shape[0]
         y = self.around_attention.branch(x)
         queries = first_tokens(y, rows) if first_only else y
-        x = first_tokens(x, rows) if first_only else x
-        x = self.around_attention(x, self.attention(queries, self.attention.context(y, rows), mask))
-        return self.around_ffn(x, self.ffn(self.around_ffn.branch(x)))
+        shortcut = first_tokens(x, rows) if first_only else x
+        attended = self.around_attention(shortcut, self.attention(queries, self.attention.context(y, rows), mask))
+        result = self.around_ffn(attended, self.ffn(self.around_ffn.branch(attended)))
+        tracing.hold([x, y])
+        return result

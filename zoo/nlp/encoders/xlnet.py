@@ -8,7 +8,7 @@ import math
 import paddle
 from paddle import Tensor, nn
 
-from zoo.kernels import ops
+from zoo.kernels import ops, tracing
 from zoo.kernels.relative_attention import RelativeTerms, relative_attention
 from zoo.module import Module
 from zoo.nlp.encoders.config import XLNetConfig
@@ -55,8 +55,10 @@ class XLNetLayer(Module):
 
     def forward(self, x: Tensor, distances: Tensor, apart: Tensor, mask: Tensor) -> Tensor:
         """`x` is [rows * length, width]. For the others, see `relative_attention`."""
-        x = self.around_attention(x, self.attention(x, distances, apart, mask))
-        return self.around_ffn(x, self.ffn(x))
+        attended = self.around_attention(x, self.attention(x, distances, apart, mask))
+        result = self.around_ffn(attended, self.ffn(attended))
+        tracing.hold([x])
+        return result
 
 
 class XLNet(Module):
