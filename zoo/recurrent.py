@@ -75,8 +75,9 @@ class PaddedLSTMLayer(Module):
     def _weights(self, x: Tensor) -> list[Tensor]:
         """All are copies, since cuDNN's kernel moves those that do not lie side by side."""
         hold = paddle.concat([paddle.full([self.lstm.hidden_size, 1], value) for value in (-_HOLD, _HOLD, 0.0, 0.0)])
-        weights = [ops.concat([self.input_weight, hold], 1), self.hidden_weight.clone(), self.bias.clone()]
-        weights.append(paddle.zeros(self.bias.shape))
+        # Paddle 2.6's predictor crashes on a `concat` of a parameter itself.
+        of_input, of_hidden, bias = (paddle.assign(one) for one in (self.input_weight, self.hidden_weight, self.bias))
+        weights = [ops.concat([of_input, hold], 1), of_hidden, bias, paddle.zeros(bias.shape)]
         if tracing.is_grad_enabled() and not all(tensor.stop_gradient for tensor in (x, *weights)):
             for weight in weights:
                 weight.stop_gradient = False  # the kernel's backward pass writes a gradient for each
