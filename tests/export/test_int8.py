@@ -124,6 +124,13 @@ def test_a_layer_before_a_relu_runs_on_integers_and_a_stack_of_matrices_on_float
     assert {"QGemm", "MatMul"} < set(fused_operators("int8.onnx"))
 
 
+def test_a_dead_channel_keeps_its_bias_without_a_word(caplog):
+    caplog.set_level("INFO")
+    model = graph_of([("Gemm", "x w b", "y", {})], {"w": [[1, 1e-12]], "b": [0, 3]}, [None, 1])
+    assert run(quantised(model, LINEAR_LAYERS, [[1]]), [[1]])[0] == pytest.approx([1, 3], rel=1e-3)
+    assert caplog.text == ""
+
+
 def test_each_depthwise_channel_has_a_scale_of_its_own():
     rng = np.random.default_rng(0)
     sizes = np.float32([1, 1000, 1, 0.001])[:, None, None, None]

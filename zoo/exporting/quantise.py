@@ -22,14 +22,20 @@ class _Calibration(quantization.CalibrationDataReader):
         return next(self._calls, None)
 
 
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.WARNING or "onnxruntime" not in record.pathname
+
+
 @contextmanager
-def _root_logger_kept() -> Iterator[None]:
-    """The quantiser logs to the root logger, which would get a handler for good if it had none."""
+def _quiet_root_logger() -> Iterator[None]:
+    """The quantiser may write a line for each channel to the root logger, and gives that a handler if it has none."""
     handler = logging.NullHandler()
     logging.root.addHandler(handler)
+    logging.root.addFilter(_is_worth_logging)
     try:
         yield
     finally:
+        logging.root.removeFilter(_is_worth_logging)
         logging.root.removeHandler(handler)
 
 
@@ -72,7 +78,7 @@ def _replace_relus(graph: onnx.GraphProto, plan: Quantisation) -> None:
 
 def quantise(source: Path, target: Path, plan: Quantisation, calls: Sequence[Arrays]) -> bool:
     """`calls` are inputs of the graph, which set each activation's range. False if nothing can be quantised."""
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch, _root_logger_kept():
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch, _quiet_root_logger():
         prepared = Path(scratch) / "prepared.onnx"
         _simplify(source, prepared)
         model = onnx.load(prepared)
