@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from readers.errors import DataError
+from readers.files import hash_file
 from readers.locks import Lock
 from readers.scan import cache_folder
 
@@ -103,29 +104,29 @@ class RowWriter:
     def __init__(self, path: Path, code: str) -> None:
         self._path = path
         self._buffer = array(code)
-        self._ends = array("q", [0])
+        self._ends = array("q", [0])  # like the buffer, it holds what is not yet written
+        self._size = 0
         self._digest = hashlib.sha256()
 
     def append(self, row: Sequence[int]) -> None:
         self._buffer.extend(row)
-        self._ends.append(self._ends[-1] + len(row))
+        self._size += len(row)
+        self._ends.append(self._size)
 
     def flush(self) -> None:
-        with self._path.open("ab") as file:
-            self._buffer.tofile(file)
         self._digest.update(self._buffer)
-        del self._buffer[:]
+        for path, values in ((self._path, self._buffer), (self._path.with_suffix(".ends"), self._ends)):
+            with path.open("ab") as file:
+                values.tofile(file)
+            del values[:]
 
     def digest(self) -> bytes:
         """Of the rows so far."""
         self.flush()
-        digest = self._digest.copy()
-        digest.update(self._ends)
-        return digest.digest()
+        return bytes.fromhex(hash_file(self._path.with_suffix(".ends"), self._digest.copy()))
 
     def finish(self) -> None:
         self.flush()
-        self._path.with_suffix(".ends").write_bytes(self._ends)
 
 
 class MappedArray:

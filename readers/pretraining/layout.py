@@ -1,0 +1,76 @@
+"""Which files of plain text are which split."""
+
+import glob
+from pathlib import Path
+
+from readers.errors import DataError
+from readers.files import contents, data_folder, declared_path, find_declared, is_leftover, natural_key, walk
+from readers.formats import unrecognised
+from readers.pretraining.settings import PretrainingDataConfig
+from readers.side_files import DOCUMENTATION, suffix_of, without_packed_copies
+from readers.splits import SPLIT_NAMES, split_of_name
+
+_EXPECTED = "expected a text file, or a folder of .txt files"
+_TEXT_SUFFIXES = ("", ".txt", ".text", ".raw", ".tokens", ".train", ".valid", ".dev", ".test")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
+_VOCABULARIES = ("vocab.txt", "vocabulary.txt", "merges.txt")
+
+
+def find_splits(path: Path, config: PretrainingDataConfig) -> dict[str, list[Path]]:
+    """The files of each split that has any. No file is in two."""
+    folder = data_folder(path, f"does not exist; {_EXPECTED}")
+    declared = {split: _declared(folder, split, config) for split in SPLIT_NAMES}
+    owners = {file: split for split, files in declared.items() for file in files}  # so val and test outweigh train
+    if path.is_dir():
+        for file in _texts_in(path, config):
+            split = _named_split(file.relative_to(path))
+            if not declared[split]:
+                owners.setdefault(file.absolute(), split)
+    elif declared["train"]:
+        raise DataError(f"{path}: is a file, so data.train_files does not apply; give its folder as --data.")
+    else:
+        owners.setdefault(path.absolute(), "train")
+    if not owners:
+        raise unrecognised(path, f"{path}: holds {contents(path)}; {_EXPECTED}. Name others in data.train_files.")
+    splits: dict[str, list[Path]] = {}
+    for file, split in owners.items():
+        if suffix_of(file) in _TABLE_SUFFIXES:
+            raise DataError(f"{file}: is a table or JSON; write its text alone to a .txt file, a document a line.")
+        splits.setdefault(split, []).append(file)
+    return splits
+
+
+def _named_split(relative: Path) -> str:
+    return next(filter(None, map(split_of_name, relative.parts)), "train")
+
+
+def _texts_in(folder: Path, config: PretrainingDataConfig) -> list[Path]:
+    """An empty file is left out, and so listed as not read."""
+    vocabularies = (*_VOCABULARIES, Path(config.vocabulary or "").name.lower())
+    files = [folder / name for name in without_packed_copies(list(walk(folder)))]
+    return [
+        file
+        for file in files
+        if suffix_of(file) in _TEXT_SUFFIXES
+        and file.name.lower() not in vocabularies
+        and not DOCUMENTATION.search(file.name)
+        and file.is_file()
+        and file.stat().st_size
+    ]
+
+
+def _declared(folder: Path, split: str, config: PretrainingDataConfig) -> list[Path]:
+    files = []
+    for name in getattr(config, f"{split}_files"):
+        found = find_declared(folder, name, Path.exists)
+        matches = [found] if found else _matching(folder, name)
+        own = [file for one in matches for file in (_texts_in(one, config) if one.is_dir() else [one])]
+        if not own:
+            raise DataError(f"{folder / name}: there is no such text file; correct data.{split}_files.")
+        files += [file.absolute() for file in own]
+    return files
+
+
+def _matching(folder: Path, pattern: str) -> list[Path]:
+    names = glob.glob(str(declared_path(Path(), pattern)), root_dir=folder, recursive=True)  # noqa: PTH207 (absolute)
+    return [folder / name for name in sorted(names, key=natural_key) if not is_leftover(Path(name).name)]
