@@ -14,8 +14,8 @@ from tests.support import make_task, relative_error, weights_of
 from zoo.config import load_config, set_keys
 from zoo.cv.backbone_table import BACKBONES
 from zoo.cv.backbones import MobileNetV1
-from zoo.cv.hub_models import config_for
 from zoo.cv.layers import FrozenBatchNorm
+from zoo.pretrained.hub_models import config_for
 from zoo.pretrained.loading import from_torch
 from zoo.pretrained.settings import kept_on_resuming
 from zoo.runs.weights import assign, count_parameters, named_tensors

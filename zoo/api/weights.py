@@ -17,12 +17,12 @@ from readers.text.class_lists import read_class_list
 from readers.weights import SUFFIXES
 from zoo.class_naming import Names
 from zoo.config import Overrides, from_values, load_config, override, parse_overrides, set_keys, shipped_configs
-from zoo.cv.hub_models import KNOWN, config_for, network_name
 from zoo.errors import CheckpointError, ConfigError
 from zoo.experiment import Experiment
 from zoo.exporting.manifest import export_folder
 from zoo.pretrained import hub
 from zoo.pretrained.download import is_url, without_secrets
+from zoo.pretrained.hub_models import KNOWN, config_for, network_name
 from zoo.pretrained.settings import settings_from
 from zoo.pretrained.source import Source, find_source, is_on_the_hub, local_source
 from zoo.runs import checkpoint

@@ -1,7 +1,8 @@
 """What the config of a BERT, an ERNIE or an XLNet states, as transformers and PaddleNLP write it."""
 
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 # Our setting, their key, and what both libraries take if the key is absent.
 _BERT = (
@@ -47,11 +48,26 @@ def from_paddlenlp(content: Mapping[str, Any]) -> dict[str, Any]:
     inner = next((one for one in arguments if isinstance(one, dict)), {}) if isinstance(arguments, list) else {}
     flat = {**content, **inner}
     kind = str(flat.get("init_class", "")).lower().removesuffix("model")
-    return {"model_type": kind, **flat} if kind in _KEYS else {}
+    return {"model_type": kind, "architectures": [content.get("init_class")], **flat} if kind in _KEYS else {}
 
 
 def is_encoder(network: Mapping[str, Any]) -> bool:
     return network.get("model_type") in (*_KEYS, *_OTHER_ENCODERS)
+
+
+def saved_class(network: Mapping[str, Any]) -> str:
+    """Such as BertForMaskedLM. Empty if it is not stated."""
+    names = network.get("architectures")
+    return names[0] if isinstance(names, list) and names and isinstance(names[0], str) else ""
+
+
+def encoder_head(network: Mapping[str, Any]) -> Literal["masked_tokens", "classifier", "none", "other"]:
+    name = saved_class(network)
+    if re.search("(?i)For(?:MaskedLM|PreTraining)$", name):
+        return "masked_tokens"
+    if name.endswith("ForSequenceClassification"):
+        return "classifier"
+    return "other" if "For" in name else "none"
 
 
 def encoder_settings(network: Mapping[str, Any]) -> dict[str, Any]:

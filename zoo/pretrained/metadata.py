@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 from readers.errors import DataError
 from readers.text.decoding import read_text
 from readers.text.json_files import parse_json
-from zoo.pretrained.encoder_configs import encoder_obstacle, encoder_settings, from_paddlenlp, is_encoder
+from zoo.pretrained.encoder_configs import encoder_head, encoder_obstacle, encoder_settings, from_paddlenlp, is_encoder
 from zoo.pretrained.hub import CONFIG, PADDLENLP_CONFIG, PREPROCESSING
 
 _Share = Annotated[float, Field(gt=0, le=1)]
@@ -86,7 +86,8 @@ def read_metadata(folder: Path) -> Metadata:
     are_placeholders = not names or names == [f"LABEL_{index}" for index in range(len(names))]
     classes = None if are_placeholders else tuple(names or ())
     if is_encoder(network):
-        return Metadata("text_classification", encoder_settings(network), classes, network, encoder_obstacle(network))
+        task = "pretraining" if encoder_head(network) == "masked_tokens" else "text_classification"
+        return Metadata(task, encoder_settings(network), classes, network, encoder_obstacle(network))
     stated = [*_from_timm(timm).items(), *_from_transformers(preprocessing).items()]
     settings = {key: value for key, value in stated if value is not None}
     if network.get("problem_type") == "multi_label_classification":

@@ -4,9 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from zoo.pretrained.encoder_configs import encoder_head, is_encoder, saved_class
+
 KNOWN = (
     "timm's resnet18 to resnet152, their `d` forms, resnext50 and 101, seresnext50 and 101, vgg11 to vgg19, "
-    "mobilenetv1, and transformers' ResNet"
+    "mobilenetv1, transformers' ResNet, and BERT, ERNIE and XLNet that classify a text or, but for XLNet, fill in masks"
 )
 # Our backbone for each of timm's.
 _RESNEXTS = {
@@ -32,14 +34,29 @@ _DEPTHS = {
     "bottleneck [3, 4, 23, 3]": 101,
     "bottleneck [3, 8, 36, 3]": 152,
 }
+_ENCODERS = ("bert", "ernie", "xlnet")  # each has a config of its name
+_MAX_LENGTH = 512
+
+
+def _encoder_config(network: Mapping[str, Any]) -> tuple[str, dict[str, Any]] | None:
+    """It reads as long a text as it has positions for. A head for single tokens would pass for a classifier."""
+    kind = network["model_type"]
+    head = encoder_head(network)
+    if kind not in _ENCODERS or head == "other":
+        return None
+    positions = network.get("max_position_embeddings")
+    length = min(positions, _MAX_LENGTH) if isinstance(positions, int) and positions > 0 else _MAX_LENGTH
+    return "bert_pretrain" if head == "masked_tokens" else kind, {"data.max_length": length}
 
 
 def network_name(network: Mapping[str, Any]) -> str:
-    return str(network.get("architecture") or network.get("model_type") or "not stated")
+    return str(network.get("architecture") or saved_class(network) or network.get("model_type") or "not stated")
 
 
 def config_for(network: Mapping[str, Any]) -> tuple[str, dict[str, Any]] | None:
     """A shipped config's name and its overrides. None if we have no such network."""
+    if is_encoder(network):
+        return _encoder_config(network)
     if network.get("model_type") == "resnet":
         depth = _DEPTHS.get(f"{network.get('layer_type')} {network.get('depths')}")
         return None if depth is None else ("resnet18", {"model.depth": depth})
