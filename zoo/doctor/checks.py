@@ -17,7 +17,7 @@ from zoo.version import __version__
 
 _BUILDS = ("paddlepaddle", "paddlepaddle-gpu")
 _EXTRAS = {
-    "onnx": ("`export --format onnx` on Paddle 3", ("paddle2onnx", "onnx", "onnxruntime")),
+    "onnx": ("`export --format onnx` and `--int8` on Paddle 3", ("paddle2onnx", "onnx", "onnxruntime", "ml_dtypes")),
     "hdf5": ("features in HDF5 files", ("h5py",)),
     "bench": ("`benchmark --versus torch`", ("torch", "torchvision", "timm")),
 }

@@ -14,7 +14,7 @@ from readers.subwords.vocabulary import FILE
 from zoo.architecture import Architecture, Inputs, LossSum, ModelT, WeightPlan, widened
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
-from zoo.graphs import Graph
+from zoo.graphs import LINEAR_LAYERS, Graph
 from zoo.nlp.classification.config import BertExperiment, TextExperiment, XLNetExperiment
 from zoo.nlp.encoders.config import BERT_SETTINGS, XLNET_SETTINGS
 from zoo.nlp.encoders.relatives import plan_for_encoder
@@ -109,7 +109,9 @@ class TextArchitecture(Architecture[_ConfigT, TextLabels, ModelT]):
 
     def graphs(self) -> dict[str, Graph]:
         example = {name: array[:, :5] for name, array in self.synthetic_batch(2, False).items() if name in _INPUTS}
-        return {"infer": Graph(example, {name: {1: "length"} for name in _INPUTS}, settings=("model",))}
+        return {
+            "infer": Graph(example, {name: {1: "length"} for name in _INPUTS}, settings=("model",), int8=LINEAR_LAYERS)
+        }
 
     def export_files(self) -> dict[str, bytes]:
         return {FILE: self.description.tokenizer.encode()}
