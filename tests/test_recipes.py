@@ -13,6 +13,7 @@ from zoo.engine.step import build_model
 
 PUBLISHED = {
     "transformer_base": {"schedule.warmup": 8000, "data.bucket_size": 4096, "decode.length_penalty": 0},
+    "bert_pretrain": {"train.max_steps": 10**6, "train.batch_size": 256, "optimizer.lr": 1e-4, "schedule.warmup": 0.01},
     "transformer_big": {"schedule.warmup": 8000, "train.batch_size": 8 * 4096, "model.dropout": 0.3},
     "deeplabv3p_resnet50": {"train.batch_size": 8, "data.augment.hue": 0.07, "data.augment.color_chance": 0.5},
     "deeplabv3p_resnet50_voc": {"train.batch_size": 16, "train.max_steps": 40000},

@@ -118,6 +118,7 @@ CATALOGUE = (
     Entry("bert", "text_classification", 109_483_778, (Score("accuracy", 0.93, "SST-2"),)),
     Entry("ernie", "text_classification", 99_867_650, (Score("accuracy", 0.952, "ChnSentiCorp"),)),
     Entry("xlnet", "text_classification", 117_309_698, (Score("accuracy", 0.9427, "SST-2"),)),
+    Entry("bert_pretrain", "pretraining", 110_106_428),
     Entry("small/bert", "text_classification", 22_713_986),
 )
 
@@ -200,6 +201,7 @@ _WEIGHTS = {
     "ctcn": (Weights("official", "PaddleVideo", "https://paddlemodels.bj.bcebos.com/video_detection/CTCN.pdparams"),),
     "bmn": (Weights("official", "PaddleVideo", "https://videotag.bj.bcebos.com/PaddleVideo/BMN/BMN.pdparams"),),
     "bert": (_BERT, _on_the_hub("google-bert/bert-base-uncased", "transformers")),
+    "bert_pretrain": (_BERT, _on_the_hub("google-bert/bert-base-uncased", "transformers")),
     "ernie": (_ERNIE,),
     "xlnet": (_XLNET,),
 }

@@ -64,6 +64,7 @@ class Graph:
     # For ONNX, the method is converted for one row and run in a loop: paddle2onnx's RoIAlign and NMS take no more.
     onnx_by_row: bool = False
     int8: Quantisation | None = None  # None: it has no INT8 form
+    max_sizes: Mapping[str, int] = field(default_factory=dict)  # of those free axes that have a limit, by name
 
 
 class Exported:

@@ -25,6 +25,7 @@ CONFIGS = {
     "ctcn": ("features/*", "train.batch_size=4"),
     "bmn": ("features/*", "train.batch_size=4"),
     "lstm_ptb": ("the old owl", "train.batch_size=8"),
+    "bert_pretrain": ("The [MASK] lives in the forest.", "train.batch_size=8"),
     "lstm_series": ("*.csv", "train.batch_size=8"),
     "transformer_base": ("The old dog has seen the cat.", "train.batch_size=96"),
 }

@@ -286,6 +286,18 @@ def test_tables_and_smoothed_cross_entropy(count, rows, width, smoothing, seed):
         lambda x: ours(x) + 1, lambda *given: theirs(*given) + 1, (count, width), layers=[layer], last=False, seed=seed
     )
     assert taken == ["embedding", "linear_cross_entropy"]
+    taken = compare(
+        lambda x, table, bias: fusion.table_cross_entropy(table, x, labels, smoothing, bias) + 1,
+        lambda *given: (
+            TF.cross_entropy(TF.linear(*given), torch.tensor(ids), reduction="none", label_smoothing=smoothing) + 1
+        ),
+        (count, width),
+        (rows, width),
+        (rows,),
+        last=False,
+        seed=seed,
+    )
+    assert taken == ["linear_cross_entropy"]
     compare(ops.dot_with_rows, lambda x, table: x @ table.T, (count, width), (rows, width), seed=seed)
     output = nn.Linear(width, rows)
     taken = compare(

@@ -370,6 +370,36 @@ localisation, bmn:
 localisation, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
 
+pretraining:
+  model.name: nlp/pretraining/test_pretraining.py::test_only_bert_is_pretrained
+  data.vocabulary: nlp/pretraining/test_pretraining.py::test_the_vocabulary_is_learned_in_either_case_or_named
+  data.lowercase: nlp/pretraining/test_pretraining.py::test_the_vocabulary_is_learned_in_either_case_or_named
+  data.max_length: readers/pretraining/test_samples.py::test_some_inputs_are_short
+  data.max_unknown: readers/pretraining/test_reading.py::test_the_limit_of_unknown_tokens_can_be_raised
+  data.train_files: readers/pretraining/test_reading.py::test_files_are_named_by_path_folder_or_pattern
+  data.val_files: readers/pretraining/test_reading.py::test_files_are_named_by_path_folder_or_pattern
+  data.test_files: readers/pretraining/test_reading.py::test_files_are_named_by_path_folder_or_pattern
+  data.documents: readers/pretraining/test_reading.py::test_documents_and_sentences_are_found_or_set
+  data.split_sentences: readers/pretraining/test_reading.py::test_documents_and_sentences_are_found_or_set
+  data.mask_rate: readers/pretraining/test_samples.py::test_the_shares_of_chosen_masked_replaced_and_kept_tokens
+  data.whole_words: readers/pretraining/test_samples.py::test_whole_words_are_chosen_whole_until_no_other_fits
+  data.short_rate: readers/pretraining/test_samples.py::test_some_inputs_are_short
+  data.val_fraction: readers/pretraining/test_reading.py::test_whole_documents_are_held_out_with_their_copies_and_found_again
+  data.split_seed: readers/pretraining/test_reading.py::test_whole_documents_are_held_out_with_their_copies_and_found_again
+  model.layers: nlp/pretraining/test_parity.py::test_losses_scores_and_gradients_equal_transformers
+  model.width: nlp/pretraining/test_parity.py::test_losses_scores_and_gradients_equal_transformers
+  model.heads: nlp/pretraining/test_parity.py::test_losses_scores_and_gradients_equal_transformers
+  model.ffn_width: nlp/pretraining/test_parity.py::test_losses_scores_and_gradients_equal_transformers
+  model.vocabulary_size: nlp/pretraining/test_parity.py::test_losses_scores_and_gradients_equal_transformers
+  model.positions: nlp/pretraining/test_parity.py::test_losses_scores_and_gradients_equal_transformers
+  model.next_sentence: nlp/pretraining/test_parity.py::test_losses_scores_and_gradients_equal_transformers
+  model.activation: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.norm_epsilon: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.segments: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.task_types: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.dropout: benchmark/test_twins.py::test_both_sides_take_the_same_steps
+  model.attention_dropout: benchmark/test_twins.py::test_both_sides_take_the_same_steps
+
 segmentation:
   data.results_values: cv/segmentation/test_predicted_masks.py::test_values_that_could_be_either_are_refused_until_declared
   data.palette: readers/account/test_unread.py::test_palettes_that_disagree_are_refused_until_a_table_or_the_indices_decide

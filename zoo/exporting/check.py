@@ -99,6 +99,7 @@ class _GraphCheck:
         multiple = self._graph.multiple
         for count, change in ((1, _larger), (_NUM_VARIED_ROWS, _smaller)):
             sizes = {axis: change(size, multiple) for axis, size in last.items()}
+            sizes |= {axis: min(sizes[axis], most) for axis, most in self._graph.max_sizes.items()}
             rows = [(call, row) for call in reversed(self._recent) for row in range(num_rows(dict(call)))]
             chosen = [self._resized(*rows[at % len(rows)], sizes, shift=at // len(rows)) for at in range(count)]
             arrays = {name: np.concatenate([row[name] for row in chosen]) for name in chosen[0]}

@@ -129,19 +129,29 @@ def linear_cross_entropy(layer: nn.Layer, x: Tensor, labels: Tensor) -> Tensor:
     return tracing.as_kernel(mark, losses, [x], own=layer.weight.shape[1], temporary=x.shape[1]) if can_fuse else losses
 
 
-def table_cross_entropy(table: Tensor, x: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
-    """That of the logits `dot_with_rows(x, table)`, with `smoothing` spread over all classes. -> [rows]
+def table_logits(table: Tensor, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`dot_with_rows(x, table) + bias`, in the table's precision."""
+    logits = ops.dot_with_rows(x, table).astype(table.dtype)
+    return logits if bias is None else logits + bias
+
+
+def table_cross_entropy(
+    table: Tensor, x: Tensor, labels: Tensor, smoothing: float = 0.0, bias: Tensor | None = None
+) -> Tensor:
+    """That of `table_logits`, with `smoothing` spread over all classes. -> [rows]
 
     Smoothing adds `smoothing * (the label's logit - the mean logit)`. Logits are linear in the table, so that term
     needs no tensor of [rows, classes].
     """
-    suits = takes(x, table) and x.ndim == 2 and x.shape[1:] == table.shape[1:]
+    suits = takes(x, table, bias) and x.ndim == 2 and x.shape[1:] == table.shape[1:]
     classes = ops.classes_for_kernel(labels, x.shape[0], table.shape[0]) if suits else None
     if classes is not None:
-        return softmax.linear_cross_entropy(x, table, None, labels=classes, smoothing=smoothing, transposed=True)
+        return softmax.linear_cross_entropy(x, table, bias, labels=classes, smoothing=smoothing, transposed=True)
     mark = tracing.start()
-    losses = ops.cross_entropy(ops.dot_with_rows(x, table).astype(table.dtype), labels)
+    losses = ops.cross_entropy(table_logits(table, x, bias), labels)
     if smoothing and not tracing.is_for_kernels():  # their smoothing takes no memory
         margins = x.astype(table.dtype) * (F.embedding(labels, table) - ops.mean_row(table))
         losses = losses + smoothing * margins.sum(axis=1)
+        if bias is not None:
+            losses = losses + smoothing * (bias.gather(labels) - bias.mean())
     return tracing.as_kernel(mark, losses, [x], own=table.shape[0], temporary=x.shape[1])

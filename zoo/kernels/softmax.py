@@ -74,7 +74,7 @@ def linear_cross_entropy(
     transposed: bool = False,
     key: Hashable = None,
 ) -> Result:
-    """That of the logits `x @ weight + bias`, or if `transposed`, of `x @ weight.T`. [rows, width] -> [rows]
+    """That of the logits `x @ weight + bias`, with `weight.T` if it is `transposed`. [rows, width] -> [rows]
 
     The logits turn into their own gradient where they lie, but for a factor for each row. The backward pass applies
     those to the small matrices, so it reads the large one only in its two products.
@@ -97,7 +97,8 @@ def linear_cross_entropy(
         np.multiply(x, factors[:, None], out=scaled[:, :width])
         scaled[:, width] = factors
         if transposed:
-            return dx, product(slopes.T, scaled[:, :width], empty(*weight.shape)), None
+            d_bias = returned(product(factors[None], slopes, empty(1, classes))[0]) if wanted[2] else None
+            return dx, product(slopes.T, scaled[:, :width], empty(*weight.shape)), d_bias
         both = product(scaled.T, slopes, empty(width + 1, classes))
         return dx, leading_part(both, *weight.shape), returned(both[width])
 

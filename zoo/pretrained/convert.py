@@ -54,7 +54,7 @@ def _sized_for(source: Source, config: Experiment) -> tuple[AnyTask, nn.Layer]:
 def convert(source: Source, config: Experiment, classes: Names, console: Console) -> Converted:
     task, model = _sized_for(source, config)
     is_described = source.found is not None and source.metadata.task == config.task
-    if not (is_described or isinstance(task.description, ClassDescription)):
+    if not (is_described or task.takes_subwords or isinstance(task.description, ClassDescription)):
         raise CheckpointError(
             f"{source.name} holds only weights, but this task needs what a run knows of its data, such as a "
             "vocabulary; give it to `train` as model.pretrained."

@@ -159,6 +159,11 @@ def test_the_setting_for_predicted_masks_scores_them():
     assert score(SEGMENT, "found", "data.label_offset=1", *settings)["per_class"]["iou"]["a"] == 0
 
 
+def test_one_document_is_read_without_validation():
+    put("text.txt", ["The owl sleeps.", "It eats at night."])
+    assert sizes(check("bert_pretrain", *advice(refusal("bert_pretrain"), "data.validate_on"))) == [1]
+
+
 def messages():
     for path in (ROOT / "readers").rglob("*.py"):
         tree = ast.parse(path.read_bytes())
@@ -169,6 +174,7 @@ def messages():
 
 def test_every_setting_in_a_message_exists_and_every_one_with_a_value_is_followed():
     configs = [load_config(name) for name in (CLASSIFY, SEGMENT, DETECT, LOCALISE, FORECAST, MODEL_TEXT, TRANSLATE)]
+    configs.append(load_config("bert_pretrain"))
     valid = {key for config in configs for key in valid_keys(type(config), {})}
     named = {match for text in messages() for match in re.findall(r"\b(data\.[a-z_]+|model\.[a-z_]+(?==))(=?)", text)}
     assert {key for key, _ in named} - valid == {"data.pkl", "data.yaml"}  # files of PyTorch and of YOLO
