@@ -62,7 +62,10 @@ class Bucket:
         found = {path: grad for path, parameter in self.parameters.items() if (grad := parameter.grad) is not None}
         for path, grad in found.items():
             if grad.is_selected_rows():
-                raise SetupError(f"The gradient of {path} is sparse, which ranks cannot exchange; use sparse=False.")
+                raise SetupError(
+                    f"The gradient of {path} is sparse, which ranks take only from an nn.Embedding; "
+                    "use that layer, or sparse=False."
+                )
         return found
 
     def send(self, flat: Tensor, index: int, loss_scale: float) -> None:

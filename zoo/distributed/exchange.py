@@ -17,7 +17,9 @@ from zoo.distributed.batch_norm import BatchNormGroup
 from zoo.distributed.channel import open_channel
 from zoo.distributed.group import Ranks
 from zoo.distributed.reducer import Reducer
+from zoo.distributed.rows import all_reduce_rows
 from zoo.experiment import DistributedConfig, OptimizerConfig
+from zoo.kernels.rows import SparseGradient
 from zoo.runtime import layer_internals
 from zoo.runtime.statistics import Statistics
 from zoo.runtime.sync_batch_norm import SyncBatchNorm, synchronised
@@ -95,12 +97,15 @@ class Exchange:
         parameters: Mapping[str, Tensor],
         config: DistributedConfig,
         optimizer: OptimizerConfig,
+        sparse: Mapping[str, SparseGradient],
     ) -> None:
+        """`sparse` has the gradients of those parameters that get sparse ones."""
         self._ranks = ranks
         self._statistics = statistics
-        self._parameters = parameters
+        self._parameters = {path: one for path, one in parameters.items() if path not in sparse}
+        self._sparse = list(sparse.values())
         self._channel = open_channel(ranks)
-        self.reducer = Reducer(self._channel, parameters, config, optimizer)
+        self.reducer = Reducer(self._channel, self._parameters, config, optimizer)
         layers = [layer for layer in model.sublayers(include_self=True) if isinstance(layer, SyncBatchNorm)]
         layers = [layer for layer in layers if not layer_internals.frozen_statistics(layer)]
         self._batch_norm = BatchNormGroup(self._channel, layers) if layers else None
@@ -124,6 +129,8 @@ class Exchange:
             self._is_drained = True
             self._batch_norm.check()
         self.reducer.send_rest()
+        for gradient in self._sparse:
+            gradient.rows()  # here, where a lack of memory is survived
         if self._changes is None:
             pairs = zip(self._statistics.copy(), statistics_before, strict=True)
             self._changes = [_change(now, before, fraction) for now, before in pairs]
@@ -148,6 +155,7 @@ class Exchange:
         numbers = [micro_batch_size, is_void, len(layout), zlib.crc32(layout) >> 8]
         self._channel.wait()
         self.reducer.receive()
+        all_reduce_rows(self._channel, self._sparse)
         reports = self._all_gather(numbers, own.terms, list(share.weights), gradient_norm)
         least = int(min(report.micro_batch_size for report in reports))
         if any(report.is_void for report in reports):

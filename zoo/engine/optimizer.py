@@ -10,13 +10,16 @@ from paddle import Tensor, nn
 
 from zoo.errors import ConfigError, SetupError
 from zoo.experiment import OptimizerConfig, ParameterGroup
-from zoo.kernels import update
+from zoo.kernels import rows, update
 from zoo.kernels.autograd import gradient_of
+from zoo.kernels.rows import Rows, SparseGradient
 from zoo.kernels.switch import switched, takes
 from zoo.runs import weights
 from zoo.runs.layer_decay import layer_scales
 from zoo.runtime import compat, fused, layer_internals
 from zoo.runtime.patterns import matching
+
+SPARSE_OPTIMIZERS = ("sgd", "adagrad", "adam", "adamw")
 
 _OTHERS = ParameterGroup(match="*")
 _ADAMS_SLOTS = ("moment1", "moment2", "beta1_pow_acc", "beta2_pow_acc")
@@ -60,6 +63,7 @@ class _Group:
     parameters: list[Tensor]
     decay: float
     lr_scale: float
+    sparse: SparseGradient | None = None  # of its one parameter, if that is such a table
     is_in_step: bool = False  # all have had the same updates, and so Adam can take them in one call
 
 
@@ -74,6 +78,16 @@ def _check_groups(groups: Sequence[ParameterGroup], paths: Sequence[str]) -> Non
         taken |= members
 
 
+def _group_of(path: str, config: OptimizerConfig) -> ParameterGroup:
+    return next((one for one in config.groups if fnmatchcase(path, one.match)), _OTHERS)
+
+
+def weight_decay_of(path: str, config: OptimizerConfig) -> float:
+    """Unless the parameter is exempt, as a bias may be."""
+    decay = _group_of(path, config).weight_decay
+    return config.weight_decay if decay is None else decay
+
+
 def _grouped(
     model: nn.Layer, parameters: Mapping[str, Tensor], config: OptimizerConfig, layers: Sequence[str]
 ) -> dict[tuple[float, float], list[Tensor]]:
@@ -84,8 +98,8 @@ def _grouped(
     exempt = set() if config.decay_depthwise else _depthwise_kernels(model)
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for path, parameter in parameters.items():
-        group = next((one for one in config.groups if fnmatchcase(path, one.match)), _OTHERS)
-        decay = config.weight_decay if group.weight_decay is None else group.weight_decay
+        group = _group_of(path, config)
+        decay = weight_decay_of(path, config)
         if id(parameter) in exempt or (parameter.ndim <= 1 and not config.decay_norm_and_bias):
             decay = 0.0
         groups.setdefault((decay, group.lr_scale * scales.get(id(parameter), 1.0)), []).append(parameter)
@@ -101,11 +115,13 @@ class Optimizer:
         fused: bool = False,
         parameters: Mapping[str, Tensor] | None = None,
         layers: Sequence[str] = (),
+        sparse: Mapping[str, SparseGradient] | None = None,
     ) -> None:
         """`fast` is for the CPU's kernels, and `fused` for a GPU, where a call for each tensor is the cost.
 
         `parameters` are by their paths. By default they are all of the model's that learn.
         `layers` are those of the update, within each of which the layer-wise decay counts.
+        `sparse` has the gradients of those parameters that get sparse ones, by path.
         """
         if parameters is None:
             parameters = {path: one for path, one in model.named_parameters() if not one.stop_gradient}
@@ -114,19 +130,37 @@ class Optimizer:
         with switched(fast):
             self._on_kernels = all(takes(one) and compat.is_plain_parameter(one) for one in parameters.values())
         self._is_fused = fused and all(one.dtype == paddle.float32 for one in parameters.values())
+        self._sparse = sparse or {}
         self._groups = []
+        tables = {id(gradient.table): gradient for gradient in self._sparse.values()}
         for (decay, lr_scale), members in _grouped(model, parameters, config, layers).items():
-            optimizer = _build(config, members, decay, self._is_fused)
-            compat.create_slots(optimizer, members)
-            self._groups.append(_Group(optimizer, members, decay, lr_scale))
-            self._groups[-1].is_in_step = self._is_fused and all(map(compat.is_plain_parameter, members))
+            if dense := [one for one in members if id(one) not in tables]:
+                self._groups.append(self._new_group(dense, decay, lr_scale))
+            self._groups += [
+                self._new_group([one], 0.0, lr_scale, tables[id(one)]) for one in members if id(one) in tables
+            ]
+
+    def _new_group(
+        self, members: list[Tensor], decay: float, lr_scale: float, sparse: SparseGradient | None = None
+    ) -> _Group:
+        optimizer = _build(self.config, members, decay, self._is_fused)
+        compat.create_slots(optimizer, members)
+        is_in_step = self._is_fused and all(map(compat.is_plain_parameter, members))
+        return _Group(optimizer, members, decay, lr_scale, sparse, is_in_step)
+
+    def sparse_rows(self) -> dict[str, Rows]:
+        """The sparse gradients that there are, by path."""
+        return {path: found for path, gradient in self._sparse.items() if (found := gradient.rows()) is not None}
 
     def _gradients(self) -> list[Tensor]:
         found = {path: grad for path, parameter in self._parameters.items() if (grad := parameter.grad) is not None}
         for path, grad in found.items():
             if grad.is_selected_rows():
-                raise SetupError(f"The gradient of {path} is sparse, which the trainer cannot clip; use sparse=False.")
-        return list(found.values())
+                raise SetupError(
+                    f"The gradient of {path} is sparse, which the trainer takes only from an nn.Embedding; "
+                    "use that layer, or sparse=False."
+                )
+        return [*found.values(), *(one.values for one in self.sparse_rows().values())]
 
     def gradient_norm(self) -> Tensor:
         if self._on_kernels:
@@ -171,24 +205,41 @@ class Optimizer:
         for group in self._groups:
             rate = lr * group.lr_scale
             stepping = [parameter for parameter in group.parameters if parameter.grad is not None]
-            if self._on_kernels and config.name in _SLOTS_OF_KERNELS:
+            if group.sparse is not None:
+                self._step_rows(group, group.sparse, rate)
+            elif self._on_kernels and config.name in _SLOTS_OF_KERNELS:
                 self._step_by_kernels(group, stepping, rate)
             else:
                 group.optimizer.set_lr(rate)
                 self._step_by_paddle(group, len(stepping))
 
+    def _step_rows(self, group: _Group, gradient: SparseGradient, lr: float) -> None:
+        config = self.config
+        table = gradient.table
+        found = gradient.rows()
+        if found is None:
+            return
+        state = dict(compat.slots(group.optimizer, table))
+        if config.name == "sgd":
+            rows.add_rows(table, found, -lr, gradient.on_kernels)
+        elif config.name == "adagrad":
+            rows.descend_with_adagrad(table, state["moment"], found, lr, config.epsilon, gradient.on_kernels)
+        else:
+            slots = [state[name] for name in _ADAMS_SLOTS]
+            rows.descend_with_adam(table, slots, found, lr, config.betas, config.epsilon, gradient.on_kernels)
+
     def _step_by_kernels(self, group: _Group, stepping: Sequence[Tensor], lr: float) -> None:
         config = self.config
         states = (dict(compat.slots(group.optimizer, parameter)) for parameter in stepping)
         names = _SLOTS_OF_KERNELS[config.name]
-        rows = [(parameter, *map(state.__getitem__, names)) for parameter, state in zip(stepping, states, strict=True)]
+        slots = [(parameter, *map(state.__getitem__, names)) for parameter, state in zip(stepping, states, strict=True)]
         if config.name == "sgd":
             update.descend(stepping, lr)
         elif config.name == "momentum":
-            update.descend_with_momentum(rows, lr, config.momentum, group.decay, config.nesterov)
+            update.descend_with_momentum(slots, lr, config.momentum, group.decay, config.nesterov)
         else:
             update.descend_with_adam(
-                rows, lr, config.betas, config.epsilon, group.decay if config.name == "adamw" else 0.0
+                slots, lr, config.betas, config.epsilon, group.decay if config.name == "adamw" else 0.0
             )
 
     def _step_by_paddle(self, group: _Group, num_stepping: int) -> None:
@@ -207,6 +258,8 @@ class Optimizer:
         """Frees them, which is faster than zeroing and leaves more room for the forward pass."""
         for parameter in self._parameters.values():
             parameter.clear_gradient(False)
+        for gradient in self._sparse.values():
+            gradient.clear()
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors, by `path/slot`."""

@@ -8,9 +8,12 @@ from paddle import Tensor, nn
 
 from readers.errors import some
 from zoo.architecture import Inputs, Update
+from zoo.engine import tuning
+from zoo.engine.optimizer import SPARSE_OPTIMIZERS, weight_decay_of
 from zoo.engine.precision import CastLayers, Precision
 from zoo.engine.recompute import recomputing
 from zoo.errors import ConfigError
+from zoo.kernels.lookups import SparseTables
 from zoo.runs.weights import running_statistics
 from zoo.runtime.freezing import freeze
 from zoo.runtime.static import StaticLayers
@@ -82,6 +85,24 @@ def _static_layers(task: AnyTask, model: nn.Layer) -> Mapping[nn.Layer, Sequence
     return layers
 
 
+def _sparse_tables(task: AnyTask, model: nn.Layer, update: Update, parameters: Mapping[str, Tensor]) -> SparseTables:
+    """By the config, so that the memory trace, which builds no static graph, finds the same ones."""
+    config = task.config
+    optimizer = update.optimizer or config.optimizer
+
+    def needs_dense(path: str) -> str | None:
+        if optimizer.name not in SPARSE_OPTIMIZERS:
+            return f"{optimizer.name} changes every row in each step; set optimizer.name to sgd, adagrad or adam"
+        if weight_decay_of(path, optimizer):
+            return "weight decay changes every row in each step; give it `weight_decay: 0` in optimizer.groups"
+        if config.distributed.compression == "dgc":
+            return "dgc compresses whole gradients; set distributed.compression=none"
+        return None
+
+    static = task.architecture.static_layers(model) if config.train.to_static and not update.second_order else ()
+    return SparseTables(model, parameters, static, needs_dense, tuning.is_wanted(task))
+
+
 class UpdatePass:
     def __init__(
         self,
@@ -94,6 +115,7 @@ class UpdatePass:
     ) -> None:
         self.update = update
         self.parameters = trained_parameters(model, update)
+        self.tables = _sparse_tables(task, model, update, self.parameters)
         self._task = task
         self._model = model
         self._precision = precision
@@ -111,7 +133,7 @@ class UpdatePass:
         for parameter in self._others:
             parameter.stop_gradient = True
         try:
-            with self._cast_layers.applied():
+            with self._cast_layers.applied(), self.tables.applied():
                 yield
         finally:
             for parameter in self._others:
@@ -134,6 +156,7 @@ class UpdatePass:
         with self._statistics_kept():
             paddle.scale(loss, loss_scale).backward()
         self._cast_layers.finish_backward()
+        self.tables.finish_backward()
 
     @contextmanager
     def _statistics_kept(self) -> Iterator[None]:
@@ -144,3 +167,9 @@ class UpdatePass:
         before = self._statistics.copy()
         yield
         self._statistics.restore(before)
+
+
+def always_sparse(passes: Sequence[UpdatePass]) -> set[str]:
+    """The paths of the tables that have a sparse gradient in every update that trains them."""
+    dense = {path for one in passes for path in one.parameters if path not in one.tables.gradients}
+    return {path for one in passes for path in one.tables.gradients} - dense

@@ -22,7 +22,7 @@ from zoo.engine import tuning
 from zoo.engine.divergence import ExplosionLimit, SkipCause, StepResult
 from zoo.engine.microbatch import MEMORY_REMEDIES, CarriedState, MicroBatches
 from zoo.engine.optimizer import Optimizer
-from zoo.engine.passes import UpdatePass, checked_updates, model_to_train
+from zoo.engine.passes import UpdatePass, always_sparse, checked_updates, model_to_train
 from zoo.engine.precision import LossScale, Precision
 from zoo.errors import ConfigError, SetupError
 from zoo.runs.ema import MovingAverage
@@ -91,9 +91,11 @@ class Step:
             UpdatePass(task, model, one, precision, train.recompute, train.to_static) for one in self.updates
         ]
         self.optimizers = {one.update.name: self._build_optimizer(one) for one in self._passes}
+        self.sparse_tables = always_sparse(self._passes)
+        self.notes = [note for one in self._passes for note in one.tables.notes]  # for the user, once
         self.loss_scale = LossScale(train.loss_scale, train.loss_scale_interval) if precision.name == "fp16" else None
         self.limit = ExplosionLimit(train.explosion_factor)
-        self.ema = MovingAverage(model, train.ema, tuning.is_wanted(task)) if train.ema else None
+        self.ema = MovingAverage(model, train.ema, tuning.is_wanted(task), self.sparse_tables) if train.ema else None
         self.rank_state = task.architecture.training_state()
         self._carried = CarriedState()  # of the whole batch, on every rank
         self._statistics = Statistics(without_frozen(running_statistics(model), model))
@@ -109,7 +111,8 @@ class Step:
         config = update_pass.update.optimizer or self.task.config.optimizer
         is_tuned = tuning.is_wanted(self.task)
         is_fused = is_tuned and tuning.on_gpu()
-        return Optimizer(self.model, config, is_tuned, is_fused, update_pass.parameters, update_pass.update.layers)
+        own = (update_pass.parameters, update_pass.update.layers, update_pass.tables.gradients)
+        return Optimizer(self.model, config, is_tuned, is_fused, *own)
 
     def _build_exchanges(self) -> dict[str, Exchange]:
         """One for each update, or none on one process."""
@@ -121,7 +124,9 @@ class Step:
             if config.compression == "dgc":
                 check_optimizer(optimizer)
             if self.ranks.size > 1:
-                exchanges[name] = Exchange(self.ranks, self.model, self._statistics, one.parameters, config, optimizer)
+                exchanges[name] = Exchange(
+                    self.ranks, self.model, self._statistics, one.parameters, config, optimizer, one.tables.gradients
+                )
         return exchanges
 
     @property
@@ -373,7 +378,10 @@ class Step:
         self.is_half_done = True
         try:
             optimizer.prepare(0.0 if compression else norm, self._scale)  # with compression, each rank has clipped
-            with compression.committing(optimizer.state()) if compression else nullcontext():
+            with (
+                compression.committing(optimizer.state()) if compression else nullcontext(),
+                self.ema.following(optimizer.sparse_rows()) if self.ema else nullcontext(),
+            ):
                 optimizer.update(lr)
         except Exception as error:
             if not compat.is_out_of_memory(error):

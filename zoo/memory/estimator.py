@@ -9,12 +9,14 @@ from paddle import nn
 
 from zoo.architecture import Update
 from zoo.distributed import reducer
+from zoo.engine import tuning
 from zoo.engine.optimizer import Optimizer
 from zoo.engine.passes import checked_updates
 from zoo.engine.precision import Precision
 from zoo.experiment import OptimizerConfig
 from zoo.memory import allowances, casts, probe, rewrites
-from zoo.memory.graph import Trace
+from zoo.memory.graph import Trace, Value
+from zoo.memory.tables import SparseBytes, sparse_bytes
 from zoo.memory.timeline import simulate
 from zoo.memory.trace import Untraceable, trace
 from zoo.runtime import accelerator, fused
@@ -40,6 +42,7 @@ class Footprint:
     allowances: dict[str, int] = field(default_factory=dict)
     largest: dict[str, int] = field(default_factory=dict)  # each part at its own highest
     by_layer: Counter[str] = field(default_factory=Counter)  # activations kept for the backward pass
+    swapped_bytes: int = 0  # the raw values of sparse tables, while the model holds their averages
 
     @property
     def tensor_bytes(self) -> int:
@@ -48,7 +51,8 @@ class Footprint:
     @property
     def state(self) -> dict[str, int]:
         """What training keeps from step to step, besides the weights."""
-        return {name: self.parts[name] for name in ("optimizer_state", "averaged_weights") if name in self.parts}
+        state = {name: self.parts[name] for name in ("optimizer_state", "averaged_weights") if name in self.parts}
+        return {name: size + (self.swapped_bytes if name == "averaged_weights" else 0) for name, size in state.items()}
 
     @property
     def peak_bytes(self) -> int:
@@ -66,6 +70,12 @@ def _num_slots(config: OptimizerConfig) -> int:
 
 def _state(optimizer_bytes: int, averaged_bytes: int) -> dict[str, int]:
     return {"optimizer_state": optimizer_bytes} | ({"averaged_weights": averaged_bytes} if averaged_bytes else {})
+
+
+def _dense(graph: Trace) -> list[Value]:
+    """The parameters that get a whole gradient."""
+    tables = {table.weight for table in graph.tables}
+    return [value for value in graph.trainable if value not in tables]
 
 
 def _largest_joined(graph: Trace) -> int:
@@ -109,36 +119,63 @@ class Estimator:
             pairs = list(zip(graphs, optimizers, strict=True))
             slots = sum(_num_slots(one) * sum(value.num_bytes for value in graph.trainable) for graph, one in pairs)
             state = _state(slots, sum(value.num_bytes for value in graphs[0].averaged))
-            footprints = [self._traced_update(graph, one, setup, state, accumulating) for graph, one in pairs]
-            sizes = [[math.prod(value.shape) for value in graph.trainable] for graph in graphs]
+            num_passes = max(-(-self._task.config.train.batch_size // size), 2) if accumulating else 1
+            sparse = [self._sparse(graph, one, setup, num_passes) for graph, one in pairs]
+            footprints = [
+                self._traced_update(graph, one, setup, state, accumulating, own)
+                for (graph, one), own in zip(pairs, sparse, strict=True)
+            ]
+            sizes = [[math.prod(value.shape) for value in _dense(graph)] for graph in graphs]
+            table_bytes = sum(table.weight.num_bytes for graph in graphs for table in graph.tables)
+            row_exchange = max(own.exchange for own in sparse)
         else:
             lines = [self._line(update, setup) for update in self.updates]
             slots = sum(_num_slots(one) * line.trainable_bytes for line, one in zip(lines, optimizers, strict=True))
             state = _state(slots, lines[0].averaged_bytes)
             footprints = [self._extrapolated(line, size, setup, state) for line in lines]
-            sizes = [[line.trainable_bytes // 4] for line in lines]  # as one tensor, which is the worst case
-        costliest = max(footprints, key=lambda footprint: footprint.peak_bytes)
+            sizes = [[line.dense_bytes // 4] for line in lines]  # as one tensor, which is the worst case
+            table_bytes = sum(line.trainable_bytes - line.dense_bytes for line in lines)
+            row_exchange = 0
+        costliest = replace(max(footprints, key=lambda footprint: footprint.peak_bytes), swapped_bytes=table_bytes)
         if setup.num_ranks == 1:
             return costliest
         exchange = reducer.extra_bytes(self._task.config.distributed, sizes, setup.num_ranks)
-        return replace(costliest, parts=costliest.parts | {"gradient_exchange": exchange})
+        return replace(costliest, parts=costliest.parts | {"gradient_exchange": exchange + row_exchange})
+
+    def _sparse(self, graph: Trace, optimizer: OptimizerConfig, setup: Setup, num_passes: int) -> SparseBytes:
+        on_kernels = not setup.on_gpu and tuning.uses_cpu_kernels(self._task)
+        return sparse_bytes(graph.tables, num_passes, optimizer.name, on_kernels, bool(graph.averaged), setup.num_ranks)
 
     def _traced_update(
-        self, graph: Trace, optimizer: OptimizerConfig, setup: Setup, state: Mapping[str, int], accumulating: bool
+        self,
+        graph: Trace,
+        optimizer: OptimizerConfig,
+        setup: Setup,
+        state: Mapping[str, int],
+        accumulating: bool,
+        sparse: SparseBytes,
     ) -> Footprint:
         graph = rewrites.with_reserves(_on_device(graph, setup))
         if setup.precision.is_half:
             graph = casts.with_half_precision(graph, setup.precision)
         if setup.recompute:
             graph = rewrites.with_recompute(graph)
-        sizes = [value.num_bytes for value in graph.trainable]
+        sizes = [value.num_bytes for value in _dense(graph)]
         footprint = self._simulated(graph, setup, state, accumulating)
+        if accumulating:
+            footprint.parts["gradients"] += sparse.lookups
         # Unless the optimiser's kernel applies it, weight decay copies one parameter at a time, beside all gradients.
         decays = optimizer.weight_decay or any(group.weight_decay for group in optimizer.groups)
-        copy = max(sizes) if decays and optimizer.name not in ("momentum", "adamw") else 0
+        copy = max(sizes, default=0) if decays and optimizer.name not in ("momentum", "adamw") else 0
         if setup.on_gpu and self._task.config.gpu.tune:
             copy = max(copy, (2 if copy else 1) * _largest_joined(graph))  # decay joins the parameters too
-        update = {**footprint.parts, "gradients": sum(sizes), "activations": 0, "temporaries": copy}
+        gradients = sum(sizes) + sparse.lookups + sparse.rows
+        update = {
+            **footprint.parts,
+            "gradients": gradients,
+            "activations": 0,
+            "temporaries": max(copy, sparse.temporary),
+        }
         if sum(update.values()) > footprint.tensor_bytes:
             footprint = replace(footprint, parts=update)
         largest = {part: max(value, footprint.parts[part]) for part, value in footprint.largest.items()}
@@ -184,7 +221,7 @@ class Estimator:
         parts = {
             "weights": line.weight_bytes,
             **state,
-            "gradients": line.trainable_bytes,
+            "gradients": line.dense_bytes,
             "activations": int(line.bytes_per_unit * size),
             "temporaries": line.other_bytes,
         }

@@ -42,6 +42,15 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class Table:
+    """A parameter with a sparse gradient."""
+
+    weight: Value
+    num_ids: tuple[int, ...]  # of each lookup
+    kept_bytes: int  # of the lookups' ids, and of their results' gradients
+
+
+@dataclass(frozen=True)
 class Trace:
     operators: tuple[Operator, ...]  # the forward pass, then the backward one
     weights: frozenset[Value]  # parameters and buffers
@@ -51,6 +60,7 @@ class Trace:
     kernels: tuple[Kernel, ...] = ()  # an outer one comes after those that it holds
     half_weights: tuple[Value, ...] = ()  # those that AMP at level O2 copies
     averaged: tuple[Value, ...] = ()  # those that `train.ema` keeps a second copy of
+    tables: tuple[Table, ...] = ()  # they are trainable, but `gradient_of` has their lookups' results instead
     takes_batch_statistics: bool = False  # it has a BatchNorm that is not frozen
     is_channels_last: bool = False
 

@@ -75,6 +75,7 @@ def measure_training(task: AnyTask, batch_size: int, micro_batch_size: int, prec
         step = Step(task, build_model(task), MicroBatches(task, micro_batch_size, _refuse_to_halve), precision)
         # Every micro-batch after the second costs what the second does.
         size = micro_batch_size * (2 if micro_batch_size < batch_size else 1)
+        size = max(size, batch_size) if step.sparse_tables else size  # but their gradients grow with each
         batch = task.architecture.synthetic_batch(size, training=True)
         accelerator.reset_peak_bytes()
         period = math.lcm(*(update.every for update in step.updates))
@@ -87,6 +88,7 @@ def measure_training(task: AnyTask, batch_size: int, micro_batch_size: int, prec
 class Line:
     weight_bytes: int
     trainable_bytes: int
+    dense_bytes: int  # of the trainable parameters that get a whole gradient
     averaged_bytes: int
     bytes_per_unit: float
     other_bytes: int
@@ -111,9 +113,12 @@ def fit_line(task: AnyTask, update: Update | None, precision: Precision) -> Line
         small_forward, small = _peaks(task, model, update_pass, small_size)
         large_forward, large = _peaks(task, model, update_pass, large_size)
     slope = max(large_forward - small_forward, large - small) / (large_size - small_size)
+    trainable = update_pass.parameters if update_pass else {}
+    sparse = update_pass.tables.gradients if update_pass else {}
     return Line(
         weight_bytes=_num_bytes(weights.named_tensors(model)),
-        trainable_bytes=_num_bytes(update_pass.parameters) if update_pass else 0,
+        trainable_bytes=_num_bytes(trainable),
+        dense_bytes=_num_bytes({path: one for path, one in trainable.items() if path not in sparse}),
         averaged_bytes=_num_bytes(averaged_tensors(model)) if task.config.train.ema else 0,
         bytes_per_unit=slope,
         other_bytes=max(int(large - slope * large_size), 0),
@@ -141,6 +146,9 @@ def _peaks(task: AnyTask, model: nn.Layer, update_pass: UpdatePass | None, size:
                 terms = update_pass.forward(inputs, task.architecture.loss_weights(batch))
                 forward = accelerator.peak_bytes()
                 update_pass.backward(terms)
+            for gradient in update_pass.tables.gradients.values():
+                gradient.rows()
+                gradient.clear()
         return forward - before, accelerator.peak_bytes() - before
 
     if update_pass is None:

@@ -126,9 +126,10 @@ class Report:
             operators = graph.operators
             block_of |= {operators[at].layer: operators[block[-1]].layer for block in graph.blocks for at in block}
             owner = {value: op.layer for op in reversed(operators) for value in op.inputs}
+            tables = {table.weight for table in graph.tables}  # they have no whole gradient
             for value in graph.trainable:
                 layer = owner.get(value, "")
-                parameters[block_of.get(layer, layer)] += round(value.num_bytes * copies)
+                parameters[block_of.get(layer, layer)] += round(value.num_bytes * (copies - (value in tables)))
         for layer, num_bytes in footprint.by_layer.items():
             activations[block_of.get(layer, layer)] += num_bytes
         return [

@@ -1,12 +1,13 @@
 """Tracing a task's real model and loss in Paddle's static mode, which gives every shape and allocates nothing."""
 
 import itertools
+import math
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
@@ -22,7 +23,7 @@ from zoo.kernels.layers import applied
 from zoo.kernels.switch import for_card, for_half
 from zoo.kernels.tracing import listening
 from zoo.memory import programs
-from zoo.memory.graph import HOLD, Kernel, Operator, Trace, Value
+from zoo.memory.graph import HOLD, Kernel, Operator, Table, Trace, Value
 from zoo.runs.ema import averaged_tensors
 from zoo.runtime import compat, layer_internals
 from zoo.runtime.freezing import batch_norms
@@ -156,6 +157,31 @@ def trace(
         raise Untraceable(f"{type(error).__name__}: {cause}") from error
 
 
+class _Learning(NamedTuple):
+    """What the backward pass gives. An evaluation has none of it."""
+
+    gradient_of: dict[Value, Value]
+    tables: tuple[Table, ...] = ()
+    held: Sequence[Any] = ()  # until its end
+
+
+def _backward(recorder: _Recorder, reader: Any, update_pass: UpdatePass, loss: Any) -> _Learning:
+    """A sparse table has no gradient in the graph. The results of its lookups have."""
+    sparse = update_pass.tables
+    leaves = [one for path, one in update_pass.parameters.items() if path not in sparse.gradients]
+    leaves += [lookup.result for lookup in sparse.lookups]
+    gradients = [] if loss is None else reader.gradients(loss, leaves)
+    pairs = (recorder.values(pair) for pair in zip(leaves, gradients, strict=False))
+    tables = []
+    for path, gradient in sparse.gradients.items():
+        own = [recorder.values([one.ids, one.result]) for one in sparse.lookups if one.path == path]
+        num_ids = tuple(math.prod(ids.shape) for ids, _ in own)
+        kept_bytes = sum(value.num_bytes for pair in own for value in pair)
+        tables.append(Table(recorder.values(gradient.table)[0], num_ids, kept_bytes))
+    held = [[lookup.ids, lookup.result] for lookup in sparse.lookups]
+    return _Learning({pair[0]: pair[1] for pair in pairs if len(pair) == 2}, tuple(tables), held)
+
+
 def _trace(
     task: AnyTask,
     batch: Batch,
@@ -185,7 +211,7 @@ def _trace(
 
     inputs = Inputs(batch, placeholder)
     trainable = [parameter for parameter in model.parameters() if not parameter.stop_gradient]
-    gradients = []
+    learning = _Learning({})
     result: object
     if update is None:
         with (
@@ -203,16 +229,12 @@ def _trace(
             with listening(recorder), wrapped(recorder.paths, recorder.call):
                 result = update_pass.total(update_pass.forward(inputs, task.architecture.loss_weights(batch)))
             forward_end = reader.last()
-            if result is not None:
-                gradients = reader.gradients(result, trainable)
+            learning = _backward(recorder, reader, update_pass, result)
     operators, blocks, kernels = recorder.operators(forward_end)
-    operators.append(Operator(HOLD, recorder.values([fed, result, inputs.carry]), is_backward=training))
+    operators.append(Operator(HOLD, recorder.values([fed, result, inputs.carry, learning.held]), is_backward=training))
     weights = frozenset(recorder.values([model.parameters(), model.buffers()]))
-    pairs = (recorder.values(pair) for pair in zip(trainable, gradients, strict=False))
-    gradient_of = {pair[0]: pair[1] for pair in pairs if len(pair) == 2}
     halved = dict.fromkeys(recorder.values([getattr(layer, name) for layer, name in half_weights(model)]))
-    graph = Trace(
-        tuple(operators), weights, recorder.values(trainable), gradient_of, tuple(blocks), tuple(kernels), tuple(halved)
-    )
+    parts = (tuple(blocks), tuple(kernels), tuple(halved), averaged, learning.tables)
+    graph = Trace(tuple(operators), weights, recorder.values(trainable), learning.gradient_of, *parts)
     takes_statistics = not all(map(layer_internals.frozen_statistics, batch_norms(model).values()))
-    return replace(graph, averaged=averaged, takes_batch_statistics=takes_statistics, is_channels_last=channels_last)
+    return replace(graph, takes_batch_statistics=takes_statistics, is_channels_last=channels_last)

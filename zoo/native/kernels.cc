@@ -9,6 +9,7 @@
 #include "pointwise.h"
 #include "product.h"
 #include "resampling.h"
+#include "rows.h"
 #include "softmax.h"
 #include "sparse.h"
 #include "unfold.h"

@@ -59,8 +59,29 @@ def all_layers(model: nn.Layer) -> list[nn.Layer]:
 
 def embedding_settings(layer: nn.Layer) -> tuple[int | None, bool]:
     """Its padding id, and whether it is a plain table with a dense gradient."""
-    options = ("_sparse", "_max_norm", "_scale_grad_by_freq")
-    return layer._padding_idx, not any(vars(layer).get(option) for option in options)
+    return layer._padding_idx, not (is_sparse(layer) or rescales_rows(layer))
+
+
+def is_sparse(layer: nn.Layer) -> bool:
+    """Whether it is a table that asks for a sparse gradient."""
+    return isinstance(layer, nn.Embedding) and bool(layer._sparse)
+
+
+def rescales_rows(layer: nn.Layer) -> bool:
+    """Whether a table limits its rows' norms, or scales their gradients."""
+    return any(vars(layer).get(option) for option in ("_max_norm", "_scale_grad_by_freq"))
+
+
+@contextmanager
+def with_dense_gradients(layers: Sequence[nn.Layer]) -> Iterator[None]:
+    """For tables of which `is_sparse` holds."""
+    for layer in layers:
+        vars(layer)["_sparse"] = False
+    try:
+        yield
+    finally:
+        for layer in layers:
+            vars(layer)["_sparse"] = True
 
 
 def layer_norm_settings(layer: nn.LayerNorm) -> tuple[Sequence[int], float]:

@@ -75,6 +75,8 @@ def assemble(
         _give_starting_weights(task, model, start, console)
     _report_frozen(config, model, console)
     step = Step(task, model, MicroBatches(task, size, alert), precision, ranks)
+    for note in step.notes:
+        console.say(note)
     snapshots = Snapshots(folder, step, data, environment(device))
     if found is not None:
         snapshots.restore(found)
