@@ -11,6 +11,14 @@ _NOTES = """
 A published score is only quoted, unless it is marked as reproduced. The configs under small/ are sized for a CPU.
 Parameters change with your data's classes, feature width or vocabulary.
 `zoo list --weights` gives the weights' names and addresses."""
+# Models of Paddle's benchmark set that have no config, by task.
+_NOT_INCLUDED = (
+    {
+        "name": "CQDNN",
+        "task": "matching",
+        "reason": "it has no public definition, only published timings, so any model of that name would be a guess",
+    },
+)
 _WEIGHT_NOTES = """
 Give a name as `-o model.pretrained=NAME`, or to `zoo convert NAME -c CONFIG`. `opened` means that we have loaded this
 very file. For the others we have loaded only random weights that the maker's own code saved."""
@@ -54,6 +62,8 @@ def _weights_table(entries: Sequence[Entry]) -> str:
 
 def run(args: argparse.Namespace) -> Result:
     entries = [entry for entry in CATALOGUE if args.task in (None, entry.task)]
+    absent = [model for model in _NOT_INCLUDED if args.task in (None, model["task"])]
     if not args.json:
-        Console().say(_weights_table(entries) if args.weights else _configs_table(entries))
-    return {"configs": [entry.to_json() for entry in entries]}
+        notes = [f"{model['name']} is not included: {model['reason']}." for model in absent]
+        Console().say(_weights_table(entries) if args.weights else "\n".join([_configs_table(entries), *notes]))
+    return {"configs": [entry.to_json() for entry in entries], "not_included": absent}

@@ -1,0 +1,1 @@
+"""Finding the text that matches a query."""
