@@ -13,6 +13,8 @@ from zoo.engine.step import build_model
 
 PUBLISHED = {
     "transformer_base": {"schedule.warmup": 8000, "data.bucket_size": 4096, "decode.length_penalty": 0},
+    "bert": {"train.epochs": 3, "train.batch_size": 32, "optimizer.lr": 2e-5, "schedule.warmup": 0.1},
+    "ernie": {"train.epochs": 10, "train.batch_size": 24, "optimizer.lr": 5e-5, "data.max_length": 256},
     "bert_pretrain": {"train.max_steps": 10**6, "train.batch_size": 256, "optimizer.lr": 1e-4, "schedule.warmup": 0.01},
     "transformer_big": {"schedule.warmup": 8000, "train.batch_size": 8 * 4096, "model.dropout": 0.3},
     "deeplabv3p_resnet50": {"train.batch_size": 8, "data.augment.hue": 0.07, "data.augment.color_chance": 0.5},
@@ -60,9 +62,9 @@ def test_each_colour_change_is_made_by_chance():
 
 def test_recipes_whose_scores_need_pretrained_weights_say_so(capsys):
     needy = {name for name in shipped_configs() if load_config(name).model.pretrained_needed}
-    assert needy == {
-        name for name in shipped_configs() if "rcnn" in name or "retina" in name or name.startswith("deeplab")
-    }
+    detectors = {name for name in shipped_configs() if "rcnn" in name or "retina" in name}
+    segmenters = {name for name in shipped_configs() if name.startswith("deeplab")}
+    assert needy == {*detectors, *segmenters, "bert", "ernie", "xlnet", "small/bert"}
     assert not any(load_config(name, demo=True).model.pretrained_needed for name in shipped_configs())
     settings = ["model.pretrained_needed=an ImageNet backbone", "train.max_steps=1"]
     zoo.train(TOY, None, settings, out="run")

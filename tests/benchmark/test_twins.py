@@ -28,6 +28,10 @@ from benchmarks import mask_rcnn_parity  # noqa: E402
 from benchmarks.twins import bert, folding, lstm, mask_rcnn, runners, transformer  # noqa: E402
 
 DECAY = "optimizer.weight_decay=0.3"
+ENCODER = (
+    "model.layers=2 model.width=16 model.heads=2 model.ffn_width=24 model.vocabulary_size=30 model.attention_dropout=0 "
+    "data.max_length=9 train.batch_size=3"
+)
 TINY = {
     "vgg16": "model.depth=11 model.width=0.0625 model.hidden=16 model.pool_size=1 model.num_classes=5 "
     "data.image_size=32 data.augment.mixup=0.2 loss.label_smoothing=0.1 train.batch_size=3 train.micro_batch_size=2",
@@ -38,13 +42,15 @@ TINY = {
     "bmn": "model.width=0.0625 model.bins=3 data.feature_width=8 data.length=12 train.batch_size=2",
     "lstm_ptb": "model.hidden=12 model.init_scale=0.8 data.max_vocabulary=30 data.window=5 train.batch_size=4 "
     "train.micro_batch_size=3 optimizer.clip_norm=0.5",
+    "bert": ENCODER,
+    "xlnet": f"{ENCODER} model.num_classes=1",
     "bert_pretrain": "model.layers=2 model.width=16 model.heads=2 model.ffn_width=24 model.vocabulary_size=30 "
     "model.attention_dropout=0 data.max_length=14 train.batch_size=3 train.micro_batch_size=2",
     "lstm_series": "model.hidden=8 data.window=6 data.horizon=3 train.batch_size=4",
     "transformer_base": "model.width=16 model.ffn_width=24 model.heads=2 model.encoder_layers=1 model.decoder_layers=1 "
     "model.attention_dropout=0 model.ffn_dropout=0 data.vocabulary_size=30 data.max_length=6 train.batch_size=24",
 }
-SEVEN = {name: settings for name, settings in TINY.items() if name not in ("lstm_series", "bmn", "bert_pretrain")} | {
+SEVEN = {name: TINY[name] for name in ("vgg16", "deeplabv3p", "ctcn", "lstm_ptb", "transformer_base")} | {
     "se_resnext50": "data.image_size=32 train.batch_size=2",
     "mask_rcnn": f"{DETECTOR} rpn.test_proposals=20 detect.min_score=0 detect.max_detections=5",
 }
@@ -52,7 +58,8 @@ RETINANET = (
     "model.backbone=resnet18 model.num_classes=3 model.fpn_channels=8 model.head_convs=2 data.image_size=64 "
     "data.max_size=96 model.anchor_sizes=[8,16,32,64,96] train.batch_size=2 detect.min_score=0 detect.max_detections=5"
 )
-SETTINGS = SEVEN | {"retinanet": RETINANET, "cascade_mask_rcnn": SEVEN["mask_rcnn"]}
+ENCODERS = ("bert", "xlnet", "bert_pretrain")
+SETTINGS = TINY | SEVEN | {"retinanet": RETINANET, "cascade_mask_rcnn": SEVEN["mask_rcnn"]}
 
 
 def each_of_seven(slow):
@@ -70,7 +77,7 @@ def share_weights(config, ours, theirs):
         theirs.model.load_state_dict(lstm.from_zoo(arrays))
     elif config == "transformer_base":
         theirs.model.load_state_dict(transformer.from_paddle(arrays))
-    elif config == "bert_pretrain":
+    elif config in ENCODERS:
         theirs.model.load_state_dict(bert.from_zoo(arrays, theirs.model))
     elif config == "ctcn":
         trainable = [p.numpy() for p in ours.model.parameters() if not p.stop_gradient]
@@ -131,7 +138,7 @@ def test_both_retinanets_take_the_same_steps(monkeypatch):
     assert found[2] - found[0] == pytest.approx(expected[2] - expected[0], rel=2e-2)
 
 
-@pytest.mark.parametrize("config", ["vgg16", "deeplabv3p", "ctcn", "bmn", "lstm_ptb", "lstm_series", "bert_pretrain"])
+@pytest.mark.parametrize("config", ["vgg16", "deeplabv3p", "ctcn", "bmn", "lstm_ptb", "lstm_series", *ENCODERS])
 def test_both_sides_infer_the_same(config):
     workload = workload_of(config, *TINY[config].split(), mode="infer")
     ours, theirs = steps.Inference(workload), runners.TorchInference(workload)
@@ -207,7 +214,9 @@ def backward_flops(gradient, x, weight, *arguments, out_shape):
 
 @pytest.mark.filterwarnings("ignore:TF32 acceleration")
 @pytest.mark.parametrize("mode", ["train", "infer"])
-@pytest.mark.parametrize("config", [*each_of_seven(slow=("se_resnext50",)), "retinanet", "cascade_mask_rcnn"])
+@pytest.mark.parametrize(
+    "config", [*each_of_seven(slow=("se_resnext50",)), "retinanet", "cascade_mask_rcnn", *ENCODERS]
+)
 def test_both_sides_do_the_same_arithmetic(config, mode):
     from torch.nn.attention import SDPBackend, sdpa_kernel
     from torch.utils.flop_counter import FlopCounterMode

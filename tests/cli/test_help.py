@@ -25,7 +25,12 @@ for arguments in ([], ["--version"], ["--help"], ["list", "--json"], *([name, "-
         main(arguments)
 print(sorted({name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))
 """
-PAGES = {"localisation": "ctcn", "language": "language-models", "series": "time-series"}
+PAGES = {
+    "text_classification": "text-classification",
+    "localisation": "ctcn",
+    "language": "language-models",
+    "series": "time-series",
+}
 
 
 def test_help_imports_only_the_standard_library():

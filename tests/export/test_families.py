@@ -23,6 +23,8 @@ def inputs_of(task):
     rng = np.random.default_rng(0)
     if task in ("language", "translation"):
         return ["one two three", "the dog sees a small red bird", "five"]
+    if task in ("text_classification", "pretraining"):
+        return ["The film is [MASK].", "To me the old [MASK] was not good at all.", "[MASK]"]
     if task == "series":
         zoo.sample("lstm_series", "sample")
         return ["sample"]
@@ -64,7 +66,7 @@ def test_an_export_holds_no_pickle_and_no_code_and_was_checked_at_other_sizes(ta
     manifest = json.loads((exported(task) / "export.json").read_text())
     assert {file.name for file in exported(task).iterdir()} == {"export.json", "README.md", *manifest["files"]}
     for file in exported(task).iterdir():
-        assert b"forward" not in file.read_bytes() or file.name.endswith((".model", "tokens.json"))
+        assert b"forward" not in file.read_bytes() or file.name.endswith((".model", "tokens.json", "tokenizer.json"))
         with pytest.raises(ValueError):
             list(pickletools.genops(file.read_bytes()))
     for sizes in manifest["check"]["sizes"].values():

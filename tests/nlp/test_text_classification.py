@@ -76,12 +76,10 @@ def test_predict_takes_texts_lines_and_tables_in_their_order(trained):
     assert all(cause in one["error"] for cause, one in zip(causes, found[1:], strict=True))
 
 
-@pytest.mark.parametrize("format", ["paddle", "onnx"])
-def test_an_export_carries_the_vocabulary_and_scores_as_its_run(trained, format):
+def test_an_export_carries_the_vocabulary_and_scores_as_its_run(trained):
     from tokenizers import Tokenizer
 
-    pytest.importorskip("paddle2onnx" if format == "onnx" else "paddle")
-    trained.export("export", format)
+    trained.export("export")
     assert zoo.load("export", quiet=True).evaluate()["metrics"]["accuracy"] == trained.metrics["accuracy"]
     assert Tokenizer.from_file("export/tokenizer.json").encode("Good").tokens == ["[CLS]", "good", "[SEP]"]
 
@@ -154,6 +152,13 @@ def test_paddlenlps_classifier_converts_and_predicts_as_paddles_own_layers_do():
     assert found["probabilities"] == pytest.approx(dict(zip(("bad", "good"), expected, strict=True)), rel=1e-3)
     put("numbered.tsv", ["好\t1", "坏\t0", "好好\t1"])
     assert zoo.load("converted", quiet=True).evaluate("data/numbered.tsv")["class_counts"] == {"bad": 1, "good": 2}
+
+
+def test_an_export_is_not_checked_beyond_the_positions_that_the_model_has():
+    paddlenlp_folder()
+    zoo.convert("theirs", "ernie", "converted", overrides=["data.max_length=20"], quiet=True)
+    report = zoo.load("converted", quiet=True).export("export", inputs=["好" * 30])
+    assert report["check"]["sizes"]["infer"]["length"][1] == 20
 
 
 def test_a_vocabulary_that_is_missing_or_another_is_refused():

@@ -499,6 +499,56 @@ series, lstm:
 series, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
 
+text_classification:
+  model.name: nlp/test_text_classification.py::test_a_users_own_network_trains
+  model.num_classes: nlp/test_text_classification.py::test_the_number_of_classes_must_be_the_datas
+  data.train_file: readers/labelled_text/test_splits.py::test_files_are_found_by_their_names_or_by_the_settings
+  data.val_file: readers/labelled_text/test_splits.py::test_files_are_found_by_their_names_or_by_the_settings
+  data.test_file: readers/labelled_text/test_splits.py::test_files_are_found_by_their_names_or_by_the_settings
+  data.text_columns: readers/labelled_text/test_tables.py::test_doubt_about_columns_is_refused_and_the_settings_settle_it
+  data.label_column: readers/labelled_text/test_tables.py::test_doubt_about_columns_is_refused_and_the_settings_settle_it
+  data.header: readers/labelled_text/test_tables.py::test_the_header_setting_decides_where_the_content_cannot
+  data.quoted: readers/labelled_text/test_tables.py::test_the_settings_that_messages_give_for_quotation_marks_work
+  data.drop_leaked: readers/labelled_text/test_splits.py::test_leaks_are_found_and_can_be_dropped
+  data.val_fraction: readers/labelled_text/test_splits.py::test_the_hold_out_has_its_size_and_seed_and_evaluation_repeats_it
+  data.split_seed: readers/labelled_text/test_splits.py::test_the_hold_out_has_its_size_and_seed_and_evaluation_repeats_it
+  data.vocabulary: nlp/test_text_classification.py::test_a_vocabulary_that_is_missing_or_another_is_refused
+  data.lowercase: nlp/test_text_classification.py::test_grouping_by_length_saves_padding_and_a_learned_vocabulary_keeps_case_if_told_to
+  data.length_pool: nlp/test_text_classification.py::test_grouping_by_length_saves_padding_and_a_learned_vocabulary_keeps_case_if_told_to
+  data.max_length: readers/labelled_text/test_splits.py::test_a_long_text_is_cut_and_counted
+  data.max_unknown: readers/labelled_text/test_splits.py::test_a_vocabulary_for_another_language_is_refused
+  data.labels: readers/labelled_text/test_splits.py::test_whole_numbers_that_are_a_quantity_are_questioned_and_the_setting_reads_them_so
+  data.class_list: readers/labelled_text/test_splits.py::test_a_class_list_names_numbered_classes
+  metric.positive_class: nlp/test_text_classification.py::test_the_positive_class_can_be_chosen
+
+text_classification, bert:
+  model.layers: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.width: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.heads: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.ffn_width: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.vocabulary_size: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.activation: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.norm_epsilon: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.dropout: nlp/test_text_classification.py::test_where_each_dropout_acts
+  model.attention_dropout: nlp/test_text_classification.py::test_where_each_dropout_acts
+  model.positions: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.segments: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.task_types: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+
+text_classification, xlnet:
+  model.layers: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.width: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.heads: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.ffn_width: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.vocabulary_size: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.activation: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.norm_epsilon: nlp/encoders/test_parity.py::test_logits_states_and_gradients_equal_transformers
+  model.dropout: nlp/test_text_classification.py::test_where_each_dropout_acts
+  model.attention_dropout: nlp/test_text_classification.py::test_where_each_dropout_acts
+
+text_classification, your own class:
+  model.args: nlp/test_text_classification.py::test_a_users_own_network_trains
+
 translation:
   data.source: readers/translation/test_layouts.py::test_one_setting_reverses_the_direction_for_evaluation_too
   data.target: readers/translation/test_layouts.py::test_one_setting_reverses_the_direction_for_evaluation_too

@@ -25,6 +25,7 @@ CASES = {
     "ernie 1.0": ("ernie", "Ernie", {**BERT, "hidden_act": "relu", "max_position_embeddings": 513}),
     "ernie 3.0": ("ernie", "Ernie", {**BERT, "use_task_id": True, "task_type_vocab_size": 16, "type_vocab_size": 4}),
     "xlnet": ("xlnet", "XLNet", XLNET),
+    "xlnet with relu": ("xlnet", "XLNet", {**XLNET, "ff_activation": "relu", "layer_norm_eps": 1e-3}),
 }
 
 

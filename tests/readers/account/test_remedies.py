@@ -11,6 +11,7 @@ from PIL import Image
 from readers.errors import DataError
 from tests.readers.account.checking import (
     CLASSIFY,
+    CLASSIFY_TEXT,
     DATA,
     DETECT,
     FORECAST,
@@ -91,6 +92,10 @@ def labelled(label):
     put("train.txt", [f"{path} {label(n)}" for n, (path, _) in enumerate(pets())])
 
 
+def labelled_texts(labels):
+    put("a.tsv", ["text\tlabel", *(f"text {chr(0x4E00 + at)}\t{label}" for at, label in enumerate(labels))])
+
+
 def two_sites():
     rows = [row for site in "AB" for row in hourly([f"{site},{value}" for value in readings(100, ord(site))])[1:]]
     put("load.csv", ["time,site,load", *rows])
@@ -138,6 +143,8 @@ FAULTS = [
     ("data.cut_long", TRANSLATE, corpus, [57, 3], "data.max_length=8"),
     ("data.tokenizer", TRANSLATE, lambda: (corpus(), put("vocab.txt", ["<s>", "<e>", "<unk>", "ab"])), [57, 3]),
     ("data.source data.target", TRANSLATE, lambda: (corpus(), (DATA / "train.en").rename(DATA / "train.fr")), [57, 3]),
+    ("data.labels", CLASSIFY_TEXT, lambda: labelled_texts(range(100, 140)), [36, 4]),
+    ("data.labels", CLASSIFY_TEXT, lambda: labelled_texts([*"01" * 19, "2+", "2+"]), [35, 5]),
     ("data.unit", MODEL_TEXT, lambda: put("a.txt", [chr(0x4E00 + n % 9) * (1 + n) for n in range(60)]), [86, 10]),
 ]
 
@@ -174,7 +181,7 @@ def messages():
 
 def test_every_setting_in_a_message_exists_and_every_one_with_a_value_is_followed():
     configs = [load_config(name) for name in (CLASSIFY, SEGMENT, DETECT, LOCALISE, FORECAST, MODEL_TEXT, TRANSLATE)]
-    configs.append(load_config("bert_pretrain"))
+    configs += map(load_config, (CLASSIFY_TEXT, "bert_pretrain"))
     valid = {key for config in configs for key in valid_keys(type(config), {})}
     named = {match for text in messages() for match in re.findall(r"\b(data\.[a-z_]+|model\.[a-z_]+(?==))(=?)", text)}
     assert {key for key, _ in named} - valid == {"data.pkl", "data.yaml"}  # files of PyTorch and of YOLO

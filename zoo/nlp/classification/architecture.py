@@ -109,9 +109,9 @@ class TextArchitecture(Architecture[_ConfigT, TextLabels, ModelT]):
 
     def graphs(self) -> dict[str, Graph]:
         example = {name: array[:, :5] for name, array in self.synthetic_batch(2, False).items() if name in _INPUTS}
-        return {
-            "infer": Graph(example, {name: {1: "length"} for name in _INPUTS}, settings=("model",), int8=LINEAR_LAYERS)
-        }
+        axes = {name: {1: "length"} for name in _INPUTS}
+        limits = {"length": positions} if (positions := getattr(self.config.model, "positions", None)) else {}
+        return {"infer": Graph(example, axes, settings=("model",), int8=LINEAR_LAYERS, max_sizes=limits)}
 
     def export_files(self) -> dict[str, bytes]:
         return {FILE: self.description.tokenizer.encode()}
