@@ -63,7 +63,9 @@ def test_the_full_recipe_traces_without_allocating(name):
     footprint = estimator.training(task.config.train.batch_size, Setup(task.config.optimizer))
     assert estimator.untraceable is None
     assert footprint.largest["activations"] > 0
-    assert 0.5 * footprint.parts["weights"] < footprint.largest["gradients"] <= footprint.parts["weights"]
+    tables = estimator.graphs(task.config.train.batch_size, True, Setup(task.config.optimizer))[0].tables
+    dense = footprint.parts["weights"] - sum(table.weight.num_bytes for table in tables)
+    assert 0.5 * dense < footprint.largest["gradients"] <= footprint.parts["weights"]
 
 
 def test_configs_and_checks_need_no_paddle():

@@ -115,6 +115,8 @@ CATALOGUE = (
     Entry("transformer_base", "translation", 61_399_040, (Score("bleu", 26.35, "newstest2014"),)),
     Entry("transformer_big", "translation", 210_878_464, (Score("bleu", 27.07, "newstest2014"),)),
     Entry("small/transformer", "translation", 1_892_608, measured=(Score("bleu", 38.3, "Multi30k"),)),
+    Entry("pyramid_dnn", "matching", 384_131_584),
+    Entry("small/pyramid_dnn", "matching", 33_731_584, measured=(Score("mrr", 0.883, "MRPC"),)),
     Entry("bert", "text_classification", 109_483_778, (Score("accuracy", 0.93, "SST-2"),)),
     Entry("ernie", "text_classification", 99_867_650, (Score("accuracy", 0.952, "ChnSentiCorp"),)),
     Entry("xlnet", "text_classification", 117_309_698, (Score("accuracy", 0.9427, "SST-2"),)),

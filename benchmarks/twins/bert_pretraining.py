@@ -21,8 +21,8 @@ class MaskedTokenHead(nn.Module):
         self.norm = nn.LayerNorm(config.width, config.norm_epsilon)
         self.bias = nn.Parameter(torch.zeros(vocabulary_size))
 
-    def forward(self, x: Tensor, words: Tensor) -> Tensor:
-        return F.linear(self.norm(self.activate(self.transform(x))), words, self.bias)
+    def forward(self, x: Tensor, words: nn.Embedding) -> Tensor:
+        return F.linear(self.norm(self.activate(self.transform(x))), words.weight, self.bias)
 
 
 class TorchPretrainingBert(nn.Module):
@@ -37,7 +37,7 @@ class TorchPretrainingBert(nn.Module):
         """The logits of the tokens, [rows, slots, vocabulary]; and those of next sentence, if it has that head."""
         x = self.backbone(ids, segments, mask)
         chosen = x.gather(1, positions[..., None].expand(-1, -1, x.shape[2]))
-        logits = [self.masked_tokens(chosen, self.backbone.words.weight)]
+        logits = [self.masked_tokens(chosen, self.backbone.words)]
         if self.pooler is not None and self.next_sentence is not None:
             logits.append(self.next_sentence(self.pooler(x[:, 0]).tanh()))
         return logits

@@ -49,6 +49,10 @@ def build_optimizer(model: nn.Module, config: OptimizerConfig, lr: float) -> tor
         )
         by_decay.setdefault(0.0 if is_exempt else config.weight_decay, []).append(parameter)
     groups = [{"params": parameters, "weight_decay": decay} for decay, parameters in by_decay.items()]
+    if any(getattr(layer, "sparse", False) for layer in model.modules()) and config.name != "adagrad":
+        if config.name != "sgd" or config.weight_decay or config.clip_norm or config.clip_value:
+            raise no_twin("sparse gradients with clipping, weight decay, or an optimiser other than sgd and adagrad")
+        return torch.optim.SGD(groups, lr)  # the fused one takes no sparse gradient
     if config.name in ("adam", "adamw"):
         kind = torch.optim.Adam if config.name == "adam" else torch.optim.AdamW
         return kind(groups, lr, config.betas, config.epsilon, fused=True)
@@ -295,7 +299,8 @@ class TorchTraining(TorchModelRunner):
             raise no_twin("train.recompute")
         super().__init__(workload)
         self.optimizer = build_optimizer(self.model, workload.config.optimizer, self.lr)
-        self.facts["settings"].append(f"fused {type(self.optimizer).__name__}")
+        kind = type(self.optimizer).__name__
+        self.facts["settings"].append(f"fused {kind}" if self.optimizer.defaults.get("fused") else kind)
         self._scaler = torch.amp.GradScaler(self.device.type, enabled=workload.precision == "fp16")
         self._carries: dict[int, dict[str, Any]] = {}
         self._losses: list[Tensor] = []

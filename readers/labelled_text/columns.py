@@ -70,9 +70,10 @@ def find_columns(
     if has_label is not False and config.label_column:
         label = _declared(table, config.label_column, "label_column")
     texts = tuple(_declared(table, name, "text_columns") for name in config.text_columns)
-    if known and has_label:
+    ends_in_label = has_label or (has_label is None and len(known) > 2)
+    if known and ends_in_label:
         label = known[-1] if label is None else label
-    texts = texts or tuple(known[:-1] if has_label else known)
+    texts = texts or tuple(known[:-1] if ends_in_label else known)
     if label is None and table.has_header:
         label = _named(LABEL_NAMES, names, [at for at in free if at not in texts])
     texts = texts or _texts(table, contents, names, [at for at in free if at != label], has_label and label is None)

@@ -34,7 +34,8 @@ PAIR_NAMES = (
     *((f"{stem}{one}", f"{stem}{two}") for stem in ("text", "sentence", "question") for one, two in ("12", "ab")),
     ("premise", "hypothesis"),
     ("question", "sentence"),
-    ("query", "title"),
+    ("question", "answer"),
+    *(("query", other) for other in ("title", "match", "document", "passage")),
     ("text", "textpair"),
 )
 TEXT_NAMES = (("text", "texta", "sentence", "文本"), ("review", "content", "comment", "tweet", "message", "body"))

@@ -103,6 +103,10 @@ class TextLayout:
         if config.validate_on == "none":
             return {"train": train}, None
         kept, val = hold_out(train, config, stratum)
+        if not val.rows and not self._has_label:
+            raise DataError(
+                f"{train.source}: has too few different rows to hold any out; add rows, or set data.validate_on=none."
+            )
         if not val.rows:
             raise DataError(
                 f"{train.source}: no label has two different texts, so none can be held out; add rows, or if the "

@@ -110,6 +110,23 @@ def test_both_sides_take_the_same_steps(config, monkeypatch):
     assert ours.facts["parameters"] == pytest.approx(theirs.facts["parameters"], rel=0.01)
 
 
+@pytest.mark.parametrize("optimizer", ["sgd", "adagrad"])
+def test_both_matchers_take_the_same_sparse_steps(optimizer, monkeypatch):
+    from benchmarks.twins.bert import from_zoo
+
+    sizes = (
+        "model.width=8 model.hashes=2 model.term_rows=30 model.ngram_rows=50 model.table_range=0.3 data.max_length=2"
+    )
+    workload = workload_of("pyramid_dnn", *sizes.split(), f"optimizer.name={optimizer}", "optimizer.groups=[]")
+    for owner, name in ((steps, "LEARNING_RATE"), (runners.TorchTraining, "lr")):
+        monkeypatch.setattr(owner, name, 0.05)
+    ours, theirs = steps.Training(workload), runners.TorchTraining(workload)
+    theirs.model.load_state_dict(from_zoo(weights_of(ours.model), theirs.model))
+    found, expected = ([side.run(1).loss for _ in range(4)] for side in (ours, theirs))
+    assert found == pytest.approx(expected, rel=1e-3)
+    assert found[2] < 0.99 * found[0]
+
+
 @pytest.mark.parametrize("config", ["mask_rcnn", "cascade_mask_rcnn"])
 def test_both_detectors_fill_their_heads_and_find_the_same_loss(config):
     workload = workload_of(config, *DETECTOR.split(), "loss.smooth_l1_beta=0.1111")

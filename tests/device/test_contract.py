@@ -90,7 +90,8 @@ def test_a_step_equals_the_cpus_keeps_its_budget_and_survives_overflow_and_lack_
     assert cost.counts.waits <= WAITS.get(task.config.architecture_name, 1)
     num_buckets = len(list(fused.buckets(fused.sizes_of(parameters))))
     decay = 5 * num_buckets if task.config.optimizer.name == "adam" and task.config.optimizer.weight_decay else 0
-    assert cost.bookkeeping <= 14 + 2 * num_buckets + one_by_one + decay + fine_tuning_calls(step, num_buckets)
+    sparse = 20 * len(step.sparse_tables)  # to sum the gradient by row
+    assert cost.bookkeeping <= 14 + sparse + 2 * num_buckets + one_by_one + decay + fine_tuning_calls(step, num_buckets)
     assert cost.counts.calls <= CALLS.get(name, 200 + 12 * len(parameters))
 
     if amp == "fp16":

@@ -29,6 +29,7 @@ CONFIGS = {
     "xlnet": ("The film is not good.", "train.batch_size=8"),
     "bert_pretrain": ("The [MASK] lives in the forest.", "train.batch_size=8"),
     "lstm_series": ("*.csv", "train.batch_size=8"),
+    "pyramid_dnn": ("red sofa ||| Crimson couch", "train.batch_size=8"),
     "transformer_base": ("The old dog has seen the cat.", "train.batch_size=96"),
 }
 STOP, END = 2, 4

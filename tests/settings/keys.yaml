@@ -370,6 +370,35 @@ localisation, bmn:
 localisation, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
 
+matching:
+  model.name: nlp/test_matching.py::test_an_architecture_of_your_own
+  model.width: nlp/test_matching.py::test_the_tables_sizes_bound_the_ids
+  model.term_rows: nlp/test_matching.py::test_the_tables_sizes_bound_the_ids
+  model.ngram_rows: nlp/test_matching.py::test_the_tables_sizes_bound_the_ids
+  model.hashes: nlp/test_matching.py::test_the_tables_sizes_bound_the_ids
+  model.longest_ngram: nlp/test_matching.py::test_the_settings_of_terms_and_of_the_start
+  model.phrases: nlp/test_matching.py::test_the_settings_of_terms_and_of_the_start
+  model.table_range: nlp/test_matching.py::test_the_settings_of_terms_and_of_the_start
+  model.sparse: nlp/test_matching.py::test_the_settings_of_terms_and_of_the_start
+  data.max_length: nlp/test_matching.py::test_the_settings_of_terms_and_of_the_start
+  model.symmetric: nlp/test_matching.py::test_outputs_and_updates_equal_pytorchs
+  data.train_file: readers/labelled_text/test_splits.py::test_files_are_found_by_their_names_or_by_the_settings
+  data.val_file: readers/labelled_text/test_splits.py::test_files_are_found_by_their_names_or_by_the_settings
+  data.test_file: readers/labelled_text/test_splits.py::test_files_are_found_by_their_names_or_by_the_settings
+  data.text_columns: readers/labelled_text/test_tables.py::test_doubt_about_columns_is_refused_and_the_settings_settle_it
+  data.label_column: readers/labelled_text/test_tables.py::test_doubt_about_columns_is_refused_and_the_settings_settle_it
+  data.header: readers/labelled_text/test_tables.py::test_the_header_setting_decides_where_the_content_cannot
+  data.quoted: readers/labelled_text/test_tables.py::test_the_settings_that_messages_give_for_quotation_marks_work
+  data.drop_leaked: readers/labelled_text/test_splits.py::test_leaks_are_found_and_can_be_dropped
+  data.val_fraction: readers/labelled_text/test_splits.py::test_the_hold_out_has_its_size_and_seed_and_evaluation_repeats_it
+  data.split_seed: readers/labelled_text/test_splits.py::test_the_hold_out_has_its_size_and_seed_and_evaluation_repeats_it
+  data.use_labels: nlp/test_matching.py::test_labels_by_name_and_no_labels
+  data.match_labels: nlp/test_matching.py::test_labels_by_name_and_no_labels
+  data.negatives: nlp/test_matching.py::test_negatives_are_neither_matches_nor_the_query
+  data.hard_negatives: nlp/test_matching.py::test_negatives_are_neither_matches_nor_the_query
+  data.max_candidates: nlp/test_matching.py::test_chinese_pairs_through_the_commands
+  loss.margin: nlp/test_matching.py::test_a_negative_that_equals_the_match_costs_the_margin_and_nan_is_skipped
+
 pretraining:
   model.name: nlp/pretraining/test_pretraining.py::test_only_bert_is_pretrained
   data.vocabulary: nlp/pretraining/test_pretraining.py::test_the_vocabulary_is_learned_in_either_case_or_named

@@ -14,6 +14,7 @@ DATA = Path("data")
 CLASSIFY, SEGMENT, DETECT, LOCALISE = "vgg16", "small/deeplabv3p", "small/mask_rcnn", "small/ctcn"
 FORECAST, MODEL_TEXT, TRANSLATE = "lstm_series", "lstm_ptb", "small/transformer"
 CLASSIFY_TEXT = "bert"
+MATCH = "pyramid_dnn"
 
 
 def put(name, content):

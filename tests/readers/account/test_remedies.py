@@ -16,6 +16,7 @@ from tests.readers.account.checking import (
     DETECT,
     FORECAST,
     LOCALISE,
+    MATCH,
     MODEL_TEXT,
     SEGMENT,
     TRANSLATE,
@@ -93,7 +94,7 @@ def labelled(label):
 
 
 def labelled_texts(labels):
-    put("a.tsv", ["text\tlabel", *(f"text {chr(0x4E00 + at)}\t{label}" for at, label in enumerate(labels))])
+    put("a.tsv", ["text\tlabel", *(f"text {at}\t{label}" for at, label in enumerate(labels))])
 
 
 def two_sites():
@@ -145,6 +146,13 @@ FAULTS = [
     ("data.source data.target", TRANSLATE, lambda: (corpus(), (DATA / "train.en").rename(DATA / "train.fr")), [57, 3]),
     ("data.labels", CLASSIFY_TEXT, lambda: labelled_texts(range(100, 140)), [36, 4]),
     ("data.labels", CLASSIFY_TEXT, lambda: labelled_texts([*"01" * 19, "2+", "2+"]), [35, 5]),
+    (
+        "data.use_labels",
+        MATCH,
+        lambda: put("a.tsv", ["query\tmatch\tclicks", *(f"q {n}\tm {n}\t{n % 7}" for n in range(40))]),
+        [36, 4],
+    ),
+    ("data.validate_on", MATCH, lambda: put("a.tsv", ["query\tmatch", *(f"q {n}\tm {n}" for n in range(4))]), [4]),
     ("data.unit", MODEL_TEXT, lambda: put("a.txt", [chr(0x4E00 + n % 9) * (1 + n) for n in range(60)]), [86, 10]),
 ]
 
@@ -181,7 +189,7 @@ def messages():
 
 def test_every_setting_in_a_message_exists_and_every_one_with_a_value_is_followed():
     configs = [load_config(name) for name in (CLASSIFY, SEGMENT, DETECT, LOCALISE, FORECAST, MODEL_TEXT, TRANSLATE)]
-    configs += map(load_config, (CLASSIFY_TEXT, "bert_pretrain"))
+    configs += map(load_config, (CLASSIFY_TEXT, "bert_pretrain", MATCH))
     valid = {key for config in configs for key in valid_keys(type(config), {})}
     named = {match for text in messages() for match in re.findall(r"\b(data\.[a-z_]+|model\.[a-z_]+(?==))(=?)", text)}
     assert {key for key, _ in named} - valid == {"data.pkl", "data.yaml"}  # files of PyTorch and of YOLO
