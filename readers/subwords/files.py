@@ -105,7 +105,7 @@ def wordpiece(tokens: Sequence[str], lowercase: bool) -> Subwords:
 def _from_sentencepiece(path: Path, lowercase: bool | None) -> Subwords:
     """XLNet's tokeniser: accents are removed, and <cls> comes last."""
     from google.protobuf.message import DecodeError
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec  # type: ignore[attr-defined]
     from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
     with open_binary(path) as file:

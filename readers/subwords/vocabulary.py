@@ -88,7 +88,7 @@ class Subwords:
         """By the number of texts. They are read off what the tokenizer makes of any text."""
         templates = {}
         for count in (1, 2):
-            probe = self.tokenizer.encode(*["a"] * count)
+            probe = self.tokenizer.encode("a", "a" if count == 2 else None)
             places = map(_Slot, probe.sequence_ids, probe.ids, probe.type_ids)
             runs = [list(run) for _, run in groupby(places, lambda slot: slot.text)]
             templates[count] = [slot for run in runs for slot in (run if run[0].text is None else run[:1])]

@@ -10,12 +10,11 @@ import numpy as np
 
 from readers.dataset import Sample
 from readers.errors import DataError
-from readers.text.lines import read_input_lines
+from readers.text.lines import is_input_file, read_input_lines
 from readers.translation.dataset import Sentence, Sentences
 from readers.translation.settings import TranslationDataConfig
 from readers.translation.tokenizers import END, Tokenizer, clean
 
-_LOOKS_LIKE_A_FILE = re.compile(r"\S*[^\s.]\.[a-z]{2,3}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -59,16 +58,9 @@ class Sources(Sentences):
 def _sentences(given: str | os.PathLike[str], config: TranslationDataConfig) -> list[tuple[str, str]]:
     """Each with its name."""
     name = os.fspath(given)
-    # Unlike Path, os.path takes a text that is too long to be a name.
-    if os.path.isfile(name):  # noqa: PTH113
+    if is_input_file(given):
         lines = read_input_lines(Path(name), config)
         return [(f"{name}:{number}", line) for number, line in enumerate(lines, 1)]
-    is_folder = os.path.isdir(name) and name.strip(".") != ""  # noqa: PTH112
-    if is_folder or not isinstance(given, str) or _LOOKS_LIKE_A_FILE.fullmatch(name):
-        raise DataError(
-            f"{name}: {'is a folder' if is_folder else 'no such file'}; give a text file, "
-            "or add a space at the end if this is the sentence itself."
-        )
     if _SURROGATE.search(name):
         raise DataError(f"{name[:60]!a}: is not valid text; set the terminal to UTF-8, or give a file.")
     return [(name, name)]

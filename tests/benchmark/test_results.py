@@ -192,12 +192,15 @@ def test_a_bad_suite_is_refused_before_anything_runs(text, message):
 
 
 @pytest.mark.parametrize(
-    "name", ["cpu", "cpu_other", "cpu_infer", "cpu_infer_other", "gpu", "cpu_vision", "gpu_vision"]
+    "name",
+    ["cpu", "cpu_other", "cpu_infer", "cpu_infer_other", "gpu", "cpu_vision", "gpu_vision", "cpu_text", "gpu_text"],
 )
 def test_the_shipped_suites_hold_their_models_at_full_size(name):
     cases = read_suite(find_suite(name), {})
     vision = ["mobilenet_v1", "retinanet", "cascade_rcnn", "mask_rcnn_x101"]
-    assert list(dict.fromkeys(case.config for case in cases)) == (vision if "vision" in name else SEVEN)
+    text = ["bert", "ernie", "xlnet", "bert_pretrain", "seq2seq", "pyramid_dnn"]
+    expected = {"vision": vision, "text": text}.get(name.partition("_")[2], SEVEN)
+    assert sorted({case.config for case in cases}) == sorted(expected)
     for case in cases:
         recipe, shrunk = BenchmarkCase(config=case.config).experiment(), case.experiment()
         assert (shrunk.model, shrunk.optimizer, case.versus) == (recipe.model, recipe.optimizer, "torch")

@@ -25,6 +25,8 @@ def inputs_of(task):
         return ["one two three", "the dog sees a small red bird", "five"]
     if task in ("text_classification", "pretraining"):
         return ["The film is [MASK].", "To me the old [MASK] was not good at all.", "[MASK]"]
+    if task == "matching":
+        return [("red shoes", "shoes in red"), ("a lamp", "the old oak table for sale")]
     if task == "series":
         zoo.sample("lstm_series", "sample")
         return ["sample"]

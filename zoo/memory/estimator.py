@@ -169,6 +169,8 @@ class Estimator:
         copy = max(sizes, default=0) if decays and optimizer.name not in ("momentum", "adamw") else 0
         if setup.on_gpu and self._task.config.gpu.tune:
             copy = max(copy, (2 if copy else 1) * _largest_joined(graph))  # decay joins the parameters too
+            if setup.precision.is_half and setup.precision.level == "O2":  # the norm is taken beside the half weights
+                copy = max(copy, _largest_joined(graph) + sum(value.num_bytes for value in graph.half_weights) // 2)
         gradients = sum(sizes) + sparse.lookups + sparse.rows
         update = {
             **footprint.parts,

@@ -78,7 +78,7 @@ def group_norm(x: Tensor, scale: Tensor, shift: Tensor, groups: int, epsilon: fl
 
 def truncated_normal(std: float) -> paddle.nn.initializer.Initializer:
     """Cut at two standard deviations. Paddle 2.6 always does so, and Paddle 3 at the values 2 and -2."""
-    bounds = {} if IS_PADDLE_2 else {"a": -2 * std, "b": 2 * std}
+    bounds: dict[str, Any] = {} if IS_PADDLE_2 else {"a": -2 * std, "b": 2 * std}
     return paddle.nn.initializer.TruncatedNormal(0.0, std, **bounds)
 
 
