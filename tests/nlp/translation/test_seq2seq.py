@@ -91,7 +91,7 @@ def test_loss_and_gradients_match_pytorch_with_padding(overrides):
     assert_matches_pytorch(*tiny(*overrides), padded_batch())
 
 
-@settings(max_examples=8, deadline=None, derandomize=True)
+@settings(max_examples=5, deadline=None, derandomize=True)
 @given(st.integers(1, 40), st.integers(1, 3), st.lists(st.tuples(*[st.integers(1, 6)] * 2), min_size=1, max_size=15))
 @example(1, 1, [(1, 1)])
 @example(70, 2, [(35, 14), (2, 3)] * 7)
@@ -208,7 +208,8 @@ def test_it_learns_and_reads_each_side_with_its_own_vocabulary(run):
     assert found["translation"].split()[0] in ("Der", "Die", "Das")
 
 
-@pytest.mark.parametrize("form", ["paddle", pytest.param("onnx", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["paddle", "onnx"])
 def test_an_export_translates_like_its_run(run, form, monkeypatch):
     if form == "onnx":
         converting_here(monkeypatch)

@@ -27,7 +27,7 @@ def _linear(inputs: int, outputs: int, init_scale: float, bias: nn.initializer.I
     return nn.Linear(inputs, outputs, nn.initializer.Uniform(-init_scale, init_scale), bias)
 
 
-class Encoder(Module):
+class LSTMEncoder(Module):
     def __init__(self, width: int, num_layers: int, dropout: float, init_scale: float) -> None:
         super().__init__()
         self.layers = nn.LayerList(PaddedLSTMLayer(width, width, init_scale) for _ in range(num_layers))
@@ -97,7 +97,7 @@ class DecoderStep(Module):
 _FUSED_LAYERS = (nn.Linear, nn.LayerList, StackedCells, DecoderStep)
 
 
-class Decoder(Module):
+class AttentionDecoder(Module):
     """All steps of teacher forcing. On the CPU's fast paths they are one kernel."""
 
     def __init__(self, width: int, num_layers: int, dropout: float, init_scale: float) -> None:
@@ -174,8 +174,8 @@ class Seq2Seq(Module):
         uniform = nn.initializer.Uniform(-init_scale, init_scale)
         self.source_embedding = nn.Embedding(source_vocabulary_size, width, weight_attr=uniform)
         self.target_embedding = nn.Embedding(target_vocabulary_size, width, weight_attr=uniform)
-        self.encoder = Encoder(width, num_layers, dropout, init_scale)
-        self.decoder = Decoder(width, num_layers, dropout, init_scale)
+        self.encoder = LSTMEncoder(width, num_layers, dropout, init_scale)
+        self.decoder = AttentionDecoder(width, num_layers, dropout, init_scale)
         self.output = None if tie_output else nn.Embedding(target_vocabulary_size, width, weight_attr=uniform)
         self._embedding_dropout = embedding_dropout
 
@@ -192,7 +192,7 @@ class Seq2Seq(Module):
         return (source == PAD).astype(self.output_embedding.dtype).unsqueeze(1) * _BLOCKED
 
     def encode(self, source: Tensor) -> list[Tensor]:
-        """[rows, length] -> what `Encoder` gives"""
+        """[rows, length] -> what `LSTMEncoder` gives"""
         ids = source.transpose([1, 0])
         encoded: list[Tensor] = self.encoder(self._dropped(self.source_embedding(ids)), ids != PAD)
         return encoded
