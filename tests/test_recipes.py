@@ -17,6 +17,7 @@ PUBLISHED = {
     "ernie": {"train.epochs": 10, "train.batch_size": 24, "optimizer.lr": 5e-5, "data.max_length": 256},
     "bert_pretrain": {"train.max_steps": 10**6, "train.batch_size": 256, "optimizer.lr": 1e-4, "schedule.warmup": 0.01},
     "transformer_big": {"schedule.warmup": 8000, "train.batch_size": 8 * 4096, "model.dropout": 0.3},
+    "seq2seq": {"train.epochs": 12, "optimizer.clip_norm": 5, "loss.per": "sentence", "decode.beam_size": 10},
     "deeplabv3p_resnet50": {"train.batch_size": 8, "data.augment.hue": 0.07, "data.augment.color_chance": 0.5},
     "deeplabv3p_resnet50_voc": {"train.batch_size": 16, "train.max_steps": 40000},
     "deeplabv3p_resnet101_voc": {"train.batch_size": 16, "train.max_steps": 40000},

@@ -35,6 +35,7 @@ TWINS: dict[tuple[str, str | None], str] = {
     ("series", "lstm"): "lstm:SeriesPredictor",
     ("text_classification", "bert"): "bert:TextClassifier",
     ("text_classification", "xlnet"): "xlnet:XLNetClassifier",
+    ("translation", "seq2seq"): "seq2seq:RecurrentTranslator",
     ("translation", "transformer"): "transformer:Translator",
 }
 

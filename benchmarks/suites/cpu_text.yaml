@@ -8,5 +8,6 @@ defaults:
 
 cases:
   - {config: [bert, ernie, xlnet, bert_pretrain], batch_size: 4, overrides: {data.max_length: 128}}
-  - {config: seq2seq, batch_size: 1600, overrides: {data.max_length: 25}}
+  - {config: seq2seq, batch_size: 512, overrides: {data.max_length: 32}}  # as the Transformer in cpu.yaml
+  - {config: seq2seq, name: seq2seq_whole, overrides: {data.max_length: 25}}  # the recipe's 128 sentences
   - {config: pyramid_dnn, samples: 4, overrides: {data.max_length: 16}}

@@ -25,7 +25,7 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("timm")
 
 from benchmarks import mask_rcnn_parity  # noqa: E402
-from benchmarks.twins import bert, folding, lstm, mask_rcnn, runners, transformer  # noqa: E402
+from benchmarks.twins import bert, folding, lstm, mask_rcnn, runners, seq2seq, transformer  # noqa: E402
 
 DECAY = "optimizer.weight_decay=0.3"
 ENCODER = (
@@ -49,6 +49,8 @@ TINY = {
     "lstm_series": "model.hidden=8 data.window=6 data.horizon=3 train.batch_size=4",
     "transformer_base": "model.width=16 model.ffn_width=24 model.heads=2 model.encoder_layers=1 model.decoder_layers=1 "
     "model.attention_dropout=0 model.ffn_dropout=0 data.vocabulary_size=30 data.max_length=6 train.batch_size=24",
+    "seq2seq": "model.hidden=32 model.init_scale=0.3 data.source_vocabulary_size=40 data.vocabulary_size=30 "
+    "data.max_length=6 train.batch_size=24",
 }
 SEVEN = {name: TINY[name] for name in ("vgg16", "deeplabv3p", "ctcn", "lstm_ptb", "transformer_base")} | {
     "se_resnext50": "data.image_size=32 train.batch_size=2",
@@ -79,6 +81,8 @@ def share_weights(config, ours, theirs):
         theirs.model.load_state_dict(transformer.from_paddle(arrays))
     elif config in ENCODERS:
         theirs.model.load_state_dict(bert.from_zoo(arrays, theirs.model))
+    elif config == "seq2seq":
+        theirs.model.load_state_dict(seq2seq.from_paddle(arrays))
     elif config == "ctcn":
         trainable = [p.numpy() for p in ours.model.parameters() if not p.stop_gradient]
         theirs.model.load_state_dict(theirs.model.from_zoo(trainable), strict=False)

@@ -60,7 +60,8 @@ def test_the_list_has_every_config_and_calls_only_one_reproduced(capsys):
 @pytest.mark.parametrize("entry", CATALOGUE, ids=lambda entry: entry.name)
 def test_an_entry_agrees_with_its_model_and_the_manual(entry):
     task = make_task(entry.name)
-    with contextlib.nullcontext() if "lstm" in entry.name else paddle.LazyGuard():  # Paddle's LSTM cannot be lazy
+    has_lstm = "lstm" in entry.name or "seq2seq" in entry.name  # Paddle's cannot be lazy
+    with contextlib.nullcontext() if has_lstm else paddle.LazyGuard():
         assert (task.config.task, count_parameters(task.build_model())) == (entry.task, entry.parameters)
     lines = (ROOT / "docs" / f"{PAGES.get(entry.task, entry.task)}.md").read_text(encoding="utf-8").splitlines()
     for scores, signs in ((entry.published, [f"`{entry.name}`"]), (entry.measured, [entry.name, "BLEU on `test"])):

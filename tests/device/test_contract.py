@@ -40,6 +40,8 @@ CALLS = {
     "lstm_ptb": 60,
     "lstm_series": 45,
     "transformer_base": 660,
+    "seq2seq": 1900,  # 24 steps of the decoder
+    "small/seq2seq": 1900,
 }
 
 

@@ -31,6 +31,7 @@ CONFIGS = {
     "lstm_series": ("*.csv", "train.batch_size=8"),
     "pyramid_dnn": ("red sofa ||| Crimson couch", "train.batch_size=8"),
     "transformer_base": ("The old dog has seen the cat.", "train.batch_size=96"),
+    "seq2seq": ("The old dog has seen the cat.", "train.batch_size=96"),
 }
 STOP, END = 2, 4
 

@@ -591,12 +591,15 @@ translation:
   data.tokenizer: readers/translation/test_text.py::test_unspaced_chinese_is_learned_raw_and_refused_as_ready
   data.vocabulary: readers/translation/test_text.py::test_a_users_own_sentencepiece_model_keeps_its_pieces
   data.vocabulary_size: settings/test_text.py::test_a_learned_vocabulary_has_its_size
+  data.source_vocabulary: readers/translation/test_two_vocabularies.py::test_the_sources_file_can_be_named_and_must_stay_the_same
+  data.source_vocabulary_size: readers/translation/test_two_vocabularies.py::test_each_side_learns_its_own_vocabulary_of_its_own_size
   data.vocabulary_pairs: settings/test_text.py::test_a_vocabulary_is_learned_from_no_more_pairs_than_set
   data.max_length: readers/translation/test_text.py::test_a_long_sentence_is_skipped_or_cut_but_a_reference_stays_whole
   data.bucket_size: settings/test_text.py::test_a_batch_joins_buckets_of_no_more_than_their_size
   data.cut_long: readers/translation/test_text.py::test_a_long_sentence_is_skipped_or_cut_but_a_reference_stays_whole
   data.max_unknown: settings/test_text.py::test_a_side_with_more_unknown_tokens_than_allowed_is_refused
   loss.label_smoothing: settings/test_translation.py::test_label_smoothing_spreads_a_share_over_the_vocabulary
+  loss.per: settings/test_translation.py::test_the_loss_is_divided_by_tokens_or_by_sentences
   decode.beam_size: settings/test_translation.py::test_the_search_finds_what_its_settings_favour
   decode.length_penalty: settings/test_translation.py::test_the_search_finds_what_its_settings_favour
   decode.extra_length: settings/test_translation.py::test_the_search_finds_what_its_settings_favour
@@ -617,6 +620,14 @@ translation, transformer:
   model.dropout: settings/test_translation.py::test_where_each_dropout_acts
   model.attention_dropout: settings/test_translation.py::test_where_each_dropout_acts
   model.ffn_dropout: settings/test_translation.py::test_where_each_dropout_acts
+
+translation, seq2seq:
+  model.hidden: settings/test_translation.py::test_the_number_and_width_of_the_lstm_layers
+  model.num_layers: settings/test_translation.py::test_the_number_and_width_of_the_lstm_layers
+  model.dropout: settings/test_translation.py::test_where_the_seq2seqs_dropouts_act
+  model.embedding_dropout: settings/test_translation.py::test_where_the_seq2seqs_dropouts_act
+  model.tie_output: settings/test_translation.py::test_the_output_is_tied_or_not
+  model.init_scale: settings/test_translation.py::test_the_seq2seqs_weights_start_within_their_scale
 
 translation, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
