@@ -150,7 +150,7 @@ def question_class_names(classes: Collection[str], findings: Findings) -> None:
     first: dict[str, str] = {}
     for name in classes:
         key = re.sub(r"[\s_.,;'\"-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
-        if (other := first.setdefault(key, name)) != name:
+        if (other := first.setdefault(key, name)) != name and not re.fullmatch(r"[+-]?[0-9]*", name):
             findings.warn("separate classes that differ only in case or punctuation", f"{other!r} and {name!r}")
     known = set(classes)
     for name in classes:

@@ -1,13 +1,12 @@
 """Which columns of a table are the texts and which is the label: as set, by their names, or by what they hold."""
 
-import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from readers.errors import DataError, nearest, some
-from readers.labelled_text.headers import LABEL_NAMES, PAIR_NAMES, TEXT_NAMES, plain_name
+from readers.labelled_text.headers import LABEL_NAMES, PAIR_NAMES, TEXT_NAMES, is_label_name, plain_name
 from readers.labelled_text.settings import TextTableConfig
 from readers.labelled_text.tables import Table
 from readers.splits import split_of_word
@@ -19,7 +18,7 @@ _MIN_ROWS = 5  # that show a column to count them
 _MAX_CLASS_NAME = 30  # characters, on average
 _MAX_KINDS = 20  # values of a column such as a genre
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:[qug]?u?id|idx|index|url|unnamed)[0-9]*(?:$|[\W_]))|[a-z]I[Dd]$|^$|编号")
-_ID_CELL = re.compile(r"[!-~]*[0-9][!-~]*")
+_ID_CELL = re.compile(r"[!-~]*[0-9][!-~]*(?: [0-9:.+]+)?")  # also a date, with its time
 
 
 class Columns(NamedTuple):
@@ -38,9 +37,18 @@ class _Content:
 
     is_numeric: bool
     is_id: bool
+    is_code: bool  # such as a date or a product's number, which is no text even where it repeats
     is_category: bool
     num_distinct: int
     mean_length: float
+
+    @property
+    def may_be_text(self) -> bool:
+        return not (self.is_numeric or self.is_id or self.is_code)
+
+    @property
+    def has_few_kinds(self) -> bool:
+        return self.is_category and self.num_distinct <= _MAX_KINDS
 
     @classmethod
     def of(cls, name: str, cells: Sequence[str]) -> "_Content":
@@ -50,9 +58,11 @@ class _Content:
         num_distinct = len(set(filled))
         mean_length = sum(map(len, filled)) / max(len(filled), 1)
         is_fraction = any(value is not None and value % 1 for value in values)
-        is_serial = num_distinct == len(cells) >= _MIN_ROWS and not is_fraction and all(map(_ID_CELL.fullmatch, cells))
+        is_code = len(filled) >= _MIN_ROWS and all(map(_ID_CELL.fullmatch, filled))
+        is_serial = is_code and num_distinct == len(cells) and not is_fraction
+        is_id = is_serial or (bool(_ID_NAME.search(name)) and not is_label_name(name))
         is_category = 2 * num_distinct <= len(cells) and mean_length <= _MAX_CLASS_NAME
-        return cls(is_numeric, is_serial or bool(_ID_NAME.search(name)), is_category, num_distinct, mean_length)
+        return cls(is_numeric, is_id, is_code, is_category, num_distinct, mean_length)
 
 
 def find_columns(
@@ -64,31 +74,64 @@ def find_columns(
     names = list(map(plain_name, table.names))
     split = _split_column(table, names)
     free = [at for at, content in enumerate(contents) if at != split and content.num_distinct]
-    is_alike = bool(like) and set(like) <= set(table.names) and (table.has_header or has_label is not False)
-    known = [table.names.index(name) for name in like] if is_alike else []
+    ends_in_label = bool(has_label) or (has_label is None and len(like) > 2)
+    like_texts = like[:-1] if ends_in_label else like
+    texts = _declared_texts(table, config, is_optional=has_label is False and bool(like))
+    texts = texts or _as_in_training(table, contents, like_texts)
+    has_trainings_texts = bool(like) and [table.names[at] for at in texts] == list(like_texts)
     label = None
     if has_label is not False and config.label_column:
         label = _declared(table, config.label_column, "label_column")
-    texts = tuple(_declared(table, name, "text_columns") for name in config.text_columns)
-    ends_in_label = has_label or (has_label is None and len(known) > 2)
-    if known and ends_in_label:
-        label = known[-1] if label is None else label
-    texts = texts or tuple(known[:-1] if ends_in_label else known)
-    if label is None and table.has_header:
+    elif ends_in_label and has_trainings_texts and like[-1] in table.names:
+        label = table.names.index(like[-1])
+    elif table.has_header:
         label = _named(LABEL_NAMES, names, [at for at in free if at not in texts])
     texts = texts or _texts(table, contents, names, [at for at in free if at != label], has_label and label is None)
     if label is None and has_label is not False:
-        label = _label(table, contents, [at for at in free if at not in texts], has_label is True)
+        # Beside training's texts, another column of numbers is more likely something else than its label renamed.
+        others = [] if has_trainings_texts and table.has_header else [at for at in free if at not in texts]
+        label = _label(table, contents, others, has_label is True)
+    _check_chosen(table, texts, None if has_label is False else label)
+    return Columns(texts, None if has_label is False else label, split)
+
+
+def _check_chosen(table: Table, texts: Sequence[int], label: int | None) -> None:
+    for at in (*texts, label):
+        if at in table.nested:
+            raise DataError(
+                f"{table.path}, {table.unit} {table.nested[at]}: {table.names[at]!r} is a list or an object; write a "
+                'record for each row, with one text and one label, as in {"text": "...", "label": 1}.'
+            )
     if label in texts:
         raise DataError(
             f"{table.path}: {table.names[label]!r} is both a text and the label; correct data.label_column."
         )
-    return Columns(texts, None if has_label is False else label, split)
+
+
+def _declared_texts(table: Table, config: TextTableConfig, is_optional: bool) -> tuple[int, ...]:
+    """A table without labels may have other columns than the training table, for which the setting was made."""
+    try:
+        return tuple(_declared(table, name, "text_columns") for name in config.text_columns)
+    except DataError:
+        if not is_optional:
+            raise
+        return ()
+
+
+def _as_in_training(table: Table, contents: Sequence[_Content], like: Sequence[str]) -> tuple[int, ...]:
+    """The columns with the names of training's texts. Mere numbers count only if those columns look the part."""
+    if not all(list(table.names).count(name) == 1 for name in like):
+        return ()
+    found = tuple(map(table.names.index, like))
+    longest = max(range(len(contents)), key=lambda at: contents[at].mean_length)
+    return found if table.has_header or (longest in found and all(contents[at].may_be_text for at in found)) else ()
 
 
 def _split_column(table: Table, names: Sequence[str]) -> int | None:
     named = (at for at, name in enumerate(names) if name in SPLIT_FIELDS)
-    return next((at for at in named if all(map(split_of_word, set(table.column(at))))), None)
+    return next(
+        (at for at in named if 3 * sum(map(bool, map(split_of_word, table.column(at)))) > len(table.rows)), None
+    )
 
 
 def _listed(table: Table, indices: Collection[int] = ()) -> str:
@@ -124,15 +167,16 @@ def _texts(
     """`holds_label` says that the label is still among the `free` columns."""
     for pair in PAIR_NAMES:
         found = tuple(at for name in pair for at in free if names[at] == name)
-        if len(found) == 2:
+        if len(found) == 2 and not contents[found[1]].has_few_kinds:  # an `answer` may be yes or no
             return found
     if (single := _named(TEXT_NAMES, names, free)) is not None:
         return (single,)
     others = [at for at in free if not contents[at].is_id]
     words = [at for at in others if not contents[at].is_numeric]
+    holds_classes = holds_label and words == others
+    words = [at for at in words if contents[at].may_be_text] or words
     # Queries repeat as classes do. So where the label is another column, only one with few values is no text.
-    most_classes = math.inf if holds_label and words == others else _MAX_KINDS
-    texts = [at for at in words if not (contents[at].is_category and contents[at].num_distinct <= most_classes)]
+    texts = [at for at in words if not (contents[at].is_category if holds_classes else contents[at].has_few_kinds)]
     if not texts and words:
         texts = [max(words, key=lambda at: contents[at].mean_length)]
     if holds_label and len(texts) == len(others) > 1:  # in a few rows, the classes do not repeat

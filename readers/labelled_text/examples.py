@@ -1,7 +1,7 @@
 """A table's usable rows as texts with their labels as written."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,14 +10,14 @@ from typing import NamedTuple
 from readers.account import NOT_USED
 from readers.errors import some
 from readers.findings import Findings
-from readers.labelled_text.columns import find_columns
+from readers.labelled_text.columns import Columns, find_columns
 from readers.labelled_text.settings import TextTableConfig
-from readers.labelled_text.tables import read_table
+from readers.labelled_text.tables import Table, read_table
 from readers.reading import Reading
 from readers.splits import fingerprint, split_of_word
 
 SURROGATE = re.compile("[\ud800-\udfff]")
-_NO_LABEL = {"", "nan", "n/a", "#n/a", "null", "?", "-"}  # SNLI has a dash where its annotators disagreed
+_NO_LABEL = {"", "nan", "n/a", "#n/a", "null"}
 
 
 class Example(NamedTuple):
@@ -56,17 +56,9 @@ def read_examples(
 ) -> Examples:
     """For `like` and `has_label`, see `find_columns`."""
     findings = Findings()
-    table = read_table(path, reading, findings)
+    table = read_table(path, reading, findings, like)
     columns = find_columns(table, reading.config, like, has_label)
-    rows = []
-    for line, cells in table.rows:
-        texts = tuple(cells[at] for at in columns.texts)
-        label = "" if columns.label is None else cells[columns.label]
-        if cause := _flaw(texts, None if columns.label is None else label):
-            findings.skip(cause, f"{path.name} {table.unit} {line}")
-        else:
-            split = None if columns.split is None else split_of_word(cells[columns.split])
-            rows.append(Example(line, texts, label, split))
+    rows = _usable_rows(table, columns, reading, findings)
     findings.enforce(str(path), len(rows), reading.config)
     names = columns.names(table)
     if names != tuple(like):
@@ -81,9 +73,38 @@ def read_examples(
     return Examples(path, table.unit, names, len(columns.texts), rows, findings)
 
 
-def _flaw(texts: Sequence[str], label: str | None) -> str | None:
-    if not all(texts):
+def _missing_labels(labels: Sequence[str]) -> set[str]:
+    """SNLI has a dash where its annotators disagreed. But beside a plus, or on many rows, a sign is a class."""
+    signs = {sign for sign in "-?" if 10 * labels.count(sign) <= len(labels) and "+" not in labels}
+    return _NO_LABEL | signs
+
+
+def _usable_rows(
+    table: Table, columns: Columns, reading: Reading[TextTableConfig], findings: Findings
+) -> list[Example]:
+    missing = set() if columns.label is None else _missing_labels(table.column(columns.label))
+    rows = []
+    num_withheld = 0
+    for line, cells in table.rows:
+        label = "" if columns.label is None else cells[columns.label]
+        split = None if columns.split is None else split_of_word(cells[columns.split])
+        row = Example(line, tuple(cells[at] for at in columns.texts), label, split)
+        if split == "test" and label.lower() in missing:
+            num_withheld += 1
+        elif cause := _flaw(row, missing, has_splits=columns.split is not None):
+            findings.skip(cause, f"{table.path.name} {table.unit} {line}")
+        else:
+            rows.append(row)
+    if num_withheld:
+        reading.note(f"{num_withheld:,} rows of the split test have no label, and cannot be scored.")
+    return rows
+
+
+def _flaw(row: Example, missing: Collection[str], has_splits: bool) -> str | None:
+    if not all(row.texts):
         return "no text"
-    if label is not None and label.lower() in _NO_LABEL:
+    if row.label.lower() in missing:
         return "no label"
-    return "half of a Unicode character" if any(map(SURROGATE.search, (*texts, label or ""))) else None
+    if has_splits and row.split is None:
+        return "split that is none of train, val and test"
+    return "half of a Unicode character" if any(map(SURROGATE.search, (*row.texts, row.label))) else None

@@ -15,7 +15,7 @@ def plain_name(name: str) -> str:
 # In each, an earlier group of names outweighs a later one.
 LABEL_NAMES = (
     ("label", "goldlabel", "标签"),
-    tuple(sorted(map(plain_name, LABEL_HEADS))),
+    (*sorted(map(plain_name, LABEL_HEADS)), "classindex", "labelid"),
     (
         "quality",
         "isduplicate",
@@ -47,11 +47,20 @@ _MAX_NAME = 60
 _SAMPLE_ROWS = 2000
 
 
+def is_label_name(name: str) -> bool:
+    return any(plain_name(name) in group for group in LABEL_NAMES)
+
+
+def is_column_name(name: str, declared: Sequence[str]) -> bool:
+    """`declared` are the names that the settings or a trained model expect."""
+    return plain_name(name) in {*_KNOWN, *map(plain_name, declared)} - {""}
+
+
 def find_header(rows: Sequence[Row], width: int, declared: Sequence[str], stated: bool | None) -> int | None:
-    """Its place among the rows. Those above it are titles: they have fewer cells, or fill only one."""
+    """Its place among the rows. Those above it are titles: they have fewer cells, or fill only the first."""
     if stated is False:
         return None
-    is_full = (len(row.fields) >= width and sum(map(bool, row.fields)) >= min(width, 2) for row in rows)
+    is_full = (len(row.fields) >= width and (width == 1 or any(row.fields[1:])) for row in rows)
     at = next((at for at, found in zip(range(MAX_HEADER_LINES), is_full, strict=False) if found), 0)
     return at if stated or _is_header(rows[at].fields, rows[at + 1 : at + _SAMPLE_ROWS], declared) else None
 
@@ -65,7 +74,12 @@ def _is_header(cells: list[str], rows: Sequence[Row], declared: Sequence[str]) -
     columns = [set(column) for column in zip(*others, strict=True)]
     if any(cell and cell in column for cell, column in zip(cells, columns, strict=False)):
         return False  # a class may well be called `question` or `review`
-    if not {*_KNOWN, *map(plain_name, declared)}.isdisjoint(map(plain_name, cells)):
+    if any(is_column_name(cell, declared) for cell in cells):
         return True
     are_numbers = (all(number(cell) is not None for cell in column if cell) and any(column) for column in columns)
-    return any(are_numbers) or any(10 * len(column) <= len(others) for column in columns)
+    if any(are_numbers):
+        return True
+    # A class that occurs only here may be a rare one. Then the text beside it is as long as the others.
+    has_classes = any(2 * len(column) <= len(others) for column in columns)
+    lengths = [sum(map(len, column)) / len(column) for column in columns]
+    return has_classes and 2 * len(cells[lengths.index(max(lengths))]) < max(lengths)

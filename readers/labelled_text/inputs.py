@@ -58,14 +58,22 @@ def _named_texts(
         return [TextInput(name, parted(name))]
     if suffix_of(name) not in TABLE_SUFFIXES:
         lines = read_input_lines(Path(name), config)
-        if not (columns and set(columns) <= set(re.split(r"\s*[\t,;|]\s*", lines[0]))):
+        if not _is_table(lines, columns, num_texts):
             return [TextInput(f"{name}:{at}", parted(line)) for at, line in enumerate(lines, 1) if line.strip()]
     reading = Reading(config)
     findings = Findings()
-    table = read_table(Path(name), reading, findings)
+    table = read_table(Path(name), reading, findings, columns)
     chosen = find_columns(table, config, columns, has_label=False).texts
     log_findings(reading, findings)
     return [TextInput(f"{name}:{line}", tuple(cells[at] for at in chosen)) for line, cells in table.rows]
+
+
+def _is_table(lines: Sequence[str], columns: Sequence[str], num_texts: int | None) -> bool:
+    """Of a .txt file: it has training's header, or more fields between tabs than an input has texts."""
+    filled = [line.strip() for line in lines if line.strip()]
+    names = {name for name in columns if not name.isdecimal()}
+    is_headed = bool(names) and names <= set(re.split(r"\s*[\t,;|]\s*", filled[0]))
+    return is_headed or all(line.count("\t") >= (num_texts or 2) for line in filled)
 
 
 def _flaw(given: TextInput, num_texts: int | None) -> str | None:

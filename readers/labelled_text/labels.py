@@ -1,6 +1,7 @@
 """What the written labels mean: classes by name or by number, or a quantity to predict."""
 
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,8 @@ _MAX_TARGET = 1e30  # float32 must hold it
 
 def class_name(label: str) -> str:
     """One spelling for a class: pandas writes 1 as 1.0 in a column with a gap, and Excel true as TRUE."""
-    value = number(label)
-    if value is not None and value.is_integer() and abs(value) < 1e15:
-        return str(int(value))
+    if whole := re.fullmatch(r"(-?[0-9]+)\.0+", label):
+        return whole[1]
     return label.lower() if label.lower() in ("true", "false") else canonical(label)
 
 
@@ -42,6 +42,11 @@ def label_fields(train: Examples, folder: Path, reading: Reading[LabelledTextCon
     values = [number(row.label) for row in train.rows]
     are_numbers = 2 * values.count(None) < len(values)
     has_fractions = any(value is not None and math.isfinite(value) and value % 1 for value in values)
+    if setting == "auto" and are_numbers and (commas := [row for row in train.rows if "," in row.label]):
+        raise DataError(
+            f"{train.place(commas[0])}: the label {commas[0].label[:40]!r} may be a list; give each row one "
+            "label, or if the comma is a decimal mark, set data.labels=numbers."
+        )
     if setting == "numbers" or (setting == "auto" and are_numbers and has_fractions):
         return _number_fields(train, reading)
     names = [class_name(row.label) for row in train.rows]
@@ -60,6 +65,11 @@ def label_fields(train: Examples, folder: Path, reading: Reading[LabelledTextCon
     if listed := _class_list(classes, folder, reading):
         return {"classes": tuple(listed.names), "first_number": listed.first_index}
     _question_classes(train, classes, are_numbers, reading)
+    if setting == "auto" and 0 < 20 * names.count("-1") < len(names) and "0" in classes:
+        reading.warn(
+            f"{names.count('-1'):,} rows of {train.source.name} have the label -1, which is read as a class; "
+            "if it means that there is no label, empty those cells."
+        )
     return {"classes": tuple(classes)}
 
 
@@ -120,9 +130,12 @@ def targets_of(examples: Examples, known: TextLabels) -> np.ndarray:
         index_of = {str(known.first_number + index): index for index in range(len(known.classes))}
     if unknown := [row for label, row in written.items() if class_name(label) not in index_of]:
         row = min(unknown)
-        guess = nearest(row.label, index_of)
+        numbers = "" if known.first_number is None else f", nor their number from {known.first_number}"
+        guess = nearest(row.label.casefold(), map(str.casefold, known.classes))
+        guess = next((name for name in known.classes if name.casefold() == guess), None)
         raise DataError(
-            f"{examples.place(row)}: the label {row.label[:40]!r} is none of the classes {some(index_of)}; "
+            f"{examples.place(row)}: the label {row.label[:40]!r} is none of the classes "
+            f"{some(known.classes)}{numbers}; "
             + (f"did you mean {guess!r}?" if guess else "correct it, or add rows of that class to training.")
         )
     indices = {label: index_of[class_name(label)] for label in written}

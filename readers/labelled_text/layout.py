@@ -81,6 +81,12 @@ class TextLayout:
         stated = {row.split for row in main.rows}
         if len(stated) == 1:
             return main if split == "train" else None
+        for other in ("val", "test") if split == "train" else ():
+            if other in stated and (files := self._candidates(other)):
+                self._reading.warn(
+                    f"the rows that {main.source.name} gives to {other} are not used, "
+                    f"since {files[0].name} is that split."
+                )
         rows = [row for row in main.rows if row.split == split]
         return main.part(rows, has_findings=split == "train") if rows else None
 

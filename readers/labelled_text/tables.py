@@ -3,14 +3,14 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from readers.errors import DataError
 from readers.findings import Findings
-from readers.labelled_text.headers import find_header
+from readers.labelled_text.headers import find_header, is_column_name
 from readers.labelled_text.settings import TextTableConfig
 from readers.reading import Reading
 from readers.side_files import suffix_of
@@ -33,16 +33,18 @@ class Table:
     has_header: bool
     rows: Sequence[Row]
     unit: str = "line"  # what `Row.line` counts
+    nested: Mapping[int, int] = field(default_factory=dict)  # by column, the first record with a JSON list or object
 
     def column(self, index: int) -> list[str]:
         return [row.fields[index] for row in self.rows]
 
 
-def read_table(path: Path, reading: Reading[TextTableConfig], findings: Findings) -> Table:
+def read_table(path: Path, reading: Reading[TextTableConfig], findings: Findings, like: Sequence[str] = ()) -> Table:
+    """`like` are the names of training's columns."""
     lines = list(read_lines(path, reading, findings))
     start = next(line for line in lines if line.strip()).lstrip()
     is_json = suffix_of(path) in JSON_SUFFIXES or start.startswith('{"')
-    table = _from_json(path, lines, start) if is_json else _from_delimited(path, lines, reading, findings)
+    table = _from_json(path, lines, start) if is_json else _from_delimited(path, lines, reading, findings, like)
     if not table.rows:
         raise DataError(f"{path}: has no row of data; add some, or set data.header=false if its one row is data.")
     return table
@@ -54,7 +56,10 @@ def store_table(value: Any, folder: Path) -> Path:
 
     path = folder / "texts.jsonl"
     try:
-        path.write_bytes(pd.DataFrame(value).to_json(orient="records", lines=True, double_precision=15).encode())
+        frame = pd.DataFrame(value)
+        if isinstance(frame.columns, pd.RangeIndex):
+            frame = frame.set_axis(frame.columns + 1, axis=1)  # as the settings count them
+        path.write_bytes(frame.to_json(orient="records", lines=True, double_precision=15).encode())
     except (ValueError, TypeError, OverflowError) as error:
         raise DataError(
             f"data is a {type(value).__name__} that is no table ({error}); give a path, a DataFrame, or a list of rows."
@@ -62,13 +67,21 @@ def store_table(value: Any, folder: Path) -> Path:
     return path
 
 
+def _json_records(path: Path, lines: Sequence[str], start: str) -> tuple[list[tuple[int, Any]], str]:
+    """Each with its number, and what those count. A list of records may be the value of an object's one such key."""
+    filled = [(at, line) for at, line in enumerate(lines, 1) if line.strip()]
+    is_whole = suffix_of(path) == ".json" and (start.startswith("[") or not start.rstrip().endswith("}"))
+    if not is_whole and (len(filled) > 1 or suffix_of(path) != ".json"):
+        return [(at, parse_json(line, path, at)) for at, line in filled], "line"
+    document = parse_json("\n".join(lines), path)
+    if isinstance(document, dict):
+        lists = [one for one in document.values() if isinstance(one, list) and one and isinstance(one[0], dict)]
+        document = lists[0] if len(lists) == 1 else [document]
+    return list(enumerate(document if isinstance(document, list) else [document], 1)), "record"
+
+
 def _from_json(path: Path, lines: Sequence[str], start: str) -> Table:
-    is_list = start.startswith("[")
-    if is_list:
-        records = list(enumerate(parse_json("\n".join(lines), path), 1))
-    else:
-        records = [(at, parse_json(line, path, at)) for at, line in enumerate(lines, 1) if line.strip()]
-    unit = "record" if is_list else "line"
+    records, unit = _json_records(path, lines, start)
     for at, record in records:
         if not isinstance(record, dict):
             raise DataError(f'{path}, {unit} {at}: is {shown(record)}; expected {{"text": ..., "label": ...}}.')
@@ -76,7 +89,8 @@ def _from_json(path: Path, lines: Sequence[str], start: str) -> Table:
     if sum(len(record) for _, record in records) * _SAMPLE_LINES < len(names) * len(records):
         raise DataError(f"{path}: its records have {len(names):,} different keys; give all of them the same few.")
     rows = [Row(at, [_as_cell(record.get(name)) for name in names]) for at, record in records]
-    return Table(path, names, True, rows, unit)
+    inner = ((key, at) for at, record in reversed(records) for key in record if isinstance(record[key], list | dict))
+    return Table(path, names, True, rows, unit, {names.index(key): at for key, at in dict(inner).items()})
 
 
 def _as_cell(value: Any) -> str:
@@ -91,13 +105,13 @@ def _usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
     return widths.most_common(1)[0] if widths else (1, 0)
 
 
-def _separator(path: Path, lines: Sequence[str]) -> str:
+def _separator(path: Path, lines: Sequence[str], declared: Sequence[str]) -> str:
     """Text is full of commas, so tabs in half of the lines outweigh them. A table of one column gets the tab too."""
     sample = [line for line in lines[: 2 * _SAMPLE_LINES] if line.strip()][:_SAMPLE_LINES]
     if 2 * sum("\t" in line for line in sample) >= len(sample):
         return "\t"
     found = find_separator(sample, ";|,", lambda rows: _usual_width(rows)[1], split_line)
-    if found is None:
+    if found is None or (is_column_name(sample[0], declared) and found not in sample[0]):
         return "," if suffix_of(path) == ".csv" else "\t"
     width, count = _usual_width([split_line(line, found) for line in sample])
     is_headed = any(len(split_line(line, found)) == width for line in sample[:2])
@@ -106,16 +120,18 @@ def _separator(path: Path, lines: Sequence[str]) -> str:
     return found if 2 * count > len(sample) and is_headed else "\t"
 
 
-def _from_delimited(path: Path, lines: list[str], reading: Reading[TextTableConfig], findings: Findings) -> Table:
+def _from_delimited(
+    path: Path, lines: list[str], reading: Reading[TextTableConfig], findings: Findings, like: Sequence[str]
+) -> Table:
     config = reading.config
-    separator = _separator(path, lines)
+    declared = [*config.text_columns, *filter(None, [config.label_column]), *like]
+    separator = _separator(path, lines, declared)
     rows = _filled(_split(path, lines, separator, reading))
     if not rows:
         raise DataError(f"{path}: holds only separators; write or download it again.")
     width, count = _usual_width([row.fields for row in rows[:_SAMPLE_LINES]])
     if 2 * count < min(len(rows), _SAMPLE_LINES):
         width = 1
-    declared = [*config.text_columns, *filter(None, [config.label_column])]
     at = find_header(rows, width, declared, config.header)
     if at is None:
         names = [str(number) for number in range(1, width + 1)]
@@ -145,7 +161,8 @@ def _split(path: Path, lines: Sequence[str], separator: str, reading: Reading[Te
     if quoted is False or not marked:
         return plain
     num_rows = len(_filled(plain))
-    if quoted is None and (separator == "\t" or len({len(row.fields) for row in _filled(plain)}) == 1):
+    widths = {len(row.fields) for row in _filled(plain)}
+    if quoted is None and (separator == "\t" or (len(widths) == 1 and widths != {1})):
         whole = list(filter(_QUOTED_CELL.fullmatch, marked))
         # A spreadsheet doubles the marks inside a cell, or else quotes a whole column.
         doubled = [cell for cell in whole if '""' in cell]

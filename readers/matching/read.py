@@ -22,6 +22,7 @@ from readers.overlap import Keys
 from readers.reading import Reading
 from readers.scan import Progress
 
+_FEW_CANDIDATES = 10  # with no more, `recall10` is always 1
 _MATCH_LABELS = {"1", "true", "yes"}
 _OTHER_LABELS = {"0", "-1", "false", "no"}
 
@@ -93,9 +94,11 @@ def _matches(examples: Examples, config: MatchingDataConfig) -> np.ndarray:
         )
     meanings = {label: _is_match(config, row) for label, row in written.items()}
     if not any(meanings.values()):
+        wanted = f" (it is {list(config.match_labels)})" if config.match_labels else ""
         raise DataError(
             f"{examples.source}: none of {len(examples.rows):,} rows is a match, since their labels are "
-            f"{some(sorted(label[:40] for label in written))}; add matches, or list their labels in data.match_labels."
+            f"{some(sorted(label[:40] for label in written))}; add matches, or give data.match_labels a list of "
+            f"their labels in brackets, such as [1,2]{wanted}."
         )
     return np.array([meanings[row.label] for row in examples.rows])
 
@@ -118,7 +121,13 @@ def _split(
     if num_candidates < 2:
         raise DataError(
             f"{examples.source}: the split {name} has one candidate, and a match needs another to be told from; "
-            "add rows, or set data.validate_on=none if too few were held out."
+            "add other matches. Rows that share a text are held out together, so for a hold-out raise "
+            "data.val_fraction, give a dev.tsv, or set data.validate_on=none."
+        )
+    if not training and num_candidates <= _FEW_CANDIDATES:
+        reading.warn(
+            f"the split {name} has only {num_candidates} candidates, so its scores say little; "
+            "give it more, or raise data.val_fraction if it is held out."
         )
     reading.note(f"The split {name} has {num_queries:,} queries with a match, and {num_candidates:,} candidates.")
     if not training and num_candidates > config.max_candidates:

@@ -41,7 +41,9 @@ class Corpus:
     files: tuple[Path, ...]
     config: PretrainingDataConfig
     survey: Stored
-    cut: int | None = None  # the documents up to this rank are held out
+    cut: int | None = None  # the documents up to this rank are held out,
+    max_chars: int = 0  # unless they are longer than this
+    share_held_out: float = 0.0
     is_held_out: bool = False  # it is those documents, and not the others
 
     def __str__(self) -> str:
@@ -64,7 +66,7 @@ class Corpus:
 
     def stored(self, recipe: Sequence[Any], build: Build) -> Stored:
         """What `build` makes of these documents. `recipe` holds all else that the result depends on."""
-        part = None if self.cut is None else [self.cut, self.is_held_out, self.config.split_seed]
+        part = None if self.cut is None else [self.cut, self.max_chars, self.is_held_out, self.config.split_seed]
         return _stored(self.files, self.config, [part, *recipe], build)
 
     def _blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -76,32 +78,39 @@ class Corpus:
 
     def lines(self) -> Iterator[tuple[Line, int]]:
         """Each with its document's key."""
-        rows = (row for keys, ranks, _ in self._blocks() for row in zip(keys.tolist(), ranks.tolist(), strict=True))
+        rows = (row for block in self._blocks() for row in zip(*(part.tolist() for part in block), strict=True))
         for _, lines in itertools.groupby(document_lines(self.files, self.config), attrgetter("document")):
             if (row := next(rows, None)) is None:
                 raise DataError(f"{_named(self.files)}: changed while it was read; run the command again.")
-            key, rank = row
-            if self.cut is None or (rank <= self.cut) == self.is_held_out:
+            key, rank, size = row
+            if self.cut is None or (rank <= self.cut and size <= self.max_chars) == self.is_held_out:
                 yield from ((line, key) for line in lines)
 
     def hold_out(self) -> tuple["Corpus", "Corpus"]:
-        """Training and validation. That gets two documents if it can, since a random sentence comes from another."""
+        """Training and validation. That gets two documents if it can, since a random sentence comes from another.
+
+        A document that is far more than validation's share stays in training, unless all are.
+        """
+        budget = min(self.config.val_fraction * self.num_chars, MAX_HELD_OUT_CHARS)
+        max_chars = max(int(2 * budget), min(int(sizes.min()) for *_, sizes in self._blocks()))
         lowest = np.zeros(0, np.uint64)
         sizes: np.ndarray = np.zeros(0)
         for _, ranks, own_sizes in self._blocks():
-            lowest, inverse = np.unique(np.concatenate([lowest, ranks]), return_inverse=True)
-            sizes = np.bincount(inverse, np.concatenate([sizes, own_sizes]))[: 2 * MAX_HELD_OUT]
+            fits = own_sizes <= max_chars
+            lowest, inverse = np.unique(np.concatenate([lowest, ranks[fits]]), return_inverse=True)
+            sizes = np.bincount(inverse, np.concatenate([sizes, own_sizes[fits]]))[: 2 * MAX_HELD_OUT]
             lowest = lowest[: 2 * MAX_HELD_OUT]
-        if len(lowest) < 2:
+        totals = sizes.cumsum()
+        if totals[0] == self.num_chars:
             raise DataError(
                 f"{self}: is one document, or copies of one, which cannot serve both training and validation; "
                 "part documents with blank lines, or set data.validate_on=none."
             )
-        fraction = self.config.val_fraction
-        num_fitting = int(np.searchsorted(sizes.cumsum(), min(fraction * self.num_chars, MAX_HELD_OUT_CHARS), "right"))
-        count = min(max(num_fitting, min(2, len(lowest) // 2)), MAX_HELD_OUT, len(lowest) - 1)
-        cut = int(lowest[count - 1])
-        return replace(self, cut=cut), replace(self, cut=cut, is_held_out=True)
+        least = max(np.count_nonzero(3 * totals[:2] <= self.num_chars), 1)
+        count = min(max(np.count_nonzero(totals <= budget), least), MAX_HELD_OUT)
+        share = float(totals[count - 1]) / self.num_chars
+        train = replace(self, cut=int(lowest[count - 1]), max_chars=max_chars, share_held_out=share)
+        return train, replace(train, is_held_out=True)
 
 
 def _named(files: Sequence[Path]) -> str:

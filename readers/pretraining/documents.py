@@ -93,7 +93,9 @@ def _form(head: Sequence[str], config: PretrainingDataConfig) -> Form:
         has_paragraphs = 2 * sum(len(line) for line in head if len(split_sentences(line)) > 1) > sum(map(len, head))
     if config.documents != "auto":
         return Form(config.documents, has_paragraphs)
-    if "\n\n" in "\n".join(head).strip():
+    parts = [len(list(lines)) for is_text, lines in itertools.groupby(head, bool) if is_text]
+    is_titled = len(parts) == 2 and parts[0] == 1 and parts[1] > BLOCK_LINES  # its one blank line parts no documents
+    if len(parts) > 1 and not is_titled:
         return Form("blank_lines", has_paragraphs)
     return Form("lines" if has_paragraphs else "blocks", has_paragraphs)
 

@@ -1,18 +1,30 @@
 """Which files of plain text are which split."""
 
 import glob
+import re
 from pathlib import Path
 
 from readers.errors import DataError
-from readers.files import contents, data_folder, declared_path, find_declared, is_leftover, natural_key, walk
+from readers.files import (
+    contents,
+    data_folder,
+    declared_path,
+    find_declared,
+    is_leftover,
+    natural_key,
+    open_binary,
+    walk,
+)
 from readers.formats import unrecognised
 from readers.pretraining.settings import PretrainingDataConfig
-from readers.side_files import DOCUMENTATION, suffix_of, without_packed_copies
+from readers.side_files import suffix_of, without_packed_copies
 from readers.splits import SPLIT_NAMES, split_of_name
 
 _EXPECTED = "expected a text file, or a folder of .txt files"
 _TEXT_SUFFIXES = ("", ".txt", ".text", ".raw", ".tokens", ".train", ".valid", ".dev", ".test")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
+_ABOUT_THE_DATA = re.compile(r"(?i)(?:readme|licen[cs]e|copying|citation)(?:\.|$)")
+_HEAD_BYTES = 1024
 _VOCABULARIES = ("vocab.txt", "vocabulary.txt", "merges.txt")
 
 
@@ -45,7 +57,7 @@ def _named_split(relative: Path) -> str:
 
 
 def _texts_in(folder: Path, config: PretrainingDataConfig) -> list[Path]:
-    """An empty file is left out, and so listed as not read."""
+    """A blank file is left out, and so listed as not read. So is a binary one without a suffix."""
     vocabularies = (*_VOCABULARIES, Path(config.vocabulary or "").name.lower())
     files = [folder / name for name in without_packed_copies(list(walk(folder)))]
     return [
@@ -53,10 +65,18 @@ def _texts_in(folder: Path, config: PretrainingDataConfig) -> list[Path]:
         for file in files
         if suffix_of(file) in _TEXT_SUFFIXES
         and file.name.lower() not in vocabularies
-        and not DOCUMENTATION.search(file.name)
+        and not _ABOUT_THE_DATA.match(file.name)
         and file.is_file()
-        and file.stat().st_size
+        and _may_be_text(file)
     ]
+
+
+def _may_be_text(file: Path) -> bool:
+    """A file that is named as text and is damaged stays, so that reading it says what is wrong."""
+    with open_binary(file) as opened:
+        head = opened.read(_HEAD_BYTES)
+    is_blank = not head.strip() and len(head) < _HEAD_BYTES
+    return not is_blank and bool(file.suffix or b"\0" not in head)
 
 
 def _declared(folder: Path, split: str, config: PretrainingDataConfig) -> list[Path]:

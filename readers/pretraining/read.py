@@ -9,7 +9,7 @@ from readers.account import leave_split, split_result, training_result
 from readers.dataset import Data, Split
 from readers.errors import DataError, some
 from readers.overlap import Keys
-from readers.pretraining.corpus import MAX_HELD_OUT, Corpus, open_corpus
+from readers.pretraining.corpus import Corpus, open_corpus
 from readers.pretraining.dataset import MaskedPassages
 from readers.pretraining.description import PretrainingText
 from readers.pretraining.layout import find_splits
@@ -73,8 +73,8 @@ def _training_corpora(path: Path, files: dict[str, list[Path]], reading: _Readin
         return {"train": train, "val": open_corpus(files[validate_on], reading)}
     train, val = train.hold_out()
     reading.note(
-        f"There is no validation file, so whole documents are held out: about {reading.config.val_fraction:.0%} of "
-        f"the text, and at most {MAX_HELD_OUT:,} (data.val_fraction)."
+        f"There is no validation file, so whole documents are held out: {val.share_held_out:.1%} of the text "
+        "(data.val_fraction)."
     )
     return {"train": train, "val": val}
 

@@ -49,8 +49,9 @@ def _load_model(path: Path) -> Tokenizer:
 
 def check_unchanged(path: Path, trained: Tokenizer, reading: Reading[TranslationDataConfig], side: Side) -> None:
     """Refuse a vocabulary file that is not the model's. A folder's own says nothing to a SentencePiece model."""
-    if reading.config.vocabulary_file(side)[1] or isinstance(trained, ReadyTokens):
-        check_same(Vocabulary(load_tokenizer(path, reading).tokens), trained.tokens, path)
+    key, declared = reading.config.vocabulary_file(side)
+    if declared or isinstance(trained, ReadyTokens):
+        check_same(Vocabulary(load_tokenizer(path, reading).tokens), trained.tokens, path, f"data.{key}")
 
 
 def _texts(pair: Pair, side: Side) -> tuple[str, ...]:

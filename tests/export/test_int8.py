@@ -226,3 +226,19 @@ def test_what_cannot_be_quantised_gets_one_line(task, flags, message, capfd):
     (line,) = capfd.readouterr().err.splitlines()
     assert message in line
     assert not Path("out").exists()
+
+
+def test_its_splits_are_read_and_checked_as_by_eval(capsys):
+    from zoo.inference import stored_task
+    from zoo.runtime.console import Console
+
+    data = zoo.sample("bert", "data")
+    settings = {**QUIET, "train.max_steps": 1, "model.pretrained": None, "model.layers": 1, "model.width": 24}
+    run = zoo.train(
+        "bert", data / "dev.tsv", {**settings, "model.ffn_width": 8, "model.vocabulary_size": 99}, quiet=True
+    )
+    with (data / "dev.tsv").open("a") as file:
+        file.write("The film is good and new.\tpositive\n")
+    task = stored_task(run.config, run._checkpoint.manifest.description)
+    with int8.int8_data(task, run._checkpoint, Console()):
+        assert "same text as in training" in capsys.readouterr().out

@@ -264,6 +264,15 @@ def test_chinese_pairs_through_the_commands(capsys):
     )
 
 
+def test_fine_tuning_hashes_text_as_its_start_did():
+    start = Path(__file__).parents[1] / "formats" / "1" / "matching"
+    settings = [f"model.pretrained={start}", "data.workers=0", "log.visualdl=false", "train.max_steps=1"]
+    model = zoo.train(
+        "small/pyramid_dnn", zoo.sample("pyramid_dnn", "data"), settings, out="run", quiet=True
+    ).config.model
+    assert (model.width, model.longest_ngram, model.phrases) == (8, 4, True)
+
+
 def test_the_list_says_why_there_is_no_cqdnn(capsys):
     assert main(["list"]) == 0
     assert "CQDNN is not included: it has no public definition" in capsys.readouterr().out

@@ -183,6 +183,9 @@ def test_weights_whose_config_we_cannot_follow_are_refused():
     paddlenlp_folder(hidden_act="swish")
     with pytest.raises(zoo.InputError, match="sets hidden_act=swish, which we do not build"):
         zoo.convert("theirs", "ernie", "converted", overrides=TINY, quiet=True)
+    paddlenlp_folder(problem_type="multi_label_classification")
+    with pytest.raises(zoo.InputError, match="several labels at once"):
+        zoo.convert("theirs", "ernie", "converted", overrides=["data.max_length=16"], quiet=True)
 
 
 def shouted(sample, rng):

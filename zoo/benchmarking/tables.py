@@ -127,7 +127,9 @@ def _thread_rows(result: Measurement, row: ScalingRow) -> Iterator[Cells]:
     has_ratios = len(sides) > 1
     head = f"Ratio to {RIVALS[row.rival.name] if row.rival else 'paddle-zoo'}"
     for title, (ips, ratio, latency) in sides.items():
-        cells = {label(result): title, "Threads": str(row.threads), result.unit: with_interval(ips)}
+        is_rival = row.rival is not None and title == RIVALS[row.rival.name]
+        threads = (row.rival.threads if row.rival and is_rival else None) or row.threads  # stock Paddle keeps its own
+        cells = {label(result): title, "Threads": str(threads), result.unit: with_interval(ips)}
         if has_ratios:
             cells[head] = with_interval(ratio, times) if ratio else ""
         yield cells | _latency_cells(latency)

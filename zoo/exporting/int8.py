@@ -16,7 +16,7 @@ import numpy as np
 from readers.dataset import Batch, Data, Dataset, Description
 from readers.errors import DataError
 from readers.order import Stream, generator
-from zoo.data import evaluation_data
+from zoo.data import checked_against_training, evaluation_data
 from zoo.errors import ExportError
 from zoo.exporting.loaded import fed_arrays, predictor, run_graph
 from zoo.exporting.manifest import Export, Int8Report, Measured
@@ -24,6 +24,7 @@ from zoo.exporting.runners import GraphRunner
 from zoo.graphs import Arrays
 from zoo.inference import LoadedModel
 from zoo.runs.card import CARD
+from zoo.runs.checkpoint import Checkpoint
 from zoo.runs.storage import file_sha256
 from zoo.runtime import cpu
 from zoo.runtime.console import Console
@@ -51,8 +52,9 @@ def check_declared(task: AnyTask) -> None:
 
 
 @contextmanager
-def int8_data(task: AnyTask, origin: str | None, console: Console) -> Iterator[Int8Data]:
-    """`origin` names weights that `convert` read."""
+def int8_data(task: AnyTask, found: Checkpoint, console: Console) -> Iterator[Int8Data]:
+    """The splits are those that `eval` would read, with its warnings."""
+    origin = found.manifest.origin
     path = task.config.data.path
     need = "--int8 calibrates on a training split and is scored on a validation split"
     if path is None and origin is not None:
@@ -63,14 +65,16 @@ def int8_data(task: AnyTask, origin: str | None, console: Console) -> Iterator[I
     with ExitStack() as stack:
         try:
             data = {
-                name: stack.enter_context(evaluation_data(task, name, console))
+                name: stack.enter_context(evaluation_data(task, name, console, found))
                 for name in dict.fromkeys(("train", split))
             }
         except DataError as error:
             raise DataError(f"{need}. {error}") from error
-        for line in data[split].lines():
+        run = found.folder.parent.parent
+        scored = checked_against_training(data[split], split, task.config, found.manifest.config, run, console)
+        for line in scored.lines():
             console.say(line)
-        yield Int8Data(data["train"].splits["train"].dataset, data[split], split)
+        yield Int8Data(data["train"].splits["train"].dataset, scored, split)
 
 
 def recorded_calls(task: AnyTask, runners: Runners, batches: Iterable[Batch], say: Callable[[str], None]) -> Calls:

@@ -202,7 +202,7 @@ def write_int8_export(found: Checkpoint, config: Experiment, out: Path, max_drop
     check_declared(task)
     _check_onnx(task)
     require(*INT8_TOOLS)
-    with _on_the_cpu(), int8_data(task, found.manifest.origin, console) as data, _staged(out) as folder:
+    with _on_the_cpu(), int8_data(task, found, console) as data, _staged(out) as folder:
         _write(found, task, "onnx", folder)
         export = _checked(found, task, folder, data.scored.splits[data.split].dataset, console)
         graph_bytes = sum((folder / name).stat().st_size for name in export.manifest.files)

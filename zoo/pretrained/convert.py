@@ -53,6 +53,11 @@ def _sized_for(source: Source, config: Experiment) -> tuple[AnyTask, nn.Layer]:
 
 def convert(source: Source, config: Experiment, classes: Names, console: Console) -> Converted:
     task, model = _sized_for(source, config)
+    if task.takes_subwords and source.metadata.network.get("problem_type") == "multi_label_classification":
+        raise CheckpointError(
+            f"{source.name} gives a text several labels at once, and our classifiers of text give one; "
+            "it can only be model.pretrained for `train`."
+        )
     is_described = source.found is not None and source.metadata.task == config.task
     if not (is_described or task.takes_subwords or isinstance(task.description, ClassDescription)):
         raise CheckpointError(

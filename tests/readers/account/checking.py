@@ -21,7 +21,7 @@ def put(name, content):
     """Lines, JSON or bytes, in the data's folder."""
     path = DATA / name
     path.parent.mkdir(parents=True, exist_ok=True)
-    if name.endswith(".json"):
+    if name.endswith(".json") and not isinstance(content, bytes):
         content = [json.dumps(content)]
     path.write_bytes(content if isinstance(content, bytes) else "".join(f"{line}\n" for line in content).encode())
     return path

@@ -149,8 +149,8 @@ FAULTS = [
     (
         "data.use_labels",
         MATCH,
-        lambda: put("a.tsv", ["query\tmatch\tclicks", *(f"q {n}\tm {n}\t{n % 7}" for n in range(40))]),
-        [36, 4],
+        lambda: put("a.tsv", ["query\tmatch\tclicks", *(f"q {n}\tm {n}\t{n % 7}" for n in range(200))]),
+        [180, 20],
     ),
     ("data.validate_on", MATCH, lambda: put("a.tsv", ["query\tmatch", *(f"q {n}\tm {n}" for n in range(4))]), [4]),
     ("data.unit", MODEL_TEXT, lambda: put("a.txt", [chr(0x4E00 + n % 9) * (1 + n) for n in range(60)]), [86, 10]),

@@ -63,11 +63,41 @@ def test_a_column_of_splits_is_followed():
     assert [len(split.dataset) for split in read(validate_on="test").splits.values()] == [12, 3]
 
 
+def test_rows_that_a_column_of_splits_leaves_out_are_told_of():
+    splits = [("train", 0), ("train", 1)] * 6 + [("", 0), ("val", 1), *[("test", "")] * 20]
+    put("train.csv", ["split,text,label", *(f"{s},{t},{y}" for (s, y), t in zip(splits, texts(34), strict=True))])
+    table("dev.tsv", 5, seed=1)
+    report = read().to_json()
+    assert sizes(report) == [12, 5]
+    told = ["none of train, val and test: train.csv line 14", "gives to val are not used", "20 rows of the split test"]
+    assert [phrase for phrase in told if phrase not in said(report)] == []
+
+
+def test_another_file_is_not_read_by_trainings_positions_or_scored_against_another_column():
+    put("train.tsv", [f"{at % 2}\t{text}" for at, text in enumerate(texts(20))])
+    put("dev.tsv", [f"{at % 2}\tdoc{at}\t{text}" for at, text in enumerate(texts(6, seed=1))])
+    assert texts_of(read(), "val") == [(text,) for text in texts(6, seed=1)]
+    pairs = list(zip(texts(9), texts(9, seed=2), strict=True))
+    for name in ("train.tsv", "dev.tsv"):
+        put(name, ["text\ttext\tlabel", *(f"{one}\t{two}\t{at % 2}" for at, (one, two) in enumerate(pairs))])
+    assert texts_of(read(), "val") == pairs
+    put("train.tsv", ["text\tstars\tuseful", *(f"{text}\t{at % 2}\t{at % 3}" for at, text in enumerate(texts(9)))])
+    put("dev.tsv", ["text\tuseful", *(f"{text}\t{at % 2}" for at, text in enumerate(texts(9)))])
+    with pytest.raises(DataError, match="dev.tsv: has no column of labels"):
+        read()
+
+
+def test_a_rare_minus_one_is_questioned_and_not_taken_for_a_misspelt_one():
+    report = read(table("a.tsv", 42, labels=[*"01" * 20, "2", "-1"]), validate_on="none").to_json()
+    assert "1 rows of a.tsv have the label -1" in said(report) and "punctuation" not in said(report)
+
+
 def test_a_test_split_without_labels_stops_nothing():
     table("train.tsv")
     put("test.tsv", ["index\tsentence", *(f"{at}\t{text}" for at, text in enumerate(texts(40)[:9]))])
     assert "The split test is not used in training, and cannot be scored as it is" in "".join(read().detected)
-    assert sum(len(split.dataset) for split in read(drop_leaked=True).splits.values()) == 31
+    for columns in ((), ("text",)):
+        assert sum(len(split.dataset) for split in read(drop_leaked=True, text_columns=columns).splits.values()) == 31
 
 
 def test_the_hold_out_has_its_size_and_seed_and_evaluation_repeats_it():
@@ -137,7 +167,9 @@ def test_a_texts_passage_key_is_its_own_whatever_stands_beside_it(given_texts):
         (["1.0", "0", "1"], ("0", "1"), [1, 0, 1]),
         (["TRUE", "false", "True"], ("false", "true"), [1, 0, 1]),
         (["spam", "ham"], ("ham", "spam"), [1, 0, 1]),
-        (["0.5", "2", "4,25"], (), [0.5, 2, 4.25]),
+        (["0.5", "2", "4.25"], (), [0.5, 2, 4.25]),
+        (["01", "1", "001"], ("001", "01", "1"), [1, 2, 0]),
+        (["+", "-"], ("+", "-"), [0, 1, 0]),
     ],
 )
 def test_labels_are_classes_or_numbers(labels, classes, targets):
@@ -167,6 +199,7 @@ def test_a_class_list_names_numbered_classes():
         ("01", "02", r"dev.tsv, line 3: the label '2' is none of the classes 0, 1"),
         (["good", "bad"], ["good", "Bad"], "line 3: the label 'Bad' is none.*did you mean 'bad'"),
         ([*"01" * 19, "0", "one"], "01", "train.tsv, line 41: the label is 'one', where the others are numbers"),
+        (["2", "3", "2,3"], "23", "train.tsv, line 4: the label '2,3' may be a list"),
         ("1", "1", "'1' is the only class"),
         (["0.5", "1.5"], ["0.5", "inf"], "dev.tsv, line 3: the label 'inf' is not a plain number"),
         (["[0, 1]", "[1]"], "01", "which are lists; give each row one label"),

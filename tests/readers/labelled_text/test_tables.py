@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from readers.errors import DataError
 from readers.labelled_text import LabelledTextConfig
 from readers.labelled_text.examples import read_examples
+from readers.labelled_text.inputs import text_inputs
+from readers.labelled_text.tables import store_table
 from readers.reading import Reading
 from tests.readers.account.checking import advice, put
 from zoo.config import parse_overrides
@@ -65,6 +67,11 @@ FORMS = {
     "all quoted.csv": as_csv(HEADED, quoting=csv.QUOTE_ALL),
     "ids.csv": as_csv([(f"r{at}x", *row) for at, row in enumerate(ROWS)]),
     "records.jsonl": [json.dumps({"idx": at, "label": label, "text": text}) for at, (text, label) in enumerate(ROWS)],
+    "wrapped.json": json.dumps({"data": [{"text": t, "label": y} for t, y in ROWS]}, indent=1).encode(),
+    "chinese names.csv": as_csv([("评论", "情感"), *ROWS]),
+    "dated.csv": as_csv(
+        [("date", "headline", "category"), *(("2024-01-0" + "112345"[at], *row) for at, row in enumerate(ROWS))]
+    ),
     "list.json": [{"text": text, "label": label} for text, label in ROWS],
 }
 
@@ -112,6 +119,8 @@ def sentence(at, side=""):
             "sentence1,sentence2,score",
         ),
         ("hypothesis,premise,label1,gold_label", "{two},{one},x,{label}", "premise,hypothesis,gold_label"),
+        ("Class Index,Title,Description", "{label},{one},{two}", "Title,Description,Class Index"),
+        ("question,answer,passage", "{one},{label},{two}", "question,passage,answer"),
         ("甲,乙,丙", "{one},{two},{label}", "甲,乙,丙"),
         (None, "{label},{one},{two}", "2,3,1"),
     ],
@@ -133,6 +142,7 @@ def test_queries_that_repeat_are_a_text_and_many_intents_are_the_label():
 def test_a_class_with_the_name_of_a_column_makes_no_header():
     rows = [(sentence(at), ("question", "review")[at % 2]) for at in range(6)]
     assert len(rows_of(put("a.tsv", plain(rows)))) == 6
+    assert len(rows_of(put("b.tsv", plain([(sentence(9), "rare"), *rows * 9])))) == 55
 
 
 def test_the_header_setting_decides_where_the_content_cannot():
@@ -162,6 +172,8 @@ def test_doubt_about_columns_is_refused_and_the_settings_settle_it():
         ("a.csv", ["text,label", "fine,1", "good,1", "well, no,0"], "line 4: has 3 fields.*quote a text"),
         ("a.csv", ["text,label", '"a, b",1', '"open,1', "more,0"], "line 3: a quotation mark opens a cell"),
         ("a.txt", ["One text, with a comma.", "Another text.", "A third."], "has no column of labels"),
+        ("a.jsonl", ['{"text": ["a", "b"], "label": 1}'] * 2, "line 1: 'text' is a list or an object"),
+        ("a.json", {"text": {"0": "a"}, "label": {"0": 1}}, "'text' is a list or an object; write a record for each"),
         ("a.tsv", ["text\tlabel"], "has no row of data"),
         ("a.jsonl", ['{"text": "a", "label": 1}', '{"text": "b",'], "line 2, column 14.*whole record on one line"),
         ("a.jsonl", ['{"text": "a", "label": 1}', "[1]"], r"line 2: is \[1\]; expected"),
@@ -184,6 +196,32 @@ def test_the_settings_that_messages_give_for_quotation_marks_work():
     with pytest.raises(DataError) as raised:
         read(path)
     assert len(rows_of(path, *advice(str(raised.value), "data.quoted"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns"),
+    [
+        ("a.txt", [f"{at % 3}\t{text}" for at, text in enumerate(TEXTS)], ["2"]),
+        ("a.txt", [f"{text}\t{at % 3 + 1}" for at, text in enumerate(TEXTS)], ["1"]),
+        ("a.csv", as_csv([["", "text"], *enumerate(TEXTS)]), ["sentence"]),
+        ("a.csv", as_csv([["headline"], *zip(TEXTS)]), ["headline"]),
+        ("a.tsv", plain([("index", "sentence"), *((str(at), text) for at, text in enumerate(TEXTS))]), ["4"]),
+    ],
+)
+def test_predict_finds_the_texts_of_a_table(name, content, columns):
+    config = LabelledTextConfig(text_columns=tuple(column for column in columns if column == "4"))
+    assert [one.texts for one in text_inputs([put(name, content)], columns, 1, config)] == list(zip(TEXTS))
+
+
+@pytest.mark.parametrize("texts", [["one; two", "three; four", "five; six"], ["Great film\nwould watch again", "Dull"]])
+def test_a_csv_of_one_column_keeps_its_cells_whole(texts):
+    path = put("a.csv", as_csv([["text"], *zip(texts)]))
+    assert [one.texts for one in text_inputs([path], ["text"], 1, LabelledTextConfig())] == list(zip(texts))
+
+
+def test_the_columns_of_rows_from_python_count_from_one(tmp_path):
+    path = store_table([(sentence(at, "a"), sentence(at, "b"), at % 2) for at in range(4)], tmp_path)
+    assert rows_of(path, "data.text_columns=1")[0] == ((sentence(0, "a"),), "0")
 
 
 def test_rows_without_a_text_or_a_label_are_skipped_and_counted():

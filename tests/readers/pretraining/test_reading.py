@@ -2,6 +2,7 @@
 
 import gzip
 import pickle
+import re
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from readers.pretraining import PretrainingDataConfig, corpus, read_split
 from readers.pretraining import read as reading
 from readers.pretraining.tokens import SAME_DOCUMENT, SAME_SENTENCE
 from readers.subwords.files import WORDPIECE_SPECIALS, wordpiece
+from tests.readers.account.checking import check, put, said
 from tests.readers.pretraining.texts import DATA, document, documents_in, read, samples, texts_of, write
 
 PARAGRAPHS = [[f"{line}." for line in document(number, (3, 3, 3))] for number in range(4)]
@@ -170,3 +172,22 @@ def test_bad_text_is_refused_with_its_cause(files, settings, message):
 def test_the_limit_of_unknown_tokens_can_be_raised():
     write("a.txt", [["d0w0", "d1w0 что это"]])
     assert read(validate_on="none", max_unknown=0.6).splits["train"].details["unknown_rate"] == 0.5
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("lengths", "most"), [((2, 2, 2, 200), 0.05), ((50, 50, 50, 50), 0.26)])
+def test_a_long_document_does_not_become_most_of_validation(lengths, most, seed):
+    for number, length in enumerate(lengths):
+        put(f"notes_{number}.txt", [f"The owl {number} sleeps {at % 10}." for at in range(length)])
+    put("blank.txt", [""])
+    put("index", b"\x80\0\1")
+    report = check("bert_pretrain", "data.documents=files", f"data.split_seed={seed}", "data.max_unknown=1")
+    train, val = (split["tokens"] for split in report["splits"].values())
+    stated = float(re.search(r"([0-9.]+)% of the text", said(report))[1])
+    assert 0 < val / (train + val) < most and stated == pytest.approx(100 * val / (train + val), abs=1)
+    assert report["account"]["unread_files"] == ["blank.txt", "index"]
+
+
+def test_a_title_does_not_make_the_rest_one_document():
+    put("text.txt", ["Owls", "", *(f"The owl {at} sleeps all day. It eats at night." for at in range(100))])
+    assert sum(split["documents"] for split in check("bert_pretrain")["splits"].values()) == 101

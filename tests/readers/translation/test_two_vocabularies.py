@@ -41,7 +41,7 @@ def test_the_sources_file_can_be_named_and_must_stay_the_same():
     assert data.description.sentencepiece
     assert texts(read_split(path, "val", data.description, settings()), "val") == [("A ball runs.", "Ein Ball läuft.")]
     write({"mine": [*words(ENGLISH), "more"]})
-    with pytest.raises(DataError, match="mine"):
+    with pytest.raises(DataError, match="mine.*unset data.source_vocabulary"):
         read_split(path, "val", data.description, settings(source_vocabulary="mine"))
     with pytest.raises(DataError, match="gone: does not exist; correct data.source_vocabulary"):
         read(path, source_vocabulary="gone")

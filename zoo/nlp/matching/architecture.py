@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from zoo.nlp.matching.network import PyramidDNN
 
 _SIDES = ("query", "match", "negative")
+_SHAPE = ("width", "term_rows", "ngram_rows", "hashes", "longest_ngram", "phrases", "symmetric")
 _INPUTS = ("query_terms", "query_ngrams", "match_terms", "match_ngrams")
 
 
@@ -33,6 +34,7 @@ class PyramidArchitecture(Architecture[MatchingExperiment, PairDescription, "Pyr
     """
 
     config_type = MatchingExperiment
+    network_settings = tuple(f"model.{key}" for key in _SHAPE)
 
     def build_model(self) -> PyramidDNN:
         from zoo.nlp.matching.network import PyramidDNN
