@@ -20,6 +20,12 @@ from zoo.memory.estimator import Estimator, Setup
 CONFIGS = shipped_configs()
 # The others only change numbers of these, so real steps on them would show nothing more.
 ROOTS = [name for name, path in CONFIGS.items() if "base" not in plain_yaml.parse(path.read_text(), name).value]
+
+
+def slow_unless(names, quick):
+    return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in names]
+
+
 QUICK = ["device=cpu", "data.workers=0", "log.visualdl=false", "model.pretrained=null"]
 
 
@@ -56,7 +62,7 @@ def test_the_stored_config_reads_back_the_same(name, demo, tmp_path):
     assert load_config(tmp_path / "stored.yaml", demo=True) == config
 
 
-@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize("name", slow_unless(CONFIGS, ROOTS))
 def test_the_full_recipe_traces_without_allocating(name):
     task = make_task(name)
     estimator = Estimator(task)
@@ -78,7 +84,8 @@ def test_configs_and_checks_need_no_paddle():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == [str(len(TASKS)), "False"]
 
 
-@pytest.mark.parametrize("name", ROOTS)
+# Each of these has a quicker relative here, and resumes on the plug-in device.
+@pytest.mark.parametrize("name", [name for name in ROOTS if name not in ("small/deeplabv3p", "deeplabv3p_resnet50")])
 def test_a_stopped_demo_resumes_to_the_same_weights(name, samples, monkeypatch):
     monkeypatch.setattr(Predictor, "_own_steps", lambda self, count: range(1))  # whole evaluations would take longest
 

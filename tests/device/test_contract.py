@@ -129,9 +129,13 @@ def samples(tmp_path_factory):
 
 
 def runs():
-    """Each family in every precision. The other configs, whose checkpoints are the largest, take them in turn."""
-    others = sorted({*OTHERS} - {*families()})
-    return [*itertools.product(families(), TYPES), *zip(others, itertools.cycle(TYPES))]
+    """Every config steps in every precision above. What a checkpoint holds of a precision is the same for all models.
+
+    So one family of images, one with recurrent state and one of text resume in each, and the rest take them in turn.
+    """
+    in_each = ("vgg16", "lstm_ptb", "bert")
+    others = [name for name in OTHERS if name not in in_each]
+    return [*itertools.product(in_each, TYPES), *zip(others, itertools.cycle(TYPES))]
 
 
 @pytest.mark.parametrize(("name", "amp"), runs())

@@ -142,14 +142,17 @@ def test_damaged_files_and_wrong_paths_get_a_message(run, capsys):
 
 @pytest.mark.parametrize("task", sorted(path.parent.name for path in STORED.glob("*/summary.json")))
 def test_every_task_shows_its_predictions_also_in_an_old_run(task, monkeypatch):
-    monkeypatch.setattr(Predictor, "_own_steps", lambda self, count: range(min(count, 3)))
+    most = 25 if task == "text_classification" else 3  # its batches go by length, so the first may hold no chosen row
+    monkeypatch.setattr(Predictor, "_own_steps", lambda self, count: range(min(count, most)))
     shutil.copytree(STORED / task, "run")
     assert "--evaluate" in Page(zoo.report("run")).text()
     data = {"classification": STORED / "photos", "language": STORED / "text"}.get(task)
     page = Page(zoo.report("run", data, evaluate=True))
     assert page.is_inert()
     assert {"curves", "scores", "worst-mistakes", "sample-predictions", "data"} <= set(page.sections)
-    assert ("confusion-matrix" in page.sections) == (task not in ("language", "series", "translation"))
+    assert ("confusion-matrix" in page.sections) == (
+        task not in ("language", "series", "translation", "matching", "pretraining")
+    )
     assert bool(page.images()) == (task in ("classification", "segmentation", "detection"))
 
 
