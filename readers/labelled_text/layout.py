@@ -1,6 +1,8 @@
 """Which table, or which rows of one table, is which split."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from readers.errors import DataError, some
@@ -127,11 +129,10 @@ class TextLayout:
     def _without_leaks(self, train: Examples) -> Examples:
         """The other splits need no labels for this."""
         scored = set()
+        aside = replace(self._reading.trial(), fields=Counter())
         for split in ("val", "test"):
             files = self._candidates(split)
-            others = [
-                read_examples(file, self._reading.trial(), train.columns[: train.num_texts], False) for file in files
-            ]
+            others = [read_examples(file, aside, train.columns[: train.num_texts], False) for file in files]
             others += [] if files else filter(None, [self.find(split)])
             scored |= {identity(row) for other in others for row in other.rows}
         rows = [row for row in train.rows if identity(row) not in scored]

@@ -56,6 +56,7 @@ def distinct_configs():
 every_family = pytest.mark.parametrize("name", families())
 # These only repeat the blocks of a shallower config, and are the slowest by far. Each takes steps in one precision.
 DEEP = {"resnet101": "bf16", "se_resnext101": "fp16", "se_resnext152": "off"}
+DEEP |= {"small/resnet50_finetune": "fp16", "small/se_resnext50": "bf16"}
 OTHERS = [name for name in distinct_configs() if name not in DEEP]
 
 

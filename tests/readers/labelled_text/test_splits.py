@@ -140,6 +140,7 @@ def test_leaks_are_found_and_can_be_dropped():
     assert found[SAME].examples == ["dev.tsv line 2", "dev.tsv line 3"]
     assert 0.6 * len(parts) <= found[SHARED_PASSAGE].count <= len(parts)
     data = read(drop_leaked=True)
+    assert data.account["fields"] == []
     assert (len(data.splits["train"].dataset), SAME in data.splits["val"].findings.warnings) == (58, False)
 
 
