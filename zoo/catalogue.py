@@ -121,7 +121,7 @@ CATALOGUE = (
     Entry("ernie", "text_classification", 99_867_650, (Score("accuracy", 0.952, "ChnSentiCorp"),)),
     Entry("xlnet", "text_classification", 117_309_698, (Score("accuracy", 0.9427, "SST-2"),)),
     Entry("bert_pretrain", "pretraining", 110_106_428),
-    Entry("small/bert", "text_classification", 22_713_986),
+    Entry("small/bert", "text_classification", 22_713_986, measured=(Score("accuracy", 0.905, "SST-2"),)),
     Entry("seq2seq", "translation", 26_927_616, (Score("bleu", 25.2, "IWSLT15 tst2013"),)),
     Entry("small/seq2seq", "translation", 3_045_376, measured=(Score("bleu", 37.6, "Multi30k"),)),
 )

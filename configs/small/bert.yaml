@@ -1,4 +1,5 @@
 # The fast way to a good classifier of English text: fine-tune a six-layer MiniLM (a 91 MB download).
+# The schedule is for tens of thousands of rows. For a few thousand, raise train.epochs.
 base: ../bert.yaml
 
 model:
@@ -6,10 +7,15 @@ model:
   layers: 6
   width: 384
   ffn_width: 1536
-train: {epochs: 2}
+  dropout: 0.15
+train:
+  epochs: 2
+  batch_size: 64
+  ema: 0.998
+  freeze: [backbone.words.*]  # half of the parameters
 optimizer: {lr: 1e-4}
 
 demo:
-  model: {pretrained: null, layers: 2, width: 64, ffn_width: 256}
-  train: {epochs: 12}
+  model: {pretrained: null, layers: 2, width: 64, ffn_width: 256, dropout: 0.1}
+  train: {epochs: 12, batch_size: 32, ema: null, freeze: []}
   optimizer: {lr: 2e-3}

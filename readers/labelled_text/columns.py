@@ -97,12 +97,12 @@ def find_columns(
 
 def _check_chosen(table: Table, texts: Sequence[int], label: int | None) -> None:
     for at in (*texts, label):
-        if at in table.nested:
+        if at is not None and at in table.nested:
             raise DataError(
                 f"{table.path}, {table.unit} {table.nested[at]}: {table.names[at]!r} is a list or an object; write a "
                 'record for each row, with one text and one label, as in {"text": "...", "label": 1}.'
             )
-    if label in texts:
+    if label is not None and label in texts:
         raise DataError(
             f"{table.path}: {table.names[label]!r} is both a text and the label; correct data.label_column."
         )

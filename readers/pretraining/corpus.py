@@ -106,8 +106,8 @@ class Corpus:
                 f"{self}: is one document, or copies of one, which cannot serve both training and validation; "
                 "part documents with blank lines, or set data.validate_on=none."
             )
-        least = max(np.count_nonzero(3 * totals[:2] <= self.num_chars), 1)
-        count = min(max(np.count_nonzero(totals <= budget), least), MAX_HELD_OUT)
+        least = max(int(np.count_nonzero(3 * totals[:2] <= self.num_chars)), 1)
+        count = min(max(int(np.count_nonzero(totals <= budget)), least), MAX_HELD_OUT)
         share = float(totals[count - 1]) / self.num_chars
         train = replace(self, cut=int(lowest[count - 1]), max_chars=max_chars, share_held_out=share)
         return train, replace(train, is_held_out=True)
