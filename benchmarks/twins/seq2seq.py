@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from readers.dataset import Batch
 from zoo.nlp.translation.search import Hypothesis, beam_search
 
-from .twin import Twin
+from .transformer import SearchingTwin
 
 PAD = 0
 State = list[Tensor]  # the attention's last output, then each layer's hidden state and cell
@@ -138,7 +138,7 @@ class _Decoder:
         self._state = [part[rows] for part in self._state]
 
 
-class RecurrentTranslator(Twin):
+class RecurrentTranslator(SearchingTwin):
     def build(self) -> nn.Module:
         sizes = {"hidden", "num_layers", "dropout", "embedding_dropout", "tie_output", "init_scale"}
         return TorchSeq2Seq(*self.task.description.vocabulary_sizes, **self.config.model.model_dump(include=sizes))
@@ -155,12 +155,6 @@ class RecurrentTranslator(Twin):
         lengths = np.count_nonzero(batch["source"] != PAD, axis=1)
         decoder = _Decoder(model, self.tensor(batch["source"]), lengths)
         return beam_search(decoder, lengths + decode.extra_length, decode.beam_size, decode.length_penalty)
-
-    def infer(self, model: nn.Module, batch: Batch) -> list[Tensor]:
-        try:
-            return [torch.tensor([best.score for best in self.translate(model, batch)])]
-        except FloatingPointError:
-            return [torch.tensor(math.nan)]
 
     def compiled_methods(self, model: nn.Module) -> list[tuple[object, str]]:
         """One step, since the number of steps varies, and the compiler does not take `nn.LSTM`."""

@@ -1,6 +1,7 @@
 """The Transformer from PyTorch's stock layers, as an oracle for tests and a rival for benchmarks."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
@@ -108,7 +109,20 @@ def from_paddle(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
     return {name: torch.from_numpy(np.array(array, order="C")) for name, array in converted.items()}
 
 
-class Translator(Twin):
+class SearchingTwin(Twin):
+    """A twin whose inference is a beam search."""
+
+    @abstractmethod
+    def translate(self, model: nn.Module, batch: Batch) -> list[Hypothesis]: ...
+
+    def infer(self, model: nn.Module, batch: Batch) -> list[Tensor]:
+        try:
+            return [torch.tensor([best.score for best in self.translate(model, batch)])]
+        except FloatingPointError:
+            return [torch.tensor(math.nan)]
+
+
+class Translator(SearchingTwin):
     decode_step = staticmethod(decode_step)
 
     def build(self) -> nn.Module:
@@ -142,12 +156,6 @@ class Translator(Twin):
         source = self.tensor(batch["source"])
         decoder = CachedDecoder(model, source, source != PAD, int(limits.max()), self.decode_step)
         return beam_search(decoder, limits, decode.beam_size, decode.length_penalty)
-
-    def infer(self, model: nn.Module, batch: Batch) -> list[Tensor]:
-        try:
-            return [torch.tensor([best.score for best in self.translate(model, batch)])]
-        except FloatingPointError:
-            return [torch.tensor(math.nan)]
 
     def compiled_methods(self, model: nn.Module) -> list[tuple[object, str]]:
         return [(self, "loss")] if model.training else [(model, "encode"), (self, "decode_step")]

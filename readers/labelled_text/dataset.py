@@ -8,10 +8,11 @@ import numpy as np
 
 from readers.dataset import Batch, Dataset, Sample
 from readers.hook import Hook
-from readers.labelled_text.examples import SURROGATE, Examples
+from readers.labelled_text.examples import Examples
 from readers.strings import StringTable
 from readers.subwords import Subwords
 from readers.subwords.vocabulary import Encoded
+from readers.text.patterns import SURROGATE
 
 TEXT_KEYS = ("text", "pair")  # in what a hook gets
 _ROWS_AT_ONCE = 2048

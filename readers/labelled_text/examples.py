@@ -1,6 +1,5 @@
 """A table's usable rows as texts with their labels as written."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,8 +14,8 @@ from readers.labelled_text.settings import TextTableConfig
 from readers.labelled_text.tables import Table, read_table
 from readers.reading import Reading
 from readers.splits import fingerprint, split_of_word
+from readers.text.patterns import SURROGATE
 
-SURROGATE = re.compile("[\ud800-\udfff]")
 _NO_LABEL = {"", "nan", "n/a", "#n/a", "null"}
 
 

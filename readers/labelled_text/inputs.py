@@ -14,14 +14,12 @@ from readers.findings import Findings
 from readers.labelled_text.columns import find_columns
 from readers.labelled_text.dataset import Texts
 from readers.labelled_text.description import TextLabels
-from readers.labelled_text.examples import SURROGATE
 from readers.labelled_text.settings import LabelledTextConfig, TextTableConfig
 from readers.labelled_text.tables import TABLE_SUFFIXES, read_table
 from readers.reading import Reading
 from readers.side_files import suffix_of
 from readers.text.lines import is_input_file, log_findings, read_input_lines
-
-_BETWEEN_TEXTS = re.compile(r"\t| \|\|\| ")
+from readers.text.patterns import BETWEEN_TEXTS, SURROGATE
 
 
 class TextInput(NamedTuple):
@@ -51,7 +49,7 @@ def _named_texts(
     given: str | os.PathLike[str], columns: Sequence[str], num_texts: int | None, config: TextTableConfig
 ) -> list[TextInput]:
     def parted(text: str) -> tuple[str, ...]:
-        return (text,) if num_texts == 1 else tuple(_BETWEEN_TEXTS.split(text))
+        return (text,) if num_texts == 1 else tuple(BETWEEN_TEXTS.split(text))
 
     name = os.fspath(given)
     if not is_input_file(given):

@@ -11,7 +11,7 @@ from readers.dataset import Batch, Dataset, Sample
 from readers.errors import DataError
 from readers.hook import Hook
 from readers.labelled_text.dataset import RowNames
-from readers.labelled_text.examples import SURROGATE, Examples
+from readers.labelled_text.examples import Examples
 from readers.labelled_text.inputs import text_inputs
 from readers.labelled_text.overlap import plain_text
 from readers.matching.description import PairDescription
@@ -19,6 +19,7 @@ from readers.matching.settings import MatchingDataConfig
 from readers.matching.terms import TermHasher
 from readers.overlap import keys_of
 from readers.strings import StringTable
+from readers.text.patterns import SURROGATE
 
 SIDES = ("query", "match")
 

@@ -15,10 +15,9 @@ from readers.pretraining.masking import mask_id
 from readers.pretraining.settings import PretrainingDataConfig
 from readers.subwords import Subwords
 from readers.text.lines import is_input_file, read_input_lines
+from readers.text.patterns import BETWEEN_TEXTS, SURROGATE
 
-_BETWEEN_TEXTS = re.compile(r"\t| \|\|\| ")
 _MASK = re.compile(r"(?i)\[mask\]|<mask>")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def _named_texts(inputs: Sequence[Any], config: PretrainingDataConfig) -> Iterator[tuple[str, Sequence[str]]]:
@@ -28,11 +27,11 @@ def _named_texts(inputs: Sequence[Any], config: PretrainingDataConfig) -> Iterat
         elif not isinstance(given, str | os.PathLike):
             raise DataError(f"Cannot read a {type(given).__name__}; give a text, a pair of texts, or a file's path.")
         elif isinstance(given, str) and (_MASK.search(given) or not is_input_file(given)):
-            yield given, _BETWEEN_TEXTS.split(given)
+            yield given, BETWEEN_TEXTS.split(given)
         elif is_input_file(given):
             for number, line in enumerate(read_input_lines(Path(given), config), 1):
                 if line.strip():
-                    yield f"{os.fspath(given)}:{number}", _BETWEEN_TEXTS.split(line.strip())
+                    yield f"{os.fspath(given)}:{number}", BETWEEN_TEXTS.split(line.strip())
 
 
 class TextsToFill(Dataset):
@@ -62,7 +61,7 @@ class TextsToFill(Dataset):
         texts = self._inputs[index][1]
         if len(texts) not in (1, 2):
             raise self._refusal(index, f"has {len(texts)} texts; give one, or two with ` ||| ` or a tab between them")
-        if any(map(_SURROGATE.search, texts)):
+        if any(map(SURROGATE.search, texts)):
             raise self._refusal(index, "is not valid Unicode; correct it")
         spelling = self._subwords.tokens[self._mask]
         parts = self._subwords.split([_MASK.sub(spelling, text) for text in texts])

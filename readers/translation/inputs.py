@@ -1,7 +1,6 @@
 """The inputs of `predict`: sentences, typed or a line each in files."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,10 @@ import numpy as np
 from readers.dataset import Sample
 from readers.errors import DataError
 from readers.text.lines import is_input_file, read_input_lines
+from readers.text.patterns import SURROGATE
 from readers.translation.dataset import Sentence, Sentences
 from readers.translation.settings import TranslationDataConfig
 from readers.translation.tokenizers import END, Tokenizer, clean
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Sources(Sentences):
@@ -61,6 +59,6 @@ def _sentences(given: str | os.PathLike[str], config: TranslationDataConfig) -> 
     if is_input_file(given):
         lines = read_input_lines(Path(name), config)
         return [(f"{name}:{number}", line) for number, line in enumerate(lines, 1)]
-    if _SURROGATE.search(name):
+    if SURROGATE.search(name):
         raise DataError(f"{name[:60]!a}: is not valid text; set the terminal to UTF-8, or give a file.")
     return [(name, name)]

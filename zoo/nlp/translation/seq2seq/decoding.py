@@ -8,7 +8,7 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from zoo.kernels import ops
+from zoo.nlp.translation.next_tokens import likeliest_tokens
 from zoo.nlp.translation.seq2seq.network import Seq2Seq
 
 
@@ -34,10 +34,7 @@ class DeviceDecoder:
     def likeliest(self, tokens: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """Append `tokens`, one for each hypothesis. Returns log-probabilities and ids, [hypotheses, count]."""
         self._state = _next_state(self._model, tokens, self._state, self._memory, self._mask)
-        logits = self._model.logits(self._state[0])
-        values, ids = paddle.topk(logits, min(count, logits.shape[1]))
-        first = ops.cross_entropy(logits, ids[:, 0]).reshape([-1, 1])  # `log_softmax` is slow on a CPU
-        return values - values[:, :1] - first, ids
+        return likeliest_tokens(self._model.logits(self._state[0]), count)
 
     def advance(self, tokens: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         values, ids = self.likeliest(paddle.to_tensor(tokens, "int64"), count)

@@ -8,8 +8,8 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from zoo.kernels import ops
 from zoo.nlp.layers import Context
+from zoo.nlp.translation.next_tokens import likeliest_tokens
 from zoo.nlp.translation.transformer.layers import LayerCache
 from zoo.nlp.translation.transformer.network import Transformer
 
@@ -30,11 +30,7 @@ class CachedDecoder:
         for layer, cache in zip(model.decoder, self._caches, strict=True):
             x = layer.step(x, cache, self._mask)
         self._position += 1
-        logits = model.logits(model.decoder_norm(x))
-        values, ids = paddle.topk(logits, min(count, logits.shape[1]))
-        # On the CPU, `log_softmax` takes time in the square of the vocabulary: 0.1 s a row for 37,000 tokens.
-        first = ops.cross_entropy(logits, ids[:, 0]).reshape([-1, 1])
-        return values - values[:, :1] - first, ids
+        return likeliest_tokens(model.logits(model.decoder_norm(x)), count)
 
     def advance(self, tokens: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         values, ids = self.likeliest(paddle.to_tensor(tokens, "int64"), count)
