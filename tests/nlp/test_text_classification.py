@@ -16,7 +16,7 @@ from scipy import stats
 from sklearn import metrics
 
 import zoo
-from readers.subwords.files import WORDPIECE_SPECIALS
+from readers.subwords.files import WORDPIECE_SPECIALS, wordpiece
 from tests.readers.account.checking import put
 from tests.settings.probes import demo, dropouts, layers_of, outline, read, shapes
 from tests.support import make_task
@@ -82,6 +82,17 @@ def test_an_export_carries_the_vocabulary_and_scores_as_its_run(trained):
     trained.export("export")
     assert zoo.load("export", quiet=True).evaluate()["metrics"]["accuracy"] == trained.metrics["accuracy"]
     assert Tokenizer.from_file("export/tokenizer.json").encode("Good").tokens == ["[CLS]", "good", "[SEP]"]
+
+
+def test_an_export_finds_leaks_from_its_runs_data_and_not_from_the_data_that_it_was_compared_on(trained, capsys):
+    learned = (Path(trained.config.data.path) / "train.tsv").read_text().splitlines()[1]
+    new = ["A fine day.\tpositive", "A poor day.\tnegative"]
+    put("train.tsv", ["text\tlabel", *new])
+    put("dev.tsv", ["text\tlabel", *new, learned])
+    trained.export("export", data="data")
+    zoo.load("export").evaluate()
+    (warning,) = [line for line in capsys.readouterr().out.splitlines() if "same text as in training" in line]
+    assert "x1: dev.tsv line 4" in warning
 
 
 def test_a_run_hands_on_its_sizes_and_vocabulary_and_need_not_stay(trained):
@@ -177,6 +188,18 @@ def test_a_vocabulary_that_is_missing_or_another_is_refused():
     with pytest.raises(zoo.InputError, match="absent.txt: does not exist; correct data.vocabulary"):
         check("data.vocabulary=absent.txt")
     assert check("data.vocabulary=kept.txt")["vocabulary_size"] == 7
+
+
+@pytest.mark.parametrize("config", ["bert", "bert_pretrain"])
+def test_a_vocabulary_with_more_segments_than_the_model_is_refused(config):
+    from tokenizers import processors
+
+    tokenizer = wordpiece([*WORDPIECE_SPECIALS, "a"], True).tokenizer
+    tokenizer.post_processor = processors.TemplateProcessing("$A [CLS]:2", "$A $B:1 [CLS]:2", [("[CLS]", 2)])
+    task = make_task(config, demo=True)
+    task = type(task)(task.config, task.description.model_copy(update={"tokenizer": tokenizer.to_str()}))
+    with pytest.raises(zoo.InputError, match="marks 3 segments, but model.segments is 2"):
+        task.architecture.build_model()
 
 
 def test_weights_whose_config_we_cannot_follow_are_refused():

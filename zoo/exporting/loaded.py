@@ -131,4 +131,5 @@ def load(export: Export, config: Experiment, console: Console) -> LoadedModel:
     ready.is_recurrent = any(
         name.startswith(NEXT_STATE) for graph in export.manifest.graphs.values() for name in graph.outputs
     )
-    return LoadedModel(ready, export.folder, export.manifest.step, console, trained=export.manifest.config)
+    trained = {"data": export.manifest.trained_on or export.manifest.config["data"]}
+    return LoadedModel(ready, export.folder, export.manifest.step, console, trained=trained)

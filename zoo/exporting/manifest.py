@@ -87,6 +87,7 @@ class ExportManifest(BaseModel):
     files: dict[str, str] = {}  # name -> SHA-256
     config: dict[str, Any]
     description: dict[str, Any]
+    trained_on: dict[str, Any] | None = None  # the run's `data` section. That of `config` is the data of the check
     has_own_architecture: bool = False  # `model.name` is a user's architecture, whose code predicts
     origin: str | None = None  # the weights that `convert` made the model from
     int8: Int8Report | None = None  # then `check` is of the float32 graphs

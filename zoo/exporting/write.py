@@ -153,6 +153,7 @@ def _write(found: Checkpoint, task: AnyTask, form: Format, folder: Path) -> None
         files={file.name: file_sha256(file) for file in sorted(folder.iterdir())},
         config=task.config.model_dump(mode="json"),
         description=found.manifest.description,
+        trained_on=found.manifest.config["data"],
         has_own_architecture=is_own and type(task.architecture) is not task.network_architecture,
         origin=found.manifest.origin,
     )
