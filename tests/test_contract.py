@@ -69,8 +69,9 @@ def test_the_full_recipe_traces_without_allocating(name):
     footprint = estimator.training(task.config.train.batch_size, Setup(task.config.optimizer))
     assert estimator.untraceable is None
     assert footprint.largest["activations"] > 0
-    tables = estimator.graphs(task.config.train.batch_size, True, Setup(task.config.optimizer))[0].tables
-    dense = footprint.parts["weights"] - sum(table.weight.num_bytes for table in tables)
+    (graph, *_) = estimator.graphs(task.config.train.batch_size, True, Setup(task.config.optimizer))
+    learned = set(graph.trainable if task.config.train.freeze else graph.weights)
+    dense = sum(weight.num_bytes for weight in learned - {table.weight for table in graph.tables})
     assert 0.5 * dense < footprint.largest["gradients"] <= footprint.parts["weights"]
 
 
