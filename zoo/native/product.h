@@ -13,6 +13,7 @@ constexpr i64 DEPTH = 256;                   // rows of such a block, unless it 
 constexpr i64 STRIP = 8 * TILE_ROWS;         // rows of a transposed A that are packed at a time
 constexpr i64 STRIP_STEP = 8 * DEPTH + 48;   // no power of two, or its tiles would compete for the cache
 constexpr i64 FEW_ROWS = 2 * TILE_ROWS;      // with no more, packing B would cost as much as the product
+constexpr i64 STEP_ROWS = 128;               // with no more, a packed B is read in half blocks
 
 // One of the strides is 1, unless it is a B that `pack` has laid out as [panels, rows, PANEL].
 struct Matrix {
@@ -328,7 +329,9 @@ static void multiply_on_one_thread(const Product& p) {
   i64 padded = round_up(p.columns, PANEL);
   i64 deepest = has_strips || p.is_half ? DEPTH : max(DEPTH, min(BLOCK / padded, padded == PANEL ? BLOCK : 1024));
   i64 height = min(round_up(ceil_div(p.depth, ceil_div(p.depth, deepest)), 16), deepest);
-  i64 width = round_up(ceil_div(padded, ceil_div(padded, BLOCK / height / PANEL * PANEL)), PANEL);
+  // In a step of a recurrence, A is small enough to be read again, and half a block leaves it room in the cache.
+  i64 block = p.b.is_packed && p.rows <= STEP_ROWS ? BLOCK / 2 : BLOCK;
+  i64 width = round_up(ceil_div(padded, ceil_div(padded, max(block / height / PANEL, 1) * PANEL)), PANEL);
   auto multiply = has_strips ? (p.is_half ? multiply_block<true, true> : multiply_block<true, false>)
                              : (p.is_half ? multiply_block<false, true> : multiply_block<false, false>);
   for (i64 left = 0; left < p.columns; left += width) {
