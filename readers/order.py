@@ -45,10 +45,11 @@ def share_out(order: Order, indices: np.ndarray, num_ranks: int) -> list[np.ndar
 
 
 class Sequential:
-    """Every sample once, in order."""
+    """Every sample once, in order. `drop_last` leaves out a short last batch unless it is the only one."""
 
-    def __init__(self, num_samples: int, batch_size: int) -> None:
-        self._num_samples = num_samples
+    def __init__(self, num_samples: int, batch_size: int, drop_last: bool = False) -> None:
+        num_dropped = num_samples % batch_size if drop_last and num_samples > batch_size else 0
+        self._num_samples = num_samples - num_dropped
         self._batch_size = batch_size
 
     def __len__(self) -> int:
@@ -60,13 +61,12 @@ class Sequential:
 
 
 class Shuffled:
-    """A new permutation every epoch. `drop_last` leaves out a short last batch unless it is the only one."""
+    """A new permutation every epoch. `drop_last` is as in `Sequential`."""
 
     def __init__(self, num_samples: int, batch_size: int, seed: int, drop_last: bool = False) -> None:
         self._num_samples = num_samples
         self._seed = seed
-        num_dropped = num_samples % batch_size if drop_last and num_samples > batch_size else 0
-        self._positions = Sequential(num_samples - num_dropped, batch_size)
+        self._positions = Sequential(num_samples, batch_size, drop_last)
         self._cached = (-1, np.arange(0))
 
     def __len__(self) -> int:

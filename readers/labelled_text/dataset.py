@@ -37,6 +37,14 @@ def count_tokens(rows: Sequence[Sequence[str]], subwords: Subwords) -> TokenCoun
     return counts
 
 
+def changed_by_hook(hook: Hook, sample: Sample, rng: np.random.Generator, name: str) -> Sample:
+    sample = hook(sample, rng, name)
+    for key in TEXT_KEYS:
+        if key in sample and (not isinstance(sample[key], str) or SURROGATE.search(sample[key])):
+            raise hook.error(name, f"{sample[key]!a:.40} as `{key}`", "give a text")
+    return sample
+
+
 class Texts(Dataset):
     """A batch has `ids`, `segments` and `mask`, [rows, length]; and by row its `index` and whether it `is_cut`."""
 
@@ -94,10 +102,7 @@ class LabelledTexts(Texts):
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         sample: Sample = dict(zip(TEXT_KEYS, self.texts(index), strict=False), label=self.targets[index])
         if self._hook is not None:
-            sample = self._hook(sample, rng, self.name(index))
-            for key in sample.keys() & TEXT_KEYS:
-                if not isinstance(sample[key], str) or SURROGATE.search(sample[key]):
-                    raise self._hook.error(self.name(index), f"{sample[key]!a:.40} as `{key}`", "give a text")
+            sample = changed_by_hook(self._hook, sample, rng, self.name(index))
         texts = [sample[key] for key in TEXT_KEYS if key in sample]
         return {**self._sample(index, texts), "label": sample["label"], "line": self.names.lines[index]}
 

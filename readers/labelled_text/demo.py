@@ -1,5 +1,6 @@
 """The built-in data: made-up reviews, in which `not` turns an opinion round."""
 
+from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
 
@@ -22,7 +23,12 @@ def write_demo(folder: Path) -> None:
         for word in _OPINIONS[label]:
             rows.append((f"{opening}the {subject} {verb} {word}.".capitalize(), label))
             rows.append((f"{opening}the {subject} {verb} not {word}.".capitalize(), opposite))
+    write_splits(folder, ("text", "label"), rows, _SIZES)
+
+
+def write_splits(folder: Path, header: Sequence[str], rows: Sequence[Sequence[str]], sizes: Mapping[str, int]) -> None:
+    """A TSV file for each split, with random rows that no other has."""
     order = iter(np.random.default_rng(0).permutation(len(rows)).tolist())
-    for split, size in _SIZES.items():
-        lines = ["text\tlabel", *("\t".join(rows[next(order)]) for _ in range(size))]
-        (folder / f"{split}.tsv").write_bytes("".join(f"{line}\n" for line in lines).encode())
+    for split, size in sizes.items():
+        lines = [header, *(rows[next(order)] for _ in range(size))]
+        (folder / f"{split}.tsv").write_bytes("".join("\t".join(cells) + "\n" for cells in lines).encode())

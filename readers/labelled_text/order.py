@@ -17,8 +17,7 @@ class LengthGrouped:
         self._pool = pool
         self._seed = seed
         self._num_whole = len(lengths) // batch_size
-        is_dropped = drop_last and self._num_whole
-        self._positions = Sequential(self._num_whole * batch_size if is_dropped else len(lengths), batch_size)
+        self._positions = Sequential(len(lengths), batch_size, drop_last)
         self._cached = (-1, np.arange(0))
 
     def __len__(self) -> int:

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from readers.dataset import Batch, Dataset, Sample
 from readers.errors import DataError
 from readers.hook import Hook
-from readers.labelled_text.dataset import RowNames
+from readers.labelled_text.dataset import RowNames, changed_by_hook
 from readers.labelled_text.examples import Examples
 from readers.labelled_text.inputs import text_inputs
 from readers.labelled_text.overlap import plain_text
@@ -19,7 +19,6 @@ from readers.matching.settings import MatchingDataConfig
 from readers.matching.terms import TermHasher
 from readers.overlap import keys_of
 from readers.strings import StringTable
-from readers.text.patterns import SURROGATE
 
 SIDES = ("query", "match")
 
@@ -108,10 +107,7 @@ class Pairs(HashedPairs):
     def _changed(self, text: str, pair: str, index: int, rng: np.random.Generator) -> tuple[str, str]:
         if self._hook is None:
             return text, pair
-        sample = self._hook({"text": text, "pair": pair}, rng, self.name(index))
-        for key in ("text", "pair"):
-            if not isinstance(sample[key], str) or SURROGATE.search(sample[key]):
-                raise self._hook.error(self.name(index), f"{sample[key]!a:.40} as `{key}`", "give a text")
+        sample = changed_by_hook(self._hook, {"text": text, "pair": pair}, rng, self.name(index))
         return sample["text"], sample["pair"]
 
     def load(self, index: int, rng: np.random.Generator) -> Sample:

@@ -3,7 +3,7 @@
 from itertools import product
 from pathlib import Path
 
-import numpy as np
+from readers.labelled_text.demo import write_splits
 
 _SIZES = {"train": 400, "dev": 50, "test": 50}
 _COLOURS = {"red": "crimson", "blue": "navy", "green": "olive", "yellow": "lemon", "grey": "slate", "white": "ivory"}
@@ -28,10 +28,7 @@ _THINGS = {
 
 def write_demo(folder: Path) -> None:
     rows = [
-        f"{kind} {colour} {thing}\t{_KINDS[kind].capitalize()} {_THINGS[thing]} in {_COLOURS[colour]}"
+        (f"{kind} {colour} {thing}", f"{_KINDS[kind].capitalize()} {_THINGS[thing]} in {_COLOURS[colour]}")
         for kind, colour, thing in product(_KINDS, _COLOURS, _THINGS)
     ]
-    order = iter(np.random.default_rng(0).permutation(len(rows)).tolist())
-    for split, size in _SIZES.items():
-        lines = ["query\tmatch", *(rows[next(order)] for _ in range(size))]
-        (folder / f"{split}.tsv").write_bytes("".join(f"{line}\n" for line in lines).encode())
+    write_splits(folder, ("query", "match"), rows, _SIZES)

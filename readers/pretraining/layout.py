@@ -22,7 +22,7 @@ from readers.splits import SPLIT_NAMES, split_of_name
 
 _EXPECTED = "expected a text file, or a folder of .txt files"
 _TEXT_SUFFIXES = ("", ".txt", ".text", ".raw", ".tokens", ".train", ".valid", ".dev", ".test")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson")
 _ABOUT_THE_DATA = re.compile(r"(?i)(?:readme|licen[cs]e|copying|citation)(?:\.|$)")
 _HEAD_BYTES = 1024
 _VOCABULARIES = ("vocab.txt", "vocabulary.txt", "merges.txt")

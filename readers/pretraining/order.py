@@ -20,8 +20,7 @@ class Permuted:
     def __init__(self, num_samples: int, batch_size: int, seed: int, drop_last: bool = False) -> None:
         self._num_samples = num_samples
         self._seed = seed
-        num_dropped = num_samples % batch_size if drop_last and num_samples > batch_size else 0
-        self._positions = Sequential(num_samples - num_dropped, batch_size)
+        self._positions = Sequential(num_samples, batch_size, drop_last)
         self._half_bits = (num_samples.bit_length() + 1) // 2
 
     def __len__(self) -> int:

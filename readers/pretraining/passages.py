@@ -51,7 +51,7 @@ def _write(tokens: Tokens, room: int, folder: Path) -> dict[str, Any]:
             num_single += len(bounds) == 2
             if size % _ROWS_AT_ONCE == 0:
                 rows.flush()
-    rows.finish()
+    rows.flush()
     return {"size": size, "single": num_single}
 
 

@@ -89,7 +89,7 @@ class _Writer:
         for table in self._tables:
             table.write(_ROW.pack(NO_KEY, 0, 0, self._counts["sentences"]))
         digest = hashlib.sha256(self._rows.digest() + self._starts.digest())
-        self._rows.finish()
+        self._rows.flush()
         return {**self._counts, "most_unknown": self._most_unknown[1:], "digest": digest.hexdigest()}
 
 

@@ -125,9 +125,6 @@ class RowWriter:
         self.flush()
         return bytes.fromhex(hash_file(self._path.with_suffix(".ends"), self._digest.copy()))
 
-    def finish(self) -> None:
-        self.flush()
-
 
 class MappedArray:
     """An array on disk. It is pickled as its path, and all processes share its pages."""

@@ -89,7 +89,7 @@ class _Writer:
         if one_sided:
             self.add(one_sided)
         for rows in (*self._rows, self._target_ids):
-            rows.finish()
+            rows.flush()
         (self._folder / "lines").write_bytes(self._lines)
         (self._folder / "hashes").write_bytes(self._hashes)
         return {

@@ -61,7 +61,8 @@ class ExportWriter(Runner):
     def write(self, kind: ExportKind, cache: Path) -> Path:
         """Returns a folder named `kind`. The export has run a step, so that no fault of it ends the timing."""
         folder = self._cached(kind, cache / _folder_name(self._task)).folder
-        ExportInference(replace(self.workload, export_folder=folder)).run(1)
+        self.workload = replace(self.workload, export_folder=folder)
+        self.run(1)
         return folder
 
     def _cached(self, kind: ExportKind, home: Path) -> Export:
@@ -91,7 +92,8 @@ class ExportWriter(Runner):
         return floats.manifest
 
     def step(self, sample: Sample) -> None:
-        raise NotImplementedError
+        """Of the export that was written last."""
+        ExportInference(self.workload).step(sample)
 
 
 class ExportInference(Runner):

@@ -11,9 +11,8 @@ from zoo.kernels import ops, tracing
 from zoo.kernels.arrays import clear
 from zoo.kernels.autograd import Gradients, Result, empty, kernel, returned, view
 from zoo.kernels.elementwise import Mask
-from zoo.kernels.native import call
 from zoo.kernels.products import flipped, product
-from zoo.kernels.softmax import biased_softmax
+from zoo.kernels.softmax import biased_softmax, weighted_values, weighted_values_gradients
 from zoo.kernels.switch import takes
 
 
@@ -94,15 +93,8 @@ def _attention(
     weights += np.multiply(biased(segment_bias) @ segment_gap[:, :, None], apart, out=empty(*weights.shape))
     biased_softmax(weights, width**-0.5, bias)
 
-    def dropped() -> np.ndarray:
-        return weights if mask is None else mask.apply(weights, empty(*weights.shape))
-
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
-        d_values = product(flipped(dropped()), dy, empty(*values.shape))
-        d_scores = product(dy, flipped(values), empty(*weights.shape))
-        if mask is not None:
-            mask.apply(d_scores, d_scores)
-        call("softmax_gradient", weights, d_scores, d_scores, weights.size // length, length, width**-0.5)
+        d_scores, d_values = weighted_values_gradients(weights, values, mask, dy, width**-0.5)
         d_keys = product(flipped(d_scores), biased(content_bias), empty(*keys.shape))
         d_wide = clear(empty(*wide))
         _aligned(d_wide)[...] = d_scores
@@ -121,4 +113,4 @@ def _attention(
         small = (d_content_bias, d_position_bias, d_segment_bias, d_gap)
         return d_query, d_keys, d_values, d_positions, *map(returned, small)
 
-    return product(dropped(), values, empty(*query.shape)), backward
+    return weighted_values(weights, values, mask), backward

@@ -119,6 +119,27 @@ def attention_weights(query: np.ndarray, keys: np.ndarray, bias: np.ndarray | No
     return biased_softmax(product(query, flipped(keys), out), query.shape[3] ** -0.5, bias)
 
 
+def weighted_values(weights: np.ndarray, values: np.ndarray, mask: Mask | None) -> np.ndarray:
+    """`weights @ values`, after the dropout of `mask`."""
+    return product(_dropped(weights, mask), values, empty(*weights.shape[:3], values.shape[3]))
+
+
+def weighted_values_gradients(
+    weights: np.ndarray, values: np.ndarray, mask: Mask | None, dy: np.ndarray, scale: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of the scores, which `biased_softmax` made the weights from with `scale`, and of the values."""
+    d_values = product(flipped(_dropped(weights, mask)), dy, empty(*values.shape))
+    d_scores = product(dy, flipped(values), empty(*weights.shape))
+    if mask is not None:
+        mask.apply(d_scores, d_scores)
+    call("softmax_gradient", weights, d_scores, d_scores, *_sizes(weights), scale)
+    return d_scores, d_values
+
+
+def _dropped(weights: np.ndarray, mask: Mask | None) -> np.ndarray:
+    return weights if mask is None else mask.apply(weights, empty(*weights.shape))
+
+
 @kernel
 def attention(
     query: np.ndarray, keys: np.ndarray, values: np.ndarray, *, bias: np.ndarray | None, mask: Mask | None
@@ -126,16 +147,9 @@ def attention(
     """All are [rows, heads, length, width]. `bias` is broadcast to the scores, and `mask` is their dropout's."""
     weights = attention_weights(query, keys, bias, empty(*query.shape[:3], keys.shape[2]))
 
-    def dropped() -> np.ndarray:
-        return weights if mask is None else mask.apply(weights, empty(*weights.shape))
-
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:
-        d_values = product(flipped(dropped()), dy, empty(*values.shape))
-        d_scores = product(dy, flipped(values), empty(*weights.shape))
-        if mask is not None:
-            mask.apply(d_scores, d_scores)
-        call("softmax_gradient", weights, d_scores, d_scores, *_sizes(weights), query.shape[3] ** -0.5)
+        d_scores, d_values = weighted_values_gradients(weights, values, mask, dy, query.shape[3] ** -0.5)
         d_query = product(d_scores, keys, empty(*query.shape))
         return d_query, product(flipped(d_scores), query, empty(*keys.shape)), d_values
 
-    return product(dropped(), values, empty(*query.shape[:3], values.shape[3])), backward
+    return weighted_values(weights, values, mask), backward

@@ -15,7 +15,7 @@ from zoo.experiment import Experiment
 from zoo.families import task_type
 from zoo.pretrained.loading import Loaded, load_weights, translate
 from zoo.pretrained.source import Source
-from zoo.pretrained.vocabulary import required_subwords
+from zoo.pretrained.vocabulary import subwords_of_weights
 from zoo.runs import weights
 from zoo.runs.card import CARD, model_card
 from zoo.runs.checkpoint import MANIFEST, WEIGHTS, Manifest, write_checkpoint
@@ -73,7 +73,7 @@ def convert(source: Source, config: Experiment, classes: Names, console: Console
     for line in loaded.lines():
         console.say(line)
     if task.takes_subwords and not is_described:
-        subwords = required_subwords(source, config, console)
+        subwords = subwords_of_weights(source.name, config, console)
         carried = {"tokenizer": subwords.serialised, "vocabulary_size": len(subwords)}
         task = type(task)(config, task.description.model_copy(update=carried))
     if classes is not None or not is_described:

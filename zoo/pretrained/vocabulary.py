@@ -13,7 +13,7 @@ from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
 from zoo.pretrained import hub
 from zoo.pretrained.download import download, is_url, without_secrets
-from zoo.pretrained.source import Source, is_on_the_hub
+from zoo.pretrained.source import is_on_the_hub
 from zoo.runs import checkpoint
 from zoo.runtime.console import Console
 
@@ -24,15 +24,10 @@ def find_subwords(config: Experiment, console: Console, resumed: str | None = No
         return Subwords(resumed)
     if not config.model.pretrained:
         return _declared(config, console)
-    return _for_weights(config.model.pretrained, config, console)
+    return subwords_of_weights(config.model.pretrained, config, console)
 
 
-def required_subwords(source: Source, config: Experiment, console: Console) -> Subwords:
-    """For weights that are converted."""
-    return _for_weights(source.name, config, console)
-
-
-def _for_weights(weights: str, config: Experiment, console: Console) -> Subwords:
+def subwords_of_weights(weights: str, config: Experiment, console: Console) -> Subwords:
     declared = _declared(config, console)
     own = _beside(weights, config, console, is_needed=declared is None)
     if declared is not None and own is not None:

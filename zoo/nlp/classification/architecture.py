@@ -163,14 +163,8 @@ class BertArchitecture(_FineTuned[BertExperiment]):
         from zoo.nlp.encoders.bert import Bert
 
         known = self.description
-        if (
-            known.tokenizer
-            and (needed := known.subwords.num_segments(known.num_texts or 1)) > self.config.model.segments
-        ):
-            raise ConfigError(
-                f"The vocabulary marks {needed} segments, but model.segments is {self.config.model.segments}; "
-                "if the weights are XLNet's, use the config xlnet."
-            )
+        if known.tokenizer:
+            self.config.model.check_segments(known.subwords.num_segments(known.num_texts or 1))
         return TextClassifier(Bert.of(self.config.model, known.vocabulary_size), self.num_outputs)
 
 

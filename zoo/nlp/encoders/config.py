@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from zoo.errors import ConfigError
 from zoo.experiment import ModelConfig
 
 if TYPE_CHECKING:
@@ -55,6 +56,14 @@ class BertConfig(EncoderConfig):
         """For a validator."""
         if max_length > self.positions:
             raise ValueError(f"data.max_length ({max_length}) is over model.positions ({self.positions}); lower it")
+
+    def check_segments(self, needed: int) -> None:
+        """`needed` is how many the vocabulary marks in an input."""
+        if needed > self.segments:
+            raise ConfigError(
+                f"The vocabulary marks {needed} segments, but model.segments is {self.segments}; use a vocabulary of "
+                "BERT's, or to fine-tune XLNet's weights, use the config xlnet."
+            )
 
 
 class XLNetConfig(EncoderConfig):

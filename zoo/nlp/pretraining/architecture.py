@@ -13,7 +13,6 @@ from readers.pretraining import PretrainingText
 from readers.pretraining.masking import num_predicted
 from readers.subwords.vocabulary import FILE
 from zoo.architecture import Architecture, Inputs, LossSum, Shapes, WeightPlan, widened
-from zoo.errors import ConfigError
 from zoo.graphs import Graph
 from zoo.nlp.encoders.config import BERT_SETTINGS
 from zoo.nlp.encoders.relatives import plan_for_encoder
@@ -42,11 +41,8 @@ class BertPretraining(Architecture[PretrainingExperiment, PretrainingText, "Pret
 
         known = self.description
         model = self.config.model
-        if known.tokenizer and (needed := known.subwords.num_segments(1 + model.next_sentence)) > model.segments:
-            raise ConfigError(
-                f"The vocabulary marks {needed} segments, but model.segments is {model.segments}; raise that, "
-                "or use a vocabulary of BERT's."
-            )
+        if known.tokenizer:
+            model.check_segments(known.subwords.num_segments(1 + model.next_sentence))
         return PretrainingBert(Bert.of(model, known.vocabulary_size), model.next_sentence)
 
     def plan_weights(self, model: PretrainingBert, names: Collection[str]) -> WeightPlan:
