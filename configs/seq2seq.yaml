@@ -42,8 +42,8 @@ log:
 demo:
   model: {hidden: 64, num_layers: 1, dropout: 0}
   data: {source_vocabulary_size: 200, vocabulary_size: 200, max_length: 24}
-  train: {epochs: null, max_steps: 400, batch_size: 384}
+  train: {epochs: null, max_steps: 1200, batch_size: 384}
   optimizer: {lr: 1e-2}
   decode: {beam_size: 4, length_penalty: 0.6, extra_length: 8}
-  eval: {every_steps: 80}
-  log: {every_steps: 20}
+  eval: {every_steps: 200}
+  log: {every_steps: 50}

@@ -20,7 +20,7 @@ demo:
   model: {hidden: 64, dropout: 0, embedding_dropout: 0, tie_output: false}
   data: {source_vocabulary_size: 200, vocabulary_size: 200, max_length: 24}
   loss: {label_smoothing: 0, per: sentence}
-  train: {epochs: null, max_steps: 400, batch_size: 384}
+  train: {epochs: null, max_steps: 1200, batch_size: 384}
   optimizer: {name: adam, lr: 1e-2, betas: [0.9, 0.999], weight_decay: 0, decay_norm_and_bias: true, clip_norm: 5}
   schedule: {name: constant, power: 0.9, warmup: 0, warmup_unit: null}
   decode: {beam_size: 4, length_penalty: 0.6, extra_length: 8}
