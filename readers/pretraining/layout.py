@@ -43,7 +43,8 @@ def find_splits(path: Path, config: PretrainingDataConfig) -> dict[str, list[Pat
     else:
         owners.setdefault(path.absolute(), "train")
     if not owners:
-        raise unrecognised(path, f"{path}: holds {contents(path)}; {_EXPECTED}. Name others in data.train_files.")
+        remedy = f"{_EXPECTED} that are not blank. Name others in data.train_files"
+        raise unrecognised(path, f"{path}: holds {contents(path)}, but no text; {remedy}.")
     splits: dict[str, list[Path]] = {}
     for file, split in owners.items():
         if suffix_of(file) in _TABLE_SUFFIXES:

@@ -100,6 +100,12 @@ def test_whole_documents_are_held_out_with_their_copies_and_found_again(monkeypa
     assert counts(read_split(other, "val", data.description, config), "val") == (4, 32)
 
 
+def test_a_folder_of_blank_files_is_told_to_have_no_text():
+    write("train.txt", [])
+    with pytest.raises(DataError, match="holds train.txt, but no text; .* not blank"):
+        read()
+
+
 def test_text_that_a_model_has_learned_is_not_scored_as_validation():
     path = write("a.txt", map(document, range(3)))
     with pytest.raises(DataError, match="has no split 'val'"):

@@ -53,7 +53,7 @@ class MatchPresenter(Presenter[MatchingExperiment, PairDescription]):
         """Hashes cannot be turned back into words."""
         counts = {side: (sample[f"{side}_terms"] >= 0).sum(axis=-1) for side in ("query", "match", "negative")}
         notes = {f"{side.capitalize()} terms": ", ".join(map(str, np.ravel(one))) for side, one in counts.items()}
-        return Exhibit(notes={"Line": str(sample.get("line", "")), **notes})
+        return Exhibit(notes=notes)
 
     def write_reports(self, reports: Sequence[Mapping[str, Any]], folder: Path) -> None:
         with (folder / "predictions.csv").open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
