@@ -26,6 +26,8 @@ def slow_unless(names, quick):
     return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
+# The quick tests take real steps on a model of images, one with recurrent state and one of text. The rest are slow.
+STEPPED = ("vgg16", "lstm_ptb", "bert")
 QUICK = ["device=cpu", "data.workers=0", "log.visualdl=false", "model.pretrained=null"]
 
 
@@ -86,7 +88,10 @@ def test_configs_and_checks_need_no_paddle():
 
 
 # Each of these has a quicker relative here, and resumes on the plug-in device.
-@pytest.mark.parametrize("name", [name for name in ROOTS if name not in ("small/deeplabv3p", "deeplabv3p_resnet50")])
+RESUMED = [name for name in ROOTS if name not in ("small/deeplabv3p", "deeplabv3p_resnet50")]
+
+
+@pytest.mark.parametrize("name", slow_unless(RESUMED, STEPPED))
 def test_a_stopped_demo_resumes_to_the_same_weights(name, samples, monkeypatch):
     monkeypatch.setattr(Predictor, "_own_steps", lambda self, count: range(1))  # whole evaluations would take longest
 
@@ -103,7 +108,7 @@ def test_a_stopped_demo_resumes_to_the_same_weights(name, samples, monkeypatch):
     assert whole.task.score in whole.metrics
 
 
-@pytest.mark.parametrize("name", ROOTS)
+@pytest.mark.parametrize("name", slow_unless(ROOTS, STEPPED))
 def test_recompute_changes_neither_weights_nor_statistics(name, samples):
     task, data = demo_task(name, samples, small_batch(name))
     dataset = data.splits["train"].dataset
@@ -121,7 +126,7 @@ def test_recompute_changes_neither_weights_nor_statistics(name, samples):
         np.testing.assert_allclose(changes[1][key], expected, atol=1e-4 * np.abs(expected).max() + 1e-6, err_msg=key)
 
 
-@pytest.mark.parametrize("name", ROOTS)
+@pytest.mark.parametrize("name", slow_unless(ROOTS, STEPPED))
 def test_micro_batches_and_emulated_half_precision_give_about_the_same_loss(name, samples):
     task, data = demo_task(name, samples, small_batch(name))
     dataset = data.splits["train"].dataset
@@ -135,7 +140,7 @@ def test_micro_batches_and_emulated_half_precision_give_about_the_same_loss(name
     assert 0 < relative_error(rounded.loss, plain.loss) < 0.2
 
 
-@pytest.mark.parametrize("name", ROOTS)
+@pytest.mark.parametrize("name", slow_unless(ROOTS, STEPPED))
 def test_metrics_merge_and_predictions_are_plain_json(name, samples):
     task, data = demo_task(name, samples, small_batch(name))
     dataset = data.splits["val"].dataset

@@ -77,7 +77,14 @@ def checksum(step):
     return weights.sha256(weights.to_arrays({**weights.named_tensors(step.model), **step.optimizer.state()}))
 
 
-@pytest.mark.parametrize(("name", "amp"), [*itertools.product(OTHERS, TYPES), *DEEP.items()])
+def steps():
+    """A small recipe has the layers of a full one, which steps in every precision. So those take them in turn."""
+    small = [name for name in OTHERS if name.startswith("small/")]
+    full = [name for name in OTHERS if name not in small]
+    return [*itertools.product(full, TYPES), *zip(small, itertools.cycle(TYPES)), *DEEP.items()]
+
+
+@pytest.mark.parametrize(("name", "amp"), steps())
 def test_a_step_equals_the_cpus_keeps_its_budget_and_survives_overflow_and_lack_of_memory(name, amp):
     said = []
     task = card_task(name, f"train.amp={amp}", f"eval.amp={amp}")
@@ -130,7 +137,7 @@ def samples(tmp_path_factory):
 
 
 def runs():
-    """Every config steps in every precision above. What a checkpoint holds of a precision is the same for all models.
+    """Every model steps in every precision above. What a checkpoint holds of a precision is the same for all models.
 
     So one family of images, one with recurrent state and one of text resume in each, and the rest take them in turn.
     """
