@@ -74,7 +74,7 @@ class Stateful(Protocol):
     """Something that changes in training, and that a checkpoint must hold."""
 
     def state(self) -> Mapping[str, Tensor | np.ndarray]:
-        """Its arrays by name. The caller copies them."""
+        """Its arrays by name. The caller copies them, except for NumPy arrays that are read-only and no views."""
 
     def load_state(self, state: Mapping[str, np.ndarray]) -> None:
         """Become what it was when `state` returned these."""

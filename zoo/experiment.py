@@ -143,7 +143,8 @@ class ScheduleConfig(Config):
         "cosine", description="How the rate falls after the warm-up."
     )
     unit: Literal["epochs", "steps", "shares"] = Field(
-        "epochs", description="Of `warmup`, `milestones` and `hold`. In `shares`, 1 is the whole schedule."
+        "epochs",
+        description="Of `warmup`, `milestones`, `hold` and `decay_start`. In `shares`, 1 is the whole schedule.",
     )
     warmup: NonNegativeFloat = Field(0.0, description="Length of the linear warm-up.")
     warmup_unit: Literal["epochs", "steps"] | None = Field(None, description="Of `warmup`, if it is not `unit`.")
@@ -152,6 +153,7 @@ class ScheduleConfig(Config):
     hold: PositiveInt = Field(1, description="`exponential` keeps the peak this long, then drops after every unit.")
     gamma: PositiveFloat = Field(0.1, description="`piecewise` and `exponential` multiply the rate by this at a drop.")
     power: PositiveFloat = Field(0.9, description="Exponent of `polynomial`.")
+    decay_start: NonNegativeFloat = Field(0.0, description="`cosine` and `polynomial` keep the peak until here.")
     end_lr: NonNegativeFloat = Field(0.0, description="Where `cosine` and `polynomial` end.")
     model_width: PositiveInt = Field(512, description="The d of `noam`'s d^-0.5.")
 
@@ -168,6 +170,8 @@ class ScheduleConfig(Config):
                 "schedule.unit is shares, so schedule.milestones and schedule.warmup lie between 0 and 1; "
                 "change them, or set schedule.unit to epochs or steps"
             )
+        if self.unit == "shares" and self.decay_start > 1:
+            raise ValueError("schedule.unit is shares, so schedule.decay_start lies between 0 and 1; lower it")
         return self
 
 

@@ -8,6 +8,7 @@ from zoo.task import AnyTask, Task
 TASKS = {
     "classification": "zoo.cv.classification.task:Classification",
     "detection": "zoo.cv.detection.task:Detection",
+    "image_translation": "zoo.cv.image_translation.task:ImageTranslation",
     "language": "zoo.nlp.language.task:LanguageModelling",
     "localisation": "zoo.video.localisation.task:Localisation",
     "matching": "zoo.nlp.matching.task:Matching",
@@ -26,6 +27,9 @@ TWINS: dict[tuple[str, str | None], str] = {
     ("detection", "cascade_rcnn"): "cascade:CascadeDetector",
     ("detection", "mask_rcnn"): "mask_rcnn:Detector",
     ("detection", "retinanet"): "retinanet:DenseDetector",
+    ("image_translation", "cyclegan"): "cyclegan:CycleTranslator",
+    ("image_translation", "stargan"): "attribute_gans:StarEditor",
+    ("image_translation", "stgan"): "attribute_gans:SelectiveEditor",
     ("language", "lstm"): "lstm:TokenPredictor",
     ("localisation", "bmn"): "bmn:Proposer",
     ("localisation", "ctcn"): "ctcn:Localiser",

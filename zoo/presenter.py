@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, ClassVar, Generic
 
 from readers.dataset import Batch, Dataset, DescriptionT, Sample
 from zoo.errors import ConfigError
@@ -14,6 +14,9 @@ _MAX_NOTE = 1000
 
 class Presenter(Generic[ExperimentT, DescriptionT]):
     """It never sees the model, so one serves all of a task's architectures."""
+
+    # VisualDL gets pictures at every evaluation, and not only each time the step has doubled.
+    pictures_every_evaluation: ClassVar[bool] = False
 
     def __init__(self, config: ExperimentT, description: DescriptionT) -> None:
         self.config = config

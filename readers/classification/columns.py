@@ -51,7 +51,7 @@ def read_table(
     _find_label_beside_split(image_list)
     ends_in_label = image_list.label_column == len(image_list.heads) - 1
     if sample and (image_list.label_column is None or (multi_label and ends_in_label)):
-        fields = [_fields(image_list, record) for record in sample]
+        fields = [all_fields(image_list, record) for record in sample]
         if 2 * sum(_has_flags(*row) for row in fields) > len(sample):
             return _flag_columns(image_list, fields, class_list, reading)
         if multi_label:
@@ -106,7 +106,7 @@ def _spaced(image_list: ImageList, record: Record) -> tuple[str, str] | None:
     return unquote(record.text[:end]), record.text[end:].strip()
 
 
-def _fields(image_list: ImageList, record: Record) -> tuple[list[str], int]:
+def all_fields(image_list: ImageList, record: Record) -> tuple[list[str], int]:
     """All of a line's fields, and which is the path."""
     if spaced := _spaced(image_list, record):
         return [spaced[0], *split_line(spaced[1], " ")], 0
@@ -122,7 +122,7 @@ def _any_labels(image_list: ImageList, record: Record, knows_classes: bool) -> L
         if label.count('"') <= 2 and (knows_classes or re.search("[,;|]", label)):
             label = unquote(label)
     else:
-        fields, column = _fields(image_list, record)
+        fields, column = all_fields(image_list, record)
         if len(fields) - column <= 2:
             return image_list.row(record, may_lack_label=True)
         path = fields[column]
@@ -156,7 +156,7 @@ def _flag_columns(
     columns = _class_columns(source, header, path_column, class_list, reading) or range(path_column + 1, width)
     rows = []
     for record in image_list.records():
-        fields, column = _fields(image_list, record)
+        fields, column = all_fields(image_list, record)
         if column != path_column or not max(columns, default=width) < len(fields) <= width:
             raise DataError(
                 f"{source}, line {record.line}: has {len(fields)} fields, where the table has {width}; give a 0 or 1 "

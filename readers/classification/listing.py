@@ -16,6 +16,7 @@ from readers.formats import unrecognised
 from readers.images.decode import has_image_suffix
 from readers.images.lists import ImageList, LabelRow, mostly_missing, tell_heading
 from readers.reading import Reading
+from readers.settings import DataConfig
 from readers.text.class_lists import ClassList
 from readers.text.class_search import ClassSearch
 from readers.text.lines import load_lines
@@ -103,7 +104,7 @@ def read_lists(
         labels = [class_of[row.label] for row in rows]
         if labelling.may_repeat:
             rows, labels = _joined(rows, labels, listing)
-        listings.append(_resolve(listing, rows, labels, resolvers[listing.root], reading.config))
+        listings.append(resolve_rows(listing, rows, labels, resolvers[listing.root], reading.config))
     return listings
 
 
@@ -147,12 +148,12 @@ def _joined(
     return [row for row, _ in joined.values()], [own for _, own in joined.values()]
 
 
-def _resolve(
+def resolve_rows(
     listing: LabelListing,
     rows: Sequence[LabelRow],
     labels: Sequence[Labels],
     resolver: PathResolver,
-    config: ClassificationDataConfig,
+    config: DataConfig,
 ) -> LabelListing:
     """Fill the listing with the rows whose file is found and whose label is undisputed."""
     source = listing.source

@@ -20,6 +20,7 @@ from readers.findings import with_detail
 from readers.formats import unrecognised
 from readers.images.list_files import no_training_split
 from readers.images.probe import scan_images
+from readers.images.settings import ImageDataConfig
 from readers.images.splits import CheckedSplit, part_to_score, training_splits
 from readers.reading import Reading
 from readers.scan import Progress
@@ -47,7 +48,7 @@ class Classes(ClassDescription):
         return {**super().summary(), **({"multi_label": True} if self.multi_label else {})}
 
 
-class _LabelledImage(NamedTuple):
+class LabelledImage(NamedTuple):
     name: str
     labels: Labels
     digest: str
@@ -60,9 +61,10 @@ class _LabelledImage(NamedTuple):
 
 
 _OWN_SPLIT = "name it in data.val_list, or list each split's images in files for data.split_files"
+_AS_FOLDERS = ", as in DIR/train/<class> and DIR/val/<class>"
 _MIN_RARE_CLASSES = 20
 _FEW_IMAGES = 20  # so few cannot be expected to meet data.val_fraction
-_Checked = CheckedSplit[_LabelledImage]
+_Checked = CheckedSplit[LabelledImage]
 
 
 def read_training_data(path: Path, config: ClassificationDataConfig, progress: Progress | None = None) -> Data[Classes]:
@@ -75,7 +77,7 @@ def read_training_data(path: Path, config: ClassificationDataConfig, progress: P
     listings = layout.read(wanted, reading, None if config.multi_label == "auto" else config.multi_label)
     _check_training_classes(listings, layout.is_lists)
     classes = Classes(classes=tuple(listings[0].classes), multi_label=listings[0].multi_label)
-    checked = [_check_images(listing, classes.classes, reading) for listing in listings]
+    checked = [check_images(listing, classes.classes, reading) for listing in listings]
     parts, held_out_from = training_splits(checked, layout.sources, partial(layout.images, like=listings[0]), reading)
     if held_out_from:
         _tell_hold_out(parts["train"], parts["val"], layout, reading)
@@ -115,8 +117,8 @@ def read_split(
     source = source_of(path, split, layout.sources)
     (listing,) = layout.read([source], reading, known.multi_label, known.classes, known.aliases)
     names = known.aliases if uses_aliases(listing.listed_classes, known.classes, known.aliases) else known.classes
-    _refuse_unknown_classes(listing, names, "the model was not trained on")
-    checked = _check_images(listing, names, reading)
+    refuse_unknown_classes(listing, names, "the model was not trained on")
+    checked = check_images(listing, names, reading)
     if source == "train" and "val" not in layout.sources:
         checked = part_to_score(
             checked, split, () if layout.is_unsplit else layout.sources, known.held_out_from, reading
@@ -124,11 +126,13 @@ def read_split(
     return split_result(known, {split: _split(checked, names, known, config, False)}, reading)
 
 
-def _refuse_unknown_classes(listing: LabelListing, classes: Iterable[str], reason: str) -> None:
+def refuse_unknown_classes(
+    listing: LabelListing, classes: Iterable[str], reason: str, example: str = _AS_FOLDERS
+) -> None:
     if unknown := sorted(listing.listed_classes.difference(classes)):
         raise DataError(
             f"{listing.source}: has classes that {reason}: {some(map(repr, unknown))}; rename or remove them. "
-            f"Every split needs the classes of training, as in DIR/train/<class> and DIR/val/<class>."
+            f"Every split needs the classes of training{example}."
         )
 
 
@@ -138,7 +142,7 @@ def _check_training_classes(listings: Sequence[LabelListing], is_lists: bool) ->
         if name not in train.listed_classes and not is_lists:
             raise DataError(f"{train.source / name}: this class folder is empty; add images or remove it ({EXPECTED}).")
     for other in listings[1:]:
-        _refuse_unknown_classes(other, train.listed_classes, "training lacks")
+        refuse_unknown_classes(other, train.listed_classes, "training lacks")
     if len(train.listed_classes) < 2:
         only = f"{train.source}: {some(train.listed_classes)!r} is the only class, and two are needed; {EXPECTED}."
         raise unrecognised(train.source, only)
@@ -155,9 +159,9 @@ def _question_rare_classes(train: LabelListing, reading: Reading[ClassificationD
         )
 
 
-def _check_images(
-    listing: LabelListing, classes: Sequence[str], reading: Reading[ClassificationDataConfig]
-) -> CheckedSplit[_LabelledImage]:
+def check_images(
+    listing: LabelListing, classes: Sequence[str], reading: Reading[ImageDataConfig]
+) -> CheckedSplit[LabelledImage]:
     findings = listing.findings
     images = []
     lost = list(listing.skipped)
@@ -171,7 +175,7 @@ def _check_images(
             continue
         for repair in result["repairs"]:
             findings.repair(repair, name)
-        images.append(_LabelledImage(name, labels, result["digest"], result["seal"], result["mark"]))
+        images.append(LabelledImage(name, labels, result["digest"], result["seal"], result["mark"]))
     for name, cause, example, labels in lost:
         indices = [classes.index(label) for label in labels]
         findings.lose(name, cause, example, multi_hot(indices, len(classes)) if listing.multi_label else indices[0])
@@ -185,7 +189,7 @@ def _check_images(
     return CheckedSplit(listing.source, listing.root, _with_strata(images), findings)
 
 
-def _with_strata(images: list[_LabelledImage]) -> list[_LabelledImage]:
+def _with_strata(images: list[LabelledImage]) -> list[LabelledImage]:
     counts = Counter(label for image in images for label in image.labels)
     for at, image in enumerate(images):
         images[at] = image._replace(stratum=min(image.labels, key=counts.__getitem__, default=None))

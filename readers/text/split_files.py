@@ -26,6 +26,7 @@ _NO_SPLIT_FILE = re.compile(r"(?i)block|black|missing|exclu|bad|corrupt|error|lo
 # A column of 0 and 1, and the split that each stands for.
 _FLAGS = {"is_valid": ("train", "val"), "is_val": ("train", "val"), "is_test": ("train", "test")}
 _FLAGS |= dict.fromkeys(("is_train", "is_training"), ("test", "train"))
+SPLIT_COLUMNS = (*SPLIT_FIELDS, *_FLAGS)
 _TRUTH = {"0": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
 
 Entry = tuple[Sequence[str], str | None]  # the cells of which one may name a sample, and the split if it is given
@@ -192,7 +193,7 @@ def stated_splits(
     reading.use(statements)
     sources = list(map(reading.short, statements))
     for field in [field for field in reading.fields if field[0] in sources]:
-        if field[1].partition("=")[0].lower() in (*SPLIT_FIELDS, *_FLAGS):
+        if field[1].partition("=")[0].lower() in SPLIT_COLUMNS:
             del reading.fields[field]  # it is used after all
     sizes = some(f"{split} {count:,}" for split, count in counts.items())
     source = some(sources) or "the samples' names"

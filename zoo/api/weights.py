@@ -16,14 +16,12 @@ from readers.settings import DataConfig
 from readers.text.class_lists import read_class_list
 from readers.weights import SUFFIXES
 from zoo.class_naming import Names
-from zoo.config import Overrides, from_values, load_config, override, parse_overrides, set_keys, shipped_configs
+from zoo.config import Overrides, load_config, parse_overrides, shipped_configs
 from zoo.errors import CheckpointError, ConfigError
-from zoo.experiment import Experiment
 from zoo.exporting.manifest import export_folder
 from zoo.pretrained import hub
+from zoo.pretrained.configs import config_with, own_config
 from zoo.pretrained.download import is_url, without_secrets
-from zoo.pretrained.hub_models import KNOWN, config_for, network_name
-from zoo.pretrained.settings import settings_from
 from zoo.pretrained.source import Source, find_source, is_on_the_hub, local_source
 from zoo.runs import checkpoint
 from zoo.runs.storage import file_sha256, make_empty_folder, make_folder, writing
@@ -40,25 +38,6 @@ PathLike = str | os.PathLike[str]
 def _import_paddle() -> None:
     devices.require_paddle()
     devices.import_paddle()  # not `start`, which would change a notebook's device
-
-
-def _own_config(source: Source, overrides: Overrides | None, console: Console) -> Experiment:
-    """Of weights that say which network they are for."""
-    if source.found is not None:
-        return from_values(source.found.manifest.config, str(source.found.folder), overrides)
-    known = config_for(source.metadata.network)
-    if known is None:
-        raise CheckpointError(
-            f"{source.name}: its network is {network_name(source.metadata.network)}, and the known ones are {KNOWN}; "
-            f"if a config has its tensors, use `zoo convert {source.name} -c CONFIG --out DIR`."
-        )
-    name, settings = known
-    return _config_with(source, name, settings | parse_overrides(overrides), console)
-
-
-def _config_with(source: Source, config: PathLike, overrides: Overrides | None, console: Console) -> Experiment:
-    experiment = load_config(config, overrides)
-    return override(experiment, settings_from(source, experiment, set_keys(config, overrides), console.say, False))
 
 
 def _source(weights: PathLike, config: PathLike | None, overrides: Overrides | None, console: Console) -> Source:
@@ -100,9 +79,9 @@ def convert(
     names = _names(classes)
     source = _source(weights, config, overrides, console)
     if config is None:
-        experiment = _own_config(source, overrides, console)
+        experiment = own_config(source, overrides, console)
     else:
-        experiment = _config_with(source, config, overrides, console)
+        experiment = config_with(source, config, overrides, console)
     _import_paddle()
     from zoo.pretrained.convert import convert, write_converted
 
@@ -137,7 +116,7 @@ def _converted(source: Source, console: Console) -> Path:
     folder = cache_folder() / "converted" / hashlib.sha256(described.encode()).hexdigest()[:16]
     if checkpoint.is_checkpoint(folder):
         return folder
-    config = _own_config(source, None, console)
+    config = own_config(source, None, console)
     cpu.choose_fast_mkl_path()  # predicting follows, and this must precede the import
     _import_paddle()
     from zoo.pretrained.convert import convert, write_converted
@@ -177,7 +156,7 @@ def create_model(
     source: Source | None = None
     if _is_model(os.fspath(config)):
         own = find_source(os.fspath(config), console)
-        experiment = _own_config(own, overrides, console)
+        experiment = own_config(own, overrides, console)
         if pretrained is None or pretrained is True:
             source = own
         elif pretrained:
@@ -188,7 +167,7 @@ def create_model(
             pretrained = experiment.model.pretrained
         if pretrained:
             source = _source("official" if pretrained is True else pretrained, config, overrides, console)
-            experiment = _config_with(source, config, overrides, console)
+            experiment = config_with(source, config, overrides, console)
     _import_paddle()
     from zoo.pretrained.convert import plain_model
 

@@ -18,6 +18,7 @@ class Schedule:
         steps_in = {"steps": 1, "epochs": steps_per_epoch, "shares": self._length}
         self._steps_per_unit = steps_in[schedule.unit]
         self._warmup = math.ceil(schedule.warmup * steps_in[schedule.warmup_unit or schedule.unit])
+        self._decay_start = max(self._warmup, math.ceil(schedule.decay_start * self._steps_per_unit))
         self.last_step = min(filter(None, (self._length, train.max_steps, train.stop_step)))
 
     def warnings(self) -> list[str]:
@@ -54,6 +55,6 @@ class Schedule:
             return rate * (config.warmup_from + (1 - config.warmup_from) * (step + 1) / warmup)
         if config.name in ("constant", "piecewise", "exponential"):
             return rate
-        done = min((step - warmup) / max(self._length - warmup, 1), 1.0)
+        done = min(max(step - self._decay_start, 0) / max(self._length - self._decay_start, 1), 1.0)
         left = (1 + math.cos(math.pi * done)) / 2 if config.name == "cosine" else (1 - done) ** config.power
         return config.end_lr + (rate - config.end_lr) * left

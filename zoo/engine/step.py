@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -55,6 +54,11 @@ class _StepData:
     carry: Carry  # as the step found it
 
 
+def _snapshot(state: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """An array that is read-only and no view cannot change, so a large state need not be copied in every step."""
+    return {name: x.copy() if x.flags.writeable or not x.flags.owndata else x for name, x in state.items()}
+
+
 class _Undo:
     """Made before an update's passes. Calling it takes back all that they have changed."""
 
@@ -62,13 +66,13 @@ class _Undo:
         self._optimizer = optimizer
         self._live = statistics
         self.statistics = statistics.copy()
-        self._states = [(part, deepcopy(to_arrays(part.state()))) for part in parts.values()]
+        self._states = [(part, _snapshot(to_arrays(part.state()))) for part in parts.values()]
 
     def __call__(self) -> None:
         self._optimizer.drop_gradients()
         self._live.restore(self.statistics)
         for part, state in self._states:
-            part.load_state(deepcopy(state))
+            part.load_state(_snapshot(state))
 
 
 class Step:

@@ -10,8 +10,9 @@ from zoo.kernels import packing
 from zoo.kernels.arrays import COPIED_VALUES, Shape, as_pixels, laid_out, pixel_shape
 from zoo.kernels.autograd import Gradients, Result, empty, empty_if, kernel
 from zoo.kernels.epilogues import apply_in_place, epilogue_gradients
-from zoo.kernels.geometry import Geometry, Method, Window
+from zoo.kernels.geometry import Geometry, Method, Pair, Window
 from zoo.kernels.grouped import Grouped
+from zoo.kernels.mirrored import Mirrored
 from zoo.kernels.native import scratch
 from zoo.kernels.passes import is_single_pass, running_pass
 from zoo.kernels.pointwise import Pointwise
@@ -28,12 +29,21 @@ def method_for(geometry: Geometry) -> Method:
         return Pointwise()
     if Grouped.suits(geometry):
         return Grouped(geometry)
+    if Mirrored.suits(geometry):
+        return Mirrored(geometry)
     return Winograd(geometry) if Winograd.suits(geometry) else Unfolded(geometry)
 
 
 @functools.lru_cache(4096)
 def output_shape(x: Shape, weight: Shape, window: Window, channels_last: bool) -> Shape:
     return laid_out(Geometry(pixel_shape(x, channels_last), weight, window).output, channels_last)
+
+
+def transposed_shape(x: Shape, weight: Shape, window: Window, output_padding: Pair, channels_last: bool) -> Shape:
+    images, *sides, _ = pixel_shape(x, channels_last)
+    axes = zip(sides, weight[2:], *window[:3], output_padding, strict=True)
+    sizes = ((size - 1) * step - 2 * pad + gap * (taps - 1) + 1 + more for size, taps, step, pad, gap, more in axes)
+    return laid_out((images, *sizes, weight[1] * window.groups), channels_last)
 
 
 def copied_values(num_weights: int) -> int:
@@ -167,12 +177,10 @@ def conv2d_transpose(
     window: Window,
     channels_last: bool = False,
     relu: bool = False,
+    output_padding: Pair = (0, 0),
 ) -> Result:
-    """The convolution's backward pass is this one's forward pass."""
-    images, *sides, _ = pixel_shape(x.shape, channels_last)
-    axes = zip(sides, weight.shape[2:], *window[:3], strict=True)
-    sizes = ((size - 1) * stride - 2 * pad + gap * (taps - 1) + 1 for size, taps, stride, pad, gap in axes)
-    y = empty(*laid_out((images, *sizes, weight.shape[1] * window.groups), channels_last))
+    """The convolution's backward pass is this one's forward pass. `output_padding` is less than the stride."""
+    y = empty(*transposed_shape(x.shape, weight.shape, window, output_padding, channels_last))
     convolution = _Convolution(weight, window, channels_last)
     convolution.backward(None, x, y, None)
     apply_in_place(Epilogue(bias=bias, relu=relu), y, channels_last)

@@ -71,6 +71,25 @@ def relu6(x: np.ndarray) -> Result:
     return y, backward
 
 
+def _leaked(x: np.ndarray, signs: np.ndarray, slope: float) -> np.ndarray:
+    y = empty(*x.shape)
+    call("leak", x, signs, slope, y, y.size)
+    return y
+
+
+@kernel
+def leaky_relu(x: np.ndarray, *, slope: float) -> Result:
+    """`slope` is not negative, so the result has the input's signs."""
+    y = _leaked(x, x, slope)
+    return y, lambda wanted, dy: (_leaked(dy, y, slope),)
+
+
+@kernel
+def leaky_relu_gradient(gradient: np.ndarray, result: np.ndarray, *, slope: float) -> Result:
+    """`result` is the leaky ReLU's, and gets no gradient."""
+    return _leaked(gradient, result, slope), lambda wanted, dy: (_leaked(dy, result, slope), None)
+
+
 @kernel
 def gelu(x: np.ndarray, *, approximate: bool) -> Result:
     y = empty(*x.shape)

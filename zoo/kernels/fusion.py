@@ -39,7 +39,7 @@ def _fused(conv: nn.Layer, norm: nn.Layer | None, x: Tensor, shortcut: Tensor | 
     elif type(conv) is nn.Conv2DTranspose and norm is None and shortcut is None:
         y = paths.conv2d_transpose(conv, x, relu)
     else:
-        y = _normalised(norm, conv(x), shortcut, relu)
+        y = normalised(norm, conv(x), shortcut, relu)
         tracing.hold([x])
         return y
     if y is not None:
@@ -66,7 +66,8 @@ def _finished(y: Tensor, shortcut: Tensor | None, relu: bool) -> Tensor:
     return result
 
 
-def _normalised(norm: nn.Layer | None, x: Tensor, shortcut: Tensor | None, relu: bool) -> Tensor:
+def normalised(norm: nn.Layer | None, x: Tensor, shortcut: Tensor | None, relu: bool) -> Tensor:
+    """`relu(norm(x) + shortcut)`"""
     if norm is None or not paths.is_map_norm(norm):
         return _finished(x if norm is None else norm(x), shortcut, relu)
     y = paths.map_norm(norm, x, shortcut, relu)

@@ -45,6 +45,14 @@ class Geometry(NamedTuple):
         """Of the output."""
         return math.prod(self.output[:3])
 
+    @property
+    def mirrored(self) -> "Geometry":
+        """Without a stride, the convolution that gives the input's gradient. Its padding may come out negative."""
+        outputs, inputs, *taps = self.weight
+        axes = zip(taps, self.window.dilation, self.window.padding, strict=True)
+        down, across = (gap * (count - 1) - padding for count, gap, padding in axes)
+        return Geometry(self.output, (inputs, outputs, *taps), Window((1, 1), (down, across), self.window.dilation))
+
     def struct(self) -> np.ndarray:
         """The `Window` of window.h."""
         down, across = zip(self.input[1:3], self.output[1:3], self.taps, *self.window[:3], strict=True)

@@ -16,11 +16,12 @@ import paddle
 from paddle import Tensor
 from paddle.nn import functional as F
 
-from zoo.kernels import dense, elementwise, resampling, tracing
+from zoo.kernels import dense, elementwise, norm, resampling, tracing
 from zoo.kernels import softmax as softmaxes
 from zoo.kernels.autograd import needs_gradient, view
 from zoo.kernels.elementwise import Mask
 from zoo.kernels.geometry import Pair, pair
+from zoo.kernels.padding import reflection_pad as reflected
 from zoo.kernels.passes import is_single_pass
 from zoo.kernels.switch import is_for_card, is_for_half, is_on, takes
 from zoo.runtime import accelerator, compat, layout
@@ -69,6 +70,14 @@ def relu6(x: Tensor) -> Tensor:
     return tracing.as_kernel(mark, y, [y])
 
 
+def leaky_relu(x: Tensor, slope: float) -> Tensor:
+    if takes(x) and slope >= 0:
+        return elementwise.leaky_relu(x, slope=slope)
+    mark = tracing.start()
+    y = F.leaky_relu(x, slope)
+    return tracing.as_kernel(mark, y, [y])
+
+
 def gelu(x: Tensor, approximate: bool = False) -> Tensor:
     """`approximate` is the form with tanh."""
     if takes(x):
@@ -98,6 +107,33 @@ def gate(x: Tensor, gains: Tensor, shortcut: Tensor | None = None, relu: bool = 
     y = y if shortcut is None else y + shortcut
     y = F.relu(y) if relu else y
     return tracing.as_kernel(mark, y, [x, gains, y if relu else None])
+
+
+def instance_norm(
+    x: Tensor, affine: Sequence[Tensor], epsilon: float, shortcut: Tensor | None = None, relu: bool = False
+) -> Tensor:
+    """`relu(norm(x) + shortcut)`, with each map's own statistics in float32. `affine`: none, or scales and shifts."""
+    channels = x.shape[layout.channel_axis()]
+    suits = _takes_maps(x) and takes(shortcut, *affine) and all(one.shape == [channels] for one in affine)
+    if suits and (shortcut is None or shortcut.shape == x.shape):
+        tensors = affine or (paddle.ones([channels]), paddle.zeros([channels]))
+        options = {"groups": channels, "epsilon": epsilon, "channels_last": is_channels_last(), "relu": relu}
+        return norm.group_norm(x, *tensors, shortcut, **options)
+    mark = tracing.start()
+    scale, shift = affine or (None, None)
+    y = F.instance_norm(to_channels_first(x).astype("float32"), weight=scale, bias=shift, eps=epsilon)
+    y = from_channels_first(y.astype(x.dtype))
+    y = y if shortcut is None else y + shortcut
+    y = F.relu(y) if relu else y
+    return tracing.as_kernel(mark, y, [x, y if relu and shortcut is not None else None])
+
+
+def reflection_pad(x: Tensor, width: int) -> Tensor:
+    """On all four sides of the maps. The edge itself is not repeated."""
+    if _takes_maps(x) and 0 < width < min(layout.sides(x)):
+        return reflected(x, width=width, channels_last=is_channels_last())
+    mark = tracing.start()
+    return tracing.as_kernel(mark, F.pad(x, [width] * 4, "reflect", data_format=layout.data_format()))
 
 
 def global_mean(x: Tensor) -> Tensor:

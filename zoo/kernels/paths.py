@@ -139,7 +139,10 @@ def _folded(layer: nn.Layer, bias: Tensor | None) -> tuple[np.ndarray, np.ndarra
 
 def conv2d_transpose(layer: nn.Conv2DTranspose, x: Tensor, relu: bool = False) -> Tensor | None:
     window = window_of(layer)
-    if window is None or layer.output_padding not in (0, (0, 0), [0, 0]) or window.padding != (0, 0):
+    extra = layer.output_padding
+    if window is None or not (isinstance(extra, int) or len(extra) == 2):
+        return None
+    if not all(0 <= side < stride for side, stride in zip(pair(extra), window.stride, strict=True)):
         return None
     if not takes(x, layer.weight, layer.bias) or x.ndim != 4 or layer.weight.ndim != 4:
         return None
@@ -147,7 +150,10 @@ def conv2d_transpose(layer: nn.Conv2DTranspose, x: Tensor, relu: bool = False) -
     if x.shape[channel_axis()] != inputs or inputs % window.groups or not _has_size(layer.bias, width * window.groups):
         return None
     last = is_channels_last()
-    return convolution.conv2d_transpose(x, layer.weight, layer.bias, window=window, channels_last=last, relu=relu)
+    if min(convolution.transposed_shape(tuple(x.shape), tuple(layer.weight.shape), window, pair(extra), last)) < 1:
+        return None
+    options = {"window": window, "channels_last": last, "relu": relu, "output_padding": pair(extra)}
+    return convolution.conv2d_transpose(x, layer.weight, layer.bias, **options)
 
 
 def linear(layer: nn.Layer, x: Tensor, relu: bool = False, rate: float = 0.0) -> Tensor | None:

@@ -82,6 +82,7 @@ def _cases() -> Iterator[_Comparison]:
     yield _convolution("a depthwise convolution", [2, 19, 5, 6], [19, 1, 3, 3], 2, 1, 19)
     yield _convolution("a 1x1 convolution", [3, 5, 1, 1], [7, 5, 1, 1], 1, 1, 1)
     yield _convolution("a Winograd convolution", [1, 32, 17, 18], [32, 32, 3, 3], 1, 1, 1)
+    yield _convolution("a convolution to few channels", [1, 12, 6, 9], [3, 12, 5, 5], 1, 1, 1)
     yield _Comparison("a linear layer", dense.linear, F.linear, [[13, 5], [5, 83], [83]])
     for size in ([1, 1], [3, 7]):
         yield _Comparison(
@@ -98,6 +99,8 @@ def _cases() -> Iterator[_Comparison]:
     )
     yield _Comparison("ReLU", elementwise.relu, F.relu, [[3, 19]])
     yield _Comparison("ReLU6", lambda x: elementwise.relu6(8 * x), lambda x: F.relu6(8 * x), [[3, 19]])
+    leaky = partial(F.leaky_relu, negative_slope=0.2)
+    yield _Comparison("leaky ReLU", partial(elementwise.leaky_relu, slope=0.2), leaky, [[3, 19]])
     for form in (False, True):
         fast, stock = (partial(function, approximate=form) for function in (elementwise.gelu, F.gelu))
         yield _Comparison("GELU", fast, stock, [[3, 19]])

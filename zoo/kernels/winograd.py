@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from zoo.kernels.arrays import runs
-from zoo.kernels.geometry import Geometry, Window
+from zoo.kernels.geometry import Geometry
 from zoo.kernels.native import call, library, scratch, zeros
 from zoo.kernels.products import NOTHING, Epilogue, Packed, flipped, in_bfloat16, packed_size, product
 
@@ -65,7 +65,7 @@ class Winograd:
         window = geometry.window
         if geometry.taps not in ((3, 3), (3, 1)) or window.stride != (1, 1) or window.groups > 1:
             return False
-        if min(_mirrored_padding(geometry)) < 0 or min(geometry.weight[:2]) < MIN_CHANNELS:
+        if min(geometry.mirrored.window.padding) < 0 or min(geometry.weight[:2]) < MIN_CHANNELS:
             return False
         num_tiles = _num_tiles(geometry)
         direct = geometry.num_pixels * math.prod(geometry.taps)
@@ -73,9 +73,7 @@ class Winograd:
 
     @cached_property
     def _mirrored(self) -> "Winograd":
-        outputs, inputs, *taps = self._geometry.weight
-        window = Window(padding=_mirrored_padding(self._geometry), dilation=self._geometry.window.dilation)
-        return Winograd(Geometry(self._geometry.output, (inputs, outputs, *taps), window))
+        return Winograd(self._geometry.mirrored)
 
     def _bands(self) -> Sequence[slice]:
         values = self._num_positions * sum(self._geometry.weight[:2])
@@ -119,9 +117,3 @@ class Winograd:
                 gradients = flipped(self._gather(dy, True, band, results))
                 product(gradients, self._gather(x, False, band, inputs), sums, adds=band.start > 0)
         call("winograd_weight_gradient", self._struct, sums, *_steps(sums), dw)
-
-
-def _mirrored_padding(geometry: Geometry) -> tuple[int, int]:
-    axes = zip(geometry.taps, geometry.window.dilation, geometry.window.padding, strict=True)
-    down, across = (gap * (taps - 1) - padding for taps, gap, padding in axes)
-    return down, across

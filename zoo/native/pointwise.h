@@ -16,6 +16,16 @@ KERNEL relu_gradient(const float* y, const float* dy, float* dx, i64 size) {
   return DONE;
 }
 
+// y = x where signs > 0, and else slope * x. It is a leaky ReLU if `signs` is x, and also that function's gradient.
+KERNEL leak(const float* x, const float* signs, double slope, float* y, i64 size) {
+  float factor = slope;
+  parallel_vectors(size, [=](i64 at, auto n) INLINED {
+    vec value = load(x + at, n);
+    store(y + at, load(signs + at, n) > 0 ? value : value * factor, n);
+  });
+  return DONE;
+}
+
 // y = min(max(x, 0), 6)
 KERNEL relu6(const float* x, float* y, i64 size) {
   parallel_vectors(size, [=](i64 at, auto n) INLINED {

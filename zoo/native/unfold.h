@@ -36,6 +36,7 @@ KERNEL unfold(const Window* window, const float* x, float* matrix, i64 first_row
 KERNEL fold(const Window* window, const float* matrix, float* x, i64 first_row, i64 num_rows) {
   Window w = *window;
   i64 width = w.channels / w.groups, length = w.taps() * w.channels;
+  bool has_runs = w.groups == 1 && w.across.dilation == 1;
   auto reached = [&](i64 line, i64 tap) {
     i64 y = line % w.down.out_size * w.down.stride - w.down.padding + tap * w.down.dilation;
     return line / w.down.out_size * w.down.size + min(max(y, 0), w.down.size - 1);
@@ -46,13 +47,16 @@ KERNEL fold(const Window* window, const float* matrix, float* x, i64 first_row, 
     for (i64 i = 0; i < w.down.taps; i++) {
       i64 row = w.down.output(y, i), line = image * w.down.out_size + row - first_row;
       if (row < 0 || line < 0 || line >= num_rows) continue;
-      for (i64 column = 0; column < w.across.out_size; column++)
-        for (i64 j = 0; j < w.across.taps; j++) {
-          i64 at = w.across.input(column, j);
-          const float* cell = matrix + (line * w.across.out_size + column) * length + (i * w.across.taps + j) * width;
-          for (i64 group = 0; at >= 0 && group < w.groups; group++)
-            add_run(x + w.input_at(image, y, at) + group * width, cell + group * w.taps() * width, width);
+      for (i64 column = 0; column < w.across.out_size; column++) {
+        const float* taps = matrix + (line * w.across.out_size + column) * length + i * w.across.taps * width;
+        if (has_runs && w.across.input(column, 0) >= 0 && w.across.input(column, w.across.taps - 1) >= 0) {
+          add_run(x + w.input_at(image, y, w.across.input(column, 0)), taps, w.across.taps * width);
+          continue;
         }
+        for (i64 j = 0; j < w.across.taps; j++)
+          for (i64 group = 0, at = w.across.input(column, j); at >= 0 && group < w.groups; group++)
+            add_run(x + w.input_at(image, y, at) + group * width, taps + (group * w.taps() + j) * width, width);
+      }
     }
   });
   return DONE;

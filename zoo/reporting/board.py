@@ -37,14 +37,14 @@ class Board:
     def _path(self) -> Path:
         return Path(self._run, "visualdl", _SCORES)
 
-    def add(self, evaluation: Evaluation) -> None:
-        """Pictures are large, so they are logged each time the step has doubled."""
+    def add(self, evaluation: Evaluation, with_pictures: bool = False) -> None:
+        """Pictures are large, so unless they are asked for, they are logged each time the step has doubled."""
         for score, values in list(evaluation.per_class.items())[:1]:
             record: dict[str, Any] = {"step": evaluation.step, "score": score, "values": values}
             with writing(self._path), self._path.open("ab") as file:
                 file.write(to_json(record, None))
             self._draw_scores(**record)
-        if evaluation.step >= 2 * self._pictured_step:
+        if with_pictures or evaluation.step >= 2 * self._pictured_step:
             self.show(evaluation)
 
     def _draw_scores(self, step: int, score: str, values: dict[str, float | None]) -> None:

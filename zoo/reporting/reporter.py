@@ -139,4 +139,4 @@ class Reporter:
             self._evaluation.save(Path(self._folder))
         if self._board is not None and self._evaluation is not None:
             with self._guarded("logging predictions for VisualDL"):
-                self._board.add(self._evaluation)
+                self._board.add(self._evaluation, self._step.task.presenter.pictures_every_evaluation)

@@ -1,0 +1,10 @@
+# StarGAN for a thousand images of 64 pixels and a CPU.
+base: ../stargan.yaml
+
+model: {width: 16, num_blocks: 3, discriminator_width: 16, discriminator_layers: 4, critic_steps: 1}
+data: {image_size: 64, recipe_attributes: [Dark_Glasses]}
+loss: {reconstruction: 30}
+train: {epochs: 24, max_steps: null, batch_size: 8}
+optimizer: {lr: 5e-4}
+schedule: {name: polynomial, power: 1, unit: shares, decay_start: 0.5}
+eval: {every_steps: null, every_epochs: 4}

@@ -1,0 +1,183 @@
+"""Settings of image-to-image translation, and of its three models."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from readers.image_translation import ImageTranslationDataConfig
+from readers.settings import Config, NoneAsText, PathText, PathTexts
+from zoo.experiment import EvalConfig, Experiment, ModelConfig
+
+RESIDUAL_STRIDE = 4  # of the generators of CycleGAN and StarGAN
+_MIN_SIDE = 12  # SSIM's window has 11 pixels
+_Depth = Annotated[int, Field(ge=1, le=10)]
+
+
+class TranslateConfig(Config):
+    direction: Literal["AtoB", "BtoA"] | None = Field(
+        None, description="Between two domains: from the first to the second, or back."
+    )
+    add: PathTexts = Field((), description="The attributes that `predict` adds, or the domain that it translates to.")
+    remove: PathTexts = Field((), description="The attributes that `predict` removes.")
+    source: PathTexts | None = Field(None, description="All the attributes that the inputs have. Unset: not known.")
+
+    @model_validator(mode="after")
+    def _says_it_once(self) -> "TranslateConfig":
+        if self.direction and (self.add or self.remove):
+            raise ValueError("set either translate.direction, or translate.add and translate.remove")
+        return self
+
+
+class TranslationEvalConfig(EvalConfig):
+    classifier: PathText | None = Field(
+        None, description="For the Fréchet distance: a classifier's run or hub name, or the Inception weights of FID."
+    )
+    attributes: PathTexts | None = Field(None, description="Those that evaluation changes, in turn. Unset: all.")
+
+
+class TranslatorConfig(ModelConfig):
+    name: str
+    width: PositiveInt = Field(64, description="Channels of the generator's first layer.")
+    discriminator_width: PositiveInt = Field(64, description="Channels of the discriminator's first layer.")
+
+
+class ImageTranslationExperiment(Experiment):
+    model: TranslatorConfig
+    data: ImageTranslationDataConfig = ImageTranslationDataConfig()
+    eval: TranslationEvalConfig = TranslationEvalConfig()
+    translate: TranslateConfig = TranslateConfig()
+
+    @property
+    def stride(self) -> int:
+        """The generator takes images whose sides are multiples of this."""
+        return 1
+
+    @model_validator(mode="after")
+    def _suits_the_generator(self) -> "ImageTranslationExperiment":
+        least = -(-_MIN_SIDE // self.stride) * self.stride
+        for key, size in (("image_size", self.data.size), ("eval_size", self.data.size_in_evaluation)):
+            if any(side % self.stride or side < least for side in size):
+                raise ValueError(
+                    f"data.{key} is {list(size)}, which the generator cannot give back; "
+                    f"choose sides that are multiples of {self.stride}, and at least {least}"
+                )
+        return self
+
+
+class CycleGANConfig(TranslatorConfig):
+    name: str = "cyclegan"
+    num_blocks: NonNegativeInt = Field(9, description="Residual blocks in each generator.")
+    discriminator_layers: _Depth = Field(3, description="Strided layers of each PatchGAN discriminator.")
+    norm: Literal["instance", "batch"] = Field("instance", description="In the generators and the discriminators.")
+    output_padding: bool = Field(
+        True, description="False appends zeros to the transposed convolutions' results, as PaddlePaddle/models does."
+    )
+    pool_size: NonNegativeInt = Field(50, description="Earlier generated images that each discriminator sees again.")
+
+
+class CycleLossConfig(Config):
+    cycle: NonNegativeFloat = Field(10.0, description="Weight of the L1 error after translating there and back.")
+    identity: NonNegativeFloat = Field(5.0, description="Weight of the L1 change of an image of the target domain.")
+
+
+class CycleGANExperiment(ImageTranslationExperiment):
+    model: CycleGANConfig = CycleGANConfig()
+    loss: CycleLossConfig = CycleLossConfig()
+
+    @property
+    def stride(self) -> int:
+        return RESIDUAL_STRIDE
+
+    @model_validator(mode="after")
+    def _suits_the_discriminator(self) -> "CycleGANExperiment":
+        least = 3 << self.model.discriminator_layers
+        if min(self.data.size) < least:
+            raise ValueError(
+                f"data.image_size is {list(self.data.size)}, but the discriminator needs {least} pixels; "
+                "raise it, or lower model.discriminator_layers"
+            )
+        return self
+
+
+class EditorConfig(TranslatorConfig):
+    discriminator_layers: _Depth = Field(6, description="Strided layers of the discriminator.")
+    critic_steps: PositiveInt = Field(5, description="Updates of the discriminator for each one of the generator.")
+
+
+class EditorLossConfig(Config):
+    penalty: NonNegativeFloat = Field(10.0, description="Weight of the gradient penalty.")
+    real_attributes: NonNegativeFloat = Field(1.0, description="Weight of the discriminator's attribute loss.")
+    fake_attributes: NonNegativeFloat = Field(1.0, description="Weight of the generator's attribute loss.")
+    reconstruction: NonNegativeFloat = Field(10.0, description="Weight of the reconstruction's L1 error.")
+
+
+class EditorExperiment(ImageTranslationExperiment):
+    model: EditorConfig
+    loss: EditorLossConfig = EditorLossConfig()
+
+    @property
+    def last_map(self) -> tuple[int, int]:
+        """The height and width of the discriminator's."""
+        height, width = self.data.size
+        return height >> self.model.discriminator_layers, width >> self.model.discriminator_layers
+
+    @model_validator(mode="after")
+    def _suits_the_discriminator(self) -> "EditorExperiment":
+        stride = 1 << self.model.discriminator_layers
+        if any(side % stride for side in self.data.size):
+            raise ValueError(
+                f"data.image_size is {list(self.data.size)}, but the discriminator needs multiples of {stride}; "
+                "change it, or lower model.discriminator_layers"
+            )
+        return self
+
+
+class StarGANConfig(EditorConfig):
+    name: str = "stargan"
+    num_blocks: NonNegativeInt = Field(6, description="Residual blocks in the generator.")
+    discriminator_slope: Annotated[float, Field(ge=0, lt=1)] = Field(0.01, description="Of its leaky ReLUs.")
+    discriminator_bias: bool = Field(True, description="Whether its strided layers have biases.")
+
+
+class StarGANExperiment(EditorExperiment):
+    model: StarGANConfig = StarGANConfig()
+
+    @property
+    def stride(self) -> int:
+        return RESIDUAL_STRIDE
+
+
+class STGANConfig(EditorConfig):
+    name: str = "stgan"
+    num_layers: Annotated[int, Field(ge=2, le=10)] = Field(5, description="Of the encoder, and of the decoder.")
+    norm_momentum: Annotated[float, Field(ge=0, lt=1)] = Field(
+        0.999, description="The old value's share in BatchNorm's running statistics. Lower it for a short run."
+    )
+    discriminator_layers: _Depth = Field(5, description="Strided layers of the discriminator.")
+    discriminator_hidden: PositiveInt = Field(1024, description="Width of the hidden layer in each of its two heads.")
+    discriminator_norm: Annotated[Literal["instance", "none"], NoneAsText] = Field(
+        "instance", description="After each of its strided layers."
+    )
+
+
+class STGANLossConfig(EditorLossConfig):
+    fake_attributes: NonNegativeFloat = Field(10.0, description="Weight of the generator's attribute loss.")
+    reconstruction: NonNegativeFloat = Field(100.0, description="Weight of the reconstruction's L1 error.")
+
+
+class STGANExperiment(EditorExperiment):
+    model: STGANConfig = STGANConfig()
+    loss: STGANLossConfig = STGANLossConfig()
+
+    @property
+    def stride(self) -> int:
+        return 1 << self.model.num_layers
+
+    @model_validator(mode="after")
+    def _leaves_something_to_normalise(self) -> "STGANExperiment":
+        if self.model.discriminator_norm == "instance" and self.last_map == (1, 1):
+            raise ValueError(
+                "the discriminator's last map has one pixel, which instance norm would erase; "
+                "lower model.discriminator_layers, or raise data.image_size"
+            )
+        return self
