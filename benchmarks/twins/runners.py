@@ -32,7 +32,7 @@ from zoo.runtime import cpu
 from zoo.runtime.imports import import_class
 
 from .folding import folded_layers, has_norms
-from .twin import Twin, no_twin
+from .twin import Twin, TwinUpdate, no_twin
 
 LAYOUTS = {"contiguous": torch.contiguous_format, "channels_last": torch.channels_last}
 _HALVES = {"fp16": torch.float16, "bf16": torch.bfloat16}
@@ -298,7 +298,11 @@ class TorchTraining(TorchModelRunner):
         if workload.config.train.recompute:
             raise no_twin("train.recompute")
         super().__init__(workload)
-        self.optimizer = build_optimizer(self.model, workload.config.optimizer, self.lr)
+        self._updates = self.twin.updates(self.model)
+        self.optimizers = [build_optimizer(one.layers, workload.config.optimizer, self.lr) for one in self._updates]
+        self.optimizer = self.optimizers[0]
+        self.granule = math.lcm(*(one.every for one in self._updates))
+        self._num_steps = 0
         kind = type(self.optimizer).__name__
         self.facts["settings"].append(f"fused {kind}" if self.optimizer.defaults.get("fused") else kind)
         self._scaler = torch.amp.GradScaler(self.device.type, enabled=workload.precision == "fp16")
@@ -308,7 +312,8 @@ class TorchTraining(TorchModelRunner):
     def use(self, variant: str) -> None:
         super().use(variant)
         self._losses = []  # of a variant that failed within a sample
-        for parameter, state in self.optimizer.state.items():  # a fused update needs them in one layout
+        states = (entry for optimizer in self.optimizers for entry in optimizer.state.items())
+        for parameter, state in states:  # a fused update needs them in one layout
             for name, value in state.items():
                 if torch.is_tensor(value) and value.shape == parameter.shape and value.stride() != parameter.stride():
                     state[name] = torch.empty_like(parameter).copy_(value)
@@ -318,22 +323,33 @@ class TorchTraining(TorchModelRunner):
         batch, parts = next(self.feed)
         sample.waiting_s += time.perf_counter() - started
         weights = self.task.architecture.loss_weights(batch)
+        self._num_steps += 1
+        for update, optimizer in zip(self._updates, self.optimizers, strict=True):
+            if self._num_steps % update.every == 0:
+                self._update(update, optimizer, parts, weights)
+        self._scaler.update()
+        sample.count += self.task.count(batch)
+
+    def _update(
+        self, update: TwinUpdate, optimizer: torch.optim.Optimizer, parts: list[Any], weights: dict[str, float]
+    ) -> None:
         config = self.workload.config.optimizer
+        if len(self._updates) > 1:
+            self.model.requires_grad_(False)
+            update.layers.requires_grad_(True)
         for index, part in enumerate(parts):
             with self.autocast():
-                loss = self.twin.loss(self.model, part, weights, self._carries.setdefault(index, {}))
+                loss = getattr(self.twin, update.loss)(self.model, part, weights, self._carries.setdefault(index, {}))
             self._scaler.scale(loss).backward()
             self._losses.append(loss.detach())
         if config.clip_norm or config.clip_value:
-            self._scaler.unscale_(self.optimizer)
+            self._scaler.unscale_(optimizer)
         if config.clip_norm:
-            nn.utils.clip_grad_norm_(self.model.parameters(), config.clip_norm, foreach=True)
+            nn.utils.clip_grad_norm_(update.layers.parameters(), config.clip_norm, foreach=True)
         if config.clip_value:
-            nn.utils.clip_grad_value_(self.model.parameters(), config.clip_value, foreach=True)
-        self._scaler.step(self.optimizer)
-        self._scaler.update()
-        self.optimizer.zero_grad(set_to_none=True)
-        sample.count += self.task.count(batch)
+            nn.utils.clip_grad_value_(update.layers.parameters(), config.clip_value, foreach=True)
+        self._scaler.step(optimizer)
+        optimizer.zero_grad(set_to_none=True)
 
     def synchronise(self, sample: Sample) -> None:
         super().synchronise(sample)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,6 +19,19 @@ def no_twin(what: str) -> ConfigError:
         f"There is no PyTorch twin for {what}; change that, name your own with --twin package.module:Class, "
         "or use --versus stock."
     )
+
+
+def instance_norm(channels: int, affine: bool, epsilon: float = 1e-5) -> nn.Module:
+    """PyTorch 2.14's own copies channels-last maps, and for a batch of one it then gives a wrong gradient on a CPU."""
+    return nn.GroupNorm(channels, channels, epsilon, affine)
+
+
+class TwinUpdate(NamedTuple):
+    """One optimiser's part of a step, as `zoo.architecture.Update` is."""
+
+    layers: nn.Module  # those that it trains
+    loss: str  # the name of the twin's method, which is called as `Twin.loss` is
+    every: int = 1
 
 
 class Twin(ABC):
@@ -43,6 +56,10 @@ class Twin(ABC):
 
         `carry` keeps what is put into it until the same rows of the next batch.
         """
+
+    def updates(self, model: nn.Module) -> list[TwinUpdate]:
+        """What a step does, in order. A later update finds in `carry` what an earlier one has put there."""
+        return [TwinUpdate(model, "loss")]
 
     def infer(self, model: nn.Module, batch: Any) -> Iterable[Tensor]:
         """What the task's `infer` computes."""

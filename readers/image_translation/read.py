@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -139,6 +139,9 @@ def _training_split(
 def _evaluated_split(
     checked: _Checked, attributes: Attributes, config: ImageTranslationDataConfig, edited: Sequence[str] | None
 ) -> Split:
+    """The images of rare attributes come first, so that the few which a report takes from all over include some."""
+    sizes = Counter(image.stratum for image in checked.images)
+    checked = replace(checked, images=sorted(checked.images, key=lambda image: sizes[image.stratum]))
     chosen = positions_of(edited or attributes.classes, attributes.classes, "eval.attributes", "the model")
     dataset = HeldOutEdits(_files(checked, attributes, config), attributes, chosen)
     return _split(dataset, checked, attributes, training=False)

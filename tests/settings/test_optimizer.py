@@ -130,6 +130,8 @@ def test_the_schedule_is_pytorchs(settings):
 @pytest.mark.parametrize(
     ("settings", "first"),
     [
+        ("name=polynomial power=1 decay_start=0.25 unit=shares", [1, 1, 1, 1, 8 / 9, 7 / 9]),
+        ("name=cosine warmup=2 decay_start=6 unit=steps", [0.5, 1, 1, 1, 1, 1, 1, 0.9330, 0.75]),
         ("name=constant warmup=1", [1 / 3, 2 / 3, 1, 1]),
         ("name=constant warmup=4 warmup_unit=steps warmup_from=0.2", [0.4, 0.6, 0.8, 1, 1]),
         ("name=noam unit=steps warmup=1 model_width=16", [1 / 4, 2**-0.5 / 4, 3**-0.5 / 4]),

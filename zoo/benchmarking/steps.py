@@ -123,6 +123,7 @@ class Training(ModelRunner):
         super().__init__(workload)
         with self.explaining():
             self.trainer_step = Step(self.task, self.model, self.micro_batches, self.precision, self.ranks)
+        self.granule = math.lcm(*(update.every for update in self.trainer_step.updates))  # each does its share
         self.indices = itertools.count()
         self.portions = self.feed()
 

@@ -109,6 +109,9 @@ class EditorLossConfig(Config):
     real_attributes: NonNegativeFloat = Field(1.0, description="Weight of the discriminator's attribute loss.")
     fake_attributes: NonNegativeFloat = Field(1.0, description="Weight of the generator's attribute loss.")
     reconstruction: NonNegativeFloat = Field(10.0, description="Weight of the reconstruction's L1 error.")
+    identity: NonNegativeFloat = Field(
+        0.0, description="Weight of the L1 change of an image whose target is its own attributes; not in the papers."
+    )
 
 
 class EditorExperiment(ImageTranslationExperiment):

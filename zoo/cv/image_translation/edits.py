@@ -26,8 +26,8 @@ def requested_vectors(config: TranslateConfig, description: Attributes) -> tuple
     else:
         attributes[added] = 0
         attributes[removed] = 1
-        if description.are_domains and len(names) == 2:
-            attributes[1 - added[0]] = 1
+        if description.are_domains and (removed or len(names) == 2):
+            attributes = description.changed(attributes, (removed or [1 - added[0]])[0], is_added=True)
     target = attributes
     for attribute in (*removed, *added):
         target = description.changed(target, attribute, attribute in added)

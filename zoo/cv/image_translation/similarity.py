@@ -21,7 +21,7 @@ def psnr(image: np.ndarray, other: np.ndarray) -> float:
 
 
 def ssim(image: np.ndarray, other: np.ndarray) -> float:
-    """As Wang et al. (2004) define it, with a Gaussian window that stays inside the image. The channels are averaged."""
+    """As Wang et al. (2004) define it, with a Gaussian window inside the image. The channels are averaged."""
     edge = _SSIM_WINDOW // 2
 
     def local_mean(values: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ class CycleGANArchitecture(TranslatorArchitecture[CycleGANExperiment, "CycleGAN"
     def __init__(self, config: CycleGANExperiment, description: Attributes) -> None:
         super().__init__(config, description)
         self._pools = {"pool_a": ImagePool(config.model.pool_size), "pool_b": ImagePool(config.model.pool_size)}
-        # What the generators made of the latest samples, by each one's `pool_draws`. A step fills it before it reads it.
+        # What the generators made of the latest samples, by their `pool_draws`. A step fills it before it reads it.
         self._latest: dict[bytes, tuple[Tensor, Tensor]] = {}
 
     def build_model(self) -> CycleGAN:

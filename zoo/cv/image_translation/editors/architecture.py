@@ -62,7 +62,7 @@ class EditorArchitecture(TranslatorArchitecture[_ConfigT, "Editor"]):
         ]
 
     def loss_weights(self, batch: Batch) -> dict[str, float]:
-        return dict.fromkeys(_TERMS, num_rows(batch))
+        return dict.fromkeys((*_TERMS, "identity") if self.config.loss.identity else _TERMS, num_rows(batch))
 
     def discriminator_loss(self, model: Editor, inputs: Inputs) -> dict[str, Tensor]:
         import paddle
@@ -89,11 +89,16 @@ class EditorArchitecture(TranslatorArchitecture[_ConfigT, "Editor"]):
         real = self.pixels(inputs["image"])
         fake, reconstructed = self.edit_and_reconstruct(model, real, inputs)
         realness, logits = model.discriminator(fake)
-        return {
+        terms = {
             "generator": -_summed_means(realness),
             "fake_attributes": weights.fake_attributes * self.attribute_loss(logits, inputs["target"]),
             "reconstruction": weights.reconstruction * l1_error(reconstructed, real),
         }
+        if weights.identity:
+            is_kept = (inputs["target"] - inputs["attributes"]).abs().sum(axis=1) == 0
+            kept = is_kept.astype("float32").reshape([-1, 1, 1, 1])
+            terms["identity"] = weights.identity * l1_error(kept * fake, kept * real)
+        return terms
 
     def infer(self, model: Editor, inputs: Inputs) -> dict[str, Tensor]:
         return self.output(model.generator(self.pixels(inputs["image"]), self.condition(inputs)))
