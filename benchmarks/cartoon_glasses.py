@@ -70,9 +70,8 @@ def main() -> None:
     labels = pd.read_csv(cartoons / "labels.csv")
     if not args.classifier.exists():
         train_classifier(cartoons, labels, args.classifier)
-    print(
-        f"The classifier's top-1 on the real test images: {zoo.load(args.classifier, quiet=True).evaluate(split='test')['metrics']['top1']:.3f}"
-    )
+    top1 = zoo.load(args.classifier, quiet=True).evaluate(split="test")["metrics"]["top1"]
+    print(f"The classifier's top-1 on the real test images: {top1:.3f}")
     test = labels[labels.split == "test"]
     paths = {
         change: [cartoons / "images" / name for name in test.file[test.dark_glasses == has]]

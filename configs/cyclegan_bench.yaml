@@ -2,3 +2,6 @@
 base: cyclegan
 
 model: {width: 32, norm: batch, output_padding: false}
+
+demo:
+  model: {width: 16}

@@ -71,10 +71,13 @@ def test_the_full_recipe_traces_without_allocating(name):
     footprint = estimator.training(task.config.train.batch_size, Setup(task.config.optimizer))
     assert estimator.untraceable is None
     assert footprint.largest["activations"] > 0
-    (graph, *_) = estimator.graphs(task.config.train.batch_size, True, Setup(task.config.optimizer))
-    learned = set(graph.trainable if task.config.train.freeze else graph.weights)
-    dense = sum(weight.num_bytes for weight in learned - {table.weight for table in graph.tables})
-    assert 0.5 * dense < footprint.largest["gradients"] <= footprint.parts["weights"]
+    graphs = estimator.graphs(task.config.train.batch_size, True, Setup(task.config.optimizer))
+
+    def dense_bytes(graph):
+        learned = set(graph.trainable if task.config.train.freeze or len(graphs) > 1 else graph.weights)
+        return sum(weight.num_bytes for weight in learned - {table.weight for table in graph.tables})
+
+    assert 0.5 * min(map(dense_bytes, graphs)) < footprint.largest["gradients"] <= footprint.parts["weights"]
 
 
 def test_configs_and_checks_need_no_paddle():

@@ -193,13 +193,16 @@ def test_a_bad_suite_is_refused_before_anything_runs(text, message):
 
 @pytest.mark.parametrize(
     "name",
-    ["cpu", "cpu_other", "cpu_infer", "cpu_infer_other", "gpu", "cpu_vision", "gpu_vision", "cpu_text", "gpu_text"],
+    ["cpu_other", "cpu_infer", "cpu_infer_other"]
+    + [f"{device}{kind}" for device in ("cpu", "gpu") for kind in ("", "_vision", "_text", "_gans")],
 )
 def test_the_shipped_suites_hold_their_models_at_full_size(name):
     cases = read_suite(find_suite(name), {})
     vision = ["mobilenet_v1", "retinanet", "cascade_rcnn", "mask_rcnn_x101"]
     text = ["bert", "ernie", "xlnet", "bert_pretrain", "seq2seq", "pyramid_dnn"]
-    expected = {"vision": vision, "text": text}.get(name.partition("_")[2], SEVEN)
+    gans = ["cyclegan", "stargan", "stgan"]
+    gans += [f"{gan}_bench" for gan in gans] if "gpu" in name else []
+    expected = {"vision": vision, "text": text, "gans": gans}.get(name.partition("_")[2], SEVEN)
     assert sorted({case.config for case in cases}) == sorted(expected)
     for case in cases:
         recipe, shrunk = BenchmarkCase(config=case.config).experiment(), case.experiment()

@@ -26,6 +26,7 @@ for arguments in ([], ["--version"], ["--help"], ["list", "--json"], *([name, "-
 print(sorted({name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))
 """
 PAGES = {
+    "image_translation": "image-translation",
     "text_classification": "text-classification",
     "localisation": "ctcn",
     "language": "language-models",

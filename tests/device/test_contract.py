@@ -3,6 +3,7 @@
 import itertools
 import math
 import sys
+from copy import deepcopy
 from functools import cache
 
 import numpy as np
@@ -26,8 +27,8 @@ from zoo.runtime import fused
 
 TYPES = {"off": "float32", "fp16": "float16", "bf16": "bfloat16"}
 # Each step waits once, for its loss and its norm. Those listed here also wait for proposals, once a micro-batch,
-# and a cascade for the boxes of each stage but the last.
-WAITS = {"mask_rcnn": 2, "cascade_rcnn": 4}
+# and a cascade for the boxes of each stage but the last. A GAN has two updates, and CycleGAN's pools are on the host.
+WAITS = {"mask_rcnn": 2, "cascade_rcnn": 4, "cyclegan": 3, "stargan": 2, "stgan": 2}
 # Kernel calls of a demo's step in fp16, a little above today's. Any other config gets 12 for each parameter.
 CALLS = {
     "vgg16": 245,
@@ -57,6 +58,7 @@ every_family = pytest.mark.parametrize("name", families())
 # These only repeat the blocks of a shallower config, and are the slowest by far. Each takes steps in one precision.
 DEEP = {"resnet101": "bf16", "se_resnext101": "fp16", "se_resnext152": "off"}
 DEEP |= {"small/resnet50_finetune": "fp16", "small/se_resnext50": "bf16"}
+DEEP |= {"cyclegan_bench": "fp16", "stargan_bench": "bf16", "stgan_bench": "fp16"}
 OTHERS = [name for name in distinct_configs() if name not in DEEP]
 
 
@@ -74,7 +76,8 @@ def fine_tuning_calls(step, num_buckets):
 
 
 def checksum(step):
-    return weights.sha256(weights.to_arrays({**weights.named_tensors(step.model), **step.optimizer.state()}))
+    slots = {slot: tensor for optimizer in step.optimizers.values() for slot, tensor in optimizer.state().items()}
+    return weights.sha256(weights.to_arrays({**weights.named_tensors(step.model), **slots}))
 
 
 def steps():
@@ -101,7 +104,8 @@ def test_a_step_equals_the_cpus_keeps_its_budget_and_survives_overflow_and_lack_
     num_buckets = len(list(fused.buckets(fused.sizes_of(parameters))))
     decay = 5 * num_buckets if task.config.optimizer.name == "adam" and task.config.optimizer.weight_decay else 0
     sparse = 20 * len(step.sparse_tables)  # to sum the gradient by row
-    assert cost.bookkeeping <= 14 + sparse + 2 * num_buckets + one_by_one + decay + fine_tuning_calls(step, num_buckets)
+    fixed = (14 + 2 * num_buckets) * len(step.updates)
+    assert cost.bookkeeping <= fixed + sparse + one_by_one + decay + fine_tuning_calls(step, num_buckets)
     assert cost.counts.calls <= CALLS.get(name, 200 + 12 * len(parameters))
 
     if amp == "fp16":
@@ -112,13 +116,16 @@ def test_a_step_equals_the_cpus_keeps_its_budget_and_survives_overflow_and_lack_
         step.loss_scale.value = 128.0
 
     start = weights_of(step.model)
-    state = {slot: tensor.numpy() for slot, tensor in step.optimizer.state().items()}
-    with card.changed(calls_to_oom=math.ceil(0.7 * cost.counts.kernels.total())):
+    parts = [*step.optimizers.values(), *step.rank_state.values()]
+    states = [deepcopy(weights.to_arrays(part.state())) for part in parts]
+    share = 0.7 if len(step.updates) == 1 else 0.2  # within the first update, so that all run in smaller parts
+    with card.changed(calls_to_oom=math.ceil(share * cost.counts.kernels.total())):
         assert step(batch, 3, 1e-3).skipped is None
     assert len(said) == 1 and said[0].startswith("Out of memory: trying again")
     redone = checksum(step)
     weights.assign(weights.named_tensors(step.model), start, "", "")
-    step.optimizer.load_state(state)
+    for part, state in zip(parts, states, strict=True):
+        part.load_state(state)
     step._carried.tensors = {} if not step.carry else step._unchecked.carry
     step(batch, 3, 1e-3)
     assert checksum(step) == redone
@@ -163,7 +170,8 @@ def test_a_run_evaluates_and_resumes_to_the_same_weights(name, amp, samples, mon
     halfway = train("parts", 1).summary["weights_sha256"]
     assert halfway != train("parts", 2).summary["weights_sha256"] == whole.summary["weights_sha256"]
     assert (whole.summary["status"], whole.summary["precision"]) == ("finished", amp.replace("off", "fp32"))
-    assert np.isfinite([whole.metrics[whole.task.score], whole.metrics["loss"]]).all()
+    is_gan = len(task.architecture.updates()) > 1  # whose losses compete, so that it has no validation loss
+    assert np.isfinite([whole.metrics[whole.task.score], *([] if is_gan else [whole.metrics["loss"]])]).all()
     assert missing_on_a_gpu(counts.kernels) == []
 
 

@@ -34,10 +34,12 @@ def test_a_stored_run_opens_whole_and_takes_another_step(folder):
     snapshots = Snapshots(Path("unused"), step, None, {})
     snapshots.restore(checkpoint.find(folder, None, print, (checkpoint.WEIGHTS, checkpoint.STATE)))
     assert snapshots.progress.step == 1
-    restored = {f"optimizer/{key}": slot for key, slot in step.optimizer.state().items()}
-    restored |= {f"carry/{key}": state for key, state in step.carry.items()}
+    parts = {name: part for name, part in step.shared_state().items() if name.startswith(("optimizer", "carry"))}
+    parts |= {f"rank.0/{name}": part for name, part in step.rank_state.items()}
+    restored = {f"{name}/{key}": value for name, part in parts.items() for key, value in part.state().items()}
+    restored |= {"rank/count": 1} if step.rank_state else {}
     stored = load_file(folder / "checkpoints" / "step-00000001" / checkpoint.STATE)
-    np.testing.assert_equal({key: tensor.numpy() for key, tensor in restored.items()}, stored)
+    np.testing.assert_equal(weights.to_arrays(restored), stored)
     assert math.isfinite(step(run.task.synthetic_batch(2, training=True), 1, 1e-4).loss)
 
 
@@ -66,7 +68,9 @@ def test_a_stored_run_scores_as_it_did_and_resumes_as_if_never_stopped(name, dat
 
 
 def test_a_stored_run_keeps_the_rules_that_it_read_its_data_by():
-    first = [run for run in RUNS if run.name not in ("matching", "pretraining", "text_classification")]
+    first = [
+        run for run in RUNS if run.name not in ("image_translation", "matching", "pretraining", "text_classification")
+    ]
     assert {(zoo.load(run).config.data.rules, load_config(run).data.rules) for run in first} == {(1, 1)}
     assert load_config("lstm_ptb").data.rules == 3
     Path("code.txt").write_text("def f(x):\n    return x\n" * 60)

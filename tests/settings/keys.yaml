@@ -56,6 +56,7 @@ every task:
   schedule.hold: settings/test_optimizer.py::test_the_schedule_is_pytorchs
   schedule.gamma: settings/test_optimizer.py::test_the_schedule_is_pytorchs
   schedule.power: settings/test_optimizer.py::test_the_schedule_is_pytorchs
+  schedule.decay_start: settings/test_optimizer.py::test_the_first_rates_follow_the_formula
   schedule.end_lr: settings/test_optimizer.py::test_the_schedule_is_pytorchs
   schedule.model_width: settings/test_optimizer.py::test_the_first_rates_follow_the_formula
   eval.every_epochs: settings/test_training.py::test_when_a_run_evaluates_and_logs
@@ -272,6 +273,73 @@ detection, retinanet:
 
 detection, your own class:
   model.args: settings/test_own_models.py::test_the_class_that_is_named_is_built_with_its_arguments
+
+image_translation:
+  model.name: cv/image_translation/test_twins.py::test_the_published_networks_have_their_sizes
+  model.width: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.discriminator_width: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  data.mean: cv/image_translation/test_steps.py::test_settings_that_cannot_work_are_refused_before_any_data_is_read
+  data.std: cv/image_translation/test_steps.py::test_settings_that_cannot_work_are_refused_before_any_data_is_read
+  data.value_range: readers/image_translation/test_samples.py::test_deep_images_are_scaled_and_cut_to_their_bands
+  data.bands: readers/image_translation/test_samples.py::test_deep_images_are_scaled_and_cut_to_their_bands
+  data.max_pixels: readers/image_translation/test_layouts.py::test_a_damaged_image_is_skipped_and_a_large_one_refused
+  data.val_fraction: readers/image_translation/test_layouts.py::test_test_folders_are_left_for_eval_and_the_hold_out_repeats
+  data.split_seed: readers/image_translation/test_layouts.py::test_test_folders_are_left_for_eval_and_the_hold_out_repeats
+  data.split_files: readers/image_translation/test_layouts.py::test_celeba_as_it_is_published
+  data.image_size: readers/image_translation/test_samples.py::test_training_crops_a_zoomed_image_anywhere_and_evaluation_has_its_own_size
+  data.eval_size: readers/image_translation/test_samples.py::test_training_crops_a_zoomed_image_anywhere_and_evaluation_has_its_own_size
+  data.augment.zoom: readers/image_translation/test_samples.py::test_training_crops_a_zoomed_image_anywhere_and_evaluation_has_its_own_size
+  data.centre_crop: readers/image_translation/test_samples.py::test_the_crop_and_the_resize_are_torchvisions
+  data.interpolation: readers/image_translation/test_samples.py::test_the_crop_and_the_resize_are_torchvisions
+  data.augment.flip: readers/image_translation/test_samples.py::test_flips_and_colours_vary_as_set
+  data.augment.color_jitter: readers/image_translation/test_samples.py::test_flips_and_colours_vary_as_set
+  data.augment.hue: readers/image_translation/test_samples.py::test_flips_and_colours_vary_as_set
+  data.augment.color_chance: readers/image_translation/test_samples.py::test_flips_and_colours_vary_as_set
+  data.attributes: readers/image_translation/test_layouts.py::test_the_recipes_attributes_give_way_to_the_data_and_to_the_users
+  data.recipe_attributes: readers/image_translation/test_layouts.py::test_the_recipes_attributes_give_way_to_the_data_and_to_the_users
+  data.exclusive: readers/image_translation/test_layouts.py::test_the_recipes_attributes_give_way_to_the_data_and_to_the_users
+  data.image_root: readers/image_translation/test_layouts.py::test_images_in_two_folders_need_the_root
+  data.recursive: readers/image_translation/test_layouts.py::test_deeper_images_are_taken_when_asked_for
+  eval.classifier: cv/image_translation/test_commands.py::test_a_classifier_of_ones_own_gives_the_agreement_and_a_distance_that_is_not_called_fid
+  eval.attributes: cv/image_translation/test_commands.py::test_evaluation_changes_only_the_chosen_attributes
+  translate.direction: cv/image_translation/test_commands.py::test_cyclegan_translates_in_the_direction_that_is_asked_for
+  translate.add: cv/image_translation/test_commands.py::test_what_is_asked_of_predict
+  translate.remove: cv/image_translation/test_commands.py::test_what_is_asked_of_predict
+  translate.source: cv/image_translation/test_commands.py::test_what_is_asked_of_predict
+
+image_translation, cyclegan:
+  model.num_blocks: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.discriminator_layers: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.norm: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.output_padding: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  loss.cycle: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  loss.identity: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.pool_size: cv/image_translation/test_twins.py::test_both_sides_take_the_same_steps_and_infer_the_same
+
+image_translation, stargan:
+  loss.penalty: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  loss.real_attributes: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  loss.fake_attributes: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  loss.reconstruction: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  loss.identity: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.discriminator_layers: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.num_blocks: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.discriminator_slope: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.discriminator_bias: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.critic_steps: cv/image_translation/test_twins.py::test_both_sides_take_the_same_steps_and_infer_the_same
+
+image_translation, stgan:
+  loss.penalty: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  loss.real_attributes: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  loss.fake_attributes: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  loss.reconstruction: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  loss.identity: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.discriminator_layers: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.num_layers: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.discriminator_hidden: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.discriminator_norm: cv/image_translation/test_twins.py::test_every_term_and_every_gradient_is_the_twins
+  model.critic_steps: cv/image_translation/test_twins.py::test_both_sides_take_the_same_steps_and_infer_the_same
+  model.norm_momentum: cv/image_translation/test_steps.py::test_stgans_statistics_keep_their_share
 
 language:
   data.unit: readers/test_corpus.py::test_one_file_holds_out_its_end_which_the_vocabulary_never_sees

@@ -109,20 +109,30 @@ def gate(x: Tensor, gains: Tensor, shortcut: Tensor | None = None, relu: bool = 
     return tracing.as_kernel(mark, y, [x, gains, y if relu else None])
 
 
+def _scales_and_shifts(affine: Sequence[Tensor], channels: int, dtype: paddle.dtype) -> tuple[Tensor, Tensor]:
+    return (affine[0], affine[1]) if affine else (paddle.ones([channels], dtype), paddle.zeros([channels], dtype))
+
+
 def instance_norm(
     x: Tensor, affine: Sequence[Tensor], epsilon: float, shortcut: Tensor | None = None, relu: bool = False
 ) -> Tensor:
-    """`relu(norm(x) + shortcut)`, with each map's own statistics in float32. `affine`: none, or scales and shifts."""
+    """`relu(norm(x) + shortcut)`, with each map's own statistics. `affine` is empty, or the scales and the shifts.
+
+    On a card it is a group norm, which takes either layout and keeps half precision.
+    """
     channels = x.shape[layout.channel_axis()]
     suits = _takes_maps(x) and takes(shortcut, *affine) and all(one.shape == [channels] for one in affine)
     if suits and (shortcut is None or shortcut.shape == x.shape):
-        tensors = affine or (paddle.ones([channels]), paddle.zeros([channels]))
         options = {"groups": channels, "epsilon": epsilon, "channels_last": is_channels_last(), "relu": relu}
-        return norm.group_norm(x, *tensors, shortcut, **options)
+        return norm.group_norm(x, *_scales_and_shifts(affine, channels, x.dtype), shortcut, **options)
     mark = tracing.start()
-    scale, shift = affine or (None, None)
-    y = F.instance_norm(to_channels_first(x).astype("float32"), weight=scale, bias=shift, eps=epsilon)
-    y = from_channels_first(y.astype(x.dtype))
+    if is_for_card():
+        y = compat.group_norm(
+            x, *_scales_and_shifts(affine, channels, x.dtype), channels, epsilon, layout.data_format()
+        )
+    else:
+        scale, shift = affine or (None, None)
+        y = from_channels_first(F.instance_norm(to_channels_first(x), weight=scale, bias=shift, eps=epsilon))
     y = y if shortcut is None else y + shortcut
     y = F.relu(y) if relu else y
     return tracing.as_kernel(mark, y, [x, y if relu and shortcut is not None else None])

@@ -16,7 +16,7 @@ from zoo.kernels import convolution, dense, elementwise, excitation, norm, ops, 
 from zoo.kernels.arrays import Shape
 from zoo.kernels.autograd import needs_gradient, view
 from zoo.kernels.elementwise import Mask
-from zoo.kernels.geometry import Window, pair
+from zoo.kernels.geometry import Pair, Window, pair
 from zoo.kernels.switch import takes
 from zoo.runtime import layer_internals
 from zoo.runtime.layout import channel_axis, is_channels_last
@@ -137,12 +137,18 @@ def _folded(layer: nn.Layer, bias: Tensor | None) -> tuple[np.ndarray, np.ndarra
     return norm.folded(view(layer.weight), view(layer.bias), mean, view(parts.variance), parts.epsilon)
 
 
+def _output_padding(layer: nn.Layer, window: Window) -> Pair | None:
+    sides = layer.output_padding
+    if not isinstance(sides, int) and (len(sides) != 2 or not all(isinstance(side, int) for side in sides)):
+        return None
+    extra = pair(sides)
+    return extra if all(0 <= side < stride for side, stride in zip(extra, window.stride, strict=True)) else None
+
+
 def conv2d_transpose(layer: nn.Conv2DTranspose, x: Tensor, relu: bool = False) -> Tensor | None:
     window = window_of(layer)
-    extra = layer.output_padding
-    if window is None or not (isinstance(extra, int) or len(extra) == 2):
-        return None
-    if not all(0 <= side < stride for side, stride in zip(pair(extra), window.stride, strict=True)):
+    extra = window and _output_padding(layer, window)
+    if window is None or extra is None:
         return None
     if not takes(x, layer.weight, layer.bias) or x.ndim != 4 or layer.weight.ndim != 4:
         return None
@@ -150,9 +156,9 @@ def conv2d_transpose(layer: nn.Conv2DTranspose, x: Tensor, relu: bool = False) -
     if x.shape[channel_axis()] != inputs or inputs % window.groups or not _has_size(layer.bias, width * window.groups):
         return None
     last = is_channels_last()
-    if min(convolution.transposed_shape(tuple(x.shape), tuple(layer.weight.shape), window, pair(extra), last)) < 1:
+    if min(convolution.transposed_shape(tuple(x.shape), tuple(layer.weight.shape), window, extra, last)) < 1:
         return None
-    options = {"window": window, "channels_last": last, "relu": relu, "output_padding": pair(extra)}
+    options = {"window": window, "channels_last": last, "relu": relu, "output_padding": extra}
     return convolution.conv2d_transpose(x, layer.weight, layer.bias, **options)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 import paddle
 from paddle import Tensor
 from paddle.base import core, framework
+from paddle.base.layer_helper import LayerHelper
 
 IS_PADDLE_2 = paddle.__version__.startswith("2.")
 PROGRAM_SUFFIX = ".pdmodel" if IS_PADDLE_2 else ".json"  # of a saved graph
@@ -71,9 +72,20 @@ def hook_gradient(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> No
     tensor._register_grad_hook(hook)  # type: ignore[attr-defined]
 
 
-def group_norm(x: Tensor, scale: Tensor, shift: Tensor, groups: int, epsilon: float) -> Tensor:
+def group_norm(
+    x: Tensor, scale: Tensor, shift: Tensor, groups: int, epsilon: float, data_format: str = "NCHW"
+) -> Tensor:
     """Paddle 2.6 has it only as a layer. The operator's stub lists the statistics, which it does not return."""
-    return paddle._C_ops.group_norm(x, scale, shift, epsilon, groups, "NCHW")  # type: ignore[return-value]
+    if paddle.in_dynamic_mode() or not IS_PADDLE_2:
+        return paddle._C_ops.group_norm(x, scale, shift, epsilon, groups, data_format)  # type: ignore[return-value]
+    helper = LayerHelper("group_norm")
+    results = {name: helper.create_variable_for_type_inference(x.dtype) for name in ("Y", "Mean", "Variance")}
+    attributes = {"epsilon": epsilon, "groups": groups, "data_layout": data_format}
+    helper.append_op(
+        type="group_norm", inputs={"X": x, "Scale": scale, "Bias": shift}, outputs=results, attrs=attributes
+    )
+    y: Tensor = results["Y"]
+    return y
 
 
 def truncated_normal(std: float) -> paddle.nn.initializer.Initializer:

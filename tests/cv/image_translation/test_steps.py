@@ -42,6 +42,16 @@ def test_static_graphs_change_no_update(config):
     assert_close(*(changes(make_step(task), random_batch(task)) for task in tasks))
 
 
+def test_stgans_statistics_keep_their_share():
+    def mean_after_a_step(momentum):
+        task = tiny_task("stgan", f"model.norm_momentum={momentum}")
+        step = make_step(task)
+        step(random_batch(task), 0, 0.0)
+        return weights_of(step.model)["generator.encoder.layers.0.norm._mean"]
+
+    np.testing.assert_allclose(mean_after_a_step(0.75), mean_after_a_step(0) / 4, rtol=1e-4)
+
+
 def train(config, out, *overrides, **options):
     return zoo.train(config, "faces", [*settings_of(config), *SHORT, *overrides], out=out, quiet=True, **options)
 

@@ -58,7 +58,7 @@ CASES = [
     ("stargan", "cpu.kernels=false", THREE_DOMAINS),
     ("stargan_bench", "model.num_blocks=2 model.discriminator_layers=2", None),
     ("stgan", EDITOR_WEIGHTS, None),
-    ("stgan", "cpu.kernels=false model.num_layers=2 model.norm_momentum=0.5", None),
+    ("stgan", "cpu.kernels=false model.num_layers=2", None),
     ("stgan_bench", "model.discriminator_layers=3 train.batch_size=1", None),
 ]
 

@@ -9,7 +9,7 @@ from readers.settings import Config, NoneAsText, PathText, PathTexts
 from zoo.experiment import EvalConfig, Experiment, ModelConfig
 
 RESIDUAL_STRIDE = 4  # of the generators of CycleGAN and StarGAN
-_MIN_SIDE = 12  # SSIM's window has 11 pixels
+_MIN_SIDE = 16  # SSIM's window has 11 pixels, and an export is also tried at half the size
 _Depth = Annotated[int, Field(ge=1, le=10)]
 
 
