@@ -5,12 +5,14 @@ model:
   width: 16
   num_layers: 4
   norm_momentum: 0.95
-  discriminator_width: 16
+  discriminator_width: 24
   discriminator_layers: 4
   discriminator_hidden: 128
-  critic_steps: 1
+  discriminator_norm: none
+  critic_steps: 2
 data: {image_size: 64, centre_crop: 1.0, recipe_attributes: [Dark_Glasses], augment: {flip: true}}
-train: {epochs: 16, batch_size: 8}
+loss: {fake_attributes: 1}
+train: {epochs: 28, batch_size: 8, ema: 0.99}
 optimizer: {lr: 5e-4}
 schedule: {name: polynomial, power: 1, milestones: [], decay_start: 0.5}
-eval: {every_epochs: 2}
+eval: {every_epochs: 4}
