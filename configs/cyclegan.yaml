@@ -23,7 +23,7 @@ log: {every_steps: 100}
 demo:
   model: {width: 16, num_blocks: 2, discriminator_width: 16, discriminator_layers: 2}
   data: {image_size: 32, centre_crop: 1.0, recipe_attributes: [], augment: {zoom: 1.0}}
-  loss: {cycle: 10, identity: 1}
+  loss: {identity: 1}
   train: {epochs: 12, batch_size: 4}
   optimizer: {lr: 1e-3}
   eval: {every_epochs: 4}

@@ -24,7 +24,7 @@ log: {every_steps: 100}
 demo:
   model: {width: 16, num_blocks: 2, discriminator_width: 16, discriminator_layers: 4, critic_steps: 1}
   data: {image_size: 32, recipe_attributes: []}
-  loss: {reconstruction: 10, identity: 30}
+  loss: {identity: 30}
   train: {epochs: 16, max_steps: null, batch_size: 8}
   optimizer: {lr: 1e-3}
   schedule: {name: polynomial, power: 1, unit: shares, decay_start: 0.5}

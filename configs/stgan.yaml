@@ -30,6 +30,7 @@ demo:
     {width: 16, num_layers: 3, norm_momentum: 0.95, discriminator_width: 16, discriminator_layers: 3,
     discriminator_hidden: 64, critic_steps: 1}
   data: {image_size: 32, centre_crop: 1.0, recipe_attributes: [], augment: {flip: true}}
+  loss: {fake_attributes: 1}
   train: {epochs: 12, batch_size: 8}
   optimizer: {lr: 1e-3}
   schedule: {name: polynomial, power: 1, milestones: [], decay_start: 0.5}

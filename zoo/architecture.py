@@ -266,6 +266,10 @@ class Architecture(Generic[ExperimentT, DescriptionT, ModelT]):
         """The methods that an export holds, by name. `predict` must reach the model through these alone."""
         return {"infer": Graph(self.synthetic_batch(2, training=False))}
 
+    def exported_layers(self, model: ModelT) -> Sequence[Layer]:
+        """Those that `graphs` runs, whose parameters an export's model card counts."""
+        return [model]
+
     def export_files(self) -> dict[str, bytes]:
         """What a program without this package needs besides the config and the description, by file name."""
         return {}

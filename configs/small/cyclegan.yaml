@@ -3,7 +3,12 @@ base: ../cyclegan.yaml
 
 model: {width: 16, num_blocks: 3, discriminator_width: 32}
 data: {image_size: 64, centre_crop: 1.0, recipe_attributes: [Dark_Glasses], augment: {zoom: 1.0}}
-loss: {cycle: 10, identity: 5}
 train: {epochs: 12, batch_size: 4}
 optimizer: {lr: 5e-4}
 eval: {every_epochs: 2}
+
+demo:
+  model: {num_blocks: 2, discriminator_width: 16}
+  data: {image_size: 32, recipe_attributes: []}
+  optimizer: {lr: 1e-3}
+  eval: {every_epochs: 4}

@@ -49,7 +49,7 @@ def find_layout(path: Path, prefers_folders: bool, reading: _Reading) -> Layout:
     root = data_folder(path)
     if path.is_file():
         return Layout("table", root, {"train": [path]})
-    tables = _tables(root, reading)
+    tables = {} if _names_folders(reading) else _tables(root, reading)
     domains = _domain_folders(root)
     if domains and (prefers_folders or not tables):
         return Layout("domain folders", root, domains)
@@ -61,6 +61,13 @@ def find_layout(path: Path, prefers_folders: bool, reading: _Reading) -> Layout:
         raise unrecognised(root, f"{root}: holds neither two folders of images nor a table of attributes; {EXPECTED}.")
     found = find_class_folders(root, ClassificationDataConfig(layout="folders", recursive=reading.config.recursive))
     return Layout("class folders", root, {split: [folder] for split, folder in found.sources.items()})
+
+
+def _names_folders(reading: _Reading) -> bool:
+    """Whether data.attributes chooses among class folders."""
+    folders = {inner.rstrip("/").rpartition("/")[2].casefold() for inner in reading.files}
+    chosen = {name.casefold() for name in reading.config.attributes or ()}
+    return len(chosen) > 1 and chosen <= folders
 
 
 def _domain_folders(root: Path) -> dict[str, list[Path]]:

@@ -14,7 +14,7 @@ from readers.errors import DataError, some
 from readers.files import canonical, natural_key
 from readers.image_translation.description import Attributes, find_name, positions_of
 from readers.image_translation.settings import ImageTranslationDataConfig
-from readers.images.lists import ImageList, LabelRow, count_other_columns
+from readers.images.lists import MENTIONS_IMAGE, ImageList, LabelRow, Record, count_other_columns
 from readers.reading import Reading
 from readers.text.lines import load_lines
 from readers.text.rows import number, split_line, unquote, without_empty_end
@@ -22,7 +22,7 @@ from readers.text.split_files import SPLIT_COLUMNS
 
 _Reading = Reading[ImageTranslationDataConfig]
 _SAMPLE_ROWS = 200
-_MIN_FLAGS = 0.9  # a column with such a share of flags is meant as one, and its other values are mistakes
+_MAX_ODD = 0.1  # a column of flags may have this share of other values, or one, which are then mistakes
 _MAX_VALUES = 100  # of a column of categories
 _NO_ATTRIBUTES = {"", "id", "index", "idx", "unnamed: 0", *SPLIT_COLUMNS}
 
@@ -44,12 +44,21 @@ class AttributeTable:
         self.source = source
         self._reading = reading
         self._list = ImageList(source, load_lines(source, reading), lambda name: False)
-        sample = [all_fields(self._list, record) for record in islice(self._list.records(), _SAMPLE_ROWS)]
+        sample = [self._fields(record) for record in islice(self._list.records(), _SAMPLE_ROWS)]
         if not sample:
             raise DataError(f"{source}: no line names an image; write each file's name with its suffix, as in 1.jpg.")
         ((width, self._path_column), _), *_ = Counter((len(row), column) for row, column in sample).most_common(1)
         self.heads = self._header(width)
         self._sample = [row for row, _ in sample]
+
+    def _fields(self, record: Record) -> tuple[list[str], int]:
+        """All of a row's, and which is the path."""
+        if record.path_column is None and not MENTIONS_IMAGE.search(record.text):
+            raise DataError(
+                f"{self.source}, line {record.line}: {record.text[:80]!r} names no image; remove the line, or write "
+                "the file's name with its suffix."
+            )
+        return all_fields(self._list, record)
 
     def _header(self, width: int) -> list[str]:
         """CelebA's has no name for the column of the paths."""
@@ -72,7 +81,8 @@ class AttributeTable:
     def is_flags(self, column: str) -> bool:
         at = self.heads.index(column)
         cells = [row[at] for row in self._sample if at < len(row) and row[at]]
-        return bool(cells) and sum(presence(cell) is not None for cell in cells) >= _MIN_FLAGS * len(cells)
+        num_odd = sum(presence(cell) is None for cell in cells)
+        return 2 * num_odd < len(cells) and num_odd <= max(1, _MAX_ODD * len(cells))
 
     def chosen_columns(self) -> list[str]:
         """Those of the settings, or else all columns of flags."""
@@ -102,7 +112,7 @@ class AttributeTable:
         rows = []
         labels = []
         for record in self._list.records():
-            fields, path_column = all_fields(self._list, record)
+            fields, path_column = self._fields(record)
             if path_column != self._path_column or len(fields) > len(self.heads):
                 raise self._misfit(record.line, len(fields))
             if len(fields) <= max(places.values()):

@@ -41,6 +41,12 @@ CALLS = {
     "lstm_ptb": 60,
     "lstm_series": 45,
     "transformer_base": 660,
+    "cyclegan": 1500,  # six passes through a generator
+    "cyclegan_bench": 1200,
+    "stargan": 700,
+    "stargan_bench": 700,
+    "stgan": 1080,
+    "stgan_bench": 860,
     "seq2seq": 1900,  # 24 steps of the decoder
     "small/seq2seq": 1900,
 }
@@ -58,6 +64,7 @@ every_family = pytest.mark.parametrize("name", families())
 # These only repeat the blocks of a shallower config, and are the slowest by far. Each takes steps in one precision.
 DEEP = {"resnet101": "bf16", "se_resnext101": "fp16", "se_resnext152": "off"}
 DEEP |= {"small/resnet50_finetune": "fp16", "small/se_resnext50": "bf16"}
+# These differ from their bases in a layer or two.
 DEEP |= {"cyclegan_bench": "fp16", "stargan_bench": "bf16", "stgan_bench": "fp16"}
 OTHERS = [name for name in distinct_configs() if name not in DEEP]
 

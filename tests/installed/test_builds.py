@@ -40,7 +40,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(seen, name, extra):
     assert (result["whole"]["status"], len(result["whole"]["losses"])) == ("finished", END)
 
 
-@every_family
+@pytest.mark.parametrize("name", [name for name in CONFIGS if not name.endswith("gan")])  # whose losses compete
 @both_builds
 def test_an_evaluation_has_the_validation_loss(seen, name, extra):
     assert seen(name, "start", extra)["whole"]["validation_loss"] > 0

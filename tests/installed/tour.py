@@ -14,6 +14,7 @@ import zoo
 from zoo.config import load_config, plain_yaml
 
 QUICK = ["data.workers=0", "data.max_skipped=1", "log.visualdl=false", "log.every_steps=1", "train.epochs=1"]
+SMALL_GAN = ("train.batch_size=2", "model.width=4", "model.discriminator_width=4", "data.image_size=16")
 # What to predict, as a pattern in the built-in data or as text, and the settings for a small step.
 CONFIGS = {
     "vgg16": ("val/*/*", "train.batch_size=8"),
@@ -22,9 +23,9 @@ CONFIGS = {
     "mask_rcnn": ("images/val/*", "train.batch_size=2"),
     "cascade_rcnn": ("images/val/*", "train.batch_size=2"),
     "retinanet": ("images/val/*", "train.batch_size=2"),
-    "cyclegan": ("valA/*", "train.batch_size=2", "model.width=4"),
-    "stargan": ("valA/*", "train.batch_size=2", "model.width=4"),
-    "stgan": ("valA/*", "train.batch_size=2", "model.width=4"),
+    "cyclegan": ("valA/*", *SMALL_GAN),
+    "stargan": ("valA/*", *SMALL_GAN),
+    "stgan": ("valA/*", *SMALL_GAN),
     "ctcn": ("features/*", "train.batch_size=4"),
     "bmn": ("features/*", "train.batch_size=4"),
     "lstm_ptb": ("the old owl", "train.batch_size=8"),

@@ -287,10 +287,12 @@ def _with_absolute_paths(config: Experiment) -> Experiment:
     vocabulary = config.data.vocabulary if isinstance(config.data, SubwordDataConfig) else None
     if vocabulary and Path(vocabulary).expanduser().exists():
         paths["data.vocabulary"] = Path(vocabulary).expanduser().absolute()
-    if (name := config.model.pretrained) and "://" not in name:
-        file = name if Path(name).expanduser().exists() else name.rpartition("#")[0]
-        if file and (weights := Path(file).expanduser()).exists():
-            paths["model.pretrained"] = Path(f"{weights.resolve()}{name.removeprefix(file)}")
+    named = {"model.pretrained": config.model.pretrained, "eval.classifier": getattr(config.eval, "classifier", None)}
+    for key, name in named.items():
+        if isinstance(name, str) and name and "://" not in name:
+            file = name if Path(name).expanduser().exists() else name.rpartition("#")[0]
+            if file and (weights := Path(file).expanduser()).exists():
+                paths[key] = Path(f"{weights.resolve()}{name.removeprefix(file)}")
     return override(config, paths) if paths else config
 
 

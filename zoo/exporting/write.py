@@ -130,7 +130,7 @@ def _write(found: Checkpoint, task: AnyTask, form: Format, folder: Path) -> None
         needed_bytes *= 2  # Paddle's files stay until they are converted
     _check_space(folder, needed_bytes)
     model = restored_model(task, found)
-    num_parameters = count_parameters(model)
+    num_parameters = sum(map(count_parameters, task.architecture.exported_layers(model)))
     graphs = capture(task, model, folder, form)
     del model
     versions = {"paddle_zoo": __version__, "paddle": paddle.__version__}

@@ -58,6 +58,7 @@ class StaticLayers:
         """Each layer with the axes of its inputs that its graph leaves open."""
         self._free_axes = free_axes
         self._remedy = remedy
+        self._parameters = {layer: layer.parameters() for layer in free_axes}
         self._graphs: dict[Hashable, Callable[[list[Tensor]], Any]] = {}
 
     @property
@@ -73,7 +74,8 @@ class StaticLayers:
         tensors = Arguments.tensors(args, kwargs)
         arguments = Arguments(args, kwargs)
         specs = [self._spec(layer, tensor) for tensor in tensors]
-        key = (layer, repr(arguments.others), *((spec.shape, spec.dtype, spec.stop_gradient) for spec in specs))
+        frozen = tuple(one.stop_gradient for one in self._parameters[layer])  # as by another update's turn
+        key = (layer, frozen, repr(arguments.others), *((spec.shape, spec.dtype, spec.stop_gradient) for spec in specs))
         if key in self._graphs:
             return self._graphs[key](tensors)
         graph = paddle.jit.to_static(_Call(forward, arguments, bool(self._free_axes[layer])), [specs], full_graph=True)

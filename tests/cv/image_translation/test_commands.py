@@ -16,6 +16,7 @@ from tests.cv.image_translation.tiny import SHORT, THREE_DOMAINS, settings_of
 from tests.export.support import STORED, converting_here
 from tests.settings.probes import num_parameters
 from tests.support import run_command, train_tiny
+from zoo.config import load_config
 from zoo.cv.image_translation.config import TranslateConfig
 from zoo.cv.image_translation.edits import requested_vectors
 from zoo.cv.image_translation.similarity import Moments, frechet_distance
@@ -162,6 +163,7 @@ def test_a_classifier_of_ones_own_gives_the_agreement_and_a_distance_that_is_not
     judge = train_tiny("classes", "train.epochs=1", out="judge", quiet=True)
     run = zoo.load(trained("cyclegan"), ["eval.classifier=judge"], quiet=True)
     scores = run.evaluate()
+    assert load_config("cyclegan", ["eval.classifier=judge"]).eval.classifier == str(judge.path.resolve())
     reports = zoo.load(trained("cyclegan"), quiet=True).predict(faces / "valA", out="made", pictures=False)
     made = judge.predict([report["files"][0] for report in reports], embeddings=True)
     real = [np.asarray(Image.open(path).resize((SIZE, SIZE))) for path in sorted((faces / "valB").iterdir())]
@@ -207,6 +209,7 @@ def test_an_export_holds_the_generator_alone_and_edits_as_its_run(config, form, 
     files = json.loads(Path("exported/export.json").read_text())["files"]
     if form == "paddle":
         generator = zoo.load(trained(config)).model.generator
+        assert f"parameters: {num_parameters(generator)}\n" in Path("exported/README.md").read_text()
         headers = 60 * len(generator.parameters())
         assert 0 < Path("exported/infer.pdiparams").stat().st_size - 4 * num_parameters(generator) < headers
     assert not any(b"discriminator" in Path("exported", name).read_bytes() for name in files)

@@ -12,6 +12,9 @@ from safetensors.numpy import load_file
 import zoo
 from tests.cv.image_translation.tiny import MODELS, SHORT, random_batch, randomise, settings_of, tiny_task
 from tests.support import make_step, weights_of
+from zoo.benchmarking import steps
+from zoo.benchmarking.case import BenchmarkCase
+from zoo.benchmarking.runner import Workload
 from zoo.cv.image_translation.cyclegan.pool import ImagePool
 from zoo.engine.step import _snapshot
 from zoo.runs.weights import to_arrays
@@ -40,6 +43,16 @@ def test_micro_batches_change_no_update(config):
 def test_static_graphs_change_no_update(config):
     tasks = [tiny_task(config, "optimizer.name=sgd", f"train.to_static={on}") for on in (True, False)]
     assert_close(*(changes(make_step(task), random_batch(task)) for task in tasks))
+
+
+@pytest.mark.slow
+def test_a_benchmark_with_static_graphs_trains_the_generator_that_it_first_met_frozen():
+    task = tiny_task("stargan")
+    side = steps.Training(Workload(BenchmarkCase(config="stargan", to_static=True), task.config, task))
+    before = weights_of(side.model)
+    with side.resources:
+        side.run(2)
+    assert all((x != before[f"generator.{name}"]).any() for name, x in weights_of(side.model.generator).items())
 
 
 def test_stgans_statistics_keep_their_share():

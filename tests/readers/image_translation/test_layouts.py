@@ -73,6 +73,7 @@ def test_class_folders_are_domains_of_which_two_can_be_chosen(splits):
     assert read().description.classes == ("cat", "dog", "fox")
     with pytest.raises(DataError, match=r"two domains; choose two of them, as in -o data.attributes=\[cat,dog\]"):
         read(in_pairs=True)
+    put("quality.csv", ["file,sharp", "cat/cat0.png,1", "cat/cat1.png,0"])
     data = read(in_pairs=True, attributes=("FOX", "cat"))
     assert data.description.classes == ("fox", "cat")
     assert {own[0] for own in labels(data, "val").values()} == {"fox", "cat"}
@@ -168,6 +169,8 @@ ROWS = [f"{number}.jpg,{number % 2}" for number in range(30)]
     ("lines", "message"),
     [
         (["file,hat", *ROWS, "30.jpg,2"], "line 32: column hat holds '2', where the other rows have a flag"),
+        (["file,hat,cap", "1.jpg,1,1", "2.jpg,n/a,0", "3.jpg,0,1"], "line 3: column hat holds 'n/a'"),
+        (["file,hat", *ROWS, "Total,15"], "line 32: 'Total,15' names no image"),
         (["file,hat", *ROWS, "30.jpg,-1"], "holds 0 in line 2 and -1 in line 32, so one may mean unknown"),
         (["file,hat", *ROWS, "30.jpg,"], "line 32: has 1 fields, where the table has 2"),
         (["file,hat", *ROWS, "30.jpg,1,1"], "line 32: has 3 fields, where the table has 2"),

@@ -12,6 +12,7 @@ import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
+from readers.image_translation.settings import HALVES
 from zoo.cv.layers import FrozenBatchNorm, normalise
 from zoo.module import Module
 from zoo.pretrained.loading import from_torch
@@ -19,7 +20,6 @@ from zoo.runs import weights
 
 _SIDE = 299
 _EPSILON = 1e-3
-_HALVES = (0.5, 0.5, 0.5)
 
 
 class _Conv(NamedTuple):
@@ -157,7 +157,7 @@ class Inception(Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """[N, H, W, 3] uint8 -> [N, 2048]"""
-        x = F.interpolate(normalise(images, _HALVES, _HALVES), [_SIDE, _SIDE], mode="bilinear", align_corners=False)
+        x = F.interpolate(normalise(images, HALVES, HALVES), [_SIDE, _SIDE], mode="bilinear", align_corners=False)
         for block in self.children():
             x = block(x)
         return x.flatten(2).mean(axis=2)

@@ -150,6 +150,9 @@ class CycleGANArchitecture(TranslatorArchitecture[CycleGANExperiment, "CycleGAN"
     def graphs(self) -> dict[str, Graph]:
         return dict.fromkeys(("a_to_b", "b_to_a"), self.generator_graph())
 
+    def exported_layers(self, model: CycleGAN) -> list[Layer]:
+        return [model.generator_a_to_b, model.generator_b_to_a]
+
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         if not training:
             return super().synthetic_batch(size, training)

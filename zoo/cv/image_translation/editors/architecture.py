@@ -103,6 +103,9 @@ class EditorArchitecture(TranslatorArchitecture[_ConfigT, "Editor"]):
     def infer(self, model: Editor, inputs: Inputs) -> dict[str, Tensor]:
         return self.output(model.generator(self.pixels(inputs["image"]), self.condition(inputs)))
 
+    def exported_layers(self, model: Editor) -> list[Layer]:
+        return [model.generator]
+
 
 class StarGANArchitecture(EditorArchitecture[StarGANExperiment]):
     config_type = StarGANExperiment
