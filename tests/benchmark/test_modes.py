@@ -249,7 +249,7 @@ class TestInProcess:
             ("-c vgg16 --versus torch --nproc 2", "one process"),
             ("-c vgg16 --mode max-batch --memory lots", "such as 16GB"),
             ("-c vgg16 --suite cpu", "names its own configs"),
-            ("--suite tpu", "one of cpu, cpu_infer,"),
+            ("--suite tpu", "one of cpu, cpu_gans,"),
             ("--suite cpu --only vgg19", "no such case"),
             ("--compare a b", "no such file"),
             ("--compare a b -c vgg16", "measures nothing"),

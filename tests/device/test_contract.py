@@ -42,6 +42,7 @@ CALLS = {
     "lstm_series": 45,
     "transformer_base": 660,
     "cyclegan": 1500,  # six passes through a generator
+    "small/cyclegan": 1500,
     "cyclegan_bench": 1200,
     "stargan": 700,
     "stargan_bench": 700,

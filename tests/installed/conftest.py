@@ -14,7 +14,7 @@ from tests.support import ROOT
 EXTRAS = ("cpu", "gpu")
 OTHER = {"cpu": "gpu", "gpu": "cpu"}
 # The ordinary tests export on Paddle 3, and Paddle 2.6 cannot read those graphs.
-STAGES = {"start": EXTRAS, "adopt": EXTRAS, "export": ("gpu",), "serve": ("cpu",)}
+STAGES = {"cpu": ("start", "adopt", "serve"), "gpu": ("start", "export", "adopt")}
 
 
 class Environment:
@@ -58,11 +58,11 @@ def seen(environments):
 
     results = {}
     with ThreadPoolExecutor(len(EXTRAS)) as pool:
-        for stage, extras in STAGES.items():
-            results[stage] = dict(zip(extras, pool.map(tour, [stage] * len(extras), extras), strict=True))
+        for stages in zip(*map(STAGES.get, EXTRAS), strict=True):
+            results.update(zip(zip(stages, EXTRAS, strict=True), pool.map(tour, stages, EXTRAS), strict=True))
 
     def of(name, stage, extra):
-        result = results[stage][extra][name]
+        result = results[stage, extra][name]
         assert "traceback" not in result, result["traceback"]
         return result
 

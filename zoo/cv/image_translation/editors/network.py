@@ -21,9 +21,9 @@ class Discriminator(Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """[N, 3, H, W] -> how real each patch looks, [N, patches], and logits [N, attributes], both in float32"""
         features = self.trunk(images)
-        return self.realness(features).astype("float32").flatten(1), self.attributes(features).astype(
-            "float32"
-        ).flatten(1)
+        realness = self.realness(features).astype("float32")
+        logits = self.attributes(features).astype("float32")
+        return realness.flatten(1), logits.flatten(1)
 
     def input_gradient(self, images: Tensor) -> Tensor:
         """Of the patches' summed realness by the pixels, [N, values] in float32. It can be differentiated in turn."""
