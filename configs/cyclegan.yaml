@@ -24,6 +24,6 @@ demo:
   model: {width: 16, num_blocks: 2, discriminator_width: 16, discriminator_layers: 2}
   data: {image_size: 32, centre_crop: 1.0, recipe_attributes: [], augment: {zoom: 1.0}}
   loss: {identity: 1}
-  train: {epochs: 12, batch_size: 4}
+  train: {epochs: 8, batch_size: 4}
   optimizer: {lr: 1e-3}
   eval: {every_epochs: 4}

@@ -27,11 +27,17 @@ log: {every_steps: 100}
 # Applied when no data is given: narrow networks that edit the glasses and hats of drawn faces of 32 pixels.
 demo:
   model:
-    {width: 16, num_layers: 3, norm_momentum: 0.95, discriminator_width: 16, discriminator_layers: 3,
-    discriminator_hidden: 64, critic_steps: 1}
+    width: 16
+    num_layers: 3
+    norm_momentum: 0.95
+    discriminator_width: 24
+    discriminator_layers: 3
+    discriminator_hidden: 64
+    discriminator_norm: none  # instance norm hides a tint from the discriminator, and so short a run leaves one
+    critic_steps: 1
   data: {image_size: 32, centre_crop: 1.0, recipe_attributes: [], augment: {flip: true}}
   loss: {fake_attributes: 1}
-  train: {epochs: 12, batch_size: 8}
+  train: {epochs: 16, batch_size: 8}
   optimizer: {lr: 1e-3}
   schedule: {name: polynomial, power: 1, milestones: [], decay_start: 0.5}
   eval: {every_epochs: 4}

@@ -10,5 +10,6 @@ eval: {every_epochs: 2}
 demo:
   model: {num_blocks: 2, discriminator_width: 16}
   data: {image_size: 32, recipe_attributes: []}
+  train: {epochs: 8}
   optimizer: {lr: 1e-3}
   eval: {every_epochs: 4}

@@ -18,9 +18,7 @@ schedule: {name: polynomial, power: 1, milestones: [], decay_start: 0.5}
 eval: {every_epochs: 4}
 
 demo:
-  model:
-    {num_layers: 3, discriminator_width: 16, discriminator_layers: 3, discriminator_hidden: 64,
-    discriminator_norm: instance, critic_steps: 1}
+  model: {num_layers: 3, discriminator_layers: 3, discriminator_hidden: 64, critic_steps: 1}
   data: {image_size: 32, recipe_attributes: []}
-  train: {epochs: 12, ema: null}
+  train: {epochs: 16, ema: null}
   optimizer: {lr: 1e-3}

@@ -7,15 +7,16 @@ from PIL import Image, ImageDraw
 
 _SIDE = 32
 _SCALE = 4  # they are drawn larger, for smooth edges
-_COUNTS = {"train": 192, "val": 16}  # in each domain
+_COUNTS = {"train": 192, "val": 18}  # in each domain
 _DARK = (25, 25, 35)
+_SKIN = (240, 190, 140)
+_BACKGROUND = (215, 228, 240)
 
 
 def _face(glasses: bool, hat: bool, rng: np.random.Generator) -> Image.Image:
-    background, skin, cloth = (
-        tuple(rng.integers(low, high, 3).tolist()) for low, high in ((190, 256), (130, 230), (0, 160))
-    )
-    image = Image.new("RGB", (_SIDE * _SCALE,) * 2, background)
+    skin = tuple((rng.uniform(0.7, 1) * np.array(_SKIN)).astype(int).tolist())
+    cloth = tuple(rng.integers(0, 160, 3).tolist())
+    image = Image.new("RGB", (_SIDE * _SCALE,) * 2, _BACKGROUND)
     pen = ImageDraw.Draw(image)
     x, y = (16 + rng.uniform(-1.5, 1.5, 2)).tolist()
     radius = rng.uniform(10, 12)

@@ -18,7 +18,8 @@ LOW_SCALE = "train.loss_scale=128"  # so that no first step overflows
 
 
 def card_task(name, *overrides, demo=True):
-    return make_task(name, f"device={card.DEVICE}", LOW_SCALE, *overrides, demo=demo)
+    whole = ["model.discriminator_norm=instance"] if name == "stgan" else []  # a layer that its demo leaves out
+    return make_task(name, f"device={card.DEVICE}", LOW_SCALE, *whole, *overrides, demo=demo)
 
 
 def units(task, num_samples):

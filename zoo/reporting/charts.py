@@ -24,7 +24,7 @@ _ACROSS = (50, 344)  # where the lines lie in chart.html's view box
 _UP = (176, 8)
 _MAX_POINTS = 300
 _MAX_MARKED = 30
-_MAX_SCORE_CHARTS = 3
+_MAX_SCORE_CHARTS = 6
 _MAX_LOGGED_CHARTS = 24
 _LOG_FROM = 100  # the ratio of the largest value to the smallest
 

@@ -30,12 +30,13 @@ def weakest_first(scores: Mapping[str, float | None], higher_is_better: bool) ->
 
 
 def class_scores(per_class: PerClass, higher_is_better: bool, counts: Mapping[str, Mapping[str, int]]) -> Markup:
-    """`counts` are by split and class."""
+    """`counts` are by split and class. They are left out if the scores are not by class, as those of edits are not."""
     if not per_class:
         return Markup()
     first = next(iter(per_class.values()))
     full = max([float(higher_is_better), *(abs(value or 0) for value in first.values())]) or 1.0
-    columns = {**per_class, **{f"in {split}": column for split, column in counts.items()}}
+    sizes = {f"in {split}": column for split, column in counts.items() if column.keys() & first.keys()}
+    columns = {**per_class, **sizes}
     rows = ([name, *(column.get(name) for column in columns.values())] for name in first)
     return render(
         "classes.html",

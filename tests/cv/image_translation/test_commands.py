@@ -153,7 +153,9 @@ def test_every_evaluation_shows_the_same_images(faces, monkeypatch):
 
     assert (len(photos("Input")), len(photos("Translated"))) == (1, 4)
     assert {one.exhibit.notes["Edit"] for one in shown[4].samples} == {"A to B", "B to A"}
-    assert all(photo in (run.path / "report.html").read_text() for photo in photos("Input").pop())
+    page = (run.path / "report.html").read_text()
+    assert all(photo in page for photo in photos("Input").pop())
+    assert "Validation change" in page and "unscored" not in page
 
 
 def test_a_classifier_of_ones_own_gives_the_agreement_and_a_distance_that_is_not_called_fid(trained, faces):
