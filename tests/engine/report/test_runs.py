@@ -151,9 +151,9 @@ def test_every_task_shows_its_predictions_also_in_an_old_run(task, monkeypatch):
     assert page.is_inert()
     assert {"curves", "scores", "worst-mistakes", "sample-predictions", "data"} <= set(page.sections)
     assert ("confusion-matrix" in page.sections) == (
-        task not in ("language", "series", "translation", "matching", "pretraining")
+        task not in ("language", "series", "translation", "matching", "pretraining", "image_translation")
     )
-    assert bool(page.images()) == (task in ("classification", "segmentation", "detection"))
+    assert bool(page.images()) == (task in ("classification", "segmentation", "detection", "image_translation"))
 
 
 def test_a_task_of_ones_own_and_its_unreadable_samples(capsys):

@@ -1,6 +1,6 @@
 """A translated image as JSON, as a line, as a file and beside its original."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from readers.dataset import Dataset, Sample
+from readers.dataset import Batch, Dataset, Sample
 from readers.errors import DataError
 from readers.image_translation import Attributes
 from readers.images.transforms import resize
@@ -70,6 +70,9 @@ class TranslationPresenter(Presenter[ImageTranslationExperiment, Attributes]):
             "Reconstruction": f"PSNR {psnr(prediction.original, prediction.reconstruction):.1f} dB",
         }
         return Exhibit(pictures={title: _picture(pixels) for title, pixels in images.items()}, notes=notes)
+
+    def mistakes(self, predictions: Sequence[Translation], batch: Batch) -> list[float]:
+        return [mean_error(one.original, one.reconstruction) for one in predictions]
 
     def exhibit(self, case: Case) -> Exhibit:
         return self._exhibit(case.prediction)
