@@ -147,7 +147,7 @@ def test_a_norm_with_a_sum_and_a_relu(shape, kind, has_shortcut, relu, seed):
         return finished(TF.batch_norm(x + 9, *stored, *affine, training=kind != "frozen"), shortcut, has_shortcut, relu)
 
     def ours(x, shortcut):
-        return fusion._normalised(norm, conv(x + 9), shortcut if has_shortcut else None, relu) + 0 * shortcut
+        return fusion.normalised(norm, conv(x + 9), shortcut if has_shortcut else None, relu) + 0 * shortcut
 
     assert len(compare(ours, theirs, shape, shape, layers=[norm], seed=seed, tolerance=3e-4)) == 1
     if kind != "group":

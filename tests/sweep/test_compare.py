@@ -100,7 +100,7 @@ def test_released_runs_of_all_tasks_need_no_paddle_and_equal_their_copies_under_
     )
     result, has_paddle = json.loads(subprocess.check_output([sys.executable, "-c", script, STORED]))
     assert not has_paddle
-    assert (len(result["runs"]), len(result["groups"])) == (11, 10)
+    assert (len(result["runs"]), len(result["groups"])) == (12, 11)
     for run in result["runs"]:
         assert run["metrics"] == json.loads(Path(run["path"], "summary.json").read_bytes())["metrics"]
     assert "different tasks" in result["warnings"][0]

@@ -93,6 +93,10 @@ def labelled(label):
     put("train.txt", [f"{path} {label(n)}" for n, (path, _) in enumerate(pets())])
 
 
+def flagged():
+    put("a.csv", ["file,hat,smile", *(f"{path},{n % 2},{n % 3 % 2}" for n, (path, _) in enumerate(pets()))])
+
+
 def labelled_texts(labels):
     put("a.tsv", ["text\tlabel", *(f"text {at}\t{label}" for at, label in enumerate(labels))])
 
@@ -116,6 +120,7 @@ FAULTS = [
     ("data.layout", CLASSIFY, lambda: put("train.txt", pet_folders()), [8, 2]),
     ("data.recursive", CLASSIFY, lambda: photos(*(f"{c}/x/{n}.png" for c in "ab" for n in range(5))), [8, 2]),
     ("data.image_root", CLASSIFY, lambda: put("train.txt", [f"{Path(p).name} {c}" for p, c in pets()]), [8, 2]),
+    ("data.attributes", "cyclegan", flagged, [4, 2], "data.val_fraction=0.2"),  # four pairs
     ("data.value_map.255", SEGMENT, lambda: pairs.write_set(DATA, pairs.blocks((0, 255)), "a b"), [3, 2]),
     ("data.ignore_index", SEGMENT, lambda: pairs.write_set(DATA, pairs.blocks((0, 1, 11)), "a b"), [3, 2]),
     ("data.value_map", SEGMENT, lambda: pairs.write_set(DATA, pairs.blocks((7, 8, 11, 23, 26)), ""), [3, 2]),
@@ -179,6 +184,13 @@ def test_one_document_is_read_without_validation():
     assert sizes(check("bert_pretrain", *advice(refusal("bert_pretrain"), "data.validate_on"))) == [1]
 
 
+def test_images_are_held_out_in_place_of_a_damaged_partition():
+    flagged()
+    put("list_eval_partition.txt", ["p0.png 7"])
+    settings = ["data.attributes=hat", "data.val_fraction=0.2"]
+    assert sizes(check("stargan", *settings, *advice(refusal("stargan", *settings), "data.split_files"))) == [8, 2]
+
+
 def messages():
     for path in (ROOT / "readers").rglob("*.py"):
         tree = ast.parse(path.read_bytes())
@@ -189,7 +201,7 @@ def messages():
 
 def test_every_setting_in_a_message_exists_and_every_one_with_a_value_is_followed():
     configs = [load_config(name) for name in (CLASSIFY, SEGMENT, DETECT, LOCALISE, FORECAST, MODEL_TEXT, TRANSLATE)]
-    configs += map(load_config, (CLASSIFY_TEXT, "bert_pretrain", MATCH))
+    configs += map(load_config, (CLASSIFY_TEXT, "bert_pretrain", MATCH, "cyclegan"))
     valid = {key for config in configs for key in valid_keys(type(config), {})}
     named = {match for text in messages() for match in re.findall(r"\b(data\.[a-z_]+|model\.[a-z_]+(?==))(=?)", text)}
     assert {key for key, _ in named} - valid == {"data.pkl", "data.yaml"}  # files of PyTorch and of YOLO
