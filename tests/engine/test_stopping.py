@@ -221,3 +221,54 @@ def test_sigterm_in_start_up_when_a_users_task_has_imported_paddle():
         process.terminate()
         _, said = process.communicate(timeout=120)
     assert process.returncode == 143 and said.splitlines()[-1].startswith("Stopped by SIGTERM.")
+
+
+@pytest.mark.parametrize(
+    ("during", "callback", "numbers", "said"),
+    [
+        ("Toy.read", "conversion", [signal.SIGTERM], "Stopped by SIGTERM."),
+        ("Toy.read", "conversion", [signal.SIGINT], "Interrupted."),
+        ("Step.__call__", "backward_pass", [signal.SIGINT, signal.SIGINT], "Interrupted."),
+        ("Toy.read", "endless_backward_pass", [signal.SIGTERM], "Stopped by SIGTERM."),
+    ],
+)
+def test_a_signal_raises_nothing_in_python_that_paddle_has_called(during, callback, numbers, said):
+    script = f"""
+        import signal, sys, time, numpy, paddle
+        from tests.engine.toy import Toy
+        from zoo.cli import main
+        from zoo.engine.step import Step
+
+        def send():
+            for number in {[int(number) for number in numbers]}:
+                signal.raise_signal(number)
+            print("Nothing was raised.", flush=True)
+
+        def forever():
+            while True:
+                time.sleep(0.01)
+
+        def conversion():  # the first asks for NumPy's version, and aborts if that raises
+            def version(self, text, real=numpy.lib.NumpyVersion.__init__):
+                numpy.lib.NumpyVersion.__init__ = real
+                send()
+                real(self, text)
+
+            numpy.lib.NumpyVersion.__init__ = version
+            paddle.to_tensor(numpy.zeros(1, "float32"))
+
+        def backward_pass(hook=send):
+            x = paddle.to_tensor(1.0, stop_gradient=False)
+            x.register_hook(lambda gradient: hook())
+            (x * 2).backward()
+
+        def endless_backward_pass():
+            backward_pass(lambda: send() or forever())
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        {during} = lambda *arguments: {callback}() or forever()
+        sys.exit(main(["train", "-c", {str(TOY)!r}, "--out", "run", "-o", *{ENDLESS!r}]))
+    """
+    done = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 128 + numbers[0] and "Nothing was raised." in done.stdout
+    assert done.stderr.splitlines()[-1].startswith(said) and "Traceback" not in done.stderr

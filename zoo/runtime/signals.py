@@ -1,10 +1,12 @@
 """Signals: those that end a command, keeping them from Paddle's handler, and deferring them to a safe point."""
 
 import _thread
+import ctypes
 import os
 import signal
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
@@ -14,7 +16,9 @@ from typing import Any, TextIO, cast
 from zoo.errors import Interrupted, output_error
 
 Handler = Callable[[int, object], None]
-_REPEAT_AFTER_S = 0.1
+_REPEAT_AFTER_S = 0.02
+_WAIT_FOR_PADDLE_S = 1.0
+_NUM_NATIVE_FRAMES = 1024
 
 
 def in_main_thread() -> bool:
@@ -38,6 +42,47 @@ def handled(numbers: list[int], handler: Handler) -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL if theirs is None else theirs)
 
 
+def _repeat(number: int) -> None:
+    threading.Timer(_REPEAT_AFTER_S, _thread.interrupt_main, [number]).start()
+
+
+def _inside_paddle() -> bool:
+    """Whether Paddle's C++ is on this thread's native stack. Windows cannot tell."""
+    if os.name != "posix":
+        return False
+    libc = ctypes.CDLL(None)
+    libc.backtrace_symbols.restype = ctypes.POINTER(ctypes.c_char_p)
+    addresses = (ctypes.c_void_p * _NUM_NATIVE_FRAMES)()
+    count = libc.backtrace(addresses, len(addresses))
+    names = libc.backtrace_symbols(addresses, count)
+    found = any(b"libpaddle" in name for name in names[:count])
+    libc.free(names)
+    return found
+
+
+def _outside_paddle(handler: Handler) -> Handler:
+    """Delays a handler that raises until Paddle's C++ has returned, or for a second.
+
+    That code calls back into Python, where a handler can run, and aborts or crashes if an exception comes back.
+    """
+    deadline = None
+
+    def delayed(number: int, frame: object) -> None:
+        nonlocal deadline
+        deadline = deadline or time.monotonic() + _WAIT_FOR_PADDLE_S
+        if time.monotonic() < deadline and _inside_paddle():
+            _repeat(number)
+        else:
+            deadline = None
+            handler(number, frame)
+
+    return delayed
+
+
+def _interrupt(number: int, frame: object) -> None:
+    raise KeyboardInterrupt
+
+
 @contextmanager
 def raised_signals() -> Iterator[None]:
     """For a command: SIGTERM and a hang-up end it as Ctrl-C does, with its temporary files removed.
@@ -46,11 +91,8 @@ def raised_signals() -> Iterator[None]:
     exception is freed while the command still runs, the signal is delivered again.
     """
 
-    def repeat(number: int) -> None:
-        threading.Timer(_REPEAT_AFTER_S, _thread.interrupt_main, [number]).start()
-
     def watched(error: Interrupted) -> Interrupted:
-        stack.callback(weakref.finalize(error, repeat, error.number).detach)
+        stack.callback(weakref.finalize(error, _repeat, error.number).detach)
         return error
 
     def handle(number: int, frame: object) -> None:
@@ -63,7 +105,9 @@ def raised_signals() -> Iterator[None]:
 
     received: list[int] = []
     earlier_hook = sys.unraisablehook
-    with ExitStack() as stack, handled(terminating(), handle):
+    with ExitStack() as stack, handled(terminating(), _outside_paddle(handle)):
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job ignores it
+            stack.enter_context(handled([signal.SIGINT], _outside_paddle(_interrupt)))
         stack.callback(setattr, sys, "unraisablehook", earlier_hook)
         sys.unraisablehook = report_unraisable
         try:
@@ -153,10 +197,12 @@ class _Guarded:
 def deferred_signals() -> Iterator[StopRequest]:
     """A second Ctrl-C stops at once. Outside the main thread nothing changes."""
     request = StopRequest()
+    interrupt = _outside_paddle(_interrupt)
 
     def handle(number: int, frame: object) -> None:
         if request.number == number == signal.SIGINT:
-            raise KeyboardInterrupt
+            interrupt(number, frame)
+            return
         request.number = number
         if number == signal.SIGINT and os.isatty(2):  # a step can take minutes; `print` is not safe in a handler
             with suppress(OSError):  # the terminal has gone, and the run stops anyway
