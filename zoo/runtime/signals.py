@@ -11,11 +11,12 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, TextIO, cast
 
 from zoo.errors import Interrupted, output_error
 
-Handler = Callable[[int, object], None]
+Handler = Callable[[int, FrameType | None], None]
 _REPEAT_AFTER_S = 0.02
 _WAIT_FOR_PADDLE_S = 1.0
 _NUM_NATIVE_FRAMES = 1024
@@ -67,7 +68,7 @@ def _outside_paddle(handler: Handler) -> Handler:
     """
     deadline = None
 
-    def delayed(number: int, frame: object) -> None:
+    def delayed(number: int, frame: FrameType | None) -> None:
         nonlocal deadline
         deadline = deadline or time.monotonic() + _WAIT_FOR_PADDLE_S
         if time.monotonic() < deadline and _inside_paddle():
@@ -77,10 +78,6 @@ def _outside_paddle(handler: Handler) -> Handler:
             handler(number, frame)
 
     return delayed
-
-
-def _interrupt(number: int, frame: object) -> None:
-    raise KeyboardInterrupt
 
 
 @contextmanager
@@ -107,7 +104,7 @@ def raised_signals() -> Iterator[None]:
     earlier_hook = sys.unraisablehook
     with ExitStack() as stack, handled(terminating(), _outside_paddle(handle)):
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a background job ignores it
-            stack.enter_context(handled([signal.SIGINT], _outside_paddle(_interrupt)))
+            stack.enter_context(handled([signal.SIGINT], _outside_paddle(signal.default_int_handler)))
         stack.callback(setattr, sys, "unraisablehook", earlier_hook)
         sys.unraisablehook = report_unraisable
         try:
@@ -195,11 +192,11 @@ class _Guarded:
 
 @contextmanager
 def deferred_signals() -> Iterator[StopRequest]:
-    """A second Ctrl-C stops at once. Outside the main thread nothing changes."""
+    """A second Ctrl-C stops without saving. Outside the main thread nothing changes."""
     request = StopRequest()
-    interrupt = _outside_paddle(_interrupt)
+    interrupt = _outside_paddle(signal.default_int_handler)
 
-    def handle(number: int, frame: object) -> None:
+    def handle(number: int, frame: FrameType | None) -> None:
         if request.number == number == signal.SIGINT:
             interrupt(number, frame)
             return
