@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from readers.cache import cache_folder
 from readers.compiling import NativeLibrary
-from readers.scan import cache_folder
 
 
 def library_path(library: NativeLibrary) -> Path:

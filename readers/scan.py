@@ -11,12 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
 
+from readers.cache import SCANS, Lease, cache_folder, prune
 from readers.errors import DataError, Unusable, some
 from readers.ledger import Item, open_ledger, split_location
 from readers.pool import WorkerLost, WorkerPool, usable_cores
@@ -30,17 +29,16 @@ _LETHAL = "defeats every reader worker"  # never cached, since the fault may be 
 _log = logging.getLogger(__name__)
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("PADDLE_ZOO_CACHE") or platformdirs.user_cache_path("paddle-zoo"))
-
-
 class _Cache:
     """Results by probe and file. A cache that cannot be used costs time, never the run."""
 
     def __init__(self, enabled: bool) -> None:
-        self._path = cache_folder() / "scans.sqlite"
+        self._path = cache_folder() / SCANS
+        self._lease: Lease | None = None
         self._db: sqlite3.Connection | None = None
         if enabled:
+            prune()  # before the lease, so that this database can go too
+            self._lease = Lease(self._path)
             try:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._db = sqlite3.connect(self._path, timeout=30)
@@ -81,6 +79,8 @@ class _Cache:
         if self._db is not None:
             self._db.close()
             self._db = None
+        if self._lease is not None:
+            self._lease.release()
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from readers.cache import cache_folder
 from readers.dataset import Data, Dataset, Description
 from readers.errors import DataError
 from readers.hook import Hook, HookError
@@ -17,7 +18,6 @@ from readers.ledger import Ledger, Row, read_rows
 from readers.loader import num_workers
 from readers.order import Stream, generator
 from readers.overlap import StoredKeys, to_stored, warn_of_overlap
-from readers.scan import cache_folder
 from readers.splits import SCORED_WHOLE
 from zoo.config import flattened, override
 from zoo.config.revisions import BEFORE_KEYS

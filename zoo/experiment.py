@@ -18,20 +18,12 @@ from pydantic import (
 )
 
 from readers.settings import Config, DataConfig, FromList, NoneAsText, PathText
+from readers.sizes import parse_bytes
 
 DEVICE_NAMES = "auto, cpu, gpu, gpu:N, or the name of another of Paddle's devices, such as npu"
 _BelowOne = Annotated[float, Field(ge=0, lt=1)]
 # YAML 1.1 tools rewrite `off` as false.
 _Amp = Annotated[Literal["off", "fp16", "bf16", "auto"], BeforeValidator(lambda x: "off" if x is False else x)]
-
-
-def parse_bytes(value: Any) -> int:
-    """A number of bytes, or text such as `16GB`. Units are powers of 1024, as on a graphics card's box."""
-    match = re.fullmatch(r"\s*([0-9]*\.?[0-9]+)\s*(?:([kmgt])i?)?b?\s*", str(value), re.IGNORECASE)
-    size = int(float(match[1]) * 1024 ** " kmgt".index((match[2] or " ").lower())) if match else 0
-    if size < 1024:
-        raise ValueError("expected a size with its unit, such as 16GB or 500MB")
-    return size
 
 
 def is_device(name: str) -> bool:

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from readers.cache import Lease, cache_folder, prune
 from readers.errors import DataError
 from readers.files import hash_file
 from readers.locks import Lock
-from readers.scan import cache_folder
 
 _INDEX = "index.json"
 _log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ def build_stored(kind: str, key: Sequence[Any] | None, build: Build, source: obj
         digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
         folder = cache_folder().absolute() / kind / digest[:32]
         try:
-            return Stored(folder, _values(folder) or _build_once(folder, build))
+            return _leased(folder, build)
         except OSError as error:
             _log.warning(
                 "The cache %s is unusable (%s), so the text is tokenised anew; "
@@ -65,6 +65,14 @@ def build_stored(kind: str, key: Sequence[Any] | None, build: Build, source: obj
         raise DataError(
             f"Could not write the tokens of {source} ({error}); free some space, or point TMPDIR at a larger disk."
         ) from error
+    return result
+
+
+def _leased(folder: Path, build: Build) -> Stored:
+    result = Stored(folder, {})
+    weakref.finalize(result, Lease(folder).release)  # a restarted worker maps the files again, perhaps days later
+    result.values = _values(folder) or _build_once(folder, build)
+    prune()
     return result
 
 

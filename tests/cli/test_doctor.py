@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from readers.extras import EXTRAS
 from tests.support import ROOT
 from zoo.cli import main
 from zoo.doctor import checks, trial
@@ -43,8 +44,8 @@ def test_a_sound_machine_and_its_cache(capsys):
     import paddle
 
     cache = Path(os.environ["PADDLE_ZOO_CACHE"])
-    (cache / "translation" / "a").mkdir(parents=True)
-    (cache / "translation" / "a" / "tokens").write_bytes(bytes(3072))
+    (cache / "translation" / ("a" * 32)).mkdir(parents=True)
+    (cache / "translation" / ("a" * 32) / "tokens").write_bytes(bytes(3072))
     (cache / "theirs.txt").write_text("not ours")
     found = doctor(capsys, 0)
     assert found["Paddle"]["found"].startswith(paddle.__version__)
@@ -93,4 +94,6 @@ def test_a_gpu_that_goes_unused_is_a_warning():
 def test_it_names_only_what_the_package_declares():
     declared = (ROOT / "pyproject.toml").read_text()
     assert [package for package in trial.LIBRARIES.values() if f'"{package}' not in declared] == []
-    assert [extra for extra in checks._EXTRAS if f"\n{extra} = [" not in declared] == []
+    for extra in EXTRAS:
+        listed = re.search(rf"^{extra.name} = (\[.*\])", declared, re.MULTILINE)[1]
+        assert sorted(json.loads(listed)) == sorted(extra.requirements.values())

@@ -14,12 +14,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from readers.cache import cache_folder
 from readers.dataset import Dataset
 from readers.errors import DataError
 from readers.loader import Loader
 from readers.order import Shuffled, Stream, generator
 from readers.pool import WorkerPool
-from readers.scan import cache_folder, scan
+from readers.scan import scan
 from readers.settings import DataConfig
 from tests.support import is_gone, wait_until
 

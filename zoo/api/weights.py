@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import hashlib
 import os
 import shutil
@@ -9,9 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from readers.cache import Lease, cache_folder, prune
 from readers.locks import Lock
 from readers.reading import Reading
-from readers.scan import cache_folder
 from readers.settings import DataConfig
 from readers.text.class_lists import read_class_list
 from readers.weights import SUFFIXES
@@ -114,6 +115,7 @@ def _converted(source: Source, console: Console) -> Path:
     files = sorted(file for file in source.path.parent.iterdir() if file.name.endswith((*SUFFIXES, ".json")))
     described = ascii([__version__, source.name, [(file.name, file_sha256(file)) for file in files if file.is_file()]])
     folder = cache_folder() / "converted" / hashlib.sha256(described.encode()).hexdigest()[:16]
+    atexit.register(Lease(folder).release)
     if checkpoint.is_checkpoint(folder):
         return folder
     config = own_config(source, None, console)
@@ -127,6 +129,7 @@ def _converted(source: Source, console: Console) -> Path:
         if not checkpoint.is_checkpoint(folder):
             shutil.rmtree(folder, ignore_errors=True)  # what a kill has left
             write_converted(converted, source, folder)
+    prune()
     return folder
 
 

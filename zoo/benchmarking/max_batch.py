@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from readers.sizes import format_bytes
 from zoo.benchmarking import processes, sides
 from zoo.benchmarking.processes import ProcessDied
 from zoo.benchmarking.results import BatchTrial
 from zoo.benchmarking.runner import Outlook, Workload
 from zoo.errors import SetupError
-from zoo.memory.budget import format_bytes
 
 RUNNER = "steps:CappedTraining"
 _CEILING = 1 << 30

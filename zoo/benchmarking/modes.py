@@ -8,6 +8,7 @@ from pathlib import Path
 
 from readers.errors import InputError
 from readers.pool import usable_cores
+from readers.sizes import format_bytes
 from zoo.benchmarking import intervals, max_batch, mkl, processes, record, sides
 from zoo.benchmarking.case import BenchmarkCase, ExportKind
 from zoo.benchmarking.method import Timing, measure
@@ -22,7 +23,6 @@ from zoo.data import training_data
 from zoo.distributed.placement import Placement
 from zoo.errors import SetupError
 from zoo.families import task_type
-from zoo.memory.budget import format_bytes
 from zoo.runtime import cpu, devices
 from zoo.runtime.console import Console
 

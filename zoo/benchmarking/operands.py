@@ -11,13 +11,14 @@ import numpy as np
 from pydantic import ValidationError
 
 from readers.errors import nearest
+from readers.sizes import format_bytes
 from zoo.benchmarking import processes, sides
 from zoo.benchmarking.case import BenchmarkCase
 from zoo.benchmarking.runner import Facts, Runner, Sample, Workload
 from zoo.config.messages import explain
 from zoo.errors import ConfigError, Diverged, SetupError
 from zoo.experiment import Experiment
-from zoo.memory.budget import format_bytes, free_memory
+from zoo.memory.budget import free_memory
 
 Shape = tuple[int, ...]
 _MACHINE_KEYS = ("seed", "device", "cpu.", "gpu.", "train.amp")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tabulate import tabulate
 
+from readers.sizes import format_bytes
 from zoo.benchmarking import variants
 from zoo.benchmarking.intervals import Interval
 from zoo.benchmarking.results import (
@@ -19,7 +20,6 @@ from zoo.benchmarking.results import (
     SuiteResult,
 )
 from zoo.drawing.text import one_line
-from zoo.memory.budget import format_bytes
 
 Cells = dict[str, str]  # one row, by the heads of its columns
 Table = tuple[list[str], list[list[str]]]  # head and rows

@@ -7,21 +7,19 @@ import platform
 import shlex
 import shutil
 import subprocess
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from readers.errors import InputError
+from readers.extras import EXTRAS
+from readers.sizes import format_bytes
 from zoo.doctor.trial import LIBRARIES, TrialOutcome
 from zoo.version import __version__
 
 _BUILDS = ("paddlepaddle", "paddlepaddle-gpu")
-_EXTRAS = {
-    "onnx": ("`export --format onnx` and `--int8` on Paddle 3", ("paddle2onnx", "onnx", "onnxruntime", "ml_dtypes")),
-    "hdf5": ("features in HDF5 files", ("h5py",)),
-    "bench": ("`benchmark --versus torch`", ("torch", "torchvision", "timm")),
-}
-_CACHED = {"scans.sqlite": "checks of files", "translation": "tokenised corpora", "data": "arrays given from Python"}
 _INSTALL = "`pip install paddlepaddle`, or `pip install paddlepaddle-gpu` for an NVIDIA card"
 _REINSTALL = f"Run `pip uninstall -y {' '.join(_BUILDS)}`, then {_INSTALL}."
 _REFUSALS = ("SetupError: device=", "ConfigError: ")  # of a device that the user has named
@@ -126,12 +124,12 @@ def _cpu(started: Mapping[str, Any], kernels: TrialOutcome) -> Iterator[Check]:
 
 
 def _extras() -> Iterator[Check]:
-    for extra, (use, modules) in _EXTRAS.items():
-        if missing := [module for module in modules if importlib.util.find_spec(module) is None]:
-            advice = f"If you need it, run `pip install {' '.join(missing)}`."
-            yield Check(f"Extra {extra}", "note", f"not installed; it is for {use}", advice)
+    for extra in EXTRAS:
+        if missing := extra.missing():
+            advice = f"If you need it, run {extra.remedy(missing)}."
+            yield Check(f"Extra {extra.name}", "note", f"not installed; it is for {extra.purpose}", advice)
         else:
-            yield Check(f"Extra {extra}", "ok", f"installed, for {use}")
+            yield Check(f"Extra {extra.name}", "ok", f"installed, for {extra.purpose}")
 
 
 def _fonts() -> Check:
@@ -144,30 +142,31 @@ def _fonts() -> Check:
     return Check("Fonts", "note", found, "Install Noto Sans CJK (`apt install fonts-noto-cjk`).")
 
 
-def _size(path: Path) -> int:
-    files = [Path(folder, name) for folder, _, names in os.walk(path) for name in names] if path.is_dir() else [path]
-    return sum(file.stat().st_size for file in files if file.is_file())
-
-
 def _cache() -> Check:
     """The folder may be one that the user shares with other things, so the advice names only our parts of it."""
-    from readers.scan import cache_folder
-    from zoo.memory.budget import format_bytes
+    from readers.cache import ARRAYS, PARTS, cache_folder, entries, size_limit
 
     folder = cache_folder().absolute()
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110 (Path raises)
     if not nearest.is_dir() or not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
         return Check("Cache", "warning", f"{folder} cannot be written", "Point PADDLE_ZOO_CACHE at a writable folder.")
-    sizes = {name: _size(folder / name) for name in _CACHED if (folder / name).exists()}
-    parts = ", ".join(f"{_CACHED[name]} {format_bytes(size)}" for name, size in sizes.items())
-    held = f"{format_bytes(sum(sizes.values()))} ({parts})" if sizes else "nothing"
-    found = f"{folder} holds {held}; {format_bytes(shutil.disk_usage(nearest).free)} are free"
+    try:
+        limit = format_bytes(size_limit())
+    except InputError as error:
+        return Check("Cache", "problem", str(error))
+    sizes: Counter[str] = Counter()
+    for entry in entries():
+        sizes[entry.part] += entry.num_bytes
+    parts = ", ".join(f"{PARTS[part]} {format_bytes(size)}" for part, size in sizes.items())
+    held = f"{format_bytes(sizes.total())} ({parts})" if sizes else "nothing"
+    free = format_bytes(shutil.disk_usage(nearest).free)
+    found = f"{folder} holds {held}; its limit is {limit} (PADDLE_ZOO_CACHE_LIMIT), and {free} are free"
     if not sizes:
         return Check("Cache", "ok", found)
-    paths = [str(folder / name) for name in sizes]
+    paths = [str(folder / part) for part in sizes]
     clear = f"delete {subprocess.list2cmdline(paths)}" if os.name == "nt" else f"run `rm -r {shlex.join(paths)}`"
-    caveat = " A run trained on arrays then needs them given again." if "data" in sizes else ""
-    return Check("Cache", "ok", found, f"It is never pruned. To clear it while nothing trains, {clear}.{caveat}")
+    caveat = " A run that was trained on arrays then needs them passed again." if ARRAYS in sizes else ""
+    return Check("Cache", "ok", found, f"To clear it while nothing is training, {clear}.{caveat}")
 
 
 def bug_report(lines: Sequence[str]) -> str:

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from readers.sizes import format_bytes
 from zoo.config import plain_yaml, shipped_configs
 from zoo.doctor.checks import Check
 from zoo.doctor.measure import RANKS
 from zoo.doctor.trial import TrialOutcome, run_alone
 from zoo.memory import allowances
-from zoo.memory.budget import format_bytes
 
 _TIMEOUT_S = 900
 # A step may differ from the CPU's by this many times what rounding to its type does there, and by a little in any case.

@@ -13,6 +13,7 @@ import paddle
 
 from readers.dataset import Dataset
 from readers.errors import DataError
+from readers.sizes import format_bytes
 from zoo.data import example_data
 from zoo.errors import ExportError, SetupError
 from zoo.experiment import Experiment
@@ -23,7 +24,6 @@ from zoo.exporting.manifest import MANIFEST, Export, ExportManifest, Format
 from zoo.exporting.runners import GraphFailure, require
 from zoo.exporting.to_onnx import INT8_TOOLS, ONNX_TOOLS, to_onnx
 from zoo.inference import restored_model, stored_task, unusable
-from zoo.memory.budget import format_bytes
 from zoo.runs.card import CARD, model_card
 from zoo.runs.checkpoint import WEIGHTS, Checkpoint
 from zoo.runs.storage import file_sha256, sync, write_atomically, writing

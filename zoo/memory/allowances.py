@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter, ValidationError
 
-from readers.scan import cache_folder
+from readers.cache import cache_folder
 from zoo.errors import SetupError
 from zoo.runs.storage import make_folder, write_atomically
 

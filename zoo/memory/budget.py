@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 
 from readers.loader import num_workers
+from readers.sizes import format_bytes
 from zoo.distributed.placement import Placement
 from zoo.experiment import Experiment
 from zoo.memory import allowances
@@ -30,13 +31,6 @@ class Budget:
 
     def __str__(self) -> str:
         return f"{format_bytes(self.num_bytes)} ({self.source})"
-
-
-def format_bytes(num_bytes: float) -> str:
-    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if abs(num_bytes) >= 1 << shift:
-            return f"{num_bytes / (1 << shift):,.{2 if unit == 'GiB' else 1}f} {unit}"
-    return f"{num_bytes:.0f} B"
 
 
 def container_room(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int | None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from readers.sizes import format_bytes
 from zoo.engine.precision import Precision, best_half_type
 from zoo.experiment import Experiment
-from zoo.memory.budget import format_bytes
 from zoo.memory.estimator import Estimator, Setup
 
 # On a GPU their gradients are added up atomically, and so in any order. No flag of Paddle's changes that.

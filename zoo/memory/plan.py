@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
+from readers.sizes import format_bytes
 from zoo.engine.microbatch import MEMORY_REMEDIES
 from zoo.engine.precision import Precision
 from zoo.errors import SetupError
 from zoo.experiment import Experiment
-from zoo.memory.budget import find_budget, format_bytes
+from zoo.memory.budget import find_budget
 from zoo.memory.card_notes import card_notes
 from zoo.memory.estimator import MAX_BATCH, Estimator, Footprint, Setup, largest_size
 from zoo.memory.process import Growth, ProcessEstimator, is_roomy

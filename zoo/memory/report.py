@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from readers.sizes import format_bytes
 from zoo.config import override
 from zoo.engine.precision import Precision, choose_precision
 from zoo.errors import SetupError
 from zoo.experiment import Experiment
 from zoo.memory import probe
-from zoo.memory.budget import WORKER_BYTES, find_budget, format_bytes, free_memory
+from zoo.memory.budget import WORKER_BYTES, find_budget, free_memory
 from zoo.memory.estimator import Estimator, Footprint, Setup
 from zoo.memory.plan import largest_batch
 from zoo.memory.process import Growth, ProcessEstimator, is_roomy

@@ -1,5 +1,6 @@
 """A file from a URL: fetched once, resumed where it broke off, and in the cache either whole or not at all."""
 
+import atexit
 import hashlib
 import re
 from http import HTTPStatus
@@ -11,9 +12,9 @@ from urllib.request import Request, urlopen
 
 from filelock import Timeout
 
+from readers.cache import Lease, cache_folder, prune
 from readers.files import as_file_name
 from readers.locks import Lock
-from readers.scan import cache_folder
 from readers.text.decoding import impostor
 from zoo.errors import CheckpointError
 from zoo.runs.storage import make_folder, sync, write_atomically, writing
@@ -46,6 +47,7 @@ def download(url: str, console: Console) -> Path:
         path = cached_path(url)
     except ValueError as error:
         raise CheckpointError(f"{without_secrets(url)} is no valid URL ({error}); correct it.") from error
+    atexit.register(Lease(path.parent).release)
     if path.is_file():
         return path
     make_folder(path.parent)
@@ -58,6 +60,7 @@ def download(url: str, console: Console) -> Path:
                 _Download(url, path, bar).run()
         finally:
             lock.release()
+    prune()
     return path
 
 

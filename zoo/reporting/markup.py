@@ -6,10 +6,10 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from readers.sizes import format_bytes
 from zoo.drawing.colors import to_hex
 from zoo.drawing.text import shortened, visible
 from zoo.errors import ConfigError
-from zoo.memory.budget import format_bytes
 from zoo.runs.stages import command_line
 from zoo.runtime.console import duration
 

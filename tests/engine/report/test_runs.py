@@ -16,13 +16,13 @@ import pytest
 from sklearn.metrics import confusion_matrix
 
 import zoo
+from readers.sizes import format_bytes
 from tests.engine.report.pages import Page
 from tests.engine.toy import Toy
 from tests.support import ROOT, TOY, tiny_config, write_class_folders
 from zoo.cli import main
 from zoo.engine.evaluate import Predictor
 from zoo.engine.step import Step
-from zoo.memory.budget import format_bytes
 from zoo.reporting import reporter
 
 NAMES = ["<u onclick=x>&amp;", "=1+1 100%", "猫"]

@@ -9,9 +9,9 @@ import sentencepiece
 from hypothesis import given
 from hypothesis import strategies as st
 
+from readers.cache import cache_folder
 from readers.errors import DataError
 from readers.loader import Loader
-from readers.scan import cache_folder
 from readers.translation import read_split
 from readers.translation.buckets import Buckets
 from readers.translation.inputs import Sources
