@@ -1,5 +1,5 @@
 # BERT base with the fine-tuning recipe of its paper (published accuracy on SST-2's dev set: 0.93).
-# Other weights bring their own sizes and vocabulary. docs/recipes.md lists what differs from the sources.
+# Other weights bring their own sizes and vocabulary. docs/reference/recipes.md lists what differs from the sources.
 task: text_classification
 
 model:

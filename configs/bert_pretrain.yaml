@@ -1,5 +1,5 @@
 # BERT base from random weights, with the pretraining recipe of its paper: masked tokens and next sentence.
-# The paper takes the last tenth of the steps at 512 tokens. docs/recipes.md lists what differs from the sources.
+# The paper takes the last tenth of the steps at 512 tokens. docs/reference/recipes.md lists what differs from the sources.
 task: pretraining
 
 model:

@@ -1,4 +1,4 @@
-# CycleGAN with its authors' recipe (published FID from horse to zebra: 62.1). docs/recipes.md lists what differs.
+# CycleGAN with its authors' recipe (published FID from horse to zebra: 62.1). docs/reference/recipes.md lists what differs.
 task: image_translation
 
 model: {name: cyclegan}

@@ -1,5 +1,5 @@
 # DeepLabv3+ on Xception-65, with the Cityscapes recipe of PaddlePaddle/models 1.5 (published mIoU: 78.81).
-# docs/recipes.md lists what differs from that source.
+# docs/reference/recipes.md lists what differs from that source.
 task: segmentation
 
 model:

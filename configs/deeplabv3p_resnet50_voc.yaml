@@ -1,5 +1,5 @@
 # DeepLabv3+ on ResNet50-vd, with PaddleSeg's recipe for PASCAL VOC 2012 + SBD (published mIoU: 80.66).
-# That score needs all 10,582 training images, and VOC alone has 1,464: see docs/recipes.md.
+# That score needs all 10,582 training images, and VOC alone has 1,464: see docs/reference/recipes.md.
 base: deeplabv3p_resnet50
 
 data: {image_size: 512}

@@ -1,5 +1,5 @@
 # PyramidDNN with the sizes and the recipe of Paddle's benchmark. It has no public data, and so no published score.
-# Its tables take 1.5 GB. docs/recipes.md lists what differs from the source.
+# Its tables take 1.5 GB. docs/reference/recipes.md lists what differs from the source.
 task: matching
 
 model:

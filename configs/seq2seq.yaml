@@ -1,5 +1,5 @@
 # LSTMs with attention, with the IWSLT15 English-Vietnamese recipe of PaddlePaddle/models 1.8
-# (published median BLEU on tst2013: 25.2). docs/recipes.md lists what differs from that source.
+# (published median BLEU on tst2013: 25.2). docs/reference/recipes.md lists what differs from that source.
 task: translation
 
 model:

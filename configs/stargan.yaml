@@ -1,4 +1,4 @@
-# StarGAN with its authors' CelebA recipe. docs/recipes.md lists what differs.
+# StarGAN with its authors' CelebA recipe. docs/reference/recipes.md lists what differs.
 task: image_translation
 
 model: {name: stargan}

@@ -1,5 +1,5 @@
 # STGAN with its authors' CelebA recipe (published SSIM of the reconstruction: 0.948).
-# docs/recipes.md lists what differs.
+# docs/reference/recipes.md lists what differs.
 task: image_translation
 
 model: {name: stgan}

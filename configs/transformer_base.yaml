@@ -1,5 +1,5 @@
 # The base Transformer with the WMT16 English-German recipe of PaddlePaddle/models 1.8
-# (published BLEU on newstest2014: 26.35). docs/recipes.md lists what differs from that source.
+# (published BLEU on newstest2014: 26.35). docs/reference/recipes.md lists what differs from that source.
 task: translation
 
 model:

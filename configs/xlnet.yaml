@@ -1,5 +1,5 @@
 # XLNet base with PaddleNLP's recipe for GLUE (published accuracy on SST-2's dev set: 0.9427).
-# docs/recipes.md lists what differs from the sources.
+# docs/reference/recipes.md lists what differs from the sources.
 task: text_classification
 
 model:

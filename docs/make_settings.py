@@ -70,4 +70,4 @@ def pages() -> dict[str, str]:
 
 if __name__ == "__main__":
     for name, text in pages().items():
-        (Path(__file__).parent / name).write_text(text, encoding="utf-8")
+        (Path(__file__).parent / "reference" / name).write_text(text, encoding="utf-8")

@@ -33,7 +33,9 @@ def generated():
 
 
 def test_the_settings_pages_are_up_to_date(generated):
-    assert {name: PAGES.get(DOCS / name) for name in generated} == generated, "run python docs/make_settings.py"
+    assert {name: PAGES.get(DOCS / "reference" / name) for name in generated} == generated, (
+        "run python docs/make_settings.py"
+    )
 
 
 def test_links_lead_to_files_and_headings():
@@ -68,7 +70,7 @@ def test_the_messages_of_the_errors_page_are_the_products():
     sources = [path for package in ("readers", "zoo") for path in (ROOT / package).rglob("*.py")]
     nodes = (node for path in sources for node in ast.walk(ast.parse(path.read_bytes())))
     said = "\n".join(node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
-    cells = re.findall(r"^\| (`.*?) \|", PAGES[DOCS / "errors.md"], re.MULTILINE)
+    cells = re.findall(r"^\| (`.*?) \|", PAGES[DOCS / "reference/errors.md"], re.MULTILINE)
     phrases = [part.strip() for cell in cells for quote in cell.split("`")[1::2] for part in quote.split("...")]
     assert len(phrases) > 50
     assert [phrase for phrase in phrases if phrase not in said] == []
@@ -90,15 +92,19 @@ def run_snippet(page, position, replaced=("", ""), **names):
 
 def test_the_pages_hold_no_snippet_besides_those_that_are_run():
     """The four for deployment are run in tests/export; the fifth of export.md is one method of a task."""
-    counts = {path.name: text.count("```python") for path, text in PAGES.items() if "```python" in text}
+    counts = {
+        path.relative_to(DOCS).as_posix(): text.count("```python")
+        for path, text in PAGES.items()
+        if "```python" in text
+    }
     assert counts == {
-        "export.md": 5,
-        "fine-tuning.md": 1,
-        "speed.md": 1,
-        "time-series.md": 1,
-        "training.md": 3,
-        "translation.md": 1,
-        "weights.md": 1,
+        "guides/export.md": 5,
+        "guides/fine-tuning.md": 1,
+        "guides/speed.md": 1,
+        "tasks/time-series.md": 1,
+        "guides/training.md": 3,
+        "tasks/translation.md": 1,
+        "guides/weights.md": 1,
     }
 
 
@@ -106,33 +112,35 @@ def test_the_python_calls_run(tmp_path):
     write_class_folders(tmp_path / "photos", {"a": 3, "b": 3})
     write_image("rose.jpg")
     offline = '"train.epochs": 2, "model.pretrained": None, "data.image_size": 32, "data.workers": 0'
-    names = run_snippet("training.md", 0, ('"train.epochs": 2', offline))
+    names = run_snippet("guides/training.md", 0, ('"train.epochs": 2', offline))
     assert names["model"].predict("rose.jpg")[0]["label"] in ("a", "b")
     assert (names["run"].path / "report-train.html").is_file()
 
 
 def test_the_snippets_of_series_and_translation_run():
     windows = np.lib.stride_tricks.sliding_window_view(np.sin(np.arange(80.0)), 9)[..., None]
-    assert np.shape(run_snippet("time-series.md", 0, zoo=zoo, X=windows[:, :6], Y=windows[:, 6:])["forecast"]) == (
+    assert np.shape(
+        run_snippet("tasks/time-series.md", 0, zoo=zoo, X=windows[:, :6], Y=windows[:, 6:])["forecast"]
+    ) == (
         10,
         3,
         1,
     )
     shutil.copytree(ROOT / "tests/formats/1/translation", "runs/mine")
-    assert run_snippet("translation.md", 0, zoo=zoo)["run"].config.decode.beam_size == 1
+    assert run_snippet("tasks/translation.md", 0, zoo=zoo)["run"].config.decode.beam_size == 1
 
 
 def test_the_loop_of_your_own_runs(tmp_path):
     write_class_folders(tmp_path / "photos", {"a": 3, "b": 3})
-    names = run_snippet("training.md", 1)
+    names = run_snippet("guides/training.md", 1)
     assert names["logits"].shape == [4, 2]
     assert zoo.prepare("cpu", threads=1) == "cpu"
 
 
 def test_the_snippets_of_weights_run(capsys):
-    assert run_snippet("weights.md", 0, ('"timm/resnet18.a1_in1k"', "False"))["logits"].shape == [2, 5]
+    assert run_snippet("guides/weights.md", 0, ('"timm/resnet18.a1_in1k"', "False"))["logits"].shape == [2, 5]
     shutil.copytree(ROOT / "tests/formats/1/classification", "runs/resnet18")
-    run_snippet("fine-tuning.md", 0)
+    run_snippet("guides/fine-tuning.md", 0)
     assert "fc.bias" in capsys.readouterr().out
 
 
@@ -141,7 +149,7 @@ def test_the_model_for_either_layout_runs():
 
     from zoo import kernels
 
-    model, images = run_snippet("speed.md", 0)["Net"](4), paddle.randn([2, 3, 5, 6])
+    model, images = run_snippet("guides/speed.md", 0)["Net"](4), paddle.randn([2, 3, 5, 6])
     with kernels.tuned(model, channels_last=True):
         found = model(images.transpose([0, 2, 3, 1]))
     assert found.allclose(model(images), atol=1e-5)

@@ -1,4 +1,4 @@
-"""The full recipes against the values in their sources, which docs/recipes.md names."""
+"""The full recipes against the values in their sources, which docs/reference/recipes.md names."""
 
 import numpy as np
 import pytest

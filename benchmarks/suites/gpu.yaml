@@ -1,6 +1,6 @@
 # The seven models with their full recipes against PyTorch, on one card of 24 GB or more:
 #   zoo benchmark --suite gpu --out results/gpu --torch-python torch-env/bin/python
-# PyTorch's and Paddle 3's GPU wheels cannot share an environment; docs/benchmarks.md shows how to make torch-env.
+# PyTorch's and Paddle 3's GPU wheels cannot share an environment; docs/guides/benchmarking.md shows how to make torch-env.
 # Both sides accumulate a recipe's batch over the same micro-batches. This suite has not yet run on a card.
 defaults:
   versus: torch

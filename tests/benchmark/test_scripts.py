@@ -35,6 +35,6 @@ def test_time_that_the_trainer_wastes_is_charged_to_it(monkeypatch):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "benchmarks" / "results").glob("*.json")), ids=lambda path: path.stem)
 def test_the_published_ratios_are_those_of_the_raw_results(path):
-    page = (ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/benchmarking.md").read_text(encoding="utf-8")
     for result in files.read(path):
         assert f"{result.ratio.median:.2f} ({result.ratio.low:.2f} to {result.ratio.high:.2f})" in page, result.name

@@ -28,7 +28,7 @@ print(sorted({name.partition(".")[0] for name in set(sys.modules) - before} - sy
 PAGES = {
     "image_translation": "image-translation",
     "text_classification": "text-classification",
-    "localisation": "ctcn",
+    "localisation": "action-localisation",
     "language": "language-models",
     "series": "time-series",
 }
@@ -44,7 +44,7 @@ def test_help_imports_only_the_standard_library():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_command_has_its_script_and_its_line_in_the_manual(name):
     assert f'run_tool("{name}")' in (ROOT / "tools" / f"{name}.py").read_text()
-    assert f"\nzoo {name}" in (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
+    assert f"\nzoo {name}" in (ROOT / "docs/guides/training.md").read_text(encoding="utf-8")
 
 
 def test_the_list_has_every_config_and_calls_only_one_reproduced(capsys):
@@ -64,7 +64,7 @@ def test_an_entry_agrees_with_its_model_and_the_manual(entry):
     has_lstm = "lstm" in entry.name or "seq2seq" in entry.name  # Paddle's cannot be lazy
     with contextlib.nullcontext() if has_lstm else paddle.LazyGuard():
         assert (task.config.task, count_parameters(task.build_model())) == (entry.task, entry.parameters)
-    lines = (ROOT / "docs" / f"{PAGES.get(entry.task, entry.task)}.md").read_text(encoding="utf-8").splitlines()
+    lines = (ROOT / "docs/tasks" / f"{PAGES.get(entry.task, entry.task)}.md").read_text(encoding="utf-8").splitlines()
     for scores, signs in ((entry.published, [f"`{entry.name}`"]), (entry.measured, [entry.name, "BLEU on `test"])):
         for score in scores:
             rows = [line for line in lines if line.startswith("|") and any(s in line for s in (*signs, score.data))]

@@ -133,7 +133,7 @@ def test_stored_exports_score_as_they_did_or_say_why_not(name):
 
 
 def run_snippet(heading, folder, replaced=("", "")):
-    page = (ROOT / "docs" / "export.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/export.md").read_text(encoding="utf-8")
     code = re.search(r"```python\n(.*?)```", page[page.index(f"### {heading}") :], re.DOTALL)[1]
     assert not re.search(r"(import|from) (zoo|readers)", code) and replaced[0] in code
     if not Path("exported").exists():

@@ -33,7 +33,7 @@ def test_the_commands_for_your_own_model_and_task_work_on_the_wheel(environments
     environment = environments["cpu"]
     for project in ("my_project", "adversarial"):
         shutil.copytree(ROOT / "examples" / project, environment.home / project)
-    page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/extending.md").read_text(encoding="utf-8")
     said = [environment.run(*shlex.split(line)) for line in re.findall(r"^zoo .*", page, re.MULTILINE)]
     notices = [line for done in said for line in done.stderr.splitlines()]
     assert notices and all(

@@ -67,6 +67,6 @@ def test_every_released_config_and_key_is_there():
 
 
 def test_the_manual_lists_every_released_module():
-    page = (ROOT / "docs" / "public-interface.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/public-interface.md").read_text(encoding="utf-8")
     modules = {entry.partition(":")[0] for entry in RELEASED["names"]}
     assert {module for module in modules if f"`{module}`" not in page} == set()

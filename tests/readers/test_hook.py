@@ -183,7 +183,7 @@ def test_a_hook_trains_the_same_in_workers_and_across_a_resume():
 
 
 def test_the_manuals_hook_blanks_a_part_of_each_image(photos, monkeypatch):
-    page = (ROOT / "docs/training.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/training.md").read_text(encoding="utf-8")
     Path("my_augment.py").write_text(page[page.index("# my_augment.py") :].partition("```")[0])
     monkeypatch.syspath_prepend(Path.cwd())
     plain = first_sample("vgg16", f"data.path={photos}")["image"]

@@ -1,5 +1,5 @@
 // A stand-in for a card, which Paddle's CPU build loads through its interface for plug-in devices.
-// Its memory is host memory of a fixed capacity, and its kernels are the CPU's. See docs/accelerators.md.
+// Its memory is host memory of a fixed capacity, and its kernels are the CPU's. See docs/guides/accelerators.md.
 #pragma once
 
 #include <cstddef>
