@@ -15,6 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 from readers.errors import DataError, Unusable, some, unreadable
+from readers.extras import HDF5
 from readers.files import damage_as
 from readers.formats import other_format
 from readers.ledger import HDF5_SUFFIXES, split_location
@@ -39,10 +40,9 @@ class BadFeatures(Unusable):
 
 
 def _h5py(source: object) -> Any:
-    try:
-        import h5py
-    except ImportError:
-        raise DataError(f"{source}: reading HDF5 needs h5py; run `pip install h5py`.") from None
+    HDF5.require(f"{source}: reading HDF5", error=DataError)
+    import h5py
+
     return h5py
 
 

@@ -1,6 +1,7 @@
-"""A video's frames with their times, as a player shows them. A damaged file is refused, and never read in part.
+"""A video's frames with their times, as a player shows them. A damaged file is rejected, never read in part.
 
-It uses PyAV, since OpenCV tells neither that a frame is corrupt nor a cut file from a short one.
+It uses PyAV, because OpenCV reports neither corrupt frames nor truncated files. PyAV is optional, so call
+`readers.extras.VIDEO.require` before importing this module, directly or through `clips` or `streaming`.
 """
 
 from collections.abc import Iterator

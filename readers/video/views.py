@@ -1,15 +1,20 @@
 """What each model sees of a frame: its pixels, or the optical flow to the next one."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from readers.images.transforms import centre_crop
-from readers.video.decoding import ShownFrame
+
+if TYPE_CHECKING:  # `predict` imports this module even where PyAV is not installed
+    from readers.video.decoding import ShownFrame
 
 I3D_SIZE = 224
 I3D_CROP = 224 / 256  # of the short side

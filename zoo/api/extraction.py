@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from readers.extras import VIDEO
 from zoo.api.weights import PathLike, model_folder
 from zoo.errors import ConfigError
 from zoo.runtime.console import Console
@@ -31,9 +32,11 @@ def extract(
 ) -> dict[str, Any]:
     """Write the features of videos, or of folders of them, and their timing. Returns what `extract --json` prints.
 
-    `model` is an I3D checkpoint, or an image classifier as `load` takes it. The outputs of several are joined.
-    Videos that `out` has already are not extracted again. A damaged one is skipped, unless none is left.
+    `model` is an I3D checkpoint, or any image classifier that `load` accepts. The outputs of several models are
+    concatenated. Videos that are already in `out` are not extracted again. Damaged videos are skipped, and it is an
+    error if no video is left. This needs the extra `video`.
     """
+    VIDEO.require("Decoding videos")
     from zoo.extracting.command import extract_videos
     from zoo.extracting.models import ModelOpener
     from zoo.extracting.settings import ExtractSettings

@@ -1,13 +1,16 @@
 """Repeating a run's extraction on the videos that `predict` is given."""
 
+from __future__ import annotations
+
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from readers.errors import DataError, InputError
+from readers.extras import VIDEO
 from readers.files import walk
 from readers.images.video import VIDEO_SUFFIXES
 from readers.temporal import Actions
@@ -18,10 +21,12 @@ from readers.video.listing import ListedVideo, videos_below
 from zoo.errors import CheckpointError, ConfigError
 from zoo.extracting.folder import opened
 from zoo.extracting.models import Model, ModelOpener
-from zoo.extracting.pipeline import Pipeline
 from zoo.extracting.settings import ExtractSettings
 from zoo.runtime import devices
 from zoo.task import AnyTask
+
+if TYPE_CHECKING:
+    from zoo.extracting.pipeline import Pipeline
 
 
 class RunExtraction:
@@ -56,6 +61,7 @@ class RunExtraction:
             )
         if frame_step > 1:
             raise ConfigError("--frame-step: videos are sampled as they were for the run's features; remove the flag.")
+        VIDEO.require(f"{paths[0]}: decoding a video")
         with self._loading:
             if tuple(places) not in self._pipelines:
                 self._pipelines[tuple(places)] = self._pipeline(known.extraction, places)
@@ -63,6 +69,8 @@ class RunExtraction:
             yield [made.get(os.fspath(one), one) if isinstance(one, str | os.PathLike) else one for one in inputs]
 
     def _pipeline(self, extraction: Extraction, places: Sequence[str]) -> Pipeline:
+        from zoo.extracting.pipeline import Pipeline  # which imports PyAV
+
         if places and len(places) != len(extraction.models):
             sources = " and ".join(model.source for model in extraction.models)
             raise ConfigError(f"--extractor: the run's features were made with {sources}; give the flag once for each.")

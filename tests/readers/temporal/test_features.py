@@ -104,7 +104,7 @@ def test_one_hdf5_file_holds_all_videos(entry, monkeypatch):
             file[entry.format(index)] = matrix(index)
     assert_reads_the_clean_features(training())
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(DataError, match=r"pip install h5py"):
+    with pytest.raises(DataError, match="reading HDF5 needs h5py, from the extra `hdf5`"):
         read()
 
 
