@@ -15,7 +15,7 @@ class _OwnProcess:
     def call(self, method, *arguments):
         return getattr(self.runner, method)(*arguments)
 
-    def hold(self, is_held):
+    def set_suspended(self, suspended):
         pass
 
     def cpu_seconds(self):

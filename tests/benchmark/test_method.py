@@ -86,7 +86,7 @@ def test_a_side_is_frozen_while_it_waits():
     with processes.started(fake("Sleeper")) as team:
         team.answer()
         (process,) = (psutil.Process(one.pid) for one in team._processes)
-        team.hold(True)
+        team.set_suspended(True)
         wait_until(lambda: process.status() == psutil.STATUS_STOPPED)
     assert not process.is_running()
 

@@ -3,7 +3,9 @@
 import itertools
 import json
 import shlex
+import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +18,12 @@ from tests.benchmark.fakes import DETECTOR
 from tests.engine.toy import Toy
 from tests.export.support import converting_here
 from tests.support import TOY, make_task, run_command, tiny_config
-from zoo.benchmarking import mkl, steps
+from zoo.benchmarking import mkl, steps, survey
 from zoo.benchmarking.operands import OPERATORS
 from zoo.cli import main
 from zoo.cv.detection.mask_rcnn import MaskRCNNArchitecture
 from zoo.engine.step import Step
+from zoo.errors import SetupError
 from zoo.graphs import Graph
 
 BRIEF = {"rounds": 1, "samples": 2, "seconds": 0.0, "warmup": 1, "quiet": True}
@@ -226,6 +229,18 @@ class TestInProcess:
     def test_a_batch_that_cannot_fit_is_refused_with_one_that_can(self):
         with pytest.raises(zoo.InputError, match=r"needs .* but there is 1.0 MiB.*--batch-size \d+ or less"):
             zoo.benchmark(TOY, overrides=["train.memory_limit=1MB"], batch_size=100_000, **BRIEF)
+
+    def test_ranks_on_their_own_gpus_do_not_divide_the_suggested_batch(self, monkeypatch):
+        real = survey.Survey.run_checks
+        on_gpus = {"device": "gpu:0", "num_devices": 8, "largest": 6}
+        monkeypatch.setattr(survey.Survey, "run_checks", lambda runner: replace(real(runner), **on_gpus))
+        with pytest.raises(zoo.InputError, match="--batch-size 6 or less"):
+            zoo.benchmark(TOY, overrides=["train.memory_limit=1MB"], batch_size=100_000, nproc=8, **BRIEF)
+
+    def test_a_missing_pytorch_names_its_extra(self, monkeypatch):
+        monkeypatch.setitem(sys.modules, "torch", None)
+        with pytest.raises(SetupError, match="needs torch, from the extra `bench`"):
+            zoo.benchmark(mode="op", op="relu", shapes=["3"], **BRIEF)
 
     @pytest.mark.parametrize("name", OPERATORS)
     def test_every_operator_agrees_with_pytorch(self, name):

@@ -20,11 +20,10 @@ from pydantic import (
     model_validator,
 )
 
-from readers.settings import Config, FromList, PathText
+from readers.settings import IMPORT_PATH, Config, FromList, PathText
 from zoo.config import load_config, parse_overrides, plain_yaml
 from zoo.config.messages import explain
 from zoo.experiment import Experiment, parse_bytes
-from zoo.runtime.imports import IMPORT_PATH
 
 Mode = Literal["train", "e2e", "reader", "infer", "memory", "max-batch", "scaling", "profile", "op"]
 MODES: tuple[str, ...] = get_args(Mode)
@@ -64,9 +63,14 @@ def _shape(value: Any) -> Any:
     return tuple(map(int, re.split("[x,]", str(value))))
 
 
+def is_overrides(value: Any) -> bool:
+    """Whether `parse_overrides` accepts its type: a mapping, or one or more `key=value` strings."""
+    is_list = isinstance(value, list | tuple) and all(isinstance(pair, str) for pair in value)
+    return is_list or isinstance(value, Mapping | str)
+
+
 def _pairs(value: Any) -> Any:
-    is_pairs = isinstance(value, list | tuple) and all(isinstance(pair, str) for pair in value)
-    return parse_overrides(value) if is_pairs or isinstance(value, Mapping | str) else value
+    return parse_overrides(value) if is_overrides(value) else value
 
 
 _Pairs = Annotated[dict[str, JsonValue], BeforeValidator(_pairs)]
@@ -179,7 +183,7 @@ class BenchmarkCase(Config):
         words = ["zoo", "benchmark"]
         for key, value in self.model_dump(exclude_defaults=True).items():
             if isinstance(value, dict):
-                words += [_flag(key), *(f"{name}={_spelt(item)}" for name, item in value.items())]
+                words += [_flag(key), *(f"{name}={_as_argument(item)}" for name, item in value.items())]
             elif isinstance(value, tuple):
                 words += [_flag(key), *("x".join(map(str, _listed(item))) for item in value)]
             elif str(value).startswith("-"):
@@ -193,6 +197,6 @@ def _flag(key: str) -> str:
     return {"config": "-c", "overrides": "-o"}.get(key, f"--{key.replace('_', '-')}")
 
 
-def _spelt(value: Any) -> str:
+def _as_argument(value: Any) -> str:
     is_word = isinstance(value, str) and re.fullmatch(r"[\w./:-]+", value) and plain_yaml.scalar(value) == value
     return value if is_word else json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from readers.extras import BENCH
 from readers.processes import describe_exit
 from zoo.errors import SetupError
 from zoo.version import __version__
@@ -20,7 +21,7 @@ _PREAMBLE = "import sys; sys.path[:] = [*filter(None, sys.path), *sys.argv[1:]]\
 _REPORT = f"""
 import importlib.util, json
 found = dict(python=list(sys.version_info[:2]), zoo=None, failure=None)
-found["modules"] = [name for name in ("torch", "torchvision", "timm") if importlib.util.find_spec(name)]
+found["modules"] = [name for name in {tuple(BENCH.requirements)!r} if importlib.util.find_spec(name)]
 try:
     from zoo.version import __version__
     found["zoo"] = __version__
@@ -80,4 +81,6 @@ def check(python: str, modules: Sequence[str] = ("torch",)) -> None:
             f"{subject} cannot import paddle-zoo ({found['failure']}); install it there again, with the extra `bench`."
         )
     if missing := [name for name in modules if name not in found["modules"]]:
-        raise SetupError(f"{subject} lacks {', '.join(missing)}; run `{python} -m pip install torch torchvision timm`.")
+        raise SetupError(
+            f"{subject} lacks {', '.join(missing)}; run `{python} -m pip install {' '.join(BENCH.requirements)}`."
+        )

@@ -7,7 +7,7 @@ from readers.sizes import format_bytes
 from zoo.benchmarking import processes, sides
 from zoo.benchmarking.processes import ProcessDied
 from zoo.benchmarking.results import BatchTrial
-from zoo.benchmarking.runner import Outlook, Workload
+from zoo.benchmarking.runner import Preflight, Workload
 from zoo.errors import SetupError
 
 RUNNER = "steps:CappedTraining"
@@ -40,14 +40,14 @@ def at_size(workload: Workload, size: int) -> Workload:
     return replace(sides.with_settings(workload, settings), is_tight=True)
 
 
-def search(workload: Workload, outlook: Outlook, say: Callable[[str], None]) -> tuple[int, list[BatchTrial]]:
+def search(workload: Workload, preflight: Preflight, say: Callable[[str], None]) -> tuple[int, list[BatchTrial]]:
     task = workload.task
-    budget = outlook.budget
+    budget = preflight.budget
     trials = []
-    assert task is not None and outlook.largest is not None
-    if workload.config.train.memory_limit and budget.num_bytes > outlook.free_bytes:
+    assert task is not None and preflight.largest is not None
+    if workload.config.train.memory_limit and budget.num_bytes > preflight.free_bytes:
         raise SetupError(
-            f"The limit is {format_bytes(budget.num_bytes)}, but only {format_bytes(outlook.free_bytes)} are free "
+            f"The limit is {format_bytes(budget.num_bytes)}, but only {format_bytes(preflight.free_bytes)} are free "
             "here; lower --memory, or ask `zoo estimate`, which needs no memory."
         )
     unit = task.count(task.architecture.synthetic_batch(1, training=True))  # one sample may count for many tokens
@@ -58,7 +58,7 @@ def search(workload: Workload, outlook: Outlook, say: Callable[[str], None]) -> 
         say(f"Batch {num_samples * unit}: {'too large' if peak is None else f'fits, in {format_bytes(peak)}'}.")
         return peak is not None
 
-    size = unit * largest(fits, outlook.largest // unit, _CEILING // unit)
+    size = unit * largest(fits, preflight.largest // unit, _CEILING // unit)
     if not size:
         raise SetupError(f"Not one sample trains within {budget}; raise --memory, or use a smaller input or model.")
     return size, trials
@@ -71,10 +71,10 @@ def is_out_of_memory(error: SetupError) -> bool:
 def _attempt(workload: Workload) -> int | None:
     """The peak of tensors, or None if memory ran out."""
     try:
-        with processes.started(sides.ours(workload, runner=RUNNER)) as team:
-            team.answer()
-            team.call("run", _NUM_STEPS)
-            return int(team.call("finish")["peak_tensor_bytes"])
+        with processes.started(sides.ours(workload, runner=RUNNER)) as group:
+            group.answer()
+            group.call("run", _NUM_STEPS)
+            return int(group.call("finish")["peak_tensor_bytes"])
     except SetupError as error:
         if is_out_of_memory(error):
             return None

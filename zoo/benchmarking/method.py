@@ -12,7 +12,7 @@ import psutil
 
 from zoo.benchmarking import processes, variants
 from zoo.benchmarking.case import BenchmarkCase
-from zoo.benchmarking.processes import Side, Team
+from zoo.benchmarking.processes import RunnerGroup, Side
 from zoo.benchmarking.runner import Facts, Sample
 from zoo.errors import Diverged, SetupError
 
@@ -59,50 +59,50 @@ def measure(
     timings = [Timing(side) for side in sides]
     for number in range(case.rounds):
         order = timings[:: 1 if number % 2 else -1]  # a rival starts, since it is the likelier to refuse
-        groups = [order] if together else [[timing] for timing in order]
-        for group in groups:
-            _round(case, group, on_sample)
+        concurrent = [order] if together else [[timing] for timing in order]
+        for running in concurrent:
+            _round(case, running, on_sample)
     return timings
 
 
 def _round(case: BenchmarkCase, timings: Sequence[Timing], on_sample: Callable[[Timing], None]) -> None:
     with ExitStack() as stack:
         lifetimes = [stack.enter_context(ExitStack()) for _ in timings]
-        teams = [own.enter_context(processes.started(one.side)) for own, one in zip(lifetimes, timings, strict=True)]
-        descriptions = [team.answer() for team in teams]
+        groups = [own.enter_context(processes.started(one.side)) for own, one in zip(lifetimes, timings, strict=True)]
+        descriptions = [group.answer() for group in groups]
         for index, (timing, description) in enumerate(zip(timings, descriptions, strict=True)):
-            processes.give_turn(teams[index], teams)
-            _use_best_variant(case, teams[index], timing, description)
+            processes.suspend_others(groups[index], groups)
+            _use_best_variant(case, groups[index], timing, description)
             if case.rounds == 1 and len(timing.tried) > 1:  # peak memory is the last round's, so it needs a new process
                 lifetimes[index].close()
-                teams[index] = stack.enter_context(processes.started(timing.side))
-                _use_best_variant(case, teams[index], timing, teams[index].answer())
-            timing.steps = _warm_up(case, teams[index], description, case.warmup)
+                groups[index] = stack.enter_context(processes.started(timing.side))
+                _use_best_variant(case, groups[index], timing, groups[index].answer())
+            timing.steps = _warm_up(case, groups[index], description, case.warmup)
             timing.rounds.append([])
-        pairs = list(zip(teams, timings, strict=True))
+        pairs = list(zip(groups, timings, strict=True))
         for turn in range(case.samples):
-            for team, timing in pairs[:: -1 if turn % 2 else 1]:
-                processes.give_turn(team, teams)
-                _take_sample(team, timing)
+            for group, timing in pairs[:: -1 if turn % 2 else 1]:
+                processes.suspend_others(group, groups)
+                _take_sample(group, timing)
                 on_sample(timing)
-        for team, timing in pairs:
-            processes.give_turn(team, teams)
-            timing.facts = team.call("finish")
+        for group, timing in pairs:
+            processes.suspend_others(group, groups)
+            timing.facts = group.call("finish")
             if case.mode not in ("reader", "op") and len(timing.rounds) == case.rounds:
-                timing.product_rate = team.call("product_rate")
+                timing.product_rate = group.call("product_rate")
 
 
-def _run(team: Team, steps: int) -> Sample:
-    sample: Sample = team.call("run", steps)
+def _run(group: RunnerGroup, steps: int) -> Sample:
+    sample: Sample = group.call("run", steps)
     if sample.loss is not None and not math.isfinite(sample.loss):
         raise Diverged(
-            f"The result is void: on the {team.side.name} side a loss, gradient or output was not finite, and such "
+            f"The result is void: on the {group.side.name} side a loss, gradient or output was not finite, and such "
             "steps do other work than sound ones. Check the model's initial weights, or use --precision fp32."
         )
     return sample
 
 
-def _warm_up(case: BenchmarkCase, team: Team, description: dict[str, Any], num_steps: int) -> int:
+def _warm_up(case: BenchmarkCase, group: RunnerGroup, description: dict[str, Any], num_steps: int) -> int:
     """Returns the steps that fill a sample."""
     granule = description["granule"]
 
@@ -110,18 +110,18 @@ def _warm_up(case: BenchmarkCase, team: Team, description: dict[str, Any], num_s
         return granule * max(math.ceil(case.seconds * sample.steps / sample.seconds / granule), 1)
 
     if description["backlog"]:
-        _run(team, description["backlog"])
+        _run(group, description["backlog"])
     for _ in range(num_steps + _MAX_OVERFLOWS):
-        sample = _run(team, granule)
+        sample = _run(group, granule)
         num_steps -= not sample.skipped
         if not num_steps:
             break
     while sample.seconds < case.seconds / 2:  # by stages, since a lucky step would ask for far too many
-        sample = _run(team, min(filling(sample), 8 * sample.steps))
+        sample = _run(group, min(filling(sample), 8 * sample.steps))
     return filling(sample)
 
 
-def _use_best_variant(case: BenchmarkCase, team: Team, timing: Timing, description: dict[str, Any]) -> None:
+def _use_best_variant(case: BenchmarkCase, group: RunnerGroup, timing: Timing, description: dict[str, Any]) -> None:
     if not description["variants"]:
         return
     if timing.variant is None:
@@ -130,23 +130,23 @@ def _use_best_variant(case: BenchmarkCase, team: Team, timing: Timing, descripti
     candidates = timing.tried if timing.variant is None else [timing.variant]
     steps = {}
     for variant in candidates:
-        if cause := team.call("attempt", variant):
+        if cause := group.call("attempt", variant):
             timing.failures[variant] = cause
         elif len(candidates) > 1:
-            steps[variant] = _warm_up(case.model_copy(update={"seconds": case.seconds / 2}), team, description, 1)
+            steps[variant] = _warm_up(case.model_copy(update={"seconds": case.seconds / 2}), group, description, 1)
     if all(variant in timing.failures for variant in candidates):
         causes = "; ".join(f"{variant}: {timing.failures[variant]}" for variant in candidates)
         raise SetupError(f"torch.compile failed ({causes}); add an eager variant, or leave out --variant.")
     if steps:
-        timing.trials = _trial_rates(team, steps, description["backlog"])
+        timing.trials = _trial_rates(group, steps, description["backlog"])
         timing.variant = max(timing.trials, key=timing.trials.__getitem__)
-        team.call("use", timing.variant)
+        group.call("use", timing.variant)
     else:
         (timing.variant,) = candidates
-    team.call("settle")
+    group.call("settle")
 
 
-def _trial_rates(team: Team, steps: dict[str, int], backlog: int) -> dict[str, float]:
+def _trial_rates(group: RunnerGroup, steps: dict[str, int], backlog: int) -> dict[str, float]:
     """Each variant's median, from samples of its `steps`. They take turns, so that a drift favours none."""
     rates: dict[str, list[float]] = {variant: [] for variant in steps}
     contenders = list(steps)
@@ -154,10 +154,10 @@ def _trial_rates(team: Team, steps: dict[str, int], backlog: int) -> dict[str, f
     for number in range(1, _CLOSE_TRIAL_SAMPLES + 1):
         contenders.reverse()
         for variant in contenders:
-            team.call("use", variant)
+            group.call("use", variant)
             if backlog:
-                _run(team, backlog)
-            sample = _run(team, steps[variant])
+                _run(group, backlog)
+            sample = _run(group, steps[variant])
             rates[variant].append(sample.rate)
             spent_s += sample.seconds
         medians = {variant: statistics.median(own) for variant, own in rates.items()}
@@ -168,16 +168,16 @@ def _trial_rates(team: Team, steps: dict[str, int], backlog: int) -> dict[str, f
     return medians
 
 
-def _take_sample(team: Team, timing: Timing) -> None:
+def _take_sample(group: RunnerGroup, timing: Timing) -> None:
     started = time.perf_counter()
-    before = _foreign_seconds(team)
-    timing.rounds[-1].append(_run(team, timing.steps))
-    timing.foreign_s += _foreign_seconds(team) - before
+    before = _foreign_seconds(group)
+    timing.rounds[-1].append(_run(group, timing.steps))
+    timing.foreign_s += _foreign_seconds(group) - before
     timing.wall_s += time.perf_counter() - started
 
 
-def _foreign_seconds(team: Team) -> float:
+def _foreign_seconds(group: RunnerGroup) -> float:
     """A clock of all the CPU time that is not ours, that which a hypervisor steals included."""
     times = psutil.cpu_times()
     busy = sum(getattr(times, kind, 0.0) for kind in ("user", "nice", "system", "steal"))
-    return busy - team.cpu_seconds() - time.process_time()
+    return busy - group.cpu_seconds() - time.process_time()

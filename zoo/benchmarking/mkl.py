@@ -56,14 +56,14 @@ def _measure_gain(side: Side, preload: Mapping[str, str]) -> float:
     plain = replace(side, runner=_PROBE)
     preloaded = replace(plain, environment={**plain.environment, **preload})
     with ExitStack() as stack:
-        teams = [stack.enter_context(processes.started(one)) for one in (plain, preloaded)]
-        for team in teams:
-            team.answer()
+        groups = [stack.enter_context(processes.started(one)) for one in (plain, preloaded)]
+        for group in groups:
+            group.answer()
         ratios = []
         for _ in range(_NUM_TURNS):
             rates = []
-            for team in teams:
-                processes.give_turn(team, teams)
-                rates.append(team.call("product_rate"))
+            for group in groups:
+                processes.suspend_others(group, groups)
+                rates.append(group.call("product_rate"))
             ratios.append(rates[1] / rates[0])
     return float(statistics.median(ratios))

@@ -16,7 +16,7 @@ from zoo.benchmarking.operands import arguments, errors_against_torch, machine_s
 from zoo.benchmarking.paddle_logs import log_line
 from zoo.benchmarking.processes import Side
 from zoo.benchmarking.results import EstimateCheck, ExportTime, Measurement, ScalingRow
-from zoo.benchmarking.runner import Outlook, Workload
+from zoo.benchmarking.runner import Preflight, Workload
 from zoo.benchmarking.trace_events import profile
 from zoo.config import override
 from zoo.data import training_data
@@ -69,7 +69,7 @@ class Bench:
         self.folder = folder
         self._with_lines = with_lines
         self.notes: list[str] = []
-        self._outlook: Outlook | None = None  # the reader needs none
+        self._preflight: Preflight | None = None  # the reader needs none
         self.workload = replace(workload, threads=cpu.num_threads(workload.config.cpu))
         if workload.data is not None and workload.task is not None and self.case.experiment().data.path is None:
             self.notes.append(f"This read {workload.task.sample_name}; give --data PATH to measure your own.")
@@ -78,10 +78,10 @@ class Bench:
 
     def _survey(self) -> None:
         devices.require_paddle()
-        with processes.started(sides.ours(self.workload, runner="survey:Survey")) as team:
-            team.answer()
-            found: Outlook = team.call("outlook")
-        self._outlook = found
+        with processes.started(sides.ours(self.workload, runner="survey:Survey")) as group:
+            group.answer()
+            found: Preflight = group.call("run_checks")
+        self._preflight = found
         self.workload = replace(
             self.workload, device=found.device, precision=found.precision, is_tight=found.is_tight, tf32=found.tf32
         )
@@ -89,9 +89,9 @@ class Bench:
             self.notes.append(found.note)
 
     @property
-    def outlook(self) -> Outlook:
-        assert self._outlook is not None
-        return self._outlook
+    def preflight(self) -> Preflight:
+        assert self._preflight is not None
+        return self._preflight
 
     def versus(self) -> Measurement:
         num_ranks = self.case.nproc or 1
@@ -100,11 +100,12 @@ class Bench:
 
     def timed(self, rivals: Sequence[Side], exports: Sequence[Side] = ()) -> Measurement:
         # Two sides cannot share a card, and a reader's workers would go on filling its queue between turns.
+        room = _ROOM_FOR_TWO + _ROOM_FOR_EXPORT * len(exports)
         together = (
             self.workload.device == "cpu"
             and self.workload.data is None
             and rivals[0].num_ranks == 1
-            and (_ROOM_FOR_TWO + _ROOM_FOR_EXPORT * len(exports)) * self.outlook.peak_bytes <= self.outlook.free_bytes
+            and room * self.preflight.peak_bytes <= self.preflight.free_bytes
         )
         kernels = mkl.Kernels()
         if rivals[-1].name == "torch":
@@ -149,7 +150,7 @@ class Bench:
                 self.notes.append(f"{max(self.case.threads)} threads crowd {usable_cores()} cores; use fewer.")
             return sorted(set(self.case.threads))
         is_free = self.workload.device == "cpu" and "cpu.threads" not in self.case.overrides
-        return _ladder(most) if self.case.export and is_free else [most]
+        return _powers_of_two_up_to(most) if self.case.export and is_free else [most]
 
     def _write_exports(self, cache: Path) -> dict[ExportKind, Path | str]:
         """Each one's folder, or the cause that there is none."""
@@ -159,9 +160,9 @@ class Bench:
                 written[kind] = obstacle
                 continue
             try:
-                with processes.started(sides.ours(self.workload, runner="exports:ExportWriter")) as team:
-                    team.answer()
-                    written[kind] = team.call("write", kind, cache)
+                with processes.started(sides.ours(self.workload, runner="exports:ExportWriter")) as group:
+                    group.answer()
+                    written[kind] = group.call("write", kind, cache)
             except InputError as error:
                 written[kind] = str(error)
         return written
@@ -174,17 +175,17 @@ class Bench:
 
     def memory(self) -> Measurement:
         found = self.versus()
-        predicted = self.outlook.tensor_bytes
+        predicted = self.preflight.tensor_bytes
         assert found.peak_tensor_bytes
         error = predicted / found.peak_tensor_bytes - 1
-        found.estimate = EstimateCheck(peak_bytes=self.outlook.peak_bytes, tensor_bytes=predicted, error=error)
+        found.estimate = EstimateCheck(peak_bytes=self.preflight.peak_bytes, tensor_bytes=predicted, error=error)
         return found
 
     def reader(self) -> Measurement:
         """The headline is that of the most workers."""
         configured = self.workload.config.data.workers
         is_set = "data.workers" in self.case.overrides and configured != "auto"
-        counts = self.case.workers or ([configured] if is_set else [0, *_ladder(usable_cores())])
+        counts = self.case.workers or ([configured] if is_set else [0, *_powers_of_two_up_to(usable_cores())])
         rows = []
         warnings = []
         for count in sorted(set(counts)):
@@ -197,10 +198,10 @@ class Bench:
 
     def scaling(self) -> Measurement:
         """Weak scaling: each rank has the same batch and threads, however many ranks there are."""
-        most = self.case.nproc or self.outlook.cards or usable_cores()
+        most = self.case.nproc or self.preflight.num_devices or usable_cores()
         self._check_room(most)
         workload = self._shared_by(most)
-        rivals = [replace(sides.ours(workload, size), name=f"{size}-rank") for size in _ladder(most)]
+        rivals = [replace(sides.ours(workload, size), name=f"{size}-rank") for size in _powers_of_two_up_to(most)]
         timings = self._measure(rivals, False, rivals[-1])
         found = record.result(workload, timings[-1:], False, self._flops_per_unit)
         for timing in timings:
@@ -214,7 +215,7 @@ class Bench:
 
     def max_batch(self) -> Measurement:
         """The rate is that of the largest batch."""
-        size, trials = max_batch.search(self.workload, self.outlook, self.console.say)
+        size, trials = max_batch.search(self.workload, self.preflight, self.console.say)
         try:
             found = self.timed([sides.ours(max_batch.at_size(self.workload, size))])
         except SetupError as error:
@@ -223,8 +224,8 @@ class Bench:
             self.notes.append(f"A batch of {size} fitted for two steps, but not for more; the rate is that of half.")
             found = self.timed([sides.ours(max_batch.at_size(self.workload, size // 2))])
         found.max_batch_size = size
-        found.estimated_max_batch_size = self.outlook.largest
-        found.memory_bytes = self.outlook.budget.num_bytes
+        found.estimated_max_batch_size = self.preflight.largest
+        found.memory_bytes = self.preflight.budget.num_bytes
         found.trials = trials
         return found
 
@@ -246,7 +247,7 @@ class Bench:
 
     @property
     def _flops_per_unit(self) -> float | None:
-        return self._outlook.flops_per_unit if self._outlook else None
+        return self._preflight.flops_per_unit if self._preflight else None
 
     def _measure(self, rivals: Sequence[Side], together: bool, logged: Side) -> list[Timing]:
         def on_sample(timing: Timing) -> None:
@@ -275,22 +276,23 @@ class Bench:
         return replace(self.workload, threads=threads)
 
     def _check_room(self, num_ranks: int) -> None:
-        outlook = self.outlook
-        if outlook.cards and num_ranks > outlook.cards:
-            raise SetupError(f"--nproc is {num_ranks}, but Paddle sees {outlook.cards} cards; lower it.")
-        needed = outlook.peak_bytes * (num_ranks if self.workload.device == "cpu" else 1)
-        if needed > outlook.budget.num_bytes and not outlook.budget.fails_softly:
+        preflight = self.preflight
+        if preflight.num_devices and num_ranks > preflight.num_devices:
+            raise SetupError(f"--nproc is {num_ranks}, but Paddle sees {preflight.num_devices} cards; lower it.")
+        num_sharing = num_ranks if self.workload.device == "cpu" else 1  # each GPU has its own memory
+        needed = preflight.peak_bytes * num_sharing
+        if needed > preflight.budget.num_bytes and not preflight.budget.fails_softly:
             size = self.workload.micro_batch_size
-            largest = (size if outlook.largest is None else outlook.largest) // num_ranks
+            largest = (size if preflight.largest is None else preflight.largest) // num_sharing
             remedy = f"use --batch-size {largest} or less, or -o train.micro_batch_size={largest}"
             where = f" on each of {num_ranks} ranks" if num_ranks > 1 else ""
             raise SetupError(
-                f"A batch of {size}{where} needs {format_bytes(needed)}, but there is {outlook.budget}; "
+                f"A batch of {size}{where} needs {format_bytes(needed)}, but there is {preflight.budget}; "
                 f"{remedy if largest else 'use a smaller input or model'}."
             )
 
 
-def _ladder(most: int) -> list[int]:
+def _powers_of_two_up_to(most: int) -> list[int]:
     """The powers of two below `most`, and `most`."""
     return [*(1 << power for power in range((most - 1).bit_length())), most]
 

@@ -165,9 +165,9 @@ def errors_against_torch(workload: Workload) -> dict[str, float]:
     """Our largest error against PyTorch in float64, as a share of the largest value. PyTorch judges the shapes."""
     found = []
     for side in (sides.torch(workload), sides.ours(workload)):
-        with processes.started(side) as team:
-            team.answer()
-            found.append(team.call("values"))
+        with processes.started(side) as group:
+            group.answer()
+            found.append(group.call("values"))
     names = ["output", *(f"gradient of operand {number}" for number in range(1, len(found[0])))]
     errors = {
         name: float(np.abs(ours - exact).max() / (np.abs(exact).max() or 1))

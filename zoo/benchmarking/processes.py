@@ -21,7 +21,7 @@ from zoo.distributed import failures
 from zoo.distributed.placement import environments_for
 from zoo.errors import SetupError
 
-_PARTING_S = 10
+_EXIT_TIMEOUT_S = 10
 
 
 class ProcessDied(SetupError):
@@ -39,7 +39,7 @@ class Side:
     python: str | None = None  # another interpreter than this one
 
 
-class Team:
+class RunnerGroup:
     """The ranks of one side. They are all given every call, and the first one's answer counts."""
 
     def __init__(self, side: Side) -> None:
@@ -89,12 +89,15 @@ class Team:
                 raise failures.revive(failure)
         return answers[0]
 
-    def hold(self, is_held: bool) -> None:
+    def set_suspended(self, suspended: bool) -> None:
         """Freeze or thaw. Idle OpenMP threads spin, and would take a core from the side that is being timed."""
         for process in self._processes:
             with suppress(psutil.NoSuchProcess):  # the next call reports it
                 handle = psutil.Process(process.pid)
-                handle.suspend() if is_held else handle.resume()
+                if suspended:
+                    handle.suspend()
+                else:
+                    handle.resume()
 
     def cpu_seconds(self) -> float:
         """With that of reader workers."""
@@ -106,7 +109,7 @@ class Team:
         return total
 
     def close(self, gently: bool) -> None:
-        self.hold(False)
+        self.set_suspended(False)
         for process in self._processes:
             if not gently:
                 process.kill()
@@ -115,7 +118,7 @@ class Team:
                 process.stdin.close()
         for process in self._processes:
             with suppress(subprocess.TimeoutExpired):
-                process.wait(_PARTING_S)
+                process.wait(_EXIT_TIMEOUT_S)
             process.kill()
             process.wait()
 
@@ -138,20 +141,20 @@ class Team:
         return ProcessDied(f"The {self.side.name} process {fate}; if memory ran out, lower --batch-size.")
 
 
-def give_turn(team: Team, teams: Sequence[Team]) -> None:
+def suspend_others(group: RunnerGroup, groups: Sequence[RunnerGroup]) -> None:
     """Freeze all the others."""
-    if len(teams) > 1:
-        for other in teams:
-            other.hold(other is not team)
+    if len(groups) > 1:
+        for other in groups:
+            other.set_suspended(other is not group)
 
 
 @contextmanager
-def started(side: Side) -> Iterator[Team]:
-    team = Team(side)
+def started(side: Side) -> Iterator[RunnerGroup]:
+    group = RunnerGroup(side)
     gently = False
     try:
-        team.start()
-        yield team
+        group.start()
+        yield group
         gently = True
     finally:
-        team.close(gently)
+        group.close(gently)

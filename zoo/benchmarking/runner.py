@@ -20,6 +20,7 @@ from zoo.memory.budget import Budget
 from zoo.task import AnyTask
 
 LEARNING_RATE = 1e-6  # the update costs the same, and on random data the weights stay as they began
+ENDLESS_STEPS = 1 << 60
 _NUM_BATCHES = 2
 _PRODUCT_SIDE = 1024
 _GPU_PRODUCT_SIDE = 8192
@@ -75,11 +76,11 @@ class Workload:
 
 
 @dataclass
-class Outlook:
+class Preflight:
     """What the survey finds, before anything is timed. An operator has no estimate."""
 
     device: str
-    cards: int
+    num_devices: int
     precision: str
     note: str | None
     budget: Budget
@@ -195,7 +196,7 @@ class ReaderRunner(Runner):
         self.granule = max(workers, 1)  # workers finish at about the same time, so a sample holds as many of each
         self.backlog = workers * config.data.prefetch
         loader = self.resources.enter_context(Loader({"train": dataset}, config.data, config.seed, print))
-        self._batches = loader.batches("train", task.order(dataset, training=True), 0, 1 << 60)
+        self._batches = loader.batches("train", task.order(dataset, training=True), 0, ENDLESS_STEPS)
         self._count = task.count
         first = next(self._batches)
         self.facts = {"workers": workers, "batch_size": task.count(first), "shapes": shapes_of(first), "threads": 1}

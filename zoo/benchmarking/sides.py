@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from readers.extras import BENCH
 from zoo.benchmarking import interpreter
 from zoo.benchmarking.case import ExportKind
 from zoo.benchmarking.processes import Side
@@ -96,14 +97,11 @@ def with_rival(workload: Workload, num_ranks: int = 1) -> list[Side]:
 
 def check_torch(workload: Workload) -> None:
     """What can be refused without starting a process."""
-    needed = ("torch",) if workload.task is None else ("torch", "torchvision", "timm")
+    needed = ("torch",) if workload.task is None else tuple(BENCH.requirements)
     if workload.case.torch_python:
         interpreter.check(workload.case.torch_python, needed)
-    elif missing := [name for name in needed if importlib.util.find_spec(name) is None]:
-        raise SetupError(
-            f"The PyTorch side needs {', '.join(missing)}; run `pip install torch torchvision timm`, "
-            "or name an interpreter that has them with --torch-python."
-        )
+    else:
+        BENCH.require("Without --torch-python, a benchmark against PyTorch", *needed, error=SetupError)
     task = workload.config.task
     name = workload.config.architecture_name
     if workload.task is not None and not workload.case.twin and (task, name) not in TWINS:

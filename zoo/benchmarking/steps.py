@@ -15,7 +15,16 @@ from paddle import profiler
 
 from readers.dataset import Batch, num_rows
 from readers.loader import Loader, num_workers
-from zoo.benchmarking.runner import LEARNING_RATE, Facts, Runner, Sample, Workload, product_rate, shapes_of
+from zoo.benchmarking.runner import (
+    ENDLESS_STEPS,
+    LEARNING_RATE,
+    Facts,
+    Runner,
+    Sample,
+    Workload,
+    product_rate,
+    shapes_of,
+)
 from zoo.distributed import collectives
 from zoo.distributed.exchange import Share, add_by_name
 from zoo.distributed.group import join
@@ -33,7 +42,6 @@ from zoo.runs.skips import SkipPolicy
 from zoo.runtime import accelerator, compat, cpu
 from zoo.runtime.static import StaticLayers
 
-_ENDLESS = 1 << 60
 _LIBRARY_BYTES = 1 << 30  # of address space, for threads and for the libraries' own buffers
 
 
@@ -162,7 +170,7 @@ class EndToEnd(Training):
         loader = self.resources.enter_context(Loader({"train": dataset}, config.data, config.seed, print))
         order = self.task.order(dataset, training=True)
         policy = SkipPolicy(data, config.data, {}, print)
-        self._feed = Feed(self.task, order, loader, self.ranks, policy, range(_ENDLESS))
+        self._feed = Feed(self.task, order, loader, self.ranks, policy, range(ENDLESS_STEPS))
         self.trainer_step.overlap(self._feed.prefetch)
         return self._portions()
 

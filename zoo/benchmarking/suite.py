@@ -11,7 +11,7 @@ from typing import Any
 from readers.errors import nearest, some
 from readers.text.decoding import read_text
 from zoo.benchmarking import intervals
-from zoo.benchmarking.case import BenchmarkCase
+from zoo.benchmarking.case import BenchmarkCase, is_overrides
 from zoo.benchmarking.results import (
     FORMAT,
     CaseResult,
@@ -59,8 +59,10 @@ def read_suite(path: Path, given: Mapping[str, Any], only: Sequence[str] = ()) -
     cases: dict[str, BenchmarkCase] = {}
     for number, entry in enumerate(document["cases"], 1):
         source = f"{path}, case {number}"
-        values = _laid(source, document.get("defaults") or {}, entry)
-        for swept in _sweep(_laid(source, _beside(path, values), given), source, _MAX_CASES - len(cases)):
+        values = _merged(source, document.get("defaults") or {}, entry)
+        for swept in _sweep(
+            _merged(source, _with_resolved_paths(path, values), given), source, _MAX_CASES - len(cases)
+        ):
             case = _case(swept, source)
             cases.setdefault(case.identity(), case)  # a flag may have made two alike
     labels = dict.fromkeys(case.label for case in cases.values())
@@ -75,20 +77,19 @@ def _case(values: dict[str, Any], source: str) -> BenchmarkCase:
     return BenchmarkCase.of(values, source) if case.uses_torch else case
 
 
-def _laid(source: str, *layers: Any) -> dict[str, Any]:
+def _merged(source: str, *layers: Any) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for layer in layers:
         if not isinstance(layer, Mapping):
             raise ConfigError(f"{source}: expected keys such as `config: NAME`, found {repr(layer)[:60]}.")
         overrides = layer.get("overrides") or {}
-        is_pairs = isinstance(overrides, list | tuple) and all(isinstance(pair, str) for pair in overrides)
-        if not is_pairs and not isinstance(overrides, Mapping | str):
+        if not is_overrides(overrides):
             raise ConfigError(f"{source}: overrides is {repr(overrides)[:60]}; expected keys such as `seed: 1`.")
         values |= {**layer, "overrides": values.get("overrides", {}) | parse_overrides(overrides)}
     return values
 
 
-def _beside(suite: Path, values: dict[str, Any]) -> dict[str, Any]:
+def _with_resolved_paths(suite: Path, values: dict[str, Any]) -> dict[str, Any]:
     """Paths are looked for beside the suite first."""
 
     def located(value: Any, is_there: Callable[[Path], bool]) -> Any:

@@ -2,7 +2,7 @@
 
 from math import isqrt, prod
 
-from zoo.benchmarking.runner import Outlook, Runner, Sample, Workload
+from zoo.benchmarking.runner import Preflight, Runner, Sample, Workload
 from zoo.engine.precision import choose_precision
 from zoo.memory.budget import find_budget, free_memory
 from zoo.memory.estimator import Estimator, Footprint, Setup
@@ -18,14 +18,14 @@ _PRODUCTS = ("matmul", "bmm", "mv", "linear_v2", "fused_gemm_epilogue")
 class Survey(Runner):
     """It has a process to itself, so that tracing leaves nothing behind in one that is timed."""
 
-    def outlook(self) -> Outlook:
+    def run_checks(self) -> Preflight:
         workload = self.workload
         config = workload.config
         on_gpu = workload.device != "cpu"
         precision = choose_precision(workload.train_config, on_gpu, config.cpu)
-        found = Outlook(
+        found = Preflight(
             device=workload.device,
-            cards=accelerator.count(accelerator.kind()),
+            num_devices=accelerator.count(accelerator.kind()),
             precision=precision.name,
             note=None if on_gpu else precision.note,
             budget=find_budget(config, on_gpu),
@@ -33,14 +33,14 @@ class Survey(Runner):
             free_bytes=free_memory(on_gpu).num_bytes,
         )
         if workload.task is not None:
-            _size_up(found, workload, Setup(config.optimizer, on_gpu, precision, config.train.recompute))
+            _add_estimates(found, workload, Setup(config.optimizer, on_gpu, precision, config.train.recompute))
         return found
 
     def step(self, sample: Sample) -> None:
         raise NotImplementedError
 
 
-def _size_up(found: Outlook, workload: Workload, setup: Setup) -> None:
+def _add_estimates(found: Preflight, workload: Workload, setup: Setup) -> None:
     task = workload.task
     assert task is not None
     size = workload.micro_batch_size

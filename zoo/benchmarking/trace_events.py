@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from readers.files import as_file_name
 from zoo.benchmarking import processes, sides
 from zoo.benchmarking.results import OperatorTime
 from zoo.benchmarking.runner import Workload
@@ -23,17 +24,17 @@ def profile(workload: Workload, steps: int, folder: Path | None) -> tuple[list[O
     """Returns the operators, the seconds of a step under the profiler, and the trace's path."""
     steps = min(steps, _MAX_STEPS)
     path = _new_path(folder or Path("runs", "profiles"), workload.case.label)
-    with processes.started(sides.ours(workload, runner="steps:ProfiledTraining")) as team:
-        team.answer()
-        team.call("run", workload.case.warmup)
-        seconds = team.call("record", steps, str(path))
+    with processes.started(sides.ours(workload, runner="steps:ProfiledTraining")) as group:
+        group.answer()
+        group.call("run", workload.case.warmup)
+        seconds = group.call("record", steps, str(path))
     events = json.loads(path.read_text(encoding="utf-8", errors="replace"), strict=False)["traceEvents"]
     return by_operator(events, seconds, steps), seconds / steps, str(path)
 
 
 def _new_path(folder: Path, label: str) -> Path:
     make_folder(folder)
-    stem = re.sub(r"[^\w-]+", "_", label)[:80]
+    stem = as_file_name(label, 80)
     return next(path for count in itertools.count(1) if not (path := folder / f"{stem}-{count}.trace.json").exists())
 
 

@@ -51,7 +51,7 @@ class _Layer:
         self._drop(step, hidden, self.outputs[step])
         return self.outputs[step]
 
-    def retreat(self, step: int, recurrent: np.ndarray, dy: np.ndarray, gradients: Sequence[np.ndarray]) -> None:
+    def backward_step(self, step: int, recurrent: np.ndarray, dy: np.ndarray, gradients: Sequence[np.ndarray]) -> None:
         """Fills the step's part of the gates' gradient, and takes those of the two states a step back."""
         d_gates, *d_states = gradients
         self._drop(step, dy, dy)
@@ -88,7 +88,7 @@ class _Attention:
         product(scores[:, None], self._memory, self._contexts[step][:, None])
         return self._contexts[step]
 
-    def retreat(self, step: int, d_context: np.ndarray, d_scores: np.ndarray, d_query: np.ndarray) -> None:
+    def backward_step(self, step: int, d_context: np.ndarray, d_scores: np.ndarray, d_query: np.ndarray) -> None:
         """Fills `d_scores`, and adds to `d_query`."""
         product(d_context[:, None], flipped(self._memory), d_scores[:, None])
         call("softmax_gradient", self.scores[step], d_scores, d_scores, *d_scores.shape, 1.0)
@@ -140,9 +140,9 @@ def _backward(
     dx = empty(*sides)
     for step in reversed(range(len(dy))):
         product(dy[step], to_context, d_contexts[step])
-        attention.retreat(step, d_contexts[step], d_scores[step], product(dy[step], to_query, dx))
+        attention.backward_step(step, d_contexts[step], d_scores[step], product(dy[step], to_query, dx))
         for index in reversed(range(len(layers))):
-            layers[index].retreat(step, recurrent[index], dx, gradients[index])
+            layers[index].backward_step(step, recurrent[index], dx, gradients[index])
             d_gates = gradients[index][0][step]
             if index:
                 product(d_gates, inward[index], dx)

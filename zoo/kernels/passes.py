@@ -8,6 +8,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from zoo.errors import SetupError
+from zoo.runtime.context import set_to
 
 _IS_SINGLE = ContextVar("single pass", default=False)
 _CAUSES: ContextVar[list[BaseException]] = ContextVar("causes")
@@ -45,17 +46,13 @@ def running_pass() -> BackwardPass:
 def differentiating(single_pass: bool) -> Iterator[None]:
     """`single_pass` promises that what is recorded inside gets one plain `backward` and no hook."""
     raised: list[BaseException] = []
-    single = _IS_SINGLE.set(single_pass)
-    causes = _CAUSES.set(raised)
     try:
-        yield
+        with set_to(_IS_SINGLE, single_pass), set_to(_CAUSES, raised):
+            yield
     except OSError:
         if raised:
             raise raised.pop() from None
         raise
-    finally:
-        _IS_SINGLE.reset(single)
-        _CAUSES.reset(causes)
 
 
 def is_single_pass() -> bool:

@@ -22,15 +22,18 @@ from zoo.runtime import layer_internals
 from zoo.runtime.layout import channel_axis, is_channels_last
 
 
+def _plain_pair(padding: Any) -> Pair | None:
+    """None for Paddle's other ways to give a padding, such as "SAME" or a number for each of the four edges."""
+    is_plain = isinstance(padding, int) or (len(padding) == 2 and all(isinstance(side, int) for side in padding))
+    return pair(padding) if is_plain else None
+
+
 def window_of(layer: nn.Layer) -> Window | None:
     settings = layer_internals.convolution_settings(layer)
-    padding = settings.padding
-    if settings.data_format != "NCHW" or settings.padding_mode != "zeros":
+    padding = _plain_pair(settings.padding)
+    if settings.data_format != "NCHW" or settings.padding_mode != "zeros" or padding is None or min(padding) < 0:
         return None
-    if not isinstance(padding, int) and (len(padding) > 2 or not all(isinstance(side, int) for side in padding)):
-        return None
-    window = Window(pair(settings.stride), pair(padding), pair(settings.dilation), settings.groups)
-    return window if min(window.padding) >= 0 else None
+    return Window(pair(settings.stride), padding, pair(settings.dilation), settings.groups)
 
 
 def _has_size(bias: Tensor | None, outputs: int) -> bool:
@@ -138,11 +141,9 @@ def _folded(layer: nn.Layer, bias: Tensor | None) -> tuple[np.ndarray, np.ndarra
 
 
 def _output_padding(layer: nn.Layer, window: Window) -> Pair | None:
-    sides = layer.output_padding
-    if not isinstance(sides, int) and (len(sides) != 2 or not all(isinstance(side, int) for side in sides)):
-        return None
-    extra = pair(sides)
-    return extra if all(0 <= side < stride for side, stride in zip(extra, window.stride, strict=True)) else None
+    extra = _plain_pair(layer.output_padding)
+    is_valid = extra and all(0 <= side < stride for side, stride in zip(extra, window.stride, strict=True))
+    return extra if is_valid else None
 
 
 def conv2d_transpose(layer: nn.Conv2DTranspose, x: Tensor, relu: bool = False) -> Tensor | None:
@@ -177,11 +178,9 @@ def linear_cross_entropy(layer: nn.Layer, x: Tensor, labels: Tensor) -> Tensor |
     if not takes(x, layer.weight, layer.bias) or x.shape[1:] != inputs or not _has_size(layer.bias, outputs):
         return None
     classes = ops.classes_for_kernel(labels, x.shape[0], outputs)
-    return (
-        None
-        if classes is None
-        else softmax.linear_cross_entropy(x, layer.weight, layer.bias, labels=classes, key=layer)
-    )
+    if classes is None:
+        return None
+    return softmax.linear_cross_entropy(x, layer.weight, layer.bias, labels=classes, key=layer)
 
 
 def embedding(layer: nn.Embedding, ids: Tensor) -> Tensor | None:

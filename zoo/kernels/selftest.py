@@ -185,8 +185,7 @@ def computes_in_bfloat16() -> bool:
     if best_kernels() != WITH_BFLOAT16 or obstacle() is not None:
         return False
     rng = np.random.default_rng(0)
-    a, b = (
-        rng.integers(-9, 9, shape).astype(np.float32) for shape in ((13, 301), (301, 83))
-    )  # which round to themselves
+    # Small integers are exact in bfloat16.
+    a, b = (rng.integers(-9, 9, shape).astype(np.float32) for shape in ((13, 301), (301, 83)))
     with in_bfloat16():
         return all(np.array_equal(product(left, b, scratch(13, 83)), a @ b) for left in (a, np.asfortranarray(a)))

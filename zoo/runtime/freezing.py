@@ -69,7 +69,7 @@ def _leave_training_mode(layer: nn.Layer, _: Any) -> None:
     layer.training = False
 
 
-def _wanting_gradients(tensors: Sequence[Tensor]) -> list[Tensor]:
+def all_or_no_gradients(tensors: Sequence[Tensor]) -> list[Tensor]:
     """For a kernel that computes the gradients of all of these or of none: a frozen one gets a stand-in."""
     learning = next((tensor for tensor in tensors if not tensor.stop_gradient), None)
     if learning is None:
@@ -92,7 +92,7 @@ def _complete_norm_gradients(layer: nn.Layer, names: Sequence[str]) -> None:
         return
 
     def before(layer: nn.Layer, _: Any) -> None:
-        vars(layer).update(zip(names, _wanting_gradients(parameters), strict=True))
+        vars(layer).update(zip(names, all_or_no_gradients(parameters), strict=True))
 
     def after(layer: nn.Layer, *_: Any) -> None:
         for name in names:
@@ -106,7 +106,7 @@ def _complete_input_gradient(layer: nn.Layer) -> None:
     learning = [parameter for parameter in layer.parameters() if not parameter.stop_gradient]
 
     def before(_: nn.Layer, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        return tuple(_wanting_gradients([*inputs, *learning])[: len(inputs)])
+        return tuple(all_or_no_gradients([*inputs, *learning])[: len(inputs)])
 
     if learning:
         _around_calls(layer, before)
@@ -120,7 +120,7 @@ def _complete_recurrent_gradients(layer: nn.Layer) -> None:
 
     def before(layer: nn.Layer, inputs: Any) -> None:
         given = [one for one in paddle.utils.flatten(inputs) if hasattr(one, "stop_gradient") and not one.stop_gradient]
-        layer_internals.set_lstm_weights(layer, _wanting_gradients([*weights, *given])[: len(weights)])
+        layer_internals.set_lstm_weights(layer, all_or_no_gradients([*weights, *given])[: len(weights)])
 
     def after(layer: nn.Layer, *_: Any) -> None:
         layer_internals.set_lstm_weights(layer, weights)

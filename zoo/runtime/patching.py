@@ -10,6 +10,8 @@ from typing import Any
 import paddle
 from paddle import Tensor, nn
 
+from zoo.runtime.context import set_to
+
 _Wrapping = tuple[set[nn.Layer], Callable[..., Any]]
 _ACTIVE: ContextVar[tuple[_Wrapping, ...]] = ContextVar("wrappers", default=())  # of this thread, innermost first
 _RECORDING: ContextVar[tuple[nn.Layer, list[Tensor]] | None] = ContextVar("recording", default=None)
@@ -80,11 +82,10 @@ def wrapped(layers: Iterable[nn.Layer], wrapper: Callable[..., Any]) -> Iterator
     wrapping = (set(layers), wrapper)
     with _LOCK:
         dispatchers = {layer: _acquire(layer) for layer in wrapping[0]}
-    token = _ACTIVE.set((*_ACTIVE.get(), wrapping))
     try:
-        yield
+        with set_to(_ACTIVE, (*_ACTIVE.get(), wrapping)):
+            yield
     finally:
-        _ACTIVE.reset(token)
         with _LOCK:
             for layer, dispatcher in dispatchers.items():
                 _release(layer, dispatcher)
@@ -101,11 +102,8 @@ class InputRecorder:
     def recording(self) -> Iterator[list[Tensor]]:
         """Gives a list, which gets the first argument of each call inside the block and in this thread."""
         seen: list[Tensor] = []
-        token = _RECORDING.set((self._layer, seen))
-        try:
+        with set_to(_RECORDING, (self._layer, seen)):
             yield seen
-        finally:
-            _RECORDING.reset(token)
 
 
 def _record(layer: nn.Layer, args: tuple[Any, ...]) -> None:

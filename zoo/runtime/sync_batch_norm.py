@@ -18,6 +18,7 @@ from paddle.nn import functional as F
 from zoo.errors import ConfigError
 from zoo.runtime import layer_internals
 from zoo.runtime.context import set_to
+from zoo.runtime.freezing import all_or_no_gradients
 
 Normalise = Callable[["SyncBatchNorm", Tensor], Tensor]
 _OVER_RANKS: ContextVar[Normalise | None] = ContextVar("synchronised BatchNorm", default=None)
@@ -55,17 +56,10 @@ class SyncBatchNorm(nn.SyncBatchNorm):
     ) -> Tensor:
         """By Paddle's plain kernel."""
         parts = layer_internals.batch_norm_parts(self)
-        if scale.stop_gradient != shift.stop_gradient and paddle.in_dynamic_mode():
-            scale, shift = map(_wanting_gradient, (scale, shift))  # the kernel computes both gradients or neither
+        if paddle.in_dynamic_mode():
+            scale, shift = all_or_no_gradients([scale, shift])
         layout: Literal["NHWC", "NCHW"] = "NHWC" if parts.is_channels_last else "NCHW"
         return F.batch_norm(x, mean, variance, scale, shift, training, parts.momentum, parts.epsilon, layout)
-
-
-def _wanting_gradient(tensor: Tensor) -> Tensor:
-    if tensor.stop_gradient:
-        tensor = tensor.detach()
-        tensor.stop_gradient = False
-    return tensor
 
 
 def synchronised(over_ranks: Normalise) -> AbstractContextManager[None]:

@@ -20,7 +20,7 @@ def tensor_dtype(array: np.ndarray) -> np.dtype:
 def to_tensor(array: np.ndarray) -> Tensor:
     """On a card the copy is queued. `paddle.to_tensor` would first wait for all the work ahead of it."""
     array = np.ascontiguousarray(array, tensor_dtype(array))
-    if not (accelerator.in_use() and paddle.in_dynamic_mode() and _can_travel(array)):
+    if not (accelerator.in_use() and paddle.in_dynamic_mode() and _is_uploadable(array)):
         return paddle.to_tensor(array)
     return accelerator.start_upload(paddle.to_tensor(array, place=accelerator.staging_place()))
 
@@ -30,11 +30,11 @@ class Uploaded(dict[str, np.ndarray]):
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
-        numeric = {name: array for name, array in batch.items() if _can_travel(array)}
+        numeric = {name: array for name, array in batch.items() if _is_uploadable(array)}
         if sum(array.nbytes for array in numeric.values()) > _MAX_AHEAD_BYTES:
             numeric = {}
         self.tensors = {name: to_tensor(array) for name, array in numeric.items()}
 
 
-def _can_travel(array: np.ndarray) -> bool:
+def _is_uploadable(array: np.ndarray) -> bool:
     return array.size > 0 and (array.dtype.kind in "bif" or array.dtype == np.uint8)
