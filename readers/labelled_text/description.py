@@ -1,18 +1,15 @@
 """What a model of labelled text remembers of its data."""
 
-from functools import cached_property
 from typing import Annotated, Any
 
 from readers.dataset import ClassDescription
 from readers.settings import FromList
-from readers.subwords import Subwords
+from readers.subwords.description import SubwordDescription
 
 
-class TextLabels(ClassDescription):
+class TextLabels(SubwordDescription, ClassDescription):
     """Without `classes`, the label is a number."""
 
-    tokenizer: str = ""  # as in a tokenizer.json
-    vocabulary_size: int
     longest: int  # tokens of the longest training input
     num_texts: int | None = None  # in an input: 1, or 2 for pairs. Weights that came without data take either
     columns: Annotated[tuple[str, ...], FromList] = ()  # of the training table: the texts, and then the label
@@ -24,10 +21,6 @@ class TextLabels(ClassDescription):
     @property
     def is_regression(self) -> bool:
         return not self.classes
-
-    @cached_property
-    def subwords(self) -> Subwords:
-        return Subwords(self.tokenizer)
 
     def summary(self) -> dict[str, Any]:
         target = {"target_mean", "target_std"} if self.is_regression else {"classes"}

@@ -23,9 +23,8 @@ from readers.scan import Progress
 from readers.splits import count_by_class, fingerprint
 from readers.subwords import Subwords
 from readers.subwords.coverage import check_unknown
-from readers.subwords.learning import MAX_CHARS, learn_subwords
-
-BERT_VOCABULARY = 30522
+from readers.subwords.learning import BERT_VOCABULARY, MAX_CHARS, learn_subwords, learned_note
+from readers.subwords.vocabulary import require_tokenizers
 
 
 def read_training_data(
@@ -35,6 +34,7 @@ def read_training_data(
     vocabulary: Subwords | int = BERT_VOCABULARY,
 ) -> Data[TextLabels]:
     """`vocabulary` is that of the model's weights, or the size of one to learn from the training text."""
+    require_tokenizers()
     reading = Reading(config, progress, path=path)
     layout = TextLayout(path, reading)
     parts, held_out_from = layout.for_training(partial(stratum, config))
@@ -61,6 +61,7 @@ def read_split(
     path: Path, split: str, known: TextLabels, config: LabelledTextConfig, progress: Progress | None = None
 ) -> Data[TextLabels]:
     """One split, with a trained model's vocabulary and classes."""
+    require_tokenizers()
     reading = Reading(config, progress, path=path)
     layout = TextLayout(path, reading, known.columns)
     examples = layout.for_scoring(split, known.held_out_from, partial(stratum, config))
@@ -71,7 +72,7 @@ def _learned(train: Examples, size: int, reading: Reading[LabelledTextConfig]) -
     texts = [text for row in train.rows for text in row.texts]
     sample = texts[:: sum(map(len, texts)) // MAX_CHARS + 1]
     subwords = learn_subwords(sample, size, reading.config.lowercase is not False)
-    reading.note(f"There are no weights to bring a vocabulary, so {len(subwords):,} tokens were learned from the text.")
+    reading.note(learned_note(subwords))
     return subwords
 
 

@@ -22,7 +22,8 @@ from readers.scan import Progress
 from readers.splits import SCORED_WHOLE, fingerprint, no_such_split, no_test_split
 from readers.subwords import Subwords
 from readers.subwords.coverage import check_unknown
-from readers.subwords.learning import MAX_CHARS, learn_subwords
+from readers.subwords.learning import BERT_VOCABULARY, MAX_CHARS, learn_subwords, learned_note
+from readers.subwords.vocabulary import require_tokenizers
 
 _Reading = Reading[PretrainingDataConfig]
 _CHECKED_CHARS = 1 << 26  # of training text, whose keys are kept for the check of overlap
@@ -32,10 +33,11 @@ def read_training_data(
     path: Path,
     config: PretrainingDataConfig,
     progress: Progress | None = None,
-    vocabulary: Subwords | int = 30522,
+    vocabulary: Subwords | int = BERT_VOCABULARY,
     pairs: bool = True,
 ) -> Data[PretrainingText]:
     """`vocabulary` is that of the model's weights, or the size of one to learn. `pairs` are for next sentence."""
+    require_tokenizers()
     reading = Reading(config, progress, path=path)
     files = find_splits(path, config)
     corpora = _training_corpora(path, files, reading)
@@ -88,6 +90,7 @@ def read_split(
     pairs: bool = True,
 ) -> Data[PretrainingText]:
     """One split in a model's vocabulary. Text without splits is scored whole, unless the model was trained on it."""
+    require_tokenizers()
     reading = Reading(config, progress, path=path)
     files = find_splits(path, config)
     if split not in files and ("train" not in files or split not in ("val", "test")):
@@ -112,7 +115,7 @@ def _learned(train: Corpus, size: int, reading: _Reading) -> Subwords:
         return {"tokenizer": learn_subwords(sample, size, lowercase).serialised}
 
     subwords = Subwords(train.stored(["vocabulary", size, lowercase], build).values["tokenizer"])
-    reading.note(f"There are no weights to bring a vocabulary, so {len(subwords):,} tokens were learned from the text.")
+    reading.note(learned_note(subwords))
     return subwords
 
 

@@ -8,7 +8,7 @@ from readers.errors import DataError, some
 from readers.files import open_binary
 from readers.reading import Reading
 from readers.settings import MAX_LINE_BYTES, DataConfig
-from readers.subwords.vocabulary import FILE, Subwords
+from readers.subwords.vocabulary import FILE, Subwords, require_tokenizers
 from readers.text.decoding import TextFile, read_text
 from readers.text.json_files import parse_json
 from readers.text.lines import split_lines
@@ -29,6 +29,7 @@ def vocabulary_file(folder: Path) -> Path | None:
 
 def read_subwords(path: Path, lowercase: bool | None, reading: Reading[DataConfig]) -> Subwords:
     """`lowercase` is the user's word. Without it, the settings beside the file decide, or else its tokens."""
+    require_tokenizers()
     reading.use([path])
     if path.suffix.lower() == ".json":
         return _from_json(path)
@@ -90,6 +91,7 @@ def _wordpiece_tokens(path: Path, reading: Reading[DataConfig]) -> list[str]:
 
 def wordpiece(tokens: Sequence[str], lowercase: bool) -> Subwords:
     """BERT's tokeniser."""
+    require_tokenizers()
     from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
     ids = {token: index for index, token in enumerate(tokens)}

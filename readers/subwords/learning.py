@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from readers.subwords.files import WORDPIECE_SPECIALS, wordpiece
 from readers.subwords.vocabulary import Subwords
 
+BERT_VOCABULARY = 30522  # tokens
 MAX_CHARS = 50_000_000  # of text that is worth learning from
 _WORD_START = "▁"
 _MAX_WORD = 100  # a longer one is unknown to WordPiece
@@ -34,6 +35,10 @@ def learn_subwords(texts: Iterable[str], size: int, lowercase: bool = True) -> S
     if longer and len(tokens) < size:
         tokens += _merged_pieces(longer, size + len(letters))
     return wordpiece(list(dict.fromkeys(tokens))[:size], lowercase)
+
+
+def learned_note(subwords: Subwords) -> str:
+    return f"No pretrained vocabulary was given, so {len(subwords):,} tokens were learned from the training text."
 
 
 def _merged_pieces(words: dict[str, int], size: int) -> list[str]:

@@ -9,11 +9,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from readers.extras import TEXT
+
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
 FILE = "tokenizer.json"
 _SPELLINGS = {"pad": ("[PAD]", "<pad>"), "unknown": ("[UNK]", "<unk>"), "mask": ("[MASK]", "<mask>")}
+
+
+def require_tokenizers() -> None:
+    """Call it before importing `tokenizers`, and before any download or long scan that would be wasted without it."""
+    TEXT.require("Tokenising text for BERT, ERNIE or XLNet")
 
 
 class Encoded(NamedTuple):
@@ -56,6 +63,7 @@ class Subwords:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
+        require_tokenizers()
         from tokenizers import Tokenizer
 
         return Tokenizer.from_str(self.serialised)

@@ -20,6 +20,7 @@ from readers.subwords.files import WORDPIECE_SPECIALS, wordpiece
 from tests.readers.account.checking import put
 from tests.settings.probes import demo, dropouts, layers_of, outline, read, shapes
 from tests.support import make_task
+from zoo.config import override
 from zoo.nlp.classification.metric import ClassScores, NumberScores
 
 QUICK = ["device=cpu", "data.workers=0", "log.visualdl=false", "train.epochs=1"]
@@ -198,8 +199,9 @@ def test_a_vocabulary_with_more_segments_than_the_model_is_refused(config):
     tokenizer.post_processor = processors.TemplateProcessing("$A [CLS]:2", "$A $B:1 [CLS]:2", [("[CLS]", 2)])
     task = make_task(config, demo=True)
     task = type(task)(task.config, task.description.model_copy(update={"tokenizer": tokenizer.to_str()}))
-    with pytest.raises(zoo.InputError, match="marks 3 segments, but model.segments is 2"):
+    with pytest.raises(zoo.InputError, match="needs 3 segments .*but model.segments is 2.*set model.segments=3"):
         task.architecture.build_model()
+    type(task)(override(task.config, {"model.segments": 3}), task.description).architecture.build_model()
 
 
 def test_weights_whose_config_we_cannot_follow_are_refused():

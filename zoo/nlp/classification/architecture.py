@@ -10,7 +10,6 @@ import numpy as np
 
 from readers.dataset import Batch, num_rows, repeat_sample
 from readers.labelled_text import TextLabels
-from readers.subwords.vocabulary import FILE
 from zoo.architecture import Architecture, Inputs, LossSum, ModelT, WeightPlan, widened
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
@@ -114,7 +113,7 @@ class TextArchitecture(Architecture[_ConfigT, TextLabels, ModelT]):
         return {"infer": Graph(example, axes, settings=("model",), int8=LINEAR_LAYERS, max_sizes=limits)}
 
     def export_files(self) -> dict[str, bytes]:
-        return {FILE: self.description.tokenizer.encode()}
+        return self.description.vocabulary_files()
 
     # Made-up batches
 

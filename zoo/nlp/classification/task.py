@@ -11,11 +11,11 @@ from readers.labelled_text.dataset import Texts
 from readers.labelled_text.demo import write_demo
 from readers.labelled_text.inputs import TextInputs
 from readers.labelled_text.order import LengthGrouped, LongestFirst
-from readers.labelled_text.read import BERT_VOCABULARY
 from readers.labelled_text.tables import store_table
 from readers.order import Order
 from readers.scan import Progress
 from readers.subwords import Subwords
+from readers.subwords.learning import BERT_VOCABULARY
 from zoo.class_naming import Names, choose_names
 from zoo.errors import ConfigError
 from zoo.nlp.classification.architecture import BertArchitecture, OwnTextClassifier, XLNetArchitecture

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from zoo.errors import ConfigError
 from zoo.experiment import ModelConfig
+from zoo.nlp.settings import DropoutRate, check_heads
 
 if TYPE_CHECKING:
     from zoo.nlp.layers import LayerSpec
 
-_Rate = Annotated[float, Field(ge=0, lt=1)]
 _SHAPE = ("layers", "width", "heads", "ffn_width", "vocabulary_size", "activation", "norm_epsilon")
 XLNET_SETTINGS = tuple(f"model.{key}" for key in _SHAPE)
 BERT_SETTINGS = (*XLNET_SETTINGS, "model.positions", "model.segments", "model.task_types")
@@ -30,13 +30,12 @@ class EncoderConfig(ModelConfig):
         "gelu", description="`gelu` is exact, as in transformers; `gelu_tanh` is the form in Google's code."
     )
     norm_epsilon: PositiveFloat = Field(1e-12, le=1e-3, description="Of every LayerNorm.")
-    dropout: _Rate = Field(0.1, description="On embeddings, on each sub-layer's output, and ahead of the head.")
-    attention_dropout: _Rate = Field(0.1, description="On attention weights.")
+    dropout: DropoutRate = Field(0.1, description="On embeddings, on each sub-layer's output, and ahead of the head.")
+    attention_dropout: DropoutRate = Field(0.1, description="On attention weights.")
 
     @model_validator(mode="after")
-    def _divides(self) -> EncoderConfig:
-        if self.width % self.heads or self.width % 2:
-            raise ValueError(f"model.width ({self.width}) must be even and a multiple of model.heads ({self.heads})")
+    def _check_heads(self) -> EncoderConfig:
+        check_heads(self.width, self.heads)
         return self
 
     def layer_spec(self, ffn_dropout: float = 0.0) -> LayerSpec:
@@ -61,8 +60,9 @@ class BertConfig(EncoderConfig):
         """`needed` is how many the vocabulary marks in an input."""
         if needed > self.segments:
             raise ConfigError(
-                f"The vocabulary marks {needed} segments, but model.segments is {self.segments}; use a vocabulary of "
-                "BERT's, or to fine-tune XLNet's weights, use the config xlnet."
+                f"The vocabulary needs {needed} segments (token types), but model.segments is {self.segments}; use a "
+                f"BERT vocabulary, or set model.segments={needed} if you train from random weights. To fine-tune "
+                "XLNet's weights, use the config xlnet."
             )
 
 

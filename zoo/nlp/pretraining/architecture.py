@@ -11,13 +11,12 @@ import numpy as np
 from readers.dataset import Batch, num_rows, repeat_sample
 from readers.pretraining import PretrainingText
 from readers.pretraining.masking import num_predicted
-from readers.subwords.vocabulary import FILE
 from zoo.architecture import Architecture, Inputs, LossSum, Shapes, WeightPlan, widened
 from zoo.graphs import Graph
 from zoo.nlp.encoders.config import BERT_SETTINGS
 from zoo.nlp.encoders.relatives import plan_for_encoder
 from zoo.nlp.pretraining.config import PretrainingExperiment
-from zoo.nlp.pretraining.prediction import Filled
+from zoo.nlp.pretraining.metric import Filled
 
 if TYPE_CHECKING:
     from paddle import Tensor
@@ -124,7 +123,7 @@ class BertPretraining(Architecture[PretrainingExperiment, PretrainingText, "Pret
         return {"infer": Graph(example, axes, settings=("model",), max_sizes={"length": self.config.model.positions})}
 
     def export_files(self) -> dict[str, bytes]:
-        return {FILE: self.description.tokenizer.encode()}
+        return self.description.vocabulary_files()
 
     # Made-up batches
 

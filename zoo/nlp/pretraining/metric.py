@@ -2,12 +2,25 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from readers.dataset import Batch
-from zoo.nlp.pretraining.prediction import Filled
 from zoo.task import Metric
+
+
+@dataclass(frozen=True)
+class Filled:
+    """The prediction for one input."""
+
+    ids: np.ndarray  # of the input, without padding
+    segments: np.ndarray
+    positions: np.ndarray  # [masks]
+    tokens: np.ndarray  # [masks, candidates], the likeliest first
+    probabilities: np.ndarray  # of those
+    losses: np.ndarray | None  # [masks], if their labels are known
+    next_sentence: np.ndarray | None  # log-probabilities: the second text follows, or it is random
 
 
 class PretrainingScores(Metric):

@@ -9,7 +9,7 @@ from readers.dataset import Batch, Sample
 from readers.pretraining import PretrainingText
 from zoo.exhibits import Case, Exhibit
 from zoo.nlp.pretraining.config import PretrainingExperiment
-from zoo.nlp.pretraining.prediction import Filled
+from zoo.nlp.pretraining.metric import Filled
 from zoo.presenter import Presenter
 
 _NUM_IN_A_LINE = 3  # candidates for a mask

@@ -13,7 +13,7 @@ from readers.dataset import Batch, repeat_sample
 from readers.translation import Languages
 from readers.translation.dataset import Sentence, pad, training_sample
 from readers.translation.tokenizers import PAD, UNKNOWN, SentencePieces, Tokenizer
-from zoo.architecture import Architecture, Inputs, LossSum, ModelT, add_losses
+from zoo.architecture import Architecture, Inputs, LossSum, Method, ModelT, add_losses
 from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 from zoo.graphs import Graph
@@ -56,6 +56,7 @@ class TranslationArchitecture(Architecture[TranslationExperimentT, Languages, Mo
     """
 
     config_type: ClassVar[type[Experiment]] = TranslationExperiment
+    _uses_graphs = False  # true for an export, which has only `encode` and `decode_step`
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -155,6 +156,10 @@ class TranslationArchitecture(Architecture[TranslationExperimentT, Languages, Mo
     def graphs(self) -> dict[str, Graph]:
         """`encode` and `decode_step`, whose examples only the subclass can shape."""
         raise self._lacks("graphs")
+
+    def use_graphs(self, graphs: Mapping[str, Method]) -> None:
+        super().use_graphs(graphs)
+        self._uses_graphs = True
 
     def export_files(self) -> dict[str, bytes]:
         tokenizers = self.description.tokenizers()

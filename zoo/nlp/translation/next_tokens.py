@@ -1,9 +1,25 @@
-"""The candidates that a decoder on the device hands to beam search."""
+"""What both translation networks compute from their output layer: the loss, and the scores for beam search."""
 
 import paddle
 from paddle import Tensor
 
-from zoo.kernels import ops
+from readers.translation.tokenizers import PAD
+from zoo.kernels import fusion, ops
+
+
+def smoothed_cross_entropy(table: Tensor, states: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    """Summed over the tokens. `table` is [vocabulary, width], `states` [tokens, width] and `labels` [tokens].
+
+    Padding is masked here, since Paddle's own label smoothing counts the tokens that it is told to ignore.
+    """
+    losses = fusion.table_cross_entropy(table, states, labels, smoothing)
+    return (losses * (labels != PAD).astype(losses.dtype)).sum()
+
+
+def log_softmax(logits: Tensor) -> Tensor:
+    """Of [rows, vocabulary], for an exported graph. Paddle's own operator is slow on a CPU."""
+    shifted = logits - logits.max(axis=1, keepdim=True)
+    return shifted - shifted.exp().sum(axis=1, keepdim=True).log()
 
 
 def likeliest_tokens(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:

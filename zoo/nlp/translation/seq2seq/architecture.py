@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from readers.dataset import Batch
 from readers.translation.tokenizers import PAD, UNKNOWN
-from zoo.architecture import Inputs, Method
+from zoo.architecture import Inputs
 from zoo.experiment import ModelConfig
 from zoo.graphs import Graph
+from zoo.nlp.settings import DropoutRate
 from zoo.nlp.translation.architecture import TranslationArchitecture
 from zoo.nlp.translation.config import TranslationExperiment
 from zoo.nlp.translation.search import Decoder
@@ -23,15 +24,13 @@ if TYPE_CHECKING:
 
     from zoo.nlp.translation.seq2seq.network import Seq2Seq
 
-_Rate = Annotated[float, Field(ge=0, lt=1)]
-
 
 class Seq2SeqConfig(ModelConfig):
     name: str = "seq2seq"
     hidden: PositiveInt = Field(512, description="Width of the embeddings and of every layer.")
     num_layers: PositiveInt = Field(2, description="LSTM layers of the encoder, and of the decoder.")
-    dropout: _Rate = Field(0.2, description="On each LSTM layer's output.")
-    embedding_dropout: _Rate = Field(0.0, description="On both embeddings, and ahead of the output layer.")
+    dropout: DropoutRate = Field(0.2, description="On each LSTM layer's output.")
+    embedding_dropout: DropoutRate = Field(0.0, description="On both embeddings, and ahead of the output layer.")
     tie_output: bool = Field(False, description="The target's embedding also scores the output.")
     init_scale: PositiveFloat = Field(0.1, description="Weights start uniform within plus and minus this.")
 
@@ -43,7 +42,6 @@ class Seq2SeqExperiment(TranslationExperiment):
 
 class Seq2SeqArchitecture(TranslationArchitecture[Seq2SeqExperiment, "Seq2Seq"]):
     config_type = Seq2SeqExperiment
-    _uses_graphs = False
 
     def build_model(self) -> Seq2Seq:
         from zoo.nlp.translation.seq2seq.network import Seq2Seq
@@ -67,12 +65,12 @@ class Seq2SeqArchitecture(TranslationArchitecture[Seq2SeqExperiment, "Seq2Seq"])
         return {model.decoder.step.cells: (0,)}
 
     def loss(self, model: Seq2Seq, inputs: Inputs) -> dict[str, Tensor]:
-        from zoo.kernels import fusion
+        from zoo.nlp.translation.next_tokens import smoothed_cross_entropy
 
         states = model(self.trimmed(inputs, "source"), self.trimmed(inputs, "prefix"))
         labels = self.trimmed(inputs, "target").transpose([1, 0]).flatten()
-        losses = fusion.table_cross_entropy(model.output_embedding, states, labels, self.config.loss.label_smoothing)
-        return {"cross_entropy": (losses * (labels != PAD).astype(losses.dtype)).sum()}
+        smoothing = self.config.loss.label_smoothing
+        return {"cross_entropy": smoothed_cross_entropy(model.output_embedding, states, labels, smoothing)}
 
     def infer(self, model: Seq2Seq, inputs: Inputs) -> dict[str, Tensor]:
         """The encoder, and one step of the search."""
@@ -84,10 +82,6 @@ class Seq2SeqArchitecture(TranslationArchitecture[Seq2SeqExperiment, "Seq2Seq"])
         from zoo.nlp.translation.seq2seq.decoding import DeviceDecoder
 
         return super().decoder(model, inputs) if self._uses_graphs else DeviceDecoder(model, inputs["source"])
-
-    def use_graphs(self, graphs: Mapping[str, Method]) -> None:
-        super().use_graphs(graphs)
-        self._uses_graphs = True
 
     def encode(self, model: Seq2Seq, inputs: Inputs) -> dict[str, Tensor]:
         from zoo.nlp.translation.seq2seq.decoding import encode

@@ -8,7 +8,7 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from zoo.nlp.translation.next_tokens import likeliest_tokens
+from zoo.nlp.translation.next_tokens import likeliest_tokens, log_softmax
 from zoo.nlp.translation.seq2seq.network import Seq2Seq
 
 
@@ -73,9 +73,7 @@ def decode_step(model: Seq2Seq, source: Tensor, memory: Tensor, tokens: Tensor, 
     state = paddle.split(past.reshape([-1, num_slots * width]), num_slots, axis=1)
     state = _next_state(model, tokens.reshape([-1]), state, memory, model.source_mask(source))
     logits = model.logits(state[0])
-    logits = logits - logits.max(axis=1, keepdim=True)
-    log_probabilities = logits - logits.exp().sum(axis=1, keepdim=True).log()  # `log_softmax` is slow on a CPU
     return {
-        "log_probabilities": log_probabilities.reshape([sentences, beam, logits.shape[1]]),
+        "log_probabilities": log_softmax(logits).reshape([sentences, beam, logits.shape[1]]),
         "next_past": paddle.concat(state, axis=1).reshape([sentences, beam, num_slots, width]),
     }

@@ -16,11 +16,10 @@ from zoo.kernels.autograd import view
 from zoo.kernels.elementwise import Mask
 from zoo.kernels.switch import may_fuse, takes
 from zoo.module import Module
+from zoo.nlp.layers import BLOCKED
 from zoo.recurrent import PaddedLSTMLayer, open_forget_gate
 from zoo.runtime import layer_internals
 from zoo.runtime.patching import has_own_forward
-
-_BLOCKED = -1e4  # leaves a weight of exactly zero, and is finite in float16
 
 
 def _linear(inputs: int, outputs: int, init_scale: float, bias: nn.initializer.Initializer | bool = False) -> nn.Linear:
@@ -189,7 +188,7 @@ class Seq2Seq(Module):
 
     def source_mask(self, source: Tensor) -> Tensor:
         """[rows, length] -> [rows, 1, length], to add to the attention's scores"""
-        return (source == PAD).astype(self.output_embedding.dtype).unsqueeze(1) * _BLOCKED
+        return (source == PAD).astype(self.output_embedding.dtype).unsqueeze(1) * BLOCKED
 
     def encode(self, source: Tensor) -> list[Tensor]:
         """[rows, length] -> what `LSTMEncoder` gives"""

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from readers.dataset import Batch
 from readers.translation.tokenizers import UNKNOWN
-from zoo.architecture import Inputs, Method
+from zoo.architecture import Inputs
 from zoo.experiment import ModelConfig
 from zoo.graphs import Graph
+from zoo.nlp.settings import DropoutRate, check_heads
 from zoo.nlp.translation.architecture import TranslationArchitecture
 from zoo.nlp.translation.config import TranslationExperiment
 from zoo.nlp.translation.search import Decoder
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
     from paddle.nn import Layer
 
     from zoo.nlp.translation.transformer.network import Transformer
-
-_Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
 class TransformerConfig(ModelConfig):
@@ -39,14 +38,13 @@ class TransformerConfig(ModelConfig):
     share_embeddings: bool = Field(True, description="One matrix for source, target and output, instead of three.")
     attention_bias: bool = Field(True, description="Biases in attention's four projections.")
     ffn_bias: bool = Field(True, description="Biases in the feed-forward sub-layers.")
-    dropout: _Rate = Field(0.1, description="On embeddings, and on each sub-layer's output.")
-    attention_dropout: _Rate = Field(0.1, description="On attention weights.")
-    ffn_dropout: _Rate = Field(0.1, description="After the feed-forward ReLU.")
+    dropout: DropoutRate = Field(0.1, description="On embeddings, and on each sub-layer's output.")
+    attention_dropout: DropoutRate = Field(0.1, description="On attention weights.")
+    ffn_dropout: DropoutRate = Field(0.1, description="After the feed-forward ReLU.")
 
     @model_validator(mode="after")
-    def _divides(self) -> TransformerConfig:
-        if self.width % self.heads or self.width % 2:
-            raise ValueError(f"model.width ({self.width}) must be even and a multiple of model.heads ({self.heads})")
+    def _check_heads(self) -> TransformerConfig:
+        check_heads(self.width, self.heads)
         return self
 
 
@@ -66,7 +64,6 @@ class TransformerExperiment(TranslationExperiment):
 
 class TransformerArchitecture(TranslationArchitecture[TransformerExperiment, "Transformer"]):
     config_type = TransformerExperiment
-    _uses_graphs = False
 
     def build_model(self) -> Transformer:
         from zoo.nlp.layers import LayerSpec
@@ -96,11 +93,12 @@ class TransformerArchitecture(TranslationArchitecture[TransformerExperiment, "Tr
         return {model: (0, 1)}
 
     def loss(self, model: Transformer, inputs: Inputs) -> dict[str, Tensor]:
-        from zoo.nlp.translation.transformer.network import smoothed_cross_entropy
+        from zoo.nlp.translation.next_tokens import smoothed_cross_entropy
 
         states = model(self.trimmed(inputs, "source"), self.trimmed(inputs, "prefix"))
         labels = self.trimmed(inputs, "target").flatten()
-        return {"cross_entropy": smoothed_cross_entropy(model, states, labels, self.config.loss.label_smoothing)}
+        smoothing = self.config.loss.label_smoothing
+        return {"cross_entropy": smoothed_cross_entropy(model.output_embedding, states, labels, smoothing)}
 
     def infer(self, model: Transformer, inputs: Inputs) -> dict[str, Tensor]:
         """The encoder, and the search's last step, whose past is the longest."""
@@ -117,10 +115,6 @@ class TransformerArchitecture(TranslationArchitecture[TransformerExperiment, "Tr
         if self._uses_graphs:
             return super().decoder(model, inputs)
         return (CPUDecoder if CPUDecoder.suits(model) else CachedDecoder)(model, inputs["source"])
-
-    def use_graphs(self, graphs: Mapping[str, Method]) -> None:
-        super().use_graphs(graphs)
-        self._uses_graphs = True
 
     def encode(self, model: Transformer, inputs: Inputs) -> dict[str, Tensor]:
         from zoo.nlp.translation.transformer.decoding import encode

@@ -9,7 +9,7 @@ import paddle
 from paddle import Tensor
 
 from zoo.nlp.layers import Context
-from zoo.nlp.translation.next_tokens import likeliest_tokens
+from zoo.nlp.translation.next_tokens import likeliest_tokens, log_softmax
 from zoo.nlp.translation.transformer.layers import LayerCache
 from zoo.nlp.translation.transformer.network import Transformer
 
@@ -97,9 +97,7 @@ def decode_step(model: Transformer, source: Tensor, memory: Tensor, tokens: Tens
         x = layer.step(x, _CacheBehindBlank(Context(memory[:, keys], memory[:, values]), earlier), mask)
         slots += [earlier.keys, earlier.values]  # which the step has extended
     logits = model.logits(model.decoder_norm(x))
-    logits = logits - logits.max(axis=1, keepdim=True)
-    log_probabilities = logits - logits.exp().sum(axis=1, keepdim=True).log()  # `log_softmax` is slow on a CPU
     return {
-        "log_probabilities": log_probabilities.reshape([sentences, beam, logits.shape[1]]),
+        "log_probabilities": log_softmax(logits).reshape([sentences, beam, logits.shape[1]]),
         "next_past": paddle.stack(slots, axis=1).reshape([sentences, beam, num_slots, heads, steps + 1, head_width]),
     }

@@ -1,4 +1,4 @@
-"""The Transformer (Vaswani et al., 2017), with the embedding and positions of PaddleNLP's, and its loss."""
+"""The Transformer (Vaswani et al., 2017), with the embedding and positions of PaddleNLP's."""
 
 import math
 
@@ -6,7 +6,7 @@ import paddle
 from paddle import Tensor, nn
 
 from readers.translation.tokenizers import PAD
-from zoo.kernels import fusion, ops
+from zoo.kernels import ops
 from zoo.module import Module
 from zoo.nlp.layers import BLOCKED, EncoderLayer, LayerSpec
 from zoo.nlp.translation.transformer.layers import DecoderLayer
@@ -84,12 +84,3 @@ class Transformer(Module):
     def logits(self, states: Tensor) -> Tensor:
         """From [tokens, width] to [tokens, vocabulary], in the weights' precision."""
         return ops.dot_with_rows(states, self.output_embedding).astype(self.output_embedding.dtype)
-
-
-def smoothed_cross_entropy(model: Transformer, states: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    """`states` is [tokens, width] and `labels` [tokens]. The smoothing is spread over the whole vocabulary.
-
-    Padding is masked here, since Paddle's own smoothing counts the tokens that it is told to ignore.
-    """
-    losses = fusion.table_cross_entropy(model.output_embedding, states, labels, smoothing)
-    return (losses * (labels != PAD).astype(losses.dtype)).sum()
