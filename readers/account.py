@@ -1,4 +1,4 @@
-"""The end of every reading: what was given but not used is listed, and each other split is checked against training."""
+"""The last step of every reader: list the unused files, splits and fields, and check splits for data leakage."""
 
 import re
 from collections import Counter
@@ -28,7 +28,7 @@ _BOOKKEEPING = frozenset(
 
 
 def stated_fields(record: Mapping[str, Any], known: Collection[str] = ()) -> list[str]:
-    """The names of those with a value, other than the `known` ones. An inner one is named as `attributes.occluded`."""
+    """The record's fields that have a value and are not `known`. A nested one is named like `attributes.occluded`."""
     found = []
     for key, value in record.items():
         if key not in known and key not in _BOOKKEEPING:
@@ -40,7 +40,7 @@ def stated_fields(record: Mapping[str, Any], known: Collection[str] = ()) -> lis
 def count_unused_fields(
     records: Iterable[Mapping[str, Any]], known: frozenset[str], source: Path, reading: Reading[DataConfig]
 ) -> None:
-    """Every field of a JSON file's records that the reader does not know."""
+    """Count every field of a JSON file's records that the reader does not know."""
     plain = known | _BOOKKEEPING
     others = (record for record in records if not plain.issuperset(record))
     for name, count in Counter(name for record in others for name in stated_fields(record, known)).items():
@@ -55,7 +55,7 @@ def leave_split(
     reading: Reading[ConfigT_co],
     unit: str = "samples",
 ) -> None:
-    """Account for a split that training does not use. It may be evaluated later, so it is checked for overlap now."""
+    """Report a split that training does not use. It may be evaluated later, so it is checked for overlap now."""
     findings = Findings()
     try:
         keys = read_keys(replace(reading, notes=[], fields=Counter()))
@@ -75,7 +75,7 @@ def leave_split(
 def training_result(
     description: DescriptionT, splits: Mapping[str, Split], reading: Reading[DataConfig], val_remedy: str | None = None
 ) -> Data[DescriptionT]:
-    """`val_remedy` is given if validation was cut from training. It says how the user's own split would be read."""
+    """Pass `val_remedy` if validation was taken from the training data. It tells users how to use their own split."""
     if "val" in splits:
         warn_of_overlap(to_stored(splits["train"].keys), splits["val"].keys, splits["val"].findings)
     if isinstance(description, ClassDescription):
@@ -87,7 +87,8 @@ def training_result(
     own = list(filter(_may_be_validation, unread))
     if val_remedy and own:
         reading.warn(
-            f"validation is cut from training, though {some(own, 3)} may be meant for it; if so, {val_remedy}."
+            f"the validation split is taken from the training data, but {some(own, 3)} may be your validation data; "
+            f"if so, {val_remedy}."
         )
     return replace(data, account={**data.account, "unread_files": unread, "unused_splits": reading.unused_splits})
 
@@ -100,12 +101,12 @@ def _may_be_validation(name: str) -> bool:
 def split_result(
     description: DescriptionT, splits: Mapping[str, Split], reading: Reading[DataConfig]
 ) -> Data[DescriptionT]:
-    """Of a reading for evaluation, which leaves most files alone as a matter of course."""
+    """The result of reading for evaluation. Unread files are not listed, since most files are not needed."""
     return Data(description, splits, reading.notes, {"fields": tell_fields(reading)})
 
 
 def tell_fields(reading: Reading[DataConfig]) -> list[dict[str, Any]]:
-    """Notes them, and returns them for JSON."""
+    """Add a note on the counted fields, and return them for JSON."""
     groups: dict[tuple[str, str], list[str]] = {}
     for (source, name, treatment), count in reading.fields.items():
         groups.setdefault((source, treatment), []).append(f"{name[:60]} ({count:,})")

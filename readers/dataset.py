@@ -14,7 +14,7 @@ from readers.overlap import Keys
 from readers.settings import Config, FromList
 
 Sample = dict[str, Any]
-# Every array has one row per sample, so that any batch can be cut into micro-batches.
+# Every array has one row per sample, so that any batch can be split into micro-batches.
 # Ragged parts are padded, or kept in an array of objects, which stays on the host.
 Batch = dict[str, np.ndarray]
 
@@ -37,7 +37,7 @@ class Dataset(ABC):
         return f"sample {index}"
 
     def truth(self, index: int) -> Any:
-        """For `Metric.miss`, if the sample cannot be loaded in an evaluation. None leaves it out of the score."""
+        """The ground truth for `Metric.miss`, if an evaluation cannot load the sample. None leaves it unscored."""
         return None
 
     def collate(self, samples: Sequence[Sample]) -> Batch:
@@ -92,7 +92,7 @@ class Hooked(Dataset):
 
 
 def stack_as_they_come(samples: Iterable[Sample], most: int) -> Batch | None:
-    """Each sample is copied while it is in the cache, and its memory then serves the next. None if there is none."""
+    """Stack up to `most` samples, copying each while it is still in the CPU's cache. None if there is no sample."""
     batch: Batch = {}
     count = 0
     for count, sample in enumerate(samples, 1):
@@ -126,7 +126,7 @@ class Description(Config):
 
 class ClassDescription(Description):
     classes: Annotated[tuple[str, ...], FromList]
-    # The fingerprint of the data that validation was cut from, so that evaluation can repeat the cut.
+    # The fingerprint of the data that the validation split was taken from, so that evaluation can repeat the split.
     held_out_from: str | None = None
 
     def summary(self) -> dict[str, Any]:
@@ -142,7 +142,7 @@ class Split:
     fingerprint: str  # of the samples and labels, not of where they are stored
     findings: Findings = field(default_factory=Findings)
     details: Mapping[str, Any] = field(default_factory=dict)  # for `check`, such as class counts
-    keys: Keys = ()  # by which an evaluated split is checked against training
+    keys: Keys = ()  # hashes that reveal overlap with the training split
 
     @property
     def num_listed(self) -> int:
@@ -162,7 +162,7 @@ class Split:
 class Data(Generic[DescriptionT]):
     description: DescriptionT
     splits: Mapping[str, Split]
-    detected: Sequence[str] = ()  # what was worked out rather than set, one sentence each
+    detected: Sequence[str] = ()  # notes on what the reader detected, one sentence each
     account: Mapping[str, Any] = field(default_factory=dict)  # what was not used, for JSON (`readers.account`)
 
     def to_json(self) -> dict[str, Any]:

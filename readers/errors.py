@@ -13,7 +13,7 @@ class DataError(InputError):
 
 
 class Unusable(DataError):
-    """One sample's file is at fault, so a scan skips it. Any other `DataError` refuses the whole data set."""
+    """One sample's file is at fault, so a scan skips it. Any other `DataError` rejects the whole data set."""
 
     remedy = "replace or remove it"
 

@@ -81,7 +81,7 @@ def find_named(names: list[str], wanted: tuple[str, ...], folder: Path, setting:
     """The one entry of a folder that has any of the wanted names, in any letter case."""
     matches = [name for name in names if name.lower() in wanted]
     if len(matches) > 1:
-        raise DataError(f"{folder}: {' and '.join(matches)} could each be meant; keep one or set {setting}.")
+        raise DataError(f"{folder}: cannot choose between {' and '.join(matches)}; keep one or set {setting}.")
     return matches[0] if matches else None
 
 
@@ -92,19 +92,19 @@ def first_named(folder: Path, wanted: tuple[str, ...]) -> str | None:
 
 
 def data_folder(path: Path, if_absent: str = "no such folder; correct --data") -> Path:
-    """The folder that `--data` is, or that holds the file which it is."""
+    """`--data` itself if it is a folder, or else the folder of that file."""
     if not path.exists():
         raise DataError(f"{path}: {if_absent}.")
     return path if path.is_dir() else path.parent
 
 
 def declared_path(root: Path, setting: str | None) -> Path:
-    """A path from the settings, which starts at the data's folder."""
+    """A path from the settings, relative to the data folder."""
     return root / os.path.expanduser(setting or "")  # noqa: PTH111 (Path raises for a name such as ~old.txt)
 
 
 def find_declared(root: Path, name: str, exists: Callable[[Path], bool] = Path.is_file) -> Path | None:
-    """The same, or else from the current folder; None if it is in neither."""
+    """Look for a path from the settings in the data folder, then in the current folder."""
     return next(filter(exists, (declared_path(root, name), Path(name).absolute())), None)
 
 
@@ -129,7 +129,7 @@ def open_binary(path: Path) -> IO[bytes]:
 
 @contextmanager
 def damage_as(describe: Callable[[Exception], DataError], kinds: tuple[type[Exception], ...]) -> Iterator[None]:
-    """Around a parser, which raises these `kinds` on damaged content. A `DataError` passes as it is."""
+    """Turn the `kinds` of error that a parser raises on damaged content into a `DataError`."""
     try:
         yield
     except DataError:
@@ -139,7 +139,7 @@ def damage_as(describe: Callable[[Exception], DataError], kinds: tuple[type[Exce
 
 
 def hash_file(path: Path, digest: Any) -> str:
-    """`digest` is a fresh one from hashlib."""
+    """`digest` is a hashlib object, which the file's content is added to."""
     with path.open("rb") as file:
         while block := file.read(1 << 20):
             digest.update(block)
@@ -155,7 +155,7 @@ def path_repair(written: str, found: str) -> str | None:
 
 
 class PathResolver:
-    """Finds listed files under a root, forgiving letter case where only one file fits."""
+    """Finds listed files under a root, ignoring letter case where only one file fits."""
 
     def __init__(self, root: Path) -> None:
         self.root = str(root)
@@ -183,10 +183,10 @@ class PathResolver:
         return matches[0] if len(matches) == 1 else None
 
     def resolve_all(self, names: Sequence[str], finds_moved: bool = True) -> list[str | None]:
-        """As `resolve`. A stale path, whose folder is gone, is also found if one file that no other line has fits it.
+        """Like `resolve`, but also repairs a path whose folder no longer exists, if it matches one unlisted file.
 
-        That is the file at the longest end of the path, or the one of its name in the only folder of all the others.
-        If no path fits and they are relative, it is the root that is wrong, and none is looked for.
+        Leading folders are dropped one by one. If all other files are in one folder, the name is tried there too.
+        If no relative path exists at all, the root is wrong, and nothing is repaired.
         """
         found = [self.resolve(name) for name in names]
         if not finds_moved or None not in found:

@@ -1,4 +1,4 @@
-"""What reading a split found, counted by cause, and how much skipping is too much."""
+"""The skips, repairs and warnings of a split, counted by cause, and the limit on skipped samples."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Lost(NamedTuple):
 
 
 class Findings:
-    """Skips, repairs and warnings of one split. A cause is a fixed phrase; an example names the record."""
+    """Skips, repairs and warnings of one split. A cause is a fixed phrase (a JSON key). An example names the record."""
 
     def __init__(self) -> None:
         self.skipped: dict[str, Tally] = {}
@@ -32,13 +32,13 @@ class Findings:
         self.warnings: dict[str, Tally] = {}
         self.num_lost = 0
         self.num_scored_anyway = 0  # of those lost
-        self.missed: list[Any] = []  # the truth of lost samples, for `Metric.miss`
+        self.missed: list[Any] = []  # the ground truth of lost samples, for `Metric.miss`
         self.lost: dict[str, Lost] = {}  # by name, where the samples may yet be divided into splits
 
     def skip(self, cause: str, example: str, *, sample: bool = True, truth: Any = None) -> None:
         """`sample=False` is for what never was a sample of its own: a stray file, or one object of an image.
 
-        `truth` is that of an unreadable sample, which a score then counts as missed.
+        `truth` is the ground truth of an unreadable sample, which the metric then counts as missed.
         """
         self.num_lost += sample
         if truth is not None:
@@ -65,8 +65,8 @@ class Findings:
         return taken
 
     def score_anyway(self, example: str) -> None:
-        """For what was skipped as unfit to learn from, but stays in an evaluated split."""
-        self.warn("skipped truth that the score still counts, as the official evaluator does", example)
+        """For an annotation that is unfit for training, but stays in an evaluated split."""
+        self.warn("skipped annotation that is still scored, as in the official evaluator", example)
 
     def repair(self, cause: str, example: str) -> None:
         _count(self.repaired, cause, example)
@@ -75,13 +75,13 @@ class Findings:
         _count(self.warnings, cause, example)
 
     def enforce(self, where: str, num_usable: int, config: DataConfig) -> None:
-        """Refuse the split if too much of it was skipped."""
+        """Reject the split if too much of it was skipped."""
         causes = "; ".join(_describe(cause, tally) for cause, tally in self.skipped.items())
         total = num_usable + self.num_lost
         if num_usable == 0:
             raise DataError(f"{where}: no usable sample ({causes or 'none was found'}); check the files.")
         if config.strict and self.skipped:
-            raise DataError(f"{where}: data.strict refuses every skip ({causes}); fix these or turn it off.")
+            raise DataError(f"{where}: data.strict allows no skipped data ({causes}); fix these or turn it off.")
         if is_too_many(self.num_lost, total, config):
             raise DataError(
                 f"{where}: {self.num_lost} of {total} samples are unusable ({causes}); "

@@ -1,4 +1,4 @@
-"""Formats that other toolkits use, so that a reader which finds nothing of its own can say what is there."""
+"""Recognising other toolkits' formats, so that an error can name what a folder holds."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -18,8 +18,8 @@ _ARCHIVE = "an archive"
 _TO_COCO = "for detection, convert that to COCO JSON, Pascal VOC XML or YOLO text"
 _TO_TABLE = "export it as a CSV table or as plain text, whichever this task reads"
 _TO_IMAGES = "save each image as a PNG or JPEG file"
-_TO_TEXTS = "write the text alone, a sentence a line"
-_DETECT = "they are for a detector, such as -c mask_rcnn"
+_TO_TEXTS = "export the text alone, with one sentence per line"
+_DETECT = "use a detection config, such as -c mask_rcnn"
 _DECIMAL = rb"[ \t]+-?[0-9]*\.?[0-9]+(?:e-?[0-9]+)?"
 _ACTIONS_HEADER = rb"(?i)\A(?:[^\n]*\bactions,length|(?=[^\n]*video)(?=[^\n]*start)[^\n]*(?:end|stop))"
 _NUM_TRIED = 3  # of each folder's files with one suffix
@@ -28,7 +28,7 @@ _NUM_TRIED = 3  # of each folder's files with one suffix
 class _Format(NamedTuple):
     name: str
     suffixes: str
-    content: bytes | None  # a pattern that its start has
+    content: bytes | None  # a pattern to look for at the start of the file
     remedy: str
 
 

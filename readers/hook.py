@@ -43,7 +43,7 @@ class Hook:
             raise self.error(name, found, "return the sample, a dict")
         if set(result) != set(keys):
             raise self.error(
-                name, f"the keys {some(result) or 'none'}", f"return those that it was given, {some(keys)}"
+                name, f"the keys {some(result) or 'none'}", f"return the keys that it was given, {some(keys)}"
             )
         sizes: dict[str, int] = {}
         checked = {key: self._checked(result[key], key, form, sizes, name) for key, form in forms.items()}
@@ -69,7 +69,7 @@ class Hook:
         try:
             array = np.asarray(value)
         except ValueError:
-            raise self.error(name, f"rows of unequal length as `{key}`", "give one array") from None
+            raise self.error(name, f"rows of unequal length as `{key}`", "return one rectangular array") from None
         expected = [sizes.get(axis, axis) if isinstance(axis, str) else axis for axis in form.shape]
         pairs = zip(expected, array.shape, strict=False)
         if array.ndim != len(expected) or any(wanted != size for wanted, size in pairs if isinstance(wanted, int)):
@@ -77,11 +77,11 @@ class Hook:
             raise self.error(name, f"`{key}` of shape {list(array.shape)}", f"give it the shape [{wanted}]")
         sizes.update({axis: size for axis, size in zip(form.shape, array.shape, strict=True) if isinstance(axis, str)})
         if not _converts(array, form.dtype):
-            raise self.error(name, f"`{key}` as {array.dtype}", f"give values of {form.dtype}, as it was given")
+            raise self.error(name, f"`{key}` as {array.dtype}", f"return {form.dtype}, the type that it was given")
         with np.errstate(over="ignore"):
             array = np.asarray(array, form.dtype, order="C")
         if form.is_finite and not _is_finite(array):
-            raise self.error(name, f"NaN or infinite values in `{key}`", "give finite ones")
+            raise self.error(name, f"NaN or infinite values in `{key}`", "return finite values")
         return array
 
 
@@ -90,7 +90,7 @@ def _is_finite(array: np.ndarray | np.generic) -> bool:
 
 
 def _converts(array: np.ndarray, dtype: np.dtype[Any]) -> bool:
-    """NumPy widens types unasked, so that is undone. But fractions are not rounded, and no value wraps around."""
+    """Whether NumPy's type promotion can be undone without rounding a fraction or overflowing an integer."""
     if array.dtype == dtype or not array.size:
         return True
     if dtype.kind == "f":

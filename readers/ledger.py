@@ -1,7 +1,7 @@
-"""What the scans found in each file of a data set, so that a run can go on after one of them is lost.
+"""The ledger: a run's record of each file's scan result, so that the run can resume after a file is lost.
 
-While a ledger is open, a lost file is listed and scanned as it once was. A reader then builds the very same splits:
-the same hold-out, order and fingerprints. Only loading that sample fails, and the run skips it.
+While a ledger is open, a lost file is listed and scanned from that record. A reader then builds the same splits,
+in the same order and with the same fingerprints. Only loading that sample fails, and the run skips it.
 """
 
 import gzip
@@ -31,7 +31,7 @@ def split_location(location: str) -> tuple[str, str]:
 
 
 def is_skip(result: str) -> bool:
-    """Of a probe's result as JSON."""
+    """Whether a probe's result, as JSON text, skips the file."""
     return '"skip": ' in result
 
 
@@ -58,8 +58,8 @@ class Ledger:
         self._buffer = io.BytesIO()
         self._writer = gzip.GzipFile(fileobj=self._buffer, mode="wb", compresslevel=1, mtime=0)
         self.absent: dict[Path, dict[str, bool]] = {}  # folder -> name -> whether that is a folder
-        self.used: list[Row] = []  # the earlier rows that stood in
-        self.lost: dict[Path, str] = {}  # their files, each with a sentence
+        self.used: list[Row] = []  # the earlier rows that replaced the results of lost files
+        self.lost: dict[Path, str] = {}  # those files, each with a message
         for probe, names, result in earlier():
             item = tuple(os.path.join(self._root, name) for name in names)  # noqa: PTH118
             self._earlier[probe, item] = json.dumps(result)

@@ -33,7 +33,7 @@ class Loaded:
 @dataclass(frozen=True)
 class _Job:
     request: Request
-    lethal: Mapping[int, str]  # the samples that are known to defeat a worker, and so are not tried again
+    lethal: Mapping[int, str]  # the samples that are known to kill or stall a worker, and so are not tried again
 
 
 @dataclass(frozen=True)
@@ -82,20 +82,20 @@ def _describe(name: str, error: Exception) -> str:
 
 
 def num_workers(config: DataConfig, num_trainers: int = 1) -> int:
-    """For each of the trainers that share this machine."""
+    """The number of workers for each of the training processes that share this machine."""
     if config.workers != "auto":
         return config.workers
     return min(max(usable_cores() // num_trainers - 1, 0), MAX_AUTO_WORKERS)
 
 
 def requests(split: str, order: Order, start: int = 0, stop: int | None = None) -> Iterator[Request]:
-    """Those of steps `start` to `stop`, counted across epochs. By default, the first epoch."""
+    """The requests of steps `start` to `stop`, counted across epochs. By default, the first epoch."""
     for epoch, step in (divmod(step, len(order)) for step in range(start, len(order) if stop is None else stop)):
         yield Request(split, epoch, order.indices(epoch, step))
 
 
 class Loader:
-    """Serves every split from one pool of workers. Use it in a `with`. `say` hears of replaced workers."""
+    """Serves every split from one pool of workers. Use it in a `with`. `say` logs each replaced worker."""
 
     def __init__(
         self,
@@ -132,17 +132,17 @@ class Loader:
         return _Job(request, {index: known[index] for index in request.indices.tolist() if index in known})
 
     def _recover(self, lost: WorkerLost) -> Loaded:
-        """Finds the samples that defeat a worker by themselves, and loads the rest."""
+        """Load each sample alone to find those that kill or stall a worker, and then load the rest."""
         request = lost.job.request
         if len(request.indices) == 1:
-            self._condemn(lost)
+            self._mark_lethal(lost)
         else:
             alone = (self._job(replace(request, indices=np.array([index]))) for index in request.indices)
-            for _ in self._pool.map(alone, self._condemn):
+            for _ in self._pool.map(alone, self._mark_lethal):
                 pass
         return next(self._pool.map([self._job(request)], self._give_up))
 
-    def _condemn(self, lost: WorkerLost) -> Loaded:
+    def _mark_lethal(self, lost: WorkerLost) -> Loaded:
         split = lost.job.request.split
         index = int(lost.job.request.indices[0])
         self._lethal[split][index] = f"Every reader worker that loaded {self._datasets[split].name(index)} {lost.cause}"
@@ -152,6 +152,6 @@ class Loader:
         request = lost.job.request
         names = some(self._datasets[request.split].name(int(index)) for index in request.indices)
         raise DataError(
-            f"Every reader worker that loaded the batch of {names} {lost.cause}, and no one sample is to blame; "
+            f"Every reader worker that loaded the batch of {names} {lost.cause}, but no single sample causes it; "
             "check the free memory, or set data.workers=0 to debug it in the main process."
         ) from lost

@@ -10,7 +10,7 @@ UNSUPPORTED = frozenset({errno.EINVAL, errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP
 
 
 class Lock:
-    """As a context, it waits for its turn."""
+    """In a `with`, it blocks until the lock is free."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

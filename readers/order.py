@@ -1,4 +1,4 @@
-"""Which samples make a batch, and each sample's randomness: pure functions, so resuming is a seek."""
+"""Which samples make a batch, and each sample's randomness: pure functions of the seed and the position."""
 
 from enum import IntEnum
 from typing import Protocol, runtime_checkable
@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Stream(IntEnum):
-    """Keeps the uses of one seed apart."""
+    """Independent random streams from one seed."""
 
     ORDER = 1
     SAMPLE = 2
@@ -32,13 +32,13 @@ class Order(Protocol):
 
 @runtime_checkable
 class SharingOrder(Protocol):
-    """An order whose rows are unequal work, and which therefore deals them to the ranks itself."""
+    """An order whose samples differ in cost, and which therefore assigns them to the ranks itself."""
 
     def share_out(self, indices: np.ndarray, num_ranks: int) -> list[np.ndarray]: ...
 
 
 def share_out(order: Order, indices: np.ndarray, num_ranks: int) -> list[np.ndarray]:
-    """Each rank's rows of a batch: equally many, unless it is a `SharingOrder`."""
+    """Each rank's positions in a batch: equally many, unless it is a `SharingOrder`."""
     if isinstance(order, SharingOrder):
         return order.share_out(indices, num_ranks)
     return np.array_split(np.arange(len(indices)), num_ranks)

@@ -1,4 +1,4 @@
-"""Which samples are the same or related: for hold-outs, and for checking an evaluated split against training."""
+"""Finding duplicate and related samples, to keep them in one split and to warn of data leakage."""
 
 import re
 import zlib
@@ -27,13 +27,13 @@ _COPY_PREFIX = re.compile(rf"(?:^|(?<=/))(?:(?:{_CHANGES})[0-9]*[_-]|copy of )(?
 
 @dataclass(frozen=True)
 class KeySet:
-    """A number for each sample of a split. Two samples have the same one if `cause` holds for them."""
+    """A hash for each sample of a split. Two samples have the same hash if `cause` holds for them."""
 
-    cause: str  # the warning for an evaluated sample whose number is among training's
-    values: np.ndarray  # uint64; NO_KEY matches nothing. With a second axis, any of a sample's numbers may match
+    cause: str  # the warning for an evaluated sample whose hash occurs in training; runs store the hashes under it
+    values: np.ndarray  # uint64; NO_KEY matches nothing. With a second axis, any of a sample's hashes may match
     name: Callable[[int], str]
     min_share: float = 0.0  # where a few repeats are natural, as of lines in a text
-    learned: np.ndarray | None = None  # the numbers that count if this split is training's, unless they are `values`
+    learned: np.ndarray | None = None  # the hashes to store if this is the training split, in place of `values`
 
 
 Keys = Sequence[KeySet]
@@ -50,7 +50,7 @@ def keys_of(texts: Iterable[str | None]) -> np.ndarray:
 
 
 def original_of(stem: str) -> tuple[str, bool]:
-    """What a file's name, without its suffix, was before it was copied; and whether it is a copy's."""
+    """A file's stem without the marks that copying and offline augmentation add, and whether it had any."""
     if not MAY_BE_COPY.search(name := stem.lower()):
         return name, False
     original = _COPY_PREFIX.sub("", _COPY_MARK.sub("", name))

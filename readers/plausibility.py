@@ -1,4 +1,4 @@
-"""Tests of data that is legal but unlikely. Each gives evidence; its caller names the place and the setting."""
+"""Heuristics for data that is valid but suspicious. Each returns evidence, and its caller writes the warning."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ from readers.findings import Findings
 _MIN_RECORDS = 4
 _AGREEING_SHARE = 0.7
 _MIN_DISTINCT = 8
-_MAX_EXTREMES = 3  # distinct values at one end of a column that may be markers
+_MAX_EXTREMES = 3  # distinct values at one end of a column that may be markers of missing values
 _USUAL_MARKER = re.compile(r"-?9{2,}(?:\.9+)?|-9|-1|-[1-9]0{2,}|-?3276[78]|65535")
 _MAX_LAG = 10
 _MIN_SHIFTED = 12
@@ -40,7 +40,7 @@ class Extreme(NamedTuple):
 
 
 def far_values(column: np.ndarray) -> list[Extreme]:
-    """Values at either end of a column that a wide gap parts from all others, such as -999 among temperatures."""
+    """Outliers: values that a wide gap separates from the rest of a column, such as -999 among temperatures."""
     distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     if len(distinct) < 3:
         return []
@@ -101,7 +101,7 @@ class Parting(NamedTuple):
 
 
 def find_parting(first: np.ndarray, second: np.ndarray) -> Parting | None:
-    """Where the lengths of texts that should translate each other stop agreeing."""
+    """Where a parallel corpus becomes misaligned, judged by the lengths of its source and target lines."""
     if len(first) <= _MIN_SHIFTED:
         return None
     left, right = (np.log1p(lengths, dtype=np.float32) for lengths in (first, second))
@@ -156,14 +156,14 @@ def question_class_names(classes: Collection[str], findings: Findings) -> None:
     for name in classes:
         parts = [part.strip() for part in re.split(r"[,;|+&]", name)]
         if len(parts) > 1 and known.issuperset(parts):
-            findings.warn("class named like several others at once; give each of them as a label of its own", name)
+            findings.warn("class name that joins several other classes; give each as a separate label", name)
 
 
 def renumbering(matches: Sequence[tuple[int, int]]) -> dict[int, int]:
     """The class that each predicted class seems to stand for, if results find the right places under other classes.
 
-    `matches` are the predicted and the true class of each result that lies on an annotation. A weak model confuses
-    classes too, but it does not send different classes each to one other.
+    `matches` are the predicted and the true class of each result that overlaps an annotation. A weak model confuses
+    classes too, but not one to one.
     """
     likeliest: dict[int, tuple[int, int]] = {}
     for (found, true), count in Counter(matches).most_common():

@@ -20,7 +20,7 @@ import cloudpickle
 import numpy as np
 
 from readers.errors import DataError
-from readers.processes import python_command
+from readers.processes import describe_exit, python_command
 
 JobT = TypeVar("JobT")
 ResultT = TypeVar("ResultT")
@@ -29,11 +29,10 @@ _ATTEMPTS = 3
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
-# `run_path` keeps this package's folder, and on the next line the current one, off the module search path.
 
 
 class WorkerLost(DataError):
-    """A job ended or stalled every worker that tried it."""
+    """A job killed or stalled every worker that tried it."""
 
     def __init__(self, job: Any, cause: str) -> None:
         super().__init__(f"A reader worker {cause}, {_ATTEMPTS} times in a row.")
@@ -141,15 +140,10 @@ class WorkerPool(Generic[JobT, ResultT]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    @property
-    def pids(self) -> list[int]:
-        with self._lock:
-            return [worker.process.pid for worker in self._workers]
-
     def map(self, jobs: Iterable[JobT], recover: Callable[[WorkerLost], ResultT] | None = None) -> Iterator[ResultT]:
         """Results in the order of the jobs, never more than workers x prefetch ahead of the caller.
 
-        `recover` gives the result of a job that defeats every worker, and may use the pool to find it.
+        `recover` gives the result of a job that kills or stalls every worker, and may use the pool to find it.
         """
 
         def result(future: Future[ResultT]) -> ResultT:
@@ -205,16 +199,16 @@ class WorkerPool(Generic[JobT, ResultT]):
                     self._workers.discard(worker)
                 worker.close()
                 if self._say is not None and not self._closed:
-                    self._say(f"A reader worker {self._fate(worker)}, and is replaced.")
+                    self._say(f"A reader worker {self._describe_loss(worker)}, and is replaced.")
                 continue
             self._idle.put(worker)
             if failure is None:
                 return result
             is_bad_input, message, trace = failure
             raise (DataError if is_bad_input else RuntimeError)(message) from WorkerTraceback(trace)
-        raise WorkerLost(job, self._fate(worker))
+        raise WorkerLost(job, self._describe_loss(worker))
 
-    def _fate(self, worker: _Worker) -> str:
+    def _describe_loss(self, worker: _Worker) -> str:
         if worker.stalled:
             return f"gave no answer within {self._timeout_s:g} s (data.timeout_s)"
-        return f"died with status {worker.process.returncode}"
+        return describe_exit(worker.process.returncode)

@@ -1,4 +1,4 @@
-"""Starting a fresh interpreter, and saying how it ended.
+"""Starting a new Python interpreter, and describing how it ended.
 
 The child imports one module, and never the parent's `__main__`: a user's script needs no `if __name__` guard, and a
 notebook works.
@@ -21,9 +21,10 @@ def python_command(module: str, *arguments: str) -> list[str]:
 
 
 def describe_exit(status: int) -> str:
-    """To follow the name of a process."""
+    """The rest of a sentence that starts with the name of a process."""
     if status < 0:
-        return f"was killed by {signal.Signals(-status).name}"
+        names = {known.value: known.name for known in signal.Signals}  # most real-time signals have none
+        return f"was killed by {names.get(-status, f'signal {-status}')}"
     return f"exited with status {status}"
 
 

@@ -1,4 +1,4 @@
-"""One reading of a data set: its settings, its progress, and what it worked out, read and left on the way."""
+"""The context of one pass over a data set: its settings, its notes, and the files and fields that were used."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _NEEDS_TIDYING = re.compile(rf"\0[^/]|/[./]|{ENTRY_MARK}")
 
 @dataclass(frozen=True)
 class Reading(Generic[ConfigT_co]):
-    """Passed to all that takes part. What concerns single samples of a split goes to its `Findings` instead.
+    """Passed to every part of a reader. Problems with single samples go to the split's `Findings` instead.
 
     `readers.account` makes the reader's result from it.
     """
@@ -36,12 +36,12 @@ class Reading(Generic[ConfigT_co]):
     unused_splits: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def note(self, sentence: str) -> None:
-        """Say what was worked out rather than set. A sentence is kept once."""
+        """Report something that was detected automatically. A repeated sentence is kept once."""
         if sentence not in self.notes:
             self.notes.append(sentence)
 
     def warn(self, sentence: str) -> None:
-        """A note that may mean a misreading, so that a prediction shows it too."""
+        """A note that the data may have been misread. `predict` shows these too."""
         self.note(_WARNING + sentence)
 
     @property
@@ -49,7 +49,7 @@ class Reading(Generic[ConfigT_co]):
         return [note for note in self.notes if note.startswith(_WARNING)]
 
     def trial(self) -> "Reading[ConfigT_co]":
-        """For a look at a file that may prove to be something else: it leaves no note, and does not count as read."""
+        """A copy for inspecting a file that may be irrelevant. It adds no note, and the file does not count as read."""
         return replace(self, notes=[], used=set())
 
     def use(self, paths: Iterable[str | Path]) -> None:

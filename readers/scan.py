@@ -1,4 +1,4 @@
-"""Checking many files: in parallel, only once for as long as a file stays unchanged, and again if it changes."""
+"""Checking many files in parallel. A result is cached until its file changes."""
 
 import hashlib
 import json
@@ -25,12 +25,12 @@ Progress = Callable[[int, int], None]  # called with (done, total)
 
 _CHUNK = 64
 _PARALLEL_FROM = 512  # with fewer files, starting the workers takes longer than the work
-_LETHAL = "defeats every reader worker"  # never cached, since the fault may be the machine's
+_LETHAL = "defeats every reader worker"  # a key of `--json`; never cached, since the machine may be at fault
 _log = logging.getLogger(__name__)
 
 
 class _Cache:
-    """Results by probe and file. A cache that cannot be used costs time, never the run."""
+    """Results by probe and file. An unusable cache only slows the scan down."""
 
     def __init__(self, enabled: bool) -> None:
         self._path = cache_folder() / SCANS
@@ -124,7 +124,7 @@ class Watch:
         self._marks = np.array(marks, np.uint64)
 
     def verify(self, position: int, *item: str) -> None:
-        """After reading. It costs a `stat`, unless the file was written or touched."""
+        """Call it after reading. It costs a `stat`, unless the file was written or touched."""
         if not (mark := int(self._marks[position])) or (stamp := _crc(_stamp(item))) == mark >> 32:
             return
         if (result := _crc(_probed(self._probe, item))) != mark & 0xFFFFFFFF:
@@ -198,10 +198,10 @@ def _probe_all(
 def _probe_singly(pool: WorkerPool[Sequence[Item], list[str]], lost: WorkerLost) -> list[str]:
     """A file that kills or stalls every worker by itself is skipped."""
 
-    def condemn(single: WorkerLost) -> list[str]:
-        return [json.dumps({"skip": _LETHAL, "detail": f"each {single.cause}"})]
+    def skip(single: WorkerLost) -> list[str]:
+        return [json.dumps({"skip": _LETHAL, "detail": f"each worker that opened it {single.cause}"})]
 
-    texts = [text for (text,) in pool.map(([item] for item in lost.job), condemn)]
+    texts = [text for (text,) in pool.map(([item] for item in lost.job), skip)]
     if len(texts) > 1 and all(_LETHAL in text for text in texts):
         raise DataError(
             f"Every worker that checked {some(item[0] for item in lost.job)} {lost.cause}; "

@@ -20,7 +20,7 @@ MAX_LINE_BYTES = 1 << 20
 MAX_FILE_BYTES = 4 << 30
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
-# YAML has lists only, and strict validation would refuse one for a tuple.
+# YAML has lists only, and strict validation would reject one for a tuple.
 FromList = BeforeValidator(lambda value: tuple(value) if isinstance(value, list) else value)
 # A config reads the bare word `none` as null.
 NoneAsText = BeforeValidator(lambda value: "none" if value is None else value)
@@ -40,39 +40,45 @@ PathTexts = Annotated[tuple[PathText, ...], OneOrMore]
 
 
 class Config(BaseModel):
-    """Frozen settings that refuse unknown keys, wrong types and non-finite numbers."""
+    """Frozen settings that reject unknown keys, wrong types and non-finite numbers."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
 
 class DataConfig(Config):
-    path: PathText | None = Field(None, description="The data; `--data` sets it. Unset: the built-in data.")
+    path: PathText | None = Field(
+        None, description="The data folder or file, as set by `--data`. Unset: the demo data."
+    )
     validate_on: Annotated[Literal["val", "test", "none"], NoneAsText] = Field(
-        "val", description="The split that training is scored on. With `test` or `none`, nothing is held out."
+        "val",
+        description="The split to evaluate on during training. With `test` or `none`, no validation split is taken "
+        "from the training data.",
     )
     hook: str | None = Field(
         None,
         description="Your own augmentation: `package.module:function`, called with each training sample.",
     )
     workers: NonNegativeInt | Literal["auto"] = Field(
-        "auto", description="Reader processes; 0 reads in the trainer. It never changes a result."
+        "auto", description="Data loading processes. 0 loads in the main process. Results do not depend on it."
     )
-    prefetch: PositiveInt = Field(2, description="Batches held ready per worker.")
-    timeout_s: PositiveFloat = Field(600.0, description="How long a worker may take over one batch.")
-    strict: bool = Field(False, description="Refuse the data if anything would be skipped.")
+    prefetch: PositiveInt = Field(2, description="Batches that each worker loads in advance.")
+    timeout_s: PositiveFloat = Field(
+        600.0, description="Seconds that a worker may spend on one batch before it is replaced."
+    )
+    strict: bool = Field(False, description="Stop with an error if any data would be skipped.")
     max_skipped: Fraction = Field(
-        0.05, description="Share of a split that may be skipped, once more than ten samples are."
+        0.05, description="Largest fraction of a split that may be skipped. Up to ten samples are always allowed."
     )
     encoding: str | None = Field(None, description="Encoding of text files without a byte-order mark. Unset: detected.")
-    max_line_bytes: PositiveInt = Field(MAX_LINE_BYTES, description="Longest line of a text file.")
-    cache: bool = Field(True, description="Remember which files passed the scan.")
+    max_line_bytes: PositiveInt = Field(MAX_LINE_BYTES, description="Longest allowed line of a text file, in bytes.")
+    cache: bool = Field(True, description="Cache the results of file checks and tokenisation between runs.")
     rules: Literal[1, 2, 3] = Field(
-        3, description="The version of the rules by which data is read. A run keeps the one that it began with."
+        3, description="Version of the data reading rules. A run keeps the version that it started with."
     )
 
     @property
     def has_first_rules(self) -> bool:
-        """Then samples, labels and hold-outs come out as runs of that time need them, and nothing more is refused."""
+        """Whether to give the samples, labels and splits of version 1, which older runs need in order to resume."""
         return self.rules == 1
 
     @field_validator("hook")

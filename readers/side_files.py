@@ -1,4 +1,4 @@
-"""The files that lie in and beside a data set, and a quick look into one."""
+"""Listing the files in and beside a data set, and opening them, compressed or not."""
 
 import bz2
 import gzip
@@ -68,7 +68,7 @@ def suffix_of(path: str | Path) -> str:
 
 
 def without_packed_copies(names: Collection[str]) -> list[str]:
-    """A download often still lies beside what was unpacked from it."""
+    """A download is often kept beside what was unpacked from it."""
     present = set(names)
     return [name for name in names if unpacked(name) == name or unpacked(name) not in present]
 

@@ -1,4 +1,4 @@
-"""What splits are called on disk, which samples are held out if there is no validation split, and which is scored."""
+"""The names of splits on disk, and taking a validation split from the training data if there is none."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ from readers.settings import DataConfig
 SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 SPLIT_OF = {name: split for split, names in SPLIT_NAMES.items() for name in names}
 LIST_ENDINGS = (".txt", "_list.txt", ".csv", ".tsv")
-SCORED_WHOLE = "This is not data that the run split for itself, so all of it is scored."
+SCORED_WHOLE = "This is not the data that the run took its validation split from, so all of it is scored."
 
 SampleT = TypeVar("SampleT")
 
@@ -27,7 +27,7 @@ _SPLIT_WORD = re.compile(rf"({'|'.join((*SPLIT_OF, *_ALSO_VAL))})(?:set|list|dat
 
 
 def split_of_word(word: str) -> str | None:
-    """Of a field's value, such as `Training` or `dev`."""
+    """The split that a field's value names, such as `Training` or `dev`."""
     word = word.strip().lower()
     return "val" if word in _ALSO_VAL else SPLIT_OF.get(word)
 
@@ -47,9 +47,9 @@ def hold_out(
     stratum: Callable[[SampleT], Hashable] = lambda sample: None,
     spell: Callable[[str], str] = canonical,
 ) -> tuple[list[SampleT], list[SampleT]]:
-    """Training and validation, cut by a seeded hash of the names, so that the cut is the same on every machine.
+    """A stratified training and validation split. It uses a seeded hash of the names, so every machine agrees.
 
-    Samples of one name stay on one side. Each stratum gives its share, and keeps a name for training.
+    Samples with the same name stay in one split. Each stratum keeps at least one name for training.
     """
 
     def rank(text: str) -> bytes:
@@ -74,9 +74,9 @@ def hold_out_related(
     stratum: Callable[[SampleT], Hashable] = lambda sample: None,
     spell: Callable[[str], str] = canonical,
 ) -> tuple[list[SampleT], list[SampleT]]:
-    """As `hold_out`, but samples for which any of `relations` gives the same text stay on one side too.
+    """As `hold_out`, but samples for which any of `relations` gives the same text stay in one split too.
 
-    A group that is all of its stratum, or large and over half of it, is cut like any samples, or nothing could be.
+    A group that is all of its stratum, or large and over half of it, is split like unrelated samples.
     One that is far more than the stratum's share stays in training, if smaller ones can be held out.
     """
     if not samples or not relations:
@@ -104,7 +104,7 @@ def hold_out_related(
 
 
 def fingerprint(lines: Iterable[str]) -> str:
-    """Of a split, from a line for each sample."""
+    """A hash of a split, from a line for each sample."""
     digest = hashlib.sha256()
     for line in lines:
         digest.update(f"{line}\n".encode("utf-8", "surrogatepass"))
@@ -125,7 +125,7 @@ def no_test_split(path: object, remedy: str = "add one") -> DataError:
 
 
 def source_of(path: Path, split: str, sources: Collection[str]) -> str:
-    """The split on disk that is read for the wanted one, which may be a part of training's."""
+    """The split on disk that is read for the wanted one, which may be a part of `train`."""
     if split in sources:
         return split
     if "train" in sources and "val" not in sources:
@@ -136,7 +136,7 @@ def source_of(path: Path, split: str, sources: Collection[str]) -> str:
 def count_by_class(
     classes: Iterable[str], counts: Mapping[int, int], what: str, training: bool, findings: Findings
 ) -> dict[str, int]:
-    """By name, with a warning for each class that has none of `what`."""
+    """The counts by class name, with a warning for each class that has none of `what`."""
     named = {name: counts.get(index, 0) for index, name in enumerate(classes)}
     for name, count in named.items():
         if not count:

@@ -29,7 +29,7 @@ class ClassList:
     repeated: Sequence[tuple[str, int, int]] = ()  # a name that two classes have, and their lines
 
     def refuse_repeated(self, labels: Collection[str]) -> None:
-        """Numbers tell two classes of one name apart, but a label that is this name does not."""
+        """Two classes may share a name if the labels are numbers. That name as a label is ambiguous."""
         for name, first, second in self.repeated:
             if name in labels:
                 raise DataError(
@@ -42,7 +42,7 @@ def read_class_list(path: Path, reading: Reading[DataConfig]) -> ClassList:
     lines = _json_lines(path, load_json(path, reading)) if suffix_of(path) == ".json" else load_lines(path, reading)
     found = parse_class_list(path, lines)
     if repeated := [f"{name!r} (lines {first} and {second})" for name, first, second in found.repeated]:
-        reading.warn(f"{path.name} names two classes {some(repeated, 3)}, so their numbers are added to their names.")
+        reading.warn(f"{path.name} repeats the class name {some(repeated, 3)}, so the class id is added to each name.")
     return found
 
 
@@ -71,7 +71,7 @@ def parse_class_list(source: Path, lines: Sequence[str]) -> ClassList:
     indexed = _indexed(source, filled)
     entries = sorted(indexed or [(index, number, unquote(line)) for index, (number, line) in enumerate(filled)])
     if not entries:
-        raise DataError(f"{source}: names no class; write one name a line.")
+        raise DataError(f"{source}: names no class; write one name per line.")
     entries = [(index, number, canonical(name)) for index, number, name in entries]
     counts = Counter(name for *_, name in entries)
     seen: dict[str, int] = {}

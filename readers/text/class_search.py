@@ -1,4 +1,4 @@
-"""Which of the files beside the data is its class list: by its place, its name and whether it fits the labels."""
+"""Finding the class list among the files beside the data, by its place, its name and whether it fits the labels."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -25,12 +25,12 @@ _NO_CLASS = "__ignore__"  # LabelMe's name for -1
 
 
 def _spellings(found: ClassList) -> list[str]:
-    """In which `apple_pie` and `Apple pie` are one."""
+    """The names normalised, so that `apple_pie` equals `Apple pie`."""
     return [re.sub(r"[\W_]+", "", name.casefold()) for name in found.names if name != _NO_CLASS]
 
 
 class ClassSearch:
-    """`usual` are the names by which a file in one of `folders` is taken unseen. Other files must fit the labels."""
+    """A file in `folders` with one of the `usual` names is accepted by its name. Other files must fit the labels."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class ClassSearch:
         self._read = read
 
     def named(self) -> ClassList | None:
-        """The list with a usual name. Any other that numbers the same classes differently is refused."""
+        """The list with a usual name. Any other that numbers the same classes differently is an error."""
         paths = [folder / name for folder in self._folders if (name := first_named(folder, self._usual))]
         if self._reading.config.has_first_rules or not paths:
             return self._read(paths[0], self._reading) if paths else None
@@ -75,7 +75,7 @@ class ClassSearch:
                 (by_name if is_named else by_content).append(path)
         if not (equals := by_name or by_content):
             return None
-        why = "" if by_name else ", since it has a name for each; if it is about something else, move it"
+        why = "" if by_name else ", because it has one name for each label; if it is not a class list, move it"
         self._reading.note(f"The classes are taken from {self._reading.short(equals[0])} (data.class_list){why}.")
         return self._choose(equals[0], {path: candidates[path] for path in by_name + by_content}, equals)
 
@@ -94,7 +94,7 @@ class ClassSearch:
                 yield path, found
 
     def _choose(self, path: Path, others: dict[Path, ClassList], equals: Collection[Path]) -> ClassList:
-        """`equals` have as good a claim, so they must be the same. A translation or an excerpt of it may differ."""
+        """`equals` are equally good candidates, so they must match it. Other lists may be translations or subsets."""
         chosen = self._read(path, self._reading)
         ours = _spellings(chosen)
         for other, found in others.items():

@@ -1,4 +1,4 @@
-"""Bytes to text, for every list, table, corpus and config. chardet alone tells the encoding."""
+"""Bytes to text, for every list, table, corpus and config. chardet detects the encoding."""
 
 import codecs
 import logging
@@ -46,7 +46,7 @@ def impostor(head: bytes) -> str | None:
 
 
 def until_long_line(pieces: Iterator[AnyStr], max_line_bytes: int | None) -> Iterator[AnyStr]:
-    """For a look ahead, which need not go further into a line that is sure to be refused."""
+    """Stop reading ahead inside a line that is already too long to be accepted."""
     unbroken = 0
     for piece in pieces:
         yield piece
@@ -57,7 +57,7 @@ def until_long_line(pieces: Iterator[AnyStr], max_line_bytes: int | None) -> Ite
 
 
 class TextFile:
-    """Text of any size, read in pieces. A byte-order mark beats the `declared` encoding, which beats a guess.
+    """Text of any size, read in pieces. A byte-order mark overrides `declared`, which overrides detection.
 
     A file named .gz, .bz2 or .xz is unpacked as it is read, up to `max_bytes`.
     """
@@ -88,7 +88,7 @@ class TextFile:
         self._is_guessed = not declared and found in _LEGACY
 
     def warning(self) -> str | None:
-        """For a guess other than Unicode, which damaged text may fit too. It quotes a line to judge it by."""
+        """A warning if a legacy encoding was guessed, since damaged text may fit one too. It quotes a decoded line."""
         if not self._is_guessed:
             return None
         line = 1

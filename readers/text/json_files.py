@@ -18,7 +18,7 @@ def shown(value: Any) -> str:
 
 
 def is_json(path: Path, content: str) -> bool:
-    """Of a file that may be a table instead."""
+    """Whether a file that could be JSON or a table is JSON."""
     return suffix_of(path) == ".json" or content.lstrip().startswith("{")
 
 
@@ -42,7 +42,7 @@ def parse_json(content: str, source: Path, line: int | None = None) -> Any:
         rest = content[error.pos : error.pos + 30]
         if error.msg == "Extra data" and error.colno == 1 and rest.startswith("{"):
             raise DataError(
-                f"{source}, line {error.lineno}: starts a second object, as JSON Lines does, which is not read; "
+                f"{source}, line {error.lineno}: starts a second object, but JSON Lines is not supported; "
                 "write the records as one JSON document."
             ) from None
         is_cut = not rest.strip() or error.msg.startswith("Unterminated")
@@ -55,4 +55,6 @@ def parse_json(content: str, source: Path, line: int | None = None) -> Any:
     except DataError:
         raise
     except (RecursionError, ValueError) as error:
-        raise DataError(f"{place}: is nested too deeply or holds an absurd number ({error}); check it.") from None
+        raise DataError(
+            f"{place}: is nested too deeply or holds a number that is too long ({error}); check it."
+        ) from None

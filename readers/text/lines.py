@@ -20,13 +20,13 @@ _log = logging.getLogger(__name__)
 
 
 def load_lines(path: Path, reading: Reading[DataConfig]) -> list[str]:
-    """Of a list or a small table, as they are written, but with each quoted cell on one line."""
+    """The lines of a list or a small table, as they are written, but with each quoted cell on one line."""
     limit = reading.config.max_line_bytes
     return list(join_quoted(split_lines(open_text(path, reading, max_line_bytes=limit), limit)))
 
 
 def read_lines(path: Path, reading: Reading[DataConfig], findings: Findings) -> Iterator[str]:
-    """Of a corpus or a large table, one at a time. A separator inside a line becomes a space, counted in `findings`."""
+    """Stream a corpus or a large table. A line separator inside a line becomes a space, counted in `findings`."""
     limit = reading.config.max_line_bytes
     lines = split_lines(open_text(path, reading, is_streamed=True, max_line_bytes=limit), limit)
     for number, written in enumerate(lines, 1):
@@ -37,7 +37,7 @@ def read_lines(path: Path, reading: Reading[DataConfig], findings: Findings) -> 
 
 
 def read_input_lines(path: Path, config: DataConfig) -> list[str]:
-    """Of a file given to `predict`, which has no report of its data: what is found is logged."""
+    """The lines of a file given to `predict`. That command has no data report, so the findings are logged."""
     reading = Reading(config)
     findings = Findings()
     lines = list(read_lines(path, reading, findings))
@@ -51,7 +51,7 @@ def log_findings(reading: Reading[DataConfig], findings: Findings) -> None:
 
 
 def is_input_file(given: str | os.PathLike[str]) -> bool:
-    """Whether an input of `predict` is a file, and not the text itself. What only looks like a file is refused."""
+    """Whether an input of `predict` is a file, and not the text itself. A missing file's name is an error."""
     name = os.fspath(given)
     # Unlike Path, os.path takes a text that is too long to be a name.
     if os.path.isfile(name):  # noqa: PTH113

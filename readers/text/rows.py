@@ -82,17 +82,17 @@ def split_line(line: str, separator: str) -> list[str]:
     return line.split() if separator == " " else [field.strip() for field in line.split(separator)]
 
 
-def _most_are_cut(rows: list[list[str]]) -> bool:
+def _most_have_several_fields(rows: list[list[str]]) -> bool:
     return 2 * sum(len(fields) > 1 for fields in rows) > len(rows)
 
 
 def find_separator(
     lines: Sequence[str],
     candidates: str = SEPARATORS,
-    fitness: Callable[[list[list[str]]], int] = _most_are_cut,
+    fitness: Callable[[list[list[str]]], int] = _most_have_several_fields,
     split: Callable[[str, str], list[str]] = split_line,
 ) -> str | None:
-    """The first of the candidates whose rows are the fittest, or None if none gives fit ones."""
+    """The first candidate whose rows have the highest `fitness`, or None if that is 0 for all."""
     scores = {separator: fitness([split(line, separator) for line in lines]) for separator in candidates}
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] else None
@@ -121,7 +121,7 @@ def split_rows(lines: Sequence[str], fallback: str = " ") -> list[Row]:
     filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip(' \t\xa0,;|"')[:1] not in ("", "#")]
     bare = [re.sub(r'"[^"]*"', "", line) for _, line in filled[:_SAMPLE_LINES]]
     separator = find_separator([line.strip() for line in bare]) or fallback
-    # Where spaces part the numbers, a tab is just more space, and a comma between digits is a decimal mark.
+    # Where spaces separate the numbers, a tab is just more space, and a comma between digits is a decimal mark.
     is_spaced = 2 * sum(re.search(r"[^\s,;|] +[+-]?[0-9]", line) is not None for line in bare) > len(bare)
     has_list_commas = any(re.search(r"[^0-9],|,[^0-9]", line) for line in bare)
     if is_spaced and (separator == "\t" or (separator == "," and not has_list_commas)):
@@ -130,7 +130,7 @@ def split_rows(lines: Sequence[str], fallback: str = " ") -> list[Row]:
 
 
 def is_numbered(fields: Sequence[str], least: int) -> bool:
-    """Whether a row counts 0, 1, 2, ... in at least so many fields, as pandas heads columns without names."""
+    """Whether a row is 0, 1, 2, ... with at least `least` fields, as pandas writes for unnamed columns."""
     filled = [field for field in fields if field]
     return len(filled) >= least and filled == list(map(str, range(len(filled))))
 

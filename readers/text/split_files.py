@@ -1,4 +1,4 @@
-"""Files that say which sample is in which split, found by their content: they name the data's samples."""
+"""Split files, which assign samples to splits. They are recognised by the sample names in them."""
 
 import posixpath
 import re
@@ -65,7 +65,7 @@ def _tails(path: str) -> list[str]:
 
 
 def read_entries(path: Path, reading: Reading[DataConfig]) -> list[Entry]:
-    """Of a list, a table or a JSON file that may name samples."""
+    """The entries of a list, a table or a JSON file that may name samples."""
     if suffix_of(path) == ".json":
         return _json_entries(load_json(path, reading))
     lines = [line for _, line in filled_lines(load_lines(path, reading)) if not line.startswith("#")]
@@ -110,7 +110,7 @@ def _split_column(rows: Sequence[list[str]]) -> list[str | None]:
     return []
 
 
-def _statement(path: Path, samples: SampleNames, reading: Reading[DataConfig]) -> list[tuple[str, str]]:
+def _read_assignments(path: Path, samples: SampleNames, reading: Reading[DataConfig]) -> list[tuple[str, str]]:
     """The samples that a file names, with their splits. Empty unless it is about these samples."""
     named = None if reading.has_used(path) else split_of_name(path.name)  # train.csv may be the list of all samples
     if not named and not _MENTIONS_SPLIT.search(peek(path)):
@@ -120,16 +120,16 @@ def _statement(path: Path, samples: SampleNames, reading: Reading[DataConfig]) -
     return found if 2 * len(found) >= min(len(entries), len(samples.names)) else []
 
 
-def _statements(
+def _find_assignments(
     samples: SampleNames, declared: Sequence[str] | None, elsewhere: Collection[str], reading: Reading[DataConfig]
 ) -> dict[Path, list[tuple[str, str]]]:
     found = {}
     for name in declared or ():
         path = require_declared(reading.folder, name, "split_files")
-        if not (statement := _statement(path, samples, reading)):
+        if not (statement := _read_assignments(path, samples, reading)):
             raise DataError(
-                f"{path}: gives no split to the samples, such as {some(samples.names, 2)}; list their names in files "
-                "called train.txt and val.txt, or in a table with a column `split`, or correct data.split_files."
+                f"{path}: does not assign the samples (such as {some(samples.names, 2)}) to splits; list their names "
+                "in train.txt and val.txt or in a table with a column `split`, or correct data.split_files."
             )
         found[path] = statement
     for path in text_files(reading.folder, reading.files) if declared is None else ():
@@ -138,17 +138,17 @@ def _statements(
         if is_annotation or is_other or not path.is_file() or path.stat().st_size > _MAX_BYTES:
             continue
         try:
-            if statement := _statement(path, samples, reading):
+            if statement := _read_assignments(path, samples, reading):
                 found[path] = statement
         except DataError as error:
             reading.warn(
-                f"{reading.short(path)} may state a split, but is not followed, since it cannot be read: {error}"
+                f"{reading.short(path)} may be a split file, but is ignored because it cannot be read: {error}"
             )
     return found
 
 
 def splits_in_names(names: Sequence[str], telling_part: Callable[[str], str]) -> dict[str, str]:
-    """From the part of each sample's name that may tell, such as its folder. Empty unless every one does."""
+    """Each sample's split, from a part of its name such as the folder. Empty unless every name gives one."""
     by_part: dict[str, str] = {}
     for part in map(telling_part, names):
         if part not in by_part:
@@ -166,7 +166,7 @@ def stated_splits(
     by_name: Mapping[str, str] | None = None,
     elsewhere: Collection[str] = (),
 ) -> dict[str, str]:
-    """The split of each sample by the user's own word, or nothing if the samples are not divided.
+    """The split that the user's files give each sample. Empty if they define no splits.
 
     `declared` is data.split_files, `own` what the annotations themselves state, and `by_name` what the samples' names
     do, which counts only if nothing else does. If no training samples are named, they are all the rest. Otherwise
@@ -174,7 +174,7 @@ def stated_splits(
     """
     if reading.config.has_first_rules and declared is None:
         return {}
-    statements = _statements(SampleNames(names), declared, elsewhere, reading)
+    statements = _find_assignments(SampleNames(names), declared, elsewhere, reading)
     if declared is None and reading.path and reading.path.is_file():  # its neighbours must account for all of it
         listed = {name for statement in statements.values() for name, _ in statement}
         statements = {
@@ -197,7 +197,7 @@ def stated_splits(
             del reading.fields[field]  # it is used after all
     sizes = some(f"{split} {count:,}" for split, count in counts.items())
     source = some(sources) or "the samples' names"
-    reading.note(f"The splits are those of {source}: {sizes} (data.split_files).")
+    reading.note(f"The splits are taken from {source}: {sizes} (data.split_files).")
     if rest := [name for name in names if name not in splits]:
         reading.warn(f"{len(rest):,} samples are in none of these splits and are not used: {some(rest, 3)}.")
     return splits
@@ -211,7 +211,7 @@ def _agreed(statements: Mapping[Path, list[tuple[str, str]]], reading: Reading[D
             first = places.setdefault(name, path)
             if splits.setdefault(name, split) != split:
                 raise DataError(
-                    f"{name} is in {splits[name]} by {first}, but in {split} by {reading.short(path)}; correct one, or "
-                    "name the files of one division in data.split_files."
+                    f"{first} puts {name} in {splits[name]}, but {reading.short(path)} puts it in {split}; correct one "
+                    "of them, or name the files to use (such as those of one fold) in data.split_files."
                 )
     return splits

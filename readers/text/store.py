@@ -1,4 +1,4 @@
-"""Work on a corpus that is done once: folders in the cache, and rows in them that every process maps."""
+"""Caching tokenised text: folders in the cache, and arrays in them that every process memory-maps."""
 
 import hashlib
 import json
@@ -53,7 +53,7 @@ def build_stored(kind: str, key: Sequence[Any] | None, build: Build, source: obj
             return _leased(folder, build)
         except OSError as error:
             _log.warning(
-                "The cache %s is unusable (%s), so the text is tokenised anew; "
+                "The cache %s is unusable (%s), so the text is tokenised again; "
                 "point PADDLE_ZOO_CACHE at a writable folder.",
                 folder.parent,
                 error,
@@ -129,7 +129,7 @@ class RowWriter:
             del values[:]
 
     def digest(self) -> bytes:
-        """Of the rows so far."""
+        """A hash of the rows so far."""
         self.flush()
         return bytes.fromhex(hash_file(self._path.with_suffix(".ends"), self._digest.copy()))
 

@@ -82,7 +82,7 @@ class Vocabulary:
 
 
 def read_vocabulary(path: Path, roles: Sequence[Role], reading: Reading[DataConfig]) -> Vocabulary:
-    """A token a line, alone or before its id or count; or JSON, as a list of tokens or as token -> id."""
+    """One token per line, alone or before its id or count; or JSON, as a list of tokens or as token -> id."""
     entries = (_json_entries if suffix_of(path) == ".json" else _text_entries)(path, reading)
     places: dict[str, str] = {}
     by_id: dict[int, str] = {}
@@ -90,7 +90,7 @@ def read_vocabulary(path: Path, roles: Sequence[Role], reading: Reading[DataConf
         if token in places:
             raise DataError(f"{path}, {place}: {token!r} is repeated from {places[token]}; keep one.")
         if not 0 <= index < len(entries) or index in by_id:
-            problem = f"is also that of {by_id[index]!r}" if index in by_id else "is out of range"
+            problem = f"is already used by {by_id[index]!r}" if index in by_id else "is out of range"
             raise DataError(
                 f"{path}, {place}: the id {index} of {token!r} {problem}; "
                 f"number the tokens from 0 to {len(entries) - 1}, or list them without numbers."
@@ -114,7 +114,7 @@ def _json_entries(path: Path, reading: Reading[DataConfig]) -> list[tuple[str, s
     for position, (token, index) in enumerate(pairs, 1):
         if not isinstance(token, str) or type(index) is not int:
             raise DataError(
-                f"{path}, entry {position}: {str([token, index])[:80]} is not a text and an integer; fix it."
+                f"{path}, entry {position}: {str([token, index])[:80]} is not a string and an integer; fix it."
             )
     return [(f"entry {position}", token, index) for position, (token, index) in enumerate(pairs, 1)]
 
@@ -124,7 +124,7 @@ def _text_entries(path: Path, reading: Reading[DataConfig]) -> list[tuple[str, s
     while not lines[-1][1].strip(" \t") and lines[-1][1] != " ":
         lines.pop()
     if blank := next((number for number, line in lines if not line), None):
-        raise DataError(f"{path}, line {blank}: is blank, which leaves the ids after it in doubt; remove it.")
+        raise DataError(f"{path}, line {blank}: is blank, which makes the ids after it ambiguous; remove it.")
     matches = [_NUMBERED.fullmatch(line) for _, line in lines]
     if 2 * sum(match is not None for match in matches) <= len(lines):
         tokens = [line.strip(" \t") or line for _, line in lines]
@@ -137,7 +137,7 @@ def _text_entries(path: Path, reading: Reading[DataConfig]) -> list[tuple[str, s
         if len(token) > 1 and re.search("[ \t]", token):
             raise DataError(
                 f"{path}, line {number}: {line[:60]!r} is more than one token; "
-                "write a token a line, alone or before its id or count."
+                "write one token per line, alone or before its id or count."
             )
     return [(f"line {number}", token, index) for (number, _), token, index in zip(lines, tokens, ids, strict=True)]
 
@@ -155,7 +155,7 @@ def _ids(column: Sequence[str]) -> list[int]:
 
 
 def check_same(found: Vocabulary, trained: Sequence[str], path: Path, setting: str = "data.vocabulary") -> None:
-    """Refuse a vocabulary file that is not the one that a model was trained with."""
+    """Reject a vocabulary file that is not the one that a model was trained with."""
     for index, pair in enumerate(itertools.zip_longest(found.tokens, trained)):
         if pair[0] != pair[1]:
             here, there = ("absent" if token is None else repr(token) for token in pair)
@@ -172,7 +172,7 @@ def check_coverage(
     max_rate: float,
     remedy: str = "set data.unit=characters, use a vocabulary that fits, or raise data.max_unknown",
 ) -> float:
-    """The share of a text's tokens that are unknown, which is refused above `max_rate`."""
+    """The out-of-vocabulary rate of a text. It is an error above `max_rate`."""
     missing = vocabulary.missing(counts)
     rate = sum(missing.values()) / max(sum(counts.values()), 1)
     if rate > max_rate:

@@ -20,6 +20,7 @@ from readers.errors import DataError
 from readers.loader import Loader
 from readers.order import Shuffled, Stream, generator
 from readers.pool import WorkerPool
+from readers.processes import describe_exit
 from readers.scan import scan
 from readers.settings import DataConfig
 from tests.support import is_gone, wait_until
@@ -81,18 +82,23 @@ def test_an_error_arrives_with_its_sample_and_cause(workers):
 
 
 def test_a_sample_that_kills_its_worker_is_named():
-    with pytest.raises(DataError, match="loaded clip7 died with status 9"):
+    with pytest.raises(DataError, match="loaded clip7 exited with status 9"):
         load(Noise("die"), workers=1)
+
+
+def test_a_signal_is_named_if_it_has_a_name():
+    assert describe_exit(-signal.SIGTERM) == "was killed by SIGTERM"
+    assert describe_exit(-40) == "was killed by signal 40"
 
 
 def test_killed_and_frozen_workers_are_replaced():
     with WorkerPool(lambda job: job * 2, 1, prefetch=1, timeout_s=5) as pool:
         assert list(pool.map([1])) == [2]
         for fault in (psutil.Process.kill, psutil.Process.suspend):
-            (victim,) = pool.pids
-            fault(psutil.Process(victim))
+            (victim,) = psutil.Process().children()
+            fault(victim)
             assert list(pool.map(range(4))) == [0, 2, 4, 6]
-            assert not psutil.pid_exists(victim)
+            assert not psutil.pid_exists(victim.pid)
 
 
 def test_prefetch_is_bounded():
@@ -107,10 +113,11 @@ def test_a_script_needs_no_main_guard_and_its_workers_die_with_it():
     Path("script.py").write_text(
         "import time\nfrom readers.pool import WorkerPool\n"
         "def nap(seconds):\n    time.sleep(seconds)\n"
-        "pool = WorkerPool(nap, 1)\nlist(pool.map([0]))\nprint(*pool.pids, flush=True)\nlist(pool.map([600]))\n"
+        "pool = WorkerPool(nap, 1)\nlist(pool.map([0]))\nprint(flush=True)\nlist(pool.map([600]))\n"
     )
     with subprocess.Popen([sys.executable, "script.py"], stdout=subprocess.PIPE) as parent:
-        worker = psutil.Process(int(parent.stdout.readline()))
+        parent.stdout.readline()
+        (worker,) = psutil.Process(parent.pid).children()
         parent.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
     wait_until(lambda: is_gone(worker), 10)
 

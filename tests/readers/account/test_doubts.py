@@ -137,11 +137,11 @@ def test_a_table_given_as_a_text_is_questioned():
 
 def test_a_class_that_is_several_is_questioned_in_every_task():
     photos(*(f"{name}/{n}.png" for name in ("cat", "dog", "cat,dog") for n in range(3)))
-    assert "class named like several others at once" in said(check(CLASSIFY))
+    assert "class name that joins several other classes" in said(check(CLASSIFY))
     database = videos.database()
     database["v0"]["annotations"][0]["label"] = "run;jump"
     videos.write(database)
-    assert "class named like several others at once" in said(check(LOCALISE))
+    assert "class name that joins several other classes" in said(check(LOCALISE))
 
 
 @pytest.mark.parametrize(

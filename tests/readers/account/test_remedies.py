@@ -243,7 +243,7 @@ def test_the_validation_file_that_a_warning_points_to_can_be_named():
     coco.write_split("data/annotations/instances_train.json", "data/train", coco.document(5), 5)
     coco.write_split("data/annotations/instances_val.json", "data/val", coco.document(), seed=1)
     path = DATA / "annotations/instances_train.json"
-    assert "instances_val.json may be meant for it; if so, name it in data.val_annotations" in said(
+    assert "instances_val.json may be your validation data; if so, name it in data.val_annotations" in said(
         check(DETECT, path=path)
     )
     assert sizes(check(DETECT, "data.val_annotations=instances_val.json", path=path)) == [5, 3]

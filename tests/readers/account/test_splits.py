@@ -129,7 +129,7 @@ def test_several_divisions_are_refused_until_one_is_named():
     for fold in (1, 2):
         put(f"splits/test.split{fold}.bundle", [f"{name}.txt" for name in names[fold::3]])
         put(f"splits/train.split{fold}.bundle", [f"{name}.txt" for name in names if name not in names[fold::3]])
-    assert "name the files of one division in data.split_files" in refusal(LOCALISE)
+    assert "name the files to use (such as those of one fold) in data.split_files" in refusal(LOCALISE)
     assert sizes(check(LOCALISE, "data.split_files=[splits/train.split1.bundle,splits/test.split1.bundle]")) == [7, 3]
     assert sizes(check(LOCALISE, "data.fold=2")) == [7, 3]
 
@@ -153,7 +153,9 @@ def test_annotation_files_are_the_splits_that_they_are_named_after():
     assert (
         sizes(check(LOCALISE)) == sizes(check(LOCALISE, "data.annotations=[anno_train.json,anno_val.json]")) == [6, 4]
     )
-    assert "though anno_val.json may be meant for it" in warnings(check(LOCALISE, path=DATA / "anno_train.json"))[0]
+    assert (
+        "but anno_val.json may be your validation data" in warnings(check(LOCALISE, path=DATA / "anno_train.json"))[0]
+    )
 
 
 def test_a_series_is_divided_by_its_files_or_by_a_column():
@@ -163,7 +165,7 @@ def test_a_series_is_divided_by_its_files_or_by_a_column():
     put("test.csv", hourly(values[170:], 170))
     report = check(FORECAST)
     assert (sizes(report), report["account"]["unused_splits"]["test"]["samples"]) == ([116, 46], 26)
-    assert "though val.csv may be meant for it" in warnings(check(FORECAST, path=DATA / "train.csv"))[0]
+    assert "but val.csv may be your validation data" in warnings(check(FORECAST, path=DATA / "train.csv"))[0]
     marked = [f"{value},{'train' if n < 90 else 'dev' if n < 160 else 'test'}" for n, value in enumerate(values)]
     assert sizes(check(FORECAST, path=put("one/table.csv", hourly(marked, header="time,load,split")))) == [86, 70]
 
@@ -361,4 +363,4 @@ def test_an_unreadable_image_of_a_stated_split_is_missed_in_that_split(config, d
 def test_a_split_file_that_cannot_be_read_is_warned_of():
     unsplit_classes()
     (DATA / "partition.json").write_text('{"train": ["p0"], "val": ["p1"],}')
-    assert "partition.json may state a split, but is not followed" in said(check(CLASSIFY))
+    assert "partition.json may be a split file, but is ignored" in said(check(CLASSIFY))

@@ -173,7 +173,7 @@ def test_two_classes_of_one_name_are_told_apart_by_number_but_not_by_name():
     put("train.txt", [f"{name} {n % 3}" for n, name in enumerate(names)])
     report = check(CLASSIFY)
     assert report["classes"] == ["crane (id 0)", "heron", "crane (id 2)"]
-    assert "names two classes 'crane' (lines 1 and 3)" in warnings(report)[0]
+    assert "repeats the class name 'crane' (lines 1 and 3)" in warnings(report)[0]
     put("train.txt", [f"{name} {('crane', 'heron')[n % 2]}" for n, name in enumerate(names)])
     assert "lines 1 and 3: both name 'crane', which is used as a label" in refusal(CLASSIFY)
 
