@@ -39,8 +39,9 @@ def unfinished_saves(run: Path) -> set[tuple[str, int]]:
 
 
 def kill_once(command: list[str], run: Path, rng: random.Random, start_up_s: float) -> str:
-    """Returns when it struck."""
-    aim, before = rng.choices(("start-up", "training", "save"), (1, 2, 2))[0], unfinished_saves(run)
+    """Returns the phase in which the kill happened."""
+    aim = rng.choices(("start-up", "training", "save"), (1, 2, 2))[0]
+    before = unfinished_saves(run)
     with Training(command, run) as training:
         if aim == "start-up":
             time.sleep(rng.uniform(0, start_up_s))
@@ -64,17 +65,21 @@ def kill_once(command: list[str], run: Path, rng: random.Random, start_up_s: flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
-    parser.add_argument("--nproc", type=int, default=1, help="with several, the victim is a rank or their parent")
+    parser.add_argument("--nproc", type=int, default=1, help="with several processes, a rank or the launcher is killed")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    rng, flags = random.Random(args.seed), ["--nproc", args.nproc] if args.nproc > 1 else []
+    rng = random.Random(args.seed)
+    flags = ["--nproc", args.nproc] if args.nproc > 1 else []
     with tempfile.TemporaryDirectory() as name:
-        calm, started = Path(name, "calm"), time.monotonic()
+        calm = Path(name, "calm")
+        started = time.monotonic()
         with Training(train_command(CONFIG, calm, SETTINGS, *flags), calm) as training:
             training.wait_for(training.step)
             start_up_s = time.monotonic() - started
             training.finish()
-        struck, runs, last = Counter[str](), [Path(name, "run-0")], 0
+        struck = Counter[str]()
+        runs = [Path(name, "run-0")]
+        last = 0
         while struck.total() < args.kills:
             run = runs[-1]
             when = kill_once(train_command(CONFIG, run, SETTINGS, *flags), run, rng, start_up_s)
@@ -82,7 +87,8 @@ def main() -> None:
                 raise SystemExit(f"A kill {when} set the run back from step {last} to {saved_step(run)}.")
             last = saved_step(run)
             if when == "after the end":
-                runs, last = [*runs, Path(name, f"run-{len(runs)}")], 0
+                runs = [*runs, Path(name, f"run-{len(runs)}")]
+                last = 0
             else:
                 struck[when] += 1
         run_through(train_command(CONFIG, runs[-1], SETTINGS, *flags), runs[-1])

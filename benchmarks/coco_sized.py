@@ -53,7 +53,9 @@ def write_data(folder: Path, num_images: int) -> None:
     shares /= shares.sum()
     blank = io.BytesIO()
     Image.new("RGB", (WIDTH, HEIGHT)).save(blank, "JPEG")
-    images, annotations, results = [], [], []
+    images = []
+    annotations = []
+    results = []
     for image in range(1, num_images + 1):
         (folder / f"{image}.jpg").write_bytes(blank.getvalue())
         images.append({"id": image, "file_name": f"{image}.jpg", "height": HEIGHT, "width": WIDTH})

@@ -1,4 +1,4 @@
-"""Our Xception-65 against timm's, and DeepLabv3+ against its PyTorch twin: outputs and every gradient.
+"""Our Xception-65 against timm's, and DeepLabv3+ against its PyTorch reference: outputs and every gradient.
 
 Run it as `python -m benchmarks.deeplab_parity`. It works in float64, where a ReLU cannot fall on the other side
 of zero by rounding, and exits with status 1 if an error is above the tolerance.

@@ -1,4 +1,4 @@
-"""The `weights_sha256` of each shipped config's demo. A change that moves no number must leave all as they were.
+"""The `weights_sha256` of each shipped config's demo. A refactoring must leave all of them unchanged.
 
 Run it before and after, on one machine: `python -m benchmarks.demo_checksums [CONFIG ...] [--steps N]`.
 """

@@ -1,6 +1,6 @@
-"""For `detector_parity.py`: PaddleDetection's and torchvision's own code takes a training step and detects.
+"""For `detector_parity.py`: one training step and one inference in PaddleDetection's or torchvision's own code.
 
-It imports nothing of `zoo`, so that it runs in an environment that has the makers' packages.
+It imports nothing of `zoo`, so that it runs in an environment that has those libraries.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.relatives_makers import random_values
+from benchmarks.relatives_makers import concat_with_scalars, random_values
 
 Arrays = dict[str, np.ndarray]
 # So that each stage of a cascade moves its boxes, and that scores neither tie nor reach 1.
@@ -136,17 +136,15 @@ def _paddledet_inputs(arrays: Arrays) -> dict[str, Any]:
 
 @contextmanager
 def _paddledet_patched() -> Iterator[None]:
-    """Its R-CNN joins sizes, which had one axis before Paddle 2.5. And its IoUs are rounded down.
+    """Lets its R-CNN run on Paddle 2.6, and rounds its IoUs down.
 
     Anchors that hold an object whole all tie as its best. We take them all, and it takes those that float32 favours.
     """
-    import paddle
     from ppdet.modeling.proposal_generator import target
 
-    concat = paddle.concat
     overlaps = target.bbox_overlaps
     with (
-        mock.patch.object(paddle, "concat", lambda x, axis=0: concat([t if t.ndim else t[None] for t in x], axis)),
+        concat_with_scalars(),
         mock.patch.object(target, "bbox_overlaps", lambda *boxes: (overlaps(*boxes) * 1e5).floor() / 1e5),
     ):
         yield

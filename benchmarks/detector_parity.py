@@ -1,9 +1,9 @@
-"""Our RetinaNet and Cascade R-CNN against their makers' own code: detections, losses and gradients.
+"""Our RetinaNet and Cascade R-CNN against PaddleDetection and torchvision: detections, losses and gradients.
 
     python -m benchmarks.detector_parity [--python INTERPRETER] [--only TEXT] [--record]
 
-The maker saves random weights, which we load as we load a published file. The interpreter needs paddledet on Paddle
-2.6, or torchvision. Both sides sample the first candidates. Exits with status 1 above a tolerance.
+The upstream library saves random weights, which we load like a published checkpoint. The interpreter needs paddledet
+on Paddle 2.6, or torchvision. Both implementations sample the first candidates. Exits with status 1 above a tolerance.
 """
 
 import argparse
@@ -61,7 +61,7 @@ def _targets(task: Detection, arrays: Arrays) -> Batch:
 
 
 def ours(name: str, size: Size, weights: Path) -> tuple[Arrays, Arrays]:
-    """What the maker's `outputs.npz` holds, and the gradients."""
+    """What upstream's `outputs.npz` holds, and the gradients."""
     import paddle
 
     config_name, overrides = recipe(name, size)
@@ -98,7 +98,7 @@ def output_differences(found: Arrays, expected: Arrays) -> dict[str, float]:
 
 
 def differences(name: str, size: Size, folder: Path, expected: Arrays) -> dict[str, float]:
-    """The largest, each relative to the size of the maker's value."""
+    """The largest, each relative to the size of upstream's value."""
     found, gradients = ours(name, size, next(folder.glob("weights.*")))
     theirs = their_gradients(name, size, next(folder.glob("gradients.*")))
     assert {key for key, gradient in gradients.items() if gradient.any()} == theirs.keys()
@@ -123,8 +123,10 @@ def record(name: str, folder: Path, expected: Arrays) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--python", default=sys.executable, help="the interpreter that has the makers' packages")
-    parser.add_argument("--only", default="", metavar="TEXT", help="the models whose names hold this")
+    parser.add_argument(
+        "--python", default=sys.executable, help="the Python interpreter that has the upstream libraries"
+    )
+    parser.add_argument("--only", default="", metavar="TEXT", help="only the models whose names contain TEXT")
     parser.add_argument("--record", action="store_true", help="run tiny models, and store PaddleDetection's results")
     args = parser.parse_args()
     size = "tiny" if args.record else "full"
@@ -133,8 +135,8 @@ def main() -> int:
     passed = []
     for name in (name for name in MAKERS if args.only in name):
         with tempfile.TemporaryDirectory() as folder:
-            maker = [args.python, "-m", "benchmarks.detector_makers", name, size, folder]
-            made = subprocess.run(maker, cwd=ROOT, capture_output=True, text=True, check=False)
+            command = [args.python, "-m", "benchmarks.detector_makers", name, size, folder]
+            made = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
             if made.returncode:
                 sys.exit(made.stderr)
             expected = dict(np.load(Path(folder, "outputs.npz")))

@@ -1,4 +1,4 @@
-"""What a step of each family costs on the plug-in device, and its memory against the estimate. It needs g++.
+"""Kernel calls per step on the plug-in device, and measured memory against the estimate. It needs g++.
 
 python -m benchmarks.device_steps calls|memory
 """

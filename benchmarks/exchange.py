@@ -1,4 +1,4 @@
-"""The exchange between two CPU ranks: `python -m benchmarks.exchange [timing] [scores] [--code FOLDER]`.
+"""Gradient all-reduce between two CPU ranks: `python -m benchmarks.exchange [timing] [scores] [--code FOLDER]`.
 
 `timing` needs an idle machine. `--code` names another checkout of the project, to measure that one.
 """

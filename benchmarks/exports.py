@@ -1,4 +1,6 @@
-"""Export runs in both formats, and print the table of docs/guides/export.md. Usage: exports.py [--no-scores] RUN...
+"""Export runs in both formats, and print each export's error, score and size.
+
+    python -m benchmarks.exports [--no-scores] RUN...
 
 Besides the comparison that `export` makes, each export and its run are scored on the whole validation split.
 """
@@ -15,7 +17,7 @@ def row(run: zoo.Run, form: str, trained: float | None) -> list[str]:
         try:
             report = run.export(folder, form)
         except zoo.InputError as error:
-            return [f"refused: {error}", "", ""]
+            return [f"rejected: {error}", "", ""]
         score = run.task.score
         scores = ""
         if trained is not None:

@@ -1,4 +1,6 @@
-"""What grows with a run's length and with its data: `python -m benchmarks.growth [steps] [samples]`.
+"""Memory against a run's length, and start-up against the data's size.
+
+    python -m benchmarks.growth [steps] [samples]
 
 `samples` writes a million tiny images, about 4 GB on most file systems, into the temporary folder.
 """
@@ -11,7 +13,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from benchmarks.processes import Training, train_command
+from benchmarks.processes import Training, peak_resident_bytes, train_command
 
 TINY = ["model.width=0.0625", "model.hidden=32", "model.pool_size=1", "data.image_size=32", "train.batch_size=4"]
 NUM_STEPS = 10_000
@@ -60,14 +62,16 @@ def samples(folder: Path) -> None:
         _evict(data)
         os.environ["PADDLE_ZOO_CACHE"] = str(folder / f"cache-{count}")
         for start in ("first", "later"):
-            run, started = folder / f"{start}-{count}", time.monotonic()
+            run = folder / f"{start}-{count}"
+            started = time.monotonic()
             command = train_command("vgg11_bn", run, [*TINY, "data.workers=0"], "--data", data)
             with Training(command, run) as training:
                 if not training.wait_for(training.step, 0.1):
                     raise SystemExit(training.log.read_text())
-                seconds, cpu_s = time.monotonic() - started, sum(training.process.cpu_times()[:2])
-                peak_kb = int(Path(f"/proc/{training.process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
-            print(f"| {count:,} | {start} | {cpu_s:.1f} | {seconds:.1f} | {peak_kb / 1024:,.0f} |", flush=True)
+                seconds = time.monotonic() - started
+                cpu_s = sum(training.process.cpu_times()[:2])
+                peak_bytes = peak_resident_bytes(training.process.pid)
+            print(f"| {count:,} | {start} | {cpu_s:.1f} | {seconds:.1f} | {peak_bytes / 2**20:,.0f} |", flush=True)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""`predict` on a hub's models against their home libraries, which do their own resizing and normalising.
+"""`predict` on models from the Hugging Face Hub, against timm and transformers with their own preprocessing.
 
     python -m benchmarks.hub_models FOLDER_OF_PHOTOS
 
@@ -31,7 +31,11 @@ def _by_transformers(name: str, photos: list[Image.Image]) -> tuple[torch.Tensor
     return logits, [model.config.id2label[index] for index in logits.argmax(1).tolist()]
 
 
-_HOMES = {"timm/resnet18.a1_in1k": _by_timm, "timm/resnet50.tv_in1k": _by_timm, "microsoft/resnet-50": _by_transformers}
+_UPSTREAM = {
+    "timm/resnet18.a1_in1k": _by_timm,
+    "timm/resnet50.tv_in1k": _by_timm,
+    "microsoft/resnet-50": _by_transformers,
+}
 
 
 def main(folder: Path) -> int:
@@ -39,10 +43,10 @@ def main(folder: Path) -> int:
     photos = [Image.open(path).convert("RGB") for path in paths]
     print("| Model | Same label | Called a daisy | Largest difference of a probability |\n|---|--:|--:|--:|")
     num_differing = 0
-    for name, home in _HOMES.items():
+    for name, upstream in _UPSTREAM.items():
         reports = zoo.load(name, quiet=True).predict(paths, probabilities=True)
         with torch.no_grad():
-            logits, labels = home(name, photos)
+            logits, labels = upstream(name, photos)
         ours = np.array([list(report["probabilities"].values()) for report in reports])
         same = sum(report["label"] == label for report, label in zip(reports, labels, strict=True))
         daisies = sum(report["label"] == "daisy" for report in reports)

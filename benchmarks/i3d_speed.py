@@ -1,8 +1,8 @@
-"""Seconds for one clip of 16 x 224 x 224 through I3D on the CPU: as `extract` runs it, and in the PyTorch twin.
+"""Seconds for one clip of 16 x 224 x 224 through I3D on the CPU: as `extract` runs it, and in PyTorch.
 
     python benchmarks/i3d_speed.py [THREADS]
 
-Each side has a process of its own. The figure is the median of ten clips, after two.
+Each framework runs in its own process. The figure is the median of ten clips, after two warm-up clips.
 """
 
 import multiprocessing

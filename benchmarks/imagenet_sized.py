@@ -97,8 +97,10 @@ def main() -> None:
     parser.add_argument("photos", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--count", type=int, default=2000)
-    parser.add_argument("--scale", type=float, default=1, help="of both sides")
-    parser.add_argument("--chroma", choices=("4:4:4", "4:2:2", "4:2:0"), default="4:4:4", help="the subsampling")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the height and the width")
+    parser.add_argument(
+        "--chroma", choices=("4:4:4", "4:2:2", "4:2:0"), default="4:4:4", help="JPEG chroma subsampling"
+    )
     args = parser.parse_args()
     try:
         mean_bytes = write(args.photos, args.out, args.count, args.scale, args.chroma)

@@ -7,7 +7,8 @@ import sys
 
 import zoo
 
-LOW, HIGH = -0.02, 0.05
+LOW = -0.02
+HIGH = 0.05
 RECOMPUTE = "train.recompute=true"
 # (config, batch, overrides)
 CASES = [
@@ -75,7 +76,8 @@ def main() -> int:
         if all(word in f"{config} {batch} {overrides}" for word in sys.argv[1:]):
             settings = [f"train.batch_size={batch}", *overrides.split()]
             checked = zoo.estimate(config, overrides=settings, device="cpu", verify=True)["verification"]
-            (ours, real), (eval_ours, eval_real) = checked["training"].values(), checked["evaluation"].values()
+            ours, real = checked["training"].values()
+            eval_ours, eval_real = checked["evaluation"].values()
             errors = (ours / real - 1, eval_ours / eval_real - 1)
             num_outside += not all(LOW <= error <= HIGH for error in errors)
             cells = [config, batch, f"`{overrides}`", f"{ours / 2**20:,.0f}", f"{real / 2**20:,.0f}"]

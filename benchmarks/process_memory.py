@@ -1,4 +1,4 @@
-"""What `zoo estimate` says of the process, against the peak resident memory of a real `zoo train`. For Linux.
+"""`zoo estimate`'s figure for the whole process, against the peak resident memory of a real `zoo train`. For Linux.
 
     python -m benchmarks.process_memory [WORD ...]    # only the cases with all these words
 
@@ -9,15 +9,10 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
-
-import psutil
 
 import zoo
-from benchmarks.processes import train_command
+from benchmarks.processes import Peaks, measure_peaks, train_command
 
 TOLERANCE = 0.15
 NUM_VAL_IMAGES = 6  # in a folder, since evaluating all would take most of the time
@@ -42,11 +37,6 @@ CASES = [
 ]
 
 
-class Peaks(NamedTuple):
-    trainer_bytes: int
-    worker_bytes: int
-
-
 def write_data(config: str, folder: Path) -> Path:
     data = zoo.sample(config, folder)
     for images in [*data.glob("val/*/"), *data.glob("*/val/")]:
@@ -61,20 +51,7 @@ def estimated(config: str, data: Path, settings: list[str]) -> dict:
 
 
 def measured(config: str, data: Path, settings: list[str], out: Path) -> Peaks:
-    """Linux keeps each process's peak, which is read until it ends."""
-    trainer = psutil.Popen(train_command(config, out, settings, "--data", data), stdout=subprocess.DEVNULL)
-    peaks: dict[int, int] = {}
-    while trainer.poll() is None:
-        with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):  # one has just ended
-            workers = [child for child in trainer.children() if "readers.worker" in " ".join(child.cmdline())]
-            for process in (trainer, *workers):
-                _, found, rest = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")
-                if found:
-                    peaks[process.pid] = int(rest.split()[0]) << 10
-        time.sleep(0.05)
-    if trainer.returncode:
-        raise subprocess.CalledProcessError(trainer.returncode, trainer.args)
-    return Peaks(peaks.pop(trainer.pid), max(peaks.values(), default=0))
+    return measure_peaks(train_command(config, out, settings, "--data", data))
 
 
 def main() -> int:

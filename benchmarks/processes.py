@@ -1,13 +1,14 @@
-"""Real training processes to watch, signal and kill, for the scripts that test survival."""
+"""Real training processes to watch, signal and kill, for the scripts that test fault tolerance and memory."""
 
 import json
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import psutil
 
@@ -25,6 +26,33 @@ def is_alive(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def peak_resident_bytes(pid: int) -> int:
+    """Linux's high-water mark of a process. 0 if it has ended."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        _, found, rest = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")
+        return int(rest.split()[0]) << 10 if found else 0
+    return 0
+
+
+class Peaks(NamedTuple):
+    trainer_bytes: int  # of the command's own process
+    worker_bytes: int  # of the largest reader worker
+
+
+def measure_peaks(command: Sequence[str], stdout: IO[bytes] | int = subprocess.DEVNULL) -> Peaks:
+    """Run a command to its end, and return its peak resident memory."""
+    main = psutil.Popen(command, stdout=stdout)
+    peaks: Counter[int] = Counter()
+    while main.poll() is None:
+        with suppress(psutil.NoSuchProcess):  # one has just ended
+            workers = [child for child in main.children() if "readers.worker" in " ".join(child.cmdline())]
+            peaks |= Counter({process.pid: peak_resident_bytes(process.pid) for process in (main, *workers)})
+        time.sleep(0.05)
+    if main.returncode:
+        raise subprocess.CalledProcessError(main.returncode, main.args)
+    return Peaks(peaks.pop(main.pid), max(peaks.values(), default=0))
 
 
 def summary(run: Path) -> dict[str, Any]:
@@ -62,7 +90,7 @@ class Training:
         return list(filter(is_alive, self._seen))
 
     def step(self) -> int:
-        """The last that this process has logged."""
+        """The last step that this process has logged."""
         with self.log.open("rb") as log:
             log.seek(max(self.log.stat().st_size - 4096, 0))
             lines = [line for line in log.read().split(b"\n")[:-1] if line.startswith(b"[TRAIN]")]

@@ -1,4 +1,4 @@
-"""Training on several ranks: `python -m benchmarks.ranks [families] [agreement] [machines]`.
+"""Distributed training: `python -m benchmarks.ranks [families] [agreement] [machines]`.
 
 `machines` makes two network namespaces joined by a virtual cable, inside a third that reaches nothing else, and starts
 Paddle's launcher in each. It needs `unshare`, `nsenter` and `ip`, and no privileges.
@@ -19,7 +19,7 @@ from benchmarks.processes import FAMILIES, Training, run_through, summary, train
 from zoo.runs.checkpoint import STATE, WEIGHTS
 from zoo.runs.history import read_history
 
-# No BatchNorm and no dropout, so nothing depends on how a batch is cut.
+# No BatchNorm and no dropout, so nothing depends on how a batch is split.
 PLAIN = ["model.batch_norm=false", "model.dropout=0", "train.max_steps=10", "cpu.threads=1", "data.workers=0"]
 ADDRESSES = ("192.0.2.1", "192.0.2.2")  # reserved for examples
 
@@ -37,14 +37,15 @@ def families(folder: Path) -> None:
 
 
 def difference(run: Path, alone: Path, file: str) -> float:
-    """The largest, over the largest value."""
+    """The largest difference, relative to the largest value."""
     ours, theirs = (load_file(path / summary(path)["checkpoint"] / file) for path in (run, alone))
     return max(np.abs(ours[name] - theirs[name]).max() for name in ours) / max(np.abs(a).max() for a in theirs.values())
 
 
 def compare(label: str, run: Path, alone: Path) -> None:
     """A few steps barely move the weights, so the momentum, a sum of gradients, is the sharper test."""
-    weights, momentum = difference(run, alone, WEIGHTS), difference(run, alone, STATE)
+    weights = difference(run, alone, WEIGHTS)
+    momentum = difference(run, alone, STATE)
     print(
         f"{label}: weights differ by {weights:.1e}, momentum by {momentum:.1e}; {summary(run)['metrics']}", flush=True
     )

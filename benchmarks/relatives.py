@@ -1,4 +1,4 @@
-"""Each relative's own code saves random weights and statistics. We load that file, and compare the outputs.
+"""Checkpoint compatibility: each upstream library saves random weights, and we load them and compare the outputs.
 
     python -m benchmarks.relatives [--python INTERPRETER] [--only TEXT] [--keep-names]
 
@@ -150,19 +150,21 @@ def keep_names(name: str, shapes: dict[str, tuple[int, ...]]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--python", default=sys.executable, help="the interpreter that has the makers' packages")
     parser.add_argument(
-        "--only", nargs="+", default=[""], metavar="TEXT", help="the files whose names hold one of these"
+        "--python", default=sys.executable, help="the Python interpreter that has the upstream libraries"
+    )
+    parser.add_argument(
+        "--only", nargs="+", default=[""], metavar="TEXT", help="only the models whose names contain a TEXT"
     )
     parser.add_argument("--keep-names", action="store_true", help="store the tensors' names and shapes for the tests")
     args = parser.parse_args()
     zoo.prepare("cpu")
-    print("| File of | Config | Largest difference |\n|---|---|--:|")
+    print("| Checkpoint | Config | Largest difference |\n|---|---|--:|")
     differences = []
     for name in (name for name in OURS if any(text in name for text in args.only)):
         with tempfile.TemporaryDirectory() as folder:
-            maker = [args.python, str(Path(__file__).with_name("relatives_makers.py")), name, folder]
-            made = subprocess.run(maker, capture_output=True, text=True, check=False)
+            command = [args.python, str(Path(__file__).with_name("relatives_makers.py")), name, folder]
+            made = subprocess.run(command, capture_output=True, text=True, check=False)
             if made.returncode:
                 sys.exit(made.stderr)
             (weights,) = Path(folder).glob("weights*")

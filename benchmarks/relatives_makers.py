@@ -1,12 +1,13 @@
-"""For `relatives.py`: each maker's own code saves random weights, with an input and its outputs.
+"""For `relatives.py`: each upstream library saves random weights, with an input and its outputs.
 
-It imports nothing of ours, so that it runs in an environment that has the makers' packages.
+It imports nothing of ours, so that it runs in an environment that has those libraries.
 """
 
 import argparse
 import importlib
 import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ _OFFSETS = re.compile(r"rois_delta|bbox_pred|bbox_delta")
 def random_values(
     name: str, shape: tuple[int, ...], inputs_first: bool, rng: np.random.Generator, is_plain: bool = False
 ) -> np.ndarray:
-    """Of sizes that keep the signal alive through a deep network, and boxes within the image.
+    """Random weights, scaled so that activations do not vanish in a deep network and boxes stay in the image.
 
     A network that `is_plain` has no shortcuts to carry the signal, so each layer must.
     """
@@ -102,6 +103,14 @@ def _paddledet_mobilenet(stem: Path, rng: np.random.Generator) -> Arrays:
     return {"images": images, "features": model({"image": paddle.to_tensor(images)})[-1].numpy()}
 
 
+def concat_with_scalars() -> AbstractContextManager[Any]:
+    """PaddleDetection concatenates sizes, which have been 0-D tensors since Paddle 2.5."""
+    import paddle
+
+    concat = paddle.concat
+    return mock.patch.object(paddle, "concat", lambda x, axis=0: concat([t if t.ndim else t[None] for t in x], axis))
+
+
 def _paddledet(depth: int, variant: str, masks: bool, stem: Path, rng: np.random.Generator, **groups: int) -> Arrays:
     """With the settings of its configs/mask_rcnn/_base_/mask_rcnn_r50_fpn.yml, which its package lacks."""
     import paddle
@@ -131,9 +140,7 @@ def _paddledet(depth: int, variant: str, masks: bool, stem: Path, rng: np.random
         model = modeling.FasterRCNN(**parts)
     images = _images(rng, 1, 3, 416, 544)
     inputs = {"image": images, "im_shape": np.float32([[416, 544]]), "scale_factor": np.float32([[1, 1]])}
-    concat = paddle.concat
-    # It joins sizes, which had one axis before Paddle 2.5.
-    with mock.patch.object(paddle, "concat", lambda x, axis=0: concat([t if t.ndim else t[None] for t in x], axis)):
+    with concat_with_scalars():
         outputs = _saved_by_paddle(model, stem, rng)({key: paddle.to_tensor(x) for key, x in inputs.items()})
     rows = outputs["bbox"].numpy()
     return {"images": images, "labels": rows[:, 0], "scores": rows[:, 1], "boxes": rows[:, 2:], **found}
@@ -171,7 +178,7 @@ def _torchvision_detector(name: str, stem: Path, rng: np.random.Generator) -> Ar
 
 
 def detections_of(model: Any, images: np.ndarray) -> Arrays:
-    """Of one of torchvision's detectors, without its resizing and its pasting of the masks."""
+    """The output of one of torchvision's detectors, without its resizing and its pasting of the masks."""
     import torch
     from torchvision.models.detection.image_list import ImageList
 

@@ -1,8 +1,8 @@
 """What the trainer adds to a bare loop: `python -m benchmarks.trainer_overhead [-c CONFIG] [--data PATH] [-o ...]`.
 
-`zoo.train` itself runs, with its checks of every step, its skip policy, schedule and logs. Ahead of each of its
-steps comes one of a bare loop, with its own model and reader and the same fast paths. A sample is the steps of one
-log line. Evaluation and checkpoints, which come as often as the user asks, are left out.
+`zoo.train` itself runs, with its checks of every step, its skip policy, schedule and logs. Its steps alternate with
+those of a bare loop, which has its own model and reader and the same optimised kernels. One timing sample is the
+steps of one log line. Evaluation and checkpoints are left out, since the user chooses how often they happen.
 """
 
 import argparse
@@ -28,8 +28,10 @@ from zoo.families import task_type
 from zoo.runtime import devices
 from zoo.runtime.console import Console
 
-DEFAULT = ("se_resnext50", ["data.image_size=128", "train.batch_size=8"])  # the most tensors to look after
-_STEPS_PER_SAMPLE, _WARM_STEPS, _FEWEST_SAMPLES = 5, 2, 2
+DEFAULT = ("se_resnext50", ["data.image_size=128", "train.batch_size=8"])  # the most tensors to update
+_STEPS_PER_SAMPLE = 5
+_WARM_STEPS = 2
+_FEWEST_SAMPLES = 2
 _ENDLESS = 10**9
 _SETTINGS = [
     *("train.epochs=null", f"train.max_steps={_ENDLESS}", f"eval.every_steps={_ENDLESS}"),
@@ -50,13 +52,17 @@ def bare_loop(config: Experiment) -> Iterator[None]:
     from zoo.task import Inputs
 
     with training_data(config, Console(quiet=True)) as data:
-        task, dataset = task_type(config.task)(config, data.description), data.splits["train"].dataset
-        model, carry, settings = task.architecture.build_model(), {}, config.optimizer
+        task = task_type(config.task)(config, data.description)
+        dataset = data.splits["train"].dataset
+        model = task.architecture.build_model()
+        carry = {}
+        settings = config.optimizer
         optimizer = Optimizer(model, settings, tuning.is_wanted(task), tuning.is_wanted(task) and tuning.on_gpu())
         precision = choose_precision(config.train, tuning.on_gpu())
         with Loader({"train": dataset}, config.data, config.seed) as loader:
             for batch in loader.batches("train", task.order(dataset, training=True), 0, _ENDLESS):
-                inputs, weights = Inputs(batch, to_tensor, carry), task.architecture.loss_weights(batch)
+                inputs = Inputs(batch, to_tensor, carry)
+                weights = task.architecture.loss_weights(batch)
                 with tuning.applied_to(model, task, training=True), precision.applied_to(model):
                     with precision.autocast():
                         loss = sum(
@@ -77,10 +83,12 @@ def one_round(name: str, data: str, overrides: list[str], seconds: float) -> tup
     device = devices.start(config.device, config.cpu)
     from zoo.engine.trainer import Trainer
 
-    real_step, marks = Trainer._train_step, []  # when each bare step began and ended
+    real_step = Trainer._train_step
+    marks = []  # when each bare step began and ended
 
     def after_a_bare_step(trainer: Trainer, *arguments: Any) -> None:
-        began, num_samples = time.perf_counter(), (len(marks) - _WARM_STEPS) / _STEPS_PER_SAMPLE
+        began = time.perf_counter()
+        num_samples = (len(marks) - _WARM_STEPS) / _STEPS_PER_SAMPLE
         if num_samples % 1 == 0 and num_samples >= _FEWEST_SAMPLES and began - marks[0][0] > seconds:
             marks.append((began, began))
             raise _Enough
@@ -122,8 +130,8 @@ def main() -> None:
     parser.add_argument("-c", "--config", help=f"default: {DEFAULT[0]} with {' '.join(DEFAULT[1])}")
     add_data(parser)
     add_overrides(parser)
-    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 100), metavar="N", help="fresh processes")
-    parser.add_argument("--seconds", type=float, default=35, help="of steps in each round")
+    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 100), metavar="N", help="new processes")
+    parser.add_argument("--seconds", type=float, default=35, help="duration of each round")
     try:
         print(measure(parser.parse_args()))
     except zoo.InputError as error:

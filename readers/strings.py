@@ -16,7 +16,8 @@ class StringTable:
         return len(self._offsets) - 1
 
     def __getitem__(self, index: int) -> str:
-        start, end = self._offsets[index], self._offsets[index + 1]
+        start = self._offsets[index]
+        end = self._offsets[index + 1]
         return self._bytes[start:end].decode("utf-8", "surrogatepass")
 
 

@@ -1,1 +1,1 @@
-"""The models in PyTorch: oracles for the tests, and rivals for `zoo benchmark`. A wheel holds them as `zoo.twins`."""
+"""PyTorch reference implementations (twins) for the tests and `zoo benchmark`. A wheel installs them as `zoo.twins`."""

@@ -23,7 +23,8 @@ def sample_mask(length: int, durations: int, bins: int) -> np.ndarray:
     mask = np.zeros((length, bins, durations, length), np.float32)
     for duration in range(durations):
         for start in range(length - duration):
-            low, high = start - (duration + 1) / 2, start + duration + (duration + 1) / 2
+            low = start - (duration + 1) / 2
+            high = start + duration + (duration + 1) / 2
             for number in range(3 * bins):
                 point = low + (high - low) / (3 * bins - 1) * number
                 share, whole = math.modf(point)
@@ -77,7 +78,7 @@ class TorchBMN(nn.Module):
         return cells.transpose(0, 1).index_select(1, self.rows).unflatten(1, self.shape[1:]).permute(0, 3, 1, 2)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """[N, length, features] -> the chances of the map, [N, 2, durations, length], of starts and of ends"""
+        """[N, length, features] -> the probabilities of the map, [N, 2, durations, length], of starts and of ends"""
         x = F.relu(self.b_conv2(F.relu(self.b_conv1(features.transpose(1, 2)))))
         starts = self.ts_conv2(F.relu(self.ts_conv1(x))).sigmoid().squeeze(1)
         ends = self.te_conv2(F.relu(self.te_conv1(x))).sigmoid().squeeze(1)
@@ -120,7 +121,9 @@ def _balanced(chances: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
 def loss(outputs: Sequence[Tensor], ious: Tensor, is_start: Tensor, is_end: Tensor) -> Tensor:
     """The release's, with the expected weight of each cell in place of a random draw of cells."""
     cells, starts, ends = outputs
-    high, medium, low = ious > 0.7, (ious > 0.3) & (ious <= 0.7), (ious >= 0) & (ious <= 0.3)
+    high = ious > 0.7
+    medium = (ious > 0.3) & (ious <= 0.7)
+    low = (ious >= 0) & (ious <= 0.3)
     weights = high + sum(band * (high.sum() / band.sum()).clamp(max=1) for band in (medium, low))
     regression = _mean((cells[:, 0] - ious) ** 2, weights) / 2
     classification = _balanced(cells[:, 1], ious > 0.9, (ious >= 0) & (ious <= 0.9))
@@ -152,7 +155,7 @@ def proposals(cells: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> list[t
 
 
 class Proposer(Twin):
-    """Its targets come made, as ours do from the reader."""
+    """It takes its targets from our reader."""
 
     def build(self) -> nn.Module:
         config = self.config

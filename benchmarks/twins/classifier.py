@@ -74,7 +74,7 @@ def classifier(config: AnyClassifier, num_classes: int) -> nn.Module:
 
 
 def augmentation(data: ClassificationDataConfig) -> v2.Compose:
-    """It ends in bytes, as ours does: both sides normalise on the device."""
+    """It gives uint8, as ours does: both frameworks normalise on the device."""
     augment = data.augment
     height, width = data.size
     if augment.mixes or augment.pad or augment.vertical_flip or augment.randaugment or augment.erase:

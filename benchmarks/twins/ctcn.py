@@ -182,7 +182,7 @@ def detections(offsets: np.ndarray, probabilities: np.ndarray) -> list[tuple[int
 
 
 class Localiser(Twin):
-    """Its anchors come matched, as ours do from the reader."""
+    """It takes its matched anchors from our reader."""
 
     has_images = True
 

@@ -96,7 +96,8 @@ class CycleTranslator(Twin):
         """Means over the micro-batch."""
         weights = self.config.loss
         to_b, to_a = model.generators
-        a, b = self.images(batch["image_a"]), self.images(batch["image_b"])
+        a = self.images(batch["image_a"])
+        b = self.images(batch["image_b"])
         as_b = to_b(a)
         a_again = to_a(as_b)
         as_a = to_a(b)

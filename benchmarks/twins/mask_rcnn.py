@@ -136,7 +136,7 @@ def _target(objects: Objects) -> dict[str, np.ndarray]:
 
 
 class Detector(Twin):
-    """Images come scaled and padded, and anchors matched, as ours do from the reader."""
+    """It takes the scaled, padded images and the matched anchors from our reader."""
 
     has_images = True
 

@@ -51,7 +51,7 @@ def _as_negatives(logits: Tensor, gamma: float) -> Tensor:
 
 
 class DenseDetector(Twin):
-    """Images come scaled and padded, and anchors matched, as ours do from the reader."""
+    """It takes the scaled, padded images and the matched anchors from our reader."""
 
     has_images = True
 

@@ -1,4 +1,4 @@
-"""A twin's steps in PyTorch at its best: fused optimisers, the fastest variant, and no wait for the device."""
+"""Running a twin as fast as PyTorch allows: fused optimisers, the fastest variant, and no device synchronisation."""
 
 import gc
 import itertools
@@ -74,7 +74,7 @@ class TorchRunner(Runner):
         self.device = torch.device(workload.device.replace("gpu", "cuda"))
         self.on_gpu = self.device.type == "cuda"
         if self.on_gpu and not torch.cuda.is_available():
-            raise SetupError("Paddle runs on the GPU, but this PyTorch cannot; install its CUDA build.")
+            raise SetupError("Paddle runs on the GPU, but this PyTorch cannot use it; install PyTorch's CUDA build.")
         if workload.config.train.amp_emulate and workload.precision != "fp32" and not self.on_gpu:
             raise no_twin("train.amp_emulate")
         torch.manual_seed(workload.config.seed)
@@ -175,7 +175,7 @@ class TorchModelRunner(TwinRunner):
         self.feed: Iterator[tuple[Batch, list[Any]]] = itertools.cycle([self.cut(batch) for batch in batches])
 
     def cut(self, batch: Batch) -> tuple[Batch, list[Any]]:
-        """The batch, and its micro-batches as our step cuts them."""
+        """The batch, and its micro-batches as our gradient accumulation splits them."""
         rows = num_rows(batch)
         limit = max(1, self.workload.micro_batch_size * rows // self.task.count(batch))
         parts = np.array_split(np.arange(rows), math.ceil(rows / limit))

@@ -1,4 +1,4 @@
-"""The attention seq2seq from PyTorch's stock layers, as an oracle for tests and a rival for benchmarks."""
+"""The attention seq2seq from PyTorch's stock layers, as a reference for tests and a baseline for benchmarks."""
 
 import math
 from collections.abc import Mapping
@@ -150,7 +150,7 @@ class RecurrentTranslator(SearchingTwin):
         return F.cross_entropy(logits.flatten(0, 1), target.flatten(), **options) / weights["cross_entropy"]
 
     def translate(self, model: nn.Module, batch: Batch) -> list[Hypothesis]:
-        """The search's bookkeeping is ours, so both sides take the same steps."""
+        """It uses our beam search, so both frameworks take the same steps."""
         decode = self.config.decode
         lengths = np.count_nonzero(batch["source"] != PAD, axis=1)
         decoder = _Decoder(model, self.tensor(batch["source"]), lengths)

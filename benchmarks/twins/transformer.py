@@ -1,4 +1,4 @@
-"""The Transformer from PyTorch's stock layers, as an oracle for tests and a rival for benchmarks."""
+"""The Transformer from PyTorch's stock layers, as a reference for tests and a baseline for benchmarks."""
 
 import math
 from abc import abstractmethod
@@ -150,7 +150,7 @@ class Translator(SearchingTwin):
         return loss(model, *ids, self.config.loss.label_smoothing) * float(share)
 
     def translate(self, model: nn.Module, batch: Batch) -> list[Hypothesis]:
-        """The search's bookkeeping is ours, so both sides take the same steps."""
+        """It uses our beam search, so both frameworks take the same steps."""
         decode = self.config.decode
         limits = np.count_nonzero(batch["source"] != PAD, axis=1) + decode.extra_length
         source = self.tensor(batch["source"])

@@ -1,4 +1,4 @@
-"""What the harness needs to know of a model in PyTorch. A twin of your own subclasses `Twin`."""
+"""The interface of a twin: a PyTorch reference implementation for `zoo benchmark`. Subclass `Twin` to add one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -16,8 +16,8 @@ from zoo.task import AnyTask
 
 def no_twin(what: str) -> ConfigError:
     return ConfigError(
-        f"There is no PyTorch twin for {what}; change that, name your own with --twin package.module:Class, "
-        "or use --versus stock."
+        f"There is no PyTorch reference implementation for {what}; change the config, name your own with "
+        "--twin package.module:Class, or use --versus stock."
     )
 
 
@@ -74,11 +74,11 @@ class Twin(ABC):
         return batch
 
     def loader(self, num_workers: int, variant: str) -> Iterable[Batch]:
-        """PyTorch's own reader of `data.path`, without end."""
+        """An endless PyTorch data loader for `data.path`."""
         raise no_twin(f"the reader of task: {self.config.task}")
 
     def context(self) -> AbstractContextManager[Any]:
-        """Around all steps."""
+        """A context that is entered once, around all steps."""
         return nullcontext()
 
     def tensor(self, array: np.ndarray | Tensor) -> Tensor:
