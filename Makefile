@@ -3,10 +3,13 @@ PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 TEST := .venv-test/$(BIN)
 
-.PHONY: demo test test-slow lint test-installed test-device environments wheel
+.PHONY: demo docs test test-slow lint test-installed test-device environments wheel
 
 demo: .venv/installed
 	.venv/$(BIN)/python tools/train.py -c configs/vgg16.yaml
+
+docs: .venv-docs/installed
+	.venv-docs/$(BIN)/python -m mkdocs build
 
 # The tests start hundreds of processes, each of which would compile the source if Python is told to keep no bytecode.
 test: .venv-test/installed
@@ -22,7 +25,7 @@ lint: .venv-test/installed
 	$(TEST)/mypy
 	$(TEST)/lint-imports
 
-# The code for cards, on a plug-in device that g++ builds. Paddle loads it on import, so it has a run of its own.
+# The GPU code, on a plug-in device that g++ builds. Paddle loads it on import, so it has a run of its own.
 test-device: .venv-test/installed
 	$(TEST)/python -m pytest tests/device -n 2 --dist worksteal
 
@@ -49,13 +52,18 @@ wheel: .venv-build/installed
 	$(TEST)/python -m pip install --quiet -e ".[cpu,dev,bench]"
 	touch $@
 
+.venv-docs/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-docs
+	.venv-docs/$(BIN)/python -m pip install --quiet "mkdocs>=1.6,<2" "mkdocs-material>=9.5"
+	touch $@
+
 .venv-build/installed:
 	$(PYTHON) -m venv .venv-build
 	.venv-build/$(BIN)/python -m pip install --quiet "build>=1.4"
 	touch $@
 
-# These hold nothing but what the wheel declares.
+# These hold nothing but what the wheel declares, with the extra that the text encoders need.
 .venv-cpu/wheel .venv-gpu/wheel: .venv-%/wheel: wheel
 	test -d .venv-$* || $(PYTHON) -m venv .venv-$*
 	.venv-$*/$(BIN)/python -m pip install --quiet --no-deps --force-reinstall dist/*.whl
-	.venv-$*/$(BIN)/python -m pip install --quiet --no-compile "$$(ls dist/*.whl)[$*]"
+	.venv-$*/$(BIN)/python -m pip install --quiet --no-compile "$$(ls dist/*.whl)[$*,text]"

@@ -1,18 +1,30 @@
-"""Writes settings.md and settings/ from the config types. A test checks that they are up to date."""
+"""The pages of settings, from the config types."""
 
 import typing
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from pydantic import BaseModel
 
+from zoo.catalogue import CATALOGUE
 from zoo.config import plain_yaml
 from zoo.config.messages import sections
 from zoo.experiment import Experiment, combined_settings
 from zoo.families import TASKS, task_type
 
-NOTE = """Generated from the config types by `python docs/make_settings.py`. A shipped config may set other values than
-these defaults."""
+NOTE = (
+    """These are the defaults. A shipped config may set other values. The tables are generated from the config types."""
+)
+EXAMPLE = """Set a key on the command line with `-o`, or in a config file of your own:
+
+```bash
+zoo train -c {config} -o train.batch_size={batch_size} optimizer.lr=0.001
+```
+
+```yaml
+base: {config}
+train: {{batch_size: {batch_size}}}
+optimizer: {{lr: 0.001}}
+```"""
 
 
 def rows(config_type: type[BaseModel], prefix: str = "") -> Iterator[str]:
@@ -35,6 +47,11 @@ def table(found: Iterable[str]) -> str:
     return "| Key | Default | Meaning |\n|---|---|---|\n" + "".join(f"{row}\n" for row in found)
 
 
+def example(task: str) -> str:
+    config = next(entry.name for entry in CATALOGUE if entry.task == task)
+    return EXAMPLE.format(config=config, batch_size=2048 if task == "translation" else 16)
+
+
 def task_page(name: str) -> str:
     """The keys that all of the task's models have, then those of each."""
     task = task_type(name)
@@ -44,7 +61,8 @@ def task_page(name: str) -> str:
     first, *others = by_model.values()
     shared = [row for row in first if all(row in other for other in others)]
     common = set(rows(Experiment))
-    page = f"# Settings of `task: {name}`\n\n{NOTE} These add to [the keys of every task](../settings.md).\n\n"
+    page = f"# Settings of `task: {name}`\n\n{example(name)}\n\n"
+    page += f"The task has [the keys of every task](../settings.md), and those below.\n{NOTE}\n\n"
     page += table(row for row in shared if row not in common)
     parents = {kind.config_type: model for model, kind in task.architectures.items()}
     for title, found in by_model.items():
@@ -59,15 +77,11 @@ def task_page(name: str) -> str:
 
 
 def pages() -> dict[str, str]:
-    """By their paths in docs/."""
+    """By their paths in docs/reference."""
     links = ", ".join(f"[{task}](settings/{task}.md)" for task in TASKS)
-    found = {"settings.md": f"# Settings\n\n{NOTE}\n\nEvery task has the keys below, and its own: {links}.\n\n"}
+    start = f"# Settings\n\n{example('classification')}\n\n"
+    found = {"settings.md": f"{start}Every task has the keys below, and keys of its own: {links}.\n\n{NOTE}\n\n"}
     found["settings.md"] += table(rows(Experiment))
     for task in TASKS:
         found[f"settings/{task}.md"] = task_page(task)
     return found
-
-
-if __name__ == "__main__":
-    for name, text in pages().items():
-        (Path(__file__).parent / "reference" / name).write_text(text, encoding="utf-8")

@@ -1,10 +1,13 @@
 """The manual against the product: its links, settings, commands and messages."""
 
 import ast
+import json
 import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -29,13 +32,26 @@ def anchors(text):
 
 @pytest.fixture(scope="module")
 def generated():
-    return runpy.run_path(DOCS / "make_settings.py")["pages"]()
+    return runpy.run_path(DOCS / "make_pages.py")["generated"]()
 
 
-def test_the_settings_pages_are_up_to_date(generated):
-    assert {name: PAGES.get(DOCS / "reference" / name) for name in generated} == generated, (
-        "run python docs/make_settings.py"
-    )
+def test_generated_pages_and_tables_are_up_to_date(generated):
+    assert {ROOT / "README.md", DOCS / "tasks/detection.md", DOCS / "reference/benchmarks.md"} <= set(generated)
+    assert [path.name for path, text in generated.items() if PAGES.get(path) != text] == [], "run docs/make_pages.py"
+
+
+def test_the_site_builds_with_every_page_and_can_be_searched(tmp_path):
+    """The config is strict, so a broken link or anchor, or a page that the navigation lacks, fails the build."""
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--quiet", "-d", tmp_path / "site"], cwd=ROOT, check=True)
+    index = json.loads((tmp_path / "site/search/search_index.json").read_bytes())
+    titles = " ".join(section["title"] for section in index["docs"]).lower()
+    terms = ("gradient accumulation", "gradient checkpointing", "mixed precision", "early stopping")
+    assert [term for term in terms if term not in titles] == []
+
+
+def test_every_page_begins_with_an_example():
+    starts = {path.name: text.splitlines()[:30] for path, text in PAGES.items()}
+    assert [name for name, lines in starts.items() if not any(line.startswith("```") for line in lines)] == []
 
 
 def test_links_lead_to_files_and_headings():
@@ -48,7 +64,8 @@ def test_links_lead_to_files_and_headings():
 
 
 def test_settings_that_the_pages_name_exist(generated):
-    keys = set(re.findall(r"^\| `([\w.]+)`", "".join(generated.values()), re.MULTILINE))
+    settings = "".join(text for path, text in generated.items() if "settings" in (path.stem, path.parent.name))
+    keys = set(re.findall(r"^\| `([\w.]+)`", settings, re.MULTILINE))
     sections = "|".join({key.partition(".")[0] for key in keys if "." in key})
     named = {(page.name, key) for page, text in PAGES.items() for key in re.findall(rf"`((?:{sections})\.\w+)", text)}
     known = {".".join(key.split(".")[:2]) for key in keys}
@@ -76,11 +93,12 @@ def test_the_messages_of_the_errors_page_are_the_products():
     assert [phrase for phrase in phrases if phrase not in said] == []
 
 
-def test_the_chinese_readme_has_the_same_commands_and_pages():
-    english, chinese = PAGES[ROOT / "README.md"], PAGES[ROOT / "README.zh-CN.md"]
+@pytest.mark.parametrize("name", ["README", "docs/getting-started/quickstart", "docs/tasks/porting-features"])
+def test_a_chinese_page_has_the_commands_and_links_of_its_original(name):
+    english, chinese = PAGES[ROOT / f"{name}.md"], PAGES[ROOT / f"{name}.zh-CN.md"]
     assert commands(chinese) == commands(english)
-    pages = [set(re.findall(r"\]\((docs/[^)#]+\.md)", text)) for text in (chinese, english)]
-    assert pages[0] >= pages[1]
+    links = [set(re.findall(r"\]\(([^)#]+?)(?:\.zh-CN)?\.md", text)) for text in (chinese, english)]
+    assert links[0] >= links[1]
 
 
 def run_snippet(page, position, replaced=("", ""), **names):

@@ -1,19 +1,15 @@
-"""The shipped configs with their sizes, scores and weights, for `zoo list`. Tests hold it to the models."""
+"""The shipped configs with their sizes and weights, for `zoo list`. A test compares the sizes with the models."""
 
 from dataclasses import asdict, dataclass
+from functools import cache
 from typing import Any
 
 from zoo.errors import ConfigError
+from zoo.results import Score, load_results
 
 OFFICIAL = ("official", "official-backbone")  # the trained model of a recipe, and what its training started from
 _PADDLEDET = "paddledet.bj.bcebos.com"
-
-
-@dataclass(frozen=True)
-class Score:
-    name: str
-    value: float  # on the scale on which `train` prints it
-    data: str
+_results = cache(load_results)
 
 
 @dataclass(frozen=True)
@@ -21,7 +17,7 @@ class Weights:
     name: str  # as `model.pretrained` takes it
     maker: str
     address: str  # a URL, or a name on the Hugging Face hub
-    opened: bool = False  # this very file was loaded and checked. Otherwise only one that its maker's code saved
+    opened: bool = False  # this file itself was tested; otherwise only random weights in its format were
 
 
 @dataclass(frozen=True)
@@ -29,14 +25,21 @@ class Entry:
     name: str
     task: str
     parameters: int  # for the task's reference data, which `estimate` uses too
-    published: tuple[Score, ...] = ()
-    measured: tuple[Score, ...] = ()  # with this code
+
+    @property
+    def published(self) -> list[Score]:
+        return [score for record in _results().published if record.config == self.name for score in record.scores]
+
+    @property
+    def measured(self) -> list[Score]:
+        return [score for record in _results().measured if record.config == self.name for score in record.scores]
 
     @property
     def is_reproduced(self) -> bool:
-        """Whether it was trained on the data of its published score, and came within 1% of it."""
+        """Whether the unchanged recipe came within 1% of a published score, on the same data and split."""
         return any(
-            (ours.name, ours.data) == (theirs.name, theirs.data) and abs(ours.value / theirs.value - 1) < 0.01
+            (ours.metric, ours.data, ours.split, ours.variant) == (theirs.metric, theirs.data, theirs.split, "")
+            and abs(ours.value / theirs.value - 1) < 0.01
             for ours in self.measured
             for theirs in self.published
         )
@@ -46,99 +49,82 @@ class Entry:
         return _WEIGHTS.get(self.name, ())
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "reproduced": self.is_reproduced, "weights": list(map(asdict, self.weights))}
+        return {
+            **asdict(self),
+            "published": list(map(asdict, self.published)),
+            "measured": list(map(asdict, self.measured)),
+            "reproduced": self.is_reproduced,
+            "weights": list(map(asdict, self.weights)),
+        }
 
 
 CATALOGUE = (
     Entry("resnet18", "classification", 11_689_512),
     Entry("resnet50", "classification", 25_557_032),
-    Entry("resnet50_vd", "classification", 25_576_264, (Score("top1", 0.7912, "ImageNet"),)),
+    Entry("resnet50_vd", "classification", 25_576_264),
     Entry("resnet101", "classification", 44_549_160),
-    Entry("se_resnext50", "classification", 27_559_896, (Score("top1", 0.7844, "ImageNet"),)),
-    Entry("se_resnext101", "classification", 48_955_416, (Score("top1", 0.7912, "ImageNet"),)),
+    Entry("se_resnext50", "classification", 27_559_896),
+    Entry("se_resnext101", "classification", 48_955_416),
     Entry("se_resnext152", "classification", 121_737_048),
-    Entry("mobilenet_v1", "classification", 4_231_976, (Score("top1", 0.7099, "ImageNet"),)),
-    Entry("vgg11", "classification", 132_863_336, (Score("top1", 0.6928, "ImageNet"),)),
-    Entry("vgg11_bn", "classification", 132_868_840, (Score("top1", 0.7037, "ImageNet"),)),
-    Entry("vgg13", "classification", 133_047_848, (Score("top1", 0.7002, "ImageNet"),)),
-    Entry("vgg13_bn", "classification", 133_053_736, (Score("top1", 0.71586, "ImageNet"),)),
-    Entry("vgg16", "classification", 138_357_544, (Score("top1", 0.72, "ImageNet"),)),
-    Entry("vgg16_bn", "classification", 138_365_992, (Score("top1", 0.7336, "ImageNet"),)),
-    Entry("vgg19", "classification", 143_667_240, (Score("top1", 0.7256, "ImageNet"),)),
-    Entry("vgg19_bn", "classification", 143_678_248, (Score("top1", 0.74218, "ImageNet"),)),
-    Entry("small/resnet18_finetune", "classification", 11_689_512, measured=(Score("top1", 0.908, "Flowers"),)),
-    Entry("small/resnet50_finetune", "classification", 25_557_032, measured=(Score("top1", 0.94, "Flowers"),)),
-    Entry("small/se_resnext50", "classification", 27_559_896, measured=(Score("top1", 0.71, "Flowers"),)),
-    Entry("deeplabv3p", "segmentation", 41_054_899, (Score("miou", 0.7881, "Cityscapes"),)),
-    Entry("deeplabv3p_resnet50", "segmentation", 26_723_395, (Score("miou", 0.8036, "Cityscapes"),)),
-    Entry("deeplabv3p_resnet50_voc", "segmentation", 26_723_395, (Score("miou", 0.8066, "VOC 2012 + SBD"),)),
-    Entry("deeplabv3p_resnet101", "segmentation", 45_715_523, (Score("miou", 0.811, "Cityscapes"),)),
-    Entry("deeplabv3p_resnet101_voc", "segmentation", 45_715_523, (Score("miou", 0.806, "VOC 2012 + SBD"),)),
-    Entry("small/deeplabv3p", "segmentation", 12_338_115, measured=(Score("miou", 0.608, "CamVid"),)),
+    Entry("mobilenet_v1", "classification", 4_231_976),
+    Entry("vgg11", "classification", 132_863_336),
+    Entry("vgg11_bn", "classification", 132_868_840),
+    Entry("vgg13", "classification", 133_047_848),
+    Entry("vgg13_bn", "classification", 133_053_736),
+    Entry("vgg16", "classification", 138_357_544),
+    Entry("vgg16_bn", "classification", 138_365_992),
+    Entry("vgg19", "classification", 143_667_240),
+    Entry("vgg19_bn", "classification", 143_678_248),
+    Entry("small/resnet18_finetune", "classification", 11_689_512),
+    Entry("small/resnet50_finetune", "classification", 25_557_032),
+    Entry("small/se_resnext50", "classification", 27_559_896),
+    Entry("deeplabv3p", "segmentation", 41_054_899),
+    Entry("deeplabv3p_resnet50", "segmentation", 26_723_395),
+    Entry("deeplabv3p_resnet50_voc", "segmentation", 26_723_395),
+    Entry("deeplabv3p_resnet101", "segmentation", 45_715_523),
+    Entry("deeplabv3p_resnet101_voc", "segmentation", 45_715_523),
+    Entry("small/deeplabv3p", "segmentation", 12_338_115),
     Entry("faster_rcnn", "detection", 41_753_056),
-    Entry("mask_rcnn", "detection", 44_396_336, (Score("mask_ap", 0.356, "COCO"), Score("box_ap", 0.392, "COCO"))),
-    Entry("mask_rcnn_x101", "detection", 102_313_808, (Score("mask_ap", 0.395, "COCO"), Score("box_ap", 0.44, "COCO"))),
-    Entry("cascade_rcnn", "detection", 69_394_766, (Score("box_ap", 0.411, "COCO"),)),
-    Entry(
-        "cascade_mask_rcnn", "detection", 72_038_046, (Score("mask_ap", 0.363, "COCO"), Score("box_ap", 0.418, "COCO"))
-    ),
-    Entry("retinanet", "detection", 33_839_924, (Score("box_ap", 0.375, "COCO"),)),
-    Entry("small/faster_rcnn", "detection", 12_395_744, measured=(Score("box_ap50", 0.919, "BCCD"),)),
-    Entry("small/cascade_rcnn", "detection", 14_095_950, measured=(Score("box_ap50", 0.916, "BCCD"),)),
-    Entry("small/retinanet", "detection", 12_002_868, measured=(Score("box_ap50", 0.889, "BCCD"),)),
-    Entry("small/mask_rcnn", "detection", 20_590_256, measured=(Score("mask_ap50", 0.226, "facades"),)),
-    Entry("cyclegan", "image_translation", 28_285_832, (Score("fid", 62.1, "horse2zebra, to zebra"),)),
+    Entry("mask_rcnn", "detection", 44_396_336),
+    Entry("mask_rcnn_x101", "detection", 102_313_808),
+    Entry("cascade_rcnn", "detection", 69_394_766),
+    Entry("cascade_mask_rcnn", "detection", 72_038_046),
+    Entry("retinanet", "detection", 33_839_924),
+    Entry("small/faster_rcnn", "detection", 12_395_744),
+    Entry("small/cascade_rcnn", "detection", 14_095_950),
+    Entry("small/retinanet", "detection", 12_002_868),
+    Entry("small/mask_rcnn", "detection", 20_590_256),
+    Entry("cyclegan", "image_translation", 28_285_832),
     Entry("cyclegan_bench", "image_translation", 11_237_640),
     Entry("stargan", "image_translation", 53_192_576),
     Entry("stargan_bench", "image_translation", 53_188_544),
-    Entry("stgan", "image_translation", 119_717_761, (Score("ssim", 0.948, "CelebA"),)),
+    Entry("stgan", "image_translation", 119_717_761),
     Entry("stgan_bench", "image_translation", 119_715_777),
-    Entry("small/cyclegan", "image_translation", 1_933_512, measured=(Score("agreement", 0.99, "Cartoon Set"),)),
-    Entry("small/stargan", "image_translation", 1_883_288, measured=(Score("agreement", 0.925, "Cartoon Set"),)),
-    Entry("small/stgan", "image_translation", 2_327_677, measured=(Score("agreement", 0.9, "Cartoon Set"),)),
-    Entry("ctcn", "localisation", 318_021_421, (Score("map", 0.31, "ActivityNet 1.3"),)),
+    Entry("small/cyclegan", "image_translation", 1_933_512),
+    Entry("small/stargan", "image_translation", 1_883_288),
+    Entry("small/stgan", "image_translation", 2_327_677),
+    Entry("ctcn", "localisation", 318_021_421),
     Entry("ctcn_i3d", "localisation", 119_916_461),
-    Entry("ctcn_thumos", "localisation", 212_846_637, (Score("map50", 0.521, "THUMOS14"),)),
-    Entry("bmn", "localisation", 2_782_980, (Score("auc", 0.6719, "ActivityNet 1.3"),)),
-    Entry(
-        "small/bmn", "localisation", 148_749, measured=(Score("map", 0.474, "50 Salads"), Score("map", 0.699, "HAPT"))
-    ),
-    Entry(
-        "small/ctcn",
-        "localisation",
-        1_737_457,
-        measured=(Score("map", 0.549, "50 Salads"), Score("map", 0.881, "HAPT")),
-    ),
-    Entry(
-        "lstm_ptb",
-        "language",
-        4_653_200,
-        (Score("perplexity", 112.6, "Penn Treebank"),),
-        measured=(Score("perplexity", 113.1, "Penn Treebank"),),
-    ),
-    Entry("lstm_ptb_large", "language", 66_034_000, (Score("perplexity", 78.1, "Penn Treebank"),)),
-    Entry("lstm_ptb_medium", "language", 19_780_400, (Score("perplexity", 83.7, "Penn Treebank"),)),
-    Entry(
-        "lstm_series", "series", 20_935, measured=(Score("rmse", 3.18, "ETTh1"), Score("rmse", 18.96, "Beijing PM2.5"))
-    ),
-    Entry("transformer_base", "translation", 61_399_040, (Score("bleu", 26.35, "newstest2014"),)),
-    Entry("transformer_big", "translation", 210_878_464, (Score("bleu", 27.07, "newstest2014"),)),
-    Entry("small/transformer", "translation", 1_892_608, measured=(Score("bleu", 38.3, "Multi30k"),)),
+    Entry("ctcn_thumos", "localisation", 212_846_637),
+    Entry("bmn", "localisation", 2_782_980),
+    Entry("small/bmn", "localisation", 148_749),
+    Entry("small/ctcn", "localisation", 1_737_457),
+    Entry("lstm_ptb", "language", 4_653_200),
+    Entry("lstm_ptb_large", "language", 66_034_000),
+    Entry("lstm_ptb_medium", "language", 19_780_400),
+    Entry("lstm_series", "series", 20_935),
+    Entry("transformer_base", "translation", 61_399_040),
+    Entry("transformer_big", "translation", 210_878_464),
+    Entry("seq2seq", "translation", 26_927_616),
+    Entry("small/transformer", "translation", 1_892_608),
+    Entry("small/seq2seq", "translation", 3_045_376),
     Entry("pyramid_dnn", "matching", 384_131_584),
-    Entry("small/pyramid_dnn", "matching", 33_731_584, measured=(Score("mrr", 0.883, "MRPC"),)),
-    Entry(
-        "bert",
-        "text_classification",
-        109_483_778,
-        (Score("accuracy", 0.93, "SST-2"),),
-        (Score("accuracy", 0.9197, "SST-2, one epoch"),),
-    ),
-    Entry("ernie", "text_classification", 99_867_650, (Score("accuracy", 0.952, "ChnSentiCorp"),)),
-    Entry("xlnet", "text_classification", 117_309_698, (Score("accuracy", 0.9427, "SST-2"),)),
+    Entry("small/pyramid_dnn", "matching", 33_731_584),
+    Entry("bert", "text_classification", 109_483_778),
+    Entry("ernie", "text_classification", 99_867_650),
+    Entry("xlnet", "text_classification", 117_309_698),
+    Entry("small/bert", "text_classification", 22_713_986),
     Entry("bert_pretrain", "pretraining", 110_106_428),
-    Entry("small/bert", "text_classification", 22_713_986, measured=(Score("accuracy", 0.905, "SST-2"),)),
-    Entry("seq2seq", "translation", 26_927_616, (Score("bleu", 25.2, "IWSLT15 tst2013"),)),
-    Entry("small/seq2seq", "translation", 3_045_376, measured=(Score("bleu", 37.6, "Multi30k"),)),
 )
 
 

@@ -1,4 +1,4 @@
-"""The scripts behind the figures for the reader and for the trainer's overhead, and the published results."""
+"""The scripts behind the figures for the reader and for the trainer's overhead."""
 
 import time
 from pathlib import Path
@@ -10,8 +10,7 @@ from PIL import Image
 
 import zoo
 from benchmarks import imagenet_sized, trainer_overhead
-from tests.support import ROOT, TOY
-from zoo.benchmarking import files
+from tests.support import TOY
 from zoo.engine.meter import Meter
 
 
@@ -31,10 +30,3 @@ def test_time_that_the_trainer_wastes_is_charged_to_it(monkeypatch):
     trainer_s, bare_s, _ = trainer_overhead.one_round(str(TOY), ".", [], 0.0)
     assert len(trainer_s) == 2
     assert max(bare_s) < 0.3 < min(trainer_s)
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "benchmarks" / "results").glob("*.json")), ids=lambda path: path.stem)
-def test_the_published_ratios_are_those_of_the_raw_results(path):
-    page = (ROOT / "docs/guides/benchmarking.md").read_text(encoding="utf-8")
-    for result in files.read(path):
-        assert f"{result.ratio.median:.2f} ({result.ratio.low:.2f} to {result.ratio.high:.2f})" in page, result.name

@@ -25,13 +25,6 @@ for arguments in ([], ["--version"], ["--help"], ["list", "--json"], *([name, "-
         main(arguments)
 print(sorted({name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))
 """
-PAGES = {
-    "image_translation": "image-translation",
-    "text_classification": "text-classification",
-    "localisation": "action-localisation",
-    "language": "language-models",
-    "series": "time-series",
-}
 
 
 def test_help_imports_only_the_standard_library():
@@ -44,7 +37,7 @@ def test_help_imports_only_the_standard_library():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_command_has_its_script_and_its_line_in_the_manual(name):
     assert f'run_tool("{name}")' in (ROOT / "tools" / f"{name}.py").read_text()
-    assert f"\nzoo {name}" in (ROOT / "docs/guides/training.md").read_text(encoding="utf-8")
+    assert f"\nzoo {name}" in (ROOT / "docs/reference/commands.md").read_text(encoding="utf-8")
 
 
 def test_the_list_has_every_config_and_calls_only_one_reproduced(capsys):
@@ -54,21 +47,19 @@ def test_the_list_has_every_config_and_calls_only_one_reproduced(capsys):
     assert [entry["name"] for entry in listed if entry["reproduced"]] == ["lstm_ptb"]
     assert main(["list", "--task", "localisation"]) == 0
     printed = capsys.readouterr().out
-    assert re.search(r"ctcn +318,021,421 +1, 0 opened +map 0.31, ActivityNet", printed)
+    assert re.search(r"ctcn +318,021,421 +1, 0 opened +published: mAP at tIoU 0.5 to 0.95 = 0.310 on Activ", printed)
     assert "vgg16" not in printed
 
 
 @pytest.mark.parametrize("entry", CATALOGUE, ids=lambda entry: entry.name)
-def test_an_entry_agrees_with_its_model_and_the_manual(entry):
+def test_an_entry_agrees_with_its_model_and_its_config(entry):
     task = make_task(entry.name)
     has_lstm = "lstm" in entry.name or "seq2seq" in entry.name  # Paddle's cannot be lazy
     with contextlib.nullcontext() if has_lstm else paddle.LazyGuard():
         assert (task.config.task, count_parameters(task.build_model())) == (entry.task, entry.parameters)
-    lines = (ROOT / "docs/tasks" / f"{PAGES.get(entry.task, entry.task)}.md").read_text(encoding="utf-8").splitlines()
-    for scores, signs in ((entry.published, [f"`{entry.name}`"]), (entry.measured, [entry.name, "BLEU on `test"])):
-        for score in scores:
-            rows = [line for line in lines if line.startswith("|") and any(s in line for s in (*signs, score.data))]
-            numbers = [float(number) for row in rows for number in re.findall(r"\d+\.\d+", row)]
-            assert pytest.approx(score.value) in numbers or pytest.approx(100 * score.value) in numbers
     comment = shipped_configs()[entry.name].read_text().partition("\n\n")[0]
     assert bool(entry.published) == bool(re.search(r"published [^:()]*: \w*\s?\d", comment))
+    if entry.published:
+        numbers = [float(number) for number in re.findall(r"\d+(?:\.\d+)?", comment)]
+        value = entry.published[0].value
+        assert pytest.approx(value) in numbers or pytest.approx(100 * value) in numbers

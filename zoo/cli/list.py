@@ -1,16 +1,18 @@
-"""List the shipped configs: their parameters, published scores and weights, and what was measured here."""
+"""List the shipped configs: their parameter counts, pretrained weights, published scores and our scores."""
 
 import argparse
 from collections.abc import Sequence
 
-from zoo.catalogue import CATALOGUE, Entry, Score
+from zoo.catalogue import CATALOGUE, Entry
 from zoo.cli.invocation import Result, add_json, table
+from zoo.results import Score
 from zoo.runtime.console import Console
 
 _NOTES = """
-A published score is only quoted, unless it is marked as reproduced. The configs under small/ are sized for a CPU.
-Parameters change with your data's classes, feature width or vocabulary.
-`zoo list --weights` gives the weights' names and addresses."""
+A published score is quoted from its source, and is not reproduced unless marked so.
+Our scores were measured on a CPU. "a ± b" is the mean and standard deviation over seeds; other scores are of one run.
+The configs under small/ are sized for a CPU. Parameter counts change with your classes, feature width or vocabulary.
+`zoo list --weights` lists the pretrained weights, and `zoo list --json` every score."""
 # Models of Paddle's benchmark set that have no config, by task.
 _NOT_INCLUDED = (
     {
@@ -20,19 +22,25 @@ _NOT_INCLUDED = (
     },
 )
 _WEIGHT_NOTES = """
-Give a name as `-o model.pretrained=NAME`, or to `zoo convert NAME -c CONFIG`. `opened` means that we have loaded this
-very file. For the others we have loaded only random weights that the maker's own code saved."""
+Use a name with `-o model.pretrained=NAME`, or with `zoo convert NAME -c CONFIG`. `opened` means that this file itself
+was tested. For the others, only the format was tested, with random weights that the original library saved."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     tasks = list(dict.fromkeys(entry.task for entry in CATALOGUE))
-    parser.add_argument("--task", choices=tasks, metavar="TASK", help=f"only those for one of: {', '.join(tasks)}")
+    parser.add_argument(
+        "--task", choices=tasks, metavar="TASK", help=f"list only the configs of one task: {', '.join(tasks)}"
+    )
     parser.add_argument("--weights", action="store_true", help="list each config's published weights")
     add_json(parser)
 
 
 def _first(scores: Sequence[Score]) -> str:
-    return "".join(f"{score.name} {score.value:g}, {score.data}" for score in scores[:1])
+    if not scores:
+        return ""
+    score = scores[0]
+    variant = f" ({score.variant})" if score.variant else ""
+    return f"{score.metric} = {score.number()} on {score.data} {score.split}{variant}"
 
 
 def _weights_in_short(entry: Entry) -> str:
@@ -43,12 +51,17 @@ def _weights_in_short(entry: Entry) -> str:
 def _configs_table(entries: Sequence[Entry]) -> str:
     rows = []
     for task in dict.fromkeys(entry.task for entry in entries):
-        rows.append([f"{task}:", "", "", "", ""])
+        rows.append([f"{task}:", "", "", ""])
         for entry in (entry for entry in entries if entry.task == task):
-            measured = _first(entry.measured) + (" (reproduced)" if entry.is_reproduced else "")
-            size = f"{entry.parameters:>11,}"
-            rows.append([f"  {entry.name}", size, _weights_in_short(entry), _first(entry.published), measured])
-    return f"{table(['Config', ' Parameters', 'Weights', 'Published', 'Measured here'], rows, 5)}\n{_NOTES}"
+            scores = []
+            if entry.published:
+                scores.append(f"published: {_first(entry.published)}")
+            if entry.measured:
+                scores.append(f"ours: {_first(entry.measured)}{' (reproduced)' if entry.is_reproduced else ''}")
+            first, *others = scores or [""]
+            rows.append([f"  {entry.name}", f"{entry.parameters:>11,}", _weights_in_short(entry), first])
+            rows += [["", "", "", score] for score in others]
+    return f"{table(['Config', ' Parameters', 'Weights', 'Score'], rows, 4)}\n{_NOTES}"
 
 
 def _weights_table(entries: Sequence[Entry]) -> str:
@@ -57,7 +70,7 @@ def _weights_table(entries: Sequence[Entry]) -> str:
         for one in entry.weights:
             name = one.name if one.address == one.name else f"{one.name}  {one.address}"
             lines.append([entry.name, one.maker, "opened" if one.opened else "not opened", name])
-    return f"{table(['Config', 'Maker', 'File', 'Name, and address'], lines, 4)}\n{_WEIGHT_NOTES}"
+    return f"{table(['Config', 'Library', 'File', 'Name, and address'], lines, 4)}\n{_WEIGHT_NOTES}"
 
 
 def run(args: argparse.Namespace) -> Result:
