@@ -41,7 +41,7 @@ def _compiler() -> list[str]:
         return [sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-linux-gnu", "-mcpu=x86_64"]
     if path := shutil.which("c++"):
         return [path]
-    raise BuildError(f"their C++ is not compiled, and there is no compiler; {_REMEDY}")
+    raise BuildError(f"the C++ code is not compiled, and there is no compiler; {_REMEDY}")
 
 
 @dataclass(frozen=True)

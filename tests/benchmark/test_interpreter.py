@@ -89,7 +89,7 @@ def test_a_suite_gives_it_to_the_cases_that_run_pytorch():
     assert [case.identity() for case in cases] == [case.identity() for case in read_suite(find_suite("gpu"), {})]
     Path("mixed.yaml").write_text("cases: [{config: lstm_ptb, versus: [torch, stock]}]")
     assert [case.torch_python for case in read_suite(Path("mixed.yaml"), {"torch_python": "there"})] == ["there", None]
-    with pytest.raises(zoo.InputError, match="--torch-python runs the PyTorch side; add --versus torch"):
+    with pytest.raises(zoo.InputError, match="--torch-python is an option of the PyTorch baseline; add --versus torch"):
         BenchmarkCase.of({"config": "lstm_ptb", "torch_python": "there"}, "benchmark")
 
 

@@ -73,8 +73,8 @@ def test_the_command_gives_one_json_document_that_says_how_to_repeat_it():
     assert 0 < found["flops"]["utilisation"] < 1
     assert sorted(shlex.split(found["command"])) == sorted(["zoo", "benchmark", "-c", "lstm_ptb", *flags, "-o", *LSTM])
     assert done.stderr.count(" ips: ") == 2
-    assert "PyTorch ran only as eager. Not tried: torch.compile" in done.stderr
-    assert "PyTorch's peak" in done.stderr
+    assert "PyTorch used only eager. Not tried: torch.compile" in done.stderr
+    assert "PyTorch peak memory" in done.stderr
     assert mkl.is_amd() == found["rival"]["settings"][0].startswith("MKL's")
 
 
@@ -104,7 +104,7 @@ class TestInProcess:
         found = zoo.benchmark(TOY, versus="stock", **BRIEF)
         assert (len(calls), found["rival"]["name"], found["unit"]) == (6, "stock", "samples/s")
         assert found["flops"]["per_step"] == 8 * (4 * 4 * 256 + 6 * 256)  # the input needs no gradient
-        with pytest.raises(zoo.InputError, match="has no PyTorch twin; name yours with --twin"):
+        with pytest.raises(zoo.InputError, match="has no PyTorch reference implementation; name yours with --twin"):
             zoo.benchmark(TOY, versus="torch", **BRIEF)
 
     def test_a_twin_of_your_own_is_found_by_name_and_its_size_is_checked(self):
@@ -112,7 +112,7 @@ class TestInProcess:
         Path("my_twin.py").write_text(OWN_TWIN)
         found = zoo.benchmark(TOY, versus="torch", twin="my_twin:Narrow", **BRIEF)
         assert found["rival"]["settings"][-1] == "fused Adam"
-        assert "The twin trains 5 parameters and we 1,537; check it." in found["warnings"]
+        assert any("has 5 trainable parameters and ours has 1,537" in warning for warning in found["warnings"])
 
     def test_a_model_without_a_trace_is_timed_without_flops(self):
         assert "flops" not in zoo.benchmark(TOY, overrides=["model.fault=reads_values"], **BRIEF)
@@ -258,9 +258,9 @@ class TestInProcess:
             ("-c vgg16x", "did you mean vgg16"),
             ("-c vgg16 --rounds 0", "rounds is 0"),
             ("-c vgg16 --seconds nan", "seconds is nan"),
-            ("-c vgg16 --onnx", "--onnx is for the modes infer"),
-            ("-c vgg16 --workers 2", "--workers is for the modes reader"),
-            ("-c vgg16 --mode scaling --versus torch", "--versus is for"),
+            ("-c vgg16 --onnx", "--onnx only works with --mode infer"),
+            ("-c vgg16 --workers 2", "--workers only works with --mode reader"),
+            ("-c vgg16 --mode scaling --versus torch", "--versus only works with"),
             ("-c vgg16 --versus torch --nproc 2", "one process"),
             ("-c vgg16 --mode max-batch --memory lots", "such as 16GB"),
             ("-c vgg16 --suite cpu", "names its own configs"),

@@ -85,7 +85,15 @@ def test_earlier_results_of_every_mode_open_with_all_their_keys():
     assert SuiteResult.from_json(stored).to_json() == stored
     assert {row["verdict"] for row in zoo.compare_benchmarks(EARLIER, EARLIER)["changes"]} == {"same", "unmeasured"}
     text = tables.markdown(SuiteResult.from_json(stored))
-    heads = ["Waiting for data", "p99, ms", "Estimate of tensors", "Workers", "Efficiency", "Largest batch", "Share"]
+    heads = [
+        "Waiting for data",
+        "p99, ms",
+        "Estimated tensor memory",
+        "Workers",
+        "Efficiency",
+        "Largest batch",
+        "Share",
+    ]
     assert [text.count(f"| {head}") for head in [*heads, "Error against PyTorch"]] == [1] * 8
 
 

@@ -36,7 +36,7 @@ def test_one_flag_names_the_variants_of_every_twin(names, of_images, of_text):
 
 
 def test_an_unknown_variant_is_refused_with_the_choices():
-    with pytest.raises(ConfigError, match="'fast'; for this twin, expected eager or compile or all"):
+    with pytest.raises(ConfigError, match="'fast'; for this model, expected eager or compile or all"):
         variants.select(["fast"], TEXT)
 
 

@@ -87,7 +87,7 @@ def test_no_paddle(site, monkeypatch, capsys):
 
 
 def test_a_gpu_that_goes_unused_is_a_warning():
-    label = "CPU, 2 threads (no GPU: Paddle sees 0 cards with CUDA_VISIBLE_DEVICES='')"
+    label = "CPU, 2 threads (no GPU: Paddle sees 0 GPUs with CUDA_VISIBLE_DEVICES='')"
     assert checks._gpu({"is_gpu": False, "device": label, "cuda": "11.8"}).status == "warning"
 
 

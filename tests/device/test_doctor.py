@@ -73,9 +73,9 @@ def test_a_crash_is_reported_and_stores_nothing(capsys, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--verify", "--out", "taken.md"], "taken.md cannot be made (File exists)"),
+        (["--verify", "--out", "taken.md"], "taken.md cannot be created (File exists)"),
         (["--save-allowances"], "add --verify"),
-        (["--device", "npu:7"], "Paddle sees 2 cards"),
+        (["--device", "npu:7"], "Paddle sees 2 npu devices"),
         (["--device", "cuda:0"], "expected auto, cpu, gpu"),
     ],
 )

@@ -45,7 +45,11 @@ def test_estimate_verifies_on_the_named_card():
 
 @pytest.mark.parametrize(
     ("device", "cause"),
-    [("npu:2", "Paddle sees 2 cards"), ("xpu", "drives only cpu, npu"), ("gpu", "set device=npu to use that card")],
+    [
+        ("npu:2", "Paddle sees 2 npu devices; the highest index is npu:1"),
+        ("xpu", "supports only cpu, npu"),
+        ("gpu", "set device=npu to use that device"),
+    ],
 )
 def test_a_card_that_is_not_there_is_refused(device, cause):
     with pytest.raises(SetupError, match=f"device={device}, but .*{cause}"):
@@ -70,9 +74,7 @@ def test_a_build_without_code_for_the_card_is_named():
     environment["PYTHONPATH"] += os.pathsep + "."
     done = run_command("train", *BRIEF, "device=npu", env=environment)
     assert done.returncode == 2
-    assert (
-        "compute capability 6.1, 7.0, 7.5, 8.0, 8.6, and the card has 9.0; install a build for a newer" in done.stderr
-    )
+    assert "compute capability 6.1, 7.0, 7.5, 8.0, 8.6, and the GPU has 9.0; install a build for a newer" in done.stderr
 
 
 @given(st.sampled_from([(6, 0), (6, 1), (7, 0), (7, 5), (8, 0), (8, 6), (8, 9), (9, 0), (10, 0), (12, 0)]))
@@ -196,7 +198,7 @@ def test_fused_attention_is_tried_once(is_missing, monkeypatch, caplog):
     ops.fused_attention_works.cache_clear()
     assert {ops.fused_attention_works("npu:0", paddle.float16, 64) for _ in range(3)} == {not is_missing}
     assert len(calls) == (1 if is_missing else 2)  # without a mask, and with one
-    assert ("so the plain one is used" in caplog.text) == is_missing
+    assert ("so plain attention is used" in caplog.text) == is_missing
 
 
 def test_an_export_predicts_on_the_card_as_its_run_does(photos):

@@ -41,5 +41,5 @@ def test_the_train_command_takes_a_card_for_each_rank_and_no_more():
     settings = [f"device={card.DEVICE}", "train.amp=bf16", "train.max_steps=3"]
     summary = zoo.train(TOY, None, settings, nproc=2, quiet=True).summary
     assert (summary["status"], summary["ranks"], summary["precision"]) == ("finished", 2, "bf16")
-    with pytest.raises(zoo.InputError, match="--nproc 3 needs a card for each rank, but Paddle sees 2"):
+    with pytest.raises(zoo.InputError, match="--nproc 3 needs one GPU per process, but Paddle sees 2"):
         zoo.train(TOY, None, settings, nproc=3)

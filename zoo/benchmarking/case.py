@@ -59,7 +59,7 @@ def _shape(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return tuple(value)
     if not re.fullmatch(r"[0-9]{1,9}([x,][0-9]{1,9})*", str(value)):
-        raise ValueError("expected sides joined by x, such as 8x64x56x56")
+        raise ValueError("expected sizes joined by x, such as 8x64x56x56")
     return tuple(map(int, re.split("[x,]", str(value))))
 
 
@@ -119,19 +119,19 @@ class BenchmarkCase(Config):
     def _fits_the_mode(self) -> "BenchmarkCase":
         for key, modes in _MODES_OF.items():
             if getattr(self, key) and self.mode not in modes:
-                raise ValueError(f"{_flag(key)} is for the modes {', '.join(modes)}; leave it out of mode {self.mode}")
+                raise ValueError(f"{_flag(key)} only works with --mode {', '.join(modes)}, not {self.mode}; remove it")
         if self.mode == "op" and not (self.op and self.shapes):
             raise ValueError("mode op needs --op and --shapes, such as --op matmul --shapes 512x512 512x2048")
         if self.mode != "op" and not self.config:
             raise ValueError("name a config with -c (`zoo list` shows them), or a suite with --suite")
         if self.mode == "reader" and self.versus == "stock":
-            raise ValueError("the reader does not use Paddle, so it has no stock form; use --versus torch")
+            raise ValueError("the reader does not use Paddle, so --versus stock does not apply; use --versus torch")
         if self.versus == "torch" and (self.nproc or 1) > 1:
-            raise ValueError("the PyTorch twins run on one process; leave out --nproc or --versus torch")
+            raise ValueError("the PyTorch baseline runs in one process only; remove --nproc or --versus torch")
         if (self.twin or self.variant) and self.versus != "torch":
-            raise ValueError("--twin and --variant describe the PyTorch side; add --versus torch")
+            raise ValueError("--twin and --variant are options of the PyTorch baseline; add --versus torch")
         if self.torch_python and not self.uses_torch:
-            raise ValueError("--torch-python runs the PyTorch side; add --versus torch")
+            raise ValueError("--torch-python is an option of the PyTorch baseline; add --versus torch")
         return self
 
     @classmethod

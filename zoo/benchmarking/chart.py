@@ -1,4 +1,4 @@
-"""A picture of results: ratios to the rival where there is one, and rates elsewhere."""
+"""A picture of results: ratios to the baseline where there is one, and rates elsewhere."""
 
 from collections.abc import Iterator, Sequence
 
@@ -42,7 +42,7 @@ def draw(suite: SuiteResult) -> Figure | None:
 
 
 def _ratio_axis(versus: str) -> str:
-    return f"Throughput as a multiple of {RIVALS[versus]}'s"
+    return f"Throughput relative to {RIVALS[versus]}"
 
 
 def _bars(result: Measurement, name: str) -> Iterator[tuple[str, _Bar]]:

@@ -51,9 +51,7 @@ def _failure(error: Exception) -> failures.Failure:
     elif not failures.is_expected(error):
         traceback.print_exc()
         cause = str(error).strip().partition("\n")[0][:300]
-        error = SetupError(
-            f"The benchmark's process failed with {type(error).__name__}: {cause}; see its output above."
-        )
+        error = SetupError(f"The benchmark process failed with {type(error).__name__}: {cause}; see its output above.")
     return failures.describe(error, 0)
 
 

@@ -15,7 +15,7 @@ from zoo.runs.storage import make_folder, to_json, write_atomically
 from zoo.spreadsheet import to_csv
 
 RESULTS = "results.json"
-_REMEDY = "give what `zoo benchmark` wrote with --out or --json"
+_REMEDY = "give the output of `zoo benchmark --out` or `--json`"
 
 
 def write(document: Measurement | SuiteResult, folder: Path) -> None:
@@ -45,10 +45,10 @@ def read(source: str | os.PathLike[str]) -> list[CaseResult]:
     version = document.get("format") if isinstance(document, dict) else None
     if version != FORMAT:
         remedy = "upgrade paddle-zoo" if isinstance(version, int) and version > FORMAT else _REMEDY
-        raise DataError(f"{path}: holds no benchmark results of format {FORMAT}; {remedy}.")
+        raise DataError(f"{path}: contains no benchmark results of format {FORMAT}; {remedy}.")
     entries = document.get("results", [document])
     if not isinstance(entries, list) or not entries:
-        raise DataError(f"{path}: `results` is not a list of results; measure again.")
+        raise DataError(f"{path}: `results` is not a list of results; run the benchmark again.")
     results = []
     for number, entry in enumerate(entries, 1):
         is_measured = isinstance(entry, dict) and entry.get("status") == "ok"
@@ -57,5 +57,7 @@ def read(source: str | os.PathLike[str]) -> list[CaseResult]:
         except ValidationError as error:
             problem = error.errors()[0]
             key = ".".join(map(str, problem["loc"])) or "it"
-            raise DataError(f"{path}, result {number}: {key} is damaged ({problem['msg']}); measure again.") from None
+            raise DataError(
+                f"{path}, result {number}: {key} is damaged ({problem['msg']}); run the benchmark again."
+            ) from None
     return results

@@ -52,7 +52,7 @@ def _report(python: str) -> dict[str, Any]:
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_S
         )
     except subprocess.TimeoutExpired:
-        cause = f"it gave no answer in {_TIMEOUT_S} s"
+        cause = f"it did not respond in {_TIMEOUT_S} s"
     except OSError as error:
         cause = str(error.strerror)
     else:
@@ -72,7 +72,9 @@ def check(python: str, modules: Sequence[str] = ("torch",)) -> None:
     if found["python"] != list(sys.version_info[:2]):
         theirs = "{}.{}".format(*found["python"])
         ours = "{}.{}".format(*sys.version_info)
-        raise SetupError(f"{subject} is Python {theirs}, and this is {ours}; make its environment with Python {ours}.")
+        raise SetupError(
+            f"{subject} is Python {theirs}, and this is {ours}; create its environment with Python {ours}."
+        )
     if found["zoo"] != __version__:
         installed = f"paddle-zoo {found['zoo']}" if found["zoo"] else "no paddle-zoo"
         raise SetupError(f"{subject} has {installed}; install paddle-zoo {__version__} there, with the extra `bench`.")

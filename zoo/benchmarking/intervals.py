@@ -40,7 +40,7 @@ def median_bounds(values: Sequence[float]) -> tuple[float, float]:
 
 
 def summarise(rounds: Sequence[Sequence[float]]) -> Interval:
-    """Of positive values. Those of one process share its luck, so Student's interval over the rounds widens it."""
+    """For positive values. Those of one round are correlated, so a t interval over the rounds widens the result."""
     from scipy import stats
 
     values = [value for one in rounds for value in one]

@@ -47,20 +47,20 @@ def search(workload: Workload, preflight: Preflight, say: Callable[[str], None])
     assert task is not None and preflight.largest is not None
     if workload.config.train.memory_limit and budget.num_bytes > preflight.free_bytes:
         raise SetupError(
-            f"The limit is {format_bytes(budget.num_bytes)}, but only {format_bytes(preflight.free_bytes)} are free "
-            "here; lower --memory, or ask `zoo estimate`, which needs no memory."
+            f"The memory limit is {format_bytes(budget.num_bytes)}, but only {format_bytes(preflight.free_bytes)} "
+            "are free; lower --memory, or use `zoo estimate`, which does not allocate the memory."
         )
     unit = task.count(task.architecture.synthetic_batch(1, training=True))  # one sample may count for many tokens
 
     def fits(num_samples: int) -> bool:
         peak = _attempt(at_size(workload, num_samples * unit))
         trials.append(BatchTrial(batch_size=num_samples * unit, fits=peak is not None, peak_tensor_bytes=peak))
-        say(f"Batch {num_samples * unit}: {'too large' if peak is None else f'fits, in {format_bytes(peak)}'}.")
+        say(f"Batch {num_samples * unit}: {'too large' if peak is None else f'fits, using {format_bytes(peak)}'}.")
         return peak is not None
 
     size = unit * largest(fits, preflight.largest // unit, _CEILING // unit)
     if not size:
-        raise SetupError(f"Not one sample trains within {budget}; raise --memory, or use a smaller input or model.")
+        raise SetupError(f"Even one sample does not fit in {budget}; raise --memory, or use a smaller input or model.")
     return size, trials
 
 

@@ -1,4 +1,4 @@
-"""How sides are timed: fresh processes for each round, a warm-up that is left out, and turns."""
+"""How sides are timed: fresh processes for each round, an untimed warm-up, and alternating samples."""
 
 import math
 import statistics
@@ -58,7 +58,7 @@ def measure(
     """With `together` the sides take turns by the sample, and otherwise by the process. Who is first alternates."""
     timings = [Timing(side) for side in sides]
     for number in range(case.rounds):
-        order = timings[:: 1 if number % 2 else -1]  # a rival starts, since it is the likelier to refuse
+        order = timings[:: 1 if number % 2 else -1]  # the baseline starts, since it is likelier to fail
         concurrent = [order] if together else [[timing] for timing in order]
         for running in concurrent:
             _round(case, running, on_sample)
@@ -96,8 +96,8 @@ def _run(group: RunnerGroup, steps: int) -> Sample:
     sample: Sample = group.call("run", steps)
     if sample.loss is not None and not math.isfinite(sample.loss):
         raise Diverged(
-            f"The result is void: on the {group.side.name} side a loss, gradient or output was not finite, and such "
-            "steps do other work than sound ones. Check the model's initial weights, or use --precision fp32."
+            f"The result is void: the {group.side.name} process produced a NaN or infinite loss, gradient or output, "
+            "which distorts the timing. Check the model's initial weights, or use --precision fp32."
         )
     return sample
 
@@ -136,7 +136,7 @@ def _use_best_variant(case: BenchmarkCase, group: RunnerGroup, timing: Timing, d
             steps[variant] = _warm_up(case.model_copy(update={"seconds": case.seconds / 2}), group, description, 1)
     if all(variant in timing.failures for variant in candidates):
         causes = "; ".join(f"{variant}: {timing.failures[variant]}" for variant in candidates)
-        raise SetupError(f"torch.compile failed ({causes}); add an eager variant, or leave out --variant.")
+        raise SetupError(f"torch.compile failed ({causes}); add an eager variant, or remove --variant.")
     if steps:
         timing.trials = _trial_rates(group, steps, description["backlog"])
         timing.variant = max(timing.trials, key=timing.trials.__getitem__)

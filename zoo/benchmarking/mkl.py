@@ -47,7 +47,7 @@ def fastest_kernels(side: Side) -> Kernels:
 
 
 def _unavailable(cause: str) -> Kernels:
-    warning = f"PyTorch ran without MKL's Intel kernels, which may flatter the ratio, since {cause}."
+    warning = f"The ratio may be too high: PyTorch ran without MKL's Intel kernels, because {cause}."
     return Kernels(setting="MKL's default kernels", warning=warning)
 
 

@@ -27,14 +27,14 @@ from zoo.runtime import cpu, devices
 from zoo.runtime.console import Console
 
 _LONG_FLOPS = 2e13  # for each thread: five minutes or more
-_ROOM_FOR_TWO = 3  # times one side's estimate: each heap has gaps, and a rival may need more than we do
+_ROOM_FOR_TWO = 3  # times one side's estimate: each heap has gaps, and a baseline may need more than we do
 _ROOM_FOR_EXPORT = 2  # a runtime packs the weights that it has read
 
 
 def run_case(case: BenchmarkCase, console: Console, folder: Path | None = None, with_lines: bool = True) -> Measurement:
     """`folder` takes a profile's trace. `with_lines` prints a log line for each sample."""
     if Placement.from_environment().size > 1:
-        raise SetupError("A benchmark starts its own ranks; run it without Paddle's launcher, and with --nproc.")
+        raise SetupError("A benchmark starts its own processes; use --nproc instead of Paddle's launcher.")
     with _workload(case, console) as workload:
         if case.uses_torch:
             sides.check_torch(workload)
@@ -53,7 +53,7 @@ def _workload(case: BenchmarkCase, console: Console) -> Iterator[Workload]:
     kind = task_type(config.task)
     is_read = case.mode in ("e2e", "reader")
     with ExitStack() as stack:
-        if is_read and config.data.path is None:  # as files, which a rival's reader can find as well
+        if is_read and config.data.path is None:  # as files, which a baseline's reader can find as well
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="paddle-zoo-"))
             kind.write_sample(Path(folder))
             config = override(config, {"data.path": folder, "data.cache": False})
@@ -72,7 +72,7 @@ class Bench:
         self._preflight: Preflight | None = None  # the reader needs none
         self.workload = replace(workload, threads=cpu.num_threads(workload.config.cpu))
         if workload.data is not None and workload.task is not None and self.case.experiment().data.path is None:
-            self.notes.append(f"This read {workload.task.sample_name}; give --data PATH to measure your own.")
+            self.notes.append(f"The data was {workload.task.sample_name}; use --data PATH to measure your own.")
         if self.case.mode != "reader":
             self._survey()
 
@@ -99,7 +99,7 @@ class Bench:
         return self.timed(sides.with_rival(self._shared_by(num_ranks), num_ranks))
 
     def timed(self, rivals: Sequence[Side], exports: Sequence[Side] = ()) -> Measurement:
-        # Two sides cannot share a card, and a reader's workers would go on filling its queue between turns.
+        # Two sides cannot share a GPU, and a reader's workers would go on filling its queue between turns.
         room = _ROOM_FOR_TWO + _ROOM_FOR_EXPORT * len(exports)
         together = (
             self.workload.device == "cpu"
@@ -121,7 +121,7 @@ class Bench:
         return found
 
     def inference(self) -> Measurement:
-        """The headline is that of the most threads."""
+        """The main result is the one with the most threads."""
         self._check_room(1)
         counts = self._thread_counts()
         rows = []
@@ -147,7 +147,7 @@ class Bench:
         most = self.workload.threads
         if self.case.threads:
             if max(self.case.threads) > usable_cores():
-                self.notes.append(f"{max(self.case.threads)} threads crowd {usable_cores()} cores; use fewer.")
+                self.notes.append(f"{max(self.case.threads)} threads exceed the {usable_cores()} cores; use fewer.")
             return sorted(set(self.case.threads))
         is_free = self.workload.device == "cpu" and "cpu.threads" not in self.case.overrides
         return _powers_of_two_up_to(most) if self.case.export and is_free else [most]
@@ -182,7 +182,7 @@ class Bench:
         return found
 
     def reader(self) -> Measurement:
-        """The headline is that of the most workers."""
+        """The main result is the one with the most workers."""
         configured = self.workload.config.data.workers
         is_set = "data.workers" in self.case.overrides and configured != "auto"
         counts = self.case.workers or ([configured] if is_set else [0, *_powers_of_two_up_to(usable_cores())])
@@ -221,7 +221,7 @@ class Bench:
         except SetupError as error:
             if size == 1 or not max_batch.is_out_of_memory(error):
                 raise
-            self.notes.append(f"A batch of {size} fitted for two steps, but not for more; the rate is that of half.")
+            self.notes.append(f"A batch of {size} ran out of memory after two steps, so half that size was timed.")
             found = self.timed([sides.ours(max_batch.at_size(self.workload, size // 2))])
         found.max_batch_size = size
         found.estimated_max_batch_size = self.preflight.largest
@@ -265,27 +265,29 @@ class Bench:
         num_steps = len(rivals) * case.rounds * (case.warmup + case.samples)
         if self.workload.device == "cpu" and flops * num_steps > _LONG_FLOPS * self.workload.threads:
             self.console.say(
-                f"{case.label}: {num_steps} steps of {size} at {flops / 1e9:,.0f} GFLOP each take long on a CPU. "
-                "Ctrl-C stops it; --batch-size and a smaller input shorten it."
+                f"{case.label}: {num_steps} steps at batch size {size} ({flops / 1e9:,.0f} GFLOP each) will take a "
+                "long time on a CPU. To shorten it, press Ctrl-C and use a smaller --batch-size or input."
             )
 
     def _shared_by(self, num_ranks: int) -> Workload:
         threads = cpu.num_threads(cpu.share_of(self.workload.config.cpu, num_ranks))
         if num_ranks > 1 and self.workload.device == "cpu" and num_ranks * threads > usable_cores():
-            self.notes.append(f"{num_ranks} ranks of {threads} threads crowd {usable_cores()} cores; use fewer.")
+            self.notes.append(
+                f"{num_ranks} processes of {threads} threads exceed the {usable_cores()} cores; use fewer."
+            )
         return replace(self.workload, threads=threads)
 
     def _check_room(self, num_ranks: int) -> None:
         preflight = self.preflight
         if preflight.num_devices and num_ranks > preflight.num_devices:
-            raise SetupError(f"--nproc is {num_ranks}, but Paddle sees {preflight.num_devices} cards; lower it.")
+            raise SetupError(f"--nproc is {num_ranks}, but the number of GPUs is {preflight.num_devices}; lower it.")
         num_sharing = num_ranks if self.workload.device == "cpu" else 1  # each GPU has its own memory
         needed = preflight.peak_bytes * num_sharing
         if needed > preflight.budget.num_bytes and not preflight.budget.fails_softly:
             size = self.workload.micro_batch_size
             largest = (size if preflight.largest is None else preflight.largest) // num_sharing
             remedy = f"use --batch-size {largest} or less, or -o train.micro_batch_size={largest}"
-            where = f" on each of {num_ranks} ranks" if num_ranks > 1 else ""
+            where = f" in each of {num_ranks} processes" if num_ranks > 1 else ""
             raise SetupError(
                 f"A batch of {size}{where} needs {format_bytes(needed)}, but there is {preflight.budget}; "
                 f"{remedy if largest else 'use a smaller input or model'}."

@@ -27,7 +27,7 @@ _COPIES = 16  # of each operand: its gradient, the float64 reference, and those 
 
 @dataclass(frozen=True)
 class OperatorSignature:
-    """`shapes` names each operand's sides, or is `...` for any. `weights` gives the shapes that follow from them."""
+    """`shapes` names each operand's axes, or is `...` for any. `weights` gives the shapes that follow from them."""
 
     shapes: tuple[str, ...]
     args: Mapping[str, Any] = field(default_factory=dict)  # with their defaults
@@ -80,7 +80,7 @@ def arguments(case: BenchmarkCase) -> dict[str, Any]:
         not shape or (sides != "..." and len(shape) != sides.count("x") + 1)
         for shape, sides in zip(case.shapes, signature.shapes, strict=True)
     ):
-        raise ConfigError(f"--shapes do not suit {name}; give {' '.join(signature.shapes).replace('...', 'ANY')}.")
+        raise ConfigError(f"--shapes do not match {name}; give {' '.join(signature.shapes).replace('...', 'ANY')}.")
     for key, value in case.args.items():
         if key not in signature.args:
             raise ConfigError(f"--args {key}: {name} takes {', '.join(signature.args) or 'no arguments'}.")
@@ -174,5 +174,5 @@ def errors_against_torch(workload: Workload) -> dict[str, float]:
         for name, exact, ours in zip(names, *found, strict=True)
     }
     if not np.isfinite(list(errors.values())).all():
-        raise Diverged(f"The result is void: {workload.case.op} gave values that are not finite; use --precision fp32.")
+        raise Diverged(f"The result is void: {workload.case.op} gave NaN or infinite values; use --precision fp32.")
     return errors

@@ -1,4 +1,4 @@
-"""Our side of mode `op`: each operator as a model would call it, so with the fast paths unless they are off."""
+"""Our side of mode `op`: each operator as a model would call it, so on the optimised kernels unless they are off."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -54,7 +54,7 @@ class PaddleOperator(OperatorRunner, PaddleRunner):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
         if self.precision.emulated:
-            raise ConfigError("train.amp_emulate imitates a model's rounding, and has no use in mode op; remove it.")
+            raise ConfigError("train.amp_emulate only applies to models, not to --mode op; remove it.")
         self._leaves = [paddle.to_tensor(array, stop_gradient=False) for array in self.arrays]
         self._upstream: Tensor | None = None
         if self.name in _LAYERS:

@@ -1,4 +1,4 @@
-"""Logs and result files in the form of PaddlePaddle/benchmark, for our side and for the rival's."""
+"""Logs and result files in the form of PaddlePaddle/benchmark, for our side and for the baseline's."""
 
 import json
 import statistics
@@ -16,7 +16,7 @@ _REPOSITORIES = {"torch": "pytorch", "stock": "stock-paddle"}
 
 
 def log_line(sample: Sample | TimedSample, epoch: int, number: int, total: int, unit: str, num_ranks: int) -> str:
-    """`ips:` is followed by a bare number, that of one card."""
+    """`ips:` is followed by a bare number, that of one GPU."""
     kind = "[BENCH]" if sample.loss is None else "[TRAIN]"
     loss = "" if sample.loss is None else f"loss: {sample.loss:.4f}, lr: {LEARNING_RATE:.6f}, "
     costs = f"batch_cost: {sample.seconds / sample.steps:.6f}, reader_cost: {sample.waiting_s / sample.steps:.6f}"
@@ -45,9 +45,9 @@ def texts_of(suite: SuiteResult) -> dict[str, str]:
 def remarks(suite: SuiteResult) -> Iterator[str]:
     if short := [result.name for result in suite.measured if sum(map(len, result.samples)) < ENOUGH_LINES]:
         yield (
-            f"The logs of {', '.join(dict.fromkeys(short))} have under {ENOUGH_LINES} lines. PaddlePaddle/benchmark's "
-            f"parser gives an ips of 0 unless {2 * _TRIMMED + 1} lines follow those that it skips; "
-            "--rounds 3 --samples 11 writes enough."
+            f"The logs of {', '.join(dict.fromkeys(short))} have under {ENOUGH_LINES} lines, so the log parser of "
+            f"PaddlePaddle/benchmark may report an ips of 0 (it needs {2 * _TRIMMED + 1} lines after those it skips). "
+            "If you use that parser, add --rounds 3 --samples 11."
         )
 
 

@@ -1,4 +1,4 @@
-"""A rival as the harness sees it: a fresh process for each rank, whose runner's methods it calls."""
+"""The child processes of one side, one per rank, and remote calls to their runners."""
 
 import os
 import pickle
@@ -25,7 +25,7 @@ _EXIT_TIMEOUT_S = 10
 
 
 class ProcessDied(SetupError):
-    """It ended without a word, as when the system kills it for its memory."""
+    """It exited without reporting an error, as when the system kills it for its memory."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class RunnerGroup:
         side = self.side
         size = self.side.num_ranks
         if size > 1 and sys.platform != "linux":
-            raise SetupError("Several ranks need Linux, as Paddle's distributed training does; leave out --nproc.")
+            raise SetupError("Paddle's distributed training needs Linux; remove --nproc.")
         command = child_command(side.python) if side.python else python_command("zoo.benchmarking.child")
         for rank, own in enumerate(environments_for(side.workload.device, size)):
             merged = {**os.environ, **side.environment, **own}
@@ -79,7 +79,7 @@ class RunnerGroup:
                 rank, reply = self._replies.get(timeout=timeout_s)
             except queue.Empty:
                 raise SetupError(
-                    f"The {self.side.name} process gave no answer in {timeout_s:g} s; "
+                    f"The {self.side.name} process did not respond in {timeout_s:g} s; "
                     "use a smaller batch, or raise --timeout-s."
                 ) from None
             if reply is None:
@@ -90,7 +90,7 @@ class RunnerGroup:
         return answers[0]
 
     def set_suspended(self, suspended: bool) -> None:
-        """Freeze or thaw. Idle OpenMP threads spin, and would take a core from the side that is being timed."""
+        """Idle OpenMP threads spin, and would take a core from the side that is being timed."""
         for process in self._processes:
             with suppress(psutil.NoSuchProcess):  # the next call reports it
                 handle = psutil.Process(process.pid)
@@ -142,7 +142,6 @@ class RunnerGroup:
 
 
 def suspend_others(group: RunnerGroup, groups: Sequence[RunnerGroup]) -> None:
-    """Freeze all the others."""
     if len(groups) > 1:
         for other in groups:
             other.set_suspended(other is not group)

@@ -53,7 +53,7 @@ def figures(timing: Timing) -> Figures:
 
 
 def result(workload: Workload, timings: Sequence[Timing], together: bool, flops_per_unit: float | None) -> Measurement:
-    """The first timing is ours. Any others are the rival's, and those of exports."""
+    """The first timing is ours. Any others are the baseline's, and those of exports."""
     ours, *rivals = (timing for timing in timings if timing.side.workload.export_folder is None)
     case = workload.case
     found = Measurement(
@@ -109,18 +109,21 @@ def warnings(timings: Sequence[Timing]) -> Iterator[str]:
     if load > _NOISY_LOAD * (psutil.cpu_count() or 1):
         yield f"The machine is noisy: other programs kept {load:.1f} cores busy. Repeat this when it is idle."
     if len(ours.samples) < FEWEST_SAMPLES:
-        yield f"Under {FEWEST_SAMPLES} samples give only their range, not a 95% interval; raise --samples or --rounds."
+        yield f"With under {FEWEST_SAMPLES} samples, the interval is only their range; raise --samples or --rounds."
     for timing in timings:
         name = timing.side.name
         facts = timing.facts
         if (spread := intervals.summarise(timing.rates).spread) > _NOISY_SPREAD:
-            yield f"The timing of {name} is noisy, within {spread:.0%}; use an idle machine, or raise --rounds."
+            yield f"The timing of {name} is noisy (+/-{spread:.0%}); use an idle machine, or raise --rounds."
         for variant, cause in timing.failures.items():
-            yield f"PyTorch's variant {variant} did not compile, and was left out ({cause})."
+            yield f"PyTorch's variant {variant} did not compile and was skipped ({cause})."
         if skipped := sum(sample.skipped for sample in timing.samples):
-            yield f"{skipped} timed steps of {name} made no update, so they did less work than a sound step."
+            yield f"{skipped} timed steps of {name} skipped the optimiser update, so they did less work than usual."
         if "parameters" in facts and abs(facts["parameters"] / (ours.facts.get("parameters") or 1) - 1) > 0.01:
-            yield f"The twin trains {facts['parameters']:,} parameters and we {ours.facts['parameters']:,}; check it."
+            yield (
+                f"The PyTorch model has {facts['parameters']:,} trainable parameters and ours has "
+                f"{ours.facts['parameters']:,}; check that they are the same model."
+            )
 
 
 def thread_warning(workload: Workload) -> list[str]:
@@ -132,7 +135,7 @@ def thread_warning(workload: Workload) -> list[str]:
         or workload.case.threads
     ):
         return []
-    return [f"OMP_NUM_THREADS allows {workload.threads} of {usable_cores()} cores; unset it, or set cpu.threads."]
+    return [f"OMP_NUM_THREADS allows only {workload.threads} of {usable_cores()} cores; unset it, or set cpu.threads."]
 
 
 def _machine(timings: Sequence[Timing]) -> Machine:

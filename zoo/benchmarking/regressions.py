@@ -31,7 +31,7 @@ class Comparison(BaseModel):
 
 
 def verdict(old: Interval, new: Interval, tolerance: float, more_is_better: bool = True) -> str:
-    """A change counts if the intervals do not meet, and the medians differ by more than `tolerance`."""
+    """A change counts if the intervals do not overlap, and the medians differ by more than `tolerance`."""
     is_apart = new.high < old.low or new.low > old.high
     if not is_apart or abs(new.median / old.median - 1) <= tolerance:
         return "same"
@@ -61,7 +61,9 @@ def compare(old: Sequence[CaseResult], new: Sequence[CaseResult], tolerance: flo
             if first.environment.hardware != second.environment.hardware:
                 warnings.append("The two were measured on different hardware or threads, which may explain a change.")
             if second.warnings or first.warnings:
-                warnings.append(f"{name} was measured with warnings; see the files before trusting its verdict.")
+                warnings.append(
+                    f"{name} was measured with warnings; read them in the result files before trusting its verdict."
+                )
     count = sum(row.verdict in REGRESSIONS for row in rows)
     return Comparison(tolerance=tolerance, changes=rows, regressions=count, warnings=list(dict.fromkeys(warnings)))
 

@@ -73,7 +73,7 @@ class ExportTime(_Part):
     """An export's figures, or why there are none."""
 
     figures: Figures | None = None
-    ratio: Interval | None = None  # of its rate to the rival's, or without a rival to the model's own
+    ratio: Interval | None = None  # of its rate to the baseline's, or without a baseline to the model's own
     version: str | None = None  # ONNX Runtime's
     engines: list[str] = []  # Paddle Inference's
     cause: str | None = None

@@ -35,11 +35,11 @@ class Workload:
     config: Experiment
     task: AnyTask | None = None  # an operator has none
     data: Data[Description] | None = None
-    device: str = "cpu"  # as Paddle spells it; a rival is told what our side has found
+    device: str = "cpu"  # as Paddle spells it; a baseline is told what our side has found
     precision: str = "fp32"
     threads: int = 1
     is_tight: bool = False  # of memory: then no side keeps what it frees, and nor would the trainer
-    tf32: bool = False  # whether Paddle lets a card round the operands of float32 matrix products
+    tf32: bool = False  # whether Paddle lets a GPU round the operands of float32 matrix products
     export_folder: Path | None = None  # of the export that this side runs
 
     @property
@@ -67,7 +67,7 @@ class Workload:
         return self.batch_size if size == "auto" else min(size, self.batch_size)
 
     def batches(self, rank: int = 0) -> list[Batch]:
-        """The same for every rival."""
+        """The same for every side."""
         assert self.task is not None
         rng = np.random.default_rng([self.config.seed, rank])
         return [
@@ -77,7 +77,7 @@ class Workload:
 
 @dataclass
 class Preflight:
-    """What the survey finds, before anything is timed. An operator has no estimate."""
+    """The device and the memory estimate, found by `Survey` before any timing. An operator has no estimate."""
 
     device: str
     num_devices: int
@@ -122,14 +122,14 @@ class Facts(TypedDict, total=False):
     passes_s: dict[str, float]
     peak_tensor_bytes: int
     peak_resident_bytes: int
-    settings: list[str]  # a rival's, or an export's engines
+    settings: list[str]  # a baseline's, or an export's engines
     framework_commit: str
-    versions: dict[str, str]  # of a rival's libraries
+    versions: dict[str, str]  # of a baseline's libraries
     environment: dict[str, Any]
 
 
 class Runner(ABC):
-    """One rival, in its own process."""
+    """One side, in its own process."""
 
     variants: tuple[str, ...] = ()  # ways to do the same work; the fastest is kept
     granule = 1  # a sample's steps are a multiple of this

@@ -1,4 +1,4 @@
-"""Who runs: our runner for a mode and its rival's, on the same cores."""
+"""Who runs: our runner for a mode and its baseline's, on the same cores."""
 
 import importlib.util
 import os
@@ -77,12 +77,12 @@ def export_obstacle(workload: Workload, kind: ExportKind) -> str | None:
     assert workload.task is not None
     graphs = workload.task.architecture.graphs().values()
     if kind == "int8" and not any(graph.int8 for graph in graphs):
-        return "this model has no INT8 form"
+        return "this model has no INT8 export"
     for graph in graphs:
         if graph.onnx_obstacle and kind != "paddle":
             return graph.onnx_obstacle
     if workload.device != "cpu":
-        return "it is timed only on a CPU"
+        return "exports are timed only on a CPU"
     if missing := [name for name in _EXPORTS_NEED[kind] if importlib.util.find_spec(name) is None]:
         return f"it needs {', '.join(missing)}, from the extra `onnx`"
     return None
@@ -96,7 +96,7 @@ def with_rival(workload: Workload, num_ranks: int = 1) -> list[Side]:
 
 
 def check_torch(workload: Workload) -> None:
-    """What can be refused without starting a process."""
+    """Rejects a missing PyTorch or reference implementation before anything is timed."""
     needed = ("torch",) if workload.task is None else tuple(BENCH.requirements)
     if workload.case.torch_python:
         interpreter.check(workload.case.torch_python, needed)
@@ -107,5 +107,6 @@ def check_torch(workload: Workload) -> None:
     if workload.task is not None and not workload.case.twin and (task, name) not in TWINS:
         subject = f"task: {task}" if name is None else f"task: {task} with model.name={name}"
         raise ConfigError(
-            f"{subject} has no PyTorch twin; name yours with --twin package.module:Class, or use --versus stock."
+            f"{subject} has no PyTorch reference implementation; "
+            "name yours with --twin package.module:Class, or use --versus stock."
         )

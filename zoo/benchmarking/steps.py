@@ -107,7 +107,7 @@ class ModelRunner(PaddleRunner):
         with self.explaining():
             self.model = build_model(self.task)
         layers = self.task.architecture.static_layers(self.model) if workload.case.to_static else {}
-        self._static = StaticLayers(layers, remedy="leave out --to-static")
+        self._static = StaticLayers(layers, remedy="remove --to-static")
         self.resources.enter_context(self._static.applied())
         trainable = (parameter for parameter in self.model.parameters() if not parameter.stop_gradient)
         self.facts["fast_paths"] = tuning.is_wanted(self.task) and not workload.case.to_static
@@ -119,7 +119,7 @@ class ModelRunner(PaddleRunner):
     def finish(self) -> Facts:
         if self.workload.case.to_static and not (self._static.num_graphs or self.task.config.train.to_static):
             raise ConfigError(
-                "to_static converts the model's `forward`, which this task does not call here; leave out --to-static."
+                "to_static converts the model's `forward`, which this task does not call here; remove --to-static."
             )
         return super().finish()
 
@@ -261,7 +261,7 @@ class ProfiledTraining(Training):
     def record(self, steps: int, path: str) -> float:
         """Writes a Chrome trace, and returns the seconds that the steps took."""
         if compat.IS_PADDLE_2 and paddle.is_compiled_with_cuda() and not self.on_gpu:
-            raise SetupError("The profiler of Paddle 2.6's GPU build needs a card; use one, or the CPU build.")
+            raise SetupError("The profiler of Paddle 2.6's GPU build needs a GPU; use one, or install the CPU build.")
         targets = [profiler.ProfilerTarget.CPU]
         if self.on_gpu:
             kinds = {"gpu": profiler.ProfilerTarget.GPU, "xpu": profiler.ProfilerTarget.XPU}
@@ -272,7 +272,7 @@ class ProfiledTraining(Training):
                     named = _named(kind.__name__, kind.forward)
                     stack.enter_context(mock.patch.object(kind, "forward", staticmethod(named)))
             for optimizer in self.trainer_step.optimizers.values():
-                for method in ("gradient_norm", "prepare", "update"):  # on the fast paths they call no operator
+                for method in ("gradient_norm", "prepare", "update"):  # our CPU kernels call no operator
                     named = _named(f"optimizer.{method}", getattr(optimizer, method))
                     stack.enter_context(mock.patch.object(optimizer, method, named))
             with profiler.Profiler(targets=targets, on_trace_ready=lambda done: done.export(path, "json")):

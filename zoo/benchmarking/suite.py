@@ -44,7 +44,7 @@ def find_suite(name: str | os.PathLike[str]) -> Path:
 
 
 def read_suite(path: Path, given: Mapping[str, Any], only: Sequence[str] = ()) -> list[BenchmarkCase]:
-    """Each case lies over the file's `defaults`, and `given`, from the command line, over all."""
+    """Each case overrides the file's `defaults`, and `given`, from the command line, overrides both."""
     text = read_text(path, max_bytes=plain_yaml.MAX_BYTES)
     document = plain_yaml.parse(text, str(path)).value
     if not isinstance(document, dict):
@@ -104,9 +104,9 @@ def _with_resolved_paths(suite: Path, values: dict[str, Any]) -> dict[str, Any]:
 def _sweep(values: dict[str, Any], source: str, room: int) -> Iterator[dict[str, Any]]:
     axes = {key: value for key, value in values.items() if key in SWEPT and isinstance(value, list | tuple)}
     if empty := [key for key, axis in axes.items() if not axis]:
-        raise ConfigError(f"{source}: {empty[0]} is an empty list; give it a value, or leave it out.")
+        raise ConfigError(f"{source}: {empty[0]} is an empty list; give it a value, or remove it.")
     if math.prod(map(len, axes.values())) > room:
-        raise ConfigError(f"{source}: the suite grows to over {_MAX_CASES:,} cases; sweep fewer values.")
+        raise ConfigError(f"{source}: the suite expands to over {_MAX_CASES:,} cases; sweep fewer values.")
     for choice in itertools.product(*axes.values()):
         yield values | dict(zip(axes, choice, strict=True))
 
@@ -134,7 +134,7 @@ def run_suite(cases: Sequence[BenchmarkCase], run: Callable[[BenchmarkCase], Mea
 
 
 def _means(results: Sequence[Measurement]) -> list[MeanRatio]:
-    """Ratios are averaged only over cases of one mode, rival and precision."""
+    """Ratios are averaged only over cases of one mode, baseline and precision."""
     groups: dict[tuple[str, str, str], list[NamedRatio]] = {}
     for result in results:
         if result.rival and result.ratio:

@@ -27,10 +27,10 @@ RIVALS = {"torch": "PyTorch", "stock": "Stock Paddle"}
 _EXPORTS = {"paddle": "Paddle Inference", "onnx": "ONNX Runtime", "int8": "ONNX Runtime, INT8"}
 _NUM_OPERATORS = 25
 _OVERVIEW = (
-    *("Case", "Input", "Unit", "paddle-zoo", *RIVALS.values(), "Ratio", "PyTorch's best"),
-    *(*_EXPORTS.values(), "Peak memory", "PyTorch's peak", "GFLOP a step", "Utilisation"),
+    *("Case", "Input", "Unit", "paddle-zoo", *RIVALS.values(), "Ratio", "PyTorch variant"),
+    *(*_EXPORTS.values(), "Peak memory", "PyTorch peak memory", "GFLOP per step", "Utilisation"),
 )
-_OF_THE_HEADLINE = ("step_s", "flops", "onnx")  # which the rows of other counts must not repeat
+_MAIN_RESULT_ONLY = ("step_s", "flops", "onnx")  # which the rows of other counts must not repeat
 _CSV_KEYS = (
     *("name", "mode", "status", "unit", "ips.median", "ips.low", "ips.high", "step_s", "batch_size", "shapes"),
     *("micro_batch_size", "precision", "to_static", "ranks", "threads", "workers", "rival.name", "rival.variant"),
@@ -75,7 +75,7 @@ def label(result: CaseResult) -> str:
     if result.case.get("to_static"):
         parts.append("to_static")
     if ranks > 1:
-        parts.append(f"{ranks} ranks")
+        parts.append(f"{ranks} processes")
     return ", ".join(parts)
 
 
@@ -86,14 +86,14 @@ def _rival_cells(result: Measurement | ScalingRow) -> Cells:
 
 
 def _variant_cells(rival: Rival | None) -> Cells:
-    return {"PyTorch's best": variants.spelt(rival.variant)} if rival and rival.variant else {}
+    return {"PyTorch variant": variants.spelt(rival.variant)} if rival and rival.variant else {}
 
 
 def _peak_cells(result: Measurement) -> Cells:
     """A reader's memory is mostly in its workers, which are not counted."""
     if result.rival is None or result.rival.name != "torch" or result.mode == "reader":
         return {}
-    peaks = {"Peak memory": result.peak_resident_bytes, "PyTorch's peak": result.rival.peak_resident_bytes}
+    peaks = {"Peak memory": result.peak_resident_bytes, "PyTorch peak memory": result.rival.peak_resident_bytes}
     return {head: format_bytes(peak) for head, peak in peaks.items() if peak}
 
 
@@ -148,7 +148,7 @@ def _overview(result: CaseResult) -> Cells:
     }
     cells |= _variant_cells(result.rival) | _peak_cells(result) | _export_cells(result)
     if flops := result.flops:
-        cells |= {"GFLOP a step": number(flops.per_step / 1e9), "Utilisation": f"{flops.utilisation:.0%}"}
+        cells |= {"GFLOP per step": number(flops.per_step / 1e9), "Utilisation": f"{flops.utilisation:.0%}"}
     return cells
 
 
@@ -158,10 +158,10 @@ def _side_cells(side: Figures, mode: str) -> Cells:
         cells["Waiting for data"] = f"{side.waiting_share:.1%}"
     cells |= _latency_cells(side.latency_s)
     if mode == "memory":
-        peaks = {"Tensors at their peak": side.peak_tensor_bytes, "The process on the host": side.peak_resident_bytes}
+        peaks = {"Peak tensor memory": side.peak_tensor_bytes, "Peak host memory": side.peak_resident_bytes}
         cells |= {head: format_bytes(peak) for head, peak in peaks.items() if peak is not None}
     if isinstance(side, Measurement) and side.estimate:
-        cells["Estimate of tensors"] = f"{format_bytes(side.estimate.tensor_bytes)} ({side.estimate.error:+.1%})"
+        cells["Estimated tensor memory"] = f"{format_bytes(side.estimate.tensor_bytes)} ({side.estimate.error:+.1%})"
     return cells
 
 
@@ -182,14 +182,14 @@ def _details(result: Measurement) -> Iterator[Cells]:
         yield {"Workers": str(row.workers), result.unit: with_interval(row.ips), **rival}
     for row in result.by_ranks:
         efficiency = with_interval(row.efficiency, "{:.0%}".format) if row.efficiency else ""
-        yield {"Ranks": str(row.ranks), result.unit: with_interval(row.ips), "Efficiency": efficiency}
+        yield {"Processes": str(row.ranks), result.unit: with_interval(row.ips), "Efficiency": efficiency}
     if result.memory_bytes is not None:
         head = f"Largest batch in {format_bytes(result.memory_bytes)}"
-        yield {name: "Found by trying", head: f"{result.max_batch_size:,}"}
+        yield {name: "Measured", head: f"{result.max_batch_size:,}"}
         yield {name: "Estimated", head: f"{result.estimated_max_batch_size:,}"}
     for one in result.operators[:_NUM_OPERATORS]:
-        cost = {"ms a step": number(1e3 * one.seconds), "Share": f"{one.share:.1%}"}
-        yield {name: one.name, "Calls a step": f"{one.calls:g}", **cost}
+        cost = {"ms per step": number(1e3 * one.seconds), "Share": f"{one.share:.1%}"}
+        yield {name: one.name, "Calls per step": f"{one.calls:g}", **cost}
     for part, error in result.errors.items():
         yield {name: part, "Error against PyTorch": f"{error:.1e}"}
     for title, side in sides.items():
@@ -241,7 +241,7 @@ def _variants_tried(results: Sequence[Measurement]) -> Iterator[str]:
         if rival is None or not rival.variants_tried:
             continue
         ran = [variant for variant in rival.variants_tried if variant not in rival.variants_failed]
-        text = f"PyTorch ran as the fastest of {', '.join(ran)}" if ran[1:] else f"PyTorch ran only as {ran[0]}"
+        text = f"PyTorch used the fastest of {', '.join(ran)}" if ran[1:] else f"PyTorch used only {ran[0]}"
         untried = rival.variants_untried
         if any(map(variants.is_compiled, untried)) and not any(map(variants.is_compiled, rival.variants_tried)):
             untried = [*(variant for variant in untried if not variants.is_compiled(variant)), "torch.compile"]
@@ -292,7 +292,7 @@ def csv_rows(suite: SuiteResult) -> Iterator[list[object]]:
     yield [key.replace("environment.", "").replace("figures.", "").replace(".", "_") for key in _CSV_KEYS]
     for result in (one.to_json() for one in suite.results):
         parts = result.get("by_workers") or result.get("by_ranks") or result.get("by_threads") or [{}]
-        shared = {key: value for key, value in result.items() if key not in _OF_THE_HEADLINE or len(parts) == 1}
+        shared = {key: value for key, value in result.items() if key not in _MAIN_RESULT_ONLY or len(parts) == 1}
         yield from ([_field(shared | part, key) for key in _CSV_KEYS] for part in parts)
 
 

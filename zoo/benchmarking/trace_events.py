@@ -41,7 +41,7 @@ def _new_path(folder: Path, label: str) -> Path:
 def by_operator(events: Iterable[Mapping[str, Any]], seconds: float, steps: int) -> list[OperatorTime]:
     """For one step, costliest first. An operator's time leaves out that of the operators it calls.
 
-    On a GPU the host only queues the work, so the card's own kernels are listed instead.
+    On a GPU the host only queues the work, so the GPU's own kernels are listed instead.
     """
     spans = [event for event in events if event.get("ph") == "X"]
     on_device = [event for event in spans if event.get("cat") in _DEVICE_KINDS]

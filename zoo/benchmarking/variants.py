@@ -1,4 +1,4 @@
-"""Which of a rival's variants `--variant` asks for. A variant's name is its parts, joined by `+`."""
+"""Which of a baseline's variants `--variant` asks for. A variant's name is its parts, joined by `+`."""
 
 from collections.abc import Sequence
 
@@ -30,7 +30,7 @@ def select(names: Sequence[str], offered: Sequence[str]) -> list[str]:
         matches = [own] if own in offered else groups.get(own)
         if not matches:
             choices = dict.fromkeys([*offered, *(group for group, members in groups.items() if members)])
-            raise ConfigError(f"--variant is {name!r}; for this twin, expected {' or '.join(choices)}.")
+            raise ConfigError(f"--variant is {name!r}; for this model, expected {' or '.join(choices)}.")
         chosen += matches
     return list(dict.fromkeys(chosen))
 

@@ -12,55 +12,91 @@ _REGRESSED = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-c", "--config", help="a YAML file, or a shipped config's name such as vgg16")
+    parser.add_argument("-c", "--config", help="a YAML file, or the name of a shipped config such as vgg16")
     add_data(parser)
     add_overrides(parser)
     add = parser.add_argument
-    add("--mode", choices=_MODES, help="what to measure (default: train, on random batches)")
-    add("--versus", choices=("torch", "stock"), help="take turns with the PyTorch twin, or with Paddle as installed")
-    add("--batch-size", type=int, metavar="N", help="of one rank (default: the recipe's whole batch)")
-    add("--precision", choices=("fp32", "fp16", "bf16", "auto"), help="default: as train.amp says")
+    add("--mode", choices=_MODES, help="what to measure (default: train, the training step on random batches)")
+    add(
+        "--versus",
+        choices=("torch", "stock"),
+        help="compare with the PyTorch reference implementation (torch), or with Paddle without our tuning (stock)",
+    )
+    add("--batch-size", type=int, metavar="N", help="batch size per process (default: the config's batch size)")
+    add(
+        "--precision",
+        choices=("fp32", "fp16", "bf16", "auto"),
+        help="float32 or mixed precision (default: the config's train.amp)",
+    )
     add("--to-static", action="store_true", default=None, help="convert the model with paddle.jit.to_static")
-    add("--name", help="of the case, in tables (default: the config's)")
-    add("--out", metavar="DIR", help="a new folder for JSON, CSV, Markdown, a chart, logs and a profile's trace")
+    add("--name", help="the name of this benchmark in the tables (default: the config's name)")
+    add("--out", metavar="DIR", help="a new folder for the results: JSON, CSV, Markdown, chart, logs and trace")
     add_json(parser)
-    add = parser.add_argument_group("for some modes").add_argument
-    add("--nproc", type=int, metavar="N", help="train: ranks; scaling: the most ranks (default: all cards or cores)")
-    add("--workers", type=int, nargs="+", metavar="N", help="reader: worker counts (default: 0, 1, 2, 4, ... cores)")
-    add("--memory", metavar="SIZE", help="max-batch: the limit, such as 8GB (default: what is free)")
+    add = parser.add_argument_group("options for particular modes").add_argument
+    add(
+        "--nproc",
+        type=int,
+        metavar="N",
+        help="train: number of processes; scaling: the largest number (default for scaling: all GPUs or cores)",
+    )
+    add(
+        "--workers",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help="reader: numbers of workers to try (default: 0, 1, 2, 4, ... up to the number of cores)",
+    )
+    add("--memory", metavar="SIZE", help="max-batch: the memory limit, such as 8GB (default: the free memory)")
     add("--op", metavar="NAME", help="op: the operator, such as conv2d")
-    add("--shapes", nargs="+", metavar="SHAPE", help="op: of its operands, such as 8x64x56x56 64x64x3x3")
+    add("--shapes", nargs="+", metavar="SHAPE", help="op: the shapes of its inputs, such as 8x64x56x56 64x64x3x3")
     add("--args", nargs="+", metavar="KEY=VALUE", help="op: its other arguments, such as padding=1")
-    add("--twin", metavar="MODULE:CLASS", help="your own PyTorch twin")
+    add("--twin", metavar="MODULE:CLASS", help="your own PyTorch reference implementation, a subclass of Twin")
     add(
         "--variant",
         nargs="+",
         metavar="NAME",
-        help="PyTorch's variants to try, of which the fastest is kept: all, eager (default), compile, or names such "
-        "as channels_last",
+        help="the ways to run PyTorch: all, eager (default), compile, or names such as channels_last. "
+        "The fastest one is reported",
     )
-    add("--export", nargs="+", choices=("paddle", "onnx", "int8"), help="infer: time these exports of the model too")
+    add(
+        "--export",
+        nargs="+",
+        choices=("paddle", "onnx", "int8"),
+        help="infer: also time the model exported to these formats",
+    )
     add(
         "--threads",
         type=int,
         nargs="+",
         metavar="N",
-        help="infer: thread counts (default: cpu.threads; with --export 1, 2, 4, ... cores, unless -o sets that)",
+        help="infer: numbers of threads to try (default: cpu.threads; with --export, 1, 2, 4, ... up to the number "
+        "of cores unless -o sets cpu.threads)",
     )
-    add("--onnx", action=argparse.BooleanOptionalAction, help="infer: as --export onnx, but at one thread count")
-    add("--onnx-cache", metavar="DIR", help="a folder that keeps the exports, of any format, for later runs")
-    add("--torch-python", metavar="PATH", help="PyTorch's interpreter, which needs paddle-zoo but no Paddle")
-    add = parser.add_argument_group("method").add_argument
-    add("--rounds", type=int, metavar="N", help="fresh processes for each side (default: 3)")
-    add("--samples", type=int, metavar="N", help="timed samples in a round (default: 11)")
-    add("--seconds", type=float, metavar="S", help="a sample takes as many steps as fill this (default: 0.5)")
-    add("--warmup", type=int, metavar="N", help="the least steps that are left out in each round (default: 2)")
-    add("--timeout-s", type=float, metavar="S", help="how long a process may take to answer (default: 3600)")
-    add = parser.add_argument_group("many cases").add_argument
-    add("--suite", metavar="FILE", help="a YAML file of cases, or a shipped one such as cpu; flags apply to every case")
-    add("--only", nargs="+", default=(), metavar="NAME", help="run just these cases of the suite")
-    add("--compare", nargs=2, metavar=("OLD", "NEW"), help="two results; exit with status 1 after a regression")
-    add("--tolerance", type=float, metavar="SHARE", help="the least change that --compare counts (default: 0.03)")
+    add("--onnx", action=argparse.BooleanOptionalAction, help="infer: like --export onnx, with one thread count")
+    add("--onnx-cache", metavar="DIR", help="infer: keep the exported models (any format) here, and reuse them later")
+    add("--torch-python", metavar="PATH", help="run PyTorch with this Python; it needs paddle-zoo but not Paddle")
+    add = parser.add_argument_group("timing").add_argument
+    add("--rounds", type=int, metavar="N", help="number of rounds; each starts new processes (default: 3)")
+    add("--samples", type=int, metavar="N", help="number of timing samples per round (default: 11)")
+    add("--seconds", type=float, metavar="S", help="target duration of one timing sample (default: 0.5)")
+    add("--warmup", type=int, metavar="N", help="minimum number of untimed warm-up steps per round (default: 2)")
+    add("--timeout-s", type=float, metavar="S", help="stop if a process does not respond for this long (default: 3600)")
+    add = parser.add_argument_group("suites and comparisons").add_argument
+    add(
+        "--suite",
+        metavar="FILE",
+        help="a YAML file of benchmark cases, or a shipped suite such as cpu. Other flags apply to every case",
+    )
+    add("--only", nargs="+", default=(), metavar="NAME", help="run only these cases of the suite")
+    add(
+        "--compare",
+        nargs=2,
+        metavar=("OLD", "NEW"),
+        help="compare two saved results; exit with status 1 if there is a regression",
+    )
+    add(
+        "--tolerance", type=float, metavar="SHARE", help="--compare ignores changes below this fraction (default: 0.03)"
+    )
 
 
 def run(args: argparse.Namespace) -> Result:
@@ -71,10 +107,12 @@ def run(args: argparse.Namespace) -> Result:
     options = {key: getattr(args, key) for key in BenchmarkCase.model_fields}
     if args.compare:
         if args.suite or args.out or any(options.values()):
-            raise ConfigError("--compare reads results and measures nothing; give it only --tolerance and --json.")
+            raise ConfigError(
+                "--compare reads saved results and measures nothing; use it only with --tolerance and --json."
+            )
         return _compare(args)
     if args.tolerance is not None:
-        raise ConfigError("--tolerance is for --compare; leave it out.")
+        raise ConfigError("--tolerance needs --compare; remove it.")
     document = zoo.benchmark(suite=args.suite, only=args.only, out=args.out, **options)
     suite = SuiteResult.from_json(document)
     notes = list(tables.remarks(suite))
@@ -83,7 +121,7 @@ def run(args: argparse.Namespace) -> Result:
     Console().say("\n" + "\n\n".join([*(table(*one) for one in tables.tables_of(suite)), "\n".join(notes)]))
     total = len(suite.results)
     if num_lost := total - len(suite.measured):
-        return {**document, "error": f"{num_lost} of {total} cases gave no result; their causes are above."}
+        return {**document, "error": f"{num_lost} of {total} cases gave no result; see the errors above."}
     return document
 
 
@@ -99,7 +137,7 @@ def _compare(args: argparse.Namespace) -> Result:
         if row.old and row.new:
             figures = [with_interval(row.old), with_interval(row.new), f"{row.change:+.1%}"]
         rows.append([row.name, row.figure, *figures, row.verdict])
-    Console().say(table(["Case", "Figure", "Old", "New", "Change", "Verdict"], rows))
-    for line in [*found.warnings, f"Regressions beyond the noise: {found.regressions}"]:
+    Console().say(table(["Case", "Quantity", "Old", "New", "Change", "Verdict"], rows))
+    for line in [*found.warnings, f"Regressions larger than the noise: {found.regressions}"]:
         Console().say(line)
     return {**document, "exit_status": _REGRESSED if found.regressions else 0}

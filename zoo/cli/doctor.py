@@ -1,4 +1,4 @@
-"""Check Paddle, the GPU, CPU tuning, extras, fonts and the cache, and say what to fix."""
+"""Check Paddle, the GPU, CPU tuning, extras, fonts and the cache, and explain how to fix any problem."""
 
 from __future__ import annotations
 
@@ -21,10 +21,18 @@ _MARKS = {"ok": "ok", "note": "note", "warning": "WARNING", "problem": "PROBLEM"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--device", default="auto", help="the device to check, such as gpu:1 or npu (default: what train would use)")
-    add("--verify", action="store_true", help="also run every family on it against the CPU, which takes a few minutes")
+    add("--device", default="auto", help="the device to check, such as gpu:1 or npu (default: the one that train uses)")
+    add(
+        "--verify",
+        action="store_true",
+        help="also run a training step of every model on the device and compare it with the CPU (takes a few minutes)",
+    )
     add("--out", metavar="FILE", help="a new file for the results of --verify (default: zoo-verify-TIME.md)")
-    add("--save-allowances", action="store_true", help="with --verify, store the card's overhead for `estimate`")
+    add(
+        "--save-allowances",
+        action="store_true",
+        help="with --verify, save the measured GPU memory overhead for `estimate` and `train`",
+    )
     add_json(parser)
 
 
@@ -52,16 +60,16 @@ def _lines(check: Check, width: int) -> list[str]:
 
 
 def _report_file(args: argparse.Namespace) -> Path | None:
-    """Made now, so that a wrong path is refused before the minutes of work."""
+    """Created now, so that a wrong path is reported before the minutes of work."""
     if not args.verify:
         if args.out or args.save_allowances:
-            raise ConfigError("--out and --save-allowances are for the results of --verify; add --verify.")
+            raise ConfigError("--out and --save-allowances only work with --verify; add --verify.")
         return None
     path = Path(args.out or time.strftime("zoo-verify-%Y%m%d-%H%M%S.md")).expanduser()
     try:
         path.touch(exist_ok=False)
     except OSError as error:
-        raise ConfigError(f"{path} cannot be made ({error.strerror}); name a new file with --out.") from None
+        raise ConfigError(f"{path} cannot be created ({error.strerror}); name a new file with --out.") from None
     return path
 
 

@@ -1,4 +1,4 @@
-"""The checks. This process imports nothing compiled, so it can still speak when that is what is broken."""
+"""The checks. This process imports nothing compiled, so it can report a broken compiled library."""
 
 import importlib.metadata
 import importlib.util
@@ -20,11 +20,11 @@ from zoo.doctor.trial import LIBRARIES, TrialOutcome
 from zoo.version import __version__
 
 _BUILDS = ("paddlepaddle", "paddlepaddle-gpu")
-_INSTALL = "`pip install paddlepaddle`, or `pip install paddlepaddle-gpu` for an NVIDIA card"
+_INSTALL = "`pip install paddlepaddle`, or `pip install paddlepaddle-gpu` for an NVIDIA GPU"
 _REINSTALL = f"Run `pip uninstall -y {' '.join(_BUILDS)}`, then {_INSTALL}."
-_REFUSALS = ("SetupError: device=", "ConfigError: ")  # of a device that the user has named
+_DEVICE_ERRORS = ("SetupError: device=", "ConfigError: ")  # of a device that the user has named
 _REMEDIES = {
-    "SIGILL": "This build needs instructions (AVX) that the processor, or its virtual machine, lacks; use another.",
+    "SIGILL": "This build needs AVX instructions, which this processor or virtual machine lacks. Use another machine.",
     "setuptools": "Run `pip install setuptools`, which Paddle needs and does not declare.",
     "libcuda": f"Install the NVIDIA driver, or use the CPU build. {_REINSTALL}",
     "libgomp": "Install the system's OpenMP library (`apt install libgomp1`).",
@@ -64,7 +64,7 @@ def _libraries(trials: Mapping[str, TrialOutcome]) -> Iterator[Check]:
         advice = _remedy(failure, f"Run `pip install --force-reinstall {package}`.")
         yield Check("Libraries", "problem", f"{package} does not load: {failure}", advice)
     if not failures:
-        yield Check("Libraries", "ok", "NumPy, OpenCV, VisualDL and the other compiled ones load")
+        yield Check("Libraries", "ok", "NumPy, OpenCV, VisualDL and the other compiled libraries load")
 
 
 def _installed(package: str) -> str | None:
@@ -82,8 +82,8 @@ def _paddle(trials: Mapping[str, TrialOutcome]) -> Check:
         return Check("Paddle", "problem", f"{' and '.join(builds)} have overwritten each other's files", _REINSTALL)
     if spec is None:
         return Check("Paddle", "problem", "not installed", _REINSTALL if builds else f"Run {_INSTALL}.")
-    if (refusal := trials["start"].failure or "").startswith(_REFUSALS):
-        return Check("Device", "problem", refusal.partition(": ")[2])
+    if (device_error := trials["start"].failure or "").startswith(_DEVICE_ERRORS):
+        return Check("Device", "problem", device_error.partition(": ")[2])
     if failure := trials["start"].failure or trials["step"].failure:
         found = f"{'fails a test step' if started else 'does not start'} ({spec.origin or 'no files'}): {failure}"
         return Check("Paddle", "problem", found, _remedy(failure, _REINSTALL))
@@ -98,11 +98,11 @@ def _gpu(started: Mapping[str, Any]) -> Check:
     if started["is_gpu"]:
         return Check("GPU", "ok", started["device"])
     if "(no GPU: " not in started["device"]:
-        return Check("GPU", "note", "not looked for, since the CPU was asked for")
+        return Check("GPU", "note", "not checked, because the device is set to cpu")
     obstacle = started["device"].partition("(no GPU: ")[2].removesuffix(")")
     if started["cuda"] or shutil.which("nvidia-smi"):
-        return Check("GPU", "warning", f"not used, so training falls back on the CPU: {obstacle}")
-    return Check("GPU", "note", f"none: {obstacle}", "The configs under small/ are sized for a CPU.")
+        return Check("GPU", "warning", f"not usable, so training runs on the CPU: {obstacle}")
+    return Check("GPU", "note", f"none: {obstacle}", "The configs under small/ are small enough for a CPU.")
 
 
 def _cpu(started: Mapping[str, Any], kernels: TrialOutcome) -> Iterator[Check]:
@@ -112,15 +112,15 @@ def _cpu(started: Mapping[str, Any], kernels: TrialOutcome) -> Iterator[Check]:
     cores = usable_cores()
     found = f"{started['processor'] or 'unnamed'}; threads: {threads}, usable cores: {cores}"
     if started["mkl_path"]:
-        found += "; MKL's fast path for AMD is on"
+        found += "; MKL's faster kernels for AMD are on"
     if started["asked_threads"] and not started["is_gpu"] and not cores / 2 < threads <= cores:
-        yield Check("CPU", "note", found, f"OMP_NUM_THREADS is {threads}; unset it to get a thread for each core.")
+        yield Check("CPU", "note", found, f"OMP_NUM_THREADS is {threads}; unset it to use one thread per core.")
     else:
         yield Check("CPU", "ok", found)
     if obstacle := kernels.failure or kernels.found:
-        yield Check("CPU kernels", "note", f"Paddle's own, which are slower: {obstacle}")
+        yield Check("CPU kernels", "note", f"using Paddle's slower kernels instead of ours: {obstacle}")
     else:
-        yield Check("CPU kernels", "ok", "the fast paths are available")
+        yield Check("CPU kernels", "ok", "the optimised CPU kernels are available")
 
 
 def _extras() -> Iterator[Check]:
@@ -138,7 +138,7 @@ def _fonts() -> Check:
     text, font = legible("中文")
     if not text.isascii():
         return Check("Fonts", "ok", f"Chinese is drawn with {Path(str(font.path)).name}")
-    found = "none has Chinese, so pictures spell it in escapes (report.html uses the browser's fonts)"
+    found = "no Chinese font, so images show Chinese text as escape codes (report.html is not affected)"
     return Check("Fonts", "note", found, "Install Noto Sans CJK (`apt install fonts-noto-cjk`).")
 
 
@@ -149,7 +149,7 @@ def _cache() -> Check:
     folder = cache_folder().absolute()
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110 (Path raises)
     if not nearest.is_dir() or not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
-        return Check("Cache", "warning", f"{folder} cannot be written", "Point PADDLE_ZOO_CACHE at a writable folder.")
+        return Check("Cache", "warning", f"{folder} cannot be written", "Set PADDLE_ZOO_CACHE to a writable folder.")
     try:
         limit = format_bytes(size_limit())
     except InputError as error:
@@ -165,12 +165,12 @@ def _cache() -> Check:
         return Check("Cache", "ok", found)
     paths = [str(folder / part) for part in sizes]
     clear = f"delete {subprocess.list2cmdline(paths)}" if os.name == "nt" else f"run `rm -r {shlex.join(paths)}`"
-    caveat = " A run that was trained on arrays then needs them passed again." if ARRAYS in sizes else ""
+    caveat = " For a run that was trained on arrays, you must then pass the arrays again." if ARRAYS in sizes else ""
     return Check("Cache", "ok", found, f"To clear it while nothing is training, {clear}.{caveat}")
 
 
 def bug_report(lines: Sequence[str]) -> str:
-    """For pasting where Markdown is read. It does not give away the user's name."""
+    """As Markdown, with the home folder replaced by `~` to hide the user's name."""
     home = Path.home()
     text = "\n".join(lines)
     return f"```text\n{text if home == home.parent else text.replace(str(home), '~')}\n```\n"

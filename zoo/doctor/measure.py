@@ -1,4 +1,4 @@
-"""The measurements of `zoo doctor --verify`. Each has a process of its own, since a card may crash it."""
+"""The measurements of `zoo doctor --verify`. Each has a process of its own, since a GPU may crash it."""
 
 import gc
 import math
@@ -77,7 +77,7 @@ def _family(name: str, device: str) -> dict[str, Any]:
 
 
 def _one_step(task: AnyTask, start: Arrays, precision: "Precision") -> tuple[float, Arrays]:
-    """The loss, and how the parameters change at a rate of 1."""
+    """The loss, and how the parameters change at a learning rate of 1."""
     from zoo.engine.microbatch import MicroBatches
     from zoo.engine.step import Step, build_model
     from zoo.runs import weights
@@ -104,31 +104,31 @@ def _distance(found: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray
 
 
 def _errors(found: tuple[float, Arrays], expected: tuple[float, Arrays]) -> dict[str, float]:
-    """Rounding turns ReLUs on and off, and so turns a deep network's update. Its length stays about the same."""
+    """Rounding flips ReLUs, which changes the direction of a deep network's update but hardly its norm."""
     return {
         "loss": abs(found[0] / expected[0] - 1),
         "update": _distance(found[1], expected[1]),
-        "its norm": abs(_norm(found[1].values()) / _norm(expected[1].values()) - 1),
+        "update norm": abs(_norm(found[1].values()) / _norm(expected[1].values()) - 1),
     }
 
 
 def _memory(name: str, demo: Experiment) -> dict[str, Any]:
-    """On a card, of the full recipe at the largest batch that leaves room to spare. Else of the demo."""
+    """Estimated and measured memory: of the full recipe at a batch size that fits easily on a GPU, else of the demo."""
     from zoo.engine.precision import Precision, best_half_type
     from zoo.memory import probe
     from zoo.memory.estimator import Estimator, Setup
     from zoo.memory.plan import largest_batch
     from zoo.runtime import accelerator
 
-    on_card = accelerator.in_use()
-    precision = Precision((on_card and best_half_type()) or "fp32")
+    on_gpu = accelerator.in_use()
+    precision = Precision((on_gpu and best_half_type()) or "fp32")
     task = _task(load_config(name, {"train.loss_scale": _LOSS_SCALE}))
     estimator = Estimator(task)
 
     def predicted(size: int) -> int:
-        return estimator.training(size, Setup(task.config.optimizer, on_card, precision)).tensor_bytes
+        return estimator.training(size, Setup(task.config.optimizer, on_gpu, precision)).tensor_bytes
 
-    room = min((accelerator.free_bytes() or 0) // 4, _MAX_MEASURED_BYTES) if on_card else 0
+    room = min((accelerator.free_bytes() or 0) // 4, _MAX_MEASURED_BYTES) if on_gpu else 0
     batch_size = task.config.train.batch_size
     size = largest_batch(task, True, predicted, room, batch_size, batch_size) if room else 0
     recipe = "recipe" if size else "demo"
@@ -138,10 +138,10 @@ def _memory(name: str, demo: Experiment) -> dict[str, Any]:
         size = _NUM_SAMPLES * task.count(task.architecture.synthetic_batch(1, training=True))
     measured = probe.measure_training(task, size, size, precision)
     return {
-        "of": f"the {recipe} at {size} {task.unit} in {precision.name}",
+        "of": f"the {recipe} with a batch of {size} {task.unit} in {precision.name}",
         "predicted_bytes": predicted(size),
         "measured_bytes": measured,
-        "reserved_bytes": accelerator.reserved_bytes() if on_card else None,
+        "reserved_bytes": accelerator.reserved_bytes() if on_gpu else None,
         "context_bytes": accelerator.context_bytes(),
     }
 
@@ -157,7 +157,7 @@ def _two_ranks(name: str, device: str) -> dict[str, float]:
     # The weights hardly move, so that the momentum is a sum of gradients at the same point.
     config = override(_comparable(name, device), brief | quiet | {"optimizer.lr": 1e-8})
     with tempfile.TemporaryDirectory(prefix="paddle-zoo-") as folder:
-        # Two first, since this process keeps its memory on the first card once it has trained.
+        # Two first, since this process keeps its memory on the first GPU once it has trained.
         runs = [launch.train(Job(config, name, Path(folder, str(count)), False, True), count) for count in (2, 1)]
         two, one = (find(run, "latest", print, (STATE,)).arrays(STATE) for run in runs)
         return {"gradients": _distance(two, {key: array for key, array in one.items() if key.endswith("/velocity")})}

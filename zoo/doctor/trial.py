@@ -81,7 +81,7 @@ def _import(module: str) -> None:
 
 
 def _trials(device: str) -> dict[str, Callable[[], Any]]:
-    """Paddle comes first, as the CPU levers must be set before it loads."""
+    """Paddle comes first, as the CPU tuning must be applied before it loads."""
     ours: dict[str, Callable[[], Any]] = {"start": partial(_start, device), "step": _step, "kernels": _kernels}
     return ours | {name: partial(_import, name) for name in LIBRARIES}
 

@@ -14,9 +14,9 @@ from zoo.memory import allowances
 _TIMEOUT_S = 900
 # A step may differ from the CPU's by this many times what rounding to its type does there, and by a little in any case.
 _ROUNDINGS = 3
-_LEAST_TOLERANCES = {"loss": 0.002, "update": 0.1, "its norm": 0.15}
+_LEAST_TOLERANCES = {"loss": 0.002, "update": 0.1, "update norm": 0.15}
 _RANKS_CONFIGS = ("lstm_series", "deeplabv3p")  # one exchanges in the backward pass, one synchronises BatchNorm
-_REPORT_IT = "Please report it, with the file that this command writes."
+_REPORT_IT = "Please report this, and attach the file that this command writes."
 
 
 def families() -> list[str]:
@@ -45,15 +45,15 @@ class Verification:
             self._card = found["card"]
             self._memories.append(found["memory"])
             yield from (_step(name, label, **errors) for label, errors in found["steps"].items())
-            yield _memory(name, found["memory"], is_card=self._card is not None)
+            yield _memory(name, found["memory"], on_gpu=self._card is not None)
             if not found["repeats"]:
-                yield Check(name, "note", "a step does not repeat bit for bit, even with gpu.deterministic=true")
+                yield Check(name, "note", "a step is not bit-for-bit reproducible, even with gpu.deterministic=true")
         yield from self._ranks()
 
     def _ranks(self) -> Iterator[Check]:
         kind = self._device.partition(":")[0]
         if sys.platform != "linux" or (kind != "cpu" and self._num_cards < 2):
-            yield Check("Two ranks", "note", "not tried: they need Linux, and two cards")
+            yield Check("Two ranks", "note", "not tried: distributed training needs Linux and two GPUs")
             return
         limit = _LEAST_TOLERANCES["update"]
         for name in _RANKS_CONFIGS:
@@ -61,16 +61,16 @@ class Verification:
             if failure:
                 yield Check("Two ranks", "problem", f"{name} failed: {failure}", _REPORT_IT)
                 continue
-            text = f"{name} against one process: gradients {found['gradients']:.1e} (limit {limit:.1e})"
+            text = f"{name} against one process: gradients differ by {found['gradients']:.1e} (limit {limit:.1e})"
             is_right = found["gradients"] <= limit
             yield Check("Two ranks", "ok", text) if is_right else Check("Two ranks", "problem", text, _REPORT_IT)
 
     def allowances(self, save: bool) -> Check:
         if self._card is None or len(self._memories) < len(families()):
-            cause = "they are those of a card" if self._device == "cpu" else "a family failed"
-            return Check("Allowances", "warning" if save else "note", f"not measured, since {cause}")
+            cause = "they only apply to a GPU" if self._device == "cpu" else "a model failed"
+            return Check("Allowances", "warning" if save else "note", f"not measured, because {cause}")
         found = measured_allowances(self._memories)
-        guess = " (a guess, since only CUDA tells it)" if self._memories[0]["context_bytes"] is None else ""
+        guess = " (assumed, because only CUDA reports it)" if self._memories[0]["context_bytes"] is None else ""
         text = (
             f"context {format_bytes(found.context_bytes)}{guess}, workspace {format_bytes(found.workspace_bytes)}, "
             f"fragmentation {found.fragmentation:.0%}"
@@ -84,22 +84,22 @@ class Verification:
 def _step(name: str, label: str, found: Mapping[str, float], rounding: Mapping[str, float]) -> Check:
     limits = {what: max(_ROUNDINGS * rounding[what], least) for what, least in _LEAST_TOLERANCES.items()}
     parts = ", ".join(f"{what} {found[what]:.1e} (limit {limit:.1e})" for what, limit in limits.items())
-    text = f"{label} against the CPU's step: {parts}"
+    text = f"{label} against the CPU, relative errors: {parts}"
     if all(found[what] <= limit for what, limit in limits.items()):
         return Check(name, "ok", text)
     if label == "fp32":
         return Check(name, "problem", text, _REPORT_IT)
-    return Check(name, "warning", text, f"Do not train it in {label}. {_REPORT_IT}")
+    return Check(name, "warning", text, f"Do not train this model in {label}. {_REPORT_IT}")
 
 
-def _memory(name: str, memory: Mapping[str, Any], is_card: bool) -> Check:
+def _memory(name: str, memory: Mapping[str, Any], on_gpu: bool) -> Check:
     predicted = memory["predicted_bytes"]
     measured = memory["measured_bytes"]
     text = f"memory of {memory['of']}: estimated {format_bytes(predicted)}, measured {format_bytes(measured)}"
-    workspace = allowances.Allowances().workspace_bytes if is_card else 0
+    workspace = allowances.Allowances().workspace_bytes if on_gpu else 0
     if measured <= 1.05 * predicted + workspace:
         return Check(name, "ok", text)
-    return Check(name, "warning", text, f"`estimate` is too low here. {_REPORT_IT}")
+    return Check(name, "warning", text, f"`zoo estimate` is too low for this model. {_REPORT_IT}")
 
 
 def measured_allowances(memories: Sequence[Mapping[str, Any]]) -> allowances.Allowances:

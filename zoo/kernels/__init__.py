@@ -1,4 +1,4 @@
-"""Fast paths: quicker ways to compute what Paddle's own operators do, chosen by device.
+"""Optimised kernels: faster ways to compute what Paddle's own operators do, chosen by device.
 
 Models call `ops` and `fusion`, and use stock layers. Outside `tuned`, and in static mode, they run on Paddle as it is.
 """

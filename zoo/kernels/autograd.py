@@ -122,10 +122,12 @@ class _Call:
             if create_graph:
                 raise SecondOrder(self._name)
             if backward is None:
-                raise SetupError(f"A backward pass has freed what {self._name} kept; give it retain_graph=True.")
+                raise SetupError(
+                    f"An earlier backward pass freed the saved tensors of {self._name}; pass it retain_graph=True."
+                )
             if self._was_changed():
                 raise SetupError(
-                    f"The model changed in place a tensor that {self._name}'s gradient needs; change a copy."
+                    f"A tensor that the gradient of {self._name} needs was modified in place; modify a copy instead."
                 )
             found = zip(backward(self._wanted, view(incoming)), self._wanted, strict=True)
             return [_tensor(gradient) if wanted else None for gradient, wanted in found if wanted is not None]

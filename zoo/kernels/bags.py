@@ -37,7 +37,7 @@ class EmbeddingBag(nn.Embedding):
 
 
 def _ids_for_kernel(x: Tensor, table: Tensor) -> np.ndarray | None:
-    """None for those that Paddle must compute or refuse."""
+    """None for those that Paddle must compute or reject."""
     if x.dtype not in (paddle.int32, paddle.int64) or not x.ndim or not all(x.shape):
         return None
     ids = compat.host_view(x)

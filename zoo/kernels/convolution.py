@@ -149,12 +149,12 @@ def conv2d_norm(
     bias: np.ndarray | None,
     *others: np.ndarray | None,
     norm: Callable[..., Result],
-    learns: bool,
+    needs_backward: bool,
     **options: Any,
 ) -> Result:
-    """`norm(conv2d(x, weight, bias, **options), *others)`. It writes over the convolution's result, which none sees."""
+    """`norm(conv2d(x, weight, bias, **options), *others)`. It overwrites the convolution's private result."""
     inner, convolution_backward = conv2d.__wrapped__(x, weight, bias, None, **options)
-    y, norm_backward = norm(inner, *others, reuse="gradient" if learns else "result")
+    y, norm_backward = norm(inner, *others, reuse="gradient" if needs_backward else "result")
     is_single = is_single_pass()
 
     def backward(wanted: list[bool], dy: np.ndarray) -> Gradients:

@@ -1,4 +1,4 @@
-"""Linear layers, and their transposed kin: products with a table's rows, and looking rows up."""
+"""Linear layers, products with an embedding table, and embedding lookups."""
 
 from collections.abc import Hashable
 

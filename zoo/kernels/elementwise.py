@@ -17,7 +17,7 @@ _LEVELS = 1 << 32  # of the random numbers that dropout draws
 
 
 class Mask(NamedTuple):
-    """Dropout's. It is drawn again whenever it is applied."""
+    """A dropout mask, stored as its seeds and generated again whenever it is applied."""
 
     threshold: int
     factor: float

@@ -1,4 +1,4 @@
-"""Runs of layers that the CPU computes in one or two kernels. Anywhere else they run one after the other.
+"""Sequences of layers that the CPU fuses into one or two kernels. On other devices they run one after the other.
 
 A fused layer is not called, so its hooks would not run. Maps are fused only while they are channels-last, and a
 model with a user's hook never is.
@@ -17,7 +17,7 @@ from zoo.runtime.patching import has_own_forward
 def conv_norm(
     conv: nn.Layer, norm: nn.Layer | None, x: Tensor, shortcut: Tensor | None = None, relu: bool = False
 ) -> Tensor:
-    """`relu(norm(conv(x)) + shortcut)`. A norm with fixed statistics that does not learn is folded into `conv`."""
+    """`relu(norm(conv(x)) + shortcut)`. A frozen batch norm is folded into `conv`."""
     if is_channels_last() and may_fuse():
         return _fused(conv, norm, x, shortcut, relu)
     y = conv(x)

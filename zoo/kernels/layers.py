@@ -1,4 +1,4 @@
-"""Paddle's stock layers, run on the fast paths and in the layout in use. A user's own model gains as ours do."""
+"""Runs Paddle's standard layers, in any model, on the optimised kernels and in the current layout."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -122,9 +122,9 @@ def tuned_layers(
     packed: packing.PackedWeights | None,
 ) -> Iterator[None]:
     """`tuned`, for a caller that has the model's layers, and has checked them."""
-    on_card = accelerator.in_use()  # whose stock layers are as fast as they get
-    in_layout = applied(layers, enabled and not on_card, channels_last)
-    with switched(enabled, single_pass), for_card(on_card), packing.keeping(packed), in_layout:
+    on_gpu = accelerator.in_use()  # whose stock layers are as fast as they get
+    in_layout = applied(layers, enabled and not on_gpu, channels_last)
+    with switched(enabled, single_pass), for_card(on_gpu), packing.keeping(packed), in_layout:
         yield
 
 
@@ -137,7 +137,7 @@ def tuned(
     channels_last: bool = False,
     packed: packing.PackedWeights | None = None,
 ) -> Iterator[None]:
-    """Inside the block, the model's stock layers and all of `ops` take the fast paths of the device.
+    """Inside the block, the model's stock layers and all of `ops` use the device's optimised kernels.
 
     `single_pass` saves a little time. It promises one plain `backward`: no gradient hook, no `retain_graph` and no
     `paddle.grad`. With `channels_last`, the model takes and gives maps as [N, H, W, C].
@@ -147,7 +147,7 @@ def tuned(
     if channels_last and not supports_channels_last(layers):
         raise SetupError(
             f"{type(model).__name__} has a hook, or a layer whose class does not set supports_channels_last = True; "
-            "leave out channels_last."
+            "call tuned() without channels_last."
         )
     with tuned_layers(layers, enabled, single_pass, channels_last, packed):
         yield

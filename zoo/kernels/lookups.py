@@ -44,14 +44,14 @@ def _obstacle(model: nn.Layer, table: Tensor, static: Collection[nn.Layer]) -> s
     layers = layer_internals.all_layers(model)
     owners = {layer for layer in layers if any(one is table for one in layer.parameters(include_sublayers=False))}
     if not all(_is_plain_table(layer, table) for layer in owners):
-        return "it is shared with another kind of layer, or its layer does more than look float32 rows up"
+        return "it is shared with another kind of layer, or its layer is not a plain float32 embedding lookup"
     if any(owners.intersection(layer_internals.all_layers(layer)) for layer in static):
-        return "it is inside a static graph; leave it out of the architecture's `static_layers`"
+        return "it is inside a static graph; remove it from the architecture's `static_layers`"
     return None
 
 
 class SparseTables:
-    """Those that one update trains. `notes` tell the user of any that get a dense gradient after all."""
+    """The sparse embedding tables that one update trains. `notes` name any that fall back to a dense gradient."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class SparseTables:
         self.lookups: list[Lookup] = []  # since the last backward pass
 
     def applied(self) -> AbstractContextManager[None]:
-        """For both passes, since a recomputed block runs forward in the backward one."""
+        """For both passes, since gradient checkpointing repeats the forward pass during the backward one."""
         return self._applied() if self._asking else nullcontext()
 
     @contextmanager
@@ -109,8 +109,8 @@ class SparseTables:
         for path, gradient in self.gradients.items():
             if gradient.table.grad is not None:
                 raise ConfigError(
-                    f"The table {path} has sparse=True, but the model also uses it without calling its layer, which "
-                    "gives all rows a gradient; use sparse=False."
+                    f"The table {path} has sparse=True, but the model also uses its weight directly, which "
+                    "gives every row a gradient; use sparse=False."
                 )
 
 

@@ -1,4 +1,4 @@
-"""The functions that models call in place of Paddle's. Each is Paddle's own, unless a fast path is switched on.
+"""The functions that models call in place of Paddle's. Each is Paddle's own, unless the optimised kernels are on.
 
 Maps are [N, C, H, W], or [N, H, W, C] while the layout is channels-last.
 
@@ -35,12 +35,12 @@ _log = logging.getLogger(__name__)
 
 
 def _takes_maps(x: Tensor) -> bool:
-    """The kernels trust their shapes, so any that they were not written for is Paddle's to compute or refuse."""
+    """The kernels trust their shapes, so any that they were not written for is left to Paddle to compute or reject."""
     return takes(x) and x.ndim == 4
 
 
 def arange(start: int, stop: int, dtype: paddle.dtype) -> Tensor:
-    """Paddle's may wait for a card, to hand it the bounds."""
+    """Paddle's may wait for a GPU, to hand it the bounds."""
     if is_for_card() and paddle.in_dynamic_mode():
         return to_tensor(np.arange(start, stop)).astype(dtype)
     return paddle.arange(start, stop, dtype=dtype)
@@ -118,7 +118,7 @@ def instance_norm(
 ) -> Tensor:
     """`relu(norm(x) + shortcut)`, with each map's own statistics. `affine` is empty, or the scales and the shifts.
 
-    On a card it is a group norm, which takes either layout and keeps half precision.
+    On a GPU it is a group norm, which takes either layout and keeps half precision.
     """
     channels = x.shape[layout.channel_axis()]
     suits = _takes_maps(x) and takes(shortcut, *affine) and all(one.shape == [channels] for one in affine)
@@ -217,7 +217,7 @@ def _can_pool(x: Tensor, taps: Pair, stride: Pair, padding: int) -> bool:
 def max_pool2d(x: Tensor, window: int | Sequence[int], stride: int | Sequence[int], padding: int = 0) -> Tensor:
     if _takes_maps(x) and _can_pool(x, pair(window), pair(stride), padding):
         options = {"stride": pair(stride), "padding": pair(padding), "channels_last": is_channels_last()}
-        return resampling.max_pool2d(x, taps=pair(window), learns=needs_gradient(x), **options)
+        return resampling.max_pool2d(x, taps=pair(window), needs_backward=needs_gradient(x), **options)
     mark = tracing.start()
     y = F.max_pool2d(x, _sides(window), _sides(stride), padding, data_format=layout.data_format())
     return tracing.as_kernel(mark, y, own=0.25 * tracing.is_grad_enabled())  # a byte for each result
@@ -279,7 +279,7 @@ def log_softmax_of_maps(x: Tensor) -> Tensor:
 
 
 def classes_for_kernel(labels: Tensor, rows: int, num_classes: int) -> np.ndarray | None:
-    """None unless there is a class for each row. Paddle ignores -100, and refuses any other that is no class."""
+    """None unless there is a class for each row. Paddle ignores -100, and rejects any other invalid label."""
     if labels.shape != [rows] or labels.dtype not in (paddle.int32, paddle.int64):
         return None
     classes = np.ascontiguousarray(labels.numpy(), np.int64)
@@ -290,7 +290,7 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """[rows, classes] and [rows] -> [rows]"""
     classes = classes_for_kernel(labels, *logits.shape) if takes(logits) and logits.ndim == 2 else None
     if classes is not None:
-        return softmaxes.cross_entropy(logits, labels=classes, learns=needs_gradient(logits))
+        return softmaxes.cross_entropy(logits, labels=classes, needs_backward=needs_gradient(logits))
     mark = tracing.start()
     losses = F.cross_entropy(logits, labels.unsqueeze(1), reduction="none").squeeze(1)
     return losses if mark is None else tracing.as_kernel(mark, losses, own=logits.shape[-1] * tracing.is_grad_enabled())
@@ -327,7 +327,7 @@ def _suits_kernel(query: list[int], keys: list[int], values: list[int], mask: Te
 
 
 def _can_fuse(query: Tensor) -> bool:
-    """Paddle's FlashAttention is for half precision on Ampere and newer cards."""
+    """Paddle's FlashAttention is for half precision on Ampere and newer GPUs."""
     return (
         query.place.is_gpu_place()
         and not compat.IS_PADDLE_2
@@ -339,7 +339,7 @@ def _can_fuse(query: Tensor) -> bool:
 
 @functools.cache
 def fused_attention_works(device: str, dtype: paddle.dtype, width: int) -> bool:
-    """Paddle chooses FlashAttention by the card alone, even in builds without it, such as those for Windows."""
+    """Paddle chooses FlashAttention by the GPU alone, even in builds without it, such as those for Windows."""
     if (accelerator.properties().capability or (0, 0)) < _FUSED_ATTENTION_CAPABILITY:
         return False
     ones = paddle.ones([1, 1, 8, width], dtype)
@@ -350,7 +350,9 @@ def fused_attention_works(device: str, dtype: paddle.dtype, width: int) -> bool:
     except (OSError, RuntimeError, ValueError) as error:
         if compat.is_out_of_memory(error):
             raise
-        _log.warning("Fused attention fails on %s (%s), so the plain one is used.", device, compat.error_summary(error))
+        _log.warning(
+            "Fused attention fails on %s (%s), so plain attention is used.", device, compat.error_summary(error)
+        )
         return False
     return True
 

@@ -15,11 +15,11 @@ _CAUSES: ContextVar[list[BaseException]] = ContextVar("causes")
 
 
 class SecondOrder(SetupError):
-    """The gradient of a gradient was asked of a kernel. The engine then redoes the work on Paddle's own."""
+    """A kernel was asked for a second derivative. The engine then repeats the step on Paddle's kernels."""
 
     def __init__(self, name: str) -> None:
         super().__init__(
-            f"The fast CPU kernel of {name} has no second derivative, which create_graph=True needs; "
+            f"The optimised CPU kernel for {name} has no second derivative, which create_graph=True needs; "
             "run this model outside zoo.kernels.tuned."
         )
 

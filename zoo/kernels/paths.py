@@ -94,8 +94,10 @@ def conv2d(
 
 
 def _chained(first: _Bound, x: Tensor, then: Callable[..., Any], *others: Tensor | None) -> Tensor:
-    learns = paddle.is_grad_enabled()
-    return convolution.conv2d_norm(x, *first.tensors, *others, norm=then, learns=learns, **first.options)
+    needs_backward = paddle.is_grad_enabled()
+    return convolution.conv2d_norm(
+        x, *first.tensors, *others, norm=then, needs_backward=needs_backward, **first.options
+    )
 
 
 def conv2d_norm(layer: nn.Layer, norm_layer: nn.Layer, x: Tensor, shortcut: Tensor | None, relu: bool) -> Tensor | None:

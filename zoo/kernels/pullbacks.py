@@ -1,8 +1,8 @@
-"""The gradients of layers by their inputs, written as forward passes.
+"""The gradients of layers with respect to their inputs, written as forward passes.
 
 A loss that holds such a gradient, as a gradient penalty does, then needs only an ordinary backward pass. So it runs on
-the fast paths, in mixed precision, and in a memory trace, none of which `paddle.grad(create_graph=True)` does.
-Each function takes the `gradient` by the layer's result.
+the optimised kernels, in mixed precision and in a memory trace, unlike `paddle.grad(create_graph=True)`.
+Each function takes the `gradient` with respect to the layer's output.
 """
 
 import paddle

@@ -11,16 +11,16 @@ from zoo.kernels.autograd import Gradients, Result, empty, empty_mask, kernel
 from zoo.kernels.geometry import Geometry, Pair, Window
 from zoo.kernels.native import address, call
 
-MAX_POOLED_TAPS = 256  # a byte names the winner
+MAX_POOLED_TAPS = 256  # the position of the maximum is stored in one byte
 # The weights with which each of `new` cells reads each of `old`, [new, old]
 Weights = Callable[[int, int], np.ndarray]
 
 
 @kernel
 def max_pool2d(
-    x: np.ndarray, *, taps: Pair, stride: Pair, padding: Pair, channels_last: bool = False, learns: bool = True
+    x: np.ndarray, *, taps: Pair, stride: Pair, padding: Pair, channels_last: bool = False, needs_backward: bool = True
 ) -> Result:
-    """Without `learns` it keeps nothing for a backward pass."""
+    """With `needs_backward`, it records which input was the maximum."""
     shape = x.shape
 
     def geometry(pixels: tuple[int, ...]) -> Geometry:
@@ -28,7 +28,7 @@ def max_pool2d(
 
     output = geometry(pixel_shape(shape, channels_last)).output
     y = empty(*laid_out(output, channels_last))
-    winners = empty_mask(*output) if learns else None
+    winners = empty_mask(*output) if needs_backward else None
     for images, (source, target) in as_pixels(channels_last, [x], [y]):
         call("max_pool", geometry(source.shape).struct(), source, target, None if winners is None else winners[images])
 

@@ -1,7 +1,7 @@
 """Sparse gradients, which have only some rows of a table, and the optimisers' arithmetic on those rows.
 
 No function here takes time or memory that grows with the table. Each has a CPU kernel, and a form in Paddle's operators
-for any device. The latter has never run on a GPU.
+for any device.
 """
 
 import math
@@ -90,7 +90,7 @@ def _sum_by_kernels(parts: Sequence[_Part], num_rows: int, width: int) -> Rows |
 def _sum_by_paddle(parts: Sequence[_Part], num_rows: int, width: int) -> Rows | None:
     """The padding gets the first row, which is then dropped. The room is the most that any ids could need.
 
-    On a GPU, `unique` waits for the card. The step does so next in any case, to read its loss.
+    On a GPU, `unique` waits for the GPU. The step does so next in any case, to read its loss.
     """
     flat = [paddle.full([1], -1, "int64"), *(compat.flat_view(part.ids).astype("int64") for part in parts)]
     ids, places = paddle.unique(paddle.concat(flat).clip(min=-1), False, True, False)  # with the inverse

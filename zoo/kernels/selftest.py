@@ -1,6 +1,6 @@
 """Whether the CPU's kernels can be trusted here.
 
-Each kind of processor has its own build of them, so each process first holds a few small cases to Paddle's.
+Each kind of processor has its own build of them, so each process first compares a few small cases with Paddle's.
 """
 
 import functools
@@ -48,7 +48,7 @@ def _excitation() -> _Comparison:
     def fast(x: Tensor, weight: Tensor, *others: Tensor) -> Tensor:
         excite = partial(excitation.excite, running=(scratch(19), scratch(19)), epsilon=1e-5)
         return convolution.conv2d_norm(
-            x, weight, None, *others, norm=excite, learns=True, window=Window(), channels_last=True
+            x, weight, None, *others, norm=excite, needs_backward=True, window=Window(), channels_last=True
         )
 
     def stock(x: Tensor, weight: Tensor, scale: Tensor, shift: Tensor, shortcut: Tensor, *weights: Tensor) -> Tensor:
@@ -161,7 +161,7 @@ def _failure() -> str | None:
                 return f"{case.name} differs from Paddle's"
         except (RuntimeError, OSError, ValueError, AttributeError) as error:
             return f"{case.name} raised {str(error).strip().splitlines()[0][:120]!r}"
-    return None if _notices_second_order() else "a second derivative went unnoticed"
+    return None if _notices_second_order() else "a request for a second derivative was not detected"
 
 
 @functools.cache
@@ -170,11 +170,11 @@ def _obstacle() -> str | None:
         return failure
     with paddle.enable_grad(), paddle.amp.auto_cast(False), differentiating(single_pass=False):
         failure = _failure()
-    return failure and f"the fast paths failed their self-test with this Paddle and processor ({failure})"
+    return failure and f"the optimised CPU kernels failed their self-test on this machine ({failure})"
 
 
 def obstacle() -> str | None:
-    """Why the fast CPU paths cannot be used, or None."""
+    """Why the optimised CPU kernels cannot be used, or None."""
     with _LOCK:
         return _obstacle()
 

@@ -47,10 +47,10 @@ def log_softmax(x: np.ndarray, *, channels_last: bool = True) -> Result:
 
 
 @kernel
-def cross_entropy(logits: np.ndarray, *, labels: np.ndarray, learns: bool = True) -> Result:
-    """[rows, classes] and int64 [rows] -> [rows]. Without `learns` it keeps nothing for a backward pass."""
+def cross_entropy(logits: np.ndarray, *, labels: np.ndarray, needs_backward: bool = True) -> Result:
+    """[rows, classes] and int64 [rows] -> [rows]."""
     losses = empty(len(logits))
-    slopes = empty_if(learns, logits)
+    slopes = empty_if(needs_backward, logits)
     gains = np.empty(len(logits), np.float32)
     call("cross_entropy", logits, labels, 0.0, losses, slopes, gains, *logits.shape)
 

@@ -1,4 +1,4 @@
-"""Whether the fast paths are in use, for the code that is running now."""
+"""Whether the optimised kernels are in use, for the code that is running now."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -31,7 +31,7 @@ def is_on() -> bool:
 
 
 def for_card(on: bool) -> AbstractContextManager[None]:
-    """Have models take the forms that suit a card. Unlike the fast paths, this also holds in static mode."""
+    """Make models choose the operators that suit a GPU. Unlike `switched`, this also applies in static mode."""
     return set_to(_IS_FOR_CARD, on)
 
 
@@ -40,7 +40,7 @@ def is_for_card() -> bool:
 
 
 def for_half(on: bool) -> AbstractContextManager[None]:
-    """Likewise for the forms that suit products in half precision."""
+    """Make models choose the operators that suit half precision."""
     return set_to(_IS_FOR_HALF, on)
 
 
@@ -49,7 +49,7 @@ def is_for_half() -> bool:
 
 
 def for_onnx(on: bool) -> AbstractContextManager[None]:
-    """Likewise for the forms that paddle2onnx converts."""
+    """Make models choose the operators that paddle2onnx can convert."""
     return set_to(_IS_FOR_ONNX, on)
 
 
@@ -67,7 +67,7 @@ def may_fuse() -> bool:
 
 
 def takes(*tensors: Tensor | None) -> bool:
-    """Whether a CPU kernel is to be used for these."""
+    """Whether the optimised CPU kernels are on and accept these tensors: non-empty float32 on the CPU."""
     if not is_on():
         return False
     known = packing.current() or ()  # has the ids of weights that a kernel has taken

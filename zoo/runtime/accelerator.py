@@ -1,4 +1,4 @@
-"""The card in use, through Paddle's device-neutral calls: a GPU, an XPU and a plug-in device take the same code.
+"""The accelerator in use, through Paddle's device-neutral calls: a GPU, an XPU and a plug-in device take the same code.
 
 The functions about memory also answer for the CPU.
 """
@@ -15,7 +15,7 @@ from zoo.runtime.compat import IS_PADDLE_2
 HalfType = Literal["float16", "bfloat16"]
 # Paddle 2.6 has these calls for CUDA alone.
 _CALLS = paddle.device if hasattr(paddle.device, "memory_allocated") else paddle.device.cuda
-# PyPI's build does not list them. It has no PTX either, from which the driver could compile for a later card.
+# PyPI's build does not list them. It has no PTX either, from which the driver could compile for a later device.
 _ARCHITECTURES_OF_PYPI = (61, 70, 75, 80, 86)
 
 
@@ -43,7 +43,7 @@ def index() -> int:
 
 
 def kinds() -> list[str]:
-    """Of card that this Paddle can drive, whether or not one is there."""
+    """The kinds of device that this Paddle supports, whether or not one is present."""
     built_in = {"gpu": paddle.is_compiled_with_cuda(), "xpu": paddle.is_compiled_with_xpu()}
     plug_ins = paddle.device.get_all_custom_device_type() or []
     return [*(name for name, is_there in built_in.items() if is_there), *plug_ins]
@@ -56,7 +56,7 @@ def count(of_kind: str) -> int:
 
 
 def properties() -> Properties:
-    """An XPU does not tell them, and a plug-in need not."""
+    """An XPU does not report them, and a plug-in may not."""
     if kind() == "gpu":
         found = paddle.device.cuda.get_device_properties(index())
     else:
@@ -75,7 +75,7 @@ def compiled_architectures() -> tuple[int, ...]:
 
 
 def computes_in(dtype: HalfType) -> bool:
-    """On a card that lacks the type, `auto_cast` only warns, and turns itself off."""
+    """On a device that lacks the type, `auto_cast` only warns, and turns itself off."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         with paddle.amp.auto_cast(dtype=dtype):
@@ -83,7 +83,7 @@ def computes_in(dtype: HalfType) -> bool:
 
 
 def staging_place() -> core.Place:
-    """Host memory from which a copy to the card does not wait for the card."""
+    """Host memory from which a copy to the device does not wait for the device."""
     return paddle.CUDAPinnedPlace() if kind() == "gpu" else paddle.CPUPlace()
 
 
@@ -104,7 +104,7 @@ def empty_cache() -> None:
 
 
 def allocated_bytes() -> int:
-    """Of tensors."""
+    """The memory of all live tensors."""
     return int(_CALLS.memory_allocated(index()) if in_use() else core.host_memory_stat_current_value("Allocated", 0))
 
 
@@ -113,7 +113,7 @@ def peak_bytes() -> int:
 
 
 def reserved_bytes() -> int:
-    """What Paddle's allocator holds of the card: the tensors, and the gaps between them."""
+    """What Paddle's allocator holds of the device: the tensors, and the gaps between them."""
     return int(_CALLS.memory_reserved(index()))
 
 
@@ -128,14 +128,14 @@ def reset_peak_bytes() -> None:
 
 
 def context_bytes() -> int | None:
-    """What is in use on the card outside Paddle's allocator, by other programs too. Only CUDA tells."""
+    """What is in use on the device outside Paddle's allocator, by other programs too. Only CUDA reports it."""
     total = properties().total_bytes if kind() == "gpu" else None
     free = free_bytes() if total and hasattr(core, "gpu_memory_available") else None
     return None if total is None or free is None else total - free - allocated_bytes()
 
 
 def free_bytes() -> int | None:
-    """What the card has left, with what Paddle has reserved on it and is not using. None if it does not tell.
+    """Free device memory, including what Paddle has reserved but is not using. None if the device does not report it.
 
     Only CUDA says what other programs have taken.
     """

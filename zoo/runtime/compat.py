@@ -146,7 +146,7 @@ def is_parameter(tensor: Tensor) -> bool:
 
 
 def is_plain_parameter(parameter: Tensor) -> bool:
-    """In one block of memory, and without a rate or a regulariser of its own, which only Paddle's optimisers know."""
+    """Contiguous, and without a learning rate or a regulariser of its own, which only Paddle's optimisers know."""
     has_own_rate = parameter.optimize_attr != {"learning_rate": 1.0}  # type: ignore[attr-defined]
     has_own_settings = has_own_rate or parameter.regularizer is not None  # type: ignore[attr-defined]
     return parameter.is_contiguous() and not has_own_settings
@@ -198,7 +198,7 @@ def _rounded(tensor: Tensor, dtype: str) -> Tensor:
 
 
 def round_to_half(tensor: Tensor, dtype: str) -> Tensor:
-    """Rounds the gradient too. On a CPU, the casts of Paddle 2.6 cut the digits off, where a card rounds."""
+    """Rounds the gradient too. On a CPU, the casts of Paddle 2.6 cut the digits off, where a GPU rounds."""
     if not (IS_PADDLE_2 and paddle.in_dynamic_mode()):
         return tensor.astype(_HALF_TYPES[dtype]).astype(tensor.dtype)
     rounded = _rounded(tensor, dtype)
@@ -297,7 +297,7 @@ def drop_call_stacks(program: Path) -> None:
 
 
 def uses_tf32() -> bool:
-    """For float32 matrix products on a card. Older versions have a switch where newer ones have a flag."""
+    """For float32 matrix products on a GPU. Older versions have a switch where newer ones have a flag."""
     if (allowed := flag("FLAGS_cublas_allow_tf32")) is not None:
         return bool(allowed)
     return paddle.is_compiled_with_cuda() and bool(core.get_cublas_switch())

@@ -1,6 +1,6 @@
-"""The CPU speed levers: MKL's fast path on AMD, threads, and keeping freed memory.
+"""CPU tuning: MKL's faster kernels on AMD, threads, and keeping freed memory.
 
-Each is process-wide, so they are pulled when work starts and never on import.
+Each is process-wide, so they are applied when work starts and never on import.
 """
 
 import ctypes

@@ -22,7 +22,7 @@ from zoo.runtime import cpu
 from zoo.runtime.signals import signals_held_for_paddle
 from zoo.version import __version__
 
-_CARD_ERRORS = (OSError, RuntimeError, ValueError, SystemError, MemoryError)
+_DEVICE_ERRORS = (OSError, RuntimeError, ValueError, SystemError, MemoryError)
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Device:
 
     @property
     def is_gpu(self) -> bool:
-        """Or any other card."""
+        """True for any accelerator."""
         return self.name != "cpu"
 
 
@@ -40,12 +40,12 @@ def require_paddle() -> None:
     if importlib.util.find_spec("paddle") is None:
         raise SetupError(
             "PaddlePaddle is not installed: run `pip install paddlepaddle`, "
-            "or `pip install paddlepaddle-gpu` for an NVIDIA card."
+            "or `pip install paddlepaddle-gpu` for an NVIDIA GPU."
         )
 
 
 def start(device: str, config: CpuConfig, card: int | None = None) -> Device:
-    """`card` is the one that a launcher gave this rank."""
+    """`card` is the index of the device that a launcher gave this process."""
     require_paddle()
     threads = cpu.num_threads(config)
     if config.tune:
@@ -58,11 +58,11 @@ def start(device: str, config: CpuConfig, card: int | None = None) -> Device:
     kind = kind_of(device)
     obstacle = None if kind == "cpu" else _obstacle(kind, first_card(device) if card is None else card)
     if kind != "cpu" and obstacle is None:
-        remark = "" if kind == "gpu" else " (untested: no such card has run this code)"
+        remark = "" if kind == "gpu" else " (untested on this kind of device)"
         return Device(paddle.get_device(), f"{paddle.get_device()}, {accelerator.properties().name}{remark}")
     paddle.set_device("cpu")
     if device not in ("auto", "cpu"):
-        raise SetupError(f"device={device}, but {obstacle}; or set device=cpu.")
+        raise SetupError(f"device={device}, but {obstacle}. To use the CPU, set device=cpu.")
     compat.set_num_threads(threads)
     if config.tune:
         cpu.keep_freed_memory(True)
@@ -71,12 +71,12 @@ def start(device: str, config: CpuConfig, card: int | None = None) -> Device:
 
 
 def kind_of(device: str) -> str:
-    """`auto` looks only for a GPU. Another kind of card must be named."""
+    """`auto` looks only for a GPU. Another kind of device must be named."""
     return "gpu" if device == "auto" else device.partition(":")[0]
 
 
 def num_cards(device: str) -> int:
-    """Of this setting's kind. It imports Paddle, and starts no card."""
+    """The number of devices of the kind that `device` names. Imports Paddle, but starts no device."""
     import_paddle()
     from zoo.runtime import accelerator
 
@@ -93,7 +93,7 @@ def import_paddle() -> None:
     if "paddle" in sys.modules:
         return
     cpu.requested_threads()
-    saved = os.environ.pop("OMP_NUM_THREADS", None)  # Paddle scolds about it, or sets it for all children
+    saved = os.environ.pop("OMP_NUM_THREADS", None)  # Paddle warns about it, or sets it for all children
     os.environ.setdefault("GLOG_minloglevel", "2")  # its C++ side reports errors, and no chatter
     root = logging.getLogger()
     level = root.level
@@ -111,7 +111,7 @@ def import_paddle() -> None:
 
 
 def _obstacle(kind: str, index: int) -> str | None:
-    """Why the card cannot be used; or None, having selected it and checked what it computes."""
+    """Why the device cannot be used; or None, having selected it and checked what it computes."""
     import paddle
 
     from zoo.runtime import accelerator, compat
@@ -120,45 +120,52 @@ def _obstacle(kind: str, index: int) -> str | None:
         return _missing_build(kind, accelerator.kinds())
     try:
         if index >= (count := accelerator.count(kind)):
-            if kind == "gpu" and (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-                return f"Paddle sees {count} cards with CUDA_VISIBLE_DEVICES={visible!r}"
-            return f"Paddle sees {count} cards; check the driver{' with nvidia-smi' if kind == 'gpu' else ''}"
+            return _missing_device(kind, count)
         paddle.set_device(f"{kind}:{index}")
         capability = accelerator.properties().capability
-    except _CARD_ERRORS as error:
-        return f"the card did not start ({compat.error_summary(error)}); check its driver"
+    except _DEVICE_ERRORS as error:
+        return f"the device did not start ({compat.error_summary(error)}); check its driver"
     if (failure := _failed_test()) is None:
         return None
     remedy = f"check the {'CUDA and cuDNN versions' if kind == 'gpu' else 'versions of its driver and plug-in'}"
     return _missing_code(capability, accelerator.compiled_architectures()) or f"{failure}; {remedy}"
 
 
+def _missing_device(kind: str, count: int) -> str:
+    found = f"Paddle sees {count} {'GPU' if kind == 'gpu' else f'{kind} device'}{'' if count == 1 else 's'}"
+    if kind == "gpu" and (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return f"{found} with CUDA_VISIBLE_DEVICES={visible!r}"
+    if count:
+        return f"{found}; the highest index is {kind}:{count - 1}"
+    return f"{found}; check the driver{' with nvidia-smi' if kind == 'gpu' else ''}"
+
+
 def _missing_build(kind: str, kinds: Sequence[str]) -> str:
     if kind != "gpu":
-        return f"this Paddle drives only {', '.join(['cpu', *kinds])}; install its build or plug-in for {kind}"
+        return f"this Paddle supports only {', '.join(['cpu', *kinds])}; install its build or plug-in for {kind}"
     if kinds:
-        return f"this Paddle is not built for CUDA; set device={kinds[0]} to use that card"
+        return f"this Paddle is not built for CUDA; set device={kinds[0]} to use that device"
     if shutil.which("nvidia-smi"):
-        return "this Paddle is the CPU build; to use the NVIDIA card, replace it with paddlepaddle-gpu"
+        return "this Paddle is the CPU build; to use the NVIDIA GPU, replace it with paddlepaddle-gpu"
     return "this Paddle is the CPU build, and no NVIDIA driver was found"
 
 
 def _missing_code(capability: tuple[int, int] | None, compiled: Sequence[int]) -> str | None:
-    """Code runs on cards of the same major version, and the same minor version or a later one."""
+    """Code runs on devices of the same major version, and the same minor version or a later one."""
     if capability is None or not compiled:
         return None
     major, minor = capability
     if any(10 * major <= one <= 10 * major + minor for one in compiled):
         return None
-    build = "a newer CUDA" if 10 * major > max(compiled) else "this card"
+    build = "a newer CUDA" if 10 * major > max(compiled) else "this GPU"
     return (
         f"this Paddle has code only for compute capability {', '.join(f'{one / 10:.1f}' for one in compiled)}, and "
-        f"the card has {major}.{minor}; install a build for {build} from Paddle's install page"
+        f"the GPU has {major}.{minor}; install a build for {build} from Paddle's install page"
     )
 
 
 def _failed_test() -> str | None:
-    """A kernel that has no code for the card may fail without an error. cuDNN brings its own, so it can work then."""
+    """A kernel that has no code for the device may fail without an error. cuDNN brings its own, so it can work then."""
     import paddle
 
     from zoo.runtime import compat
@@ -170,11 +177,11 @@ def _failed_test() -> str | None:
             "an element-wise kernel": ((x * x).numpy(), values * values),
             "a convolution": (paddle.nn.functional.conv2d(x, x).numpy(), np.sum(values * values, keepdims=True)),
         }
-    except _CARD_ERRORS as error:
-        return f"a test on the card failed ({compat.error_summary(error)})"
+    except _DEVICE_ERRORS as error:
+        return f"a test on the device failed ({compat.error_summary(error)})"
     for name, (found, expected) in results.items():
         if found.shape != expected.shape or not np.allclose(found, expected, rtol=1e-3):
-            return f"{name} gave a wrong result on the card"
+            return f"{name} gave a wrong result on the device"
     return None
 
 

@@ -24,7 +24,7 @@ def batch_norms(model: nn.Layer) -> dict[str, nn.Layer]:
 
 
 def freeze(model: nn.Layer, patterns: Sequence[str], statistics_patterns: Sequence[str]) -> None:
-    """A frozen parameter asks for no gradient, so Paddle records nothing before the first one that learns."""
+    """A frozen parameter asks for no gradient, so Paddle records nothing before the first trainable one."""
     if not (patterns or statistics_patterns):
         return
     parameters = dict(model.named_parameters())
@@ -34,7 +34,9 @@ def freeze(model: nn.Layer, patterns: Sequence[str], statistics_patterns: Sequen
     for path in frozen:
         parameters[path].stop_gradient = True
     if frozen and all(parameter.stop_gradient for parameter in parameters.values()):
-        raise ConfigError("train.freeze leaves no parameter to train; narrow its patterns, so that the head learns.")
+        raise ConfigError(
+            "train.freeze leaves no parameter to train; narrow its patterns, so that at least the head is trained."
+        )
     for path, layer in norms.items():
         prefix = path.removesuffix("_mean")
         if path in chosen or path in frozen or {f"{prefix}weight", f"{prefix}bias"} <= frozen:
@@ -71,22 +73,22 @@ def _leave_training_mode(layer: nn.Layer, _: Any) -> None:
 
 def all_or_no_gradients(tensors: Sequence[Tensor]) -> list[Tensor]:
     """For a kernel that computes the gradients of all of these or of none: a frozen one gets a stand-in."""
-    learning = next((tensor for tensor in tensors if not tensor.stop_gradient), None)
-    if learning is None:
+    trainable = next((tensor for tensor in tensors if not tensor.stop_gradient), None)
+    if trainable is None:
         return list(tensors)
-    return [_stand_in(tensor, learning) if tensor.stop_gradient else tensor for tensor in tensors]
+    return [_stand_in(tensor, trainable) if tensor.stop_gradient else tensor for tensor in tensors]
 
 
-def _stand_in(tensor: Tensor, learning: Tensor) -> Tensor:
-    if not paddle.in_dynamic_mode():  # a graph has only the gradients that lead to something that learns
-        return paddle.add(tensor, paddle.cast(paddle.sum(paddle.scale(learning, 0.0)), tensor.dtype))
+def _stand_in(tensor: Tensor, trainable: Tensor) -> Tensor:
+    if not paddle.in_dynamic_mode():  # a graph has only the gradients that lead to something trainable
+        return paddle.add(tensor, paddle.cast(paddle.sum(paddle.scale(trainable, 0.0)), tensor.dtype))
     tensor = tensor.detach()
     tensor.stop_gradient = False
     return tensor
 
 
 def _complete_norm_gradients(layer: nn.Layer, names: Sequence[str]) -> None:
-    """BatchNorm fails if only one parameter learns. InstanceNorm then gives it no gradient."""
+    """BatchNorm fails if only one of its parameters is trained. InstanceNorm then gives it no gradient."""
     parameters = [getattr(layer, name) for name in names]
     if len({parameter.stop_gradient for parameter in parameters}) == 1:
         return
@@ -102,13 +104,13 @@ def _complete_norm_gradients(layer: nn.Layer, names: Sequence[str]) -> None:
 
 
 def _complete_input_gradient(layer: nn.Layer) -> None:
-    """InstanceNorm, and GroupNorm in Paddle 2.6, fail if they learn after layers that are all frozen."""
-    learning = [parameter for parameter in layer.parameters() if not parameter.stop_gradient]
+    """InstanceNorm, and GroupNorm in Paddle 2.6, fail if they are trained and all layers before them are frozen."""
+    trainable = [parameter for parameter in layer.parameters() if not parameter.stop_gradient]
 
     def before(_: nn.Layer, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        return tuple(all_or_no_gradients([*inputs, *learning])[: len(inputs)])
+        return tuple(all_or_no_gradients([*inputs, *trainable])[: len(inputs)])
 
-    if learning:
+    if trainable:
         _around_calls(layer, before)
 
 

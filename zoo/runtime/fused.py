@@ -1,4 +1,4 @@
-"""Work on many tensors in a few calls. On a card, launching a kernel for a small tensor costs more than running it."""
+"""Work on many tensors in a few calls. On a GPU, launching a kernel for a small tensor costs more than running it."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -44,7 +44,7 @@ def squared_norms(tensors: Sequence[Tensor]) -> list[Tensor]:
 
 @paddle.no_grad()
 def cast(tensors: Sequence[Tensor], dtype: paddle.dtype) -> list[Tensor]:
-    """Of one bucket. Each result has memory of its own, aligned as the card's libraries need it."""
+    """Of one bucket. Each result has memory of its own, aligned as the GPU's libraries need it."""
     if len(tensors) == 1:
         return [tensors[0].astype(dtype)]
     pieces = _joined(tensors).astype(dtype).split(sizes_of(tensors))

@@ -91,7 +91,7 @@ class HalfWeights:
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Inside the block the layers see fresh copies. Threads take turns."""
+        """Inside the block the layers see fresh copies. One thread enters at a time."""
         with self._lock:
             try:
                 for bucket in self._buckets:

@@ -54,11 +54,11 @@ def check_hook(path: str, has_workers: bool) -> None:
         )
     found: Any = import_object(path, "data.hook")
     if not callable(found):
-        raise ConfigError(f"data.hook: {path} is not a function; name one that takes a sample and a generator.")
+        raise ConfigError(f"data.hook: {path} is not a function; name one that takes a sample and a random generator.")
     try:
         inspect.signature(found).bind({}, None)
     except (TypeError, ValueError) as error:
-        raise ConfigError(f"data.hook: {path} must take a sample and a generator ({error}).") from None
+        raise ConfigError(f"data.hook: {path} must take a sample and a random generator ({error}).") from None
 
 
 def construct(kind: type[T], path: str, given: Mapping[str, Any], args: Mapping[str, Any]) -> T:

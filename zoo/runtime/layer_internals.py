@@ -33,9 +33,9 @@ def data_format(layer: nn.Layer) -> str:
 
 def channels_last_forward(layer: nn.Layer) -> Callable[..., Any]:
     """The `forward` of such a layer, had it been made for NHWC. The layer stays as it is, for other threads."""
-    twin = object.__new__(type(layer))
-    vars(twin).update(vars(layer), _data_format="NHWC", data_format="NHWC", _channel_dim=3)
-    return functools.partial(type(layer).forward, twin)
+    clone = object.__new__(type(layer))
+    vars(clone).update(vars(layer), _data_format="NHWC", data_format="NHWC", _channel_dim=3)
+    return functools.partial(type(layer).forward, clone)
 
 
 def hooks(layer: nn.Layer) -> list[Callable[..., Any]]:

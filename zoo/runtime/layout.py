@@ -1,6 +1,6 @@
-"""The layout of feature maps: [N, C, H, W], or while the engine says so, channels-last, [N, H, W, C].
+"""The layout of feature maps: [N, C, H, W], or inside `channels_last(True)`, [N, H, W, C].
 
-Weights have one layout, so checkpoints do not depend on it. docs/guides/speed.md says how a model comes to support it.
+Weights have one layout, so checkpoints do not depend on it. docs/guides/speed.md explains how to support it in a model.
 """
 
 from collections.abc import Sequence

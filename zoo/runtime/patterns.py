@@ -8,7 +8,7 @@ from zoo.errors import ConfigError
 
 
 def matching(patterns: Iterable[str], paths: Collection[str], key: str, kind: str = "parameter") -> set[str]:
-    """The paths that match any pattern of the setting `key`. A pattern that matches none is refused."""
+    """The paths that match any pattern of the setting `key`. A pattern that matches none is an error."""
     found: set[str] = set()
     for pattern in patterns:
         matches = [path for path in paths if fnmatchcase(path, pattern)]
@@ -25,4 +25,4 @@ def _remedy(pattern: str, paths: Collection[str]) -> str:
         if any(fnmatchcase(path, wider) for path in paths):
             return f"a pattern must match a whole path, so write `{wider}`"
     tops = dict.fromkeys(path.partition(".")[0] for path in paths)
-    return f"their paths are {some(list(paths), 3)}, under {some(list(tops), 12)}, and `*` stands for any text"
+    return f"the paths look like {some(list(paths), 3)} and start with {some(list(tops), 12)}; `*` matches any text"

@@ -42,12 +42,12 @@ class SyncBatchNorm(nn.SyncBatchNorm):
         if not paddle.in_dynamic_mode():
             raise ConfigError(
                 "Synchronised BatchNorm cannot be part of a static graph; "
-                "train without to_static, or do not synchronise it."
+                "train without to_static, or use plain BatchNorm."
             )
         return over_ranks(self, x)
 
     def lacks_statistics(self, x: Tensor) -> bool:
-        """Whether `x` alone is too little to take statistics of, so that the running ones must serve."""
+        """Whether `x` is too small for batch statistics, so that the running statistics must be used."""
         sides = x.shape[1:-1] if layer_internals.batch_norm_parts(self).is_channels_last else x.shape[2:]
         return x.shape[0] == 1 and (self.cross_image or math.prod(sides) == 1)
 

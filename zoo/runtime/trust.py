@@ -75,13 +75,13 @@ def _own_locations(package: str, search: Sequence[str]) -> list[str]:
 
 
 def allow_import(module: str, key: str) -> None:
-    """Refuses a module that lies in a run or an export. Otherwise, lets Python search the current folder too."""
+    """Rejects a module inside a run or an export. Otherwise, lets Python search the current folder too."""
     doubtful = [] if _is_trusting() else _files(module)
     for file in doubtful:
         if folder := _stored_around(file):
             raise ConfigError(
-                f"{key}: {module} is code inside the run or export {folder} ({file.name}), and is not imported; "
-                "read it, and if you trust it, add --trust (in Python, zoo.load(..., trust=True))."
+                f"{key}: {module} is code inside the run or export {folder} ({file.name}), so it is not imported. "
+                "Read it, and if you trust it, add --trust (in Python, zoo.load(..., trust=True))."
             )
     # It stays, so that reader workers find the module too. From a run, it would offer that run's files to any import.
     if str(Path.cwd()) not in sys.path and (_is_trusting() or not _stored_around(Path.cwd())):

@@ -9,7 +9,7 @@ from paddle import Tensor
 from readers.dataset import Batch
 from zoo.runtime import accelerator
 
-_MAX_AHEAD_BYTES = 256 << 20  # a larger batch goes a micro-batch at a time, to leave the card's memory to the model
+_MAX_AHEAD_BYTES = 256 << 20  # a larger batch goes a micro-batch at a time, to leave the GPU's memory to the model
 
 
 def tensor_dtype(array: np.ndarray) -> np.dtype:
@@ -18,7 +18,7 @@ def tensor_dtype(array: np.ndarray) -> np.dtype:
 
 
 def to_tensor(array: np.ndarray) -> Tensor:
-    """On a card the copy is queued. `paddle.to_tensor` would first wait for all the work ahead of it."""
+    """On a GPU the copy is queued. `paddle.to_tensor` would first wait for all the work ahead of it."""
     array = np.ascontiguousarray(array, tensor_dtype(array))
     if not (accelerator.in_use() and paddle.in_dynamic_mode() and _is_uploadable(array)):
         return paddle.to_tensor(array)
