@@ -17,7 +17,7 @@ from readers.sizes import format_bytes, parse_bytes
 
 DEFAULT_LIMIT = "20GB"
 SCANS = "scans.sqlite"
-ARRAYS = "data"  # never deleted: it may be the only copy of what a run trained on
+ARRAYS = "data"  # never deleted, and not counted against the limit: it may be the only copy of what a run trained on
 PARTS = {
     SCANS: "results of file checks",
     "translation": "tokenised parallel text",
@@ -39,7 +39,9 @@ def size_limit() -> int:
     try:
         return parse_bytes(text)
     except ValueError as error:
-        raise InputError(f"The environment variable PADDLE_ZOO_CACHE_LIMIT is {text!r}; {error}.") from None
+        raise InputError(
+            f"The environment variable PADDLE_ZOO_CACHE_LIMIT is {text!r}; {error}, of at least 1KB."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -99,54 +101,57 @@ class Lease:
             self._lock.path.unlink(missing_ok=True)
 
 
-def _is_leased(entry: Path, leases: Path) -> bool:
-    for path in leases.glob(f"{_lease_prefix(entry)}.*"):
+def _live_leases(folder: Path) -> set[str]:
+    """The prefixes of the leases that are held. Those of dead processes are removed."""
+    live = set()
+    for path in folder.glob("*.*"):
         lock = Lock(path)
         try:
-            if not lock.acquire(timeout_s=0):  # the drive has no locks, so its owner may be alive
-                return True
+            is_dead = lock.acquire(timeout_s=0)  # on a drive without locks, the owner may be alive
         except Timeout:
-            return True
-        lock.release()
-        path.unlink(missing_ok=True)
-    return False
+            is_dead = False
+        if is_dead:
+            lock.release()
+            path.unlink(missing_ok=True)
+        else:
+            live.add(path.stem)
+    return live
 
 
-def prune() -> None:
+def prune(warn: bool = True) -> None:
     """Deletes entries until the cache is within its limit, or all that remain are in use."""
     limit = size_limit()
+    leases = cache_folder().absolute() / _LEASES
     try:
-        found = entries()
-        excess = sum(entry.num_bytes for entry in found) - limit
-        if excess > 0:
-            excess -= _delete_oldest(found, excess)
+        leases.mkdir(parents=True, exist_ok=True)
+        with Lock(leases / "pruning"):
+            excess = _delete_oldest(limit, _live_leases(leases))
     except OSError as error:
-        _log.warning("Could not prune the cache (%s); point PADDLE_ZOO_CACHE at a writable folder.", error)
+        level = logging.WARNING if warn else logging.DEBUG
+        _log.log(level, "Could not prune the cache (%s); point PADDLE_ZOO_CACHE at a writable folder.", error)
         return
-    if excess > 0:
+    if warn and excess > 0:
         _log.warning(
-            "The cache %s is %s over its limit of %s, because entries in use and arrays passed from Python are kept; "
-            "raise PADDLE_ZOO_CACHE_LIMIT, or see what `zoo doctor` lists.",
+            "The cache %s is %s over its limit of %s, because entries in use are kept; raise PADDLE_ZOO_CACHE_LIMIT.",
             cache_folder(),
             format_bytes(excess),
             format_bytes(limit),
         )
 
 
-def _delete_oldest(found: list[Entry], wanted_bytes: int) -> int:
-    leases = cache_folder().absolute() / _LEASES
-    leases.mkdir(exist_ok=True)
-    freed = 0
-    with Lock(leases / "pruning"):
-        for entry in found:
-            if freed >= wanted_bytes:
-                break
-            if entry.part == ARRAYS or _is_leased(entry.path, leases):
-                continue
-            if entry.path.is_dir():
-                shutil.rmtree(entry.path)
-                entry.path.with_suffix(".lock").unlink(missing_ok=True)
-            else:
-                entry.path.unlink(missing_ok=True)
-            freed += entry.num_bytes
-    return freed
+def _delete_oldest(limit: int, leased: set[str]) -> int:
+    """Returns the bytes by which the rest exceeds the limit."""
+    found = [entry for entry in entries() if entry.part != ARRAYS]
+    excess = sum(entry.num_bytes for entry in found) - limit
+    for entry in found:
+        if excess <= 0:
+            break
+        if _lease_prefix(entry.path) in leased:
+            continue
+        if entry.path.is_dir():
+            shutil.rmtree(entry.path)
+            entry.path.with_suffix(".lock").unlink(missing_ok=True)
+        else:
+            entry.path.unlink(missing_ok=True)
+        excess -= entry.num_bytes
+    return excess

@@ -37,7 +37,7 @@ class _Cache:
         self._lease: Lease | None = None
         self._db: sqlite3.Connection | None = None
         if enabled:
-            prune()  # before the lease, so that this database can go too
+            prune(warn=False)  # before the lease, so that this database can go too
             self._lease = Lease(self._path)
             try:
                 self._path.parent.mkdir(parents=True, exist_ok=True)

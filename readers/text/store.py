@@ -71,8 +71,9 @@ def build_stored(kind: str, key: Sequence[Any] | None, build: Build, source: obj
 def _leased(folder: Path, build: Build) -> Stored:
     result = Stored(folder, {})
     weakref.finalize(result, Lease(folder).release)  # a restarted worker maps the files again, perhaps days later
-    result.values = _values(folder) or _build_once(folder, build)
-    prune()
+    cached = _values(folder)
+    result.values = cached or _build_once(folder, build)
+    prune(warn=not cached)
     return result
 
 

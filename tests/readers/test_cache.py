@@ -82,17 +82,19 @@ def test_another_process_keeps_its_entry_until_it_is_killed(monkeypatch):
         other.kill()
     prune()
     assert not folder.exists()
+    assert list(cache_folder().glob("leases/*.*")) == []
 
 
-def test_the_users_arrays_and_files_are_never_deleted(monkeypatch):
+def test_the_users_arrays_and_files_are_neither_deleted_nor_counted(monkeypatch):
     monkeypatch.setenv("PADDLE_ZOO_CACHE_LIMIT", "1KB")
     files = [cache_folder() / name for name in (f"data/{'0' * 16}-data.npz", "weights/mine/best.pth", "notes.txt")]
     for file in files:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(bytes(2 * KB))
+    small = add("converted", 1, KB)
     prune()
     assert all(file.exists() for file in files)
-    assert [entry.path for entry in entries()] == files[:1]
+    assert [entry.path for entry in entries()] == [small, files[0]]
 
 
 def test_a_command_on_images_prunes(monkeypatch, tmp_path):
