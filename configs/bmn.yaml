@@ -1,5 +1,5 @@
 # BMN with the ActivityNet 1.3 recipe of PaddlePaddle/models 1.8 (published validation AUC: 67.19, AR@100: 75.32).
-# It proposes spans without classes. For mAP, set metric.class_scores, or model.classifier as small/bmn does.
+# Its proposals have no classes. For mAP, set metric.class_scores, or set model.classifier as small/bmn does.
 task: localisation
 
 model:
@@ -36,7 +36,7 @@ detect:
 metric:
   recall_at: [1, 5, 10, 100]
 
-# Applied when no data is given: a narrow BMN that also classifies, on made-up features.
+# Applied when no data is given: a narrow BMN that also classifies, on synthetic features.
 demo:
   model: {width: 0.125, bins: 8, max_duration: 24, classifier: true}
   data: {length: 48, eval_resize: area, augment: {move: true, crop: true}}

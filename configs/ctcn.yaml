@@ -1,5 +1,6 @@
 # C-TCN with the ActivityNet 1.3 recipe of PaddlePaddle/models 1.8 (published validation mAP: 31%).
-# Every feature is a concept, which suits class scores (402 of them there). For I3D and the like, use ctcn_i3d.
+# It convolves each feature dimension ("concept") separately, which suits class scores (402 in that recipe).
+# For wide features such as I3D's, use ctcn_i3d.
 task: localisation
 
 model:
@@ -26,7 +27,7 @@ schedule:
   unit: steps
   milestones: [9000]
 
-# Applied when no data is given: a narrow, shallow C-TCN on made-up features.
+# Applied when no data is given: a narrow, shallow C-TCN on synthetic features.
 demo:
   model: {width: 0.0625, depth: [1, 1, 1, 1], dropout: 0.1}
   data: {length: 64}

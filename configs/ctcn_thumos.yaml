@@ -1,7 +1,7 @@
 # C-TCN for THUMOS14, on two-stream I3D features (published test mAP at tIoU 0.5: 52.1).
-# The network, anchors, augmentation, loss and optimiser are the release's. The release has no THUMOS14 recipe, so the
+# The network, anchors, augmentation, loss and optimiser follow the original code. It has no THUMOS14 recipe, so the
 # projection, the windows and the schedule are this project's: see docs/reference/recipes.md.
-# For ActionFormer's features, add data.stride=4 and data.clip_frames=16. Those of `zoo extract` need neither.
+# For ActionFormer's features, add data.stride=4 and data.clip_frames=16. Features from `zoo extract` need neither.
 base: ctcn.yaml
 
 model:

@@ -9,7 +9,7 @@ model:
 
 data:
   window: 48
-  max_skipped: 0.5  # one missing value costs every window that touches it
+  max_skipped: 0.5  # one missing value skips every window that contains it
   workers: 0  # a batch is a few slices of one array
 
 train:
@@ -31,7 +31,7 @@ eval:
 log:
   every_steps: 100
 
-# Applied when no data is given: half a day ahead in a made-up town.
+# Applied when no data is given: a 12-hour forecast of synthetic hourly data.
 demo:
   model: {hidden: 32, dropout: 0.0}
   data: {window: 24, horizon: 12}

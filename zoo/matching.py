@@ -1,4 +1,4 @@
-"""Pairing detections with the truth across classes, for the reports of tasks that find things in space or time."""
+"""Matching detections to the ground truth across classes, for the reports of detection and localisation."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ class Pairs:
         missed, false = (int(np.count_nonzero(side == self.nothing)) for side in (self.predicted, self.true))
         right = len(self.true) - self.num_errors
         wrong = self.num_errors - missed - false
-        return f"{right} found, {missed} missed, {wrong} in the wrong class, {false} false"
+        return f"{right} found, {missed} missed, {wrong} in the wrong class, {false} false positives"
 
 
 def pair_up(

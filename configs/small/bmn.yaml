@@ -1,5 +1,5 @@
-# BMN with a head for classes, for tens or hundreds of videos with features of any width, sized for two CPU cores.
-# Set data.window to a few times the longest action, in rows.
+# BMN with a classification head, for tens or hundreds of videos with features of any width, sized for two CPU cores.
+# Set data.window to a few times the longest action, in feature rows.
 base: ../bmn.yaml
 
 model: {width: 0.25, bins: 16, max_duration: 64, classifier: true}

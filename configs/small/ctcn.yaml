@@ -1,5 +1,5 @@
 # C-TCN for tens or hundreds of videos with features of any width, sized for one or two CPU cores.
-# Set data.window to a few times the longest action, in rows.
+# Set data.window to a few times the longest action, in feature rows.
 base: ../ctcn_i3d.yaml
 
 model: {concepts: 16, width: 0.125, depth: [1, 1, 1, 1], dropout: 0.1}

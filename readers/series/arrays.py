@@ -17,9 +17,9 @@ from readers.findings import Findings
 from readers.overlap import Keys
 from readers.reading import Reading
 from readers.series.description import Origin, Series
-from readers.series.doubts import question_values
 from readers.series.numbers import without_markers
 from readers.series.settings import SeriesDataConfig
+from readers.series.suspect_data import warn_of_outliers
 from readers.series.tabular import split_ends
 from readers.series.windows import Spans, Windows, fit_columns
 from readers.splits import SPLIT_NAMES, no_test_split
@@ -58,7 +58,9 @@ def _places(path: Path) -> dict[str, tuple[Path, str | None]]:
             with zipfile.ZipFile(path) as archive:
                 keys = [name.removesuffix(".npy") for name in archive.namelist()]
         except (zipfile.BadZipFile, OSError) as error:
-            raise DataError(f"{path}: is cut off or no .npz file ({error}); write it with numpy.savez.") from error
+            raise DataError(
+                f"{path}: is truncated or is not an .npz file ({error}); write it with numpy.savez."
+            ) from error
         places = {key: (path, key) for key in keys}
     return places
 
@@ -69,7 +71,7 @@ def load_arrays(path: Path, config: SeriesDataConfig) -> dict[tuple[str, str], n
     arrays = {}
     for key, (file, member) in places.items():
         if (role := _role(key)) in arrays:
-            raise DataError(f"{path}: two of {some(places)} could each be {' '.join(role or ())}; keep one.")
+            raise DataError(f"{path}: two of the arrays {some(places)} could each be {' '.join(role or ())}; keep one.")
         if role is not None:
             arrays[role] = real(ArrayReader(member, None, config.max_file_bytes).read(str(file)), f"{path}, {key}")
     if not any(role == "X" for role, _ in arrays):
@@ -141,7 +143,7 @@ def _positions(pairs: _Pairs, origin: Origin, overlap: int) -> dict[str, np.ndar
     return splits
 
 
-def _continued(x: np.ndarray, y: np.ndarray) -> tuple[int, ...] | None:
+def _source_columns(x: np.ndarray, y: np.ndarray) -> tuple[int, ...] | None:
     """For each target the column of X in which it turns up, if each window is the one before moved on by a row."""
     count = min(len(x) - 1, _NUM_COMPARED)
     sources = []
@@ -171,8 +173,10 @@ def _interpret(path: Path, pairs: _Pairs, config: SeriesDataConfig) -> tuple[np.
         horizon = config.horizon or horizon
         y = y.reshape(len(y), horizon, -1) if horizon and y.shape[1] % horizon == 0 else y[:, None]
     if config.horizon not in (None, y.shape[1]) or (sources and len(sources) != y.shape[2]):
-        raise DataError(f"{path}: Y is {list(pairs.y.shape)}, which data.horizon or data.target contradicts; unset it.")
-    return y, sources or _continued(x, y)
+        raise DataError(
+            f"{path}: Y is {list(pairs.y.shape)}, which does not match data.horizon or data.target; unset that setting."
+        )
+    return y, sources or _source_columns(x, y)
 
 
 def _spans(
@@ -180,8 +184,8 @@ def _spans(
 ) -> tuple[Spans, Spans, np.ndarray]:
     if not len(rows):
         raise DataError(
-            f"{path}: {len(x):,} samples leave none for the split {name}; "
-            "give more, or change data.val_fraction and data.test_fraction."
+            f"{path}: {len(x):,} samples leave none for the split {name}; give more samples, or change "
+            "data.val_fraction and data.test_fraction."
         )
     is_bad = np.zeros(len(rows), bool)
     for start in range(0, len(rows), 1024):
@@ -207,10 +211,10 @@ def _overlap(horizon: int, sources: tuple[int, ...] | None) -> int:
     return horizon - 1 if sources else 0
 
 
-def _question(x: np.ndarray, y: np.ndarray, reading: Reading[SeriesDataConfig]) -> None:
+def _warn_of_suspect_data(x: np.ndarray, y: np.ndarray, reading: Reading[SeriesDataConfig]) -> None:
     last = without_markers(x[:, -1].astype(np.float64), reading.config)
     names = [f"x{at}" for at in range(x.shape[2])]
-    question_values(last, names, lambda row: f"sample {row}", reading, is_table=False)
+    warn_of_outliers(last, names, lambda row: f"sample {row}", reading, is_table=False)
     for target, values in enumerate(y[:, 0].T):
         same = np.flatnonzero((x[:_NUM_COMPARED, -1] == values[:_NUM_COMPARED, None]).all(axis=0))
         if len(same) and len(np.unique(values[:_NUM_COMPARED])) > 2:
@@ -220,19 +224,24 @@ def _question(x: np.ndarray, y: np.ndarray, reading: Reading[SeriesDataConfig]) 
             )
 
 
-def _tell(pairs: _Pairs, series: Series, rows: dict[str, np.ndarray], reading: Reading[SeriesDataConfig]) -> None:
+def _note_shapes_and_splits(
+    pairs: _Pairs, series: Series, rows: dict[str, np.ndarray], reading: Reading[SeriesDataConfig]
+) -> None:
     x = pairs.x
     reading.note(
         f"X: {len(x):,} windows of {x.shape[1]} rows and {x.shape[2]} columns, {x.dtype}. "
         f"Y: horizon {series.horizon}, targets {len(series.targets)} (data.horizon)."
     )
     if series.sources:
-        reading.note(f"Y continues column {some(series.sources)} of X, whose last value is the baseline (data.target).")
+        reading.note(
+            f"Y holds future values of column {some(series.sources)} of X; the baseline repeats the last value "
+            "(data.target)."
+        )
     else:
-        reading.note("Y is not known to continue a column of X (data.target), so the baseline is the training mean.")
-    uses = {"val": "{:,} are to validate", "test": "the last {:,} for `eval --split test`"}
+        reading.note("Y is not matched to a column of X (data.target), so the baseline is the training mean.")
+    uses = {"val": "{:,} are for validation", "test": "the last {:,} for `eval --split test`"}
     if cuts := [use.format(len(rows[name])) for name, use in uses.items() if name in rows.keys() - pairs.given]:
-        reading.note(f"The samples are taken to be in time order: {', and '.join(cuts)}.")
+        reading.note(f"The samples are assumed to be in time order: {', and '.join(cuts)}.")
 
 
 def read_training_arrays(path: Path, reading: Reading[SeriesDataConfig]) -> tuple[Series, dict[str, Split]]:
@@ -241,7 +250,7 @@ def read_training_arrays(path: Path, reading: Reading[SeriesDataConfig]) -> tupl
     if "train" not in pairs.given:
         raise DataError(f"{path}: has nothing to train on; {_EXPECTED}")
     if config.features is not None or config.series_id or config.fill != "never":
-        raise DataError(f"{path}: data.features, data.series_id and data.fill are for tables; unset them.")
+        raise DataError(f"{path}: data.features, data.series_id and data.fill apply only to tables; unset them.")
     x = pairs.x
     y, sources = _interpret(path, pairs, config)
     origin = Origin(
@@ -265,8 +274,8 @@ def read_training_arrays(path: Path, reading: Reading[SeriesDataConfig]) -> tupl
         levels=config.levels,
         origin=origin,
     )
-    _tell(pairs, series, rows, reading)
-    _question(x, y, reading)
+    _note_shapes_and_splits(pairs, series, rows, reading)
+    _warn_of_suspect_data(x, y, reading)
     splits = {
         name: _split(path, spans[name], series, findings[name], own in pairs.given) for name, own in taken.items()
     }
@@ -280,7 +289,7 @@ def read_training_arrays(path: Path, reading: Reading[SeriesDataConfig]) -> tupl
 
 
 def read_arrays_split(path: Path, split: str, known: Series, reading: Reading[SeriesDataConfig]) -> Split:
-    """The arrays that were trained on are cut as they were then. Others are scored whole, unless they name splits."""
+    """The training arrays are split as in training. Others are scored whole, unless they name splits."""
     config = reading.config
     pairs = _pairs(path, reading)
     findings = Findings()
@@ -298,7 +307,7 @@ def read_arrays_split(path: Path, split: str, known: Series, reading: Reading[Se
         splits = _positions(pairs, known.origin, _overlap(known.horizon, known.sources))
     elif len(splits) == 1:
         splits = {split: np.arange(len(pairs.x))}
-        reading.note(f"{path.name} is not what was trained on, so all of it is scored.")
+        reading.note(f"{path.name} is not the training data, so all of it is scored.")
     if split not in splits:
         raise DataError(f"{path}: has no split {split}, only {some(splits)}; choose one, or give other --data.")
     spans = _spans(path, split, pairs.x, pairs.y.reshape(-1, *shape), splits[split], config, findings)

@@ -152,8 +152,8 @@ def read_times(
         values[rows] = counted
         return Times(values, Clock(columns=tuple(columns), is_date=False))
     cells = weeks or _joined(columns, texts, config)
-    is_spelt = config.time_format or len(columns) > 1 or all(map(dates.is_compact_date, cells))
-    numbers = None if is_spelt or _mostly(cells, dates.looks_like_date) else read_numbers(cells, place, config)
+    is_date_text = config.time_format or len(columns) > 1 or all(map(dates.is_compact_date, cells))
+    numbers = None if is_date_text or _mostly(cells, dates.looks_like_date) else read_numbers(cells, place, config)
     if numbers is None:
         instants = dates.read_dates(cells, series[rows], place, config, trained.date_order if trained else None)
         values[rows] = instants.values
@@ -235,7 +235,7 @@ def to_stamps(values: np.ndarray, clock: Clock) -> pd.DatetimeIndex:
     return stamps.tz_localize("UTC").tz_convert(zone)
 
 
-def spell(values: np.ndarray, clock: Clock) -> list[str] | list[float]:
+def format_times(values: np.ndarray, clock: Clock) -> list[str] | list[float]:
     if not clock.is_date:
         return [float(f"{value:.15g}") for value in values]
     stamps = to_stamps(values, clock)

@@ -1,4 +1,4 @@
-"""Dates and times of day, as people and programs spell them, to microseconds since 1970."""
+"""Dates and times of day, in many formats, converted to microseconds since 1970."""
 
 import calendar
 import re
@@ -147,8 +147,8 @@ def _days(
     for other, differing in others:
         if (differs := values != differing).any():
             raise DataError(
-                f"{describe(int(differs[codes].argmax()))} can be read in two ways, and no other date tells; "
-                f"set data.date_order to {order} or {other} (d is the day, m the month)."
+                f"{describe(int(differs[codes].argmax()))} can be read in two ways, and no other date shows which is "
+                f"right; set data.date_order to {order} or {other} (d is the day, m the month)."
             )
     return values[codes], None if others else order
 
@@ -168,8 +168,8 @@ def _in_utc(
     if timezone is None:
         if len(distinct) > 1 and (differs := (codes != 0) & (offsets != offsets[0])).any():
             raise DataError(
-                f"{describe(int(differs.argmax()))} is in another time zone than the rows above; "
-                "set data.timezone, such as to UTC or Europe/Paris, to convert all to it."
+                f"{describe(int(differs.argmax()))} is in a different time zone from the rows above; set "
+                "data.timezone, such as UTC or Europe/Paris, to convert all times to one zone."
             )
         return (local, None) if np.isnan(offsets[0]) else (local - offsets * SECOND, float(offsets[0]))
     values = local - offsets * SECOND
@@ -177,10 +177,13 @@ def _in_utc(
     naive = pd.DatetimeIndex(local[rest].astype(np.int64).view("datetime64[us]"))
     # When the clocks go back an hour comes twice, and the second time it is winter.
     is_second = pd.DataFrame({"series": series[rest], "time": local[rest]}).duplicated().to_numpy()
-    stamps = naive.tz_localize(timezone, ambiguous=~is_second ^ _falls(local[rest]), nonexistent="NaT")
+    stamps = naive.tz_localize(timezone, ambiguous=~is_second ^ _is_descending(local[rest]), nonexistent="NaT")
     values[rest] = _microseconds(stamps)
     if np.isnan(values).any():
-        raise DataError(f"{describe(int(np.isnan(values).argmax()))} never was in {timezone}; correct data.timezone.")
+        raise DataError(
+            f"{describe(int(np.isnan(values).argmax()))} does not exist in {timezone}, because the clocks went "
+            "forward; correct data.timezone."
+        )
     for name in (zone for zone in distinct if zone and np.isnan(_offset(zone))):
         rows = np.flatnonzero(np.array(zones, object)[rest] == name)
         if (wrong := stamps[rows].strftime("%Z").str.lower() != name).any():
@@ -191,7 +194,7 @@ def _in_utc(
     return values, timezone
 
 
-def _falls(values: np.ndarray) -> bool:
+def _is_descending(values: np.ndarray) -> bool:
     return bool(np.sign(np.diff(values)).sum() < 0)
 
 
@@ -217,7 +220,9 @@ def read_dates(
         local = days + np.round(np.array([part.seconds for part in parts]) * SECOND)
         zones = [p.zone for p in parts]
     if np.isnan(local).any():
-        raise DataError(f"{describe(int(np.isnan(local).argmax()))} is not a time; correct it or data.time_format.")
+        raise DataError(
+            f"{describe(int(np.isnan(local).argmax()))} is not a valid time; correct it, or correct data.time_format."
+        )
     return Instants(*_in_utc(local, zones, series, describe, config.timezone), order)
 
 
@@ -228,4 +233,6 @@ def _formatted(cells: Sequence[str], spelling: str) -> np.ndarray:
     try:
         return _microseconds(pd.to_datetime(list(cells), format=spelling, errors="coerce", utc=True))
     except (ValueError, re.error) as error:
-        raise DataError(f"data.time_format: {spelling!r} is no format ({error}); write one like %d.%m.%Y.") from None
+        raise DataError(
+            f"data.time_format: {spelling!r} is not a valid format ({error}); write one like %d.%m.%Y."
+        ) from None

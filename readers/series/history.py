@@ -14,9 +14,9 @@ from readers.plausibility import far_values
 from readers.reading import Reading
 from readers.series import clock as clocks
 from readers.series.description import Clock, Column, Series
-from readers.series.doubts import question_layout, question_units, question_values
 from readers.series.numbers import Numbers, is_missing, read_numbers
 from readers.series.settings import DecimalMark, SeriesDataConfig
+from readers.series.suspect_data import warn_of_outliers, warn_of_unit_change, warn_of_wide_layout
 from readers.series.table import Table, folded
 from readers.splits import SPLIT_NAMES, split_of_word
 from readers.text.rows import number
@@ -90,7 +90,7 @@ def read_history(
     series, series_names = _series(table, id_column)
     times = clocks.read_times(table, time_columns, series, config, usual) if time_columns else None
     if not time_columns:
-        question_layout(table, reading)
+        warn_of_wide_layout(table, reading)
     split_column = _split_column(table, config)
     others = [name for name in table.names if name not in (*time_columns, id_column, split_column)]
     numbers = {name: _numbers(table, name, config) for name in others}
@@ -117,15 +117,15 @@ def read_history(
         decimal=decimal,
     )
     history = _in_order(history, table, config, findings)
-    _question(history, reading)
+    _warn_of_suspect_data(history, reading)
     return _with_step(_with_splits(history, table, split_column), usual, reading)
 
 
-def _question(history: SeriesHistory, reading: Reading[SeriesDataConfig]) -> None:
+def _warn_of_suspect_data(history: SeriesHistory, reading: Reading[SeriesDataConfig]) -> None:
     numeric = [None if name in history.labels else name for name in history.names]
-    question_values(history.values, numeric, lambda row: f"line {history.lines[row]}", reading)
+    warn_of_outliers(history.values, numeric, lambda row: f"line {history.lines[row]}", reading)
     if history.series_names is None:
-        question_units(history.values, numeric, lambda row: f"line {history.lines[row]}", reading)
+        warn_of_unit_change(history.values, numeric, lambda row: f"line {history.lines[row]}", reading)
 
 
 def _split_column(table: Table, config: SeriesDataConfig) -> str | None:
@@ -154,11 +154,12 @@ def _with_step(history: SeriesHistory, usual: Clock | None, reading: Reading[Ser
         _check_step(history.source, clock, usual, reading.config)
         clock = clock.model_copy(update={"step": usual.step if clock.is_date == usual.is_date else step})
     for stray in far_values(history.times):
+        (time,) = clocks.format_times(np.array([stray.value]), clock)
         reading.warn(
-            f"line {history.lines[stray.first]} is for {clocks.spell(np.array([stray.value]), clock)[0]}, far from all "
-            "other times; if that is a slip, correct it."
+            f"line {history.lines[stray.first]} is for {time}, far from all other times; "
+            "if that is a mistake, correct it."
         )
-    first, last = clocks.spell(np.array([history.times.min(), history.times.max()]), clock)
+    first, last = clocks.format_times(np.array([history.times.min(), history.times.max()]), clock)
     every = f", every {clocks.describe_step(clock.step, clock.is_date)}" if clock.step else ""
     reading.note(f"Time: {some(clock.columns)} (data.time), from {first} to {last}{every}.")
     return replace(history, clock=clock)
@@ -170,8 +171,8 @@ def _check_step(source: str, own: Clock, trained: Clock, config: SeriesDataConfi
     if own.is_date != trained.is_date or not clocks.is_regular(np.array(own.step), trained.step):
         here, there = (clocks.describe_step(clock.step or 0, clock.is_date) for clock in (own, trained))
         raise DataError(
-            f"{source}: has a row every {here}, but the model was trained on one every {there}; "
-            "resample the rows, or set data.consecutive=true to take them as they are."
+            f"{source}: has a row every {here}, but the model was trained on one every {there}; resample the rows, or "
+            "set data.consecutive=true to use them as they are."
         )
 
 
@@ -227,7 +228,7 @@ def _choose(
     extra = f", also reading {some(names[len(targets) :])} (data.features)" if len(names) > len(targets) else ""
     reading.note(f"Forecasting {some(targets)} (data.target){extra}.")
     if left := [f"{name} ({why})" for name, why in unused.items() if name not in names]:
-        reading.note(f"Not used: {some(left)}; data.features can name a column of text as categories.")
+        reading.note(f"Not used: {some(left)}; to use a text column as categories, name it in data.features.")
     return targets, names
 
 
@@ -250,7 +251,9 @@ def _values(
             values[:, at] = np.where(codes < 0, np.nan, codes)
             labels[name] = list(found)
         elif (column := numbers.get(name)) is None:
-            raise DataError(f"{table.source}: the column {name} held numbers in training, and here does not; fix it.")
+            raise DataError(
+                f"{table.source}: the column {name} held numbers in training, but does not here; correct it."
+            )
         else:
             values[:, at] = column.values(marks, table.separator)
             own = (entry.rpartition("=") for entry in config.missing_values)
@@ -312,7 +315,7 @@ def _repeated_time(
     if candidate and not config.series_id and pd.Series(history.times).duplicated().mean() > 0.1:
         remedy = f"if the file holds several series, set data.series_id={candidate}"
     return DataError(
-        f"{table.source}, lines {table.lines[first]} and {table.lines[second]}: differ, but both are for "
-        f"{clocks.spell(history.times[[first]], history.clock)[0]}; {remedy}. "
-        "Otherwise keep one, or set data.time, or data.timezone if the clocks went back."
+        f"{table.source}, lines {table.lines[first]} and {table.lines[second]}: have different values, but both are "
+        f"for {clocks.format_times(history.times[[first]], history.clock)[0]}; {remedy}. "
+        "Otherwise remove one row or set data.time. If the clocks went back, set data.timezone."
     )

@@ -96,7 +96,7 @@ class ForecastInputs(Dataset):
         where = history.source + (f", series {name}" if name else "")
         window = rows[-self._window :]
         if len(rows) < self._window:
-            raise DataError(f"{where}: has {len(rows)} rows, but a forecast looks at {self._window}; give more.")
+            raise DataError(f"{where}: has {len(rows)} rows, but a forecast needs {self._window}; give more rows.")
         if len(missing := np.argwhere(np.isnan(inputs[window]))):
             row, column = missing[-1]
             raise DataError(
@@ -106,7 +106,7 @@ class ForecastInputs(Dataset):
         if gaps[window[1:]].any():
             raise DataError(
                 f"{where}, line {history.lines[window[gaps[window]][-1]]}: follows a gap in the last {self._window} "
-                "rows; complete them, or set data.consecutive=true."
+                "rows; add the missing rows, or set data.consecutive=true."
             )
         for row in window[np.isnan(history.values[window]).any(axis=1)]:
             findings.repair("missing input was filled from the past", f"line {history.lines[row]}")
@@ -126,8 +126,8 @@ class ForecastInputs(Dataset):
             array = array[..., None]
         if array.ndim not in (2, 3) or array.shape[-1] != len(columns) or array.shape[-2] < window or not array.size:
             raise DataError(
-                f"{name}: has the shape {shape}; give an array of [{window} or more rows, {len(columns)} columns], "
-                "or several along a first axis."
+                f"{name}: has the shape {shape}; give an array of [{window} or more rows, {len(columns)} columns], or "
+                "several of them stacked on a new first axis."
             )
         windows = without_markers(array[..., -window:, :].astype(np.float64), self._config)
         if len(missing := np.argwhere(np.isnan(windows))):

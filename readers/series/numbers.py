@@ -91,8 +91,8 @@ class Numbers:
         if not others and "," not in cell and is_usual:
             return self.readings["point"]
         raise DataError(
-            f"{place}: {cell!r} may have a decimal mark or a thousands mark, and no other cell tells; "
-            "set data.decimal to point or comma."
+            f"{place}: {cell!r} may have a decimal mark or a thousands mark, and no other cell shows which; set "
+            "data.decimal to point or comma."
         )
 
 
@@ -155,10 +155,16 @@ def _first_problem(
             return f"{at(cell)}: {cell!r} has the unit {unit!r}; add it to data.units, {leave_out}."
         first_unit = first_unit or unit
         if unit not in ("", first_unit):
-            return f"{at(cell)}: {cell!r} is in {unit}, but earlier cells are in {first_unit}; convert them to one."
+            return (
+                f"{at(cell)}: {cell!r} is in {unit}, but earlier cells are in {first_unit}; convert them all to one "
+                "unit."
+            )
         if not marks & _marks(match):
-            rule = "data.decimal says" if config.decimal else "the cells above have"
-            return f"{at(cell)}: {cell!r} is no number with a decimal {marks.pop()}, which {rule}; use one mark."
+            rule = "data.decimal requires" if config.decimal else "the cells above use"
+            return (
+                f"{at(cell)}: {cell!r} is not a number with a decimal {marks.pop()}, which {rule}; use one decimal "
+                "mark throughout."
+            )
         marks &= _marks(match)
     return None
 

@@ -21,7 +21,7 @@ from readers.series.description import Series
 from readers.series.settings import SeriesDataConfig
 from readers.series.tabular import SPLITS, read_table_split, read_training_table
 from readers.side_files import suffix_of, unpacked, without_packed_copies
-from readers.splits import no_test_split, split_of_name
+from readers.splits import no_such_split, no_test_split, split_of_name
 
 _EXPECTED = "expected a CSV file, or an .npz file with X and Y"
 
@@ -78,13 +78,13 @@ def read_training_data(path: Path, config: SeriesDataConfig) -> Data[Series]:
     for split in (split for split in files if split not in ("train", config.validate_on)):
         leave_split(split, partial(keys, split), splits["train"].keys, reading)
     is_cut = config.validate_on == "val" and not scored
-    remedy = "give --data the folder, with files named as train.csv and val.csv" if is_cut else None
+    remedy = "give --data the folder, with files named like train.csv and val.csv" if is_cut else None
     return training_result(series, splits, reading, remedy)
 
 
 def read_split(path: Path, split: str, known: Series, config: SeriesDataConfig) -> Data[Series]:
     if split not in SPLITS:
-        raise DataError(f"{path}: has no split {split!r}; choose {', '.join(SPLITS)}.")
+        raise no_such_split(path, split, some(SPLITS))
     files = _split_files(path)
     reading = Reading(config, path=path)
     file = files.get(split) or files.get("train", path)
@@ -94,7 +94,9 @@ def read_split(path: Path, split: str, known: Series, config: SeriesDataConfig) 
 def _read_split(path: Path, split: str, known: Series, reading: Reading[SeriesDataConfig]) -> Split:
     path, is_arrays = locate(path)
     if is_arrays != (known.kind == "arrays"):
-        raise DataError(f"{path}: the model was trained on {'a table' if is_arrays else 'arrays'}; give the same kind.")
+        raise DataError(
+            f"{path}: the model was trained on {'a table' if is_arrays else 'arrays'}; give the same kind of data."
+        )
     if known.origin and reading.path and split != "train" and _split_files(reading.path).get(split) == path:
         # A split's own file is scored whole, even if it is a copy of training's.
         known = known.model_copy(update={"origin": known.origin.model_copy(update={"fingerprint": ""})})
@@ -134,7 +136,9 @@ def store(value: Any, folder: Path) -> Path:
     if not isinstance(value, pd.DataFrame | pd.Series):
         rows = as_array(value, "data")
         if rows.ndim not in (1, 2):
-            raise DataError(f"data: is one array of shape {list(rows.shape)}; give (X, Y), or rows by columns.")
+            raise DataError(
+                f"data: is one array of shape {list(rows.shape)}; give (X, Y), or one array of [rows, columns]."
+            )
         value = pd.DataFrame(rows.astype(np.float64))
     path = folder / "table.csv"
     path.write_text(as_csv(value), encoding="utf-8")

@@ -22,40 +22,65 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
 
 class SeriesDataConfig(DataConfig):
     target: Texts | None = Field(
-        None, description="The columns to forecast. Unset: every numeric one. For arrays, the columns of X that Y is."
+        None,
+        description="The columns to forecast. Unset: every numeric column. "
+        "For arrays: the numbers of the columns of X whose future values Y holds.",
     )
     features: Texts | None = Field(
-        None, description="Columns to read besides the targets; text becomes categories. Unset: every numeric one."
+        None,
+        description="Input columns besides the targets. A text column is one-hot encoded. Unset: every numeric column.",
     )
-    window: PositiveInt = Field(48, description="Rows that a forecast looks at. Arrays bring their own.")
-    horizon: PositiveInt | None = Field(None, description="Rows to forecast. Unset: 1, or what Y holds.")
-    val_fraction: float = Field(0.15, gt=0, lt=1, description="The share of the time, before the test, to validate on.")
-    test_fraction: float = Field(0.15, ge=0, lt=1, description="The share at the end that only `eval` scores.")
+    window: PositiveInt = Field(
+        48, description="Length of the input window (look-back), in rows. For arrays, the shape of X sets it."
+    )
+    horizon: PositiveInt | None = Field(
+        None, description="Number of rows to forecast. Unset: 1, or for arrays the horizon of Y."
+    )
+    val_fraction: float = Field(
+        0.15, gt=0, lt=1, description="Fraction of the time steps, just before the test split, used for validation."
+    )
+    test_fraction: float = Field(
+        0.15, ge=0, lt=1, description="Fraction of the time steps, at the end, kept for `eval --split test`."
+    )
     time: Texts | None = Field(
-        None, description="The column or columns of the time; `[]` takes the rows as they come. Unset: detected."
+        None, description="The time column or columns. `[]` uses the rows in file order. Unset: detected."
     )
-    series_id: PathText | None = Field(None, description="The column that tells the file's series apart.")
+    series_id: PathText | None = Field(
+        None, description="The column that identifies each series, if the file holds several."
+    )
     series_in: Literal["auto", "columns", "rows"] = Field(
-        "auto", description="`rows`: each row is a series, and time runs to the right. `auto` is columns, checked."
+        "auto",
+        description="`rows`: each row is a series (wide format). `columns`: each row is a time step. "
+        "`auto`: as `columns`, but reports a table that looks wide.",
     )
-    consecutive: bool = Field(False, description="Each row follows the one before, whatever time lies between.")
+    consecutive: bool = Field(
+        False, description="Treat the rows as consecutive and ignore gaps in time, as for trading days."
+    )
     fill: Literal["never", "previous"] = Field(
-        "never", description="`previous` fills a missing input with the last known value. Targets are never filled."
+        "never",
+        description="`previous` fills a missing input with the last known value (forward fill). "
+        "Targets are never filled.",
     )
-    levels: bool = Field(True, description="Show the model each value's level, besides its change within the window.")
+    levels: bool = Field(
+        True, description="Give the model each standardised value, besides its difference from the window's last row."
+    )
     date_order: DateOrder | None = Field(None, description="`dmy`, `mdy` or `ymd`, for dates such as 01/02/03.")
     time_format: str | None = Field(None, description="A `strptime` format, for times that are not recognised.")
-    timezone: str | None = Field(None, description="Such as `UTC`: of times that name no zone, and of the forecasts.")
-    decimal: DecimalMark | None = Field(None, description="`point` or `comma`. Unset: detected.")
-    units: Texts = Field((), description="Units to take off the numbers, such as `[kW, '%']`.")
+    timezone: str | None = Field(
+        None, description="The time zone, such as `UTC`, of the forecasts and of times that state no zone."
+    )
+    decimal: DecimalMark | None = Field(None, description="The decimal mark: `point` or `comma`. Unset: detected.")
+    units: Texts = Field((), description="Units to strip from the numbers, such as `[kW, '%']`.")
     missing_values: Texts = Field(
-        (), description="What else marks a missing value, such as `[-999]`, or `[pressure=0]` in one column."
+        (), description="Extra markers of a missing value, such as `[-999]`, or `[pressure=0]` for one column."
     )
     separator: Literal["comma", "semicolon", "tab", "bar", "space"] | None = Field(
         None, description="`comma`, `semicolon`, `tab`, `bar` or `space`. Unset: detected."
     )
-    header_line: NonNegativeInt | None = Field(None, description="The header's line; 0 for none. Unset: detected.")
-    max_file_bytes: PositiveInt = Field(MAX_FILE_BYTES, description="Largest table or array.")
+    header_line: NonNegativeInt | None = Field(
+        None, description="Line number of the header, or 0 if there is none. Unset: detected."
+    )
+    max_file_bytes: PositiveInt = Field(MAX_FILE_BYTES, description="Size limit of a table or an array, in bytes.")
 
     @property
     def held_out_fraction(self) -> float:

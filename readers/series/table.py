@@ -17,7 +17,7 @@ from readers.reading import Reading
 from readers.series.dates import looks_like_time
 from readers.series.numbers import MISSING, looks_like_number
 from readers.series.settings import SeriesDataConfig
-from readers.series.wide import SERIES, SET_ROWS, dated_header, stand_upright
+from readers.series.wide import SERIES, SET_ROWS, dated_header, to_long_format
 from readers.text.lines import read_lines
 from readers.text.rows import QuoteError, Row, find_separator, is_numbered, join_quoted, split_line, split_records
 
@@ -85,10 +85,10 @@ def parse_table(source: str, lines: Iterator[str], reading: Reading[SeriesDataCo
     elif header.line != sample[0].line:
         reading.note(f"The header is on line {header[0]} (data.header_line).")
     if header and (below := [row.line for row in sample if header.line < row.line < first and any(row.fields)]):
-        reading.note(f"Lines without values under the header are passed over: {some(below)}.")
+        reading.note(f"Skipped these lines under the header, which hold no values: {some(below)}.")
     rows = _rows(source, itertools.chain(head[first - 1 :], lines), separator, first)
     if config.series_in == "rows":
-        return replace(_collect(source, *stand_upright(titles, rows, config), separator), series_column=SERIES)
+        return replace(_collect(source, *to_long_format(titles, rows, config), separator), series_column=SERIES)
     return _collect(source, titles, rows, separator)
 
 
@@ -98,7 +98,7 @@ def _header(source: str, sample: list[Row], config: SeriesDataConfig) -> tuple[R
     if is_open and (dated := dated_header(sample)):
         if config.series_in == "auto":
             dates = some([cell for cell in dated.fields if cell][-3:])
-            raise DataError(f"{source}, line {dated.line}: the columns are headed by times ({dates}); {SET_ROWS}.")
+            raise DataError(f"{source}, line {dated.line}: the column names are times ({dates}); {SET_ROWS}.")
         return dated, dated.line + 1
     if config.header_line is None:
         header, first = _find_header(source, sample)
@@ -196,7 +196,7 @@ def _find_header(source: str, sample: list[Row]) -> tuple[Row | None, int]:
     if width > 1 and len(sample[at][1]) == 1:
         return None, sample[start][0]  # only a title
     line, titles = sample[at]
-    # A row of units may follow the header. Anything with a value in it is data, to be read or refused.
+    # A row of units may follow the header. Anything with a value in it is data, to be read or rejected.
     first = next(number for number, cells in sample[at + 1 :] if is_data(cells) or any(map(_is_value, cells)))
     return Row(line, [re.sub(r"^#\s+", "", titles[0]), *titles[1:]]), first
 
@@ -253,7 +253,7 @@ def _collect(source: str, titles: list[str], rows: Iterable[Row], separator: str
             continue
         if len(cells) < needed or any(cells[width:]):
             raise DataError(
-                f"{source}, line {line}: has {len(cells)} cells, but the columns are the {width} of "
+                f"{source}, line {line}: has {len(cells)} cells, but the table has {width} columns: "
                 f"{some(names, _MAX_LISTED)}; correct the line, or set data.separator or data.header_line."
             )
         if cells == titles and not all(map(_is_value, cells)):

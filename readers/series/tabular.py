@@ -10,15 +10,15 @@ from readers.dataset import Split
 from readers.errors import DataError
 from readers.findings import Findings
 from readers.reading import Reading
-from readers.series.clock import spell
+from readers.series.clock import format_times
 from readers.series.description import Column, Origin, Series
 from readers.series.history import SeriesHistory, read_history
 from readers.series.settings import SeriesDataConfig
 from readers.series.table import read_table
 from readers.series.windows import Spans, Windows, fit_columns
-from readers.splits import no_test_split
+from readers.splits import SPLIT_NAMES, no_test_split
 
-SPLITS = ("train", "val", "test")
+SPLITS = tuple(SPLIT_NAMES)
 _MAX_CATEGORIES = 100
 _GAP = "window across a gap in time"
 _BLANK = "window with a missing value"
@@ -56,7 +56,7 @@ def _first_in(flags: np.ndarray, starts: np.ndarray, length: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Cutter:
+class _WindowCutter:
     history: SeriesHistory
     config: SeriesDataConfig
     horizon: int
@@ -96,7 +96,7 @@ class _Cutter:
         return f"line {line} ({self.history.names[np.isnan(self.history.values[row]).argmax()]})"
 
     def _count(self, findings: Findings, cause: str, culprits: np.ndarray) -> None:
-        """Each row is an example once, however many windows it spoils."""
+        """Counts every skipped window, but lists each faulty row only once."""
         rows, counts = np.unique(culprits[culprits >= 0], return_counts=True)
         for row in rows:
             findings.skip(cause, self._place(cause, row))
@@ -107,7 +107,8 @@ class _Cutter:
     def _enforce(self, name: str, findings: Findings, num_usable: int) -> None:
         remedies = {
             _GAP: " If gaps such as weekends do not matter, set data.consecutive=true.",
-            _BLANK: " data.fill=previous fills inputs from the past; data.target and data.features leave columns out.",
+            _BLANK: " Set data.fill=previous to fill missing inputs, or leave columns out with data.target and "
+            "data.features.",
         }
         try:
             findings.enforce(f"{self.history.source}, {name}", num_usable, self.config)
@@ -124,7 +125,7 @@ class _Cutter:
             held_out = config.held_out_fraction
             shares = (1 - held_out - config.test_fraction, held_out or 1, config.test_fraction or 1)
             rows = max((window + horizon + 1) / shares[0], horizon / shares[1], horizon / shares[2])
-            whole = f", and all splits together about {math.ceil(rows):,}"
+            whole = f", and all splits together need about {math.ceil(rows):,}"
         needed = f"{window + horizon:,} rows{each} (window {window} + horizon {horizon})"
         if name != "train" and whole:
             needed = f"{horizon:,} rows{each} (the horizon) after a window of {window}"
@@ -140,13 +141,13 @@ class _Cutter:
 def _split(
     history: SeriesHistory, past: Spans, future: Spans, series: Series, findings: Findings, has_keys: bool
 ) -> Split:
-    """A later part of the training table has no keys: if a series repeats itself, that is no leak."""
+    """Later splits of the training table get no overlap keys, since a series that repeats itself is not a leak."""
     windows = Windows(past, future, series, history.source, history.lines[past.starts])
     rows = future.covered()
     details: dict[str, object] = {"target_rows": int(rows.sum())}
     if history.times is not None and history.clock is not None:
         ends = np.array([history.times[rows].min(), history.times[rows].max()])
-        details["first_target"], details["last_target"] = spell(ends, history.clock)
+        details["first_target"], details["last_target"] = format_times(ends, history.clock)
     return Split(windows, windows.fingerprint(), findings, details, windows.keys() if has_keys else ())
 
 
@@ -165,17 +166,17 @@ def _with_categories(history: SeriesHistory, columns: tuple[Column, ...], past: 
 
 def _describe_split(counts: np.ndarray, is_stated: bool, config: SeriesDataConfig, horizon: int) -> str:
     train, val, test = counts.tolist()[:3]
-    windows = f"Windows of {config.window} rows forecast {horizon} (data.window, data.horizon)."
+    windows = f"Each window of {config.window} rows forecasts the next {horizon} (data.window, data.horizon)."
     if is_stated:
-        return f"Split by the table's column of splits: train {train:,} rows, val {val:,}, test {test:,}. {windows}"
+        return f"Split by the table's split column: train {train:,} rows, val {val:,}, test {test:,}. {windows}"
     if not val + test:
         return windows
     rest = {
-        "val": f"{val:,} to validate, and the last {test:,} for `eval --split test`",
-        "test": f"and the last {test:,} to validate",
+        "val": f"{val:,} for validation, and the last {test:,} for `eval --split test`",
+        "test": f"and the last {test:,} for validation",
         "none": f"and the last {test:,} for `eval --split test` (data.test_fraction)",
     }
-    return f"Split by time: {train:,} rows to train, {rest[config.validate_on]}. {windows}"
+    return f"Split by time: {train:,} rows for training, {rest[config.validate_on]}. {windows}"
 
 
 def read_training_table(path: Path, reading: Reading[SeriesDataConfig]) -> tuple[Series, dict[str, Split]]:
@@ -193,7 +194,7 @@ def read_training_table(path: Path, reading: Reading[SeriesDataConfig]) -> tuple
     if history.times is not None and (split_of == 0).any():
         times = history.times[split_of == 0]
         origin = origin.model_copy(update={"first_time": float(times.min()), "last_time": float(times.max())})
-    past, future = _Cutter(history, config, horizon).spans("train", split_of == 0, findings["train"])
+    past, future = _WindowCutter(history, config, horizon).spans("train", split_of == 0, findings["train"])
     sources = tuple(range(history.num_targets))
     names = (history.names, history.names[: history.num_targets])
     inputs, targets = fit_columns(past, future, names, sources, findings["train"])
@@ -209,7 +210,7 @@ def read_training_table(path: Path, reading: Reading[SeriesDataConfig]) -> tuple
         origin=origin,
     )
     history = history.recoded(series.inputs, findings["val"])
-    cutter = _Cutter(history, config, horizon)
+    cutter = _WindowCutter(history, config, horizon)
     spans = {"train": (Spans(history.inputs(config), past.starts, past.length) if history.labels else past, future)}
     if config.validate_on != "none":
         spans["val"] = cutter.spans(config.validate_on, split_of == SPLITS.index(config.validate_on), findings["val"])
@@ -223,7 +224,7 @@ def read_training_table(path: Path, reading: Reading[SeriesDataConfig]) -> tuple
 
 
 def read_table_split(path: Path, split: str, known: Series, reading: Reading[SeriesDataConfig]) -> Split:
-    """The table that was trained on is cut as it was then. Any other is scored whole."""
+    """The training table is split as in training. Any other is scored whole."""
     findings = Findings()
     origin = known.origin
     config = reading.config
@@ -233,15 +234,17 @@ def read_table_split(path: Path, split: str, known: Series, reading: Reading[Ser
         rows = history.stated == SPLITS.index(split)
     elif origin is not None and is_same:
         if split == "test" and not origin.test_fraction and history.stated is None:
-            raise DataError(f"{path}: nothing was kept for a test (data.test_fraction); give later rows with --data.")
+            raise DataError(
+                f"{path}: no rows were kept for a test split (data.test_fraction); give later rows with --data."
+            )
         if split == "val" and not origin.val_fraction and history.stated is None:
-            raise DataError(f"{path}: no rows were held out to validate on; choose another --split.")
+            raise DataError(f"{path}: no rows were held out for validation; choose another --split.")
         rows = _split_of_rows(history, origin) == SPLITS.index(split)
     else:
         rows = np.ones(len(history.lines), bool)
-        reading.note(f"{path.name} is not the table that was trained on, so all of it is scored.")
+        reading.note(f"{path.name} is not the training table, so all of it is scored.")
     history = history.recoded(known.inputs, findings)
-    past, future = _Cutter(history, config, known.horizon).spans(split, rows, findings)
+    past, future = _WindowCutter(history, config, known.horizon).spans(split, rows, findings)
     if not is_same and origin and history.times is not None and None not in (origin.first_time, origin.last_time):
         times = history.times[future.covered()]
         if count := np.count_nonzero((times >= origin.first_time) & (times <= origin.last_time)):

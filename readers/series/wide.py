@@ -38,7 +38,7 @@ def dated_header(sample: Sequence[Row]) -> Row | None:
     return next((row for row, below in pairs if _num_dated(row.fields) and not _num_dated(below.fields)), None)
 
 
-def stand_upright(
+def to_long_format(
     titles: Sequence[str], rows: Iterable[Row], config: SeriesDataConfig
 ) -> tuple[list[str], Iterator[Row]]:
     """Titles, and a row for each value: its series, its time if the titles are dates, and itself."""
@@ -57,7 +57,7 @@ def stand_upright(
         wordy = set(texts)
         start = next(at for at in itertools.count(start) if at not in wordy)
 
-    def upright() -> Iterator[Row]:
+    def long_rows() -> Iterator[Row]:
         names: set[str] = set()
         for line, cells in itertools.chain(head, rows):
             name = next((cell for cell in cells[:start] if cell), "")
@@ -67,4 +67,4 @@ def stand_upright(
             for at in range(filled[0], filled[-1] + 1) if filled else ():  # series differ in length
                 yield Row(line, [name, "".join(titles[at : at + 1]), cells[at]] if num_dated else [name, cells[at]])
 
-    return [SERIES, "time", "value"] if num_dated else [SERIES, "value"], upright()
+    return [SERIES, "time", "value"] if num_dated else [SERIES, "value"], long_rows()

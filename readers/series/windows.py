@@ -78,10 +78,10 @@ def fit_columns(
         return Column(name=name, mean=float(values.mean()), deviation=deviation, change=change or deviation)
 
     seen = past.covered()
-    foreseen = future.covered()
+    in_targets = future.covered()
     return (
         tuple(fit(past, seen, at, name, at) for at, name in enumerate(names[0])),
-        tuple(fit(future, foreseen, at, name, sources[at] if sources else None) for at, name in enumerate(names[1])),
+        tuple(fit(future, in_targets, at, name, sources[at] if sources else None) for at, name in enumerate(names[1])),
     )
 
 

@@ -62,9 +62,9 @@ def match(anchors: np.ndarray, spans: np.ndarray) -> np.ndarray:
         matched[anchor] = span
         fit[span] = 0
         fit[:, anchor] = 0
-        rivals = np.flatnonzero((favourite == anchor) & (best > 0))
-        favourite[rivals] = fit[rivals].argmax(axis=1)
-        best[rivals] = fit[rivals].max(axis=1)
+        competing = np.flatnonzero((favourite == anchor) & (best > 0))
+        favourite[competing] = fit[competing].argmax(axis=1)
+        best[competing] = fit[competing].max(axis=1)
     return matched
 
 

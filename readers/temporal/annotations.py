@@ -16,6 +16,7 @@ from readers.errors import DataError, nearest, some
 from readers.files import canonical, list_folder
 from readers.formats import unrecognised
 from readers.reading import Reading
+from readers.splits import SPLIT_OF
 from readers.temporal.settings import TemporalDataConfig, TimeUnit
 from readers.text.json_files import parse_json, shown
 from readers.text.lines import load_lines
@@ -67,8 +68,14 @@ def by_id(entries: Iterable[VideoRecord]) -> dict[str, VideoRecord]:
     for entry in entries:
         if (first := found.setdefault(entry.id, entry)) is not entry:
             what = "twice" if first.subset == entry.subset else f"in two splits, {first.subset} and {entry.subset}"
-            raise DataError(f"Video {entry.id!r} is {what}: {first.place} and {entry.place}; remove one.")
+            raise DataError(f"Video {entry.id!r} appears {what}: {first.place} and {entry.place}; remove one.")
     return found
+
+
+def subset_key(subset: str | None) -> str:
+    """One spelling for each subset, such as `val` for `Validation`. Empty for no subset."""
+    name = (subset or "").lower()
+    return SPLIT_OF.get(name, name)
 
 
 def positive(value: float | None) -> float | None:
@@ -180,7 +187,7 @@ def _entry(key: str, record: Any, place: str, label_ids: dict[str, float], confi
 
 
 def _triples(actions: Any, place: str) -> list[Mark]:
-    """`actions`, as Charades and MultiTHUMOS are handed round: [class, start, end] for each."""
+    """`actions`, as Charades and MultiTHUMOS are distributed: [class, start, end] for each."""
     marks = []
     for position, action in enumerate(actions if isinstance(actions, list) else [actions], 1):
         where = f"{place}, action {position}"

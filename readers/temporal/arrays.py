@@ -116,7 +116,10 @@ class ArrayReader:
 
     def _check_size(self, num_bytes: int, location: str) -> None:
         if num_bytes > self.max_bytes:
-            raise DataError(f"{location}: takes {num_bytes:,} bytes, over {self.max_bytes:,}; see data.max_file_bytes.")
+            raise DataError(
+                f"{location}: takes {num_bytes:,} bytes, over the limit of {self.max_bytes:,}; raise "
+                "data.max_file_bytes."
+            )
 
     def _choose(self, keys: Collection[str], location: str) -> str:
         if list(keys) == [""]:
@@ -128,7 +131,7 @@ class ArrayReader:
         else:
             fitting = [key for key in keys if len(keys) == 1 or key.lower() in _KNOWN_KEYS]
         if len(fitting) != 1:
-            problem = "which are the features is unclear" if self.key is None else f"none is {self.key!r}"
+            problem = "it is unclear which holds the features" if self.key is None else f"none is {self.key!r}"
             raise DataError(f"{location}: holds the arrays {some(keys)}, and {problem}; set data.feature_key.")
         return fitting[0]
 
@@ -189,7 +192,7 @@ def _parse_table(lines: Sequence[str]) -> np.ndarray:
     """A row for each step, perhaps under a heading and after a column of row numbers. Damage is a ValueError."""
     header, rows = _without_header(split_rows(lines))
     if ragged := next((row for row in rows if len(row.fields) != len(rows[0].fields)), None):
-        raise ValueError(f"line {ragged.line} has {len(ragged.fields)} values, the first {len(rows[0].fields)}")
+        raise ValueError(f"line {ragged.line} has {len(ragged.fields)} values, but the first has {len(rows[0].fields)}")
     columns = _value_columns(header, len(rows[0].fields) if rows else 0)
     try:
         return np.array([[row.fields[column] for column in columns] for row in rows], np.float64)

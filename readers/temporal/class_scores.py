@@ -34,7 +34,7 @@ class ClassScores:
     def require(self, truths: Iterable[VideoTruth]) -> None:
         if missing := [truth.id for truth in truths if self._of(truth) is None]:
             raise DataError(
-                f"{self.source}: has no scores for {some(missing, 3)}, but for {some(self.by_video, 3)}; name this "
+                f"{self.source}: has no scores for {some(missing, 3)}, only for {some(self.by_video, 3)}; name this "
                 "split's file in metric.class_scores, or list these videos in data.exclude."
             )
 
@@ -66,7 +66,9 @@ def read_class_scores(path: Path, classes: Sequence[str], top: int, reading: Rea
         known = {index_of[str(name)]: score for name, score in scores.items() if str(name) in index_of}
         if len(known) < min(len(scores), len(classes)):
             unknown = some(repr(name) for name in scores if str(name) not in index_of)
-            raise DataError(f"{place}: scores {unknown}, but the classes are {some(classes)}; correct the names.")
+            raise DataError(
+                f"{place}: has scores for {unknown}, but the classes are {some(classes)}; correct the names."
+            )
         if bad := [score for score in scores.values() if not (math.isfinite(score) and score >= 0)]:
             raise DataError(f"{place}: has the score {bad[0]:g}; give probabilities, such as the softmax of logits.")
         by_video[canonical(as_text(video))] = sorted(known.items(), key=lambda pair: -pair[1])[:top]
@@ -80,7 +82,8 @@ def _named_scores(written: Any, order: Sequence[str | int], place: str) -> dict[
         return {to_label(one.get("label"), place): to_number(one.get("score"), place, "a score") for one in written}
     if len(written) != len(order):
         raise DataError(
-            f'{place}: has {len(written):,} scores for {len(order):,} classes; name theirs in a list "class".'
+            f"{place}: has {len(written):,} scores for {len(order):,} classes; list the names of the scored classes "
+            'under the key "class".'
         )
     values = (value if type(value) is float else to_number(value, place, "a score") for value in written)
     return dict(zip(order, values, strict=True))

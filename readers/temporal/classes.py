@@ -38,8 +38,8 @@ def _refuse_other_order(found: ClassList | None, annotations: Annotations, readi
     theirs = [name for name in found.names if name in annotations.classes] if found else []
     if found and theirs != (ours := [name for name in annotations.classes if name in theirs]):
         raise DataError(
-            f"{found.source} orders the classes as {some(theirs, 5)}, but the annotations' label_id as "
-            f"{some(ours, 5)}; make them agree, or let the file decide with "
+            f"{found.source} orders the classes as {some(theirs, 5)}, but the annotations' label_id orders them as "
+            f"{some(ours, 5)}; make them agree, or use the file's order with "
             f"data.class_list={reading.short(Path(found.source))}."
         )
 
@@ -142,7 +142,7 @@ def find_labels(
     numbers = [number for label in places if (number := _as_number(label)) is not None]
     if not numbers or len(numbers) < len(places):
         names = sorted(set(map(str, places)), key=natural_key)
-        return Labels(names, "the labels of training", first, ignored, background)
+        return Labels(names, "the training labels", first, ignored, background)
     lowest = first + (str(first) in background)
     if (min(numbers) != lowest and annotations.first_label is None) or max(numbers) > _MAX_NUMBERED:
         raise DataError(
@@ -150,4 +150,4 @@ def find_labels(
             f"is numbered {first}; set data.label_offset={min(numbers)}, or name the classes in labels.txt."
         )
     names = [str(number) for number in range(first, max(numbers) + 1)]
-    return Labels(names, "the labels of training", first, ignored, background)
+    return Labels(names, "the training labels", first, ignored, background)

@@ -143,7 +143,7 @@ class Videos(Dataset):
     """Augmented for training if there are `targets`.
 
     An index under its length is a video, of which training takes any window. The indices after those are the windows
-    that together cover each video, which `training_order` deals out.
+    that together cover each video, and `training_order` shuffles those.
     """
 
     def __init__(

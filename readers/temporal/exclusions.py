@@ -48,7 +48,7 @@ def block_lists(ids: Collection[str], reading: Reading[TemporalDataConfig]) -> l
         if listed and len(entries) < 2 * len(listed) < len(ids):
             name = reading.short(path)
             sentences.append(
-                f"{name} lists {len(listed):,} of the videos ({some(listed, 3)}), which are read like the others; "
-                f"to leave them out, set data.exclude={name}."
+                f"{name} lists {len(listed):,} of the videos ({some(listed, 3)}), but they are still used; to leave "
+                f"them out, set data.exclude={name}."
             )
     return sentences

@@ -1,4 +1,4 @@
-"""Reading features that `extract` made: its record times them, and says whether they suit a trained model."""
+"""Reading features that `extract` made: its record gives their timing, and shows whether they suit a trained model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -87,8 +87,8 @@ def follow_records(
     for other in others:
         if other.extraction.timing != timing:
             raise DataError(
-                f"{first.path} has {timing}, but {other.path} has {other.extraction.timing}; "
-                "extract the features that are joined with the same flags."
+                f"{first.path} has {timing}, but {other.path} has {other.extraction.timing}; to concatenate features, "
+                "extract all of them with the same flags."
             )
     _refuse_other_timing(reading.config, first)
     reading.use(record.path for record in records)
@@ -103,8 +103,9 @@ def _refuse_other_timing(config: TemporalDataConfig, record: Record) -> None:
     for key, value in record.extraction.timing.model_dump().items():
         if (declared := getattr(config, key)) not in (None, value):
             raise DataError(
-                f"data.{key} is {declared:g}, but by {record.path} the features have {record.extraction.timing}; "
-                "they need no setting, so add -o data.fps=null data.stride=null data.clip_frames=null."
+                f"data.{key} is {declared:g}, but according to {record.path} the features have "
+                f"{record.extraction.timing}; they need no setting, so add -o data.fps=null data.stride=null "
+                "data.clip_frames=null."
             )
 
 
@@ -117,17 +118,19 @@ def _complete(entries: Mapping[str, VideoRecord], store: ExtractedStore, reading
             continue
         num_stated += entry.duration_s is not None
         if are_apart(entry.duration_s, video.duration_s):
-            apart.append(f"{entry.id} lasts {video.duration_s:.1f} s, but {entry.duration_s:g} s by {entry.place}")
+            apart.append(
+                f"{entry.id} lasts {video.duration_s:.1f} s, but {entry.duration_s:g} s according to {entry.place}"
+            )
         entry.duration_s = video.duration_s
         entry.fps = entry.fps or video.fps
-    evidence = f"annotated durations of {len(apart):,} of {num_stated:,} videos are not those of the extracted files"
+    evidence = f"annotated durations of {len(apart):,} of {num_stated:,} videos differ from those of the video files"
     if 2 * len(apart) > num_stated > 1:
         raise DataError(
-            f"The {evidence}: {apart[0]}; extract the videos that were annotated, or remove the durations if only "
-            "they are wrong."
+            f"The {evidence}: {apart[0]}; extract the videos that were annotated, or, if the videos are right, remove "
+            "the durations from the annotations."
         )
     if apart:
-        reading.warn(f"the {evidence}, whose own are used: {some(apart, 3)}.")
+        reading.warn(f"the {evidence}, so the measured durations are used: {some(apart, 3)}.")
 
 
 def refuse_other_models(found: Extraction, trained: Extraction, where: object) -> None:
@@ -141,17 +144,17 @@ def refuse_other_models(found: Extraction, trained: Extraction, where: object) -
 def compare_with_training(
     found: Extraction | None, trained: Extraction | None, reading: Reading[TemporalDataConfig]
 ) -> None:
-    """Another model's rows mean something else. At another rate they mean the same, but actions look longer."""
+    """Features from another model are an error. Another timing only changes how long actions look, so it warns."""
     if trained is None:
         if found is not None:
-            reading.warn("these features are from `extract`, but the run's were not, so they may mean something else.")
+            reading.warn("these features are from `extract`, but the run's were not, so they may not be compatible.")
         return
     if found is None:
         reading.warn(
-            f"these features have no {RECORD} beside their folder, so they may not be made as the run's were "
-            f"(`{trained.flags()}`)."
+            f"these features have no {RECORD} beside their folder, so they may not have been made like the training "
+            f"features (`{trained.flags()}`)."
         )
         return
     refuse_other_models(found, trained, reading.path)
     if found.timing != trained.timing:
-        reading.warn(f"these features have {found.timing}, but the run's had {trained.timing}; the score may suffer.")
+        reading.warn(f"these features have {found.timing}, but the run's had {trained.timing}; the score may be lower.")

@@ -29,7 +29,7 @@ class Timing(Config):
     clip_frames: PositiveInt
 
     def __str__(self) -> str:
-        return f"a row every {self.stride} frames, each from {self.clip_frames}, at {self.fps:g} frames a second"
+        return f"a row every {self.stride} frames, from clips of {self.clip_frames}, at {self.fps:g} frames a second"
 
 
 class Extractor(Config):
@@ -129,5 +129,5 @@ def _parsed(kind: type[_LineT], line: str, path: Path, number: int) -> _LineT:
         first = error.errors()[0]
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
     except DataError:
-        cause = "it is not one object of valid JSON"
-    raise DataError(f"{path}, line {number}: is not as `extract` writes it ({cause}); {remedy}.")
+        cause = "it is not one valid JSON object"
+    raise DataError(f"{path}, line {number}: is not in the format that `extract` writes ({cause}); {remedy}.")

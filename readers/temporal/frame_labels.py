@@ -1,4 +1,4 @@
-"""A label for each frame, as 50 Salads, Breakfast and GTEA are handed round, and as MS-TCN writes its predictions."""
+"""A label for each frame, as 50 Salads, Breakfast and GTEA are distributed, and as MS-TCN writes its predictions."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -56,12 +56,12 @@ def read_runs(path: Path, reading: Reading[TemporalDataConfig]) -> list[Mark]:
     if labels and labels[0].lower() in LABEL_HEADS and labels.count(labels[0]) == 1:
         del labels[0]
     if not labels:
-        raise DataError(f"{path}: has no labels; write one a line for each frame, or remove the file.")
+        raise DataError(f"{path}: has no labels; write one line for each frame, or remove the file.")
     marks = list(_runs(labels))
     if len(labels) > 1 and len(set(labels)) == len(labels):
         raise DataError(
-            f"{path}: every line differs ({some(labels, 3)}), so these are no labels of frames; write only the label "
-            "on each frame's line, or give segments as ActivityNet's JSON."
+            f"{path}: every line differs ({some(labels, 3)}), so these are not frame labels; write only the label on "
+            "each frame's line, or give segments as ActivityNet's JSON."
         )
     return marks
 

@@ -45,7 +45,7 @@ class _Input:
 
 
 class FeatureInputs(Dataset):
-    """A file of one stream brings the other streams along. A file of the run's own data brings its truth."""
+    """For a file of one stream, it finds the other streams. For a file of the run's data, it adds the ground truth."""
 
     def __init__(self, inputs: Sequence[Any], known: Actions, config: TemporalDataConfig) -> None:
         self._known = known
@@ -78,14 +78,14 @@ class FeatureInputs(Dataset):
         path = Path(given)
         is_shared = any(stream.folder.lower().endswith(HDF5_SUFFIXES) for stream in self._known.streams)
         if not path.is_dir() and not (is_shared and path.suffix.lower() in HDF5_SUFFIXES):
-            yield self._with_partners(os.fspath(given))
+            yield self._with_other_streams(os.fspath(given))
             return
         locations = [location for found in FeatureStore(path).locations.values() for location in found]
         if not locations:
             raise DataError(f"{given}: holds no feature files; give such files or a folder of them.")
-        yield from dict.fromkeys(map(self._with_partners, locations))
+        yield from dict.fromkeys(map(self._with_other_streams, locations))
 
-    def _with_partners(self, location: str) -> _Input:
+    def _with_other_streams(self, location: str) -> _Input:
         file_name, entry = split_location(location)
         file = Path(file_name)
         root = (file if entry else file.parent).absolute()
@@ -110,7 +110,9 @@ class FeatureInputs(Dataset):
         matrices = []
         for part, width, stream in zip(parts, widths, streams, strict=False):
             if part is None:
-                raise DataError(f"{self.name(index)}: its partner {stream.folder}/{stream.pattern} is missing; add it.")
+                raise DataError(
+                    f"{self.name(index)}: its other stream, {stream.folder}/{stream.pattern}, is missing; add it."
+                )
             source = part if isinstance(part, str) else self.name(index)
             matrix = self._reader.read(part) if isinstance(part, str) else self._reader.matrix(part, source)
             flip = features.is_channels_first(matrix.shape, width, self._config.feature_layout, stream.layout, source)
@@ -191,8 +193,8 @@ class FeatureInputs(Dataset):
             return find_grid(entry, num_rows, config)
         if self._known.grid_s is None:
             raise DataError(
-                f"{self.name(index)}: its duration is unknown, and the training videos shared no rate of rows; "
-                f"set data.video_info to a file of `video seconds` lines, or {DECLARE_GRID}."
+                f"{self.name(index)}: its duration is unknown, and the training videos had no common number of rows a "
+                f"second; set data.video_info to a file of `video seconds` lines, or {DECLARE_GRID}."
             )
         origin_s, step_s = self._known.grid_s
         return Grid(origin_s, step_s, entry.duration_s or 2 * origin_s + num_rows * step_s)

@@ -71,7 +71,9 @@ class TemporalLayout:
 
     def _only(self, names: Sequence[str], setting: str) -> Path | None:
         if len(names) > 1:
-            raise DataError(f"{self.root}: {some(names)} could each be meant; keep one or set data.{setting}.")
+            raise DataError(
+                f"{self.root}: {some(names)} could each be the one to read; keep one or set data.{setting}."
+            )
         return self.root / names[0] if names else None
 
     def video_info(self, reading: Reading[TemporalDataConfig], homes: Sequence[Path] = ()) -> dict[str, VideoRecord]:
@@ -165,7 +167,10 @@ class TemporalLayout:
         paths = self._annotation_paths(reading)
         whole, *others = parts = [self._read(path, reading) for path in paths]
         if any(other.unit != whole.unit for other in others):
-            raise DataError(f"{some(paths)}: mix seconds with feature rows; give data.annotations of one format.")
+            raise DataError(
+                f"{some(paths)}: some give times in seconds and others in feature rows; set data.annotations to files "
+                "of one format."
+            )
         splits = [split_of_name(path.name) for path in paths]
         if len(set(splits) - {None}) > (None not in splits) and not self.config.has_first_rules:
             for part, split in zip(parts, splits, strict=True):

@@ -141,9 +141,9 @@ def _refuse_one_rate(mismatched: Sequence[tuple[VideoRecord, int]], total: int, 
     ]:
         entry, num_rows = fitting[0]
         raise DataError(
-            f"{entry.place}: {length_mismatch(entry, num_rows, config)} at data.fps ({config.fps:g}), but they fit its "
-            f"own {entry.fps:.4g} frames a second, as do those of {len(fitting):,} of {total:,} videos; "
-            "set data.fps=null."
+            f"{entry.place}: {length_mismatch(entry, num_rows, config)} at data.fps ({config.fps:g}), but the rows "
+            f"fit the video's own {entry.fps:.4g} frames a second, as they do for {len(fitting):,} of {total:,} "
+            "videos; set data.fps=null."
         )
 
 
@@ -156,8 +156,8 @@ def _wrong_lengths(mismatched: Sequence[tuple[VideoRecord, int]], total: int, co
         )
         remedy += " or data.fps, or unset data.stride and data.clip_frames to spread the rows evenly"
     else:
-        remedy = "If the list was made for other features of the same videos, set data.rescale_steps=true"
+        remedy = "If the annotations were made for other features of the same videos, set data.rescale_steps=true"
     return DataError(
-        f"{entry.place}: {length_mismatch(entry, num_rows, config)}, and {len(mismatched):,} of {total:,} videos "
-        f"disagree like this. {remedy}."
+        f"{entry.place}: {length_mismatch(entry, num_rows, config)}, and {len(mismatched):,} of {total:,} videos have "
+        f"such a mismatch. {remedy}."
     )

@@ -30,7 +30,7 @@ from readers.temporal.pairing import Probed, find_streams, pair, probe_features
 from readers.temporal.settings import TemporalDataConfig
 from readers.temporal.stores import FeatureStore
 from readers.temporal.subsets import Subsets, follow_split_files
-from readers.temporal.survey import AnchorFit, describe, question_lengths, shared_grid, survey
+from readers.temporal.survey import AnchorFit, describe, shared_grid, survey, warn_of_other_row_rates
 from readers.temporal.timing import DECLARE_GRID
 from readers.temporal.truth import ActionClasses, SegmentChecker, VideoTruth, note_scored
 from readers.text.class_lists import ClassList
@@ -167,7 +167,7 @@ class Source:
                 )
         details: dict[str, Any] = survey(usable, self.annotations.entries, fit, self.config, findings)
         if self.config.stride is None:
-            question_lengths(usable, self._surveyed, self.annotations.entries, findings)
+            warn_of_other_row_rates(usable, self._surveyed, self.annotations.entries, findings)
         self._surveyed += usable
         self.reading.note(describe(name, details))
         details["class_counts"] = class_counts
@@ -183,13 +183,15 @@ class Source:
         config = self.config
         if config.stride is not None:
             rate = "each video's own rate" if config.fps is None else f"{config.fps:g} frames a second"
-            return f"Time: a row every {config.stride:g} frames, each from {config.clip_frames:g}, at {rate}."
+            return f"Time: a row every {config.stride:g} frames, from clips of {config.clip_frames:g}, at {rate}."
         if self.annotations.labels_frames:
             is_timed = all(entry.duration_s for entry in self._kept)
-            return "Time: a row for each labelled frame" + ("." if is_timed else "; data.fps would give seconds.")
+            return "Time: a row for each labelled frame" + (
+                "." if is_timed else "; set data.fps to get times in seconds."
+            )
         if config.use_feature_frame and any(entry.covered_share for entry in self.annotations.entries.values()):
             return "Time: rows spread evenly over each video's feature_frame frames (data.use_feature_frame)."
-        return "Time: rows spread evenly over each video (data.stride and data.clip_frames give an exact grid)."
+        return "Time: rows spread evenly over each video (set data.stride and data.clip_frames for exact times)."
 
 
 def _action_classes(entry: VideoRecord, indices: Mapping[str | int, int]) -> ActionClasses:
@@ -224,7 +226,7 @@ def read_training_data(
 ) -> Data[Actions]:
     """The splits `train` (augmented, with `targets`) and `val`.
 
-    The defaults are C-TCN's. A model without anchors gives `anchor_fit=None`, and is told of no unmatchable segments.
+    The defaults are C-TCN's. For a model without anchors, `anchor_fit=None` turns off the check of anchor coverage.
     """
     source = Source(path, config, progress)
     extraction = source.follow_extraction()
@@ -248,12 +250,12 @@ def read_training_data(
         held_out_from=held_out_from,
         extraction=extraction,
     )
-    _account_for_others(source, splits["train"])
+    _note_unused(source, splits["train"])
     remedy = "give --data its folder, or list it in data.annotations" if held_out_from else None
     return training_result(actions, splits, source.reading, remedy)
 
 
-def _account_for_others(source: Source, train: Split) -> None:
+def _note_unused(source: Source, train: Split) -> None:
     reading = source.reading
     if unused := source.subsets.unused():
         sizes = (f"{group[0].subset} ({len(group):,})" for group in unused.values())
@@ -278,8 +280,8 @@ def read_split(
     """One split, unaugmented and labelled with a trained model's classes."""
     source = Source(path, config, progress)
     compare_with_training(source.follow_extraction(), known.extraction, source.reading)
-    is_own_cut = source.subsets.holds_out and source.subsets.fingerprint() == known.held_out_from
-    entries = source.subsets.split(split, source.reading, may_hold_out=is_own_cut)
+    is_own_split = source.subsets.holds_out and source.subsets.fingerprint() == known.held_out_from
+    entries = source.subsets.split(split, source.reading, may_hold_out=is_own_split)
     indices = source.labels(known=known.classes).indices(entries, known.classes)
     source.reading.note(source.describe_timing())
     videos, _, findings = source.videos(split, entries, indices, known.streams)

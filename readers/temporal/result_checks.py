@@ -1,4 +1,4 @@
-"""A file of detections under the checks that annotations pass, and held against the annotations themselves."""
+"""Checks of a file of detections: invalid segments, a wrong time unit, and renumbered classes."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -40,7 +40,7 @@ def check_results(
             choice = (is_close * (1 + (found.labels[: is_close.shape[1]] == actions.labels[:, None]))).argmax(axis=1)
             pairs = np.column_stack([found.labels[choice], actions.labels])[is_close.any(axis=1)]
             matches += [(predicted, true) for predicted, true in pairs.tolist()]
-    _question_unit(path, ends, reading)
+    _warn_of_other_unit(path, ends, reading)
     if classes is not None and (meaning := renumbering(matches)):
         named = (f"{classes[predicted]!r} on {classes[true]!r}" for predicted, true in meaning.items())
         reading.warn(
@@ -62,7 +62,7 @@ def _check_spans(video: str, found: ScoredSegments, duration_s: float, findings:
         findings.warn("duplicate detection, which counts as false", video)
 
 
-def _question_unit(
+def _warn_of_other_unit(
     path: Path, ends: Sequence[tuple[str, float, float | None, float]], reading: Reading[DataConfig]
 ) -> None:
     """`ends` are each video's id, its latest detection, its duration, and its latest segment."""
@@ -73,6 +73,6 @@ def _question_unit(
         limit = f"it lasts {duration_s:g} s" if duration_s else f"its segments end at {annotated:g} s"
         reading.warn(
             f"the times of {path.name} look like {'frames or rows' if late else 'fractions'}: in {video} they end at "
-            f"{last:g}, but {limit}, and {len(late or early):,} of {len(ends):,} videos are like it; "
-            "write them in seconds."
+            f"{last:g}, but {limit}, and {len(late or early):,} of {len(ends):,} videos are similar; write the times "
+            "in seconds."
         )

@@ -68,7 +68,7 @@ def load_pickle(path: Path) -> Any:
         return value.to_numpy().tolist() if isinstance(value, PickledArray) and value.is_numeric() else value
 
     def damaged(error: Exception) -> DataError:
-        return DataError(f"{path}: is no whole pickle ({error}); write it again.")
+        return DataError(f"{path}: is a truncated or damaged pickle ({error}); write it again.")
 
     with open_binary(path) as file, damage_as(damaged, (*DAMAGE, RecursionError)):
         return plain(ArrayUnpickler(file, str(path), "Save it as JSON").load())
@@ -105,7 +105,9 @@ def read_results(
                 f"({some(classes or ())}); correct it, or list it in data.class_list."
             )
         if not all(map(math.isfinite, (start, end, written.score))) or end < start:
-            raise DataError(f"{written.place}: [{start}, {end}] with score {written.score} is no detection; remove it.")
+            raise DataError(
+                f"{written.place}: [{start}, {end}] with score {written.score} is not a valid detection; remove it."
+            )
         found.setdefault(written.video, []).append((start, end, label, written.score))
     tables = {video: np.array(rows) for video, rows in found.items()}
     by_video = {
@@ -117,7 +119,9 @@ def read_results(
 def _from_columns(path: Path, table: Any) -> Iterator[_Written]:
     columns = [table.get(name) for name in _COLUMNS] if isinstance(table, dict) else [None]
     if not all(isinstance(column, list) and len(column) == len(columns[0] or ()) for column in columns):
-        raise DataError(f"{path}: is not ActionFormer's eval_results.pkl, with {some(_COLUMNS)} of one length each.")
+        raise DataError(
+            f"{path}: is not ActionFormer's eval_results.pkl, which has {some(_COLUMNS)}, all of the same length."
+        )
     for position, (video, start, end, label, score) in enumerate(zip(*columns, strict=True), 1):
         place = f"{path}, detection {position}"
         span = to_number(start, place, "the start"), to_number(end, place, "the end")

@@ -59,6 +59,13 @@ class ScoredSegments:
     def ranked(self) -> "ScoredSegments":
         return self.where(np.argsort(-self.scores, kind="stable"))
 
+    def first(self, count: int | None) -> "ScoredSegments":
+        return self.where(np.arange(len(self))[:count])
+
+    def near_best(self, share: float) -> "ScoredSegments":
+        """Those that score at least `share` of the best score."""
+        return self.where(self.scores >= share * self.scores.max(initial=0))
+
     @classmethod
     def join(cls, parts: "list[ScoredSegments]") -> "ScoredSegments":
         return cls(

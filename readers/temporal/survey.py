@@ -1,4 +1,4 @@
-"""What `check` tells of a split's videos: lengths, the stride, and unmatchable segments."""
+"""What `check` reports on a split's videos: lengths, the stride, and unmatchable segments."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -31,7 +31,7 @@ def _spread(values: Sequence[float]) -> dict[str, float] | None:
     return {"min": float(min(values)), "median": float(np.median(values)), "max": float(max(values))}
 
 
-def _said(spread: Mapping[str, float], style: str) -> str:
+def _format_spread(spread: Mapping[str, float], style: str) -> str:
     low, middle, high = (format(value, style) for value in spread.values())
     return low if low == high else f"{low} to {high} (median {middle})"
 
@@ -54,10 +54,10 @@ def _warn_of_unmatchable(video: Video, fit: AnchorFit, config: TemporalDataConfi
     return len(unmatchable)
 
 
-def question_lengths(
+def warn_of_other_row_rates(
     videos: Sequence[Video], others: Sequence[Video], entries: Mapping[str, VideoRecord], findings: Findings
 ) -> None:
-    """Warn of a video whose rows stand for another length of time than those of `videos` and `others` agree on."""
+    """Warn of a video whose time per row differs from the usual one in `videos` and `others`."""
     timed = [video for video in (*videos, *others) if video.grid.in_seconds]
     steps = {"s": np.array([video.grid.step_s for video in timed])}
     if all(rates := [entries[video.truth.id].fps for video in timed]):
@@ -105,11 +105,11 @@ def survey(
 
 def describe(split: str, details: Mapping[str, Any]) -> str:
     units = {"implied_stride_s": "s", "implied_stride_frames": "frames"}
-    strides = [f"{_said(details[key], '.3g')} {unit}" for key, unit in units.items() if details[key]]
+    strides = [f"{_format_spread(details[key], '.3g')} {unit}" for key, unit in units.items() if details[key]]
     line = (
-        f"In {split}: {_said(details['rows'], ',.0f')} rows of width {details['feature_width']}; "
+        f"In {split}: {_format_spread(details['rows'], ',.0f')} rows of width {details['feature_width']}; "
         f"implied stride {', or '.join(strides) or 'unknown'}; {details['segments']:,} segments"
     )
     if details["unmatchable_segments"] is not None:
-        line += f", of which no anchor matches {details['unmatchable_segments']:,}"
+        line += f", {details['unmatchable_segments']:,} without a matching anchor"
     return line + "."

@@ -8,7 +8,7 @@ from readers.errors import DataError
 from readers.temporal.annotations import VideoRecord
 from readers.temporal.settings import TemporalDataConfig, TimeUnit
 
-DECLARE_GRID = "declare data.fps, data.stride and data.clip_frames"
+DECLARE_GRID = "set data.fps, data.stride and data.clip_frames"
 _LIST_SLACK_ROWS = 2
 
 
@@ -50,7 +50,7 @@ def find_grid(entry: VideoRecord, num_rows: int, config: TemporalDataConfig) -> 
 def length_mismatch(entry: VideoRecord, num_rows: int, config: TemporalDataConfig) -> str | None:
     """How the number of rows contradicts the annotations, if it does."""
     if entry.num_rows and abs(entry.num_rows - num_rows) > _LIST_SLACK_ROWS and not config.rescale_steps:
-        return f"{num_rows} rows, but {entry.num_rows} in the list"
+        return f"{num_rows} rows, but {entry.num_rows} in the annotations"
     if config.stride and config.clip_frames and entry.duration_s and (fps := config.fps or entry.fps):
         covered = (num_rows - 1) * config.stride + config.clip_frames
         frames = entry.duration_s * fps

@@ -67,7 +67,7 @@ def random_crop(features: np.ndarray, segments: Segments, min_share: float, rng:
 def random_window(
     features: np.ndarray, segments: Segments, size: int, rng: np.random.Generator, place: float | None = None
 ) -> Labelled:
-    """`size` rows. One without an action is drawn again a few times, so that sparse videos still teach.
+    """`size` rows. One without an action is drawn again a few times, so that training sees enough actions.
 
     It lies anywhere, or within a quarter of its size of a `place` between 0, the video's start, and 1, its end.
     """

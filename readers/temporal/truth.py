@@ -79,7 +79,9 @@ class SegmentChecker:
 
     def check(self, entry: VideoRecord, num_rows: int | None) -> VideoTruth:
         if len(entry.marks) > self._config.max_segments:
-            raise DataError(f"{entry.place}: has {len(entry.marks):,} segments; is that right? See data.max_segments.")
+            raise DataError(
+                f"{entry.place}: has {len(entry.marks):,} segments; if that is correct, raise data.max_segments."
+            )
         spans = spans_in_seconds(entry, self._unit, num_rows, self._config)
         rows = num_rows or entry.num_rows
         grid = find_grid(entry, rows, self._config) if rows else None

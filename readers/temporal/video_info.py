@@ -7,8 +7,7 @@ from pathlib import Path
 from readers.errors import DataError, some
 from readers.reading import Reading
 from readers.side_files import peek
-from readers.splits import SPLIT_OF
-from readers.temporal.annotations import VideoRecord, by_id, positive
+from readers.temporal.annotations import VideoRecord, by_id, positive, subset_key
 from readers.temporal.settings import TemporalDataConfig
 from readers.text.lines import load_lines
 from readers.text.rows import Row, number, numbers, split_rows
@@ -41,14 +40,17 @@ def complete(
     pairs = [(entry, known) for entry in entries.values() if (known := info.get(entry.id))]
     apart = []
     for entry, known in pairs:
-        ours, theirs = (SPLIT_OF.get(name := (record.subset or "").lower(), name) for record in (entry, known))
+        ours = subset_key(entry.subset)
+        theirs = subset_key(known.subset)
         if ours and theirs and ours != theirs and not reading.config.has_first_rules:
             raise DataError(
-                f"{entry.place}: is in the subset {entry.subset}, but in {known.subset} by {known.place}; correct one, "
-                "or remove the table's column of subsets."
+                f"{entry.place}: is in the subset {entry.subset}, but in {known.subset} according to {known.place}; "
+                "correct one, or remove the table's subset column."
             )
         if are_apart(entry.duration_s, known.duration_s):
-            apart.append(f"{entry.id} lasts {entry.duration_s:g} s, but {known.duration_s:g} s by {known.place}")
+            apart.append(
+                f"{entry.id} lasts {entry.duration_s:g} s, but {known.duration_s:g} s according to {known.place}"
+            )
         entry.subset = entry.subset or known.subset
         entry.duration_s = entry.duration_s or known.duration_s
         entry.fps = entry.fps or known.fps
@@ -56,7 +58,7 @@ def complete(
     if 2 * len(apart) > len(pairs) and not reading.config.has_first_rules:
         raise DataError(f"The {evidence}: {apart[0]}; correct one of them, or name the right table in data.video_info.")
     if apart:
-        reading.warn(f"{evidence}, and the annotations' are used: {apart[0]}.")
+        reading.warn(f"{evidence}, so those in the annotations are used: {apart[0]}.")
 
 
 def read_video_info(path: Path, reading: Reading[TemporalDataConfig]) -> dict[str, VideoRecord]:

@@ -88,7 +88,7 @@ def shown_frames(path: str) -> Iterator[ShownFrame]:
 
 
 def _video_stream(container: InputContainer, path: str) -> VideoStream:
-    """A song's cover is no video."""
+    """The default video stream. Cover art does not count as one."""
     streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
     if not streams:
         raise BadVideo(path, "has no video track", remedy=Unusable.remedy)
@@ -135,7 +135,7 @@ def _timed(container: InputContainer, stream: VideoStream, path: str) -> Iterato
 
 def _decoded(container: InputContainer, stream: VideoStream, path: str) -> Iterator[av.VideoFrame]:
     if container.format.name == "asf" and container.duration is None:  # FFmpeg withholds that of a cut file
-        raise BadVideo(path, "is cut short or damaged", "it states no length that fits its size")
+        raise BadVideo(path, "is cut short or damaged", "its header gives no duration that fits its size")
     stated_s, is_own = _stated_end_s(container, stream)
     others = () if is_own else (*container.streams.audio, *container.streams.subtitles)
     end_s = 0.0

@@ -36,7 +36,7 @@ def _expand(given: str | os.PathLike[str]) -> Iterator[ListedVideo]:
     elif not path.is_file():
         raise DataError(f"{path}: no such file or folder; correct the path.")
     elif is_leftover(path.name):
-        raise DataError(f"{path}: is a hidden file, whose features no reader would list; rename it.")
+        raise DataError(f"{path}: is a hidden file, so training would not find its features; rename it.")
     else:
         folder, names = path.parent, [path.name]
     if not names:

@@ -35,7 +35,7 @@ class Ended:
 
 @dataclass(frozen=True)
 class Failed:
-    """What came before it is void."""
+    """The video's earlier batches must be discarded."""
 
     message: str
 

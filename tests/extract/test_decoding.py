@@ -134,7 +134,7 @@ def test_a_cut_wmv_is_refused():
     path = write_video("v.wmv", steady(4, 25), noise, codec="wmv2", rate=25)
     assert len(list(shown_frames("v.wmv"))) == 100
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(BadVideo, match="states no length"):
+    with pytest.raises(BadVideo, match="header gives no duration"):
         next(shown_frames("v.wmv"))
 
 

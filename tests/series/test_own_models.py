@@ -26,7 +26,9 @@ def test_a_plain_network_resumes_and_its_export_needs_no_class(monkeypatch):
 
 
 def test_a_wrong_shape_gets_a_sentence():
-    with pytest.raises(zoo.InputError, match=r"own:Linear gave the shape \[\d+, 24\]; it must give .*, 12, 2\]\."):
+    with pytest.raises(
+        zoo.InputError, match=r"own:Linear returned the shape \[\d+, 24\]; it must return .*, 12, 2\]\."
+    ):
         train("model.name=tests.series.own:Linear", "model.args.flat=true")
 
 

@@ -30,7 +30,9 @@ def test_its_targets_reach_the_workers():
 
 
 def test_scores_without_classes_get_a_sentence():
-    with pytest.raises(zoo.InputError, match=r"Classless decoded .* must give \[candidates, 2\] and \[candidates, 4\]"):
+    with pytest.raises(
+        zoo.InputError, match=r"Classless decoded .* must return \[candidates, 2\] and \[candidates, 4\]"
+    ):
         train(*STEPWISE, "model.name=tests.video.own:Classless")
 
 

@@ -100,11 +100,11 @@ def test_class_scores_turn_proposals_into_detections(name):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ({"v4": [0.5, 0.5]}, "no scores for v5, but for v4"),
+        ({"v4": [0.5, 0.5]}, "no scores for v5, only for v4"),
         ({"v4": [0.5, 0.2, 0.3]}, "video 'v4': has 3 scores for 2 classes"),
         ({"v4": [2, -1]}, "the score -1; give probabilities"),
         ({"v4": [None, 1]}, "the score nan"),
-        ({"class": ["Run", "jump"], "results": {"v4": [0.5, 0.5]}}, "scores 'Run', but the classes are jump, run"),
+        ({"class": ["Run", "jump"], "results": {"v4": [0.5, 0.5]}}, "scores for 'Run', but the classes are jump, run"),
         ({"v4": 0.5}, "found 0.5; expected"),
         ([], "lists no videos"),
         (None, "does not exist; correct metric.class_scores"),
@@ -154,7 +154,7 @@ def test_actionformers_pickle_is_scored_by_its_label_ids(ids, labels, capsys):
     [
         (pickle.dumps(columns([0, 0])), "is not ActionFormer's eval_results.pkl"),
         (pickle.dumps([1]), "is not ActionFormer's eval_results.pkl"),
-        (pickle.dumps(columns([0, 0, 1]))[:-40], "is no whole pickle"),
+        (pickle.dumps(columns([0, 0, 1]))[:-40], "is a truncated or damaged pickle"),
         (pickle.dumps({"label": Path("x")}), "could run code, so nothing was run"),
         (pickle.dumps(columns([0, 0, 2])), "detection 3: the label 2 is not a class"),
     ],

@@ -93,8 +93,8 @@ def test_activitynets_sample_submission_is_scored_against_bsns_prefixed_ids(shar
     ("results", "message"),
     [
         ({"v4": run(label="fly")}, "'v4', detection 1: the label 'fly'"),
-        ({"v4": run(score=None)}, "no detection"),
-        ({"v4": run(start=5)}, "no detection"),
+        ({"v4": run(score=None)}, "not a valid detection"),
+        ({"v4": run(start=5)}, "not a valid detection"),
         ({"v4.mp4": run()}, "v4.mp4, but the split val has the videos v4, v5"),
         ([], "expected"),
     ],

@@ -12,20 +12,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model",
         required=True,
         action="append",
-        help="an I3D checkpoint, or an image classifier as `predict` takes it; repeat it to join several, "
-        "such as RGB and flow",
+        help="an I3D checkpoint, or any image classifier that `predict` accepts; repeat the flag to concatenate "
+        "several, such as RGB and flow",
     )
-    parser.add_argument("--out", metavar="DIR", required=True, help="gets features/ and the timing; repeat to resume")
-    parser.add_argument("--fps", type=float, default=25, help="the rate that every video is sampled at (default: 25)")
     parser.add_argument(
-        "--stride", type=int, metavar="N", help="frames from one row to the next (default: 8 with I3D, else 5)"
+        "--out",
+        metavar="DIR",
+        required=True,
+        help="the folder for features/ and extraction.jsonl; run the same command again to resume",
     )
-    parser.add_argument("--clip-frames", type=int, metavar="N", help="frames that I3D sees for a row (default: 16)")
-    parser.add_argument("--size", type=int, metavar="PIXELS", help="the side of the crop (default: the model's own)")
+    parser.add_argument(
+        "--fps", type=float, default=25, help="the frame rate that every video is sampled at (default: 25)"
+    )
+    parser.add_argument(
+        "--stride", type=int, metavar="N", help="frames from one feature row to the next (default: 8 with I3D, else 5)"
+    )
+    parser.add_argument("--clip-frames", type=int, metavar="N", help="frames in each I3D clip (default: 16)")
+    parser.add_argument(
+        "--size", type=int, metavar="PIXELS", help="the side length of the centre crop (default: the model's own)"
+    )
     parser.add_argument("--scores", action="store_true", help="write class probabilities instead of features")
     parser.add_argument("--device", default="auto", help="auto, cpu, gpu or gpu:N")
-    parser.add_argument("--workers", type=int, metavar="N", help="processes that decode, each one video at a time")
-    parser.add_argument("--batch-size", type=int, metavar="N", help="rows that the model computes at a time")
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="number of decoding processes; each decodes one video at a time"
+    )
+    parser.add_argument("--batch-size", type=int, metavar="N", help="clips or frames in each forward pass")
     add_json(parser)
 
 

@@ -33,8 +33,8 @@ def extract_videos(
         raise DataError(f"No video could be extracted. {next(iter(skipped.values()))}")
     counts = {"extracted": len(wanted) - len(skipped), "reused": len(listed) - len(wanted)}
     console.say(
-        f"{folder.features}: {counts['extracted']:,} extracted, {counts['reused']:,} there already, "
-        f"{len(skipped):,} skipped. Put annotations.json in {path}, and give that folder as --data."
+        f"{folder.features}: {counts['extracted']:,} extracted, {counts['reused']:,} already done, {len(skipped):,} "
+        f"skipped. Put annotations.json in {path}, and give that folder as --data."
     )
     return {
         "path": str(path),

@@ -127,8 +127,8 @@ def _earlier_videos(out: Path, extraction: Extraction) -> dict[str, ExtractedVid
     record = read_record(out / RECORD)
     if difference := record.extraction.difference(extraction):
         raise DataError(
-            f"{out} holds features that were made with {difference}; "
-            "repeat the earlier model and flags, or choose a new folder for --out."
+            f"{out} holds features that were made with {difference}; use the same model and flags as before, or "
+            "choose a new folder for --out."
         )
     return record.videos
 

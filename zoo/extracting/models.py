@@ -63,8 +63,9 @@ class I3DModel(Model):
         self._channels = stem.shape[1] // relatives.STEM_FRAMES if stem is not None and stem.ndim == 4 else 0
         if self._channels not in (2, 3) or relatives.HEAD not in self._arrays:
             raise CheckpointError(
-                f"{source.name} does not hold Inception I3D as piergiaj's or hassony2's code saves it; for an image "
-                f"classifier's weights, use `zoo convert {source.name} -c CONFIG --out DIR`, and then DIR."
+                f"{source.name} does not hold Inception I3D in the format of piergiaj's or hassony2's code; for an "
+                f"image classifier's weights, run `zoo convert {source.name} -c CONFIG --out DIR` and give DIR as "
+                "--model."
             )
         size = settings.size or I3D_SIZE
         is_flow = self._channels == 2
@@ -90,7 +91,7 @@ class I3DModel(Model):
         self._network = I3D(self._channels, self._arrays[relatives.HEAD].size)
         self._network.eval()
         tensors = weights.named_tensors(self._network)
-        weights.assign(tensors, self._arrays, self.described.source, "give a whole checkpoint of Inception I3D")
+        weights.assign(tensors, self._arrays, self.described.source, "give a complete checkpoint of Inception I3D")
         self._arrays = {}
         self._is_fast = not device.is_gpu and self._cpu.tune and self._cpu.kernels and kernels.obstacle() is None
         self._packed: PackedWeights = {}
@@ -128,7 +129,7 @@ class I3DModel(Model):
 
 
 class ImageModel(Model):
-    """Its features are what its last layer reads. An export holds only the whole network, so it gives its scores."""
+    """Its features are the input of its last layer. An export gives only its class probabilities."""
 
     def __init__(self, source: str, found: Checkpoint | Export, settings: ExtractSettings, console: Console) -> None:
         self._found = found
@@ -137,8 +138,8 @@ class ImageModel(Model):
         self._config = from_values(found.manifest.config, str(found.folder), overrides)
         if not isinstance(self._config.data, ClassificationDataConfig):
             raise CheckpointError(
-                f"{source} is a model for {self._config.task}, which gives no vector for a whole frame; "
-                "give an image classifier, such as timm/resnet18.a1_in1k, or an I3D checkpoint."
+                f"{source} is a model for {self._config.task}, which gives no feature vector for a frame; give an "
+                "image classifier, such as timm/resnet18.a1_in1k, or an I3D checkpoint."
             )
         if settings.size is not None:
             overrides["data.eval_size"] = settings.size
@@ -180,30 +181,30 @@ class ModelOpener:
     locate: Locate
     console: Console
 
-    def __call__(self, name: str, settings: ExtractSettings, is_users_word: bool = True) -> Model:
-        """Unless the user named the model, it may bring no code of its own."""
+    def __call__(self, name: str, settings: ExtractSettings, is_named_by_user: bool = True) -> Model:
+        """A model that imports outside code is rejected unless the user named it."""
         if _is_file_of_weights(name):
             return I3DModel(find_source(name, self.console), settings)
         folder = self.locate(name, self.console)
         if not (folder.exists() or checkpoint.holds_weights(folder)):
             raise CheckpointError(
-                f"{name} does not exist; give an I3D checkpoint, an image classifier's run, or a hub's name such as "
-                "timm/resnet18.a1_in1k."
+                f"{name} does not exist; give an I3D checkpoint, an image classifier's run, or a Hugging Face Hub "
+                "name such as timm/resnet18.a1_in1k."
             )
         export = export_folder(folder)
         found = Export.open(export) if export else checkpoint.find(folder, None, self.console.say)
         modules = outside_modules(flattened(found.manifest.config))
         modules.pop("data.hook", None)  # which only training imports
-        if modules and not is_users_word:
+        if modules and not is_named_by_user:
             raise CheckpointError(f"{name} would import {', '.join(modules.values())}")
-        # The cache's copy of another library's model is made again when it is needed. A run may train on.
+        # The cache's copy of another library's model is made again when it is needed. A run may still be training.
         is_converted = folder != Path(name).expanduser()
         own = Path(name).expanduser() if is_converted else found.folder
         return ImageModel(name if is_on_the_hub(name) else str(own.absolute()), found, settings, self.console)
 
 
 def _is_file_of_weights(name: str) -> bool:
-    """Rather than one of a run or an export."""
+    """Whether it is a file of weights that is not part of a run or an export."""
     if is_url(name):
         return True
     path = Path(name).expanduser()

@@ -56,8 +56,9 @@ class RunExtraction:
             return
         if known.extraction is None:
             raise DataError(
-                f"{paths[0]} is a video, but the run's features were not made by `extract`, so it cannot make more; "
-                "give this video's features, made as those were, or train on the output of `zoo extract`."
+                f"{paths[0]} is a video, but the run's features were not made by `extract`, so `predict` cannot "
+                "extract them; give this video's features, made like the training features, or train on the output of "
+                "`zoo extract`."
             )
         if frame_step > 1:
             raise ConfigError("--frame-step: videos are sampled as they were for the run's features; remove the flag.")
@@ -86,7 +87,7 @@ class RunExtraction:
 
 
 def _videos_in(given: Any) -> list[str]:
-    """Of a folder, unless it holds features. A table beside videos is none."""
+    """The videos in a folder, unless it holds feature files. A CSV file does not count as one here."""
     if not (isinstance(given, str | os.PathLike) and Path(given).is_dir()):
         return []
     suffixes = tuple(set(SUFFIXES) - {".csv"})
@@ -99,10 +100,11 @@ def _same_model(wanted: Extractor, given: str | None, settings: ExtractSettings,
     settings = settings.model_copy(update={"size": wanted.size, "scores": wanted.output == "scores"})
     remedy = "give that model with --extractor PATH"
     try:
-        model = opener(given or wanted.source, settings, is_users_word=given is not None)
+        model = opener(given or wanted.source, settings, is_named_by_user=given is not None)
     except InputError as error:
         if given is not None:
             raise
+        # The cause alone, without the remedy that follows the semicolon.
         cause = str(error).partition("; ")[0].removeprefix(wanted.source).lstrip(": ")
         raise CheckpointError(
             f"The run's features were made with {wanted.source}, which cannot be used ({cause}); {remedy}."

@@ -1,4 +1,4 @@
-"""What `extract` is told, apart from its videos and models."""
+"""The options of `extract`, apart from its videos and models."""
 
 from typing import Any, Literal
 
@@ -23,7 +23,7 @@ class ExtractSettings(Config):
     clip_frames: int | None = Field(None, gt=0, le=1024)
     size: int | None = Field(None, ge=32, le=2048)
     scores: bool = False
-    # Of the machine, so they may change when an extraction is resumed or repeated.
+    # These do not affect the features, so they may change when an extraction is resumed or repeated.
     device: str = "auto"
     cpu: CpuConfig = CpuConfig()
     workers: NonNegativeInt | Literal["auto"] = "auto"

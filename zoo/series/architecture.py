@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import numpy as np
 
 from readers.dataset import Batch, repeat_sample
-from readers.series.clock import spell
+from readers.series.clock import format_times
 from readers.series.description import Series
 from readers.series.inputs import ForecastInput
 from readers.series.windows import Scaler
@@ -38,7 +38,7 @@ class Forecast:
         times = [part.next_times for part in self.request.parts]
         if clock is None or times[0] is None:
             return None
-        return [spell(own, clock) for own in times if own is not None]
+        return [format_times(own, clock) for own in times if own is not None]
 
     def names(self) -> list[str] | None:
         return [part.name for part in self.request.parts if part.name] or None
@@ -83,8 +83,8 @@ class ForecastArchitecture(Architecture[SeriesExperimentT, Series, ModelT]):
         if shape is None or list(shape) != expected:
             found = f"a {type(change).__name__}" if shape is None else f"the shape {list(shape)}"
             raise ConfigError(
-                f"model.name: {self.config.model.name} gave {found}; "
-                f"it must give one tensor of [windows, horizon, targets], here {expected}."
+                f"model.name: {self.config.model.name} returned {found}; it must return one tensor of [windows, "
+                f"horizon, targets], here {expected}."
             )
 
     def predict(self, model: ModelT, inputs: Inputs) -> Sequence[Forecast] | Sequence[dict[str, np.ndarray]]:

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 class LSTMForecastConfig(ModelConfig):
     name: str = "lstm"
-    hidden: PositiveInt = Field(64, description="Width of every layer.")
-    num_layers: PositiveInt = Field(1, description="LSTM layers.")
-    dropout: float = Field(0.0, ge=0, lt=1, description="On each layer's output.")
+    hidden: PositiveInt = Field(64, description="Hidden size of every LSTM layer.")
+    num_layers: PositiveInt = Field(1, description="Number of LSTM layers.")
+    dropout: float = Field(0.0, ge=0, lt=1, description="Dropout rate on each layer's output.")
 
 
 class LSTMForecastExperiment(SeriesExperiment):

@@ -17,7 +17,9 @@ class ForecastErrors(Metric):
     def __init__(self, series: Series) -> None:
         self._names = [column.name for column in series.targets]
         self._scale = np.array([column.change for column in series.targets])
-        self._sums = np.zeros((4, len(self._names)))  # of squares and of sizes: the model's, then the baseline's
+        self._sums = np.zeros(
+            (4, len(self._names))
+        )  # of squared and of absolute errors: the model's, then the baseline's
         self._count = 0
 
     def update(self, predictions: Sequence[Mapping[str, np.ndarray]], batch: Batch) -> None:

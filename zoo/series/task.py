@@ -81,8 +81,8 @@ class Forecasting(Task[SeriesExperiment, Series]):
         baseline = scores.get(f"baseline_{name}")
         if own is None or baseline is None or own < baseline:
             return []
-        rule = "giving the training mean" if self.description.sources is None else "repeating the last value"
+        rule = "predicting the training mean" if self.description.sources is None else "repeating the last value"
         return [
             f"Warning: the model is no better than the baseline of {rule} ({name} {own:.4g} against {baseline:.4g}). "
-            "Try more rows, another data.window or other data.features; some series hold nothing more to predict."
+            "Try more rows, another data.window or other data.features; some series cannot be predicted any better."
         ]

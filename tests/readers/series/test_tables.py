@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from readers.errors import DataError
-from readers.series.clock import spell
+from readers.series.clock import format_times
 from readers.series.inputs import ForecastInputs
 from readers.series.numbers import read_numbers
 from readers.series.read import read_split, read_training_data
@@ -59,7 +59,7 @@ def changed(rows, at, row):
 def next_times(rows, **settings):
     data = read(rows, **settings)
     request = ForecastInputs(["data.csv"], data.description, config(**settings)).load(0, None)["request"].item()
-    return spell(request.parts[0].next_times, request.clock)
+    return format_times(request.parts[0].next_times, request.clock)
 
 
 def comma(rows):
@@ -152,7 +152,7 @@ def test_numbers_come_back_under_any_marks(wholes, marks, decimals):
 @pytest.mark.parametrize(
     ("rows", "settings", "message"),
     [
-        (changed(lines(), 7, "2021-01-10 12:00,1"), {}, "line 8: has 2 cells.*time, a, b"),
+        (changed(lines(), 7, "2021-01-10 12:00,1"), {}, "line 8: has 2 cells.*3 columns: time, a, b"),
         (changed(lines(), 1, "2021-01-09 00:00,1,2,3"), {}, "line 2: has 4 cells"),
         (lines("time,a"), {}, "line 2: has 3 cells.*time, a;"),
         (lines("time,a,a"), {}, "a is repeated in the header time, a, a"),
@@ -167,7 +167,7 @@ def test_numbers_come_back_under_any_marks(wholes, marks, decimals):
         (changed(lines(row=ISO + ",{a}W,{b}"), 5, "2021-01-10,1kW,2"), {"units": ["W", "kW"]}, "line 6.*in kW"),
         ([*lines(), "2021-01-09 06:00,7,7"], {}, "lines 3 and 42.*data.series_id"),
         (lines("start,end,a", f"{ISO},{ISO},{{a}}"), {}, "start, end could each be the time"),
-        (lines(), {"window": 30}, r"train has 28 of the 40 rows, but needs 32 rows.*together about 48"),
+        (lines(), {"window": 30}, r"train has 28 of the 40 rows, but needs 32 rows.*together need about 48"),
         (lines()[:1], {}, "no rows"),
         (lines("time,note", ISO + ",fine"), {}, "no column of numbers"),
         (changed(lines(), 5, "2021-01-10 00:00,,2"), {"strict": True}, r"data.strict.*line 6 \(a\)"),
@@ -290,7 +290,7 @@ def test_the_next_times_follow_the_calendar(rows, settings, times):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (lines()[:3], "has 2 rows, but a forecast looks at 3"),
+        (lines()[:3], "has 2 rows, but a forecast needs 3"),
         (changed(lines(), 39, f"{TIMES[38]},1,"), "line 40, column b.*data.fill=previous"),
         (changed(lines(), 39, ""), "line 41: follows a gap.*data.consecutive"),
         (lines("time,a", ISO + ",{a}"), "no column 'b'"),

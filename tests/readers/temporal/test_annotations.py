@@ -114,7 +114,7 @@ def test_the_exact_grid_centres_each_row_on_its_clip_at_each_videos_own_rate():
 def test_a_list_for_other_features_is_refused_unless_it_is_to_be_rescaled():
     write_features(make=lambda index: matrix(index, rows=40 + 4 * index))
     write_lists()
-    with pytest.raises(DataError, match=r"40 rows, but 20 in the list.*data\.rescale_steps"):
+    with pytest.raises(DataError, match=r"40 rows, but 20 in the annotations.*data\.rescale_steps"):
         read()
     assert spans(training(rescale_steps=True)) == CLEAN
 
@@ -244,7 +244,7 @@ def test_subsets_that_match_nothing_or_share_a_video_are_refused():
     path.unlink()
     write_lists()
     (ROOT / "Activity1.3_val_rgb.listformat").write_text("v0 20 0\n")
-    with pytest.raises(DataError, match="'v0' is in two splits, train and val"):
+    with pytest.raises(DataError, match="'v0' appears in two splits, train and val"):
         read()
 
 

@@ -68,7 +68,7 @@ def test_ambiguous_frames_are_ignored():
 
 def test_labels_at_another_rate_than_the_features_must_be_declared():
     write_frame_labels(lambda index: np.repeat(frame_labels(index), 2))
-    with pytest.raises(DataError, match="24 rows, but 48 in the list.*data.rescale_steps=true"):
+    with pytest.raises(DataError, match="24 rows, but 48 in the annotations.*data.rescale_steps=true"):
         read()
     truth = read(rescale_steps=True).splits["train"].dataset.videos[0].truth
     assert truth.segments.spans.tolist() == [[3, 9], [9, 20]]

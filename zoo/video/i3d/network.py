@@ -1,7 +1,7 @@
 """Inception I3D, computed with 2-D operators.
 
 The frames of all clips lie along the batch axis. A 3-D convolution is then a 2-D one of each frame's neighbours in
-time, joined along the channels. That is the same sum, and it has the CPU's fast paths, which Paddle's Conv3D lacks.
+time, joined along the channels. That is the same sum, and it has optimised CPU kernels, which Conv3D lacks.
 Shapes are given as [N, C, H, W], but each follows the layout in use.
 """
 

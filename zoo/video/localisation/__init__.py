@@ -1,1 +1,1 @@
-"""Temporal action localisation: C-TCN."""
+"""Temporal action localisation: C-TCN and BMN."""

@@ -10,8 +10,8 @@ import numpy as np
 from readers.dataset import Batch, repeat_sample
 from readers.temporal import Actions, Targets
 from readers.temporal.dataset import VideoWindows
-from readers.temporal.read import AnchorFit
 from readers.temporal.segments import ScoredSegments, Segments
+from readers.temporal.survey import AnchorFit
 from readers.temporal.truth import VideoTruth
 from zoo.architecture import Architecture, Inputs, LossSum, ModelT, add_losses
 from zoo.errors import ConfigError
@@ -51,7 +51,7 @@ class LocalisationArchitecture(Architecture[LocalisationExperimentT, Actions, Mo
 
     @classmethod
     def has_classes(cls, config: LocalisationExperimentT) -> bool:
-        """False for a model of proposals. Its `decode` gives one column of scores, and AR@AN judges it."""
+        """False for a model of proposals. Its `decode` gives one column of scores, and its metric is AR@AN."""
         return True
 
     @classmethod
@@ -88,7 +88,7 @@ class LocalisationArchitecture(Architecture[LocalisationExperimentT, Actions, Mo
         predictions = []
         for video in videos:
             detections = merge_windows([next(rest) for _ in video.spans_s], video.spans_s, video.duration_s)
-            best = detections.where(np.arange(len(detections))[: self.config.detect.max_detections])
+            best = detections.first(self.config.detect.max_detections)
             predictions.append(VideoPrediction(best, video.duration_s, video.truth, self.has_classes(self.config)))
         return predictions
 
@@ -99,7 +99,7 @@ class LocalisationArchitecture(Architecture[LocalisationExperimentT, Actions, Mo
         if spans.shape[1:] != (2,) or scores.shape != (len(spans), num_classes):
             raise ConfigError(
                 f"model.name: {self.config.model.name} decoded spans of shape {list(spans.shape)} and scores of shape "
-                f"{list(scores.shape)}; it must give [candidates, 2] and [candidates, {num_classes}]."
+                f"{list(scores.shape)}; it must return [candidates, 2] and [candidates, {num_classes}]."
             )
         return detect(spans, scores, self.config.detect)
 
@@ -122,7 +122,7 @@ class LocalisationArchitecture(Architecture[LocalisationExperimentT, Actions, Mo
         """The length is fixed, since anchors and proposals follow from it."""
         return {"infer": Graph(self.synthetic_batch(1, training=False), settings=("model", "data.length"))}
 
-    # Made-up batches
+    # Synthetic batches
 
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         length = self.config.data.length

@@ -43,17 +43,17 @@ def merge_windows(found: list[ScoredSegments], windows_s: np.ndarray, duration_s
         placed.append(ScoredSegments(spans, part.labels, part.scores).where(is_own))
     joined = ScoredSegments.join(placed)
     windows = np.repeat(np.arange(len(placed)), [len(part) for part in placed])
-    return joined.where(~_doubles(joined, windows)).ranked()
+    return joined.where(~_duplicates(joined, windows)).ranked()
 
 
-def _doubles(found: ScoredSegments, windows: np.ndarray) -> np.ndarray:
+def _duplicates(found: ScoredSegments, windows: np.ndarray) -> np.ndarray:
     """Which detections another window has a better one for. Of two equal ones, the earlier window's stays."""
-    is_double = np.zeros(len(found), bool)
+    is_duplicate = np.zeros(len(found), bool)
     if not windows.any():
-        return is_double
+        return is_duplicate
     for label in np.unique(found.labels):
         own = np.flatnonzero(found.labels == label)
         pairs = own[np.sort(close_pairs(found.spans[own], _SAME_TIOU), axis=0)]
         earlier, later = pairs[:, windows[pairs[0]] != windows[pairs[1]]]
-        is_double[np.where(found.scores[earlier] >= found.scores[later], later, earlier)] = True
-    return is_double
+        is_duplicate[np.where(found.scores[earlier] >= found.scores[later], later, earlier)] = True
+    return is_duplicate

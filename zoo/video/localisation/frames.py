@@ -30,7 +30,7 @@ def predicted_labels(found: ScoredSegments, frames: Frames, min_share: float, fi
     One that scores under `min_share` of the best takes none. With `fills_gaps`, the rest take their nearest label.
     """
     labels = np.full(frames.count, BACKGROUND)
-    found = found.where(found.scores >= min_share * found.scores.max(initial=0))
+    found = found.near_best(min_share)
     for (first, stop), label in zip(frames.of(found.spans).tolist(), found.labels.tolist(), strict=True):
         is_free = labels[first:stop] == BACKGROUND
         if 2 * np.count_nonzero(is_free) >= stop - first:

@@ -1,16 +1,14 @@
 """Which of a video's detections a report judges, and the actions that they are paired with."""
 
-import numpy as np
-
 from readers.temporal.segments import ScoredSegments, Segments, overlap, tiou
 from zoo.matching import Pairs, pair_up
 
-RULE = "A video with N actions is judged by its N best detections, which match from a tIoU of 0.5."
+RULE = "For a video with N actions, its N best detections are counted. A match needs a tIoU of at least 0.5."
 
 
 def judged(found: ScoredSegments, truth: Segments) -> ScoredSegments:
-    """Scores differ too much between models for any one threshold."""
-    return found.where(np.arange(min(len(found), len(truth.actions))))
+    """The N best for N actions, because scores differ too much between models for a fixed threshold."""
+    return found.first(len(truth.actions))
 
 
 def pairs(found: ScoredSegments, truth: Segments, num_classes: int) -> Pairs:

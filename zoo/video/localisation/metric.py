@@ -57,7 +57,7 @@ class VideoPrediction:
 class LocalisationMetric(Metric):
     """With classes, `map`, and `map50` and so on for each threshold. A class without truth is left out of the mean.
 
-    Average recall judges the predictions as they come. All else judges them with the classes of any `class_scores`.
+    Average recall uses the predictions unchanged. All other metrics use the classes from `class_scores`, if given.
     """
 
     def __init__(
@@ -149,7 +149,7 @@ class LocalisationMetric(Metric):
         return recall_scores(videos, self._recall_at, self._config.recall_tious)
 
     def _frame_labels(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """The predicted and the true ones of each video that has them. Data without background is predicted none."""
+        """Each video's predicted and true frame labels. If no true frame is background, no predicted one is."""
         if not (self._has_classes and any(truth.frames for truth, _ in self._videos)):
             return {}
         true = {truth.id: true_labels(truth.segments, truth.frames) for truth, _ in self._videos if truth.frames}

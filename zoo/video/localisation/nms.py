@@ -28,7 +28,7 @@ def close_pairs(spans: np.ndarray, min_tiou: float) -> tuple[np.ndarray, np.ndar
 def hard_nms(spans: np.ndarray, rows: np.ndarray, labels: np.ndarray, max_tiou: float) -> np.ndarray:
     """Which candidates stay. They are given best first, each as a row of `spans` and a class.
 
-    A candidate that no better one still threatens is kept, so each round settles all of those together.
+    A candidate is kept once no better one that overlaps it remains, so each round settles all of those together.
     """
     is_removed = np.zeros(len(rows), bool)
     if max_tiou >= 1 or not len(rows):
@@ -80,7 +80,7 @@ class _Remaining:
         return np.divmod(chosen[np.argsort(-scores[chosen], kind="stable")[:count]], self.width)
 
     def lower(self, rows: np.ndarray, picks: np.ndarray, spared: np.ndarray, sigma: float) -> None:
-        """By the spans `picks` of the classes `rows`, each of which spares a tIoU."""
+        """Decay the scores of class `rows[i]` whose tIoU with the span `picks[i]` is over `spared[i]`."""
         is_near = (self.starts[rows] < picks[:, 1:]) & (self.ends[rows] > picks[:, :1])
         pick, column = np.divmod(np.flatnonzero(is_near), self.width)
         cells = rows[pick] * self.width + column
@@ -117,8 +117,8 @@ def soft_nms(
         rows, columns = left.best(min(_TRIED_AT_ONCE, limit or _TRIED_AT_ONCE))
         tried = left.spans[rows, columns]
         spared = from_tiou[0] + (from_tiou[1] - from_tiou[0]) * lengths(tried)
-        rivals = (rows[:, None] == rows) & (tiou(tried, tried) > np.minimum(spared[:, None], spared))
-        is_picked = ~np.tril(rivals, -1).any(axis=1)
+        competing = (rows[:, None] == rows) & (tiou(tried, tried) > np.minimum(spared[:, None], spared))
+        is_picked = ~np.tril(competing, -1).any(axis=1)
         picked = rows[is_picked], columns[is_picked]
         kept = np.append(kept, left.indices[picked])
         lowered = np.append(lowered, left.scores[picked])

@@ -68,7 +68,7 @@ def exhibit_sample(features: np.ndarray, actions: Segments, classes: Sequence[st
 
 def timeline(found: ScoredSegments, truth: Segments, duration_s: float, classes: Sequence[str], title: str) -> Exhibit:
     """With the detections that come near the best, and only a few classes that the truth lacks."""
-    found = found.where(np.flatnonzero(found.scores >= _SHOWN_SHARE * found.scores.max(initial=0)))
+    found = found.near_best(_SHOWN_SHARE)
     true = truth.actions.labels.tolist()
     extra = [label for label in dict.fromkeys(found.labels.tolist()) if label not in true]
     num_extra = _MAX_EXTRA_CLASSES if true else 3 * _MAX_EXTRA_CLASSES

@@ -49,7 +49,7 @@ class LocalisationPresenter(Presenter[LocalisationExperiment, Actions]):
         return exhibit(found.detections, found.true_segments, found.duration_s, found.names(self.description.classes))
 
     def exhibit_sample(self, sample: Sample) -> Exhibit:
-        """A sample holds a model's targets and no segments. Targets that are not the anchors' are put in words."""
+        """A sample holds a model's targets and no segments. Targets other than C-TCN's are shown as text."""
         actions = _anchored_actions(sample)
         shown = exhibit_sample(sample["features"], actions or Segments.of(), self.description.classes)
         if actions is not None:

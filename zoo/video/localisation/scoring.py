@@ -29,7 +29,7 @@ _MAX_EXTRA_FRAMES = 8  # a model that saw every n-th frame repeats its labels, a
 
 
 def _truth(source: Source, split: str, labels: Labels, videos: Collection[str]) -> tuple[list[VideoTruth], Findings]:
-    """Annotations without subsets are scored whole, unless the `videos` of the results keep to a run's own cut."""
+    """Annotations without subsets are scored whole, unless all `videos` are in a run's own validation split."""
     entries = source.subsets.split(split, Reading(source.config))
     names = {name for entry in entries for name in (entry.id, entry.result_id)}
     may_hold_out = entries[0].subset is not None or names.issuperset(videos)
@@ -61,7 +61,9 @@ def _class_numbers(results: Path, source: Source, labels: Labels) -> Mapping[int
 def _score_frames(results: Path, source: Source, split: str, config: LocalisationExperiment) -> Scored:
     """Of a folder with the predicted labels of each video's frames."""
     if not source.annotations.labels_frames:
-        raise DataError(f"{results}: a folder is scored against labels for each frame; give a file of detections.")
+        raise DataError(
+            f"{results}: is a folder, which can only be scored against frame-level labels; give a file of detections."
+        )
     labels = source.labels()
     files = {key: results / name for name in list_folder(results)[1] for key in (name, name.removesuffix(".txt"))}
     truths, findings = _truth(source, split, labels, [name.removesuffix(".txt") for name in files])
@@ -75,8 +77,8 @@ def _score_frames(results: Path, source: Source, split: str, config: Localisatio
         predicted = np.repeat([indices[mark.label] for mark in marks], [int(mark.end - mark.start) for mark in marks])
         if not 0 <= len(predicted) - truth.frames.count <= _MAX_EXTRA_FRAMES:
             raise DataError(
-                f"{file}: has {len(predicted):,} labels, but the video {truth.frames.count:,} frames; "
-                "repeat each label for the frames that it stands for."
+                f"{file}: has {len(predicted):,} labels, but the video has {truth.frames.count:,} frames; repeat each "
+                "label for the frames that it stands for."
             )
         metric.update([(predicted[: truth.frames.count], true_labels(truth.segments, truth.frames))], {})
     return _scored(metric, source, split, len(truths), findings)
@@ -124,7 +126,7 @@ def score_results(results: Path, path: Path, split: str, config: LocalisationExp
         truth = VideoTruth(video, video, Segments.of())
         predictions.append(VideoPrediction(found[video].ranked(), 0.0, truth, has_classes))
     if not has_classes and class_scores is None:
-        source.reading.note("These are proposals without classes; metric.class_scores would give them some, for mAP.")
+        source.reading.note("These are proposals without classes; to compute mAP, set metric.class_scores.")
     metric = LocalisationMetric(labels.classes, config.metric, has_classes, class_scores)
     metric.update(predictions, {})
     return _scored(metric, source, split, len(truths), findings)

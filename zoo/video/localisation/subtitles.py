@@ -23,7 +23,7 @@ class Cue(NamedTuple):
 
 def cues(found: ScoredSegments, classes: Sequence[str]) -> list[Cue]:
     """The detections that come near the best, in order of time. Of those of a class that overlap, the best is shown."""
-    best = found.where(found.scores >= max(_MIN_SCORE, _SHOWN_SHARE * found.scores.max(initial=0))).ranked()
+    best = found.where(found.scores >= _MIN_SCORE).near_best(_SHOWN_SHARE).ranked()
     best = best.where(hard_nms(best.spans, np.arange(len(best)), best.labels, max_tiou=0))
     times_ms = np.rint(1000 * best.spans).astype(int).tolist()
     shown = []

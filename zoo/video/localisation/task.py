@@ -47,7 +47,7 @@ class Localisation(Task[LocalisationExperiment, Actions]):
 
     @classmethod
     def _has_only_proposals(cls, config: Any) -> bool:
-        """Then there is no mAP to go by. A user's class is not asked, since reading a run must not import it."""
+        """Such a model has no mAP. A user's class is not asked, since reading a run must not import it."""
         if cls.score != Localisation.score or config.metric.class_scores is not None:
             return False
         built_in: Any = cls.architectures.get(config.architecture_name)

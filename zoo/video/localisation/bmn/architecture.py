@@ -31,14 +31,22 @@ _MAX_MATRIX_VALUES = 1 << 30
 
 class BMNConfig(LocaliserConfig):
     name: str = "bmn"
-    width: PositiveFloat = Field(1.0, description="Multiplies every convolution's channels.")
-    max_duration: PositiveInt | None = Field(None, description="The longest proposal, in steps. Unset: `data.length`.")
-    bins: Annotated[int, Field(ge=2)] = Field(32, description="Samples of the sequence that describe one proposal.")
-    classifier: bool = Field(False, description="Add a head that classifies each step, and so gives proposals a class.")
+    width: PositiveFloat = Field(1.0, description="Width multiplier for the channels of every convolution.")
+    max_duration: PositiveInt | None = Field(
+        None, description="The longest proposal, in time steps. Unset: `data.length`."
+    )
+    bins: Annotated[int, Field(ge=2)] = Field(
+        32, description="Number of sample points for each proposal in the boundary-matching layer."
+    )
+    classifier: bool = Field(
+        False, description="Add a head that classifies each time step, which gives each proposal a class."
+    )
 
 
 class BMNLossConfig(Config):
-    regression_weight: NonNegativeFloat = Field(10.0, description="Of the loss on each proposal's tIoU.")
+    regression_weight: NonNegativeFloat = Field(
+        10.0, description="Weight of the loss that regresses each proposal's tIoU."
+    )
 
 
 class BMNExperiment(LocalisationExperiment):
@@ -53,8 +61,9 @@ class BMNExperiment(LocalisationExperiment):
     def _map_is_affordable(self) -> BMNExperiment:
         if self.durations * self.data.length**2 * self.model.bins > _MAX_MATRIX_VALUES:
             raise ValueError(
-                f"BMN's map of {self.durations} durations by {self.data.length} starts is too large to sample; lower "
-                "data.length (the published one is 100) or model.max_duration, and set data.window for long videos"
+                f"BMN's confidence map of {self.durations} durations by {self.data.length} starts is too large to "
+                "sample; lower data.length (the published one is 100) or model.max_duration, and set data.window for "
+                "long videos"
             )
         return self
 
@@ -75,7 +84,7 @@ class BMNArchitecture(LocalisationArchitecture[BMNExperiment, "BMN"]):
     def advice(cls, config: BMNExperiment, actions: Actions) -> list[str]:
         if config.model.classifier or config.metric.class_scores is not None:
             return []
-        return ["BMN proposes spans without classes; for mAP, set model.classifier=true or metric.class_scores."]
+        return ["BMN's proposals have no classes; for mAP, set model.classifier=true or metric.class_scores."]
 
     @classmethod
     def reference_width(cls, config: BMNExperiment) -> int:
@@ -156,7 +165,7 @@ class BMNArchitecture(LocalisationArchitecture[BMNExperiment, "BMN"]):
         return spans / self.config.data.length, scores[:, None]
 
     def detect_window(self, outputs: Mapping[str, np.ndarray]) -> ScoredSegments:
-        """A proposal takes the class that is likeliest over its steps, and its score that mean probability."""
+        """A proposal gets the class with the highest mean probability over its steps, which also scales its score."""
         found = detect(*self.decode(outputs), self.config.detect)
         if not self.config.model.classifier:
             return found

@@ -1,4 +1,4 @@
-"""BMN's map of proposals: what its cells span, what they read, what they learn, and which of them are proposed.
+"""BMN's map of proposals: each cell's span, sampling weights and training targets, and decoding.
 
 A window has `length` positions. Cell (d, s) of the map spans the positions s to s + d + 1, and is valid if that is
 inside the window. The workers use this module, so it needs no Paddle.
@@ -75,7 +75,7 @@ class MapTargets:
     def __call__(self, segments: Segments, length: int) -> dict[str, np.ndarray]:
         """`tious`, [durations, length], has each cell's best tIoU. `boundaries`, [length, 2], is 1 at starts and ends.
 
-        `classes`, [length], is each position's class from 1, or 0 for background. A shorter action lies over a longer.
+        `classes`, [length], is each position's class from 1, or 0 for background. A shorter action overrides a longer.
         """
         actions = segments.actions
         duration, start = valid_cells(length, self.durations)

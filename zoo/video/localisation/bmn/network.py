@@ -1,6 +1,6 @@
 """BMN (Lin et al., 2019), as PaddlePaddle/models 1.8 released it for ActivityNet, and its loss.
 
-Sequences are maps that are one cell wide, [N, channels, length, 1], or have their channels last.
+Sequences are feature maps that are one cell wide, [N, channels, length, 1], or have their channels last.
 """
 
 import numpy as np
@@ -33,7 +33,7 @@ def _temporal_conv(in_channels: int, out_channels: int, kernel: int, groups: int
 
 
 def _he_normal(fan_in: int) -> paddle.ParamAttr:
-    """What Paddle gives a convolution."""
+    """Paddle's default initialiser for a convolution."""
     return paddle.ParamAttr(initializer=Normal(0.0, (2 / fan_in) ** 0.5))
 
 
@@ -60,7 +60,7 @@ class PositionHead(Module):
 
 
 class SparseProduct(Module):
-    """`relu(matrix @ x + bias)`, from [N, columns, channels] to [N, rows, channels]. Only the bias learns.
+    """`relu(matrix @ x + bias)`, from [N, columns, channels] to [N, rows, channels]. Only the bias is trained.
 
     Without the CPU's kernel, the matrix is made dense for the call, once for the whole batch. It is in no checkpoint.
     """

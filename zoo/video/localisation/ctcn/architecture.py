@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from readers.dataset import Batch
 from readers.settings import Config, FromList
 from readers.temporal import Actions, Targets, anchors
-from readers.temporal.read import AnchorFit
+from readers.temporal.survey import AnchorFit
 from zoo.architecture import Inputs, WeightPlan
 from zoo.video.localisation.architecture import I3D_WIDTH, LocalisationArchitecture
 from zoo.video.localisation.config import LocalisationExperiment, LocaliserConfig
@@ -32,18 +32,24 @@ _CLASS_CHANNELS = 512
 class CTCNConfig(LocaliserConfig):
     name: str = "ctcn"
     concepts: PositiveInt | None = Field(
-        None, description="A learned projection makes this many concepts. Unset: every feature is a concept."
+        None,
+        description="Project the features to this many dimensions (concepts). "
+        "Unset: every feature dimension is a concept.",
     )
-    width: PositiveFloat = Field(1.0, description="Multiplies every convolution's channels.")
+    width: PositiveFloat = Field(1.0, description="Width multiplier for the channels of every convolution.")
     depth: Annotated[tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt], FromList] = Field(
-        (3, 4, 6, 3), description="Bottlenecks in each of the four stages."
+        (3, 4, 6, 3), description="Number of bottleneck blocks in each of the four stages."
     )
-    dropout: float = Field(0.5, ge=0, lt=1, description="Ahead of each head.")
+    dropout: float = Field(0.5, ge=0, lt=1, description="Dropout rate before each head.")
 
 
 class MultiboxLossConfig(Config):
-    location_weight: NonNegativeFloat = Field(2.0, description="Of the location loss, against the class loss.")
-    negatives_per_positive: PositiveInt = Field(3, description="Background anchors that are mined in each video.")
+    location_weight: NonNegativeFloat = Field(
+        2.0, description="Weight of the location loss, relative to the classification loss."
+    )
+    negatives_per_positive: PositiveInt = Field(
+        3, description="Hard negative mining: background anchors for each positive anchor of a video."
+    )
 
 
 class CTCNExperiment(LocalisationExperiment):
@@ -74,8 +80,8 @@ class CTCNArchitecture(LocalisationArchitecture[CTCNExperiment, "CTCN"]):
         if config.model.concepts is not None or width < _WIDE:
             return []
         return [
-            f"Each of the {width} features becomes a concept, which takes {width / _PUBLISHED_WIDTH:.1f} times the "
-            "memory of the published model; the config ctcn_i3d projects them to fewer (model.concepts)."
+            f"C-TCN uses all {width} feature dimensions as concepts, which takes {width / _PUBLISHED_WIDTH:.1f} times "
+            "the memory of the published model; the config ctcn_i3d projects them to fewer (model.concepts)."
         ]
 
     @classmethod

@@ -1,6 +1,6 @@
 """C-TCN (Li et al., 2019), as PaddlePaddle/models 1.8 released it for ActivityNet, and its multibox loss.
 
-Maps are [N, channels, time, concepts], or have their channels last. Every convolution has a kernel of (k, 1),
+Feature maps are [N, channels, time, concepts], or have their channels last. Every convolution has a kernel of (k, 1),
 so all concepts share its filters, and only each head's last layer mixes them.
 """
 
@@ -159,7 +159,7 @@ class CTCN(Module):
         self.classes = AnchorHead(scaled(512), scaled(512), concepts or feature_width, num_classes + 1, dropout)
 
     def blocks(self) -> list[nn.Layer]:
-        """What is worth running twice to save memory. The heads are not: the backward pass begins with them."""
+        """For gradient checkpointing. The heads are left out, since the backward pass begins with them."""
         return [self.stem, *(block for stage in self.stages for block in stage.children()), self.pyramid]
 
     def _stage_outputs(self, features: Tensor) -> list[Tensor]:

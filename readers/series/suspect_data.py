@@ -1,4 +1,4 @@
-"""What is unlikely in a table of series: markers taken for values, a stray value, and series that lie in rows."""
+"""Warnings about a table of series: outliers, markers of missing values, a change of unit, and a wide layout."""
 
 import json
 import re
@@ -15,14 +15,14 @@ from readers.series.table import Table
 from readers.series.wide import SET_ROWS, num_numbered
 
 
-def question_values(
+def warn_of_outliers(
     values: np.ndarray,
     names: Sequence[str | None],
     place: Callable[[int], str],
     reading: Reading[SeriesDataConfig],
     is_table: bool = True,
 ) -> None:
-    """`values` are [rows, columns], and a column without a name is passed over. One sentence for each value."""
+    """`values` are [rows, columns], and a column without a name is skipped. One warning for each value."""
     config = reading.config
     columns = {name: column for name, column in zip(names, values.T, strict=True) if name}
     found: dict[float, dict[str, Extreme]] = {}
@@ -39,7 +39,7 @@ def question_values(
             *(entry for one in dict.fromkeys([*markers, value]) for entry in entries[one]),
         ]
         remedy = f"set data.missing_values=[{','.join(map(_as_yaml, listed))}]{fill}" if is_table else "make it NaN"
-        doubt = "if it marks a missing value," if value in markers else "if it is a slip, correct it, or"
+        doubt = "if it marks a missing value," if value in markers else "if it is a mistake, correct it, or"
         reading.warn(f"{value:.10g} occurs {some(evidence, 3)}; {doubt} {remedy}.")
 
 
@@ -60,7 +60,7 @@ def _as_yaml(text: str) -> str:
     return text if re.fullmatch(r"[\w.=+-]+", text) else json.dumps(text, ensure_ascii=False)
 
 
-def question_units(
+def warn_of_unit_change(
     values: np.ndarray, names: Sequence[str | None], place: Callable[[int], str], reading: Reading[SeriesDataConfig]
 ) -> None:
     """Of one series, in time order."""
@@ -68,11 +68,11 @@ def question_units(
         if name and (jump := lasting_jump(column)):
             reading.warn(
                 f"from {place(jump[0])} on, {name} is about {jump[1]:.3g} times what it was before; if its unit "
-                "changed there, convert the values to one."
+                "changed there, convert all its values to one unit."
             )
 
 
-def question_layout(table: Table, reading: Reading[SeriesDataConfig]) -> None:
+def warn_of_wide_layout(table: Table, reading: Reading[SeriesDataConfig]) -> None:
     """Of a table without a time column."""
     count = num_numbered(table.names)
     ids = table.cells(table.names[0], 1000)
@@ -80,7 +80,7 @@ def question_layout(table: Table, reading: Reading[SeriesDataConfig]) -> None:
     is_named = len(set(ids)) == len(ids) and (counts_time or not any(map(looks_like_number, ids)))
     if reading.config.series_in == "auto" and count and is_named:
         reading.warn(
-            f"there is no time column, {table.names[0]} has another name in each row ({some(ids[:2])}, ...), and the "
-            f"columns up to {table.names[-1]} are numbered, so the rows look like series and not like times; "
-            f"{SET_ROWS}."
+            f"there is no time column, {table.names[0]} has a different name in each row ({some(ids[:2])}, ...), and "
+            f"the columns up to {table.names[-1]} are numbered, so each row looks like a series rather than a time "
+            f"step; {SET_ROWS}."
         )
