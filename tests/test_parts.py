@@ -155,7 +155,7 @@ def test_parameter_groups_have_their_own_rate_and_decay():
         grouped["0.0.weight"], 0.5 * (plain["0.0.weight"] - 0.03 * start["0.0.weight"]), atol=1e-6
     )
     np.testing.assert_allclose(grouped["1.weight"], plain["1.weight"] - 0.01 * start["1.weight"], atol=1e-6)
-    with pytest.raises(zoo.InputError, match=r"`head.\*` matches no parameter; their paths are 0.0.weight"):
+    with pytest.raises(zoo.InputError, match=r"`head.\*` matches no parameter; the paths look like 0.0.weight"):
         changes('optimizer.groups=[{match: "head.*"}]')
 
 

@@ -1,4 +1,4 @@
-"""Faithful PaddlePaddle models on one trainer. Importing this package does not import Paddle."""
+"""A PaddlePaddle model zoo with one trainer. Importing this package does not import Paddle."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

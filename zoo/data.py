@@ -1,4 +1,4 @@
-"""Where a command's data comes from: the configured path, values from Python, or the task's built-in sample."""
+"""Where a command's data comes from: the configured path, values from Python, or the task's demo data."""
 
 import os
 import tempfile
@@ -38,9 +38,9 @@ from zoo.scores import check_chosen_score
 from zoo.task import AnyTask, Task
 
 LEDGER = "files.jsonl.gz"  # in a run's folder
-_BIASED = (
-    "Warning: training is scored on the test split (data.validate_on), which is called val here. A checkpoint or "
-    "setting that is chosen by that score makes it too optimistic for new data."
+_TEST_SPLIT_WARNING = (
+    "Warning: training is scored on the test split (data.validate_on), which is called val here. If you choose a "
+    "checkpoint or setting by this score, the score will be too optimistic for new data."
 )
 
 
@@ -59,13 +59,13 @@ def stored(task: str, value: Any, console: Console) -> Path:
         with tempfile.TemporaryDirectory(dir=home) as folder:
             written = task_type(task).store(value, Path(folder))
             path = written.replace(home / f"{file_sha256(written)[:16]}-{written.name}")
-    console.say(f"The data is kept as {path}, for resuming and evaluating.")
+    console.say(f"The data is saved as {path}, so that the run can be resumed and evaluated.")
     return path
 
 
 @contextmanager
 def _located(config: Experiment) -> Iterator[tuple[Experiment, Path]]:
-    """The built-in data is written afresh each time, so it can never be stale."""
+    """Yields the config to read with, and the data's path. Demo data is rewritten each time, so it is never stale."""
     if config.data.path is not None:
         yield config, Path(config.data.path)
         return
@@ -74,17 +74,17 @@ def _located(config: Experiment) -> Iterator[tuple[Experiment, Path]]:
         yield override(config, {"data.cache": False}), Path(folder)
 
 
-def _reads_as_earlier(task: type[AnyTask]) -> bool:
+def _overrides_fine_tuning_read(task: type[AnyTask]) -> bool:
     return any("read_for_fine_tuning" in vars(base) for base in task.__mro__ if base is not Task)
 
 
 def _earlier_description(config: Experiment, console: Console) -> dict[str, Any] | None:
-    """That of `model.pretrained`, if it is a run of the same task."""
+    """The description of `model.pretrained`, if that is a run of the same task."""
     if not config.model.pretrained or is_url(config.model.pretrained):
         return None
     path = Path(config.model.pretrained).expanduser()
-    # `check` goes to the hub only for a task that reads its data differently after an earlier run.
-    if is_on_the_hub(config.model.pretrained) and _reads_as_earlier(task_type(config.task)):
+    # Only a task with its own `read_for_fine_tuning` makes `check` contact the Hugging Face Hub.
+    if is_on_the_hub(config.model.pretrained) and _overrides_fine_tuning_read(task_type(config.task)):
         path = hub.fetch(config.model.pretrained, console)
     if not checkpoint.holds_weights(path):
         return None
@@ -117,7 +117,7 @@ def training_data(
             check_chosen_score(kind(config, data.description))
         notes = list(data.detected) if config.data.path is not None else []
         if config.data.validate_on == "test":
-            notes.append(_BIASED)
+            notes.append(_TEST_SPLIT_WARNING)
         yield _with_hook(replace(data, detected=notes), config)
 
 
@@ -136,7 +136,7 @@ def _with_chosen_validation(data: Data[Description], config: Experiment, path: P
 
 
 def _with_hook(data: Data[Description], config: Experiment) -> Data[Description]:
-    """It is tried on one sample, so that `check` finds a wrong result, and training does before it writes anything."""
+    """Adds `data.hook`, and tries it on one sample, so that a faulty hook fails before a run writes anything."""
     if config.data.hook is None:
         return data
     train = data.splits["train"]
@@ -146,7 +146,7 @@ def _with_hook(data: Data[Description], config: Experiment) -> Data[Description]
     except HookError:
         raise
     except (DataError, OSError):
-        pass  # the sample's own fault, which training reports in its turn
+        pass  # the sample is at fault and not the hook; training reports it later
     return replace(data, splits={**data.splits, "train": replace(train, dataset=dataset)})
 
 
@@ -155,13 +155,13 @@ def _read_split(task: AnyTask, path: Path, split: str, bar: Bar) -> Data[Descrip
     if split not in data.splits:
         raise DataError(
             f"task: its `read_split` was asked for `{split}`, but gave the splits {list(data.splits)}; "
-            "have it return the one that is asked for."
+            "return the requested split."
         )
     return data
 
 
 def _read_scored(task: AnyTask, path: Path, split: str, bar: Bar) -> Data[Description]:
-    """`val` is what training was scored on, which may be the test split."""
+    """Reads a split to evaluate. `val` means the split that the run validated on, which may be the test split."""
     validate_on = task.config.data.validate_on
     if split != "val" or validate_on == "val":
         return _read_split(task, path, split, bar)
@@ -170,7 +170,7 @@ def _read_scored(task: AnyTask, path: Path, split: str, bar: Bar) -> Data[Descri
         data = _read_split(task, path, source, bar)
     except DataError as error:
         if validate_on == "test":
-            why = "For this run val means the test split; -o data.validate_on=val reads the data's own."
+            why = "For this run val means the test split; add -o data.validate_on=val to read the real val split."
         else:
             why = "This run had no validation split (data.validate_on); try --split test or train."
         raise DataError(f"{error} {why}") from error
@@ -182,12 +182,12 @@ def _evaluation_notes(data: Data[Description], config: Experiment, split: str) -
     if config.data.validate_on == "test" and split == "val":
         notes.append("The test split is scored as val, as it was in training (data.validate_on).")
     if config.data.validate_on != "val" and split != "train" and SCORED_WHOLE in notes:
-        notes.append("Warning: the run held nothing out, so if this is its own data, the model has learned all of it.")
+        notes.append("Warning: the run had no validation split. If this is the run's data, it trained on all of it.")
     return notes
 
 
-def _refuse_learned_data(data: Data[Description], split: str, found: Checkpoint | None, path: Path) -> None:
-    """Where a run held nothing out, a reader that lacks the split would give the training data in its place."""
+def _reject_training_data(data: Data[Description], split: str, found: Checkpoint | None, path: Path) -> None:
+    """If a run had no validation split, a reader may return the training data for a split that does not exist."""
     if found is None or split == "train" or found.manifest.config["data"].get("validate_on", "val") == "val":
         return
     if data.splits[split].fingerprint == found.manifest.fingerprints["train"]:
@@ -201,14 +201,14 @@ def _refuse_learned_data(data: Data[Description], split: str, found: Checkpoint 
 def evaluation_data(
     task: AnyTask, split: str, console: Console, found: Checkpoint | None = None
 ) -> Iterator[Data[Description]]:
-    """`found` is the model's checkpoint. A split that its run held out stays the same when a file of it is lost."""
+    """`found` is the model's checkpoint. A validation split taken from training stays the same if a file is lost."""
 
     @contextmanager
     def read(ledger: Ledger | None) -> Iterator[Data[Description]]:
         with _located(task.config) as (reading, path):
             with _checking(path, console, ledger) as bar:
                 data = _read_scored(task.with_config(reading), path, split, bar)
-            _refuse_learned_data(data, split, found, path)
+            _reject_training_data(data, split, found, path)
             yield replace(data, detected=_evaluation_notes(data, task.config, split))
 
     is_own = found is not None and found.manifest.config["data"]["path"] == task.config.data.path
@@ -221,16 +221,19 @@ def checked_against_training(
     data: Data[Description],
     split: str,
     config: Experiment,
-    trained: Mapping[str, Any],
+    trained_on: Mapping[str, Any],
     run: Path | None,
     console: Console,
 ) -> Data[Description]:
-    """`trained` is the stored config of the model, whose data is read again unless its `run` has kept the keys."""
+    """Adds warnings about samples that also occur in the training data.
+
+    `trained_on` is the run's `data` section. That data is read again unless the folder `run` has its stored keys.
+    """
     part = data.splits[split]
     if split == "train" or not part.keys:
         return data
     try:
-        training = (run and read_training_keys(run)) or _keys_from_data(config, trained["data"], console)
+        training = (run and read_training_keys(run)) or _keys_from_data(config, trained_on, console)
     except DataError as error:
         return replace(data, detected=[*data.detected, f"The split was not checked against training: {error}"])
     warn_of_overlap(training, part.keys, part.findings)
@@ -241,7 +244,7 @@ def _keys_from_data(config: Experiment, settings: Mapping[str, Any], console: Co
     if (path := settings.get("path")) is None:
         return {}
     if not Path(path).exists():
-        raise DataError(f"the training data, {path}, is not here.")
+        raise DataError(f"the training data, {path}, no longer exists.")
     as_trained = {**BEFORE_KEYS, **flattened({"data": settings}), "data.hook": None, "model.pretrained": None}
     if task_type(config.task).takes_subwords:  # the keys are of the text, and the vocabulary's file may be gone
         as_trained |= {"data.vocabulary": None, "data.max_unknown": 1.0}
@@ -249,10 +252,15 @@ def _keys_from_data(config: Experiment, settings: Mapping[str, Any], console: Co
         return to_stored(data.splits["train"].keys)
 
 
+def example_split(config: Experiment) -> str:
+    """The split on which an export is checked and scored."""
+    return "train" if config.data.validate_on == "none" else "val"
+
+
 @contextmanager
 def example_data(task: AnyTask, console: Console) -> Iterator[Dataset]:
-    """Real samples, unaugmented, as an export is compared on: those of validation, or without it of training."""
-    split = "train" if task.config.data.validate_on == "none" else "val"
+    """Real samples without augmentation, on which an export is checked."""
+    split = example_split(task.config)
     with evaluation_data(task, split, console) as data:
         yield data.splits[split].dataset
 
@@ -278,7 +286,7 @@ def read_as_before(
     found: Checkpoint | None,
     stack: ExitStack,
 ) -> tuple[Data[Description], Ledger | None]:
-    """The data of the checkpoint's run, if lost files are all that differs. Otherwise the data as it is today."""
+    """Reads the data as the checkpoint's run saw it, if it differs only by lost files. Otherwise reads it as it is."""
     if found is not None and (ledger := _stored_ledger(config, found)):
         try:
             data = stack.enter_context(read(ledger))
@@ -301,4 +309,6 @@ def _stored_ledger(config: Experiment, found: Checkpoint) -> Ledger | None:
     try:
         return new_ledger(config, partial(read_rows, path), suspects)
     except (OSError, EOFError, zlib.error, ValueError, TypeError) as error:
-        raise CheckpointError(f"{path} is damaged ({error}); delete it, since only lost files need it.") from error
+        raise CheckpointError(
+            f"{path} is damaged ({error}); delete it. It is needed only if data files are lost."
+        ) from error

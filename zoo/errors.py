@@ -1,4 +1,4 @@
-"""How a run can end badly, apart from bad data (`readers.errors`)."""
+"""The errors that commands report without a traceback. Those about data are in `readers.errors`."""
 
 import signal
 
@@ -22,11 +22,11 @@ class SetupError(InputError):
 
 
 class Diverged(RuntimeError):
-    """Training stopped because its numbers are no longer finite, or have exploded. Commands exit with status 3."""
+    """Training stopped because the loss or gradient exploded or is not finite. Commands exit with status 3."""
 
 
 class RankLost(RuntimeError):
-    """One of a job's processes died or stalled. Commands exit with status 4."""
+    """A process of a distributed run died or stalled. Commands exit with status 4."""
 
 
 class Interrupted(KeyboardInterrupt):

@@ -1,6 +1,6 @@
-"""What a task gives a run's report: predictions to look at, and which classes were taken for which.
+"""What a task gives to a run's report: predictions to show, and a confusion matrix.
 
-A picture's shapes and words are not painted into its pixels, so the reader's browser sets them in its own fonts.
+Shapes and labels are kept apart from a picture's pixels, so that the browser draws them with its own fonts.
 """
 
 import base64
@@ -29,12 +29,16 @@ _MAX_DENSE_CELLS = 1 << 16
 
 @dataclass(frozen=True)
 class Case:
-    """One sample of an evaluation. `sample` is its row of the batch."""
+    """One evaluated sample, as `Presenter.exhibit` gets it."""
 
     dataset: Dataset
+    """The data set of the split."""
     index: int
+    """The sample's index in `dataset`."""
     sample: Sample
+    """Its values in the batch, including its labels."""
     prediction: Any
+    """Its item from `predict`."""
 
 
 class Plain(BaseModel):
@@ -42,45 +46,63 @@ class Plain(BaseModel):
 
 
 class Shape(Plain):
-    """A line through points, whose inside is filled with the opacity `fill`."""
+    """A line through points."""
 
     points: list[tuple[float, float]]
+    """Its points, as (x, y)."""
     color: Color
+    """RGB, each from 0 to 255."""
     fill: float = Field(0.0, ge=0, le=1)
+    """The opacity of the inside, from 0 to 1."""
 
     @classmethod
     def box(cls, left: float, top: float, right: float, bottom: float, color: Color, fill: float = 0.0) -> "Shape":
+        """Returns a rectangle."""
         corners = [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
         return cls(points=corners, color=color, fill=fill)
 
 
 class Label(Plain):
+    """Text on a picture."""
+
     x: float
-    y: float  # of the middle of the letters
+    """The horizontal position of the anchor."""
+    y: float
+    """The vertical position of the middle of the letters."""
     text: str
+    """One short line."""
     anchor: Literal["start", "middle", "end"] = "start"
+    """The part of the text that lies at `x`."""
 
 
 class Picture(Plain):
-    """Positions count from the top left. `photo`, from `encode_photo`, is stretched over the whole."""
+    """A drawing, with coordinates in pixels from the top left."""
 
     width: Annotated[int, Field(gt=0, le=_MAX_SIDE)]
+    """At most 4,096."""
     height: Annotated[int, Field(gt=0, le=_MAX_SIDE)]
+    """At most 4,096."""
     photo: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")] = ""
+    """A background from `encode_photo`, stretched over the whole picture."""
     shapes: list[Shape] = []
+    """Drawn over the photo."""
     labels: list[Label] = []
+    """Drawn over the shapes."""
 
 
 class Exhibit(Plain):
-    """One prediction: pictures side by side under their titles, the meaning of their colours, and lines of text."""
+    """One sample in the report."""
 
     pictures: dict[str, Picture] = {}
+    """Pictures by title, shown side by side."""
     legend: dict[str, Color] = {}
+    """The meaning of each colour."""
     notes: dict[str, str] = {}
+    """Lines of text by title."""
 
 
 def encode_photo(pixels: np.ndarray) -> str:
-    """[height, width, 3] uint8, already small, as JPEG in base 64."""
+    """Encodes a small uint8 RGB image `[height, width, 3]` as JPEG in base 64."""
     from PIL import Image
 
     buffer = io.BytesIO()
@@ -89,7 +111,7 @@ def encode_photo(pixels: np.ndarray) -> str:
 
 
 def exhibit_values(sample: Sample) -> Exhibit:
-    """For a sample whose meaning is not known."""
+    """Shows any sample: images as thumbnails, and other values as text."""
     pictures = {}
     notes = {}
     for name, value in sample.items():
@@ -119,10 +141,13 @@ def _in_words(value: Any) -> str:
 
 
 class Confusion:
-    """How often each true class was taken for each class. Only the pairs that occur take memory."""
+    """A sparse confusion matrix."""
 
     def __init__(self, classes: Sequence[str], unit: str, rule: str = "", has_nothing: bool = False) -> None:
-        """With `has_nothing`, the number after the last class stands for a miss, or for a false alarm's truth."""
+        """`unit` names what is counted, such as "pixels". `rule` is a sentence to show above the matrix.
+
+        With `has_nothing`, the index `len(classes)` means no object, for missed objects and false positives.
+        """
         self.classes = [*classes, "(nothing)"] if has_nothing else list(classes)
         self.unit = unit
         self.rule = rule
@@ -130,9 +155,10 @@ class Confusion:
         self.counts: Counter[tuple[int, int]] = Counter()
 
     def add(self, true: np.ndarray, predicted: np.ndarray) -> None:
+        """Counts pairs of class indices, given as two flat arrays."""
         size = len(self.classes)
         pairs = true.astype(np.int64) * size + predicted
-        if size * size <= _MAX_DENSE_CELLS:  # which needs no sort of an image's pixels
+        if size * size <= _MAX_DENSE_CELLS:  # counting is faster than sorting an image's pixels
             tally = np.bincount(pairs)
             cells = np.flatnonzero(tally)
             counts = tally[cells]
@@ -141,4 +167,5 @@ class Confusion:
         self.counts.update({divmod(cell, size): n for cell, n in zip(cells.tolist(), counts.tolist(), strict=True)})
 
     def merge(self, other: "Confusion") -> None:
+        """Adds the counts of another matrix."""
         self.counts.update(other.counts)

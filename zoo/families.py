@@ -18,7 +18,7 @@ TASKS = {
     "text_classification": "zoo.nlp.classification.task:TextClassification",
     "translation": "zoo.nlp.translation.task:Translation",
 }
-# By task and `model.name`: the PyTorch twins in benchmarks/twins, which only a benchmark's child process imports.
+# By task and `model.name`: the PyTorch reference implementations in benchmarks/twins. Only `benchmark` imports them.
 TWINS: dict[tuple[str, str | None], str] = {
     ("classification", "backbone"): "classifier:Classifier",
     ("classification", "resnet"): "classifier:Classifier",

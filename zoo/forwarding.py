@@ -1,7 +1,7 @@
-"""A task may also be written as one class, which has the methods of its architecture and its presenter.
+"""Lets a task be written as one class that also has methods of its architecture and presenter (its parts).
 
-A task passes a call of such a method on to its part. Where a subclass overrides one, the part uses the override in
-place of its own method, so the engine, which calls only the parts, gets it too.
+A task forwards calls of these methods to the part. If a subclass overrides one, the override is installed on the part,
+because the engine calls only the parts.
 """
 
 import inspect
@@ -21,9 +21,9 @@ _PARTS = {"architecture": Architecture, "presenter": Presenter}
 
 
 class _Forwarded:
-    """On a task it is the part's own bound method.
+    """A descriptor that returns the part's own bound method.
 
-    No function stands in between, since Paddle's `to_static` could not convert one: 2.6 loses a closure's variables.
+    A wrapper function would not do: in Paddle 2.6, `to_static` loses a closure's variables.
     """
 
     def __init__(self, part: str, method: Callable[..., object]) -> None:
@@ -44,7 +44,7 @@ class _Forwarded:
 
 
 def forward(part: str, method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
-    """A task's method that calls this one of its `architecture` or `presenter`."""
+    """Declares a method of a task that calls `method` of its `architecture` or `presenter`."""
     return cast("Callable[Concatenate[Any, P], R]", _Forwarded(part, method))
 
 
@@ -83,7 +83,7 @@ class Forwarding(ABC):
     write_reports = forward("presenter", Presenter.write_reports)
 
     def allows_cpu_kernels(self) -> bool:
-        """A task with a `loss` of its own runs on Paddle's kernels, unless it overrides this too."""
+        """A task that defines `loss` runs without the optimised CPU kernels, unless it overrides this too."""
         has_own_loss = "loss" in self._overrides("architecture", vars(self))
         return not has_own_loss and self.architecture.allows_cpu_kernels()
 
@@ -96,26 +96,26 @@ class Forwarding(ABC):
     if not TYPE_CHECKING:  # mypy would accept an assignment to any misspelt name
 
         def __setattr__(self, name: str, value: object) -> None:
-            """A part that exists already follows its task's new config, description or method."""
+            """Passes a new config, description or method on to the parts that already exist."""
             if name in _PARTS and not isinstance(value, _PARTS[name]):
                 raise _name_is_taken(type(self), name)
             super().__setattr__(name, value)
             for part in _PARTS.keys() & vars(self).keys():
                 if name in ("config", "description"):
                     setattr(getattr(self, part), name, value)
-                elif hasattr(type(self), name):  # a task's own state, which may change every step, replaces no method
-                    self._lend_overrides(part, getattr(self, part))
+                elif hasattr(type(self), name):  # skip a task's own state, which may change in every step
+                    self._apply_overrides(part, getattr(self, part))
 
     @classmethod
     def _overrides(cls, part: str, assigned: Collection[str] = ()) -> dict[str, str]:
-        """For each of the part's methods that this class replaces, or an instance has `assigned`, the task's name."""
+        """Maps each of the part's methods that this class overrides, or that is `assigned`, to the task's name."""
         found = {}
         for name, method in _forwarded(cls, part):
             if name in assigned or not hasattr(getattr(cls, name), "forwards_to"):
                 found[method] = name
         return found
 
-    def _lend_overrides(self, part: str, target: object) -> None:
+    def _apply_overrides(self, part: str, target: object) -> None:
         for method, name in self._overrides(part, vars(self)).items():
             setattr(target, method, getattr(self, name))
 

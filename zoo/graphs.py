@@ -1,4 +1,4 @@
-"""What a task tells `export`: which of its methods become graphs, and how their results are compared."""
+"""What a model tells `export`: which methods become graphs, and how their outputs are compared."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ _TINY = 1e-6
 
 
 def largest_difference(trained: Arrays, exported: Arrays) -> dict[str, float]:
-    """For each output, as a share of its largest value. Infinite for another shape, or for NaN."""
+    """The largest difference in each output, relative to its largest value. Infinite for NaN or a wrong shape."""
     differences = dict.fromkeys(trained, np.inf)
     for name, expected in trained.items():
         if expected.shape == exported[name].shape:
@@ -28,17 +28,20 @@ def largest_difference(trained: Arrays, exported: Arrays) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Quantisation:
-    """Which of a graph's ONNX operators `export --int8` runs on integers.
+    """Which ONNX operators `export --int8` quantises. `CONVOLUTIONS` and `LINEAR_LAYERS` are ready-made values.
 
-    Whatever comes before the first layer with weights stays in float32, and so does a product of two activations.
+    Everything before the first layer with weights stays in float32, and so does a product of two activations.
     """
 
     operators: tuple[str, ...]
-    float_outputs: tuple[str, ...] = ("Gemm", "MatMul")  # those of them whose results are not rounded to 8 bits
-    smooth: bool = False  # shrink the outlying channels of Linear layers' inputs, and enlarge their weights instead
+    """The names of the operator types."""
+    float_outputs: tuple[str, ...] = ("Gemm", "MatMul")
+    """Those of them whose outputs stay in float32."""
+    smooth: bool = False
+    """Whether to apply SmoothQuant to the inputs of Linear layers."""
 
 
-# Maps stay in 8 bits from one convolution to the next, through activations, shortcuts and pooling.
+# Feature maps stay in 8 bits from one convolution to the next, through activations, shortcuts and pooling.
 CONVOLUTIONS = Quantisation(
     ("Conv", "Gemm", "MatMul", "Relu", "Clip", "Add", "Mul", "MaxPool", "AveragePool", "GlobalAveragePool", "Concat")
 )
@@ -48,27 +51,34 @@ LINEAR_LAYERS = Quantisation(("Gemm", "MatMul"), smooth=True)
 
 @dataclass(frozen=True)
 class Graph:
-    """A method of the task that is called like `infer`, and whose inputs and outputs have a row per sample.
+    """Describes one exported method. It is called like `infer`, and its inputs and outputs have one row per sample.
 
-    The graph's inputs are the arrays of `example` that the method reads, and what it keeps in `inputs.carry`.
+    The graph's inputs are the arrays of `example` that the method reads, and the tensors that it puts in
+    `inputs.carry`.
     """
 
     example: Batch
-    # Besides the rows, the axes of any size: input -> axis -> name. Axes of one name have one size.
+    """Required. A batch on which the method is traced."""
     free_axes: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
-    multiple: int = 1  # of which those sizes are
-    # The settings and sections that the graph is made from, so that they cannot change later. None: all the task's.
+    """The dynamic axes besides the batch, as `{input: {axis: name}}`. Axes with the same name have the same size."""
+    multiple: int = 1
+    """The sizes of the dynamic axes are multiples of this."""
     settings: tuple[str, ...] | None = None
+    """The config keys and sections that are built into the graph. None means all that are specific to the task."""
     difference: Callable[[Arrays, Arrays], dict[str, float]] = largest_difference
-    onnx_obstacle: str | None = None  # why it is known not to convert
-    # For ONNX, the method is converted for one row and run in a loop: paddle2onnx's RoIAlign and NMS take no more.
+    """Compares the model's outputs with the graph's, and returns the difference in each."""
+    onnx_obstacle: str | None = None
+    """The reason why the graph cannot be converted to ONNX, if it cannot."""
     onnx_by_row: bool = False
-    int8: Quantisation | None = None  # None: it has no INT8 form
-    max_sizes: Mapping[str, int] = field(default_factory=dict)  # of those free axes that have a limit, by name
+    """Convert the graph for one sample, and loop over the batch in ONNX. paddle2onnx's RoIAlign and NMS need this."""
+    int8: Quantisation | None = None
+    """How `--int8` quantises the graph. None leaves it in float32."""
+    max_sizes: Mapping[str, int] = field(default_factory=dict)
+    """The largest size of each dynamic axis that has a limit, by the axis's name."""
 
 
 class Exported:
-    """What a task is given in place of its model, once the methods that `graphs` names run an export."""
+    """The `model` argument that `predict` gets when it runs from an export. Calling it is an error."""
 
     def eval(self) -> None:
         return
@@ -77,14 +87,14 @@ class Exported:
         return []
 
     def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        self._refuse()
+        self._reject()
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
-        self._refuse()
+        self._reject()
 
-    def _refuse(self) -> NoReturn:
+    def _reject(self) -> NoReturn:
         raise ConfigError(
             "task: its `predict` uses the model outside the methods that are exported; "
             "use it only in `infer`, or name the other methods in `graphs`."

@@ -70,7 +70,7 @@ def _origin(dataset: Dataset, index: int) -> dict[str, Any]:
 
 
 class LoadedModel:
-    """`trained` is the config that an export's model was trained under. A checkpoint has its own."""
+    """`trained_on` is the `data` section of the run's config. Evaluated splits are checked for overlap with it."""
 
     def __init__(
         self,
@@ -79,9 +79,9 @@ class LoadedModel:
         step: int,
         console: Console,
         found: Checkpoint | None = None,
-        trained: Mapping[str, Any] | None = None,
+        trained_on: Mapping[str, Any] | None = None,
     ) -> None:
-        self._trained = found.manifest.config if found else trained
+        self._trained_on = trained_on
         self._found = found
         self.task = predictor.task
         self.model = predictor.model
@@ -94,12 +94,10 @@ class LoadedModel:
     def split(self, config: Experiment, name: str) -> Iterator[Data[Description]]:
         """`config` says where the data is."""
         with evaluation_data(self.task.with_config(config), name, self._console, self._found) as data:
-            run = self._found.folder.parent.parent if self._found else None
-            yield (
-                checked_against_training(data, name, config, self._trained, run, self._console)
-                if self._trained
-                else data
-            )
+            if self._trained_on is not None:
+                run = self._found.folder.parent.parent if self._found else None
+                data = checked_against_training(data, name, config, self._trained_on, run, self._console)
+            yield data
 
     def score(
         self, data: Data[Description], name: str, config: Experiment, watch: Watcher = lambda *seen: None
@@ -142,7 +140,7 @@ class LoadedModel:
     def predict(
         self, inputs: Sequence[Any], out: Path | None, keep_going: bool, options: PredictOptions | None = None
     ) -> list[dict[str, Any]]:
-        """A report for each input. With `keep_going`, an unreadable one gets an `error` instead of ending it all."""
+        """A report for each input. With `keep_going`, an unreadable input gets an `error` instead of raising."""
         options = options or PredictOptions()
         dataset = self.task.read_inputs([options.sampled(given) for given in inputs])
         files = None if out is None else PredictionFiles(out, self.task.presenter, dataset, options.pictures)
@@ -166,7 +164,7 @@ class LoadedModel:
         return reports
 
     def run(self, batch: Batch, options: PredictOptions) -> tuple[Sequence[Any], np.ndarray | None]:
-        """The predictions, and if they are wanted the embeddings: what the architecture's `embedding_layer` reads."""
+        """The predictions, and if requested the embeddings: the input of the architecture's `embedding_layer`."""
         with ExitStack() as stack:
             seen = stack.enter_context(self._recorder.recording()) if options.embeddings else []
             try:
@@ -183,9 +181,9 @@ class LoadedModel:
     @cached_property
     def _recorder(self) -> InputRecorder:
         if self._found is None:
-            raise ConfigError("--embeddings: an export holds only the whole network; give the run that it came from.")
+            raise ConfigError("--embeddings: an export cannot return embeddings; use the run that it came from.")
         if (layer := self.task.architecture.embedding_layer(self.model)) is None:
-            raise ConfigError(f"--embeddings: task {self.task.config.task} has none, but a classifier has; remove it.")
+            raise ConfigError(f"--embeddings: task {self.task.config.task} has none; remove it, or use a classifier.")
         return InputRecorder(layer)
 
     def _probabilities(self, prediction: Any) -> dict[str, float]:
@@ -193,7 +191,7 @@ class LoadedModel:
         classes = getattr(self.task.description, "classes", ())
         if values.shape != (len(classes),):
             raise ConfigError(
-                f"--probabilities: task {self.task.config.task} gives no class for a whole input; remove it."
+                f"--probabilities: task {self.task.config.task} gives no class for a whole input; remove the flag."
             )
         return dict(zip(classes, values.tolist(), strict=True))
 
@@ -223,10 +221,11 @@ class Trained(LoadedModel):
         task = stored_task(config, found.manifest.description)
         if _has_infer(task):
             size = Planner(task, on_gpu, Precision(), console.say).evaluation()
-        else:  # there is nothing to plan from, but a model that was only trained must load too
+        else:  # memory cannot be planned without `infer`, but the model must still load
             size = config.eval.batch_size or config.train.batch_size
         predictor = Predictor(task, restored_model(task, found), MicroBatches(task, size, console.say))
         predictor.keep_packed_weights(True)
         if predictor.precision.note:
             console.say(predictor.precision.note)
-        super().__init__(predictor, found.folder, found.manifest.progress.step, console, found)
+        manifest = found.manifest
+        super().__init__(predictor, found.folder, manifest.progress.step, console, found, manifest.config["data"])

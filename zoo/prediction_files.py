@@ -67,5 +67,5 @@ def result_stems(names: Sequence[str]) -> list[Path]:
 
 
 def _folded(stem: Path) -> str:
-    """As a disk that ignores case sees it."""
+    """The name as a case-insensitive file system compares it."""
     return str(stem).casefold()

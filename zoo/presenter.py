@@ -1,4 +1,7 @@
-"""The contract for showing a kind of prediction: as JSON, as a line, as a picture, and in a run's report."""
+"""The `Presenter` contract: a prediction as JSON, as a line of text, as a picture, and in a run's report.
+
+The docstrings here are also the text of docs/reference/contracts.md.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,55 +16,62 @@ _MAX_NOTE = 1000
 
 
 class Presenter(Generic[ExperimentT, DescriptionT]):
-    """It never sees the model, so one serves all of a task's architectures."""
+    """Shows a task's predictions. It has `self.config` and `self.description`, but never sees the model."""
 
-    # VisualDL gets pictures at every evaluation, and not only each time the step has doubled.
     pictures_every_evaluation: ClassVar[bool] = False
+    """Set it to log pictures to VisualDL at every evaluation. Default: each time the step number has doubled."""
 
     def __init__(self, config: ExperimentT, description: DescriptionT) -> None:
         self.config = config
         self.description = description
 
     def report(self, prediction: Any) -> dict[str, Any]:
-        """A prediction as plain JSON values, in the user's own names and units."""
-        raise ConfigError(f"task: {self.config.task} cannot show a prediction; give its presenter a method `report`.")
+        """Required for `predict` and the report. Returns one prediction as JSON values, in the user's names and units.
+        """
+        raise ConfigError(f"task: {self.config.task} cannot show a prediction; define `report` in its presenter.")
 
     def headline(self, report: Mapping[str, Any]) -> str:
-        """A report in one line."""
+        """Returns the line that `predict` prints for a result of `report`. Default: its keys and values."""
         return ", ".join(f"{key}: {value}" for key, value in report.items() if key != "input")
 
     def draw(self, inputs: Dataset, index: int, prediction: Any, stem: Path) -> list[Path]:
-        """Write pictures of one prediction, with names that start like `stem`, and return their paths."""
+        """For `predict --out`. Writes pictures of the prediction for sample `index`, and returns their paths.
+
+        Each path must start with `stem`.
+        """
         return []
 
     def write_prediction(self, inputs: Dataset, index: int, prediction: Any, stem: Path) -> list[Path]:
-        """Write the files that are one prediction's result, such as a mask, and return their paths.
+        """For `predict --out`. Writes the result files of one prediction, such as a mask, and returns their paths.
 
-        `stem` ends in the input's own name. `predict --out` calls this also when it leaves out the pictures.
+        `stem` ends with the input's own name. Unlike `draw`, it is also called with `--no-pictures`.
         """
         return []
 
     def mistakes(self, predictions: Sequence[Any], batch: Batch) -> Iterable[float]:
-        """How wrong each prediction of an evaluation is, and 0 if it is right. report.html shows the worst."""
+        """Returns how wrong each prediction of an evaluation batch is, 0 if it is right. The report shows the worst."""
         return ()
 
     def num_alike(self) -> int:
-        """How many neighbouring samples are so alike that report.html shows only the worst of them."""
+        """Returns how many consecutive samples are so similar that the report should show only the worst of them."""
         return 1
 
     def exhibit(self, case: Case) -> Exhibit:
-        """One prediction of an evaluation, for report.html and VisualDL."""
+        """Returns one evaluated sample for the report and VisualDL. Default: the line from `headline`."""
         report = {"input": case.dataset.name(case.index), **self.report(case.prediction)}
         return Exhibit(notes={"Prediction": self.headline(report)[:_MAX_NOTE]})
 
     def exhibit_sample(self, sample: Sample) -> Exhibit | None:
-        """One row of a training batch, with its labels, for report.html. None leaves it out.
+        """Returns one training sample with its labels, for the report. None leaves it out.
 
-        It is a copy of what the model gets: augmented, and padded as in its batch. This one shows arrays of bytes that
-        have an image's shape as pictures, and all else in words.
+        `sample` is a copy of what the model gets, after augmentation and padding. Default: uint8 images are shown as
+        pictures, and other values as text.
         """
         return exhibit_values(sample)
 
     def write_reports(self, reports: Sequence[Mapping[str, Any]], folder: Path) -> None:
-        """For `predict --out`: write all reports, those with an `error` too, in the field's own format."""
+        """For `predict --out`. Writes all results of `report` into `folder`, in a standard format such as COCO JSON.
+
+        It is called once, at the end. An unreadable input has an `error` key instead of a prediction.
+        """
         return

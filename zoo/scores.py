@@ -18,7 +18,7 @@ class LossTotals:
     """The terms of the validation loss, added up over batches and ranks."""
 
     terms: dict[str, LossSum] = field(default_factory=dict)
-    failure: str | None = None  # why the model's loss could not be had
+    failure: str | None = None  # why the model's loss could not be computed
 
     def add(self, terms: Mapping[str, LossSum]) -> None:
         self.terms = add_losses([self.terms, terms])
@@ -37,7 +37,7 @@ class LossTotals:
 
 
 class WithLoss(Metric):
-    """A whole split's metric, with the loss as its last score. A metric that has a `loss` of its own keeps that."""
+    """A finished metric, with the validation loss as its last score. A metric's own `loss` takes precedence."""
 
     def __init__(self, metric: Metric, loss: float) -> None:
         self.metric = metric
@@ -70,7 +70,7 @@ def has_added_loss(metric: Metric) -> bool:
 
 
 def no_such_score(task: AnyTask, names: Collection[str], then: str = "") -> ConfigError:
-    """For a chosen score that is not among `names`. `then` ends the remedy."""
+    """The error for a chosen metric that is not among `names`. `then` is appended to the remedy."""
     name = task.score_in_use.name
     if task.config.eval.score is None:
         return ConfigError(
@@ -86,13 +86,13 @@ def no_such_score(task: AnyTask, names: Collection[str], then: str = "") -> Conf
 
 
 def _declared_names(metric: Metric) -> Sequence[str] | None:
-    """A subclass that replaces only `scores` may give others than its base declares."""
+    """None if a subclass overrides only `scores`, since it may then return names that its base does not declare."""
     nearest_class = next(kind for kind in type(metric).__mro__ if vars(kind).keys() & {"scores", "score_names"})
     return metric.score_names() if "score_names" in vars(nearest_class) else None
 
 
 def check_chosen_score(task: AnyTask) -> None:
-    """As far as that can be done without a model. The trainer tries the rest before its first step."""
+    """Checks `eval.score` as far as possible without a model. The trainer checks again before its first step."""
     config = task.config.eval
     names = _declared_names(task.metric())
     if names is not None:

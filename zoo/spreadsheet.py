@@ -1,4 +1,4 @@
-"""CSV for people: a spreadsheet that opens it runs none of it, and shows Chinese as Chinese."""
+"""CSV files that are safe to open in a spreadsheet: no cell runs as a formula, and Chinese text displays correctly."""
 
 import csv
 import io
@@ -8,7 +8,7 @@ from readers.strings import as_cell
 
 
 def to_csv(rows: Iterable[Iterable[object]]) -> bytes:
-    """Give numbers as numbers. Excel reads UTF-8 only behind a byte order mark, so text beyond ASCII gets one."""
+    """Pass numbers as numbers. Non-ASCII text gets a byte order mark, without which Excel does not read UTF-8."""
     buffer = io.StringIO()
     csv.writer(buffer).writerows([as_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     text = buffer.getvalue()

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 class WGANConfig(ModelConfig):
     name: str = "wgan_gp"
-    noise_size: PositiveInt = Field(4, description="Random numbers that the generator reads.")
+    noise_size: PositiveInt = Field(4, description="Size of the generator's noise vector.")
     hidden: PositiveInt = Field(64, description="Width of both networks.")
     critic_steps: PositiveInt = Field(3, description="Updates of the critic for each one of the generator.")
     penalty: NonNegativeFloat = Field(0.1, description="Weight of the gradient penalty.")

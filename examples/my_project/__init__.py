@@ -1,1 +1,1 @@
-"""A project outside paddle-zoo that brings its own model, data and task. See docs/guides/extending.md."""
+"""A project outside paddle-zoo with its own model, data and task. See docs/guides/extending.md."""

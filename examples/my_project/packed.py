@@ -18,7 +18,8 @@ from zoo.cv.classification.task import Classification
 def unpack(path: Path) -> tuple[np.ndarray, list[str]]:
     try:
         with np.lib.npyio.NpzFile(path) as file:
-            images, labels = file["images"], file["labels"]
+            images = file["images"]
+            labels = file["labels"]
     except (OSError, KeyError, ValueError, zipfile.BadZipFile) as error:
         raise DataError(f"{path}: {error}; write it with np.savez(path, images=..., labels=...).") from error
     if images.dtype != np.uint8 or images.shape[3:] != (3,) or labels.shape != images.shape[:1] or not images.size:
@@ -30,7 +31,9 @@ class Packed(Dataset):
     """Samples in the form that the built-in reader gives them, without its augmentation."""
 
     def __init__(self, images: np.ndarray, labels: np.ndarray, config: ClassificationExperiment) -> None:
-        self.images, self.labels, self.settings = images, labels, config.data
+        self.images = images
+        self.labels = labels
+        self.settings = config.data
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -17,8 +17,8 @@ from readers.settings import DataConfig, FromList
 
 
 class SoundSettings(DataConfig):
-    rate: PositiveInt = Field(8000, description="Frames a second, which every file must have.")
-    frames: int = Field(512, ge=32, description="Length of the excerpt that the model hears.")
+    rate: PositiveInt = Field(8000, description="Sample rate in Hz, which every file must have.")
+    frames: int = Field(512, ge=32, description="Length in audio frames of the excerpt that the model gets.")
 
 
 class SoundClasses(Description):
@@ -28,19 +28,22 @@ class SoundClasses(Description):
 def read_wave(path: Path, settings: SoundSettings) -> np.ndarray:
     try:
         with wave.open(str(path)) as file:
-            form, content = file.getparams(), file.readframes(file.getnframes())
+            form = file.getparams()
+            content = file.readframes(file.getnframes())
     except (OSError, EOFError, wave.Error) as error:
-        raise DataError(f"{path}: is no readable WAV file ({str(error) or 'cut short'}); export it again.") from error
+        raise DataError(f"{path}: is not a readable WAV file ({str(error) or 'truncated'}); save it again.") from error
     if (form.nchannels, form.sampwidth, form.framerate) != (1, 2, settings.rate):
         raise DataError(f"{path}: is not 16-bit mono at {settings.rate} Hz; convert it, or set data.rate.")
     if len(content) != 2 * form.nframes or form.nframes < settings.frames:
-        raise DataError(f"{path}: is cut off, or has under {settings.frames} frames; replace it or lower data.frames.")
+        raise DataError(f"{path}: is truncated or has under {settings.frames} frames; replace it or lower data.frames.")
     return np.frombuffer(content, "<i2").astype(np.float32) / 2**15
 
 
 class Sounds(Dataset):
     def __init__(self, files: Sequence[tuple[Path, int]], settings: SoundSettings, training: bool = False) -> None:
-        self.files, self.settings, self.training = files, settings, training
+        self.files = files
+        self.settings = settings
+        self.training = training
 
     def __len__(self) -> int:
         return len(self.files)
@@ -57,7 +60,9 @@ class Sounds(Dataset):
 
 
 def read_split(folder: Path, classes: Sequence[str], settings: SoundSettings, training: bool = False) -> Split:
-    files, findings, fingerprint = [], Findings(), hashlib.sha256()
+    files = []
+    findings = Findings()
+    fingerprint = hashlib.sha256()
     for name in list_folder(folder)[0]:
         if name not in classes:
             raise DataError(f"{folder / name}: training has no such class; rename or remove the folder.")
@@ -74,7 +79,7 @@ def read_split(folder: Path, classes: Sequence[str], settings: SoundSettings, tr
 
 
 def write_tones(folder: Path) -> None:
-    """Made-up data: three shapes of wave at random pitches, in noise."""
+    """Synthetic data: three waveforms at random pitches, in noise."""
     rng = np.random.default_rng(0)
     shapes = {"sawtooth": lambda x: x / np.pi % 2 - 1, "sine": np.sin, "square": lambda x: np.sign(np.sin(x))}
     for split, count in (("train", 40), ("val", 10)):

@@ -51,7 +51,7 @@ class SoundTask(Task[SoundExperiment, SoundClasses]):
     description_type = SoundClasses
     score = "accuracy"
     unit = "sounds"
-    sample_name = "made-up tones"
+    sample_name = "synthetic tones"
 
     @classmethod
     def write_sample(cls, folder: Path) -> None:

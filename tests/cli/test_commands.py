@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import zoo
-from tests.support import command, run_command, tiny_config, train_tiny, write_class_folders, write_image
+from tests.support import ROOT, command, run_command, tiny_config, train_tiny, write_class_folders, write_image
 from zoo.cli import main
 from zoo.cli.invocation import table
 from zoo.runtime import cpu
@@ -72,6 +72,24 @@ def test_without_paddle_one_line_says_what_to_install():
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert "pip install paddlepaddle" in result.stderr
+
+
+_WITHOUT_EXTRAS = """
+import sys
+sys.modules.update(av=None, tokenizers=None)
+import numpy as np
+import zoo
+run = zoo.load(sys.argv[1], quiet=True)
+np.save("clip.npy", np.ones((64, run.task.description.feature_width), np.float32))
+assert "error" not in run.predict("clip.npy")[0]
+assert run.evaluate()["metrics"]
+"""
+
+
+def test_a_model_of_features_needs_neither_the_extra_video_nor_text():
+    script = [sys.executable, "-c", _WITHOUT_EXTRAS, ROOT / "tests/formats/1/localisation"]
+    result = subprocess.run(script, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
 
 
 def test_sample_writes_what_check_reads():

@@ -13,6 +13,7 @@ from tests.export.support import DATA, STORED, converting_here, need_onnx
 from tests.scores import without_loss
 from tests.support import TOY
 from zoo.cli import main
+from zoo.errors import SetupError
 from zoo.runtime import compat
 
 ONE_STEP = {
@@ -63,7 +64,7 @@ def test_the_wrong_roi_align_of_onnx_is_refused(monkeypatch):
     converting_here(monkeypatch)
     run = own_run("Regions")
     assert run.export("paddle")["check"]["largest_difference"] < 1e-5
-    with pytest.raises(zoo.InputError, match=r"refused.*at batch 3, its `y` differs .*; use --format paddle"):
+    with pytest.raises(zoo.InputError, match=r"rejected.*at batch 3, its `y` differs .*; use --format paddle"):
         run.export("new/onnx", "onnx")
     assert not Path("new").exists()
     Path("mine").mkdir()
@@ -106,7 +107,7 @@ def test_a_fault_around_the_conversion_is_not_blamed_on_the_model(monkeypatch):
 
 def test_the_converter_may_abort():
     need_onnx()
-    with pytest.raises(zoo.InputError, match=r"cannot convert this model \(it lacks one of its operators\); use"):
+    with pytest.raises(zoo.InputError, match=r"cannot convert this model \(an operator is not supported\); use"):
         own_run("Suppresses").export("out", "onnx")
     assert not Path("out").exists()
 
@@ -115,7 +116,7 @@ def test_the_converter_may_abort():
     ("name", "message"),
     [
         ("CountsRows", "at batch 1, its `y` differs from the trained model's by 1 "),
-        ("StartsFromOne", "start any carry from zeros"),
+        ("StartsFromOne", "start any inputs.carry from zeros"),
         ("ReadsValues", r"cannot turn `infer` into a graph at .*own.py, line \d+ \(.*Error: .*\); keep it"),
         ("Bypasses", "uses the model outside the methods that are exported"),
     ],
@@ -199,3 +200,10 @@ def test_damage_and_other_versions_get_one_sentence(exported):
     export.save()
     with pytest.raises(zoo.InputError, match="has format version 2, and this paddle-zoo reads up to 1; upgrade"):
         zoo.load("later")
+
+
+def test_a_missing_onnx_package_names_the_extra(monkeypatch):
+    need_onnx()
+    monkeypatch.setitem(sys.modules, "paddle2onnx", None)
+    with pytest.raises(SetupError, match=r"Exporting to ONNX needs paddle2onnx, .*pip install \"\.\[onnx\]\""):
+        zoo.export(STORED / "series", "out", "onnx")

@@ -116,4 +116,4 @@ def test_a_later_failure_of_onednn_falls_back(exported, monkeypatch, capfd):
     break_onednn(monkeypatch, fail)
     (found,) = zoo.load(exported("classification")).predict(image)
     assert found["score"] == pytest.approx(expected["score"], abs=1e-5)
-    assert "goes on without oneDNN" in "".join(capfd.readouterr())
+    assert "continues without oneDNN" in "".join(capfd.readouterr())

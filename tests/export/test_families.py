@@ -79,7 +79,9 @@ def test_an_export_holds_no_pickle_and_no_code_and_was_checked_at_other_sizes(ta
 def test_a_graph_with_a_known_obstacle_refuses_onnx(monkeypatch, tmp_path):
     graphs = {"detect": Graph({}, onnx_obstacle="paddle2onnx lacks an operator")}
     monkeypatch.setattr(MaskRCNNArchitecture, "graphs", lambda self: graphs)
-    with pytest.raises(zoo.InputError, match="no ONNX form, since paddle2onnx lacks .*; use --format paddle"):
+    with pytest.raises(
+        zoo.InputError, match="cannot be exported to ONNX, since paddle2onnx lacks .*; use --format paddle"
+    ):
         zoo.export(STORED / "detection", "out", "onnx")
     assert not (tmp_path / "out").exists()
 

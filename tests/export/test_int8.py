@@ -157,7 +157,7 @@ def int8_loses_a_third(monkeypatch):
 def test_a_drop_is_refused_and_leaves_nothing(int8_loses_a_third, capfd):
     assert main(["export", str(STORED / "classification"), "--out", "a/b", "--int8", "--data", str(PHOTOS)]) == 2
     assert capfd.readouterr().err.endswith(
-        "from 0.8333 to 0.5000, a drop of over 0.01; leave out --int8, or accept that with --max-drop 0.3334.\n"
+        "from 0.8333 to 0.5000, a drop of more than 0.01; leave out --int8, or accept that with --max-drop 0.3334.\n"
     )
     assert not Path("a").exists()
 
@@ -209,7 +209,7 @@ def test_a_drop_is_in_points_and_a_rise_of_an_error_is_a_share():
 @pytest.mark.parametrize(
     ("task", "flags", "message"),
     [
-        ("series", "--int8", "task series has no INT8 form, which only the classifiers of images and of text have"),
+        ("series", "--int8", "supports only image and text classifiers, and not this model of task series"),
         ("classification", "--int8", "does not exist, and --int8 calibrates on a training split"),
         ("classification", "--int8 --data only_val", "--int8 calibrates on a training split"),
         ("classification", "--int8 --format paddle", "leave out --format paddle"),

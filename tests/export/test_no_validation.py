@@ -35,7 +35,7 @@ def run(trained):
 
 def test_evaluating_says_what_the_task_lacks(run):
     for evaluate in (run.evaluate, lambda: zoo.report(run, evaluate=True, quiet=True)):
-        with pytest.raises(zoo.InputError, match="has no split to evaluate; give it `read_split` and `metric`"):
+        with pytest.raises(zoo.InputError, match="has no split to evaluate; define `read_split` and `metric`"):
             evaluate()
 
 

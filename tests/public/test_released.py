@@ -11,7 +11,7 @@ import yaml
 import zoo
 from tests.support import ROOT
 from zoo.benchmarking.child import find_twins
-from zoo.cli import main
+from zoo.cli import build_parsers
 from zoo.config import flattened, load_config, shipped_configs
 
 RELEASED = yaml.safe_load(Path(__file__).with_name("released.yaml").read_text())
@@ -54,10 +54,9 @@ def test_no_module_hides_a_call_of_the_same_name():
 
 
 @pytest.mark.parametrize("command", RELEASED["flags"])
-def test_every_released_flag_is_there(command, capsys):
-    with pytest.raises(SystemExit):
-        main([command, "--help"])
-    assert set(RELEASED["flags"][command]) <= set(re.findall(r"--?[a-z][a-z-]*", capsys.readouterr().out))
+def test_every_released_flag_is_there(command):
+    usage = build_parsers()[1][command].format_help().partition("examples:")[0]
+    assert set(RELEASED["flags"][command]) <= set(re.findall(r"--?[a-z][a-z-]*", usage))
 
 
 def test_every_released_config_and_key_is_there():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from zoo.api.run import PathLike, expanded
+from zoo.api.arguments import PathLike, expanded
 from zoo.config import Overrides
 from zoo.data import is_path, stored
 from zoo.errors import ConfigError
@@ -27,12 +27,15 @@ def benchmark(
     torch_python: PathLike | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Measure a config, an operator or a suite of cases, in fresh processes. Returns what `benchmark --json` prints.
+    """Measures the speed or memory of a config, an operator or a suite. Returns what `benchmark --json` prints.
 
-    `options` are the command's flags, such as `mode="infer"`, `versus="torch"` or `batch_size=8`; with a suite they
-    apply to every case. `out` is a new folder for JSON, CSV, Markdown, a chart and logs. A suite does not raise for
-    a case that fails, but gives it a `status` and a `cause`. `torch_python` is the interpreter that runs PyTorch's
-    side, if not this one.
+    - `suite`: a YAML file of cases, or the name of a shipped suite. A case that fails does not raise, but gets a
+      `status` and a `cause` in the result.
+    - `only`: the names of the suite's cases to run.
+    - `out`: a new folder for JSON, CSV, Markdown, a chart and logs.
+    - `torch_python`: the Python interpreter that runs PyTorch, if it is not this one.
+    - `options`: the command's other flags, such as `mode="infer"`, `versus="torch"` or `batch_size=8`. With a suite,
+      they apply to every case.
     """
     from zoo.benchmarking import files, interpreter
     from zoo.benchmarking.case import BenchmarkCase
@@ -53,7 +56,7 @@ def benchmark(
     else:
         cases = read_suite(find_suite(suite), given, [only] if isinstance(only, str) else only)
         for python in {case.torch_python for case in cases if case.torch_python}:
-            interpreter.check(python)  # once, where every case would fail alike
+            interpreter.check(python)  # once, rather than fail in every case
     folder = expanded(out)
     if folder is not None:
         make_empty_folder(folder)  # now, so that no result is lost to a folder that cannot take it
@@ -90,10 +93,14 @@ def _text(path: PathLike | None) -> str | None:
 
 
 def compare_benchmarks(old: PathLike, new: PathLike, tolerance: float | None = None) -> dict[str, Any]:
-    """Set two result files, or folders, side by side. `regressions` counts what is worse beyond the noise."""
+    """Compares two benchmark results, `old` and `new`, each a file or a folder.
+
+    Returns a dict in which `changes` lists the figures, and `regressions` counts those that are worse beyond the noise.
+    `tolerance` is the smallest relative change that counts, by default 0.03.
+    """
     from zoo.benchmarking import files, regressions
 
     if tolerance is not None and not 0 <= tolerance < 1:
-        raise ConfigError(f"--tolerance is {tolerance}; expected a share from 0 to 1, such as 0.05 for 5%.")
+        raise ConfigError(f"--tolerance is {tolerance}; expected a fraction from 0 to 1, such as 0.05 for 5%.")
     least = regressions.TOLERANCE if tolerance is None else tolerance
     return regressions.compare(files.read(old), files.read(new), least).model_dump(exclude_defaults=True)

@@ -1,12 +1,13 @@
-"""One function for each thing that starts from a config."""
+"""The Python calls that wrap one command each."""
 
 import os
 from pathlib import Path
 from typing import Any, Literal
 
 from readers.errors import DataError
-from zoo.api.run import ExportedRun, PathLike, Run, expanded
-from zoo.api.weights import model_folder
+from zoo.api.arguments import PathLike, expanded, output_folder
+from zoo.api.run import ExportedRun, Run
+from zoo.api.weights import import_paddle, model_folder
 from zoo.config import Overrides, find_config, load_config, parse_overrides, set_keys, shipped_configs
 from zoo.data import is_path, stored, training_data
 from zoo.errors import ConfigError
@@ -29,6 +30,12 @@ def _load(config: PathLike, overrides: Overrides | None, data: Any, console: Con
     return load_config(config, overrides, data, demo=demo)
 
 
+def announce_demo(config: Experiment, console: Console) -> None:
+    if config.data.path is None:
+        name = task_type(config.task).sample_name
+        console.say(f"No data given: training the demo recipe on {name}. Use --data PATH for your own.")
+
+
 def train(
     config: PathLike,
     data: Any = None,
@@ -39,19 +46,17 @@ def train(
     nproc: int = 1,
     quiet: bool = False,
 ) -> Run:
-    """Train a config, given by path or by name. Without data, its `demo` section trains on the built-in data.
+    """Trains a model, and returns its `Run`. Without `data`, it trains the config's `demo` section on the demo data.
 
-    `data` is a path, or for a task that takes them, values such as arrays (X, Y) or a data frame.
-    `out` defaults to a new folder under runs/. `resume` continues the run there, or starts it if there is
-    none; it may also be the path of a checkpoint. `nproc` processes, each with its own GPU, share every batch.
+    - `out`: the run's folder. The default is a new folder under `runs/`.
+    - `resume`: True continues the run in `out`, or starts it if there is none. It may also be a checkpoint's path.
+    - `nproc`: the number of processes for data-parallel training. Each has its own GPU, if GPUs are used.
     """
     path = find_config(config)
     console = Console(quiet)
     experiment = _load(path, overrides, data, console, demo=True)
     devices.require_paddle()
-    if experiment.data.path is None:
-        name = task_type(experiment.task).sample_name
-        console.say(f"No data given: training the demo recipe on {name}. Use --data PATH for your own.")
+    announce_demo(experiment, console)
     folder = expanded(out)
     is_stored = path.name == "config.yaml" and is_run(path.parent)
     if is_stored and resume is True and folder is None:
@@ -70,7 +75,7 @@ def _warn_unless_it_repeats(run: Path, config: Experiment, console: Console) -> 
     summary = Summary.read(run)
     if summary.stages and len(summary.stages) > 1:
         lines = "".join(f"\n  {command_line(words)}" for words in repeating_commands(run, config, summary))
-        console.say(f"Warning: config.yaml has only the last of this run's stages. To repeat the run itself:{lines}")
+        console.say(f"Warning: this run had several stages, and config.yaml has only the last. To repeat it:{lines}")
 
 
 def _run_name(config: Path, is_stored: bool) -> str:
@@ -86,10 +91,11 @@ def load(
     quiet: bool = False,
     trust: bool = False,
 ) -> Run:
-    """Open a run, a checkpoint, an export, or a model on the Hugging Face hub.
+    """Opens a model, and returns it as a `Run`.
 
-    Of a run, it takes the latest weights, or with early stopping the best. `trust` allows importing the code that
-    its config names from inside its folder.
+    - `run`: a run's folder, a checkpoint, a converted folder, an export, or a model name on the Hugging Face Hub.
+    - `checkpoint`: which weights of a run to use. The default is the latest, or the best if it used early stopping.
+    - `trust`: allow importing code that the config names from inside the run's folder.
     """
     folder = model_folder(os.fspath(run), Console(quiet))
     kind = Run if export_folder(folder) is None else ExportedRun
@@ -111,15 +117,21 @@ def export(
     checkpoint: Literal["best", "latest"] | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """`load`, then `Run.export`."""
+    """Calls `load` with `run` and `checkpoint`, and then `Run.export`. Returns what `export --json` prints.
+
+    `out`, `format`, `inputs`, `int8` and `max_drop` are as in `Run.export`.
+    """
     loaded = load(run, overrides, checkpoint=checkpoint, quiet=quiet)
     return loaded.export(out, format, data=data, inputs=inputs, int8=int8, max_drop=max_drop)
 
 
 def average(run: PathLike, last: int | None = None, out: PathLike | None = None, *, quiet: bool = False) -> Path:
-    """Write the mean of a run's `last` checkpoints, by default of all it kept. Returns a folder that `load` takes."""
-    devices.require_paddle()
-    devices.import_paddle()  # not `start`, which would change a notebook's device
+    """Averages the weights of the newest checkpoints of `run`. Returns the path of a folder that `load` opens.
+
+    - `last`: how many checkpoints to average. The default is all that `checkpoint.keep` has kept.
+    - `out`: the folder to write. The default is `checkpoints/average` in the run.
+    """
+    import_paddle()
     from zoo.reporting.rebuild import after_averaging
     from zoo.runs.average import average
 
@@ -140,9 +152,15 @@ def report(
     out: PathLike | None = None,
     quiet: bool = False,
 ) -> Path:
-    """Write a run's report.html again, without Paddle or the data, and return its path.
+    """Writes the HTML report of `run`, a run's folder or a checkpoint. Returns the report's path.
 
-    With `evaluate`, or for a checkpoint, other data, another split or overrides, the model is evaluated first.
+    By default it uses the stored evaluation, and needs neither Paddle nor the data. It evaluates the model again for a
+    checkpoint, and if you give `data` or `overrides`.
+
+    - `evaluate`: evaluate again in any case.
+    - `split`: the split to show. Any but `val` is evaluated.
+    - `out`: the `.html` file to write. The default is `report.html` in the run, or `report-SPLIT.html` for another
+      split, other data or overrides.
     """
     from zoo.reporting.rebuild import rebuild
 
@@ -155,7 +173,10 @@ def report(
 def check(
     config: PathLike, data: Any = None, overrides: Overrides | None = None, *, quiet: bool = False
 ) -> dict[str, Any]:
-    """Read and check data as training would, without Paddle. Returns what `check --json` prints."""
+    """Reads and checks the data as training would, without Paddle. Returns what `check --json` prints.
+
+    That includes `splits`, with the number of samples and the problems in each split.
+    """
     console = Console(quiet)
     with training_data(_load(config, overrides, data, console, demo=True), console) as checked:
         for line in checked.lines():
@@ -172,7 +193,11 @@ def score(
     split: str = "val",
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Score a file of predictions, or a folder of predicted masks, by a config's metric. It needs no Paddle."""
+    """Scores saved predictions with a config's metric, without a model or Paddle. Returns what `eval --json` prints.
+
+    - `results`: a file of predictions, or a folder of predicted masks.
+    - `split`: the split of `data` that holds the true labels.
+    """
     experiment = load_config(config, overrides, data)
     console = Console(quiet)
     if experiment.data.path is None:
@@ -185,9 +210,9 @@ def score(
 
 
 def sample(config: PathLike, out: PathLike, overrides: Overrides | None = None) -> Path:
-    """Write the built-in data, in the layout to copy, into a new or empty folder."""
+    """Writes a config's demo data into `out`, a new or empty folder. Returns that folder's path."""
     kind = task_type(load_config(config, overrides, demo=True).task)
-    folder = Path(out).expanduser()
+    folder = output_folder(out)
     make_empty_folder(folder)
     with writing(folder):
         kind.write_sample(folder)
@@ -195,12 +220,15 @@ def sample(config: PathLike, out: PathLike, overrides: Overrides | None = None) 
 
 
 def prepare(device: str = "auto", threads: int | Literal["auto"] = "auto") -> str:
-    """For a loop of your own: import Paddle quietly, choose the device and tune the CPU. Returns the device."""
+    """Sets up Paddle for your own training loop: imports it quietly, selects the device and tunes the CPU.
+
+    Returns the name of the device. `device` and `threads` take the values of the keys `device` and `cpu.threads`.
+    """
     return devices.start(device, CpuConfig(threads=threads)).name
 
 
 def _device_here(configured: str, asked: str | None, verify: bool) -> str:
-    """The card that an estimate is for need not be here. If it is, or if it was named for `verify`, it is used."""
+    """The device to start. The GPU that an estimate is for is used only if it exists, or is named for `verify`."""
     if (asked or configured) == "cpu":
         return "cpu"
     is_here = devices.first_card(configured) < devices.num_cards(configured)
@@ -216,9 +244,11 @@ def estimate(
     device: Literal["cpu", "gpu"] | None = None,
     verify: bool = False,
 ) -> dict[str, Any]:
-    """Predict the full recipe's peak memory on `device`, which need not be here. Returns `estimate --json`'s values.
+    """Predicts the peak memory of training the full recipe. Returns what `estimate --json` prints.
 
-    `memory`, such as "16GB", adds the largest batch that fits; `verify` adds a measurement of real steps.
+    - `memory`: a limit such as "16GB". The result then has `max_batch_size`, the largest batch that fits.
+    - `device`: the kind of device to estimate for. This machine need not have it.
+    - `verify`: also run real steps, and add their measured memory as `verification`.
     """
     experiment = _load(config, overrides, data, Console(quiet=True))
     if device not in (None, "cpu", "gpu"):

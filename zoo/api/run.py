@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -11,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, get_args
 
+from zoo.api.arguments import PathLike, expanded, output_folder
 from zoo.api.extraction import as_names
-from zoo.api.weights import PathLike as PathLike
 from zoo.api.weights import model_folder
 from zoo.config import Overrides, from_values, override, parse_overrides
 from zoo.data import is_path, stored
@@ -39,7 +38,10 @@ _LOADING = threading.Lock()  # building and tracing a model use state that all o
 
 
 class Run:
-    """What `zoo.train` and `zoo.load` return. The model is loaded when it is first needed."""
+    """A trained model, as `zoo.train` and `zoo.load` return it. The weights are loaded on first use.
+
+    Its attribute `path` is the run's folder. A `Run` can be passed wherever a path is expected.
+    """
 
     def __init__(
         self,
@@ -50,6 +52,7 @@ class Run:
         quiet: bool = False,
         trust: bool = False,
     ) -> None:
+        """Prefer `zoo.load`, which takes the same `checkpoint` and `trust`, and also opens exports and Hub models."""
         self._trust = trust
         self._given = Path(path).expanduser().absolute()
         folder, _ = locate(self._given)
@@ -67,25 +70,26 @@ class Run:
 
     @property
     def summary(self) -> dict[str, Any]:
+        """The contents of `summary.json`. For an export, what `export --json` printed."""
         return stored_summary(self.path)
 
     @property
     def metrics(self) -> dict[str, float]:
-        """The scores of the last evaluation."""
+        """The scores of the last evaluation, by name."""
         return dict(self.summary["metrics"])
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """The lines of metrics.jsonl."""
+        """The records of `metrics.jsonl`: one for each logged step and each evaluation."""
         return read_history(self.path)
 
     def plot(self, path: PathLike | None = None) -> Figure:
-        """Loss, scores and learning rate by step, also saved to `path` if one is given."""
+        """Returns a Matplotlib figure of the loss, the scores and the learning rate. `path` also saves it."""
         from zoo.reporting.curves import plot_history
 
         figure = plot_history(self.history)
         if path is not None:
-            figure.savefig(path)
+            figure.savefig(Path(path).expanduser())
         return figure
 
     @cached_property
@@ -94,7 +98,7 @@ class Run:
 
     @cached_property
     def config(self) -> Experiment:
-        """As trained, with the overrides. The device is chosen anew, since this may be another machine."""
+        """The run's config, with any overrides. `device` is reset to `auto`, since this may be another machine."""
         found = self._checkpoint
         return self._stored_config(found.manifest.config, found.folder)
 
@@ -123,13 +127,13 @@ class Run:
 
     @property
     def task(self) -> AnyTask:
-        """The task, whose `description` has what the model knows of its data, such as the class names."""
+        """The `Task`. Its `description` has what the model knows about its data, such as the class names."""
         return self._trained.task
 
     def evaluate(self, data: Any = None, split: str = "val", out: PathLike | None = None) -> dict[str, Any]:
-        """Score a split of the run's own data, or of other data. Returns what `eval --json` prints.
+        """Scores the model on `split` of the run's own data, or of `data`. Returns what `eval --json` prints.
 
-        `out` gets that as scores.json, and the task's result files.
+        That includes `metrics` and `per_class`. `out` is a folder for `scores.json` and the task's result files.
         """
         config = self._with_data(data)
         if config.data.path is None and self._origin is not None:
@@ -156,11 +160,16 @@ class Run:
         frame_step: int = 1,
         extractor: PathLike | Sequence[PathLike] = (),
     ) -> list[dict[str, Any]]:
-        """A prediction for each input: paths, folders, arrays, or lists of them. `out` gets pictures and JSON.
+        """Returns a dict for each input, with the key `input` and the task's prediction. It is thread-safe.
 
-        With `keep_going`, an unreadable input gets an `error` entry instead of raising. A classifier can add its
-        `embeddings` and all its `probabilities`. A video gives a prediction for every `frame_step`-th frame.
-        A run on features from `extract` takes videos whole; `extractor` says where that model is, if it has moved.
+        - `inputs`: files, folders, text, arrays or Pillow images, as the task accepts, or lists of them.
+        - `out`: a folder for `predictions.json`, pictures and the task's result files.
+        - `keep_going`: give an unreadable input an `error` key, instead of raising.
+        - `embeddings`: add the input of a classifier's last layer.
+        - `probabilities`: add a classifier's probability for every class.
+        - `pictures`: False leaves the pictures out of `out`.
+        - `frame_step`: an image model predicts every n-th frame of a video.
+        - `extractor`: for a run on features from `extract`, the new path of the feature extractor if it has moved.
         """
         if type(frame_step) is not int or frame_step < 1:
             raise ConfigError(f"--frame-step is {frame_step!r}; expected a number of frames, 1 or more.")
@@ -175,7 +184,7 @@ class Run:
     def _as_features(
         self, inputs: list[Any], extractors: Sequence[str] = (), frame_step: int = 1, out: Path | None = None
     ) -> Iterator[list[Any]]:
-        """If the task reads features, those of the videos among the inputs are extracted."""
+        """Yields the inputs. If the task reads features, each video is replaced by its extracted features."""
         from readers.temporal import TemporalDataConfig
 
         if not (extractors or isinstance(self.config.data, TemporalDataConfig)):
@@ -203,23 +212,22 @@ class Run:
         int8: bool = False,
         max_drop: float | None = None,
     ) -> dict[str, Any]:
-        """Write the model into a new or empty folder, which `load` takes. Returns what `export --json` prints.
+        """Exports the model, and checks the export against it. Returns what `export --json` prints.
 
-        It is first compared with the trained model: on the validation split of the run's data or of `data`, or on
-        `inputs` such as `predict` takes. `format` is paddle by default.
-
-        `int8` writes a quantised ONNX graph, calibrated on the data's training split. It is refused if its score on
-        the validation split is lower by over `max_drop`, by default 0.01.
+        - `out`: a new or empty folder. `zoo.load` opens it.
+        - `format`: "paddle" (the default) or "onnx".
+        - `data`: check on the validation split of this data, instead of the run's own.
+        - `inputs`: check on these unlabelled inputs instead, given as for `predict`.
+        - `int8`: write a quantised ONNX graph, calibrated on the training split.
+        - `max_drop`: the most that quantisation may lower the validation score, by default 0.01.
         """
         if format not in (None, *get_args(Format)):
             raise ConfigError(f"format is {format!r}; expected paddle or onnx.")
         _check_int8_options(int8, max_drop, format, inputs)
         if data is not None and inputs is not None:
-            raise ConfigError("Both data and inputs are given to compare the export on; keep one.")
-        if not os.fspath(out):
-            raise ConfigError("--out is empty (an unset shell variable?); give a folder.")
+            raise ConfigError("The export is checked on either data or inputs, but both are given; keep one.")
+        folder = output_folder(out).absolute()
         config = self._with_data(data)
-        folder = Path(out).expanduser().absolute()
         devices.start(config.device, config.cpu)
         from zoo.exporting.write import write_export, write_int8_export
 
@@ -281,17 +289,13 @@ class ExportedRun(Run):
 
 def _check_int8_options(int8: bool, max_drop: float | None, format: Format | None, inputs: Any) -> None:
     if max_drop is not None and not int8:
-        raise ConfigError("--max-drop limits what quantisation may cost; add --int8, or leave it out.")
+        raise ConfigError("--max-drop applies only to INT8 quantisation; add --int8, or leave it out.")
     if max_drop is not None and not (isinstance(max_drop, int | float) and 0 <= max_drop < math.inf):
         raise ConfigError(f"--max-drop is {max_drop!r}; expected 0 or more, such as 0.02 for two points of accuracy.")
     if int8 and format == "paddle":
         raise ConfigError("--int8 writes an ONNX graph; leave out --format paddle.")
     if int8 and inputs is not None:
-        raise ConfigError("--int8 is scored on labelled data, which --inputs are not; give --data instead.")
-
-
-def expanded(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path).expanduser()
+        raise ConfigError("--int8 is scored on labelled data, and --inputs have no labels; give --data instead.")
 
 
 def _flat(inputs: Sequence[Any]) -> list[Any]:

@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from zoo.api.run import PathLike, expanded
+from zoo.api.arguments import PathLike, expanded, output_folder
+from zoo.api.calls import announce_demo
 from zoo.config import Overrides, SetKeys, find_config, load_config, parse_overrides, set_keys
 from zoo.data import is_path, stored
-from zoo.errors import ConfigError
 from zoo.experiment import Experiment
-from zoo.families import task_type
 from zoo.reporting.comparison import SWEEP_PAGE, read_comparison
 from zoo.reporting.comparison_page import table_text, write_comparison
 from zoo.reporting.markup import check_page_name
@@ -31,12 +30,14 @@ def sweep(
     nproc: int = 1,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Train every combination of `over`, such as {"optimizer.lr": [0.1, 0.01]}, with this many seeds.
+    """Trains a grid of settings with several seeds. Returns what `compare` returns for the sweep's folder.
 
-    The same call again trains only what is missing in `out`. Returns what `compare` does for that folder.
+    - `out`: the sweep's folder. Calling again with the same folder trains only the missing runs.
+    - `seeds`: the number of runs for each combination.
+    - `over`: the values to try, such as `{"optimizer.lr": [0.1, 0.01]}`.
+    - `nproc`: as in `train`.
     """
-    if not os.fspath(out):
-        raise ConfigError("--out is empty (an unset shell variable?); give a folder.")
+    folder = output_folder(out)
     path = find_config(config)
     console = Console(quiet)
     fixed = parse_overrides(overrides)
@@ -51,18 +52,16 @@ def sweep(
 
     trials = plan(recipe, keys_of, combinations(over, fixed, seeds), seeds)
     devices.require_paddle()
-    if trials[0].config.data.path is None:
-        name = task_type(trials[0].config.task).sample_name
-        console.say(f"No data given: training the demo recipe on {name}. Use --data PATH for your own.")
-    folder = Path(out).expanduser()
+    announce_demo(trials[0].config, console)
     run_sweep(trials, recipe, folder, nproc, quiet)
     return compare(folder, out=folder / SWEEP_PAGE, quiet=quiet)
 
 
 def compare(*runs: PathLike | Iterable[PathLike], out: PathLike | None = None, quiet: bool = False) -> dict[str, Any]:
-    """Print a table of runs, of sweeps' folders, or of lists of them. `out` gets a page with their curves.
+    """Prints a table that compares runs, without Paddle or the data. Returns what `compare --json` prints.
 
-    It needs neither Paddle nor the data. Returns what `compare --json` prints.
+    - `runs`: the folders of runs or sweeps, or lists of them.
+    - `out`: an `.html` file to write, with all scores and the curves.
     """
     page = expanded(out)
     check_page_name(page)

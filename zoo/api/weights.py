@@ -1,4 +1,4 @@
-"""The calls that start from weights: converting them, opening a hub's model, and a plain layer for one's own code."""
+"""The calls that start from weights: converting them, opening a Hugging Face Hub model, and building a plain layer."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from readers.reading import Reading
 from readers.settings import DataConfig
 from readers.text.class_lists import read_class_list
 from readers.weights import SUFFIXES
+from zoo.api.arguments import PathLike, output_folder
 from zoo.class_naming import Names
 from zoo.config import Overrides, load_config, parse_overrides, shipped_configs
 from zoo.errors import CheckpointError, ConfigError
@@ -33,10 +34,8 @@ from zoo.version import __version__
 if TYPE_CHECKING:
     from paddle.nn import Layer
 
-PathLike = str | os.PathLike[str]
 
-
-def _import_paddle() -> None:
+def import_paddle() -> None:
     devices.require_paddle()
     devices.import_paddle()  # not `start`, which would change a notebook's device
 
@@ -66,15 +65,15 @@ def convert(
     *,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Write weights as a folder that `load` and `model.pretrained` take. Returns what `convert --json` prints.
+    """Converts pretrained weights into a folder that `load` opens. Returns what `convert --json` prints.
 
-    `weights` is whatever `model.pretrained` takes. `config` may be None for a run or a hub's known network.
-    `classes` is a list of names, a file of them, or `imagenet`, `coco`, `voc` or `cityscapes`.
+    - `weights`: anything that `model.pretrained` accepts, such as a file, a URL or a Hugging Face Hub name.
+    - `config`: the config of their network. It may be None for a run, or for a known network on the Hub.
+    - `out`: a new or empty folder.
+    - `classes`: a list of class names, a file with one on each line, or `imagenet`, `coco`, `voc` or `cityscapes`.
     """
-    if not os.fspath(out):
-        raise ConfigError("--out is empty (an unset shell variable?); give a folder.")
+    folder = output_folder(out)
     console = Console(quiet)
-    folder = Path(out).expanduser()
     if folder.exists():
         make_empty_folder(folder)
     names = _names(classes)
@@ -83,12 +82,12 @@ def convert(
         experiment = own_config(source, overrides, console)
     else:
         experiment = config_with(source, config, overrides, console)
-    _import_paddle()
+    import_paddle()
     from zoo.pretrained.convert import convert, write_converted
 
     converted = convert(source, experiment, names, console)
     manifest = write_converted(converted, source, folder)
-    console.say(f"Wrote {folder}; `predict`, `eval`, `export` and model.pretrained take it like a run.")
+    console.say(f"Wrote {folder}. Use it like a run with `predict`, `eval`, `export` or model.pretrained.")
     described = converted.task.description.summary()
     facts = {"task": experiment.task, "tensors": converted.loaded.count, "weights_sha256": manifest.weights_sha256}
     return {"path": str(folder), "source": source.name, **facts, **described}
@@ -103,11 +102,11 @@ def model_folder(name: str, console: Console) -> Path:
         if (path / hub.CONFIG).is_file():
             return _converted(local_source(path, console, name), console)
         if not (is_on_the_hub(name) or (path.is_file() and path.name.endswith(SUFFIXES))):
-            return path  # opening it says what is wrong
+            return path  # opening it raises the right error
     shown = without_secrets(name) if is_url(name) else name
     raise CheckpointError(
         f"{shown} holds only weights, and does not say which network they are for; "
-        f"use `zoo convert {shown} -c CONFIG --out DIR`, and then DIR."
+        f"use `zoo convert {shown} -c CONFIG --out DIR`, and then use DIR as the model."
     )
 
 
@@ -120,21 +119,21 @@ def _converted(source: Source, console: Console) -> Path:
         return folder
     config = own_config(source, None, console)
     cpu.choose_fast_mkl_path()  # predicting follows, and this must precede the import
-    _import_paddle()
+    import_paddle()
     from zoo.pretrained.convert import convert, write_converted
 
     converted = convert(source, config, None, console)
     make_folder(folder.parent)
     with writing(folder), Lock(folder.with_suffix(".lock")):
         if not checkpoint.is_checkpoint(folder):
-            shutil.rmtree(folder, ignore_errors=True)  # what a kill has left
+            shutil.rmtree(folder, ignore_errors=True)  # left by a killed process
             write_converted(converted, source, folder)
     prune()
     return folder
 
 
 def _is_model(name: str) -> bool:
-    """And not a config."""
+    """Whether the name is that of a model rather than a config."""
     if name.removeprefix("configs/") in shipped_configs() or is_url(name) or name.endswith((".yaml", ".yml")):
         return False
     path = Path(name).expanduser()
@@ -149,11 +148,15 @@ def create_model(
     *,
     quiet: bool = False,
 ) -> Layer:
-    """A config's network as a plain layer in evaluation mode. An image model takes normalised [N, 3, H, W].
+    """Returns a config's network as a plain `paddle.nn.Layer`, in evaluation mode.
 
-    `config` may also be a hub's name or a converted folder, which bring their weights. `pretrained` is whatever
-    `model.pretrained` takes; True is `official`, False none, and None the config's own. Without `num_classes`, the
-    model has those of its weights. The layer's `zoo_config` has the settings, such as `data.mean` and `data.std`.
+    An image model takes normalised images `[N, 3, H, W]`. The layer's attribute `zoo_config` has the settings, such as
+    `data.mean` and `data.std`.
+
+    - `config`: a config, a Hugging Face Hub name or a converted folder. The last two include their weights.
+    - `pretrained`: anything that `model.pretrained` accepts. True means `official`, False means random weights, and
+      None follows the config.
+    - `num_classes`: the number of classes. The default is that of the weights.
     """
     console = Console(quiet)
     source: Source | None = None
@@ -171,7 +174,7 @@ def create_model(
         if pretrained:
             source = _source("official" if pretrained is True else pretrained, config, overrides, console)
             experiment = config_with(source, config, overrides, console)
-    _import_paddle()
+    import_paddle()
     from zoo.pretrained.convert import plain_model
 
     return plain_model(experiment, source, num_classes, console)

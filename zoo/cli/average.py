@@ -8,8 +8,10 @@ from zoo.cli.invocation import Result, add_json
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="RUN", help="a run's folder")
-    parser.add_argument("--last", type=int, metavar="N", help="how many; default: all that checkpoint.keep has kept")
-    parser.add_argument("--out", metavar="DIR", help="default: RUN/checkpoints/average")
+    parser.add_argument(
+        "--last", type=int, metavar="N", help="how many checkpoints to average (default: all kept ones)"
+    )
+    parser.add_argument("--out", metavar="DIR", help="the folder to write (default: RUN/checkpoints/average)")
     add_json(parser)
 
 

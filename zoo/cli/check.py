@@ -1,4 +1,4 @@
-"""Check data without training: class counts, and what would be skipped or repaired."""
+"""Check data without training. Show the class counts, and the samples that would be skipped or repaired."""
 
 import argparse
 

@@ -9,7 +9,7 @@ from zoo.runtime.console import Console
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", metavar="RUN", nargs="+", help="the folders of runs, or of sweeps")
-    parser.add_argument("--out", metavar="FILE.html", help="also write one page with all scores and overlaid curves")
+    parser.add_argument("--out", metavar="FILE.html", help="also write an HTML page with all scores and the curves")
     add_json(parser)
 
 

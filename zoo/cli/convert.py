@@ -1,4 +1,4 @@
-"""Turn published or your own weights into a folder that predicts like a run."""
+"""Convert pretrained weights into a folder that predict, eval and export accept like a run."""
 
 import argparse
 
@@ -10,11 +10,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "weights",
         metavar="WEIGHTS",
-        help="a .pdparams, .pth or .safetensors file, a URL, a hub name, a run, or official",
+        help="a .pdparams, .pth or .safetensors file, a URL, a Hugging Face Hub name, a run, or the word official",
     )
-    parser.add_argument("-c", "--config", help="the config of their network; a run or a hub's model needs none")
+    parser.add_argument("-c", "--config", help="the network's config (not needed for a run or a known Hub model)")
     parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
-    parser.add_argument("--classes", metavar="FILE", help="one name a line, or imagenet, coco, voc or cityscapes")
+    parser.add_argument(
+        "--classes", metavar="FILE", help="the class names, one on each line, or one of imagenet, coco, voc, cityscapes"
+    )
     add_overrides(parser)
     add_json(parser)
 

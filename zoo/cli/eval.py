@@ -1,4 +1,4 @@
-"""Score a trained model, or a file or folder of its results."""
+"""Evaluate a trained model, or score saved predictions."""
 
 import argparse
 from pathlib import Path
@@ -11,15 +11,19 @@ from zoo.runtime.console import Console, format_scores
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
-    add_data(parser)
+    add_data(parser, "the data to evaluate on (default: the run's own)")
     parser.add_argument(
         "--split",
         default="val",
         metavar="NAME",
-        help="train, val (the default, as in training), test or a corpus's name",
+        help="the split to evaluate: train, val, test or the name of a corpus (default: val)",
     )
-    parser.add_argument("--out", metavar="DIR", help="write scores.json, and the task's result files and pictures")
-    parser.add_argument("-c", "--config", help="with results or masks in place of RUN: the config that scores them")
+    parser.add_argument("--out", metavar="DIR", help="a folder for scores.json, result files and pictures")
+    parser.add_argument(
+        "-c",
+        "--config",
+        help="score saved predictions with this config's metric; RUN is then a file of results or a folder of masks",
+    )
     add_json(parser)
 
 
@@ -31,10 +35,10 @@ def _holds_only_images(folder: Path) -> bool:
 
 
 def _report(args: argparse.Namespace) -> tuple[Result, list[str]]:
-    """With the task's remarks on the scores."""
+    """Returns the result, and the task's remarks on the scores."""
     if args.config is not None:
         if args.out or args.checkpoint or (Path(args.folder) / "config.yaml").is_file():
-            raise ConfigError("-c scores a file of results, so it goes with neither a run, --out nor --checkpoint.")
+            raise ConfigError("-c scores a file of results; do not combine it with a run, --out or --checkpoint.")
         return zoo.score(args.config, args.folder, args.data, args.overrides, split=args.split), []
     if Path(args.folder).is_file() and Path(args.folder).suffix in (".json", ".txt", ".pkl"):
         raise ConfigError(f"{args.folder}: to score a file of results, add -c CONFIG and --data PATH.")

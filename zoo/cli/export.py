@@ -1,4 +1,4 @@
-"""Write a trained model for Paddle Inference or ONNX Runtime, and check it."""
+"""Export a trained model for Paddle Inference or ONNX Runtime, and check the export against it."""
 
 import argparse
 
@@ -9,14 +9,16 @@ from zoo.cli.invocation import Result, add_json, add_run
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run(parser)
     parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
-    parser.add_argument("--format", choices=("paddle", "onnx"), help="default: paddle, or with --int8 onnx")
+    parser.add_argument(
+        "--format", choices=("paddle", "onnx"), help="the format (default: paddle, or onnx with --int8)"
+    )
     samples = parser.add_mutually_exclusive_group()
-    samples.add_argument("--data", metavar="PATH", help="compare on this data's validation split; default: the run's")
-    samples.add_argument("--inputs", metavar="INPUT", nargs="+", help="or on unlabelled inputs, as `predict` takes")
+    samples.add_argument("--data", metavar="PATH", help="check on this data's val split (default: the run's data)")
+    samples.add_argument("--inputs", metavar="INPUT", nargs="+", help="check on these unlabelled inputs instead")
     add_json(parser)
     add = parser.add_argument_group("quantisation").add_argument
-    add("--int8", action="store_true", help="for CPUs; calibrated on the training split, and scored on validation")
-    add("--max-drop", type=float, metavar="DROP", help="the most score that INT8 may lose (default: 0.01, one point)")
+    add("--int8", action="store_true", help="quantise to INT8 for CPUs, calibrating on the training split")
+    add("--max-drop", type=float, metavar="DROP", help="the most that INT8 may lower the score (default: 0.01)")
 
 
 def run(args: argparse.Namespace) -> Result:

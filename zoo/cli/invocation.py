@@ -16,17 +16,18 @@ from zoo.runtime.trust import trusting
 
 BAD_INPUT = 2
 CLOSED_PIPE = 128 + 13
+_DATA_HELP = "the folder or file of your data; its format is detected"
 Result = dict[str, Any]  # printed by `--json`; an `error` in it makes the exit status 2, and `exit_status` sets it
 
 
-def add_config(parser: argparse.ArgumentParser) -> None:
+def add_config(parser: argparse.ArgumentParser, data_help: str = _DATA_HELP) -> None:
     parser.add_argument("-c", "--config", required=True, help="a YAML file, or a shipped config's name such as vgg16")
-    add_data(parser)
+    add_data(parser, data_help)
     add_overrides(parser)
 
 
-def add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--data", metavar="PATH", help="your data; its layout is detected")
+def add_data(parser: argparse.ArgumentParser, meaning: str = _DATA_HELP) -> None:
+    parser.add_argument("--data", metavar="PATH", help=meaning)
 
 
 def add_overrides(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +39,7 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         default=[],
-        help="change settings, such as train.epochs=3",
+        help="override config keys, such as train.epochs=3",
     )
 
 
@@ -46,18 +47,29 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder",
         metavar="RUN",
-        help="a run's folder, one of its checkpoints, an export, or a hub's model such as timm/resnet18.a1_in1k",
+        help="a run's folder, a checkpoint, a converted folder, an export, or a model from the Hugging Face Hub "
+        "such as timm/resnet18.a1_in1k",
     )
-    parser.add_argument("--checkpoint", choices=("best", "latest"), help="default: latest, or with early stopping best")
+    parser.add_argument(
+        "--checkpoint",
+        choices=("best", "latest"),
+        help="which weights of a run to use (default: latest, or best if the run used early stopping)",
+    )
     add_overrides(parser)
 
 
+def add_nproc(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--nproc", type=int, default=1, metavar="N", help="data-parallel training in N processes (default: 1)"
+    )
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON document; the rest goes to standard error")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON, and all else to stderr")
 
 
 def table(head: Sequence[str], rows: Sequence[Sequence[str]], num_text_columns: int = 1) -> str:
-    """The first columns are set to the left, and the others to the right."""
+    """The text columns come first and are left-aligned. The others are right-aligned."""
     from tabulate import tabulate
 
     cells = [[printable(cell.replace("\n", "\\n"), sys.stdout) for cell in row] for row in (head, *rows)]
@@ -103,7 +115,7 @@ def invoke(run: Callable[[argparse.Namespace], Result], args: argparse.Namespace
 
 
 def _finish(stream: TextIO, text: str) -> OSError | None:
-    """A stream that fails is pointed at nothing, or Python would report it again on exit, with another status."""
+    """Writes and flushes. A failed stream is redirected to the null device, or Python would fail on it at exit."""
     try:
         stream.write(text)
         stream.flush()

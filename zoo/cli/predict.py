@@ -14,13 +14,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "inputs",
         metavar="INPUT",
         nargs="+",
-        help="files, folders of them, videos, or text for a model of text",
+        help="files, folders, videos, or a string for a text model",
     )
     parser.add_argument(
-        "--out", metavar="DIR", help="write predictions.json, and the task's pictures, subtitles or text"
+        "--out", metavar="DIR", help="a folder for predictions.json, and the task's pictures, subtitles or text"
     )
-    parser.add_argument("--no-pictures", action="store_true", help="leave the pictures out of --out")
-    parser.add_argument("--embeddings", action="store_true", help="add what a classifier's last layer reads")
+    parser.add_argument("--no-pictures", action="store_true", help="do not write pictures into --out")
+    parser.add_argument("--embeddings", action="store_true", help="add the input of a classifier's last layer")
     parser.add_argument("--probabilities", action="store_true", help="add a classifier's probability for every class")
     parser.add_argument("--frame-step", type=int, default=1, metavar="N", help="take every N-th frame of a video")
     parser.add_argument(
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         action="append",
         default=[],
-        help="where the model that extracted the run's features is now, if it has moved; once for each",
+        help="the new path of the run's feature extractor, if it has moved; repeat it for each extractor",
     )
     add_json(parser)
 

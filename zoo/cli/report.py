@@ -1,4 +1,4 @@
-"""Write a run's report.html again, or one for a checkpoint or another split."""
+"""Write a run's HTML report again, or write one for a checkpoint or another split."""
 
 import argparse
 
@@ -9,10 +9,14 @@ from zoo.runtime.console import Console
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="RUN", help="a run's folder, or one of its checkpoints")
-    parser.add_argument("--evaluate", action="store_true", help="evaluate anew instead of showing the last evaluation")
-    add_data(parser)
+    parser.add_argument("--evaluate", action="store_true", help="evaluate again instead of using the stored scores")
+    add_data(parser, "evaluate on this data instead of the run's own")
     parser.add_argument("--split", default="val", metavar="NAME", help="evaluate this split (default: val)")
-    parser.add_argument("--out", metavar="FILE", help="default: report.html in RUN; report-NAME.html for other data")
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        help="the file to write (default: report.html in RUN, or report-NAME.html for other data or another split)",
+    )
     add_overrides(parser)
     add_json(parser)
 

@@ -3,13 +3,13 @@
 import argparse
 
 import zoo
-from zoo.cli.invocation import Result, add_config, add_json
+from zoo.cli.invocation import Result, add_config, add_json, add_nproc
 from zoo.errors import Diverged, exit_status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser)
-    parser.add_argument("--out", metavar="DIR", required=True, help="the sweep's folder; name it again to continue")
+    parser.add_argument("--out", metavar="DIR", required=True, help="the sweep's folder; reuse it to continue")
     parser.add_argument("--seeds", type=int, default=1, metavar="N", help="runs of each combination (default: 1)")
     parser.add_argument(
         "--over",
@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         default=[],
-        help="values to try in all combinations, such as optimizer.lr=0.1,0.01 or 'optimizer.betas=[.9,.99],[.8,.9]'",
+        help="values to try, such as optimizer.lr=0.1,0.01; several keys give a grid of all combinations",
     )
-    parser.add_argument("--nproc", type=int, default=1, metavar="N", help="share each batch among N processes or GPUs")
+    add_nproc(parser)
     add_json(parser)
 
 

@@ -1,9 +1,9 @@
-"""Train a model."""
+"""Train a model. Without --data, train a small version of it on the demo data."""
 
 import argparse
 
 import zoo
-from zoo.cli.invocation import Result, add_config
+from zoo.cli.invocation import Result, add_config, add_nproc
 from zoo.runtime.console import Console, duration, format_scores
 
 
@@ -16,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         const=True,
         default=False,
         metavar="CHECKPOINT",
-        help="continue the run in --out, this config's newest run, or the checkpoint named",
+        help="continue from CHECKPOINT if given, else the run in --out, else this config's newest run",
     )
-    parser.add_argument("--nproc", type=int, default=1, metavar="N", help="share each batch among N processes or GPUs")
+    add_nproc(parser)
 
 
 def run(args: argparse.Namespace) -> Result:
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> Result:
     for cause, count in summary.skipped_steps.items():
         console.say(f"Steps skipped ({cause}): {count}")
     for split, samples in summary.skipped_samples.items():
-        console.say(f"Samples that went bad during the run ({split}): {len(samples)}")
+        console.say(f"Samples that became unreadable during the run ({split}): {len(samples)}")
     if (report := finished.path / "report.html").is_file():
         console.say(f"Report: {report}")
     console.say(f"Run: {finished.path}")

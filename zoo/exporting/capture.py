@@ -1,4 +1,4 @@
-"""From a task's method to a Paddle inference model with free sizes."""
+"""From a task's method to a Paddle inference model with dynamic axes."""
 
 import contextlib
 import re
@@ -94,20 +94,20 @@ def _place(error: Exception) -> str:
 
 
 def _save_graph(layer: _MethodLayer, specs: list[paddle.static.InputSpec], path: Path) -> None:
-    """Only what fails in here may be the model's fault."""
+    """Only an error in here is reported as the model's fault."""
     try:
         paddle.jit.save(paddle.jit.to_static(layer, [specs], full_graph=True), str(path))
     except (InputError, MemoryError):
         raise
-    except Exception as error:  # Paddle raises all sorts at code that it cannot follow
+    except Exception as error:  # Paddle raises many kinds of error for code that it cannot trace
         raise ExportError(
             f"Paddle cannot turn `{path.name}` into a graph{_place(error)} ({compat.error_summary(error)}); "
-            "keep it and the model free of .numpy(), .item() and inputs.host."
+            "do not use .numpy(), .item() or inputs.host in that method or the model."
         ) from error
 
 
 def capture(task: AnyTask, model: nn.Layer, folder: Path, form: Format) -> dict[str, Signature]:
-    """Writes each of the task's graphs. Paddle rewrites the layers' methods, so the model is not for later use."""
+    """Writes each of the task's graphs. Paddle rewrites the layers' methods, so the model cannot be used afterwards."""
     with paddle.no_grad():
         graphs = task.architecture.graphs()
         signatures = {name: _signature(name, task.graph_method(name), model, graph) for name, graph in graphs.items()}

@@ -16,7 +16,7 @@ from zoo.exporting.capture import with_state
 from zoo.exporting.engines import Engine, fastest_engine
 from zoo.exporting.loaded import fed_arrays, predictor
 from zoo.exporting.manifest import ROWS, STATE, Export
-from zoo.exporting.runners import GraphFailure, GraphRunner
+from zoo.exporting.runners import GraphFailure, GraphRunner, cause_of
 from zoo.graphs import Arrays, Graph
 from zoo.kernels.switch import switched
 from zoo.runtime import cpu
@@ -33,7 +33,7 @@ _DEEPEST_STRIDE = 32
 
 
 def _larger(size: int, multiple: int) -> int:
-    """If any size will do, one that is odd at every stride, since that is where padding and rounding differ."""
+    """A larger size. If possible it is odd at every stride, since errors in padding and rounding show there."""
     if multiple > 1:
         return size + multiple
     return size + 1 if size < _DEEPEST_STRIDE else (size // _DEEPEST_STRIDE + 1) * _DEEPEST_STRIDE + 1
@@ -79,7 +79,11 @@ class _GraphCheck:
         name, difference = max(self._graph.difference(expected, found).items(), key=lambda entry: entry[1])
         if not difference <= TOLERANCE:
             where = ", ".join(f"{axis} {size}" for axis, size in sizes.items())
-            how = f"by {difference:.2g} (the limit is {TOLERANCE:g})" if difference < np.inf else "in shape or by NaN"
+            how = (
+                f"by {difference:.2g} (the limit is {TOLERANCE:g})"
+                if difference < np.inf
+                else "in its shape, or has NaN"
+            )
             raise Mismatch(f"at {where}, its `{name}` differs from the trained model's {how}")
         self.largest = max(self.largest, difference)
         for axis, size in sizes.items():
@@ -92,7 +96,7 @@ class _GraphCheck:
         return {axis: size for axis, size in itertools.chain(*pairs) if isinstance(axis, str)}
 
     def vary(self) -> None:
-        """The last calls' rows, in other numbers, and cut or repeated to other sizes."""
+        """Compares the last calls' samples again at other batch sizes, cropped or tiled to other input sizes."""
         if not self._recent:
             raise ExportError(f"task: `predict` never calls `{self._name}`, so nothing checks it; correct `graphs`.")
         last = self._free_sizes(self._recent[-1])
@@ -141,8 +145,7 @@ def check(export: Export, task: AnyTask, model: nn.Layer, dataset: Dataset, cons
         try:
             return _check_on(engines, export, task, model, dataset, console)
         except (Mismatch, GraphFailure) as error:
-            cause = error.cause if isinstance(error, GraphFailure) else error
-            console.say(f"The export is compared again without oneDNN, with which {cause}.")
+            console.say(f"The export fails with oneDNN: {cause_of(error)}. It is compared again without oneDNN.")
     return _check_on(dict.fromkeys(engines, "plain"), export, task, model, dataset, console)
 
 

@@ -1,4 +1,4 @@
-"""Changes to a float32 ONNX graph that let it lose less in quantisation, from statistics of its layers' inputs.
+"""Prepares a float32 ONNX graph for quantisation: smoothing and bias correction, from its layers' input statistics.
 
 Smoothing is that of SmoothQuant (Xiao et al., 2023), and bias correction that of Nagel et al. (2019).
 """
@@ -118,7 +118,7 @@ class _Editor:
             layer.input[0] = smoothed
 
     def round_weight(self, layer: NodeProto, weight: np.ndarray, mean_input: np.ndarray) -> None:
-        """The bias takes back what the rounding adds to the mean of each output."""
+        """Rounds the weight, and corrects the bias for the shift that this causes in each output's mean."""
         rounded = _rounded(weight, 0 if layer.op_type == "Conv" else 1)
         layer.input[1] = self.add(f"{layer.output[0]}.weight", rounded)
         if layer.op_type != "MatMul":  # which has no bias

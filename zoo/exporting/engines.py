@@ -28,7 +28,7 @@ _RAGGED = {"nonzero", "masked_select", "unique", "unique_consecutive"}
 
 
 def _operators(program: Path) -> list[tuple[str, dict[str, Any]]]:
-    """The name and attributes of each, also inside loops."""
+    """The name and attributes of each operator, including those inside loops."""
     found = []
 
     def note(node: dict[str, Any]) -> dict[str, Any]:
@@ -49,7 +49,7 @@ def _can_use_onednn(export: Export) -> bool:
 
 
 def fastest_engine(export: Export, name: str) -> Engine:
-    """By rule. Grouped convolutions lose in changes of layout what they gain from oneDNN."""
+    """Chosen by rule, not by timing. For grouped convolutions, layout conversions cost as much as oneDNN saves."""
     if not _can_use_onednn(export):
         return "plain"
     operators = _operators(export.folder / export.manifest.graphs[name].files[0])

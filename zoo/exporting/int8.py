@@ -16,10 +16,10 @@ import numpy as np
 from readers.dataset import Batch, Data, Dataset, Description
 from readers.errors import DataError
 from readers.order import Stream, generator
-from zoo.data import checked_against_training, evaluation_data
+from zoo.data import checked_against_training, evaluation_data, example_split
 from zoo.errors import ExportError
 from zoo.exporting.loaded import fed_arrays, predictor, run_graph
-from zoo.exporting.manifest import Export, Int8Report, Measured
+from zoo.exporting.manifest import REJECTED, Export, Int8Report, Measured
 from zoo.exporting.runners import GraphRunner
 from zoo.graphs import Arrays
 from zoo.inference import LoadedModel
@@ -46,8 +46,8 @@ class Int8Data:
 def check_declared(task: AnyTask) -> None:
     if not any(graph.int8 for graph in task.architecture.graphs().values()):
         raise ExportError(
-            f"This model of task {task.config.task} has no INT8 form, which only the classifiers of images and of text "
-            "have; leave out --int8."
+            f"--int8 supports only image and text classifiers, and not this model of task {task.config.task}; "
+            "leave out --int8."
         )
 
 
@@ -60,8 +60,8 @@ def int8_data(task: AnyTask, found: Checkpoint, console: Console) -> Iterator[In
     if path is None and origin is not None:
         raise DataError(f"The weights of {origin} came without data, and {need}; give labelled data with --data.")
     if path is not None and not Path(path).exists():
-        raise DataError(f"{path} does not exist, and {need}; give the data's place with --data.")
-    split = "train" if task.config.data.validate_on == "none" else "val"
+        raise DataError(f"{path} does not exist, and {need}; give the data's new path with --data.")
+    split = example_split(task.config)
     with ExitStack() as stack:
         try:
             data = {
@@ -71,7 +71,8 @@ def int8_data(task: AnyTask, found: Checkpoint, console: Console) -> Iterator[In
         except DataError as error:
             raise DataError(f"{need}. {error}") from error
         run = found.folder.parent.parent
-        scored = checked_against_training(data[split], split, task.config, found.manifest.config, run, console)
+        trained_on = found.manifest.config["data"]
+        scored = checked_against_training(data[split], split, task.config, trained_on, run, console)
         for line in scored.lines():
             console.say(line)
         yield Int8Data(data["train"].splits["train"].dataset, scored, split)
@@ -92,7 +93,7 @@ def recorded_calls(task: AnyTask, runners: Runners, batches: Iterable[Batch], sa
 
 
 def _calibration_batches(dataset: Dataset, seed: int, console: Console) -> Iterator[Batch]:
-    """Of one random sample each, so that no padding widens a range."""
+    """Each batch is one random sample, so that padding cannot widen an activation's range."""
     indices = generator(Stream.ORDER, seed).permutation(len(dataset))[:_CALIBRATION_SAMPLES].tolist()
     with console.bar("Calibrating") as bar:
         for done, index in enumerate(indices, 1):
@@ -113,7 +114,7 @@ def quantise_graphs(export: Export, folder: Path, task: AnyTask, calls: Calls) -
 
 
 def _latencies(forms: Sequence[Runners], calls: Calls) -> list[float]:
-    """Of each form, the sum of its graphs' medians. The forms take turns, so that a drift favours none."""
+    """For float32 and INT8, the sum of the graphs' median latencies. They alternate, so that drift affects both."""
     totals = [0.0] * len(forms)
     for name, seen in calls.items():
         seconds: list[list[float]] = [[] for _ in forms]
@@ -139,7 +140,7 @@ def _measured(
 
 
 def score_drop(score: Score, before: float, after: float) -> float:
-    """An error has the target's unit, so its rise counts as a share. Rounded, so that 5 in 500 is within 0.01."""
+    """An error has the target's unit, so its rise is relative. The drop is rounded, so that 5 in 500 is 0.01."""
     if score.higher_is_better:
         return round(before - after, 12)
     if before == 0:
@@ -165,21 +166,21 @@ def _report(forms: Sequence[Measured], task: AnyTask, data: Int8Data, max_drop: 
     )
 
 
-def _refuse_a_drop(report: Int8Report) -> None:
+def _check_drop(report: Int8Report) -> None:
     if report.drop <= report.max_drop:
         return
     remedy = "leave out --int8"
     if math.isfinite(report.drop):
         remedy += f", or accept that with --max-drop {math.ceil(round(report.drop * 1e4, 6)) / 1e4:g}"
     raise ExportError(
-        f"The export is refused, and nothing was written: INT8 changes {report.score} on {report.scored_samples:,} "
+        f"{REJECTED}: INT8 changes {report.score} on {report.scored_samples:,} "
         f"samples from {report.float32.metrics[report.score]:.4f} to {report.int8.metrics[report.score]:.4f}, "
-        f"a drop of over {report.max_drop:g}; {remedy}."
+        f"a drop of more than {report.max_drop:g}; {remedy}."
     )
 
 
 def to_int8(export: Export, task: AnyTask, data: Int8Data, max_drop: float, console: Console) -> None:
-    """Replaces the graphs of a float32 ONNX export, and notes that in its card and its unsaved manifest."""
+    """Replaces the graphs of a float32 ONNX export, and notes that in its model card and its unsaved manifest."""
     threads = cpu.num_threads(task.config.cpu)
     manifest = export.manifest
     quantised = Export(export.folder / "int8", manifest)
@@ -193,7 +194,7 @@ def to_int8(export: Export, task: AnyTask, data: Int8Data, max_drop: float, cons
     before = _measured(export, task, floats, float_s, data, console)
     after = _measured(quantised, task, integers, int8_s, data, console)
     manifest.int8 = _report([before, after], task, data, max_drop)
-    _refuse_a_drop(manifest.int8)
+    _check_drop(manifest.int8)
     for file in list(quantised.folder.iterdir()):
         manifest.files[file.name] = file_sha256(file.replace(export.folder / file.name))
     quantised.folder.rmdir()

@@ -1,4 +1,4 @@
-"""An export in the place of a model: the task's exported methods run graphs, and the rest of it stays as it is."""
+"""Loads an export. The task's exported methods run its graphs, and all other code is the same as for a run."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -30,7 +30,7 @@ _MAX_SAMPLES = 32  # at a time, since there are no layers to plan the memory fro
 
 
 def fed_arrays(signature: Signature, inputs: Inputs) -> dict[str, np.ndarray]:
-    """A graph's inputs. A state that nothing was carried for starts as zeros."""
+    """A graph's inputs. A recurrent state that is not in `inputs.carry` yet starts as zeros."""
     arrays = {name: inputs.host[name] for name in signature.inputs if name in inputs}
     for name, port in signature.inputs.items():
         if name not in arrays:
@@ -65,7 +65,7 @@ class _GraphCall:
         except GraphFailure as error:
             if runner.engine == "plain":
                 raise
-            self._say(f"The export goes on without oneDNN, with which {error.cause}.")
+            self._say(f"The export fails with oneDNN: {error.cause}. It continues without oneDNN.")
         self._runner = self._start("plain")
         return self._runner(arrays)
 
@@ -87,7 +87,7 @@ def predictor(task: AnyTask, calls: Mapping[str, Call], say: Callable[[str], Non
     size = config.train.micro_batch_size
     if size == "auto":
         size = _MAX_SAMPLES * task.count(task.architecture.synthetic_batch(1, training=False))
-    stand_in = cast(nn.Layer, Exported())  # it has what `Predictor` asks of a model, and refuses all else
+    stand_in = cast(nn.Layer, Exported())  # it has what `Predictor` asks of a model, and rejects all else
     return Predictor(task, stand_in, MicroBatches(task, size, say))
 
 
@@ -122,7 +122,7 @@ def load(export: Export, config: Experiment, console: Console) -> LoadedModel:
         raise ConfigError("-o task: an export's task cannot change; remove the override.")
     task = stored_task(config, export.manifest.description)
     is_network = task.may_be_network(config.architecture_name) and not export.manifest.has_own_architecture
-    if is_network and task.network_architecture is not None:  # the graph is all of it, so the class need not be here
+    if is_network and task.network_architecture is not None:  # the graph replaces the user's class, which may be absent
         task.architecture = task.build_architecture(task.network_architecture)
     _check_settings(export, task)
     threads = cpu.num_threads(config.cpu)
@@ -131,5 +131,5 @@ def load(export: Export, config: Experiment, console: Console) -> LoadedModel:
     ready.is_recurrent = any(
         name.startswith(NEXT_STATE) for graph in export.manifest.graphs.values() for name in graph.outputs
     )
-    trained = {"data": export.manifest.trained_on or export.manifest.config["data"]}
-    return LoadedModel(ready, export.folder, export.manifest.step, console, trained=trained)
+    trained_on = export.manifest.trained_on or export.manifest.config["data"]
+    return LoadedModel(ready, export.folder, export.manifest.step, console, trained_on=trained_on)

@@ -17,12 +17,13 @@ STATE = "state_"  # the prefix of the inputs that hold a task's carry
 NEXT_STATE = "next_state_"  # and of the outputs
 Format = Literal["paddle", "onnx"]
 MAX_DROP = 0.01  # of an INT8 export's score, by default
+REJECTED = "The export was rejected, and nothing was written"
 _REMEDY = "copy or export it again"
 
 
 class Port(BaseModel):
     dtype: str
-    shape: list[int | str]  # a name stands for any size
+    shape: list[int | str]  # a name marks a dynamic axis
 
     def takes(self, shape: Sequence[int]) -> bool:
         if len(shape) != len(self.shape):
@@ -34,11 +35,11 @@ class Signature(BaseModel):
     files: list[str]  # the program, then the weights if they are apart
     inputs: dict[str, Port]
     outputs: list[str]  # in the graph's order
-    multiple: int = 1  # of which the named sizes are, the batch aside
+    multiple: int = 1  # the sizes of the dynamic axes, except the batch, are multiples of this
 
 
 class Measured(BaseModel):
-    """One form of a model, in ONNX Runtime on a CPU."""
+    """The float32 or the INT8 graphs, measured in ONNX Runtime on a CPU."""
 
     metrics: dict[str, float]
     size_bytes: int  # of the graphs' files
@@ -50,8 +51,8 @@ class Int8Report(BaseModel):
 
     float32: Measured
     int8: Measured
-    score: str  # the one of `metrics` that is limited
-    drop: float  # negative for a gain; of an error such as rmse, as a share of float32's
+    score: str  # the metric that `max_drop` applies to
+    drop: float  # negative for a gain; for an error such as rmse, relative to float32's
     max_drop: float
     split: str
     scored_samples: int
@@ -70,8 +71,8 @@ class Int8Report(BaseModel):
         return [
             f"Quantised to INT8, calibrated on {self.calibration_samples:,} training samples:",
             *(f"  {line}" for line in table.splitlines()),
-            f"On the {self.scored_samples:,} samples of {self.split}, the drop in {self.score} is {self.drop:.4f}, of "
-            f"{self.max_drop:g} allowed. Latency is at batch 1 on this CPU, with cpu.threads={self.threads}.",
+            f"On the {self.scored_samples:,} samples of {self.split}, the drop in {self.score} is {self.drop:.4f} "
+            f"(the limit is {self.max_drop:g}). Latency is at batch 1 on this CPU, with cpu.threads={self.threads}.",
         ]
 
 
@@ -126,13 +127,13 @@ class Export:
         compared = "Compared" if manifest.int8 is None else "Compared in float32"
         return [
             *lines,
-            f"{compared} with the trained model on {check['samples']} of the real samples, also in other batches and "
-            f"sizes: the largest difference is {check['largest_difference']:.1e}, of {check['tolerance']:g} allowed.",
+            f"{compared} with the trained model on {check['samples']} of the real samples, at several sizes. "
+            f"The largest difference is {check['largest_difference']:.1e} (the limit is {check['tolerance']:g}).",
             *(manifest.int8.lines() if manifest.int8 else ()),
         ]
 
 
 def export_folder(path: Path) -> Path | None:
-    """The export that a path means, if it is the folder of one or a file in that."""
+    """The export's folder, if `path` is that folder or a file in it."""
     folder = path.parent if path.is_file() else path
     return folder if (folder / MANIFEST).is_file() and not is_run(folder) else None

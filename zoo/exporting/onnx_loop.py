@@ -1,4 +1,4 @@
-"""Making an ONNX graph of one row take any number."""
+"""Makes an ONNX graph that takes one sample loop over a batch."""
 
 import numpy as np
 import onnx

@@ -1,4 +1,4 @@
-"""Ways around what paddle2onnx 2.1 converts wrongly."""
+"""Workarounds for operators that paddle2onnx 2.1 converts wrongly."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -36,8 +36,8 @@ def _means(length: int, num_bins: int) -> Tensor:
 
 @contextmanager
 def adaptive_pooling_as_products() -> Iterator[None]:
-    """The converter gives all bins one width, which is right only if they divide the map."""
-    theirs = F.adaptive_avg_pool2d
+    """The converter gives all bins one width, which is right only if they divide the feature map."""
+    original = F.adaptive_avg_pool2d
 
     @paddle.jit.not_to_static
     def pool(
@@ -47,7 +47,7 @@ def adaptive_pooling_as_products() -> Iterator[None]:
         bins = [output_size] * 2 if isinstance(output_size, int) else list(output_size)
         is_known = data_format == "NCHW" and all(isinstance(size, int) and size > 0 for size in (*sides, *bins))
         if not is_known or not (sides[0] % bins[0] or sides[1] % bins[1]):
-            return theirs(x, output_size, data_format, name)
+            return original(x, output_size, data_format, name)
         return paddle.matmul(paddle.matmul(_means(sides[0], bins[0]), x), _means(sides[1], bins[1]).transpose([1, 0]))
 
     with mock.patch.object(F, "adaptive_avg_pool2d", pool):
@@ -57,12 +57,12 @@ def adaptive_pooling_as_products() -> Iterator[None]:
 @contextmanager
 def stacking_by_concatenation() -> Iterator[None]:
     """The converter takes tensors of shape [1] for scalars, and so stacks them to one axis too few."""
-    theirs = paddle.stack
+    original = paddle.stack
 
     @paddle.jit.not_to_static
     def stack(x: Sequence[Tensor], axis: int = 0, name: str | None = None) -> Tensor:
         if list(x[0].shape) != [1]:
-            return theirs(x, axis, name)
+            return original(x, axis, name)
         return paddle.concat([one.unsqueeze(axis) for one in x], axis)
 
     with mock.patch.object(paddle, "stack", stack):

@@ -40,7 +40,7 @@ def _quiet_root_logger() -> Iterator[None]:
 
 
 def _simplify(source: Path, target: Path) -> None:
-    """Folds norms and biases into the layers before them. `quant_pre_process` can too, but prints warnings."""
+    """Folds batch norms and biases into the layers before them. `quant_pre_process` can too, but prints warnings."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC  # no processor's own forms
     options.optimized_model_filepath = str(target)
@@ -52,7 +52,7 @@ def _simplify(source: Path, target: Path) -> None:
 def _chosen_nodes(graph: onnx.GraphProto, plan: Quantisation) -> list[str]:
     """The graph's nodes must be sorted, as ONNX demands."""
     ranks = {tensor.name: len(tensor.dims) for tensor in graph.initializer}
-    activations: set[str] = set()  # what a layer with weights has had a part in
+    activations: set[str] = set()  # the tensors downstream of a layer with weights
     chosen = []
     for node in graph.node:
         has_weights = node.op_type in WITH_WEIGHTS and node.input[1] in ranks

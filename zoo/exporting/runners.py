@@ -1,6 +1,5 @@
 """Running one exported graph on NumPy arrays, with Paddle Inference or ONNX Runtime."""
 
-import importlib.util
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ import numpy as np
 import paddle
 
 from readers.errors import DataError
+from readers.extras import ONNX
 from zoo.errors import ExportError, SetupError
 from zoo.exporting.engines import Engine, configure
 from zoo.exporting.manifest import Export, Signature
@@ -25,9 +25,9 @@ class GraphFailure(ExportError):
         self.cause = cause
 
 
-def require(*modules: str) -> None:
-    if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
-        raise SetupError(f"ONNX needs {' and '.join(missing)}: install this package's extra `onnx`.")
+def cause_of(error: Exception) -> str:
+    """The short form of an error, to quote in another message."""
+    return error.cause if isinstance(error, GraphFailure) else str(error)
 
 
 def _paddle(files: list[Path], threads: int, engine: Engine) -> _Run:
@@ -84,9 +84,9 @@ class GraphRunner:
         files = [export.folder / file for file in self.signature.files]
         is_onnx = export.manifest.format == "onnx"
         if is_onnx:
-            require("onnxruntime")
+            ONNX.require("Running an ONNX export", "onnxruntime", error=SetupError)
         elif compat.IS_PADDLE_2 and files[0].suffix != compat.PROGRAM_SUFFIX:
-            raise self._failure("that reads only its own form of graph")
+            raise self._failure("Paddle 2 cannot read the graph format of Paddle 3")
         is_int8 = export.manifest.int8 is not None
         try:
             self._run = _onnx(files, threads, is_int8) if is_onnx else _paddle(files, threads, engine)
@@ -106,7 +106,7 @@ class GraphRunner:
             if not port.takes(shape):
                 raise DataError(
                     f"The export takes `{name}` of shape {port.shape}, but these inputs give {shape}; "
-                    "bring them to that shape, or export again with that axis among the task's `free_axes`."
+                    "resize them, or add that axis to the graph's `free_axes` and export again."
                 )
         try:
             return dict(zip(self.signature.outputs, self._run(fed), strict=True))

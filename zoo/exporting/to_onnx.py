@@ -1,4 +1,4 @@
-"""Converting Paddle's graphs to ONNX, in a process of its own: the converter aborts at much that it dislikes."""
+"""Converting Paddle's graphs to ONNX, in a process of its own: the converter aborts the process on many errors."""
 
 import json
 import re
@@ -20,10 +20,10 @@ INT8_TOOLS = (*ONNX_TOOLS, "ml_dtypes")
 def to_onnx(folder: Path, signatures: Mapping[str, Signature], graphs: Mapping[str, Graph]) -> dict[str, Signature]:
     """Replaces the graphs' files."""
     by_row = [name for name, graph in graphs.items() if graph.onnx_by_row]
-    said = _in_child([str(folder), json.dumps({name: one.model_dump() for name, one in signatures.items()}), *by_row])
+    output = _in_child([str(folder), json.dumps({name: one.model_dump() for name, one in signatures.items()}), *by_row])
     for name, signature in signatures.items():
         if not (folder / f"{name}.onnx").exists():
-            raise ExportError(f"paddle2onnx cannot convert this model ({_cause(said)}); use --format paddle.")
+            raise ExportError(f"paddle2onnx cannot convert this model ({_cause(output)}); use --format paddle.")
         for file in signature.files:
             (folder / file).unlink()
     return {name: signature.model_copy(update={"files": [f"{name}.onnx"]}) for name, signature in signatures.items()}
@@ -35,12 +35,12 @@ def _in_child(arguments: list[str]) -> str:
     return done.stdout.decode(errors="replace")
 
 
-def _cause(said: str) -> str:
-    lines = [line.strip() for line in re.sub(r"\x1b\[[0-9;]*m", "", said).splitlines() if line.strip()]
-    if "unsupported operators" in said:
-        return "it lacks one of its operators"
+def _cause(output: str) -> str:
+    lines = [line.strip() for line in re.sub(r"\x1b\[[0-9;]*m", "", output).splitlines() if line.strip()]
+    if "unsupported operators" in output:
+        return "an operator is not supported"
     errors = [line for line in lines if "ERROR" in line or "Error" in line]
-    line = (errors or lines or ["it ended without a word"])[0]
+    line = (errors or lines or ["it exited without a message"])[0]
     line = re.sub(r".*\[(ERROR|Paddle2ONNX)\]\s*(Failed to convert PaddlePaddle model: )?", "", line)
     return line[:200].rstrip(".")
 

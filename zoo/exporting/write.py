@@ -1,4 +1,4 @@
-"""The whole of `export`: a folder that is either checked and complete, or left as it was."""
+"""Writes an export. The output folder ends up either complete and checked, or unchanged."""
 
 import importlib
 import shutil
@@ -13,6 +13,7 @@ import paddle
 
 from readers.dataset import Dataset
 from readers.errors import DataError
+from readers.extras import ONNX
 from readers.sizes import format_bytes
 from zoo.data import example_data
 from zoo.errors import ExportError, SetupError
@@ -20,8 +21,8 @@ from zoo.experiment import Experiment
 from zoo.exporting.capture import capture
 from zoo.exporting.check import Mismatch, check
 from zoo.exporting.int8 import check_declared, int8_data, to_int8
-from zoo.exporting.manifest import MANIFEST, Export, ExportManifest, Format
-from zoo.exporting.runners import GraphFailure, require
+from zoo.exporting.manifest import MANIFEST, REJECTED, Export, ExportManifest, Format
+from zoo.exporting.runners import GraphFailure, cause_of
 from zoo.exporting.to_onnx import INT8_TOOLS, ONNX_TOOLS, to_onnx
 from zoo.inference import restored_model, stored_task, unusable
 from zoo.runs.card import CARD, model_card
@@ -36,11 +37,11 @@ from zoo.version import __version__
 _PARTIAL = ".export-partial-"
 _QUANTISER_COPIES = 2  # the simplified graph, and the quantised one
 _NO_SAMPLE = "There is no sample to compare the export on; give some with --data or --inputs."
-_PADDLE_REMEDY = "keep randomness and inputs.host out of the model, and start any carry from zeros"
+_PADDLE_REMEDY = "do not use randomness or inputs.host in the model, and start any inputs.carry from zeros"
 
 
 def _check_free(out: Path) -> None:
-    """What a killed export left behind does not count."""
+    """Raises unless `out` is new or empty. The leftovers of a killed export are ignored."""
     if out.is_dir() and all(entry.name.startswith(_PARTIAL) for entry in out.iterdir()):
         return
     if out.exists() or out.is_symlink():
@@ -68,13 +69,13 @@ def _staged(out: Path) -> Iterator[Path]:
         if staging is not None:
             shutil.rmtree(staging, ignore_errors=True)
         for folder in new_folders:
-            with suppress(OSError):  # only an empty one goes
+            with suppress(OSError):  # it is removed only if it is empty
                 folder.rmdir()
 
 
 @contextmanager
 def _on_the_cpu() -> Iterator[None]:
-    """A GPU may multiply in TF32, whose rounding would hide a fault or pass for one."""
+    """A GPU may multiply in TF32, whose rounding errors are as large as the differences that the check looks for."""
     device = paddle.get_device()
     paddle.set_device("cpu")
     try:
@@ -93,12 +94,12 @@ def _samples(task: AnyTask, inputs: Sequence[Any] | None, console: Console) -> I
     elif type(task).read_split is Task.read_split:
         raise DataError(
             f"task: {task.config.task} has no validation split, and an export is always compared with the trained "
-            "model on real samples; give a few inputs such as `predict` takes with --inputs."
+            "model on real samples; use --inputs to give a few inputs, as for `predict`."
         )
     elif path is not None and not Path(path).exists():
         raise DataError(
             f"{path} does not exist, and an export is always compared with the trained model on real samples; "
-            "give the data's place with --data, or a few inputs such as `predict` takes with --inputs."
+            "give the data's new path with --data, or use --inputs to give a few inputs, as for `predict`."
         )
     else:
         with example_data(task, console) as dataset:
@@ -108,10 +109,12 @@ def _samples(task: AnyTask, inputs: Sequence[Any] | None, console: Console) -> I
 def _check_onnx(task: AnyTask) -> None:
     for graph in task.architecture.graphs().values():
         if graph.onnx_obstacle:
-            raise ExportError(f"This model has no ONNX form, since {graph.onnx_obstacle}; use --format paddle.")
+            raise ExportError(
+                f"This model cannot be exported to ONNX, since {graph.onnx_obstacle}; use --format paddle."
+            )
     if compat.IS_PADDLE_2:
-        raise SetupError("paddle2onnx needs Paddle 3; export this run there, or use --format paddle.")
-    require(*ONNX_TOOLS)
+        raise SetupError("paddle2onnx needs Paddle 3; install Paddle 3 to export this run, or use --format paddle.")
+    ONNX.require("Exporting to ONNX", *ONNX_TOOLS, error=SetupError)
 
 
 def _check_space(folder: Path, needed_bytes: int) -> None:
@@ -171,9 +174,8 @@ def _checked(found: Checkpoint, task: AnyTask, folder: Path, dataset: Dataset, c
     except FloatingPointError as error:
         raise unusable(found.folder, error) from error
     except (Mismatch, GraphFailure) as error:
-        cause = error.cause if isinstance(error, GraphFailure) else error
         remedy = "use --format paddle" if export.manifest.format == "onnx" else _PADDLE_REMEDY
-        raise ExportError(f"The export is refused, and nothing was written: {cause}; {remedy}.") from error
+        raise ExportError(f"{REJECTED}: {cause_of(error)}; {remedy}.") from error
     return export
 
 
@@ -202,7 +204,7 @@ def write_int8_export(found: Checkpoint, config: Experiment, out: Path, max_drop
     task = stored_task(config, found.manifest.description)
     check_declared(task)
     _check_onnx(task)
-    require(*INT8_TOOLS)
+    ONNX.require("--int8", *INT8_TOOLS, error=SetupError)
     with _on_the_cpu(), int8_data(task, found, console) as data, _staged(out) as folder:
         _write(found, task, "onnx", folder)
         export = _checked(found, task, folder, data.scored.splits[data.split].dataset, console)
@@ -212,7 +214,6 @@ def write_int8_export(found: Checkpoint, config: Experiment, out: Path, max_drop
             with writing(out):
                 to_int8(export, task, data, max_drop, console)
         except (GraphFailure, FloatingPointError) as error:
-            cause = error.cause if isinstance(error, GraphFailure) else error
-            raise ExportError(f"The export is refused, and nothing was written: {cause}; leave out --int8.") from error
+            raise ExportError(f"{REJECTED}: {cause_of(error)}; leave out --int8.") from error
         export.save()
     return replace(export, folder=out)

@@ -48,4 +48,4 @@ def read_batch(run: Path) -> ShownBatch | None:
     except FileNotFoundError:
         return None
     except (OSError, ValueError, RecursionError) as error:
-        raise CheckpointError(f"{path} is damaged; delete it, and the report leaves out the training batch.") from error
+        raise CheckpointError(f"{path} is damaged; delete it to get a report without a training batch.") from error

@@ -20,7 +20,7 @@ _NUM_PICTURES = 4
 
 
 class Board:
-    """A resume starts the logs anew, so the per-class scores are kept beside them, and drawn again."""
+    """Resuming rewrites the VisualDL logs, so the per-class scores are also kept in a file and logged again."""
 
     def __init__(self, run: os.PathLike[str], writer: Any, higher_is_better: bool, evaluated_step: int | None) -> None:
         self._writer = writer

@@ -34,7 +34,7 @@ class Curve:
     name: str
     color: Color
     points: np.ndarray  # [N, 2]: the step and a finite value
-    bounds: np.ndarray | None = None  # [N, 2]: the least and the most of the values that each is the mean of
+    bounds: np.ndarray | None = None  # [N, 2]: the minimum and maximum of the values averaged into each point
     is_dashed: bool = False
 
 
@@ -47,7 +47,7 @@ class _Line:
 
 
 def _line(curve: Curve, across: Axis, up: Axis) -> _Line:
-    """A long one is averaged in stretches, over a band from their least to their most, so that no spike is lost."""
+    """A long curve is averaged in bins. A band from each bin's minimum to its maximum keeps spikes visible."""
     points = curve.points
     places = np.column_stack([across.place(points[:, 0]), up.place(points[:, 1])])
     marked = points.tolist() if len(points) <= _MAX_MARKED else []
@@ -122,6 +122,19 @@ def points_of(records: Sequence[Record], name: str) -> Points:
     return [(record["step"], record[name]) for record in records if name in record]
 
 
+def training_records(history: Sequence[Record]) -> list[Record]:
+    return [record for record in history if "split" not in record]
+
+
+def evaluation_records(history: Sequence[Record]) -> list[Record]:
+    return [record for record in history if "split" in record]
+
+
+def score_names(record: Record) -> list[str]:
+    """The metrics in an evaluation's record, without the validation loss."""
+    return [name for name in record if name not in ("step", "epoch", "split", VAL_LOSS)]
+
+
 def _under(records: Sequence[Record], prefix: str) -> dict[str, Points]:
     """The values named `prefix/...`, on whichever lines have them."""
     names = dict.fromkeys(name for record in records for name in record)
@@ -131,8 +144,9 @@ def _under(records: Sequence[Record], prefix: str) -> dict[str, Points]:
 def _score_charts(records: Sequence[Record], preferred: Iterable[str]) -> Iterator[Markup]:
     """Scores share a chart if one is named after the other, as `baseline_rmse` is; or if all are fractions."""
     by_first: dict[str, list[str]] = {}
-    for name in dict.fromkeys((*preferred, *records[-1])):
-        if name in records[-1] and name not in ("step", "epoch", "split", VAL_LOSS):
+    names = score_names(records[-1])
+    for name in dict.fromkeys((*preferred, *names)):
+        if name in names:
             first = next((first for first in by_first if name.endswith(f"_{first}")), name)
             by_first.setdefault(first, []).append(name)
     groups = list(by_first.values())
@@ -146,8 +160,8 @@ def _score_charts(records: Sequence[Record], preferred: Iterable[str]) -> Iterat
 
 
 def curves(history: Sequence[Record], preferred_scores: Iterable[str]) -> Markup:
-    steps = [record for record in history if "split" not in record]
-    scored = [record for record in history if "split" in record]
+    steps = training_records(history)
+    scored = evaluation_records(history)
     losses = {"training": points_of(steps, "loss")}
     if validation := points_of(scored, VAL_LOSS):
         losses["validation"] = validation

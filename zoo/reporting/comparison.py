@@ -16,7 +16,7 @@ from zoo.config import load_config
 from zoo.errors import CheckpointError, ConfigError
 from zoo.experiment import Experiment
 from zoo.families import task_type
-from zoo.reporting.charts import finite, points_of
+from zoo.reporting.charts import evaluation_records, finite, points_of, training_records
 from zoo.reporting.subject import stored_values
 from zoo.runs.history import VAL_LOSS, Record, read_history
 from zoo.runs.summary import Summary
@@ -25,7 +25,7 @@ from zoo.task import LOSS
 SWEEP_FILE = "sweep.json"
 SWEEP_PAGE = "compare.html"
 TRAINING_LOSS = "training loss"
-# Settings that say where and how a run was computed and kept, and not what it learns.
+# The machine settings: they affect where and how a run is computed and stored, but not the recipe.
 MACHINE = (
     *("device", "cpu.", "gpu.", "log.", "checkpoint."),
     *("train.micro_batch_size", "train.memory_limit", "train.recompute", "train.to_static"),
@@ -103,7 +103,7 @@ class ComparedRun:
         return values
 
     def points(self, name: str, is_training: bool) -> Sequence[tuple[float, float]]:
-        records = [record for record in self.history if ("split" not in record) == is_training]
+        records = training_records(self.history) if is_training else evaluation_records(self.history)
         return points_of(records, name) or (points_of(records, VAL_LOSS) if name == LOSS else [])
 
 
@@ -182,7 +182,7 @@ class Table:
 
 
 def _table(runs: Sequence[ComparedRun]) -> Table:
-    # A setting of the machine counts once one seed was run under several of its values, as in a sweep over it.
+    # A machine setting separates rows only if one seed was run with several of its values, as in a sweep over it.
     repeats = _grouped(runs, ([run.recipe, run.config.seed] for run in runs))
     compared = {key for same in repeats for key in _differing([run.settings for run in same])}
 
@@ -221,7 +221,7 @@ def _warnings(table: Table) -> Iterator[str]:
     if names := [run.name for run in runs if "val" not in run.summary.data.splits]:
         yield f"Without validation, and so without scores: {some(names, 3)}."
     if names := [run.name for run in runs if run.config.data.validate_on == "test"]:
-        yield f"Scored on the test split, so the best of these is too high an estimate: {some(names, 3)}."
+        yield f"Scored on the test split, so the best of these scores is too optimistic: {some(names, 3)}."
     if names := [run.name for run in runs if run.summary.status == "interrupted"]:
         yield f"Not finished, and left out of the means: {some(names, 3)}."
     if names := [run.name for run in runs if run.summary.status == "diverged"]:
@@ -229,7 +229,7 @@ def _warnings(table: Table) -> Iterator[str]:
     for group in table.groups:
         if len(set(group.seeds)) < len(group.seeds):
             names = [run.name for run in group.runs if group.seeds.count(run.config.seed) > 1]
-            yield f"These repeat a seed, so their spread is too small: {some(names, 3)}."
+            yield f"These runs repeat a seed, so their standard deviation is too small: {some(names, 3)}."
 
 
 @dataclass(frozen=True)
@@ -289,12 +289,12 @@ def _find_runs(path: Path) -> list[Path]:
     if _has_config(path):
         return [path]
     if path.name in (SWEEP_FILE, SWEEP_PAGE) and (path.parent / SWEEP_FILE).is_file():
-        return []  # the shell has put it in for SWEEP/*
+        return []  # the shell expanded SWEEP/* to this file
     if not path.exists():
-        raise CheckpointError(f"{path}: no such run; give the folders of runs, or a sweep's.")
+        raise CheckpointError(f"{path}: no such run; give the folder of a run or a sweep.")
     found = sorted(filter(_has_config, path.iterdir()), key=_natural_order) if path.is_dir() else []
     if not found:
-        raise CheckpointError(f"{path} is not a run and holds none; give the folders of runs, or a sweep's.")
+        raise CheckpointError(f"{path} is not a run and holds none; give the folder of a run or a sweep.")
     return found
 
 
@@ -317,7 +317,7 @@ def read_comparison(given: Iterable[Path]) -> Comparison:
     found = list(dict.fromkeys(run.resolve() for path in given for run in _find_runs(path)))
     paths = [path for path in found if (path / "summary.json").exists()]
     if not paths:
-        raise ConfigError("There is no run to compare that has begun training; give the folders of runs, or a sweep's.")
+        raise ConfigError("There is no run to compare, since none has started; give the folder of a run or a sweep.")
     runs = []
     for name, path in zip(_names(paths), paths, strict=True):
         run = ComparedRun(name, path, load_config(path / "config.yaml"), Summary.read(path), read_history(path))
@@ -329,5 +329,5 @@ def read_comparison(given: Iterable[Path]) -> Comparison:
     if len(tables) > 1:
         warnings.insert(0, f"These are different tasks, so each has its own table: {some(t.task for t in tables)}.")
     if len(paths) < len(found):
-        warnings.append(f"Not begun, and left out: {some((path.name for path in found if path not in paths), 3)}.")
+        warnings.append(f"Not started, and left out: {some((path.name for path in found if path not in paths), 3)}.")
     return Comparison(runs, tables, warnings)

@@ -1,10 +1,11 @@
-"""A picture of a run's history."""
+"""A run's history as a Matplotlib figure, for `Run.plot`."""
 
 import io
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
+from zoo.reporting.charts import evaluation_records, score_names, training_records
 from zoo.runs.history import VAL_LOSS, Record
 
 
@@ -19,12 +20,11 @@ class Curves(Figure):
 
 def plot_history(history: Sequence[Record]) -> Figure:
     figure = Curves(figsize=(11, 3.2), layout="constrained")
-    training = [record for record in history if "split" not in record]
-    evaluation = [record for record in history if "split" in record]
+    training = training_records(history)
+    evaluation = evaluation_records(history)
     panels = [("Training loss", training, ["loss"])]
     if evaluation:
-        scores = [name for name in evaluation[-1] if name not in ("step", "epoch", "split", VAL_LOSS)]
-        panels.append(("Validation", evaluation, scores))
+        panels.append(("Validation", evaluation, score_names(evaluation[-1])))
     rates = dict.fromkeys(name for record in training for name in record if name.startswith("lr/"))
     panels.append(("Learning rate", training, list(rates) or ["lr"]))
     for axes, (title, records, names) in zip(figure.subplots(1, len(panels)), panels, strict=True):

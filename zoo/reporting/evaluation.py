@@ -81,12 +81,12 @@ class Evaluation(Plain):
 
 
 def read_evaluation(run: Path, steps: range) -> Evaluation | None:
-    """If it is of one of these steps. Any other was left by a kill, or by training that a resume went back on."""
+    """The stored evaluation, if it is of one of `steps`. Any other is stale, after a kill or an earlier resume."""
     path = run / FILE_NAME
     try:
         found = Evaluation.model_validate(json.loads(path.read_bytes()))
     except FileNotFoundError:
         return None
     except (OSError, ValueError, RecursionError) as error:
-        raise CheckpointError(f"{path} is damaged; delete it, or make it anew with `zoo report --evaluate`.") from error
+        raise CheckpointError(f"{path} is damaged; delete it, or recreate it with `zoo report --evaluate`.") from error
     return found if found.step in steps else None

@@ -20,7 +20,7 @@ def render(template: str, **values: object) -> Markup:
 
 
 def check_page_name(out: Path | None) -> None:
-    """A slip of the hand must not replace a file of another kind."""
+    """Requires an .html name, so that a typo cannot overwrite another kind of file."""
     if out is not None and (out.is_dir() or out.suffix.lower() not in (".html", ".htm")):
         raise ConfigError(f"--out is {out}; give the name of an .html file.")
 
@@ -66,6 +66,6 @@ def _environment() -> Environment:
         path=_path,
         score=score,
         shortened=shortened,
-        spelt=format,
+        formatted=format,
     )
     return environment

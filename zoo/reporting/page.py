@@ -99,7 +99,7 @@ def _batch(batch: ShownBatch | None) -> Markup:
 
 
 def _detail(value: object) -> str | None:
-    """What a reader tells of its data, if it fits in a cell."""
+    """One of a reader's details about its data, as text for a table cell. None if it has no short form."""
     if isinstance(value, Mapping):
         is_range = set(value) == {"min", "median", "max"}
         return "{min:g} to {max:g}, median {median:g}".format(**value) if is_range else None
@@ -119,7 +119,7 @@ def _findings(summary: Summary) -> list[list[str]]:
     for name, samples in summary.skipped_samples.items():
         if samples:
             examples = shortened(some(samples.values(), 3), 600)
-            rows.append([name, "skipped", "went bad during the run", examples, f"{len(samples):,}"])
+            rows.append([name, "skipped", "became unreadable during the run", examples, f"{len(samples):,}"])
     return rows[:_MAX_FINDINGS]
 
 
@@ -132,7 +132,7 @@ def _data(summary: Summary, source: str | None) -> Markup:
             rows.append([key.replace("_", " "), *cells])
     rows.append(["fingerprint", *(split.fingerprint[:12] for split in splits)])
     about = [(key.replace("_", " ").capitalize(), _detail(value)) for key, value in summary.data.details.items()]
-    about.insert(0, ("Source", source or "the built-in data"))
+    about.insert(0, ("Source", source or "the demo data"))
     return render("data.html", data=summary.data, about=about, rows=rows, findings=_findings(summary))
 
 

@@ -57,7 +57,7 @@ def after_averaging(run: Path, average: Path, say: Callable[[str], None]) -> Non
             write_page(of_checkpoint(Checkpoint.open(average, files=()), run))
             write_page(read_run(run))
     except InputError as error:
-        say(f"The average is whole, but its report failed: {error}")
+        say(f"The average was saved, but its report failed: {error}")
 
 
 def _fail(error: Exception) -> NoReturn:

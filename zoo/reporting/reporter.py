@@ -1,4 +1,4 @@
-"""Keeping a run's report up to date while it trains. Nothing that fails here costs the run."""
+"""Keeps a run's report up to date during training. An error here never stops the run."""
 
 import os
 import time
@@ -28,9 +28,9 @@ from zoo.task import Metric
 if TYPE_CHECKING:
     from zoo.reporting.board import Board
 
-_EVALUATE = "`zoo report --evaluate` tries again"
+_EVALUATE = "run `zoo report --evaluate` to try again"
 _REFRESH_S = 60.0
-_MAX_TIME_SHARE = 0.005  # that refreshing the page may take, which grows with the history
+_MAX_TIME_SHARE = 0.005  # of training time. Writing the page gets slower as the history grows
 
 
 class Reporter:
@@ -53,7 +53,7 @@ class Reporter:
         if part not in self._told:
             self._told.add(part)
             cause = str(error).rstrip(".") if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            self._alert(f"The run is unharmed, but {part} failed ({cause}); {remedy}.")
+            self._alert(f"Training is not affected, but {part} failed ({cause}); {remedy}.")
 
     @contextmanager
     def _guarded(self, part: str, remedy: str = _EVALUATE) -> Iterator[None]:

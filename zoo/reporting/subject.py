@@ -14,6 +14,7 @@ from zoo.config import load_config
 from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
 from zoo.reporting.batch import ShownBatch, read_batch
+from zoo.reporting.charts import evaluation_records, training_records
 from zoo.reporting.evaluation import Evaluation, read_evaluation
 from zoo.runs.checkpoint import AVERAGE, Checkpoints
 from zoo.runs.history import Record, read_history
@@ -33,7 +34,7 @@ class Subject:
     batch: ShownBatch | None = None
 
     def running_at(self, step: int, seconds: float) -> "Subject":
-        """summary.json is as old as the last checkpoint."""
+        """Updates the progress, since summary.json is only written with a checkpoint."""
         assert self.summary is not None
         summary = self.summary.model_copy(update={"steps": step, "training_seconds": seconds})
         return replace(self, summary=summary, is_running=True)
@@ -60,7 +61,7 @@ class Subject:
     @cached_property
     def steps(self) -> list[Record]:
         """The history without its evaluations."""
-        return [record for record in self.history if "split" not in record]
+        return training_records(self.history)
 
     @cached_property
     def throughput(self) -> float | None:
@@ -91,12 +92,12 @@ def stored_values(run: Path) -> Iterator[None]:
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise CheckpointError(
             f"{run}: summary.json or metrics.jsonl is not as `train` wrote it ({error!r}); "
-            "restore the file, or add --debug to see the place."
+            "restore the file, or add --debug for the traceback."
         ) from error
 
 
 def read_run(run: Path, config: Experiment | None = None, evaluation: Evaluation | None = None) -> Subject:
-    """What is given is not read."""
+    """`config` and `evaluation` are read from the folder unless they are given."""
     run = run.resolve()
     summary = Summary.read(run)
     history = read_history(run)
@@ -109,7 +110,7 @@ def _last_evaluation(run: Path, summary: Summary, history: list[Record]) -> Eval
     """A run without a stored evaluation still has the scores in its summary."""
     if not summary.metrics:
         return read_evaluation(run, range(summary.steps + 1))
-    logged = [record["step"] for record in history if "split" in record and record["step"] <= summary.steps]
+    logged = [record["step"] for record in evaluation_records(history) if record["step"] <= summary.steps]
     step = summary.evaluated_step or max(logged, default=summary.steps)
     return read_evaluation(run, range(step, summary.steps + 1)) or Evaluation(
         step=step, metrics=summary.metrics, per_class=summary.per_class, coverage=summary.evaluated_samples
