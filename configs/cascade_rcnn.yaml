@@ -1,5 +1,5 @@
-# Cascade R-CNN on ResNet-50, with PaddleDetection's 1x COCO recipe (published box AP: 41.1). That run had one image a
-# card, and started from Paddle's own ImageNet weights. The data needs boxes only.
+# Cascade R-CNN on ResNet-50, with PaddleDetection's 1x COCO recipe (published box AP: 41.1). That run used one image per
+# GPU, and started from Paddle's own ImageNet weights. The data needs boxes only.
 task: detection
 
 model:
@@ -34,7 +34,7 @@ schedule:
   warmup_unit: steps
   warmup_from: 0.001
 
-# Applied when no data is given: a narrow ResNet-10 from scratch, on 96x64 drawings.
+# The demo, which runs when --data is not given: a narrow ResNet-10 from scratch, on 96x64 drawings.
 demo:
   model:
     backbone: resnet10

@@ -1,5 +1,5 @@
 # Mask R-CNN on ResNet-50 with a feature pyramid, with PaddleDetection's 1x COCO recipe (published AP: box 39.2,
-# mask 35.6). That run had one image a card, and started from Paddle's own ImageNet weights.
+# mask 35.6). That run used one image per GPU, and started from Paddle's own ImageNet weights.
 task: detection
 
 model:
@@ -31,7 +31,7 @@ schedule:
   warmup_unit: steps
   warmup_from: 0.001
 
-# Applied when no data is given: a narrow ResNet-10 from scratch, on 96x64 drawings.
+# The demo, which runs when --data is not given: a narrow ResNet-10 from scratch, on 96x64 drawings.
 demo:
   model:
     backbone: resnet10

@@ -8,7 +8,7 @@ model:
 schedule:
   warmup_from: 0.1
 
-# The demo of mask_rcnn, on a narrow ResNeXt-vd with one block a stage.
+# The demo of mask_rcnn, on a narrow ResNeXt-vd with one block per stage.
 demo:
   model:
     backbone: resnext14_vd_32x4d

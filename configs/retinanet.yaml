@@ -1,5 +1,5 @@
-# RetinaNet on ResNet-50, with PaddleDetection's 1x COCO recipe (published box AP: 37.5). That run had two images a
-# card, and started from Paddle's own ImageNet weights.
+# RetinaNet on ResNet-50, with PaddleDetection's 1x COCO recipe (published box AP: 37.5). That run used two images per
+# GPU, and started from Paddle's own ImageNet weights.
 task: detection
 
 model:
@@ -13,7 +13,7 @@ data:
   augment: {scales: [0.8, 0.84, 0.88, 0.92, 0.96, 1.0]}  # short sides of 640, 672, ..., 800
 
 detect:
-  max_candidates: 5000  # all that the five levels offer
+  max_candidates: 5000  # 5 FPN levels x detect.per_level, so none is dropped before NMS
 
 train:
   epochs: 12
@@ -36,7 +36,7 @@ schedule:
   warmup_unit: steps
   warmup_from: 0.001
 
-# Applied when no data is given: a narrow ResNet-10 from scratch, on 96x64 drawings.
+# The demo, which runs when --data is not given: a narrow ResNet-10 from scratch, on 96x64 drawings.
 demo:
   model:
     backbone: resnet10

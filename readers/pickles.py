@@ -77,7 +77,7 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
 
 
 class ArrayUnpickler(pickle.Unpickler):
-    """Knows NumPy's arrays and the `stand_ins`. Any other name is refused, with the `remedy`."""
+    """Builds only NumPy arrays and the `stand_ins`. Any other class or function is an error, with the `remedy`."""
 
     def __init__(
         self, file: IO[bytes], source: str, remedy: str, stand_ins: Mapping[str, Callable[..., Any]] | None = None

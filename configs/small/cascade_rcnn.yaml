@@ -20,7 +20,7 @@ optimizer: {name: adamw, lr: 3e-4, weight_decay: 0.05, decay_norm_and_bias: fals
 schedule: {name: cosine, warmup: 0.25, warmup_unit: epochs, milestones: []}
 eval: {every_epochs: 2}
 
-# The demo of the full recipe.
+# These values make the demo the same as the full recipe's.
 demo:
   model:
     backbone: resnet10

@@ -6,7 +6,7 @@ data: {image_size: 288}
 train: {epochs: 6}
 eval: {every_epochs: 2}
 
-# The demo of the full recipe.
+# These values make the demo the same as the full recipe's.
 demo:
   model: {backbone: resnet10, fpn_channels: 32, box_hidden: 128}
   data:

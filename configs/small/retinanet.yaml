@@ -6,7 +6,7 @@ model:
   pretrained: timm/resnet18.a1_in1k
   fpn_channels: 64
   head_convs: 2
-  head_norm: group  # without it, the heads learn far more slowly
+  head_norm: group  # without it, the heads converge far more slowly
   anchor_sizes: [16, 32, 64, 128, 256]
 
 data:
@@ -18,7 +18,7 @@ optimizer: {name: adamw, lr: 3e-4, weight_decay: 0.05, decay_norm_and_bias: fals
 schedule: {name: cosine, warmup: 0.25, warmup_unit: epochs, milestones: []}
 eval: {every_epochs: 2}
 
-# The demo of the full recipe.
+# These values make the demo the same as the full recipe's.
 demo:
   model: {backbone: resnet10, pretrained: null, fpn_channels: 32}
   data:

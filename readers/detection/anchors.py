@@ -1,4 +1,4 @@
-"""The anchors of a feature pyramid and what each should learn. That needs no network, so the workers do it."""
+"""The anchors of a feature pyramid and their training targets. These need no network, so data workers compute them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,20 +12,20 @@ from readers.detection.dataset import padded
 from readers.detection.sampling import CROWD_SHARE, Objects, balanced
 
 STRIDES = (4, 8, 16, 32, 64)
-UNUSED = -1  # the label of a place that no anchor fills
+UNUSED = -1  # the label of a padding row
 
 _Window = tuple[int, tuple[slice, slice], np.ndarray]
 _TIE = 1 - 1e-9  # anchors of equal area that hold a box whole differ only by rounding
 
 
 def grid_shapes(height: int, width: int, strides: Sequence[int] = STRIDES) -> list[tuple[int, int]]:
-    """Of each level's map, for an image of this size."""
+    """The height and width of each level's feature map, for an image of this size."""
     return [(-(-padded(height) // stride), -(-padded(width) // stride)) for stride in strides]
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """What all anchors of an image learn. Those that it does not name are background."""
+    """The targets of an image's anchors. An anchor that is neither positive nor ignored is background."""
 
     positives: np.ndarray  # [P, 4]: level, row, column, and which of the cell's anchors
     labels: np.ndarray  # [P]
@@ -113,9 +113,9 @@ class Anchors:
         return geometry.encode(boxes, self.shapes[levels, shapes] + centres).astype(np.float32)
 
     def _match(self, objects: Objects, grids: list[tuple[int, int, int]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For every anchor: whether it is positive, whether negative, and its object.
+        """For every anchor: whether it is positive, whether it is negative, and the index of its object.
 
-        One object at a time meets only the anchors that reach it, so no table of all pairs is ever made.
+        Each object is compared only with the anchors that can reach it, so the full IoU matrix is never built.
         """
         best, matches, forced, crowded = ([np.zeros(g, kind) for g in grids] for kind in (float, np.int32, bool, bool))
         for index, (box, area) in enumerate(zip(objects.boxes, geometry.areas(objects.boxes), strict=True)):
@@ -166,7 +166,7 @@ def _cells(anchors: np.ndarray, grids: list[tuple[int, int, int]]) -> np.ndarray
 
 
 def anchor_numbers(cells: np.ndarray, grids: Sequence[Sequence[int]]) -> np.ndarray:
-    """The reverse, for the maps of a batch, which may be larger than the image's own."""
+    """The inverse of `_cells`, for a batch's feature maps, which may be larger than the image's own."""
     levels, rows, columns, shapes = cells.astype(np.int64).T
     firsts = np.cumsum([0, *np.prod(grids, axis=1)])
     return firsts[levels] + (rows * np.array(grids)[levels, 1] + columns) * grids[0][2] + shapes

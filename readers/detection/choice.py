@@ -14,13 +14,13 @@ from readers.reading import Reading
 Layout = JsonLayout | FileLayout
 
 _FINDERS = {"voc": find_voc, "yolo": find_yolo, "masks": find_masks}
-_NAMES = {"voc": "Pascal VOC XML files", "yolo": "YOLO labels", "masks": "PNG masks that are named as images"}
+_NAMES = {"voc": "Pascal VOC XML files", "yolo": "YOLO labels", "masks": "PNG masks named after their images"}
 
 
 def find_layout(
     path: Path, reading: Reading[DetectionDataConfig], wanted: tuple[str, ...], needs_masks: bool
 ) -> Layout:
-    """COCO and LabelMe come first. Of the others, a model with masks takes the one most likely to have them."""
+    """COCO and LabelMe come first. Among the other formats, a model with masks prefers those that have masks."""
     if not path.exists():
         raise DataError(f"{path}: does not exist; check --data.")
     config = reading.config
@@ -33,7 +33,7 @@ def find_layout(
             return layout
     if config.layout != "auto":
         raise DataError(f"{path}: has no {_NAMES[config.layout]}; correct --data, or set data.layout=auto.")
-    return find_json(path, config, wanted)  # which says what is there instead
+    return find_json(path, config, wanted)  # raises an error that says what the folder holds
 
 
 def _root(path: Path) -> Path:

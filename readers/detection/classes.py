@@ -54,6 +54,7 @@ def _names(
     names = [name for name in listed if name in used or name not in no_classes]
     if unknown := sorted(used - set(names)):
         raise DataError(
-            f"{found.source}: lacks {some(map(repr, unknown))}, which objects use; add it or correct the labels."
+            f"{found.source}: lacks {some(map(repr, unknown))}, which the annotations use; add these classes to the "
+            "list or correct the labels."
         )
     return names

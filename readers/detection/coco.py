@@ -50,12 +50,12 @@ class ObjectListing:
 
     @property
     def has_own_ids(self) -> bool:
-        """Otherwise the files only name their classes, and the reader has numbered them."""
+        """Whether the files give category ids. Other formats only name their classes, and the reader numbers them."""
         return self.format in ("coco", "yolo")
 
     @property
     def scores_skipped_objects(self) -> bool:
-        """As the format's official evaluator does, if it has one."""
+        """Whether skipped objects still count in a score, as they do in the format's official evaluator."""
         return self.format in ("coco", "voc")
 
 
@@ -114,11 +114,11 @@ def _document(path: Path, reading: Reading[DetectionDataConfig]) -> Record:
         raise DataError(known)
     if not isinstance(document, dict):
         raise DataError(
-            f"{path}: holds {shown(document)}, not COCO's object of images, annotations and categories; "
-            "give the annotations, not a file of results."
+            f"{path}: holds {shown(document)}, not COCO's object of images, annotations and categories; give the "
+            "annotation file, not a results file."
         )
     if "shapes" in document and "images" not in document:
-        raise DataError(f"{path}: is one image's LabelMe file; give the folder that holds them all.")
+        raise DataError(f"{path}: is one image's LabelMe file; give the folder that holds all the LabelMe files.")
     return document
 
 
@@ -218,8 +218,8 @@ def match_categories(listing: ObjectListing, known: ObjectClasses) -> tuple[dict
                 listing.findings.repair("category numbered otherwise than in training, matched by name", example)
     if unknown := [f"{name!r} (id {own})" for own, name in listing.categories.items() if own in used - labels.keys()]:
         raise DataError(
-            f"{listing.source}: the category {some(unknown)} is not one of training's, which are "
-            f"{some(known.classes)}; rename it or remove its objects."
+            f"{listing.source}: the category {some(unknown)} is not one of the training classes "
+            f"({some(known.classes)}); rename it or remove its objects."
         )
     if not listing.has_own_ids:
         return labels, known.category_ids

@@ -28,10 +28,10 @@ from readers.order import Stream, generator
 from readers.scan import Watch
 from readers.strings import StringTable
 
-MIN_SIDE = 0.25  # in the network's pixels. A thinner object is neither learned nor taken for background.
+MIN_SIDE = 0.25  # in the network's pixels. A thinner object is ignored in training, like a crowd.
 PAD_TO = 32  # images are padded to a multiple of this, a backbone's largest stride
 
-# What a model learns from one image: (objects, height, width before padding, rng) -> arrays of fixed shapes.
+# A model's training targets for one image: (objects, height, width before padding, rng) -> arrays of fixed shapes.
 # The workers call it, so it must be picklable.
 Targets = Callable[[Objects, int, int, np.random.Generator], dict[str, np.ndarray]]
 
@@ -43,7 +43,7 @@ class StoredImage(NamedTuple):
     orientation: int  # the EXIF turn that gives the image on which the objects were drawn
     is_tall: bool
     record: bytes  # its packed `Truth`
-    mark: int = 0  # the scan's
+    mark: int = 0  # from the scan, for `Watch` to notice a changed file
 
 
 def padded(side: int) -> int:
@@ -70,7 +70,7 @@ def plain_sample(image: np.ndarray, config: DetectionDataConfig) -> Sample:
 
 
 def objects_of(truth: Truth, height: int, width: int, is_mirrored: bool = False, seed: int = 0) -> Objects:
-    """What is learned of an image that is scaled to this size."""
+    """The training objects of an image that is scaled to this size."""
     file_height, file_width = truth.size
     scale = (width / file_width, height / file_height)
     boxes = geometry.clip(truth.boxes * np.tile(scale, 2), height, width)
@@ -114,7 +114,7 @@ def collate(samples: Sequence[Sample], config: DetectionDataConfig) -> Batch:
 
 
 class AnnotatedImages(Dataset):
-    """Augmented, and given their `targets`, if for `training`. `category_ids` are the file's own, by class."""
+    """With `training`, samples are augmented and get their `targets`. `category_ids` is the file's id of each class."""
 
     def __init__(
         self,
@@ -152,7 +152,7 @@ class AnnotatedImages(Dataset):
         image = orient(self._config.decoder().decode(self.name(index)).pixels, self._orientations[index])
         truth = self.truths[index]
         if image.shape[:2] != truth.size:
-            raise DataError(f"{self.name(index)}: changed size after the check; restore the file.")
+            raise DataError(f"{self.name(index)}: changed size after the data was checked; restore the file.")
         self._watch.verify(index, self.name(index))
         if self._hook is not None:
             num_classes = len(self.category_ids)
@@ -165,7 +165,7 @@ class AnnotatedImages(Dataset):
         return collate(samples, self._config)
 
     def with_hook(self, hook: Hook) -> Dataset:
-        """It gets the file's image and objects, ahead of the built-in augmentation and the targets."""
+        """The hook gets the original image and objects, before the built-in augmentation and the targets."""
         changed = copy(self)
         changed._hook = hook
         return changed
@@ -184,7 +184,10 @@ class DetectionInputs(ImageInputs):
 
 
 class ByAspect:
-    """A new order every epoch. Each of the two groups may have one short batch, which `drop_last` leaves out."""
+    """Aspect ratio grouping: a batch has only wide or only tall images, in a new order every epoch.
+
+    Each of the two groups may end in a short batch, which `drop_last` leaves out.
+    """
 
     def __init__(self, is_tall: np.ndarray, batch_size: int, seed: int, drop_last: bool = False) -> None:
         self._is_tall = is_tall

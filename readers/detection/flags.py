@@ -23,9 +23,9 @@ def _value(record: dict[str, Any], name: str) -> Any:
 
 
 class Flags:
-    """Of one file's annotations: call `read` on each, then `finish`.
+    """Reads the flags of one file's annotations: call `read` on each annotation, then `finish`.
 
-    `known` are the fields that its reader reads, and `crowd_field` is what the format has in place of `iscrowd`.
+    `known` are the fields that the format's reader uses. `crowd_field` is the format's name for `iscrowd`.
     """
 
     def __init__(
@@ -61,21 +61,21 @@ class Flags:
             if name == "iscrowd" and name in self._crowd_flags and count > max(2, _MANY_CROWDS * self._total):
                 others = ",".join(flag for flag in self._crowd_flags if flag != name)
                 reading.warn(
-                    f"{share} are crowds, which are neither learned nor scored. Some tools mark every painted mask so; "
-                    f"if each is one object, set data.crowd_flags=[{others}]."
+                    f"{share} are crowds, which are ignored in training and evaluation. Some tools mark every painted "
+                    f"mask as a crowd; if each is one object, set data.crowd_flags=[{others}]."
                 )
             elif name not in self._rotations and _MAY_MEAN_TURNED.search(name):
                 reading.warn(
-                    f"{share} have `{name}`, but their boxes are read upright; if they are turned, give the angle in "
-                    "degrees as attributes.rotation."
+                    f"{share} have `{name}`, but their boxes are read as axis-aligned; if they are rotated, give the "
+                    "angle in degrees as attributes.rotation."
                 )
 
     def _treatment(self, name: str) -> str:
         if name in self._crowd_flags:
-            return "crowds, which are neither learned nor scored (data.crowd_flags)"
+            return "crowds, which are ignored in training and evaluation (data.crowd_flags)"
         if name in self._rotations:
-            return "each box is replaced by the upright one around it"
+            return "each box is replaced by the axis-aligned box around it"
         if _MAY_MEAN_IGNORE.search(name):
             flags = ",".join([*self._crowd_flags, name])
-            return f"learned and scored as usual; to leave them out of both, set data.crowd_flags=[{flags}]"
+            return f"used in training and evaluation as usual; to ignore them, set data.crowd_flags=[{flags}]"
         return NOT_USED

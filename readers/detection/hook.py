@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from readers.detection import boxes as geometry
-from readers.detection.masks import Mask, column_runs, from_windows
+from readers.detection.masks import from_windows, to_bitmaps
 from readers.detection.truth import ANY_CLASS, Truth
 from readers.hook import Hook, Shape
 
@@ -15,15 +15,6 @@ _SHAPES: dict[str, Shape] = {
     "crowds": ("crowds", 4),
     "masks": ("objects", "height", "width"),
 }
-
-
-def _bitmaps(masks: list[Mask], size: tuple[int, int]) -> np.ndarray:
-    """Only the objects' own pixels are written, so the system need not find memory for the rest."""
-    bitmaps = np.zeros((len(masks), *size), bool)
-    for bitmap, mask in zip(bitmaps, masks, strict=True):
-        for column, top, bottom in column_runs(mask, *size).tolist():
-            bitmap[top:bottom, column] = True
-    return bitmaps
 
 
 def _run_lengths(bitmap: np.ndarray) -> bytes:
@@ -43,7 +34,7 @@ def hooked(
         "crowds": truth.boxes[truth.is_crowd],
     }
     if has_masks:
-        sample["masks"] = _bitmaps([truth.masks[index] for index in np.flatnonzero(is_object)], truth.size)
+        sample["masks"] = to_bitmaps([truth.masks[index] for index in np.flatnonzero(is_object)], *truth.size)
     sample = hook(sample, rng, name, _SHAPES)
     labels = sample["labels"]
     if not sample["image"].size:

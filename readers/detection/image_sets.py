@@ -16,11 +16,11 @@ from readers.detection.pairing import (
     by_split,
     declared_splits,
     is_blank,
+    missing_annotations,
     stem_of,
     with_declared,
 )
 from readers.detection.settings import DetectionDataConfig
-from readers.errors import DataError
 from readers.files import declared_path
 from readers.reading import Reading
 from readers.splits import split_of_word
@@ -99,7 +99,7 @@ class Division:
             return partial(self.data.read_lists, [self.files.name_of(path)], [])
         if "/" not in name and (named := _lists_named(self.lists, name, self.files.root)):
             return partial(self.data.read_lists, named, [])
-        raise DataError(f"data.{split}_annotations: {path} does not exist; correct the path.")
+        raise missing_annotations(split, path)
 
 
 def home_of(name: str) -> str:

@@ -78,7 +78,10 @@ def check_images(
 
 
 def _policy(listing: ObjectListing, config: DetectionDataConfig, turned: list[tuple[ListedImage, set[str]]]) -> str:
-    """For images that fit both ways: as declared, as LabelMe and YOLO show them, or as all that fit one way only."""
+    """The orientation of images whose stated size fits both ways.
+
+    It is data.drawn_on, or upright for LabelMe and YOLO, or else the one that all unambiguous images have.
+    """
     if config.drawn_on != "auto":
         return config.drawn_on
     doubtful = [image.name for image, ways in turned if len(ways) > 1 and image.annotations]
@@ -87,7 +90,8 @@ def _policy(listing: ObjectListing, config: DetectionDataConfig, turned: list[tu
     evidence = {way for _, ways in turned if len(ways) == 1 for way in ways}
     if len(evidence) != 1:
         raise DataError(
-            f"{listing.source}: {some(doubtful, 3)} has an EXIF rotation, and the stated size does not tell whether "
-            "the objects were drawn with it; set data.drawn_on=upright if they were, or else data.drawn_on=stored."
+            f"{listing.source}: {some(doubtful, 3)} has an EXIF rotation, and the stated size does not show whether "
+            "the labelling tool applied it; set data.drawn_on=upright if it did, or data.drawn_on=stored if it did "
+            "not."
         )
     return evidence.pop()

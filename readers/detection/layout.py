@@ -9,7 +9,7 @@ from pathlib import Path
 
 from readers.detection.coco import ObjectListing, read_coco
 from readers.detection.labelme import is_json, read_labelme
-from readers.detection.pairing import UNSPLIT
+from readers.detection.pairing import UNSPLIT, declared_image_dir, declared_splits, missing_annotations
 from readers.detection.settings import DetectionDataConfig
 from readers.errors import DataError, some
 from readers.files import PathResolver, declared_path, list_folder, walk
@@ -46,7 +46,7 @@ class JsonLayout:
         place = self._short(source)
         reading.note(f"Found the {kind} {place}, with images in {self._short(folder)}.")
         if count := sum(image.name.endswith(EMBEDDED_IMAGE) for image in listing.images):
-            reading.note(f"In {place}, {count:,} images have no file, and are read from their imageData.")
+            reading.note(f"In {place}, {count:,} images have no image file, so they are read from the imageData field.")
         return listing, folder
 
     def _short(self, path: Path) -> Path:
@@ -57,9 +57,7 @@ class JsonLayout:
         source = self.sources[split]
         home = source if source.is_dir() else source.parent
         if config.image_dir is not None:
-            parents = [declared_path(self.root, config.image_dir)]
-            if not parents[0].is_dir():
-                raise DataError(f"data.image_dir: {parents[0]} is not a folder; correct the path.")
+            parents = [declared_image_dir(self.root, config.image_dir)]
         else:
             bases = [home, _above_annotations(home), self.root]
             parents = [path for base in bases for path in (base, *_children(base, _IMAGE_FOLDERS))]
@@ -112,7 +110,7 @@ def _one(candidates: list[Path], split: str, root: Path) -> Path:
     if len(candidates) > 1:
         setting = {"val": "data.val_annotations", "test": "--data"}.get(split, "data.train_annotations")
         names = some(path.relative_to(root) for path in candidates)
-        raise DataError(f"{root}: {names} could each be meant; name one with {setting}.")
+        raise DataError(f"{root}: {names} could each be the annotation file; choose one with {setting}.")
     return candidates[0]
 
 
@@ -149,7 +147,7 @@ def holds_json(path: Path, config: DetectionDataConfig) -> bool:
 
 
 def find_json(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]) -> JsonLayout:
-    """Only the wanted `splits` are refused for being ambiguous."""
+    """Several candidate files are an error only for the wanted `splits`."""
     root = _above_annotations(path.parent) if path.is_file() else path
     found = {UNSPLIT: [path]} if path.is_file() else _candidates(root)
     if not config.has_first_rules and "train" in found and "val" not in found:
@@ -158,12 +156,12 @@ def find_json(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]) 
             source for source in found.get(UNSPLIT, ()) if source.is_file() and split_of_name(source.name) == "val"
         ]
         found |= {"val": others} if any(_mentions(source, b'"categories"') is not False for source in others) else {}
-    for split, given in (("train", config.train_annotations), ("val", config.val_annotations)):
-        if given is not None and not (path.is_file() and split == "train"):
+    for split, given in declared_splits(config).items():
+        if not (path.is_file() and split == "train"):
             beside = [path.parent / given] if path.is_file() else []
             source = next(filter(Path.exists, (declared_path(root, given), *beside)), declared_path(root, given))
             if not source.exists():
-                raise DataError(f"data.{split}_annotations: {source} does not exist; correct the path.")
+                raise missing_annotations(split, source)
             found = {name: others for name, paths in found.items() if (others := [p for p in paths if p != source])}
             found[split] = [source]
     if len(found) > 1 and (unsplit := found.pop(UNSPLIT, None)) and "train" not in found:
@@ -178,7 +176,7 @@ def find_json(path: Path, config: DetectionDataConfig, splits: tuple[str, ...]) 
 
 
 def _find_images(listing: ObjectListing, folders: list[Path], config: DetectionDataConfig) -> Path:
-    """Where the listed paths lead nowhere, as when they are another computer's, the bare file names are tried."""
+    """The folder of the images. If the listed paths do not exist, the bare file names are tried."""
     names = [image.name for image in listing.images]
     if not names:
         return folders[0]
@@ -192,8 +190,8 @@ def _find_images(listing: ObjectListing, folders: list[Path], config: DetectionD
             break
     if not max(counts) and not any(image.embedded for image in listing.images):
         raise DataError(
-            f"{listing.source}: its images, such as {some(names, 2)}, are in none of {some(folders, 4)}; "
-            "set data.image_dir."
+            f"{listing.source}: its images, such as {some(names, 2)}, were not found in {some(folders, 4)}; set "
+            "data.image_dir to their folder."
         )
     # A likelier folder that lacks a few files beats another split's that happens to have the same names.
     chosen = next(index for index, count in enumerate(counts) if 2 * count >= max(counts))

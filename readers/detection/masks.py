@@ -76,6 +76,15 @@ def column_runs(mask: Mask, height: int, width: int) -> np.ndarray:
     return np.stack([columns, *rows], axis=1).astype(np.int32)
 
 
+def to_bitmaps(masks: Sequence[Mask], height: int, width: int) -> np.ndarray:
+    """[masks, height, width]. Only the objects' pixels are written, so the system allocates no pages for the rest."""
+    bitmaps = np.zeros((len(masks), height, width), bool)
+    for bitmap, mask in zip(bitmaps, masks, strict=True):
+        for column, top, bottom in column_runs(mask, height, width).tolist():
+            bitmap[top:bottom, column] = True
+    return bitmaps
+
+
 def extent(mask: Mask, height: int, width: int) -> np.ndarray:
     """The tightest box. A polygon's is not clipped to the image."""
     if isinstance(mask, bytes):

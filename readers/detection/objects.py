@@ -12,6 +12,7 @@ from readers.detection import boxes as geometry
 from readers.detection import masks
 from readers.detection.coco import ListedImage, ObjectListing, Record
 from readers.detection.masks import Mask
+from readers.detection.pairing import evenly_spaced
 from readers.detection.parsing import is_visible, number, parse_box, parse_mask
 from readers.detection.truth import ANY_CLASS, UNKNOWN_SIZE, Id, Truth
 from readers.errors import DataError
@@ -28,9 +29,9 @@ _LOOKS = {"xyxy": "corner pairs", "cxcywh": "centres and sizes"}
 
 
 def judge_boxes(listing: ObjectListing, annotations: list[Sized], reading: Reading[DataConfig]) -> str:
-    """`xywh`, or `masks` if the boxes fit their masks in no format. Another format is refused, never assumed."""
-    judged = annotations[:: max(1, len(annotations) // _NUM_JUDGED)]
-    _refuse_oriented_boxes(listing, [record for record, _ in judged])
+    """`xywh`, or `masks` if the boxes fit their masks in no format. Any other format is an error until it is set."""
+    judged = evenly_spaced(annotations, _NUM_JUDGED)
+    _reject_oriented_boxes(listing, [record for record, _ in judged])
     judged = [(record, size) for record, size in judged if not record.get("turn")]
     judged = [
         (record, size) for record, size in judged if np.nan_to_num(parse_box(record.get("bbox"), "xyxy", 1, 1)).any()
@@ -41,12 +42,12 @@ def judge_boxes(listing: ObjectListing, annotations: list[Sized], reading: Readi
     read = {name: np.array([parse_box(r.get("bbox"), name, 1, 1) for r, _ in judged]) for name in ("xywh", *_LOOKS)}
     raw = read["xyxy"]
 
-    def refuse(look: str, evidence: str, name: str) -> DataError:
+    def wrong_format(look: str, evidence: str, name: str) -> DataError:
         record, (height, width) = judged[0]
         return DataError(
-            f"{listing.source}: the boxes look like {look}, not COCO's left, top, width and height in pixels: "
-            f"{evidence}, such as {shown(record['bbox'])} in a {width}x{height} image; set data.box_format={name}, "
-            "or xywh to read them as they are."
+            f"{listing.source}: the boxes look like {look}, not COCO's [left, top, width, height] in pixels: "
+            f"{evidence}. One example is {shown(record['bbox'])} in a {width}x{height} image; set "
+            f"data.box_format={name}, or xywh to read them as they are."
         )
 
     in_fractions = (np.abs(raw) <= 1.5).all(axis=1).mean() >= 0.9 and raw[:, 2:].min() < 1
@@ -60,31 +61,37 @@ def judge_boxes(listing: ObjectListing, annotations: list[Sized], reading: Readi
     best = max(fits, key=lambda name: fits[name].sum())
     if in_fractions:
         others = "" if count else " (or xyxy_fraction for corner pairs, cxcywh_fraction for YOLO's centres)"
-        raise refuse("fractions of the image", "nearly all values are within 0 to 1", f"{best}_fraction{others}")
+        raise wrong_format("fractions of the image", "nearly all values are within 0 to 1", f"{best}_fraction{others}")
     num_fitting = {name: int((fit > 0.8).sum()) for name, fit in fits.items()}
     if best != "xywh" and 2 * num_fitting[best] > count and num_fitting[best] > num_fitting["xywh"]:
-        evidence = f"read so, {num_fitting[best]} of {count} fit their masks, against {num_fitting['xywh']}"
-        raise refuse(_LOOKS[best], evidence, best)
+        evidence = (
+            f"read that way, {num_fitting[best]} of {count} fit their masks, against {num_fitting['xywh']} as xywh"
+        )
+        raise wrong_format(_LOOKS[best], evidence, best)
     is_box = (geometry.sides(read["xywh"][has_mask]) > 0).all(axis=1)
     if (num_apart := int((is_box & (fits["xywh"] < 0.5)).sum())) >= _LEAST_EVIDENCE and 2 * num_apart > count:
         reading.note(
-            f"In {listing.source.name}, {num_apart} of {count} boxes contradict their masks, so all boxes and areas "
-            "are taken from the masks (data.box_format)."
+            f"In {listing.source.name}, {num_apart} of {count} boxes do not match their masks, so all boxes and areas "
+            "are computed from the masks (data.box_format)."
         )
         return "masks"
     num_outside = int((read["xywh"] > sizes + 1).any(axis=1).sum())
     are_corners = ((geometry.sides(raw) > 0).all(axis=1) & (raw <= sizes + 1).all(axis=1)).mean() >= 0.95
     if not count and are_corners and num_outside >= max(_LEAST_EVIDENCE, 0.1 * len(raw)):
-        raise refuse(_LOOKS["xyxy"], f"{num_outside} of {len(raw)} leave their image unless read so", "xyxy")
+        raise wrong_format(
+            _LOOKS["xyxy"],
+            f"{num_outside} of {len(raw)} extend outside their image unless they are read that way",
+            "xyxy",
+        )
     return "xywh"
 
 
-def _refuse_oriented_boxes(listing: ObjectListing, records: list[Record]) -> None:
+def _reject_oriented_boxes(listing: ObjectListing, records: list[Record]) -> None:
     boxes = [record.get("bbox") for record in records if not record.get("segmentation")]
     if 2 * len(oriented := [box for box in boxes if isinstance(box, list) and len(box) in (5, 8)]) > len(records):
         raise DataError(
-            f"{listing.source}: has oriented boxes such as {shown(oriented[0])}, which are not read; give each "
-            "object's corners as its `segmentation`, or an upright `bbox` with the degrees in attributes.rotation."
+            f"{listing.source}: has oriented boxes such as {shown(oriented[0])}, which are not supported; give each "
+            "object's corners as its `segmentation`, or an axis-aligned `bbox` with the angle in attributes.rotation."
         )
 
 
@@ -93,7 +100,7 @@ def _mask_extent(record: Record, size: tuple[int, int], in_fractions: bool) -> n
     return np.full(4, np.nan) if isinstance(mask, str) else geometry.clip(masks.extent(mask, *size), *size)
 
 
-_ROUNDING = 0.5  # pixels by which a box may pass the image's edge unremarked
+_ROUNDING = 0.5  # pixels by which a box may cross the image's edge without a finding
 
 
 class _Object(NamedTuple):
@@ -110,10 +117,10 @@ class _Object(NamedTuple):
 
 
 class CheckedTruth(NamedTuple):
-    truth: Truth  # what is fit to learn from
-    digest: str  # of that
+    truth: Truth  # the objects that are valid for training
+    digest: str  # of `truth`
     scored: Truth  # with the skipped objects too, since COCO's evaluator counts every annotation
-    skipped: list[str]  # where those are
+    skipped: list[str]  # the image and the id of each skipped object
 
 
 @dataclass

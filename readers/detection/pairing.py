@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 from readers.detection.coco import ListedImage, ObjectListing
 from readers.detection.settings import DetectionDataConfig
@@ -18,6 +19,7 @@ from readers.splits import split_of_name
 
 UNSPLIT = "all"
 
+_T = TypeVar("_T")
 Source = Callable[[Reading[DetectionDataConfig]], ObjectListing]
 
 # Words of a folder's name that tell only what kind of file it holds.
@@ -37,6 +39,11 @@ class FileLayout:
 
     def read(self, split: str, reading: Reading[DetectionDataConfig]) -> tuple[ObjectListing, Path]:
         return self.sources[split](reading), self.root
+
+
+def evenly_spaced(items: Sequence[_T], count: int) -> Sequence[_T]:
+    """At least `count` items, if there are that many, from which a convention of the whole data set is detected."""
+    return items[:: max(1, len(items) // count)]
 
 
 def stem_of(name: str) -> str:
@@ -88,8 +95,18 @@ def declared_splits(config: DetectionDataConfig) -> dict[str, str]:
     return {split: name for split, name in given.items() if name is not None}
 
 
+def missing_annotations(split: str, path: Path) -> DataError:
+    return DataError(f"data.{split}_annotations: {path} does not exist; correct the path.")
+
+
+def declared_image_dir(root: Path, image_dir: str) -> Path:
+    if not (folder := declared_path(root, image_dir)).is_dir():
+        raise DataError(f"data.image_dir: {folder} is not a folder; correct the path.")
+    return folder
+
+
 def with_declared(found: Mapping[str, Source], declared: Mapping[str, Source]) -> dict[str, Source]:
-    """Beside a declared validation split, unsplit data is training's."""
+    """If a split is declared in the settings, unsplit data becomes the training split."""
     if not declared:
         return dict(found)
     return {"train" if split == UNSPLIT else split: source for split, source in found.items()} | dict(declared)
@@ -108,14 +125,12 @@ class DataFiles:
 
     @cached_property
     def images(self) -> list[str]:
-        """Without the masks that are named as they are."""
+        """The image files, without the masks that are named after them."""
         if self.image_dir is None:
             pictures = list(filter(has_image_suffix, self.names))
             photos = {sample_key(name) for name in pictures if not _OF_MASKS.search(name)}
             return [name for name in pictures if not (_OF_MASKS.search(name) and sample_key(name) in photos)]
-        if not (folder := declared_path(self.root, self.image_dir)).is_dir():
-            raise DataError(f"data.image_dir: {folder} is not a folder; correct the path.")
-        return list(filter(has_image_suffix, self.below(folder)))
+        return list(filter(has_image_suffix, self.below(declared_image_dir(self.root, self.image_dir))))
 
     def name_of(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.root)).as_posix()
@@ -158,12 +173,12 @@ class ImageFinder:
 
 def one_image(candidates: Sequence[str], path: Path) -> str:
     if len(candidates) > 1:
-        raise DataError(f"{path}: {some(candidates, 3)} could each be its image; keep one, or set data.image_dir.")
+        raise DataError(f"{path}: {some(candidates, 3)} could each be its image; keep only one, or set data.image_dir.")
     return candidates[0]
 
 
 def skip_unannotated(listing: ObjectListing, images: Iterable[str], annotated: Iterable[str], cause: str) -> None:
-    """The images among a listing's whose names no split's annotations have. Nobody has said that they are empty."""
+    """Reports the images that lie among a listing's but have no annotation in any split. They may hold objects."""
     listed = [image.name for image in listing.images]
     folders = set(map(posixpath.dirname, listed))
     stems = set(map(stem_of, [*listed, *annotated]))

@@ -17,7 +17,7 @@ _MAX_OUTLINE = 5_000_000
 
 
 def number(value: Any) -> float:
-    """NaN for what is none."""
+    """NaN if the value is not a number."""
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
@@ -46,7 +46,7 @@ def is_visible(box: np.ndarray, height: int, width: int) -> bool:
 def parse_mask(
     value: Any, height: int, width: int, note: Callable[[str, bool], None], in_fractions: bool = False
 ) -> Mask | str:
-    """The mask, or why there is none. `note(cause, is_repair)` hears of what was repaired or left out of it."""
+    """The mask, or why there is none. `note(cause, is_repair)` is called for each part that is repaired or dropped."""
     if not value or value == [[]]:
         return NO_MASK
     if not isinstance(value, list):

@@ -130,7 +130,10 @@ def find_masks(
         masks = [mask._replace(own=None) for mask in masks]
     if len({mask.own is None for mask in masks}) > 1:
         whole, single = (next(mask.name for mask in masks if (mask.own is None) == kind) for kind in (True, False))
-        raise DataError(f"{path}: {whole} is named as an image's mask, but {single} as one object's; keep one kind.")
+        raise DataError(
+            f"{path}: {whole} is named like the mask of a whole image, but {single} like the mask of one object; use "
+            "only one of the two kinds."
+        )
     lone = [name for name, mask in paired.items() if mask is None]
     data = _MaskData(files, MaskReader(files.root, _with_classes(masks, files)), photos, lone)
     return Division(data, files, names, image_sets(files, "segmentation")).layout(path, reading.config, wanted)

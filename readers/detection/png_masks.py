@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from readers.detection.classes import declared_classes, number_in_order, used_names
 from readers.detection.coco import ListedImage, ObjectListing, Record, class_name
-from readers.detection.pairing import identify
+from readers.detection.pairing import evenly_spaced, identify
 from readers.detection.png_probe import ObjectKind, ObjectsProbe, color_value, is_color, value_name
 from readers.detection.settings import DetectionDataConfig
 from readers.errors import DataError, some
@@ -45,7 +45,7 @@ class MaskFile(NamedTuple):
 
 @dataclass(frozen=True)
 class _Meaning:
-    """Of the values of all splits' masks."""
+    """What the pixel values mean, in the masks of all splits."""
 
     values: str  # as data.mask_values, or `files` for a file an object, or `pairs` with a mask of classes
     names: dict[int, str]  # of the classes by their values, if the data names them
@@ -56,10 +56,10 @@ class _Meaning:
 _OBJECTS: dict[str, ObjectKind] = {"files": "whole", "classes": "regions"}
 _EXPLANATIONS = {
     "files": "Each mask file is one object.",
-    "pairs": "Each value of a mask is an object, of the class that most of its pixels have in SegmentationClass.",
-    "objects": "Each value of a mask is an object, and all are of one class (data.mask_values).",
-    "classes": "Each connected region of a mask is an object, of the class that its value is (data.mask_values).",
-    "thousands": "A mask's values are 1000 x class + object, and a class's own number is a crowd (data.mask_values).",
+    "pairs": "Each mask value is one object. Its class is the most common one under it in SegmentationClass.",
+    "objects": "Each mask value is one object, and all objects are of one class (data.mask_values).",
+    "classes": "Each mask value is a class, and each connected region is one object (data.mask_values).",
+    "thousands": "Mask values are 1000 x class + object number. A value below 1000 is a crowd (data.mask_values).",
 }
 
 
@@ -80,7 +80,7 @@ class MaskReader:
             image = images.setdefault(mask.image, ListedImage("", mask.image, size))
             if "skip" in result or size != image.stated_size:
                 cause = result.get("skip", "another size than the image's other masks")
-                if mask.image not in damaged:  # its objects would be learned as background
+                if mask.image not in damaged:  # its objects would be trained as background
                     findings.skip(f"mask: {cause}", with_detail(mask.name, result.get("detail", "")))
                 damaged.add(mask.image)
                 continue
@@ -134,8 +134,8 @@ class MaskReader:
         name = class_name(match[1]) if match and named else _OBJECT
         if names and name not in names:
             raise DataError(
-                f"{self.root / mask.name}: is named after none of the classes {some(dict.fromkeys(names))}; name it "
-                f"like {names[0]}_1.png, or give a data.class_list of one name."
+                f"{self.root / mask.name}: its name holds none of the classes {some(dict.fromkeys(names))}; rename it "
+                f"like {names[0]}_1.png, or give a data.class_list with a single class."
             )
         return name
 
@@ -149,18 +149,18 @@ class MaskReader:
             return _Meaning("files", names, frozenset())
         if first.classes is not None:
             return _Meaning("pairs", names, _BORDERS)
-        judged = self.masks[:: max(1, len(self.masks) // _NUM_JUDGED)]
+        judged = evenly_spaced(self.masks, _NUM_JUDGED)
         results = [own for own in self._scan(judged, "classes", reading) if "skip" not in own]
         held = [{found["value"] for found in result["objects"]} for result in results]
         has_borders = any(255 in own and min(own) < 64 and 254 not in own for own in held)
         borders = _BORDERS if has_borders else _BORDERS - {255}
         if values == "auto":
-            if doubt := _doubt(results, borders, names):
+            if sign := _sign_of_classes(results, borders, names):
                 raise DataError(
-                    f"{self.root / first.name}: the masks' values may not be objects, since {doubt}; set "
-                    "data.mask_values=objects if each is one, classes to make each connected region an object of "
-                    "that class, or thousands for 1000 x class + object. To label pixels and not objects, "
-                    "use -c deeplabv3p."
+                    f"{self.root / first.name}: the masks' values may not be objects, since {sign}. Set "
+                    "data.mask_values=objects if each value is one object, classes if it is a class whose connected "
+                    "regions are the objects, or thousands for 1000 x class + object. For semantic segmentation, use "
+                    "-c deeplabv3p."
                 )
             values = "objects"
         if values != "thousands" and len(set(names.values())) == 1:
@@ -181,8 +181,8 @@ class MaskReader:
         first = 0 if listed and _BACKGROUND.fullmatch(listed[0]) else 1
         if first and len(listed) > 1 and self.masks[0].own is None:
             reading.warn(
-                f"the class list does not start with `background`, so the value 1 is taken for {listed[0]!r}; if that "
-                "is the class of the value 0, rename it `background`."
+                f"the class list does not start with `background`, so mask value 1 is read as {listed[0]!r}; if that "
+                "class has mask value 0, rename it `background`."
             )
         names = {value: class_name(name) for value, name in enumerate(listed, first) if value}
         colors = dict(zip(table.names, table.colors, strict=True)) if table else {}
@@ -190,7 +190,7 @@ class MaskReader:
         return {color_value(colors.get(name, usual[value])): name for value, name in names.items()} | names
 
 
-def _doubt(results: Sequence[Record], borders: frozenset[int], names: dict[int, str]) -> str | None:
+def _sign_of_classes(results: Sequence[Record], borders: frozenset[int], names: dict[int, str]) -> str | None:
     """Why masks may hold classes instead. `results` have an object for each connected region."""
     if len(set(names.values())) > 1:
         return f"the data names the classes {some(dict.fromkeys(names.values()), 3)}"
@@ -207,7 +207,7 @@ def _doubt(results: Sequence[Record], borders: frozenset[int], names: dict[int, 
     if 2 * num_full > len(results):
         return "most masks have no background of 0"
     if 4 * num_gapped > len(results):
-        return f"in {num_gapped} of {len(results)} masks they do not count 1, 2, 3, ..."
+        return f"in {num_gapped} of {len(results)} masks the values are not 1, 2, 3, ... without a gap"
     if 3 * num_scattered > num_values:
-        return f"{num_scattered} of {num_values} lie in several separate regions"
+        return f"{num_scattered} of {num_values} values lie in several separate regions"
     return None

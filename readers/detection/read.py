@@ -1,4 +1,4 @@
-"""From a path to checked splits: list, scan the images, check the objects, and hold out."""
+"""From a path to checked splits: list, scan the images, check the objects, and take a validation split."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -46,7 +46,7 @@ class _AnnotatedImage(NamedTuple):
     objects_digest: str
     counts: Counter[int]  # of objects by class, without crowds
     scored: bytes  # the packed truth for an evaluation, if that has more objects than the entry's
-    skipped: list[str]  # where those are
+    skipped: list[str]  # the image and the id of each skipped object
 
     @property
     def name(self) -> str:
@@ -54,7 +54,7 @@ class _AnnotatedImage(NamedTuple):
 
     @property
     def stratum(self) -> bool:
-        """So that both sides of a cut have objects."""
+        """Whether it has objects, so that training and validation both get such images."""
         return bool(self.counts)
 
     def identity(self) -> str:
@@ -78,7 +78,7 @@ class _CheckedObjects(CheckedSplit[_AnnotatedImage]):
         return part
 
     def cut(self, config: ImageDataConfig) -> tuple["_CheckedObjects", "_CheckedObjects"]:
-        """A single image with objects stands on both sides."""
+        """If only one image has objects, it is used for both training and validation."""
         train, val = super().cut(config)
         annotated = {image.name for image in self.images if image.counts}
         if len(annotated) == 1:
@@ -99,7 +99,7 @@ class _Reader:
         listing, root = self.layout.read(split, self.reading)
         known = known or classes_of(listing, self.needs.num_classes)
         labels, category_ids = match_categories(listing, known)
-        self._refuse_boxes_only(listing)
+        self._reject_boxes_only(listing)
         usable, unusable = check_images(listing, root, self.reading)
         sized = [(record, image.size) for image in usable for record in image.listed.annotations]
         box_format = listing.box_format or config.box_format
@@ -118,7 +118,7 @@ class _Reader:
                 f"{boxes_only}fix them or raise data.max_skipped from {config.max_skipped:g}."
             )
         if training and config.max_skipped < 1:
-            _refuse_lost_classes(listing, labels, images)
+            _reject_lost_classes(listing, labels, images)
         stated = {image.name: image.subset for image in listing.images if image.subset}
         return _CheckedObjects(
             listing.source, root, images, listing.findings, known, category_ids, only_scored, stated, dict(unread)
@@ -155,7 +155,7 @@ class _Reader:
                 self.reading.progress(done, len(usable))
         return images, only_scored
 
-    def _refuse_boxes_only(self, listing: ObjectListing) -> None:
+    def _reject_boxes_only(self, listing: ObjectListing) -> None:
         records = [record for image in listing.images for record in image.annotations]
         are_boxes = (record.get("is_box", record.get("segmentation") in (None, [], [[]], {}, "")) for record in records)
         if self.needs.masks and records and all(are_boxes):
@@ -193,7 +193,7 @@ class _Reader:
 def read_training_data(
     path: Path, config: DetectionDataConfig, needs: Needs, progress: Progress | None = None
 ) -> Data[ObjectClasses]:
-    """The splits `train` (augmented) and `val`. Data with a single split, whatever its name, is cut in two."""
+    """The splits `train` (augmented) and `val`. Data with a single split, whatever its name, is divided in two."""
     wanted = ("train",) if config.validate_on == "none" else ("train", config.validate_on)
     reading = Reading(config, progress, path=path)
     layout = find_layout(path.absolute(), reading, wanted, needs.masks)
@@ -209,10 +209,10 @@ def read_training_data(
     checked, held_out_from = training_splits(parts, others, reader.images, reader.reading)
     if held_out_from:
         reader.reading.note(
-            f"There is no separate validation split, so {len(checked['val'].images):,} of the images serve as one "
-            "(data.val_fraction, data.split_seed)."
+            f"There is no separate validation split, so {len(checked['val'].images):,} of the training images are "
+            "used for validation (data.val_fraction, data.split_seed)."
         )
-    for part, purpose in zip(checked.values(), ("learn from", "score"), strict=False):
+    for part, purpose in zip(checked.values(), ("train on", "evaluate on"), strict=False):
         if not any(image.counts for image in part.images):
             raise DataError(f"{part.source}: has no object to {purpose}; annotate some, or give other data.")
     splits = {name: reader.split(part, training=name == "train") for name, part in checked.items()}
@@ -230,10 +230,10 @@ def read_split(
     progress: Progress | None = None,
     scored_ids: Collection[str] = (),
 ) -> Data[ObjectClasses]:
-    """One split, unaugmented, in a trained model's classes or else its own.
+    """One split without augmentation, with a trained model's classes or else with its own.
 
-    Data without a validation split is cut as training cut it, if it is the model's own data or if `scored_ids`,
-    the images of a file of results, keep to that cut. Otherwise it is taken whole.
+    Data without a validation split is divided as in training if it is the model's own data, or if `scored_ids`, the
+    images of a results file, all lie in the wanted part. Otherwise all of it is used.
     """
     reading = Reading(config, progress, path=path)
     layout = find_layout(path.absolute(), reading, (split,), needs.masks)
@@ -280,7 +280,7 @@ def _skips(findings: Findings) -> str:
     return "; ".join(line.removeprefix("skipped: ") for line in findings.lines() if line.startswith("skipped"))
 
 
-def _refuse_lost_classes(listing: ObjectListing, labels: dict[Id, int], images: list[_AnnotatedImage]) -> None:
+def _reject_lost_classes(listing: ObjectListing, labels: dict[Id, int], images: list[_AnnotatedImage]) -> None:
     kept = {label for image in images for label in image.counts}
     records = (record for image in listing.images for record in image.annotations)
     listed = {record["category_id"] for record in records if not record["iscrowd"]}

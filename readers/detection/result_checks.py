@@ -1,4 +1,4 @@
-"""A file of results under the checks that annotations pass, and held against the annotations themselves."""
+"""Checks of a results file, by itself and against the annotations."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -26,7 +26,7 @@ _SAME = 0.8
 def judge_result_boxes(
     found: Mapping[str, list[Record]], truths: Iterator[Truth], path: Path, config: DetectionDataConfig
 ) -> str:
-    """The format of the boxes. If another than COCO's finds far more of the objects, that is refused, never assumed."""
+    """The format of the boxes. It is an error if another format than COCO's matches far more of the objects."""
     if config.results_box_format != "auto":
         return config.results_box_format
     hits = dict.fromkeys(get_args(WrittenBoxFormat), 0)
@@ -44,8 +44,8 @@ def judge_result_boxes(
     best = max(hits, key=hits.__getitem__)
     if hits[best] >= max(_LEAST_EVIDENCE, 2 * hits["xywh"]):
         raise DataError(
-            f"{path}: boxes such as {shown(example)} do not look like COCO's left, top, width and height in pixels: "
-            f"read as {best} they find {hits[best]:,} objects, against {hits['xywh']:,}; set "
+            f"{path}: boxes such as {shown(example)} do not look like COCO's [left, top, width, height] in pixels: "
+            f"read as {best} they match {hits[best]:,} objects, against {hits['xywh']:,} as xywh; set "
             f"data.results_box_format={best}, or xywh to read them as they are."
         )
     return "xywh"
@@ -75,25 +75,28 @@ class ResultChecker:
         for box in geometry.to_xywh(boxes[is_outside]).round(1).tolist():
             cause = "result wholly outside its image; boxes must be in the pixels of the file"
             self._findings.warn(cause, f"{image} ({box} in {width}x{height})")
-        rows = np.column_stack([boxes, found.labels, found.scores])
-        for _ in range(0 if found.masks else len(rows) - len({row.tobytes() for row in rows})):
-            self._findings.warn("duplicate result, which counts as false", image)
+        if not found.masks:
+            rows = np.column_stack([boxes, found.labels, found.scores])
+            for _ in range(len(rows) - len({row.tobytes() for row in rows})):
+                self._findings.warn("duplicate result, which counts as false", image)
         objects = ~truth.is_crowd
         self._num_annotated += bool(objects.any())
         if objects.any() and not len(boxes):
             self._without_results.append(truth.image_id)
         elif objects.any():
-            likeliest = np.argsort(-found.scores, kind="stable")[: 2 * objects.sum()]
-            is_close = geometry.iou(truth.boxes[objects, None], boxes[likeliest]) > _CLOSE
-            labels = found.labels[likeliest][is_close.argmax(axis=1)]
-            scale = truth.boxes[objects, 2:].max(axis=0) / np.maximum(
-                boxes[likeliest[: objects.sum()], 2:].max(axis=0), 1e-9
-            )
-            if (geometry.iou(truth.boxes[objects, None], boxes[likeliest] * np.tile(scale, 2)) > _SAME).any(
-                axis=1
-            ).mean() >= 0.5:
-                self._scales += [] if is_close.any() else [float(1 / scale[0])]
-            self._matches += np.column_stack([labels, truth.labels[objects]])[is_close.any(axis=1)].tolist()
+            self._compare(truth.boxes[objects], truth.labels[objects], found)
+
+    def _compare(self, true_boxes: np.ndarray, true_labels: np.ndarray, found: Detections) -> None:
+        """Records which classes the best results overlap, and whether they fit only after rescaling."""
+        best = np.argsort(-found.scores, kind="stable")[: 2 * len(true_boxes)]
+        boxes = found.boxes[best]
+        is_close = geometry.iou(true_boxes[:, None], boxes) > _CLOSE
+        labels = found.labels[best][is_close.argmax(axis=1)]
+        self._matches += np.column_stack([labels, true_labels])[is_close.any(axis=1)].tolist()
+        scale = true_boxes[:, 2:].max(axis=0) / np.maximum(boxes[: len(true_boxes), 2:].max(axis=0), 1e-9)
+        fits_rescaled = (geometry.iou(true_boxes[:, None], boxes * np.tile(scale, 2)) > _SAME).any(axis=1)
+        if fits_rescaled.mean() >= 0.5 and not is_close.any():
+            self._scales.append(float(1 / scale[0]))
 
     def finish(
         self, path: Path, ids: Sequence[Id | None], classes: Sequence[str], reading: Reading[DetectionDataConfig]
@@ -101,17 +104,18 @@ class ResultChecker:
         if len(self._without_results) > max(1, self._num_annotated / 4):
             reading.warn(
                 f"{path.name} has no result for {len(self._without_results):,} of the {self._num_annotated:,} images "
-                f"with objects, such as {some(self._without_results, 3)}; check --split, and that the file is whole."
+                f"with objects, such as {some(self._without_results, 3)}; check --split, and that the file is "
+                "complete."
             )
         if len(self._scales) >= max(_LEAST_EVIDENCE, self._num_annotated / 2):
             reading.warn(
-                f"in {len(self._scales):,} of {self._num_annotated:,} images, the boxes of {path.name} fit the objects "
-                f"only as if the image were {np.median(self._scales):.2g} times as wide; "
-                "give them in the pixels of its file."
+                f"in {len(self._scales):,} of {self._num_annotated:,} images, the boxes of {path.name} seem to be for "
+                f"an image {np.median(self._scales):.2g} times as wide; give the boxes in the pixels of the original "
+                "image."
             )
         if meaning := renumbering([(found, true) for found, true in self._matches]):
             pairs = (f"{ids[found]} on {ids[true]} ({classes[true]})" for found, true in meaning.items())
             reading.warn(
-                f"the category ids of {path.name} look shifted or renumbered, since its results lie on objects of "
-                f"other ids: {some(pairs, 5)}; write each category_id as the annotations do."
+                f"the category ids of {path.name} look shifted or renumbered, since its boxes overlap objects with "
+                f"other ids: {some(pairs, 5)}; use the same category ids as the annotations."
             )

@@ -13,7 +13,7 @@ _OBJECTS_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class Objects:
-    """What is to be learned from one augmented image. Boxes are in the network's pixels."""
+    """The objects of one augmented training image. Boxes are in the network's pixels."""
 
     boxes: np.ndarray  # [G, 4]
     labels: np.ndarray  # [G]
@@ -21,7 +21,7 @@ class Objects:
     runs: list[np.ndarray]  # each mask's column runs, at the file's resolution; empty for boxes only
     file_size: tuple[int, int]  # (height, width)
     scale: tuple[float, float] = (1.0, 1.0)  # the network's pixels for one of the file's, across and down
-    seed: int = 0  # of the choice of regions, which must not depend on how a batch is cut
+    seed: int = 0  # of the choice of regions, which must not depend on the micro-batches
 
     @property
     def size(self) -> tuple[int, int]:

@@ -36,9 +36,7 @@ def _scene(rng: np.random.Generator) -> tuple[np.ndarray, list[dict[str, Any]]]:
         centre = complex(*rng.uniform(10, [width - 10, height - 10]))
         points = centre + rng.uniform(10, 20) * np.exp(_TURN * rng.random()) * list(_OUTLINES.values())[kind]
         polygon = np.stack([points.real, points.imag], axis=1).clip(0, [width, height]).round(1).ravel()
-        whole = np.zeros((height, width), bool)
-        for column, top, bottom in masks.column_runs((polygon,), height, width):
-            whole[top:bottom, column] = True
+        (whole,) = masks.to_bitmaps([(polygon,)], height, width)
         visible = whole & ~hidden
         if visible.sum() < _LEAST_VISIBLE * whole.sum():
             continue

@@ -1,4 +1,4 @@
-"""The checked annotations of an image, detections in the same terms, and the store that workers read them from."""
+"""An image's checked annotations (ground truth), its detections, and the store that workers read annotations from."""
 
 import os
 import pickle
@@ -68,12 +68,12 @@ class TruthStore:
             self._write(records)
         except OSError as error:
             raise DataError(
-                f"{tempfile.gettempdir()}: cannot hold {self._offsets[-1]:,} bytes of checked annotations "
+                f"{tempfile.gettempdir()}: cannot write {self._offsets[-1]:,} bytes of checked annotations "
                 f"({error.strerror}); free some space there or set TMPDIR."
             ) from error
 
     def _write(self, records: Sequence[bytes]) -> None:
-        """Where the file can be reached by its descriptor, it loses its name at once, so a kill leaves nothing."""
+        """Where /proc can reach the file by its descriptor, it is unlinked at once, so a kill leaves nothing behind."""
         descriptor, name = tempfile.mkstemp(prefix="paddle-zoo-", suffix=".annotations")
         weakref.finalize(self, _discard, descriptor, Path(name))
         self._path = Path(f"/proc/{os.getpid()}/fd/{descriptor}")
@@ -98,8 +98,8 @@ class TruthStore:
                 file.seek(start)
                 return pickle.loads(file.read(end - start))
         raise DataError(
-            f"{self._path}: the temporary copy of the annotations is gone; read the data again, with TMPDIR set "
-            "to a folder that is not cleaned."
+            f"{self._path}: the temporary copy of the annotations was deleted; set TMPDIR to a folder that is not "
+            "cleaned automatically, and run the command again."
         )
 
 

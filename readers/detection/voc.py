@@ -15,7 +15,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from readers.detection.classes import number_classes
 from readers.detection.coco import ListedImage, ObjectListing, Record, class_name, stated_size
 from readers.detection.flags import Flags
-from readers.detection.pairing import DataFiles, ImageFinder, identify, one_image, sample_key, stem_of
+from readers.detection.pairing import DataFiles, ImageFinder, evenly_spaced, identify, one_image, sample_key, stem_of
 from readers.detection.settings import DetectionDataConfig
 from readers.errors import DataError, some
 from readers.findings import Findings
@@ -71,14 +71,14 @@ class VocReader:
         categories = number_classes(images, folders, reading, _BACKGROUND)
         listing = ObjectListing(source, images, categories, findings, "voc", config.box_format)
         if config.box_format == "auto":
-            _refuse_fractions(listing)
+            _reject_fractions(listing)
             _to_edges(listing, self._origin(reading))
             listing.box_format = "xyxy"
         _apply_size_rule(listing, config)
         return listing
 
     def _image_of(self, xml: str, document: Element, findings: Findings) -> str:
-        """The image that is named like the XML file comes first, since `<filename>` outlives every renaming."""
+        """The image that is named like the XML file comes first, since `<filename>` is stale after a renaming."""
         stated = posixpath.basename((document.findtext("filename") or "").strip().replace("\\", "/"))
         found = self.finder.candidates(sample_key(xml))
         if found and stated and stem_of(xml) not in (stated, stem_of(stated)):
@@ -101,7 +101,7 @@ class VocReader:
         """Boxes that touch the left or top edge pile up on the first coordinate. Whole pixels have no decimals."""
         if reading.config.voc_origin != "auto":
             return reading.config.voc_origin
-        judged = self.xml_files[:: max(1, len(self.xml_files) // _NUM_JUDGED)]
+        judged = evenly_spaced(self.xml_files, _NUM_JUDGED)
         texts = (text for name in judged for text in _NEAR_CORNER.findall(peek(self.files.root / name)))
         values = [number(text.decode()) for text in texts]
         num_decimal = sum(not value.is_integer() for value in values if value is not None)
@@ -110,9 +110,12 @@ class VocReader:
         elif 2 * num_decimal > len(values):
             evidence = "most have decimals"
         else:
-            reading.note("The corners are read as pixels counted from 1, as Pascal VOC has them (data.voc_origin).")
+            reading.note("Box coordinates are read as counted from 1, as in Pascal VOC (data.voc_origin).")
             return 1
-        reading.note(f"The corners are read as counted from 0, since of xmin and ymin {evidence} (data.voc_origin).")
+        reading.note(
+            f"Box coordinates are read as counted from 0, since of the xmin and ymin values {evidence} "
+            "(data.voc_origin)."
+        )
         return 0
 
 
@@ -122,7 +125,7 @@ def _parse(path: Path, reading: Reading[DetectionDataConfig]) -> Element:
     except ParseError as error:
         raise DataError(f"{path}: is not valid XML ({error}); correct it, or save it again.") from None
     except DefusedXmlException:
-        raise DataError(f"{path}: declares XML entities, which are never expanded; remove its DOCTYPE.") from None
+        raise DataError(f"{path}: declares XML entities, which are unsafe to expand; remove its DOCTYPE.") from None
 
 
 def _number(element: Element, path: str) -> float:
@@ -133,11 +136,11 @@ def _number(element: Element, path: str) -> float:
 def _record(element: Element, position: int, path: Path, flags: Flags) -> Record:
     """Only the object's own `<bndbox>` is read: a `<part>`, such as a head, has one too."""
     if not (name := class_name(element.findtext("name") or "")):
-        raise DataError(f"{path}: object {position} has no <name>; give it that of its class.")
+        raise DataError(f"{path}: object {position} has no <name>; add the name of its class.")
     if element.find("robndbox") is not None:
         raise DataError(
-            f"{path}: object {position} is an oriented box (<robndbox>), which is not read; give it an upright "
-            "<bndbox> instead, or write its four corners as a YOLO polygon."
+            f"{path}: object {position} is an oriented box (<robndbox>), which is not supported; give it an "
+            "axis-aligned <bndbox> instead, or write its four corners as a YOLO polygon."
         )
     fields: Record = {child.tag: (child.text or "").strip() or len(child) for child in element}
     fields = {tag: value for tag, value in fields.items() if str(value).lower() not in ("unspecified", "no")}
@@ -148,7 +151,7 @@ def _record(element: Element, position: int, path: Path, flags: Flags) -> Record
     return {"id": f"object {position}", "category_id": name, "bbox": box, "iscrowd": is_crowd, "turn": turn}
 
 
-def _refuse_fractions(listing: ObjectListing) -> None:
+def _reject_fractions(listing: ObjectListing) -> None:
     boxes = [record["bbox"] for image in listing.images for record in image.annotations]
     fractions = [box for box in boxes if all(abs(value) <= 1.5 for value in box) and 0 < box[2] < 1]
     if 2 * len(fractions) > len(boxes):
@@ -172,9 +175,16 @@ def _apply_size_rule(listing: ObjectListing, config: DetectionDataConfig) -> Non
     """Boxes that are to be scaled become fractions of `<size>`."""
     if config.voc_size == "check":
         return
-    is_scaled = config.voc_size == "scale" and not str(listing.box_format).endswith("fraction")
+    if config.voc_size == "scale" and not str(listing.box_format).endswith("fraction"):
+        _to_fractions(listing)
     for image in listing.images:
-        for record in image.annotations if is_scaled else ():
+        image.stated_size = None
+    listing.states_sizes = False
+
+
+def _to_fractions(listing: ObjectListing) -> None:
+    for image in listing.images:
+        for record in image.annotations:
             if image.stated_size is None:
                 raise DataError(
                     f"{listing.source}: {image.name} has no <size> to scale its boxes from; add it, or set "
@@ -182,7 +192,4 @@ def _apply_size_rule(listing: ObjectListing, config: DetectionDataConfig) -> Non
                 )
             sides = image.stated_size[::-1] * 2
             record["bbox"] = [value / side for value, side in zip(record["bbox"], sides, strict=True)]
-        image.stated_size = None
-    listing.states_sizes = False
-    if is_scaled:
-        listing.box_format = f"{listing.box_format}_fraction"
+    listing.box_format = f"{listing.box_format}_fraction"

@@ -8,11 +8,7 @@ from pathlib import Path
 
 from readers.detection.coco import ObjectListing
 from readers.detection.image_sets import Division, home_of, image_sets, listed_samples
-from readers.detection.pairing import (
-    DataFiles,
-    FileLayout,
-    skip_unannotated,
-)
+from readers.detection.pairing import DataFiles, FileLayout, evenly_spaced, skip_unannotated
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.voc import VocEntry, VocReader
 from readers.errors import DataError, some
@@ -45,11 +41,13 @@ def find_voc(
 ) -> FileLayout | None:
     """`path` is the data as it was given: the root of `files`, or one list."""
     if path.is_file() and _is_xml(path.name) and _is_voc(path):
-        raise DataError(f"{path}: is one image's Pascal VOC file; give the folder that holds them all and the images.")
+        raise DataError(
+            f"{path}: is one image's Pascal VOC file; give the folder that holds all the XML files and images."
+        )
     if path.is_file() and path.suffix.lower() != ".txt":
         return None
     xml_files = list(filter(_is_xml, files.names))
-    if not any(_is_voc(files.root / name) for name in xml_files[:: max(1, len(xml_files) // _NUM_SNIFFED)]):
+    if not any(_is_voc(files.root / name) for name in evenly_spaced(xml_files, _NUM_SNIFFED)):
         return None
     beside = [name for name in files.names if "/" not in name and name.lower().endswith(".txt")]
     lists = [name for name in beside if _lists_pairs(files.root / name)] or image_sets(files, "main")
@@ -93,7 +91,7 @@ def _entries(reader: VocReader, name: str, findings: Findings, reading: Reading[
             return [VocEntry(None, image) for image in images]
         raise DataError(
             f"{files.root / name}: its lines, such as {some((line for line, _ in lines), 2)}, name no XML file in "
-            f"{files.root / home_of(name)}; give each line a file's name, or the paths of an image and its XML file."
+            f"{files.root / home_of(name)}; each line must be a file name, or the paths of an image and its XML file."
         )
     for line, xml in lines:
         if xml is None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from readers.account import NOT_USED
 from readers.detection.coco import ListedImage, ObjectListing, Record
-from readers.detection.pairing import identify, is_blank
+from readers.detection.pairing import evenly_spaced, identify, is_blank
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Id
 from readers.detection.yolo_yaml import MAX_CLASSES
@@ -47,13 +47,13 @@ def read_yolo(
     findings = Findings()
     by_image = [[] if path is None else _lines(path, reading) for _, path in pairs]
     lines = [line for own in by_image for line in own]
-    judged = lines[:: max(1, len(lines) // _NUM_JUDGED)]
+    judged = evenly_spaced(lines, _NUM_JUDGED)
     kind = "box" if has_keypoints and config.yolo_lines == "auto" else config.yolo_lines
     if kind == "auto":
-        _refuse_other_columns(judged)
+        _reject_other_columns(judged)
     box_format = config.box_format
     if box_format == "auto":
-        _refuse_other_boxes(judged, kind)
+        _reject_other_boxes(judged, kind)
         box_format = "cxcywh_fraction"
     images = []
     for (name, path), own in zip(pairs, by_image, strict=True):
@@ -64,7 +64,7 @@ def read_yolo(
     num_longer = sum(len(line.values) > len(_used(line, kind)) for line in lines)
     reading.count_field(source, "keypoints" if has_keypoints else "further numbers", NOT_USED, num_longer)
     if lines and kind != "box" and all(len(line.values) == 8 for line in lines):
-        reading.note("Every polygon has four corners, as oriented boxes do. Each gives the upright box around it.")
+        reading.note("Every polygon has four corners, like an oriented box. The axis-aligned box around each is used.")
     return ObjectListing(source, images, _categories(lines, classes), findings, "yolo", box_format, states_sizes=False)
 
 
@@ -106,7 +106,11 @@ def _categories(lines: Sequence[_Line], classes: ClassList | None) -> dict[Id, s
     categories: dict[Id, str] = dict(enumerate(classes.names, classes.first_index))
     if wrong := next((line for line in lines if line.label not in categories), None):
         is_from_1 = wrong.label == len(categories) and all(0 < line.label <= wrong.label for line in lines)
-        remedy = "if the labels count from 1, put a further name first" if is_from_1 else "correct one of the two"
+        remedy = (
+            "if the labels count from 1, add a placeholder as the first class name"
+            if is_from_1
+            else "correct the label or the class list"
+        )
         raise DataError(
             f"{wrong.place}: has the class {wrong.label}, but {classes.source} names only {min(categories)} to "
             f"{max(categories)}; {remedy}."
@@ -114,7 +118,7 @@ def _categories(lines: Sequence[_Line], classes: ClassList | None) -> dict[Id, s
     return categories
 
 
-def _refuse_other_columns(lines: Sequence[_Line]) -> None:
+def _reject_other_columns(lines: Sequence[_Line]) -> None:
     """Lines that would pass for polygons, but are none."""
     longer = [line for line in lines if len(line.values) > 4]
     if 2 * len(longer) < len(lines) or not longer:
@@ -127,8 +131,8 @@ def _refuse_other_columns(lines: Sequence[_Line]) -> None:
         )
     if _are_keypoints(longer):
         raise DataError(
-            f"{place}: looks like a box and its keypoints, not like a polygon; set data.yolo_lines=box to read the "
-            "boxes alone, or polygon if that is what they are."
+            f"{place}: looks like a box and its keypoints, not like a polygon; set data.yolo_lines=box to read only "
+            "the boxes, or data.yolo_lines=polygon if the lines are polygons."
         )
     if 2 * sum(len(line.values) % 2 for line in longer) > len(longer):
         raise DataError(
@@ -153,8 +157,8 @@ def _are_keypoints(lines: Sequence[_Line]) -> bool:
     return bool(is_inside[:, 2:].all(axis=1).mean() >= 0.9 and is_inside[:, 1].mean() <= 0.7)
 
 
-def _refuse_other_boxes(lines: Sequence[_Line], kind: str) -> None:
-    """Another format of the numbers is refused, never assumed."""
+def _reject_other_boxes(lines: Sequence[_Line], kind: str) -> None:
+    """Boxes that look like another format than YOLO's are an error until data.box_format is set."""
     in_pixels = [line for line in lines if max(_used(line, kind)) > 1.5]
     if 2 * len(in_pixels) > len(lines):
         raise DataError(
@@ -169,7 +173,7 @@ def _refuse_other_boxes(lines: Sequence[_Line], kind: str) -> None:
     for name, fits in fitting.items():
         if num_outside >= max(_LEAST_EVIDENCE, 0.1 * len(boxes)) and fits.all():
             raise DataError(
-                f"{boxes[0].path.parent}: read as YOLO's centres and sizes, {num_outside} of {len(boxes)} boxes leave "
-                f"their image, but none does as {name}; set data.box_format={name}_fraction, or cxcywh_fraction to "
-                "read them as they are."
+                f"{boxes[0].path.parent}: read as YOLO's centres and sizes, {num_outside} of {len(boxes)} boxes "
+                f"extend outside their image, but none does as {name}; set data.box_format={name}_fraction, or "
+                "cxcywh_fraction to read them as they are."
             )

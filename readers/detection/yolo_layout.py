@@ -18,12 +18,13 @@ from readers.detection.pairing import (
     by_split,
     declared_splits,
     is_blank,
+    missing_annotations,
     sample_key,
     with_declared,
 )
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.yolo import read_yolo
-from readers.detection.yolo_yaml import YoloYaml, by_its_end, find_yaml, is_yaml, read_yaml
+from readers.detection.yolo_yaml import YoloYaml, find_by_tail, find_yaml, is_yaml, read_yaml
 from readers.errors import DataError, some
 from readers.files import PathResolver, declared_path, first_named, list_folder
 from readers.images.decode import has_image_suffix
@@ -105,7 +106,7 @@ class _YoloData:
         return [name for name in names if _is_text(name) and name not in found and _is_label(root / name)]
 
     def _listed(self, path: Path, reading: Reading[DetectionDataConfig]) -> list[str]:
-        """A line that leads nowhere is kept, for the scan to report."""
+        """The images of a list. A path that does not exist is kept, so that the scan reports it."""
         bases = [path.parent, self.files.root]
         if self.yaml is not None:
             bases.append(self.yaml.path.parent / self.yaml.base)
@@ -118,7 +119,7 @@ class _YoloData:
         for cells, _ in read_entries(path, reading):
             if line := next(filter(has_image_suffix, cells), "").replace("\\", "/"):
                 image = next(filter(exists, (base / line for base in bases)), None)
-                image = image or by_its_end(line, self.files.root, exists)
+                image = image or find_by_tail(line, self.files.root, exists)
                 images.append(self.files.name_of(image or path.parent / line))
         return images
 
@@ -130,7 +131,7 @@ class _YoloData:
         lists = (name for name in self.names if posixpath.basename(name).lower() in _CLASS_LISTS)
         homes = [root / folder for folder in dict.fromkeys([*map(posixpath.dirname, lists), *folders])]
         if self.yaml is not None and self.yaml.names is not None:
-            _question_order(self.yaml, self.yaml.names, homes, reading)
+            _warn_of_other_order(self.yaml, self.yaml.names, homes, reading)
             return ClassList(str(self.yaml.path), self.yaml.names)
         found = ClassSearch(homes, reading, _CLASS_LISTS).named()
         if found is None and (darknet := [name for name in self.names if name.lower().endswith(".names")]):
@@ -140,7 +141,7 @@ class _YoloData:
         return found
 
 
-def _question_order(
+def _warn_of_other_order(
     own: YoloYaml, names: list[str], folders: Sequence[Path], reading: Reading[DetectionDataConfig]
 ) -> None:
     """LabelImg leaves the order that it numbered the classes in beside the labels."""
@@ -150,7 +151,7 @@ def _question_order(
         if any(name.casefold() in ours and ours.index(name.casefold()) != at for at, name in enumerate(theirs)):
             reading.warn(
                 f"{own.path.name} names the classes {some(names, 5)}, but {reading.short(path)} has "
-                f"{some(theirs, 5)}; if the labels follow that, set data.class_list={reading.short(path)}."
+                f"{some(theirs, 5)}; if the labels use the second order, set data.class_list={reading.short(path)}."
             )
 
 
@@ -182,7 +183,7 @@ def find_yolo(
     declared: dict[str, Source] = {}
     for split, name in declared_splits(reading.config).items():
         if not (given := declared_path(files.root, name)).exists():
-            raise DataError(f"data.{split}_annotations: {given} does not exist; correct the path.")
+            raise missing_annotations(split, given)
         declared[split] = partial(data.read_entries, split, [given])
     if not found and not declared:
         raise DataError(f"{described}: names no images; add `train` and `val`, each with a folder of images.")
@@ -207,7 +208,7 @@ def _folder_sources(data: _YoloData) -> dict[str, Source]:
 def _yaml_sources(
     data: _YoloData, own: YoloYaml, wanted: Sequence[str], reading: Reading[DetectionDataConfig]
 ) -> dict[str, Source]:
-    """A split that is named but absent is refused only where it is needed."""
+    """A split that is named but absent is an error only if it is needed."""
     found: dict[str, Source] = {}
     declared = declared_splits(reading.config)
     for split, entries in own.entries.items():

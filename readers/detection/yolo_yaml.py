@@ -42,10 +42,10 @@ class YoloYaml:
         if entry.startswith("../") and (home / entry[3:]).exists() and not self.base:
             return home / entry[3:]  # and not a neighbouring set's folder of that name
         bases = [home / self.base, home, home.parent / self.base, home.parent]
-        return next(filter(Path.exists, (base / entry for base in bases)), None) or by_its_end(entry, home)
+        return next(filter(Path.exists, (base / entry for base in bases)), None) or find_by_tail(entry, home)
 
 
-def by_its_end(entry: str, folder: Path, exists: Callable[[Path], bool] = Path.exists) -> Path | None:
+def find_by_tail(entry: str, folder: Path, exists: Callable[[Path], bool] = Path.exists) -> Path | None:
     """The longest end of a stale path that is in the folder. It keeps the part that names a split."""
     parts = [part for part in entry.split("/") if part not in ("", ".", "..")]
     last = max((at for at, part in enumerate(parts) if split_of_name(part)), default=len(parts) - 1)
@@ -71,7 +71,7 @@ def find_yaml(path: Path) -> Path | None:
     found = [folder / name for name in list_folder(folder)[1] if is_yaml(name) and _describes_data(folder / name)]
     found = [own for own in found if own.stem.lower() in _USUAL_NAMES] or found
     if len(found) > 1:
-        raise DataError(f"{folder}: {some(own.name for own in found)} could each be meant; give one as --data.")
+        raise DataError(f"{folder}: {some(own.name for own in found)} could each be the data.yaml; give one as --data.")
     return found[0] if found else None
 
 

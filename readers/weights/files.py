@@ -38,7 +38,7 @@ _TYPES = {
     "U8": "u1",
     "BOOL": "?",
 }
-_REMEDY = "Where the file was made, save only the model's state_dict(), or save that as safetensors"
+_REMEDY = "In the program that wrote the file, save only the model's state_dict(), or save it as safetensors"
 # What training scripts keep beside the weights.
 _HARMLESS = (
     *("argparse.Namespace", "types.SimpleNamespace", "pathlib.PosixPath", "pathlib.WindowsPath", "collections.Counter"),
@@ -58,7 +58,7 @@ _DAMAGE = (
 @dataclass(frozen=True)
 class WeightFile:
     arrays: dict[str, np.ndarray]  # bfloat16 is widened to float32
-    maker: str | None = None  # "pt" or "pd", or whatever a safetensors file gives as its `format`
+    saved_by: str | None = None  # "pt" or "pd", or whatever a safetensors file gives as its `format`
     note: str | None = None  # what was worked out
 
 
@@ -89,11 +89,14 @@ def shard_names(index: Path) -> list[str]:
 
 def _read_file(path: Path, key: str | None, max_bytes: int) -> WeightFile:
     if path.suffix in (".pdmodel", ".pdiparams", ".onnx"):
-        raise DataError(f"{path} is an inference export, whose tensors have no names; give the weights that it is of.")
+        raise DataError(
+            f"{path} is an inference export, whose tensors have no names; give the weights file that it was exported "
+            "from."
+        )
 
     def damaged(error: Exception) -> DataError:
         cause = str(error) or type(error).__name__
-        return DataError(f"{path} is cut short or damaged ({cause}); delete it, and fetch or save it again.")
+        return DataError(f"{path} is truncated or damaged ({cause}); delete it, and download or save it again.")
 
     with open_binary(path) as file, damage_as(damaged, _DAMAGE):
         return _Reader(str(path), key, max_bytes).read(file, path.stat().st_size)
@@ -119,7 +122,7 @@ class _Reader:
             return self._pickle(file, num_bytes)
         if (head.startswith(b"\x1f\x8b") or head[257:262] == b"ustar") and not self.is_in_archive:
             return self._tar(file)
-        raise self._no_weights(impostor(head) or ("no file of weights" if head else "empty"))
+        raise self._no_weights(impostor(head) or ("not a weights file" if head else "empty"))
 
     def _no_weights(self, what: str) -> DataError:
         return DataError(f"{self.source} is {what}; give a .safetensors, .pdparams or .pth file, or a run.")
@@ -127,13 +130,13 @@ class _Reader:
     def _check_size(self, num_bytes: int, limit: int | None = None) -> None:
         if num_bytes > (limit or self.max_bytes):
             raise DataError(
-                f"{self.source}: needs {num_bytes:,} bytes, and at most {limit or self.max_bytes:,} are read from a "
-                "pickle or an archive; give the weights as a safetensors file, which may have any size."
+                f"{self.source}: needs {num_bytes:,} bytes, but the limit for a pickle or an archive is "
+                f"{limit or self.max_bytes:,}; give the weights as a safetensors file, which has no size limit."
             )
 
     def _safetensors(self, content: bytes) -> WeightFile:
         if self.key is not None:
-            raise DataError(f"{self.source}: its weights are not nested, so remove #{self.key}.")
+            raise DataError(f"{self.source}: holds only one state dict, so remove #{self.key}.")
         arrays = {}
         for name, entry in deserialize(content):
             if entry["dtype"] not in _TYPES:
@@ -156,13 +159,13 @@ class _Reader:
             return self._chosen(torch_format.load_legacy(file, self.source, _REMEDY, _STAND_INS), "pt")
         return self._chosen(loaded, "pd" if re.search(r"\.pd(params|ema)$", self.source) else None)
 
-    def _chosen(self, loaded: Any, maker: str | None) -> WeightFile:
+    def _chosen(self, loaded: Any, saved_by: str | None) -> WeightFile:
         tensors, note = choose_tensors(loaded, self.source, self.key)
         # A small file can ask for any amount: its storages may be compressed, and many tensors may view one.
         storages = {id(x.storage): x.storage for x in tensors.values() if isinstance(x, torch_format.TorchTensor)}
         self._check_size(sum(storage.size * storage.dtype.itemsize for storage in storages.values()))
         self._check_size(np.float32().itemsize * sum(tensor.size for tensor in tensors.values()))
-        return WeightFile({name: tensor.to_numpy() for name, tensor in tensors.items()}, maker, note)
+        return WeightFile({name: tensor.to_numpy() for name, tensor in tensors.items()}, saved_by, note)
 
     def _tar(self, file: IO[bytes]) -> WeightFile:
         """PaddleSeg publishes its backbones so. Nothing is unpacked onto the disk."""
@@ -174,12 +177,15 @@ class _Reader:
                     files.append(member)
             names = [member.name for member in files]
             if {"pickle", "storages"} <= set(names):
-                raise DataError(f"{self.source}: has PyTorch's format of 2016; load it in PyTorch, and save it again.")
+                raise DataError(
+                    f"{self.source}: is in PyTorch's tar format of 2016, which is not supported; load it in PyTorch, "
+                    "and save it again."
+                )
             members = [member for member in files if member.name.endswith(SUFFIXES)]
             if len(members) != 1:
                 raise DataError(
                     f"{self.source}: this archive holds {some(names, 3) or 'nothing'}, of which {len(members)} are "
-                    "weights; unpack it, and give one .safetensors, .pdparams or .pth file."
+                    "weights files; unpack it, and give one .safetensors, .pdparams or .pth file."
                 )
             inner = archive.extractfile(members[0])
             assert inner is not None

@@ -51,8 +51,10 @@ def choose_tensors(loaded: Any, source: str, key: str | None) -> tuple[Tensors, 
         raise DataError(f"{source}: holds weights under {some(nested)}; choose one, as in {source}#{nested[0]}.")
     chosen = usual[0] if key is None else key
     if chosen not in nested:
-        remedy = f"choose {some(nested)}" if nested else f"its weights are not nested, so remove #{key}"
+        remedy = f"choose {some(nested)}" if nested else f"it holds only one state dict, so remove #{key}"
         raise DataError(f"{source}: holds no weights under {chosen!r}; {remedy}.")
     others = [path for path in nested if path != chosen]
-    aside = f" It also holds {some(others)}; add #{others[0]} to its name for that." if others else ""
+    aside = (
+        f" It also holds {some(others)}; to use that instead, add #{others[0]} to the file's name." if others else ""
+    )
     return found[chosen], f"The file is a training checkpoint, and its `{chosen}` is used.{aside}"

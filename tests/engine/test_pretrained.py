@@ -41,7 +41,7 @@ def test_a_shape_decides_for_the_square_layers_too(layout, name, metadata, num_c
     source, target = network(8, 8, 3), network(8, 8, num_classes)
     said = load(source, target, layout, metadata=metadata)
     assert_same(source, target, None if num_classes == 3 else "0")
-    assert f"Read in {name} layout, since 1.weight is" in said and ("Fresh" in said) == (num_classes != 3)
+    assert f"read in {name} layout, since 1.weight is" in said and ("Randomly" in said) == (num_classes != 3)
 
 
 def test_a_shape_outweighs_the_names_of_the_statistics():
@@ -56,8 +56,14 @@ def test_a_shape_outweighs_the_names_of_the_statistics():
         ("paddle", True, [], {}, "it holds 0._variance"),
         ("pytorch", True, [], {"torch_names": True}, "it holds 0.running_var"),
         ("pytorch", False, [], {"metadata": {"format": "pt"}}, "format=pt"),
-        ("paddle", False, ["model.pretrained_layout=paddle"], {"metadata": {"format": "pt"}}, "says so"),
-        ("pytorch", False, ["model.pretrained_layout=pytorch"], {}, "says so"),
+        (
+            "paddle",
+            False,
+            ["model.pretrained_layout=paddle"],
+            {"metadata": {"format": "pt"}},
+            "is set in model.pretrained_layout",
+        ),
+        ("pytorch", False, ["model.pretrained_layout=pytorch"], {}, "is set in model.pretrained_layout"),
     ],
 )
 def test_square_layers_alone_follow_other_evidence(layout, norm, settings, options, reason):

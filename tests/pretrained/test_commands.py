@@ -64,7 +64,8 @@ def test_converted_weights_predict_evaluate_export_and_train_like_a_run(photos, 
 
 
 @pytest.mark.parametrize(
-    ("classes", "message"), [(["a", "b"], "3 classes, but 2 are named"), ("coco", "no known data set of 3 classes")]
+    ("classes", "message"),
+    [(["a", "b"], "3 classes, but 2 are named"), ("coco", "neither a file nor a known data set of 3 classes")],
 )
 def test_wrong_class_names_are_refused_and_nothing_is_written(classes, message):
     with pytest.raises(zoo.InputError, match=message):
@@ -123,7 +124,7 @@ def test_the_known_names_are_torchvisions_and_timms():
 
 def test_weights_that_cannot_predict_are_refused():
     torch.save(timm.create_model("resnet18").state_dict(), "backbone.pth")
-    with pytest.raises(zoo.InputError, match="lacks aspp, decoder, classifier.*give it to `train`"):
+    with pytest.raises(zoo.InputError, match="has no weights for aspp, decoder, classifier.*give them to `train`"):
         zoo.convert("backbone.pth", "small/deeplabv3p", "made")
     with pytest.raises(zoo.InputError, match="use `zoo convert backbone.pth -c CONFIG"):
         zoo.load("backbone.pth")
@@ -171,7 +172,7 @@ def test_our_own_folders_load_from_the_hub(hub, photos, capsys):
     capsys.readouterr()
     train_tiny(photos, "model.pretrained=me/made", *ONE_STEP)
     said = capsys.readouterr().out
-    assert "Loaded 54 tensors from me/made" in said and "Fresh" not in said
+    assert "Loaded 54 tensors from me/made" in said and "Randomly" not in said
 
 
 def test_the_hubs_refusals_name_their_remedy(hub):
@@ -234,7 +235,7 @@ def test_what_a_hub_config_states_is_heeded_or_warned_of(photos, capsys, stated,
 def test_a_resizing_filter_that_we_lack_is_warned_of(capsys, file, stated, name):
     Path(bare_weights(), file).write_text(json.dumps(stated))
     zoo.convert("weights", tiny_config(), "made")
-    assert f"resizes with the filter '{name}', which we lack" in capsys.readouterr().out
+    assert f"resizes with the filter '{name}', which is not supported" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

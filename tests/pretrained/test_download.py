@@ -67,7 +67,8 @@ def test_it_starts_again_where_it_cannot_resume(server, url, change):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(None, "404"), (b"<!DOCTYPE html><p>Sign in", "gave a web page"), (b"", "gave nothing")]
+    ("content", "message"),
+    [(None, "404"), (b"<!DOCTYPE html><p>Sign in", "returned a web page"), (b"", "returned nothing")],
 )
 def test_what_is_no_file_is_not_kept_and_no_key_is_shown(server, content, message):
     server.files["/w.pth"] = content

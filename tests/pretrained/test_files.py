@@ -57,7 +57,7 @@ def test_every_kind_of_tensor_is_read_as_pytorch_wrote_it(is_zip):
     }
     found = read_weights(save(tensors, is_zip))
     assert_holds(found, tensors)
-    assert (found.maker, found.note) == ("pt", None)
+    assert (found.saved_by, found.note) == ("pt", None)
 
 
 @FORMATS
@@ -78,7 +78,7 @@ def test_a_training_checkpoint_gives_its_model_and_names_the_others(is_zip):
     path = save({**extras, "model_ema": average, "model": model.state_dict()}, is_zip)
     found = read_weights(path)
     assert_holds(found, model.state_dict())
-    assert "its `model` is used. It also holds model_ema; add #model_ema" in found.note
+    assert "its `model` is used. It also holds model_ema; to use that instead, add #model_ema" in found.note
     assert_holds(read_weights(path, "model_ema"), average)
     with pytest.raises(DataError, match="no weights under 'teacher'; choose model_ema, model"):
         read_weights(path, "teacher")
@@ -99,7 +99,7 @@ def test_paddles_files_are_read_with_their_half_types(protocol, is_nested):
     paddle.save({"model": tensors, "epoch": 3} if is_nested else tensors, "w.pdparams", protocol=protocol)
     found = read_weights(Path("w.pdparams"))
     np.testing.assert_equal(found.arrays, dict.fromkeys(tensors, values))
-    assert found.maker == "pd"
+    assert found.saved_by == "pd"
 
 
 def test_a_tensor_that_paddle_stored_in_pieces_is_joined():
@@ -140,7 +140,7 @@ def test_an_archive_is_read_without_unpacking_it():
         archive.add("inner/model.pdparams", "../backbone/._model.pdparams")
     np.testing.assert_equal(read_weights(Path("backbone.tar.gz")).arrays, {"w": [1, 1]})
     assert not Path("../backbone").exists()
-    with pytest.raises(DataError, match="at most 100 are read"):
+    with pytest.raises(DataError, match="the limit .* is 100;"):
         read_weights(Path("backbone.tar.gz"), max_bytes=100)
 
 
@@ -168,14 +168,14 @@ def test_a_small_file_cannot_ask_for_much_memory():
     with zipfile.ZipFile("w.pth") as plain, zipfile.ZipFile("small.pth", "w", zipfile.ZIP_DEFLATED) as small:
         for name in plain.namelist():
             small.writestr(name, plain.read(name))
-    with pytest.raises(DataError, match="needs 262,144 bytes, and at most 10,000"):
+    with pytest.raises(DataError, match="needs 262,144 bytes, but the limit .* is 10,000"):
         read_weights(Path("small.pth"), max_bytes=10_000)
 
 
 def test_a_view_cannot_reach_beyond_its_storage():
     content = save({"w": torch.ones(7)}, is_zip=False).read_bytes()
     Path("w.pth").write_bytes(content.replace(b"K\x07\x85", b"K\xff\x85"))  # its shape
-    with pytest.raises(DataError, match="cut short or damaged"):
+    with pytest.raises(DataError, match="truncated or damaged"):
         read_weights(Path("w.pth"))
 
 

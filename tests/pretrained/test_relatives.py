@@ -151,4 +151,4 @@ def test_a_users_class_gives_its_own_map_and_wrappers_are_taken_off(config, laye
     said = []
     load_pretrained(make_task(config), model, "w.safetensors", said.append)
     np.testing.assert_equal(weights_of(model), expected)
-    assert any("Taken off" in line for line in said) == layer.endswith(".encoder.0")
+    assert any("Prefixes removed" in line for line in said) == layer.endswith(".encoder.0")

@@ -12,14 +12,15 @@ from zoo.runtime.console import Console
 
 
 def own_config(source: Source, overrides: Overrides | None, console: Console) -> Experiment:
-    """Of weights that say which network they are for."""
+    """The config of weights whose metadata names their network."""
     if source.found is not None:
         return from_values(source.found.manifest.config, str(source.found.folder), overrides)
     known = config_for(source.metadata.network)
     if known is None:
         raise CheckpointError(
-            f"{source.name}: its network is {network_name(source.metadata.network)}, and the known ones are {KNOWN}; "
-            f"if a config has its tensors, use `zoo convert {source.name} -c CONFIG --out DIR`."
+            f"{source.name}: its network is {network_name(source.metadata.network)}, which cannot be loaded directly. "
+            f"The supported networks are {KNOWN}. If one of the configs has the same network, run `zoo convert "
+            f"{source.name} -c CONFIG --out DIR`."
         )
     name, settings = known
     return config_with(source, name, settings | parse_overrides(overrides), console)

@@ -13,7 +13,7 @@ from zoo.config import override
 from zoo.errors import CheckpointError, ConfigError
 from zoo.experiment import Experiment
 from zoo.families import task_type
-from zoo.pretrained.loading import Loaded, load_weights, translate
+from zoo.pretrained.loading import LoadReport, load_weights, translate
 from zoo.pretrained.source import Source
 from zoo.pretrained.vocabulary import subwords_of_weights
 from zoo.runs import weights
@@ -30,7 +30,7 @@ from zoo.task import AnyTask
 class Converted:
     task: AnyTask
     model: nn.Layer
-    loaded: Loaded
+    loaded: LoadReport
 
 
 def _built(config: Experiment, description: Description) -> tuple[AnyTask, nn.Layer]:
@@ -55,20 +55,20 @@ def convert(source: Source, config: Experiment, classes: Names, console: Console
     task, model = _sized_for(source, config)
     if task.takes_subwords and source.metadata.network.get("problem_type") == "multi_label_classification":
         raise CheckpointError(
-            f"{source.name} gives a text several labels at once, and our classifiers of text give one; "
-            "it can only be model.pretrained for `train`."
+            f"{source.name} is a multi-label text classifier, but only single-label ones are supported; you can still "
+            "fine-tune it, with `train` and model.pretrained."
         )
     is_described = source.found is not None and source.metadata.task == config.task
     if not (is_described or task.takes_subwords or isinstance(task.description, ClassDescription)):
         raise CheckpointError(
-            f"{source.name} holds only weights, but this task needs what a run knows of its data, such as a "
-            "vocabulary; give it to `train` as model.pretrained."
+            f"{source.name} holds only weights, but this task also needs information from the training data, such as "
+            "a vocabulary; give the weights to `train` as model.pretrained."
         )
     loaded = load_weights(task, model, source, keeps_head=True)
-    if loaded.fresh:
+    if loaded.not_loaded:
         raise CheckpointError(
-            f"{source.name} lacks {some(loaded.fresh)}, so it cannot predict; choose the config of the network that "
-            "it is for, or give it to `train` as model.pretrained."
+            f"{source.name} has no weights for {some(loaded.not_loaded)}, so it cannot predict; choose the config "
+            "that matches these weights, or give them to `train` as model.pretrained."
         )
     for line in loaded.lines():
         console.say(line)

@@ -25,7 +25,7 @@ TIMEOUT_S = 20.0  # of silence
 _CHUNK_BYTES = 1 << 16
 _MEGABYTE = 1 << 20
 _MAX_ATTEMPTS = 5
-_BY_HAND = "download it elsewhere and give its path"
+_BY_HAND = "download the file yourself and give its path"
 
 
 def is_url(name: str) -> bool:
@@ -46,7 +46,7 @@ def download(url: str, console: Console) -> Path:
     try:
         path = cached_path(url)
     except ValueError as error:
-        raise CheckpointError(f"{without_secrets(url)} is no valid URL ({error}); correct it.") from error
+        raise CheckpointError(f"{without_secrets(url)} is not a valid URL ({error}); correct it.") from error
     atexit.register(Lease(path.parent).release)
     if path.is_file():
         return path
@@ -71,7 +71,7 @@ def _acquire(lock: Lock, bar: Bar) -> None:
                 lock.acquire(timeout_s=1)
                 return
             except Timeout:
-                bar(0, 1, "waiting for another process that downloads it")
+                bar(0, 1, "waiting for another process that is downloading this file")
 
 
 class _Stale(Exception):
@@ -103,10 +103,10 @@ class _Download:
                 if held and (isinstance(error, _Stale) or error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):
                     self._partial.unlink()
                     return self.run()
-                raise CheckpointError(f"{self._shown} gave {error}; check the address, or {_BY_HAND}.") from error
+                raise CheckpointError(f"{self._shown} returned {error}; check the address, or {_BY_HAND}.") from error
             except (OSError, HTTPException, UnicodeError) as error:
                 if self._held() <= held or attempt == _MAX_ATTEMPTS:
-                    kept = f", which resumes after {self._held():,} bytes" if self._held() else ""
+                    kept = f" (the download resumes after {self._held():,} bytes)" if self._held() else ""
                     raise CheckpointError(
                         f"{self._shown} could not be downloaded ({getattr(error, 'reason', error)}); "
                         f"check the connection and try again{kept}, or {_BY_HAND}."
@@ -146,7 +146,9 @@ class _Download:
             self._version.unlink()
             if (what := impostor(head) if head else "nothing") in ("a web page", "a Git LFS pointer", "nothing"):
                 self._partial.unlink()
-                raise CheckpointError(f"{self._shown} gave {what}; give the address of the file itself, or {_BY_HAND}.")
+                raise CheckpointError(
+                    f"{self._shown} returned {what}; give the address of the file itself, or {_BY_HAND}."
+                )
             sync(self._partial)
             self._partial.replace(self._path)
 

@@ -26,6 +26,7 @@ _XLNET = (
     ("activation", "ff_activation", "gelu"),
 )
 _KEYS = {"bert": _BERT, "ernie": _BERT, "xlnet": _XLNET}
+ENCODERS = tuple(_KEYS)  # each has a shipped config of the same name
 _ACTIVATIONS = {"relu": "relu", "gelu": "gelu", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
 # What changes the results and no tensor's shape, with the only value that we build.
 _FIXED = {
@@ -72,7 +73,7 @@ def encoder_head(network: Mapping[str, Any]) -> Literal["masked_tokens", "classi
 
 def encoder_settings(network: Mapping[str, Any]) -> dict[str, Any]:
     """By our dotted keys."""
-    if encoder_obstacle(network):
+    if encoder_incompatibility(network):
         return {}
     keys = _KEYS[network["model_type"]]
     settings = {ours: network.get(theirs, default) for ours, theirs, default in keys}
@@ -82,9 +83,9 @@ def encoder_settings(network: Mapping[str, Any]) -> dict[str, Any]:
     return {f"model.{key}": value for key, value in settings.items()}
 
 
-def encoder_obstacle(network: Mapping[str, Any]) -> str | None:
+def encoder_incompatibility(network: Mapping[str, Any]) -> str | None:
     if network["model_type"] not in _KEYS:
-        return f"it is a {network['model_type']}, and the encoders here are BERT, ERNIE and XLNet"
+        return f"it is a {network['model_type']}, but only BERT, ERNIE and XLNet are supported"
     differing = [key for key, value in _FIXED.items() if network.get(key, value) != value]
     differing += [key for key in ("hidden_act", "ff_activation") if str(network.get(key, "gelu")) not in _ACTIVATIONS]
-    return f"its config sets {differing[0]}={network[differing[0]]}, which we do not build" if differing else None
+    return f"its config sets {differing[0]}={network[differing[0]]}, which is not supported" if differing else None

@@ -1,4 +1,4 @@
-"""A model on the Hugging Face hub, as a folder in the hub's own cache. Only files of known names are fetched."""
+"""A model on the Hugging Face Hub, as a folder in the Hub's own cache. Only files with known names are fetched."""
 
 import re
 import sys
@@ -46,14 +46,14 @@ class _Repository:
         assert match is not None
         self.name = match["repository"]
         self._revision = match["revision"]
-        self.silence: str | None = None  # why the hub counts as unreachable
-        self.refusal: str | None = None  # its first answer that a file is not to be had
+        self.connection_error: str | None = None  # why the hub counts as unreachable
+        self.http_status: str | None = None  # of the first request for a missing or forbidden file
 
     def fetch(self, file: str) -> Path | None:
         """None if there is no such file."""
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-        if self.silence is None and self.exists(file):
+        if self.connection_error is None and self.exists(file):
             try:
                 return Path(hf_hub_download(self.name, file, revision=self._revision))
             except Exception as error:  # the hub's errors have no base in common across its HTTP libraries
@@ -61,7 +61,7 @@ class _Repository:
                     f"{self.name}: its {file} could not be fetched from Hugging Face ({_cause(error)}); "
                     "check the connection and HF_ENDPOINT, and try again."
                 ) from error
-        cached = try_to_load_from_cache(self.name, file, revision=self._revision) if self.silence else None
+        cached = try_to_load_from_cache(self.name, file, revision=self._revision) if self.connection_error else None
         return Path(cached) if isinstance(cached, str) else None
 
     def exists(self, file: str) -> bool:
@@ -72,32 +72,33 @@ class _Repository:
         except Exception as error:
             status = getattr(getattr(error, "response", None), "status_code", None)
             if status in (401, 403, 404):
-                self.refusal = self.refusal or f"status {status}"
+                self.http_status = self.http_status or f"status {status}"
             else:
-                self.silence = _cause(error)
+                self.connection_error = _cause(error)
             return False
         return True
 
-    def tell_of_cache(self, console: Console) -> None:
-        if self.silence:
-            console.say(f"Hugging Face does not answer (HF_ENDPOINT), so the cached copy of {self.name} is used.")
+    def report_cached_copy(self, console: Console) -> None:
+        if self.connection_error:
+            console.say(f"Hugging Face does not answer (see HF_ENDPOINT), so the cached copy of {self.name} is used.")
 
     def require(self, file: str) -> Path:
         if (path := self.fetch(file)) is None:
-            raise self.lacks(file)
+            raise self.not_found(file)
         return path
 
-    def lacks(self, what: str) -> CheckpointError:
+    def not_found(self, what: str) -> CheckpointError:
         from huggingface_hub import constants
 
-        start = f"{self.name} is no local path, and its {what} could not be fetched from Hugging Face"
-        if self.silence:
+        start = f"{self.name} is not a local path, and its {what} could not be fetched from Hugging Face"
+        if self.connection_error:
             return CheckpointError(
-                f"{start}, since {constants.ENDPOINT} does not answer ({self.silence}); check the connection, "
+                f"{start}, since {constants.ENDPOINT} does not answer ({self.connection_error}); check the connection, "
                 "set HF_ENDPOINT to a mirror, or download the files elsewhere and give their folder."
             )
         return CheckpointError(
-            f"{start} ({self.refusal} from {constants.ENDPOINT}); check the name, and set HF_TOKEN if it is private."
+            f"{start} ({self.http_status} from {constants.ENDPOINT}); check the name, and set HF_TOKEN if the model "
+            "is private."
         )
 
 
@@ -111,14 +112,14 @@ def fetch(name: str, console: Console) -> Path:
     repository = _Repository(name)
     found = next(filter(None, map(repository.fetch, (*WEIGHT_FILES, _EXPORT))), None)
     if found is None:
-        raise repository.lacks("weights")
+        raise repository.not_found("weights")
     for file in _parts(found):
         repository.require(file)
     for file in (checkpoint.MANIFEST, PREPROCESSING):
         repository.fetch(file)
     if repository.fetch(CONFIG) is None and found.suffix == ".pdparams":
         repository.fetch(PADDLENLP_CONFIG)
-    repository.tell_of_cache(console)
+    repository.report_cached_copy(console)
     return found.parent
 
 
@@ -126,11 +127,11 @@ def fetch_vocabulary(name: str, console: Console) -> Path | None:
     """Its file, without the weights. For one of our own runs that is the manifest. None if there is no such file."""
     repository = _Repository(name)
     found = next(filter(None, map(repository.fetch, (*VOCABULARY_FILES, checkpoint.MANIFEST))), None)
-    if found is None and (repository.silence or not any(map(repository.exists, WEIGHT_FILES))):
-        raise repository.lacks("vocabulary")
+    if found is None and (repository.connection_error or not any(map(repository.exists, WEIGHT_FILES))):
+        raise repository.not_found("vocabulary")
     if found is not None and found.suffix != ".json":
         repository.fetch(SETTINGS_FILE)
-    repository.tell_of_cache(console)
+    repository.report_cached_copy(console)
     return found
 
 

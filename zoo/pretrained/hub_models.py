@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from zoo.pretrained.encoder_configs import encoder_head, is_encoder, saved_class
+from zoo.pretrained.encoder_configs import ENCODERS, encoder_head, is_encoder, saved_class
 
 KNOWN = (
-    "timm's resnet18 to resnet152, their `d` forms, resnext50 and 101, seresnext50 and 101, vgg11 to vgg19, "
-    "mobilenetv1, transformers' ResNet, and BERT, ERNIE and XLNet that classify a text or, but for XLNet, fill in masks"
+    "timm's resnet18 to resnet152 (also with `d`), resnext50, resnext101, seresnext50, seresnext101, vgg11 to vgg19 "
+    "and mobilenetv1; transformers' ResNet; BERT, ERNIE and XLNet text classifiers; and BERT and ERNIE masked "
+    "language models"
 )
 # Our backbone for each of timm's.
 _RESNEXTS = {
@@ -34,7 +35,6 @@ _DEPTHS = {
     "bottleneck [3, 4, 23, 3]": 101,
     "bottleneck [3, 8, 36, 3]": 152,
 }
-_ENCODERS = ("bert", "ernie", "xlnet")  # each has a config of its name
 _MAX_LENGTH = 512
 
 
@@ -42,7 +42,7 @@ def _encoder_config(network: Mapping[str, Any]) -> tuple[str, dict[str, Any]] | 
     """It reads as long a text as it has positions for. A head for single tokens would pass for a classifier."""
     kind = network["model_type"]
     head = encoder_head(network)
-    if kind not in _ENCODERS or head == "other":
+    if kind not in ENCODERS or head == "other":
         return None
     positions = network.get("max_position_embeddings")
     length = min(positions, _MAX_LENGTH) if isinstance(positions, int) and positions > 0 else _MAX_LENGTH

@@ -1,4 +1,4 @@
-"""Putting a file's tensors into a model: their names, their layout and the head. No tensor is skipped unsaid."""
+"""Loading a file's tensors into a model: their names, their layout and the head. Every skipped tensor is reported."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +20,7 @@ Arrays = dict[str, np.ndarray]
 _TORCH_LEAVES = {"running_mean": "_mean", "running_var": "_variance"}
 _FRAMEWORKS = {"paddle": "Paddle", "pytorch": "PyTorch"}
 _STATISTICS = {"_variance": "paddle", "running_var": "pytorch"}
-_MAKERS = {"pd": "paddle", "paddle": "paddle", "pt": "pytorch", "torch": "pytorch"}
+_LAYOUT_OF_FORMAT = {"pd": "paddle", "paddle": "paddle", "pt": "pytorch", "torch": "pytorch"}
 _COUNTERS = ("num_batches_tracked", "n_averaged")
 # DataParallel, Lightning and Paddle's DataParallel hold the model under these names.
 _WRAPPERS = ("module.", "model.", "net.", "network.", "_layers.")
@@ -39,15 +39,15 @@ class Translated:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadReport:
     source: str
     count: int
-    fresh: list[str]  # the layers that keep their first values
+    not_loaded: list[str]  # the layers that stay randomly initialised
     notes: list[str]
 
     def lines(self) -> list[str]:
-        fresh = f"Fresh, since the file lacks them or the classes differ: {some(self.fresh)}."
-        notes = [*self.notes, fresh] if self.fresh else self.notes
+        warning = f"Randomly initialised, since the file lacks them or the classes differ: {some(self.not_loaded)}."
+        notes = [*self.notes, warning] if self.not_loaded else self.notes
         return [f"Loaded {self.count} tensors from {self.source}.", *(f"  {note}" for note in notes)]
 
 
@@ -58,42 +58,42 @@ def load_pretrained(task: AnyTask, model: nn.Layer, source: Source | str, say: C
         say(line)
 
 
-def load_weights(task: AnyTask, model: nn.Layer, source: Source, keeps_head: bool = False) -> Loaded:
-    """The head starts afresh if the classes differ, unless `keeps_head` says that only their names do."""
+def load_weights(task: AnyTask, model: nn.Layer, source: Source, keeps_head: bool = False) -> LoadReport:
+    """The head is not loaded if the classes differ. With `keeps_head`, different class names alone do not count."""
     translated = translate(task, model, source)
     arrays = translated.arrays
     plan = translated.plan
     tensors = weights.named_tensors(model)
-    fresh = [key for key in tensors if key.startswith(plan.new) and key not in arrays]
-    head = {key: tensor for key, tensor in tensors.items() if key.startswith(plan.head) and key not in fresh}
+    not_loaded = [key for key in tensors if key.startswith(plan.new) and key not in arrays]
+    head = {key: tensor for key, tensor in tensors.items() if key.startswith(plan.head) and key not in not_loaded}
     their_head = {key: array for key, array in arrays.items() if key.startswith(plan.head)}
     if weights.mismatches(head, their_head) or not (keeps_head or _same_classes(task, source)):
-        fresh += head
+        not_loaded += head
         arrays = {key: array for key, array in arrays.items() if key not in their_head}
-    wanted = {key: tensor for key, tensor in tensors.items() if key not in fresh}
-    remedy = "choose the config of the network that these weights are for"
+    wanted = {key: tensor for key, tensor in tensors.items() if key not in not_loaded}
+    remedy = "choose the config that matches these weights"
     weights.assign(wanted, arrays, f"{source.name} ({_FRAMEWORKS[translated.layout]} weights)", remedy)
-    return Loaded(source.name, len(wanted), _outermost(fresh, wanted), translated.notes)
+    return LoadReport(source.name, len(wanted), _outermost(not_loaded, wanted), translated.notes)
 
 
 def translate(task: AnyTask, model: nn.Layer, source: Source) -> Translated:
     """It reads only the names and the shapes of the model's tensors."""
-    if source.metadata.obstacle:
-        raise CheckpointError(f"{source.name}: {source.metadata.obstacle}; choose other weights.")
+    if source.metadata.incompatibility:
+        raise CheckpointError(f"{source.name}: {source.metadata.incompatibility}; choose other weights.")
     file = source.read()
     notes = [file.note] if file.note else []
     arrays = {key: array for key, array in file.arrays.items() if not key.endswith(_COUNTERS)}
     num_counters = len(file.arrays) - len(arrays)
     arrays, plan, prefixes = _without_wrappers(task, model, arrays)
     if prefixes:
-        notes.append(f"Taken off the tensors' names: {some(prefixes)}")
+        notes.append(f"Prefixes removed from the tensor names: {some(prefixes)}")
     unused = [key for key in arrays if key.startswith(plan.unused)]
     arrays = {plan.rename.get(key, key): array for key, array in arrays.items() if not key.startswith(plan.unused)}
     layout = "paddle"
-    if file.maker != checkpoint.FORMAT_NAME:
-        evidence = _gather_evidence(arrays, file.maker, model)
+    if file.saved_by != checkpoint.FORMAT_NAME:
+        evidence = _gather_evidence(arrays, file.saved_by, model)
         layout, reason = _choose_layout(evidence, task.config.model.pretrained_layout, source.name)
-        notes += [f"Read in {_FRAMEWORKS[layout]}'s layout, since {reason}."] if reason else []
+        notes += [f"Linear weights are read in {_FRAMEWORKS[layout]}'s layout, since {reason}."] if reason else []
     arrays = from_torch(arrays, model) if layout == "pytorch" else _from_paddle(arrays, model)
     notes += [f"Not used by this model: {some(unused)}."] if unused else []
     notes += [f"Not needed in Paddle: {num_counters} num_batches_tracked counters."] if num_counters else []
@@ -149,14 +149,14 @@ def _linear_weights(arrays: Arrays, model: nn.Layer) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class _Evidence:
-    """Of whose layout the Linear weights have. Each reason is filed under the layout that it speaks for."""
+    """Evidence of which framework's layout the Linear weights have, keyed by the layout that it points to."""
 
     linear: list[str]  # the names of these weights
     proofs: dict[str, str]  # from their shapes
     hints: dict[str, str]  # from names and metadata
 
 
-def _gather_evidence(arrays: Arrays, maker: str | None, model: nn.Layer) -> _Evidence:
+def _gather_evidence(arrays: Arrays, saved_by: str | None, model: nn.Layer) -> _Evidence:
     linear = {key: count for key, count in _linear_weights(arrays, model).items() if arrays[key].ndim == 2}
     proofs: dict[str, str] = {}
     for key, num_inputs in linear.items():
@@ -169,8 +169,8 @@ def _gather_evidence(arrays: Arrays, maker: str | None, model: nn.Layer) -> _Evi
     for key in arrays:
         if layout := _STATISTICS.get(key.rpartition(".")[2]):
             hints.setdefault(layout, f"it holds {key}")
-    if maker in _MAKERS:
-        hints.setdefault(_MAKERS[maker], f"it has format={maker}")
+    if saved_by in _LAYOUT_OF_FORMAT:
+        hints.setdefault(_LAYOUT_OF_FORMAT[saved_by], f"it has format={saved_by}")
     return _Evidence(list(linear), proofs, hints)
 
 
@@ -179,18 +179,18 @@ def _choose_layout(evidence: _Evidence, setting: str, name: str) -> tuple[str, s
     if not evidence.linear:
         return next(iter(evidence.hints), "pytorch"), None
     if setting != "auto" and evidence.proofs.keys() <= {setting}:
-        return setting, "model.pretrained_layout says so"
+        return setting, "it is set in model.pretrained_layout"
     reasons = evidence.proofs or evidence.hints
     if setting == "auto" and len(reasons) == 1:
         return next(iter(reasons.items()))
     said = ", and ".join(f"{why}, as in {_FRAMEWORKS[layout]}" for layout, why in reasons.items())
     if evidence.proofs:
-        remedy = "check that it is for this network" if len(reasons) > 1 else "set model.pretrained_layout=auto"
+        remedy = "check that the file is for this network" if len(reasons) > 1 else "set model.pretrained_layout=auto"
         raise CheckpointError(f"In {name}, {said}; {remedy}.")
     aside = f" ({said})" if said else ""
     raise CheckpointError(
-        f"The shapes in {name} do not show whether {some(evidence.linear, 3)} must be transposed"
-        f"{aside}; set model.pretrained_layout to paddle or pytorch, whichever saved it."
+        f"The shapes in {name} do not show whether {some(evidence.linear, 3)} must be transposed{aside}; set "
+        "model.pretrained_layout to paddle or pytorch, whichever framework saved the file."
     )
 
 

@@ -1,4 +1,4 @@
-"""What a hub's config.json and preprocessor_config.json state about weights, in timm's or in transformers' terms."""
+"""The metadata in config.json and preprocessor_config.json, as timm and transformers write them."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +10,13 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 from readers.errors import DataError
 from readers.text.decoding import read_text
 from readers.text.json_files import parse_json
-from zoo.pretrained.encoder_configs import encoder_head, encoder_obstacle, encoder_settings, from_paddlenlp, is_encoder
+from zoo.pretrained.encoder_configs import (
+    encoder_head,
+    encoder_incompatibility,
+    encoder_settings,
+    from_paddlenlp,
+    is_encoder,
+)
 from zoo.pretrained.hub import CONFIG, PADDLENLP_CONFIG, PREPROCESSING
 
 _Share = Annotated[float, Field(gt=0, le=1)]
@@ -26,7 +32,7 @@ class Metadata:
     settings: dict[str, Any] = field(default_factory=dict)  # by our dotted keys
     classes: tuple[str, ...] | None = None
     network: dict[str, Any] = field(default_factory=dict)  # all of config.json, which tells the architecture
-    obstacle: str | None = None  # why tensors of the right shapes would still give other results
+    incompatibility: str | None = None  # why tensors of the right shapes would still give other results
     missing_filter: str | None = None  # that the images were resized with, if we lack it
 
 
@@ -87,22 +93,22 @@ def read_metadata(folder: Path) -> Metadata:
     classes = None if are_placeholders else tuple(names or ())
     if is_encoder(network):
         task = "pretraining" if encoder_head(network) == "masked_tokens" else "text_classification"
-        return Metadata(task, encoder_settings(network), classes, network, encoder_obstacle(network))
+        return Metadata(task, encoder_settings(network), classes, network, encoder_incompatibility(network))
     stated = [*_from_timm(timm).items(), *_from_transformers(preprocessing).items()]
     settings = {key: value for key, value in stated if value is not None}
     if network.get("problem_type") == "multi_label_classification":
         settings["data.multi_label"] = True
     has_filter = settings.get("data.interpolation") in (None, *_OUR_FILTERS)
     missing_filter = None if has_filter else settings.pop("data.interpolation")
-    return Metadata("classification", settings, classes, network, _obstacle(network), missing_filter)
+    return Metadata("classification", settings, classes, network, _incompatibility(network), missing_filter)
 
 
-def _obstacle(network: dict[str, Any]) -> str | None:
+def _incompatibility(network: dict[str, Any]) -> str | None:
     if network.get("model_type") != "resnet":
         return None
     ours = {"downsample_in_bottleneck": False, "downsample_in_first_stage": False, "hidden_act": "relu"}
     differing = [key for key, value in ours.items() if network.get(key, value) != value]
-    return f"its {CONFIG} sets {differing[0]}, and so its network differs from ours" if differing else None
+    return f"its {CONFIG} sets {differing[0]} to a value that is not supported" if differing else None
 
 
 def _size(height: int | None, width: int | None) -> int | list[int | None] | None:

@@ -36,12 +36,12 @@ def _stated(config: Experiment, source: Source, for_training: bool) -> dict[str,
     return stated
 
 
-def _is_open(key: str, config: Experiment, set_keys: SetKeys, for_training: bool) -> bool:
-    """What a shipped recipe says of the input gives way, but a recipe trains at its own size."""
-    gives_way = key in (*_NORMALISATION, *_architecture(config).network_settings) or (
+def _may_come_from_weights(key: str, config: Experiment, set_keys: SetKeys, for_training: bool) -> bool:
+    """Weights never override the user's settings, and in training not a shipped recipe's image size either."""
+    overrides_recipe = key in (*_NORMALISATION, *_architecture(config).network_settings) or (
         key.startswith("data.") and not for_training
     )
-    return key not in set_keys.by_user and (gives_way or key not in set_keys.by_recipe)
+    return key not in set_keys.by_user and (overrides_recipe or key not in set_keys.by_recipe)
 
 
 def _listed(settings: Mapping[str, Any]) -> str:
@@ -51,20 +51,25 @@ def _listed(settings: Mapping[str, Any]) -> str:
 def settings_from(
     source: Source, config: Experiment, set_keys: SetKeys, say: Callable[[str], None], for_training: bool
 ) -> dict[str, Any]:
-    """Overrides for the config. It says what it takes, and warns of a setting that stands against the weights'."""
+    """The overrides that the weights imply. It reports them, and warns of a setting that conflicts with the weights."""
     own = flattened(config.model_dump(mode="json"))
     stated = _stated(config, source, for_training)
     differing = {key: value for key, value in stated.items() if key in own and own[key] != value}
-    taken = {key: value for key, value in differing.items() if _is_open(key, config, set_keys, for_training)}
+    taken = {
+        key: value for key, value in differing.items() if _may_come_from_weights(key, config, set_keys, for_training)
+    }
     if taken:
-        say(f"Taken from {source.name}: {_listed(taken)}.")
+        say(f"Settings taken from {source.name}: {_listed(taken)}.")
     for key, value in differing.items():
         if key not in taken and key not in (*_SIZE, *_EVALUATION):
-            say(f"Warning: {source.name} has {key}={value}, but the config says {own[key]}; set it so, unless meant.")
+            say(
+                f"Warning: {source.name} has {key}={value}, but the config says {own[key]}; change the config unless "
+                "you intend this."
+            )
     if source.metadata.missing_filter and not for_training and "data.interpolation" in own:
         say(
-            f"Warning: {source.name} resizes with the filter {source.metadata.missing_filter!r}, which we lack, so its "
-            "scores may differ a little; choose the closest with data.interpolation."
+            f"Warning: {source.name} resizes with the filter {source.metadata.missing_filter!r}, which is not "
+            "supported, so its scores may differ a little; choose the closest filter with data.interpolation."
         )
     return taken
 
@@ -79,5 +84,7 @@ def kept_on_resuming(stored: Mapping[str, Any], config: Experiment, set_keys: Se
     keys = (*_NORMALISATION, *_BACKBONE, *_SIZE, *architecture.weight_settings, *architecture.network_settings)
     known = [key for key in keys if key in old and key in own]
     return {
-        key: old[key] for key in known if old[key] != own[key] and _is_open(key, config, set_keys, for_training=True)
+        key: old[key]
+        for key in known
+        if old[key] != own[key] and _may_come_from_weights(key, config, set_keys, for_training=True)
     }

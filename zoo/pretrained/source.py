@@ -34,11 +34,17 @@ def is_on_the_hub(name: str) -> bool:
     return hub.is_hub_name(name) and not Path(name).expanduser().exists()
 
 
-def find_source(name: str, console: Console) -> Source:
-    """A run, a file, a folder, a URL or a hub's name. `#key` after a file or URL chooses within it."""
-    location, key = name, None
+def split_key(name: str) -> tuple[str, str | None]:
+    """`last.pth#model_ema` -> the file or URL, and the key of the state dict within it."""
     if "#" in name and (is_url(name) or not Path(name).expanduser().exists()):
         location, _, key = name.rpartition("#")
+        return location, key
+    return name, None
+
+
+def find_source(name: str, console: Console) -> Source:
+    """`name` is a run, a file, a folder, a URL or a name on the Hugging Face Hub."""
+    location, key = split_key(name)
     if is_url(location):
         return Source(without_secrets(location), download(location, console), key)
     path = hub.fetch(location, console) if is_on_the_hub(location) else Path(location).expanduser()
@@ -56,22 +62,31 @@ def local_source(path: Path, console: Console, name: str) -> Source:
     try:
         return Source(name, file, metadata=read_metadata(file.parent))
     except DataError as error:
-        console.say(f"Warning: {error} What it states about the weights, such as their normalisation, is not used.")
+        console.say(f"Warning: {error} This file is ignored, including any normalisation settings in it.")
         return Source(name, file)
 
 
-def _weights_file(path: Path) -> Path:
+def existing_path(path: Path) -> Path:
+    """The file or folder itself, or the file whose suffix was left out, as Paddle's toolkits allow."""
     for candidate in (path, Path(f"{path}.safetensors"), Path(f"{path}.pdparams")):
         if candidate.is_file():
             return candidate
     if not path.is_dir():
         raise CheckpointError(
-            f"{path} does not exist; give a run, a file of weights, a URL, or a Hugging Face name of the form "
-            "owner/model."
+            f"{path} does not exist; give a run, a weights file, a URL, or a Hugging Face name of the form owner/model."
         )
+    return path
+
+
+def _weights_file(path: Path) -> Path:
+    path = existing_path(path)
+    if path.is_file():
+        return path
     names = sorted(entry.name for entry in path.iterdir() if not entry.name.startswith("."))
     if "export.json" in names:
-        raise CheckpointError(f"{path} is an export, which serves only `predict` and `eval`; give its run.")
+        raise CheckpointError(
+            f"{path} is an export, which only `predict` and `eval` can use; give the run that it was exported from."
+        )
     usual = [name for name in hub.WEIGHT_FILES if name in names]
     others = [name for name in names if name.endswith(INDEX)] or [name for name in names if name.endswith(SUFFIXES)]
     if usual or len(others) == 1:

@@ -13,7 +13,7 @@ from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
 from zoo.pretrained import hub
 from zoo.pretrained.download import download, is_url, without_secrets
-from zoo.pretrained.source import is_on_the_hub
+from zoo.pretrained.source import existing_path, is_on_the_hub, split_key
 from zoo.runs import checkpoint
 from zoo.runtime.console import Console
 
@@ -36,8 +36,8 @@ def subwords_of_weights(weights: str, config: Experiment, console: Console) -> S
     if found := declared or own:
         return found
     raise CheckpointError(
-        f"{without_secrets(weights)} comes without a vocabulary ({some(VOCABULARY_FILES)}); "
-        "name the one that it was trained with in data.vocabulary."
+        f"{without_secrets(weights)} comes without a vocabulary ({some(VOCABULARY_FILES)}); set data.vocabulary to "
+        "the one that it was trained with."
     )
 
 
@@ -60,8 +60,8 @@ def _declared(config: Experiment, console: Console) -> Subwords | None:
 
 
 def _beside(weights: str, config: Experiment, console: Console, is_needed: bool) -> Subwords | None:
-    """A vocabulary in the folder of a file of weights may be another model's, so the user's word outweighs it."""
-    location = weights if Path(weights).expanduser().exists() else weights.rpartition("#")[0] or weights
+    """The vocabulary that comes with the weights. One beside a single file may be another model's, so is a fallback."""
+    location, _ = split_key(weights)
     if is_url(location):
         address = official_vocabulary(location) if is_needed else None
         return _read(download(address, console), config, console) if address else None
@@ -71,9 +71,8 @@ def _beside(weights: str, config: Experiment, console: Console, is_needed: bool)
     path = Path(location).expanduser()
     if path.is_dir() or checkpoint.holds_weights(path):
         return _read(path, config, console)
-    if not any(Path(f"{path}{suffix}").is_file() for suffix in ("", ".safetensors", ".pdparams")):
-        raise CheckpointError(f"{path} does not exist; give a run, a file of weights, a URL or a Hugging Face name.")
-    return _read(path.parent, config, console) if is_needed else None
+    folder = existing_path(path).parent
+    return _read(folder, config, console) if is_needed else None
 
 
 def _read(path: Path, config: Experiment, console: Console) -> Subwords | None:

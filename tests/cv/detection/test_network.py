@@ -71,6 +71,12 @@ def test_everything_agrees_with_torchvision():
     assert {name: error for name, error in errors.items() if not error <= TOLERANCES[name]} == {}
 
 
+@pytest.mark.parametrize("config", ["mask_rcnn", "cascade_rcnn"])
+def test_the_plain_layer_rejects_a_batch(config):
+    with pytest.raises(ValueError, match="one image at a time, but got 2"):
+        build_model(tiny_task(config=config))(paddle.zeros([2, 3, 32, 32]))
+
+
 def test_a_box_is_read_from_the_level_of_its_size():
     pyramid = [paddle.full([1, 1, 256 >> level, 256 >> level], float(level + 2)) for level in range(5)]
     boxes = paddle.to_tensor([[0, 0, side, side] for side in (1, 111, 112, 223, 224, 447, 448, 1000)], "float32")

@@ -59,7 +59,7 @@ def test_a_box_only_run_starts_a_mask_model(recipe, capsys):
     write()
     zoo.train(recipe, "data", {"model.pretrained": str(boxes.path)})
     said = capsys.readouterr()
-    (fresh,) = (line for line in (said.out + said.err).splitlines() if "Fresh" in line)
+    (fresh,) = (line for line in (said.out + said.err).splitlines() if "Randomly initialised" in line)
     assert fresh.endswith(": mask_head.")
 
 

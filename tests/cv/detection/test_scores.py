@@ -79,7 +79,7 @@ def test_scores_are_those_of_pycocotools_on_real_coco(kind, their_kind, shared_d
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"image_id": 9}, "image ids 9, which the split val lacks"),
+        ({"image_id": 9}, "image ids 9, which are not in the split val"),
         ({"category_id": 0}, r"results\[0\] has the category_id 0, not one of 1, 2"),
         ({"score": None}, r"results\[0\] has the score null"),
         ({"bbox": [1, 2, 3]}, r"results\[0\] has the bbox"),

@@ -103,7 +103,7 @@ def test_names_survive_any_encoding(encoding):
         (lambda c: c.update(annotation=c.pop("annotations")), "rename 'annotation'"),
         (lambda c: c["images"][2].pop("file_name"), r"images\[2\] needs an id and a file_name"),
         (each("annotations", lambda a: a.update(segmentation=[])), "no masks.*model.masks=false"),
-        (lambda c: c.update(annotations=[]), "no object to learn from"),
+        (lambda c: c.update(annotations=[]), "no object to train on"),
         (each("images", lambda i: i.update(file_name=f"x{i['id']}.png")), "x1.png.*data.image_dir"),
         (lambda c: [a.update(segmentation=[[1, 2]]) for a in c["annotations"][::2]], "every object of 'cat'"),
     ],
@@ -235,7 +235,7 @@ def test_validation_is_matched_by_name_and_keeps_its_own_ids():
     assert found(data, "val") == ({}, {"category numbered otherwise than in training, matched by name": 2})
     content["categories"][0]["name"] = "kitten"
     write(val=content)
-    with pytest.raises(DataError, match=r"'kitten' \(id 2\) is not one of training's"):
+    with pytest.raises(DataError, match=r"'kitten' \(id 2\) is not one of the training classes"):
         read()
 
 

@@ -59,7 +59,9 @@ def test_a_single_split_is_cut_the_same_way_again(path):
 def test_two_candidates_need_a_setting():
     for year, count in ((2014, 3), (2017, 5)):
         write_split(f"data/annotations/instances_train{year}.json", f"data/train{year}", document(count), count)
-    with pytest.raises(DataError, match="train2014.json, .*train2017.json could each be meant.*data.train_annotations"):
+    with pytest.raises(
+        DataError, match="train2014.json, .*train2017.json could each be the annotation file.*data.train_annotations"
+    ):
         read()
     write_split("data/annotations/instances_val2017.json", "data/val2017", document())
     assert len(read(train_annotations="annotations/instances_train2017.json").splits["train"].dataset) == 5
@@ -130,7 +132,7 @@ def test_workers_read_large_annotations_from_one_file(tmp_path, monkeypatch):
     assert copy.truths[2].image_id == 3
     del dataset, loader
     gc.collect()
-    with pytest.raises(DataError, match="copy of the annotations is gone"):
+    with pytest.raises(DataError, match="copy of the annotations was deleted"):
         copy.truths[2]
     assert not list(tmp_path.glob("*.annotations"))
 

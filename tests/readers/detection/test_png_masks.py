@@ -66,9 +66,9 @@ def test_each_value_is_an_object(mask, image, name):
     ("mask", "doubt", "values", "expected"),
     [
         (painted(255, 255), "several separate regions", "classes", ["255", "255"]),
-        (painted(3, 7), "do not count 1, 2, 3", "classes", ["3", "7"]),
-        (painted(3, 7), "do not count 1, 2, 3", "objects", ["object", "object"]),
-        (painted(1001, 2001, dtype=np.uint16), "do not count 1, 2, 3", "thousands", ["1", "2"]),
+        (painted(3, 7), "are not 1, 2, 3", "classes", ["3", "7"]),
+        (painted(3, 7), "are not 1, 2, 3", "objects", ["object", "object"]),
+        (painted(1001, 2001, dtype=np.uint16), "are not 1, 2, 3", "thousands", ["1", "2"]),
     ],
 )
 def test_values_that_may_be_classes_are_refused_until_declared(mask, doubt, values, expected):
@@ -173,4 +173,4 @@ def test_an_embedded_image_stands_in_for_its_file():
     put("c.json", json.dumps({"shapes": shapes, "imagePath": "c.jpg", "imageData": "abc"}))
     data = read(validate_on="none")
     assert found(data)[0] == {"undecodable image": 1}
-    assert "3 images have no file" in said(data)
+    assert "3 images have no image file" in said(data)

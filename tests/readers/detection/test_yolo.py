@@ -125,7 +125,7 @@ def test_polygons_are_masks_and_give_their_boxes():
     assert [bitmap(mask).sum() for mask in truths(data)[0].masks] == pytest.approx([480, 600], rel=0.02)
     assert found(data) == ({}, {})
     write("0 0.5 0.25 0.75 0.5 0.5 0.75 0.25 0.5\n0 0.5 0.5 0.6 0.5 0.6 0.6 0.5 0.6\n")
-    assert "as oriented boxes do" in said(read_boxes())
+    assert "like an oriented box" in said(read_boxes())
     write("1 0.5 0 1 0 1 1\n" + yolo() * 3)
     assert "train on boxes only with -o model.masks=false, fix them" in refusal(needs=Needs())
 

@@ -1,1 +1,1 @@
-"""Object detection and instance segmentation with Mask R-CNN."""
+"""Object detection and instance segmentation: RetinaNet, and Faster, Mask and Cascade R-CNN."""

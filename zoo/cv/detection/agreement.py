@@ -6,13 +6,13 @@ from zoo.graphs import Arrays
 
 _SAME_BOX = 0.01  # as a share of the largest coordinate
 _TIE = 1e-3
-_ONE_IN = 20
+_UNMATCHED_ONE_IN = 20
 
 
 def difference(trained: Arrays, exported: Arrays) -> dict[str, float]:
     """The largest differences between paired detections, in scores, masks, and boxes as a share of their extent.
 
-    Rounding can tip NMS or the cut after the last row, so one detection in twenty may lack a partner, as may those
+    Rounding can change NMS or which row is the last, so one detection in twenty may lack a partner, as may those
     that tie with the last. If more do, `labels` is the share of them.
     """
     if any(trained[name].shape != exported[name].shape or not np.isfinite(exported[name]).all() for name in trained):
@@ -39,5 +39,5 @@ def _one_way(ours: Arrays, theirs: Arrays) -> dict[str, float]:
         name: float(np.abs(values[is_paired] - theirs[name][partners[is_paired]]).max(initial=0))
         for name, values in ours.items()
     }
-    lost = float(is_lost.sum() / is_real.sum()) if is_lost.sum() > is_real.sum() // _ONE_IN else 0.0
+    lost = float(is_lost.sum() / is_real.sum()) if is_lost.sum() > is_real.sum() // _UNMATCHED_ONE_IN else 0.0
     return {**found, "boxes": found["boxes"] / extent, "labels": lost}

@@ -1,4 +1,4 @@
-"""What all detectors share: their contract with the reader, the way to `Detections`, and made-up batches."""
+"""What all detectors share: their contract with the reader, the way to `Detections`, and synthetic batches."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class DetectionArchitecture(ImageArchitecture[_ConfigT, ObjectClasses, ModelT]):
     of 32, and `size`, the height and width before that. Those of training also have `objects` and the `targets`.
 
     `infer` gives, with the best first: `boxes` [N, D, 4] as corners in the network's pixels, `labels` [N, D], `scores`
-    [N, D] and, if `has_masks`, `masks` [N, D, M, M] as probabilities over each box. Rows that score 0 are filling.
+    [N, D] and, if `has_masks`, `masks` [N, D, M, M] as probabilities over each box. Rows that score 0 are padding.
     `predict` calls it with one image at a time, and an export with any number.
     """
 
@@ -47,7 +47,7 @@ class DetectionArchitecture(ImageArchitecture[_ConfigT, ObjectClasses, ModelT]):
 
     @classmethod
     def has_masks(cls, config: _ConfigT) -> bool:
-        """Whether it learns and predicts a mask for each object."""
+        """Whether the model predicts a mask for each object, and so needs masks to train on."""
         return False
 
     @classmethod

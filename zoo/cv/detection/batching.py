@@ -21,7 +21,7 @@ _ROWS: dict[str, tuple[list[int], Literal["float32", "int64"]]] = {
 def detect_each(
     model: nn.Layer, images: Tensor, sizes: Tensor, selection: DetectConfig, has_masks: bool
 ) -> dict[str, Tensor]:
-    """The detections of [N, 3, H, W] and [N, 2], filled up with zeros to [N, max_detections, ...].
+    """The detections of [N, 3, H, W] and [N, 2], padded with zeros to [N, max_detections, ...].
 
     The loop is part of the graph, so its memory is that of one image.
     """
@@ -30,7 +30,7 @@ def detect_each(
 
     def detect(image: Tensor, size: Tensor) -> list[Tensor]:
         found = model(image, size, selection)
-        return [_filled(found[name], count, blank[name][0]) for name in blank]
+        return [_padded(found[name], count, blank[name][0]) for name in blank]
 
     if is_for_onnx():  # which gets its loop after the conversion
         return dict(zip(blank, detect(images, sizes), strict=True))
@@ -46,5 +46,5 @@ def detect_each(
     return dict(zip(blank, columns, strict=True))
 
 
-def _filled(rows: Tensor, count: int, shape: list[int]) -> Tensor:
+def _padded(rows: Tensor, count: int, shape: list[int]) -> Tensor:
     return paddle.concat([rows, paddle.zeros([count, *shape], rows.dtype)])[:count].reshape([1, count, *shape])

@@ -25,7 +25,7 @@ _ROUNDING = 1e-4  # so that a whole quotient stays whole in float32
 
 
 def upload(array: np.ndarray, dtype: _DTypeLiteral = "float32") -> Tensor:
-    """Targets that were made on the host. A trace needs only their shape."""
+    """Targets that were made on the host. A memory trace needs only their shape."""
     return to_tensor(np.asarray(array, dtype)) if paddle.in_dynamic_mode() else paddle.zeros(array.shape, dtype)
 
 
@@ -81,15 +81,15 @@ def smooth_l1(offsets: Tensor, targets: Tensor, beta: float) -> Tensor:
 
 
 def nan_unless_finite(logits: Tensor, offsets: Tensor) -> Tensor:
-    """Else zero. What is not finite would vanish in NMS, so add this to a result."""
+    """NaN if any value is not finite, and else zero. NMS would hide such values, so add this to a result."""
     return 0 * (logits.flatten().mean(axis=0) + offsets.flatten().mean(axis=0))  # paddle2onnx needs the axis named
 
 
 def top_scores(scores: Tensor, count: int, floor: float, *columns: Tensor) -> list[Tensor]:
     """The `count` highest scores, and the same rows of each column.
 
-    A static graph always gives `count` rows, filled up with zeros that score `floor`. Eager mode spares the rows
-    that do not exceed `floor`, save one.
+    A static graph always gives `count` rows, padded with zeros that score `floor`. Eager mode drops the rows
+    that do not exceed `floor`, but keeps at least one.
     """
     if paddle.in_dynamic_mode():
         count = max(1, min(count, int((scores > floor).sum().numpy())))

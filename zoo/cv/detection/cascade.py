@@ -63,7 +63,7 @@ class CascadeHeads(RoIHeads):
             )
             losses = box_losses(logits, offsets, objects, sampled, _coding_weights(stage), self.smooth_l1_beta)
             terms |= {f"{name}_{stage + 1}": loss for name, loss in losses.items()}
-            if stage < len(self.later_ious) and paddle.in_dynamic_mode():  # a trace goes on with as many regions
+            if stage < len(self.later_ious) and paddle.in_dynamic_mode():  # a memory trace reuses the regions
                 sampled = self._next_regions(stage, offsets, regions, objects)
         return terms
 

@@ -11,12 +11,16 @@ from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
 
 RETINANET_STRIDES = (8, 16, 32, 64, 128)
 _Share = Annotated[float, Field(gt=0, le=1)]
-_AnchorRatios = Annotated[tuple[PositiveFloat, ...], FromList, Field(min_length=1, description="Heights over widths.")]
+_AnchorRatios = Annotated[
+    tuple[PositiveFloat, ...], FromList, Field(min_length=1, description="Aspect ratios, as height / width.")
+]
 
 
 class DetectorConfig(ModelConfig):
     num_classes: PositiveInt | None = Field(
-        None, description="Without the background. Unset: from the data. If set, the categories must agree."
+        None,
+        description="Number of classes, without the background. Unset: taken from the data. If set, it must match "
+        "the data.",
     )
 
 
@@ -25,11 +29,15 @@ class OwnDetectorConfig(DetectorConfig, NetworkConfig):
 
 
 class DetectConfig(Config):
-    min_score: Fraction = Field(0.05, description="Detections must score above this.")
-    nms_iou: _Share = Field(0.5, description="Of two detections of a class that overlap by more, the better stays.")
-    max_detections: PositiveInt = Field(100, description="Kept for an image. Above 100, AP counts as many.")
-    max_candidates: PositiveInt = Field(4096, description="Best pairs of a box and a class that enter NMS.")
-    draw_score: Fraction = Field(0.5, description="`predict` draws and names the detections from this score.")
+    min_score: Fraction = Field(0.05, description="Score threshold: only detections above it are kept.")
+    nms_iou: _Share = Field(0.5, description="IoU threshold of NMS, which runs within each class.")
+    max_detections: PositiveInt = Field(
+        100, description="Most detections per image. Above 100, it also raises the limit of COCO AP."
+    )
+    max_candidates: PositiveInt = Field(
+        4096, description="How many of the highest-scoring (box, class) pairs enter NMS."
+    )
+    draw_score: Fraction = Field(0.5, description="`predict` draws and prints the detections with at least this score.")
 
 
 class DetectionEvalConfig(EvalConfig):
@@ -54,47 +62,56 @@ class FPNConfig(DetectorConfig):
     first_projection: FirstProjection = False
     relu6: Relu6 = False
     norm: Literal["frozen", "group", "batch"] = Field(
-        "frozen", description="The backbone's; `frozen` is BatchNorm that stays wholly as it was loaded."
+        "frozen",
+        description="The backbone's normalisation layer. `frozen` is BatchNorm with fixed statistics, scale and shift.",
     )
     frozen_stages: int = Field(
-        2, ge=0, le=5, description="Parts of a built-in backbone that do not learn; the stem is the first."
+        2, ge=0, le=5, description="How many stages of a built-in backbone are frozen. The stem counts as the first."
     )
-    fpn_channels: PositiveInt = Field(256, description="Width of the pyramid and of the layers that slide over it.")
+    fpn_channels: PositiveInt = Field(256, description="Channels of the FPN, and of the RPN or RetinaNet's heads.")
 
     def warnings(self) -> list[str]:
         if self.pretrained is None and (self.norm == "frozen" or self.frozen_stages):
             return [
-                "model.pretrained is unset, so the backbone's frozen parts stay random; to train from scratch, "
-                "set model.norm=group and model.frozen_stages=0."
+                (
+                    "model.pretrained is unset, so the backbone's frozen layers stay random; to train from "
+                    "scratch, set model.norm=group and model.frozen_stages=0."
+                )
             ]
         return []
 
 
 class MaskRCNNConfig(FPNConfig):
     name: str = "mask_rcnn"
-    masks: bool = Field(True, description="False leaves the mask head out, and needs only boxes (Faster R-CNN).")
-    box_hidden: PositiveInt = Field(1024, description="Width of the box head's two layers.")
-    mask_channels: PositiveInt = Field(256, description="Width of the mask head.")
-    mask_convs: PositiveInt = Field(4, description="3x3 layers in the mask head.")
+    masks: bool = Field(True, description="Include the mask head. False gives Faster R-CNN, which needs only boxes.")
+    box_hidden: PositiveInt = Field(1024, description="Width of the box head's two fully connected layers.")
+    mask_channels: PositiveInt = Field(256, description="Channels of the mask head.")
+    mask_convs: PositiveInt = Field(4, description="Number of 3x3 convolutions in the mask head.")
     anchor_sizes: Annotated[tuple[PositiveFloat, ...], FromList] = Field(
-        (32.0, 64.0, 128.0, 256.0, 512.0), min_length=5, max_length=5, description="At strides 4, 8, 16, 32 and 64."
+        (32.0, 64.0, 128.0, 256.0, 512.0),
+        min_length=5,
+        max_length=5,
+        description="Anchor size in pixels at each of the strides 4, 8, 16, 32 and 64.",
     )
     anchor_ratios: _AnchorRatios = (0.5, 1.0, 2.0)
     convention: Literal["detectron2", "torchvision"] = Field(
-        "detectron2", description="Whose RoIAlign and anchors to use. PaddleDetection's are detectron2's."
+        "detectron2",
+        description="Which library's RoIAlign and anchors to follow. PaddleDetection uses those of detectron2.",
     )
 
 
 class RpnConfig(Config):
-    anchors_per_image: PositiveInt = Field(256, description="Anchors sampled for the loss.")
-    positive_share: _Share = Field(0.5, description="The most of them that may be positive.")
-    positive_iou: _Share = Field(0.7, description="An anchor is positive from this IoU, or as an object's best.")
+    anchors_per_image: PositiveInt = Field(256, description="Anchors sampled per image for the RPN's loss.")
+    positive_share: _Share = Field(0.5, description="Largest fraction of positives among the sampled anchors.")
+    positive_iou: _Share = Field(
+        0.7, description="An anchor is positive from this IoU, or if it is an object's best match."
+    )
     negative_iou: _Share = Field(0.3, description="An anchor is negative below this IoU.")
-    train_per_level: PositiveInt = Field(2000, description="Best boxes of each level that enter NMS in training.")
-    test_per_level: PositiveInt = Field(1000, description="The same in evaluation.")
-    nms_iou: _Share = Field(0.7, description="Of two proposals of a level that overlap by more, the better stays.")
-    train_proposals: PositiveInt = Field(1000, description="Proposals kept for an image in training.")
-    test_proposals: PositiveInt = Field(1000, description="The same in evaluation.")
+    train_per_level: PositiveInt = Field(2000, description="Top proposals per FPN level before NMS, in training.")
+    test_per_level: PositiveInt = Field(1000, description="Top proposals per FPN level before NMS, in evaluation.")
+    nms_iou: _Share = Field(0.7, description="IoU threshold of the RPN's NMS, which runs within each FPN level.")
+    train_proposals: PositiveInt = Field(1000, description="Proposals per image after NMS, in training.")
+    test_proposals: PositiveInt = Field(1000, description="Proposals per image after NMS, in evaluation.")
 
     @model_validator(mode="after")
     def _ordered(self) -> "RpnConfig":
@@ -104,13 +121,15 @@ class RpnConfig(Config):
 
 
 class RoiConfig(Config):
-    per_image: PositiveInt = Field(512, description="Regions sampled for the heads' losses.")
-    positive_share: _Share = Field(0.25, description="The most of them that may be objects.")
-    positive_iou: _Share = Field(0.5, description="A region is an object from this IoU.")
+    per_image: PositiveInt = Field(512, description="RoIs sampled per image for the losses of the box and mask heads.")
+    positive_share: _Share = Field(0.25, description="Largest fraction of foreground RoIs among the sampled ones.")
+    positive_iou: _Share = Field(0.5, description="An RoI is foreground from this IoU.")
 
 
 class BoxLossConfig(Config):
-    smooth_l1_beta: NonNegativeFloat = Field(0.0, description="Box errors below this are squared; 0 is plain L1.")
+    smooth_l1_beta: NonNegativeFloat = Field(
+        0.0, description="Beta of the smooth L1 box loss. 0 gives the plain L1 loss."
+    )
 
 
 class MaskRCNNExperiment(DetectionExperiment):
@@ -135,9 +154,11 @@ class MaskRCNNExperiment(DetectionExperiment):
 
 class CascadeRCNNConfig(MaskRCNNConfig):
     name: str = "cascade_rcnn"
-    masks: bool = Field(False, description="True adds a mask head, which learns from the first stage's regions.")
+    masks: bool = Field(False, description="Add a mask head, which is trained on the first stage's RoIs.")
     later_ious: Annotated[tuple[_Share, ...], FromList] = Field(
-        (0.6, 0.7), min_length=1, description="Adds a stage for each, in place of the first one's `roi.positive_iou`."
+        (0.6, 0.7),
+        min_length=1,
+        description="Foreground IoU threshold of each stage after the first, which uses `roi.positive_iou`.",
     )
 
     @property
@@ -152,23 +173,32 @@ class CascadeRCNNExperiment(MaskRCNNExperiment):
 class RetinaNetConfig(FPNConfig):
     name: str = "retinanet"
     p6_from: Literal["p5", "c5"] = Field(
-        "p5", description="What the map at stride 64 is made of: the pyramid's at 32, or the backbone's."
+        "p5", description="The input of P6: the FPN's output P5, or the backbone's output C5."
     )
-    head_convs: PositiveInt = Field(4, description="3x3 layers in each of the two heads, ahead of its output.")
-    head_norm: Literal["group"] | None = Field(None, description="`group` adds group norm after each of them.")
+    head_convs: PositiveInt = Field(4, description="Number of 3x3 convolutions in each head, before its output layer.")
+    head_norm: Literal["group"] | None = Field(
+        None, description="`group` adds GroupNorm after each convolution of the heads."
+    )
     anchor_sizes: Annotated[tuple[PositiveFloat, ...], FromList] = Field(
-        (32.0, 64.0, 128.0, 256.0, 512.0), min_length=5, max_length=5, description="At strides 8, 16, 32, 64 and 128."
+        (32.0, 64.0, 128.0, 256.0, 512.0),
+        min_length=5,
+        max_length=5,
+        description="Anchor size in pixels at each of the strides 8, 16, 32, 64 and 128.",
     )
-    anchor_scales: PositiveInt = Field(3, description="Sizes at each stride, from its own up to twice that.")
+    anchor_scales: PositiveInt = Field(3, description="Anchor scales per octave at each FPN level.")
     anchor_ratios: _AnchorRatios = (0.5, 1.0, 2.0)
     convention: Literal["detectron2", "torchvision"] = Field(
-        "detectron2", description="Whose anchors to use. PaddleDetection's are detectron2's."
+        "detectron2", description="Which library's anchors to follow. PaddleDetection uses those of detectron2."
     )
 
 
 class MatchingConfig(Config):
-    positive_iou: _Share = Field(0.5, description="An anchor is positive from this IoU, or as an object's best.")
-    negative_iou: _Share = Field(0.4, description="An anchor is background below this IoU. Those between are ignored.")
+    positive_iou: _Share = Field(
+        0.5, description="An anchor is positive from this IoU, or if it is an object's best match."
+    )
+    negative_iou: _Share = Field(
+        0.4, description="An anchor is background below this IoU. Up to `positive_iou`, it is ignored."
+    )
 
     @model_validator(mode="after")
     def _ordered(self) -> "MatchingConfig":
@@ -178,12 +208,12 @@ class MatchingConfig(Config):
 
 
 class FocalLossConfig(BoxLossConfig):
-    alpha: Fraction = Field(0.25, description="The weight of positives in the focal loss. Negatives get the rest.")
-    gamma: NonNegativeFloat = Field(2.0, description="How much less easy anchors count; 0 is plain cross-entropy.")
+    alpha: Fraction = Field(0.25, description="The focal loss's weight of positives. Negatives get 1 - alpha.")
+    gamma: NonNegativeFloat = Field(2.0, description="The focal loss's focusing exponent. 0 gives plain cross-entropy.")
 
 
 class DenseDetectConfig(DetectConfig):
-    per_level: PositiveInt = Field(1000, description="Best pairs of an anchor and a class taken from each level.")
+    per_level: PositiveInt = Field(1000, description="Top (anchor, class) pairs per FPN level before NMS.")
 
 
 class RetinaNetExperiment(DetectionExperiment):

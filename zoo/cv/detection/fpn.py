@@ -16,7 +16,7 @@ _RESIDUAL_SCALE = 0.25
 
 
 def detector_backbone(config: FPNConfig, strides: Sequence[int]) -> Backbone:
-    """It has stages at these strides. A frozen norm's scale and shift do not learn either."""
+    """A backbone with stages at these strides. A frozen BatchNorm's scale and shift are not trained either."""
     spec = BackboneSpec(
         Norm(config.norm, max_groups=max(1, round(32 * config.backbone_width))),
         width=config.backbone_width,
@@ -31,6 +31,11 @@ def detector_backbone(config: FPNConfig, strides: Sequence[int]) -> Backbone:
         if isinstance(layer, FrozenBatchNorm):
             freeze(layer)
     return backbone
+
+
+def require_one_image(images: Tensor) -> None:
+    if images.shape[0] != 1:
+        raise ValueError(f"a detector predicts on one image at a time, but got {images.shape[0]}; call it in a loop")
 
 
 class FPN(Module):

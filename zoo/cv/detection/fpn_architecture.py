@@ -40,7 +40,7 @@ class FPNArchitecture(DetectionArchitecture[_ConfigT, ModelT]):
         if self._exported_detect is not None:
             return self._exported_detect(model, inputs)
         if len(inputs.host["image"]) != 1:
-            raise ValueError("infer takes one image at a time; predict takes a batch")
+            raise ValueError("infer takes one image at a time; use predict for a batch")
         found = model(self.images(inputs), inputs["size"], self.config.detect)
         return {name: tensor.unsqueeze(0) for name, tensor in found.items()}
 

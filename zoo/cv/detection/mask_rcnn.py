@@ -71,7 +71,7 @@ class MaskRCNNArchitecture(FPNArchitecture[MaskRCNNExperiment, "MaskRCNN"]):
         return [*outermost_blocks(model.backbone), *self.heads(model)]
 
     def static_layers(self, model: MaskRCNN) -> Mapping[Layer, Sequence[int]]:
-        """The host samples regions between the pyramid and the heads, so the whole is no graph."""
+        """RoIs are sampled on the host between the FPN and the heads, so the network cannot be one static graph."""
         if not hasattr(model, "box_head"):
             return super().static_layers(model)
         heads = dict.fromkeys(self.heads(model), (0,))

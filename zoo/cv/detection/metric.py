@@ -40,11 +40,11 @@ class CocoAP(Metric):
         classes: Sequence[str],
         with_masks: bool,
         max_detections: int = COCO_MAX_DETECTIONS,
-        sure_from: float = 0.5,
+        min_score: float = 0.5,
         with_voc: bool = False,
     ) -> None:
         self._with_voc = with_voc
-        self._sure_from = sure_from
+        self._min_score = min_score
         self._classes = classes
         self._kinds = ("box", "mask") if with_masks else ("box",)
         self._max_detections = max(max_detections, COCO_MAX_DETECTIONS)
@@ -80,7 +80,7 @@ class CocoAP(Metric):
         return self._computed
 
     def score_names(self) -> list[str]:
-        """VOC's are among the choices even if they are not given, since choosing one asks for them."""
+        """VOC's metrics are always listed, since choosing one in eval.score turns them on."""
         return [*(f"{kind}_{name}" for kind in self._kinds for name in _SCORES), *VOC_SCORES]
 
     def scores(self) -> dict[str, float]:
@@ -97,10 +97,13 @@ class CocoAP(Metric):
         }
 
     def confusion(self) -> Confusion:
-        rule = f"Detections count from detect.draw_score={self._sure_from:g}, and match from a box IoU of 0.5."
+        rule = (
+            f"Only detections with a score of at least {self._min_score:g} (detect.draw_score) count. A match needs a "
+            "box IoU of 0.5."
+        )
         confusion = Confusion(self._classes, "objects", rule, has_nothing=True)
         for truth, found in self._images:
-            paired = pairs(truth, found, len(self._classes), self._sure_from)
+            paired = pairs(truth, found, len(self._classes), self._min_score)
             confusion.add(paired.true, paired.predicted)
         return confusion
 
@@ -122,7 +125,7 @@ class CocoAP(Metric):
 
 
 def pairs(truth: Truth, found: Detections, num_classes: int, min_score: float) -> Pairs:
-    """A detection that lies in a crowd of its class is no false alarm."""
+    """Matches detections with objects. A detection inside a crowd of its class is not a false positive."""
     order = np.argsort(-found.scores, kind="stable")[: np.count_nonzero(found.scores >= min_score)]
     boxes = found.boxes[order, None]
     labels = found.labels[order]

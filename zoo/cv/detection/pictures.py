@@ -130,7 +130,7 @@ def exhibit(case: Case, classes: Sequence[str], min_score: float) -> Exhibit:
     return Exhibit(
         pictures={
             "Truth": _picture(image, truth, true, classes),
-            f"Detections from {min_score:.0%}": _picture(image, found, shown, classes),
+            f"Detections with a score of {min_score:.0%} or more": _picture(image, found, shown, classes),
         },
         legend={classes[label]: class_color(label) for label in np.union1d(truth.labels[true], found.labels[shown])},
         notes={"Objects": pairs(truth, found, len(classes), min_score).in_words()},

@@ -36,7 +36,7 @@ def _kronecker(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 @kernel
 def _cpu_roi_align(features: np.ndarray, *, readings: Sequence[_Reading], count: int, size: int) -> Result:
-    """Without the fast paths: one matrix product for each box, where Paddle's CPU kernel interpolates each sample."""
+    """Without the C++ kernels: one matrix product for each box, where Paddle's CPU kernel interpolates each sample."""
     shape = features.shape
     channels = features.shape[1]
     pooled = empty(count, channels, size, size)
@@ -137,7 +137,7 @@ def pool_at(
 def _pool_by_level(
     pyramid: Sequence[Tensor], boxes: np.ndarray, levels: np.ndarray, counts: np.ndarray, size: int, aligned: bool
 ) -> Tensor:
-    """For a card, where each level pools only its own boxes, and one more that lies outside the map.
+    """For a GPU, where each level pools only its own boxes, and one more that lies outside the map.
 
     That one gives empty boxes their zeros, and a level without boxes its gradient.
     """
@@ -151,11 +151,11 @@ def _pool_by_level(
         places[own] = np.arange(end - len(own), end)
     sorted_boxes = np.tile(_OUTSIDE, (ends[-1], 1))
     sorted_boxes[places[is_box]] = boxes[is_box]
-    on_card = upload(sorted_boxes)
-    counts_on_card = upload(per_image, "int32")
+    on_device = upload(sorted_boxes)
+    counts_on_device = upload(per_image, "int32")
     pooled = paddle.concat(
         [
-            roi_align(features, on_card[start:end], counts_on_card[level], size, STRIDES[level], aligned)
+            roi_align(features, on_device[start:end], counts_on_device[level], size, STRIDES[level], aligned)
             for level, (features, start, end) in enumerate(zip(pyramid, [0, *ends], ends, strict=False))
         ]
     )
@@ -193,9 +193,9 @@ def _levels(boxes: _Array, library: ModuleType) -> _Array:
 
 
 def pool(pyramid: Sequence[Tensor], boxes: Tensor, counts: Tensor, size: int, aligned: bool = True) -> Tensor:
-    """Each box from the level that suits its size. A card waits for the boxes, and so pools each only once."""
+    """Each box from the level that suits its size. A GPU waits for the boxes, and so pools each only once."""
     if is_for_card() and paddle.in_dynamic_mode():
         return pool_known(pyramid, np.split(boxes.numpy(), counts.numpy().cumsum()[:-1]), size, aligned=aligned)
-    if is_for_card():  # a trace, for which it does not matter where they lie
+    if is_for_card():  # a memory trace, in which the boxes' positions do not matter
         return pool_known(pyramid, [np.tile([0, 0, 1, 1], (boxes.shape[0], 1))], size, aligned=aligned)
     return pool_at(pyramid[:NUM_REGION_LEVELS], boxes, _levels(boxes, paddle), counts, size, aligned)

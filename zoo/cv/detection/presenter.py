@@ -31,7 +31,7 @@ class DetectionPresenter(Presenter[DetectionExperiment, ObjectClasses]):
         named = [f"{name} x{count}" for name, count in counts.most_common(_NUM_IN_HEADLINE)]
         if len(counts) > len(named):
             named.append("...")
-        return ", ".join(named) or f"nothing that scores {least:g} (detect.draw_score)"
+        return ", ".join(named) or f"no detection with a score of {least:g} or more (detect.draw_score)"
 
     def mistakes(self, predictions: Sequence[Detections], batch: Batch) -> list[int]:
         rule = len(self.description.classes), self.config.detect.draw_score

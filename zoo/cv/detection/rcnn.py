@@ -8,7 +8,7 @@ from paddle import Tensor, nn
 from readers.dataset import Batch
 from zoo.cv.backbones.base import FOUR_STRIDES
 from zoo.cv.detection.config import DetectConfig, MaskRCNNConfig, MaskRCNNExperiment
-from zoo.cv.detection.fpn import FPN, detector_backbone
+from zoo.cv.detection.fpn import FPN, detector_backbone, require_one_image
 from zoo.cv.detection.roi_heads import BoxHead, MaskHead, RoIHeads
 from zoo.cv.detection.rpn import RPN
 from zoo.kernels import layout, ops
@@ -46,7 +46,7 @@ class MaskRCNN(Module):
 
         With `targets`, it gives the losses. Without, it takes one image and gives `boxes` [D, 4] in the network's
         pixels, `labels`, `scores`, and `masks`, which are probabilities [D, 28, 28] over each box. The best come
-        first, and rows that do not score above `selection.min_score` are filling. By default the images count as
+        first, and rows that do not score above `selection.min_score` are padding. By default the images count as
         unpadded, and the selection is the config's.
         """
         if sizes is None:
@@ -55,6 +55,7 @@ class MaskRCNN(Module):
             selection = self._selection
         pyramid = self.pyramid(self.backbone.stages(images))
         if targets is None:
+            require_one_image(images)
             return self.roi_heads.detect(pyramid, self.rpn.propose(pyramid, sizes), sizes, selection)
         proposals = self.rpn.propose_to_host(pyramid, sizes)
         if is_for_half():  # RoIAlign has only float32, and would cast each map and its gradient for each of three uses

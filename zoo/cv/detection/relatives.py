@@ -93,7 +93,7 @@ def retinanet_settings(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, str]:
 
 
 def from_torchvision(names: Collection[str], arrays: Arrays) -> Arrays:
-    """Its background is the first class, and has offsets and a mask too."""
+    """In torchvision the background is the first class, and has box offsets and a mask too."""
     converted = dict(arrays)
     for leaf in ("weight", "bias"):
         if (logits := arrays.get(f"box_head.logits.{leaf}")) is not None:
@@ -118,7 +118,7 @@ def from_torchvisions_retinanet(names: Collection[str], anchors_per_cell: int, a
 
 
 def _without_epsilon(arrays: Arrays) -> Arrays:
-    """torchvision runs `COCO_V1` with norms that add nothing to the variance. The scales make up for ours."""
+    """torchvision runs `COCO_V1` with a BatchNorm epsilon of 0. The scales are adjusted to cancel our epsilon."""
     scales = {}
     for name, variance in arrays.items():
         scale = f"{name.removesuffix('._variance')}.weight"

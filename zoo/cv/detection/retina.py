@@ -1,4 +1,4 @@
-"""The network of RetinaNet (Lin et al., 2017): two heads slide over a pyramid, and score and move every anchor."""
+"""The network of RetinaNet (Lin et al., 2017): an FPN, with a classification head and a box regression head."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from zoo.cv.detection.boxes import (
 )
 from zoo.cv.detection.config import RETINANET_STRIDES, DenseDetectConfig, RetinaNetConfig, RetinaNetExperiment
 from zoo.cv.detection.focal import focal_loss
-from zoo.cv.detection.fpn import FPN, detector_backbone
+from zoo.cv.detection.fpn import FPN, detector_backbone, require_one_image
 from zoo.cv.layers import Norm, conv, xavier
 from zoo.kernels import fusion, layout, ops
 from zoo.module import Module
@@ -90,8 +90,7 @@ class RetinaNet(Module):
         pyramid = self.pyramid(self.backbone.stages(images))
         if targets is not None:
             return self._losses(pyramid, list(targets["assignment"]))
-        if images.shape[0] != 1:
-            raise ValueError(f"RetinaNet detects in one image at a time, but got {images.shape[0]}; call it for each")
+        require_one_image(images)
         if sizes is None:
             sizes = paddle.to_tensor([layout.sides(images)], "float32")
         return self._detect(pyramid, sizes, self._selection if selection is None else selection)
@@ -156,7 +155,7 @@ def _all_levels(head: DenseHead, pyramid: list[Tensor], width: int) -> Tensor:
 
 
 def _top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The highest scores and their rows, without waiting for a card. A static graph fills up with row 0 at score 0."""
+    """The highest scores and their rows, without a device sync. A static graph pads with row 0 at score 0."""
     if paddle.in_dynamic_mode():
         return paddle.topk(scores, min(count, scores.shape[0]))
     scores, rows = paddle.topk(paddle.concat([scores, paddle.full([count], -1.0, scores.dtype)]), count)

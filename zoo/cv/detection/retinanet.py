@@ -57,7 +57,7 @@ class RetinaNetArchitecture(FPNArchitecture[RetinaNetExperiment, "RetinaNet"]):
         return [*outermost_blocks(model.backbone), model.class_head, model.box_head]
 
     def static_layers(self, model: RetinaNet) -> Mapping[Layer, Sequence[int]]:
-        """The loss reads targets of any number from the host, so the whole is no graph."""
+        """The loss reads a varying number of targets from the host, so the network cannot be one static graph."""
         return dict.fromkeys([*self.recompute_blocks(model), model.fpn], (0, 2, 3))
 
     def loss_weights(self, batch: Batch) -> dict[str, float]:

@@ -1,8 +1,8 @@
-"""The second stage of Mask R-CNN: from proposals to detections, or to their losses. It starts as in detectron2.
+"""The RoI heads of Mask R-CNN: from proposals to detections, or to losses. They are initialised as in detectron2.
 
-Each loss is a sum over images of a mean within the image, so a batch may be cut anywhere. NMS makes the device wait
-for the host in any case, so the proposals are fetched, and regions and mask targets are made in NumPy from the compact
-masks. A trace has no proposals, and goes on with the most regions there can be.
+Each loss is a sum over images of a mean within the image, so gradient accumulation does not change it. NMS forces a
+device sync in any case, so the proposals are copied to the host, where RoIs and mask targets are made in NumPy from the
+run-length masks. A memory trace has no proposals, and assumes the largest possible number of RoIs.
 """
 
 from __future__ import annotations

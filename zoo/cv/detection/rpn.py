@@ -67,7 +67,7 @@ class _Level:
 
 @dataclass(frozen=True)
 class Proposals(Generic[_Boxes]):
-    boxes: list[_Boxes]  # each image's best, [P, 4], clipped to it. Empty boxes among them are filling
+    boxes: list[_Boxes]  # each image's best, [P, 4], clipped to it. Empty boxes among them are padding
     # Zero, or NaN if an output of the head was not finite. Those would vanish in NMS, so add this to a result.
     nan_flag: Tensor
 
@@ -96,7 +96,7 @@ class RPN(RPNHead):
         return Proposals([top_scores(scores, count, _LOWEST, boxes)[1]], nan_flag)
 
     def propose_to_host(self, pyramid: Sequence[Tensor], sizes: Tensor) -> Proposals[np.ndarray]:
-        """For training, which samples regions on the host. It waits for all images at once. A trace gets no boxes."""
+        """For training, which samples RoIs on the host. It syncs once for all images. A memory trace gets no boxes."""
         levels, nan_flag = self._levels(pyramid)
         if not paddle.in_dynamic_mode():
             return Proposals([], nan_flag)
@@ -147,7 +147,7 @@ class RPN(RPNHead):
         return boxes, scores[:, 0], [level[2] for level in found]
 
     def _convertible_candidates(self, level: _Level, size: Tensor) -> tuple[Tensor, Tensor]:
-        """The same for one level of one image, without `generate_proposals`. Tiny boxes become filling."""
+        """The same for one level of one image, without `generate_proposals`. Tiny boxes become padding."""
         logits = level.logits.transpose([0, 2, 3, 1]).flatten()
         offsets = level.offsets.transpose([0, 2, 3, 1]).reshape([-1, 4])
         count = self._config.test_per_level

@@ -31,11 +31,9 @@ from zoo.cv.task import ImageTask
 from zoo.errors import ConfigError
 from zoo.task import Scored
 
-_COCO_CLASSES = 80
-
 
 def _metric(config: DetectionExperiment, classes: Sequence[str], with_masks: bool) -> CocoAP:
-    """Choosing one of VOC's scores asks for both."""
+    """Choosing one of VOC's metrics turns both on."""
     detect = config.detect
     return CocoAP(classes, with_masks, detect.max_detections, detect.draw_score, config.eval.score in VOC_SCORES)
 
@@ -84,7 +82,7 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
 
     @classmethod
     def reference_description(cls, config: DetectionExperiment) -> ObjectClasses:
-        numbers = tuple(range(1, (config.model.num_classes or _COCO_CLASSES) + 1))
+        numbers = tuple(range(1, (config.model.num_classes or len(COCO)) + 1))
         return ObjectClasses(classes=tuple(map(str, numbers)), category_ids=numbers)
 
     @classmethod
@@ -138,7 +136,7 @@ class Detection(ImageTask[DetectionExperiment, ObjectClasses]):
             metric.add([(truth, detections)], dataset.category_ids)
         if len(found) > part.findings.num_lost:
             raise DataError(
-                f"{results}: has results for the image ids {some(found, 3)}, which the split {split} lacks; "
+                f"{results}: has results for the image ids {some(found, 3)}, which are not in the split {split}; "
                 "check --split and the ids."
             )
         for image in found:
