@@ -1,5 +1,6 @@
-# BERT base from random weights, with the pretraining recipe of its paper: masked tokens and next sentence.
-# The paper takes the last tenth of the steps at 512 tokens. docs/reference/recipes.md lists what differs from the sources.
+# BERT base from random weights, with the pretraining recipe of its paper: masked LM and next sentence prediction.
+# The paper uses 512 tokens for the last tenth of the steps.
+# docs/reference/recipes.md lists the differences from the original code.
 task: pretraining
 
 model:
@@ -39,7 +40,7 @@ eval:
 log:
   every_steps: 100
 
-# Applied when no data is given: a tiny encoder on made-up stories.
+# The demo, used when no data is given: a tiny encoder on made-up stories.
 demo:
   model: {layers: 2, width: 64, heads: 4, ffn_width: 256, vocabulary_size: 200, dropout: 0.0, attention_dropout: 0.0}
   data: {max_length: 24}

@@ -1,9 +1,9 @@
 # ERNIE 1.0 with its authors' recipe for ChnSentiCorp (published accuracy on its dev set: 0.952).
-# It is BERT's network with ReLU. ERNIE 3.0's weights bring their own sizes and task embedding.
+# The network is BERT with ReLU. With ERNIE 3.0's weights, the sizes and the task embedding are taken from those.
 base: bert.yaml
 
 model:
-  pretrained: official  # PaddleNLP's file and vocabulary
+  pretrained: official  # PaddleNLP's weights and vocabulary
   pretrained_needed: ERNIE's pretrained weights
   activation: relu
   vocabulary_size: 18000

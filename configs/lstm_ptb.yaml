@@ -12,7 +12,7 @@ model:
 data:
   unit: words
   window: 20
-  workers: 0  # a batch is a few slices of one array
+  workers: 0  # batches are slices of one array, so workers would not help
 
 train:
   epochs: 13
@@ -31,7 +31,7 @@ schedule:
 log:
   every_steps: 100
 
-# Applied when no data is given: a narrow model on made-up sentences.
+# The demo, used when no data is given: a narrow model on made-up sentences.
 demo:
   model: {hidden: 48, init_scale: 0.3}
   data: {max_vocabulary: 100}

@@ -1,5 +1,5 @@
-# PyramidDNN with the sizes and the recipe of Paddle's benchmark. It has no public data, and so no published score.
-# Its tables take 1.5 GB. docs/reference/recipes.md lists what differs from the source.
+# PyramidDNN with the sizes and the recipe of Paddle's benchmark. Its data is not public, and it has no published score.
+# The embedding tables take 1.5 GB. docs/reference/recipes.md lists the differences from the original code.
 task: matching
 
 model:
@@ -22,9 +22,9 @@ train:
 
 optimizer:
   name: sgd
-  lr: 0.02  # the source's 1e-4 x 200
+  lr: 0.02  # 1e-4 x 200 in the original code
   groups:
-    - {match: "*_table.weight", lr_scale: 3.2}  # 1e-4 x 640
+    - {match: "*_table.weight", lr_scale: 3.2}  # 1e-4 x 640 in the original code
 
 schedule:
   name: constant
@@ -32,7 +32,7 @@ schedule:
 log:
   every_steps: 50
 
-# Applied when no data is given: small tables, on made-up searches in a shop.
+# The demo, used when no data is given: small tables, on made-up searches in a shop.
 demo:
   model: {width: 32, term_rows: 10000, ngram_rows: 20000, hashes: 4}
   data: {max_length: 4, negatives: 2}

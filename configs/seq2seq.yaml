@@ -1,5 +1,5 @@
 # LSTMs with attention, with the IWSLT15 English-Vietnamese recipe of PaddlePaddle/models 1.8
-# (published median BLEU on tst2013: 25.2). docs/reference/recipes.md lists what differs from that source.
+# (published median BLEU on tst2013: 25.2). docs/reference/recipes.md lists the differences from that code.
 task: translation
 
 model:
@@ -38,7 +38,7 @@ decode:
 log:
   every_steps: 100
 
-# Applied when no data is given: one narrow layer on made-up sentences.
+# The demo, used when no data is given: one narrow layer on made-up sentences.
 demo:
   model: {hidden: 64, num_layers: 1, dropout: 0}
   data: {source_vocabulary_size: 200, vocabulary_size: 200, max_length: 24}

@@ -1,5 +1,5 @@
 # The base Transformer with the WMT16 English-German recipe of PaddlePaddle/models 1.8
-# (published BLEU on newstest2014: 26.35). docs/reference/recipes.md lists what differs from that source.
+# (published BLEU on newstest2014: 26.35). docs/reference/recipes.md lists the differences from that code.
 task: translation
 
 model:
@@ -15,14 +15,14 @@ model:
 data:
   vocabulary_size: 33708
   max_length: 256
-  bucket_size: 4096  # what one card held
+  bucket_size: 4096  # tokens per GPU in the published run
 
 loss:
   label_smoothing: 0.1
 
 train:
   max_steps: 100000
-  batch_size: 32768  # tokens: 4,096 on each of 8 cards
+  batch_size: 32768  # tokens: 4,096 on each of 8 GPUs
 
 optimizer:
   name: adam
@@ -49,7 +49,7 @@ checkpoint:
 log:
   every_steps: 100
 
-# Applied when no data is given: a narrow, shallow Transformer on made-up sentences.
+# The demo, used when no data is given: a narrow, shallow Transformer on made-up sentences.
 demo:
   model: {encoder_layers: 2, decoder_layers: 2, width: 64, ffn_width: 128, heads: 4, dropout: 0, attention_dropout: 0, ffn_dropout: 0}
   data: {vocabulary_size: 300, max_length: 24, bucket_size: null}

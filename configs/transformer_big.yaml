@@ -2,7 +2,7 @@
 base: transformer_base.yaml
 
 model: {width: 1024, ffn_width: 4096, heads: 16, dropout: 0.3}
-checkpoint: {keep: 20}  # the paper averages so many; each takes 2.4 GiB
+checkpoint: {keep: 20}  # the paper averages the last 20 checkpoints; each takes 2.4 GiB
 
 demo:
   model: {width: 96, ffn_width: 192, heads: 6, dropout: 0}

@@ -1,5 +1,5 @@
 # XLNet base with PaddleNLP's recipe for GLUE (published accuracy on SST-2's dev set: 0.9427).
-# docs/reference/recipes.md lists what differs from the sources.
+# docs/reference/recipes.md lists the differences from the original code.
 task: text_classification
 
 model:
@@ -33,7 +33,7 @@ schedule:
 log:
   every_steps: 50
 
-# Applied when no data is given: a tiny encoder without pretrained weights, on made-up reviews.
+# The demo, used when no data is given: a tiny encoder without pretrained weights, on made-up reviews.
 demo:
   model: {pretrained: null, pretrained_needed: null, layers: 2, width: 64, heads: 4, ffn_width: 256, vocabulary_size: 200}
   data: {max_length: 16}

@@ -61,7 +61,7 @@ class PaddedLSTMLayer(Module):
     """One fused layer with one bias for each gate, whose last states are those at each row's own length.
 
     One more input marks the padding. Its fixed weights shut the input gate and open the forget gate, so the cell passes
-    through. That needs no `sequence_length`, which a GPU's kernel reads on the host and the CPU's fast path lacks.
+    through. That needs no `sequence_length`, which a GPU's kernel reads on the host and our CPU kernel lacks.
     """
 
     def __init__(self, input_size: int, hidden: int, init_scale: float) -> None:

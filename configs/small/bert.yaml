@@ -1,4 +1,4 @@
-# The fast way to a good classifier of English text: fine-tune a six-layer MiniLM (a 91 MB download).
+# A quick classifier of English text, which fine-tunes a six-layer MiniLM (a 91 MB download).
 # The schedule is for tens of thousands of rows. For a few thousand, raise train.epochs.
 base: ../bert.yaml
 
@@ -12,7 +12,7 @@ train:
   epochs: 2
   batch_size: 64
   ema: 0.998
-  freeze: [backbone.words.*]  # half of the parameters
+  freeze: [backbone.words.*]  # the word embedding, which is half of the parameters
 optimizer: {lr: 1e-4}
 
 demo:

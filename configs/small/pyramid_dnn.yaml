@@ -1,4 +1,5 @@
-# PyramidDNN for a few thousand pairs on a CPU. Longer n-grams seldom recur in so few, and would only add noise.
+# PyramidDNN for a few thousand pairs on a CPU.
+# It uses only bigrams, since longer n-grams rarely repeat in so little data.
 base: ../pyramid_dnn.yaml
 
 model: {term_rows: 100000, ngram_rows: 500000, longest_ngram: 2, phrases: false, table_range: 0.05}

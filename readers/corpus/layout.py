@@ -10,7 +10,7 @@ from readers.formats import unrecognised
 from readers.side_files import unpacked, without_packed_copies
 from readers.splits import SPLIT_NAMES
 
-EXPECTED = "expected one text file, or a folder with train.txt and perhaps valid.txt and test.txt"
+EXPECTED = "expected one text file, or a folder with train.txt and optionally valid.txt and test.txt"
 _WORDS = {**SPLIT_NAMES, "val": (*SPLIT_NAMES["val"], "dev")}
 _VOCABULARIES = ("vocab.txt", "vocab.json", "vocabulary.txt", "vocabulary.json")
 _NOT_TEXT = re.compile("zip|tar|tgz|parquet|arrow|npy|npz|bin|pkl|py|ipynb|sh|log|yaml|md|csv|jsonl|pdf|png|docx")
@@ -44,7 +44,7 @@ class CorpusLayout:
         return self.path / names[0] if names else None
 
     def only_file(self, split: str) -> Path | None:
-        """Of a split that is not needed now, so that doubt about it stops nothing."""
+        """For a split that is not needed now: ambiguous files give None instead of an error."""
         try:
             return self.file(split)
         except DataError:
@@ -65,7 +65,7 @@ class CorpusLayout:
         return self.path / texts[0]
 
     def vocabulary(self, must_exist: bool = True) -> Path | None:
-        """A trained model has its own, so for it the file may be gone."""
+        """A trained model stores its vocabulary, so the file need not exist any more."""
         if name := self._config.vocabulary:
             return (
                 require_declared(self._folder, name, "vocabulary") if must_exist else find_declared(self._folder, name)

@@ -87,7 +87,9 @@ class _Text:
         size = max(round(fraction * len(self.ids)), 1)
         at = len(self.ids) - size
         if at < 2:
-            raise DataError(f"{self.name}: {len(self.ids)} tokens are too few to hold any out; give more text.")
+            raise DataError(
+                f"{self.name}: {len(self.ids)} tokens are too few to take a validation split from; give more text."
+            )
         first = at - min(size, at) // 4
         ends = np.flatnonzero(self.ids[first:at] == _LINE_END)
         at = first + int(ends[-1]) + 1 if len(ends) else at
@@ -142,7 +144,7 @@ def _split(name: str, text: _Text, vocabulary: Vocabulary, unit: Unit, reading: 
     counts = text.counts()
     end = vocabulary.special("end")
     remedy = "train with data.unit=characters, " if unit == "words" else ""
-    remedy += "a vocabulary that fits (data.vocabulary, data.max_vocabulary, data.min_count)"
+    remedy += "use a vocabulary that fits (data.vocabulary, data.max_vocabulary, data.min_count)"
     rate = check_coverage(
         vocabulary, counts, text.name, reading.config.max_unknown, f"{remedy}, or raise data.max_unknown"
     )
@@ -176,12 +178,14 @@ def _vocabulary(layout: CorpusLayout, training: _Text, reading: Reading[StreamDa
 
 
 def read_training_data(path: Path, config: StreamDataConfig) -> Data[Language]:
-    """The splits `train` and `val`. The vocabulary sees only the first."""
+    """The splits `train` and `val`. The vocabulary is built from `train` only."""
     layout = CorpusLayout(path, config)
     unit = config.unit
     held_out_from = None
     if not path.is_dir() and (config.train_file or config.val_file):
-        raise DataError(f"{path}: is a file, but data.train_file and data.val_file need --data to be their folder.")
+        raise DataError(
+            f"{path}: is a file, but data.train_file and data.val_file need a folder; give the folder as --data."
+        )
     reading = Reading(config, path=path)
     train = _read(layout.file("train") or layout.only_text(), unit, reading)
     texts = {"train": train}
@@ -192,7 +196,10 @@ def read_training_data(path: Path, config: StreamDataConfig) -> Data[Language]:
     elif config.validate_on == "val":
         held_out_from = train.fingerprint()
         texts["train"], texts["val"] = train.cut(config.val_fraction)
-        reading.note(f"No validation file, so the last {config.val_fraction:.0%} is held out (data.val_fraction).")
+        reading.note(
+            f"There is no validation file, so the last {config.val_fraction:.0%} of the text is held out for "
+            "validation (data.val_fraction)."
+        )
     vocabulary = _vocabulary(layout, texts["train"], reading)
     splits = {name: _split(name, text, vocabulary, unit, reading) for name, text in texts.items()}
     tokens = vocabulary.tokens

@@ -99,8 +99,8 @@ def _check_chosen(table: Table, texts: Sequence[int], label: int | None) -> None
     for at in (*texts, label):
         if at is not None and at in table.nested:
             raise DataError(
-                f"{table.path}, {table.unit} {table.nested[at]}: {table.names[at]!r} is a list or an object; write a "
-                'record for each row, with one text and one label, as in {"text": "...", "label": 1}.'
+                f"{table.path}, {table.unit} {table.nested[at]}: {table.names[at]!r} is a list or an object; give each "
+                'record one text and one label, as in {"text": "...", "label": 1}.'
             )
     if label is not None and label in texts:
         raise DataError(
@@ -119,7 +119,7 @@ def _declared_texts(table: Table, config: TextTableConfig, is_optional: bool) ->
 
 
 def _as_in_training(table: Table, contents: Sequence[_Content], like: Sequence[str]) -> tuple[int, ...]:
-    """The columns with the names of training's texts. Mere numbers count only if those columns look the part."""
+    """The columns named like the training texts. Without a header, they must also look like text."""
     if not all(list(table.names).count(name) == 1 for name in like):
         return ()
     found = tuple(map(table.names.index, like))
@@ -135,7 +135,7 @@ def _split_column(table: Table, names: Sequence[str]) -> int | None:
 
 
 def _listed(table: Table, indices: Collection[int] = ()) -> str:
-    """With an example where a name says nothing."""
+    """Without a header, each column is shown with its first cell."""
     first = table.rows[0].fields
     chosen = indices or range(len(table.names))
     return some((repr(table.names[at]) if table.has_header else f"{at + 1} ({first[at][:20]!r})" for at in chosen), 12)
@@ -145,7 +145,9 @@ def _declared(table: Table, wanted: str, setting: str) -> int:
     for is_same in (wanted.__eq__, lambda name: plain_name(name) == plain_name(wanted)):
         matches = [at for at, name in enumerate(table.names) if is_same(name)]
         if len(matches) > 1:
-            raise DataError(f"{table.path}: has two columns {wanted!r}; give data.{setting} the number of one.")
+            raise DataError(
+                f"{table.path}: has two columns named {wanted!r}; set data.{setting} to the number of one of them."
+            )
         if matches:
             return matches[0]
     if wanted.isdecimal() and 0 < int(wanted) <= len(table.names):

@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = 2048
 
 
 class TokenCounts(NamedTuple):
-    """By row, before any cut."""
+    """For each row, before truncation."""
 
     total: np.ndarray  # without the special tokens
     unknown: np.ndarray

@@ -1,4 +1,4 @@
-"""The built-in data: made-up reviews, in which `not` turns an opinion round."""
+"""The demo data: synthetic reviews, in which `not` reverses an opinion."""
 
 from collections.abc import Mapping, Sequence
 from itertools import product

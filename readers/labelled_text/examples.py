@@ -42,7 +42,7 @@ class Examples:
         return f"{self.source.name} {self.unit} {self.rows[index].line}"
 
     def part(self, rows: Sequence[Example], has_findings: bool = True) -> "Examples":
-        """What reading the file found is told with one of its parts."""
+        """A subset of the rows. Only one subset should carry the file's findings, so that they are reported once."""
         return replace(self, rows=rows, findings=self.findings if has_findings else Findings())
 
     @cached_property
@@ -64,7 +64,9 @@ def read_examples(
         shown = [repr(name) if table.has_header else f"column {name}" for name in names]
         label = "" if columns.label is None else f", and the label is {shown.pop()}"
         texts_are = "the text is" if len(shown) == 1 else "the texts are"
-        reading.note(f"In {reading.short(path)}, {texts_are} {some(shown)}{label} (data.text_columns, label_column).")
+        reading.note(
+            f"In {reading.short(path)}, {texts_are} {some(shown)}{label} (data.text_columns, data.label_column)."
+        )
     for at, name in enumerate(table.names):
         if at not in (*columns.texts, columns.label, columns.split):
             shown_name = name if table.has_header and name else f"column {at + 1}"
@@ -95,7 +97,7 @@ def _usable_rows(
         else:
             rows.append(row)
     if num_withheld:
-        reading.note(f"{num_withheld:,} rows of the split test have no label, and cannot be scored.")
+        reading.note(f"{num_withheld:,} rows of the test split have no label and cannot be scored.")
     return rows
 
 

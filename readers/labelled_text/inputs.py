@@ -78,9 +78,12 @@ def _flaw(given: TextInput, num_texts: int | None) -> str | None:
     name = given.name[:200].encode("utf-8", "backslashreplace").decode()
     if len(given.texts) not in ((1, 2) if num_texts is None else (num_texts,)):
         if num_texts == 1:
-            return f"{name}: has {len(given.texts)} texts, but the model reads one; give one, or set data.text_columns."
+            return (
+                f"{name}: has {len(given.texts)} texts, but the model takes one; give one text, or set "
+                "data.text_columns."
+            )
         return (
-            f"{name}: is no pair of texts, which this model reads; put ` ||| ` or a tab between the two, "
+            f"{name}: is not a pair of texts, but the model takes pairs; put ` ||| ` or a tab between the two texts, "
             "or from Python give a list of pairs."
         )
     if not all(text.strip() for text in given.texts):

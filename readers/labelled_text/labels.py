@@ -30,7 +30,7 @@ def class_name(label: str) -> str:
 
 
 def stratum(config: LabelledTextConfig, row: Example) -> str | None:
-    """For a hold-out that keeps the classes' shares. Quantities are no classes."""
+    """The row's class, for a stratified validation split. None for a regression target."""
     value = number(row.label)
     is_quantity = config.labels == "numbers" or (value is not None and not value.is_integer())
     return None if is_quantity else class_name(row.label)
@@ -53,22 +53,22 @@ def label_fields(train: Examples, folder: Path, reading: Reading[LabelledTextCon
     if setting == "auto" and are_numbers and None in values and values.count(None) * 20 <= len(values):
         row = train.rows[values.index(None)]
         raise DataError(
-            f"{train.place(row)}: the label is {row.label[:40]!r}, where the others are numbers; correct or remove the "
-            "row, or set data.labels=classes if it is a class."
+            f"{train.place(row)}: the label is {row.label[:40]!r}, but the other labels are numbers; correct or remove "
+            "the row, or set data.labels=classes if it is a class."
         )
     classes = sorted(set(names), key=lambda name: (number(name) or 0, natural_key(name)))
     if len(classes) < 2:
         raise DataError(
-            f"{train.source}: {classes[0][:40]!r} is the only class, and two are needed; add rows of another, or "
-            "correct data.label_column."
+            f"{train.source}: {classes[0][:40]!r} is the only class, but at least two are needed; add rows of another "
+            "class, or correct data.label_column."
         )
     if listed := _class_list(classes, folder, reading):
         return {"classes": tuple(listed.names), "first_number": listed.first_index}
-    _question_classes(train, classes, are_numbers, reading)
+    _check_plausible_classes(train, classes, are_numbers, reading)
     if setting == "auto" and 0 < 20 * names.count("-1") < len(names) and "0" in classes:
         reading.warn(
-            f"{names.count('-1'):,} rows of {train.source.name} have the label -1, which is read as a class; "
-            "if it means that there is no label, empty those cells."
+            f"{names.count('-1'):,} rows of {train.source.name} have the label -1, which is read as a class; if -1 "
+            "means unlabelled, empty those cells."
         )
     return {"classes": tuple(classes)}
 
@@ -77,7 +77,9 @@ def _number_fields(train: Examples, reading: Reading[LabelledTextConfig]) -> dic
     targets = _numbers(train).astype(np.float64)
     if not targets.std():
         raise DataError(f"{train.source}: every label is {targets[0]:g}; correct data.label_column.")
-    reading.note(f"The labels are numbers to predict, from {targets.min():g} to {targets.max():g} (data.labels).")
+    reading.note(
+        f"The labels are numbers from {targets.min():g} to {targets.max():g}, so the task is regression (data.labels)."
+    )
     return {"classes": (), "target_mean": float(targets.mean()), "target_std": float(targets.std())}
 
 
@@ -88,7 +90,7 @@ def _class_list(classes: Sequence[str], folder: Path, reading: Reading[LabelledT
     return ClassSearch([folder], reading).fitting(classes) if is_folder else None
 
 
-def _question_classes(
+def _check_plausible_classes(
     train: Examples, classes: Sequence[str], are_numbers: bool, reading: Reading[LabelledTextConfig]
 ) -> None:
     if reading.config.labels == "classes":
@@ -100,9 +102,7 @@ def _question_classes(
     values = [number(name) or 0 for name in classes]
     are_scattered = are_numbers and values[-1] - values[0] > 2 * len(classes)
     if len(classes) >= _MIN_RARE_CLASSES and (2 * len(classes) > len(train.rows) or are_scattered):
-        remedy = (
-            "set data.labels=numbers if they are a quantity" if are_numbers else "see that data.label_column is right"
-        )
+        remedy = "set data.labels=numbers for regression" if are_numbers else "check data.label_column"
         reading.warn(
             f"the {len(train.rows):,} rows of {train.source.name} have {len(classes):,} different labels, such as "
             f"{some(repr(name[:40]) for name in classes[:2])}, which are read as classes; {remedy}."
@@ -130,13 +130,13 @@ def targets_of(examples: Examples, known: TextLabels) -> np.ndarray:
         index_of = {str(known.first_number + index): index for index in range(len(known.classes))}
     if unknown := [row for label, row in written.items() if class_name(label) not in index_of]:
         row = min(unknown)
-        numbers = "" if known.first_number is None else f", nor their number from {known.first_number}"
+        numbers = "" if known.first_number is None else f" and is not a class number counted from {known.first_number}"
         guess = nearest(row.label.casefold(), map(str.casefold, known.classes))
         guess = next((name for name in known.classes if name.casefold() == guess), None)
         raise DataError(
-            f"{examples.place(row)}: the label {row.label[:40]!r} is none of the classes "
+            f"{examples.place(row)}: the label {row.label[:40]!r} is not one of the classes "
             f"{some(known.classes)}{numbers}; "
-            + (f"did you mean {guess!r}?" if guess else "correct it, or add rows of that class to training.")
+            + (f"did you mean {guess!r}?" if guess else "correct it, or add rows of that class to the training data.")
         )
     indices = {label: index_of[class_name(label)] for label in written}
     return np.array([indices[row.label] for row in examples.rows], np.int64)

@@ -18,7 +18,7 @@ from readers.splits import SCORED_WHOLE, SPLIT_NAMES, no_such_split, no_test_spl
 from readers.subwords.files import SETTINGS_FILE, VOCABULARY_FILES
 from readers.text.class_search import CLASS_LISTS
 
-EXPECTED = "expected a TSV, CSV or JSON Lines table, or a folder with train.tsv and perhaps dev.tsv and test.tsv"
+EXPECTED = "expected a TSV, CSV or JSON Lines table, or a folder with train.tsv and optionally dev.tsv and test.tsv"
 OWN_SPLIT = "give --data its folder, and name it in data.val_file"
 _NO_TABLES = (*VOCABULARY_FILES, SETTINGS_FILE, *CLASS_LISTS, "label.txt")
 
@@ -54,7 +54,7 @@ class TextLayout:
         return files[0] if files else None
 
     def _main_file(self) -> Path:
-        """Training's, or else the only table."""
+        """The training table, or else the only table."""
         if not self.path.is_dir():
             return self.path
         if file := self._file("train"):
@@ -86,8 +86,8 @@ class TextLayout:
         for other in ("val", "test") if split == "train" else ():
             if other in stated and (files := self._candidates(other)):
                 self._reading.warn(
-                    f"the rows that {main.source.name} gives to {other} are not used, "
-                    f"since {files[0].name} is that split."
+                    f"the rows of {main.source.name} that are marked {other} are not used, because {files[0].name} is "
+                    f"the {other} split."
                 )
         rows = [row for row in main.rows if row.split == split]
         return main.part(rows, has_findings=split == "train") if rows else None
@@ -100,7 +100,7 @@ class TextLayout:
         config = self._reading.config
         train = self.find("train")
         if train is None:
-            raise DataError(f"{self._main_file()}: its column of splits gives no row to train; correct it.")
+            raise DataError(f"{self._main_file()}: no row has `train` in the split column; mark the training rows.")
         val = None if config.validate_on == "none" else self.find(config.validate_on)
         if config.drop_leaked:
             train = self._without_leaks(train)
@@ -113,16 +113,17 @@ class TextLayout:
         kept, val = hold_out(train, config, stratum)
         if not val.rows and not self._has_label:
             raise DataError(
-                f"{train.source}: has too few different rows to hold any out; add rows, or set data.validate_on=none."
+                f"{train.source}: has too few different rows to take a validation split from; add rows, or set "
+                "data.validate_on=none."
             )
         if not val.rows:
             raise DataError(
-                f"{train.source}: no label has two different texts, so none can be held out; add rows, or if the "
-                "labels are a quantity, set data.labels=numbers."
+                f"{train.source}: no label has two different texts, so no row can be held out for validation; add "
+                "rows, or set data.labels=numbers for regression."
             )
         self._reading.note(
-            f"There is no validation split, so {len(val.rows):,} of {len(train.rows):,} rows are held out, and rows "
-            "that repeat one another stay together (data.val_fraction, data.split_seed)."
+            f"There is no validation split, so {len(val.rows):,} of {len(train.rows):,} rows are held out for "
+            "validation; duplicates stay in the same split (data.val_fraction, data.split_seed)."
         )
         return {"train": kept, "val": val}, train.fingerprint
 
@@ -137,15 +138,18 @@ class TextLayout:
             scored |= {identity(row) for other in others for row in other.rows}
         rows = [row for row in train.rows if identity(row) not in scored]
         if not rows:
-            raise DataError(f"{train.source}: all of its rows are also in val or test; give those other rows.")
+            raise DataError(
+                f"{train.source}: all of its rows are also in val or test, so data.drop_leaked leaves none for "
+                "training; use different rows for val and test."
+            )
         num_dropped = len(train.rows) - len(rows)
         self._reading.note(
-            f"{num_dropped:,} training rows are left out, since val or test has them (data.drop_leaked)."
+            f"{num_dropped:,} training rows are left out because they are also in val or test (data.drop_leaked)."
         )
         return train.part(rows)
 
     def for_scoring(self, split: str, held_out_from: str | None, stratum: Stratum) -> Examples:
-        """If this is the data that a run cut its validation from, the same cut is made again."""
+        """If a run took its validation split from this data, the same rows are chosen again."""
         if split != "train" and (own := self.find(split)):
             return own
         train = self.find("train")

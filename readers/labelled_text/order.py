@@ -23,7 +23,7 @@ class LengthGrouped:
     def __len__(self) -> int:
         return len(self._positions)
 
-    def _deal(self, epoch: int) -> np.ndarray:
+    def _epoch_order(self, epoch: int) -> np.ndarray:
         rng = generator(Stream.ORDER, self._seed, epoch)
         samples = rng.permutation(len(self._lengths))
         whole = samples[: self._num_whole * self._batch_size]
@@ -34,7 +34,7 @@ class LengthGrouped:
 
     def indices(self, epoch: int, step: int) -> np.ndarray:
         if self._cached[0] != epoch:
-            self._cached = (epoch, self._deal(epoch))
+            self._cached = (epoch, self._epoch_order(epoch))
         return self._cached[1][self._positions.indices(epoch, step)]
 
 

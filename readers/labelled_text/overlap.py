@@ -1,4 +1,4 @@
-"""Rows that repeat one another, in whole or in part: leaks between splits, and a hold-out that avoids them."""
+"""Duplicate and overlapping rows: leaks between splits, and a validation split that avoids them."""
 
 import unicodedata
 from collections.abc import Callable, Hashable, Sequence

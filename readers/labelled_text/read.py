@@ -87,7 +87,7 @@ def _unused_keys(layout: TextLayout, split: str, known: TextLabels, reading: Rea
 def _check_texts(examples: Examples, known: TextLabels) -> None:
     if known.num_texts not in (None, examples.num_texts):
         found, wanted = ("one text a row", "pairs") if examples.num_texts == 1 else ("pairs of texts", "single texts")
-        raise DataError(f"{examples.source}: has {found}, but training has {wanted}; set data.text_columns.")
+        raise DataError(f"{examples.source}: has {found}, but the training data has {wanted}; set data.text_columns.")
 
 
 def _split(examples: Examples, known: TextLabels, config: LabelledTextConfig, training: bool) -> Split:

@@ -46,7 +46,7 @@ def read_table(path: Path, reading: Reading[TextTableConfig], findings: Findings
     is_json = suffix_of(path) in JSON_SUFFIXES or start.startswith('{"')
     table = _from_json(path, lines, start) if is_json else _from_delimited(path, lines, reading, findings, like)
     if not table.rows:
-        raise DataError(f"{path}: has no row of data; add some, or set data.header=false if its one row is data.")
+        raise DataError(f"{path}: has no data rows; add some, or set data.header=false if its only row is data.")
     return table
 
 
@@ -62,7 +62,8 @@ def store_table(value: Any, folder: Path) -> Path:
         path.write_bytes(frame.to_json(orient="records", lines=True, double_precision=15).encode())
     except (ValueError, TypeError, OverflowError) as error:
         raise DataError(
-            f"data is a {type(value).__name__} that is no table ({error}); give a path, a DataFrame, or a list of rows."
+            f"data is a {type(value).__name__} that cannot be read as a table ({error}); give a path, a DataFrame, or "
+            "a list of rows."
         ) from error
     return path
 
@@ -87,7 +88,7 @@ def _from_json(path: Path, lines: Sequence[str], start: str) -> Table:
             raise DataError(f'{path}, {unit} {at}: is {shown(record)}; expected {{"text": ..., "label": ...}}.')
     names = list(dict.fromkeys(key for _, record in records for key in record))
     if sum(len(record) for _, record in records) * _SAMPLE_LINES < len(names) * len(records):
-        raise DataError(f"{path}: its records have {len(names):,} different keys; give all of them the same few.")
+        raise DataError(f"{path}: its records have {len(names):,} different keys; give every record the same keys.")
     rows = [Row(at, [_as_cell(record.get(name)) for name in names]) for at, record in records]
     inner = ((key, at) for at, record in reversed(records) for key in record if isinstance(record[key], list | dict))
     return Table(path, names, True, rows, unit, {names.index(key): at for key, at in dict(inner).items()})
@@ -172,15 +173,15 @@ def _split(path: Path, lines: Sequence[str], separator: str, reading: Reading[Te
         if not are_cells and (separator == "\t" or not are_parted):
             if 2 * len(doubled) > len(marked):
                 reading.warn(
-                    f"most quotation marks of {path.name} enclose cells, as in {doubled[0][:40]}, but not all, so they "
-                    "are read as text; if that is wrong, set data.quoted=true."
+                    f"most quotation marks in {path.name} enclose cells, as in {doubled[0][:40]}, but some do not, so "
+                    "all are read as plain text; if that is wrong, set data.quoted=true."
                 )
             return plain
     try:
         return list(split_records(lines, separator))
     except QuoteError as error:
         raise DataError(
-            f"{path}, line {error.line}: a quotation mark opens a cell and does not close it ({error}); double the "
+            f"{path}, line {error.line}: a quotation mark opens a cell that is never closed ({error}); double the "
             "marks inside a quoted cell, or set data.quoted=false if they are plain text."
         ) from None
 
@@ -188,12 +189,12 @@ def _split(path: Path, lines: Sequence[str], separator: str, reading: Reading[Te
 def _ragged(path: Path, row: Row, width: int, separator: str, line: str) -> DataError:
     name = _SEPARATOR_NAMES[separator]
     if len(row.fields) < width:
-        remedy = "join it to the line that it broke off from"
+        remedy = "add the missing fields, or join the line to the one that it was broken off from"
     else:
         remedy = f"remove the {name} inside its text" if separator == "\t" else f"quote a text that has {name}"
     if separator == "\t" and '"' in line:
         remedy += ", or set data.quoted=true if quotation marks enclose cells"
     return DataError(
-        f"{path}, line {row.line}: has {len(row.fields)} fields between {name}, where the table has {width} "
+        f"{path}, line {row.line}: has {len(row.fields)} fields separated by {name}, but the table has {width} "
         f"({line[:60]!r}); {remedy}."
     )

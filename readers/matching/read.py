@@ -33,7 +33,7 @@ def read_training_data(
     reading = Reading(config, progress, path=path)
     layout = _layout(path, reading)
     if (whole := layout.find("train")) is not None:
-        _matches(whole, config)  # so that a fault is told of the table, and not of a part that was cut from it
+        _matches(whole, config)  # so that an error describes the whole table, and not one split of it
     parts, held_out_from = layout.for_training(partial(_is_match, config))
     splits = {name: _split(part, name, hasher, reading, name == "train") for name, part in parts.items()}
     for name in ("val", "test"):
@@ -77,11 +77,11 @@ def _is_match(config: MatchingDataConfig, row: Example) -> bool:
 
 
 def _matches(examples: Examples, config: MatchingDataConfig) -> np.ndarray:
-    """Whether each row is one."""
+    """Whether each row is a match."""
     if examples.num_texts != 2:
         raise DataError(
-            f"{examples.source}: has one text a row ({examples.columns[0]!r}), but matching needs a query and its "
-            "match; name both in data.text_columns."
+            f"{examples.source}: has one text per row ({examples.columns[0]!r}), but matching needs a query and its "
+            "match; name both columns in data.text_columns."
         )
     written = {row.label: row for row in reversed(examples.rows)}  # each with its first row
     known = {"", *_MATCH_LABELS, *_OTHER_LABELS}
@@ -90,15 +90,15 @@ def _matches(examples: Examples, config: MatchingDataConfig) -> np.ndarray:
     ):
         raise DataError(
             f"{examples.place(min(others))}: the label {min(others).label[:40]!r} is neither 1 nor 0; list the labels "
-            "of matches in data.match_labels, or set data.use_labels=false if every row is one."
+            "that mean a match in data.match_labels, or set data.use_labels=false if every row is a match."
         )
     meanings = {label: _is_match(config, row) for label, row in written.items()}
     if not any(meanings.values()):
         wanted = f" (it is {list(config.match_labels)})" if config.match_labels else ""
         raise DataError(
             f"{examples.source}: none of {len(examples.rows):,} rows is a match, since their labels are "
-            f"{some(sorted(label[:40] for label in written))}; add matches, or give data.match_labels a list of "
-            f"their labels in brackets, such as [1,2]{wanted}."
+            f"{some(sorted(label[:40] for label in written))}; add matching pairs, or set data.match_labels to a list "
+            f"of the labels that mean a match, such as [1,2]{wanted}."
         )
     return np.array([meanings[row.label] for row in examples.rows])
 
@@ -120,21 +120,21 @@ def _split(
     num_candidates = len(pairs.candidates)
     if num_candidates < 2:
         raise DataError(
-            f"{examples.source}: the split {name} has one candidate, and a match needs another to be told from; "
-            "add other matches. Rows that share a text are held out together, so for a hold-out raise "
-            "data.val_fraction, give a dev.tsv, or set data.validate_on=none."
+            f"{examples.source}: the split {name} has one candidate, but ranking needs at least two; add rows with "
+            "other second texts. If the split is taken from the training data, raise data.val_fraction, give a "
+            "dev.tsv, or set data.validate_on=none."
         )
     if not training and num_candidates <= _FEW_CANDIDATES:
         reading.warn(
-            f"the split {name} has only {num_candidates} candidates, so its scores say little; "
-            "give it more, or raise data.val_fraction if it is held out."
+            f"the split {name} has only {num_candidates} candidates, so its scores are not reliable; add rows, or "
+            "raise data.val_fraction if the split is taken from the training data."
         )
     reading.note(f"The split {name} has {num_queries:,} queries with a match, and {num_candidates:,} candidates.")
     if not training and num_candidates > config.max_candidates:
         num_pools = -(-num_candidates // config.max_candidates)
         reading.note(
-            f"Its candidates are dealt into {num_pools:,} pools, and a query is ranked among the "
-            f"{num_candidates // num_pools:,} of its match's pool (data.max_candidates)."
+            f"Its candidates are divided into {num_pools:,} pools. Each query is ranked among the "
+            f"{num_candidates // num_pools:,} candidates in the pool of its match (data.max_candidates)."
         )
     warn_of_contradictions(examples, is_match.tolist())
     longest_query, longest_match = _check_lengths(examples, pairs)

@@ -1,4 +1,4 @@
-"""Some files of text, surveyed once: a key for each document, from which a hold-out follows."""
+"""Text files after a first pass, which gives each document a key. The keys decide the validation split."""
 
 import hashlib
 import itertools
@@ -21,7 +21,7 @@ from readers.text.store import Build, Stored, build_stored, file_stamps
 
 MAX_HELD_OUT = 2000  # documents
 MAX_HELD_OUT_CHARS = 4_000_000
-_VERSION = 1  # raise it when anything that is stored would come out otherwise
+_VERSION = 2  # raise it whenever the cached results change, their messages included
 _READING = {"encoding", "max_line_bytes", "documents", "split_sentences"}
 _ROW = struct.Struct("QQ")  # a document's key and its characters
 _ROWS_AT_ONCE = 1 << 16
@@ -87,7 +87,7 @@ class Corpus:
                 yield from ((line, key) for line in lines)
 
     def hold_out(self) -> tuple["Corpus", "Corpus"]:
-        """Training and validation. That gets two documents if it can, since a random sentence comes from another.
+        """Training and validation. Validation gets at least two documents if possible, for random next sentences.
 
         A document that is far more than validation's share stays in training, unless all are.
         """
@@ -103,8 +103,8 @@ class Corpus:
         totals = sizes.cumsum()
         if totals[0] == self.num_chars:
             raise DataError(
-                f"{self}: is one document, or copies of one, which cannot serve both training and validation; "
-                "part documents with blank lines, or set data.validate_on=none."
+                f"{self}: is one document, or copies of one, so no validation split can be taken from it; separate the "
+                "documents with blank lines, or set data.validate_on=none."
             )
         least = max(int(np.count_nonzero(3 * totals[:2] <= self.num_chars)), 1)
         count = min(max(int(np.count_nonzero(totals <= budget)), least), MAX_HELD_OUT)

@@ -14,13 +14,13 @@ from readers.reading import Reading
 from readers.text.lines import read_lines
 
 BLOCK_LINES = 50  # of a document, in a file that marks none
-_HEAD_LINES = 1000  # from which a file's form is told
+_HEAD_LINES = 1000  # from which a file's format is detected
 _HEAD_CHARS = 1 << 18
 _DOCUMENTS = {
-    "blank_lines": "blank lines part documents",
+    "blank_lines": "blank lines separate documents",
     "lines": "each line is a document",
     "files": "the file is one document",
-    "blocks": f"no blank line parts documents, so every {BLOCK_LINES} lines are one",
+    "blocks": f"there are no blank lines, so every {BLOCK_LINES} lines form a document",
 }
 
 
@@ -29,7 +29,7 @@ class Form(NamedTuple):
     has_paragraphs: bool  # as its lines
 
     def __str__(self) -> str:
-        lines = "lines are split into sentences" if self.has_paragraphs else "a line is a sentence"
+        lines = "lines are split into sentences" if self.has_paragraphs else "each line is a sentence"
         return f"{lines}, and {_DOCUMENTS[self.documents]}"
 
 
@@ -94,7 +94,7 @@ def _form(head: Sequence[str], config: PretrainingDataConfig) -> Form:
     if config.documents != "auto":
         return Form(config.documents, has_paragraphs)
     parts = [len(list(lines)) for is_text, lines in itertools.groupby(head, bool) if is_text]
-    is_titled = len(parts) == 2 and parts[0] == 1 and parts[1] > BLOCK_LINES  # its one blank line parts no documents
+    is_titled = len(parts) == 2 and parts[0] == 1 and parts[1] > BLOCK_LINES  # its one blank line only follows a title
     if len(parts) > 1 and not is_titled:
         return Form("blank_lines", has_paragraphs)
     return Form("lines" if has_paragraphs else "blocks", has_paragraphs)

@@ -53,25 +53,25 @@ class TextsToFill(Dataset):
     def collate(self, samples: Sequence[Sample]) -> Batch:
         return padded_masks(samples, self._subwords)
 
-    def _refusal(self, index: int, cause: str) -> DataError:
+    def _error(self, index: int, cause: str) -> DataError:
         name = self.name(index)[:200].encode("utf-8", "backslashreplace").decode()
         return DataError(f"{name or 'An input'}: {cause}.")
 
     def load(self, index: int, rng: np.random.Generator) -> Sample:
         texts = self._inputs[index][1]
         if len(texts) not in (1, 2):
-            raise self._refusal(index, f"has {len(texts)} texts; give one, or two with ` ||| ` or a tab between them")
+            raise self._error(index, f"has {len(texts)} texts; give one, or two with ` ||| ` or a tab between them")
         if any(map(SURROGATE.search, texts)):
-            raise self._refusal(index, "is not valid Unicode; correct it")
+            raise self._error(index, "is not valid Unicode; correct it")
         spelling = self._subwords.tokens[self._mask]
         parts = self._subwords.split([_MASK.sub(spelling, text) for text in texts])
         if not all(parts):
-            raise self._refusal(index, "has an empty text; fill it in or remove it")
+            raise self._error(index, "has an empty text; fill it in or remove it")
         length = sum(map(len, parts)) + self._subwords.num_special(len(parts))
         if length > self._max_length:
-            raise self._refusal(index, f"has {length} tokens; shorten it, or raise data.max_length to that")
+            raise self._error(index, f"has {length} tokens; shorten it, or raise data.max_length to {length}")
         ids, segments = self._subwords.assemble(parts, self._max_length)
         positions = np.flatnonzero(ids == self._mask)
         if not len(positions) and not (self._pairs and len(parts) == 2):
-            raise self._refusal(index, "has no [MASK]; put one in place of each token to fill in")
+            raise self._error(index, "has no [MASK]; put one in place of each token to fill in")
         return {"ids": ids, "segments": segments, "positions": positions}

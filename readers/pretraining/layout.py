@@ -43,12 +43,12 @@ def find_splits(path: Path, config: PretrainingDataConfig) -> dict[str, list[Pat
     else:
         owners.setdefault(path.absolute(), "train")
     if not owners:
-        remedy = f"{_EXPECTED} that are not blank. Name others in data.train_files"
+        remedy = f"{_EXPECTED} that are not empty. Name files with other suffixes in data.train_files"
         raise unrecognised(path, f"{path}: holds {contents(path)}, but no text; {remedy}.")
     splits: dict[str, list[Path]] = {}
     for file, split in owners.items():
         if suffix_of(file) in _TABLE_SUFFIXES:
-            raise DataError(f"{file}: is a table or JSON; write its text alone to a .txt file, a document a line.")
+            raise DataError(f"{file}: is a table or JSON; write only its text to a .txt file, one document per line.")
         splits.setdefault(split, []).append(file)
     return splits
 

@@ -17,7 +17,7 @@ def num_predicted(length: int, rate: float) -> int:
 
 def mask_id(subwords: Subwords) -> int:
     if (found := subwords.special("mask")) is None:
-        raise DataError("The vocabulary has no [MASK]; name one that has it in data.vocabulary.")
+        raise DataError("The vocabulary has no [MASK] token; set data.vocabulary to one that has it.")
     return found
 
 
@@ -26,8 +26,8 @@ def _continuing(subwords: Subwords) -> np.ndarray:
     prefix = getattr(subwords.tokenizer.model, "continuing_subword_prefix", None)
     if not prefix:
         raise DataError(
-            "The vocabulary does not mark the later pieces of a word, as WordPiece does with ##; "
-            "turn data.whole_words off, or name another in data.vocabulary."
+            "Whole word masking needs a vocabulary that marks the later pieces of a word, as WordPiece does with ##; "
+            "set data.whole_words=false, or choose another data.vocabulary."
         )
     return np.array([token.startswith(prefix) for token in subwords.tokens])
 
@@ -51,7 +51,7 @@ class Masker:
         return places[_chosen_words(np.bincount(words), count, rng)[words]]
 
     def hide(self, ids: np.ndarray, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Each token's fate is drawn by itself, also within a word."""
+        """Each token is masked, replaced or kept independently, also within a word."""
         draws = rng.random(len(positions))
         others = np.where(draws < MASKED + REPLACED, rng.integers(len(self._is_text), size=len(draws)), ids[positions])
         hidden = ids.copy()

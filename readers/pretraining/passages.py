@@ -87,7 +87,7 @@ class Passages:
         return self._fitted([(bounds[0], bounds[-1])], rng)
 
     def pair(self, index: int, rng: np.random.Generator) -> tuple[list[np.ndarray], bool]:
-        """Two texts, parted at a random sentence; and whether the second is from elsewhere."""
+        """Two texts, split at a random sentence, and whether the second comes from another document."""
         bounds, target = self._chosen(index, 2, rng)
         middle = bounds[rng.integers(1, max(len(bounds) - 1, 2))]
         is_random = len(bounds) == 2 or rng.random() < 0.5

@@ -43,7 +43,7 @@ def read_training_data(
     corpora = _training_corpora(path, files, reading)
     train = corpora["train"]
     subwords = vocabulary if isinstance(vocabulary, Subwords) else _learned(train, vocabulary, reading)
-    Masker(subwords, config)  # it refuses a vocabulary before the text is tokenised
+    Masker(subwords, config)  # rejects an unsuitable vocabulary before the text is tokenised
     if config.vocabulary:
         reading.use([reading.folder / config.vocabulary, config.vocabulary])
     known = PretrainingText(
@@ -54,7 +54,10 @@ def read_training_data(
         key_stride=-(-train.num_chars // _CHECKED_CHARS),
     )
     if known.key_stride > 1:
-        reading.note(f"The text is large, so one in {known.key_stride} of its parts is checked for overlap.")
+        reading.note(
+            f"The text is large, so only one in {known.key_stride} documents and sentences is checked for overlap "
+            "between splits."
+        )
     splits = {name: _split(name, corpus, known, reading, pairs, name == "train") for name, corpus in corpora.items()}
     for name in ("val", "test"):
         if name != config.validate_on and name in files:
@@ -65,7 +68,7 @@ def read_training_data(
 def _training_corpora(path: Path, files: dict[str, list[Path]], reading: _Reading) -> dict[str, Corpus]:
     validate_on = reading.config.validate_on
     if "train" not in files:
-        raise DataError(f"{path}: has text only for {some(files)}; add some, or name it in data.train_files.")
+        raise DataError(f"{path}: has text only for {some(files)}; add training text, or name it in data.train_files.")
     if validate_on == "test" and "test" not in files:
         raise no_test_split(path, "add test.txt or set data.test_files")
     train = open_corpus(files["train"], reading)
@@ -75,8 +78,8 @@ def _training_corpora(path: Path, files: dict[str, list[Path]], reading: _Readin
         return {"train": train, "val": open_corpus(files[validate_on], reading)}
     train, val = train.hold_out()
     reading.note(
-        f"There is no validation file, so whole documents are held out: {val.share_held_out:.1%} of the text "
-        "(data.val_fraction)."
+        f"There is no validation file, so whole documents are held out for validation: {val.share_held_out:.1%} of the "
+        "text (data.val_fraction)."
     )
     return {"train": train, "val": val}
 
@@ -96,11 +99,11 @@ def read_split(
     if split not in files and ("train" not in files or split not in ("val", "test")):
         raise no_such_split(path, split, some(files))
     corpus = open_corpus(files.get(split) or files["train"], reading)
-    is_learned = corpus.digest == known.trained_on
-    if is_learned and known.has_held_out and split != "test":
+    is_training_text = corpus.digest == known.trained_on
+    if is_training_text and known.has_held_out and split != "test":
         corpus = corpus.hold_out()[split == "val"]
     elif split not in files:
-        if is_learned or len(files) > 1:
+        if is_training_text or len(files) > 1:
             raise no_such_split(path, split, some(files))
         reading.note(SCORED_WHOLE)
     return split_result(known, {split: _split(split, corpus, known, reading, pairs, training=False)}, reading)
@@ -133,11 +136,15 @@ def _split(name: str, corpus: Corpus, known: PretrainingText, reading: _Reading,
     reading.note(f"{name}: {counts}, {rate:.2%} of them unknown.")
     if pairs and 2 * passages.num_single > len(passages):
         reading.warn(
-            f"in {name}, {passages.num_single:,} of {len(passages):,} samples are a document of one sentence, so the "
-            "next one is always random; check data.documents and data.split_sentences, or turn model.next_sentence off."
+            f"in {name}, {passages.num_single:,} of {len(passages):,} samples are a document of one sentence, so their "
+            "next sentence is always random; check data.documents and data.split_sentences, or set "
+            "model.next_sentence=false."
         )
     if pairs and tokens.counts["documents"] == 1:
-        reading.warn(f"{name} is one document, so a random sentence comes from it too; part it with blank lines.")
+        reading.warn(
+            f"{name} is one document, so random next sentences come from that document too; separate its documents "
+            "with blank lines."
+        )
     dataset = MaskedPassages(passages, subwords, config, pairs, training)
     details = {**tokens.counts, "unknown_rate": rate}
     # The same ids under another vocabulary are other data to a model.

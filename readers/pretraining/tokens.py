@@ -131,7 +131,7 @@ class Tokens:
         vocabulary = hashlib.sha256(subwords.serialised.encode()).hexdigest()
         stored = corpus.stored(["tokens", vocabulary, key_stride], build)
         if not stored.values["tokens"]:
-            raise DataError(f"{corpus}: has only control characters, and so no token; check the files.")
+            raise DataError(f"{corpus}: has only control characters, which give no tokens; check the files.")
         self.counts: dict[str, int] = {key: stored.values[key] for key in ("documents", "sentences", "tokens")}
         self.num_unknown: int = stored.values["unknown"]
         self.digest: str = stored.values["digest"]

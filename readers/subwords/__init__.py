@@ -1,4 +1,4 @@
-"""The vocabularies of BERT and its relatives, through the `tokenizers` library."""
+"""The subword vocabularies of BERT, ERNIE and XLNet. They need the `tokenizers` library (the extra `text`)."""
 
 from readers.subwords.vocabulary import Subwords
 

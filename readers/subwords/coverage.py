@@ -5,7 +5,7 @@ from readers.subwords.settings import SubwordDataConfig
 
 
 def check_unknown(where: object, num_unknown: int, num_tokens: int, example: str, config: SubwordDataConfig) -> float:
-    """The share of tokens that are unknown, which is refused above the limit. `example` names a place with many."""
+    """The share of tokens that are unknown, which is an error above the limit. `example` is a place with many."""
     rate = num_unknown / max(num_tokens, 1)
     if rate > config.max_unknown:
         raise DataError(

@@ -28,7 +28,7 @@ def vocabulary_file(folder: Path) -> Path | None:
 
 
 def read_subwords(path: Path, lowercase: bool | None, reading: Reading[DataConfig]) -> Subwords:
-    """`lowercase` is the user's word. Without it, the settings beside the file decide, or else its tokens."""
+    """`lowercase` is data.lowercase. If it is None, tokenizer_config.json decides, or else the tokens do."""
     require_tokenizers()
     reading.use([path])
     if path.suffix.lower() == ".json":
@@ -51,10 +51,12 @@ def _from_json(path: Path) -> Subwords:
         num_special = subwords.num_special(1)
     except Exception as error:  # the library raises no narrower kind
         raise DataError(
-            f"{path}: is no {FILE} of the `tokenizers` library ({error}); give that file, or a vocab.txt."
+            f"{path}: is not a valid {FILE} of the `tokenizers` library ({error}); give a valid one, or a vocab.txt."
         ) from error
     if not num_special:
-        raise DataError(f"{path}: puts no token such as [CLS] around a text; give the vocabulary of an encoder.")
+        raise DataError(
+            f"{path}: adds no special token such as [CLS] to a text; give the vocabulary of an encoder such as BERT."
+        )
     return subwords
 
 
@@ -117,7 +119,10 @@ def _from_sentencepiece(path: Path, lowercase: bool | None) -> Subwords:
             raise DataError(f"{path}: cannot be read as a SentencePiece model; copy it again.") from error
     ids = {one.piece: index for index, one in enumerate(model.pieces)}
     if model.trainer_spec.model_type != TrainerSpec.UNIGRAM or not {"<cls>", "<sep>"} <= ids.keys():
-        raise DataError(f"{path}: is no unigram model with <cls> and <sep>, as XLNet's is; give the model's {FILE}.")
+        raise DataError(
+            f"{path}: is not an XLNet vocabulary, which is a unigram model with <cls> and <sep>; give the model's "
+            f"{FILE}."
+        )
     # XLNet never keeps a comma on the digit before it.
     pieces = [(one.piece, one.score - 100 * bool(re.search(r"\d,$", one.piece))) for one in model.pieces]
     tokenizer = Tokenizer(models.Unigram(pieces, model.trainer_spec.unk_id))

@@ -1,4 +1,4 @@
-"""Batches of sentences of like length, sized in tokens."""
+"""Batches of sentences of similar length, sized in tokens."""
 
 import itertools
 
@@ -18,7 +18,7 @@ def _batch_starts(ascending: np.ndarray, max_tokens: int) -> np.ndarray:
 class Buckets:
     """Every sample once an epoch. A batch's rows times its longest side is at most `max_tokens`, or it has one row.
 
-    `lengths` is [samples, sides]. With a seed, each epoch deals samples of equal lengths anew and shuffles the
+    `lengths` is [samples, sides]. With a seed, each epoch regroups samples of equal lengths and shuffles the
     batches; their number stays the same. Without one, batches go from short to long.
     """
 
@@ -33,7 +33,7 @@ class Buckets:
     def __len__(self) -> int:
         return len(self._starts) - 1
 
-    def _deal(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+    def _epoch_order(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
         samples = np.arange(len(self._keys))
         batches = np.arange(len(self._starts) - 1)
         if self._seed is not None:
@@ -48,7 +48,7 @@ class Buckets:
     def joined(self, epoch: int, steps: slice) -> np.ndarray:
         """The samples of several steps, from the shortest to the longest."""
         if self._cached[0] != epoch:
-            self._cached = (epoch, *self._deal(epoch))
+            self._cached = (epoch, *self._epoch_order(epoch))
         _, samples, batches = self._cached
         return np.concatenate([samples[self._starts[n] : self._starts[n + 1]] for n in np.sort(batches[steps])])
 
@@ -65,7 +65,7 @@ def find_buckets(longest: np.ndarray, max_tokens: int) -> list[slice]:
 
 
 class MixedBuckets:
-    """Each batch joins several independently shuffled buckets, as the cards of the published runs did.
+    """Each batch joins several independently shuffled buckets, as the GPUs of the published runs did.
 
     A batch of a single bucket has one sentence length, so its gradient is as noisy as that of a far smaller batch.
     Buckets go by the longer side alone, and a batch's rows from short to long.
@@ -88,7 +88,7 @@ class MixedBuckets:
         rows = np.arange(len(indices))
         buckets = [rows[bucket] for bucket in find_buckets(self._longest[indices], self._max_tokens)]
         if num_ranks <= len(buckets):
-            dealt = np.array_split(np.arange(len(buckets)), num_ranks)
-            return [np.concatenate([buckets[number] for number in own]) for own in dealt]
+            shares = np.array_split(np.arange(len(buckets)), num_ranks)
+            return [np.concatenate([buckets[number] for number in own]) for own in shares]
         teams = np.array_split(np.arange(num_ranks), len(buckets))
         return [part for bucket, team in zip(buckets, teams, strict=True) for part in np.array_split(bucket, len(team))]

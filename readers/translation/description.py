@@ -23,9 +23,9 @@ class Languages(Description):
     longest: int  # tokens on a side of a training pair
     target_script: Script = "spaced"
     sentencepiece: str | None = None  # the model's file, in Base64
-    tokens: Annotated[tuple[str, ...], FromList] = ()  # of ready text, by id
+    tokens: Annotated[tuple[str, ...], FromList] = ()  # of pre-tokenised text, by id
     held_out_of: str | None = None  # the digest of the corpus, if it gave the validation split too
-    trained_on: str | None = None  # its digest, if `data.validate_on` had all of it train
+    trained_on: str | None = None  # its digest, if all of it was used for training (data.validate_on)
     # If the source has its own vocabulary. The fields above are then the target's.
     source_vocabulary_size: int | None = None
     source_sentencepiece: str | None = None

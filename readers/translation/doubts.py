@@ -1,4 +1,4 @@
-"""What is unlikely in parallel text, whether a corpus or a file of translations beside its references."""
+"""Plausibility checks of parallel text: a corpus, or a file of translations with its references."""
 
 import re
 from collections import Counter
@@ -25,8 +25,8 @@ def tokenisation(texts: Sequence[str]) -> str | None:
 
 def not_comparable(name: str, style: str) -> str:
     return (
-        f"the references in {name} are {style}, so BLEU on them does not compare with sacreBLEU's on raw text; "
-        "for a score to publish, give the text as it was before tokenising."
+        f"the references in {name} are {style}, so BLEU on them is not comparable with sacreBLEU on raw text; to "
+        "publish a score, use the references as they were before tokenising."
     )
 
 
@@ -37,12 +37,12 @@ def misalignment(names: tuple[str, str], lengths: np.ndarray, lines: np.ndarray)
     start = lines[parting.start]
     where = f"from line {start:,} to {lines[min(parting.end, len(lines)) - 1]:,}, the lengths of {' and '.join(names)}"
     if parting.lag is None:
-        return f"{where} are unrelated; if each line should match the same line of the other, restore their order."
+        return f"{where} are unrelated; if the lines were shuffled or sorted, restore their order."
     count = f"{abs(parting.lag)} line{'s' if abs(parting.lag) > 1 else ''}"
     ours, theirs = ("few", "many") if parting.lag > 0 else ("many", "few")
     return (
-        f"{where} stop agreeing, but fit again when shifted: near line {start:,}, {names[0]} has {count} too {ours}, "
-        f"or {names[1]} too {theirs}; mend that."
+        f"{where} stop agreeing, but agree again when shifted. Near line {start:,}, {names[0]} has {count} too {ours}, "
+        f"or {names[1]} too {theirs}; add or remove lines there."
     )
 
 

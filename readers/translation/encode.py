@@ -161,10 +161,12 @@ def _unknown_rate(
     examples = [repr(token) for token in counts["examples"]]
     if rate > config.max_unknown:
         remedy = (
-            "split the text as the vocabulary does, or train with data.tokenizer=sentencepiece, which learns pieces "
-            "down to single characters from raw or unspaced text"
+            (
+                "tokenise the text to match the vocabulary, or train with data.tokenizer=sentencepiece, which learns "
+                "subwords from raw text, with or without spaces"
+            )
             if isinstance(tokenizer, ReadyTokens)
-            else "check that it is the language which the vocabulary was made for"
+            else "check that the vocabulary was made for this language"
         )
         raise DataError(
             f"{corpus.files[side % len(corpus.files)]}: {rate:.1%} of the {('source', 'target')[side]} tokens are not "

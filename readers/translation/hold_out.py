@@ -22,7 +22,7 @@ def hold_out(corpus: Corpus, num_pairs: int, reading: Reading[TranslationDataCon
     """Pairs at even distances, each with all that share its source or its target."""
     config = reading.config
     if num_pairs < 2:
-        raise DataError(f"{corpus}: one pair cannot serve both training and validation; add more.")
+        raise DataError(f"{corpus}: has one pair, so no validation split can be taken from it; add more pairs.")
     stride = min(max(round(1 / config.val_fraction), -(-num_pairs // MAX_HELD_OUT)), num_pairs)
 
     def build(folder: Path) -> dict[str, Any]:

@@ -130,12 +130,14 @@ class TranslationLayout:
             if len(named) == 1 and set(pair := named.pop()) <= set(found):
                 source, target = pair
             elif source := next((name for name in found if name in ENGLISH), None):
-                self.notes.append(f"English is the source, as in the recipes; data.target={source} reverses that.")
+                self.notes.append(
+                    f"English is taken as the source language; set data.target={source} to translate into English."
+                )
         others = [language for language in found if language not in (source, target)]
         if not (source and target) and (len(others) != 1 or not (source or target)):
             raise DataError(
-                f"{self.path}: has files in {some(found)}, which leaves the direction open; "
-                f"set it, as in -o data.source={source or others[0]} data.target={target or others[-1]}."
+                f"{self.path}: has files in {some(found)}, so the direction of translation is unclear; set it, as in "
+                f"-o data.source={source or others[0]} data.target={target or others[-1]}."
             )
         return source or others[0], target or others[0]
 
@@ -151,7 +153,9 @@ class TranslationLayout:
         files = tuple(map(self._file, self._corpora[name]))
         for file in files:
             if not file.is_file():
-                raise DataError(f"{file}: does not exist, so {name} has one side only; add it, or remove the other.")
+                raise DataError(
+                    f"{file}: does not exist, so {name} has only one language; add this file, or remove the other."
+                )
         named = _DIRECTION.search(name)
         return Corpus(files, self.languages, named is not None and named.groups()[::-1] == self.languages)
 

@@ -111,8 +111,8 @@ def _parallel(corpus: Corpus, sources: Iterator[str], targets: Iterator[str]) ->
             is_uneven = True
     if is_uneven:
         raise DataError(
-            f"{corpus.files[0]} has {counts[0]:,} lines, but {corpus.files[1].name} has {counts[1]:,}; "
-            "each line must translate the same line of the other file, so find where they part and mend it."
+            f"{corpus.files[0]} has {counts[0]:,} lines, but {corpus.files[1].name} has {counts[1]:,}; each line must "
+            "be the translation of the same line in the other file, so find and correct the missing or extra lines."
         )
 
 
@@ -164,10 +164,10 @@ def _table(corpus: Corpus, lines: Iterator[str], reading: Reading[TranslationDat
             between = "tabs" if separator == "\t" else repr(separator)
             count = f"{len(fields)} fields" if len(fields) > 1 else "1 field"
             is_wider = not position and len(fields) > width
-            remedy = f"choose two with data.columns={_likely_columns(fields)}" if is_wider else "mend the line"
+            remedy = f"choose two with data.columns={_likely_columns(fields)}" if is_wider else "correct the line"
             raise DataError(
-                f"{path}, line {number}: has {count} between {between}, where {width} are expected; {remedy}, "
-                "or give a file for each language, such as train.en and train.de."
+                f"{path}, line {number}: has {count} separated by {between}, but {width} are expected; {remedy}, or "
+                "give a file for each language, such as train.en and train.de."
             )
         if (position or not config.header) and (column is None or split_of_word(fields[column]) == corpus.subset):
             yield Pair(number, clean(fields[source]), clean(fields[target]))
@@ -200,8 +200,8 @@ def _fields(line: str, separator: str, quoted: bool, path: Path, number: int) ->
         return next(split_records([line], separator)).fields
     except QuoteError as error:
         raise DataError(
-            f"{path}, line {number}: its quotes do not close a field ({error}); close them, "
-            "or set data.quoted=false if they are plain text."
+            f"{path}, line {number}: a quoted field is not closed ({error}); close it, or set data.quoted=false if the "
+            "quotation marks are plain text."
         ) from error
 
 
@@ -211,6 +211,6 @@ def _check_header(fields: list[str], position: int, config: TranslationDataConfi
     if not is_declared and len(known.intersection(field.strip().lower() for field in fields)) >= 2:
         first = "remove the lines above it and " if position else ""
         raise DataError(
-            f"{where}: its {len(fields)} fields ({', '.join(fields)[:80]}) look like a header; "
-            f"{first}set data.header=true, or false if they are a pair."
+            f"{where}: its {len(fields)} fields ({', '.join(fields)[:80]}) look like a header; {first}set "
+            "data.header=true, or data.header=false if they are a sentence pair."
         )

@@ -80,10 +80,10 @@ def _tokenizers(
     if earlier is not None:
         tokenizers = _trained_tokenizers(layout, earlier, reading)
         if tokenizers.is_shared:
-            reading.note(f"The vocabulary of {earlier.vocabulary_size:,} is that of model.pretrained.")
+            reading.note(f"The vocabulary of {earlier.vocabulary_size:,} tokens is taken from model.pretrained.")
         else:
             source, target = earlier.vocabulary_sizes
-            reading.note(f"The vocabularies of {source:,} and {target:,} are those of model.pretrained.")
+            reading.note(f"The vocabularies of {source:,} and {target:,} tokens are taken from model.pretrained.")
         return tokenizers
     make = partial(_new_tokenizer, layout, train, seen, reading)
     if reading.config.has_two_vocabularies:
@@ -112,7 +112,8 @@ def _validation_corpus(layout: TranslationLayout, config: TranslationDataConfig)
         raise no_test_split(layout.path, "give a folder with files such as test.en and test.de, or data.test_file")
     if corpus is None and config.val_file:
         raise DataError(
-            f"{layout.path}: is a file, so data.val_file does not apply; give its folder, and data.train_file."
+            f"{layout.path}: is a file, so data.val_file does not apply; give its folder as --data, and set "
+            "data.train_file."
         )
     return corpus
 
@@ -132,8 +133,8 @@ def read_split(
     is_raw = not any(isinstance(tokenizer, ReadyTokens) for tokenizer in tokenizers)
     if is_raw and config.tokenizer == "auto" and seen.is_split:
         raise DataError(
-            f"{corpus}: is split into BPE's pieces, but the model was trained on raw text; give the raw text, "
-            "or set data.tokenizer=sentencepiece if this is it."
+            f"{corpus}: is already split into BPE subwords, but the model was trained on raw text; give the raw text, "
+            "or set data.tokenizer=sentencepiece if this text is raw."
         )
     return split_result(description, {split: encode_split(corpus, tokenizers, reading, False)}, reading)
 
@@ -168,7 +169,7 @@ def find_corpus(
 def _uncut_corpus(
     layout: TranslationLayout, split: str, reading: Reading[TranslationDataConfig], trained_on: str
 ) -> Corpus:
-    """For a model that held nothing out. The corpus that it learned is no split but `train`."""
+    """For a model that was trained without a validation split. Its training corpus can only be scored as `train`."""
     corpus = layout.find(split) or layout.only()
     if corpus is None or (split != "train" and survey(corpus, reading.config).digest == trained_on):
         raise layout.missing(split)
@@ -177,7 +178,7 @@ def _uncut_corpus(
 
 
 def _direction(corpus: Corpus) -> list[str]:
-    """A table tells its own, once its first line is read."""
+    """For a table, the direction is reported when its first line is read."""
     return [f"Translating {corpus.files[0].name} into {corpus.files[1].name}."] if len(corpus.files) == 2 else []
 
 

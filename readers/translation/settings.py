@@ -11,42 +11,67 @@ Side = Literal["both", "source", "target"]  # what a vocabulary is for
 
 class TranslationDataConfig(DataConfig):
     source: str | None = Field(
-        None, min_length=1, description="The language to translate from, as the files' names spell it. Unset: detected."
+        None, min_length=1, description="The source language, as written in the file names. Unset: detected."
     )
-    target: str | None = Field(None, min_length=1, description="The language to translate into. Unset: detected.")
+    target: str | None = Field(None, min_length=1, description="The target language. Unset: detected.")
     train_file: PathText | None = Field(
-        None, description="In the data folder, with or without the language. Unset: found by its name."
+        None,
+        description="The training corpus in the data folder, with or without its language suffix. Unset: found by its "
+        "name.",
     )
-    val_file: PathText | None = Field(None, description="Unset: found by its name, or else held out of training.")
-    test_file: PathText | None = Field(None, description="Unset: found by its name.")
+    val_file: PathText | None = Field(
+        None, description="The validation corpus. Unset: found by its name, or else taken from the training pairs."
+    )
+    test_file: PathText | None = Field(None, description="The test corpus. Unset: found by its name.")
     val_fraction: float = Field(
-        0.05, gt=0, le=0.5, description="Held out if there is no validation file, up to 2,000 pairs."
+        0.05,
+        gt=0,
+        le=0.5,
+        description="Share of the training pairs that is used for validation if there is no validation file, up to "
+        "2,000 pairs.",
     )
-    header: bool | None = Field(None, description="Whether a table's first line names its columns.")
+    header: bool | None = Field(None, description="Whether a table's first line is a header.")
     columns: Annotated[tuple[PositiveInt, PositiveInt], FromList] | None = Field(
-        None, description="A table's source and target, counted from 1. Unset: it has just those two."
+        None,
+        description="The source and target columns of a table, counted from 1. Unset: the table has only those two.",
     )
-    quoted: bool | None = Field(None, description="Whether a table's fields may be in quotes. Unset: only in a .csv.")
+    quoted: bool | None = Field(None, description="Whether a table's fields may be quoted. Unset: only in a .csv file.")
     tokenizer: Literal["auto", "sentencepiece", "ready"] = Field(
-        "auto", description="`ready` text is split at spaces; `auto` takes it by a vocabulary file or by BPE's marks."
+        "auto",
+        description="`sentencepiece` takes raw text. `ready` takes pre-tokenised text and splits it at spaces. `auto` "
+        "chooses `ready` if there is a token list or the text has BPE marks.",
     )
     vocabulary: PathText | None = Field(
-        None, description="A list of tokens, or a SentencePiece .model. Unset: the folder's vocab*, or learned."
+        None,
+        description="A token list, or a SentencePiece .model file. Unset: the folder's vocab* file, or else learned "
+        "from the text.",
     )
-    vocabulary_size: int = Field(33_708, ge=8, le=1 << 20, description="Size limit of a learned vocabulary.")
+    vocabulary_size: int = Field(33_708, ge=8, le=1 << 20, description="Maximum size of a learned vocabulary.")
     source_vocabulary: PathText | None = Field(
-        None, description="Gives the source its own vocabulary, from this file. `vocabulary` is then the target's."
+        None, description="A separate vocabulary file for the source. `data.vocabulary` is then for the target only."
     )
     source_vocabulary_size: int | None = Field(
-        None, ge=8, le=1 << 20, description="Likewise, with this limit if it is learned. Unset: both sides share one."
+        None,
+        ge=8,
+        le=1 << 20,
+        description="Maximum size of a separate, learned vocabulary for the source. Unset: both languages share one "
+        "vocabulary.",
     )
-    vocabulary_pairs: PositiveInt = Field(500_000, description="SentencePiece learns from at most so many pairs.")
-    max_length: int = Field(256, ge=2, le=1 << 15, description="Tokens in a sentence, its end token included.")
+    vocabulary_pairs: PositiveInt = Field(500_000, description="SentencePiece is trained on at most this many pairs.")
+    max_length: int = Field(
+        256, ge=2, le=1 << 15, description="Maximum sentence length in tokens, including the end token."
+    )
     bucket_size: PositiveInt | None = Field(
-        None, description="A training batch joins shuffled buckets of at most so many tokens. Unset: it is one bucket."
+        None,
+        description="Build each training batch from several shuffled length buckets of at most this many tokens. "
+        "Unset: a batch is one bucket.",
     )
-    cut_long: bool = Field(False, description="Cut longer training sentences instead of skipping their pairs.")
-    max_unknown: Fraction = Field(0.25, description="A side with a larger share of unknown tokens is refused.")
+    cut_long: bool = Field(
+        False, description="Truncate training sentences that are too long, instead of skipping their pairs."
+    )
+    max_unknown: Fraction = Field(
+        0.25, description="A source or target with a larger share of unknown tokens is rejected."
+    )
 
     @property
     def has_two_vocabularies(self) -> bool:
@@ -67,5 +92,5 @@ class TranslationDataConfig(DataConfig):
         if self.source and self.target and self.source.lower() == self.target.lower():
             raise ValueError(f"data.source and data.target are both {self.source}; change one")
         if self.columns and self.columns[0] == self.columns[1]:
-            raise ValueError("data.columns names one column twice; give the source's and the target's")
+            raise ValueError("data.columns names one column twice; give the source column and the target column")
         return self

@@ -7,7 +7,7 @@ from readers.text.store import Build, Stored, build_stored, file_stamps
 from readers.translation.pairs import Corpus
 from readers.translation.settings import TranslationDataConfig
 
-_VERSION = 3  # raise it when anything that is stored would come out otherwise
+_VERSION = 4  # raise it whenever the cached results change, their messages included
 _READING = {"encoding", "max_line_bytes", "header", "columns", "quoted", "rules"}
 
 

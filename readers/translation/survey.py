@@ -31,7 +31,7 @@ _OTHER_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff]")  # Thai, Lao and ka
 class CorpusSurvey:
     num_pairs: int
     digest: str
-    is_split: bool  # into BPE's pieces
+    is_split: bool  # into BPE subwords
     target_script: Script
     target_style: str | None  # if it is tokenised
     doubts: Sequence[str]
@@ -40,7 +40,7 @@ class CorpusSurvey:
     def compare(self, corpus: Corpus, training: "CorpusSurvey", reading: Reading[TranslationDataConfig]) -> None:
         if are_swapped(self.words, training.words):
             reading.warn(
-                f"the sides of {corpus} look swapped: each has the words of training's other one; swap them back."
+                f"the source and target of {corpus} look swapped, compared with the training data; swap them back."
             )
 
     def warn(self, corpus: Corpus, reading: Reading[TranslationDataConfig], is_scored: bool) -> None:

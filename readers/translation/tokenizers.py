@@ -1,4 +1,4 @@
-"""Text to ids and back: by a SentencePiece model, or by the vocabulary of text that is split already."""
+"""Text to ids and back: by a SentencePiece model, or by a token list for pre-tokenised ("ready") text."""
 
 import base64
 import itertools
@@ -22,7 +22,7 @@ def clean(text: str) -> str:
 
 
 def join_pieces(text: str) -> str:
-    """Undo the splitting of ready text: `Fahr@@ rad`, or `▁Fahr rad`."""
+    """Join the subwords of pre-tokenised text: `Fahr@@ rad`, or `▁Fahr rad`."""
     if WORD_START in text:
         return clean(text.replace(" ", "").replace(WORD_START, " "))
     return f"{text} ".replace("@@ ", "").rstrip()

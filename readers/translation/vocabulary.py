@@ -40,7 +40,9 @@ def load_tokenizer(path: Path, reading: Reading[TranslationDataConfig]) -> Token
 
 def _load_model(path: Path) -> Tokenizer:
     if not 0 < (size := path.stat().st_size) <= _MAX_MODEL_BYTES:
-        raise DataError(f"{path}: {size:,} bytes are no SentencePiece model; is it the right file?")
+        raise DataError(
+            f"{path}: has {size:,} bytes, so it cannot be a SentencePiece model; check that it is the right file."
+        )
     try:
         return SentencePieces(path.read_bytes())
     except (OSError, RuntimeError, ValueError) as error:
@@ -48,7 +50,7 @@ def _load_model(path: Path) -> Tokenizer:
 
 
 def check_unchanged(path: Path, trained: Tokenizer, reading: Reading[TranslationDataConfig], side: Side) -> None:
-    """Refuse a vocabulary file that is not the model's. A folder's own says nothing to a SentencePiece model."""
+    """Reject a vocabulary file that differs from the model's. A SentencePiece model ignores a folder's vocab*."""
     key, declared = reading.config.vocabulary_file(side)
     if declared or isinstance(trained, ReadyTokens):
         check_same(Vocabulary(load_tokenizer(path, reading).tokens), trained.tokens, path, f"data.{key}")
@@ -68,7 +70,9 @@ def learn_tokenizer(
     if config.tokenizer == "ready" or (config.tokenizer == "auto" and seen.is_split):
         tokens = stored(corpus, config, ["tokens", *recipe], lambda _: _count_tokens(corpus, config, side))
         ready = ReadyTokens(tokens.values["tokens"])
-        reading.note(f"The {text} is split already (data.tokenizer); it gave {len(ready.tokens):,} tokens.")
+        reading.note(
+            f"The {text} is already tokenised (data.tokenizer), and its vocabulary has {len(ready.tokens):,} tokens."
+        )
         return ready
     stride = -(-seen.num_pairs // config.vocabulary_pairs)
 

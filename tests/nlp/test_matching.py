@@ -227,7 +227,7 @@ def test_labels_by_name_and_no_labels():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("text\tlabel\none\t1\ntwo\t0\n", "has one text a row"),
+        ("text\tlabel\none\t1\ntwo\t0\n", "has one text per row"),
         (LABELLED.replace("\t1\n", "\t0\n"), "none of 6 rows is a match"),
         ("query\tmatch\na\tSame\nb\tsame\n", "has one candidate"),
     ],

@@ -49,8 +49,8 @@ def test_a_language_model_without_state_sees_the_last_window():
     ("fault", "message"),
     [
         ("no states", "must return logits and a list of state tensors"),
-        ("time first", r"gave logits of shape \[5, .*it must give \[rows, time, vocabulary\]"),
-        ("layers first", r"gave a state of shape \[1, .*its first axis must be the rows"),
+        ("time first", r"gave logits of shape \[5, .*it must give \[batch, time, vocabulary\]"),
+        ("layers first", r"gave a state of shape \[1, .*its first axis must be the batch"),
     ],
 )
 def test_a_language_model_with_wrong_outputs_gets_a_sentence(fault, message):

@@ -73,7 +73,7 @@ def test_predict_takes_texts_lines_and_tables_in_their_order(trained):
     assert trained.predict(texts[2])[0]["score"] == pytest.approx(typed[2]["score"], abs=1e-6)  # without padding
     found = trained.predict(["good " * 50, " ", "absent.tsv", ("a", "b")], keep_going=True)
     assert found[0]["cut"] and not typed[0]["cut"]
-    causes = ["has an empty text", "no such file", "has 2 texts, but the model reads one"]
+    causes = ["has an empty text", "no such file", "has 2 texts, but the model takes one"]
     assert all(cause in one["error"] for cause, one in zip(causes, found[1:], strict=True))
 
 
@@ -109,7 +109,7 @@ def test_a_run_hands_on_its_sizes_and_vocabulary_and_need_not_stay(trained):
     assert run.task.description.tokenizer == trained.task.description.tokenizer
     as_tuple, as_text = run.predict([("the good film", "a good plot"), "the good film ||| a good plot"])
     assert as_tuple["value"] == as_text["value"]
-    with pytest.raises(zoo.InputError, match="is no pair of texts"):
+    with pytest.raises(zoo.InputError, match="is not a pair of texts"):
         run.predict("one text")
 
 
@@ -206,7 +206,7 @@ def test_a_vocabulary_with_more_segments_than_the_model_is_refused(config):
 
 def test_weights_whose_config_we_cannot_follow_are_refused():
     paddlenlp_folder(hidden_act="swish")
-    with pytest.raises(zoo.InputError, match="sets hidden_act=swish, which we do not build"):
+    with pytest.raises(zoo.InputError, match="sets hidden_act=swish, which is not supported"):
         zoo.convert("theirs", "ernie", "converted", overrides=TINY, quiet=True)
     paddlenlp_folder(problem_type="multi_label_classification")
     with pytest.raises(zoo.InputError, match="several labels at once"):

@@ -91,10 +91,10 @@ def test_a_spiece_model_gives_sentencepieces_ids_with_cls_last():
     [
         ("vocab.txt", ["a", "b", "[UNK]"], r"lacks \[CLS\], \[SEP\]"),
         ("vocab.txt", ["[UNK]\t0", "[CLS]\t1", "[SEP]\t3"], "no token has the id 2"),
-        ("vocab.json", ['{"a": 0}'], "is no tokenizer.json"),
+        ("vocab.json", ['{"a": 0}'], "is not a valid tokenizer.json"),
         ("tokenizer.json", ['{"version": '], "not valid JSON"),
         ("spiece.model", b"\xff\xff not a model", "cannot be read as a SentencePiece model"),
-        ("spiece.model", b"", "is no unigram model with <cls>"),
+        ("spiece.model", b"", "is not an XLNet vocabulary, which is a unigram model with <cls>"),
     ],
 )
 def test_a_file_that_is_no_vocabulary_is_refused(name, content, message):

@@ -35,7 +35,7 @@ class LayerSpec:
     init_std: float | None = None  # of a truncated normal distribution. None: Xavier's
 
     def weights(self) -> paddle.ParamAttr | None:
-        """How a matrix starts."""
+        """The initialiser of a weight matrix."""
         return paddle.ParamAttr(initializer=compat.truncated_normal(self.init_std)) if self.init_std else None
 
 
@@ -82,9 +82,9 @@ class Attention(Module):
         # The keys' bias moves all of a query's scores alike. Its gradient is rounding noise, which Adam would magnify.
         self.query, self.key, self.value, self.out = (
             nn.Linear(
-                spec.width, spec.width, spec.weights(), spec.attention_bias and paddle.ParamAttr(trainable=learns)
+                spec.width, spec.width, spec.weights(), spec.attention_bias and paddle.ParamAttr(trainable=is_trained)
             )
-            for learns in (True, False, True, True)
+            for is_trained in (True, False, True, True)
         )
 
     def context(self, x: Tensor, rows: int) -> Context:
@@ -113,7 +113,7 @@ class FeedForward(Module):
 
 
 class Residual(Module):
-    """The connection around a sub-layer, with the norm ahead of the sub-layer or after the sum."""
+    """The residual connection around a sub-layer, with pre-norm or post-norm."""
 
     def __init__(self, spec: LayerSpec) -> None:
         super().__init__()

@@ -24,7 +24,7 @@ def test_it_learns_and_is_scored_on_the_same_masks_whatever_the_seed(run):
     again = zoo.load(run.path, ["seed=5", "eval.batch_size=7"], quiet=True).evaluate()
     assert again["metrics"] == pytest.approx(run.metrics, rel=1e-5)
     page = (run.path / "report.html").read_text(encoding="utf-8")
-    assert "Hidden tokens" in page and "Predicted tokens" in page
+    assert "Masked tokens" in page and "Predicted tokens" in page
 
 
 def test_fine_tuning_takes_its_sizes_its_vocabulary_and_its_encoder(run):

@@ -69,7 +69,11 @@ def test_rows_that_a_column_of_splits_leaves_out_are_told_of():
     table("dev.tsv", 5, seed=1)
     report = read().to_json()
     assert sizes(report) == [12, 5]
-    told = ["none of train, val and test: train.csv line 14", "gives to val are not used", "20 rows of the split test"]
+    told = [
+        "none of train, val and test: train.csv line 14",
+        "are marked val are not used",
+        "20 rows of the test split",
+    ]
     assert [phrase for phrase in told if phrase not in said(report)] == []
 
 
@@ -197,9 +201,9 @@ def test_a_class_list_names_numbered_classes():
 @pytest.mark.parametrize(
     ("train", "dev", "message"),
     [
-        ("01", "02", r"dev.tsv, line 3: the label '2' is none of the classes 0, 1"),
-        (["good", "bad"], ["good", "Bad"], "line 3: the label 'Bad' is none.*did you mean 'bad'"),
-        ([*"01" * 19, "0", "one"], "01", "train.tsv, line 41: the label is 'one', where the others are numbers"),
+        ("01", "02", r"dev.tsv, line 3: the label '2' is not one of the classes 0, 1"),
+        (["good", "bad"], ["good", "Bad"], "line 3: the label 'Bad' is not one of.*did you mean 'bad'"),
+        ([*"01" * 19, "0", "one"], "01", "train.tsv, line 41: the label is 'one', but the other labels are numbers"),
         (["2", "3", "2,3"], "23", "train.tsv, line 4: the label '2,3' may be a list"),
         ("1", "1", "'1' is the only class"),
         (["0.5", "1.5"], ["0.5", "inf"], "dev.tsv, line 3: the label 'inf' is not a plain number"),

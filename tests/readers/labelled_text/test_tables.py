@@ -167,14 +167,18 @@ def test_doubt_about_columns_is_refused_and_the_settings_settle_it():
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.tsv", [*plain(HEADED), "an\textra tab\tgood"], "line 8: has 3 fields between tabs, where the table has 2"),
-        ("a.tsv", [*plain(HEADED), "a broken", "line\tgood"], "line 8: has 1 fields.*join it"),
+        (
+            "a.tsv",
+            [*plain(HEADED), "an\textra tab\tgood"],
+            "line 8: has 3 fields separated by tabs, but the table has 2",
+        ),
+        ("a.tsv", [*plain(HEADED), "a broken", "line\tgood"], "line 8: has 1 fields.*join the line"),
         ("a.csv", ["text,label", "fine,1", "good,1", "well, no,0"], "line 4: has 3 fields.*quote a text"),
         ("a.csv", ["text,label", '"a, b",1', '"open,1', "more,0"], "line 3: a quotation mark opens a cell"),
         ("a.txt", ["One text, with a comma.", "Another text.", "A third."], "has no column of labels"),
         ("a.jsonl", ['{"text": ["a", "b"], "label": 1}'] * 2, "line 1: 'text' is a list or an object"),
-        ("a.json", {"text": {"0": "a"}, "label": {"0": 1}}, "'text' is a list or an object; write a record for each"),
-        ("a.tsv", ["text\tlabel"], "has no row of data"),
+        ("a.json", {"text": {"0": "a"}, "label": {"0": 1}}, "'text' is a list or an object; give each record one text"),
+        ("a.tsv", ["text\tlabel"], "has no data rows"),
         ("a.jsonl", ['{"text": "a", "label": 1}', '{"text": "b",'], "line 2, column 14.*whole record on one line"),
         ("a.jsonl", ['{"text": "a", "label": 1}', "[1]"], r"line 2: is \[1\]; expected"),
         ("a.jsonl", ['{"text": "a", "label": 1, "label": 0}'], "line 1: the key 'label' is repeated"),

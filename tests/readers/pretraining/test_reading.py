@@ -102,7 +102,7 @@ def test_whole_documents_are_held_out_with_their_copies_and_found_again(monkeypa
 
 def test_a_folder_of_blank_files_is_told_to_have_no_text():
     write("train.txt", [])
-    with pytest.raises(DataError, match="holds train.txt, but no text; .* not blank"):
+    with pytest.raises(DataError, match="holds train.txt, but no text; .* not empty"):
         read()
 
 

@@ -39,8 +39,8 @@ def test_one_setting_reverses_the_direction_for_evaluation_too(values):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        (["train.fr", "train.de"], "direction open.*data.source=de data.target=fr"),
-        (["train.en", "train.de", "train.fr"], "direction open.*data.source=en"),
+        (["train.fr", "train.de"], "is unclear.*data.source=de data.target=fr"),
+        (["train.en", "train.de", "train.fr"], "is unclear.*data.source=en"),
         (["train.en"], "holds train.en, and no split train"),
         (["test.en", "test.de"], "no split train"),
         (["train.en", "train.de", "val.en"], "val.de: does not exist"),
@@ -91,13 +91,13 @@ def test_tables(name, lines, values, expected):
 @pytest.mark.parametrize(
     ("name", "lines", "message"),
     [
-        ("a.tsv", [*TABLE, "one\ttwo\tthree"], "line 5: has 3 fields between tabs, where 2 are expected; mend"),
+        ("a.tsv", [*TABLE, "one\ttwo\tthree"], "line 5: has 3 fields separated by tabs, but 2 are expected; correct"),
         ("a.tsv", [TABLE[0], "half a", "line\tZeile"], "line 2: has 1 field "),
         ("a.tsv", [f"{row}\tCC-BY" for row in TABLE], r"line 1: has 3 fields.*data.columns=\[1,2\]"),
         ("a.tsv", ["English\tGerman", *TABLE], "line 1: its 2 fields.*data.header=true"),
         ("a.csv", ["My title,", "en,de", "a,b"], "line 2: its 2 fields.*remove the lines above"),
-        ("a.csv", ["a,b", '"broken', "line,c"], "line 2: its quotes do not close"),
-        ("a.tsv", TABLE[:1], "one pair cannot serve both"),
+        ("a.csv", ["a,b", '"broken', "line,c"], "line 2: a quoted field is not closed"),
+        ("a.tsv", TABLE[:1], "has one pair, so no validation split"),
         ("a.tsv", ["only\t", "\tnur"], "no usable sample.*one side of the pair is empty x2"),
     ],
 )

@@ -46,7 +46,7 @@ def test_separators_empty_sides_and_blank_lines_keep_the_alignment():
         assert counts(data, "repaired") == {"line separator inside a line became a space": 1}
         assert counts(data, "examples")["one side of the pair is empty"] == ["train.en line 2", "train.de line 4"]
         assert data.splits["train"].dataset.name(2) == "train.en line 6"
-    with pytest.raises(DataError, match="data.strict refuses"):
+    with pytest.raises(DataError, match="data.strict allows no skipped data"):
         read("data", strict=True)
 
 
@@ -103,7 +103,7 @@ def test_evaluation_refuses_text_of_another_vocabulary():
     write({"vocab.txt": [*TOKENS[:3], *TOKENS[:2:-1]]}, "ready")
     with pytest.raises(DataError, match="id 3 is 'rad' here but 'a' in the checkpoint's"):
         read_split(path, "val", trained, settings())
-    with pytest.raises(DataError, match="split into BPE's pieces, but the model was trained on raw text"):
+    with pytest.raises(DataError, match="split into BPE subwords, but the model was trained on raw text"):
         read_split(path, "val", read(parallel()).description, settings())
 
 
@@ -112,7 +112,7 @@ def test_unspaced_chinese_is_learned_raw_and_refused_as_ready():
     path = write({"train.en": ENGLISH, "train.zh": chinese, "val.en": ["A cat runs."], "val.zh": ["一个球在跑。"]})
     data = read(path, vocabulary_size=20)
     assert ([target for _, target in texts(data)], data.description.target_script) == (chinese, "chinese")
-    with pytest.raises(DataError, match="val.zh: 100.0% of the target tokens.*single characters"):
+    with pytest.raises(DataError, match="val.zh: 100.0% of the target tokens.*learns subwords from raw text"):
         read(path, tokenizer="ready")
 
 

@@ -49,8 +49,8 @@ class TextArchitecture(Architecture[_ConfigT, TextLabels, ModelT]):
         logits = model(*(inputs[name] for name in _INPUTS))
         if list(logits.shape[1:]) != [self.num_outputs]:
             raise ConfigError(
-                f"model.name: {self.config.model.name} gave the shape {list(logits.shape)}; "
-                f"return [rows, {self.num_outputs}]."
+                f"model.name: {self.config.model.name} gave the shape {list(logits.shape)}; it must return [batch, "
+                f"{self.num_outputs}]."
             )
         return widened(logits)
 
@@ -115,7 +115,7 @@ class TextArchitecture(Architecture[_ConfigT, TextLabels, ModelT]):
     def export_files(self) -> dict[str, bytes]:
         return self.description.vocabulary_files()
 
-    # Made-up batches
+    # Synthetic batches
 
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         known = self.description

@@ -9,7 +9,9 @@ from zoo.nlp.encoders.config import BertConfig, XLNetConfig
 
 
 class TextModelConfig(ModelConfig):
-    num_classes: PositiveInt | None = Field(None, description="1 is a number to predict. Unset: from the data.")
+    num_classes: PositiveInt | None = Field(
+        None, description="The number of classes, or 1 for regression. Unset: taken from the data."
+    )
 
 
 class OwnTextModelConfig(NetworkConfig, TextModelConfig):
@@ -25,7 +27,9 @@ class XLNetClassifierConfig(XLNetConfig, TextModelConfig):
 
 
 class TextMetricConfig(Config):
-    positive_class: PathText | None = Field(None, description="Of two classes, whose F1 is `f1`. Unset: the second.")
+    positive_class: PathText | None = Field(
+        None, description="With two classes, the class that `f1` is computed for. Unset: the second class."
+    )
 
 
 class TextExperiment(Experiment):
@@ -38,7 +42,7 @@ class BertExperiment(TextExperiment):
     model: BertClassifierConfig = BertClassifierConfig()  # type: ignore[assignment]  # it has no `args`
 
     @model_validator(mode="after")
-    def _has_the_positions(self) -> "BertExperiment":
+    def _check_length(self) -> "BertExperiment":
         self.model.check_length(self.data.max_length)
         return self
 

@@ -40,7 +40,9 @@ class _ByRow(Metric):
         with path.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(["line", "label", "prediction"])
-            writer.writerows((line, self._cell(true), self._cell(said)) for line, true, said in sorted(self._rows))
+            writer.writerows(
+                (line, self._cell(true), self._cell(predicted)) for line, true, predicted in sorted(self._rows)
+            )
         return [path]
 
 
@@ -73,12 +75,12 @@ class ClassScores(_ByRow):
         total = true.sum()
         f1 = precision_recall_f1(true, predicted, hits)["f1"]
         macro = float(np.nanmean(f1))
-        spread = np.sqrt((total**2 - true @ true) * (total**2 - predicted @ predicted))
+        denominator = np.sqrt((total**2 - true @ true) * (total**2 - predicted @ predicted))
         return {
             "accuracy": float(hits.sum() / total),
             "f1": macro if self._positive is None else float(np.nan_to_num(f1[self._positive])),
             "macro_f1": macro,
-            "mcc": float((hits.sum() * total - true @ predicted) / spread) if spread else 0.0,
+            "mcc": float((hits.sum() * total - true @ predicted) / denominator) if denominator else 0.0,
         }
 
     def per_class(self) -> dict[str, dict[str, float | None]]:

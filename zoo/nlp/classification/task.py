@@ -66,12 +66,12 @@ class TextClassification(Task[TextExperiment, TextLabels]):
         data = read_training_data(path, config.data, progress, subwords or _vocabulary_size(config))
         known = data.description
         if config.model.num_classes not in (None, len(known.classes) or 1):
-            found = "a number to predict" if known.is_regression else f"{len(known.classes)} classes"
+            found = "regression labels" if known.is_regression else f"{len(known.classes)} classes"
             raise DataError(
                 f"{path}: has {found}, but model.num_classes is {config.model.num_classes}; "
                 "remove that setting to take the count from the data."
             )
-        cls(config, known).metric()  # so that `check` refuses a wrong metric.positive_class too
+        cls(config, known).metric()  # so that `check` rejects a wrong metric.positive_class too
         return data
 
     @classmethod

@@ -1,4 +1,4 @@
-"""The settings of the encoders. The weights that a model starts from decide those of its shape."""
+"""The settings of the encoders. Pretrained weights override those that decide the network's shape."""
 
 from __future__ import annotations
 
@@ -19,19 +19,26 @@ BERT_SETTINGS = (*XLNET_SETTINGS, "model.positions", "model.segments", "model.ta
 
 
 class EncoderConfig(ModelConfig):
-    layers: PositiveInt = Field(12, description="Layers of the encoder.")
-    width: PositiveInt = Field(768, description="Of embeddings and states.")
-    heads: PositiveInt = Field(12, description="Attention heads; they must divide the width.")
-    ffn_width: PositiveInt = Field(3072, description="Hidden units of a feed-forward sub-layer.")
+    layers: PositiveInt = Field(12, description="Number of encoder layers.")
+    width: PositiveInt = Field(768, description="Hidden size.")
+    heads: PositiveInt = Field(12, description="Number of attention heads. It must divide `model.width`.")
+    ffn_width: PositiveInt = Field(3072, description="Intermediate size of the feed-forward sub-layers.")
     vocabulary_size: int = Field(
-        30522, ge=8, description="Rows of the word embedding, unless the vocabulary has more; and of one to learn."
+        30522,
+        ge=8,
+        description="Size of the word embedding, unless the vocabulary is larger. Also the maximum size of a learned "
+        "vocabulary.",
     )
     activation: Literal["gelu", "gelu_tanh", "relu"] = Field(
-        "gelu", description="`gelu` is exact, as in transformers; `gelu_tanh` is the form in Google's code."
+        "gelu",
+        description="The activation function. `gelu` is exact, as in transformers. `gelu_tanh` is the approximation "
+        "in Google's code.",
     )
-    norm_epsilon: PositiveFloat = Field(1e-12, le=1e-3, description="Of every LayerNorm.")
-    dropout: DropoutRate = Field(0.1, description="On embeddings, on each sub-layer's output, and ahead of the head.")
-    attention_dropout: DropoutRate = Field(0.1, description="On attention weights.")
+    norm_epsilon: PositiveFloat = Field(1e-12, le=1e-3, description="Epsilon of every LayerNorm.")
+    dropout: DropoutRate = Field(
+        0.1, description="Dropout on the embeddings, on each sub-layer's output, and before the head."
+    )
+    attention_dropout: DropoutRate = Field(0.1, description="Dropout on the attention weights.")
 
     @model_validator(mode="after")
     def _check_heads(self) -> EncoderConfig:
@@ -47,14 +54,20 @@ class EncoderConfig(ModelConfig):
 
 class BertConfig(EncoderConfig):
     name: str = "bert"
-    positions: PositiveInt = Field(512, description="Rows of the position embedding, and so the longest input.")
-    segments: PositiveInt = Field(2, description="Rows of the segment (token type) embedding.")
-    task_types: NonNegativeInt = Field(0, description="Rows of ERNIE 3.0's task embedding, whose first is added.")
+    positions: PositiveInt = Field(
+        512, description="Number of position embeddings, which is the longest possible input."
+    )
+    segments: PositiveInt = Field(2, description="Number of segment (token type) embeddings.")
+    task_types: NonNegativeInt = Field(
+        0, description="Number of ERNIE 3.0's task type embeddings. The first is added to every token."
+    )
 
     def check_length(self, max_length: int) -> None:
         """For a validator."""
         if max_length > self.positions:
-            raise ValueError(f"data.max_length ({max_length}) is over model.positions ({self.positions}); lower it")
+            raise ValueError(
+                f"data.max_length ({max_length}) is over model.positions ({self.positions}); lower data.max_length"
+            )
 
     def check_segments(self, needed: int) -> None:
         """`needed` is how many the vocabulary marks in an input."""

@@ -82,7 +82,7 @@ def _in_our_shapes(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def plan_for_encoder(names: Collection[str], heads: tuple[str, ...]) -> WeightPlan:
-    """`heads` are the prefixes of the model's layers outside its backbone. Those that the file lacks start afresh."""
+    """`heads` are the prefixes of the layers outside the backbone. Any that the file lacks are randomly initialised."""
     rename = {name: _our_name(name) for name in names}
     if biases := [name for name in names if rename[name] in _OUTPUT_BIASES]:
         rename[min(biases, key=lambda name: _OUTPUT_BIASES.index(rename[name]))] = "masked_tokens.bias"

@@ -106,17 +106,17 @@ class LanguageArchitecture(Architecture[LanguageExperimentT, Language, ModelT]):
         if list(logits.shape) != expected:
             raise ConfigError(
                 f"{source} gave logits of shape {list(logits.shape)}; "
-                f"it must give [rows, time, vocabulary], here {expected}."
+                f"it must give [batch, time, vocabulary], here {expected}."
             )
         for state in states:
             if list(state.shape[:1]) != expected[:1]:
                 raise ConfigError(
-                    f"{source} gave a state of shape {list(state.shape)}; "
-                    f"its first axis must be the rows, here {expected[0]}."
+                    f"{source} gave a state of shape {list(state.shape)}; its first axis must be the batch, here "
+                    f"{expected[0]}."
                 )
 
     def loss_weights(self, batch: Batch) -> dict[str, float]:
-        """The published rates and clipping are for a loss that is summed over time and averaged over the rows."""
+        """The published learning rates and clipping assume a loss summed over time and averaged over the batch."""
         return {"window": num_rows(batch)}
 
     def loss(self, model: ModelT, inputs: Inputs) -> dict[str, Tensor]:

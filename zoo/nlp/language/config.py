@@ -8,10 +8,14 @@ from zoo.experiment import Experiment, NetworkConfig
 
 
 class GenerateConfig(Config):
-    length: PositiveInt = Field(50, description="Tokens that `predict` adds to a prompt.")
-    temperature: NonNegativeFloat = Field(1.0, description="Lower is more predictable; 0 takes the likeliest token.")
-    top_k: PositiveInt | None = Field(None, description="Draw only from this many of the likeliest tokens.")
-    allow_unknown: bool = Field(False, description="Let `<unk>` be drawn.")
+    length: PositiveInt = Field(50, description="Number of tokens that `predict` generates after a prompt.")
+    temperature: NonNegativeFloat = Field(
+        1.0, description="Sampling temperature. Lower is more predictable, and 0 is greedy decoding."
+    )
+    top_k: PositiveInt | None = Field(
+        None, description="Top-k sampling: sample only from this many of the most likely tokens."
+    )
+    allow_unknown: bool = Field(False, description="Allow `<unk>` to be generated.")
 
 
 class LanguageExperiment(Experiment):

@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 
 class LSTMLanguageConfig(ModelConfig):
     name: str = "lstm"
-    hidden: PositiveInt = Field(200, description="Width of the embedding and of every layer.")
-    num_layers: PositiveInt = Field(2, description="LSTM layers.")
-    dropout: float = Field(0.0, ge=0, lt=1, description="On the embedding and on each layer's output.")
-    init_scale: PositiveFloat = Field(0.1, description="Weights start uniform within plus and minus this.")
+    hidden: PositiveInt = Field(200, description="Size of the embedding and of every hidden state.")
+    num_layers: PositiveInt = Field(2, description="Number of LSTM layers.")
+    dropout: float = Field(0.0, ge=0, lt=1, description="Dropout on the embedding and on each layer's output.")
+    init_scale: PositiveFloat = Field(
+        0.1, description="Weights are initialised uniformly between minus and plus this value."
+    )
 
 
 class LSTMLanguageExperiment(LanguageExperiment):

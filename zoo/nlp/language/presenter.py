@@ -60,5 +60,5 @@ class LanguagePresenter(Presenter[LanguageExperiment, Language]):
 
     def exhibit_sample(self, sample: Sample) -> Exhibit:
         count = int(np.count_nonzero(sample["mask"]))
-        parts = {"Reads": sample["tokens"], "Predicts": sample["targets"]}
+        parts = {"Input": sample["tokens"], "Target": sample["targets"]}
         return Exhibit(notes={title: self._spell(ids[:count].tolist(), " ¶ ") for title, ids in parts.items()})

@@ -90,7 +90,7 @@ class PyramidArchitecture(Architecture[MatchingExperiment, PairDescription, "Pyr
         free_axes = {name: {example[name].ndim - 1: f"num_{name}"} for name in _INPUTS}
         return {"infer": Graph(example, free_axes, settings=("model",))}
 
-    # Made-up batches
+    # Synthetic batches
 
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         model = self.config.model

@@ -48,7 +48,7 @@ def _not_wrong(rows: PairRows, queries: np.ndarray, candidates: np.ndarray) -> c
 
 
 def rank_matches(rows: PairRows, scorer: Scorer, max_candidates: int) -> Ranks:
-    """More candidates than `max_candidates` are dealt into pools, so the time is linear in the number of rows."""
+    """More candidates than `max_candidates` are divided into pools, so the time is linear in the rows."""
     best = _best_matches(rows)
     candidates, holders = np.unique(rows.match_id, return_index=True)
     places = np.searchsorted(candidates, rows.match_id[best])

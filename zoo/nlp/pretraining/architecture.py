@@ -125,7 +125,7 @@ class BertPretraining(Architecture[PretrainingExperiment, PretrainingText, "Pret
     def export_files(self) -> dict[str, bytes]:
         return self.description.vocabulary_files()
 
-    # Made-up batches
+    # Synthetic batches
 
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         length = self.config.data.max_length

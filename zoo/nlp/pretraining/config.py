@@ -9,7 +9,7 @@ from zoo.nlp.encoders.config import BertConfig
 
 class BertPretrainingConfig(BertConfig):
     next_sentence: bool = Field(
-        True, description="Also tell whether the second text follows the first. Without it, an input is one text."
+        True, description="Also train next sentence prediction (NSP). Without it, each input is a single text."
     )
 
 
@@ -18,6 +18,6 @@ class PretrainingExperiment(Experiment):
     data: PretrainingDataConfig = PretrainingDataConfig()
 
     @model_validator(mode="after")
-    def _fits_the_embeddings(self) -> "PretrainingExperiment":
+    def _check_length(self) -> "PretrainingExperiment":
         self.model.check_length(self.data.max_length)
         return self

@@ -13,7 +13,7 @@ from zoo.nlp.pretraining.metric import Filled
 from zoo.presenter import Presenter
 
 _NUM_IN_A_LINE = 3  # candidates for a mask
-_SECOND_TEXT = ("follows the first", "is from elsewhere")
+_SECOND_TEXT = ("follows the first", "is random")
 
 
 class PretrainingPresenter(Presenter[PretrainingExperiment, PretrainingText]):
@@ -61,8 +61,8 @@ class PretrainingPresenter(Presenter[PretrainingExperiment, PretrainingText]):
         is_used = sample["weights"] > 0
         positions = sample["positions"][is_used].tolist()
         notes = {
-            "Reads": self._spelt(ids, {at: self._token(ids[at]) for at in positions}),
-            "Hidden tokens": " ".join(map(self._token, sample["labels"][is_used].tolist())),
+            "Input": self._spelt(ids, {at: self._token(ids[at]) for at in positions}),
+            "Masked tokens": " ".join(map(self._token, sample["labels"][is_used].tolist())),
         }
         if self.config.model.next_sentence:
             notes["Second text"] = _SECOND_TEXT[sample["is_random"]]

@@ -1,1 +1,1 @@
-"""Translation with the Transformer."""
+"""Machine translation with the Transformer or an LSTM seq2seq."""

@@ -171,7 +171,7 @@ class TranslationArchitecture(Architecture[TranslationExperimentT, Languages, Mo
                 files[f"{prefix}sentencepiece.model"] = tokenizer.model
         return files
 
-    # Made-up batches
+    # Synthetic batches
 
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         """The longest sentences; or, if those would leave much of the batch unused, one more of shorter ones."""

@@ -30,7 +30,7 @@ def chrf(predictions: Sequence[TranslatedSentence]) -> list[float]:
 
 
 class Bleu(Metric):
-    """`is_tokenised` is for ready text, whose words are scored as they are split."""
+    """`is_tokenised` is for pre-tokenised text, whose words are scored as they are split."""
 
     def __init__(self, config: BleuConfig, script: Script = "spaced", is_tokenised: bool = False) -> None:
         automatic = "none" if is_tokenised and script == "spaced" else _TOKENIZERS[script]

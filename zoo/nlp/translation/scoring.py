@@ -50,7 +50,7 @@ def score_translations(results: Path, path: Path, split: str, config: Translatio
         texts = list(map(join_pieces, texts))
         references = list(map(join_pieces, references))
     seen.warn(corpus, reading, is_scored=True)
-    _question(results.name, texts, references, pairs, config.metric.lowercase, reading, findings)
+    _check_plausible(results.name, texts, references, pairs, config.metric.lowercase, reading, findings)
     sentences = [Sentence(index, reference=reference) for index, reference in enumerate(references)]
     metric.update(
         [TranslatedSentence(text, 0.0, sentence) for text, sentence in zip(texts, sentences, strict=True)], {}
@@ -59,7 +59,7 @@ def score_translations(results: Path, path: Path, split: str, config: Translatio
     return Scored(metric, details, [*reading.notes, *findings.lines()])
 
 
-def _question(
+def _check_plausible(
     name: str,
     texts: Sequence[str],
     references: Sequence[str],
@@ -82,12 +82,14 @@ def _question(
             )
     if 2 * sum(re.match(r"[HDST]-[0-9]+ ", text) is not None for text in texts) > len(texts):
         reading.warn(
-            f"{name} looks like fairseq's log ({texts[0][:30]!r}); give the text alone, in the order of its ids."
+            f"{name} looks like fairseq's log ({texts[0][:30]!r}); extract only the translations, sorted by their ids."
         )
         return
     ours, theirs = (_style(lines) for lines in (texts, references))
     if ours != theirs:
-        reading.warn(f"{name} is {ours}, but the references are {theirs}, which lowers BLEU; write both in one way.")
+        reading.warn(
+            f"{name} is {ours}, but the references are {theirs}, which lowers BLEU; tokenise both in the same way."
+        )
     num_cased, num_expected = (sum(line != line.lower() for line in lines) for lines in (texts, references))
     if not ignores_case and min(num_cased, num_expected) == 0 and 2 * max(num_cased, num_expected) > len(texts):
         lower = "the references are" if num_cased else f"{name} is"

@@ -66,20 +66,22 @@ class Translation(Task[TranslationExperiment, Languages]):
             if config.model.pretrained and TranslationLayout(path, config.data).vocabulary(side=side) is None:
                 key, _ = config.data.vocabulary_file(side)
                 raise CheckpointError(
-                    f"model.pretrained: {config.model.pretrained} is no translation run, so its vocabulary is unknown; "
-                    f"give a run (to resume, the one that is resumed), or set data.{key}."
+                    f"model.pretrained: {config.model.pretrained} is not a translation run, so its vocabulary is "
+                    f"unknown; set data.{key}, or give a run. When resuming, give the run that is resumed."
                 )
-        return cls._signed(config, read_training_data(path, config.data, progress))
+        return cls._with_signature(config, read_training_data(path, config.data, progress))
 
     @classmethod
     def read_for_fine_tuning(
         cls, config: TranslationExperiment, path: Path, progress: Progress | None, earlier: Mapping[str, Any]
     ) -> Data[Languages]:
-        return cls._signed(config, read_training_data(path, config.data, progress, Languages.model_validate(earlier)))
+        return cls._with_signature(
+            config, read_training_data(path, config.data, progress, Languages.model_validate(earlier))
+        )
 
     @classmethod
-    def _signed(cls, config: TranslationExperiment, data: Data[Languages]) -> Data[Languages]:
-        """With sacreBLEU's signature, which so gets stored beside every score."""
+    def _with_signature(cls, config: TranslationExperiment, data: Data[Languages]) -> Data[Languages]:
+        """Adds sacreBLEU's signature to each split, so that it is stored beside every score."""
         signature = {"signature": cls(config, data.description).metric().signature()}
         splits = {name: replace(split, details={**split.details, **signature}) for name, split in data.splits.items()}
         return replace(data, splits=splits)
@@ -99,7 +101,7 @@ class Translation(Task[TranslationExperiment, Languages]):
         )
 
     def read_split(self, path: Path, split: str, progress: Progress | None) -> Data[Languages]:
-        return self._signed(self.config, read_split(path, split, self.description, self.config.data, progress))
+        return self._with_signature(self.config, read_split(path, split, self.description, self.config.data, progress))
 
     def read_inputs(self, inputs: Sequence[Any]) -> Dataset:
         return Sources(inputs, self._source_tokenizer, self.config.data)

@@ -27,12 +27,14 @@ if TYPE_CHECKING:
 
 class Seq2SeqConfig(ModelConfig):
     name: str = "seq2seq"
-    hidden: PositiveInt = Field(512, description="Width of the embeddings and of every layer.")
-    num_layers: PositiveInt = Field(2, description="LSTM layers of the encoder, and of the decoder.")
-    dropout: DropoutRate = Field(0.2, description="On each LSTM layer's output.")
-    embedding_dropout: DropoutRate = Field(0.0, description="On both embeddings, and ahead of the output layer.")
-    tie_output: bool = Field(False, description="The target's embedding also scores the output.")
-    init_scale: PositiveFloat = Field(0.1, description="Weights start uniform within plus and minus this.")
+    hidden: PositiveInt = Field(512, description="Size of the embeddings and of every hidden state.")
+    num_layers: PositiveInt = Field(2, description="Number of LSTM layers in the encoder, and in the decoder.")
+    dropout: DropoutRate = Field(0.2, description="Dropout on each LSTM layer's output.")
+    embedding_dropout: DropoutRate = Field(0.0, description="Dropout on both embeddings, and before the output layer.")
+    tie_output: bool = Field(False, description="Tie the output layer's weights to the target embedding.")
+    init_scale: PositiveFloat = Field(
+        0.1, description="Weights are initialised uniformly between minus and plus this value."
+    )
 
 
 class Seq2SeqExperiment(TranslationExperiment):

@@ -97,7 +97,7 @@ _FUSED_LAYERS = (nn.Linear, nn.LayerList, StackedCells, DecoderStep)
 
 
 class AttentionDecoder(Module):
-    """All steps of teacher forcing. On the CPU's fast paths they are one kernel."""
+    """All steps of teacher forcing. With the optimised CPU kernels, they run as one kernel."""
 
     def __init__(self, width: int, num_layers: int, dropout: float, init_scale: float) -> None:
         super().__init__()

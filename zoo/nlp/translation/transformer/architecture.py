@@ -27,20 +27,26 @@ if TYPE_CHECKING:
 
 class TransformerConfig(ModelConfig):
     name: str = "transformer"
-    encoder_layers: PositiveInt = Field(6, description="Layers of the encoder.")
-    decoder_layers: PositiveInt = Field(6, description="Layers of the decoder.")
-    width: PositiveInt = Field(512, description="Of embeddings and states. `schedule.model_width` follows it.")
-    ffn_width: PositiveInt = Field(2048, description="Hidden units of a feed-forward sub-layer.")
-    heads: PositiveInt = Field(8, description="Attention heads; they must divide the width.")
-    norm: Literal["pre", "post"] = Field(
-        "pre", description="LayerNorm ahead of each sub-layer and after each stack, or after each residual sum."
+    encoder_layers: PositiveInt = Field(6, description="Number of encoder layers.")
+    decoder_layers: PositiveInt = Field(6, description="Number of decoder layers.")
+    width: PositiveInt = Field(
+        512, description="Model dimension (d_model). It is also the default of `schedule.model_width`."
     )
-    share_embeddings: bool = Field(True, description="One matrix for source, target and output, instead of three.")
-    attention_bias: bool = Field(True, description="Biases in attention's four projections.")
-    ffn_bias: bool = Field(True, description="Biases in the feed-forward sub-layers.")
-    dropout: DropoutRate = Field(0.1, description="On embeddings, and on each sub-layer's output.")
-    attention_dropout: DropoutRate = Field(0.1, description="On attention weights.")
-    ffn_dropout: DropoutRate = Field(0.1, description="After the feed-forward ReLU.")
+    ffn_width: PositiveInt = Field(2048, description="Inner size of the feed-forward sub-layers.")
+    heads: PositiveInt = Field(8, description="Number of attention heads. It must divide `model.width`.")
+    norm: Literal["pre", "post"] = Field(
+        "pre",
+        description="Pre-norm has a LayerNorm before each sub-layer and after each stack. Post-norm has one after "
+        "each residual sum.",
+    )
+    share_embeddings: bool = Field(
+        True, description="Tie the source embedding, the target embedding and the output layer."
+    )
+    attention_bias: bool = Field(True, description="Use biases in the four attention projections.")
+    ffn_bias: bool = Field(True, description="Use biases in the feed-forward sub-layers.")
+    dropout: DropoutRate = Field(0.1, description="Dropout on the embeddings and on each sub-layer's output.")
+    attention_dropout: DropoutRate = Field(0.1, description="Dropout on the attention weights.")
+    ffn_dropout: DropoutRate = Field(0.1, description="Dropout after the feed-forward ReLU.")
 
     @model_validator(mode="after")
     def _check_heads(self) -> TransformerConfig:
