@@ -1,4 +1,5 @@
-# CycleGAN with its authors' recipe (published FID from horse to zebra: 62.1). docs/reference/recipes.md lists what differs.
+# CycleGAN with its authors' recipe (published FID from horse to zebra: 62.1).
+# docs/reference/recipes.md lists what differs.
 task: image_translation
 
 model: {name: cyclegan}
@@ -12,7 +13,7 @@ data:
 train:
   epochs: 200
   batch_size: 1
-  explosion_factor: 100000  # an adversarial gradient swings far more than a classifier's
+  explosion_factor: 100000  # a GAN's gradients vary far more than a classifier's
 
 optimizer: {name: adam, lr: 2e-4, betas: [0.5, 0.999]}
 schedule: {name: polynomial, power: 1, unit: shares, decay_start: 0.5}

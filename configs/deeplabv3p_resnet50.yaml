@@ -1,5 +1,5 @@
 # DeepLabv3+ on ResNet50-vd, with PaddleSeg's Cityscapes recipe (published mIoU: 80.36).
-# That run had two images on each of four cards. docs/reference/recipes.md lists what differs from that source.
+# That run had two images on each of four GPUs. docs/reference/recipes.md lists what differs from that source.
 task: segmentation
 
 model:

@@ -3,7 +3,7 @@
 base: deeplabv3p_resnet50
 
 data: {image_size: 512}
-train: {max_steps: 40000, batch_size: 16}  # four images on each of four cards
+train: {max_steps: 40000, batch_size: 16}  # four images on each of four GPUs
 eval: {window: 512}
 
 demo:

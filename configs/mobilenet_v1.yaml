@@ -23,8 +23,8 @@ schedule:
   name: piecewise
   milestones: [30, 60, 90]
 
-# Applied when no data is given: a quarter of the width, on digits. At 96 px the last maps have nine pixels, which
-# steadies BatchNorm in a small batch.
+# Applied when no data is given: a quarter of the width, on digits. At 96 px the last feature maps have nine
+# pixels, which steadies BatchNorm in a small batch.
 demo:
   model: {backbone_width: 0.25}
   data:

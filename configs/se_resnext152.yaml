@@ -1,4 +1,4 @@
-# SE-ResNeXt-152 64x4d with PaddleClas's ImageNet recipe for the family, at 64 images on each of four cards.
+# SE-ResNeXt-152 64x4d with PaddleClas's ImageNet recipe for the family, at 64 images on each of four GPUs.
 # No score is published. model.group_width=2 gives the narrower network of PaddlePaddle/models 1.8.
 base: se_resnext50
 

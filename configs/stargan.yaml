@@ -13,10 +13,10 @@ data:
 train:
   max_steps: 200000
   batch_size: 16
-  explosion_factor: 100000  # an adversarial gradient swings far more than a classifier's
+  explosion_factor: 100000  # a GAN's gradients vary far more than a classifier's
 
 optimizer: {name: adam, lr: 1e-4, betas: [0.5, 0.999]}
-schedule: {name: constant}  # the original's decay takes off a thousandth in all
+schedule: {name: constant}  # the original code's decay lowers the learning rate by only 0.1% in total
 eval: {every_steps: 10000}
 log: {every_steps: 100}
 

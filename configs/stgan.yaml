@@ -17,7 +17,7 @@ train:
   epochs: 200
   batch_size: 32
   drop_last: true
-  explosion_factor: 100000  # an adversarial gradient swings far more than a classifier's
+  explosion_factor: 100000  # a GAN's gradients vary far more than a classifier's
 
 optimizer: {name: adam, lr: 2e-4, betas: [0.5, 0.999]}
 schedule: {name: piecewise, unit: shares, milestones: [0.5]}
@@ -33,7 +33,7 @@ demo:
     discriminator_width: 24
     discriminator_layers: 3
     discriminator_hidden: 64
-    discriminator_norm: none  # instance norm hides a tint from the discriminator, and so short a run leaves one
+    discriminator_norm: none  # with instance norm, the discriminator misses the colour cast of a short run
     critic_steps: 1
   data: {image_size: 32, centre_crop: 1.0, recipe_attributes: [], augment: {flip: true}}
   loss: {fake_attributes: 1}

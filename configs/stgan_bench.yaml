@@ -1,4 +1,5 @@
-# STGAN as PaddlePaddle/benchmark times it: the generator learns in every step, and the discriminator has no norm.
+# STGAN as PaddlePaddle/benchmark times it: the generator is updated in every step.
+# The discriminator has no normalisation layers.
 base: stgan
 
 model: {critic_steps: 1, discriminator_norm: none}

@@ -17,17 +17,26 @@ def choose_names(
     }
     if given is None and fitting:
         title, given = next(iter(fitting.values()))
-        say(f"The {count:,} classes of the weights are taken to be those of {title}; `convert --classes` names others.")
+        say(
+            f"The {count:,} classes of the weights are assumed to be those of {title}; use `convert --classes` to "
+            "name them differently."
+        )
     elif given is None:
-        say(f"The weights' {count:,} classes are numbered from 0; `convert --classes FILE` names them.")
+        say(f"The weights' {count:,} classes are numbered from 0; use `convert --classes FILE` to name them.")
         given = [str(index) for index in range(count)]
     elif isinstance(given, str):
         if given.lower() not in fitting:
-            raise DataError(f"--classes: {given} is no file, and no known data set of {count:,} classes; give a file.")
+            raise DataError(
+                f"--classes: {given} is not a file, and no known data set of {count:,} classes has that name; give a "
+                "file."
+            )
         _, given = fitting[given.lower()]
     if len(given) == count + 1 and given[0].strip("_").lower() in ("background", "bg"):
         given = given[1:]
     if len(given) != count:
-        raise DataError(f"The weights have {count:,} classes, but {len(given):,} are named; give --classes one a line.")
+        raise DataError(
+            f"The weights have {count:,} classes, but {len(given):,} are named; give --classes a file with one name a "
+            "line."
+        )
     uses = Counter(given)
     return tuple(f"{name} (class {index})" if uses[name] > 1 else name for index, name in enumerate(given))

@@ -1,5 +1,5 @@
-# Slower than resnet18_finetune, and more accurate: the last six blocks of an ImageNet ResNet-50 (a 103 MB download)
-# learn, and the rest is frozen. Training crops enlarge what they show, so evaluation takes larger images.
+# Slower than resnet18_finetune, and more accurate: fine-tune the last six blocks of an ImageNet ResNet-50 (103 MB).
+# The rest is frozen. Random crops enlarge the objects in training, so evaluation uses a larger image size.
 base: ../resnet50.yaml
 
 model: {pretrained: timm/resnet50.tv_in1k}

@@ -3,7 +3,7 @@ base: ../stargan.yaml
 
 model: {width: 16, num_blocks: 3, discriminator_width: 24, discriminator_layers: 5, critic_steps: 1}
 data: {image_size: 64, recipe_attributes: [Dark_Glasses]}
-loss: {identity: 30}  # without it, so short a run may invert the colours
+loss: {identity: 30}  # without it, a run this short may invert the colours
 train: {epochs: 24, max_steps: null, batch_size: 8, ema: 0.99}
 optimizer: {lr: 5e-4}
 schedule: {name: polynomial, power: 1, unit: shares, decay_start: 0.5}

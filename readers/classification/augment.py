@@ -1,4 +1,4 @@
-"""What happens to a training image once it is cropped. A change that is off draws no random number."""
+"""The augmentations that follow the random crop. One that is turned off draws no random number."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from readers.images import transforms
 from readers.images.randaugment import rand_augment
 
 
-def vary(image: np.ndarray, config: ClassificationDataConfig, rng: np.random.Generator) -> np.ndarray:
+def augment_crop(image: np.ndarray, config: ClassificationDataConfig, rng: np.random.Generator) -> np.ndarray:
     augment = config.augment
     if augment.pad:
         image = transforms.pad_and_crop(image, augment.pad, rng)

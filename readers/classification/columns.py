@@ -19,7 +19,7 @@ from readers.text.split_files import SPLIT_FIELDS
 
 COLUMN_BREAK = "\t"
 _FLAG_WORDS = {"true": True, "false": False, "yes": True, "no": False}
-_ROW_NUMBER_HEADS = {"", "id", "index", "idx", "unnamed: 0"}
+ROW_NUMBER_HEADS = {"", "id", "index", "idx", "unnamed: 0"}
 _SAMPLE_ROWS = 200
 _CORNERS = ({"xmin", "ymin", "xmax", "ymax"}, {"x1", "y1", "x2", "y2"}, {"x", "y", "width", "height"}, {"bbox"})
 # `left,top,right,bottom,class`, as Keras's YOLO has it. Several labels would not end in the smallest number.
@@ -59,7 +59,7 @@ def read_table(
             return LabelTable(source, rows)
     elif ends_in_label and (longer := [record for record in sample if len(record.fields) > len(image_list.heads)]):
         reading.warn(
-            f"Line {longer[0].line} of {source.name} has more fields than the header, and they are not read; "
+            f"Line {longer[0].line} of {source.name} has more fields than the header, and the extra ones are ignored; "
             "if they are labels, set data.multi_label=true."
         )
     rows = image_list.rows(may_lack_label=multi_label)
@@ -89,13 +89,13 @@ def _find_label_beside_split(image_list: ImageList) -> None:
 
 
 def _has_flags(fields: Sequence[str], path_column: int) -> bool:
-    """Two on one side of the path: a row's number before it and a label after it are no such thing."""
+    """Whether one side of the path has two or more 0/1 fields. A row number and a label must not count as two."""
     sides = (fields[:path_column], fields[path_column + 1 :])
     return any(sum(flag(field) is not None for field in side) > 1 for side in sides)
 
 
 def _spaced(image_list: ImageList, record: Record) -> tuple[str, str] | None:
-    """The path and the rest of a line on which spaces part them."""
+    """The path and the rest of a space-separated line. None for other lines."""
     if record.path_column is not None and image_list.separator != " ":
         return None
     suffixes = list(MENTIONS_IMAGE.finditer(record.text))
@@ -141,6 +141,13 @@ def _header(image_list: ImageList, width: int) -> list[str]:
     return []
 
 
+def wrong_width(source: Path, line: int, num_fields: int, width: int) -> DataError:
+    return DataError(
+        f"{source}, line {line}: has {num_fields} fields, where the table has {width}; give a value for each column, "
+        "and quote a path that contains the separator (is the file truncated?)."
+    )
+
+
 def _flag_columns(
     image_list: ImageList,
     sample: Sequence[tuple[list[str], int]],
@@ -158,15 +165,13 @@ def _flag_columns(
     for record in image_list.records():
         fields, column = all_fields(image_list, record)
         if column != path_column or not max(columns, default=width) < len(fields) <= width:
-            raise DataError(
-                f"{source}, line {record.line}: has {len(fields)} fields, where the table has {width}; give a 0 or 1 "
-                "for each class, and quote a path that holds the separator (is the file cut off?)."
-            )
+            raise wrong_width(source, record.line, len(fields), width)
         if wrong := [at for at in columns if flag(fields[at]) is None]:
             raise DataError(
                 f"{source}, line {record.line}: column {header[wrong[0]] if header else wrong[0] + 1} holds "
-                f"{fields[wrong[0]][:60]!r}, not 0 or 1; correct it. If that column is no class, remove it, or name "
-                "the class columns in a header row and in label_list.txt. If one column is the class, head it `label`."
+                f"{fields[wrong[0]][:60]!r}, not 0 or 1; correct it. If that column is not a class, remove it, or "
+                "name the class columns in a header row and in label_list.txt. If a single column gives the class, "
+                "name it `label` in the header."
             )
         flags = COLUMN_BREAK.join("1" if flag(fields[at]) else "0" for at in columns)
         rows.append(LabelRow(record.line, fields[column].replace("\\", "/"), flags))
@@ -187,7 +192,7 @@ def _class_columns(
     columns = [
         at
         for at, head in enumerate(header)
-        if (at > path_column or (at < path_column and head.lower() not in _ROW_NUMBER_HEADS))
+        if (at > path_column or (at < path_column and head.lower() not in ROW_NUMBER_HEADS))
         and head.lower() not in ("split", "subset")
     ]
     if class_list is not None:
@@ -200,7 +205,10 @@ def _class_columns(
                 f"({some(class_list.names)}); correct the header."
             )
         if others:
-            reading.warn(f"{source.name} has columns that are no class of {class_list.source}: {some(others)}.")
+            reading.warn(
+                f"{source.name} has columns that are not classes of {class_list.source}, so they are ignored: "
+                f"{some(others)}."
+            )
     for head, count in Counter(header[at] for at in columns).items():
         if count > 1 or not head:
             problem = f"names {head!r} {count} times" if head else "has a column without a name"

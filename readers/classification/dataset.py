@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from readers.classification.augment import draw_mix, vary
+from readers.classification.augment import augment_crop, draw_mix
 from readers.classification.settings import ClassificationDataConfig
 from readers.dataset import Dataset, Sample
 from readers.errors import DataError
@@ -73,8 +73,8 @@ def _positions_by_value(values: np.ndarray) -> list[np.ndarray]:
 class LabelledImages(Dataset):
     """With mixup or CutMix, a sample also has `other_label`, and `share`, the part of the image that shows `label`.
 
-    `seals` are the scan's (`readers.images.partial`); without them every file is decoded whole.
-    So are `marks`, without which a replaced file goes unnoticed.
+    `seals` are JPEG checksums from the scan (`readers.images.partial`). Without them every file is decoded whole.
+    `marks` also come from the scan, and reveal a file that was replaced since.
     An index past the end is a repeat of a sample (`readers.classification.sampling`).
     """
 
@@ -134,7 +134,7 @@ class LabelledImages(Dataset):
         except DataError:
             if self._config.strict:
                 raise
-            return image, index, share  # this sample is sound, and the partner is reported in its own turn
+            return image, index, share  # this sample is fine; the partner is reported when it is loaded itself
         if is_cutmix:
             image, share = transforms.cutmix(image, partner, share, rng)
             return image, other, share
@@ -148,12 +148,12 @@ class LabelledImages(Dataset):
             aspect = (augment.crop_aspect[0] * size[1] / size[0], augment.crop_aspect[1] * size[1] / size[0])
             choose = partial(transforms.random_window, area=augment.crop_area, aspect=aspect, rng=rng)
             image = transforms.blur_and_resize(self._window(index, choose, least=size), *size)
-        elif config.interpolation == "area":  # to the bit what `predict` sees
+        elif config.interpolation == "area":  # exactly the pixels that `predict` sees
             choose = partial(transforms.centre_window, size=size, fraction=config.eval_crop)
             image = transforms.resize(self._window(index, choose), *size)
         else:
             image = _centre(self._window(index, _whole), size, config)
-        return vary(image, config, rng) if self._augment else image
+        return augment_crop(image, config, rng) if self._augment else image
 
     def _window(
         self, index: int, choose: Callable[[int, int], Window], least: tuple[int, int] | None = None
@@ -161,7 +161,7 @@ class LabelledImages(Dataset):
         path = self._full_path(self._names[index])
         sealed = int(self._seals[index])
         if sealed and (pixels := read_window(path, sealed, choose, least)) is not None:
-            return pixels  # its checksum is still the scan's
+            return pixels  # the file has not changed since the scan
         image = self._decoder.read(self.name(index))
         self._watch.verify(index, path)
         return image[choose(image.shape[0], image.shape[1])]

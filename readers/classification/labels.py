@@ -71,7 +71,9 @@ def _check_names(places: Mapping[str, str], classes: list[str], class_list: Clas
         class_list.refuse_repeated(places)
     for label, place in places.items():
         if class_list is None and label.lower() in _NO_VALUE:
-            raise DataError(f"{place}: {label!r} stands where the label should; give the image a class or remove it.")
+            raise DataError(
+                f"{place}: {label!r} is a missing value, not a label; give the image a class or remove the line."
+            )
         if label not in allowed:
             guess = nearest(label, classes)
             raise DataError(

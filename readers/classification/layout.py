@@ -48,7 +48,7 @@ class ClassificationLayout:
         known_classes: Sequence[str] | None = None,
         aliases: Sequence[str] = (),
     ) -> list[LabelListing]:
-        """`multi_label` is None if the labels are to tell."""
+        """If `multi_label` is None, it is detected from the labels."""
         config = reading.config
         sources = [self.sources[split] for split in splits]
         class_list = self._class_list(reading) if self.is_lists else None
@@ -69,7 +69,7 @@ class ClassificationLayout:
         return [listings[source] for source in sources]
 
     def _start(self, source: Path, reading: Reading[ClassificationDataConfig]) -> Path:
-        """The data's folder, unless the list's paths start in its split's, as train.csv's may in train_images."""
+        """The folder that a list's paths are relative to: the data's, or one such as train_images for train.csv."""
         own = [name for name in glance(self.root)[0] if split_of_name(name) == (split_of_name(source.name) or "")]
         listed = _FILE_NAME.search(peek(source).decode("utf-8", "replace")) if len(own) == 1 else None
         if reading.config.image_root or not listed or (self.root / listed[0]).exists():
@@ -88,7 +88,7 @@ class ClassificationLayout:
     def images(
         self, split: str, reading: Reading[ClassificationDataConfig], like: LabelListing
     ) -> tuple[Path, Sequence[str]]:
-        """Of a split that is only compared with training, which `like` lists."""
+        """The images of a split that is only checked for overlap with training. `like` is the training listing."""
         if not self.is_lists and not list_folder(self.sources[split])[0]:
             raise DataError(f"{self.sources[split]}: holds no class folders; {EXPECTED}.")
         if not self.is_lists:
@@ -120,7 +120,7 @@ def find_layout(path: Path, config: ClassificationDataConfig) -> ClassificationL
     )
     if root in sources.get("val", root).resolve().parents:
         raise DataError(
-            f"data.val_list: {sources['val']} lies among the class folders; move those into {root / 'train'}."
+            f"data.val_list: {sources['val']} is among the class folders; move the class folders into {root / 'train'}."
         )
     return ClassificationLayout(root, sources, is_unsplit=len(sources) == 1)
 

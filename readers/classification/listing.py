@@ -14,7 +14,7 @@ from readers.files import PathResolver, canonical, list_folder, path_repair, wal
 from readers.findings import Findings
 from readers.formats import unrecognised
 from readers.images.decode import has_image_suffix
-from readers.images.lists import ImageList, LabelRow, mostly_missing, tell_heading
+from readers.images.lists import ImageList, LabelRow, mostly_missing, note_heading
 from readers.reading import Reading
 from readers.settings import DataConfig
 from readers.text.class_lists import ClassList
@@ -40,7 +40,7 @@ class LabelListing:
         self.listed_classes.update(labels)
 
 
-_DISPUTED = "one path with different labels"
+_CONFLICTING = "one path with different labels"
 _ABOUT_SAMPLES = re.compile(r"(?i)split|meta|list|annot|imagesets")
 EXPECTED = "expected DIR/train/<class>/<image> beside DIR/val, or DIR/<class>/<image>, or DIR/train.txt"
 
@@ -69,7 +69,8 @@ def list_class_folders(folder: Path, recursive: bool, multi_label: bool) -> Labe
                     raise unrecognised(
                         folder,
                         f"{folder / class_folder}: images are nested a level too deep, such as {name}; {EXPECTED}. "
-                        "Point --data further down, or set data.recursive=true if they all are one class.",
+                        "Point --data at the folder that holds the class folders, or set data.recursive=true if the "
+                        "sub-folders belong to one class.",
                     )
                 listing.findings.skip("not an image", str(folder / name), sample=False)
             else:
@@ -91,7 +92,7 @@ def read_lists(
     for source, root in roots.items():
         image_list = ImageList(source, load_lines(source, reading), resolvers[root].exists, known)
         tables.append(read_table(image_list, class_list, bool(multi_label), reading))
-        tell_heading(source, image_list.heading, reading)
+        note_heading(source, image_list.heading, reading)
     _refuse_other_task(tables[0])
     if class_list is None and not any(table.heads for table in tables) and reading.config.labels != "names":
         class_list = ClassSearch([], reading).fitting(_written_classes(tables), reading.config.label_offset)
@@ -155,7 +156,7 @@ def resolve_rows(
     resolver: PathResolver,
     config: DataConfig,
 ) -> LabelListing:
-    """Fill the listing with the rows whose file is found and whose label is undisputed."""
+    """Fill the listing with the rows whose file is found and whose path has no conflicting labels."""
     source = listing.source
     findings = listing.findings
     written = [posixpath.normpath(row.path) for row in rows]
@@ -166,21 +167,21 @@ def resolve_rows(
         raise mostly_missing(source, how_many, written[first], rows[first].line, resolver)
     first_row: dict[str, LabelRow] = {}
     first_labels: dict[str, Labels] = {}
-    disputed: dict[str, LabelRow] = {}
+    conflicting: dict[str, LabelRow] = {}
     for row, own, name in zip(rows, labels, names, strict=True):
         if name is not None:
             first_row.setdefault(name, row)
             if first_labels.setdefault(name, own) != own:
-                disputed.setdefault(name, row)
+                conflicting.setdefault(name, row)
     for row, own, spelling, name in zip(rows, labels, written, names, strict=True):
         listing.listed_classes.update(own)
         if name is None:
             listing.skipped.append((spelling, "missing file", f"{source.name} line {row.line} ({spelling})", own))
-        elif name in disputed:
-            lines = f"lines {first_row[name].line} and {disputed[name].line}"
-            is_first = row is first_row[name] and name == next(iter(disputed))
+        elif name in conflicting:
+            lines = f"lines {first_row[name].line} and {conflicting[name].line}"
+            is_first = row is first_row[name] and name == next(iter(conflicting))
             hint = "; if it has both, set data.multi_label=true" if is_first and not listing.multi_label else ""
-            listing.skipped.append((name, _DISPUTED, f"{source.name} {lines} ({name}{hint})", own))
+            listing.skipped.append((name, _CONFLICTING, f"{source.name} {lines} ({name}{hint})", own))
         else:
             if name != spelling and (repair := path_repair(spelling, name)):
                 findings.repair(repair, f"{source.name} line {row.line} ({name})")

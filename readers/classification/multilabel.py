@@ -31,7 +31,7 @@ def interpret(
     multi_label: bool | None,
     reading: Reading[ClassificationDataConfig],
 ) -> Labelling:
-    """The first table is for training. `multi_label` is None if the labels are to tell."""
+    """The first table is for training. If `multi_label` is None, it is detected from the labels."""
     config = reading.config
     known = frozenset(class_list.names if class_list else ())
     written = Counter(row.label for table in tables for row in table.rows)
@@ -41,8 +41,8 @@ def interpret(
     if not multi_label and not has_columns and all(map(is_whole_number, written)):  # 1,0 and 2,0 have decimal commas
         if are_flags and len(known) == 2 and list(written) == ["1,0"]:
             raise DataError(
-                f"{tables[0].source}: every label is 1,0, which could mark the first class or be the number of the "
-                "second; write the class's name instead."
+                f"{tables[0].source}: every label is 1,0, which could be a one-hot vector for the first class, or the "
+                "number 1.0 for the second; write the class's name instead."
             )
         are_flags = False
         multi_label = False
@@ -54,7 +54,9 @@ def interpret(
         classes, class_of = name_labels({table.source: table.rows for table in tables}, class_list, config)
         return Labelling(classes, [{label: (name,) for label, name in class_of.items()}] * len(tables))
     if any(len(own) > 1 for own in parts.values()):
-        reading.note(f"The data is multi-label: {_SEPARATORS[separator]} part an image's labels (data.multi_label).")
+        reading.note(
+            f"The data is multi-label: an image's labels are separated by {_SEPARATORS[separator]} (data.multi_label)."
+        )
     return _from_parts(tables, parts, class_list, config)
 
 
@@ -72,7 +74,7 @@ def _split(written: Collection[str], known: Collection[str]) -> tuple[str, dict[
 
 
 def _are_flags(written: Mapping[str, int], parts: Mapping[str, list[str]]) -> bool:
-    """As opposed to the numbers of the classes 0 and 1, which no row would repeat."""
+    """Whether the labels are multi-hot vectors. A row that lists the classes 0 and 1 would not repeat either."""
     flags = [label for label, own in parts.items() if len(own) > 1 and all(flag(part) is not None for part in own)]
     if 2 * sum(written[label] for label in flags) <= sum(written.values()):
         return False
@@ -160,7 +162,7 @@ def _flagged(table: LabelTable, class_list: ClassList) -> dict[str, Labels]:
         marked = [name for name, is_set in zip(names, flags, strict=True) if is_set]
         if unknown := [name for name in marked if name not in position]:
             raise DataError(
-                f"{table.source}, line {line}: marks {unknown[0]!r}, which training has no column for; "
+                f"{table.source}, line {line}: marks {unknown[0]!r}, but the training list has no such column; "
                 "correct the header."
             )
         labels[label] = tuple(sorted(marked, key=position.__getitem__))

@@ -80,8 +80,8 @@ def read_training_data(path: Path, config: ClassificationDataConfig, progress: P
     checked = [check_images(listing, classes.classes, reading) for listing in listings]
     parts, held_out_from = training_splits(checked, layout.sources, partial(layout.images, like=listings[0]), reading)
     if held_out_from:
-        _tell_hold_out(parts["train"], parts["val"], layout, reading)
-    _question_rare_classes(listings[0], reading)
+        _note_validation_split(parts["train"], parts["val"], layout, reading)
+    _warn_of_rare_classes(listings[0], reading)
     splits = {name: _split(part, classes.classes, classes, config, name == "train") for name, part in parts.items()}
     learned = {
         "held_out_from": held_out_from,
@@ -92,18 +92,18 @@ def read_training_data(path: Path, config: ClassificationDataConfig, progress: P
     return training_result(classes.model_copy(update=learned), splits, reading, remedy)
 
 
-def _tell_hold_out(
+def _note_validation_split(
     train: _Checked, val: _Checked, layout: ClassificationLayout, reading: Reading[ClassificationDataConfig]
 ) -> None:
     if not val.images:
-        raise DataError(f"{val.source}: no class has two images, so none can be held out; add images.")
+        raise DataError(f"{val.source}: no class has two images, so none can be held out for validation; add images.")
     reading.note(
-        f"There is no validation split, so {reading.config.val_fraction:.0%} of each class is held out "
+        f"There is no validation split, so {reading.config.val_fraction:.0%} of each class is held out for validation "
         "(data.val_fraction, data.split_seed)."
     )
     total = len(train.images) + len(val.images)
     if total > _FEW_IMAGES and abs(len(val.images) / total - reading.config.val_fraction) > 0.1:
-        reading.note(f"It comes to {len(val.images):,} of {total:,} images.")
+        reading.note(f"The validation split has {len(val.images):,} of {total:,} images.")
     if layout.unused:
         reading.note(f"Folders that are not used: {some(layout.unused)}; to validate on one, name it in data.val_list.")
 
@@ -131,8 +131,8 @@ def refuse_unknown_classes(
 ) -> None:
     if unknown := sorted(listing.listed_classes.difference(classes)):
         raise DataError(
-            f"{listing.source}: has classes that {reason}: {some(map(repr, unknown))}; rename or remove them. "
-            f"Every split needs the classes of training{example}."
+            f"{listing.source}: has classes that {reason}: {some(map(repr, unknown))}; rename or remove them. Every "
+            f"split must use the classes of the training split{example}."
         )
 
 
@@ -148,14 +148,14 @@ def _check_training_classes(listings: Sequence[LabelListing], is_lists: bool) ->
         raise unrecognised(train.source, only)
 
 
-def _question_rare_classes(train: LabelListing, reading: Reading[ClassificationDataConfig]) -> None:
+def _warn_of_rare_classes(train: LabelListing, reading: Reading[ClassificationDataConfig]) -> None:
     counts = Counter(label for labels in train.labels for label in labels)
     single = [label for label, count in counts.items() if count == 1]
     if train.source.is_file() and len(single) >= max(_MIN_RARE_CLASSES, len(train.names) / 2):
         reading.warn(
             f"{len(single):,} of the {len(train.names):,} images of {train.source.name} have a class of their own, "
             f"such as {some(repr(label[:40]) for label in single[:2])}, so the labels look like texts, ids or "
-            "measurements; if another column is the class, head it `label`."
+            "measurements; if another column gives the class, name it `label` in the header."
         )
 
 

@@ -1,6 +1,7 @@
 """Images as samples. An `image` is [height, width, 3] uint8, and a vector of attributes is float32.
 
-All that a loss needs at random is drawn here, for each sample. So no loss depends on micro-batches or ranks.
+Every random value that a loss needs is drawn here, for each sample. So gradient accumulation and distributed
+training do not change a loss.
 """
 
 from collections.abc import Sequence

@@ -112,7 +112,7 @@ def _only(tables: Sequence[Path]) -> Path:
     return tables[0]
 
 
-def _surroundings(table: Path, root: Path) -> Path:
+def _data_root(table: Path, root: Path) -> Path:
     """CelebA keeps its lists in Anno, beside Img and Eval."""
     return root.parent if table.parent == root and root.name.lower().startswith("anno") else root
 
@@ -128,7 +128,7 @@ def image_root(table: Path, paths: Sequence[str], root: Path, reading: _Reading)
 
     if near := next(filter(fits, (table.parent, root)), None):
         return near
-    top = _surroundings(table, root)
+    top = _data_root(table, root)
     fitting = [top / inner for inner in files_around(top, is_whole_data=True) if fits(top / inner)]
     fitting = [one for one in fitting if split_of_name(one.name) == (split_of_name(table.name) or "")] or fitting
     if len(fitting) > 1:
@@ -141,7 +141,7 @@ def image_root(table: Path, paths: Sequence[str], root: Path, reading: _Reading)
 
 def celeba_partition(table: Path, root: Path, reading: _Reading) -> tuple[Path, dict[str, str]] | None:
     """list_eval_partition.txt, and the split that it gives each image by a number."""
-    folders = (table.parent, root, _surroundings(table, root) / "Eval")
+    folders = (table.parent, root, _data_root(table, root) / "Eval")
     files = [folder / name for folder in folders for name in sorted(glance(folder)[1])]
     path = next((file for file in files if file.name.lower().startswith(_PARTITION)), None)
     if path is None or reading.config.split_files is not None:
@@ -153,6 +153,7 @@ def celeba_partition(table: Path, root: Path, reading: _Reading) -> tuple[Path, 
         elif splits or (len(fields) == 2 and has_image_suffix(fields[0])):
             raise DataError(
                 f"{path}, line {line}: expected an image and 0, 1 or 2 (training, validation or test), found "
-                f"{some(fields)[:80]!r}; correct it, or set data.split_files=[] to hold out images instead."
+                f"{some(fields)[:80]!r}; correct it, or set data.split_files=[] to take a validation split from the "
+                "training images instead."
             )
     return path, splits

@@ -17,13 +17,13 @@ _Reading = Reading[ImageTranslationDataConfig]
 
 
 def list_training(layout: Layout, in_pairs: bool, reading: _Reading) -> tuple[LabelListing, Attributes]:
-    """The training split, and the attributes that it defines. A model that learns `in_pairs` needs two domains."""
+    """The training split, and the attributes that it defines. A model that is trained `in_pairs` needs two domains."""
     listing, attributes = (_training_table if layout.kind == "table" else _training_folders)(layout, in_pairs, reading)
     names = attributes.classes
     if attributes.are_domains and len(names) < 2:
         raise DataError(f"{listing.source}: {some(names)!r} is the only domain, and two are needed; {EXPECTED}.")
     if in_pairs and not (attributes.are_domains and len(names) == 2):
-        choice = "one column of flags or of two values" if layout.kind == "table" else "two of them"
+        choice = "one column that has two values" if layout.kind == "table" else "two of them"
         example = attributes.columns[0] if layout.kind == "table" else f"[{names[0]},{names[1]}]"
         raise DataError(
             f"{listing.source}: gives {some(names, 40)}, but this model translates between two domains; choose {choice}"
@@ -33,15 +33,15 @@ def list_training(layout: Layout, in_pairs: bool, reading: _Reading) -> tuple[La
 
 
 def list_split(layout: Layout, split: str, known: Attributes, reading: _Reading) -> LabelListing:
-    """In the terms of attributes that are known already."""
+    """A split, labelled with the attributes of the training split or of a trained model."""
     if layout.kind != "table":
         listing = _folders(layout, split, reading)
         return listing if reading.config.attributes is None else _only_classes(listing, known.classes)
     table = AttributeTable(layout.sources[split][0], reading)
     if not known.columns:
         raise DataError(
-            f"{table.source}: is a table, but the model was trained on the folders {some(known.classes)}; "
-            "give --data such folders."
+            f"{table.source}: is a table, but the model was trained on the folders {some(known.classes)}; give --data "
+            "a directory with those folders."
         )
     columns = table.find_columns(known.columns, "The model's attributes")
     pairs = list(zip(columns, known.columns, strict=True))

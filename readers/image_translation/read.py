@@ -64,11 +64,12 @@ def read_training_data(
     parts, held_out_from = training_splits(checked, layout.sources, images, reading)
     if held_out_from and not parts["val"].images:
         raise DataError(
-            f"{listing.source}: has too few images to hold any out; add some, or set data.validate_on=none."
+            f"{listing.source}: has too few images to take a validation split from; add some, or set "
+            "data.validate_on=none."
         )
     if held_out_from:
         reading.note(
-            f"There is no validation split, so {config.val_fraction:.0%} of the images are held out "
+            f"There is no validation split, so {config.val_fraction:.0%} of the images are held out for validation "
             "(data.val_fraction, data.split_seed)."
         )
     splits = {"train": _training_split(parts["train"], attributes, config, in_pairs)}
@@ -139,7 +140,7 @@ def _training_split(
 def _evaluated_split(
     checked: _Checked, attributes: Attributes, config: ImageTranslationDataConfig, edited: Sequence[str] | None
 ) -> Split:
-    """The images of rare attributes come first, so that the few which a report takes from all over include some."""
+    """Images with rare attributes come first, so that the report's evenly spaced examples include some."""
     sizes = Counter(image.stratum for image in checked.images)
     checked = replace(checked, images=sorted(checked.images, key=lambda image: sizes[image.stratum]))
     chosen = positions_of(edited or attributes.classes, attributes.classes, "eval.attributes", "the model")

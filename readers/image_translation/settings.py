@@ -17,23 +17,27 @@ class ZoomAugmentation(ImageAugmentation):
 
 class ImageTranslationDataConfig(ImageDataConfig):
     mean: _Channels = Field(HALVES, description="Always 0.5, since a generator's pixels lie between -1 and 1.")
-    std: _Channels = Field(HALVES, description="Always 0.5, as `mean` is.")
-    image_size: Size = Field(128, description="What the models see in training: one side, or [height, width].")
-    eval_size: Size | None = Field(None, description="The size in evaluation and `predict`. Unset: `image_size`.")
+    std: _Channels = Field(HALVES, description="Always 0.5, like `mean`.")
+    image_size: Size = Field(128, description="Input size in training: one side, or [height, width].")
+    eval_size: Size | None = Field(None, description="Input size in evaluation and `predict`. Unset: `image_size`.")
     centre_crop: Annotated[float, Field(gt=0, le=1)] | None = Field(
-        1.0, description="Central share of the short side that is kept. Unset: stretch the whole image to the size."
+        1.0, description="Fraction of the short side that the centre crop keeps. Unset: resize the whole image."
     )
     interpolation: Literal["bilinear", "bicubic"] = Field("bicubic", description="Pillow's filter for resizing.")
     augment: ZoomAugmentation = ZoomAugmentation()
     attributes: PathTexts | None = Field(
-        None, description="The table's columns, or the class folders, to learn. Unset: `recipe_attributes`, or all."
+        None, description="The table columns or class folders to train on. Unset: `recipe_attributes`, or all."
     )
-    recipe_attributes: PathTexts = Field((), description="The default of `attributes`, for a table that has them all.")
+    recipe_attributes: PathTexts = Field(
+        (), description="The default of `attributes`, if the table has all these columns."
+    )
     exclusive: Annotated[tuple[PathTexts, ...], FromList] = Field(
         (),
-        description="Lists of attributes that exclude each other, such as hair colours: adding one removes the rest.",
+        description="Groups of mutually exclusive attributes, such as hair colours. Adding one removes the others.",
     )
-    image_root: PathText | None = Field(None, description="The folder that a table's paths start from. Unset: found.")
+    image_root: PathText | None = Field(
+        None, description="The folder that a table's paths are relative to. Unset: detected."
+    )
     recursive: bool = Field(False, description="Also take the images in sub-folders of a class folder.")
 
     @field_validator("mean", "std")

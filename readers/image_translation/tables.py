@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from readers.classification.columns import all_fields, flag
+from readers.classification.columns import ROW_NUMBER_HEADS, all_fields, flag, wrong_width
 from readers.classification.multilabel import Labels
 from readers.errors import DataError, some
 from readers.files import canonical, natural_key
@@ -24,7 +24,7 @@ _Reading = Reading[ImageTranslationDataConfig]
 _SAMPLE_ROWS = 200
 _MAX_ODD = 0.1  # a column of flags may have this share of other values, or one, which are then mistakes
 _MAX_VALUES = 100  # of a column of categories
-_NO_ATTRIBUTES = {"", "id", "index", "idx", "unnamed: 0", *SPLIT_COLUMNS}
+_NO_ATTRIBUTES = {*ROW_NUMBER_HEADS, *SPLIT_COLUMNS}
 
 
 @lru_cache(maxsize=64)
@@ -62,7 +62,8 @@ class AttributeTable:
 
     def _header(self, width: int) -> list[str]:
         """CelebA's has no name for the column of the paths."""
-        for separator in (self._list.separator, " ") if self._list.heading else ():
+        separators = (self._list.separator, " ") if self._list.heading else ()
+        for separator in separators:
             heads = [canonical(unquote(head)) for head in split_line(self._list.heading[-1], separator)]
             heads = without_empty_end(heads)
             if len(heads) == width - 1 and self._path_column == 0 and not all(map(str.isdecimal, heads)):
@@ -70,8 +71,8 @@ class AttributeTable:
             if len(heads) >= width:
                 return heads
         raise DataError(
-            f"{self.source}: its rows have {width} fields, and no line above them names as many; "
-            "add a header, such as `file,glasses,smile`."
+            f"{self.source}: its rows have {width} fields, but there is no header with as many names; add a header, "
+            "such as `file,glasses,smile`."
         )
 
     @property
@@ -113,10 +114,8 @@ class AttributeTable:
         labels = []
         for record in self._list.records():
             fields, path_column = self._fields(record)
-            if path_column != self._path_column or len(fields) > len(self.heads):
-                raise self._misfit(record.line, len(fields))
-            if len(fields) <= max(places.values()):
-                raise self._misfit(record.line, len(fields))
+            if path_column != self._path_column or not max(places.values()) < len(fields) <= len(self.heads):
+                raise wrong_width(self.source, record.line, len(fields), len(self.heads))
             own = []
             for column, at in places.items():
                 first_lines[column].setdefault(fields[at], record.line)
@@ -133,18 +132,12 @@ class AttributeTable:
         values = {column: sorted(set(map(canonical, first_lines[column])), key=natural_key) for column in categorical}
         return AttributeRows(rows, labels, values)
 
-    def _misfit(self, line: int, count: int) -> DataError:
-        return DataError(
-            f"{self.source}, line {line}: has {count} fields, where the table has {len(self.heads)}; give a value for "
-            "each column, and quote a path that holds the separator (is the file cut off?)."
-        )
-
     def _check_flags(self, column: str, lines: dict[str, int]) -> None:
         for value, line in lines.items():
             if presence(value) is None:
                 raise DataError(
-                    f"{self.source}, line {line}: column {column} holds {value[:60]!r}, where the other rows have a "
-                    "flag (1 and -1, or 1 and 0); correct it, or leave the column out with data.attributes."
+                    f"{self.source}, line {line}: column {column} holds {value[:60]!r}, but the other rows are binary "
+                    "(1 and -1, or 1 and 0); correct it, or leave the column out with data.attributes."
                 )
         absent = {number(value): line for value, line in lines.items() if number(value) in (0, -1)}
         if len(absent) > 1:
@@ -160,7 +153,7 @@ class AttributeTable:
             )
         if len(lines) > _MAX_VALUES:
             raise DataError(
-                f"{self.source}: column {column} holds {len(lines):,} different values, so it is no attribute; "
+                f"{self.source}: column {column} holds {len(lines):,} different values, too many for an attribute; "
                 f"group them into at most {_MAX_VALUES}, or remove it from data.attributes."
             )
 
@@ -169,8 +162,8 @@ class AttributeTable:
         stated = re.fullmatch(r"([0-9]{1,12})[\s,;]*", self._list.heading[0])
         if stated and len(self._list.heading) > 1 and int(stated[1]) != num_rows:
             self._reading.warn(
-                f"{self.source.name} starts with the count {int(stated[1]):,}, but lists {num_rows:,} images; "
-                "is the file cut off?"
+                f"{self.source.name} starts with the count {int(stated[1]):,}, but lists {num_rows:,} images; is the "
+                "file truncated?"
             )
 
 

@@ -152,7 +152,9 @@ def _unidentified(path: str, head: bytes) -> BadImage:
 
 def check_size(path: str, width: int, height: int, max_pixels: int) -> None:
     if width * height > max_pixels:
-        raise BadImage(path, "more pixels than data.max_pixels", f"{width}x{height}", "shrink it or raise that")
+        raise BadImage(
+            path, "more pixels than data.max_pixels", f"{width}x{height}", "shrink it or raise data.max_pixels"
+        )
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def deep_pixels(
         file.seek(0)
     array = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if array is None:
-        raise ValueError("the pixel data is cut short or damaged")
+        raise ValueError("the pixel data is incomplete or damaged")  # the word "truncated" would change the cause
     if array.ndim == 3:
         array = array[..., [2, 1, 0, 3][: array.shape[2]]]
     return array, 1
@@ -71,7 +71,8 @@ def to_rgb8(
         array = array[..., list(bands)]
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise DataError(f"{name}: holds NaN or infinite pixels; fill them or remove the file.")
-    low, high = array.min(), array.max()
+    low = array.min()
+    high = array.max()
     needed = []
     if array.shape[2] not in (1, 3):
         needed.append("data.bands to the one or three bands to use, such as [0,1,2]")
@@ -79,8 +80,8 @@ def to_rgb8(
         needed.append("data.value_range to a [black,white] pair that covers every image")
     if needed:
         raise DataError(
-            f"{name}: a {num_bands}-band {array.dtype} image with values from {low:g} to {high:g} "
-            f"is never clipped to 8-bit RGB; set {' and '.join(needed)}."
+            f"{name}: a {num_bands}-band {array.dtype} image with values from {low:g} to {high:g} cannot be converted "
+            f"to 8-bit RGB automatically; set {' and '.join(needed)}."
         )
     if array.dtype != np.uint8:
         assert value_range is not None

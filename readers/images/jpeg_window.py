@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 @functools.cache
 def library() -> ctypes.CDLL | None:
-    """None if it does not run here, or is neither installed nor can be compiled. That costs only time."""
+    """None if it does not run here, or is neither installed nor can be compiled. Decoding is then slower."""
     if not JPEG_WINDOW.runs_here():
         return None
     try:
@@ -130,7 +130,7 @@ def decode_window(content: bytes, rows: slice, columns: slice, factor: int = 1) 
         return None  # in these, libjpeg repeats chroma instead of interpolating it
     is_inside = 0 <= rows.start < rows.stop <= height and 0 <= columns.start < columns.stop <= width
     if not is_inside or factor not in (1, 2, 4, 8):
-        raise ValueError(f"{rows}, {columns} is no window of {header.height}x{header.width} reduced by {factor}")
+        raise ValueError(f"{rows}, {columns} is not a window of {header.height}x{header.width} reduced by {factor}")
     parts = [  # which also keeps them alive
         part
         for dc, ac, quantisers in header.components

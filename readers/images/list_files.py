@@ -50,8 +50,8 @@ def find_lists(root: Path, folder: Path, given: Path | None, config: ImageListCo
     return sources, False
 
 
-def passes_over_lists(folder: Path, config: ImageDataConfig) -> bool:
-    """Whether data.layout=folders is set against lists with labels or masks. Lists of bare names still divide."""
+def ignores_lists(folder: Path, config: ImageDataConfig) -> bool:
+    """Whether data.layout=folders overrides lists with labels or masks. Lists of bare names still define splits."""
     if getattr(config, "layout", None) != "folders":
         return False
     return any(
@@ -64,7 +64,7 @@ def passes_over_lists(folder: Path, config: ImageDataConfig) -> bool:
 def no_training_split(path: Path, sources: Mapping[str, object], config: ImageListConfig, expected: str) -> DataError:
     if not config.val_list or "val" not in sources:
         return DataError(f"{path}: has {some(sources)} but no training split; {expected}.")
-    cause = "is a list, but training has none" if Path(str(sources["val"])).is_file() else "does not exist"
+    cause = "is a list, but there is no training list" if Path(str(sources["val"])).is_file() else "does not exist"
     return DataError(
         f"data.val_list: {sources['val']} {cause}; set data.train_list too. If the images are in folders, name the "
         "folder to validate on, or unset it and give the lists of their names in data.split_files."
@@ -79,7 +79,7 @@ def with_chosen_validation(
         return sources
     chosen = sources.get("test") if name.lower() in SPLIT_NAMES["test"] else folder(name)
     if chosen is None:
-        raise DataError(f"data.val_list: {name} is no list and no split of the data; unset it, or name a list.")
+        raise DataError(f"data.val_list: {name} is neither a list nor a split of the data; unset it, or name a list.")
     return {**{split: source for split, source in sources.items() if source != chosen}, "val": chosen}
 
 

@@ -46,7 +46,7 @@ class Record(NamedTuple):
 
 
 def split_fields(line: str, separator: str) -> list[str]:
-    """Paths may hold spaces, so a space parts a line only once. Single quotes count too."""
+    """Paths may hold spaces, so a line is split at only one space. Single quotes count too."""
     if separator != " ":
         fields = split_line(line, separator)
     elif quoted := _QUOTED_PATH.fullmatch(line):
@@ -146,7 +146,8 @@ class ImageList:
             if len(fields) - column > 2:
                 raise DataError(
                     f"{self.source}, line {number}: {len(fields) - column - 1} fields follow the path in "
-                    f"{line[:120]!r}; keep one label, or add a header row that calls its column `label`{_SEVERAL}."
+                    f"{line[:120]!r}; keep one label, or add a header row that names the label's column "
+                    f"`label`{_SEVERAL}."
                 )
             label_column = column + 1
             if column and not fields[0].isdigit():  # an unquoted separator inside the path, not a row number
@@ -156,7 +157,7 @@ class ImageList:
             by_folder = ". If its folder is its class, set data.layout=folders" if "/" in path else ""
             raise DataError(
                 f"{self.source}, line {number}: no label follows {path!r}; add a class number or name (is the file "
-                f"cut off?){_SEVERAL}{by_folder}."
+                f"truncated?){_SEVERAL}{by_folder}."
             )
         return LabelRow(number, path.replace("\\", "/"), canonical(label))
 
@@ -165,9 +166,9 @@ def _names_image(record: Record) -> bool:
     return record.path_column is not None or MENTIONS_IMAGE.search(record.text) is not None
 
 
-def tell_heading(source: Path, passed_over: Sequence[str], reading: Reading[DataConfig]) -> None:
-    if passed_over:
-        reading.note(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in passed_over)}.")
+def note_heading(source: Path, heading: Sequence[str], reading: Reading[DataConfig]) -> None:
+    if heading:
+        reading.note(f"{source.name} starts with a header or title: {some(repr(t[:60]) for t in heading)}.")
 
 
 def count_other_columns(

@@ -43,7 +43,7 @@ def seal(path: str, orientation: int) -> int:
 def read_window(
     path: str, sealed: int, choose: Callable[[int, int], Window], least: tuple[int, int] | None = None
 ) -> np.ndarray | None:
-    """The window that `choose(height, width)` picks of the upright image; None if the file is not as it was sealed.
+    """The window that `choose(height, width)` picks of the upright image; None if the file changed since the scan.
 
     The pixels equal those of a whole decode, unless the window can be halved and still be `least` high and wide:
     then the decoder shrinks it, by leaving out the high frequencies.
@@ -52,7 +52,7 @@ def read_window(
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path for each sample is slow)
             content = file.readall()
     except OSError:
-        return None  # the whole decode says what is wrong
+        return None  # the full decode then reports the error
     if zlib.crc32(content) != sealed >> 4 or (position := _height_position(content)) is None:
         return None
     height, width = (int.from_bytes(content[start : start + 2], "big") for start in (position, position + 2))

@@ -15,11 +15,22 @@ def height_and_width(size: int | tuple[int, int]) -> tuple[int, int]:
     return (size, size) if isinstance(size, int) else size
 
 
+def ascending(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    """A validator for a range."""
+    if list(numbers) != sorted(numbers):
+        raise ValueError("expected [low, high]")
+    return numbers
+
+
 class ImageAugmentation(Config):
-    flip: bool = Field(True, description="Mirror half of the samples left to right.")
-    color_jitter: Fraction = Field(0.0, description="Brightness, contrast and saturation vary by this share.")
-    hue: float = Field(0.0, ge=0, le=0.5, description="Largest hue shift, in turns of the colour wheel.")
-    color_chance: Fraction = Field(1.0, description="How often each of these four colour changes is made.")
+    flip: bool = Field(True, description="Flip horizontally with probability 0.5.")
+    color_jitter: Fraction = Field(
+        0.0, description="Brightness, contrast and saturation are scaled by up to 1 ± this value."
+    )
+    hue: float = Field(0.0, ge=0, le=0.5, description="Largest hue shift, as a fraction of the colour wheel.")
+    color_chance: Fraction = Field(
+        1.0, description="Probability of changing each of brightness, contrast, saturation and hue."
+    )
 
 
 class ImageDataConfig(DataConfig):
@@ -33,13 +44,17 @@ class ImageDataConfig(DataConfig):
         None, description="The values of black and white in 16-bit or floating-point images."
     )
     bands: Annotated[tuple[NonNegativeInt, ...], FromList] | None = Field(
-        None, description="The one or three bands, counted from 0, to take from many-band images."
+        None, description="The one or three bands, counted from 0, to take from multi-band images."
     )
-    max_pixels: PositiveInt = Field(MAX_PIXELS, description="Larger images are skipped undecoded.")
-    val_fraction: float = Field(0.2, gt=0, lt=1, description="Share held out when there is no validation split.")
-    split_seed: NonNegativeInt = Field(0, description="Picks the held-out images, whatever `seed` is.")
+    max_pixels: PositiveInt = Field(MAX_PIXELS, description="Images with more pixels than this are skipped.")
+    val_fraction: float = Field(
+        0.2, gt=0, lt=1, description="Fraction of the training data to validate on, if there is no validation split."
+    )
+    split_seed: NonNegativeInt = Field(
+        0, description="Seed for choosing those validation images, independent of `seed`."
+    )
     split_files: PathTexts | None = Field(
-        None, description="Files that say which image is in which split. Unset: found by content; `[]` reads none."
+        None, description="Files that assign images to splits. Unset: detected. `[]` reads none."
     )
 
     @field_validator("value_range")
@@ -68,4 +83,4 @@ class ImageDataConfig(DataConfig):
 class ImageListConfig(ImageDataConfig):
     train_list: PathText | None = Field(None, description="The training list, if not `train.txt`.")
     val_list: PathText | None = Field(None, description="The validation list, if not `val.txt`.")
-    image_root: PathText | None = Field(None, description="The folder that listed paths start from.")
+    image_root: PathText | None = Field(None, description="The folder that a list's paths are relative to.")

@@ -1,4 +1,4 @@
-"""The checked images of one split, and how they are divided: by the user's own word, or else by a hold-out."""
+"""The checked images of one split, and their division into splits: as the user states, or else automatically."""
 
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
@@ -14,7 +14,7 @@ from readers.errors import some
 from readers.files import PathResolver
 from readers.findings import Findings
 from readers.images.decode import has_image_suffix
-from readers.images.list_files import passes_over_lists
+from readers.images.list_files import ignores_lists
 from readers.images.probe import DigestProbe
 from readers.images.settings import ImageDataConfig
 from readers.overlap import MAY_BE_COPY, NO_KEY, Keys, KeySet, keys_of, original_of
@@ -39,7 +39,7 @@ class CheckedImage(Protocol):
 
     @property
     def stratum(self) -> Hashable:
-        """Each gives the same share to validation."""
+        """The validation split takes the same fraction of each stratum."""
 
     def identity(self) -> str:
         """Its line in the split's fingerprint."""
@@ -63,7 +63,7 @@ def _split_folder(name: str) -> str:
 
 
 def _copy_keys(names: Sequence[str]) -> Keys:
-    """A name alone says nothing, since each split may have a 1.jpg. A copy without its original beside it does."""
+    """Equal names prove nothing, since each split may have a 1.jpg. A copy whose original is elsewhere does."""
     parts = (name.lower().rpartition("/") for name in names)
     stems = [f"{_without_splits(folder)}/{base.rpartition('.')[0] or base}" for folder, _, base in parts]
     is_copy = np.zeros(len(names), bool)
@@ -132,7 +132,7 @@ class CheckedSplit(Generic[ImageT_co]):
 
     def divide(self: SplitT, reading: Reading[ImageDataConfig]) -> dict[str, SplitT]:
         """By split, if the user has divided these images."""
-        if reading.config.split_files is None and passes_over_lists(reading.folder, reading.config):
+        if reading.config.split_files is None and ignores_lists(reading.folder, reading.config):
             return {}
         lost = list(self.findings.lost)
         names = [*(image.name for image in self.images), *lost]

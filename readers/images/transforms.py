@@ -86,8 +86,13 @@ def centre_window(height: int, width: int, size: tuple[int, int], fraction: floa
     """Rows and columns of the central `fraction` of the largest window of `size`'s shape."""
     scale = min(height / size[0], width / size[1]) * fraction
     crop_height, crop_width = (max(1, round(side * scale)) for side in size)
-    top, left = (height - crop_height) // 2, (width - crop_width) // 2
-    return slice(top, top + crop_height), slice(left, left + crop_width)
+    return _centred(height, width, crop_height, crop_width)
+
+
+def _centred(height: int, width: int, rows: int, columns: int) -> tuple[slice, slice]:
+    top = (height - rows) // 2
+    left = (width - columns) // 2
+    return slice(top, top + rows), slice(left, left + columns)
 
 
 def random_window(
@@ -97,7 +102,8 @@ def random_window(
     for _ in range(_CROP_ATTEMPTS):
         pixels = height * width * rng.uniform(*area)
         ratio = math.exp(rng.uniform(math.log(aspect[0]), math.log(aspect[1])))
-        rows, columns = round(math.sqrt(pixels / ratio)), round(math.sqrt(pixels * ratio))
+        rows = round(math.sqrt(pixels / ratio))
+        columns = round(math.sqrt(pixels * ratio))
         if 0 < rows <= height and 0 < columns <= width:
             top = int(rng.integers(height - rows + 1))
             left = int(rng.integers(width - columns + 1))
@@ -105,8 +111,7 @@ def random_window(
     ratio = min(max(width / height, aspect[0]), aspect[1])  # none fitted: the largest central one
     rows = max(1, min(height, round(width / ratio)))
     columns = max(1, min(width, round(height * ratio)))
-    top, left = (height - rows) // 2, (width - columns) // 2
-    return slice(top, top + rows), slice(left, left + columns)
+    return _centred(height, width, rows, columns)
 
 
 def rotate(image: np.ndarray, degrees: float) -> np.ndarray:

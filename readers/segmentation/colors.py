@@ -44,13 +44,16 @@ def find_color_table(root: Path, reading: Reading[SegmentationDataConfig]) -> Co
 
 
 def _table_by_content(reading: Reading[SegmentationDataConfig]) -> str | None:
-    """The one file beside the data, of any name that says so, which is a table of colours."""
+    """The only file beside the data that is named like a colour table and parses as one."""
+    if reading.config.has_first_rules:
+        return None
     found = []
-    for path in text_files(reading.folder, reading.files) if not reading.config.has_first_rules else ():
+    for path in text_files(reading.folder, reading.files):
         if _NAMED_LIKE_TABLE.search(path.name) and path.name.lower() not in _CLASS_LISTS:
-            with suppress(DataError):  # then it is none, and is listed as not read
+            with suppress(DataError):  # not a colour table; it is reported as an unread file
                 table = parse_color_table(path, load_lines(path, reading.trial()))
-                found += [str(path)] if len(table.names) > 1 else []
+                if len(table.names) > 1:
+                    found.append(str(path))
     return found[0] if len(found) == 1 else None
 
 

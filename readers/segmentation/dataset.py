@@ -32,7 +32,7 @@ class MaskedImages(Dataset):
     """Random crops for training; otherwise whole upright images, with their masks at full size.
 
     A pair is the image's path, the mask's path, and the EXIF orientation that turns the mask upright.
-    `marks` are the scan's, and `truths` each mask's pixels by class.
+    `marks` come from the scan, and `truths` are each mask's pixel counts by class.
     """
 
     def __init__(
@@ -83,7 +83,10 @@ class MaskedImages(Dataset):
         mask_path = str(self._root / self._masks[index])
         mask = self.mask(index)
         if mask.shape != image.shape[:2]:
-            raise DataError(f"{self.name(index)}: it or {mask_path} changed size after the check; restore the file.")
+            raise DataError(
+                f"{self.name(index)}: this image or its mask {mask_path} changed size after the check; restore the "
+                "file."
+            )
         self._watch.verify(index, self.name(index), mask_path)
         if self._training:
             image, mask = augment(image, mask, self._config, rng)

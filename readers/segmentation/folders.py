@@ -80,15 +80,17 @@ class Pairing:
             suffix = suffix or _SAME_FOLDER_SUFFIX
             images = [name for name in images if not _stem(name).casefold().endswith(suffix.casefold())]
         if suffix is None and (suffix := _detect_suffix(images, masks, folders.masks)):
-            reading.note(f"The names in {self._prefixes[1]} add {suffix} to the images' (data.mask_suffix).")
+            reading.note(
+                f"The masks in {self._prefixes[1]} are named like their images, plus {suffix} (data.mask_suffix)."
+            )
         self._suffix = suffix or ""
         self._images = _by_key(images, _CITYSCAPES_IMAGE if self.is_cityscapes else "")
         self._masks = _by_key(masks, self._suffix)
         if not self._images.keys() & self._masks.keys():
             raise unrecognised(
                 root,
-                f"{folders.images} and {folders.masks}: no image ({images[0] if images else 'there is none'}) is named "
-                f"like a mask ({masks[0] if masks else 'there is none'}); name each mask as its image, set "
+                f"{folders.images} and {folders.masks}: no image ({images[0] if images else 'there is none'}) is "
+                f"named like a mask ({masks[0] if masks else 'there is none'}); give each mask its image's name, set "
                 "data.mask_suffix, or list the pairs in train.txt.",
             )
 

@@ -17,8 +17,8 @@ from readers.splits import SPLIT_NAMES, split_of_name
 from readers.text.lines import load_lines
 
 EXPECTED = (
-    "expected DIR/train.txt with `image mask` lines, DIR/images beside DIR/masks (either may be split into train and "
-    "val, or stand in DIR/train and DIR/val), PASCAL VOC or Cityscapes"
+    "expected DIR/train.txt with `image mask` lines, DIR/images beside DIR/masks (with or without train and val "
+    "inside), DIR/train/images beside DIR/train/masks, PASCAL VOC or Cityscapes"
 )
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img", "img_dir", "photos", "jpegimages", "leftimg8bit")
 _MASK_FOLDERS = (
@@ -57,7 +57,7 @@ class SegmentationLayout:
         return list_pairs(source, lines, root, reading)
 
     def images(self, split: str, reading: Reading[SegmentationDataConfig]) -> tuple[Path, list[str]]:
-        """Of a split that is only compared with training."""
+        """The images of a split that is only checked for overlap with training."""
         listing = self.read(split, reading)
         reading.use(listing.root / mask for _, mask in listing.pairs)
         return listing.root, [image for image, _ in listing.pairs]
@@ -147,5 +147,6 @@ def _split_folders(pair: Folders, config: SegmentationDataConfig) -> dict[str, F
                 splits[split] = Folders(pair.images / images, pair.masks / (masks or images))
         elif "train" in splits and not config.has_first_rules:
             loose = [name for name in in_images if name in in_masks and split_of_name(name) == split]
-            splits |= {split: Folders(pair.images / loose[0], pair.masks / loose[0])} if len(loose) == 1 else {}
+            if len(loose) == 1:
+                splits[split] = Folders(pair.images / loose[0], pair.masks / loose[0])
     return splits

@@ -11,7 +11,7 @@ from readers.errors import DataError
 from readers.files import PathResolver, path_repair
 from readers.findings import Findings
 from readers.images.decode import has_image_suffix
-from readers.images.lists import MENTIONS_IMAGE, count_other_columns, mostly_missing, split_fields, tell_heading
+from readers.images.lists import MENTIONS_IMAGE, count_other_columns, mostly_missing, note_heading, split_fields
 from readers.reading import Reading
 from readers.settings import DataConfig
 from readers.text.rows import MAX_HEADER_LINES, filled_lines, unquote
@@ -32,7 +32,10 @@ _GAP = re.compile(r"[\s,;|]+")
 _MASK_HEAD = re.compile(r"(?i)mask|label|annot|\bgt|seg|target|标签|标注|掩")
 _IMAGE_HEAD = re.compile(r"(?i)image|img|photo|input|图")
 _LABELLED = re.compile(rf"{MENTIONS_IMAGE.pattern}[\s,;|]+[\w -]+$")
-_CLASSIFY = "that is a label, so this list is for a classifier, such as -c resnet50; to segment, name each mask."
+_CLASSIFY = (
+    "that is a label, so this list is for a classifier, such as -c resnet50; for segmentation, give the path of each "
+    "image's mask."
+)
 _MAX_LINE = 8192  # two paths of the greatest length
 
 
@@ -42,7 +45,7 @@ class PairRow(NamedTuple):
     mask: str
 
 
-def _readings(line: str) -> list[tuple[str, str]]:
+def _possible_pairs(line: str) -> list[tuple[str, str]]:
     """Every way to find two image paths in the line, those with a hard separator first."""
     columns = [split_fields(line, separator) for separator in "\t,;|" if separator in line]
     line = line.strip(",;| \t")
@@ -60,14 +63,14 @@ def _mask_comes_first(header: str) -> bool:
 
 
 def parse_pairs(source: Path, lines: Sequence[str], is_file: Callable[[str], bool]) -> tuple[list[PairRow], list[str]]:
-    """The rows, and the header or title lines that were passed over. The disk decides where a doubtful line splits."""
+    """The rows, and the header or title lines. An ambiguous line is split so that both files exist."""
     rows: list[PairRow] = []
-    passed_over: list[str] = []
+    heading: list[str] = []
     step = 1
     for number, line in filled_lines(lines):
-        readings = _readings(line) if len(line) <= _MAX_LINE else []
-        if len(readings) > 1 or line.startswith("#"):
-            existing = [reading for reading in readings if all(map(is_file, reading))]
+        pairs = _possible_pairs(line) if len(line) <= _MAX_LINE else []
+        if len(pairs) > 1 or line.startswith("#"):
+            existing = [pair for pair in pairs if all(map(is_file, pair))]
             if len(existing) > 1:
                 raise DataError(
                     f"{source}, line {number}: can be split as {existing[0]} or as {existing[1]}, and all these files "
@@ -75,30 +78,32 @@ def parse_pairs(source: Path, lines: Sequence[str], is_file: Callable[[str], boo
                 )
             if not existing and line.startswith("#"):
                 continue
-            readings = existing or readings
-        if readings:
-            rows.append(PairRow(number, *readings[0][::step]))
-        elif not rows and len(passed_over) < MAX_HEADER_LINES and not MENTIONS_IMAGE.search(line):
-            passed_over.append(line)
+            pairs = existing or pairs
+        if pairs:
+            rows.append(PairRow(number, *pairs[0][::step]))
+        elif not rows and len(heading) < MAX_HEADER_LINES and not MENTIONS_IMAGE.search(line):
+            heading.append(line)
             step = -1 if _mask_comes_first(line) else 1
         else:
             raise DataError(
                 f"{source}, line {number}: expected an image's path and then its mask's, found {line[:120]!r}; "
                 + (
-                    "complete or remove the line (is the file cut off?)."
+                    "complete or remove the line (is the file truncated?)."
                     if rows or not _LABELLED.search(line)
                     else _CLASSIFY
                 )
             )
     if not rows:
         raise DataError(f"{source}: no line names an image and its mask; write one `image mask` pair a line.")
-    return rows, passed_over
+    return rows, heading
 
 
 def _count_other_columns(
     source: Path, heading: Sequence[str], line: str, num_rows: int, reading: Reading[DataConfig]
 ) -> None:
-    for separator in "\t,;|" if heading else "":
+    if not heading:
+        return
+    for separator in "\t,;|":
         heads, fields = (split_fields(text, separator) for text in (heading[-1], line))
         if len(heads) == len(fields) > 2:
             paths = [at for at, field in enumerate(fields) if has_image_suffix(field)]
@@ -108,9 +113,9 @@ def _count_other_columns(
 def list_pairs(source: Path, lines: Sequence[str], root: Path, reading: Reading[DataConfig]) -> PairListing:
     resolver = PathResolver(root)
     listing = PairListing(source, root)
-    rows, passed_over = parse_pairs(source, lines, lambda name: resolver.resolve(name) is not None)
-    tell_heading(source, passed_over, reading)
-    _count_other_columns(source, passed_over, lines[rows[0].line - 1], len(rows), reading)
+    rows, heading = parse_pairs(source, lines, lambda name: resolver.resolve(name) is not None)
+    note_heading(source, heading, reading)
+    _count_other_columns(source, heading, lines[rows[0].line - 1], len(rows), reading)
     missing: list[tuple[int, str]] = []
     first: dict[str, tuple[int, str]] = {}
     columns = [[posixpath.normpath(row.image) for row in rows], [posixpath.normpath(row.mask) for row in rows]]

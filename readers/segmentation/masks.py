@@ -83,7 +83,7 @@ class MaskDecoder:
                 )
             raise DataError(
                 f"{path}: has colours that data.color_table lacks: {listed}; add them to the table, or if they are "
-                "blends along the edges, export the masks again as PNG without smoothing."
+                "blended colours along edges, export the masks again as PNG without smoothing."
             )
         colors = np.array(list(counts), np.int32)
         values = np.array([table[color] for color in counts], np.uint16)
@@ -140,7 +140,7 @@ class PairProbe:
 
     @classmethod
     def of(cls, config: SegmentationDataConfig, masks: MaskDecoder) -> "PairProbe":
-        """The first version tells nothing of palettes. The ledgers of earlier runs name it."""
+        """Version 1 does not report palettes. It stays, since the stored scans of older runs name it."""
         return cls(config.decoder(), masks, config.masks_drawn_on, config.rules)
 
     def __call__(self, image_path: str, mask_path: str) -> dict[str, Any]:
@@ -175,7 +175,8 @@ class PairProbe:
         fitting = [frame for frame, shape in shapes.items() if shape == mask_shape and self.drawn_on in ("auto", frame)]
         if len(fitting) == 2 and image.orientation != 1:
             raise DataError(
-                f"{path}: has EXIF orientation {image.orientation}, and its mask fits both the turned and the stored "
-                "pixels; set data.masks_drawn_on=upright if the labelling tool turned the image, else stored."
+                f"{path}: has EXIF orientation {image.orientation}, and its mask fits both the rotated and the stored "
+                "image; set data.masks_drawn_on=upright if the labelling tool rotated the image, or "
+                "data.masks_drawn_on=stored if it did not."
             )
         return fitting[0] if fitting else None

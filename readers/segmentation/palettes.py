@@ -13,7 +13,7 @@ _BY_INDEX = "if the indices are the classes, set data.palette=indices"
 
 
 class Palettes:
-    """Of all the masks of one reading."""
+    """Compares the palettes of all masks that are read together."""
 
     def __init__(self, table: ColorTable | None, reading: Reading[SegmentationDataConfig]) -> None:
         config = reading.config
@@ -43,8 +43,8 @@ class Palettes:
             first_color, first_mask = self._first.setdefault(value, (color, mask))
             if self._table and self._read_by_color and self._unlisted:
                 raise DataError(
-                    f"{self._read_by_color} numbers its colours otherwise than {self._table.source}, which lacks the "
-                    f"colour {self._unlisted[0]} of {self._unlisted[1]}; add that colour, or {_BY_INDEX}."
+                    f"{self._read_by_color} numbers its colours differently from {self._table.source}, and that table "
+                    f"lacks the colour {self._unlisted[0]} of {self._unlisted[1]}; add that colour, or {_BY_INDEX}."
                 )
             if first_color != color:
                 table = "add them to data.color_table" if self._table else "set data.color_table to `name r g b` lines"

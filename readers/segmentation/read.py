@@ -19,13 +19,13 @@ from readers.reading import Reading
 from readers.scan import Progress
 from readers.segmentation.colors import class_colors, find_classes, find_color_table
 from readers.segmentation.dataset import MaskedImages
-from readers.segmentation.layout import EXPECTED, find_layout
+from readers.segmentation.layout import EXPECTED, SegmentationLayout, find_layout
 from readers.segmentation.lists import PairListing
 from readers.segmentation.masks import BY_COLOR, MaskDecoder, PairProbe, count_values
 from readers.segmentation.palettes import Palettes
 from readers.segmentation.results import pair_predictions
 from readers.segmentation.settings import SegmentationDataConfig
-from readers.segmentation.values import Census, ValueMap, count_classes, refuse_one_class, refuse_stray_values
+from readers.segmentation.values import ValueCounts, ValueMap, count_classes, refuse_one_class, refuse_stray_values
 from readers.settings import DataConfig, FromList
 from readers.splits import SCORED_WHOLE, count_by_class, no_such_split, source_of, validation_source
 from readers.text.class_lists import ClassList
@@ -54,20 +54,20 @@ class _Pair(NamedTuple):
 class _CheckedPairs(CheckedSplit[_Pair]):
     lone_masks: list[str]
     mask_of: dict[str, str]  # of each image that is unusable
-    census: Census
+    value_counts: ValueCounts
     decoder: MaskDecoder
     values: ValueMap
 
     def numbers(self) -> set[int]:
         """Of the classes that the masks hold."""
-        return set(self.census.classes(self.values).values())
+        return set(self.value_counts.classes(self.values).values())
 
     def part(self, images: Sequence[CheckedImage], lost: Collection[str] = ()) -> "_CheckedPairs":
         masks = [self.mask_of[name] for name in lost if name in self.mask_of]
         return replace(super().part(images, lost), lone_masks=masks)
 
     def cut(self, config: ImageDataConfig) -> tuple["_CheckedPairs", "_CheckedPairs"]:
-        """A single image stands on both sides, which is enough to check a format."""
+        """A single image goes into both splits, which is enough to check a format."""
         train, val = super().cut(config)
         return train, replace(val, images=val.images or train.images)
 
@@ -76,33 +76,31 @@ def read_training_data(
     path: Path, config: SegmentationDataConfig, progress: Progress | None = None, num_classes: int | None = None
 ) -> Data[PixelClasses]:
     """The splits `train` (augmented) and `val`. Classes that the data does not name are numbered."""
-    layout = find_layout(path.absolute(), config)
+    layout, reading = _start_reading(path, config, progress)
     if "train" not in layout.sources:
         raise no_training_split(path, layout.sources, config, EXPECTED)
-    reading = Reading(config, progress, path=path if path.is_file() else layout.root)
-    reading.note(layout.describe())
     table = find_color_table(layout.root, reading)
     scored = validation_source(config, layout.sources)
     listings = [layout.read(split, reading) for split in ("train", scored) if split is not None]
     palettes = Palettes(table, reading)
     parts = [_check_pairs(listing, palettes, reading) for listing in listings]
     declared = find_classes(layout.root, listings[0], parts[0].numbers(), table, reading)
-    refuse_one_class(parts[0].census, parts[0].values)
+    refuse_one_class(parts[0].value_counts, parts[0].values)
     for part in parts:
         part.findings.enforce(str(part.source), len(part.images), config)
-    classes = _settle_classes(declared, num_classes, parts[0], reading)
+    classes = _choose_classes(declared, num_classes, parts[0], reading)
     for part in parts:
-        refuse_stray_values(part.census, part.values, classes)
+        refuse_stray_values(part.value_counts, part.values, classes)
     index = -1 if config.ignore_index is None else config.ignore_index - config.label_offset
     if 0 <= index < len(classes.names):
         reading.note(f"Class {classes.names[index]!r} has the value of data.ignore_index, so it is left out.")
     if len(classes.names) == 2:
-        _question_white_masks(parts, reading)
+        _warn_of_white_masks(parts, reading)
     checked, held_out_from = training_splits(parts, layout.sources, layout.images, reading)
     if held_out_from:
         reading.note(
-            f"There is no validation split, so {len(checked['val'].images):,} of the images serve as one "
-            "(data.val_fraction, data.split_seed)."
+            f"There is no validation split, so {len(checked['val'].images):,} of the images are held out for "
+            "validation (data.val_fraction, data.split_seed)."
         )
     splits = {name: _split(part, classes.names, config, name == "train") for name, part in checked.items()}
     description = PixelClasses(
@@ -119,18 +117,16 @@ def read_split(
     path: Path, split: str, known: PixelClasses, config: SegmentationDataConfig, progress: Progress | None = None
 ) -> Data[PixelClasses]:
     """One split, unaugmented and labelled with a trained model's classes."""
-    layout = find_layout(path.absolute(), config)
-    reading = Reading(config, progress, path=path if path.is_file() else layout.root)
-    reading.note(layout.describe())
+    layout, reading = _start_reading(path, config, progress)
     source = source_of(path, split, layout.sources)
     table = find_color_table(layout.root, reading)
     listing = layout.read(source, reading)
     checked = _check_pairs(listing, Palettes(table, reading), reading)
     _refuse_other_classes(find_classes(layout.root, listing, range(len(known.classes)), table, reading), known.classes)
     checked.findings.enforce(str(listing.source), len(checked.images), config)
-    refuse_stray_values(checked.census, checked.values, ClassList("the model", known.classes))
-    if set(checked.census.pixels) == {0, 255} and len(known.classes) == 2:
-        refuse_one_class(checked.census, checked.values)
+    refuse_stray_values(checked.value_counts, checked.values, ClassList("the model", known.classes))
+    if set(checked.value_counts.pixels) == {0, 255} and len(known.classes) == 2:
+        refuse_one_class(checked.value_counts, checked.values)
     if source == "train" and "val" not in layout.sources:
         checked = part_to_score(
             checked, split, () if layout.is_unsplit else layout.sources, known.held_out_from, reading
@@ -143,11 +139,10 @@ def read_predicted_split(
 ) -> Data[ClassDescription]:
     """One split in the data's own classes, to score the masks with the names `predicted` against.
 
-    Data without a validation split is cut as training cuts it, if they keep to that cut. Otherwise it is taken whole.
+    Data without a validation split is split as in training, if all predictions belong to that split. Otherwise all of
+    it is scored.
     """
-    layout = find_layout(path.absolute(), config)
-    reading = Reading(config, path=path if path.is_file() else layout.root)
-    reading.note(layout.describe())
+    layout, reading = _start_reading(path, config, None)
     source = source_of(path, split, layout.sources)
     table = find_color_table(layout.root, reading)
     listing = layout.read(source, reading)
@@ -157,10 +152,10 @@ def read_predicted_split(
     declared = find_classes(layout.root, listing, checked.numbers(), table, reading)
     if declared is None and num_classes is None and source != "train" and "train" in layout.sources:
         counted = _check_pairs(layout.read("train", reading), palettes, reading)  # this split may lack a class
-    if set(counted.census.pixels) == {0, 255}:
-        refuse_one_class(counted.census, counted.values)
-    classes = _settle_classes(declared, num_classes, counted, reading)
-    refuse_stray_values(checked.census, checked.values, classes)
+    if set(counted.value_counts.pixels) == {0, 255}:
+        refuse_one_class(counted.value_counts, counted.values)
+    classes = _choose_classes(declared, num_classes, counted, reading)
+    refuse_stray_values(checked.value_counts, checked.values, classes)
     is_settled = source != "train" or "val" in layout.sources
     if not is_settled:
         checked, is_settled = stated_part(checked, split, reading)
@@ -177,6 +172,15 @@ def read_predicted_split(
     return split_result(description, {split: _split(checked, classes.names, config, False)}, reading)
 
 
+def _start_reading(
+    path: Path, config: SegmentationDataConfig, progress: Progress | None
+) -> tuple[SegmentationLayout, Reading[SegmentationDataConfig]]:
+    layout = find_layout(path.absolute(), config)
+    reading = Reading(config, progress, path=path if path.is_file() else layout.root)
+    reading.note(layout.describe())
+    return layout, reading
+
+
 def _check_pairs(listing: PairListing, palettes: Palettes, reading: Reading[SegmentationDataConfig]) -> _CheckedPairs:
     config = reading.config
     decoder = palettes.decoder
@@ -184,7 +188,7 @@ def _check_pairs(listing: PairListing, palettes: Palettes, reading: Reading[Segm
     findings = listing.findings
     if values.is_cityscapes:
         reading.note("Cityscapes' raw ids are mapped to its 19 scored classes (data.value_map).")
-    census = Census(str(listing.source))
+    value_counts = ValueCounts(str(listing.source))
     pairs = []
     full_path = PathResolver(listing.root).full
     probe = PairProbe.of(config, decoder)
@@ -199,7 +203,7 @@ def _check_pairs(listing: PairListing, palettes: Palettes, reading: Reading[Segm
             continue
         if "palette" in result:
             palettes.add(listing.source, mask, result["palette"], BY_COLOR in result["repairs"])
-        census.add(mask, dict(result["counts"]), result["solid"], result["lossy"])
+        value_counts.add(mask, dict(result["counts"]), result["solid"], result["lossy"])
         if not (pixels := _by_class(result["counts"], values)):
             findings.skip("mask entirely ignored", mask)
             continue
@@ -212,18 +216,26 @@ def _check_pairs(listing: PairListing, palettes: Palettes, reading: Reading[Segm
             findings.warn("image and mask are the same picture; pair each photo with its own mask", image)
         pairs.append(_Pair(image, mask, result["turn_mask"], image_digest, mask_digest, pixels, result["mark"]))
     return _CheckedPairs(
-        listing.source, listing.root, pairs, findings, listing.lone_masks, listing.mask_of, census, decoder, values
+        listing.source,
+        listing.root,
+        pairs,
+        findings,
+        listing.lone_masks,
+        listing.mask_of,
+        value_counts,
+        decoder,
+        values,
     )
 
 
-def _question_white_masks(parts: Sequence[_CheckedPairs], reading: Reading[SegmentationDataConfig]) -> None:
+def _warn_of_white_masks(parts: Sequence[_CheckedPairs], reading: Reading[SegmentationDataConfig]) -> None:
     """In a set of 0 and 1, a mask of 0 and 255 has lost its foreground, unless 255 is used as void elsewhere."""
-    white = [name for part in parts for name in part.census.black_and_white]
-    num_with_void = sum(part.census.num_with_255 for part in parts)
+    white = [name for part in parts for name in part.value_counts.black_and_white]
+    num_with_void = sum(part.value_counts.num_with_255 for part in parts)
     if white and len(white) == num_with_void and parts[0].values.class_of(255) is None:
         reading.warn(
-            f"only {some(white, 3)} holds 255, which is ignored, and has no class but 0; if 255 is its foreground, set "
-            "data.value_map.255=1."
+            f"the value 255 is ignored, but occurs only in masks of just 0 and 255 ({some(white, 3)}); if 255 is the "
+            "foreground there, set data.value_map.255=1."
         )
 
 
@@ -247,7 +259,7 @@ def _missed_pixels(checked: _CheckedPairs, num_classes: int) -> Iterator[dict[in
         yield {index: count for index, count in pixels.items() if 0 <= index < num_classes}
 
 
-def _settle_classes(
+def _choose_classes(
     declared: ClassList | None, count: int | None, train: _CheckedPairs, reading: Reading[DataConfig]
 ) -> ClassList:
     if declared is not None:
@@ -259,7 +271,7 @@ def _settle_classes(
         return declared
     source = "model.num_classes" if count else "the training split"
     if count is None:
-        count = count_classes(train.census, train.values)
+        count = count_classes(train.value_counts, train.values)
         reading.note(
             f"There is no labels.txt, so the masks' values give {count} classes, 0 to {count - 1}; "
             "if one of them means void, set data.ignore_index."
@@ -274,8 +286,8 @@ def _refuse_other_classes(declared: ClassList | None, known: Sequence[str]) -> N
     for index, (theirs, ours) in enumerate(zip(declared.names, known, strict=False)):
         if ours not in (theirs, str(index)):
             raise DataError(
-                f"{declared.source}: class {index} is {theirs!r}, but the model learned {ours!r}; give data with the "
-                "model's classes, or set data.value_map to renumber the masks and data.class_list to match."
+                f"{declared.source}: class {index} is {theirs!r}, but the model was trained with {ours!r}; give data "
+                "with the model's classes, or set data.value_map to renumber the masks and data.class_list to match."
             )
 
 

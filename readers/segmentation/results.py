@@ -27,7 +27,9 @@ _PICTURE = re.compile(r"(?:^|/)(?:[0-9]{5,}-[^/]*\.(?:mask|overlay)\.png$|added_
 
 def list_predictions(folder: Path) -> list[str]:
     if not folder.is_dir():
-        raise DataError(f"{folder}: is not a folder; give one with a predicted mask for each image, named as it is.")
+        raise DataError(
+            f"{folder}: is not a folder; give a folder with a predicted mask for each image, named like the image."
+        )
     if not (names := [name for name in walk(folder) if has_image_suffix(name) and not _PICTURE.search(name)]):
         raise DataError(f"{folder}: holds {contents(folder)}, but no masks; give what `predict --out` writes.")
     return names
@@ -53,7 +55,7 @@ def pair_predictions(names: Sequence[str], pairs: Sequence[tuple[str, str]]) -> 
 
 
 class Predictions:
-    """Of one split. Those of other images are counted in `findings`."""
+    """The predicted masks of one split. Masks for other images are reported in `findings`."""
 
     def __init__(
         self,
@@ -70,8 +72,8 @@ class Predictions:
         self._names = pair_predictions(names, dataset.pairs())
         if not self._names:
             raise DataError(
-                f"{folder}: its masks, such as {some(names, 2)}, are named as none of the split's images, such as "
-                f"{some((image for image, _ in dataset.pairs()), 2)}; check --split, or rename them."
+                f"{folder}: its masks, such as {some(names, 2)}, match the name of none of the split's images, such "
+                f"as {some((image for image, _ in dataset.pairs()), 2)}; check --split, or rename them."
             )
         paired = set(self._names.values())
         for name in names:
@@ -127,10 +129,11 @@ class Predictions:
             ways["classes"].class_of(value) != ways["stored"].class_of(value) for value in held
         ):
             raise DataError(
-                f"{self._folder}: the values {some(sorted(held))} could be class numbers from 0, or values as the true "
-                "masks store them; set data.results_values=classes for the first, or data.results_values=stored."
+                f"{self._folder}: the values {some(sorted(held))} could be class numbers from 0, or raw values like "
+                "those in the ground-truth masks; set data.results_values=classes for the first, or "
+                "data.results_values=stored."
             )
-        meaning = "class numbers from 0" if fitting[0] == "classes" else "the true masks are"
+        meaning = "class numbers from 0" if fitting[0] == "classes" else "raw values, like the ground-truth masks"
         reading.note(f"The predictions are read as {meaning} (data.results_values).")
         return ways[fitting[0]]
 

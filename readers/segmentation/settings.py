@@ -4,9 +4,9 @@ import itertools
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
 
-from readers.images.settings import ImageAugmentation, ImageListConfig, Size, height_and_width
+from readers.images.settings import ImageAugmentation, ImageListConfig, Size, ascending, height_and_width
 from readers.settings import FromList, PathText
 
 MaskValue = Annotated[int, Field(ge=-(2**31), lt=2**32)]
@@ -21,50 +21,47 @@ def value_range(key: str) -> tuple[int, int]:
 
 
 class Augmentation(ImageAugmentation):
-    scale: Annotated[tuple[Annotated[float, Field(ge=0.01, le=100)], ...], FromList] = Field(
+    scale: Annotated[tuple[Annotated[float, Field(ge=0.01, le=100)], ...], FromList, AfterValidator(ascending)] = Field(
         (0.5, 2.0),
         min_length=2,
-        description="Range of the random scale. With more numbers, each range between two is equally likely.",
+        description="Range of the random scale. With more than two numbers, each interval is equally likely.",
     )
-    scale_step: NonNegativeFloat = Field(0.0, description="Draw the scale in steps of this size; 0 is any value.")
-
-    @field_validator("scale")
-    @classmethod
-    def _rising_scales(cls, scales: tuple[float, ...]) -> tuple[float, ...]:
-        if list(scales) != sorted(scales):
-            raise ValueError("expected [low, high]")
-        return scales
+    scale_step: NonNegativeFloat = Field(0.0, description="Draw the scale in steps of this size; 0 is continuous.")
 
 
 class SegmentationDataConfig(ImageListConfig):
     image_size: Size = Field(512, description="The training crop: one side, or [height, width].")
     short_side: PositiveInt | None = Field(
-        None, description="Shrink larger images to this short side. Scores stay at the masks' own size."
+        None, description="Shrink larger images to this short side. Metrics still use the full-size masks."
     )
     augment: Augmentation = Augmentation()
-    ignore_index: MaskValue | None = Field(255, description="The mask value that is neither learned nor scored.")
+    ignore_index: MaskValue | None = Field(255, description="The mask value that the loss and the metrics ignore.")
     value_map: dict[str, MaskValue] | Literal["cityscapes"] | None = Field(
-        None, description="Replaces stored mask values, or ranges of them, before anything else reads them."
+        None, description="Maps stored mask values, or ranges of them, to new values. Applied before `ignore_index`."
     )
     label_offset: NonNegativeInt = Field(0, description="The mask value of the first class.")
     results_values: Literal["auto", "classes", "stored"] = Field(
-        "auto", description="Predicted masks to be scored hold class numbers, or values as the true masks store them."
+        "auto",
+        description="When scoring a folder of masks: whether they hold class numbers, or raw values like the ground "
+        "truth.",
     )
     color_table: PathText | None = Field(
         None, description="For colour-coded masks: `voc`, `cityscapes`, or a file of `name r g b` lines."
     )
     palette: Literal["auto", "indices"] = Field(
-        "auto", description="`indices` never looks at a palette's colours; `auto` holds them against the colour table."
+        "auto", description="`auto` checks a palette's colours against the colour table. `indices` ignores them."
     )
     masks_drawn_on: Literal["auto", "upright", "stored"] = Field(
         "auto", description="For images with an EXIF rotation: how they were shown when the masks were drawn."
     )
-    layout: Literal["auto", "folders"] = Field("auto", description="`folders` passes over any lists.")
+    layout: Literal["auto", "folders"] = Field(
+        "auto", description="`auto` prefers lists to folders. `folders` ignores lists."
+    )
     class_list: PathText | None = Field(None, description="The class list, if not `labels.txt`.")
     image_dir: PathText | None = Field(None, description="The folder of images, if its name is unusual.")
     mask_dir: PathText | None = Field(None, description="The folder of masks, if its name is unusual.")
     mask_suffix: PathText | None = Field(
-        None, description="What a mask's name adds to its image's, such as `_mask`. Unset: detected."
+        None, description="The suffix that a mask's name adds to its image's name, such as `_mask`. Unset: detected."
     )
 
     @field_validator("value_map", mode="before")

@@ -52,7 +52,7 @@ class ValueMap:
 
 
 @dataclass
-class Census:
+class ValueCounts:
     """The stored values of one split's masks."""
 
     source: str
@@ -68,7 +68,8 @@ class Census:
         self.first_mask.update({value: name for value in counts if value not in self.first_mask})
         self.solid.update(solid)
         self.num_with_255 += 255 in counts
-        self.black_and_white += [name] if counts.keys() == {0, 255} else []
+        if counts.keys() == {0, 255}:
+            self.black_and_white.append(name)
         self.lossy_mask = self.lossy_mask or (name if is_lossy else None)
 
     def classes(self, values: ValueMap) -> dict[int, int]:
@@ -81,58 +82,59 @@ class Census:
 
 _EDGES = (
     "they look like edge values from JPEG or smooth resizing. Export the masks again as PNG with nearest-neighbour "
-    "resizing, or cover the values with data.value_map, as in -o data.value_map.0-127=0 data.value_map.128-255=1"
+    "resizing, or map the values with data.value_map, as in -o data.value_map.0-127=0 data.value_map.128-255=1"
 )
 
 
-def refuse_one_class(census: Census, values: ValueMap) -> None:
-    classes = census.classes(values)
-    if len(set(classes.values())) > 1 or not census.pixels:
+def refuse_one_class(counts: ValueCounts, values: ValueMap) -> None:
+    classes = counts.classes(values)
+    if len(set(classes.values())) > 1 or not counts.pixels:
         return
-    if set(census.pixels) == {0, 255} and 255 not in classes:
+    if set(counts.pixels) == {0, 255} and 255 not in classes:
         raise DataError(
-            f"{census.source}: the masks hold only {census.describe([0, 255])}, and 255 means ignore, so no "
-            "foreground would be learned; if 255 is the foreground, set -o data.value_map.255=1."
+            f"{counts.source}: the masks hold only {counts.describe([0, 255])}, and 255 means ignore, so the model "
+            "would see no foreground; if 255 is the foreground, set -o data.value_map.255=1."
         )
     raise DataError(
-        f"{census.source}: the masks hold only {census.describe(sorted(census.pixels))}, which leaves fewer than two "
+        f"{counts.source}: the masks hold only {counts.describe(sorted(counts.pixels))}, which leaves fewer than two "
         "classes to tell apart; check the masks, data.ignore_index and data.value_map."
     )
 
 
-def count_classes(census: Census, values: ValueMap) -> int:
-    """For data that does not name its classes. Only an unbroken run of numbers from 0 is beyond doubt."""
-    classes = census.classes(values)
+def count_classes(counts: ValueCounts, values: ValueMap) -> int:
+    """For data that does not name its classes. The values must be 0, 1, 2, ... without a gap."""
+    classes = counts.classes(values)
     numbers = set(classes.values())
-    solid = {classes[value] for value in census.solid if value in classes}
+    solid = {classes[value] for value in counts.solid if value in classes}
     declare = "name the classes in labels.txt or set model.num_classes"
-    if census.lossy_mask:
+    if counts.lossy_mask:
         raise DataError(
-            f"{census.lossy_mask}: JPEG changes a mask's values, so the classes cannot be told from these: "
-            f"{census.describe(classes)}; save the masks as PNG, or {declare} and cover the rest with data.value_map."
+            f"{counts.lossy_mask}: JPEG changes a mask's values, so the classes cannot be inferred from these values: "
+            f"{counts.describe(classes)}; save the masks as PNG, or {declare} and map the other values with "
+            "data.value_map."
         )
     thin = [value for value, index in classes.items() if index not in solid]
     if solid and len(thin) > len(solid):
         raise DataError(
-            f"{census.source}: the mask values {census.describe(thin)}, first in {census.first_mask[thin[0]]}, never "
-            f"fill an area; {_EDGES}. If they are thin classes, {declare}."
+            f"{counts.source}: the mask values {counts.describe(thin)}, first in {counts.first_mask[thin[0]]}, occur "
+            f"only as thin lines; {_EDGES}. If they are thin classes, {declare}."
         )
     if numbers != set(range(len(numbers))) or len(numbers) > MAX_CLASSES:
         remedy = _renumbering(classes, len(numbers)) or "renumber them with data.value_map"
         raise DataError(
-            f"{census.source}: the mask values {census.describe(classes)} do not run 0, 1, 2, ... without a gap; "
+            f"{counts.source}: the mask values {counts.describe(classes)} do not run 0, 1, 2, ... without a gap; "
             f"{remedy}. If one means void, set data.ignore_index to it; if some classes never occur, {declare}."
         )
     return len(numbers)
 
 
-def refuse_stray_values(census: Census, values: ValueMap, declared: ClassList) -> None:
-    classes = census.classes(values)
+def refuse_stray_values(counts: ValueCounts, values: ValueMap, declared: ClassList) -> None:
+    classes = counts.classes(values)
     count = len(declared.names)
     stray = [value for value, index in classes.items() if not 0 <= index < count]
     if not stray:
         return
-    if census.lossy_mask or (census.solid and len(set(stray) - census.solid) > len(stray) / 2 and len(stray) > 2):
+    if counts.lossy_mask or (counts.solid and len(set(stray) - counts.solid) > len(stray) / 2 and len(stray) > 2):
         remedy = _renumbering(classes, count) or _EDGES
     elif len(stray) == 1:
         void = f"if {stray[0]} means void, set data.ignore_index={stray[0]}"
@@ -140,13 +142,13 @@ def refuse_stray_values(census: Census, values: ValueMap, declared: ClassList) -
     else:
         remedy = _renumbering(classes, count) or "add the classes, or set data.value_map and data.ignore_index"
     raise DataError(
-        f"{census.source}: the masks hold {census.describe(stray)}, first in {census.first_mask[stray[0]]}, "
-        f"but {declared.source} has {count} classes, numbered 0 to {count - 1}; {remedy}."
+        f"{counts.source}: the masks hold {counts.describe(stray)}, first in {counts.first_mask[stray[0]]}, but "
+        f"{declared.source} has {count} classes, numbered 0 to {count - 1}; {remedy}."
     )
 
 
 def _renumbering(classes: Mapping[int, int], count: int) -> str | None:
-    """The setting for a numbering that is often met."""
+    """The remedy, if the masks use one of the common other numberings."""
     numbers = set(classes.values())
     if min(numbers) >= 1 and max(numbers) == count:
         return "if the first class is 1, set data.label_offset=1"

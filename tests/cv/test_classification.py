@@ -106,8 +106,8 @@ def test_a_training_sample_is_shown_with_the_shares_of_its_classes():
     image = np.zeros((8, 8, 3), np.uint8)
     single = {"image": image, "label": np.int64(1), "other_label": np.int64(3), "share": np.float32(0.25)}
     several = {**single, "label": np.float32([1, 1, 0, 0]), "other_label": np.float32([0, 1, 0, 1])}
-    assert four_classes(False).presenter.exhibit_sample(single).notes == {"Is": "3 (75.0%), 1 (25.0%)"}
-    assert four_classes(True).presenter.exhibit_sample(several).notes == {"Is": "1, 3 (75.0%), 0 (25.0%)"}
+    assert four_classes(False).presenter.exhibit_sample(single).notes == {"Label": "3 (75.0%), 1 (25.0%)"}
+    assert four_classes(True).presenter.exhibit_sample(several).notes == {"Label": "1, 3 (75.0%), 0 (25.0%)"}
 
 
 def write_colours():

@@ -96,7 +96,7 @@ def test_damaged_bytes_never_crash_it(native):
         try:
             found = decode_window(content.tobytes(), slice(20, 40), slice(9, 33))
         except ValueError as error:
-            assert "is no window" in str(error)
+            assert "is not a window" in str(error)
         else:
             outcomes.add(None if found is None else found.shape)
     assert outcomes == {None, (20, 24, 3)}

@@ -113,7 +113,7 @@ def test_a_class_list_names_the_flags_and_picks_the_columns():
     assert_read(read(flag_lines("{}\t{}", ","), classes="\n".join(CLASSES)), CLASSES)
     data = read("path,cat,dog,sea lion,width\n" + flag_lines("{},{},640", ","), classes="sea lion\ncat\ndog")
     assert_read(data, ("sea lion", "cat", "dog"), np.roll(FLAGS, 1, axis=1).tolist())
-    assert any("no class of" in line and "width" in line for line in data.detected)
+    assert any("not classes of" in line and "width" in line for line in data.detected)
 
 
 def test_validations_columns_are_matched_by_name():

@@ -1,4 +1,4 @@
-"""What the architectures on images share: their input, and how pretrained weights start them."""
+"""What the architectures on images share: their input, and how pretrained weights initialise them."""
 
 from __future__ import annotations
 
@@ -76,6 +76,16 @@ def own_network(config: NetworkConfig, num_classes: int) -> Layer:
 
     kind = import_class(config.name, Layer, "model.name")
     return construct(kind, config.name, {"num_classes": num_classes}, config.args)
+
+
+def check_class_weights(weights: Sequence[float], counts: Sequence[int]) -> None:
+    """`counts` are each class's images or pixels in the training split."""
+    if len(weights) != len(counts):
+        raise ConfigError(
+            f"loss.class_weights: has {len(weights)} weights for {len(counts)} classes; give one for each, or `auto`."
+        )
+    if not np.dot(weights, counts):
+        raise ConfigError("loss.class_weights: every class of the training data has weight 0; raise at least one.")
 
 
 def at_half_area(side: int) -> int:

@@ -74,22 +74,22 @@ def _known_backbone(name: str) -> str:
 
 BackboneName = Annotated[str, AfterValidator(_known_backbone)]
 FirstProjection = Annotated[
-    bool, Field(description="The first block of ResNet-18 or 34 has a 1x1 shortcut, as Paddle's weights need.")
+    bool, Field(description="Give the first block of ResNet-18 or 34 a 1x1 shortcut, as Paddle's weights need.")
 ]
-Relu6 = Annotated[bool, Field(description="MobileNet has ReLU6 in place of ReLU, as timm's weights need.")]
+Relu6 = Annotated[bool, Field(description="Use ReLU6 instead of ReLU in MobileNet, as timm's weights need.")]
 
 
 @dataclass(frozen=True)
 class BackboneSpec:
     """What a model asks of its backbone. An entry of the table is passed the fields that it has arguments for."""
 
-    # A backbone that cannot honour one of these is refused.
+    # A backbone that cannot honour one of these is an error.
     norm: Norm
     output_stride: int = 32
     width: float = 1.0  # multiplies the channels
     frozen_stages: int = 0  # counted along `Backbone.freezable_stages`
     needed_strides: Sequence[int] = ()  # of the stages that the model reads
-    # For a classifier of the backbone's own, which 0 classes leave out.
+    # For the backbone's own classifier head. With 0 classes it has none.
     num_classes: int = 0
     dropout: float = 0.0
     # These describe one family, and mean nothing to the others.
@@ -112,8 +112,8 @@ def refuse_for_own_backbone(name: str, changed: Mapping[str, bool]) -> None:
     """
     if name not in BACKBONES and any(changed.values()):
         raise ConfigError(
-            f"model.backbone: {name} is given only output_stride and norm; narrow or freeze it in its own class, "
-            f"and remove {' and '.join(changed)}."
+            f"model.backbone: {name} is given only output_stride and norm; set its width or freeze it inside that "
+            f"class, and remove {' and '.join(changed)}."
         )
 
 
@@ -144,8 +144,8 @@ def _own_backbone(path: str, spec: BackboneSpec) -> Backbone:
     backbone = own(output_stride=spec.output_stride, norm=spec.norm)
     if not (hasattr(backbone, "stages") and len(getattr(backbone, "channels", ())) > 1):
         raise ConfigError(
-            f"model.backbone: give {path} a method `stages` that returns two or more feature maps, "
-            "and their widths as `channels`."
+            f"model.backbone: give {path} a method `stages` that returns two or more feature maps, and an attribute "
+            "`channels` with their channel counts."
         )
     return cast("Backbone", backbone)  # it need not be a subclass
 
@@ -154,10 +154,13 @@ def _check_options(name: str, options: set[str], spec: BackboneSpec) -> None:
     if spec.width != 1 and "width" not in options:
         raise ConfigError(f"model.backbone: {name} has only one width; set model.backbone_width=1.")
     if spec.norm.kind != "batch" and "norm" not in options:
-        raise ConfigError(f"model.backbone: {name} cannot have the norm `{spec.norm.kind}`; choose another backbone.")
+        raise ConfigError(
+            f"model.backbone: {name} does not support `{spec.norm.kind}` normalisation; choose another backbone."
+        )
     if spec.output_stride != 32 and "output_stride" not in options:
         raise ConfigError(
-            f"model.backbone: {name} cannot have model.output_stride={spec.output_stride}; choose another backbone."
+            f"model.backbone: {name} does not support model.output_stride={spec.output_stride}; choose another "
+            "backbone."
         )
 
 
@@ -166,10 +169,10 @@ def _check_strides(name: str, backbone: Backbone, needed: Sequence[int]) -> None
 
     if set(needed) <= set(strides_of(backbone)):
         return
-    remedy = "choose another backbone" if name in BACKBONES else "give it four, at strides 4 to 32"
+    remedy = "choose another backbone" if name in BACKBONES else "give it four stages, at strides 4 to 32"
     raise ConfigError(
-        f"model.backbone: this model reads maps at the strides {', '.join(map(str, needed))}, "
-        f"but {name} has {len(backbone.channels)} stages; {remedy}."
+        f"model.backbone: this model needs feature maps at the strides {', '.join(map(str, needed))}, but {name} has "
+        f"{len(backbone.channels)} stages; {remedy}."
     )
 
 
@@ -179,8 +182,8 @@ def _freeze_stages(name: str, backbone: Backbone, count: int) -> None:
     stages = backbone.freezable_stages()
     if count > len(stages):
         raise ConfigError(
-            f"model.backbone: {name} has {len(stages)} stages that can be frozen; "
-            f"lower model.frozen_stages from {count} to that."
+            f"model.backbone: {name} has {len(stages)} stages that can be frozen; lower model.frozen_stages from "
+            f"{count} to {len(stages)}."
         )
     for layers in stages[:count]:
         for layer in layers:

@@ -50,7 +50,7 @@ class BatchNorm(nn.BatchNorm2D, Module):
 
 
 class FrozenBatchNorm(BatchNorm):
-    """Always normalises with the stored statistics, and never changes them. Scale and shift still learn."""
+    """Always normalises with the stored statistics, and never changes them. Scale and shift are still trained."""
 
     supports_channels_last = True
     _is_frozen = True

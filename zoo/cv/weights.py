@@ -1,4 +1,4 @@
-"""How a pretrained file starts an image model: as the whole, or as its backbone. It imports without Paddle."""
+"""Loading pretrained weights into a whole image model, or into its backbone. It imports without Paddle."""
 
 from __future__ import annotations
 
@@ -32,9 +32,9 @@ def plan_for_network(model: Layer, names: Collection[str]) -> WeightPlan:
 def plan_for_backbone(
     model: Layer, names: Collection[str], head: tuple[str, ...], layers: Mapping[str, str] | None = None
 ) -> WeightPlan:
-    """How a classifier's file, or a whole model's, starts a model with a `backbone`. `head` depends on the classes.
+    """Loads a classifier's file, or a whole model's, into a model with a `backbone`. `head` depends on the classes.
 
-    `layers` gives our path for a relative's layers outside the backbone, by regular expression.
+    `layers` gives our path for another library's layers outside the backbone, by regular expression.
     """
     children = dict(model.named_children())
     own = model.state_dict()

@@ -112,7 +112,7 @@ HAIR = Attributes(classes=("hat", "red", "blue"), exclusive=((1, 2),))
         (HAIR, {"add": "red", "remove": "Red"}, "both name red"),
         (HAIR, {"direction": "AtoB"}, "needs two domains"),
         (HAIR, {"remove": "hats"}, r"translate.remove: the model has no 'hats' \(did you mean hat\?\)"),
-        (THREE_DOMAINS, {"remove": "a"}, "leaves the domain open"),
+        (THREE_DOMAINS, {"remove": "a"}, "does not determine the target domain"),
         (THREE_DOMAINS, {"add": "a", "source": []}, "exactly one domain"),
     ],
 )
@@ -174,7 +174,7 @@ def test_a_classifier_of_ones_own_gives_the_agreement_and_a_distance_that_is_not
     )
     assert scores["per_class"]["frechet_distance"]["to B"] == pytest.approx(frechet_distance(*sides), rel=1e-2)
     assert scores["per_class"]["agreement"]["to B"] == np.mean([one["label"] == "B" for one in made])
-    assert "fid" not in scores["metrics"] and "no FID" in run.task.score_remarks(scores["metrics"])[0]
+    assert "fid" not in scores["metrics"] and "not FID" in run.task.score_remarks(scores["metrics"])[0]
     assert not run.task.is_higher_better("frechet_distance")
 
 

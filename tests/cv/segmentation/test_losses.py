@@ -105,7 +105,7 @@ def test_dice_alone_has_no_other_term():
 
 @pytest.mark.parametrize("more", [[], ["loss.dice=1", "loss.ohem_threshold=0.7"]])
 def test_a_loss_without_cross_entropy_must_make_sense(more):
-    with pytest.raises(ConfigError, match=r"both 0|whose weight is 0"):
+    with pytest.raises(ConfigError, match=r"both 0|has no effect while"):
         load_config("deeplabv3p", ["loss.cross_entropy=0", *more])
 
 

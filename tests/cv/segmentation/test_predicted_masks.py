@@ -91,7 +91,7 @@ def test_shifted_classes_are_questioned():
     [
         (blocks()[:6], ["3.png"], "3.png: is 18x6, but its image is 18x12"),
         (blocks((0, 1, 7)), ["3.png"], "3.png: holds 7, but the classes are 0 to 2"),
-        (blocks(), ["x.png"], "named as none of the split's images"),
+        (blocks(), ["x.png"], "match the name of none of the split's images"),
         (blocks(), ["3.png", "3.bmp"], "could each be the prediction for images/val/3.png"),
     ],
 )

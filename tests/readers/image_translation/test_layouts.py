@@ -168,14 +168,14 @@ ROWS = [f"{number}.jpg,{number % 2}" for number in range(30)]
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        (["file,hat", *ROWS, "30.jpg,2"], "line 32: column hat holds '2', where the other rows have a flag"),
+        (["file,hat", *ROWS, "30.jpg,2"], "line 32: column hat holds '2', but the other rows are binary"),
         (["file,hat,cap", "1.jpg,1,1", "2.jpg,n/a,0", "3.jpg,0,1"], "line 3: column hat holds 'n/a'"),
         (["file,hat", *ROWS, "Total,15"], "line 32: 'Total,15' names no image"),
         (["file,hat", *ROWS, "30.jpg,-1"], "holds 0 in line 2 and -1 in line 32, so one may mean unknown"),
         (["file,hat", *ROWS, "30.jpg,"], "line 32: has 1 fields, where the table has 2"),
         (["file,hat", *ROWS, "30.jpg,1,1"], "line 32: has 3 fields, where the table has 2"),
         (["file,hat,hat", *(f"{row},1" for row in ROWS)], "the header names 'hat' twice"),
-        (ROWS, "no line above them names as many; add a header"),
+        (ROWS, "no header with as many names; add a header"),
         (["file,age", "1.jpg,30", "2.jpg,41"], "none of its columns .age. holds only 1 and -1"),
         (["file,hat", "1,0", "2,1"], "no line names an image"),
         (["file,hat", *ROWS], "30 of 30 listed files are missing"),

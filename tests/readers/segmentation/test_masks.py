@@ -105,7 +105,7 @@ def test_a_bad_colour_table_is_refused(tmp_path, table, message):
 @pytest.mark.parametrize("classes", ["background thing", None])
 def test_a_set_of_0_and_255_needs_a_value_map(tmp_path, classes):
     write_set(tmp_path, blocks((0, 255)), classes)
-    with pytest.raises(DataError, match="no foreground would be learned.*data.value_map.255=1"):
+    with pytest.raises(DataError, match="would see no foreground.*data.value_map.255=1"):
         read(tmp_path)
     np.testing.assert_array_equal(first(read(tmp_path, value_map={255: 1}))["mask"], blocks((0, 1)))
 
@@ -224,7 +224,7 @@ def test_evaluation_refuses_data_with_other_classes(tmp_path):
     write_set(tmp_path)
     known = read(tmp_path).description
     (tmp_path / "labels.txt").write_text("a\nc\nb")
-    with pytest.raises(DataError, match="class 1 is 'c', but the model learned 'b'"):
+    with pytest.raises(DataError, match="class 1 is 'c', but the model was trained with 'b'"):
         read_split(tmp_path, "val", known, SegmentationDataConfig(workers=0))
 
 

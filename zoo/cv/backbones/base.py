@@ -34,7 +34,7 @@ def strides_of(backbone: Backbone) -> list[int]:
 
 
 class PooledClassifier(Module):
-    """A linear layer on the mean of a backbone's last map."""
+    """A linear layer on the mean of a backbone's last feature map."""
 
     supports_channels_last = True
 

@@ -8,7 +8,7 @@ from paddle import nn
 
 @dataclass(frozen=True)
 class _Place:
-    """Of a residual block. All count from 0."""
+    """The position of a residual block. All count from 0."""
 
     stage: int
     index: int

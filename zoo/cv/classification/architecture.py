@@ -189,7 +189,7 @@ class ResNetArchitecture(ClassificationArchitecture[ResNetExperiment, "ResNet"])
 
 
 class BackboneClassifier(ClassificationArchitecture[BackboneClassifierExperiment, "Layer"]):
-    """Any backbone, with its own classifier or else a linear layer on the mean of its last map."""
+    """Any backbone, with its own classifier or else a linear layer on the mean of its last feature map."""
 
     config_type = BackboneClassifierExperiment
     weight_settings = ("model.first_projection",)

@@ -19,18 +19,20 @@ class ClassifierConfig(ModelConfig):
 
 class VGGConfig(ClassifierConfig):
     name: str = "vgg"
-    depth: Literal[11, 13, 16, 19] = Field(16, description="Layers with weights.")
+    depth: Literal[11, 13, 16, 19] = Field(16, description="Number of layers with weights.")
     batch_norm: bool = Field(False, description="BatchNorm after every convolution.")
-    conv_bias: bool = Field(True, description="As in torchvision; PaddleClas has none.")
-    dropout: _Probability = Field(0.5, description="After each hidden layer.")
+    conv_bias: bool = Field(True, description="Give the convolutions biases, as torchvision does. PaddleClas has none.")
+    dropout: _Probability = Field(0.5, description="Dropout rate after each hidden layer.")
     width: PositiveFloat = Field(1.0, description="Multiplies every convolution's channels.")
     hidden: PositiveInt = Field(4096, description="Width of the two hidden layers.")
-    pool_size: PositiveInt = Field(7, description="Side of the map that the hidden layers read.")
+    pool_size: PositiveInt = Field(7, description="Side of the pooled feature map ahead of the hidden layers.")
 
 
 class _ResidualConfig(ClassifierConfig):
-    dropout: _Probability = Field(0.0, description="Ahead of the classifier.")
-    zero_init_residual: bool = Field(False, description="Start each block as its shortcut.")
+    dropout: _Probability = Field(0.0, description="Dropout rate ahead of the classifier.")
+    zero_init_residual: bool = Field(
+        False, description="Initialise the last BatchNorm scale of each residual block to zero."
+    )
 
 
 class SEResNeXtConfig(_ResidualConfig):
@@ -41,24 +43,28 @@ class SEResNeXtConfig(_ResidualConfig):
 
 class ResNetConfig(_ResidualConfig):
     name: str = "resnet"
-    depth: Literal[18, 34, 50, 101, 152] = Field(50, description="Layers with weights.")
-    vd: bool = Field(False, description="ResNet-vd (ResNet-D): a stem of three 3x3 layers, and shortcuts that average.")
+    depth: Literal[18, 34, 50, 101, 152] = Field(50, description="Number of layers with weights.")
+    vd: bool = Field(
+        False, description="ResNet-vd (ResNet-D): a stem of three 3x3 layers, and average pooling in the shortcuts."
+    )
     first_projection: FirstProjection = False
 
 
 class BackboneClassifierConfig(ClassifierConfig):
     name: str = "backbone"
-    backbone: BackboneName = Field("resnet50", description="Any of the backbones, or your own class.")
+    backbone: BackboneName = Field(
+        "resnet50", description="A built-in backbone's name, or your own `package.module:Class`."
+    )
     backbone_width: float = Field(1.0, ge=1 / 16, description="Multiplies a built-in backbone's channels.")
     first_projection: FirstProjection = False
     relu6: Relu6 = False
     norm: Literal["batch", "frozen", "group"] = Field(
-        "batch", description="`frozen` is BatchNorm whose statistics stay as they were loaded."
+        "batch", description="The normalisation layer. `frozen` is BatchNorm with fixed running statistics."
     )
     frozen_stages: int = Field(
-        0, ge=0, description="Parts of a built-in backbone that do not learn; the stem is the first."
+        0, ge=0, description="Number of frozen stages of a built-in backbone. The stem counts as the first."
     )
-    dropout: _Probability = Field(0.0, description="Ahead of the classifier.")
+    dropout: _Probability = Field(0.0, description="Dropout rate ahead of the classifier.")
 
 
 class OwnModelConfig(ClassifierConfig, NetworkConfig):
@@ -85,18 +91,24 @@ AnyClassifier = Annotated[
 
 
 class LossConfig(Config):
-    label_smoothing: _Probability = Field(0.0, description="Share of the target spread over all classes.")
+    label_smoothing: _Probability = Field(
+        0.0, description="Label smoothing: the fraction of the target that is spread over all classes."
+    )
     class_weights: Annotated[tuple[NonNegativeFloat, ...], FromList] | Literal["auto"] | None = Field(
-        None, description="One per class, or `auto` to offset their counts. In multi-label data, of the positives."
+        None,
+        description="A weight for each class, or `auto` for inverse frequencies. With multi-label data they weight "
+        "the positives.",
     )
 
 
 class ClassificationEvalConfig(EvalConfig):
     threshold: float = Field(
-        0.5, gt=0, lt=1, description="In multi-label data, the probability from which a class is predicted."
+        0.5, gt=0, lt=1, description="With multi-label data, a class is predicted at this probability or above."
     )
     auc: bool | Literal["auto"] = Field(
-        "auto", description="Score single-label AUC, which keeps every probability. `auto`: up to 256 MiB of them."
+        "auto",
+        description="Compute single-label AUC, which keeps every probability in memory. `auto`: if they fit in 256 "
+        "MiB.",
     )
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from readers.classification import Classes
+from zoo.cv.architecture import check_class_weights
 from zoo.cv.classification.config import LossConfig
 from zoo.errors import ConfigError
 
@@ -20,19 +21,16 @@ def class_weights(config: LossConfig, description: Classes) -> np.ndarray | None
         return None
     if weights == "auto":
         return _balancing_weights(description).astype(np.float32)
-    if len(weights) != len(description.classes):
-        raise ConfigError(
-            f"loss.class_weights: has {len(weights)} weights for {len(description.classes)} classes; "
-            "give one for each, or `auto`."
-        )
-    if not np.dot(weights, description.class_counts or np.ones(len(weights))):
-        raise ConfigError("loss.class_weights: every class of the training images has weight 0; raise one.")
+    check_class_weights(weights, description.class_counts or [1] * len(description.classes))
     return np.array(weights, np.float32)
 
 
 def _balancing_weights(description: Classes) -> np.ndarray:
     if not description.class_counts:
-        raise ConfigError("loss.class_weights: `auto` needs the counts of the training images; give a list, or null.")
+        raise ConfigError(
+            "loss.class_weights: `auto` needs the class counts of the training data, which this model does not have; "
+            "give a list, or null."
+        )
     counts = np.array(description.class_counts)
     if description.multi_label:
         return np.maximum(description.num_images - counts, 1) / np.maximum(counts, 1)

@@ -123,9 +123,9 @@ class MultiLabelScores(Metric):
     def update(self, predictions: Sequence[Any], batch: Batch) -> None:
         labels = batch["label"] > 0
         probabilities = np.stack([p["probabilities"] for p in predictions])
-        said = probabilities >= self._threshold
-        is_wrong = said != labels
-        self._counts += [labels.sum(0), said.sum(0), (labels & said).sum(0)]
+        predicted = probabilities >= self._threshold
+        is_wrong = predicted != labels
+        self._counts += [labels.sum(0), predicted.sum(0), (labels & predicted).sum(0)]
         self._totals += np.array([len(labels), np.count_nonzero(~is_wrong.any(1)), is_wrong.sum()])
         self._probabilities.append(probabilities)
         self._labels.append(labels)

@@ -27,9 +27,9 @@ def exhibit(case: Case, classes: Sequence[str]) -> Exhibit:
     label = int(case.sample["label"])
     first, *others = ranking(probabilities)[:2].tolist()
     if first == label:
-        shown = dict(zip(("Right", "Next"), (first, *others), strict=False))
+        shown = dict(zip(("Correct", "Second choice"), (first, *others), strict=False))
     else:
-        shown = {"Said": first, "Is": label}
+        shown = {"Predicted": first, "Label": label}
     notes = {title: _listed([at], probabilities, classes) for title, at in shown.items()}
     return _with_notes(case.sample["image"], notes)
 
@@ -38,10 +38,10 @@ def exhibit_multi_label(case: Case, classes: Sequence[str], threshold: float) ->
     probabilities = case.prediction["probabilities"]
     order = ranking(probabilities)
     is_true = case.sample["label"][order] > 0
-    is_said = probabilities[order] >= threshold
-    groups = {"Right": is_true & is_said, "Missed": is_true & ~is_said, "Wrong": ~is_true & is_said}
+    is_predicted = probabilities[order] >= threshold
+    groups = {"Correct": is_true & is_predicted, "Missed": is_true & ~is_predicted, "Wrong": ~is_true & is_predicted}
     notes = {title: _listed(order[chosen], probabilities, classes) for title, chosen in groups.items() if chosen.any()}
-    return _with_notes(case.sample["image"], notes or {"Right": "no label"})
+    return _with_notes(case.sample["image"], notes or {"Correct": "no label"})
 
 
 def exhibit_sample(sample: Sample, classes: Sequence[str]) -> Exhibit:
@@ -54,4 +54,4 @@ def exhibit_sample(sample: Sample, classes: Sequence[str]) -> Exhibit:
     target = share * as_vector(sample["label"]) + (1 - share) * as_vector(sample.get("other_label", sample["label"]))
     present = ranking(target)[: np.count_nonzero(target)]
     names = [classes[at] if np.isclose(target[at], 1) else _listed([at], target, classes) for at in present]
-    return _with_notes(sample["image"], {"Is": ", ".join(names) or "no label"})
+    return _with_notes(sample["image"], {"Label": ", ".join(names) or "no label"})

@@ -64,7 +64,7 @@ class Classification(ImageTask[ClassificationExperiment, Classes]):
                 f"{path}: has {len(data.description.classes)} classes, but model.num_classes is "
                 f"{config.model.num_classes}; remove that setting to take the count from the data."
             )
-        class_weights(config.loss, data.description)  # so that `check` refuses them too
+        class_weights(config.loss, data.description)  # so that `check` rejects them too
         return data
 
     @classmethod

@@ -105,7 +105,7 @@ class TranslatorArchitecture(Architecture[ConfigT, Attributes, ModelT]):
     def graphs(self) -> dict[str, Graph]:
         return {"infer": self.generator_graph()}
 
-    # Made-up batches
+    # Synthetic batches
 
     def synthetic_batch(self, size: int, training: bool) -> Batch:
         """Each image gets the last attribute. For domains it comes from the first."""

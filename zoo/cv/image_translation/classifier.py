@@ -130,7 +130,7 @@ class _Inception(Classifier):
 
 
 def open_classifier(name: str, is_tuned: bool) -> Classifier:
-    """`name` is whatever `model.pretrained` takes. `is_tuned` runs it on the fast paths."""
+    """`name` is whatever `model.pretrained` takes. `is_tuned` runs it with the optimised CPU kernels."""
     console = Console(quiet=True)
     try:
         source = find_source(name, console)

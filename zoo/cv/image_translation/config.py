@@ -15,14 +15,14 @@ _Depth = Annotated[int, Field(ge=1, le=10)]
 
 class TranslateConfig(Config):
     direction: Literal["AtoB", "BtoA"] | None = Field(
-        None, description="Between two domains: from the first to the second, or back."
+        None, description="With two domains: translate from the first to the second, or back."
     )
     add: PathTexts = Field((), description="The attributes that `predict` adds, or the domain that it translates to.")
     remove: PathTexts = Field((), description="The attributes that `predict` removes.")
     source: PathTexts | None = Field(None, description="All the attributes that the inputs have. Unset: not known.")
 
     @model_validator(mode="after")
-    def _says_it_once(self) -> "TranslateConfig":
+    def _direction_or_attributes(self) -> "TranslateConfig":
         if self.direction and (self.add or self.remove):
             raise ValueError("set either translate.direction, or translate.add and translate.remove")
         return self
@@ -30,9 +30,11 @@ class TranslateConfig(Config):
 
 class TranslationEvalConfig(EvalConfig):
     classifier: PathText | None = Field(
-        None, description="For the Fréchet distance: a classifier's run or hub name, or the Inception weights of FID."
+        None,
+        description="For the Fréchet distance: a classifier (a run or a Hugging Face Hub name), or the Inception "
+        "weights of FID.",
     )
-    attributes: PathTexts | None = Field(None, description="Those that evaluation changes, in turn. Unset: all.")
+    attributes: PathTexts | None = Field(None, description="The attributes that evaluation edits, in turn. Unset: all.")
 
 
 class TranslatorConfig(ModelConfig):
@@ -58,8 +60,8 @@ class ImageTranslationExperiment(Experiment):
         for key, size in (("image_size", self.data.size), ("eval_size", self.data.size_in_evaluation)):
             if any(side % self.stride or side < least for side in size):
                 raise ValueError(
-                    f"data.{key} is {list(size)}, which the generator cannot give back; "
-                    f"choose sides that are multiples of {self.stride}, and at least {least}"
+                    f"data.{key} is {list(size)}, which the generator cannot output; choose sides that are multiples "
+                    f"of {self.stride}, and at least {least}"
                 )
         return self
 
@@ -68,16 +70,20 @@ class CycleGANConfig(TranslatorConfig):
     name: str = "cyclegan"
     num_blocks: NonNegativeInt = Field(9, description="Residual blocks in each generator.")
     discriminator_layers: _Depth = Field(3, description="Strided layers of each PatchGAN discriminator.")
-    norm: Literal["instance", "batch"] = Field("instance", description="In the generators and the discriminators.")
-    output_padding: bool = Field(
-        True, description="False appends zeros to the transposed convolutions' results, as PaddlePaddle/models does."
+    norm: Literal["instance", "batch"] = Field(
+        "instance", description="The normalisation layer of the generators and discriminators."
     )
-    pool_size: NonNegativeInt = Field(50, description="Earlier generated images that each discriminator sees again.")
+    output_padding: bool = Field(
+        True,
+        description="Use output padding in the transposed convolutions. False pads with zeros, as "
+        "PaddlePaddle/models does.",
+    )
+    pool_size: NonNegativeInt = Field(50, description="Size of each discriminator's pool of earlier generated images.")
 
 
 class CycleLossConfig(Config):
-    cycle: NonNegativeFloat = Field(10.0, description="Weight of the L1 error after translating there and back.")
-    identity: NonNegativeFloat = Field(5.0, description="Weight of the L1 change of an image of the target domain.")
+    cycle: NonNegativeFloat = Field(10.0, description="Weight of the cycle-consistency loss (L1).")
+    identity: NonNegativeFloat = Field(5.0, description="Weight of the identity loss (L1).")
 
 
 class CycleGANExperiment(ImageTranslationExperiment):
@@ -101,16 +107,16 @@ class CycleGANExperiment(ImageTranslationExperiment):
 
 class EditorConfig(TranslatorConfig):
     discriminator_layers: _Depth = Field(6, description="Strided layers of the discriminator.")
-    critic_steps: PositiveInt = Field(5, description="Updates of the discriminator for each one of the generator.")
+    critic_steps: PositiveInt = Field(5, description="Discriminator updates per generator update (`n_critic`).")
 
 
 class EditorLossConfig(Config):
     penalty: NonNegativeFloat = Field(10.0, description="Weight of the gradient penalty.")
     real_attributes: NonNegativeFloat = Field(1.0, description="Weight of the discriminator's attribute loss.")
     fake_attributes: NonNegativeFloat = Field(1.0, description="Weight of the generator's attribute loss.")
-    reconstruction: NonNegativeFloat = Field(10.0, description="Weight of the reconstruction's L1 error.")
+    reconstruction: NonNegativeFloat = Field(10.0, description="Weight of the reconstruction loss (L1).")
     identity: NonNegativeFloat = Field(
-        0.0, description="Weight of the L1 change of an image whose target is its own attributes; not in the papers."
+        0.0, description="Weight of an L1 identity loss on images whose attributes stay the same. The papers have none."
     )
 
 
@@ -120,7 +126,7 @@ class EditorExperiment(ImageTranslationExperiment):
 
     @property
     def last_map(self) -> tuple[int, int]:
-        """The height and width of the discriminator's."""
+        """The height and width of the discriminator's last feature map."""
         height, width = self.data.size
         return height >> self.model.discriminator_layers, width >> self.model.discriminator_layers
 
@@ -138,8 +144,10 @@ class EditorExperiment(ImageTranslationExperiment):
 class StarGANConfig(EditorConfig):
     name: str = "stargan"
     num_blocks: NonNegativeInt = Field(6, description="Residual blocks in the generator.")
-    discriminator_slope: Annotated[float, Field(ge=0, lt=1)] = Field(0.01, description="Of its leaky ReLUs.")
-    discriminator_bias: bool = Field(True, description="Whether its strided layers have biases.")
+    discriminator_slope: Annotated[float, Field(ge=0, lt=1)] = Field(
+        0.01, description="Negative slope of the discriminator's leaky ReLUs."
+    )
+    discriminator_bias: bool = Field(True, description="Whether the discriminator's strided layers have biases.")
 
 
 class StarGANExperiment(EditorExperiment):
@@ -152,20 +160,22 @@ class StarGANExperiment(EditorExperiment):
 
 class STGANConfig(EditorConfig):
     name: str = "stgan"
-    num_layers: Annotated[int, Field(ge=2, le=10)] = Field(5, description="Of the encoder, and of the decoder.")
+    num_layers: Annotated[int, Field(ge=2, le=10)] = Field(5, description="Layers in the encoder, and in the decoder.")
     norm_momentum: Annotated[float, Field(ge=0, lt=1)] = Field(
-        0.999, description="The old value's share in BatchNorm's running statistics. Lower it for a short run."
+        0.999, description="BatchNorm momentum: the weight of the old running statistics. Lower it for a short run."
     )
     discriminator_layers: _Depth = Field(5, description="Strided layers of the discriminator.")
-    discriminator_hidden: PositiveInt = Field(1024, description="Width of the hidden layer in each of its two heads.")
+    discriminator_hidden: PositiveInt = Field(
+        1024, description="Width of the hidden layer in each of the discriminator's two heads."
+    )
     discriminator_norm: Annotated[Literal["instance", "none"], NoneAsText] = Field(
-        "instance", description="After each of its strided layers."
+        "instance", description="The normalisation layer after each strided layer of the discriminator."
     )
 
 
 class STGANLossConfig(EditorLossConfig):
     fake_attributes: NonNegativeFloat = Field(10.0, description="Weight of the generator's attribute loss.")
-    reconstruction: NonNegativeFloat = Field(100.0, description="Weight of the reconstruction's L1 error.")
+    reconstruction: NonNegativeFloat = Field(100.0, description="Weight of the reconstruction loss (L1).")
 
 
 class STGANExperiment(EditorExperiment):
@@ -180,7 +190,7 @@ class STGANExperiment(EditorExperiment):
     def _leaves_something_to_normalise(self) -> "STGANExperiment":
         if self.model.discriminator_norm == "instance" and self.last_map == (1, 1):
             raise ValueError(
-                "the discriminator's last map has one pixel, which instance norm would erase; "
-                "lower model.discriminator_layers, or raise data.image_size"
+                "the discriminator's last feature map has one pixel, which instance norm would erase; lower "
+                "model.discriminator_layers, or raise data.image_size"
             )
         return self

@@ -41,7 +41,9 @@ def _changes(config: TranslateConfig, description: Attributes) -> tuple[list[int
     added = list(dict.fromkeys(positions_of(config.add, names, "translate.add", "the model")))
     removed = list(dict.fromkeys(positions_of(config.remove, names, "translate.remove", "the model")))
     if both := set(added) & set(removed):
-        raise ConfigError(f"translate.add and translate.remove both name {names[min(both)]}; keep it in one of them.")
+        raise ConfigError(
+            f"translate.add and translate.remove both name {names[min(both)]}; remove it from one of them."
+        )
     for attribute in added:
         if rivals := [names[other] for other in description.rivals(attribute) if other in added]:
             raise ConfigError(f"translate.add: {names[attribute]} excludes {some(rivals)}; keep one of them.")
@@ -52,14 +54,16 @@ def _changes(config: TranslateConfig, description: Attributes) -> tuple[list[int
     if not (added or removed):
         added = [int(is_pair)]
         others = (
-            "translate.direction=BtoA goes back"
+            "translate.direction=BtoA translates the other way"
             if is_pair
             else f"translate.add and translate.remove take {some(names)}"
         )
-        _log.warning("No change is chosen, so the images are given %s; -o %s.", names[added[0]], others)
+        _log.warning("No edit was requested, so the target is %s; -o %s.", names[added[0]], others)
     if description.are_domains and not added:
         if not (is_pair and len(removed) == 1):
-            raise ConfigError(f"translate.remove leaves the domain open; name one of {some(names)} in translate.add.")
+            raise ConfigError(
+                f"translate.remove does not determine the target domain; name one of {some(names)} in translate.add."
+            )
         added = [1 - removed[0]]
     return added, removed
 

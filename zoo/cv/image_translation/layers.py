@@ -14,7 +14,7 @@ from zoo.kernels import fusion, layout, ops, pullbacks, tracing
 from zoo.module import Module, fan_in_uniform
 
 RELU = 0.0  # as the slope of a leaky one
-Pullback = Callable[[Tensor], Tensor]  # from the gradient by a layer's result to that by its input
+Pullback = Callable[[Tensor], Tensor]  # a vector-Jacobian product: output gradient -> input gradient
 
 
 class InstanceNorm(Module):

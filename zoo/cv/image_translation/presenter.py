@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 
 from readers.dataset import Batch, Dataset, Sample
-from readers.errors import DataError
 from readers.image_translation import Attributes
 from readers.images.transforms import resize
 from zoo.cv.image_translation.architecture import Translation
 from zoo.cv.image_translation.config import ImageTranslationExperiment
 from zoo.cv.image_translation.edits import in_words
 from zoo.cv.image_translation.similarity import mean_error, psnr
+from zoo.cv.marked_png import save_marked
 from zoo.drawing.images import fitted_size
 from zoo.drawing.raster import paint
 from zoo.exhibits import Case, Exhibit, Picture, encode_photo
@@ -85,13 +84,7 @@ class TranslationPresenter(Presenter[ImageTranslationExperiment, Attributes]):
         return Exhibit(pictures={"": _picture(sample["image"])}, notes=notes)
 
     def write_prediction(self, inputs: Dataset, index: int, prediction: Translation, stem: Path) -> list[Path]:
-        path = Path(f"{stem}.png")
-        if path.exists() and _MARK.encode() not in path.read_bytes():
-            raise DataError(f"{path}: the translation of {inputs.name(index)} would replace it; choose another --out.")
-        text = PngInfo()
-        text.add_text("Software", _MARK)
-        Image.fromarray(prediction.image).save(path, pnginfo=text)
-        return [path]
+        return [save_marked(Image.fromarray(prediction.image), stem, _MARK, f"the translation of {inputs.name(index)}")]
 
     def draw(self, inputs: Dataset, index: int, prediction: Translation, stem: Path) -> list[Path]:
         path = Path(f"{stem}.comparison.png")

@@ -17,7 +17,7 @@ _STATISTICS = ("running_mean", "running_var")
 
 
 def plan_for_generator(model: Layer, path: str, names: Collection[str]) -> WeightPlan:
-    """Such a file numbers its layers, in the order of ours. It starts the generator at `path`, and the rest is new."""
+    """Such a file numbers its layers, in the order of ours. It initialises only the generator at `path`."""
     if not names or not all(map(_SEQUENTIAL.match, names)):
         return WeightPlan()
     own = [name for name in model.state_dict() if name.startswith(f"{path}.")]

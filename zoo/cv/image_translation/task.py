@@ -44,7 +44,7 @@ class ImageTranslation(ImageTask[ImageTranslationExperiment, Attributes]):
     @classmethod
     def read(cls, config: ImageTranslationExperiment, path: Path, progress: Progress | None) -> Data[Attributes]:
         if config.eval.classifier is not None:
-            open_classifier(config.eval.classifier, False)  # so that a wrong name is refused before an epoch is spent
+            open_classifier(config.eval.classifier, False)  # so that a wrong name is reported before training starts
         return read_training_data(path, config.data, progress, cls._learns_in_pairs(config), config.eval.attributes)
 
     @classmethod
@@ -79,5 +79,5 @@ class ImageTranslation(ImageTask[ImageTranslationExperiment, Attributes]):
                 "report.html, or name a classifier in eval.classifier."
             ]
         if "frechet_distance" in scores:
-            return [f"frechet_distance is in the features of {self.config.eval.classifier}, so it is no FID."]
+            return [(f"frechet_distance uses the features of {self.config.eval.classifier}, so it is not FID.")]
         return []

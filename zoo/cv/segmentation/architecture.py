@@ -14,14 +14,13 @@ from readers.images.transforms import resize
 from readers.segmentation import PixelClasses
 from readers.segmentation.augment import resize_mask
 from zoo.architecture import Inputs, LossSum, ModelT, Shapes, WeightPlan, add_losses
-from zoo.cv.architecture import FREE_SIZE, ImageArchitecture, own_network, smaller_crop
+from zoo.cv.architecture import FREE_SIZE, ImageArchitecture, check_class_weights, own_network, smaller_crop
 from zoo.cv.segmentation.config import DeepLabExperiment, SegmentationExperiment
 from zoo.cv.segmentation.losses import ImageLoss, PixelLoss
 from zoo.cv.segmentation.losses import pixel_cross_entropy as pixel_cross_entropy
 from zoo.cv.segmentation.relatives import PADDLESEG_LAYERS, paddleseg_settings
-from zoo.cv.segmentation.windows import Watch, label_image, window_starts, with_flip
+from zoo.cv.segmentation.windows import StripCallback, label_image, window_starts, with_flip
 from zoo.cv.weights import plan_for_backbone
-from zoo.errors import ConfigError
 from zoo.experiment import Experiment
 from zoo.graphs import Graph
 
@@ -70,8 +69,8 @@ class SegmentationArchitecture(ImageArchitecture[_ConfigT, PixelClasses, ModelT]
 
     def predict_with_loss(self, model: ModelT, inputs: Inputs) -> tuple[Sequence[Any], dict[str, LossSum]]:
         """The loss of the very probabilities that decide the labels, at the mask's size."""
-        stood_in_for = ("loss", "loss_weights", "updates", "predict", "label", "validation_loss")
-        if not self.inherits(SegmentationArchitecture, *stood_in_for):
+        replaced = ("loss", "loss_weights", "updates", "predict", "label", "validation_loss")
+        if not self.inherits(SegmentationArchitecture, *replaced):
             return super().predict_with_loss(model, inputs)
         predictions = []
         sums = []
@@ -108,7 +107,7 @@ class SegmentationArchitecture(ImageArchitecture[_ConfigT, PixelClasses, ModelT]
         """[H, W, 3] uint8 -> class numbers [H, W], with the windows, scales and flips of the `eval` settings."""
         return self._label(model, image)
 
-    def _label(self, model: ModelT, image: np.ndarray, watch: Watch | None = None) -> np.ndarray:
+    def _label(self, model: ModelT, image: np.ndarray, on_strip: StripCallback | None = None) -> np.ndarray:
         config = self.config
         classify = partial(self._classify, model)
         return label_image(
@@ -118,7 +117,7 @@ class SegmentationArchitecture(ImageArchitecture[_ConfigT, PixelClasses, ModelT]
             config.window,
             config.eval.overlap,
             [scale * config.data.shrinkage(*image.shape[:2]) for scale in config.eval.scales],
-            watch,
+            on_strip,
         )
 
     def _classify(self, model: ModelT, pixels: np.ndarray) -> np.ndarray:
@@ -152,12 +151,7 @@ def class_weights(config: SegmentationExperiment, description: PixelClasses) -> 
         return None
     if weights == "auto":  # ENet's rule (Paszke et al., 2016), which keeps them between 1.4 and 51
         return np.asarray(1 / np.log(1.02 + counts / counts.sum()))
-    if len(weights) != len(counts):
-        raise ConfigError(
-            f"loss.class_weights: has {len(weights)} weights for {len(counts)} classes; give one for each, or `auto`."
-        )
-    if not counts @ weights:
-        raise ConfigError("loss.class_weights: every class of the training masks has weight 0; raise one.")
+    check_class_weights(weights, description.pixel_counts)
     return np.array(weights)
 
 

@@ -1,6 +1,7 @@
 """Cross-entropy, online hard example mining (OHEM) and the Dice loss. It imports without Paddle.
 
-Mining and Dice look at one image at a time. Over a batch, they would depend on its cut into micro-batches and ranks.
+Mining and Dice look at one image at a time. Over a batch, they would depend on gradient accumulation and on the
+number of processes.
 """
 
 from __future__ import annotations

@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL.PngImagePlugin import PngInfo
 
 from readers.dataset import Batch, Dataset, Sample
-from readers.errors import DataError
 from readers.segmentation import PixelClasses
 from readers.segmentation.dataset import SegmentationInputs
 from readers.segmentation.masks import count_values
 from readers.segmentation.results import PREDICTED_MARK
+from zoo.cv.marked_png import save_marked
 from zoo.cv.segmentation.config import SegmentationExperiment
 from zoo.cv.segmentation.pictures import exhibit, exhibit_sample, mask_image, overlay, wrong_share
 from zoo.exhibits import Case, Exhibit
@@ -40,13 +39,8 @@ class SegmentationPresenter(Presenter[SegmentationExperiment, PixelClasses]):
         return exhibit_sample(sample["image"], sample["mask"], self.description)
 
     def write_prediction(self, inputs: Dataset, index: int, prediction: np.ndarray, stem: Path) -> list[Path]:
-        path = Path(f"{stem}.png")
-        if path.exists() and PREDICTED_MARK.encode() not in path.read_bytes():  # an image, or a true label
-            raise DataError(f"{path}: the mask of {inputs.name(index)} would replace it; choose another --out.")
-        text = PngInfo()
-        text.add_text("Software", PREDICTED_MARK)
-        mask_image(prediction, self.description.colors).save(path, pnginfo=text)
-        return [path]
+        image = mask_image(prediction, self.description.colors)
+        return [save_marked(image, stem, PREDICTED_MARK, f"the mask of {inputs.name(index)}")]
 
     def draw(self, inputs: Dataset, index: int, prediction: np.ndarray, stem: Path) -> list[Path]:
         assert isinstance(inputs, SegmentationInputs)

@@ -44,8 +44,8 @@ def score_masks(config: SegmentationExperiment, folder: Path, path: Path, split:
     if len(meaning := renumbering(matches)) > 1:  # a single one is a model that gives the same class everywhere
         shifts = (f"{found} on {true} ({classes[true]})" for found, true in meaning.items())
         reading.warn(
-            f"the classes of {folder.name} look shifted or renumbered, since they lie on pixels of others: "
-            f"{some(shifts, 5)}; number them as the data does."
+            f"the classes of {folder.name} look shifted or renumbered, since they mostly cover the pixels of other "
+            f"classes (predicted on true): {some(shifts, 5)}; number them as the data does."
         )
     notes = [*data.detected, *reading.notes]
     return Scored(metric, {**part.to_json(), "detected": notes}, replace(data, detected=notes).lines())

@@ -23,8 +23,6 @@ from zoo.cv.task import ImageTask
 from zoo.forwarding import forward
 from zoo.task import Scored
 
-_CITYSCAPES_CLASSES = 19
-
 
 class Segmentation(ImageTask[SegmentationExperiment, PixelClasses]):
     config_type = SegmentationExperiment
@@ -49,13 +47,13 @@ class Segmentation(ImageTask[SegmentationExperiment, PixelClasses]):
     @classmethod
     def read(cls, config: SegmentationExperiment, path: Path, progress: Progress | None) -> Data[PixelClasses]:
         data = read_training_data(path, config.data, progress, config.model.num_classes)
-        class_weights(config, data.description)  # so that `check` refuses them too
+        class_weights(config, data.description)  # so that `check` rejects them too
         return data
 
     @classmethod
     def reference_description(cls, config: SegmentationExperiment) -> PixelClasses:
         weights = config.loss.class_weights
-        count = config.model.num_classes or (len(weights) if isinstance(weights, tuple) else _CITYSCAPES_CLASSES)
+        count = config.model.num_classes or (len(weights) if isinstance(weights, tuple) else len(CITYSCAPES.names))
         names = tuple(map(str, range(count)))
         return PixelClasses(classes=names, colors=distinct_colors(count), pixel_counts=(1,) * count)
 

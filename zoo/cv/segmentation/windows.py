@@ -14,7 +14,7 @@ import numpy as np
 from readers.images.transforms import resize
 
 Classify = Callable[[np.ndarray], np.ndarray]  # [H, W, 3] uint8 -> probabilities, [classes, H, W] float32
-Watch = Callable[[tuple[slice, slice], np.ndarray], None]  # sees a part of the image, and its final probabilities
+StripCallback = Callable[[tuple[slice, slice], np.ndarray], None]  # a part of the image, and its probabilities
 
 _STRIP_VALUES = 1 << 22
 
@@ -94,7 +94,7 @@ def label_image(
     window: tuple[int, int],
     overlap: float = 1 / 3,
     scales: Sequence[float] = (1.0,),
-    watch: Watch | None = None,
+    on_strip: StripCallback | None = None,
 ) -> np.ndarray:
     """[H, W, 3] uint8 -> the likeliest class of each pixel, [H, W] uint8, or uint16 beyond 256 classes"""
     height, width = image.shape[:2]
@@ -103,23 +103,23 @@ def label_image(
     labels = np.empty((height, width), np.uint8 if num_classes <= 256 else np.uint16)
     if width * window[0] <= height * window[1]:
         upright = [_Scale(pixels, classify, num_classes, window, overlap) for pixels in images]
-        _fill(labels, upright, num_classes, watch)
+        _fill(labels, upright, num_classes, on_strip)
         return labels
 
     def on_its_side(pixels: np.ndarray) -> np.ndarray:
         return classify(pixels.swapaxes(0, 1)).swapaxes(1, 2)
 
-    def watch_turned(where: tuple[slice, slice], probabilities: np.ndarray) -> None:
-        assert watch is not None
-        watch((where[1], where[0]), probabilities.swapaxes(1, 2))
+    def on_turned_strip(where: tuple[slice, slice], probabilities: np.ndarray) -> None:
+        assert on_strip is not None
+        on_strip((where[1], where[0]), probabilities.swapaxes(1, 2))
 
     # A panorama is swept from left to right, which makes a line of windows as short as it can be.
     turned = [_Scale(pixels.swapaxes(0, 1), on_its_side, num_classes, window[::-1], overlap) for pixels in images]
-    _fill(labels.T, turned, num_classes, watch_turned if watch else None)
+    _fill(labels.T, turned, num_classes, on_turned_strip if on_strip else None)
     return labels
 
 
-def _fill(labels: np.ndarray, scales: Sequence[_Scale], num_classes: int, watch: Watch | None) -> None:
+def _fill(labels: np.ndarray, scales: Sequence[_Scale], num_classes: int, on_strip: StripCallback | None) -> None:
     height, width = labels.shape
     step = max(1, _STRIP_VALUES // (num_classes * width))
     for top in range(0, height, step):
@@ -128,5 +128,5 @@ def _fill(labels: np.ndarray, scales: Sequence[_Scale], num_classes: int, watch:
         for scale in scales[1:]:
             total += scale.strip(rows, height, width)
         labels[top : top + step] = total.argmax(axis=0)
-        if watch is not None:
-            watch(np.s_[top : top + step, :], total / len(scales))
+        if on_strip is not None:
+            on_strip(np.s_[top : top + step, :], total / len(scales))

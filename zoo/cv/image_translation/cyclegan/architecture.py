@@ -1,4 +1,4 @@
-"""A step of CycleGAN: the generators learn, and then the discriminators, from the images that those had made."""
+"""A step of CycleGAN: the generators are updated, then the discriminators, on the images made before that update."""
 
 from __future__ import annotations
 
@@ -74,8 +74,10 @@ class CycleGANArchitecture(TranslatorArchitecture[CycleGANExperiment, "CycleGAN"
         fake_a = model.generator_b_to_a(real_b)
         cycle = cycle + l1_error(model.generator_a_to_b(fake_a), real_b)
         self._remember(inputs, fake_a, fake_b)
-        fooling = _squared_error(model.discriminator_a(fake_a), 1) + _squared_error(model.discriminator_b(fake_b), 1)
-        terms = {"generator": fooling, "cycle": weights.cycle * cycle}
+        adversarial = _squared_error(model.discriminator_a(fake_a), 1) + _squared_error(
+            model.discriminator_b(fake_b), 1
+        )
+        terms = {"generator": adversarial, "cycle": weights.cycle * cycle}
         if weights.identity:
             change = l1_error(model.generator_a_to_b(real_b), real_b) + l1_error(model.generator_b_to_a(real_a), real_a)
             terms["identity"] = weights.identity * change

@@ -1,4 +1,4 @@
-"""A step of StarGAN or STGAN: the discriminator learns as in WGAN-GP, and in every few steps the generator."""
+"""A step of StarGAN or STGAN: the discriminator is trained as in WGAN-GP, and the generator every few steps."""
 
 from __future__ import annotations
 
@@ -116,7 +116,7 @@ class StarGANArchitecture(EditorArchitecture[StarGANExperiment]):
         return build_stargan(self.config, len(self.description.classes))
 
     def plan_weights(self, model: Editor, names: Collection[str]) -> WeightPlan:
-        """The layers that read or give the attributes start afresh for other ones."""
+        """With other attributes, the layers that take or predict them are randomly initialised."""
         plan = plan_for_generator(model, "generator", names)
         return WeightPlan(plan.rename, plan.unused, plan.new, ("generator.layers.0.conv.", "discriminator.attributes."))
 
@@ -165,8 +165,8 @@ class StarGANArchitecture(EditorArchitecture[StarGANExperiment]):
         if names not in self._warned:
             self._warned.add(names)
             _log.warning(
-                "An export has no discriminator to tell whether the inputs have %s, so they are taken not to; "
-                "name all that they have in translate.source.",
+                "An export has no discriminator to detect whether the inputs have %s, so these are assumed absent; "
+                "list all the inputs' attributes in translate.source.",
                 names,
             )
 
@@ -180,7 +180,7 @@ class STGANArchitecture(EditorArchitecture[STGANExperiment]):
         return build_stgan(self.config, len(self.description.classes))
 
     def plan_weights(self, model: Editor, names: Collection[str]) -> WeightPlan:
-        """The layers that read or give the attributes start afresh for other ones."""
+        """With other attributes, the layers that take or predict them are randomly initialised."""
         return WeightPlan(head=("generator.decoder.", "discriminator.attributes.1."))
 
     def static_layers(self, model: Editor) -> Mapping[Layer, Sequence[int]]:

@@ -1,4 +1,4 @@
-"""A generator of attributes with its discriminator, which also tells the attributes of an image."""
+"""A generator that edits attributes, and its discriminator, which also predicts an image's attributes."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ class Discriminator(Module):
         return realness.flatten(1), logits.flatten(1)
 
     def input_gradient(self, images: Tensor) -> Tensor:
-        """Of the patches' summed realness by the pixels, [N, values] in float32. It can be differentiated in turn."""
+        """The gradient of the summed realness with respect to the pixels, [N, values] in float32. Differentiable."""
         x = images
         pullbacks = []
         for unit in (*self.trunk.children(), *self.realness.children()):
