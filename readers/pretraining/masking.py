@@ -27,7 +27,7 @@ def _continuing(subwords: Subwords) -> np.ndarray:
     if not prefix:
         raise DataError(
             "Whole word masking needs a vocabulary that marks the later pieces of a word, as WordPiece does with ##; "
-            "set data.whole_words=false, or choose another data.vocabulary."
+            "turn data.whole_words off, or choose another data.vocabulary."
         )
     return np.array([token.startswith(prefix) for token in subwords.tokens])
 

@@ -137,8 +137,8 @@ def _split(name: str, corpus: Corpus, known: PretrainingText, reading: _Reading,
     if pairs and 2 * passages.num_single > len(passages):
         reading.warn(
             f"in {name}, {passages.num_single:,} of {len(passages):,} samples are a document of one sentence, so their "
-            "next sentence is always random; check data.documents and data.split_sentences, or set "
-            "model.next_sentence=false."
+            "next sentence is always random; check data.documents and data.split_sentences, or turn "
+            "model.next_sentence off."
         )
     if pairs and tokens.counts["documents"] == 1:
         reading.warn(

@@ -209,7 +209,7 @@ def test_weights_whose_config_we_cannot_follow_are_refused():
     with pytest.raises(zoo.InputError, match="sets hidden_act=swish, which is not supported"):
         zoo.convert("theirs", "ernie", "converted", overrides=TINY, quiet=True)
     paddlenlp_folder(problem_type="multi_label_classification")
-    with pytest.raises(zoo.InputError, match="several labels at once"):
+    with pytest.raises(zoo.InputError, match="is a multi-label text classifier"):
         zoo.convert("theirs", "ernie", "converted", overrides=["data.max_length=16"], quiet=True)
 
 

@@ -107,7 +107,7 @@ def test_the_average_is_the_mean_of_the_newest_checkpoints(run):
             np.testing.assert_allclose(mean, np.mean([member[name] for member in members], axis=0), atol=1e-6)
     assert zoo.load("run/checkpoints/average", quiet=True).evaluate()["metrics"]["bleu"] > 50
     for arguments, message in (
-        (("run", 4), "has kept 3 recent checkpoints, not 4"),
+        (("run", 4), "has kept 3 recent checkpoints, but the average needs 4"),
         (("run", 0), "at least 2"),
         (("run", 2, "run/checkpoints/step-00000100"), "neither empty nor an earlier average"),
         (("gone",), "is not a run"),
