@@ -65,8 +65,8 @@ A model that was trained on these features can then predict video files directly
     "benchmark": "See [Benchmarking](../guides/benchmarking.md).",
     "list": """\
 The table shows each shipped config with its parameter count, its pretrained weights, its published score and the score
-measured with this code. A score counts as reproduced if it was measured on the same data and is within 1% of the
-published one.
+measured with this code. A score counts as reproduced if the unchanged recipe came within 1% of the published score on
+the same data and split.
 
 Parameter counts depend on the data. They assume 1,000 classes for classification, 19 for segmentation, 80 for detection
 and 200 for action localisation, as `estimate` does.""",

@@ -117,7 +117,7 @@ def test_the_converter_may_abort():
     [
         ("CountsRows", "at batch 1, its `y` differs from the trained model's by 1 "),
         ("StartsFromOne", "start any inputs.carry from zeros"),
-        ("ReadsValues", r"cannot turn `infer` into a graph at .*own.py, line \d+ \(.*Error: .*\); keep it"),
+        ("ReadsValues", r"cannot turn `infer` into a graph at .*own.py, line \d+ \(.*Error: .*\); do not use"),
         ("Bypasses", "uses the model outside the methods that are exported"),
     ],
 )

@@ -40,7 +40,7 @@ def test_evaluating_says_what_the_task_lacks(run):
 
 
 def test_an_export_asks_for_inputs_and_takes_them(run):
-    with pytest.raises(zoo.InputError, match="has no validation split.*with --inputs"):
+    with pytest.raises(zoo.InputError, match="has no validation split.*use --inputs"):
         run.export("exported")
     run.export("exported", inputs=[0, 1])
     assert zoo.load("exported").predict(0)[0]["y"] == pytest.approx(run.predict(0)[0]["y"], rel=1e-4)
