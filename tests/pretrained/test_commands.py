@@ -65,7 +65,7 @@ def test_converted_weights_predict_evaluate_export_and_train_like_a_run(photos, 
 
 @pytest.mark.parametrize(
     ("classes", "message"),
-    [(["a", "b"], "3 classes, but 2 are named"), ("coco", "neither a file nor a known data set of 3 classes")],
+    [(["a", "b"], "3 classes, but 2 are named"), ("coco", "no known data set of 3 classes")],
 )
 def test_wrong_class_names_are_refused_and_nothing_is_written(classes, message):
     with pytest.raises(zoo.InputError, match=message):
