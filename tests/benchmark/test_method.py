@@ -93,7 +93,11 @@ def test_a_side_is_frozen_while_it_waits():
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("Killed", "killed by SIGKILL"), ("Stalled", "did not respond in 0.2 s"), ("Faulty", "failed with KeyError: 'a fault'")],
+    [
+        ("Killed", "killed by SIGKILL"),
+        ("Stalled", "did not respond in 0.2 s"),
+        ("Faulty", "failed with KeyError: 'a fault'"),
+    ],
 )
 def test_a_process_that_dies_stalls_or_fails_is_reported_and_gone(name, message):
     with pytest.raises(SetupError, match=message), processes.started(fake(name)) as team:

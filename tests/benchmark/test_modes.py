@@ -200,7 +200,7 @@ class TestInProcess:
     def test_a_model_without_an_int8_form_says_so_at_one_thread_count_if_that_is_set(self):
         found = zoo.benchmark("lstm_ptb", overrides=LSTM, mode="infer", batch_size=1, export="int8", **BRIEF)
         (row,) = found["by_threads"]
-        assert row["exports"] == {"int8": {"cause": "this model has no INT8 form"}}
+        assert row["exports"] == {"int8": {"cause": "this model has no INT8 export"}}
 
     def test_a_profile_names_operators_and_python_layers_and_leaves_a_trace(self):
         found = zoo.benchmark("mask_rcnn", overrides=DETECTOR.split(), mode="profile", out="out", **BRIEF)

@@ -305,5 +305,5 @@ def test_flops_of_the_language_model_are_six_for_each_weight_and_token():
     ],
 )
 def test_what_a_twin_cannot_mirror_is_refused(config, override, cause):
-    with pytest.raises(ConfigError, match=f"no PyTorch twin for .*{cause}.*--versus stock"):
+    with pytest.raises(ConfigError, match=f"no PyTorch reference implementation for .*{cause}.*--versus stock"):
         runners.TorchTraining(workload_of(config, override))

@@ -91,7 +91,7 @@ def test_a_plug_in_that_tells_nothing_and_lacks_bf16():
     done = run_command("train", *BRIEF, "device=other", "train.amp=auto", "--resume", env=environment)
     assert done.returncode == 0, done.stderr
     assert "Mixed precision: fp16" in done.stdout
-    assert "does not tell its memory" in done.stdout
+    assert "does not report its memory" in done.stdout
 
 
 def test_a_card_on_which_auto_cast_turns_itself_off_trains_in_float32_and_says_so(monkeypatch, capsys):
@@ -99,7 +99,7 @@ def test_a_card_on_which_auto_cast_turns_itself_off_trains_in_float32_and_says_s
     monkeypatch.setattr(paddle.amp, "auto_cast", lambda **settings: real(False, **settings))
     run = zoo.train(TOY, None, ["device=npu", "train.amp=fp16", "train.max_steps=2"])
     assert (run.summary["precision"], run.summary["loss_scale"]) == ("fp32", None)
-    assert "train.amp=fp16, but Paddle has no mixed precision on this card" in capsys.readouterr().out
+    assert "train.amp=fp16, but Paddle has no mixed precision on this device" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("amp", "times"), [("off", 1), ("bf16", 0)])

@@ -53,7 +53,7 @@ def library() -> Library:
 def load_failure() -> str | None:
     """Why the library cannot be used, or None."""
     if best_kernels() is None:
-        return "the optimised CPU kernels need Linux on an x86-64 processor with AVX2"
+        return "the optimised kernels need Linux on an x86-64 processor with AVX2"
     if not hasattr(_openmp(), "GOMP_parallel"):
         return "this build of Paddle has no OpenMP"
     try:
