@@ -32,60 +32,71 @@ def is_device(name: str) -> bool:
 
 class ModelConfig(Config):
     pretrained: PathText | None = Field(
-        None, description="Starting weights: a run, a file, a Hugging Face name, a URL, or `official`."
+        None, description="Pretrained weights: a run, a file, a Hugging Face Hub name, a URL, or `official`."
     )
     pretrained_layout: Literal["auto", "paddle", "pytorch"] = Field(
         "auto", description="Whether a file's Linear weights are [in, out], as in Paddle, or [out, in]."
     )
     pretrained_needed: str | None = Field(
-        None, description="The weights that the recipe's score started from. A start without any then warns."
+        None, description="The pretrained weights that the recipe expects. Training without any prints a warning."
     )
 
 
 class NetworkConfig(ModelConfig):
-    """Of a user's own `paddle.nn.Layer`."""
+    """The `model` section for a user's own `paddle.nn.Layer`."""
 
-    name: str = Field(description="`package.module:Class`, a `paddle.nn.Layer` or an architecture of your own.")
+    name: str = Field(description="Your own `paddle.nn.Layer` or architecture, as `package.module:Class`.")
     args: dict[str, JsonValue] = Field({}, description="Keyword arguments for your class.")
 
 
 class TrainConfig(Config):
-    epochs: PositiveInt | None = Field(None, description="Length of training, and of the schedule.")
-    max_steps: PositiveInt | None = Field(
-        None, description="Stop after this step. It is the schedule's length only if `epochs` is unset."
+    epochs: PositiveInt | None = Field(
+        None, description="Number of epochs. It is also the length of the learning rate schedule."
     )
-    stop_step: PositiveInt | None = Field(None, description="Stop after this step, and never change the schedule.")
-    batch_size: PositiveInt = Field(description="Samples in one optimiser step, over all ranks.")
+    max_steps: PositiveInt | None = Field(
+        None, description="Stop after this step. It sets the length of the schedule only if `epochs` is unset."
+    )
+    stop_step: PositiveInt | None = Field(None, description="Stop after this step, without changing the schedule.")
+    batch_size: PositiveInt = Field(description="Samples in one optimiser step, in total over all GPUs.")
     micro_batch_size: PositiveInt | Literal["auto"] = Field(
-        "auto", description="Samples in one forward pass; `auto` takes the most that fit."
+        "auto",
+        description="Samples in one forward pass, for gradient accumulation. `auto` is the most that fit in memory.",
     )
     memory_limit: Annotated[int, BeforeValidator(parse_bytes)] | None = Field(
-        None, description="Memory that training may take, such as `8GB`. Unset: what is free."
+        None, description="Memory that training may use, such as `8GB`. Unset: the free memory."
     )
     amp: _Amp = Field(
-        "off", description="Mixed precision; `auto` is bf16 where the GPU has it, else fp16. Some CPUs take `bf16`."
+        "off",
+        description="Mixed precision. `auto` is bf16 if the GPU supports it, else fp16. Some CPUs support `bf16`.",
     )
     amp_level: Literal["O1", "O2"] = Field(
-        "O1", description="`O1` runs products in half precision; `O2` all that is safe, with float32 master weights."
+        "O1",
+        description="`O1` runs convolutions and matrix products in half precision. `O2` adds layer normalisation, and "
+        "casts the float32 master weights once a step.",
     )
-    amp_emulate: bool = Field(False, description="On a CPU, imitate `amp` by rounding to half precision.")
-    loss_scale: float = Field(65536.0, ge=1, le=2.0**64, description="The first loss scale of fp16.")
-    loss_scale_interval: PositiveInt = Field(1000, description="Good steps before the loss scale doubles.")
-    recompute: bool = Field(False, description="Redo each block's forward pass instead of storing it.")
+    amp_emulate: bool = Field(False, description="On a CPU, emulate `amp` by rounding to half precision.")
+    loss_scale: float = Field(65536.0, ge=1, le=2.0**64, description="The initial loss scale of fp16.")
+    loss_scale_interval: PositiveInt = Field(1000, description="Steps without overflow before the loss scale doubles.")
+    recompute: bool = Field(
+        False, description="Gradient checkpointing: recompute activations in the backward pass, to save memory."
+    )
     to_static: bool = Field(False, description="Train the network as a static graph, through `paddle.jit.to_static`.")
-    drop_last: bool = Field(False, description="Leave out an epoch's short last batch.")
+    drop_last: bool = Field(False, description="Drop the last batch of an epoch if it is incomplete.")
     freeze: Annotated[tuple[str, ...], FromList] = Field(
-        (), description="Patterns for the paths of parameters that do not learn, such as `backbone.*`."
+        (), description="Patterns for the names of parameters that are not trained, such as `backbone.*`."
     )
     freeze_statistics: Annotated[tuple[str, ...], FromList] = Field(
-        (), description="Patterns, as in `freeze`, for BatchNorm layers that keep their statistics but still learn."
+        (),
+        description="Patterns for BatchNorm layers whose running statistics are frozen. Their weights are still "
+        "trained.",
     )
     ema: Annotated[float, Field(gt=0, lt=1)] | None = Field(
-        None, description="Decay of a moving average of the weights, which is scored and saved. Unset: no average."
+        None, description="Decay of the EMA weights, which are evaluated and saved. Unset: no EMA."
     )
-    max_bad_steps: PositiveInt = Field(10, description="Non-finite or exploding steps in a row that end the run.")
+    max_bad_steps: PositiveInt = Field(10, description="Stop after this many non-finite or exploding steps in a row.")
     explosion_factor: Annotated[float, Field(gt=1)] | None = Field(
-        1000.0, description="A loss or gradient this many times that of the first steps has exploded. Unset: never."
+        1000.0,
+        description="Skip a step whose loss or gradient is this many times that of the first steps. Unset: never.",
     )
 
     @model_validator(mode="after")
@@ -102,52 +113,67 @@ class TrainConfig(Config):
 
 
 class ParameterGroup(Config):
-    match: str = Field(description="A pattern for the paths of its parameters, such as `backbone.*` or `*.bias`.")
-    lr_scale: NonNegativeFloat = Field(1.0, description="Multiplies their learning rate.")
-    weight_decay: NonNegativeFloat | None = Field(None, description="Unset: `optimizer.weight_decay`.")
+    match: str = Field(description="A pattern for parameter names, such as `backbone.*` or `*.bias`.")
+    lr_scale: NonNegativeFloat = Field(1.0, description="Multiplies the group's learning rate.")
+    weight_decay: NonNegativeFloat | None = Field(
+        None, description="The group's weight decay. Unset: `optimizer.weight_decay`."
+    )
 
 
 class OptimizerConfig(Config):
     name: Literal["sgd", "momentum", "rmsprop", "adagrad", "adam", "adamw"] = Field(
-        "momentum", description="The update rule."
+        "momentum", description="The optimiser."
     )
-    lr: PositiveFloat = Field(description="The peak learning rate; for `noam`, a factor.")
+    lr: PositiveFloat = Field(description="The peak learning rate. For the `noam` schedule, a factor.")
     momentum: _BelowOne = Field(0.9, description="For `momentum` and `rmsprop`.")
     nesterov: bool = Field(False, description="For `momentum`.")
     rho: _BelowOne = Field(0.9, description="Decay of `rmsprop`'s mean square.")
     betas: Annotated[tuple[_BelowOne, _BelowOne], FromList] = Field((0.9, 0.999), description="For `adam` and `adamw`.")
     epsilon: PositiveFloat = Field(1e-8, description="For `rmsprop` (inside the root), `adagrad`, `adam` and `adamw`.")
-    weight_decay: NonNegativeFloat = Field(0.0, description="Added to the gradient; decoupled in `adamw`.")
-    decay_norm_and_bias: bool = Field(True, description="Also decay biases and norm layers' parameters.")
-    decay_depthwise: bool = Field(True, description="Also decay the kernels of depthwise convolutions.")
-    clip_norm: PositiveFloat | None = Field(None, description="Largest global norm of the gradient.")
-    clip_value: PositiveFloat | None = Field(None, description="Largest size of one gradient element.")
+    weight_decay: NonNegativeFloat = Field(
+        0.0, description="L2 weight decay, added to the gradient. `adamw` decouples it."
+    )
+    decay_norm_and_bias: bool = Field(True, description="Also apply weight decay to biases and normalisation layers.")
+    decay_depthwise: bool = Field(True, description="Also apply weight decay to depthwise convolutions.")
+    clip_norm: PositiveFloat | None = Field(None, description="Gradient clipping: the largest global norm.")
+    clip_value: PositiveFloat | None = Field(None, description="Gradient clipping: the largest absolute value.")
     groups: Annotated[tuple[ParameterGroup, ...], FromList] = Field(
         (), description="A list of parameter groups. A parameter belongs to the first that matches it."
     )
     layer_decay: Annotated[float, Field(gt=0, le=1)] | None = Field(
-        None, description="Layer-wise decay: each block learns at this share of the next one's rate, the head at `lr`."
+        None,
+        description="Layer-wise learning rate decay: the head gets `lr`, and each earlier block this factor times the "
+        "next.",
     )
 
 
 class ScheduleConfig(Config):
     name: Literal["constant", "piecewise", "exponential", "cosine", "polynomial", "noam"] = Field(
-        "cosine", description="How the rate falls after the warm-up."
+        "cosine", description="How the learning rate decays after the warm-up."
     )
     unit: Literal["epochs", "steps", "shares"] = Field(
         "epochs",
-        description="Of `warmup`, `milestones`, `hold` and `decay_start`. In `shares`, 1 is the whole schedule.",
+        description="The unit of `warmup`, `milestones`, `hold` and `decay_start`. `shares` are fractions of the "
+        "whole schedule.",
     )
     warmup: NonNegativeFloat = Field(0.0, description="Length of the linear warm-up.")
-    warmup_unit: Literal["epochs", "steps"] | None = Field(None, description="Of `warmup`, if it is not `unit`.")
-    warmup_from: _BelowOne = Field(0.0, description="Share of the rate that the warm-up rises from.")
-    milestones: Annotated[tuple[PositiveFloat, ...], FromList] = Field((), description="Where `piecewise` drops.")
-    hold: PositiveInt = Field(1, description="`exponential` keeps the peak this long, then drops after every unit.")
-    gamma: PositiveFloat = Field(0.1, description="`piecewise` and `exponential` multiply the rate by this at a drop.")
+    warmup_unit: Literal["epochs", "steps"] | None = Field(None, description="The unit of `warmup`. Unset: `unit`.")
+    warmup_from: _BelowOne = Field(0.0, description="The warm-up starts at this fraction of the learning rate.")
+    milestones: Annotated[tuple[PositiveFloat, ...], FromList] = Field(
+        (), description="When `piecewise` lowers the learning rate."
+    )
+    hold: PositiveInt = Field(
+        1, description="`exponential` keeps the peak learning rate this long, then lowers it after every epoch or step."
+    )
+    gamma: PositiveFloat = Field(
+        0.1, description="The factor by which `piecewise` and `exponential` lower the learning rate."
+    )
     power: PositiveFloat = Field(0.9, description="Exponent of `polynomial`.")
-    decay_start: NonNegativeFloat = Field(0.0, description="`cosine` and `polynomial` keep the peak until here.")
-    end_lr: NonNegativeFloat = Field(0.0, description="Where `cosine` and `polynomial` end.")
-    model_width: PositiveInt = Field(512, description="The d of `noam`'s d^-0.5.")
+    decay_start: NonNegativeFloat = Field(
+        0.0, description="`cosine` and `polynomial` keep the peak learning rate until this point."
+    )
+    end_lr: NonNegativeFloat = Field(0.0, description="The final learning rate of `cosine` and `polynomial`.")
+    model_width: PositiveInt = Field(512, description="`noam` multiplies the learning rate by `model_width`^-0.5.")
 
     @model_validator(mode="after")
     def _complete(self) -> "ScheduleConfig":
@@ -156,31 +182,39 @@ class ScheduleConfig(Config):
         if self.name == "piecewise" and not self.milestones:
             raise ValueError("the piecewise schedule needs schedule.milestones")
         if self.unit == "shares" and self.name == "exponential":
-            raise ValueError("the exponential schedule drops after every unit; set schedule.unit to epochs or steps")
+            raise ValueError("the exponential schedule cannot use shares; set schedule.unit to epochs or steps")
         if self.unit == "shares" and max((0 if self.warmup_unit else self.warmup, *self.milestones)) > 1:
             raise ValueError(
-                "schedule.unit is shares, so schedule.milestones and schedule.warmup lie between 0 and 1; "
-                "change them, or set schedule.unit to epochs or steps"
+                "schedule.unit is shares, so schedule.milestones and schedule.warmup must be between 0 and 1; change "
+                "them, or set schedule.unit to epochs or steps"
             )
         if self.unit == "shares" and self.decay_start > 1:
-            raise ValueError("schedule.unit is shares, so schedule.decay_start lies between 0 and 1; lower it")
+            raise ValueError("schedule.unit is shares, so schedule.decay_start must be between 0 and 1; lower it")
         return self
 
 
 class EvalConfig(Config):
-    every_epochs: PositiveInt = Field(1, description="Evaluate this often, and always at the end.")
-    every_steps: PositiveInt | None = Field(None, description="Replaces `every_epochs`.")
-    batch_size: PositiveInt | None = Field(None, description="Unset: `train.batch_size`, cut into micro-batches.")
-    amp: _Amp = Field("off", description="Mixed precision in evaluation and prediction on a GPU, as `train.amp`.")
-    score: str | None = Field(None, description="The score that picks the best checkpoint. Unset: the task's own.")
+    every_epochs: PositiveInt = Field(1, description="Epochs between evaluations. A run always evaluates at the end.")
+    every_steps: PositiveInt | None = Field(None, description="Steps between evaluations. It replaces `every_epochs`.")
+    batch_size: PositiveInt | None = Field(None, description="Batch size of evaluation. Unset: `train.batch_size`.")
+    amp: _Amp = Field("off", description="Mixed precision in evaluation and prediction on a GPU. See `train.amp`.")
+    score: str | None = Field(
+        None, description="The metric that selects the best checkpoint. Unset: the task's main metric."
+    )
     loss: bool = Field(True, description="Also report the loss on the validation split.")
-    patience: PositiveInt | None = Field(None, description="Stop after this many evaluations without progress.")
-    min_delta: NonNegativeFloat = Field(0.0, description="The least gain that `patience` counts as progress.")
+    patience: PositiveInt | None = Field(
+        None, description="Early stopping: stop after this many evaluations without improvement."
+    )
+    min_delta: NonNegativeFloat = Field(0.0, description="Early stopping counts only an improvement larger than this.")
 
 
 class CheckpointConfig(Config):
-    every_steps: PositiveInt | None = Field(None, description="Save this often, besides at every evaluation.")
-    every_minutes: PositiveFloat | None = Field(30.0, description="Also save when the last save is this old.")
+    every_steps: PositiveInt | None = Field(
+        None, description="Steps between checkpoints. Every evaluation also saves one."
+    )
+    every_minutes: PositiveFloat | None = Field(
+        30.0, description="Also save when the last checkpoint is this many minutes old."
+    )
     keep: PositiveInt = Field(2, description="How many of the newest checkpoints to keep, besides the best.")
 
 
@@ -190,45 +224,53 @@ class LogConfig(Config):
 
 
 class CpuConfig(Config):
-    tune: bool = Field(True, description="Use the CPU speed levers; false runs Paddle as installed.")
-    kernels: bool = Field(True, description="With `tune`, use the fast paths in place of Paddle's slow CPU kernels.")
+    tune: bool = Field(True, description="Use the CPU optimisations. False runs stock Paddle.")
+    kernels: bool = Field(True, description="With `tune`, use the optimised CPU kernels in place of Paddle's.")
     threads: PositiveInt | Literal["auto"] = Field(
-        "auto", description="`auto` is OMP_NUM_THREADS if set, else the usable physical cores."
+        "auto", description="Compute threads. `auto` is OMP_NUM_THREADS if set, else the usable physical cores."
     )
 
 
 class GpuConfig(Config):
-    tune: bool = Field(True, description="Use the GPU speed levers; false runs Paddle as installed.")
+    tune: bool = Field(True, description="Use the GPU optimisations. False runs stock Paddle.")
     autotune: bool | Literal["auto"] = Field(
-        "auto", description="Have cuDNN time its algorithms; `auto` does so if all batches have one shape."
+        "auto", description="Let cuDNN search for its fastest algorithms. `auto` does so if all batches have one shape."
     )
     channels_last: bool = Field(
         False, description="With `tune`, keep feature maps as [N, H, W, C], which suits tensor cores."
     )
     deterministic: bool = Field(
-        False, description="Use the card's repeatable algorithms, which are slower. It turns `autotune` off."
+        False, description="Use deterministic GPU algorithms, which are slower. It turns `autotune` off."
     )
 
 
 class DistributedConfig(Config):
-    timeout_s: PositiveFloat = Field(900.0, description="How long the ranks wait for one that makes no progress.")
-    max_restarts: NonNegativeInt = Field(0, description="How often the job resumes by itself after losing a rank.")
+    timeout_s: PositiveFloat = Field(900.0, description="Seconds to wait for a process (rank) that makes no progress.")
+    max_restarts: NonNegativeInt = Field(
+        0, description="How many times the job restarts automatically after a process fails."
+    )
     bucket_size: Annotated[int, BeforeValidator(parse_bytes)] = Field(
-        8 << 20, description="Gradients are exchanged in buckets of this many bytes, or of a size such as `25MB`."
+        8 << 20, description="Size of the gradient buckets for all-reduce, in bytes or as `25MB`."
     )
     exchange_dtype: Literal["fp32", "fp16", "bf16"] = Field(
-        "fp32", description="The type that gradients are sent and summed in."
+        "fp32", description="The data type of gradients in the all-reduce."
     )
     compression: Annotated[Literal["none", "dgc"], NoneAsText] = Field(
         "none", description="`dgc` is Deep Gradient Compression, for the optimisers `momentum` and `sgd`."
     )
-    dgc_sparsity: _BelowOne = Field(0.999, description="Share of each large tensor that `dgc` holds back in a step.")
-    dgc_warmup_steps: NonNegativeInt = Field(1000, description="Steps in which that share rises from 0.75.")
+    dgc_sparsity: _BelowOne = Field(
+        0.999, description="Fraction of each large gradient that `dgc` does not send in a step."
+    )
+    dgc_warmup_steps: NonNegativeInt = Field(
+        1000, description="Steps over which the sparsity of `dgc` rises from 0.75 to `dgc_sparsity`."
+    )
 
 
 class Experiment(Config):
     task: str = Field(description="A built-in task, or your own as `package.module:Class`.")
-    seed: int = Field(0, ge=0, lt=2**63, description="Decides initial weights, order, augmentation and dropout.")
+    seed: int = Field(
+        0, ge=0, lt=2**63, description="Random seed for initial weights, data order, augmentation and dropout."
+    )
     device: str = Field("auto", description="`auto`, `cpu`, `gpu` or `gpu:N`. Untested: `npu`, `xpu:N` and the like.")
     model: ModelConfig = ModelConfig()
     data: DataConfig = DataConfig()
@@ -259,7 +301,7 @@ ExperimentT = TypeVar("ExperimentT", bound=Experiment)
 
 @cache
 def combined_settings(task: type[Experiment], architecture: type[Experiment]) -> type[Experiment]:
-    """The settings of a task and of an architecture together. Where both have changed a section, the task's stands."""
+    """Combine the settings of a task and an architecture. If both redefine a section, the task's wins."""
     if issubclass(task, architecture):
         return task
     if issubclass(architecture, task):

@@ -138,7 +138,7 @@ def _observe(step, events, gradients):
         noting(exchange._channel, "all_reduce", sent)
         noting(exchange._channel, "all_gather", sent)
         noting(exchange, "send_rest", lambda *_: events[-1].append("passes over"))
-    noting(step.optimizer, "prepare", received)
+    noting(step.optimizers["main"], "prepare", received)
 
 
 def run(case, ranks=None, device="cpu"):

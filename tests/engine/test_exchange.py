@@ -126,7 +126,7 @@ def test_synchronised_ranks_may_differ_in_micro_batches_and_run_out_of_memory(jo
 def test_what_synchronised_batch_norm_cannot_do_is_refused_on_every_rank(job):
     for found in job:
         assert "in different orders" in found["sync-disordered"]
-        assert "cannot be differentiated by paddle.grad" in found["sync-second-pass"]
+        assert "does not work with paddle.grad" in found["sync-second-pass"]
 
 
 @pytest.mark.parametrize(("name", "precision"), [("bf16", 2**-7), ("fp16", 2**-10)])

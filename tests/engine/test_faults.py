@@ -55,7 +55,7 @@ def test_persistent_nans_end_the_run(stop):
 
 @pytest.mark.parametrize("saving", ["checkpoint.every_steps=1", "eval.every_steps=1", "train.max_steps=1", "seed=0"])
 def test_weights_that_an_update_ruins_reach_no_checkpoint(saving):
-    with pytest.raises(zoo.Diverged, match=r"at step 1, whose update ruined.*fit is \S+e\+\d+.*on sample"):
+    with pytest.raises(zoo.Diverged, match=r"at step 1: after its update, fit is \S+e\+\d+.*on sample"):
         toy("optimizer.name=sgd", "optimizer.lr=1e4", saving, out="run")
     assert Checkpoints(Path("run")).steps() == []
     assert (summary()["status"], summary()["best"]) == ("diverged", None)
@@ -102,7 +102,7 @@ def test_a_strict_run_stops_for_a_bad_file_and_loses_nothing(spoiled_photos, pho
 
 
 def test_too_many_bad_samples_stop_the_run():
-    with pytest.raises(InputError, match=r"1\d train samples have gone bad.*cut short.*data.max_skipped"):
+    with pytest.raises(InputError, match=r"1\d train samples became unreadable.*cut short.*data.max_skipped"):
         toy(f"data.unreadable={EVERY_SAMPLE[:12]}", out="run")
     assert summary()["checkpoint"] is not None
 
@@ -127,8 +127,8 @@ def test_a_skipped_row_leaves_the_others_their_own_state():
     np.testing.assert_allclose(holed.carry["y"].numpy(), whole.carry["y"].numpy() * [[1], [0], [1]], rtol=1e-5)
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("lethal", "died with status 9"), ("stalling", "no answer within 2 s")])
-def test_a_sample_that_defeats_every_worker_is_named_and_skipped(fault, cause):
+@pytest.mark.parametrize(("fault", "cause"), [("lethal", "exited with status 9"), ("stalling", "no answer within 2 s")])
+def test_a_sample_that_crashes_every_worker_is_named_and_skipped(fault, cause):
     settings = ["train.epochs=2", "train.batch_size=1" if fault == "stalling" else "train.batch_size=8"]
     run = toy(f"data.{fault}=[7]", "data.workers=1", f"data.timeout_s={2 if fault == 'stalling' else 60}", *settings)
     assert cause in run.summary["skipped_samples"]["train"]["sample 7"]

@@ -102,10 +102,10 @@ def test_frozen_early_layers_keep_nothing_for_a_backward_pass():
     ("override", "message"),
     [
         ("train.freeze=[features]", r"train.freeze: `features` matches no parameter; .* write `features.\*`"),
-        ("train.freeze=[head]", "matches no parameter; their paths are features.0.* under features, fc1"),
+        ("train.freeze=[head]", "matches no parameter; the paths look like features.0.* start with features, fc1"),
         ("train.freeze=['*.weight', '*.bias']", "leaves no parameter to train"),
         ("train.freeze_statistics=['fc.*']", "train.freeze_statistics: `fc.*` matches no BatchNorm"),
-        ("optimizer.groups=[{match: '*'}, {match: '*.bias'}]", "belongs to earlier groups; move it"),
+        ("optimizer.groups=[{match: '*'}, {match: '*.bias'}]", "belongs to earlier groups; move this"),
     ],
 )
 def test_a_pattern_that_cannot_be_meant_is_refused(override, message):

@@ -74,7 +74,7 @@ def test_each_network_of_an_update_has_its_own_head():
 def test_all_outside_a_backbone_learns_at_the_full_rate():
     settings = ["optimizer.name=sgd", "optimizer.layer_decay=0.5", "optimizer.weight_decay=0"]
     step = make_step(make_task("deeplabv3p", *settings, demo=True))
-    found = rates(step.model, step.optimizer)
+    found = rates(step.model, step.optimizers["main"])
     backbone = [rate for path, rate in found.items() if path.startswith("backbone.")]
     assert backbone == sorted(backbone) and backbone[0] < backbone[-1] == 0.5
     assert {rate for path, rate in found.items() if not path.startswith("backbone.")} == {1}

@@ -55,7 +55,7 @@ def test_a_run_resumes_without_a_lost_file_as_if_it_had_not_stopped(photos, layo
     assert list(resumed.summary["skipped_samples"]["train"]) == [str(victim)]
     assert resumed.summary["weights_sha256"] == runs[0].summary["weights_sha256"]
     assert resumed.evaluate()["metrics"] == resumed.metrics
-    assert "a repeat gives other weights" in Path("parts/report.html").read_text()
+    assert "repeating it gives other weights" in Path("parts/report.html").read_text()
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -99,9 +99,9 @@ def test_the_advice_to_raise_the_limit_works():
     shutil.rmtree(root / "c")
     for path in sorted(root.glob("a/*"))[:12]:
         path.unlink()
-    with pytest.raises(zoo.InputError, match=r"1\d train samples have gone bad.*raise data.max_skipped from 0.05"):
+    with pytest.raises(zoo.InputError, match=r"1\d train samples became unreadable.*raise data.max_skipped from 0.05"):
         train_tiny(root, out="run", resume=True)
-    with pytest.raises(zoo.InputError, match="missing file. data.strict refuses"):
+    with pytest.raises(zoo.InputError, match="missing file. data.strict allows no skipped data"):
         train_tiny(root, "data.max_skipped=0.6", "data.strict=true", out="run", resume=True)
     moved = root.rename("moved")
     summary = train_tiny(moved, "data.max_skipped=0.6", out="run", resume=True).summary

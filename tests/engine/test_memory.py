@@ -115,7 +115,7 @@ def test_training_stays_under_a_limit_and_a_resume_repeats_its_choice(photos, ca
     before = accelerator.allocated_bytes()
     whole = train_tiny(photos, *WIDE, f"train.memory_limit={limit}", "train.epochs=2")
     assert 0.6 * limit < accelerator.peak_bytes() - before <= limit
-    assert "over 3 micro-batches of at most 6; BatchNorm sees" in capsys.readouterr().out
+    assert "into 3 micro-batches of at most 6; BatchNorm sees" in capsys.readouterr().out
     train_tiny(photos, *WIDE, f"train.memory_limit={limit}", "train.epochs=2", "train.max_steps=1", out="parts")
     parts = train_tiny(photos, *WIDE, "train.epochs=2", out="parts", resume=True)
     assert parts.summary["weights_sha256"] == whole.summary["weights_sha256"]
@@ -144,7 +144,7 @@ def test_accumulated_gradients_equal_the_whole_batchs(config):
     gradients = []
     for size in (7, 3):
         step = make_step(task, size)
-        step.optimizer.drop_gradients = lambda: None
+        step.optimizers["main"].drop_gradients = lambda: None
         step(batch, 0, 0.0)
         gradients.append([parameter.grad.numpy() for parameter in step.model.parameters()])
     assert max(relative_error(cut, whole) for whole, cut in zip(*gradients, strict=True)) < 1e-4

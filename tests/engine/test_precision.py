@@ -61,7 +61,7 @@ def test_an_overflowed_step_changes_only_the_scale():
     assert step(task.synthetic_batch(4, True), 0, 0.1).skipped == "overflow"
     assert step.loss_scale.value == 2**39
     assert all(np.array_equal(array, before[key]) for key, array in weights_of(step.model).items())
-    assert all(not slot.numpy().any() for slot in step.optimizer.state().values())
+    assert all(not slot.numpy().any() for slot in step.optimizers["main"].state().values())
 
 
 def test_clipping_sees_the_unscaled_gradient():

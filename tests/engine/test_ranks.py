@@ -270,12 +270,12 @@ def test_a_missing_nccl_is_named_with_its_fix():
 
     for error in in_threads(2, 60, work):
         assert isinstance(error, InputError)
-        assert "need libnccl.so" in str(error) and "install NVIDIA's NCCL" in str(error)
+        assert "needs libnccl.so" in str(error) and "install NVIDIA's NCCL" in str(error)
 
 
 @pytest.mark.parametrize(
     ("device", "nproc", "sentence"),
-    [("auto", 3, "--nproc 3 needs a card for each rank, but Paddle sees 2"), ("npu:1", 2, "from card 1 on")],
+    [("auto", 3, "--nproc 3 needs one GPU per process, but Paddle sees 2"), ("npu:1", 2, "from GPU 1 on")],
 )
 def test_more_ranks_than_cards_are_refused_before_any_starts(monkeypatch, device, nproc, sentence):
     monkeypatch.setattr(devices, "num_cards", lambda device: 2)

@@ -101,7 +101,7 @@ def test_a_run_from_before_a_recipe_was_corrected_resumes_with_the_same_command(
     checkpoint.write_sealed(path, manifest)
     train("parts", 2)
     assert (
-        "The recipe's schedule.warmup is now 8000; this run began earlier, and keeps its 4000"
+        "The recipe's schedule.warmup is now 8000. This run started before that change, and keeps 4000"
         in capsys.readouterr().out
     )
     assert train("parts", 3).summary["weights_sha256"] == whole.summary["weights_sha256"]

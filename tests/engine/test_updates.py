@@ -112,13 +112,13 @@ def test_each_update_draws_random_numbers_of_its_own(monkeypatch):
 @pytest.mark.parametrize(
     ("changes", "sentence"),
     [
-        ({"name": "critic"}, "each with a name of its own"),
+        ({"name": "critic"}, "each with a unique name"),
         ({"every": 0}, "has every=0"),
         ({"layers": ("generater",)}, "trains `generater`, but .* such as generator, critic"),
         ({"loss": lambda model, inputs: paddle.ones([])}, "returned a Tensor; return a dict"),
         ({"loss": lambda model, inputs: {"extra": paddle.ones([])}}, "term `extra`, but its `loss_weights` has only"),
         ({"loss": lambda model, inputs: {"generator": paddle.ones([8])}}, r"has the shape \[8\]"),
-        ({"loss": lambda model, inputs: {"generator": 1.0}}, "is no tensor"),
+        ({"loss": lambda model, inputs: {"generator": 1.0}}, "is not a tensor"),
         ({"loss": lambda model, inputs: {"critic": paddle.ones([])}}, "Two of the model's updates have the term"),
     ],
 )

@@ -78,7 +78,7 @@ def test_a_loss_that_draws_and_changes_things_leaves_training_as_it_was():
 def test_a_loss_that_needs_training_is_left_out_and_named_once(capsys):
     task = "task=tests.engine.losses:TrainingOnly"
     assert list(train(task, "train.epochs=2").metrics) == ["mae", "scored"]
-    assert capsys.readouterr().out.count("fails on an evaluation's batch (KeyError: 'weight')") == 1
+    assert capsys.readouterr().out.count("failed on a validation batch (KeyError: 'weight')") == 1
     with pytest.raises(zoo.InputError, match=r"eval\.score is 'loss', which .* choose one of mae, scored"):
         train(task, "eval.score=loss", out="other")
     assert zoo.Run("other").summary["steps"] == 0
@@ -198,7 +198,7 @@ def test_another_score_on_resuming_is_not_compared_with_the_earlier_one(capsys):
     first = train("train.stop_step=6").summary["best"]
     assert first["mae"] < 11
     run = train("eval.score=scored", "eval.patience=1", resume=True)
-    assert "highest scored from step 6 on; until then, mae decided" in capsys.readouterr().out
+    assert "highest scored from step 6 on. Before that, the metric was mae" in capsys.readouterr().out
     assert (run.summary["steps"], run.summary["best"]["step"], run.summary["best"]["scored"]) == (9, 6, 11)
 
 

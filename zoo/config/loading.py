@@ -30,15 +30,15 @@ Overrides = Mapping[str, Any] | Sequence[str]  # {"train.epochs": 3}, {"train": 
 
 @dataclass
 class _Settings:
-    """Values laid over each other, and where each one was written."""
+    """Merged config values, and where each one was set."""
 
     values: dict[str, Any] = field(default_factory=dict)
     places: dict[str, str] = field(default_factory=dict)
     inherited: set[str] = field(default_factory=set)  # the keys that were set for an earlier `model.name`
     files: dict[str, Path] = field(default_factory=dict)  # the file that last set each key, where one did
-    recipe: str | None = None  # the last shipped config that was laid
+    recipe: str | None = None  # the last shipped config that was merged
 
-    def lay(self, values: Mapping[str, Any], source: str, lines: Mapping[str, int] | None = None) -> None:
+    def merge(self, values: Mapping[str, Any], source: str, lines: Mapping[str, int] | None = None) -> None:
         for key, value in _flatten(values, ""):
             *parents, leaf = key.split(".")
             section = self.values
@@ -62,7 +62,7 @@ class _Settings:
         if not keys:
             return self.values
         kept = _Settings()
-        kept.lay({key: value for key, value in flattened(self.values).items() if key not in keys}, "")
+        kept.merge({key: value for key, value in flattened(self.values).items() if key not in keys}, "")
         return kept.values
 
 
@@ -109,7 +109,7 @@ def find_config(name: str | os.PathLike[str], included_by: Path | None = None) -
     raise ConfigError(f"{f'{included_by}: base ' if included_by else ''}{name}: no such file or config; {hint}")
 
 
-def _lay_file(settings: _Settings, path: Path, demo: bool, children: tuple[Path, ...]) -> None:
+def _merge_file(settings: _Settings, path: Path, demo: bool, children: tuple[Path, ...]) -> None:
     if path.resolve() in children:
         raise ConfigError(f"{path}: inherits from itself through {children[-1]}; remove one `base`.")
     if len(children) > plain_yaml.MAX_DEPTH:
@@ -119,12 +119,12 @@ def _lay_file(settings: _Settings, path: Path, demo: bool, children: tuple[Path,
     if not isinstance(document.value, dict):
         raise ConfigError(f"{path}: expected `key: value` lines, found {repr(document.value)[:60]}.")
     base = document.value.pop("base", None)
-    shrunk = document.value.pop("demo", None) or {}
-    if not isinstance(base, str | None) or not isinstance(shrunk, dict):
+    demo_section = document.value.pop("demo", None) or {}
+    if not isinstance(base, str | None) or not isinstance(demo_section, dict):
         raise ConfigError(f"{path}: `base` takes one config's name or path, and `demo` a section of keys.")
     if base is not None:
-        _lay_file(settings, find_config(base, path), demo, (*children, path.resolve()))
-    for section in (document.value, shrunk):
+        _merge_file(settings, find_config(base, path), demo, (*children, path.resolve()))
+    for section in (document.value, demo_section):
         keys = [key for key, _ in _flatten(section, "")]
         if len(set(keys)) < len(keys):
             repeated = next(key for position, key in enumerate(keys) if key in keys[:position])
@@ -132,12 +132,12 @@ def _lay_file(settings: _Settings, path: Path, demo: bool, children: tuple[Path,
     if is_stored(path.parent):
         _name_imports(document.value, str(path))
         if path.name == "config.yaml":
-            document.value = _as_stored(document.value)
-    settings.lay(document.value, str(path), document.lines)
+            document.value = _with_old_defaults(document.value)
+    settings.merge(document.value, str(path), document.lines)
     if demo:
         lines = {key.removeprefix("demo."): line for key, line in document.lines.items() if key.startswith("demo.")}
-        settings.lay(shrunk, str(path), lines)
-    settings.files |= dict.fromkeys(flattened(document.value) | flattened(shrunk if demo else {}), path.resolve())
+        settings.merge(demo_section, str(path), lines)
+    settings.files |= dict.fromkeys(flattened(document.value) | flattened(demo_section if demo else {}), path.resolve())
     settings.recipe = _recipe_names().get(path.resolve(), settings.recipe)
 
 
@@ -207,9 +207,9 @@ def load_config(
     *,
     demo: bool = False,
 ) -> Experiment:
-    """Each file is laid over its base, and the overrides over all.
+    """Each file overrides its base, and `overrides` override all files.
 
-    With `demo`, and only if no data is named anywhere, each file's `demo` section follows that file.
+    With `demo`, and only if no data is named anywhere, each file's `demo` section is applied after that file.
     """
     path = find_config(config)
     settings = _merged(path, overrides, data, demo)
@@ -223,10 +223,10 @@ def load_config(
 def _merged(path: Path, overrides: Overrides | None, data: str | os.PathLike[str] | None, demo: bool) -> _Settings:
     def resolve(with_demo: bool) -> _Settings:
         settings = _Settings()
-        _lay_file(settings, path, with_demo, ())
-        settings.lay(parse_overrides(overrides), "-o")
+        _merge_file(settings, path, with_demo, ())
+        settings.merge(parse_overrides(overrides), "-o")
         if data is not None:
-            settings.lay({"data.path": data}, "--data")
+            settings.merge({"data.path": data}, "--data")
         return settings
 
     settings = resolve(False)
@@ -238,7 +238,7 @@ def _merged(path: Path, overrides: Overrides | None, data: str | os.PathLike[str
 
 @dataclass(frozen=True)
 class SetKeys:
-    """Who has set which dotted keys. All others have their defaults."""
+    """Which dotted keys the user and the recipe have set. All others have their defaults."""
 
     by_user: frozenset[str] = frozenset()
     by_recipe: frozenset[str] = frozenset()  # by a shipped config alone
@@ -254,26 +254,26 @@ def set_keys(config: str | os.PathLike[str], overrides: Overrides | None = None,
 def from_values(values: Mapping[str, Any], source: str, overrides: Overrides | None = None) -> Experiment:
     """The experiment that a checkpoint or an export has stored."""
     _name_imports(values, source)
-    return _from_values(_as_stored(values), source, overrides)
+    return _from_values(_with_old_defaults(values), source, overrides)
 
 
-def _as_stored(values: Mapping[str, Any]) -> Mapping[str, Any]:
-    """With the keys that it has the old values of, since it was written before they existed."""
+def _with_old_defaults(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Add the keys that did not exist when this config was stored, with the values that applied then."""
     stated = flattened(values)
     return {**values, **{key: value for key, value in BEFORE_KEYS.items() if key not in stated}}
 
 
 def _from_values(values: Mapping[str, Any], source: str, overrides: Overrides | None) -> Experiment:
     settings = _Settings()
-    settings.lay(values, source)
-    settings.lay(parse_overrides(overrides), "-o")
+    settings.merge(values, source)
+    settings.merge(parse_overrides(overrides), "-o")
     return _validate(settings, source)
 
 
 def override(config: ExperimentT, overrides: Overrides | None) -> ExperimentT:
     changed = _from_values(config.model_dump(mode="json"), "the config", overrides)
     if changed.task != config.task:
-        raise ConfigError("-o task: a trained model's task cannot change; remove the override.")
+        raise ConfigError("-o task: the task of a trained model cannot be changed; remove this override.")
     return cast(ExperimentT, changed)
 
 

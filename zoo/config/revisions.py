@@ -22,15 +22,15 @@ CORRECTIONS = (
     Correction(1, "data.augment.hue", 0.0, 0.07, {"model.name": "deeplabv3p"}),
     Correction(1, "data.augment.color_chance", 1.0, 0.5, {"model.name": "deeplabv3p"}),
 )
-# Settings whose default now detects something, with what holds for a run that began before they existed.
-BEFORE_DETECTION = {"data.multi_label": False}
-# What a stored config that lacks these keys was written under.
+# Settings whose default is `auto`, with the value for a run that started before they existed.
+BEFORE_AUTO = {"data.multi_label": False}
+# The values for a stored config that lacks these keys.
 BEFORE_KEYS = {"data.rules": 1}
 REVISION = max(correction.revision for correction in CORRECTIONS)
 
 
 def corrections_since(revision: int, old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Correction]:
-    """Those that lie between a run's settings and today's, both by dotted key."""
+    """The corrections that explain differences between a run's settings and today's, both by dotted key."""
     return [
         correction
         for correction in CORRECTIONS

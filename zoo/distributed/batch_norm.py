@@ -1,7 +1,7 @@
-"""BatchNorm with the statistics of all ranks' rows.
+"""Synchronised BatchNorm: the statistics are those of the samples on all ranks.
 
 Each layer all-reduces two sums for each channel in the forward pass, and two in the backward pass. All these messages
-have one length. So a rank that has no rows, has run out of memory or has finished its micro-batches can answer with
+have one length. So a rank that has no samples, has run out of memory or has finished its micro-batches can answer with
 zeros, without knowing where the others are, until no rank sends anything else.
 """
 
@@ -66,8 +66,8 @@ class BatchNormGroup:
         counts, sums, squares = headers.T
         if (counts * squares != sums**2).any():
             raise ConfigError(
-                "The ranks ran their synchronised BatchNorm layers in different orders; "
-                "call each for every micro-batch, whatever its data, or do not synchronise it."
+                "The ranks ran their synchronised BatchNorm layers in different orders. Call every such layer for "
+                "every micro-batch, whatever its data, or use plain BatchNorm."
             )
 
     def _all_reduce(self, message: Tensor) -> tuple[Tensor, Tensor]:
@@ -104,8 +104,12 @@ class BatchNormGroup:
         share = count.reciprocal().astype(dtype)
         if not layer.lacks_statistics(x):
             return mean, variance, share
-        has_company = (num_ranks > 1).astype(dtype)
-        return parts.mean.lerp(mean, has_company), parts.variance.lerp(variance, has_company), share * has_company
+        has_other_ranks = (num_ranks > 1).astype(dtype)
+        return (
+            parts.mean.lerp(mean, has_other_ranks),
+            parts.variance.lerp(variance, has_other_ranks),
+            share * has_other_ranks,
+        )
 
     def _correction(
         self,
@@ -159,8 +163,8 @@ class _ThroughStatistics(paddle.autograd.PyLayer):
         try:
             if any(running_pass()):  # a PyLayer crashes in a second pass
                 raise ConfigError(
-                    "Synchronised BatchNorm cannot be differentiated by paddle.grad or with retain_graph=True, which "
-                    "this model or its loss uses; do not synchronise it."
+                    "Synchronised BatchNorm does not work with paddle.grad or retain_graph=True, which this model or "
+                    "its loss uses; use plain BatchNorm."
                 )
             x = vars(ctx).pop("x")
             with paddle.no_grad():

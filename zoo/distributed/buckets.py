@@ -10,7 +10,7 @@ from zoo.distributed.channel import Channel
 from zoo.errors import SetupError
 from zoo.runtime import compat, fused
 
-_ALIGNMENT = 8  # values. A gradient comes back as a view of its bucket, and cards load several values at a time
+_ALIGNMENT = 8  # values. A gradient comes back as a view of its bucket, and GPUs load several values at a time
 
 
 def padded(size: int) -> int:
@@ -23,17 +23,29 @@ def partition(num_bytes: Mapping[str, int], limit: int) -> Iterator[list[str]]:
     return (names[run.start : run.stop] for run in fused.buckets(list(num_bytes.values()), limit))
 
 
+def dense_gradients(parameters: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The gradients that exist, by path. Those of sparse `nn.Embedding` layers are kept elsewhere (`kernels.rows`)."""
+    found = {path: grad for path, parameter in parameters.items() if (grad := parameter.grad) is not None}
+    for path, grad in found.items():
+        if grad.is_selected_rows():
+            raise SetupError(
+                f"The gradient of {path} is sparse, which is supported only for an nn.Embedding; "
+                "use that layer, or set sparse=False."
+            )
+    return found
+
+
 class Bucket:
     """It is summed over the ranks by an all-reduce. Its vector exists only from `pack` until the update."""
 
     def __init__(
-        self, channel: Channel, parameters: Mapping[str, Tensor], travels_as: paddle.dtype | None = None
+        self, channel: Channel, parameters: Mapping[str, Tensor], wire_dtype: paddle.dtype | None = None
     ) -> None:
-        """The parameters have one type. `travels_as` is a narrower one."""
+        """The parameters have one type. `wire_dtype` is a narrower one."""
         self.parameters = parameters
         self._channel = channel
         self._dtype = next(iter(parameters.values())).dtype
-        self._travels_as = travels_as
+        self._wire_dtype = wire_dtype
         self._zeros = paddle.zeros([_ALIGNMENT], self._dtype)
         self._sizes = {path: math.prod(parameter.shape) for path, parameter in parameters.items()}
         self._starts = {}
@@ -59,21 +71,14 @@ class Bucket:
         return {path: compat.piece_view(flat, self._starts[path], one.shape) for path, one in self.parameters.items()}
 
     def gradients(self) -> dict[str, Tensor]:
-        found = {path: grad for path, parameter in self.parameters.items() if (grad := parameter.grad) is not None}
-        for path, grad in found.items():
-            if grad.is_selected_rows():
-                raise SetupError(
-                    f"The gradient of {path} is sparse, which ranks take only from an nn.Embedding; "
-                    "use that layer, or sparse=False."
-                )
-        return found
+        return dense_gradients(self.parameters)
 
     def send(self, flat: Tensor, index: int, loss_scale: float) -> None:
         """Starts the exchange in the step of this index. If memory runs out, nothing has been started."""
-        self._sent = [flat if self._travels_as is None else flat.astype(self._travels_as)]
+        self._sent = [flat if self._wire_dtype is None else flat.astype(self._wire_dtype)]
         self._channel.all_reduce(self._sent[0])
 
     def receive(self) -> Tensor:
         """The sum over the ranks, once the channel is done."""
         flat = self._sent.pop()
-        return flat if self._travels_as is None else flat.astype(self._dtype)
+        return flat if self._wire_dtype is None else flat.astype(self._dtype)

@@ -22,7 +22,7 @@ _POLL_S = 1e-5
 
 
 class Channel:
-    """On a card, where the library runs collectives on a stream of its own."""
+    """On a GPU, where the library runs collectives on a stream of its own."""
 
     def __init__(self, ranks: Ranks) -> None:
         self.ranks = ranks
@@ -41,7 +41,7 @@ class Channel:
             self._pending.append((collective(), collective))  # which keeps its tensors alive
 
     def join(self) -> None:
-        """Kernels called from now on see the results. On a card, the host does not wait."""
+        """Kernels called from now on see the results. On a GPU, the host does not wait."""
         with self.ranks.collective():
             for task, _ in self._pending:
                 task.wait()
@@ -58,7 +58,7 @@ class Channel:
         self.join()
 
     def read(self, tensor: Tensor) -> list[float]:
-        """The values of a vector, once all that was started is done. `item` would keep the GIL, and stop the pulse."""
+        """A vector's values, once all started collectives are done. `item` would hold the GIL and block heartbeats."""
         self.wait()
         with self.ranks.collective():
             return list(tensor.numpy().tolist())

@@ -119,7 +119,7 @@ def all_gather_bytes(ranks: Ranks, own: bytes, lengths: Sequence[int]) -> list[b
 
 
 def all_gather_object(ranks: Ranks, value: Any) -> list[Any]:
-    """For what is not plain JSON. Paddle's own waits in `item`, which keeps the GIL and so would stop the pulse."""
+    """For what is not plain JSON. Paddle's own waits in `item`, which holds the GIL and would block heartbeats."""
     if ranks.size == 1:
         return [value]
     own = pickle.dumps(value)

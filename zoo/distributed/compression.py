@@ -33,13 +33,13 @@ def num_sent(size: int, share: float) -> int:
 def check_optimizer(config: OptimizerConfig) -> None:
     if config.name not in ("momentum", "sgd"):
         raise ConfigError(
-            f"distributed.compression=dgc delays gradients, which suits the optimisers momentum and sgd but not "
-            f"{config.name}; use one of those, or distributed.exchange_dtype=bf16 in its place."
+            f"distributed.compression=dgc works with the optimisers momentum and sgd but not {config.name}; use one of "
+            "those, or replace dgc with distributed.exchange_dtype=bf16."
         )
     if config.clip_value:
         raise ConfigError(
-            "distributed.compression=dgc sends the sums of many steps, which optimizer.clip_value would cut off; "
-            "use optimizer.clip_norm in its place."
+            "distributed.compression=dgc sends gradients summed over many steps, which optimizer.clip_value would cut "
+            "off; use optimizer.clip_norm instead."
         )
 
 
@@ -85,7 +85,7 @@ class CompressedBucket(Bucket):
         total = self.pack({})
         positions, values = (gathered.split(self._channel.ranks.size) for gathered in self._sent)
         self._sent = []
-        # Rank by rank: a card adds to a repeated position in any order, and the ranks would round differently.
+        # Rank by rank: a GPU adds to a repeated position in any order, and the ranks would round differently.
         for theirs, amounts in zip(positions, values, strict=True):
             total.scatter_(theirs, total.gather(theirs) + amounts)
         return total.scale_(self._loss_scale)

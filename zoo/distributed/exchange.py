@@ -1,4 +1,4 @@
-"""Turning what each rank made of its rows into what one process would have made of the whole batch."""
+"""Combining the ranks' gradients, losses and statistics into what one process would compute for the whole batch."""
 
 import json
 import math
@@ -166,7 +166,7 @@ class Exchange:
             if not is_used:
                 parameter.clear_gradient(False)
         self._average_statistics(statistics_before)
-        # Unlike machines may round the norm differently, and must still skip and clip alike.
+        # Machines may round the norm differently, but all must skip and clip in the same way.
         norm = reports[0].norm
         if self.reducer.compression is not None and math.isfinite(norm):  # nobody has the whole gradient
             norm = math.sqrt(sum(report.own_square for report in reports))

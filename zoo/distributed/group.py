@@ -1,7 +1,7 @@
-"""How ranks agree, and how they notice that one is gone.
+"""How ranks share small values, and how they detect that one has failed.
 
-Tensors travel by paddle.distributed, whose calls cannot say whom they are waiting for. So the ranks also keep a
-plain connection to rank 0, for small values and a pulse. A meeting on it is a control round.
+Tensors travel by paddle.distributed, whose calls cannot say which rank they are waiting for. So each rank also keeps a
+plain connection to rank 0, for small values and heartbeats. An all-gather on it is called a control round.
 """
 
 import json
@@ -62,7 +62,7 @@ class Ranks:
         """Until every rank is ready for that collective. Any thread may call it."""
 
     def tick(self) -> None:
-        """Says that this rank is getting on."""
+        """Record that this rank is making progress."""
 
     def check(self) -> None:
         """Raises the job's failure, if it has failed elsewhere."""
@@ -84,7 +84,7 @@ class _Peer:
 
 
 class Group(Ranks):
-    """Time is counted in beats of this process's own pulse, so that suspending a whole job is no failure."""
+    """Time is counted in this process's own heartbeats, so that suspending a whole job is not a failure."""
 
     def __init__(self, placement: Placement, timeout_s: float, on_abort: Callable[[BaseException], None]) -> None:
         super().__init__(placement)
@@ -93,7 +93,8 @@ class Group(Ranks):
         self._on_abort = on_abort
         self._peers: dict[int, _Peer] = {}
         self._idle_beats = 0
-        self._is_meeting = self._is_exchanging = False
+        self._is_meeting = False
+        self._is_exchanging = False
         self._num_announced = 0
         self._num_ready = 0  # collectives that every rank has announced
         self._readiness = threading.Condition()
@@ -106,7 +107,7 @@ class Group(Ranks):
         if not self.is_first:
             link, self.own_address = rendezvous.call_first(self.placement, self._timeout_s)
             self._add(0, link)
-        threading.Thread(target=self._pulse, daemon=True).start()
+        threading.Thread(target=self._heartbeat, daemon=True).start()
         if not self.is_first:
             return
         for arrival in rendezvous.accept_others(self.placement, self._timeout_s):
@@ -177,7 +178,7 @@ class Group(Ranks):
             # Most likely a rank has gone, and rank 0 is about to say which.
             self._failed.wait(self._beat_s * _QUIET_BEATS * (2 if self.is_first else 4))
             self.check()
-            self._name_the_silent(_QUIET_BEATS)
+            self._fail_if_silent(_QUIET_BEATS)
             self.check()
             cause = compat.error_summary(error)
             raise RankLost(f"Rank {self.rank} could not exchange tensors ({cause}); check the network.") from error
@@ -217,7 +218,7 @@ class Group(Ranks):
         peer.silent_beats = 0
         if message is None:
             if not peer.has_left and not self._closed.is_set():
-                self.fail(RankLost(f"Rank {rank} died; see its output, and the system's log for a lack of memory."))
+                self.fail(RankLost(f"Rank {rank} died; see its output, and the system log for an out-of-memory kill."))
         elif "value" in message:
             peer.inbox.put(message)
         elif "announced" in message:
@@ -230,17 +231,17 @@ class Group(Ranks):
         elif "bye" in message:
             peer.has_left = True
 
-    def _name_the_silent(self, beats: float) -> None:
+    def _fail_if_silent(self, beats: float) -> None:
         peers = list(self._peers.items())
         if silent := [rank for rank, peer in peers if peer.silent_beats > beats and not peer.has_left]:
             self.fail(
                 RankLost(
-                    f"Rank {some(sorted(silent))} gave no sign of life for {beats * self._beat_s:g} s; "
-                    "check its machine and the network."
+                    f"Rank {some(sorted(silent))} did not respond for {beats * self._beat_s:g} s; check its machine "
+                    "and the network."
                 )
             )
 
-    def _pulse(self) -> None:
+    def _heartbeat(self) -> None:
         limit = self._timeout_s / self._beat_s
         failed_beats = 0
         while not self._closed.wait(self._beat_s):
@@ -250,8 +251,8 @@ class Group(Ranks):
             self._send_all({"working": not waits or (self.is_first and others_work)})
             for peer in peers:
                 peer.silent_beats += 1
-            self._name_the_silent(limit)
-            # A rank that waits in a collective accuses the network only if every rank waits.
+            self._fail_if_silent(limit)
+            # Waiting in a collective counts as a network stall only if every rank is waiting.
             is_excused = self._is_meeting or (self._is_exchanging and others_work)
             self._idle_beats = 0 if is_excused else self._idle_beats + 1
             if self._idle_beats > limit + _QUIET_BEATS * (2 if self._is_exchanging else 1):
@@ -269,8 +270,8 @@ class Group(Ranks):
 def _not_installed(library: str) -> SetupError:
     package = "NVIDIA's NCCL 2 for your CUDA version (libnccl2 and libnccl-dev)" if "nccl" in library else "it"
     return SetupError(
-        f"Several cards need {library}, which Paddle could not load; install {package} and add its folder to "
-        "LD_LIBRARY_PATH, or train on one card."
+        f"Multi-GPU training needs {library}, which Paddle could not load; install {package} and add its folder to "
+        "LD_LIBRARY_PATH, or train on one GPU."
     )
 
 

@@ -33,7 +33,7 @@ class Placement:
             if not 0 <= rank < size:
                 raise ValueError(f"rank {rank} of {size}")
             local = int(get("PADDLE_LOCAL_RANK", 0)), int(get("PADDLE_LOCAL_SIZE", 1))
-            return cls(rank, size, *local, _selected_card(), host, int(port))
+            return cls(rank, size, *local, _selected_device(), host, int(port))
         except (KeyError, ValueError) as error:
             raise SetupError(
                 f"PADDLE_TRAINERS_NUM is set, but the other variables of a job are missing or wrong ({error}); "
@@ -41,7 +41,7 @@ class Placement:
             ) from None
 
 
-def _selected_card() -> int | None:
+def _selected_device() -> int | None:
     """A launcher names the variable after the kind of device. The GPUs' may be set besides."""
     others = [name for name in sorted(os.environ) if re.fullmatch(r"FLAGS_selected_(?!gpus)\w+s", name)]
     cards = next(filter(None, map(os.environ.get, [*others, "FLAGS_selected_gpus"])), None)
@@ -49,9 +49,9 @@ def _selected_card() -> int | None:
 
 
 def local_environments(size: int, first_card: int, kind: str = "cpu") -> list[dict[str, str]]:
-    """What each rank of a new job on this machine adds to the environment. `kind` is of its cards, such as gpu.
+    """What each rank of a new job on this machine adds to the environment. `kind` is the device type, such as gpu.
 
-    A rank on the CPU is given no card, since `import paddle` fails if that one is missing and another is there.
+    A rank on the CPU is given no GPU, since `import paddle` fails if that one is missing and another is there.
     """
     master = f"{LOOPBACK}:{free_port(LOOPBACK)}"
     return [

@@ -1,4 +1,4 @@
-"""Telling an exploding step from an ordinary one, and a few bad steps from a run that has diverged."""
+"""Detecting exploding steps, and deciding when a run has diverged."""
 
 import math
 import statistics
@@ -35,12 +35,12 @@ class StepResult:
 
     @property
     def is_bad(self) -> bool:
-        """By the model's or the data's fault. An overflow is the loss scale's, and is cured by lowering it."""
+        """Whether the model or the data is at fault. An fp16 overflow only needs a lower loss scale."""
         return self.skipped in ("non-finite", "exploding")
 
 
 class ExplosionLimit:
-    """A multiple of the first steps' values. The latest steps would not do: a slow explosion drags them along."""
+    """A multiple of the first steps' values. A limit based on recent steps would rise with a slow explosion."""
 
     def __init__(self, factor: float | None) -> None:
         self._factor = factor
@@ -100,19 +100,19 @@ class Divergence:
         if counts.bad_steps_in_a_row >= self._config.max_bad_steps or mostly_bad:
             raise Diverged(
                 f"Diverged at step {step}, after {counts.bad_steps_in_a_row} bad steps in a row: "
-                f"{cause}. {REMEDY}, which summary.json lists."
+                f"{cause}. {REMEDY} listed in summary.json."
             )
         if done:
-            self._say(f"Step {step} is skipped from its update {counts.failing_update} on: {cause}.")
+            self._say(f"Step {step} skips the update {counts.failing_update} and those after it: {cause}.")
         else:
             self._say(f"Step {step} is skipped: {cause}.")
 
     def check_weights(self, losses: Mapping[str, float], step: int, samples: Callable[[], Sequence[str]]) -> None:
-        """`losses` are those of the batch of `step`, which were sound before that step's update."""
+        """`losses` are those of the batch of `step`, computed again after that step's update."""
         if what := self._bad_term(losses):
             raise Diverged(
-                f"Diverged at step {step}, whose update ruined the weights, which are not saved: "
-                f"now {what} on {some(samples(), 4)}. {REMEDY}."
+                f"Diverged at step {step}: after its update, {what} on {some(samples(), 4)}. These weights are not "
+                f"saved. {REMEDY}."
             )
 
     def _bad_term(self, losses: Mapping[str, float]) -> str | None:

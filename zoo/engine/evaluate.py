@@ -38,11 +38,11 @@ Watcher = Callable[[Sequence[int], Batch, Sequence[Any]], None]
 _MAX_CAUSE = 200  # characters
 
 
-def _count_misses(metric: Metric, part: Split, gone_bad: Collection[int]) -> Coverage:
-    """An official evaluator takes its truth from the annotations, so a sample without a prediction is missed."""
-    truths = [*part.findings.missed, *map(part.dataset.truth, gone_bad)]
+def _count_misses(metric: Metric, part: Split, unreadable: Collection[int]) -> Coverage:
+    """Count unreadable samples as misses, as official evaluators do for a sample without a prediction."""
+    truths = [*part.findings.missed, *map(part.dataset.truth, unreadable)]
     missed = sum(metric.miss(truth) for truth in truths if truth is not None)
-    return Coverage(total=part.num_listed, read=len(part.dataset) - len(gone_bad), missed=missed)
+    return Coverage(total=part.num_listed, read=len(part.dataset) - len(unreadable), missed=missed)
 
 
 def _with_wide_outputs(model: nn.Layer, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -89,7 +89,7 @@ class Predictor:
             yield batch, predictions
 
     def _fitted(self, batch: Batch, carry: Carry, losses: LossTotals | None = None) -> tuple[list[Any], Carry]:
-        """On the fast paths, and in micro-batches that fit in memory."""
+        """Predict with the optimised kernels, in micro-batches that fit in memory."""
         work = partial(self._predict, batch, carry, losses)
 
         def attempt() -> tuple[list[Any], Carry]:
@@ -141,8 +141,8 @@ class Predictor:
                     own.add(terms)
         if len(predictions) != num_rows(batch):
             raise ConfigError(
-                f"The model gave {len(predictions)} predictions for {num_rows(batch)} samples; "
-                "have `infer` return a row for each, or `predict` an item."
+                f"The model gave {len(predictions)} predictions for {num_rows(batch)} samples; `infer` must return one "
+                "row per sample, and `predict` one item per sample."
             )
         if losses is not None:
             losses.add(own.terms)
@@ -170,7 +170,7 @@ class Predictor:
         steps = self._own_steps(len(order))
         bad: dict[int, str] = {}
         problem = None
-        is_cut = False
+        is_stopped = False
         carry: Carry = {}
         self.model.eval()
         try:
@@ -181,21 +181,21 @@ class Predictor:
                     watch(indices, batch, predictions)
                     bar(done, len(steps))
                     ranks.check()
-                    is_cut = stop() and done < len(steps)
-                    if is_cut:
+                    is_stopped = stop() and done < len(steps)
+                    if is_stopped:
                         break
         except DataError as error:
             problem = error
-        reports = ranks.all_gather_or_raise(problem, [is_cut, list(bad.items())])
-        gone_bad = {index: cause for _, causes in reports for index, cause in causes}
-        skip(split, gone_bad)
-        if any(is_cut for is_cut, _ in reports):
+        reports = ranks.all_gather_or_raise(problem, [is_stopped, list(bad.items())])
+        unreadable = {index: cause for _, causes in reports for index, cause in causes}
+        skip(split, unreadable)
+        if any(is_stopped for is_stopped, _ in reports):
             return None
         gathered = [own for own in all_gather_object(ranks, (metric, losses) if steps else None) if own is not None]
         metric, *others = (own for own, _ in gathered)
         for other in others:
             metric.merge(other)
-        coverage = _count_misses(metric, part, gone_bad)
+        coverage = _count_misses(metric, part, unreadable)
         return self._with_loss(metric, LossTotals.joined(own for _, own in gathered), console), coverage
 
     def _with_loss(self, metric: Metric, losses: LossTotals, console: Console) -> Metric:
@@ -207,15 +207,15 @@ class Predictor:
         if cause is not None and not self._told_of_loss:
             self._told_of_loss = True
             console.say(
-                f"Warning: the scores have no `loss`, since the model's loss fails on an evaluation's batch ({cause}); "
-                "write the architecture's `validation_loss`, or set eval.loss=false."
+                f"Warning: the scores have no `loss`, because the model's loss failed on a validation batch ({cause}). "
+                "Define `validation_loss` in the architecture, or set eval.loss=false."
             )
         return metric
 
     def score_names(self, loader: Loader, part: Split, console: Console, stop: Callable[[], bool]) -> list[str] | None:
-        """The scores' names, from as few validation batches as it takes to meet the chosen one. Each rank is alone.
+        """The metric names, from as few validation batches as it takes to find the chosen one. No other rank is needed.
 
-        Some scores need certain samples, such as small objects. None if that was cut short, or the model cannot tell.
+        Some metrics need certain samples, such as small objects. None if it was stopped, or the model cannot run yet.
         """
         wanted = self.task.score_in_use.name
         metric = self.task.metric()
@@ -223,7 +223,7 @@ class Predictor:
         order = self.task.order(part.dataset, training=False)
         carry: Carry = {}
         self.model.eval()
-        with console.bar("Trying eval.score") as bar:
+        with console.bar("Checking eval.score") as bar:
             for done, (_, batch) in enumerate(self._readable(loader, "val", order, range(len(order)), {}), 1):
                 try:
                     predictions, carry = self._scored(batch, carry, losses)
@@ -275,10 +275,10 @@ class Scoreboard:
         self.earlier_name = earlier.score_name or task.score  # what a resumed run went by
         self.record.score_name = self.score.name
         if self.earlier_name != self.score.name:
-            self._start_afresh(earlier)
+            self._reset_best(earlier)
 
-    def _start_afresh(self, earlier: RunProgress) -> None:
-        """Unlike scores do not compare. Of the evaluations so far, only that of the present weights still counts."""
+    def _reset_best(self, earlier: RunProgress) -> None:
+        """After a change of metric, only an evaluation of the current weights can count as the best."""
         record = self.record
         score = record.metrics.get(self.score.name) if record.evaluated_step == earlier.step else None
         record.best_step = None if score is None else record.evaluated_step

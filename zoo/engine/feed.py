@@ -27,7 +27,7 @@ class _Fetched(NamedTuple):
 
 
 class Offer(NamedTuple):
-    """What the other ranks must know of this one's rows before the step. It is plain JSON."""
+    """What the other ranks must know about this rank's samples before the step. It is plain JSON."""
 
     problem: failures.Failure | None
     unreadable: list[tuple[int, str]]
@@ -79,7 +79,7 @@ class Feed:
         return rows
 
     def offer(self) -> Offer:
-        """Of the next batch, which it waits for. No other rank is needed."""
+        """Wait for this rank's part of the next batch, and describe it. No other rank is needed."""
         self._prefetched = self._prefetched or self._fetch(next(self._requests))
         _, loaded, problem = self._prefetched
         count = 0
@@ -117,5 +117,5 @@ class Feed:
         return fetched.loaded.batch, share
 
     def next(self) -> tuple[Batch | None, Share]:
-        """`offer` and `take`, in a control round of their own."""
+        """`offer` and `take`, with an all-gather between them."""
         return self.take(self._ranks.all_gather(self.offer()))

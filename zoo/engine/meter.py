@@ -104,8 +104,8 @@ class Meter:
         }
 
     def line(self, record: Record) -> str:
-        """PaddlePaddle/benchmark's parser needs `ips:` to be followed by a bare number, that of one card."""
-        unit = f"{self._unit}/s a rank" if self._num_ranks > 1 else f"{self._unit}/s"
+        """PaddlePaddle/benchmark's parser needs `ips:` to be followed by a bare number, the throughput of one GPU."""
+        unit = f"{self._unit}/s per rank" if self._num_ranks > 1 else f"{self._unit}/s"
         return (
             f"[TRAIN] epoch: {record['epoch']}, iter: {record['step']}/{self._last_step}, loss: {record['loss']:.4f}, "
             f"lr: {record['lr']:.6f}, batch_cost: {record['batch_cost']:.4f}, "

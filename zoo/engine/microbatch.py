@@ -1,4 +1,4 @@
-"""Running a batch a few rows at a time, and halving the rows when memory runs out."""
+"""Gradient accumulation: splitting a batch into micro-batches, and halving them when memory runs out."""
 
 import gc
 import itertools
@@ -19,16 +19,22 @@ from zoo.task import AnyTask, Inputs
 T = TypeVar("T")
 
 MEMORY_REMEDIES = (
-    "set train.recompute=true, use a smaller input or model, optimizer.name=sgd, or train.amp=auto on a GPU"
+    "set train.recompute=true (gradient checkpointing), optimizer.name=sgd or, on a GPU, train.amp=auto, or use a "
+    "smaller input or model"
 )
 
 
 def even_parts(num_items: int, limit: int) -> list[slice]:
-    """The fewest parts of at most `limit`, larger first and as equal as can be: BatchNorm dislikes a sliver."""
+    """The fewest parts of at most `limit`, larger first. They are nearly equal, since a tiny one harms BatchNorm."""
     count = -(-num_items // limit)
     size, extra = divmod(num_items, count)
     ends = [0, *itertools.accumulate(size + (part < extra) for part in range(count))]
     return [slice(*pair) for pair in itertools.pairwise(ends)]
+
+
+def units_per_sample(task: AnyTask, training: bool) -> int:
+    """The size of the largest sample in the task's unit: 1 for an image, or the tokens of the longest sentence."""
+    return task.count(task.architecture.synthetic_batch(1, training))
 
 
 class CarriedState:
@@ -86,6 +92,6 @@ class MicroBatches:
             accelerator.empty_cache()
             largest = max((take_rows(batch, rows) for rows in self.parts(batch)), key=self._task.count)
             if num_rows(largest) == 1:
-                raise SetupError(f"Out of memory with one sample at a time; free some memory, or {MEMORY_REMEDIES}.")
+                raise SetupError(f"Out of memory with one sample at a time. Free some memory, or {MEMORY_REMEDIES}.")
             self.size = -(-self._task.count(largest) // 2)
             self._say(f"Out of memory: trying again with micro-batches of {self.size} {self._task.unit}.")

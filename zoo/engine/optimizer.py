@@ -8,7 +8,8 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from zoo.errors import ConfigError, SetupError
+from zoo.distributed.buckets import dense_gradients
+from zoo.errors import ConfigError
 from zoo.experiment import OptimizerConfig, ParameterGroup
 from zoo.kernels import rows, update
 from zoo.kernels.autograd import gradient_of
@@ -64,7 +65,7 @@ class _Group:
     decay: float
     lr_scale: float
     sparse: SparseGradient | None = None  # of its one parameter, if that is such a table
-    is_in_step: bool = False  # all have had the same updates, and so Adam can take them in one call
+    has_equal_steps: bool = False  # all have had the same updates, and so Adam can take them in one call
 
 
 def _check_groups(groups: Sequence[ParameterGroup], paths: Sequence[str]) -> None:
@@ -73,7 +74,8 @@ def _check_groups(groups: Sequence[ParameterGroup], paths: Sequence[str]) -> Non
         members = matching([group.match], paths, "optimizer.groups")
         if members <= taken:
             raise ConfigError(
-                f"optimizer.groups: all that `{group.match}` matches belongs to earlier groups; move it before them."
+                f"optimizer.groups: every parameter that `{group.match}` matches belongs to earlier groups; move this "
+                "group before them."
             )
         taken |= members
 
@@ -119,7 +121,7 @@ class Optimizer:
     ) -> None:
         """`fast` is for the CPU's kernels, and `fused` for a GPU, where a call for each tensor is the cost.
 
-        `parameters` are by their paths. By default they are all of the model's that learn.
+        `parameters` are by their paths. By default they are all of the model's trainable ones.
         `layers` are those of the update, within each of which the layer-wise decay counts.
         `sparse` has the gradients of those parameters that get sparse ones, by path.
         """
@@ -145,22 +147,15 @@ class Optimizer:
     ) -> _Group:
         optimizer = _build(self.config, members, decay, self._is_fused)
         compat.create_slots(optimizer, members)
-        is_in_step = self._is_fused and all(map(compat.is_plain_parameter, members))
-        return _Group(optimizer, members, decay, lr_scale, sparse, is_in_step)
+        has_equal_steps = self._is_fused and all(map(compat.is_plain_parameter, members))
+        return _Group(optimizer, members, decay, lr_scale, sparse, has_equal_steps)
 
     def sparse_rows(self) -> dict[str, Rows]:
         """The sparse gradients that there are, by path."""
         return {path: found for path, gradient in self._sparse.items() if (found := gradient.rows()) is not None}
 
     def _gradients(self) -> list[Tensor]:
-        found = {path: grad for path, parameter in self._parameters.items() if (grad := parameter.grad) is not None}
-        for path, grad in found.items():
-            if grad.is_selected_rows():
-                raise SetupError(
-                    f"The gradient of {path} is sparse, which the trainer takes only from an nn.Embedding; "
-                    "use that layer, or sparse=False."
-                )
-        return [*found.values(), *(one.values for one in self.sparse_rows().values())]
+        return [*dense_gradients(self._parameters).values(), *(one.values for one in self.sparse_rows().values())]
 
     def gradient_norm(self) -> Tensor:
         if self._on_kernels:
@@ -247,8 +242,8 @@ class Optimizer:
         if not num_stepping:
             return
         is_whole = num_stepping == len(group.parameters)
-        group.is_in_step = group.is_in_step and is_whole
-        if config.name in ("adam", "adamw") and group.is_in_step:
+        group.has_equal_steps = group.has_equal_steps and is_whole
+        if config.name in ("adam", "adamw") and group.has_equal_steps:
             decay = group.decay if config.name == "adamw" else 0.0
             compat.adam_step_at_once(group.optimizer, group.parameters, config.betas, config.epsilon, decay)
         else:
@@ -274,4 +269,4 @@ class Optimizer:
         weights.assign(self.state(), state, "the optimiser's state", "resume with the code that wrote it")
         counts = {id(one): state.get(f"{path}/beta2_pow_acc", 0) for path, one in self._parameters.items()}
         for group in self._groups:
-            group.is_in_step = group.is_in_step and np.ptp([counts[id(one)] for one in group.parameters]) == 0
+            group.has_equal_steps = group.has_equal_steps and np.ptp([counts[id(one)] for one in group.parameters]) == 0

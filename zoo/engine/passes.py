@@ -33,7 +33,10 @@ def checked_updates(task: AnyTask) -> Sequence[Update]:
     updates = task.architecture.updates()
     names = [update.name for update in updates]
     if not names or len(set(names)) < len(names) or not all(name.isidentifier() for name in names):
-        raise ConfigError(f"The model's `updates` are named {names}; return one or more, each with a name of its own.")
+        raise ConfigError(
+            f"The model's `updates` are named {names}; return one or more updates, each with a unique name that is a "
+            "Python identifier."
+        )
     for update in updates:
         if update.every < 1:
             raise ConfigError(f"The model's update {update.name} has every={update.every}; give 1 or more steps.")
@@ -50,8 +53,9 @@ def trained_parameters(model: nn.Layer, update: Update) -> dict[str, Tensor]:
         if not any(f"{path}.".startswith(prefix) for path in trainable):
             children = dict.fromkeys(path.partition(".")[0] for path in trainable)
             raise ConfigError(
-                f"The update {update.name} trains `{prefix[:-1]}`, but the model has no trainable layer there; "
-                f"give `layers` a tuple of paths, such as {some(children)}, and keep train.freeze off a part of each."
+                f"The update {update.name} trains `{prefix[:-1]}`, but the model has no trainable layer there. Set "
+                f"`layers` to a tuple of paths, such as {some(children)}, and do not freeze a whole one with "
+                "train.freeze."
             )
     return {path: parameter for path, parameter in trainable.items() if f"{path}.".startswith(prefixes)}
 
@@ -59,18 +63,18 @@ def trained_parameters(model: nn.Layer, update: Update) -> dict[str, Tensor]:
 def weighted_losses(
     task: AnyTask, model: nn.Layer, inputs: Inputs, weights: Mapping[str, float], update: Update | None = None
 ) -> dict[str, Tensor]:
-    """A micro-batch's share of each term. The shares add up to the whole batch's loss however it is cut."""
+    """A micro-batch's share of each term. The shares add up to the whole batch's loss, however it is split."""
     terms = (update or task.architecture.updates()[0]).loss(model, inputs)
     if not isinstance(terms, Mapping):
         raise ConfigError(f"The model's loss returned a {type(terms).__name__}; return a dict of named terms.")
     for name, term in terms.items():
         if name not in weights:
             raise ConfigError(
-                f"The model's loss has the term `{name}`, but its `loss_weights` has only {list(weights)}; "
-                "add what that term is divided by."
+                f"The model's loss has the term `{name}`, but its `loss_weights` has only {list(weights)}; add the "
+                "term's divisor to `loss_weights`."
             )
         if not hasattr(term, "stop_gradient") or list(term.shape) not in ([], [1]):
-            found = f"has the shape {list(term.shape)}" if hasattr(term, "stop_gradient") else "is no tensor"
+            found = f"has the shape {list(term.shape)}" if hasattr(term, "stop_gradient") else "is not a tensor"
             raise ConfigError(f"The model's loss term `{name}` {found}; return a tensor, summed over the micro-batch.")
     return {name: term / (weights[name] or 1) for name, term in terms.items()}
 

@@ -1,4 +1,4 @@
-"""Mixed precision: real on a GPU, in matrix products on a CPU with bf16, or imitated by rounding.
+"""Mixed precision: real on a GPU, in matrix products on a CPU with bf16, or emulated by rounding.
 
 Weights, gradients and optimiser state stay float32. Paddle's `GradScaler` does nothing on a CPU, so the
 scale is kept here, where tests on any machine run the very code that a GPU does.
@@ -73,7 +73,7 @@ class Precision:
             yield
 
     def applied_to(self, model: nn.Layer) -> AbstractContextManager[Any]:
-        """For one use. What comes back to the same model keeps a `CastLayers`."""
+        """For a single use. Keep a `CastLayers` to apply it to the same model repeatedly."""
         return CastLayers(model, self).applied()
 
 
@@ -175,19 +175,25 @@ def choose_precision(config: TrainConfig, on_gpu: bool, cpu: CpuConfig | None = 
         notes = [f"{key} does nothing while train.amp is off." for key, is_set in idle.items() if is_set]
         return Precision(note=" ".join(notes) or None)
     if on_gpu:
-        return _on_card("train.amp", _for_static_graphs(config) if config.to_static else config.amp, config.amp_level)
+        return _gpu_precision(
+            "train.amp", _for_static_graphs(config) if config.to_static else config.amp, config.amp_level
+        )
     if config.amp_emulate:
         name = "fp16" if config.amp == "auto" else config.amp
         return Precision(
-            name, True, f"Emulating {name} by rounding: it previews stability, and saves no time or memory."
+            name,
+            True,
+            f"Emulating {name} by rounding. This shows whether training is stable, but saves no time or memory.",
         )
     has_bfloat16 = cpu is not None and cpu.tune and cpu.kernels and not config.to_static and computes_in_bfloat16()
     if has_bfloat16 and config.amp == "bf16":
-        return Precision("bf16", note="Matrix products in bf16; tensors and all else stay float32.", only_products=True)
+        return Precision(
+            "bf16", note="Matrix products in bf16. Tensors and all other operations stay float32.", only_products=True
+        )
     remedy = (
-        "train.amp=bf16 has them for matrix products"
+        "train.amp=bf16 is supported for matrix products"
         if has_bfloat16
-        else "train.amp_emulate=true imitates the rounding"
+        else "train.amp_emulate=true emulates the rounding"
     )
     return Precision(
         note=f"train.amp={config.amp}, but the CPU has no half-precision kernels for it, "
@@ -201,8 +207,8 @@ def _for_static_graphs(config: TrainConfig) -> str:
         return config.amp
     if config.amp == "bf16" or config.amp_level == "O2":
         raise SetupError(
-            "Paddle 2.6 has static graphs only in fp16 at level O1; "
-            "set train.amp=fp16 and train.amp_level=O1, or do without to_static."
+            "Paddle 2.6 has static graphs only in fp16 at level O1; set train.amp=fp16 and train.amp_level=O1, or set "
+            "train.to_static=false."
         )
     return "fp16"
 
@@ -211,25 +217,27 @@ def evaluation_precision(config: Experiment, on_gpu: bool) -> Precision:
     if config.eval.amp == "off":
         return Precision()
     if on_gpu:
-        return _on_card("eval.amp", config.eval.amp, config.train.amp_level)
+        return _gpu_precision("eval.amp", config.eval.amp, config.train.amp_level)
     return Precision(note=f"eval.amp={config.eval.amp}, but on a CPU evaluation runs in float32.")
 
 
 def best_half_type() -> str | None:
-    """Of the card in use."""
+    """The best half-precision type of the device in use."""
     return next((name for name in ("bf16", "fp16") if accelerator.computes_in(HALF_TYPES[name])), None)
 
 
-def _on_card(key: str, wanted: str, level: Literal["O1", "O2"]) -> Precision:
+def _gpu_precision(key: str, wanted: str, level: Literal["O1", "O2"]) -> Precision:
     name = best_half_type() if wanted == "auto" else wanted
     if name and accelerator.computes_in(HALF_TYPES[name]):
         whose = " in evaluation" if key == "eval.amp" else ""
         return Precision(name, note=f"Mixed precision{whose}: {name}, level {level}.", level=level)
     if wanted == "bf16":
         other = best_half_type() or "off"
-        raise SetupError(f"{key}=bf16, but this card lacks it (a GPU must be Ampere or newer); set {key}={other}.")
+        raise SetupError(
+            f"{key}=bf16, but this device does not support it (a GPU must be Ampere or newer); set {key}={other}."
+        )
     return Precision(
-        note=f"{key}={wanted}, but Paddle has no mixed precision on this card (a GPU must be Volta or newer), "
+        note=f"{key}={wanted}, but Paddle has no mixed precision on this device (a GPU must be Volta or newer), "
         "so this runs in float32."
     )
 

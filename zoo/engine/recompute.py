@@ -1,4 +1,4 @@
-"""Trading time for memory: keep only a block's inputs, and run it again in the backward pass.
+"""Gradient checkpointing: keep only a block's inputs, and run the block again in the backward pass.
 
 Paddle's own `recompute` gives a block no gradients when its input needs none, as a first block's does.
 """
@@ -22,12 +22,12 @@ def _as_tuple(outputs: Any) -> tuple[Tensor, ...]:
     return tuple(outputs) if isinstance(outputs, list | tuple) else (outputs,)
 
 
-def _refuse_a_second_pass() -> None:
+def _reject_second_pass() -> None:
     """A `PyLayer` crashes in a second pass. Under `paddle.grad`, the replay would add to the weights' gradients."""
     if any(running_pass()):
         error = ConfigError(
-            "train.recompute cannot replay a block for paddle.grad or retain_graph=True, which this model or its loss "
-            "uses; set train.recompute=false."
+            "train.recompute (gradient checkpointing) does not work with paddle.grad or retain_graph=True, which this "
+            "model or its loss uses; set train.recompute=false."
         )
         pass_on(error)
         raise error
@@ -45,7 +45,7 @@ class _Replay(paddle.autograd.PyLayer):
 
     @staticmethod
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        _refuse_a_second_pass()
+        _reject_second_pass()
         inputs = [tensor.detach() for tensor in ctx.saved_tensor()]
         for tensor, constant in zip(inputs, ctx.constant, strict=True):
             tensor.stop_gradient = constant

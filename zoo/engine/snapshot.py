@@ -47,7 +47,7 @@ def _under(prefix: str, arrays: Arrays) -> Arrays:
 
 
 def _with_own_compression(arrays: Iterable[tuple[str, np.ndarray]], ranks: Ranks) -> Arrays:
-    """The stored ranks' unsent gradients are dealt out and added up, so that none is lost or applied twice."""
+    """Divide the stored ranks' unsent gradients among the current ranks, so that none is lost or applied twice."""
     state: Arrays = {}
     for key, array in arrays:
         part, _, name = key.partition("/")
@@ -131,7 +131,7 @@ class Snapshots:
         return state
 
     def _without_a_lost_best(self, progress: RunProgress) -> RunProgress:
-        """It stayed behind in the run that this one branches from, or was deleted."""
+        """Forget the best checkpoint if it was deleted, or belongs to the run that this one branched from."""
         if progress.best_step in (progress.step, *self._checkpoints.steps()):
             return progress
         return progress.model_copy(update={"best_step": None, "best_score": None, "best_metrics": {}})
@@ -167,7 +167,7 @@ class Snapshots:
             arrays = weights.to_arrays(self._step.saved_weights())
             if bad := weights.non_finite(arrays | state):
                 raise Diverged(
-                    f"Diverged by step {progress.step}: {some(bad, 3)} are not finite, and were not saved. "
+                    f"Diverged by step {progress.step}: {some(bad, 3)} are not finite, so no checkpoint was saved. "
                     "Lower optimizer.lr."
                 )
             manifest = self._manifest(progress, weights.sha256(arrays), is_timed)

@@ -168,16 +168,16 @@ class Step:
         return nullcontext() if self.ema is None else self.ema.applied()
 
     def overlap(self, prefetch: Callable[[], None]) -> None:
-        """On a GPU, have the host do this while the card is busy with the backward pass."""
+        """On a GPU, call `prefetch` while the GPU is busy with the backward pass."""
         if tuning.on_gpu() and self.task.config.gpu.tune:
             self._prefetch = prefetch
 
     def __call__(
         self, batch: Batch | None, index: int, lr: float | Mapping[str, float], share: Share | None = None
     ) -> StepResult:
-        """Run each update that is due. One whose loss or gradient is unsound changes nothing, and ends the step.
+        """Run each update that is due. One whose loss or gradient is bad changes nothing, and ends the step.
 
-        Randomness is drawn afresh from the seed and `index`, so a redone or resumed step is the same step.
+        Randomness is derived from the seed and `index`, so a redone or resumed step is the same step.
         `lr` is one rate, or one for each update. `share` is needed if `batch` is only a part of the step's batch.
         """
         if share is None:
@@ -323,7 +323,7 @@ class Step:
         return self.micro_batches.fit(data.batch, unless_run_out, give_up)
 
     def _fit(self, update_pass: UpdatePass, batch: Batch, attempt: Callable[[], T], undo: Callable[[], None]) -> T:
-        """`attempt()`, redone from a clean state if memory runs out or the fast paths must step aside."""
+        """`attempt()`, repeated from a clean state if memory runs out or the optimised kernels cannot be used."""
         return self.micro_batches.fit(batch, partial(self._tuned, update_pass, attempt, undo), undo)
 
     def _tuned(self, update_pass: UpdatePass, attempt: Callable[[], T], undo: Callable[[], None]) -> T:
@@ -392,6 +392,6 @@ class Step:
                 raise
             # A smaller micro-batch would free nothing here.
             raise SetupError(
-                f"Out of memory in the optimiser's update; free some memory, or {MEMORY_REMEDIES}."
+                f"Out of memory in the optimiser's update. Free some memory, or {MEMORY_REMEDIES}."
             ) from None
         optimizer.drop_gradients()

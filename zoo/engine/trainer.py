@@ -1,4 +1,4 @@
-"""The training loop: steps, evaluation, checkpoints and stopping. Every rank runs it, and takes the same turns."""
+"""The training loop: steps, evaluation, checkpoints and stopping. Every rank runs it and makes the same decisions."""
 
 import math
 import os
@@ -55,7 +55,7 @@ class Observer(Protocol):
 
 
 class _Agreement(NamedTuple):
-    stop: StopRequest  # one that any rank has had
+    stop: StopRequest  # a request that any rank has received
     is_overdue: bool  # the first rank's clock asks for a save
     offers: tuple[Any, ...]
 
@@ -116,7 +116,7 @@ class Trainer:
         )
 
     def run(self, folder: os.PathLike[str], alert: Callable[[str], None]) -> None:
-        """Train to the end, or raise why not, with the summary written. `alert` speaks for this rank alone."""
+        """Train to the end or raise, and write the summary in both cases. `alert` prints for this rank alone."""
         config = self._config
         datasets = {name: split.dataset for name, split in self._data.splits.items()}
         reading = config.data.model_copy(update={"workers": num_workers(config.data, self._ranks.placement.local_size)})
@@ -161,10 +161,11 @@ class Trainer:
                 self._console.say(remark)
 
     def _announce(self, folder: Path) -> None:
-        self._console.say(f"{self._last_step:,} steps, {len(self._order):,} an epoch, into {folder}")
+        self._console.say(f"Training for {self._last_step:,} steps ({len(self._order):,} per epoch) in {folder}")
         warnings = [warning for schedule in self._schedules.values() for warning in schedule.warnings()]
         warnings += [
-            f"Warning: the update {update.name} runs every {update.every} steps, so never; train for longer."
+            f"Warning: the update {update.name} runs every {update.every} steps, but the run is shorter than that; "
+            "train for longer."
             for update in self._step.updates
             if update.every > self._last_step
         ]
@@ -179,11 +180,13 @@ class Trainer:
         name, higher_is_better = self._scores.score
         rule = f"The best checkpoint is the one with the {'highest' if higher_is_better else 'lowest'} {name}"
         if self._scores.earlier_name != name and self._scores.record.evaluated_step is not None:
-            return [f"{rule} from step {self._num_steps:,} on; until then, {self._scores.earlier_name} decided."]
+            return [
+                f"{rule} from step {self._num_steps:,} on. Before that, the metric was {self._scores.earlier_name}."
+            ]
         return [f"{rule} (eval.score)."] if config.score else []
 
     def _check_chosen_score(self, loader: Loader) -> None:
-        """Before an epoch is spent on a score that does not exist."""
+        """Reject an unknown `eval.score` before an epoch is spent."""
         name = self._config.eval.score
         if self._predictor is None or name in (None, self._task.score, *self._scores.record.metrics):
             return
@@ -218,7 +221,7 @@ class Trainer:
             raise
 
     def _save_after_a_crash(self, alert: Callable[[str], None]) -> None:
-        """Such as one in a user's metric. The other ranks save on hearing that this one is lost."""
+        """For example after an error in a user's metric. If another rank crashes, rank 0 saves on `RankLost`."""
         has_trained = self._staged_size is not None
         if not (has_trained and self._ranks.is_first and self._step.can_save_alone):
             return
@@ -230,7 +233,7 @@ class Trainer:
             self._write_checkpoint()
 
     def _agree(self, offer: Offer | None = None) -> _Agreement:
-        """A step's one control round."""
+        """Share stop requests, the save timer and the batch's weights between ranks. It happens once a step."""
         reports = self._ranks.all_gather([self._stop.number, self._stop.failure, self._snapshots.is_overdue, offer])
         numbers, failures, overdue, offers = zip(*reports, strict=True)
         stop = StopRequest(next(filter(None, numbers), None), next(filter(None, failures), None))
@@ -330,8 +333,8 @@ class Trainer:
         if not self._warned_of_length and (seconds := self._meter.seconds_left()) > _LONG_RUN_S:
             self._warned_of_length = True
             self._console.say(
-                f"At this pace the run takes {duration(seconds)}. Ctrl-C saves and stops it; "
-                "the configs named small/* are sized for a CPU."
+                f"At this speed the run takes {duration(seconds)}. Press Ctrl-C to save and stop. The configs named "
+                "small/* are sized for a CPU."
             )
 
     def _record(self, record: Record) -> None:

@@ -1,4 +1,4 @@
-"""Switching a device's fast paths on while a model runs. The GPU's have never run on a card."""
+"""Enabling a device's optimisations (kernels, memory layout, cuDNN flags) while a model runs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -99,9 +99,9 @@ def run(
     second_order: bool = False,
     packed: PackedWeights | None = None,
 ) -> T:
-    """`work()` on the fast paths. If it takes the gradient of a gradient: `reset()`, and again on Paddle's kernels.
+    """Run `work()` with the optimised kernels. If it needs second-order gradients, `reset()` and use Paddle's.
 
-    `second_order` says so beforehand. Nothing is remembered, so a step does not depend on the steps before it.
+    `second_order` says so in advance. Nothing is remembered, so a step does not depend on the steps before it.
     """
     if not second_order:
         with suppress(SecondOrder), applied_to(model, task, training, packed=packed):

@@ -1,4 +1,4 @@
-"""What a card needs besides tensors: guesses, until `zoo doctor --verify --save-allowances` has measured that card."""
+"""GPU memory overhead besides tensors. The values are guesses until `zoo doctor --verify --save-allowances` runs."""
 
 from pathlib import Path
 
@@ -45,7 +45,7 @@ def _stored() -> dict[str, Allowances]:
 
 
 def card_in_use() -> str | None:
-    """Another version of Paddle brings other libraries, and so other figures."""
+    """The key of the GPU in use. It includes Paddle's version, whose libraries change the overhead."""
     import paddle
 
     from zoo.runtime import accelerator
@@ -54,7 +54,7 @@ def card_in_use() -> str | None:
 
 
 def current() -> Allowances:
-    """For the card in use. Without one, the guesses."""
+    """For the GPU in use. Without one, the default guesses."""
     card = card_in_use()
     return Allowances() if card is None else _stored().get(card, Allowances())
 

@@ -13,7 +13,7 @@ from zoo.distributed.placement import Placement
 from zoo.experiment import Experiment
 from zoo.memory import allowances
 
-_UNKNOWN_CARD_BYTES = 256 << 30  # more than any has, so that running out decides
+_UNKNOWN_GPU_BYTES = 256 << 30  # more than any has, so that running out decides
 WORKER_BYTES = 150 << 20
 _HOST_SHARE = 0.9  # of what is free; the rest is for other programs, and for the estimate's error
 _CGROUP_FILES = (  # limit, usage, and the line of memory.stat that counts cache which can be dropped
@@ -62,19 +62,19 @@ def _address_room() -> int | None:
     return None if limit == psutil.RLIM_INFINITY else limit - psutil.Process().memory_info().vms
 
 
-def _free_on_card() -> Budget:
+def _free_on_gpu() -> Budget:
     from zoo.runtime import accelerator
 
     if (free := accelerator.free_bytes()) is None:
-        return Budget(_UNKNOWN_CARD_BYTES, "assumed, since the card does not tell its memory", fails_softly=True)
+        return Budget(_UNKNOWN_GPU_BYTES, "assumed, because the device does not report its memory", fails_softly=True)
     # The context exists by now, and the estimate counts it too.
-    return Budget(free + allowances.current().context_bytes, "free on the card", fails_softly=True)
+    return Budget(free + allowances.current().context_bytes, "free on the device", fails_softly=True)
 
 
 def free_memory(on_gpu: bool, num_readers: int = 0, num_ranks: int = 1) -> Budget:
     """For each of `num_ranks` on this machine, which have `num_readers` workers each."""
     if on_gpu:
-        return _free_on_card()
+        return _free_on_gpu()
     readers = num_readers * WORKER_BYTES
     whose = f", shared by {num_ranks} ranks" if num_ranks > 1 else ""
     budgets = [Budget(psutil.virtual_memory().available // num_ranks - readers, f"free memory{whose}")]

@@ -1,4 +1,4 @@
-"""A traced step as it would run under `auto_cast`, which only a card can trace. The rules are Paddle's own."""
+"""A traced step as it would run under `auto_cast`, which only a GPU can trace. The rules are Paddle's own."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -45,7 +45,7 @@ class _Casts:
         self._graph = graph
         self._always_half, self._always_single = map(_with_kernel_names, precision.operators())
         self._sources = forward_sources(graph)
-        self._learning = needing_gradients(graph)
+        self._need_gradient = needing_gradients(graph)
         self._scalars = {op.outputs[0] for op in graph.operators if op.name == "full" and op.outputs[0].num_bytes <= 4}
         self._casts: dict[int, dict[Value, Value]] = {}  # of each forward operator's inputs
         self._typed: dict[Value, Value] = {}
@@ -88,7 +88,7 @@ class _Casts:
         """A model's `astype`, which is taken to give float32, or its gradient. It is free if the type stays."""
         source = op.inputs[0]
         result = op.outputs[0]
-        if not op.is_backward and source in self._learning:
+        if not op.is_backward and source in self._need_gradient:
             self._widened.append(source)
         elif op.is_backward and (earlier := [value for value in self._widened if value.shape == result.shape]):
             self._widened.remove(earlier[-1])
@@ -113,7 +113,7 @@ class _Casts:
     def _backward(self, source: int, op: Operator) -> None:
         """A gradient has the type of what the kernel read, and is cast back where that was a copy."""
         casts = self._casts.get(source, {})
-        unpaired = [value for value in self._floats(self._graph.operators[source]) if value in self._learning]
+        unpaired = [value for value in self._floats(self._graph.operators[source]) if value in self._need_gradient]
         uncast = {}
         for gradient in op.outputs:
             if (value := next((one for one in unpaired if one.shape == gradient.shape), None)) is None:

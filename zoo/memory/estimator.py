@@ -79,14 +79,14 @@ def _dense(graph: Trace) -> list[Value]:
 
 
 def _largest_joined(graph: Trace) -> int:
-    """On a card, the gradients' norm is taken of copies that join the smaller ones."""
+    """On a GPU, the gradients' norm is taken of copies that join the smaller ones."""
     gradients = [graph.gradient_of[weight] for weight in graph.trainable if weight in graph.gradient_of]
     runs = fused.buckets([math.prod(gradient.shape) for gradient in gradients])
     return max((sum(gradients[position].num_bytes for position in run) for run in runs if len(run) > 1), default=0)
 
 
 def _on_device(graph: Trace, setup: Setup) -> Trace:
-    return rewrites.on_a_card(graph) if setup.on_gpu else rewrites.with_cpu_kernels(graph)
+    return rewrites.with_gpu_kernels(graph) if setup.on_gpu else rewrites.with_cpu_kernels(graph)
 
 
 class Estimator:

@@ -32,7 +32,7 @@ class Operator:
 
 @dataclass(frozen=True)
 class Kernel:
-    """Operators of the forward pass that the CPU's fast paths run as one. See `zoo.kernels.tracing.as_kernel`."""
+    """Operators of the forward pass that one optimised CPU kernel replaces. See `zoo.kernels.tracing.as_kernel`."""
 
     operators: range
     result: Value

@@ -13,7 +13,7 @@ from paddle import Tensor, nn
 from zoo.architecture import Update
 from zoo.engine import tuning
 from zoo.engine.evaluate import Predictor
-from zoo.engine.microbatch import MicroBatches
+from zoo.engine.microbatch import MicroBatches, units_per_sample
 from zoo.engine.passes import UpdatePass
 from zoo.engine.precision import Precision
 from zoo.engine.step import Step, build_model
@@ -35,7 +35,7 @@ class Measured:
 
 
 @contextmanager
-def _as_asked() -> Iterator[None]:
+def _reporting_out_of_memory() -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -48,7 +48,7 @@ def _too_large() -> SetupError:
     return SetupError("Out of memory while measuring; measure a smaller batch with -o train.batch_size=N.")
 
 
-def _refuse_to_halve(message: str) -> None:
+def _fail_instead_of_halving(message: str) -> None:
     raise _too_large()
 
 
@@ -61,8 +61,8 @@ def measure(task: AnyTask, batch_size: int, micro_batch_size: int, precision: Pr
 def _measure_evaluation(task: AnyTask, size: int) -> int:
     gc.collect()
     before = accelerator.allocated_bytes()
-    with _as_asked():
-        predictor = Predictor(task, build_model(task), MicroBatches(task, size, _refuse_to_halve))
+    with _reporting_out_of_memory():
+        predictor = Predictor(task, build_model(task), MicroBatches(task, size, _fail_instead_of_halving))
         accelerator.reset_peak_bytes()
         list(predictor.run([task.architecture.synthetic_batch(size, training=False)]))
     return accelerator.peak_bytes() - before
@@ -71,8 +71,8 @@ def _measure_evaluation(task: AnyTask, size: int) -> int:
 def measure_training(task: AnyTask, batch_size: int, micro_batch_size: int, precision: Precision) -> int:
     gc.collect()
     before = accelerator.allocated_bytes()
-    with _as_asked():
-        step = Step(task, build_model(task), MicroBatches(task, micro_batch_size, _refuse_to_halve), precision)
+    with _reporting_out_of_memory():
+        step = Step(task, build_model(task), MicroBatches(task, micro_batch_size, _fail_instead_of_halving), precision)
         # Every micro-batch after the second costs what the second does.
         size = micro_batch_size * (2 if micro_batch_size < batch_size else 1)
         size = max(size, batch_size) if step.sparse_tables else size  # but their gradients grow with each
@@ -100,10 +100,10 @@ def fit_line(task: AnyTask, update: Update | None, precision: Precision) -> Line
     At such sizes the peak is often that of the optimiser, which hides the slope, so the forward pass gives one too.
     """
     training = update is not None
-    unit = task.count(task.architecture.synthetic_batch(1, training))
+    unit = units_per_sample(task, training)
     small_size = 2 * unit
     large_size = 4 * unit
-    with _as_asked():
+    with _reporting_out_of_memory():
         model = build_model(task)
         if training:
             model.train()

@@ -7,13 +7,14 @@ from typing import Any
 
 from readers.sizes import format_bytes
 from zoo.config import override
+from zoo.engine.microbatch import units_per_sample
 from zoo.engine.precision import Precision, choose_precision
 from zoo.errors import SetupError
 from zoo.experiment import Experiment
 from zoo.memory import probe
 from zoo.memory.budget import WORKER_BYTES, find_budget, free_memory
 from zoo.memory.estimator import Estimator, Footprint, Setup
-from zoo.memory.plan import largest_batch
+from zoo.memory.plan import evaluation_size, largest_batch
 from zoo.memory.process import Growth, ProcessEstimator, is_roomy
 from zoo.runtime import cpu
 from zoo.task import AnyTask
@@ -31,7 +32,7 @@ class Report:
             train.batch_size if train.micro_batch_size == "auto" else min(train.micro_batch_size, train.batch_size)
         )
         self._accumulating = self._size < train.batch_size
-        # A card that is not here cannot be asked which half type it has, and both take the same room.
+        # A GPU that is not here cannot be asked which half type it has, and both take the same room.
         half = Precision("fp16" if train.amp == "auto" else train.amp, level=train.amp_level)
         precision = half if on_gpu and train.amp != "off" else choose_precision(train, on_gpu=False)
         self._setup = Setup(self._config.optimizer, on_gpu, precision, train.recompute)
@@ -42,7 +43,7 @@ class Report:
         size = self._size
         footprint = estimator.training(size, setup, self._accumulating)
         process = {} if setup.on_gpu else {"process": self._process(footprint, memory_bytes)}
-        unit = self._task.count(self._task.architecture.synthetic_batch(1, training=True))
+        unit = units_per_sample(self._task, training=True)
         other = size - size // (8 * unit) * unit if size >= 16 * unit else size + unit
         per_unit = (estimator.training(other, setup, self._accumulating).peak_bytes - footprint.peak_bytes) / (
             other - size
@@ -91,9 +92,7 @@ class Report:
         """The resident memory of `train`. Call it before other traces, while this process holds what that would."""
         config = self._config
         process = ProcessEstimator(self._task, self._estimator, self._setup)
-        eval_size = config.eval.batch_size or self._size
-        if config.train.micro_batch_size != "auto":
-            eval_size = min(eval_size, config.train.micro_batch_size)
+        eval_size = evaluation_size(config)
         evaluation = self._estimator.evaluation(eval_size, self._setup, footprint.state)
         growth = max(
             process.growth(footprint, self._size, True, config.train.batch_size),
@@ -107,8 +106,7 @@ class Report:
         if memory_bytes is not None:
 
             def needed(size: int) -> int:
-                least = process.growth(self._estimator.training(size, self._setup), size, True, size)
-                return least.needed
+                return process.growth(self._estimator.training(size, self._setup), size, True, size).needed
 
             room = memory_bytes - base_bytes - process.num_workers * WORKER_BYTES
             found["max_batch_size"] = largest_batch(self._task, True, needed, room, self._size) if room > 0 else 0
@@ -152,10 +150,10 @@ class Report:
             return {"change": change, "saves_bytes": saved}
 
         if not estimator.untraceable and (setup.precision.name == "fp32" or setup.precision.emulated):
-            card = replace(setup, on_gpu=True, precision=Precision())
-            base = estimator.training(self._size, card, self._accumulating)
+            gpu = replace(setup, on_gpu=True, precision=Precision())
+            base = estimator.training(self._size, gpu, self._accumulating)
             half = Precision("fp16", level=config.train.amp_level)
-            yield entry("train.amp=auto (on a GPU)", replace(card, precision=half), base)
+            yield entry("train.amp=auto (on a GPU)", replace(gpu, precision=half), base)
         if not estimator.untraceable and not setup.recompute:
             yield entry("train.recompute=true", replace(setup, recompute=True))
         if smaller := self._task.architecture.smaller_input():
@@ -174,8 +172,8 @@ class Report:
         predicted = self._estimator.training(self._size, setup, self._accumulating)
         if predicted.peak_bytes > (free := free_memory(on_gpu)).num_bytes:
             raise SetupError(
-                f"--verify would need {format_bytes(predicted.peak_bytes)}, but there is {free}; "
-                "verify a smaller batch with -o train.batch_size=N."
+                f"--verify would need {format_bytes(predicted.peak_bytes)}, but the limit is {free}; verify a smaller "
+                "batch with -o train.batch_size=N."
             )
         cpu.keep_freed_memory(False)  # the heap's gaps could take the rest of what is free
         measured = probe.measure(self._task, train.batch_size, self._size, setup.precision)

@@ -1,4 +1,4 @@
-"""A traced step as it would be with its kernels' reserves, on the CPU's fast paths or a card, or with recomputation."""
+"""Rewrites of a traced step: for kernels' reserves, optimised CPU kernels, GPU kernels and gradient checkpointing."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -205,19 +205,19 @@ def _blocks_as_one_turn(steps: list[list[Operator]]) -> list[list[Operator]]:
 
 def needing_gradients(graph: Trace) -> set[Value]:
     """The values of the forward pass that depend on a trainable parameter."""
-    learning = set(graph.trainable)
+    need_gradient = set(graph.trainable)
     for op in graph.operators:
-        if not op.is_backward and not learning.isdisjoint(op.inputs):
-            learning.update(value for value in op.outputs if value.is_float32 and value not in graph.weights)
-    return learning
+        if not op.is_backward and not need_gradient.isdisjoint(op.inputs):
+            need_gradient.update(value for value in op.outputs if value.is_float32 and value not in graph.weights)
+    return need_gradient
 
 
-def on_a_card(graph: Trace) -> Trace:
-    """There, a product with a constant keeps only the constant."""
-    learning = needing_gradients(graph)
+def with_gpu_kernels(graph: Trace) -> Trace:
+    """On a GPU, a product with a constant keeps only the constant for the backward pass."""
+    need_gradient = needing_gradients(graph)
     operators = []
     for op in graph.operators:
         if op.name == "multiply_grad" and len(op.outputs) == 1:
-            op = replace(op, shape_only=op.shape_only | learning.intersection(op.inputs[:2]))
+            op = replace(op, shape_only=op.shape_only | need_gradient.intersection(op.inputs[:2]))
         operators.append(op)
     return replace(graph, operators=tuple(operators))

@@ -1,4 +1,4 @@
-"""The memory of sparse gradients, when every id that a batch looks up is another."""
+"""The memory of sparse gradients in the worst case, in which all ids in a batch are different."""
 
 from typing import NamedTuple
 

@@ -52,7 +52,7 @@ def _short_stacks() -> Iterator[None]:
 @contextmanager
 def _static_program() -> Iterator[Any]:
     device = paddle.get_device()
-    paddle.enable_static()  # it goes back to the device that Paddle started with: the first card, if there is one
+    paddle.enable_static()  # it goes back to the device that Paddle started with: the first GPU, if there is one
     try:
         paddle.set_device(device)
         program = paddle.static.Program()
@@ -157,7 +157,7 @@ def trace(
         raise Untraceable(f"{type(error).__name__}: {cause}") from error
 
 
-class _Learning(NamedTuple):
+class _Gradients(NamedTuple):
     """What the backward pass gives. An evaluation has none of it."""
 
     gradient_of: dict[Value, Value]
@@ -165,7 +165,7 @@ class _Learning(NamedTuple):
     held: Sequence[Any] = ()  # until its end
 
 
-def _backward(recorder: _Recorder, reader: Any, update_pass: UpdatePass, loss: Any) -> _Learning:
+def _backward(recorder: _Recorder, reader: Any, update_pass: UpdatePass, loss: Any) -> _Gradients:
     """A sparse table has no gradient in the graph. The results of its lookups have."""
     sparse = update_pass.tables
     leaves = [one for path, one in update_pass.parameters.items() if path not in sparse.gradients]
@@ -179,7 +179,7 @@ def _backward(recorder: _Recorder, reader: Any, update_pass: UpdatePass, loss: A
         kept_bytes = sum(value.num_bytes for pair in own for value in pair)
         tables.append(Table(recorder.values(gradient.table)[0], num_ids, kept_bytes))
     held = [[lookup.ids, lookup.result] for lookup in sparse.lookups]
-    return _Learning({pair[0]: pair[1] for pair in pairs if len(pair) == 2}, tuple(tables), held)
+    return _Gradients({pair[0]: pair[1] for pair in pairs if len(pair) == 2}, tuple(tables), held)
 
 
 def _trace(
@@ -211,7 +211,7 @@ def _trace(
 
     inputs = Inputs(batch, placeholder)
     trainable = [parameter for parameter in model.parameters() if not parameter.stop_gradient]
-    learning = _Learning({})
+    gradients = _Gradients({})
     result: object
     if update is None:
         with (
@@ -229,12 +229,12 @@ def _trace(
             with listening(recorder), wrapped(recorder.paths, recorder.call):
                 result = update_pass.total(update_pass.forward(inputs, task.architecture.loss_weights(batch)))
             forward_end = reader.last()
-            learning = _backward(recorder, reader, update_pass, result)
+            gradients = _backward(recorder, reader, update_pass, result)
     operators, blocks, kernels = recorder.operators(forward_end)
-    operators.append(Operator(HOLD, recorder.values([fed, result, inputs.carry, learning.held]), is_backward=training))
+    operators.append(Operator(HOLD, recorder.values([fed, result, inputs.carry, gradients.held]), is_backward=training))
     weights = frozenset(recorder.values([model.parameters(), model.buffers()]))
     halved = dict.fromkeys(recorder.values([getattr(layer, name) for layer, name in half_weights(model)]))
-    parts = (tuple(blocks), tuple(kernels), tuple(halved), averaged, learning.tables)
-    graph = Trace(tuple(operators), weights, recorder.values(trainable), learning.gradient_of, *parts)
+    parts = (tuple(blocks), tuple(kernels), tuple(halved), averaged, gradients.tables)
+    graph = Trace(tuple(operators), weights, recorder.values(trainable), gradients.gradient_of, *parts)
     takes_statistics = not all(map(layer_internals.frozen_statistics, batch_norms(model).values()))
     return replace(graph, takes_batch_statistics=takes_statistics, is_channels_last=channels_last)

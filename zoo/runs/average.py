@@ -1,4 +1,4 @@
-"""The mean of a run's newest weights, as a checkpoint of its own."""
+"""Checkpoint averaging: the mean of a run's newest weights, saved as a new checkpoint."""
 
 import shutil
 import tempfile
@@ -37,7 +37,7 @@ def average(run: Path, last: int | None, out: Path | None, say: Callable[[str], 
             if out.exists():
                 shutil.rmtree(out)
             made.rename(out)
-    say(f"Averaged steps {', '.join(map(str, steps))} into {out}; `eval` and `predict` take it in place of a run.")
+    say(f"Averaged steps {', '.join(map(str, steps))} into {out}. Give this folder to `eval` or `predict`.")
     return out
 
 
@@ -56,12 +56,12 @@ def _newest(run: Path, last: int | None) -> list[Checkpoint]:
         newest = Checkpoint.open(checkpoints.path(steps[0]), files=())
         steps = checkpoints.scheduled(newest.manifest.config["checkpoint"]["keep"])
     if last is not None and last < 2:
-        raise CheckpointError(f"--last is {last}, but an average takes at least 2 checkpoints.")
+        raise CheckpointError(f"--last is {last}, but an average needs at least 2 checkpoints.")
     if len(steps) < (last or 2):
         noun = "checkpoint" if len(steps) == 1 else "checkpoints"
         raise CheckpointError(
-            f"{run} has kept {len(steps)} recent {noun}, not {last or '2 or more'}; "
-            "lower --last, or train with a higher checkpoint.keep and a lower checkpoint.every_steps."
+            f"{run} has kept {len(steps)} recent {noun}, but the average needs {last or '2 or more'}; lower --last, or "
+            "train with a higher checkpoint.keep and a lower checkpoint.every_steps."
         )
     return [Checkpoint.open(checkpoints.path(step)) for step in steps[:last]]
 
@@ -73,7 +73,7 @@ def _mean(members: list[Checkpoint]) -> dict[str, np.ndarray]:
     for member in members[1:]:
         arrays = member.arrays(WEIGHTS)
         if problem := weights.mismatches(result, arrays):
-            raise CheckpointError(f"{member.folder} is of another model ({problem}); move it out of the run.")
+            raise CheckpointError(f"{member.folder} belongs to a different model ({problem}); move it out of the run.")
         for name, total in totals.items():
             total += arrays[name]
     for name, total in totals.items():

@@ -50,11 +50,11 @@ def model_card(manifest: Manifest, described: Mapping[str, Any], parameters: int
     parts = [
         f"---\n{plain_yaml.dump(header).rstrip()}\n---",
         "# Model card",
-        f"{what}, written by paddle-zoo {__version__}. The licence of the weights that it started from, and of the "
-        "data that they learned from, still applies.",
+        f"{what}, written by paddle-zoo {__version__}. The licences of any pretrained weights and of the training data "
+        "still apply.",
         _block(plain_yaml.dump(_facts(manifest, described, parameters)), "yaml"),
         "## Use",
-        "`MODEL` is this folder, or its name on the hub.",
+        "`MODEL` is this folder, or its name on the Hugging Face Hub.",
         _block("\n".join(commands), "sh"),
         "## Network and input",
         _block("\n".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()), "yaml"),

@@ -159,7 +159,7 @@ class Checkpoints:
             kept = {*self.scheduled(keep), *steps[: min(keep, _TIMED_KEPT)]}
             best = {Checkpoint.open(self.path(step), files=()).manifest.progress.best_step for step in kept}
         except Damaged:
-            return  # what it relied on is unknown, so all stay until it ages out
+            return  # its best step is unknown, so keep all until it is no longer among the newest
         with writing(self.folder):
             for step in set(steps) - kept - best:
                 self.path(step).rename(self.folder / f".{self.path(step).name}.old")
@@ -224,10 +224,12 @@ def find(path: Path, which: str | None, say: Callable[[str], None], files: tuple
         if not path.exists():
             raise CheckpointError(f"{path}: no such run or checkpoint; give the folder that `train` printed.")
         if (path / "export.json").exists():
-            raise CheckpointError(f"{path} is an export, which serves only `predict` and `eval`; give its run.")
+            raise CheckpointError(
+                f"{path} is an export, which works only with `predict` and `eval`; give the run that it was made from."
+            )
         raise CheckpointError(
-            f"{path} holds no checkpoint; give a run's folder once it has saved one. "
-            "Bare weights need `zoo convert` first, or can be fine-tuned with model.pretrained."
+            f"{path} holds no checkpoint; give the folder of a run that has saved one. For a plain weights file, run "
+            "`zoo convert` first, or fine-tune it with model.pretrained."
         )
     progress = latest.manifest.progress
     which = which or named or ("best" if latest.manifest.config["eval"]["patience"] else "latest")

@@ -1,4 +1,4 @@
-"""An exponential moving average (EMA) of a model's weights and running statistics. It has never run on a GPU.
+"""An exponential moving average (EMA) of a model's weights and running statistics.
 
 A checkpoint holds the average as its weights, and the raw weights in its state. So whatever opens one gets the average.
 """
@@ -35,7 +35,7 @@ def averaged_tensors(model: nn.Layer) -> dict[str, Tensor]:
 
 
 class _Bucket:
-    """The averages of neighbouring tensors as one vector, so that a card updates them in a few calls."""
+    """The averages of neighbouring tensors as one vector, so that a GPU updates them in a few calls."""
 
     def __init__(self, tensors: Mapping[str, Tensor], fast: bool) -> None:
         self.tensors = tensors
@@ -65,7 +65,7 @@ class _Bucket:
         if self._on_kernels:
             update.move_towards(((piece, self.tensors[path]) for path, piece in self._pieces().items()), share)
         else:
-            weight = paddle.full([1], share, self._held.dtype)  # given a float, Paddle would wait for the card
+            weight = paddle.full([1], share, self._held.dtype)  # given a float, Paddle would wait for the GPU
             self._held.lerp_(self._joined(), weight)
 
     def swap(self) -> None:

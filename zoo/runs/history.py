@@ -16,10 +16,13 @@ Record = dict[str, Any]
 def read_history(run: Path, name: str = FILE_NAME) -> list[Record]:
     """A last line without its newline was torn by a kill, and is left out."""
     path = run / name
+    if not path.exists():
+        return []
     records = []
-    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else [], 1):
+    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1], 1):
         try:
-            records += [json.loads(line)] if line.strip() else []
+            if line.strip():
+                records.append(json.loads(line))
         except ValueError as error:
             raise CheckpointError(f"{path}, line {number}: not JSON ({error}); delete that line.") from None
     return records

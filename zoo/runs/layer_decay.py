@@ -8,7 +8,7 @@ from zoo.architecture import outermost_blocks
 
 
 def layer_scales(model: nn.Layer, decay: float, paths: Sequence[str] = ()) -> dict[int, float]:
-    """What multiplies each parameter's rate, by its `id`. Each layer at one of `paths` is a network of its own."""
+    """The learning rate factor of each parameter, by its `id`. Each layer at one of `paths` is a separate network."""
     networks = [layer for path, layer in model.named_sublayers() if path in paths] or [model]
     scales: dict[int, float] = {}
     for network in networks:
@@ -31,7 +31,7 @@ def _levels(network: nn.Layer) -> list[list[Tensor]]:
             continue
         placed.update(map(id, own))
         block = block_of.get(layer)
-        follows = block is None and all(one.ndim <= 1 for one in own)  # as a norm does the layer before it
+        follows = block is None and all(one.ndim <= 1 for one in own)  # such as a normalisation layer
         if not levels or (not follows and (block is not previous or not blocks)):
             levels.append([])
             previous = block

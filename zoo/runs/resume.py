@@ -10,7 +10,7 @@ from typing import Any
 from readers.dataset import Data, Dataset, Description
 from readers.errors import some
 from zoo.config import differences, flattened, from_values
-from zoo.config.revisions import BEFORE_DETECTION, BEFORE_KEYS, Correction, corrections_since
+from zoo.config.revisions import BEFORE_AUTO, BEFORE_KEYS, Correction, corrections_since
 from zoo.errors import CheckpointError
 from zoo.experiment import Experiment
 from zoo.runs.checkpoint import Checkpoint
@@ -18,7 +18,7 @@ from zoo.runs.stages import STAGED
 from zoo.runs.storage import to_json, write_atomically
 
 # Settings of the machine, the logs or the checks. The data itself is compared by fingerprint.
-_FREE = (
+_MAY_CHANGE = (
     *STAGED,
     *("log.", "checkpoint.", "distributed.", "train.memory_limit"),
     *("data.path", "data.workers", "data.prefetch", "data.timeout_s", "data.cache", "data.strict", "data.max_"),
@@ -35,16 +35,16 @@ _MAX_LISTING_BYTES = 1 << 30
 
 
 def corrections_to(old: Mapping[str, Any], revision: int, config: Experiment, where: str) -> list[Correction]:
-    """What a shipped recipe has changed since a run with these settings began."""
+    """The corrections to the shipped recipe since a run with these settings started."""
     stored = from_values(old, where).model_dump(mode="json")
     return corrections_since(revision, flattened(stored), flattened(config.model_dump(mode="json")))
 
 
-def kept_from_before_detection(old: Mapping[str, Any], config: Experiment) -> dict[str, Any]:
+def kept_reader_settings(old: Mapping[str, Any], config: Experiment) -> dict[str, Any]:
     """A run goes on reading its data as it did, unless the config says otherwise."""
     stored = flattened(old)
     own = flattened(config.model_dump(mode="json"))
-    kept = {key: stored.get(key, value) for key, value in BEFORE_DETECTION.items() if own.get(key) == "auto"}
+    kept = {key: stored.get(key, value) for key, value in BEFORE_AUTO.items() if own.get(key) == "auto"}
     return kept | {key: stored.get(key, value) for key, value in BEFORE_KEYS.items()}
 
 
@@ -55,11 +55,11 @@ def check_same_recipe(
     changes = {
         key: f"{key} was {a}, now {b}" for key, (a, b) in differences(stored, config.model_dump(mode="json")).items()
     }
-    refused = data_changes + [text for key, text in changes.items() if not key.startswith(_FREE)]
-    if refused:
+    rejected = data_changes + [text for key, text in changes.items() if not key.startswith(_MAY_CHANGE)]
+    if rejected:
         raise CheckpointError(
-            f"Cannot resume {where}: {'; '.join(refused)}. Restore these (the run's config.yaml has them), "
-            f"or fine-tune into a new run with -o model.pretrained={where}."
+            f"Cannot resume {where}: {'; '.join(rejected)}. Restore these (the run's config.yaml has the settings), or "
+            f"fine-tune into a new run with -o model.pretrained={where}."
         )
     for key, text in changes.items():
         if key.startswith(_REPORTED):
@@ -70,7 +70,7 @@ def check_resumable(found: Checkpoint, config: Experiment, data: Data[Descriptio
     manifest = found.manifest
     listing = found.folder.parent.parent / _LISTING
     changes = [
-        f"the {name} data differs{_how(listing, name, split.dataset)}"
+        f"the {name} data differs{_describe_change(listing, name, split.dataset)}"
         for name, split in data.splits.items()
         if manifest.fingerprints.get(name) != split.fingerprint
     ]
@@ -87,13 +87,13 @@ def _names(dataset: Dataset) -> list[str]:
 
 
 def list_samples(run: Path, data: Data[Description], is_new: bool) -> None:
-    """So that a refused resume can say which have come and gone."""
+    """Store the sample names, so that a rejected resume can list those that were added or removed."""
     if is_new or not (run / _LISTING).exists():
         names = {name: _names(s.dataset) for name, s in data.splits.items() if len(s.dataset) <= _MAX_LISTED}
         write_atomically(run / _LISTING, gzip.compress(to_json(names, None), compresslevel=1, mtime=0))
 
 
-def _how(listing: Path, split: str, dataset: Dataset) -> str:
+def _describe_change(listing: Path, split: str, dataset: Dataset) -> str:
     try:
         with gzip.open(listing) as file:
             old = list(json.loads(file.read(_MAX_LISTING_BYTES))[split])

@@ -1,4 +1,4 @@
-"""Claiming a run's folder: never another run's, never by two processes, and under whatever name it is given."""
+"""Choosing and locking a run's folder, so that no run overwrites another, and following it if it is renamed."""
 
 import os
 import re
@@ -15,9 +15,9 @@ from zoo.runs.checkpoint import is_run
 from zoo.runs.storage import sync, writing
 
 RUNS = Path("runs")
-_LOCK = ".lock"
+LOCK = ".lock"
 # A run that is killed while it sets its folder up leaves these.
-_UNSTARTED = {_LOCK, "checkpoints", ".config.yaml.partial"}
+_UNSTARTED = {LOCK, "checkpoints", ".config.yaml.partial"}
 
 
 def _is_free(folder: Path) -> bool:
@@ -88,7 +88,7 @@ def claim(folder: Path | None, name: str, resume: bool, say: Callable[[str], Non
     with writing(folder or RUNS):
         folder = folder or _new_folder(name)
         folder.mkdir(parents=True, exist_ok=True)
-        lock = Lock(folder / _LOCK)
+        lock = Lock(folder / LOCK)
         try:
             if not lock.acquire(timeout_s=0):
                 say(f"{folder} cannot be locked on this drive, so take care that no other process trains in it.")
@@ -106,6 +106,12 @@ def claim(folder: Path | None, name: str, resume: bool, say: Callable[[str], Non
         folder = Path(held)
         held.close()
         lock.release()
-        if is_new and folder.is_dir() and {entry.name for entry in folder.iterdir()} <= {_LOCK}:
-            (folder / _LOCK).unlink(missing_ok=True)
-            folder.rmdir()
+        if is_new:
+            remove_if_unused(folder)
+
+
+def remove_if_unused(folder: Path) -> None:
+    """Remove a folder that holds nothing but its lock file."""
+    if folder.is_dir() and {entry.name for entry in folder.iterdir()} <= {LOCK}:
+        (folder / LOCK).unlink(missing_ok=True)
+        folder.rmdir()

@@ -1,4 +1,4 @@
-"""Samples that go bad after the check: how many a run may lose."""
+"""Samples that become unreadable during a run, and how many of them may be skipped."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ from zoo.runs.progress import SkippedSamples
 
 
 class SkipPolicy:
-    """The limits of the check before training, applied to what it skipped and what has gone bad since, together."""
+    """Applies the limits of the data check to all skipped samples together: those before and during the run."""
 
     def __init__(
         self,
@@ -35,14 +35,16 @@ class SkipPolicy:
         new = {name: cause.rstrip(".") for i, cause in causes.items() if (name := part.dataset.name(i)) not in known}
         if causes and self._config.strict:
             cause = next(iter(causes.values())).rstrip(".")
-            raise DataError(f"{cause}. data.strict refuses to skip it; repair it or turn that off{self._then}")
+            raise DataError(
+                f"{cause}. data.strict allows no skipped data; repair it or set data.strict=false{self._then}"
+            )
         if not new:
             return
         num_bad = len(known) + len(new)
         if num_bad >= len(part.dataset) or is_too_many(part.findings.num_lost + num_bad, part.num_listed, self._config):
             remedy = f"repair them or raise data.max_skipped from {self._config.max_skipped:g}"
             raise DataError(
-                f"{num_bad} {split} samples have gone bad during the run ({some(new.values(), 2)}); "
+                f"{num_bad} {split} samples became unreadable during the run ({some(new.values(), 2)}); "
                 f"{remedy if num_bad < len(part.dataset) else 'that is all of them, so restore the files'}{self._then}"
             )
         self.skipped[split] = known | new

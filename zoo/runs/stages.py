@@ -14,7 +14,7 @@ from zoo.runs.checkpoint import Manifest
 from zoo.runs.progress import Stage
 from zoo.runs.summary import Summary
 
-# What a resume may change, and can change the weights or the scores.
+# Settings that a resume may change, and that can affect the weights or the scores.
 STAGED = (
     *("device", "cpu.", "gpu.", "eval.", "model.pretrained", "train.epochs", "train.max_steps", "train.stop_step"),
     *("train.amp", "train.loss_scale", "train.micro_batch_size", "train.recompute", "train.max_bad_steps"),
@@ -40,7 +40,7 @@ def _recipe(stage: Stage) -> tuple[Any, ...]:
 
 
 def add_stage(stages: list[Stage], stage: Stage) -> None:
-    """One that only carries on lengthens the stage before."""
+    """A stage with the same settings as the last one extends it."""
     if stages and _recipe(stages[-1]) == _recipe(stage):
         stages[-1] = stage.model_copy(update={"start": stages[-1].start})
     else:
@@ -73,9 +73,12 @@ def repeating_commands(run: Path, config: Experiment, summary: Summary) -> list[
 def repeating_caveats(summary: Summary) -> list[str]:
     caveats = []
     if summary.stages is None or any(stage.is_assumed for stage in summary.stages):
-        caveats.append("This run began before stages were recorded. If a resume changed its length, a repeat differs.")
+        caveats.append(
+            "This run began before stages were recorded. If a resume changed its length, repeating it gives other "
+            "weights."
+        )
     if summary.skipped_samples.get("train"):
-        caveats.append("Training samples went bad during this run, so a repeat gives other weights.")
+        caveats.append("Training samples became unreadable during this run, so repeating it gives other weights.")
     return caveats
 
 

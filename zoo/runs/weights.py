@@ -66,7 +66,7 @@ def mismatches(tensors: Mapping[str, Tensor | np.ndarray], arrays: Mapping[str, 
 
 
 def assign(tensors: Mapping[str, Tensor], arrays: Mapping[str, np.ndarray], source: str, remedy: str) -> None:
-    """Copy every array into its tensor, or else change nothing and refuse."""
+    """Copy every array into its tensor, or raise and change nothing."""
     if problem := mismatches(tensors, arrays):
         raise CheckpointError(f"{source} does not fit this model: {problem}; {remedy}.")
     if bad := non_finite(arrays):

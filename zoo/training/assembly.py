@@ -1,4 +1,4 @@
-"""Building a rank's trainer: its memory plan, its model, and the state that it starts from."""
+"""Building one process's trainer: its memory plan, its model, and its initial state."""
 
 import math
 import os
@@ -62,7 +62,7 @@ def assemble(
     if precision.note:
         console.say(precision.note)
     if ranks.size == 1 and config.distributed.compression != "none":
-        console.say("distributed.compression does nothing on one process.")
+        console.say("distributed.compression has no effect with one process.")
     task = task_type(config.task)(config, data.description)
     if not device.is_gpu and config.cpu.tune and config.cpu.kernels and (obstacle := kernels.obstacle()):
         console.say(f"Using Paddle's own CPU kernels, which are slower: {obstacle}.")
@@ -106,7 +106,7 @@ def _report_frozen(config: Experiment, model: nn.Layer, console: Console) -> Non
     if parts:
         console.say(f"Frozen: {', and '.join(parts)}.")
     if (config.train.freeze or config.train.freeze_statistics) and not config.model.pretrained:
-        console.say("Warning: what is frozen keeps its initial values, since model.pretrained is not set.")
+        console.say("Warning: the frozen layers keep their initial values, because model.pretrained is not set.")
 
 
 def _prepare_folder(
@@ -127,8 +127,8 @@ def _give_starting_weights(task: AnyTask, model: nn.Layer, source: Source | None
         load_pretrained(task, model, source, console.say)
     elif config.pretrained_needed:
         console.say(
-            f"Warning: this recipe's score needs {config.pretrained_needed}, but the run starts from random "
-            "weights; set model.pretrained, or model.pretrained_needed=null to train from scratch."
+            f"Warning: this recipe's score needs {config.pretrained_needed}, but the run starts from random weights. "
+            "Set model.pretrained, or set model.pretrained_needed=null to train from scratch."
         )
 
 
@@ -137,8 +137,8 @@ def _check_alike(ranks: Ranks, device: Device, precision: str) -> None:
     for rank, other in enumerate(others, 1):
         if other[:2] != first[:2]:
             raise SetupError(
-                f"Rank 0 runs on {first[2]} in {first[1]}, but rank {rank} on {other[2]} in {other[1]}; "
-                "start no more ranks than there are cards, or set device and train.amp to what all have."
+                f"Rank 0 runs on {first[2]} in {first[1]}, but rank {rank} on {other[2]} in {other[1]}. Start at most "
+                "one process per GPU, or set device and train.amp to values that every process supports."
             )
 
 

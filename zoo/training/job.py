@@ -14,4 +14,4 @@ class Job:
     out: Path | None
     resume: bool | Path  # a path names a checkpoint
     quiet: bool = False
-    set_keys: SetKeys = field(default_factory=SetKeys)  # the others may come with the starting weights
+    set_keys: SetKeys = field(default_factory=SetKeys)  # pretrained weights may change the other keys

@@ -1,6 +1,6 @@
-"""From a job to its ranks, each with its data, and the first with the run's folder and checkpoint.
+"""Starting a training job. Every rank reads the data, and rank 0 also opens the run folder and the checkpoint.
 
-All that can be refused is refused before the folder is written.
+All checks run before anything is written to the folder.
 """
 
 import gc
@@ -26,7 +26,7 @@ from zoo.pretrained.settings import kept_on_resuming, settings_from
 from zoo.pretrained.source import Source, find_source
 from zoo.runs import checkpoint, run_folder
 from zoo.runs.checkpoint import STATE, WEIGHTS, Checkpoint, Checkpoints
-from zoo.runs.resume import check_resumable, check_same_recipe, corrections_to, kept_from_before_detection
+from zoo.runs.resume import check_resumable, check_same_recipe, corrections_to, kept_reader_settings
 from zoo.runs.run_folder import RunFolder
 from zoo.runs.skips import SkipPolicy
 from zoo.runtime import cpu, devices
@@ -34,16 +34,20 @@ from zoo.runtime.console import Console
 from zoo.training.job import Job
 from zoo.training.supervisor import supervise
 
-# What the machines of one job may each set for themselves.
-_OWN = ("device", "cpu.", "data.path", "data.workers", "data.prefetch", "data.cache", "train.memory_limit")
+# Settings that may differ between the machines of one job.
+_PER_MACHINE = ("device", "cpu.", "data.path", "data.workers", "data.prefetch", "data.cache", "train.memory_limit")
+
+
+def check_nproc(nproc: int) -> None:
+    if type(nproc) is not int or nproc < 1:
+        raise ConfigError(f"--nproc is {nproc!r}; expected a number of processes, 1 or more.")
 
 
 def train(job: Job, nproc: int = 1) -> Path:
     """Train into the job's folder, or a new one under runs/, and return it."""
     devices.require_paddle()
     placement = Placement.from_environment()
-    if type(nproc) is not int or nproc < 1:
-        raise ConfigError(f"--nproc is {nproc!r}; expected a number of processes, 1 or more.")
+    check_nproc(nproc)
     if nproc > 1 and placement.size > 1:
         raise ConfigError("--nproc cannot be used under Paddle's launcher, which starts the processes; leave it out.")
     if nproc > 1 or job.config.distributed.max_restarts:
@@ -97,7 +101,7 @@ def _skip_policy(
     ranks: Ranks,
     console: Console,
 ) -> SkipPolicy:
-    """Refuses a resume under other settings or data. Files that were lost since count as skipped samples."""
+    """Rejects a resume with other settings or data. Files that were lost since count as skipped samples."""
     policy = SkipPolicy(data, config.data, found.manifest.progress.skipped_samples if found else {}, console.say)
     if found is not None:
         check_resumable(found, config, data, console.say)
@@ -113,9 +117,11 @@ def _start(job: Job, found: Checkpoint | None, console: Console) -> tuple[Source
         manifest = found.manifest
         corrections = corrections_to(manifest.config, manifest.progress.recipe_revision, config, str(found.folder))
         for one in corrections:
-            console.say(f"The recipe's {one.key} is now {one.new}; this run began earlier, and keeps its {one.old}.")
+            console.say(
+                f"The recipe's {one.key} is now {one.new}. This run started before that change, and keeps {one.old}."
+            )
         kept = kept_on_resuming(manifest.config, config, job.set_keys)
-        kept |= kept_from_before_detection(manifest.config, config)
+        kept |= kept_reader_settings(manifest.config, config)
         return None, kept | {one.key: one.old for one in corrections}
     if not config.model.pretrained:
         return None, {}
@@ -126,7 +132,7 @@ def _start(job: Job, found: Checkpoint | None, console: Console) -> tuple[Source
 def _check_same_config(config: Experiment, ranks: Ranks) -> None:
     first, *others = ranks.all_gather(config.model_dump(mode="json"))
     for rank, other in enumerate(others, 1):
-        if keys := [key for key in differences(first, other) if not key.startswith(_OWN)]:
+        if keys := [key for key in differences(first, other) if not key.startswith(_PER_MACHINE)]:
             raise ConfigError(f"Ranks 0 and {rank} differ in {some(keys)}; give every machine the same config.")
 
 
@@ -172,14 +178,14 @@ def _data(
         seen = ranks.all_gather([description, {name: split.fingerprint for name, split in data.splits.items()}])
         if others := [rank for rank in range(ranks.size) if seen[rank] != seen[0]]:
             raise SetupError(
-                f"Rank {some(others)} found other data than rank 0; compare `zoo check` on their machines, "
-                "and give each the same files."
+                f"Rank {some(others)} found different data from rank 0. Compare the output of `zoo check` on their "
+                "machines, and give each machine the same files."
             )
     return data, ledger
 
 
 def _shared_vocabulary(config: Experiment, found: Checkpoint | None, ranks: Ranks) -> str | None:
-    """That of a run which is resumed. Its starting weights, which brought it, need not be there any more."""
+    """The vocabulary of a resumed run. The pretrained weights that it came from may no longer exist."""
     if not task_type(config.task).takes_subwords:
         return None
     own: str | None = ranks.broadcast(found and found.manifest.description.get("tokenizer"))

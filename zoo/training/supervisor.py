@@ -1,4 +1,4 @@
-"""Starting a job's ranks on this machine, ending them together, and starting them again after a loss."""
+"""Starting a job's processes on this machine, stopping them together, and restarting them after a failure."""
 
 import json
 import os
@@ -33,22 +33,22 @@ _POLL_S = 0.05
 class _Child:
     rank: int
     process: subprocess.Popen[bytes]
-    news: IO[bytes]
+    messages: IO[bytes]
     stopped_s: float = 0.0
 
-    def said(self, key: str) -> Any:
-        """The latest."""
-        lines = os.pread(self.news.fileno(), 1 << 20, 0).split(b"\n")[:-1]
-        return next((told[key] for told in map(json.loads, reversed(lines)) if key in told), None)
+    def latest(self, key: str) -> Any:
+        """The last value that the child sent under this key."""
+        lines = os.pread(self.messages.fileno(), 1 << 20, 0).split(b"\n")[:-1]
+        return next((message[key] for message in map(json.loads, reversed(lines)) if key in message), None)
 
     def failure(self) -> BaseException | None:
-        """Of a child that has ended."""
+        """Why a child that has exited failed, or None if it succeeded."""
         status = self.process.returncode
-        if (failure := self.said("failure")) is not None:
+        if (failure := self.latest("failure")) is not None:
             return failures.revive(failure)
-        if status == 0 or self.said("finished"):
+        if status == 0 or self.latest("finished"):
             return None
-        hint = "the system's log for a lack of memory" if status == -signal.SIGKILL else "its output above"
+        hint = "the system log for an out-of-memory kill" if status == -signal.SIGKILL else "its output above"
         return RankLost(f"Rank {self.rank} {describe_exit(status)}; see {hint}.")
 
 
@@ -59,7 +59,7 @@ def supervise(job: Job, nproc: int, placement: Placement, say: Callable[[str], N
     settings = job.config.distributed
     device = job.config.device
     if nproc > 1 and device != "cpu":
-        _check_cards(device, nproc)
+        _check_gpus(device, nproc)
     restarts = 0
     with deferred_signals() as stop:
         while True:
@@ -70,7 +70,7 @@ def supervise(job: Job, nproc: int, placement: Placement, say: Callable[[str], N
                     for index, environment in enumerate(environments)
                 ]
                 error = _watch(children, stop, settings.timeout_s)
-                folder = children[0].said("folder")
+                folder = children[0].latest("folder")
             if stop.number is not None and isinstance(error, Interrupted | RankLost):
                 advice = error.advice if isinstance(error, Interrupted) else "Add --resume to continue."
                 raise Interrupted(stop.number, advice)
@@ -88,37 +88,37 @@ def supervise(job: Job, nproc: int, placement: Placement, say: Callable[[str], N
                 job = replace(job, out=Path(folder), resume=job.resume if still_branching else True)
 
 
-def _check_cards(device: str, nproc: int) -> None:
-    """A rank would die while importing Paddle. With no card at all, the ranks take the CPU or say what is missing."""
+def _check_gpus(device: str, nproc: int) -> None:
+    """A rank without a GPU would crash on importing Paddle. With no GPU at all, the ranks use the CPU or report it."""
     count = devices.num_cards(device)
     first = devices.first_card(device)
     if count and first + nproc > count:
-        start = f", from card {first} on," if first else ""
+        start = f", from GPU {first} on," if first else ""
         raise SetupError(
-            f"--nproc {nproc} needs{start} a card for each rank, but Paddle sees {count}; "
-            f"lower --nproc{', start from an earlier card' if first else ''} or set device=cpu."
+            f"--nproc {nproc} needs{start} one GPU per process, but Paddle sees {count}; "
+            f"lower --nproc{', start from a lower GPU number' if first else ''} or set device=cpu."
         )
 
 
 @contextmanager
 def _started(job: Job, rank: int, environment: dict[str, str]) -> Iterator[_Child]:
-    with tempfile.TemporaryFile() as orders, tempfile.TemporaryFile() as news:
-        for part in ((os.getpid(), news.fileno()), job):
-            cloudpickle.dump(part, orders)
-        orders.seek(0)
+    with tempfile.TemporaryFile() as arguments, tempfile.TemporaryFile() as messages:
+        for part in ((os.getpid(), messages.fileno()), job):
+            cloudpickle.dump(part, arguments)
+        arguments.seek(0)
         # The child inherits the mask, so Ctrl-C is for us alone to act on, while Ctrl-Z still suspends all.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
             process = subprocess.Popen(
                 python_command("zoo.training.child"),
-                stdin=orders,
-                pass_fds=[news.fileno()],
+                stdin=arguments,
+                pass_fds=[messages.fileno()],
                 env=os.environ | environment,
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         try:
-            yield _Child(rank, process, news)
+            yield _Child(rank, process, messages)
         finally:
             process.kill()
             process.wait()
@@ -133,8 +133,8 @@ def _watch(children: Sequence[_Child], stop: StopRequest, timeout_s: float) -> B
         ended = [child for child in children if child.process.poll() is not None]
         running = [child for child in children if child not in ended]
         frozen = [child for child in running if psutil.Process(child.process.pid).status() == psutil.STATUS_STOPPED]
-        # One that could say nothing is the cause, and the others only noticed.
-        for child in sorted(ended, key=lambda child: child.said("failure") is not None):
+        # A child that died without a message is the cause. The others only noticed it.
+        for child in sorted(ended, key=lambda child: child.latest("failure") is not None):
             error = error or child.failure()
         for child in running:
             child.stopped_s = child.stopped_s + _POLL_S if child in frozen else 0.0

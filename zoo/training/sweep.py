@@ -1,6 +1,6 @@
-"""`zoo sweep`: a folder of runs, trained one after another, and sweep.json, which has what each was asked to be.
+"""`zoo sweep`: a folder of runs, trained one after another, and sweep.json, which records each run's settings.
 
-All that can be refused is refused before the first run.
+All checks run before the first run starts.
 """
 
 import gc
@@ -26,6 +26,7 @@ from zoo.experiment import Experiment
 from zoo.pretrained.source import find_source
 from zoo.reporting.comparison import MACHINE, SWEEP_FILE
 from zoo.runs.checkpoint import is_run
+from zoo.runs.run_folder import LOCK, remove_if_unused
 from zoo.runs.storage import make_folder, to_json, write_atomically, writing
 from zoo.runs.summary import Summary
 from zoo.runtime import cpu
@@ -37,9 +38,8 @@ from zoo.training.supervisor import supervise
 
 Recipe = Callable[[Values], Experiment]  # the sweep's config with some values changed
 
-_LOCK = ".lock"
 _AGAIN = "Run the same command again to continue the sweep."
-_OF_THE_PROCESS = ("device", "cpu.", "gpu.")  # a process keeps some of these once it has trained
+_PROCESS_WIDE = ("device", "cpu.", "gpu.")  # a process keeps some of these once it has trained
 _NOT_FOR_READERS = {"seed", "optimizer", "schedule"}
 
 
@@ -63,7 +63,7 @@ class Trial:
 
 
 @contextmanager
-def _about(values: Values) -> Iterator[None]:
+def _naming_in_errors(values: Values) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -79,7 +79,7 @@ def plan(
     trials = []
     for offset in range(num_seeds):
         for values in combinations:
-            with _about(values):
+            with _naming_in_errors(values):
                 seeded = {key: value for key, value in values.items() if key != "seed"}
                 seeded["seed"] = recipe(values).seed + offset
                 trials.append(Trial(seeded, recipe(seeded), keys_of(seeded)))
@@ -87,13 +87,12 @@ def plan(
 
 
 def run_sweep(trials: Sequence[Trial], recipe: Recipe, out: Path, nproc: int, quiet: bool) -> None:
-    if type(nproc) is not int or nproc < 1:
-        raise ConfigError(f"--nproc is {nproc!r}; expected a number of processes, 1 or more.")
+    launch.check_nproc(nproc)
     if Placement.from_environment().size > 1:
         raise ConfigError("A sweep cannot run under Paddle's launcher; start it alone, with --nproc.")
     console = Console(quiet)
     with _claimed(out):
-        record = _begun_runs(out, recipe, {key for trial in trials for key in trial.values})
+        record = _started_runs(out, recipe, {key for trial in trials for key in trial.values})
         trials = _named(trials, record)
         _check_data(trials, record, recipe, out, console)
         for trial in trials:
@@ -111,13 +110,13 @@ def run_sweep(trials: Sequence[Trial], recipe: Recipe, out: Path, nproc: int, qu
 
 @contextmanager
 def _claimed(out: Path) -> Iterator[None]:
-    """A new folder is removed again if the sweep is refused."""
+    """Lock the folder. A new folder is removed again if the sweep is rejected."""
     is_new = not out.exists()
-    is_free = is_new or (out.is_dir() and {path.name for path in out.iterdir()} <= {_LOCK, f".{SWEEP_FILE}.partial"})
+    is_free = is_new or (out.is_dir() and {path.name for path in out.iterdir()} <= {LOCK, f".{SWEEP_FILE}.partial"})
     if not is_free and not (out / SWEEP_FILE).is_file():
         raise CheckpointError(f"{out} is not empty and is not a sweep; choose a new or empty folder for --out.")
     make_folder(out)
-    lock = Lock(out / _LOCK)
+    lock = Lock(out / LOCK)
     with writing(out):
         try:
             lock.acquire(timeout_s=0)  # on a drive without locks, each run says so
@@ -127,39 +126,38 @@ def _claimed(out: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-        if is_new and out.is_dir() and {path.name for path in out.iterdir()} <= {_LOCK}:
-            (out / _LOCK).unlink(missing_ok=True)
-            out.rmdir()
+        if is_new:
+            remove_if_unused(out)
 
 
-def _begun_runs(out: Path, recipe: Recipe, swept: set[str]) -> _Record:
-    """Refuses a recipe that would no longer give them. Those that never began bind nobody."""
+def _started_runs(out: Path, recipe: Recipe, swept: set[str]) -> _Record:
+    """The runs that have started. It is an error if the recipe no longer gives their settings."""
     path = out / SWEEP_FILE
     try:
         record = _Record.model_validate(json.loads(path.read_bytes())) if path.exists() else _Record()
     except (OSError, ValueError, RecursionError) as error:
         raise CheckpointError(f"{path} is damaged; restore it, or choose another --out.") from error
-    begun = {name: entry for name, entry in record.runs.items() if name == Path(name).name and is_run(out / name)}
-    for name, entry in begun.items():
+    started = {name: entry for name, entry in record.runs.items() if name == Path(name).name and is_run(out / name)}
+    for name, entry in started.items():
         old = from_values(entry.config, str(path)).model_dump(mode="json")  # with the keys that later releases added
         entry.values = {key: value for key, value in flattened(old).items() if key in swept} | entry.values
         try:
             new = recipe(entry.values).model_dump(mode="json")
         except ConfigError as error:
             raise CheckpointError(
-                f"{out / name} was trained by another recipe; choose another --out. {error}"
+                f"{out / name} was trained with a different config; choose another --out. {error}"
             ) from error
-        changes = [f"{key} was {a}, now {b}" for key, (a, b) in differences(old, new).items() if _binds(key)]
+        changes = [f"{key} was {a}, now {b}" for key, (a, b) in differences(old, new).items() if _is_recipe_key(key)]
         if changes:
             raise CheckpointError(
-                f"{out / name} was trained by another recipe: {some(changes)}. "
-                "Restore that, choose another --out, or delete the runs that are no longer wanted."
+                f"{out / name} was trained with a different config: {some(changes)}. Restore those settings, choose "
+                "another --out, or delete the runs that you no longer need."
             )
         entry.config = old
-    return _Record(runs=begun)
+    return _Record(runs=started)
 
 
-def _binds(key: str) -> bool:
+def _is_recipe_key(key: str) -> bool:
     return not key.startswith(MACHINE)
 
 
@@ -169,7 +167,9 @@ def _named(trials: Sequence[Trial], record: _Record) -> list[Trial]:
     swept |= {key for entry in record.runs.values() for key in entry.values}
 
     def identity(config: dict[str, Any]) -> str:
-        return json.dumps({k: v for k, v in flattened(config).items() if _binds(k) or k in swept}, sort_keys=True)
+        return json.dumps(
+            {k: v for k, v in flattened(config).items() if _is_recipe_key(k) or k in swept}, sort_keys=True
+        )
 
     names = {identity(entry.config): name for name, entry in record.runs.items()}
     taken = {name.lower() for name in record.runs}  # some file systems ignore the case
@@ -194,13 +194,13 @@ def _is_due(run: Path) -> bool:
 
 
 def _check_data(trials: Sequence[Trial], record: _Record, recipe: Recipe, out: Path, console: Console) -> None:
-    """Finds the data and weights of each run that is yet to begin, and refuses data that finished runs did not have."""
+    """Check the data and weights of each new run, and that the data is still that of the finished runs."""
     known: dict[str, dict[str, str]] = {}
 
     def fingerprints(values: Values, config: Experiment) -> dict[str, str]:
         key = config.model_dump_json(exclude=_NOT_FOR_READERS)
         if key not in known:
-            with _about(values), training_data(config, console) as data:
+            with _naming_in_errors(values), training_data(config, console) as data:
                 known[key] = {name: split.fingerprint for name, split in data.splits.items()}
         return known[key]
 
@@ -215,7 +215,7 @@ def _check_data(trials: Sequence[Trial], record: _Record, recipe: Recipe, out: P
             splits = Summary.read(out / name).data.splits
             if {key: split.fingerprint for key, split in splits.items()} != fingerprints(entry.values, config):
                 raise CheckpointError(
-                    f"{out / name} was trained on other data than {config.data.path or 'the built-in data'} is now; "
+                    f"{out / name} was trained on other data than {config.data.path or 'the built-in data'} holds now; "
                     "restore the data, or choose another --out."
                 )
 
@@ -225,11 +225,11 @@ def _train(trial: Trial, out: Path, nproc: int, quiet: bool) -> None:
     job = Job(trial.config, trial.name, folder, resume=is_run(folder), quiet=quiet, set_keys=trial.set_keys)
     say = Console(quiet).say
     try:
-        if nproc == 1 and sys.platform == "linux" and any(key.startswith(_OF_THE_PROCESS) for key in trial.values):
+        if nproc == 1 and sys.platform == "linux" and any(key.startswith(_PROCESS_WIDE) for key in trial.values):
             supervise(job, nproc, Placement(), say)
         else:
             launch.train(job, nproc)
     except Diverged as error:
-        say(f"{error} The sweep goes on.")
+        say(f"{error} The sweep continues.")
     except Interrupted as error:
         raise Interrupted(error.number, _AGAIN) from error
