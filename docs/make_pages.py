@@ -18,8 +18,11 @@ def _script(name: str) -> dict[str, Any]:
 
 def generated() -> dict[Path, str]:
     """The text that each generated page, and each page with a generated block, should have."""
-    whole = _script("settings")["pages"]() | _script("commands")["pages"]()
-    pages = {DOCS / "reference" / name: text for name, text in whole.items()}
+    pages = {
+        DOCS / "reference" / name: text
+        for script in ("settings", "commands", "reference")
+        for name, text in _script(script)["pages"]().items()
+    }
     blocks = _script("results")["blocks"]() | _script("benchmarks")["blocks"]()
     unused = set(blocks)
     for path in [*DOCS.parent.glob("README*.md"), *DOCS.rglob("*.md")]:

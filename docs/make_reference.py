@@ -107,8 +107,3 @@ def pages() -> dict[str, str]:
     """By their paths in docs/reference/."""
     names = ("python.md", "contracts.md")
     return {name: BLOCK.sub(filled, (FOLDER / name).read_text(encoding="utf-8")) for name in names}
-
-
-if __name__ == "__main__":
-    for name, text in pages().items():
-        (FOLDER / name).write_text(text, encoding="utf-8")

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -37,6 +38,13 @@ def _as_tuple(value: Any) -> Any:
 PathText = Annotated[str, BeforeValidator(_number_as_text)]  # a folder may well be called 2024
 OneOrMore = BeforeValidator(_as_tuple)
 PathTexts = Annotated[tuple[PathText, ...], OneOrMore]
+
+
+@dataclass(frozen=True)
+class MayBePath:
+    """Marks a setting that is a local path or a remote name. Loading a config makes an existing path absolute."""
+
+    resolves_links: bool = True
 
 
 class Config(BaseModel):

@@ -114,3 +114,13 @@ def test_dumped_values_parse_back(value):
 def test_the_word_none_is_a_choice_where_one_is_called_so(key):
     section, name = key.split(".")
     assert getattr(getattr(load_config("transformer_base", [f"{key}=none"]), section), name) == "none"
+
+
+@pytest.mark.parametrize(
+    ("config", "key"), [("vgg16", "model.pretrained"), ("cyclegan", "eval.classifier"), ("bert", "data.vocabulary")]
+)
+def test_a_setting_that_may_be_a_path_becomes_absolute_only_if_it_exists(config, key):
+    section, name = key.split(".")
+    Path("here").touch()
+    for value, expected in {"here": str(Path.cwd() / "here"), "someone/model": "someone/model"}.items():
+        assert getattr(getattr(load_config(config, {key: value}), section), name) == expected

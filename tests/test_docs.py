@@ -119,6 +119,8 @@ def test_the_pages_hold_no_snippet_besides_those_that_are_run():
         "guides/export.md": 5,
         "guides/fine-tuning.md": 1,
         "guides/speed.md": 1,
+        "reference/contracts.md": 1,
+        "reference/python.md": 1,
         "tasks/time-series.md": 1,
         "guides/training.md": 3,
         "tasks/translation.md": 1,

@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 import re
-import runpy
 import shlex
 import subprocess
 import sys
@@ -39,12 +38,6 @@ def block(text, language):
 
 def public(kind):
     return [name for name in dict.fromkeys([*vars(kind), *inspect.get_annotations(kind)]) if not name.startswith("_")]
-
-
-@pytest.mark.parametrize("script", ["make_commands.py", "make_reference.py"])
-def test_the_generated_pages_are_up_to_date(script):
-    generated = runpy.run_path(ROOT / "docs" / script)["pages"]()
-    assert {name: page(name) for name in generated} == generated, f"run python docs/{script}"
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from readers.settings import Config, DataConfig, FromList, NoneAsText, PathText
+from readers.settings import Config, DataConfig, FromList, MayBePath, NoneAsText, PathText
 from readers.sizes import parse_bytes
 
 DEVICE_NAMES = "auto, cpu, gpu, gpu:N, or the name of another of Paddle's devices, such as npu"
@@ -31,7 +31,7 @@ def is_device(name: str) -> bool:
 
 
 class ModelConfig(Config):
-    pretrained: PathText | None = Field(
+    pretrained: Annotated[PathText | None, MayBePath()] = Field(
         None, description="Pretrained weights: a run, a file, a Hugging Face Hub name, a URL, or `official`."
     )
     pretrained_layout: Literal["auto", "paddle", "pytorch"] = Field(

@@ -15,11 +15,12 @@ from readers.labelled_text.columns import find_columns
 from readers.labelled_text.dataset import Texts
 from readers.labelled_text.description import TextLabels
 from readers.labelled_text.settings import LabelledTextConfig, TextTableConfig
-from readers.labelled_text.tables import TABLE_SUFFIXES, read_table
+from readers.labelled_text.tables import read_table
 from readers.reading import Reading
 from readers.side_files import suffix_of
 from readers.text.lines import is_input_file, log_findings, read_input_lines
 from readers.text.patterns import BETWEEN_TEXTS, SURROGATE
+from readers.text.rows import TABLE_SUFFIXES
 
 
 class TextInput(NamedTuple):

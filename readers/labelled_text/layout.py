@@ -11,12 +11,12 @@ from readers.formats import unrecognised
 from readers.labelled_text.examples import Example, Examples, read_examples
 from readers.labelled_text.overlap import hold_out, identity
 from readers.labelled_text.settings import TextTableConfig
-from readers.labelled_text.tables import TABLE_SUFFIXES
 from readers.reading import Reading
 from readers.side_files import DOCUMENTATION, suffix_of, without_packed_copies
 from readers.splits import SCORED_WHOLE, SPLIT_NAMES, no_such_split, no_test_split, split_of_name
 from readers.subwords.files import SETTINGS_FILE, VOCABULARY_FILES
 from readers.text.class_search import CLASS_LISTS
+from readers.text.rows import TABLE_SUFFIXES
 
 EXPECTED = "expected a TSV, CSV or JSON Lines table, or a folder with train.tsv and optionally dev.tsv and test.tsv"
 OWN_SPLIT = "give --data its folder, and name it in data.val_file"

@@ -16,10 +16,15 @@ from readers.reading import Reading
 from readers.side_files import suffix_of
 from readers.text.json_files import parse_json, shown
 from readers.text.lines import read_lines
-from readers.text.rows import QuoteError, Row, find_separator, split_line, split_records, without_empty_end
-
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-TABLE_SUFFIXES = (".tsv", ".csv", ".tab", *JSON_SUFFIXES)
+from readers.text.rows import (
+    JSON_SUFFIXES,
+    QuoteError,
+    Row,
+    find_separator,
+    split_line,
+    split_records,
+    without_empty_end,
+)
 
 _SAMPLE_LINES = 100
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')

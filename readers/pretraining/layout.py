@@ -19,10 +19,10 @@ from readers.formats import unrecognised
 from readers.pretraining.settings import PretrainingDataConfig
 from readers.side_files import suffix_of, without_packed_copies
 from readers.splits import SPLIT_NAMES, split_of_name
+from readers.text.rows import TABLE_SUFFIXES
 
 _EXPECTED = "expected a text file, or a folder of .txt files"
 _TEXT_SUFFIXES = ("", ".txt", ".text", ".raw", ".tokens", ".train", ".valid", ".dev", ".test")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson")
 _ABOUT_THE_DATA = re.compile(r"(?i)(?:readme|licen[cs]e|copying|citation)(?:\.|$)")
 _HEAD_BYTES = 1024
 _VOCABULARIES = ("vocab.txt", "vocabulary.txt", "merges.txt")
@@ -47,7 +47,7 @@ def find_splits(path: Path, config: PretrainingDataConfig) -> dict[str, list[Pat
         raise unrecognised(path, f"{path}: holds {contents(path)}, but no text; {remedy}.")
     splits: dict[str, list[Path]] = {}
     for file, split in owners.items():
-        if suffix_of(file) in _TABLE_SUFFIXES:
+        if suffix_of(file) in TABLE_SUFFIXES:
             raise DataError(f"{file}: is a table or JSON; write only its text to a .txt file, one document per line.")
         splits.setdefault(split, []).append(file)
     return splits

@@ -1,12 +1,14 @@
 """The settings of all data that an encoder reads."""
 
+from typing import Annotated
+
 from pydantic import Field
 
-from readers.settings import DataConfig, Fraction, PathText
+from readers.settings import DataConfig, Fraction, MayBePath, PathText
 
 
 class SubwordDataConfig(DataConfig):
-    vocabulary: PathText | None = Field(
+    vocabulary: Annotated[PathText | None, MayBePath(resolves_links=False)] = Field(
         None,
         description="A tokenizer.json, vocab.txt or spiece.model, or a folder, run, URL or Hugging Face model that "
         "has one. Unset: the vocabulary of `model.pretrained`, or else one learned from the training text.",

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from readers.errors import DataError
 
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+TABLE_SUFFIXES = (".tsv", ".csv", ".tab", *JSON_SUFFIXES)
 SEPARATORS = "\t;|,"  # the rarer inside a field comes first
 MAX_HEADER_LINES = 10
 LABEL_HEADS = {"label", "labels", "class", "category", "target", "class_id", "class_name", "标签", "类别"}

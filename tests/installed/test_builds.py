@@ -98,5 +98,5 @@ def test_the_doctor_names_the_build(environments, extra):
 
 def test_the_gpu_build_without_a_card_says_so(environments):
     said = environments["gpu"].run("zoo", "train", "-c", "lstm_series", "-o", "device=gpu", status=2).stderr
-    assert said.startswith("device=gpu, but Paddle sees 0 cards")
+    assert said.startswith("device=gpu, but Paddle sees 0 GPUs")
     assert said.count("\n") == 1

@@ -28,6 +28,9 @@ calls = {
     "before tables are read": lambda: labelled_text.read_training_data(Path("no"), labelled_text.LabelledTextConfig()),
     "before text is read": lambda: pretraining.read_training_data(Path("no"), pretraining.PretrainingDataConfig()),
     "train": lambda: zoo.train("bert_pretrain", out="run"),
+    "check before a download": lambda: zoo.check("bert", "no"),
+    "train before a download": lambda: zoo.train("bert", "no"),
+    "convert before a download": lambda: zoo.convert("owner/model", "bert", "converted"),
     "classify": lambda: zoo.load(runs / "text_classification").predict("a text"),
     "fill": lambda: zoo.load(runs / "pretraining").predict("a [MASK]"),
     "export": lambda: zoo.load(runs / "text_classification").export("exported"),
@@ -77,7 +80,9 @@ def test_a_command_names_the_extra_in_one_sentence():
     assert "Traceback" not in done.stderr
 
 
-def test_every_use_of_the_library_names_the_extra(tmp_path):
+def test_every_use_of_the_library_names_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
     run_script(FAILING, str(RUNS))
     messages = json.loads((tmp_path / "messages.json").read_text())
     assert {name: message for name, message in messages.items() if not message.startswith(MESSAGE)} == {}

@@ -162,7 +162,7 @@ def test_a_hook_that_fails_later_stops_the_run_and_skips_no_sample(monkeypatch):
     [
         ("tests.hooks.noise", "expected package.module:function"),
         ("tests.hooks:seen", "is not a function"),
-        ("tests.hooks:takes_one", "must take a sample and a generator"),
+        ("tests.hooks:takes_one", "must take a sample and a random generator"),
         ("absent:noise", "cannot import absent"),
         ("__main__:noise", "move it to a module, or set data.workers=0"),
     ],

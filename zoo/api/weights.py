@@ -14,6 +14,7 @@ from readers.cache import Lease, cache_folder, prune
 from readers.locks import Lock
 from readers.reading import Reading
 from readers.settings import DataConfig
+from readers.subwords.vocabulary import require_tokenizers
 from readers.text.class_lists import read_class_list
 from readers.weights import SUFFIXES
 from zoo.api.arguments import PathLike, output_folder
@@ -21,6 +22,7 @@ from zoo.class_naming import Names
 from zoo.config import Overrides, load_config, parse_overrides, shipped_configs
 from zoo.errors import CheckpointError, ConfigError
 from zoo.exporting.manifest import export_folder
+from zoo.families import task_type
 from zoo.pretrained import hub
 from zoo.pretrained.configs import config_with, own_config
 from zoo.pretrained.download import is_url, without_secrets
@@ -77,6 +79,8 @@ def convert(
     if folder.exists():
         make_empty_folder(folder)
     names = _names(classes)
+    if config is not None and task_type(load_config(config, overrides).task).takes_subwords:
+        require_tokenizers()
     source = _source(weights, config, overrides, console)
     if config is None:
         experiment = own_config(source, overrides, console)

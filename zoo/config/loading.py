@@ -1,7 +1,7 @@
 """Merging a config's files and overrides, and validating the result."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from readers.errors import nearest
-from readers.subwords.settings import SubwordDataConfig
+from readers.settings import Config, MayBePath
 from readers.text.decoding import read_text
 from zoo.catalogue import OFFICIAL, official_weights
 from zoo.config import plain_yaml
@@ -284,16 +284,22 @@ def _with_absolute_paths(config: Experiment) -> Experiment:
         raise ConfigError("--data is empty (an unset shell variable?); give a path, or leave it out.")
     if config.data.path is not None:
         paths["data.path"] = Path(config.data.path).expanduser().resolve()
-    vocabulary = config.data.vocabulary if isinstance(config.data, SubwordDataConfig) else None
-    if vocabulary and Path(vocabulary).expanduser().exists():
-        paths["data.vocabulary"] = Path(vocabulary).expanduser().absolute()
-    named = {"model.pretrained": config.model.pretrained, "eval.classifier": getattr(config.eval, "classifier", None)}
-    for key, name in named.items():
-        if isinstance(name, str) and name and "://" not in name:
-            file = name if Path(name).expanduser().exists() else name.rpartition("#")[0]
-            if file and (weights := Path(file).expanduser()).exists():
-                paths[key] = Path(f"{weights.resolve()}{name.removeprefix(file)}")
+    for key, name, marker in _path_settings(config):
+        file = name if Path(name).expanduser().exists() else name.rpartition("#")[0]
+        if file and (local := Path(file).expanduser()).exists():
+            absolute = local.resolve() if marker.resolves_links else local.absolute()
+            paths[key] = Path(f"{absolute}{name.removeprefix(file)}")
     return override(config, paths) if paths else config
+
+
+def _path_settings(section: Config, prefix: str = "") -> Iterator[tuple[str, str, MayBePath]]:
+    """The dotted key, value and marker of each `MayBePath` setting that is set and is not a URL."""
+    for name, setting in type(section).model_fields.items():
+        value = getattr(section, name)
+        if isinstance(value, Config):
+            yield from _path_settings(value, f"{prefix}{name}.")
+        elif isinstance(value, str) and value and "://" not in value:
+            yield from ((prefix + name, value, one) for one in setting.metadata if isinstance(one, MayBePath))
 
 
 def flattened(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from readers.reading import Reading
 from readers.subwords import Subwords
 from readers.subwords.files import VOCABULARY_FILES, read_subwords, vocabulary_file
 from readers.subwords.settings import SubwordDataConfig
+from readers.subwords.vocabulary import require_tokenizers
 from readers.text.vocabulary import Vocabulary, check_same
 from zoo.catalogue import official_vocabulary
 from zoo.errors import CheckpointError
@@ -20,6 +21,7 @@ from zoo.runtime.console import Console
 
 def find_subwords(config: Experiment, console: Console, resumed: str | None = None) -> Subwords | None:
     """For training: the `resumed` run's own, that of data.vocabulary, or that of the starting weights."""
+    require_tokenizers()
     if resumed:
         return Subwords(resumed)
     if not config.model.pretrained:

@@ -15,6 +15,7 @@ from typing import Any
 from readers.dataset import Data, Description
 from readers.errors import some
 from readers.ledger import Ledger
+from readers.subwords.vocabulary import require_tokenizers
 from zoo.config import differences, load_config, override
 from zoo.data import new_ledger, read_as_before, training_data
 from zoo.distributed.group import Ranks, join
@@ -46,6 +47,8 @@ def check_nproc(nproc: int) -> None:
 def train(job: Job, nproc: int = 1) -> Path:
     """Train into the job's folder, or a new one under runs/, and return it."""
     devices.require_paddle()
+    if task_type(job.config.task).takes_subwords:
+        require_tokenizers()
     placement = Placement.from_environment()
     check_nproc(nproc)
     if nproc > 1 and placement.size > 1:

@@ -153,4 +153,4 @@ def test_a_generator_that_the_authors_code_saved_starts_ours(config):
     given += [np.eye(2, 3, dtype=np.float32)] if config == "stargan" else []
     expected = generator(*map(torch.from_numpy, given)).detach().numpy()
     np.testing.assert_allclose(model(*map(paddle.to_tensor, given)).numpy(), expected, atol=1e-4)
-    assert "discriminator" in said[-1] and "Fresh" in said[-1]
+    assert "discriminator" in said[-1] and "Randomly initialised" in said[-1]

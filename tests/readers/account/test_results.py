@@ -51,7 +51,7 @@ def test_right_detections_raise_no_doubt_and_shifted_ids_do():
     ],
 )
 def test_boxes_in_another_format_are_refused_until_it_is_set(box):
-    with pytest.raises(zoo.InputError, match="they find 6 objects, against 0") as raised:
+    with pytest.raises(zoo.InputError, match="they match 6 objects, against 0") as raised:
         score(DETECT, write(detections(box)))
     mended = score(DETECT, "results.json", *advice(str(raised.value), "data.results_box_format"))
     assert mended["metrics"]["box_ap"] == pytest.approx(1)

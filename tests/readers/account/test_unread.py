@@ -80,7 +80,7 @@ def test_a_turned_box_becomes_the_one_around_it_and_an_unknown_angle_is_question
     boxes = coco.truths(coco.read(needs=coco.Needs(masks=False)))[0].boxes
     assert boxes.tolist() == [[3, 7, 15, 17], [32, 18, 48, 38]]
     flagged(angle=0.5)
-    assert "have `angle`, but their boxes are read upright" in warnings(check(DETECT))[0]
+    assert "have `angle`, but their boxes are read as axis-aligned" in warnings(check(DETECT))[0]
 
 
 @given(st.floats(-720, 720), st.floats(1, 50), st.floats(1, 50))
@@ -192,7 +192,7 @@ def test_opentads_layout_is_read_and_its_list_of_blocked_videos_is_pointed_out()
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (["video,seconds,subset", "v0,10,testing"], "is in the subset training, but in testing by"),
+        (["video,seconds,subset", "v0,10,testing"], "is in the subset training, but in testing according to"),
         (["video,seconds", "v0,100", "v1,110"], "disagree on the durations of 2 of 2 videos"),
     ],
 )

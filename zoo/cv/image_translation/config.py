@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from readers.image_translation import ImageTranslationDataConfig
-from readers.settings import Config, NoneAsText, PathText, PathTexts
+from readers.settings import Config, MayBePath, NoneAsText, PathText, PathTexts
 from zoo.experiment import EvalConfig, Experiment, ModelConfig
 
 RESIDUAL_STRIDE = 4  # of the generators of CycleGAN and StarGAN
@@ -29,7 +29,7 @@ class TranslateConfig(Config):
 
 
 class TranslationEvalConfig(EvalConfig):
-    classifier: PathText | None = Field(
+    classifier: Annotated[PathText | None, MayBePath()] = Field(
         None,
         description="For the Fréchet distance: a classifier (a run or a Hugging Face Hub name), or the Inception "
         "weights of FID.",
