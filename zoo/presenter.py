@@ -26,7 +26,7 @@ class Presenter(Generic[ExperimentT, DescriptionT]):
         self.description = description
 
     def report(self, prediction: Any) -> dict[str, Any]:
-        """Required for `predict` and the report. Returns one prediction as JSON values, in the user's names and units."""
+        """Required for `predict` and the report. Returns a prediction as JSON values, in the user's names and units."""
         raise ConfigError(f"task: {self.config.task} cannot show a prediction; define `report` in its presenter.")
 
     def headline(self, report: Mapping[str, Any]) -> str:
