@@ -176,7 +176,7 @@ class ImageDecoder:
             warnings.simplefilter("always")
             if image is None or is_deep(image):
                 array, turn = deep_pixels(file, image, lambda w, h: check_size(path, w, h, self.max_pixels))
-                return Decoded(self.from_array(array, path), turn)
+                return Decoded(to_rgb8(array, path, self.value_range, self.bands), turn)
             flawless = _flawless_jpeg(image, file)
             pixels, repairs = flatten(image) if flawless is None else (flawless, ())
             if image.mode == "CMYK":
@@ -187,8 +187,9 @@ class ImageDecoder:
         return Decoded(pixels, orientation or 1, repairs, flawless is not None)
 
     def from_array(self, array: np.ndarray, name: str) -> np.ndarray:
-        """[height, width] or [height, width, bands] of any depth to 8-bit RGB, under the same rules."""
-        return to_rgb8(array, name, self.value_range, self.bands)
+        """[height, width] or [height, width, bands] of any depth to 8-bit RGB, under the same rules as a file."""
+        is_rgb8 = array.dtype == np.uint8 and array.shape[2:] == (3,)
+        return to_rgb8(array, name, self.value_range, None if is_rgb8 else self.bands)
 
 
 def _orientation(image: Image.Image) -> int | None:

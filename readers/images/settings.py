@@ -44,7 +44,9 @@ class ImageDataConfig(DataConfig):
         None, description="The values of black and white in 16-bit or floating-point images."
     )
     bands: Annotated[tuple[NonNegativeInt, ...], FromList] | None = Field(
-        None, description="The one or three bands, counted from 0, to take from multi-band images."
+        None,
+        description="The one or three bands, counted from 0, to take from multi-band images. It does not apply to "
+        "8-bit RGB images.",
     )
     max_pixels: PositiveInt = Field(MAX_PIXELS, description="Images with more pixels than this are skipped.")
     val_fraction: float = Field(

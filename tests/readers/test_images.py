@@ -14,6 +14,7 @@ from PIL import Image, ImageEnhance, ImageOps
 from readers.errors import DataError
 from readers.images import transforms
 from readers.images.decode import BadImage, ImageDecoder
+from readers.images.inputs import ImageInputs
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (40, 56, 3), dtype=np.uint8)
 PHOTO = Image.fromarray(PIXELS)
@@ -110,6 +111,27 @@ def test_deep_images_need_their_range_or_bands_declared(case):
         decode(content)
     assert not isinstance(refusal.value, BadImage)
     np.testing.assert_array_equal(decode(content, **settings).upright, expected)
+
+
+class PlainInputs(ImageInputs):
+    def load(self, index, rng):
+        return {"image": self.image(index)}
+
+
+@pytest.mark.parametrize("bands", [(3, 2, 1), (2, 1, 0), (0,)])
+def test_rgb_pixels_are_the_same_from_a_file_an_array_or_pillow_whatever_the_bands(bands):
+    PHOTO.save("a.png")
+    inputs = PlainInputs(["a.png", PIXELS, PHOTO], ImageDecoder(bands=bands))
+    for index in range(3):
+        np.testing.assert_array_equal(inputs.image(index), PIXELS)
+
+
+@pytest.mark.parametrize("pixels", [FIVE, PIXELS.astype(np.uint16)], ids=["five bands", "16 bits"])
+def test_other_pixels_are_cut_to_their_bands_from_a_file_or_an_array(pixels):
+    Path("a.tif").write_bytes(tiff(pixels, photometric="minisblack", planarconfig="contig"))
+    inputs = PlainInputs(["a.tif", pixels], ImageDecoder(value_range=(0, 255), bands=(2, 1, 0)))
+    for index in range(2):
+        np.testing.assert_array_equal(inputs.image(index), pixels[..., [2, 1, 0]])
 
 
 def test_values_outside_the_declared_range_are_never_clipped():
