@@ -55,7 +55,7 @@ def _copy_weights(theirs: Any, ours: Any) -> None:
             layer.weight.data.uniform_(0.8, 1.2)
             layer.bias.data.uniform_(-0.2, 0.2)
     arrays = {name: tensor.numpy() for name, tensor in theirs.state_dict().items() if "num_batches" not in name}
-    weights.assign(weights.named_tensors(ours), from_torch(arrays, ours), "the twin", "make the two agree")
+    weights.assign(weights.named_tensors(ours), from_torch(arrays, ours), "the PyTorch model", "make the two agree")
 
 
 def _errors(ours: Any, theirs: Any, output: Any, expected: Any) -> tuple[float, float]:
@@ -102,9 +102,9 @@ def compare_deeplab(
     import torch
 
     from benchmarks.twins.deeplab import DeepLab
-    from zoo.cv.segmentation.architecture import pixel_cross_entropy
-    from zoo.cv.segmentation.config import DeepLabConfig
+    from zoo.cv.segmentation.config import DeepLabConfig, PixelLossConfig
     from zoo.cv.segmentation.deeplab import build_deeplab
+    from zoo.cv.segmentation.losses import CROSS_ENTROPY, PixelLoss
 
     torch.manual_seed(0)
     config = DeepLabConfig(dropout=0.0, **settings)
@@ -118,7 +118,7 @@ def compare_deeplab(
     masks = rng.integers(-1, _NUM_CLASSES, (2, *size))
     output = ours(paddle.to_tensor(images))
     expected = theirs(torch.from_numpy(images))
-    pixel_cross_entropy(output, paddle.to_tensor(masks), weights).sum().backward()
+    PixelLoss(PixelLossConfig(), _NUM_CLASSES, weights).terms(output, paddle.to_tensor(masks))[CROSS_ENTROPY].backward()
     targets = torch.from_numpy(masks), torch.from_numpy(weights)
     torch.nn.functional.cross_entropy(expected, *targets, ignore_index=-1, reduction="sum").backward()
     return _errors(ours, theirs, output, expected)

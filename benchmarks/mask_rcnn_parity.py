@@ -191,7 +191,7 @@ def compare(overrides: dict[str, Any], sizes: list[tuple[int, int]]) -> dict[str
         twin = _lively_twin(task, images[0])
         model = task.architecture.build_model()
         arrays = from_torch(in_our_terms(twin.state_dict()), model)
-        weights.assign(weights.named_tensors(model), arrays, "the twin", "make the two agree")
+        weights.assign(weights.named_tensors(model), arrays, "the PyTorch model", "make the two agree")
         batch = collate(
             [training_sample(*example, config.anchors.targets, config.data, rng) for example in examples], config.data
         )

@@ -1,7 +1,7 @@
 """The skips, repairs and warnings of a split, counted by cause, and the limit on skipped samples."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from readers.errors import DataError
@@ -88,12 +88,24 @@ class Findings:
                 f"fix them or raise data.max_skipped from {config.max_skipped:g}."
             )
 
+    def dump_tallies(self) -> dict[str, Any]:
+        """The counts and examples as JSON values, for a cache."""
+        return {kind: {cause: asdict(t) for cause, t in tallies.items()} for kind, tallies in self._kinds().items()}
+
+    def load_tallies(self, dumped: Mapping[str, Any]) -> None:
+        """Adds what `dump_tallies` gave. Other keys are ignored."""
+        for kind, tallies in self._kinds().items():
+            tallies.update({cause: Tally(**own) for cause, own in dumped.get(kind, {}).items()})
+
+    def _kinds(self) -> dict[str, dict[str, Tally]]:
+        return {"skipped": self.skipped, "repaired": self.repaired, "warnings": self.warnings}
+
     def lines(self) -> list[str]:
         kinds = (("skipped", self.skipped), ("repaired", self.repaired), ("warning", self.warnings))
         return [f"{kind}: {_describe(*entry)}" for kind, tallies in kinds for entry in tallies.items()]
 
     def to_json(self) -> dict[str, Any]:
-        kinds = {"skipped": self.skipped, "repaired": self.repaired, "warnings": self.warnings}
+        kinds = self._kinds()
         counts = {kind: {cause: t.count for cause, t in tallies.items()} for kind, tallies in kinds.items()}
         examples = {cause: t.examples for tallies in kinds.values() for cause, t in tallies.items()}
         return {**counts, "examples": examples}

@@ -2,13 +2,15 @@
 
 import importlib
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from readers.errors import DataError, some
 
 Shape = tuple[int | str, ...]  # a named axis may have any size, the same in every array that has it
+_Self = TypeVar("_Self", bound="CallsHook")
 
 
 class HookError(DataError):
@@ -83,6 +85,17 @@ class Hook:
         if form.is_finite and not _is_finite(array):
             raise self.error(name, f"NaN or infinite values in `{key}`", "return finite values")
         return array
+
+
+class CallsHook:
+    """A mixin, listed before `Dataset`, for a data set whose `load` calls the hook before the sample is finished."""
+
+    _hook: Hook | None = None
+
+    def with_hook(self: _Self, hook: Hook) -> _Self:
+        changed = copy(self)
+        changed._hook = hook
+        return changed
 
 
 def _is_finite(array: np.ndarray | np.generic) -> bool:

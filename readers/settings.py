@@ -21,6 +21,8 @@ MAX_LINE_BYTES = 1 << 20
 MAX_FILE_BYTES = 4 << 30
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
+FractionAboveZero = Annotated[float, Field(gt=0, le=1)]
+FractionBelowOne = Annotated[float, Field(ge=0, lt=1)]
 # YAML has lists only, and strict validation would reject one for a tuple.
 FromList = BeforeValidator(lambda value: tuple(value) if isinstance(value, list) else value)
 # A config reads the bare word `none` as null.

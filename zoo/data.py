@@ -302,7 +302,7 @@ def read_as_before(
 
 
 def _stored_ledger(config: Experiment, found: Checkpoint) -> Ledger | None:
-    path = found.folder.parent.parent / LEDGER
+    path = found.run_folder / LEDGER
     if not path.is_file():
         return None
     suspects = [name for names in found.manifest.progress.skipped_samples.values() for name in names]

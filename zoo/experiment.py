@@ -17,11 +17,19 @@ from pydantic import (
     model_validator,
 )
 
-from readers.settings import Config, DataConfig, FromList, MayBePath, NoneAsText, PathText
+from readers.settings import (
+    Config,
+    DataConfig,
+    FractionAboveZero,
+    FractionBelowOne,
+    FromList,
+    MayBePath,
+    NoneAsText,
+    PathText,
+)
 from readers.sizes import parse_bytes
 
 DEVICE_NAMES = "auto, cpu, gpu, gpu:N, or the name of another of Paddle's devices, such as npu"
-_BelowOne = Annotated[float, Field(ge=0, lt=1)]
 # YAML 1.1 tools rewrite `off` as false.
 _Amp = Annotated[Literal["off", "fp16", "bf16", "auto"], BeforeValidator(lambda x: "off" if x is False else x)]
 
@@ -125,10 +133,12 @@ class OptimizerConfig(Config):
         "momentum", description="The optimiser."
     )
     lr: PositiveFloat = Field(description="The peak learning rate. For the `noam` schedule, a factor.")
-    momentum: _BelowOne = Field(0.9, description="For `momentum` and `rmsprop`.")
+    momentum: FractionBelowOne = Field(0.9, description="For `momentum` and `rmsprop`.")
     nesterov: bool = Field(False, description="For `momentum`.")
-    rho: _BelowOne = Field(0.9, description="Decay of `rmsprop`'s mean square.")
-    betas: Annotated[tuple[_BelowOne, _BelowOne], FromList] = Field((0.9, 0.999), description="For `adam` and `adamw`.")
+    rho: FractionBelowOne = Field(0.9, description="Decay of `rmsprop`'s mean square.")
+    betas: Annotated[tuple[FractionBelowOne, FractionBelowOne], FromList] = Field(
+        (0.9, 0.999), description="For `adam` and `adamw`."
+    )
     epsilon: PositiveFloat = Field(1e-8, description="For `rmsprop` (inside the root), `adagrad`, `adam` and `adamw`.")
     weight_decay: NonNegativeFloat = Field(
         0.0, description="L2 weight decay, added to the gradient. `adamw` decouples it."
@@ -140,7 +150,7 @@ class OptimizerConfig(Config):
     groups: Annotated[tuple[ParameterGroup, ...], FromList] = Field(
         (), description="A list of parameter groups. A parameter belongs to the first that matches it."
     )
-    layer_decay: Annotated[float, Field(gt=0, le=1)] | None = Field(
+    layer_decay: FractionAboveZero | None = Field(
         None,
         description="Layer-wise learning rate decay: the head gets `lr`, and each earlier block this factor times the "
         "next.",
@@ -158,7 +168,7 @@ class ScheduleConfig(Config):
     )
     warmup: NonNegativeFloat = Field(0.0, description="Length of the linear warm-up.")
     warmup_unit: Literal["epochs", "steps"] | None = Field(None, description="The unit of `warmup`. Unset: `unit`.")
-    warmup_from: _BelowOne = Field(0.0, description="The warm-up starts at this fraction of the learning rate.")
+    warmup_from: FractionBelowOne = Field(0.0, description="The warm-up starts at this fraction of the learning rate.")
     milestones: Annotated[tuple[PositiveFloat, ...], FromList] = Field(
         (), description="When `piecewise` lowers the learning rate."
     )
@@ -258,7 +268,7 @@ class DistributedConfig(Config):
     compression: Annotated[Literal["none", "dgc"], NoneAsText] = Field(
         "none", description="`dgc` is Deep Gradient Compression, for the optimisers `momentum` and `sgd`."
     )
-    dgc_sparsity: _BelowOne = Field(
+    dgc_sparsity: FractionBelowOne = Field(
         0.999, description="Fraction of each large gradient that `dgc` does not send in a step."
     )
     dgc_warmup_steps: NonNegativeInt = Field(

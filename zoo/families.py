@@ -1,8 +1,9 @@
 """The built-in tasks, and how `task` in a config becomes a class."""
 
 from readers.errors import nearest
+from readers.settings import IMPORT_PATH
 from zoo.errors import ConfigError
-from zoo.runtime.imports import IMPORT_PATH, import_class
+from zoo.runtime.imports import import_class
 from zoo.task import AnyTask, Task
 
 TASKS = {

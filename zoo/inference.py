@@ -95,7 +95,7 @@ class LoadedModel:
         """`config` says where the data is."""
         with evaluation_data(self.task.with_config(config), name, self._console, self._found) as data:
             if self._trained_on is not None:
-                run = self._found.folder.parent.parent if self._found else None
+                run = self._found.run_folder if self._found else None
                 data = checked_against_training(data, name, config, self._trained_on, run, self._console)
             yield data
 

@@ -23,7 +23,8 @@ class Pairs:
         missed, false = (int(np.count_nonzero(side == self.nothing)) for side in (self.predicted, self.true))
         right = len(self.true) - self.num_errors
         wrong = self.num_errors - missed - false
-        return f"{right} found, {missed} missed, {wrong} in the wrong class, {false} false positives"
+        plural = "" if false == 1 else "s"
+        return f"{right} found, {missed} missed, {wrong} in the wrong class, {false} false positive{plural}"
 
 
 def pair_up(

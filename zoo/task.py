@@ -19,6 +19,7 @@ from readers.dataset import Batch, ClassDescription, Data, Dataset, Description,
 from readers.errors import DataError
 from readers.order import Order, Sequential, Shuffled
 from readers.scan import Progress
+from readers.settings import IMPORT_PATH
 from readers.subwords import Subwords
 from zoo.architecture import Architecture, Inputs, Method, WeightPlan
 from zoo.class_naming import Names, choose_names
@@ -27,7 +28,7 @@ from zoo.exhibits import Confusion
 from zoo.experiment import Experiment, ExperimentT, combined_settings
 from zoo.forwarding import Forwarding
 from zoo.presenter import Presenter
-from zoo.runtime.imports import IMPORT_PATH, import_object
+from zoo.runtime.imports import import_object
 
 if TYPE_CHECKING:
     from paddle.nn import Layer

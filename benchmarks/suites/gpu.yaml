@@ -1,7 +1,7 @@
-# The seven models with their full recipes against PyTorch, on one card of 24 GB or more:
+# The seven models with their full recipes against PyTorch, on one GPU of 24 GB or more:
 #   zoo benchmark --suite gpu --out results/gpu --torch-python torch-env/bin/python
 # PyTorch's and Paddle 3's GPU wheels cannot share an environment; docs/guides/benchmarking.md shows how to make torch-env.
-# Both sides accumulate a recipe's batch over the same micro-batches. This suite has not yet run on a card.
+# Both frameworks use the same gradient accumulation. This suite has not yet run on a GPU.
 defaults:
   versus: torch
   precision: [fp32, auto]

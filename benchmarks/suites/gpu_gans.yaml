@@ -1,6 +1,6 @@
 # The three GANs with their full recipes, and with the settings of PaddlePaddle/benchmark, against PyTorch:
 #   zoo benchmark --suite gpu_gans --out results/gpu_gans --torch-python torch-env/bin/python
-# This suite has not yet run on a card.
+# This suite has not yet run on a GPU.
 defaults:
   versus: torch
   precision: [fp32, auto]

@@ -1,6 +1,6 @@
 # The encoders, the seq2seq and PyramidDNN with their full recipes against PyTorch, as in gpu.yaml:
 #   zoo benchmark --suite gpu_text --out results/gpu_text --torch-python torch-env/bin/python
-# This suite has not yet run on a card.
+# This suite has not yet run on a GPU.
 defaults:
   versus: torch
   precision: [fp32, auto]

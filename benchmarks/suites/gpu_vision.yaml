@@ -1,6 +1,6 @@
 # MobileNet and three more detectors with their full recipes against PyTorch, as in gpu.yaml:
 #   zoo benchmark --suite gpu_vision --out results/gpu_vision --torch-python torch-env/bin/python
-# This suite has not yet run on a card.
+# This suite has not yet run on a GPU.
 defaults:
   versus: torch
   precision: [fp32, auto]

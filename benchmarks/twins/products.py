@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from zoo.benchmarking.runner import Runner, Sample, Workload
+from zoo.benchmarking.runner import Job, Workload
 
 # A linear layer's rows, inputs and outputs.
 _TRAINING = ((512, 512, 2048), (512, 512, 512), (400, 200, 4000), (16, 2048, 2048))
@@ -19,7 +19,7 @@ def _seconds(first: Tensor, second: Tensor) -> float:
     return min(timeit.repeat(partial(torch.mm, first, second), number=1, repeat=_NUM_REPEATS))
 
 
-class TorchProducts(Runner):
+class TorchProducts(Job):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
         torch.set_num_threads(workload.threads)
@@ -30,9 +30,6 @@ class TorchProducts(Runner):
             gradient = torch.rand(rows, outputs)
             backward = [(gradient, weight), (gradient.T, x)] if workload.is_training else []
             self._layers.append([(x, weight.T), *backward])
-
-    def step(self, sample: Sample) -> None:
-        raise NotImplementedError
 
     def product_rate(self) -> float:
         """The geometric mean over the layers."""

@@ -14,12 +14,12 @@ from readers.files import canonical
 from readers.images.lists import MENTIONS_IMAGE, ImageList, LabelRow, Record, count_other_columns
 from readers.reading import Reading
 from readers.text.class_lists import ClassList
-from readers.text.rows import is_numbered, number, split_line, unquote, without_empty_end
+from readers.text.rows import ROW_NUMBER_HEADS, is_numbered, number, split_line, unquote, without_empty_end
 from readers.text.split_files import SPLIT_FIELDS
 
 COLUMN_BREAK = "\t"
 _FLAG_WORDS = {"true": True, "false": False, "yes": True, "no": False}
-ROW_NUMBER_HEADS = {"", "id", "index", "idx", "unnamed: 0"}
+INDEX_HEADS = {*ROW_NUMBER_HEADS, "idx"}
 _SAMPLE_ROWS = 200
 _CORNERS = ({"xmin", "ymin", "xmax", "ymax"}, {"x1", "y1", "x2", "y2"}, {"x", "y", "width", "height"}, {"bbox"})
 # `left,top,right,bottom,class`, as Keras's YOLO has it. Several labels would not end in the smallest number.
@@ -192,7 +192,7 @@ def _class_columns(
     columns = [
         at
         for at, head in enumerate(header)
-        if (at > path_column or (at < path_column and head.lower() not in ROW_NUMBER_HEADS))
+        if (at > path_column or (at < path_column and head.lower() not in INDEX_HEADS))
         and head.lower() not in ("split", "subset")
     ]
     if class_list is not None:

@@ -143,9 +143,8 @@ def _joined(
         first, earlier = joined.setdefault(path, (row, own))
         if first is not row:
             joined[path] = (first, tuple(sorted({*earlier, *own}, key=position.__getitem__)))
-            listing.findings.repair(
-                "lines of one path joined", f"{listing.source.name} lines {first.line} and {row.line}"
-            )
+            lines = f"{listing.source.name} lines {first.line} and {row.line}"
+            listing.findings.repair("lines of one path joined", f"{lines} (the image gets the labels of both)")
     return [row for row, _ in joined.values()], [own for _, own in joined.values()]
 
 

@@ -6,15 +6,15 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, Po
 
 from readers.images.randaugment import MAX_MAGNITUDE
 from readers.images.settings import ImageAugmentation, ImageListConfig, Size, ascending, height_and_width
-from readers.settings import Fraction, FromList, PathText
-
-_Share = Annotated[float, Field(gt=0, le=1)]
+from readers.settings import Fraction, FractionAboveZero, FromList, PathText
 
 
 class Augmentation(ImageAugmentation):
-    crop_area: Annotated[tuple[_Share, _Share], FromList, AfterValidator(ascending)] | None = Field(
-        (0.08, 1.0),
-        description="Range of the fraction of the image that a random crop keeps. Unset: crop as in evaluation.",
+    crop_area: Annotated[tuple[FractionAboveZero, FractionAboveZero], FromList, AfterValidator(ascending)] | None = (
+        Field(
+            (0.08, 1.0),
+            description="Range of the fraction of the image that a random crop keeps. Unset: crop as in evaluation.",
+        )
     )
     crop_aspect: Annotated[tuple[PositiveFloat, PositiveFloat], FromList, AfterValidator(ascending)] = Field(
         (0.75, 4 / 3), description="Range of a random crop's aspect ratio, relative to that of `image_size`."
@@ -34,7 +34,7 @@ class Augmentation(ImageAugmentation):
         9.0, ge=0, le=MAX_MAGNITUDE, description="RandAugment's strength, on torchvision's scale from 0 to 30."
     )
     erase: Fraction = Field(0.0, description="Probability of random erasing.")
-    erase_area: Annotated[tuple[_Share, _Share], FromList, AfterValidator(ascending)] = Field(
+    erase_area: Annotated[tuple[FractionAboveZero, FractionAboveZero], FromList, AfterValidator(ascending)] = Field(
         (0.02, 1 / 3), description="Range of the fraction of the image that random erasing covers."
     )
 
@@ -45,7 +45,9 @@ class Augmentation(ImageAugmentation):
 
 class ClassificationDataConfig(ImageListConfig):
     image_size: Size = Field(224, description="Input size in training: one side, or [height, width].")
-    eval_crop: _Share = Field(0.875, description="Fraction of the short side that the centre crop keeps in evaluation.")
+    eval_crop: FractionAboveZero = Field(
+        0.875, description="Fraction of the short side that the centre crop keeps in evaluation."
+    )
     eval_size: Size | None = Field(None, description="Input size in evaluation and `predict`. Unset: `image_size`.")
     interpolation: Literal["area", "bilinear", "bicubic"] = Field(
         "area", description="Resize filter in evaluation. `bilinear` and `bicubic` are Pillow's, as in timm."

@@ -5,7 +5,6 @@ it has `objects` and the model's targets; otherwise its `file_size`, and `truth`
 """
 
 from collections.abc import Callable, Sequence
-from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from readers.detection.sampling import Objects
 from readers.detection.settings import DetectionDataConfig
 from readers.detection.truth import Id, Truth, TruthStore
 from readers.errors import DataError
-from readers.hook import Hook
+from readers.hook import CallsHook
 from readers.images.decode import orient
 from readers.images.inputs import ImageInputs
 from readers.images.probe import ImageProbe
@@ -113,8 +112,11 @@ def collate(samples: Sequence[Sample], config: DetectionDataConfig) -> Batch:
     }
 
 
-class AnnotatedImages(Dataset):
-    """With `training`, samples are augmented and get their `targets`. `category_ids` is the file's id of each class."""
+class AnnotatedImages(CallsHook, Dataset):
+    """With `training`, samples are augmented and get their `targets`. `category_ids` is the file's id of each class.
+
+    The hook gets the original image and objects, before the built-in augmentation and the targets.
+    """
 
     def __init__(
         self,
@@ -131,7 +133,6 @@ class AnnotatedImages(Dataset):
         self._training = training
         self._targets = targets
         self._has_masks = has_masks
-        self._hook: Hook | None = None
         self._names = StringTable(entry.name for entry in entries)
         self._orientations = bytes(entry.orientation for entry in entries)
         self.truths = TruthStore([entry.record for entry in entries])
@@ -163,12 +164,6 @@ class AnnotatedImages(Dataset):
 
     def collate(self, samples: Sequence[Sample]) -> Batch:
         return collate(samples, self._config)
-
-    def with_hook(self, hook: Hook) -> Dataset:
-        """The hook gets the original image and objects, before the built-in augmentation and the targets."""
-        changed = copy(self)
-        changed._hook = hook
-        return changed
 
 
 class DetectionInputs(ImageInputs):

@@ -50,7 +50,8 @@ def read_labelme(folder: Path, root: Path, reading: Reading[DetectionDataConfig]
         stated = str(document.get("imagePath") or stem).replace("\\", "/")
         path = posixpath.normpath(posixpath.join(posixpath.dirname(name), stated))
         if stem in pictures and posixpath.splitext(resolver.resolve(path) or "")[0] != stem:
-            findings.repair("imagePath passed over for the image named like the file", f"{name} ({stated})")
+            example = f"{name} (its imagePath {stated} is ignored, and {pictures[stem]} is used)"
+            findings.repair("imagePath passed over for the image named like the file", example)
             path = pictures[stem]
         image = ListedImage(stem, path, stated_size(document.get("imageHeight"), document.get("imageWidth")))
         if document.get("imageData") and reading.config.rules >= 3:  # runs before that skipped such an image

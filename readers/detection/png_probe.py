@@ -86,7 +86,8 @@ class ObjectsProbe:
             values = values > (127 if values.max() == 255 else 0)  # its edge may be smoothed
         classes = None if class_path is None else _values(class_path, self.max_pixels)
         if classes is not None and classes.shape != values.shape:
-            raise Unusable(path, "another size than its mask of classes")
+            detail = "the instance mask and the class mask must have the same size"
+            raise Unusable(path, "another size than its mask of classes", detail)
         flat_classes = None if classes is None else classes.T.ravel()
         found: list[dict[str, Any]] = []
         for value, runs in _regions(values) if self.objects == "regions" else _runs(values):

@@ -82,7 +82,8 @@ class VocReader:
         stated = posixpath.basename((document.findtext("filename") or "").strip().replace("\\", "/"))
         found = self.finder.candidates(sample_key(xml))
         if found and stated and stem_of(xml) not in (stated, stem_of(stated)):
-            findings.repair("<filename> passed over for the image named like the XML file", f"{xml} ({stated})")
+            example = f"{xml} (its <filename> {stated} is ignored)"
+            findings.repair("<filename> passed over for the image named like the XML file", example)
         if not found and stated:
             found = self.finder.candidates(sample_key(posixpath.join(posixpath.dirname(xml), stated)))
         if not found:

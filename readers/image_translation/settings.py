@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from readers.images.settings import ImageAugmentation, ImageDataConfig, Size, height_and_width
-from readers.settings import FromList, PathText, PathTexts
+from readers.settings import FractionAboveZero, FromList, PathText, PathTexts
 
 HALVES = (0.5, 0.5, 0.5)
 _Channels = Annotated[tuple[float, float, float], FromList]
@@ -20,7 +20,7 @@ class ImageTranslationDataConfig(ImageDataConfig):
     std: _Channels = Field(HALVES, description="Always 0.5, like `mean`.")
     image_size: Size = Field(128, description="Input size in training: one side, or [height, width].")
     eval_size: Size | None = Field(None, description="Input size in evaluation and `predict`. Unset: `image_size`.")
-    centre_crop: Annotated[float, Field(gt=0, le=1)] | None = Field(
+    centre_crop: FractionAboveZero | None = Field(
         1.0, description="Fraction of the short side that the centre crop keeps. Unset: resize the whole image."
     )
     interpolation: Literal["bilinear", "bicubic"] = Field("bicubic", description="Pillow's filter for resizing.")

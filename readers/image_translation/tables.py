@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from readers.classification.columns import ROW_NUMBER_HEADS, all_fields, flag, wrong_width
+from readers.classification.columns import INDEX_HEADS, all_fields, flag, wrong_width
 from readers.classification.multilabel import Labels
 from readers.errors import DataError, some
 from readers.files import canonical, natural_key
@@ -24,7 +24,7 @@ _Reading = Reading[ImageTranslationDataConfig]
 _SAMPLE_ROWS = 200
 _MAX_ODD = 0.1  # a column of flags may have this share of other values, or one, which are then mistakes
 _MAX_VALUES = 100  # of a column of categories
-_NO_ATTRIBUTES = {*ROW_NUMBER_HEADS, *SPLIT_COLUMNS}
+_NO_ATTRIBUTES = {*INDEX_HEADS, *SPLIT_COLUMNS}
 
 
 @lru_cache(maxsize=64)

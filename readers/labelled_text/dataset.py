@@ -1,13 +1,12 @@
 """Texts as samples and padded batches. A text is tokenised when it is loaded, so a hook can change it first."""
 
 from collections.abc import Sequence
-from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from readers.dataset import Batch, Dataset, Sample
-from readers.hook import Hook
+from readers.hook import CallsHook, Hook
 from readers.labelled_text.examples import Examples
 from readers.strings import StringTable
 from readers.subwords import Subwords
@@ -87,14 +86,16 @@ class RowNames:
         return f"{self._start} {self.lines[index]}"
 
 
-class LabelledTexts(Texts):
-    """A batch also has each row's `label`, and the `line` of its file."""
+class LabelledTexts(CallsHook, Texts):
+    """A batch also has each row's `label`, and the `line` of its file.
+
+    The hook gets `text`, for pairs also `pair`, and `label`.
+    """
 
     def __init__(self, examples: Examples, targets: np.ndarray, subwords: Subwords, max_length: int) -> None:
         super().__init__([row.texts for row in examples.rows], subwords, max_length)
         self.names = RowNames(examples)
         self.targets = targets
-        self._hook: Hook | None = None
 
     def name(self, index: int) -> str:
         return self.names(index)
@@ -105,9 +106,3 @@ class LabelledTexts(Texts):
             sample = changed_by_hook(self._hook, sample, rng, self.name(index))
         texts = [sample[key] for key in TEXT_KEYS if key in sample]
         return {**self._sample(index, texts), "label": sample["label"], "line": self.names.lines[index]}
-
-    def with_hook(self, hook: Hook) -> Dataset:
-        """It gets `text`, for pairs also `pair`, and `label`."""
-        changed = copy(self)
-        changed._hook = hook
-        return changed

@@ -1,7 +1,6 @@
 """Pairs as samples and batches. A text is hashed when it is loaded, so a hook can change it first."""
 
 from collections.abc import Sequence
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from scipy.sparse import csr_array
 
 from readers.dataset import Batch, Dataset, Sample
 from readers.errors import DataError
-from readers.hook import Hook
+from readers.hook import CallsHook
 from readers.labelled_text.dataset import RowNames, changed_by_hook
 from readers.labelled_text.examples import Examples
 from readers.labelled_text.inputs import text_inputs
@@ -53,11 +52,13 @@ def _row_of(matrix: csr_array, row: int) -> np.ndarray:
     return matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]]
 
 
-class Pairs(HashedPairs):
+class Pairs(CallsHook, HashedPairs):
     """A batch also has `negative_terms` and `negative_ngrams`, whose second axis counts a row's negatives.
 
     By row it has `is_match`, the `line` of its file, and the numbers of its texts: `query_id`, `match_id` and
     `negative_ids`. Texts that differ only in letter case or spacing have one number.
+
+    The hook gets the query as `text`, and its match as `pair`.
     """
 
     def __init__(
@@ -75,7 +76,6 @@ class Pairs(HashedPairs):
         self.rows = np.flatnonzero(is_match) if training else np.arange(len(is_match))  # of the samples
         self._num_negatives = config.negatives
         self._hard_share = config.hard_negatives
-        self._hook: Hook | None = None
         # By query, as places among the candidates: those that cannot be its negatives, and those labelled as such.
         itself = np.stack([self.candidates, self.candidates], axis=1)
         self._excluded = self._by_query(np.concatenate([self.text_ids[is_match], itself]))
@@ -123,12 +123,6 @@ class Pairs(HashedPairs):
             "match_id": np.int64(match),
             "negative_ids": np.array(negatives, np.int64),
         }
-
-    def with_hook(self, hook: Hook) -> Dataset:
-        """It gets the query as `text`, and its match as `pair`."""
-        changed = copy(self)
-        changed._hook = hook
-        return changed
 
 
 class PairInputs(HashedPairs):

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from readers.errors import DataError, some
-from readers.findings import MAX_EXAMPLES, Findings, Tally
+from readers.findings import MAX_EXAMPLES, Findings
 from readers.pretraining.documents import Line, Seen, document_lines
 from readers.pretraining.order import scrambled
 from readers.pretraining.settings import PretrainingDataConfig
@@ -60,8 +60,8 @@ class Corpus:
 
     def findings(self) -> Findings:
         findings = Findings()
-        for kind in () if self.is_held_out else ("repaired", "warnings"):
-            getattr(findings, kind).update({cause: Tally(**own) for cause, own in self.survey.values[kind].items()})
+        if not self.is_held_out:
+            findings.load_tallies(self.survey.values)
         return findings
 
     def stored(self, recipe: Sequence[Any], build: Build) -> Stored:
@@ -146,8 +146,7 @@ def _survey(files: Sequence[Path], config: PretrainingDataConfig, folder: Path) 
         "chars": num_chars,
         "forms": seen.forms,
         "notes": notes,
-        "repaired": {cause: asdict(tally) for cause, tally in seen.findings.repaired.items()},
-        "warnings": {cause: asdict(tally) for cause, tally in seen.findings.warnings.items()},
+        **seen.findings.dump_tallies(),
     }
 
 

@@ -1,12 +1,11 @@
 """Passages as masked inputs and padded batches."""
 
 from collections.abc import Sequence
-from copy import copy
 
 import numpy as np
 
 from readers.dataset import Batch, Dataset, Sample
-from readers.hook import Hook
+from readers.hook import CallsHook, Hook
 from readers.order import Stream, generator
 from readers.pretraining.masking import Masker
 from readers.pretraining.passages import Passages
@@ -34,8 +33,11 @@ def padded_masks(samples: Sequence[Sample], subwords: Subwords) -> Batch:
     return batch | {key: np.stack([sample[key] for sample in samples]) for key in samples[0] if key not in batch}
 
 
-class MaskedPassages(Dataset):
-    """In training, pairs and masks are drawn anew each time. Otherwise they follow from `data.split_seed` alone."""
+class MaskedPassages(CallsHook, Dataset):
+    """In training, pairs and masks are drawn anew each time. Otherwise they follow from `data.split_seed` alone.
+
+    The hook gets the token ids of the texts `first` and `second`, before any is masked.
+    """
 
     def __init__(
         self, passages: Passages, subwords: Subwords, config: PretrainingDataConfig, pairs: bool, training: bool
@@ -46,7 +48,6 @@ class MaskedPassages(Dataset):
         self._max_length = config.max_length
         self._pairs = pairs
         self._fixed_seed = None if training else config.split_seed
-        self._hook: Hook | None = None
 
     def __len__(self) -> int:
         return len(self._passages)
@@ -85,9 +86,3 @@ class MaskedPassages(Dataset):
             if not len(ids) or ids.min() < 0 or ids.max() >= size:
                 raise hook.error(self.name(index), f"no id or a wrong one in `{key}`", f"give ids from 0 to {size - 1}")
         return list(sample.values())
-
-    def with_hook(self, hook: Hook) -> Dataset:
-        """It gets the token ids of the texts `first` and `second`, before any is masked."""
-        changed = copy(self)
-        changed._hook = hook
-        return changed

@@ -1,14 +1,13 @@
 """Images and masks as samples: `image` [height, width, 3] uint8 and `mask` [height, width] int16."""
 
 from collections.abc import Sequence
-from copy import copy
 from pathlib import Path
 
 import numpy as np
 
 from readers.dataset import Batch, Dataset, Sample
 from readers.errors import DataError
-from readers.hook import Hook
+from readers.hook import CallsHook
 from readers.images.decode import orient
 from readers.images.inputs import ImageInputs
 from readers.scan import Watch
@@ -28,7 +27,7 @@ def _collate(samples: Sequence[Sample]) -> Batch:
     return {key: np.fromiter((sample[key] for sample in samples), object) for key in samples[0]}
 
 
-class MaskedImages(Dataset):
+class MaskedImages(CallsHook, Dataset):
     """Random crops for training; otherwise whole upright images, with their masks at full size.
 
     A pair is the image's path, the mask's path, and the EXIF orientation that turns the mask upright.
@@ -58,7 +57,6 @@ class MaskedImages(Dataset):
         self._training = training
         self._watch = Watch(PairProbe.of(config, decoder), marks or [0] * len(pairs))
         self._truths = truths
-        self._hook: Hook | None = None
 
     def __len__(self) -> int:
         return len(self._images)
@@ -101,11 +99,6 @@ class MaskedImages(Dataset):
 
     def collate(self, samples: Sequence[Sample]) -> Batch:
         return _collate(samples)
-
-    def with_hook(self, hook: Hook) -> Dataset:
-        hooked = copy(self)
-        hooked._hook = hook
-        return hooked
 
 
 class SegmentationInputs(ImageInputs):

@@ -23,7 +23,7 @@ from readers.pickles import pickled_arrays
 from readers.settings import MAX_LINE_BYTES
 from readers.text.decoding import TextFile, impostor
 from readers.text.lines import split_lines
-from readers.text.rows import Row, is_numbered, number, split_rows
+from readers.text.rows import ROW_NUMBER_HEADS, Row, is_numbered, number, split_rows
 
 SUFFIXES = (".npy", ".npz", ".csv", ".mat", ".pkl", ".pickle", *HDF5_SUFFIXES)
 
@@ -184,7 +184,7 @@ class ArrayReader:
         return _parse_table(lines)
 
 
-_INDEX_HEADS = ("", "unnamed: 0", "index", "id", "frame", "step", "time", "timestamp")
+_INDEX_HEADS = {*ROW_NUMBER_HEADS, "frame", "step", "time", "timestamp"}
 _MISSING = ("", "na", "n/a", "#n/a", "null", "none")
 
 

@@ -5,14 +5,13 @@ Evaluation: `video`, a `VideoWindows` that stays on the host, and `features`, th
 """
 
 from collections.abc import Callable, Sequence
-from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
 from readers.dataset import Dataset, Sample
 from readers.errors import DataError
-from readers.hook import Hook, Shape
+from readers.hook import CallsHook, Hook, Shape
 from readers.order import Order, Shuffled
 from readers.scan import Watch
 from readers.temporal import transforms
@@ -139,11 +138,13 @@ class _ShuffledFrom(Shuffled):
         return self._first + super().indices(epoch, step)
 
 
-class Videos(Dataset):
+class Videos(CallsHook, Dataset):
     """Augmented for training if there are `targets`.
 
     An index under its length is a video, of which training takes any window. The indices after those are the windows
     that together cover each video, and `training_order` shuffles those.
+
+    The hook gets the stored features and their segments, before the built-in augmentation and the targets.
     """
 
     def __init__(
@@ -155,7 +156,6 @@ class Videos(Dataset):
         self._reader = FeatureReader.of(config)
         self._watches = [Watch(self._reader, video.marks or [0] * len(video.files)) for video in videos]
         self._targets = targets
-        self._hook: Hook | None = None
         counts = [-(-video.shape[0] // (config.window or video.shape[0])) for video in videos]
         self._first_windows = np.cumsum([0, *counts])
 
@@ -221,9 +221,3 @@ class Videos(Dataset):
         if self._targets is None:
             return evaluation_sample(features, video.grid, video.truth, self._config, segments)
         return training_sample(features, segments, self._targets, self._config, rng, place)
-
-    def with_hook(self, hook: Hook) -> Dataset:
-        """It gets the stored rows and their segments, ahead of the built-in augmentation and the targets."""
-        changed = copy(self)
-        changed._hook = hook
-        return changed

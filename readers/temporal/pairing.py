@@ -91,11 +91,12 @@ def _orient(
         flips.append(flip)
     num_rows = features.shared_rows(counts, video.entry.id)
     if any(flips) and config.feature_layout == "auto":
-        findings.repair("channels first", video.entry.id)
+        findings.repair("channels first", f"{video.entry.id} (stored as [channels, time], so it was transposed)")
     if len({probe["digest"] for probe in video.probes}) < len(video.probes):
         findings.warn("two streams are the same features; check data.features and data.file_pattern", video.entry.id)
     if max(counts) > num_rows:
-        findings.repair("streams one step apart, so the tail is trimmed", video.entry.id)
+        example = f"{video.entry.id} (one feature file has an extra row, which is dropped)"
+        findings.repair("streams one step apart, so the tail is trimmed", example)
     return num_rows, flips
 
 

@@ -16,6 +16,7 @@ TABLE_SUFFIXES = (".tsv", ".csv", ".tab", *JSON_SUFFIXES)
 SEPARATORS = "\t;|,"  # the rarer inside a field comes first
 MAX_HEADER_LINES = 10
 LABEL_HEADS = {"label", "labels", "class", "category", "target", "class_id", "class_name", "标签", "类别"}
+ROW_NUMBER_HEADS = {"", "id", "index", "unnamed: 0"}
 
 _SAMPLE_LINES = 50
 _MAX_CELL_CHARS = 1 << 26

@@ -2,13 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
 from readers.dataset import Batch, Dataset, Sample
-from readers.hook import Hook
+from readers.hook import CallsHook
 from readers.text.store import MappedArray, Rows, Stored
 from readers.translation.pairs import Corpus
 from readers.translation.tokenizers import END, PAD
@@ -65,8 +64,8 @@ class _StoredSentences(Sentences):
         return self._corpus.place(int(self._lines.values[index]))
 
 
-class TrainingPairs(_StoredSentences):
-    _hook: Hook | None = None
+class TrainingPairs(CallsHook, _StoredSentences):
+    """The hook gets the tokens of both sides without the end token, before the decoder's `prefix` is made."""
 
     def lengths(self) -> np.ndarray:
         return np.stack([self._sources.lengths(), self._targets.lengths()], axis=1)
@@ -81,12 +80,6 @@ class TrainingPairs(_StoredSentences):
             if (ids <= PAD).any():
                 raise self._hook.error(self.name(index), f"the id {ids.min()} in `{side}`", f"give ids above {PAD}")
         return training_sample(np.append(tokens["source"], END), np.append(tokens["target"], END))
-
-    def with_hook(self, hook: Hook) -> Dataset:
-        """It gets the tokens of both sides without the end token, before the decoder's `prefix` is made."""
-        changed = copy(self)
-        changed._hook = hook
-        return changed
 
 
 class EvaluationPairs(_StoredSentences):

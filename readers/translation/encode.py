@@ -5,7 +5,6 @@ import itertools
 import json
 from array import array
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,6 @@ from readers.translation.tokenizers import END, UNKNOWN, ReadyTokens, Tokenizer,
 
 _CHUNK = 2000
 _NUM_EXAMPLES = 3
-_KINDS = ("skipped", "repaired", "warnings")
 
 
 class _Writer:
@@ -99,7 +97,7 @@ class _Writer:
             "fingerprint": fingerprint,
             "one_sided": len(one_sided),
             "num_lost": self.findings.num_lost,
-            **{kind: {c: asdict(tally) for c, tally in getattr(self.findings, kind).items()} for kind in _KINDS},
+            **self.findings.dump_tallies(),
         }
 
 
@@ -136,8 +134,7 @@ def encode_split(
         reading.note(note)
     findings.num_lost = values["num_lost"]
     findings.num_scored_anyway = values["one_sided"]
-    for kind in _KINDS:
-        getattr(findings, kind).update({cause: Tally(**tally) for cause, tally in values[kind].items()})
+    findings.load_tallies(values)
     rates = [
         _unknown_rate(corpus, side, values["sides"][side], tokenizers[side], config, findings) for side in range(2)
     ]

@@ -92,6 +92,12 @@ def test_a_model_of_features_needs_neither_the_extra_video_nor_text():
     assert result.returncode == 0, result.stderr
 
 
+def test_sample_rejects_an_empty_out_and_writes_nothing(capsys):
+    assert main(["sample", "-c", "vgg16", "--out", ""]) == 2
+    assert "--out is empty" in capsys.readouterr().err
+    assert list(Path.cwd().iterdir()) == []
+
+
 def test_sample_writes_what_check_reads():
     assert main(["sample", "-c", "vgg16", "--out", "digits"]) == 0
     assert main(["sample", "-c", "vgg16", "--out", "digits"]) == 2

@@ -80,7 +80,8 @@ def loss_on_the_cpu(name):
 
 def fine_tuning_calls(step, num_buckets):
     """Two for each group beyond the usual pair, with and without decay. The average takes three a bucket."""
-    return 2 * max(0, len(step.optimizer._groups) - 2) + (3 * num_buckets if step.ema else 0)
+    optimizer = step.optimizers[step.updates[0].name]
+    return 2 * max(0, len(optimizer._groups) - 2) + (3 * num_buckets if step.ema else 0)
 
 
 def checksum(step):

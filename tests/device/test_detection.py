@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.device.steps import card_step, card_task, cost_of, random_batch
 from zoo.cv.detection import pooling
 from zoo.engine.precision import Precision, choose_precision
-from zoo.kernels.switch import for_card
+from zoo.kernels.switch import for_gpu
 from zoo.memory import probe
 from zoo.memory.estimator import Estimator, Setup
 
@@ -28,7 +28,7 @@ def test_pooling_by_level_equals_torchvisions(seed, counts, size):
     levels, images = rng.integers(0, 4, len(boxes)), np.repeat(np.arange(len(counts)), counts)
     ours = [paddle.to_tensor(level, stop_gradient=False) for level in maps]
     theirs = [torch.tensor(level, requires_grad=True) for level in maps]
-    with for_card(True):
+    with for_gpu(True):
         pooled = pooling.pool_known(ours, np.split(boxes, np.cumsum(counts)[:-1]), size, levels if len(boxes) else None)
     expected = sum(0 * level.sum() for level in theirs) + torch.zeros(pooled.shape)
     for row in np.flatnonzero(boxes.any(axis=1)):

@@ -278,7 +278,7 @@ def test_a_missing_nccl_is_named_with_its_fix():
     [("auto", 3, "--nproc 3 needs one GPU per process, but Paddle sees 2"), ("npu:1", 2, "from GPU 1 on")],
 )
 def test_more_ranks_than_cards_are_refused_before_any_starts(monkeypatch, device, nproc, sentence):
-    monkeypatch.setattr(devices, "num_cards", lambda device: 2)
+    monkeypatch.setattr(devices, "num_devices", lambda device: 2)
     monkeypatch.setattr("zoo.training.supervisor._started", None)
     with pytest.raises(InputError, match=sentence):
         zoo.train(TOY, overrides=[f"device={device}", "distributed.max_restarts=2"], nproc=nproc)
@@ -288,7 +288,7 @@ def test_more_ranks_than_cards_are_refused_before_any_starts(monkeypatch, device
 def test_each_kind_of_card_has_its_backend_and_its_variable(monkeypatch, kind, backend):
     for name, value in ({"FLAGS_selected_gpus": "0"} | local_environments(2, 3, kind)[1]).items():
         monkeypatch.setenv(name, value)
-    card = Placement.from_environment().card
+    card = Placement.from_environment().device_index
     expected = {"PADDLE_DISTRI_BACKEND": backend, f"FLAGS_selected_{kind}s": "4"}
     assert collectives.backend_environment(f"{kind}:{card}") == expected
 

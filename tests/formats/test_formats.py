@@ -12,9 +12,9 @@ from safetensors.numpy import load_file
 import zoo
 from tests.support import make_step
 from zoo.config import load_config
-from zoo.engine import checkpoint, weights
 from zoo.engine.snapshot import Snapshots
 from zoo.engine.step import Step
+from zoo.runs import checkpoint, weights
 
 HERE = Path(__file__).parent
 RUNS = sorted(path.parent for path in HERE.glob("*/*/summary.json"))

@@ -45,7 +45,7 @@ def test_a_step_is_the_same_with_them_as_without(name):
         step = make_step(task)
         batch = task.random_batch(2 * task.count(task.synthetic_batch(1, True)), True, np.random.default_rng(0))
         result = step(batch, 0, 1e-3)
-        velocities = np.concatenate([slot.numpy().ravel() for slot in step.optimizer.state().values()])
+        velocities = np.concatenate([slot.numpy().ravel() for slot in step.optimizers["main"].state().values()])
         found.append((result, velocities))
     (fast, fast_velocities), (plain, velocities) = found
     assert fast.losses == pytest.approx(plain.losses, rel=1e-5)

@@ -231,7 +231,7 @@ def _device_here(configured: str, asked: str | None, verify: bool) -> str:
     """The device to start. The GPU that an estimate is for is used only if it exists, or is named for `verify`."""
     if (asked or configured) == "cpu":
         return "cpu"
-    is_here = devices.first_card(configured) < devices.num_cards(configured)
+    is_here = devices.first_device(configured) < devices.num_devices(configured)
     return configured if is_here or (verify and configured not in ("cpu", "gpu")) else "auto"
 
 

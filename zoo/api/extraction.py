@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal
 
 from readers.extras import VIDEO
-from zoo.api.weights import PathLike, model_folder
+from zoo.api.arguments import PathLike, output_folder
+from zoo.api.weights import model_folder
 from zoo.errors import ConfigError
 from zoo.runtime.console import Console
 
@@ -42,10 +42,11 @@ def extract(
     from zoo.extracting.settings import ExtractSettings
 
     names = as_names(model)
-    for flag, values in (("VIDEO", as_names(videos)), ("--model", names), ("--out", [os.fspath(out)])):
+    for flag, values in (("VIDEO", as_names(videos)), ("--model", names)):
         if not values or not all(values):
             raise ConfigError(f"{flag} is empty (an unset shell variable?); give a path.")
+    folder = output_folder(out)
     machine = {"device": device, "workers": workers, "batch_size": batch_size}
     settings = ExtractSettings.of(fps=fps, stride=stride, clip_frames=clip_frames, size=size, scores=scores, **machine)
     opener = ModelOpener(model_folder, Console(quiet))
-    return extract_videos(as_names(videos), names, Path(out).expanduser(), settings, opener)
+    return extract_videos(as_names(videos), names, folder, settings, opener)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from readers.processes import die_with_parent
-from zoo.benchmarking.runner import Runner, Workload
+from zoo.benchmarking.runner import Job, Workload
 from zoo.distributed import failures
 from zoo.distributed.placement import Placement
 from zoo.errors import SetupError
@@ -27,15 +27,15 @@ def find_twins() -> None:
         sys.modules["zoo.twins"] = importlib.util.module_from_spec(spec)
 
 
-def build(name: str, workload: Workload, uses_paddle: bool) -> Runner:
+def build(name: str, workload: Workload, uses_paddle: bool) -> Job:
     find_twins()
     if not uses_paddle:
-        runner = import_class(name, Runner, "the runner")(workload)  # type: ignore[type-abstract]
+        runner = import_class(name, Job, "the runner")(workload)
         runner.facts["environment"] = devices.environment(devices.Device("cpu", "CPU"), with_paddle=False)
         return runner
     config = workload.config
-    device = devices.start(config.device, config.cpu, Placement.from_environment().card)
-    runner = import_class(name, Runner, "the runner")(replace(workload, device=device.name))  # type: ignore[type-abstract]
+    device = devices.start(config.device, config.cpu, Placement.from_environment().device_index)
+    runner = import_class(name, Job, "the runner")(replace(workload, device=device.name))
     runner.facts["environment"] = devices.environment(device)
     runner.facts["framework_commit"] = importlib.import_module("paddle.version").commit
     return runner

@@ -12,7 +12,7 @@ import paddle
 
 from zoo.architecture import Inputs
 from zoo.benchmarking.case import ExportKind
-from zoo.benchmarking.runner import Runner, Sample, Workload, shapes_of
+from zoo.benchmarking.runner import Job, Runner, Sample, Workload, shapes_of
 from zoo.config import flattened
 from zoo.engine.step import build_model
 from zoo.exporting.capture import capture
@@ -50,7 +50,7 @@ def _unchecked(form: Format, graphs: dict[str, Signature]) -> ExportManifest:
     )
 
 
-class ExportWriter(Runner):
+class ExportWriter(Job):
     """It has a process to itself, so that tracing leaves nothing behind in one that is timed."""
 
     def __init__(self, workload: Workload) -> None:
@@ -61,8 +61,7 @@ class ExportWriter(Runner):
     def write(self, kind: ExportKind, cache: Path) -> Path:
         """Returns a folder named `kind`. The export has run a step, so that no fault of it ends the timing."""
         folder = self._cached(kind, cache / _folder_name(self._task)).folder
-        self.workload = replace(self.workload, export_folder=folder)
-        self.run(1)
+        ExportInference(replace(self.workload, export_folder=folder)).run(1)
         return folder
 
     def _cached(self, kind: ExportKind, home: Path) -> Export:
@@ -90,10 +89,6 @@ class ExportWriter(Runner):
         batch = self._task.architecture.random_batch(1, False, np.random.default_rng(0))
         quantise_graphs(floats, folder, self._task, recorded_calls(self._task, runners, [batch], print))
         return floats.manifest
-
-    def step(self, sample: Sample) -> None:
-        """Of the export that was written last."""
-        ExportInference(self.workload).step(sample)
 
 
 class ExportInference(Runner):

@@ -128,12 +128,8 @@ class Facts(TypedDict, total=False):
     environment: dict[str, Any]
 
 
-class Runner(ABC):
-    """One side, in its own process."""
-
-    variants: tuple[str, ...] = ()  # ways to do the same work; the fastest is kept
-    granule = 1  # a sample's steps are a multiple of this
-    backlog = 0  # steps whose input may be ready before the clock starts
+class Job:
+    """The work of one child process. The parent calls its methods by name."""
 
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
@@ -141,7 +137,18 @@ class Runner(ABC):
         self.facts: Facts = {}
 
     def describe(self) -> dict[str, Any]:
-        return {"variants": self.variants, "granule": self.granule, "backlog": self.backlog, "facts": self.facts}
+        return {"facts": self.facts}
+
+
+class Runner(Job, ABC):
+    """A job whose steps are timed."""
+
+    variants: tuple[str, ...] = ()  # ways to do the same work; the fastest is kept
+    granule = 1  # a sample's steps are a multiple of this
+    backlog = 0  # steps whose input may be ready before the clock starts
+
+    def describe(self) -> dict[str, Any]:
+        return {**super().describe(), "variants": self.variants, "granule": self.granule, "backlog": self.backlog}
 
     def use(self, variant: str) -> None:
         raise NotImplementedError

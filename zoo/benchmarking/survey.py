@@ -2,7 +2,7 @@
 
 from math import isqrt, prod
 
-from zoo.benchmarking.runner import Preflight, Runner, Sample, Workload
+from zoo.benchmarking.runner import Job, Preflight, Workload
 from zoo.engine.precision import choose_precision
 from zoo.memory.budget import find_budget, free_memory
 from zoo.memory.estimator import Estimator, Footprint, Setup
@@ -15,7 +15,7 @@ _CONVOLUTIONS = ("conv2d", "conv3d", "depthwise_conv2d")
 _PRODUCTS = ("matmul", "bmm", "mv", "linear_v2", "fused_gemm_epilogue")
 
 
-class Survey(Runner):
+class Survey(Job):
     """It has a process to itself, so that tracing leaves nothing behind in one that is timed."""
 
     def run_checks(self) -> Preflight:
@@ -35,9 +35,6 @@ class Survey(Runner):
         if workload.task is not None:
             _add_estimates(found, workload, Setup(config.optimizer, on_gpu, precision, config.train.recompute))
         return found
-
-    def step(self, sample: Sample) -> None:
-        raise NotImplementedError
 
 
 def _add_estimates(found: Preflight, workload: Workload, setup: Setup) -> None:

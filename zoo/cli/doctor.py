@@ -49,7 +49,7 @@ def _checks(args: argparse.Namespace) -> Iterator[Check]:
         from zoo.doctor.verify import Verification
 
         started = trials["start"].found
-        verification = Verification(started["name"], started["num_cards"])
+        verification = Verification(started["name"], started["num_devices"])
         yield from verification.checks()
         yield verification.allowances(args.save_allowances)
 

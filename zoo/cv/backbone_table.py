@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 from pydantic import AfterValidator, Field
 
+from readers.settings import IMPORT_PATH
 from zoo.errors import ConfigError
-from zoo.runtime.imports import IMPORT_PATH, import_class
+from zoo.runtime.imports import import_class
 
 if TYPE_CHECKING:
     from zoo.cv.backbones.base import Backbone

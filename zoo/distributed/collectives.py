@@ -27,8 +27,8 @@ _log = logging.getLogger(__name__)
 
 def backend_environment(device: str) -> dict[str, str]:
     """What `init_parallel_env` must find, to keep to this device. `device` is as Paddle spells it, such as npu:0."""
-    kind, _, card = device.partition(":")
-    selected = {f"FLAGS_selected_{kind}s": card} if card else {}
+    kind, _, index = device.partition(":")
+    selected = {f"FLAGS_selected_{kind}s": index} if index else {}
     return {"PADDLE_DISTRI_BACKEND": _BACKENDS.get(kind, _PLUG_IN_BACKEND), **selected}
 
 

@@ -17,7 +17,7 @@ class Placement:
     size: int = 1
     local_rank: int = 0  # among those on this machine
     local_size: int = 1
-    card: int | None = None
+    device_index: int | None = None
     host: str = LOOPBACK  # where the ranks meet: rank 0 listens there
     port: int = 0
 
@@ -44,11 +44,11 @@ class Placement:
 def _selected_device() -> int | None:
     """A launcher names the variable after the kind of device. The GPUs' may be set besides."""
     others = [name for name in sorted(os.environ) if re.fullmatch(r"FLAGS_selected_(?!gpus)\w+s", name)]
-    cards = next(filter(None, map(os.environ.get, [*others, "FLAGS_selected_gpus"])), None)
-    return int(cards.split(",")[0]) if cards else None
+    selected = next(filter(None, map(os.environ.get, [*others, "FLAGS_selected_gpus"])), None)
+    return int(selected.split(",")[0]) if selected else None
 
 
-def local_environments(size: int, first_card: int, kind: str = "cpu") -> list[dict[str, str]]:
+def local_environments(size: int, first_device: int, kind: str = "cpu") -> list[dict[str, str]]:
     """What each rank of a new job on this machine adds to the environment. `kind` is the device type, such as gpu.
 
     A rank on the CPU is given no GPU, since `import paddle` fails if that one is missing and another is there.
@@ -61,7 +61,7 @@ def local_environments(size: int, first_card: int, kind: str = "cpu") -> list[di
             # Paddle insists on an endpoint for each rank, and opens none of them.
             **dict.fromkeys(("PADDLE_MASTER", "PADDLE_CURRENT_ENDPOINT"), master),
             "PADDLE_TRAINER_ENDPOINTS": ",".join([master] * size),
-            **({} if kind == "cpu" else {f"FLAGS_selected_{kind}s": str(first_card + rank)}),
+            **({} if kind == "cpu" else {f"FLAGS_selected_{kind}s": str(first_device + rank)}),
         }
         for rank in range(size)
     ]
@@ -69,7 +69,7 @@ def local_environments(size: int, first_card: int, kind: str = "cpu") -> list[di
 
 def environments_for(device: str, size: int) -> list[dict[str, str]]:
     """For the setting `device`. A single process needs none."""
-    return local_environments(size, devices.first_card(device), devices.kind_of(device)) if size > 1 else [{}]
+    return local_environments(size, devices.first_device(device), devices.kind_of(device)) if size > 1 else [{}]
 
 
 def free_port(host: str) -> int:

@@ -51,12 +51,12 @@ def _family(name: str, device: str) -> dict[str, Any]:
     devices.start(device, CpuConfig())
     from zoo.engine.precision import HALF_TYPES, Precision
     from zoo.engine.step import build_model
-    from zoo.memory.allowances import card_in_use
+    from zoo.memory.allowances import gpu_in_use
     from zoo.runs import weights
     from zoo.runtime import accelerator
 
     config = _comparable(name, device)
-    found: dict[str, Any] = {"card": card_in_use(), "memory": _memory(name, config)}  # first: 2.6 keeps its peak
+    found: dict[str, Any] = {"gpu": gpu_in_use(), "memory": _memory(name, config)}  # first: 2.6 keeps its peak
     task = _task(config)
     start = {path: array.copy() for path, array in weights.to_arrays(weights.named_tensors(build_model(task))).items()}
     halves = [half for half, dtype in HALF_TYPES.items() if accelerator.in_use() and accelerator.computes_in(dtype)]

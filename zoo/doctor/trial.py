@@ -52,7 +52,7 @@ def _start(wanted: str) -> dict[str, Any]:
         "is_gpu": device.is_gpu,
         "device": device.label,
         "name": device.name,
-        "num_cards": devices.num_cards(device.name),
+        "num_devices": devices.num_devices(device.name),
         "processor": cpu.processor_name(),
         "asked_threads": asked,
         "threads": cpu.num_threads(CpuConfig()),

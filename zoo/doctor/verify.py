@@ -26,11 +26,11 @@ def families() -> list[str]:
 
 
 class Verification:
-    def __init__(self, device: str, num_cards: int) -> None:
+    def __init__(self, device: str, num_devices: int) -> None:
         """`device` is the one that was found, such as gpu:0 or cpu."""
         self._device = device
-        self._num_cards = num_cards
-        self._card: str | None = None
+        self._num_devices = num_devices
+        self._gpu: str | None = None
         self._memories: list[Mapping[str, Any]] = []
 
     def _measure(self, name: str, config: str, device: str) -> TrialOutcome:
@@ -42,17 +42,17 @@ class Verification:
             if failure:
                 yield Check(name, "problem", f"failed: {failure}", _REPORT_IT)
                 continue
-            self._card = found["card"]
+            self._gpu = found["gpu"]
             self._memories.append(found["memory"])
             yield from (_step(name, label, **errors) for label, errors in found["steps"].items())
-            yield _memory(name, found["memory"], on_gpu=self._card is not None)
+            yield _memory(name, found["memory"], on_gpu=self._gpu is not None)
             if not found["repeats"]:
                 yield Check(name, "note", "a step is not bit-for-bit reproducible, even with gpu.deterministic=true")
         yield from self._ranks()
 
     def _ranks(self) -> Iterator[Check]:
         kind = self._device.partition(":")[0]
-        if sys.platform != "linux" or (kind != "cpu" and self._num_cards < 2):
+        if sys.platform != "linux" or (kind != "cpu" and self._num_devices < 2):
             yield Check("Two ranks", "note", "not tried: distributed training needs Linux and two GPUs")
             return
         limit = _LEAST_TOLERANCES["update"]
@@ -66,7 +66,7 @@ class Verification:
             yield Check("Two ranks", "ok", text) if is_right else Check("Two ranks", "problem", text, _REPORT_IT)
 
     def allowances(self, save: bool) -> Check:
-        if self._card is None or len(self._memories) < len(families()):
+        if self._gpu is None or len(self._memories) < len(families()):
             cause = "they only apply to a GPU" if self._device == "cpu" else "a model failed"
             return Check("Allowances", "warning" if save else "note", f"not measured, because {cause}")
         found = measured_allowances(self._memories)
@@ -77,7 +77,7 @@ class Verification:
         )
         if not save:
             return Check("Allowances", "ok", text, "Add --save-allowances to have `estimate` and `train` use them.")
-        allowances.store(self._card, found)
+        allowances.store(self._gpu, found)
         return Check("Allowances", "ok", f"{text}; stored in {allowances.allowances_file()}")
 
 

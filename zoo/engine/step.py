@@ -134,11 +134,6 @@ class Step:
         return exchanges
 
     @property
-    def optimizer(self) -> Optimizer:
-        """The first update's, which for most models is the only one."""
-        return self.optimizers[self.updates[0].name]
-
-    @property
     def carry(self) -> Carry:
         return self._carried.tensors
 

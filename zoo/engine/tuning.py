@@ -52,19 +52,19 @@ def _is_all_ours(layers: Sequence[nn.Layer], task: AnyTask) -> bool:
     return all(map(_is_ours, {type(task), type(task.architecture), *map(type, layers)}))
 
 
-def wants_channels_last(task: AnyTask, on_card: bool) -> bool:
+def wants_channels_last(task: AnyTask, on_gpu: bool) -> bool:
     """Static graphs, and the rounding that imitates half precision, wrap layers that fusion would pass over."""
     config = task.config
-    is_tuned = config.gpu.tune and config.gpu.channels_last if on_card else uses_cpu_kernels(task)
-    is_emulated = config.train.amp_emulate and config.train.amp != "off" and not on_card
+    is_tuned = config.gpu.tune and config.gpu.channels_last if on_gpu else uses_cpu_kernels(task)
+    is_emulated = config.train.amp_emulate and config.train.amp != "off" and not on_gpu
     kinds = (type(task), type(task.architecture))
     is_known = all(_is_ours(kind) or declares_channels_last(kind) for kind in kinds)
     return is_tuned and is_known and not (config.train.to_static or is_emulated)
 
 
-def uses_channels_last(layers: Sequence[nn.Layer], task: AnyTask, on_card: bool) -> bool:
+def uses_channels_last(layers: Sequence[nn.Layer], task: AnyTask, on_gpu: bool) -> bool:
     """`layers` are the model, and then all that it holds."""
-    return bool(layers) and supports_channels_last(layers) and wants_channels_last(task, on_card)
+    return bool(layers) and supports_channels_last(layers) and wants_channels_last(task, on_gpu)
 
 
 @contextmanager

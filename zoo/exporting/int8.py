@@ -70,7 +70,7 @@ def int8_data(task: AnyTask, found: Checkpoint, console: Console) -> Iterator[In
             }
         except DataError as error:
             raise DataError(f"{need}. {error}") from error
-        run = found.folder.parent.parent
+        run = found.run_folder
         trained_on = found.manifest.config["data"]
         scored = checked_against_training(data[split], split, task.config, trained_on, run, console)
         for line in scored.lines():

@@ -9,7 +9,7 @@ from paddle import Tensor, nn
 
 from zoo.errors import SetupError
 from zoo.kernels import ops, packing, paths, tracing
-from zoo.kernels.switch import for_card, is_on, switched, takes
+from zoo.kernels.switch import for_gpu, is_on, switched, takes
 from zoo.runtime import accelerator, layer_internals, layout
 from zoo.runtime.patching import has_own_forward, wrapped
 
@@ -124,7 +124,7 @@ def tuned_layers(
     """`tuned`, for a caller that has the model's layers, and has checked them."""
     on_gpu = accelerator.in_use()  # whose stock layers are as fast as they get
     in_layout = applied(layers, enabled and not on_gpu, channels_last)
-    with switched(enabled, single_pass), for_card(on_gpu), packing.keeping(packed), in_layout:
+    with switched(enabled, single_pass), for_gpu(on_gpu), packing.keeping(packed), in_layout:
         yield
 
 

@@ -23,7 +23,7 @@ from zoo.kernels.elementwise import Mask
 from zoo.kernels.geometry import Pair, pair
 from zoo.kernels.padding import reflection_pad as reflected
 from zoo.kernels.passes import is_single_pass
-from zoo.kernels.switch import is_for_card, is_for_half, is_on, takes
+from zoo.kernels.switch import is_for_gpu, is_for_half, is_on, takes
 from zoo.runtime import accelerator, compat, layout
 from zoo.runtime.layout import is_channels_last
 from zoo.runtime.upload import to_tensor
@@ -41,7 +41,7 @@ def _takes_maps(x: Tensor) -> bool:
 
 def arange(start: int, stop: int, dtype: paddle.dtype) -> Tensor:
     """Paddle's may wait for a GPU, to hand it the bounds."""
-    if is_for_card() and paddle.in_dynamic_mode():
+    if is_for_gpu() and paddle.in_dynamic_mode():
         return to_tensor(np.arange(start, stop)).astype(dtype)
     return paddle.arange(start, stop, dtype=dtype)
 
@@ -126,7 +126,7 @@ def instance_norm(
         options = {"groups": channels, "epsilon": epsilon, "channels_last": is_channels_last(), "relu": relu}
         return norm.group_norm(x, *_scales_and_shifts(affine, channels, x.dtype), shortcut, **options)
     mark = tracing.start()
-    if is_for_card():
+    if is_for_gpu():
         y = compat.group_norm(
             x, *_scales_and_shifts(affine, channels, x.dtype), channels, epsilon, layout.data_format()
         )
@@ -151,7 +151,7 @@ def global_mean(x: Tensor) -> Tensor:
     if _takes_maps(x):
         return elementwise.global_mean(x, channels_last=is_channels_last())
     mark = tracing.start()
-    if is_for_card() or is_channels_last():  # under AMP, `mean` would first copy the maps to float32
+    if is_for_gpu() or is_channels_last():  # under AMP, `mean` would first copy the maps to float32
         return tracing.as_kernel(mark, F.adaptive_avg_pool2d(x, 1, layout.data_format()).flatten(1))
     # On a CPU, the backward pass of a mean over two axes is far slower than over one.
     return tracing.as_kernel(mark, x.flatten(2).mean(axis=2))

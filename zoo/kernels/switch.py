@@ -13,8 +13,8 @@ from zoo.kernels.selftest import obstacle
 from zoo.runtime.context import set_to
 
 _FLOAT32 = paddle.float32
-_IS_ON = ContextVar("fast paths", default=False)
-_IS_FOR_CARD = ContextVar("for a card", default=False)
+_IS_ON = ContextVar("optimised CPU kernels", default=False)
+_IS_FOR_GPU = ContextVar("for a GPU", default=False)
 _IS_FOR_HALF = ContextVar("for half precision", default=False)
 _IS_FOR_ONNX = ContextVar("for ONNX", default=False)
 _MAY_FUSE = ContextVar("fusion", default=True)
@@ -30,13 +30,13 @@ def is_on() -> bool:
     return _IS_ON.get() and paddle.in_dynamic_mode()
 
 
-def for_card(on: bool) -> AbstractContextManager[None]:
+def for_gpu(on: bool) -> AbstractContextManager[None]:
     """Make models choose the operators that suit a GPU. Unlike `switched`, this also applies in static mode."""
-    return set_to(_IS_FOR_CARD, on)
+    return set_to(_IS_FOR_GPU, on)
 
 
-def is_for_card() -> bool:
-    return _IS_FOR_CARD.get()
+def is_for_gpu() -> bool:
+    return _IS_FOR_GPU.get()
 
 
 def for_half(on: bool) -> AbstractContextManager[None]:

@@ -25,7 +25,7 @@ class Allowances(BaseModel):
         }
 
 
-_BY_CARD = TypeAdapter(dict[str, Allowances])
+_BY_GPU = TypeAdapter(dict[str, Allowances])
 
 
 def allowances_file() -> Path:
@@ -35,7 +35,7 @@ def allowances_file() -> Path:
 def _stored() -> dict[str, Allowances]:
     path = allowances_file()
     try:
-        return _BY_CARD.validate_json(path.read_bytes()) if path.is_file() else {}
+        return _BY_GPU.validate_json(path.read_bytes()) if path.is_file() else {}
     except ValidationError as error:
         first = error.errors()[0]
         cause = ": ".join(map(str, (*first["loc"], first["msg"])))
@@ -44,7 +44,7 @@ def _stored() -> dict[str, Allowances]:
         ) from None
 
 
-def card_in_use() -> str | None:
+def gpu_in_use() -> str | None:
     """The key of the GPU in use. It includes Paddle's version, whose libraries change the overhead."""
     import paddle
 
@@ -55,11 +55,11 @@ def card_in_use() -> str | None:
 
 def current() -> Allowances:
     """For the GPU in use. Without one, the default guesses."""
-    card = card_in_use()
-    return Allowances() if card is None else _stored().get(card, Allowances())
+    gpu = gpu_in_use()
+    return Allowances() if gpu is None else _stored().get(gpu, Allowances())
 
 
-def store(card: str, allowances: Allowances) -> None:
-    content = _BY_CARD.dump_json(_stored() | {card: allowances}, indent=2)
+def store(gpu: str, allowances: Allowances) -> None:
+    content = _BY_GPU.dump_json(_stored() | {gpu: allowances}, indent=2)
     make_folder(cache_folder())
     write_atomically(allowances_file(), content + b"\n")

@@ -20,7 +20,7 @@ from zoo.engine import tuning
 from zoo.engine.passes import UpdatePass, model_to_train
 from zoo.engine.precision import Precision, half_weights
 from zoo.kernels.layers import applied
-from zoo.kernels.switch import for_card, for_half
+from zoo.kernels.switch import for_gpu, for_half
 from zoo.kernels.tracing import listening
 from zoo.memory import programs
 from zoo.memory.graph import HOLD, Kernel, Operator, Table, Trace, Value
@@ -144,7 +144,7 @@ def trace(
         with (
             _static_program() as program,
             compat.legacy_linear(),
-            for_card(on_gpu),
+            for_gpu(on_gpu),
             for_half(precision.is_half),
             programs.keeping_casts() if precision.is_half else nullcontext(),
         ):

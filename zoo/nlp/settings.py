@@ -1,10 +1,4 @@
-"""Types and checks that the settings of several text models share."""
-
-from typing import Annotated
-
-from pydantic import Field
-
-DropoutRate = Annotated[float, Field(ge=0, lt=1)]
+"""Checks that the settings of several text models share."""
 
 
 def check_heads(width: int, heads: int) -> None:

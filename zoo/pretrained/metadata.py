@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 from PIL.Image import Resampling
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, ValidationError
 
 from readers.errors import DataError
+from readers.settings import FractionAboveZero
 from readers.text.decoding import read_text
 from readers.text.json_files import parse_json
 from zoo.pretrained.encoder_configs import (
@@ -19,7 +20,6 @@ from zoo.pretrained.encoder_configs import (
 )
 from zoo.pretrained.hub import CONFIG, PADDLENLP_CONFIG, PREPROCESSING
 
-_Share = Annotated[float, Field(gt=0, le=1)]
 _Mean = tuple[float, float, float]
 _Std = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 _OUR_FILTERS = ("bilinear", "bicubic")
@@ -44,7 +44,7 @@ class _TimmInput(_Known):
     mean: _Mean | None = None
     std: _Std | None = None
     input_size: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
-    crop_pct: _Share | None = None
+    crop_pct: FractionAboveZero | None = None
     interpolation: str | None = None
     label_names: list[str] | None = None
 
@@ -61,7 +61,7 @@ class _Preprocessing(_Known):
     image_mean: _Mean | None = None
     image_std: _Std | None = None
     size: PositiveInt | dict[str, PositiveInt | None] | None = None
-    crop_pct: _Share | None = None
+    crop_pct: FractionAboveZero | None = None
     resample: Resampling | None = None
 
 

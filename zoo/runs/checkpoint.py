@@ -94,6 +94,11 @@ class Checkpoint:
             verify_file(folder / name, manifest.files.get(name, ""), _REMEDY, advice)
         return cls(folder, manifest)
 
+    @property
+    def run_folder(self) -> Path:
+        """Where its run is, unless the checkpoint was copied out of it."""
+        return self.folder.parent.parent
+
     def arrays(self, name: str) -> dict[str, np.ndarray]:
         return load_file(self.folder / name)
 

@@ -68,7 +68,7 @@ def check_same_recipe(
 
 def check_resumable(found: Checkpoint, config: Experiment, data: Data[Description], say: Callable[[str], None]) -> None:
     manifest = found.manifest
-    listing = found.folder.parent.parent / _LISTING
+    listing = found.run_folder / _LISTING
     changes = [
         f"the {name} data differs{_describe_change(listing, name, split.dataset)}"
         for name, split in data.splits.items()

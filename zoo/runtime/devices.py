@@ -44,8 +44,8 @@ def require_paddle() -> None:
         )
 
 
-def start(device: str, config: CpuConfig, card: int | None = None) -> Device:
-    """`card` is the index of the device that a launcher gave this process."""
+def start(device: str, config: CpuConfig, index: int | None = None) -> Device:
+    """`index` is that of the device that a launcher gave this process."""
     require_paddle()
     threads = cpu.num_threads(config)
     if config.tune:
@@ -56,7 +56,7 @@ def start(device: str, config: CpuConfig, card: int | None = None) -> Device:
     from zoo.runtime import accelerator, compat
 
     kind = kind_of(device)
-    obstacle = None if kind == "cpu" else _obstacle(kind, first_card(device) if card is None else card)
+    obstacle = None if kind == "cpu" else _obstacle(kind, first_device(device) if index is None else index)
     if kind != "cpu" and obstacle is None:
         remark = "" if kind == "gpu" else " (untested on this kind of device)"
         return Device(paddle.get_device(), f"{paddle.get_device()}, {accelerator.properties().name}{remark}")
@@ -75,7 +75,7 @@ def kind_of(device: str) -> str:
     return "gpu" if device == "auto" else device.partition(":")[0]
 
 
-def num_cards(device: str) -> int:
+def num_devices(device: str) -> int:
     """The number of devices of the kind that `device` names. Imports Paddle, but starts no device."""
     import_paddle()
     from zoo.runtime import accelerator
@@ -83,7 +83,7 @@ def num_cards(device: str) -> int:
     return accelerator.count(kind_of(device))
 
 
-def first_card(device: str) -> int:
+def first_device(device: str) -> int:
     return int(device.partition(":")[2] or 0)
 
 

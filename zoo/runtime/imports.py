@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
-from readers.settings import IMPORT_PATH as IMPORT_PATH
+from readers.settings import IMPORT_PATH
 from zoo.errors import ConfigError
 from zoo.runtime.signals import signals_held_for_paddle
 from zoo.runtime.trust import allow_import

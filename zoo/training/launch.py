@@ -79,7 +79,7 @@ def train_rank(
         for line in data.lines():
             console.say(line)
         policy = _skip_policy(config, data, ledger, found, ranks, console)
-        device = devices.start(config.device, cpu.share_of(config.cpu, placement.local_size), placement.card)
+        device = devices.start(config.device, cpu.share_of(config.cpu, placement.local_size), placement.device_index)
         from zoo.training.assembly import assemble
 
         def alert(text: str) -> None:
@@ -197,7 +197,7 @@ def _shared_vocabulary(config: Experiment, found: Checkpoint | None, ranks: Rank
 
 def _folder_for(named: Checkpoint, out: Path | None) -> tuple[Path | None, bool]:
     """A run's newest checkpoint continues in place. An older one branches off, leaving the later steps alone."""
-    home = named.folder.parent.parent
+    home = named.run_folder
     is_newest = checkpoint.is_run(home) and Checkpoints(home).steps()[:1] == [named.manifest.progress.step]
     return (home, True) if is_newest and (out is None or out.resolve() == home.resolve()) else (out, False)
 

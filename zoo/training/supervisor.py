@@ -90,8 +90,8 @@ def supervise(job: Job, nproc: int, placement: Placement, say: Callable[[str], N
 
 def _check_gpus(device: str, nproc: int) -> None:
     """A rank without a GPU would crash on importing Paddle. With no GPU at all, the ranks use the CPU or report it."""
-    count = devices.num_cards(device)
-    first = devices.first_card(device)
+    count = devices.num_devices(device)
+    first = devices.first_device(device)
     if count and first + nproc > count:
         start = f", from GPU {first} on," if first else ""
         raise SetupError(

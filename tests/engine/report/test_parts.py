@@ -115,7 +115,7 @@ def test_detections_pair_within_their_class_first_and_a_crowd_excuses():
     scores = np.array([0.9, 0.8, 0.7, 0.7, 0.1])
     found = pairs(truth, Detections((10, 200), boxes(0, 1, 20, 60, 40), np.array([1, 0, 1, 1, 1]), scores, ()), 2, 0.5)
     assert list(zip(found.true, found.predicted, strict=True)) == [(0, 0), (0, 1), (1, 2), (2, 1)]
-    assert found.in_words() == "1 found, 1 missed, 1 in the wrong class, 1 false positives"
+    assert found.in_words() == "1 found, 1 missed, 1 in the wrong class, 1 false positive"
 
 
 @given(st.lists(st.floats(-1e38, 1e38), min_size=1, max_size=6), st.booleans())

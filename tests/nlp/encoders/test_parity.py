@@ -6,12 +6,10 @@ import pytest
 
 import zoo
 from readers.subwords.files import WORDPIECE_SPECIALS
+from tests.nlp.encoders.gradients import assert_same_gradients
 from tests.support import make_task, relative_error
 from zoo.engine import tuning
-from zoo.pretrained.loading import translate
-from zoo.pretrained.source import find_source
 from zoo.runs.weights import count_parameters
-from zoo.runtime.console import Console
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -73,14 +71,7 @@ def test_logits_states_and_gradients_equal_transformers(case, lengths, fast, tmp
     assert relative_error(logits.numpy(), expected.logits.detach().numpy()) < 1e-5
     assert relative_error(states, expected.hidden_states[-1][given[2] > 0].detach().numpy()) < 1e-5
 
-    for parameter in theirs.parameters():  # the gradients take the weights' way into our names
-        parameter.data = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
-    theirs.save_pretrained(tmp_path / "gradients")
-    gradients = translate(task, ours, find_source(str(tmp_path / "gradients"), Console(True))).arrays
-    largest = max(np.abs(gradient).max() for gradient in gradients.values())
-    for name, parameter in ours.named_parameters():
-        found = 0 if parameter.grad is None else parameter.grad.numpy()
-        np.testing.assert_allclose(found, gradients[name], rtol=1e-4, atol=1e-5 * largest, err_msg=name)
+    assert_same_gradients(task, ours, theirs, tmp_path / "gradients")
 
 
 LARGE = "model.layers=24 model.width=1024 model.heads=16 model.ffn_width=4096"

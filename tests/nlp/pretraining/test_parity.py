@@ -9,15 +9,13 @@ import pytest
 import zoo
 from readers.pretraining.dataset import padded_masks
 from readers.subwords.files import WORDPIECE_SPECIALS, wordpiece
+from tests.nlp.encoders.gradients import assert_same_gradients
 from tests.support import make_task
 from zoo.architecture import Inputs
 from zoo.engine import tuning
 from zoo.families import task_type
 from zoo.pretrained.hub_models import config_for
-from zoo.pretrained.loading import translate
-from zoo.pretrained.source import find_source
 from zoo.runs.weights import count_parameters
-from zoo.runtime.console import Console
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -98,14 +96,7 @@ def test_losses_scores_and_gradients_equal_transformers(kind, shapes, fast, tmp_
     if kind == "PreTraining":
         assert scores["next_sentence_accuracy"] == (expected[2].argmax(1).numpy() == batch["is_random"]).mean()
 
-    for parameter in theirs.parameters():  # the gradients take the weights' way into our names
-        parameter.data = parameter.grad
-    theirs.save_pretrained(tmp_path / "gradients")
-    gradients = translate(task, ours, find_source(str(tmp_path / "gradients"), Console(True))).arrays
-    largest = max(np.abs(gradient).max() for gradient in gradients.values())
-    for name, parameter in ours.named_parameters():
-        found = 0 if parameter.grad is None else parameter.grad.numpy()
-        np.testing.assert_allclose(found, gradients[name], rtol=1e-4, atol=1e-5 * largest, err_msg=name)
+    assert_same_gradients(task, ours, theirs, tmp_path / "gradients")
 
 
 def test_the_published_parameter_count():

@@ -5,12 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Discriminator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, Tag
 
 from readers.classification import ClassificationDataConfig
-from readers.settings import Config, FromList
+from readers.settings import IMPORT_PATH, Config, FractionBelowOne, FromList
 from zoo.cv.backbone_table import BackboneName, FirstProjection, Relu6
 from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
-from zoo.runtime.imports import IMPORT_PATH
-
-_Probability = Annotated[float, Field(ge=0, lt=1)]
 
 
 class ClassifierConfig(ModelConfig):
@@ -22,14 +19,14 @@ class VGGConfig(ClassifierConfig):
     depth: Literal[11, 13, 16, 19] = Field(16, description="Number of layers with weights.")
     batch_norm: bool = Field(False, description="BatchNorm after every convolution.")
     conv_bias: bool = Field(True, description="Give the convolutions biases, as torchvision does. PaddleClas has none.")
-    dropout: _Probability = Field(0.5, description="Dropout rate after each hidden layer.")
+    dropout: FractionBelowOne = Field(0.5, description="Dropout rate after each hidden layer.")
     width: PositiveFloat = Field(1.0, description="Multiplies every convolution's channels.")
     hidden: PositiveInt = Field(4096, description="Width of the two hidden layers.")
     pool_size: PositiveInt = Field(7, description="Side of the pooled feature map ahead of the hidden layers.")
 
 
 class _ResidualConfig(ClassifierConfig):
-    dropout: _Probability = Field(0.0, description="Dropout rate ahead of the classifier.")
+    dropout: FractionBelowOne = Field(0.0, description="Dropout rate ahead of the classifier.")
     zero_init_residual: bool = Field(
         False, description="Initialise the last BatchNorm scale of each residual block to zero."
     )
@@ -64,7 +61,7 @@ class BackboneClassifierConfig(ClassifierConfig):
     frozen_stages: int = Field(
         0, ge=0, description="Number of frozen stages of a built-in backbone. The stem counts as the first."
     )
-    dropout: _Probability = Field(0.0, description="Dropout rate ahead of the classifier.")
+    dropout: FractionBelowOne = Field(0.0, description="Dropout rate ahead of the classifier.")
 
 
 class OwnModelConfig(ClassifierConfig, NetworkConfig):
@@ -91,7 +88,7 @@ AnyClassifier = Annotated[
 
 
 class LossConfig(Config):
-    label_smoothing: _Probability = Field(
+    label_smoothing: FractionBelowOne = Field(
         0.0, description="Label smoothing: the fraction of the target that is spread over all classes."
     )
     class_weights: Annotated[tuple[NonNegativeFloat, ...], FromList] | Literal["auto"] | None = Field(

@@ -5,12 +5,11 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from readers.detection import Anchors, DetectionDataConfig, Needs
-from readers.settings import Config, Fraction, FromList
+from readers.settings import Config, Fraction, FractionAboveZero, FromList
 from zoo.cv.backbone_table import BackboneName, FirstProjection, Relu6
 from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
 
 RETINANET_STRIDES = (8, 16, 32, 64, 128)
-_Share = Annotated[float, Field(gt=0, le=1)]
 _AnchorRatios = Annotated[
     tuple[PositiveFloat, ...], FromList, Field(min_length=1, description="Aspect ratios, as height / width.")
 ]
@@ -30,7 +29,7 @@ class OwnDetectorConfig(DetectorConfig, NetworkConfig):
 
 class DetectConfig(Config):
     min_score: Fraction = Field(0.05, description="Score threshold: only detections above it are kept.")
-    nms_iou: _Share = Field(0.5, description="IoU threshold of NMS, which runs within each class.")
+    nms_iou: FractionAboveZero = Field(0.5, description="IoU threshold of NMS, which runs within each class.")
     max_detections: PositiveInt = Field(
         100, description="Most detections per image. Above 100, it also raises the limit of COCO AP."
     )
@@ -102,14 +101,18 @@ class MaskRCNNConfig(FPNConfig):
 
 class RpnConfig(Config):
     anchors_per_image: PositiveInt = Field(256, description="Anchors sampled per image for the RPN's loss.")
-    positive_share: _Share = Field(0.5, description="Largest fraction of positives among the sampled anchors.")
-    positive_iou: _Share = Field(
+    positive_share: FractionAboveZero = Field(
+        0.5, description="Largest fraction of positives among the sampled anchors."
+    )
+    positive_iou: FractionAboveZero = Field(
         0.7, description="An anchor is positive from this IoU, or if it is an object's best match."
     )
-    negative_iou: _Share = Field(0.3, description="An anchor is negative below this IoU.")
+    negative_iou: FractionAboveZero = Field(0.3, description="An anchor is negative below this IoU.")
     train_per_level: PositiveInt = Field(2000, description="Top proposals per FPN level before NMS, in training.")
     test_per_level: PositiveInt = Field(1000, description="Top proposals per FPN level before NMS, in evaluation.")
-    nms_iou: _Share = Field(0.7, description="IoU threshold of the RPN's NMS, which runs within each FPN level.")
+    nms_iou: FractionAboveZero = Field(
+        0.7, description="IoU threshold of the RPN's NMS, which runs within each FPN level."
+    )
     train_proposals: PositiveInt = Field(1000, description="Proposals per image after NMS, in training.")
     test_proposals: PositiveInt = Field(1000, description="Proposals per image after NMS, in evaluation.")
 
@@ -122,8 +125,10 @@ class RpnConfig(Config):
 
 class RoiConfig(Config):
     per_image: PositiveInt = Field(512, description="RoIs sampled per image for the losses of the box and mask heads.")
-    positive_share: _Share = Field(0.25, description="Largest fraction of foreground RoIs among the sampled ones.")
-    positive_iou: _Share = Field(0.5, description="An RoI is foreground from this IoU.")
+    positive_share: FractionAboveZero = Field(
+        0.25, description="Largest fraction of foreground RoIs among the sampled ones."
+    )
+    positive_iou: FractionAboveZero = Field(0.5, description="An RoI is foreground from this IoU.")
 
 
 class BoxLossConfig(Config):
@@ -155,7 +160,7 @@ class MaskRCNNExperiment(DetectionExperiment):
 class CascadeRCNNConfig(MaskRCNNConfig):
     name: str = "cascade_rcnn"
     masks: bool = Field(False, description="Add a mask head, which is trained on the first stage's RoIs.")
-    later_ious: Annotated[tuple[_Share, ...], FromList] = Field(
+    later_ious: Annotated[tuple[FractionAboveZero, ...], FromList] = Field(
         (0.6, 0.7),
         min_length=1,
         description="Foreground IoU threshold of each stage after the first, which uses `roi.positive_iou`.",
@@ -193,10 +198,10 @@ class RetinaNetConfig(FPNConfig):
 
 
 class MatchingConfig(Config):
-    positive_iou: _Share = Field(
+    positive_iou: FractionAboveZero = Field(
         0.5, description="An anchor is positive from this IoU, or if it is an object's best match."
     )
-    negative_iou: _Share = Field(
+    negative_iou: FractionAboveZero = Field(
         0.4, description="An anchor is background below this IoU. Up to `positive_iou`, it is ignored."
     )
 

@@ -13,7 +13,7 @@ from readers.detection.anchors import STRIDES
 from zoo.cv.detection.boxes import upload
 from zoo.kernels import layout, ops, regions, tracing
 from zoo.kernels.autograd import Gradients, Result, empty, kernel
-from zoo.kernels.switch import is_for_card, is_for_onnx, takes
+from zoo.kernels.switch import is_for_gpu, is_for_onnx, takes
 
 _Array = TypeVar("_Array", np.ndarray, Tensor)
 _CANONICAL_SIZE = 224
@@ -178,7 +178,7 @@ def pool_known(
     if levels is None:
         pyramid = pyramid[:NUM_REGION_LEVELS]
         levels = _levels(joined, np)
-    if is_for_card():
+    if is_for_gpu():
         return _pool_by_level(pyramid, joined, levels, counts, size, aligned)
     if takes(*pyramid):
         return _pool_at_once(pyramid, joined, levels, counts, size, aligned)
@@ -194,8 +194,8 @@ def _levels(boxes: _Array, library: ModuleType) -> _Array:
 
 def pool(pyramid: Sequence[Tensor], boxes: Tensor, counts: Tensor, size: int, aligned: bool = True) -> Tensor:
     """Each box from the level that suits its size. A GPU waits for the boxes, and so pools each only once."""
-    if is_for_card() and paddle.in_dynamic_mode():
+    if is_for_gpu() and paddle.in_dynamic_mode():
         return pool_known(pyramid, np.split(boxes.numpy(), counts.numpy().cumsum()[:-1]), size, aligned=aligned)
-    if is_for_card():  # a memory trace, in which the boxes' positions do not matter
+    if is_for_gpu():  # a memory trace, in which the boxes' positions do not matter
         return pool_known(pyramid, [np.tile([0, 0, 1, 1], (boxes.shape[0], 1))], size, aligned=aligned)
     return pool_at(pyramid[:NUM_REGION_LEVELS], boxes, _levels(boxes, paddle), counts, size, aligned)

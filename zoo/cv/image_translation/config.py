@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from readers.image_translation import ImageTranslationDataConfig
-from readers.settings import Config, MayBePath, NoneAsText, PathText, PathTexts
+from readers.settings import Config, FractionBelowOne, MayBePath, NoneAsText, PathText, PathTexts
 from zoo.experiment import EvalConfig, Experiment, ModelConfig
 
 RESIDUAL_STRIDE = 4  # of the generators of CycleGAN and StarGAN
@@ -144,7 +144,7 @@ class EditorExperiment(ImageTranslationExperiment):
 class StarGANConfig(EditorConfig):
     name: str = "stargan"
     num_blocks: NonNegativeInt = Field(6, description="Residual blocks in the generator.")
-    discriminator_slope: Annotated[float, Field(ge=0, lt=1)] = Field(
+    discriminator_slope: FractionBelowOne = Field(
         0.01, description="Negative slope of the discriminator's leaky ReLUs."
     )
     discriminator_bias: bool = Field(True, description="Whether the discriminator's strided layers have biases.")
@@ -161,7 +161,7 @@ class StarGANExperiment(EditorExperiment):
 class STGANConfig(EditorConfig):
     name: str = "stgan"
     num_layers: Annotated[int, Field(ge=2, le=10)] = Field(5, description="Layers in the encoder, and in the decoder.")
-    norm_momentum: Annotated[float, Field(ge=0, lt=1)] = Field(
+    norm_momentum: FractionBelowOne = Field(
         0.999, description="BatchNorm momentum: the weight of the old running statistics. Lower it for a short run."
     )
     discriminator_layers: _Depth = Field(5, description="Strided layers of the discriminator.")

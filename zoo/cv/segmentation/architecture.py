@@ -17,7 +17,6 @@ from zoo.architecture import Inputs, LossSum, ModelT, Shapes, WeightPlan, add_lo
 from zoo.cv.architecture import FREE_SIZE, ImageArchitecture, check_class_weights, own_network, smaller_crop
 from zoo.cv.segmentation.config import DeepLabExperiment, SegmentationExperiment
 from zoo.cv.segmentation.losses import ImageLoss, PixelLoss
-from zoo.cv.segmentation.losses import pixel_cross_entropy as pixel_cross_entropy
 from zoo.cv.segmentation.relatives import PADDLESEG_LAYERS, paddleseg_settings
 from zoo.cv.segmentation.windows import StripCallback, label_image, window_starts, with_flip
 from zoo.cv.weights import plan_for_backbone

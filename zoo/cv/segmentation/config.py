@@ -6,12 +6,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from readers.images.settings import Size, height_and_width
 from readers.segmentation import SegmentationDataConfig
-from readers.settings import Config, FromList
+from readers.settings import Config, FractionAboveZero, FractionBelowOne, FromList
 from zoo.cv.backbone_table import BackboneName, FirstProjection, Relu6
 from zoo.experiment import EvalConfig, Experiment, ModelConfig, NetworkConfig
 
 NormName = Literal["batch", "frozen", "group"]
-_BelowOne = Annotated[float, Field(ge=0, lt=1)]
 
 
 class SegmenterConfig(ModelConfig):
@@ -48,14 +47,16 @@ class DeepLabConfig(SegmenterConfig):
     align_corners: bool = Field(
         True, description="`align_corners` of the bilinear resizes. True suits crops of 16n + 1 pixels."
     )
-    dropout: _BelowOne = Field(0.1, description="Dropout rate after ASPP.")
+    dropout: FractionBelowOne = Field(0.1, description="Dropout rate after ASPP.")
     norm: NormName = Field(
         "batch", description="The normalisation layer. `frozen` is BatchNorm with fixed running statistics."
     )
     head_norm: NormName | None = Field(
         None, description="The normalisation layer of ASPP and the decoder. Unset: same as `norm`."
     )
-    norm_momentum: _BelowOne = Field(0.9, description="BatchNorm momentum: the weight of the old running statistics.")
+    norm_momentum: FractionBelowOne = Field(
+        0.9, description="BatchNorm momentum: the weight of the old running statistics."
+    )
     sync_batch_norm: bool = Field(True, description="Use synchronised BatchNorm (SyncBN) in distributed training.")
 
 
@@ -65,7 +66,7 @@ class PixelLossConfig(Config):
     )
     cross_entropy: NonNegativeFloat = Field(1.0, description="The weight of cross-entropy in the loss.")
     dice: NonNegativeFloat = Field(0.0, description="The weight of the Dice loss, which is computed for each image.")
-    ohem_threshold: Annotated[float, Field(gt=0, le=1)] | None = Field(
+    ohem_threshold: FractionAboveZero | None = Field(
         None,
         description="Online hard example mining (OHEM): keep only pixels whose true class has a probability below "
         "this.",

@@ -25,13 +25,6 @@ _SMOOTH = 1.0  # pixels. It makes a class that is neither there nor predicted a 
 _TINY = float(np.finfo(np.float32).tiny)
 
 
-def pixel_cross_entropy(logits: Tensor, mask: Tensor, weights: np.ndarray | None = None) -> Tensor:
-    """[N, classes, H, W] and [N, H, W] -> each pixel's loss, [N, H, W], which is 0 where the mask is ignored"""
-    from zoo.kernels import ops
-
-    return _picked(ops.log_softmax_of_maps(logits), mask.astype("int64"), weights)
-
-
 def _picked(log_probabilities: Tensor, labels: Tensor, weights: np.ndarray | None) -> Tensor:
     from paddle.nn.functional import nll_loss
 

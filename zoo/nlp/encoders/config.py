@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from readers.settings import FractionBelowOne
 from zoo.errors import ConfigError
 from zoo.experiment import ModelConfig
-from zoo.nlp.settings import DropoutRate, check_heads
+from zoo.nlp.settings import check_heads
 
 if TYPE_CHECKING:
     from zoo.nlp.layers import LayerSpec
@@ -35,10 +36,10 @@ class EncoderConfig(ModelConfig):
         "in Google's code.",
     )
     norm_epsilon: PositiveFloat = Field(1e-12, le=1e-3, description="Epsilon of every LayerNorm.")
-    dropout: DropoutRate = Field(
+    dropout: FractionBelowOne = Field(
         0.1, description="Dropout on the embeddings, on each sub-layer's output, and before the head."
     )
-    attention_dropout: DropoutRate = Field(0.1, description="Dropout on the attention weights.")
+    attention_dropout: FractionBelowOne = Field(0.1, description="Dropout on the attention weights.")
 
     @model_validator(mode="after")
     def _check_heads(self) -> EncoderConfig:

@@ -4,12 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
-from readers.settings import Config, Fraction, FromList, PathText
+from readers.settings import Config, Fraction, FractionAboveZero, FromList, PathText
 from readers.temporal import TemporalDataConfig
 from zoo.experiment import Experiment, ModelConfig, NetworkConfig
 from zoo.video.localisation.recall import RECALL_TIOU_STEP
-
-_Threshold = Annotated[float, Field(gt=0, le=1)]
 
 
 class LocaliserConfig(ModelConfig):
@@ -65,7 +63,7 @@ class TemporalMetricConfig(Config):
     protocol: Literal["activitynet", "thumos"] = Field(
         "activitynet", description="The evaluation protocol, which sets the rules for matching and AP."
     )
-    tious: Annotated[tuple[_Threshold, ...], FromList, AfterValidator(_ascending)] = Field(
+    tious: Annotated[tuple[FractionAboveZero, ...], FromList, AfterValidator(_ascending)] = Field(
         (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95),
         description="The tIoU thresholds that `map` is averaged over.",
     )
@@ -74,7 +72,7 @@ class TemporalMetricConfig(Config):
         description="Average numbers of proposals for AR@AN and `auc`. "
         "Empty: `[1, 5, 10, 100]` if the predictions have no classes.",
     )
-    recall_tious: Annotated[tuple[_Threshold, _Threshold], FromList, AfterValidator(_in_steps)] = Field(
+    recall_tious: Annotated[tuple[FractionAboveZero, FractionAboveZero], FromList, AfterValidator(_in_steps)] = Field(
         (0.5, 0.95), description="The first and last tIoU threshold for average recall. The step is 0.05."
     )
     class_scores: PathText | None = Field(

@@ -9,11 +9,11 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from readers.dataset import Batch
+from readers.settings import FractionBelowOne
 from readers.translation.tokenizers import PAD, UNKNOWN
 from zoo.architecture import Inputs
 from zoo.experiment import ModelConfig
 from zoo.graphs import Graph
-from zoo.nlp.settings import DropoutRate
 from zoo.nlp.translation.architecture import TranslationArchitecture
 from zoo.nlp.translation.config import TranslationExperiment
 from zoo.nlp.translation.search import Decoder
@@ -29,8 +29,10 @@ class Seq2SeqConfig(ModelConfig):
     name: str = "seq2seq"
     hidden: PositiveInt = Field(512, description="Size of the embeddings and of every hidden state.")
     num_layers: PositiveInt = Field(2, description="Number of LSTM layers in the encoder, and in the decoder.")
-    dropout: DropoutRate = Field(0.2, description="Dropout on each LSTM layer's output.")
-    embedding_dropout: DropoutRate = Field(0.0, description="Dropout on both embeddings, and before the output layer.")
+    dropout: FractionBelowOne = Field(0.2, description="Dropout on each LSTM layer's output.")
+    embedding_dropout: FractionBelowOne = Field(
+        0.0, description="Dropout on both embeddings, and before the output layer."
+    )
     tie_output: bool = Field(False, description="Tie the output layer's weights to the target embedding.")
     init_scale: PositiveFloat = Field(
         0.1, description="Weights are initialised uniformly between minus and plus this value."

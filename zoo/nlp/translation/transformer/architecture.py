@@ -9,11 +9,12 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from readers.dataset import Batch
+from readers.settings import FractionBelowOne
 from readers.translation.tokenizers import UNKNOWN
 from zoo.architecture import Inputs
 from zoo.experiment import ModelConfig
 from zoo.graphs import Graph
-from zoo.nlp.settings import DropoutRate, check_heads
+from zoo.nlp.settings import check_heads
 from zoo.nlp.translation.architecture import TranslationArchitecture
 from zoo.nlp.translation.config import TranslationExperiment
 from zoo.nlp.translation.search import Decoder
@@ -44,9 +45,9 @@ class TransformerConfig(ModelConfig):
     )
     attention_bias: bool = Field(True, description="Use biases in the four attention projections.")
     ffn_bias: bool = Field(True, description="Use biases in the feed-forward sub-layers.")
-    dropout: DropoutRate = Field(0.1, description="Dropout on the embeddings and on each sub-layer's output.")
-    attention_dropout: DropoutRate = Field(0.1, description="Dropout on the attention weights.")
-    ffn_dropout: DropoutRate = Field(0.1, description="Dropout after the feed-forward ReLU.")
+    dropout: FractionBelowOne = Field(0.1, description="Dropout on the embeddings and on each sub-layer's output.")
+    attention_dropout: FractionBelowOne = Field(0.1, description="Dropout on the attention weights.")
+    ffn_dropout: FractionBelowOne = Field(0.1, description="Dropout after the feed-forward ReLU.")
 
     @model_validator(mode="after")
     def _check_heads(self) -> TransformerConfig:
