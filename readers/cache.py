@@ -1,10 +1,15 @@
 """The cache folder and its size limit. Above the limit, the least recently used entries are deleted."""
 
+import functools
 import logging
 import os
 import re
 import shutil
+import time
 import uuid
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +32,8 @@ PARTS = {
     ARRAYS: "arrays passed from Python",
 }
 _LEASES = "leases"
+_LOCK = "lock"
+_UNLOCKED_LEASE_S = 30 * 24 * 3600  # on a drive without locks, a killed process's lease ends only with age
 _log = logging.getLogger(__name__)
 
 
@@ -57,8 +64,9 @@ def entries() -> list[Entry]:
     folder = cache_folder().absolute()
     paths = [(SCANS, folder / SCANS)]
     for part in PARTS:
-        pattern = r"[0-9a-f]{16}-.+" if part == ARRAYS else r"[0-9a-f]{16}|[0-9a-f]{32}"
+        pattern = r"[0-9a-f]{16}-.+" if part == ARRAYS else r"([0-9a-f]{16}){1,2}(\.[0-9a-f]{32})?"
         paths += [(part, path) for path in folder.glob(f"{part}/*") if re.fullmatch(pattern, path.name)]
+    paths = [(part, path) for part, path in paths if not path.is_symlink()]  # the user has moved it elsewhere
     found = []
     for part, path in paths:
         try:
@@ -69,89 +77,115 @@ def entries() -> list[Entry]:
     return sorted(found, key=lambda entry: entry.last_used)
 
 
-def _lease_prefix(entry: Path) -> str:
-    return f"{entry.parent.name}-{entry.name}" if entry.name != SCANS else SCANS
+def _marker(entry: Path) -> str:
+    return SCANS if entry.name == SCANS else f"{entry.parent.name}-{entry.name}"
 
 
-class Lease:
-    """Marks an entry as just used, and keeps every process from deleting it until `release`.
+class _Lease:
+    """A folder with a locked file, and a marker for each entry that this process uses. A kill releases the lock."""
 
-    It is a locked file, so a killed process loses its leases. The entry need not exist yet.
-    """
+    def __init__(self, leases: Path) -> None:
+        self.folder = leases / uuid.uuid4().hex
+        self.has_warned = False
+        self.folder.mkdir()
+        lock = Lock(self.folder / _LOCK)
+        lock.acquire()
+        weakref.finalize(self, self._end, lock)
 
-    def __init__(self, entry: Path) -> None:
-        folder = cache_folder().absolute() / _LEASES
-        self._lock = Lock(folder / f"{_lease_prefix(entry)}.{uuid.uuid4().hex}")
-        self._is_held = False
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with Lock(folder / "pruning"):
-                self._lock.acquire()
-                self._is_held = True
-                self._lock.path.touch()  # a drive without locks may have made no file
-                if entry.exists():
-                    os.utime(entry)
-        except OSError as error:  # a read-only cache still serves what it holds; a failed write has its own message
-            _log.debug("No lease on %s: %s", entry, error)
-
-    def release(self) -> None:
-        if self._is_held:
-            self._is_held = False
-            self._lock.release()
-            self._lock.path.unlink(missing_ok=True)
+    @staticmethod
+    def _end(lock: Lock) -> None:
+        lock.release()
+        shutil.rmtree(lock.path.parent, ignore_errors=True)
 
 
-def _live_leases(folder: Path) -> set[str]:
-    """The prefixes of the leases that are held. Those of dead processes are removed."""
-    live = set()
-    for path in folder.glob("*.*"):
-        lock = Lock(path)
-        try:
-            is_dead = lock.acquire(timeout_s=0)  # on a drive without locks, the owner may be alive
-        except Timeout:
-            is_dead = False
-        if is_dead:
-            lock.release()
-            path.unlink(missing_ok=True)
-        else:
-            live.add(path.stem)
-    return live
+_own_lease = functools.lru_cache(maxsize=1)(_Lease)
 
 
-def prune(warn: bool = True) -> None:
-    """Deletes entries until the cache is within its limit, or all that remain are in use."""
-    limit = size_limit()
+@contextmanager
+def _exclusive() -> Iterator[_Lease]:
+    """Keeps other processes from leasing or deleting entries meanwhile."""
     leases = cache_folder().absolute() / _LEASES
+    leases.mkdir(parents=True, exist_ok=True)
+    with Lock(leases / _LOCK):
+        if not _own_lease(leases).folder.exists():  # the user has cleared the cache
+            _own_lease.cache_clear()
+        yield _own_lease(leases)
+
+
+def hold(entry: Path) -> None:
+    """Marks an entry as just used, and keeps it until this process ends. The entry need not exist yet."""
+    size_limit()  # a wrong value is reported before the work, and not after it
     try:
-        leases.mkdir(parents=True, exist_ok=True)
-        with Lock(leases / "pruning"):
-            excess = _delete_oldest(limit, _live_leases(leases))
-    except OSError as error:
-        level = logging.WARNING if warn else logging.DEBUG
-        _log.log(level, "Could not prune the cache (%s); point PADDLE_ZOO_CACHE at a writable folder.", error)
+        with _exclusive() as lease:
+            (lease.folder / _marker(entry)).touch()
+            if entry.exists():
+                os.utime(entry)
+    except OSError as error:  # a read-only cache still serves what it holds; a failed write has its own message
+        _log.debug("Could not lease %s: %s", entry, error)
+
+
+def _has_ended(lease: Path) -> bool:
+    lock = Lock(lease / _LOCK)
+    try:
+        last_change = lease.stat().st_mtime
+        if lock.acquire(timeout_s=0):
+            lock.release()
+            return True
+    except (Timeout, PermissionError):  # another user's lease counts as held
+        return False
+    except FileNotFoundError:
+        return True
+    return time.time() - last_change > _UNLOCKED_LEASE_S
+
+
+def _held_markers(leases: Path) -> set[str]:
+    """The leases of processes that have ended are removed."""
+    for lease in leases.glob("*/"):
+        if lease.is_dir() and _has_ended(lease):
+            shutil.rmtree(lease, ignore_errors=True)
+    return {path.name for path in leases.glob("*/*")}
+
+
+def _delete(path: Path) -> None:
+    """A folder is renamed first, so that an interrupted deletion leaves nothing that looks whole."""
+    if path.is_file():
+        path.unlink()
         return
-    if warn and excess > 0:
+    shutil.rmtree(path.rename(path.with_suffix(f".{uuid.uuid4().hex}")))
+    path.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def _delete_oldest(limit: int, held: set[str]) -> int:
+    """Returns the bytes by which the rest exceeds the limit."""
+    found = [entry for entry in entries() if entry.part != ARRAYS]
+    excess = sum(entry.num_bytes for entry in found) - limit
+    for entry in found:
+        if excess > 0 and _marker(entry.path) not in held:
+            try:
+                _delete(entry.path)
+                excess -= entry.num_bytes
+            except OSError as error:
+                _log.warning("Could not delete %s from the cache (%s); delete it yourself.", entry.path, error)
+    return excess
+
+
+def prune() -> None:
+    """Deletes entries until the cache is within its limit, or all that remain are in use.
+
+    Call it only after adding to the cache. A command that finds all it needs then deletes none of it.
+    """
+    limit = size_limit()
+    try:
+        with _exclusive() as lease:
+            excess = _delete_oldest(limit, _held_markers(lease.folder.parent))
+    except OSError as error:
+        _log.warning("Could not prune the cache (%s); point PADDLE_ZOO_CACHE at a writable folder.", error)
+        return
+    if excess > 0 and not lease.has_warned:
+        lease.has_warned = True
         _log.warning(
             "The cache %s is %s over its limit of %s, because entries in use are kept; raise PADDLE_ZOO_CACHE_LIMIT.",
             cache_folder(),
             format_bytes(excess),
             format_bytes(limit),
         )
-
-
-def _delete_oldest(limit: int, leased: set[str]) -> int:
-    """Returns the bytes by which the rest exceeds the limit."""
-    found = [entry for entry in entries() if entry.part != ARRAYS]
-    excess = sum(entry.num_bytes for entry in found) - limit
-    for entry in found:
-        if excess <= 0:
-            break
-        if _lease_prefix(entry.path) in leased:
-            continue
-        if entry.path.is_dir():
-            shutil.rmtree(entry.path)
-            entry.path.with_suffix(".lock").unlink(missing_ok=True)
-        else:
-            entry.path.unlink(missing_ok=True)
-        excess -= entry.num_bytes
-    return excess

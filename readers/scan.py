@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from readers.cache import SCANS, Lease, cache_folder, prune
+from readers.cache import SCANS, cache_folder, hold, prune
 from readers.errors import DataError, Unusable, some
 from readers.ledger import Item, open_ledger, split_location
 from readers.pool import WorkerLost, WorkerPool, usable_cores
@@ -34,11 +34,10 @@ class _Cache:
 
     def __init__(self, enabled: bool) -> None:
         self._path = cache_folder() / SCANS
-        self._lease: Lease | None = None
+        self._has_grown = False
         self._db: sqlite3.Connection | None = None
         if enabled:
-            prune(warn=False)  # before the lease, so that this database can go too
-            self._lease = Lease(self._path)
+            hold(self._path)
             try:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._db = sqlite3.connect(self._path, timeout=30)
@@ -63,6 +62,7 @@ class _Cache:
             try:
                 with self._db:
                     self._db.executemany("REPLACE INTO scans VALUES (?, ?, ?)", rows)
+                self._has_grown = True
             except sqlite3.Error as error:
                 self._abandon(error)
 
@@ -79,8 +79,8 @@ class _Cache:
         if self._db is not None:
             self._db.close()
             self._db = None
-        if self._lease is not None:
-            self._lease.release()
+            if self._has_grown:
+                prune()
 
 
 @dataclass(frozen=True)

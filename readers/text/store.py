@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from readers.cache import Lease, cache_folder, prune
+from readers.cache import cache_folder, hold, prune
 from readers.errors import DataError
 from readers.files import hash_file
 from readers.locks import Lock
@@ -49,8 +49,9 @@ def build_stored(kind: str, key: Sequence[Any] | None, build: Build, source: obj
     if key is not None:
         digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()
         folder = cache_folder().absolute() / kind / digest[:32]
+        hold(folder)  # a restarted worker maps the files again, perhaps days later
         try:
-            return _leased(folder, build)
+            return Stored(folder, _values(folder) or _build_once(folder, build))
         except OSError as error:
             _log.warning(
                 "The cache %s is unusable (%s), so the text is tokenised again; "
@@ -65,15 +66,6 @@ def build_stored(kind: str, key: Sequence[Any] | None, build: Build, source: obj
         raise DataError(
             f"Could not write the tokens of {source} ({error}); free some space, or point TMPDIR at a larger disk."
         ) from error
-    return result
-
-
-def _leased(folder: Path, build: Build) -> Stored:
-    result = Stored(folder, {})
-    weakref.finalize(result, Lease(folder).release)  # a restarted worker maps the files again, perhaps days later
-    cached = _values(folder)
-    result.values = cached or _build_once(folder, build)
-    prune(warn=not cached)
     return result
 
 
@@ -104,6 +96,7 @@ def _build_once(folder: Path, build: Build) -> dict[str, Any]:
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
+    prune()
     return dict(json.loads(index)["values"])
 
 

@@ -92,10 +92,11 @@ def test_a_signal_is_named_if_it_has_a_name():
 
 
 def test_killed_and_frozen_workers_are_replaced():
+    others = psutil.Process().children()
     with WorkerPool(lambda job: job * 2, 1, prefetch=1, timeout_s=5) as pool:
         assert list(pool.map([1])) == [2]
         for fault in (psutil.Process.kill, psutil.Process.suspend):
-            (victim,) = psutil.Process().children()
+            (victim,) = [child for child in psutil.Process().children() if child not in others]
             fault(victim)
             assert list(pool.map(range(4))) == [0, 2, 4, 6]
             assert not psutil.pid_exists(victim.pid)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import hashlib
 import os
 import shutil
@@ -10,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from readers.cache import Lease, cache_folder, prune
+from readers.cache import cache_folder, hold, prune
 from readers.locks import Lock
 from readers.reading import Reading
 from readers.settings import DataConfig
@@ -45,7 +44,10 @@ def import_paddle() -> None:
 def _source(weights: PathLike, config: PathLike | None, overrides: Overrides | None, console: Console) -> Source:
     name = os.fspath(weights)
     if config is not None:  # which resolves `official`
-        name = load_config(config, {**parse_overrides(overrides), "model.pretrained": name}).model.pretrained or ""
+        experiment = load_config(config, {**parse_overrides(overrides), "model.pretrained": name})
+        name = experiment.model.pretrained or ""
+        if task_type(experiment.task).takes_subwords:
+            require_tokenizers()  # before the download
     if not name:
         raise ConfigError("The name of the weights is empty (an unset shell variable?); give a file or a name.")
     return find_source(name, console)
@@ -79,8 +81,6 @@ def convert(
     if folder.exists():
         make_empty_folder(folder)
     names = _names(classes)
-    if config is not None and task_type(load_config(config, overrides).task).takes_subwords:
-        require_tokenizers()
     source = _source(weights, config, overrides, console)
     if config is None:
         experiment = own_config(source, overrides, console)
@@ -118,7 +118,7 @@ def _converted(source: Source, console: Console) -> Path:
     files = sorted(file for file in source.path.parent.iterdir() if file.name.endswith((*SUFFIXES, ".json")))
     described = ascii([__version__, source.name, [(file.name, file_sha256(file)) for file in files if file.is_file()]])
     folder = cache_folder() / "converted" / hashlib.sha256(described.encode()).hexdigest()[:16]
-    atexit.register(Lease(folder).release)
+    hold(folder)
     if checkpoint.is_checkpoint(folder):
         return folder
     config = own_config(source, None, console)

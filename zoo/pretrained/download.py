@@ -1,6 +1,5 @@
 """A file from a URL: fetched once, resumed where it broke off, and in the cache either whole or not at all."""
 
-import atexit
 import hashlib
 import re
 from http import HTTPStatus
@@ -12,7 +11,7 @@ from urllib.request import Request, urlopen
 
 from filelock import Timeout
 
-from readers.cache import Lease, cache_folder, prune
+from readers.cache import cache_folder, hold, prune
 from readers.files import as_file_name
 from readers.locks import Lock
 from readers.text.decoding import impostor
@@ -47,7 +46,7 @@ def download(url: str, console: Console) -> Path:
         path = cached_path(url)
     except ValueError as error:
         raise CheckpointError(f"{without_secrets(url)} is not a valid URL ({error}); correct it.") from error
-    atexit.register(Lease(path.parent).release)
+    hold(path.parent)
     if path.is_file():
         return path
     make_folder(path.parent)
