@@ -111,6 +111,7 @@ def tell_fields(reading: Reading[DataConfig]) -> list[dict[str, Any]]:
     for (source, name, treatment), count in reading.fields.items():
         groups.setdefault((source, treatment), []).append(f"{name[:60]} ({count:,})")
     for (source, treatment), names in groups.items():
-        reading.note(f"In {source}, {some(names, _MAX_LISTED)}: {treatment}.")
+        rest = " The rest of each record is read." if treatment == NOT_USED else ""
+        reading.note(f"In {source}, {some(names, _MAX_LISTED)}: {treatment}.{rest}")
     keys = ("source", "name", "treatment", "count")
     return [dict(zip(keys, (*entry, count), strict=True)) for entry, count in reading.fields.items()]

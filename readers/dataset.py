@@ -176,6 +176,7 @@ class Data(Generic[DescriptionT]):
     def lines(self) -> list[str]:
         lines = list(self.detected)
         for name, split in self.splits.items():
-            lines.append(f"{name}: {len(split.dataset):,} samples")
+            count = len(split.dataset)
+            lines.append(f"{name}: {count:,} {'sample' if count == 1 else 'samples'}")
             lines.extend(f"  {line}" for line in split.findings.lines())
         return lines

@@ -23,9 +23,8 @@ class Extra:
     def require(self, action: str, *modules: str, error: type[InputError] = InputError) -> None:
         """`action` starts the message, as in "Decoding videos"."""
         if missing := self.missing(*modules):
-            raise error(
-                f"{action} needs {' and '.join(missing)}, from the extra `{self.name}`; run {self.remedy(missing)}."
-            )
+            remedy = self.remedy(self.missing())  # all of the extra, so that one installation is enough
+            raise error(f"{action} needs {', '.join(missing)}, from the extra `{self.name}`; run {remedy}.")
 
 
 VIDEO = Extra("video", "`extract`, and action localisation on video files", {"av": "av>=17.1"})

@@ -69,7 +69,21 @@ def test_settings_that_the_pages_name_exist(generated):
     sections = "|".join({key.partition(".")[0] for key in keys if "." in key})
     named = {(page.name, key) for page, text in PAGES.items() for key in re.findall(rf"`((?:{sections})\.\w+)", text)}
     known = {".".join(key.split(".")[:2]) for key in keys}
-    files = (".txt", ".json", ".safetensors", ".py", ".en", ".de", ".src", ".tgt", ".tsv", ".csv", ".onnx", ".yaml")
+    files = (
+        ".txt",
+        ".json",
+        ".safetensors",
+        ".py",
+        ".en",
+        ".de",
+        ".src",
+        ".tgt",
+        ".tsv",
+        ".csv",
+        ".onnx",
+        ".yaml",
+        ".split2",
+    )
     assert len(named) > 100
     assert {(page, key) for page, key in named if key not in known and not key.endswith(files)} == set()
 

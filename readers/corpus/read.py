@@ -152,7 +152,10 @@ def _split(name: str, text: _Text, vocabulary: Vocabulary, unit: Unit, reading: 
         text.findings.warn("words look like whole phrases; try data.unit=characters", Path(text.name).name)
     table = np.array([end, *vocabulary.encode(text.types[1:])], np.min_scalar_type(len(vocabulary)))
     tokens = table[text.ids]
-    reading.note(f"{name}: {len(tokens):,} tokens of {text.name}, {rate:.2%} of them unknown.")
+    reading.note(
+        f"{name}: {len(tokens):,} tokens of {text.name}, {rate:.2%} of them unknown. "
+        f"A sample is {reading.config.window:,} tokens (data.window)."
+    )
     windows = TokenWindows(tokens, reading.config.window, end, text.name)
     return Split(
         windows, _sha256([], tokens), text.findings, {"tokens": len(tokens), "unknown_rate": rate}, text.keys()

@@ -29,7 +29,7 @@ class Timing(Config):
     clip_frames: PositiveInt
 
     def __str__(self) -> str:
-        return f"a row every {self.stride} frames, from clips of {self.clip_frames}, at {self.fps:g} frames a second"
+        return f"a row every {self.stride} frames, from {self.clip_frames}-frame clips, at {self.fps:g} frames a second"
 
 
 class Extractor(Config):

@@ -183,7 +183,7 @@ class Source:
         config = self.config
         if config.stride is not None:
             rate = "each video's own rate" if config.fps is None else f"{config.fps:g} frames a second"
-            return f"Time: a row every {config.stride:g} frames, from clips of {config.clip_frames:g}, at {rate}."
+            return f"Time: a row every {config.stride:g} frames, from {config.clip_frames:g}-frame clips, at {rate}."
         if self.annotations.labels_frames:
             is_timed = all(entry.duration_s for entry in self._kept)
             return "Time: a row for each labelled frame" + (

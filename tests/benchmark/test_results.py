@@ -202,7 +202,7 @@ def test_a_bad_suite_is_refused_before_anything_runs(text, message):
 @pytest.mark.parametrize(
     "name",
     ["cpu_other", "cpu_infer", "cpu_infer_other"]
-    + [f"{device}{kind}" for device in ("cpu", "gpu") for kind in ("", "_vision", "_text", "_gans")],
+    + [f"{device}{kind}" for device in ("cpu", "gpu") for kind in ("", "_vision", "_text", "_gans", "_more")],
 )
 def test_the_shipped_suites_hold_their_models_at_full_size(name):
     cases = read_suite(find_suite(name), {})
@@ -210,7 +210,8 @@ def test_the_shipped_suites_hold_their_models_at_full_size(name):
     text = ["bert", "ernie", "xlnet", "bert_pretrain", "seq2seq", "pyramid_dnn"]
     gans = ["cyclegan", "stargan", "stgan"]
     gans += [f"{gan}_bench" for gan in gans] if "gpu" in name else []
-    expected = {"vision": vision, "text": text, "gans": gans}.get(name.partition("_")[2], SEVEN)
+    more = ["resnet50", "faster_rcnn", "bmn", "lstm_series"]
+    expected = {"vision": vision, "text": text, "gans": gans, "more": more}.get(name.partition("_")[2], SEVEN)
     assert sorted({case.config for case in cases}) == sorted(expected)
     for case in cases:
         recipe, shrunk = BenchmarkCase(config=case.config).experiment(), case.experiment()

@@ -57,6 +57,15 @@ def test_onednn_is_for_dense_convolutions(layer, engine):
     assert engines.fastest_engine(graph_of(layer()), "f") == engine
 
 
+@pytest.mark.parametrize("name", ["ReLU6", "LeakyReLU", "GELU", "Hardswish", "Hardsigmoid", "Tanh", "Swish", "Mish"])
+def test_an_activation_after_a_convolution_runs_on_the_chosen_engine(name):
+    layers = nn.Sequential(nn.Conv2D(4, 4, 3), getattr(nn, name)())
+    graph = graph_of(layers)
+    x = 4 * np.random.default_rng(0).standard_normal((1, 4, 6, 6), np.float32)
+    found = runners.GraphRunner(graph, "f", 1, engines.fastest_engine(graph, "f"))({"input": x})["y"]
+    np.testing.assert_allclose(found, layers(paddle.to_tensor(x)).numpy(), atol=1e-4)
+
+
 def test_new_shapes_take_no_more_memory_and_resizing_works(capfd):
     layers = nn.Sequential(nn.Conv2D(384, 384, 3, padding=1), nn.Upsample(scale_factor=2))  # 5 MiB of weights
     runner = runners.GraphRunner(graph_of(layers, 384), "f", 1, "onednn")

@@ -124,7 +124,7 @@ def test_annotations_need_no_durations_and_the_config_no_timing():
     annotate("data", ["a.mp4", "b", "day1/c", "videos/day2/c.mp4", "v1.2"])
     checked = zoo.check("small/ctcn", "data", ["data.workers=0"], quiet=True)
     assert checked["account"]["unread_files"] == []
-    assert "Time: a row every 5 frames, from clips of 1, at 25 frames a second." in checked["detected"]
+    assert "Time: a row every 5 frames, from 1-frame clips, at 25 frames a second." in checked["detected"]
     dataset = read().splits["train"].dataset
     assert [dataset.name(at).partition("features/")[2] for at in range(4)] == [f"{one}.npy" for one in rates][:4]
     for video in dataset.videos:  # row 5 is the frame at 1.02 s

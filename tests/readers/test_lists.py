@@ -204,4 +204,4 @@ def test_paths_in_settings_may_start_at_the_home_folder(monkeypatch):
 @pytest.mark.parametrize("head", ["split", "data set"])
 def test_a_column_that_divides_nothing_is_not_passed_over_in_silence(head):
     data = read(f"path,label,{head}\n" + lines("{},{},test"))
-    assert f"In train.txt, {head} (4): not used." in data.detected
+    assert f"In train.txt, {head} (4): not used. The rest of each record is read." in data.detected

@@ -36,7 +36,7 @@ class Schedule:
             key = "schedule.milestones" if config.name == "piecewise" else "schedule.hold"
             found.append(
                 f"Warning: {key} has {some(late)} {config.unit}, but {ending}, so the learning rate never drops "
-                "there; lower it, or train for longer."
+                f"there; lower {key}, or train for longer."
             )
         return found
 

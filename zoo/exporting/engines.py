@@ -25,6 +25,8 @@ PASSES = [
 _CACHED_SHAPES = 2  # a whole batch and the last one
 # After these, shapes depend on values. oneDNN's cache is limited only by the shapes of the inputs, and would grow.
 _RAGGED = {"nonzero", "masked_select", "unique", "unique_consecutive"}
+# Fusing this into a convolution kills the process in Paddle 3.3, so no fallback could follow.
+_CRASHING = {"leaky_relu"}
 
 
 def _operators(program: Path) -> list[tuple[str, dict[str, Any]]]:
@@ -54,7 +56,7 @@ def fastest_engine(export: Export, name: str) -> Engine:
         return "plain"
     operators = _operators(export.folder / export.manifest.graphs[name].files[0])
     convolutions = [attributes for operator, attributes in operators if operator in ("conv2d", "depthwise_conv2d")]
-    if not convolutions or any(operator in _RAGGED for operator, _ in operators):
+    if not convolutions or any(operator in _RAGGED | _CRASHING for operator, _ in operators):
         return "plain"
     return "onednn" if all(one["groups"] == 1 and one["data_format"] == "NCHW" for one in convolutions) else "plain"
 

@@ -68,11 +68,13 @@ class Int8Report(BaseModel):
         ]
         head = ["", "Size, MiB", "Latency, ms", self.score]
         table = tabulate(rows, head, "plain", colalign=("left", "right", "right", "right"), disable_numparse=True)
+        change = f"is worse by {self.drop:.4f}" if self.drop >= 0 else f"is better by {-self.drop:.4f}"
         return [
             f"Quantised to INT8, calibrated on {self.calibration_samples:,} training samples:",
             *(f"  {line}" for line in table.splitlines()),
-            f"On the {self.scored_samples:,} samples of {self.split}, the drop in {self.score} is {self.drop:.4f} "
-            f"(the limit is {self.max_drop:g}). Latency is at batch 1 on this CPU, with cpu.threads={self.threads}.",
+            f"On the {self.scored_samples:,} samples of {self.split}, {self.score} {change} "
+            f"(a drop of {self.max_drop:g} is allowed). "
+            f"Latency is at batch 1 on this CPU, with cpu.threads={self.threads}.",
         ]
 
 

@@ -199,7 +199,10 @@ def test_evaluation_changes_only_the_chosen_attributes(trained):
 
 @pytest.mark.parametrize(
     ("config", "form"),
-    [("stargan", "paddle"), *(pytest.param(name, "onnx", marks=pytest.mark.slow) for name in ("stargan", "stgan"))],
+    [
+        *((name, "paddle") for name in ("stargan", "stgan")),
+        *(pytest.param(name, "onnx", marks=pytest.mark.slow) for name in ("stargan", "stgan")),
+    ],
 )
 def test_an_export_holds_the_generator_alone_and_edits_as_its_run(config, form, trained, faces, monkeypatch, caplog):
     if form == "onnx":

@@ -46,7 +46,7 @@ def test_images_that_no_list_names_and_columns_that_are_not_read_are_counted():
     put("train.csv", ["file,label,blurry", *(f"{name},{label},no" for name, label in pets(16)[:10])])
     report = check(CLASSIFY)
     assert report["account"]["unread_files"] == ["images/*.png (6)"]
-    assert "In train.csv, blurry (10): not used." in report["detected"]
+    assert "In train.csv, blurry (10): not used. The rest of each record is read." in report["detected"]
 
 
 def flagged(**fields):
@@ -97,7 +97,10 @@ def test_unknown_fields_of_videos_and_segments_are_counted():
     database["v1"]["corrupt"] = True
     database["v2"]["annotations"][0]["uncertain"] = 1
     videos.write(database)
-    assert "In annotations.json, corrupt (1), uncertain (1): not used." in check(LOCALISE)["detected"]
+    assert (
+        "In annotations.json, corrupt (1), uncertain (1): not used. The rest of each record is read."
+        in check(LOCALISE)["detected"]
+    )
 
 
 COLORS = [(0, 0, 0), (200, 30, 30), (30, 200, 30)]
