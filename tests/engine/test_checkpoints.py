@@ -102,7 +102,7 @@ class Trap:
         ("w.safetensors", lambda w: w.update(extra=np.ones(1)), r"1 not in the model \(extra\)"),
         ("w.safetensors", lambda w: w.update({"fc1.bias": np.ones(3)}), r"fc1.bias \[3\] for \[256\]"),
         ("w.safetensors", lambda w: w["fc2.bias"].fill(np.nan), "NaN or infinite values in fc2.bias"),
-        ("w.safetensors", lambda w: Path("w.safetensors").read_bytes()[:-5], "cut short"),
+        ("w.safetensors", lambda w: Path("w.safetensors").read_bytes()[:-5], "truncated or damaged"),
         ("w.safetensors", lambda w: b"<html>Sign in</html>", "a web page"),
         ("w.pdparams", lambda w: pickle.dumps(Trap()), "nothing was run"),
         ("w.pth", lambda w: pickle.dumps(Trap()), "nothing was run"),

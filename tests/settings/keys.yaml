@@ -11,7 +11,7 @@ every task:
   data.path: settings/test_loading.py::test_the_path_is_the_data_that_is_read
   data.workers: settings/test_loading.py::test_each_worker_is_a_process_that_reads_so_many_batches_ahead
   data.prefetch: settings/test_loading.py::test_each_worker_is_a_process_that_reads_so_many_batches_ahead
-  data.timeout_s: engine/test_faults.py::test_a_sample_that_defeats_every_worker_is_named_and_skipped
+  data.timeout_s: engine/test_faults.py::test_a_sample_that_crashes_every_worker_is_named_and_skipped
   data.strict: engine/test_faults.py::test_a_strict_run_stops_for_a_bad_file_and_loses_nothing
   data.max_skipped: settings/test_loading.py::test_more_skipped_samples_than_allowed_are_refused
   data.encoding: settings/test_text.py::test_the_encoding_that_is_set_is_used
