@@ -1,5 +1,6 @@
 site_name: paddle-zoo
-use_directory_urls: false  # so that the site also opens from the disk
+use_directory_urls: false  # so that the pages also open from the disk; only the search needs a server
+extra_css: [site.css]
 strict: true
 exclude_docs: |
   *.py
@@ -13,7 +14,7 @@ theme:
   features: [navigation.tabs, navigation.top, content.code.copy, search.highlight]
 plugins:
   - search:
-      separator: '[\s\-.,:/=()`\u3000-\u303f\uff00-\uffef]+'
+      separator: '[\s\-,:/=()`\u3000-\u303f\uff00-\uffef]+|\.(?!\w)'  # a key such as train.amp is one word
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences

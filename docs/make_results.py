@@ -78,6 +78,15 @@ def _published_rows(entry: Entry) -> list[list[str]]:
     return [[f"`{entry.name}`", f"{entry.parameters:,}", *row] for row in cells]
 
 
+def _hardware(records: Sequence[Measured]) -> str:
+    names: dict[str, list[str]] = {}
+    for record in records:
+        names.setdefault(record.hardware, []).append(_name(record))
+    if len(names) == 1:
+        return f"Hardware: {records[0].hardware}.\n"
+    return "".join(f"- Hardware for {', '.join(found)}: {hardware}.\n" for hardware, found in names.items())
+
+
 def _measured(records: Sequence[Measured]) -> list[str]:
     rows = [
         [
@@ -86,7 +95,7 @@ def _measured(records: Sequence[Measured]) -> list[str]:
             _cell(record.scores),
             ", ".join(map(str, record.scores[0].seeds)),
             f"{record.cpu_minutes:g}",
-            f"{record.hardware}, commit {record.commit}",
+            record.commit,
         ]
         for record in records
     ]
@@ -94,7 +103,8 @@ def _measured(records: Sequence[Measured]) -> list[str]:
     datasets = dict.fromkeys(record.scores[0].data for record in records)
     return [
         "These scores were measured with paddle-zoo. [Results](../reference/results.md) gives the method.\n",
-        table(["Config", "Data and split", "Score", "Seeds", "CPU minutes", "Measured on"], rows),
+        table(["Config", "Data and split", "Score", "Seeds", "CPU minutes", "Commit"], rows),
+        _hardware(records),
         "These commands repeat seed 0 of each row. `RUN` is a new folder.\n",
         "```bash\n" + "\n\n".join(commands) + "\n```\n",
         "".join(f"- **{name}.** {RESULTS.datasets[name]}\n" for name in datasets),
