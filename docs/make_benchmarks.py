@@ -10,7 +10,7 @@ from zoo.benchmarking import files, tables
 from zoo.benchmarking.results import Measurement
 
 RAW = Path(__file__).parents[1] / "benchmarks" / "results"
-TRAINING = ("cpu", "cpu_vision", "cpu_gans", "bmn", "cpu_text")  # together, every model
+TRAINING = ("cpu", "cpu_vision", "cpu_gans", "bmn", "cpu_text")
 
 
 def read(*names: str) -> list[Measurement]:
