@@ -185,6 +185,19 @@ def test_mkl_is_steered_only_on_amd_and_never_against_the_user(info, users, expe
     assert os.environ.get("MKL_DEBUG_CPU_TYPE") == expected
 
 
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("avx", "AMD EPYC"),
+        ("avx avx2 avx512f", "AMD EPYC (AVX2)"),
+        ("avx2 avx512f avx512dq avx512cd avx512bw avx512vl", "AMD EPYC (AVX-512)"),
+    ],
+)
+def test_virtual_machines_of_two_generations_have_different_names(flags, expected, monkeypatch):
+    monkeypatch.setattr(cpu, "_cpu_info", lambda: f"model name\t: AMD EPYC\nflags\t\t: fpu {flags}\n")
+    assert cpu.processor_name() == expected
+
+
 def test_a_table_lines_up_chinese_and_leaves_its_cells_as_text(capsys):
     lines = table(["class", "n"], [["猫猫猫", "1.50"], ["1e3", "007"], ["\x1b[1m\n", "True"]]).splitlines()
     assert lines == ["class         n", "猫猫猫     1.50", "1e3         007", r"\x1b[1m\n  True"]

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import zoo
+from readers import cache
 from tests.readers.translation import corpora
 from tests.support import train_tiny
 
@@ -23,6 +24,7 @@ def failing(code):
 
 @pytest.mark.parametrize("code", [errno.EINVAL, errno.ENOLCK, errno.EOPNOTSUPP])
 def test_a_drive_without_locks_or_syncing_trains_and_says_so(code, photos, monkeypatch, capsys):
+    cache._own_lease.cache_clear()  # an earlier test's lease must be released by the real flock
     fsync = os.fsync
     monkeypatch.setattr(fcntl, "flock", failing(code))
     monkeypatch.setattr(os, "fsync", lambda fd: (failing(code) if stat.S_ISDIR(os.fstat(fd).st_mode) else fsync)(fd))

@@ -271,7 +271,7 @@ def _machine(result: Measurement) -> str:
     software = ", ".join(f"{name} {version}" for name, version in machine.versions.items())
     if machine.commit:
         software += f"; commit {machine.commit}"
-    return f"{statistic([result])}, on {hardware.device} ({hardware.processor}, {hardware.cores} cores); {software}."
+    return f"{statistic([result])}, on {hardware.device}; {hardware.processor}, {hardware.cores} cores; {software}."
 
 
 def _escaped(text: str) -> str:

@@ -32,6 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--name", help="the name of this benchmark in the tables (default: the config's name)")
     add("--out", metavar="DIR", help="a new folder for the results: JSON, CSV, Markdown, chart, logs and trace")
     add_json(parser)
+    _add_mode_options(parser)
+    _add_timing_options(parser)
+    _add_suite_options(parser)
+
+
+def _add_mode_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("options for particular modes").add_argument
     add(
         "--nproc",
@@ -75,12 +81,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--onnx", action=argparse.BooleanOptionalAction, help="infer: like --export onnx, with one thread count")
     add("--onnx-cache", metavar="DIR", help="infer: keep the exported models (any format) here, and reuse them later")
     add("--torch-python", metavar="PATH", help="run PyTorch with this Python; it needs paddle-zoo but not Paddle")
+
+
+def _add_timing_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("timing").add_argument
     add("--rounds", type=int, metavar="N", help="number of rounds; each starts new processes (default: 3)")
     add("--samples", type=int, metavar="N", help="number of timing samples per round (default: 11)")
     add("--seconds", type=float, metavar="S", help="target duration of one timing sample (default: 0.5)")
     add("--warmup", type=int, metavar="N", help="minimum number of untimed warm-up steps per round (default: 2)")
     add("--timeout-s", type=float, metavar="S", help="stop if a process does not respond for this long (default: 3600)")
+
+
+def _add_suite_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("suites and comparisons").add_argument
     add(
         "--suite",

@@ -39,9 +39,18 @@ def is_amd() -> bool:
     return "AuthenticAMD" in _cpu_info()
 
 
+def _vector_instructions(info: str) -> str | None:
+    if all(f" avx512{part}" in info for part in ("f", "cd", "bw", "dq", "vl")):
+        return "AVX-512"
+    return "AVX2" if " avx2" in info else None
+
+
 def processor_name() -> str:
-    match = re.search(r"model name\s*: (.*)", _cpu_info())
-    return match[1] if match else platform.processor()
+    """With its widest vector instructions, since virtual machines give processors of several generations one name."""
+    info = _cpu_info()
+    match = re.search(r"model name\s*: (.*)", info)
+    name = match[1] if match else platform.processor()
+    return f"{name} ({instructions})" if (instructions := _vector_instructions(info)) else name
 
 
 @functools.cache
@@ -70,10 +79,8 @@ def share_of(config: CpuConfig, num_ranks: int) -> CpuConfig:
 
 def choose_fast_mkl_path() -> None:
     """Paddle's MKL takes a slow path on AMD unless told otherwise before its first matrix product."""
-    info = _cpu_info()
-    if is_amd() and " avx2" in info:
-        has_avx512 = all(f" avx512{part}" in info for part in ("f", "cd", "bw", "dq", "vl"))
-        os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "7" if has_avx512 else "5")
+    if is_amd() and (instructions := _vector_instructions(_cpu_info())):
+        os.environ.setdefault("MKL_DEBUG_CPU_TYPE", {"AVX2": "5", "AVX-512": "7"}[instructions])
 
 
 def keep_freed_memory(keep: bool) -> None:
