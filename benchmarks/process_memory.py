@@ -23,7 +23,6 @@ CASES = [
     ("transformer_base", f"train.batch_size=1024 {SENTENCES}"),
     ("deeplabv3p", "train.batch_size=2 data.image_size=193 eval.window=193"),
     ("mask_rcnn", "train.batch_size=1 data.image_size=192 data.max_size=256 roi.per_image=128"),
-    # These had no part in choosing the allowances.
     ("ctcn", "train.batch_size=4 model.width=0.5 data.length=256"),
     ("vgg16", "train.batch_size=8 data.image_size=96"),
     ("se_resnext50", "train.batch_size=16 data.image_size=128"),

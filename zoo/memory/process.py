@@ -17,7 +17,7 @@ from zoo.task import AnyTask
 
 ROOMY = 0.5  # keeping freed memory leaves gaps in the heap, so it needs this much of the budget spare
 # Gaps in the heap, as shares of the tensors that a step makes and frees.
-_USUAL_GAPS = 0.4
+_USUAL_GAPS = 0.3
 _ALLOWED_GAPS = 0.6
 _LEAST_ALLOWED_BYTES = 64 << 20
 _CODE_BYTES = 32 << 20  # what the first steps load from Paddle's libraries
