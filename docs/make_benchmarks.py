@@ -10,7 +10,7 @@ from zoo.benchmarking import files, tables
 from zoo.benchmarking.results import Measurement
 
 RAW = Path(__file__).parents[1] / "benchmarks" / "results"
-TRAINING = ("cpu", "cpu_vision", "cpu_gans", "bmn", "cpu_text")
+TRAINING = ("cpu", "cpu_vision", "cpu_gans", "cpu_text", "cpu_more")
 
 
 def read(*names: str) -> list[Measurement]:
@@ -47,12 +47,17 @@ def _span(results: Sequence[Measurement]) -> tuple[str, str, str]:
     return tuple(map(tables.times, (statistics.geometric_mean(ratios), min(ratios), max(ratios))))
 
 
+def _hardware(results: Sequence[Measurement]) -> str:
+    machines = {f"{one.environment.hardware.cores} cores of {one.environment.hardware.processor}" for one in results}
+    return f"Hardware: {'; '.join(sorted(machines))}.\n"
+
+
 def _overview(*names: str) -> str:
     results = read(*names)
     rows = list(map(_row, results))
     mean, low, high = _span(results)
     summary = f"The geometric mean of these {len(rows)} ratios is **{mean}**. They range from {low} to {high}.\n"
-    return f"{table(list(rows[0]), [list(row.values()) for row in rows])}\n{summary}"
+    return f"{table(list(rows[0]), [list(row.values()) for row in rows])}\n{summary}{_hardware(results)}"
 
 
 def _by_threads(name: str) -> str:
@@ -65,14 +70,14 @@ def _by_threads(name: str) -> str:
         for title, (latency, ratio) in sides.items():
             speed = tables.with_interval(ratio, tables.times) if ratio else ""
             rows.append([str(one.threads), title, tables.number(1e3 * latency.p50), speed, result.environment.commit])
-    return table(["Threads", "Runtime", "Median latency, ms", "Speed relative to PyTorch", "Commit"], rows)
+    head = ["Threads", "Runtime", "Median latency, ms", "Speed relative to PyTorch", "Commit"]
+    return f"{table(head, rows)}\n{_hardware([result])}"
 
 
-def _machines() -> str:
+def _software() -> str:
     results = read(*(path.stem for path in sorted(RAW.glob("*.json"))))
-    hardware = {f"{one.environment.hardware.cores} cores of an {one.environment.hardware.processor}" for one in results}
     versions = {f"{name} {version}" for one in results for name, version in one.environment.versions.items()}
-    return f"- **Hardware:** {', '.join(sorted(hardware))}.\n- **Software:** {', '.join(sorted(versions))}.\n"
+    return f"Software: {', '.join(sorted(versions))}.\n"
 
 
 def blocks() -> dict[str, str]:
@@ -80,7 +85,7 @@ def blocks() -> dict[str, str]:
     training = read(*TRAINING)
     mean, low, high = _span(training)
     return {
-        "throughput: machine": _machines(),
+        "throughput: software": _software(),
         "throughput: training": _overview(*TRAINING),
         "throughput: training_other": _overview("cpu_other"),
         "throughput: inference": _overview("cpu_infer"),
