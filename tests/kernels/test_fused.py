@@ -1,4 +1,4 @@
-"""The kernels on channels-last maps, and those that fuse several operations, against PyTorch in float64."""
+"""The kernels on feature maps, channels-last or fused from several operations, against PyTorch in float64."""
 
 import numpy as np
 import paddle
@@ -10,67 +10,14 @@ from hypothesis import strategies as st
 from paddle import nn
 from torch.nn import functional as TF
 
-from tests.support import kernels_taken
+from tests.kernels.comparing import Layers, compare, flags, seeds, sizes
 from zoo import kernels
 from zoo.cv.detection import pooling
 from zoo.cv.layers import Norm, normalise
 from zoo.kernels import fusion, ops
 
 pytestmark = pytest.mark.skipif(kernels.obstacle() is not None, reason=str(kernels.obstacle()))
-sizes = st.sampled_from([1, 1, 2, 3, 7, 8, 9, 16, 17])
 maps = st.tuples(st.integers(1, 3), st.sampled_from([1, 3, 8, 17, 40, 70]), sizes, sizes)
-flags = st.booleans()
-seeds = st.integers(0, 2**16)
-
-
-class Layers(nn.LayerList):
-    supports_channels_last = True
-
-
-@pytest.fixture(autouse=True)
-def one_torch_thread():
-    torch.set_num_threads(1)
-
-
-def compare(ours, theirs, *shapes, layers=(), last=True, seed=0, tolerance=5e-5, learning=None):
-    """`theirs` takes the inputs, as [N, C, H, W], and then the layers' parameters. Gives the kernels that ran."""
-    rng, model = np.random.default_rng(seed), Layers(layers)
-    learning = [one for one in model.parameters() if not one.stop_gradient] if learning is None else learning
-    for parameter in learning:
-        parameter.set_value(rng.normal(size=parameter.shape).astype(np.float32))
-    values = [rng.normal(size=shape).astype(np.float32) for shape in shapes]
-    twins = [
-        torch.tensor(one, dtype=torch.float64, requires_grad=True)
-        for one in (*values, *(one.numpy() for one in learning))
-    ]
-
-    def laid_out(array):
-        return np.ascontiguousarray(array.transpose(0, 2, 3, 1)) if last and array.ndim == 4 else array
-
-    inputs = [paddle.to_tensor(laid_out(one), stop_gradient=False) for one in values]
-    leaves = [*inputs, *learning]
-    frozen = rng.random(len(leaves)) < 0.2
-    frozen[rng.integers(len(leaves))] = False
-    for leaf, is_frozen in zip(leaves, frozen, strict=True):
-        leaf.stop_gradient = bool(is_frozen)
-    with kernels_taken() as taken, kernels.tuned(model, single_pass=seed % 2 == 0, channels_last=last):
-        result = ours(*inputs)
-    expected = theirs(*twins)
-    # Where a ReLU's input is next to zero, rounding decides its gradient.
-    gradient = (
-        rng.normal(size=expected.shape)
-        * np.isclose(result.numpy() == 0, laid_out(expected.detach().numpy()) == 0).all()
-    )
-    result.backward(paddle.to_tensor(laid_out(gradient), "float32"))
-    expected.backward(torch.tensor(gradient))
-    pairs = [(result, laid_out(expected.detach().numpy()))]
-    for position, (leaf, twin) in enumerate(zip(leaves, twins, strict=True)):
-        if not leaf.stop_gradient:
-            pairs.append((leaf.grad, laid_out(twin.grad.numpy()) if position < len(inputs) else twin.grad.numpy()))
-    for found, wanted in pairs:
-        np.testing.assert_allclose(found.numpy(), wanted, 0, tolerance * np.abs(wanted).max(initial=1), strict=False)
-    assert taken and gradient.any()
-    return taken
 
 
 def finished(y, shortcut, has_shortcut, relu):
@@ -220,111 +167,6 @@ def test_roi_align_over_a_pyramid(shape, size, aligned, last, seed):
         return pooling.pool_known(pyramid, np.split(boxes, count), size, levels, aligned)
 
     compare(ours, theirs, (count, channels, 2 * height, 2 * width), shape, last=last, seed=seed)
-
-
-def mask_of(shape, rate, seed):
-    """The factors of the dropout that comes first after this seed. It seeds Paddle again."""
-    paddle.seed(seed)
-    with kernels.tuned(Layers()):
-        factors = torch.tensor(ops.dropout(paddle.ones(shape), rate, True).numpy())
-    paddle.seed(seed)
-    return factors
-
-
-@given(st.lists(sizes, min_size=1, max_size=3), sizes, st.sampled_from([0, 0.3]), seeds)
-def test_a_linear_layer_with_a_relu_and_dropout_and_a_sum(shape, width, rate, seed):
-    layer = nn.Linear(shape[-1], width)
-    mask = mask_of([*shape[:-1], width], rate, seed)
-
-    def ours(x):
-        return fusion.linear_relu(layer, x, rate, True)
-
-    taken = compare(ours, lambda x, weight, bias: (x @ weight + bias).relu() * mask, shape, layers=[layer], seed=seed)
-    assert taken == ["linear"]
-    mask = mask_of(shape, 0.3, seed)
-    compare(lambda x, y: ops.dropout(x, 0.3, True, shortcut=y), lambda x, y: x * mask + y, shape, shape, seed=seed)
-
-
-@given(
-    st.tuples(st.integers(1, 3), st.integers(1, 3)),
-    sizes,
-    sizes,
-    sizes,
-    st.sampled_from([0, 0.3]),
-    st.integers(0, 2),
-    seeds,
-)
-def test_attention(stack, queries, length, width, rate, form, seed):
-    blocked = np.random.default_rng(seed).random([(1, length), (queries, length), (stack[0], 1, 1, length)][form]) < 0.3
-    blocked[..., 0] = False
-    bias = np.where(blocked, -1e4, 0).astype(np.float32)
-    mask = mask_of([*stack, queries, length], rate, seed)
-
-    def theirs(query, keys, values):
-        return ((query @ keys.mT / width**0.5 + torch.tensor(bias)).softmax(-1) * mask) @ values
-
-    def ours(*tensors):
-        return ops.attention(*tensors, paddle.to_tensor(bias), rate, True)
-
-    shapes = (*stack, queries, width), *[(*stack, length, width)] * 2
-    assert compare(ours, theirs, *shapes, last=False, seed=seed) == ["attention"]
-
-
-@given(sizes, sizes, sizes, st.sampled_from([0, 0.1]), seeds)
-def test_tables_and_smoothed_cross_entropy(count, rows, width, smoothing, seed):
-    ids = np.random.default_rng(seed).integers(rows, size=count)
-    layer, labels = nn.Embedding(rows, width, 0), paddle.to_tensor(ids)
-
-    def ours(x):
-        return fusion.table_cross_entropy(layer.weight, x + layer(labels), labels, smoothing)
-
-    def theirs(x, table):
-        logits = (x + table[ids] * torch.tensor(ids != 0)[:, None]) @ table.T
-        return TF.cross_entropy(logits, torch.tensor(ids), reduction="none", label_smoothing=smoothing)
-
-    taken = compare(
-        lambda x: ours(x) + 1, lambda *given: theirs(*given) + 1, (count, width), layers=[layer], last=False, seed=seed
-    )
-    assert taken == ["embedding", "linear_cross_entropy"]
-    taken = compare(
-        lambda x, table, bias: fusion.table_cross_entropy(table, x, labels, smoothing, bias) + 1,
-        lambda *given: (
-            TF.cross_entropy(TF.linear(*given), torch.tensor(ids), reduction="none", label_smoothing=smoothing) + 1
-        ),
-        (count, width),
-        (rows, width),
-        (rows,),
-        last=False,
-        seed=seed,
-    )
-    assert taken == ["linear_cross_entropy"]
-    compare(ops.dot_with_rows, lambda x, table: x @ table.T, (count, width), (rows, width), seed=seed)
-    output = nn.Linear(width, rows)
-    taken = compare(
-        lambda x: fusion.linear_cross_entropy(output, x, labels) + 1,
-        lambda x, weight, bias: TF.cross_entropy(x @ weight + bias, torch.tensor(ids), reduction="none") + 1,
-        (count, width),
-        layers=[output],
-        seed=seed,
-    )
-    assert taken == ["linear_cross_entropy"]
-
-
-@given(st.integers(1, 5), sizes, sizes, sizes, flags, seeds)
-def test_lstm(steps, rows, channels, width, time_major, seed):
-    layer = nn.LSTM(channels, width, time_major=time_major)
-
-    def ours(x, hidden, cell):
-        y, states = layer(x, (hidden, cell))
-        return paddle.concat([one.flatten() for one in (y, *states)])
-
-    def theirs(x, hidden, cell, *weights):
-        found = torch.lstm(x, (hidden, cell), weights, True, 1, 0.0, True, False, not time_major)
-        return torch.cat([one.flatten() for one in found])
-
-    shape = (steps, rows, channels) if time_major else (rows, steps, channels)
-    state = (1, rows, width)
-    assert "lstm" in compare(ours, theirs, shape, state, state, layers=[layer], last=False, seed=seed, tolerance=2e-4)
 
 
 @given(maps, flags, seeds)

@@ -159,6 +159,7 @@ def test_the_shapes_of_avx512_on_five_threads():
     files = [
         "test_against_torch.py",
         "test_fused.py",
+        "test_sequences.py",
         "test_native.py::test_product",
         "test_native.py::test_copy",
         "test_native.py::test_packing_changes_no_bit",
